@@ -1,0 +1,1 @@
+//! Decodes, prints and lifts AMD GPU machine code.

@@ -1,0 +1,1 @@
+//! Finds code, data and kernel metadata in accelerator binaries.

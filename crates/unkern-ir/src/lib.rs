@@ -1,0 +1,1 @@
+//! The declared SSA IR of unkern.

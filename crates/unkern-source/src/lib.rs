@@ -1,0 +1,1 @@
+//! Turns unkern's IR into source text.

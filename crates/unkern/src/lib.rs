@@ -1,0 +1,1 @@
+//! Turns compiled accelerator code back into source.

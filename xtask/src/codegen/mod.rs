@@ -1,0 +1,1 @@
+pub fn run(_options: &[String]) -> anyhow::Result<()> { crate::write_generated("", b"", true) }
