@@ -1,1 +1,34 @@
 //! Finds code, data and kernel metadata in accelerator binaries.
+//!
+//! [`identify`] tells a file's format from its content, and [`code_objects`] returns the AMD code
+//! objects that it holds. Nothing here does I/O or knows an instruction.
+//!
+//! Every address is an *image address*: the file's own in a linked object, and one chosen by
+//! [`CodeObject::parse`] in a relocatable object. [`Image`] holds the relocated bytes.
+
+mod code_object;
+mod descriptor;
+mod elf;
+mod error;
+mod format;
+mod image;
+mod metadata;
+mod processor;
+mod relocation;
+
+pub use code_object::{CodeObject, Kernel};
+pub use descriptor::{
+    DenormalMode, FloatMode, KernelDescriptor, RoundingMode, SystemSgprs, UserSgprs,
+};
+pub use elf::{Section, SectionKind, Symbol, SymbolKind};
+pub use error::Error;
+pub use format::{Format, identify};
+pub use image::Image;
+pub use metadata::{Access, AddressSpace, Argument, HiddenArgument, KernelMetadata, ValueKind};
+pub use processor::{Feature, Processor};
+pub use relocation::{Relocation, RelocationKind};
+
+/// The code objects that a file holds, in file order.
+pub fn code_objects(bytes: &[u8]) -> Result<Vec<CodeObject<'_>>, Error> {
+    Ok(vec![CodeObject::parse(bytes)?])
+}

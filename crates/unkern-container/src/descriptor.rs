@@ -1,0 +1,152 @@
+//! The 64-byte kernel descriptor, which says how the hardware starts a kernel's waves.
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct KernelDescriptor {
+    /// Static local memory (LDS) of a work-group, in bytes.
+    pub group_segment_size: u32,
+    /// Static scratch memory of a work-item, in bytes.
+    pub private_segment_size: u32,
+    /// May be 0 in older objects; the metadata always has the size.
+    pub kernarg_size: u32,
+    /// From the descriptor to the first instruction, in bytes.
+    pub entry_offset: i64,
+    /// Vector registers, in granules less one. A granule's size depends on the processor.
+    pub vgpr_granules: u8,
+    /// Scalar registers, in granules less one; 0 from gfx10 on.
+    pub sgpr_granules: u8,
+    pub float32: FloatMode,
+    pub float16_64: FloatMode,
+    /// Up to gfx11; later processors give the bit another meaning.
+    pub dx10_clamp: bool,
+    /// Up to gfx11; later processors give the bit another meaning.
+    pub ieee_mode: bool,
+    /// Half-precision overflow gives the largest finite value instead of infinity.
+    pub fp16_overflow: bool,
+    pub workgroup_processor_mode: bool,
+    pub memory_ordered: bool,
+    pub forward_progress: bool,
+    /// The number of user SGPRs, and so the index of the first system SGPR.
+    pub user_sgpr_count: u8,
+    pub user_sgprs: UserSgprs,
+    pub system_sgprs: SystemSgprs,
+    /// How many dimensions of the work-item id arrive in vector registers: 1 to 3.
+    pub workitem_id_dimensions: u8,
+    pub wave32: bool,
+    pub uses_dynamic_stack: bool,
+    /// Dwords of kernel arguments that arrive in the SGPRs after the enabled [`UserSgprs`].
+    pub kernarg_preload_length: u8,
+    /// The first preloaded dword's index in the kernel arguments.
+    pub kernarg_preload_offset: u16,
+    /// `COMPUTE_PGM_RSRC1` to `3` as stored, for the fields that depend on the processor.
+    pub rsrc: [u32; 3],
+}
+
+/// The enabled values fill SGPRs from `s0` up, in this order.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct UserSgprs {
+    /// Four registers.
+    pub private_segment_buffer: bool,
+    /// Two registers, as are the next four.
+    pub dispatch_ptr: bool,
+    pub queue_ptr: bool,
+    pub kernarg_segment_ptr: bool,
+    pub dispatch_id: bool,
+    pub flat_scratch_init: bool,
+    /// One register.
+    pub private_segment_size: bool,
+}
+
+/// The enabled values follow the user SGPRs, one register each, in this order.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct SystemSgprs {
+    pub workgroup_id: [bool; 3],
+    pub workgroup_info: bool,
+    /// The wave's scratch offset. With architected flat scratch it takes no register.
+    pub private_segment: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct FloatMode {
+    pub rounding: RoundingMode,
+    pub denormals: DenormalMode,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum RoundingMode {
+    NearestEven,
+    Up,
+    Down,
+    TowardZero,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum DenormalMode {
+    FlushBoth,
+    FlushOutputs,
+    FlushInputs,
+    Keep,
+}
+
+impl FloatMode {
+    /// Decodes the two-bit fields that the descriptor and the `MODE` register share.
+    pub fn from_bits(rounding: u8, denormals: u8) -> Self {
+        use {DenormalMode::*, RoundingMode::*};
+        Self {
+            rounding: [NearestEven, Up, Down, TowardZero][usize::from(rounding & 3)],
+            denormals: [FlushBoth, FlushOutputs, FlushInputs, Keep][usize::from(denormals & 3)],
+        }
+    }
+}
+
+impl KernelDescriptor {
+    pub const SIZE: usize = 64;
+
+    pub fn decode(bytes: &[u8; Self::SIZE]) -> Self {
+        let word = |offset: usize| u32::from_le_bytes(bytes.as_chunks().0[offset / 4]);
+        let field = |word: u32, low: u32, width: u32| (word >> low & ((1 << width) - 1)) as u8;
+        let bit = |word: u32, index: u32| word >> index & 1 != 0;
+        let (rsrc3, rsrc1, rsrc2, properties) = (word(44), word(48), word(52), word(56));
+        Self {
+            group_segment_size: word(0),
+            private_segment_size: word(4),
+            kernarg_size: word(8),
+            entry_offset: i64::from(word(20)) << 32 | i64::from(word(16)),
+            vgpr_granules: field(rsrc1, 0, 6),
+            sgpr_granules: field(rsrc1, 6, 4),
+            float32: FloatMode::from_bits(field(rsrc1, 12, 2), field(rsrc1, 16, 2)),
+            float16_64: FloatMode::from_bits(field(rsrc1, 14, 2), field(rsrc1, 18, 2)),
+            dx10_clamp: bit(rsrc1, 21),
+            ieee_mode: bit(rsrc1, 23),
+            fp16_overflow: bit(rsrc1, 26),
+            workgroup_processor_mode: bit(rsrc1, 29),
+            memory_ordered: bit(rsrc1, 30),
+            forward_progress: bit(rsrc1, 31),
+            user_sgpr_count: field(rsrc2, 1, 5),
+            user_sgprs: UserSgprs {
+                private_segment_buffer: bit(properties, 0),
+                dispatch_ptr: bit(properties, 1),
+                queue_ptr: bit(properties, 2),
+                kernarg_segment_ptr: bit(properties, 3),
+                dispatch_id: bit(properties, 4),
+                flat_scratch_init: bit(properties, 5),
+                private_segment_size: bit(properties, 6),
+            },
+            system_sgprs: SystemSgprs {
+                workgroup_id: [7, 8, 9].map(|index| bit(rsrc2, index)),
+                workgroup_info: bit(rsrc2, 10),
+                private_segment: bit(rsrc2, 0),
+            },
+            workitem_id_dimensions: field(rsrc2, 11, 2).min(2) + 1,
+            wave32: bit(properties, 10),
+            uses_dynamic_stack: bit(properties, 11),
+            kernarg_preload_length: field(properties, 16, 7),
+            kernarg_preload_offset: (properties >> 23) as u16,
+            rsrc: [rsrc1, rsrc2, rsrc3],
+        }
+    }
+
+    /// Lanes in a wave: 32 or 64.
+    pub fn wave_size(&self) -> u32 {
+        if self.wave32 { 32 } else { 64 }
+    }
+}

@@ -1,0 +1,254 @@
+//! The MessagePack note that describes each kernel and its arguments.
+
+use serde::Deserialize;
+use serde::de::IntoDeserializer;
+use serde::de::value::{Error as ValueError, StrDeserializer};
+
+use crate::Error;
+
+#[derive(Debug, Default, Deserialize)]
+pub(crate) struct Metadata {
+    #[serde(rename = "amdhsa.kernels")]
+    pub kernels: Vec<KernelMetadata>,
+    #[serde(rename = "amdhsa.printf", default)]
+    pub printf_formats: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+pub struct KernelMetadata {
+    #[serde(rename = ".name")]
+    pub name: String,
+    /// The descriptor's symbol.
+    #[serde(rename = ".symbol")]
+    pub symbol: String,
+    /// Explicit and hidden arguments.
+    #[serde(rename = ".args", default)]
+    pub arguments: Vec<Argument>,
+    #[serde(rename = ".language")]
+    pub language: Option<String>,
+    #[serde(rename = ".language_version")]
+    pub language_version: Option<[u32; 2]>,
+    #[serde(rename = ".reqd_workgroup_size")]
+    pub reqd_workgroup_size: Option<[u32; 3]>,
+    #[serde(rename = ".workgroup_size_hint")]
+    pub workgroup_size_hint: Option<[u32; 3]>,
+    #[serde(rename = ".vec_type_hint")]
+    pub vec_type_hint: Option<String>,
+    #[serde(rename = ".max_flat_workgroup_size")]
+    pub max_flat_workgroup_size: Option<u32>,
+    /// Not 0 if the local size always divides the global size.
+    #[serde(rename = ".uniform_work_group_size", default)]
+    pub uniform_work_group_size: u32,
+    #[serde(rename = ".kernarg_segment_size")]
+    pub kernarg_segment_size: u32,
+    #[serde(rename = ".kernarg_segment_align")]
+    pub kernarg_segment_align: u32,
+    #[serde(rename = ".sgpr_count")]
+    pub sgpr_count: u32,
+    #[serde(rename = ".vgpr_count")]
+    pub vgpr_count: u32,
+    #[serde(rename = ".agpr_count", default)]
+    pub agpr_count: u32,
+    #[serde(rename = ".sgpr_spill_count", default)]
+    pub sgpr_spill_count: u32,
+    #[serde(rename = ".vgpr_spill_count", default)]
+    pub vgpr_spill_count: u32,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+pub struct Argument {
+    #[serde(rename = ".name")]
+    pub name: Option<String>,
+    /// The source's spelling, such as `float4*`; it may be a typedef.
+    #[serde(rename = ".type_name")]
+    pub type_name: Option<String>,
+    /// In the kernel argument segment, in bytes.
+    #[serde(rename = ".offset")]
+    pub offset: u32,
+    #[serde(rename = ".size")]
+    pub size: u32,
+    #[serde(rename = ".value_kind")]
+    pub kind: ValueKind,
+    /// The element type, such as `f32`, which only old compilers record.
+    #[serde(rename = ".value_type")]
+    pub value_type: Option<String>,
+    #[serde(rename = ".pointee_align")]
+    pub pointee_align: Option<u32>,
+    #[serde(rename = ".address_space")]
+    pub address_space: Option<AddressSpace>,
+    /// The declared access of an image or a pipe.
+    #[serde(rename = ".access")]
+    pub access: Option<Access>,
+    /// The access that the compiler saw the kernel make.
+    #[serde(rename = ".actual_access")]
+    pub actual_access: Option<Access>,
+    #[serde(rename = ".is_const", default)]
+    pub is_const: bool,
+    #[serde(rename = ".is_restrict", default)]
+    pub is_restrict: bool,
+    #[serde(rename = ".is_volatile", default)]
+    pub is_volatile: bool,
+    #[serde(rename = ".is_pipe", default)]
+    pub is_pipe: bool,
+}
+
+impl Argument {
+    /// Which value the runtime passes here, if the argument is not the user's.
+    pub fn hidden(&self) -> Option<HiddenArgument> {
+        match self.kind {
+            ValueKind::Hidden(hidden) => Some(hidden),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub enum ValueKind {
+    ByValue,
+    GlobalBuffer,
+    /// A `__local` pointer, whose memory the host sizes.
+    DynamicSharedPointer,
+    Sampler,
+    Image,
+    Pipe,
+    Queue,
+    Hidden(HiddenArgument),
+}
+
+impl ValueKind {
+    const EXPLICIT: [Self; 7] = [
+        Self::ByValue,
+        Self::GlobalBuffer,
+        Self::DynamicSharedPointer,
+        Self::Sampler,
+        Self::Image,
+        Self::Pipe,
+        Self::Queue,
+    ];
+
+    /// The metadata's spelling; all hidden kinds are `hidden`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::ByValue => "by_value",
+            Self::GlobalBuffer => "global_buffer",
+            Self::DynamicSharedPointer => "dynamic_shared_pointer",
+            Self::Sampler => "sampler",
+            Self::Image => "image",
+            Self::Pipe => "pipe",
+            Self::Queue => "queue",
+            Self::Hidden(_) => "hidden",
+        }
+    }
+}
+
+impl TryFrom<String> for ValueKind {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        if let Some(hidden) = name.strip_prefix("hidden_") {
+            let hidden: StrDeserializer<ValueError> = hidden.into_deserializer();
+            return HiddenArgument::deserialize(hidden)
+                .map(Self::Hidden)
+                .map_err(|error| error.to_string());
+        }
+        Self::EXPLICIT
+            .into_iter()
+            .find(|kind| kind.name() == name)
+            .ok_or_else(|| format!("unknown argument kind `{name}`"))
+    }
+}
+
+/// A value that the runtime adds to the user's arguments.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum HiddenArgument {
+    GlobalOffsetX,
+    GlobalOffsetY,
+    GlobalOffsetZ,
+    BlockCountX,
+    BlockCountY,
+    BlockCountZ,
+    GroupSizeX,
+    GroupSizeY,
+    GroupSizeZ,
+    RemainderX,
+    RemainderY,
+    RemainderZ,
+    GridDims,
+    PrintfBuffer,
+    HostcallBuffer,
+    DefaultQueue,
+    CompletionAction,
+    MultigridSyncArg,
+    HeapV1,
+    DynamicLdsSize,
+    PrivateBase,
+    SharedBase,
+    QueuePtr,
+    /// Padding.
+    None,
+    /// A kind that is newer than this crate.
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AddressSpace {
+    Private,
+    Global,
+    Constant,
+    Local,
+    Generic,
+    Region,
+}
+
+impl AddressSpace {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Private => "private",
+            Self::Global => "global",
+            Self::Constant => "constant",
+            Self::Local => "local",
+            Self::Generic => "generic",
+            Self::Region => "region",
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Access {
+    ReadOnly,
+    WriteOnly,
+    ReadWrite,
+}
+
+impl Metadata {
+    /// Adds one note's content. A linker keeps the note of each object that it joins.
+    pub fn add_note(&mut self, note: &[u8]) -> Result<(), Error> {
+        let mut reader = rmp_serde::Deserializer::from_read_ref(note);
+        reader.set_max_depth(32);
+        let more = Self::deserialize(&mut reader)
+            .map_err(|cause| Error::corrupt("kernel metadata", cause))?;
+        more.kernels.iter().try_for_each(check_arguments)?;
+        self.kernels.extend(more.kernels);
+        self.printf_formats.extend(more.printf_formats);
+        Ok(())
+    }
+}
+
+fn check_arguments(kernel: &KernelMetadata) -> Result<(), Error> {
+    let limit = kernel.kernarg_segment_size;
+    let is_outside = |argument: &Argument| {
+        argument.offset.checked_add(argument.size).is_none_or(|end| end > limit)
+    };
+    match kernel.arguments.iter().position(is_outside) {
+        Some(index) => Err(Error::corrupt(
+            format_args!("metadata of kernel {}", kernel.name),
+            format_args!("argument {index} lies outside the {limit} bytes of arguments"),
+        )),
+        None => Ok(()),
+    }
+}

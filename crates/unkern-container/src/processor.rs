@@ -1,0 +1,44 @@
+//! The processor that a code object was built for, from the ELF header's flags.
+
+/// The setting of a target feature such as `xnack`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Feature {
+    Unsupported,
+    /// The code runs with the feature on or off.
+    Any,
+    Off,
+    On,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Processor {
+    /// The `EF_AMDGPU_MACH` number.
+    pub mach: u8,
+    pub xnack: Feature,
+    pub sramecc: Feature,
+    /// The version of a generic processor such as `gfx9-generic`, else 0.
+    pub generic_version: u8,
+}
+
+impl Processor {
+    pub(crate) fn from_flags(flags: u32, version: u16) -> Self {
+        let [mach, features, _, generic_version] = flags.to_le_bytes();
+        let feature = |index: u8| match version {
+            // Version 3 has one bit for each feature, so "off" and "unsupported" look alike.
+            3 => [Feature::Unsupported, Feature::On][usize::from(features >> index & 1)],
+            _ => [Feature::Unsupported, Feature::Any, Feature::Off, Feature::On]
+                [usize::from(features >> (2 * index) & 3)],
+        };
+        Self { mach, xnack: feature(0), sramecc: feature(1), generic_version }
+    }
+
+    /// What follows the processor's name in a target id, such as `:sramecc+:xnack-`.
+    pub fn feature_suffix(&self) -> String {
+        let spell = |name, feature| match feature {
+            Feature::On => format!(":{name}+"),
+            Feature::Off => format!(":{name}-"),
+            Feature::Unsupported | Feature::Any => String::new(),
+        };
+        spell("sramecc", self.sramecc) + &spell("xnack", self.xnack)
+    }
+}

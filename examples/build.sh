@@ -1,0 +1,23 @@
+#!/usr/bin/env bash
+# Rebuilds the example binaries. Needs Debian's clang-19, lld-19 and rocm-device-libs.
+set -euo pipefail
+cd "$(dirname "$0")"
+
+device_libs=${ROCM_DEVICE_LIB_PATH:-/usr/lib/x86_64-linux-gnu/amdgcn/bitcode}
+
+# build NAME PROCESSOR CODE_OBJECT_VERSION WAVE64 LIBRARY_ISA
+build() {
+    local link=()
+    for library in opencl ocml ockl oclc_daz_opt_off oclc_unsafe_math_off oclc_finite_only_off \
+        oclc_correctly_rounded_sqrt_off "oclc_wavefrontsize64_$4" "oclc_isa_version_$5" "oclc_abi_version_${3}00"; do
+        link+=(-Xclang -mlink-builtin-bitcode -Xclang "$device_libs/$library.bc")
+    done
+    clang-19 "$1.cl" -o "$1.hsaco" -cl-std=CL1.2 -cl-kernel-arg-info -O2 -w \
+        -target amdgcn-amd-amdhsa -mcpu="$2" -mcode-object-version="$3" -nogpulib "${link[@]}"
+    chmod -x "$1.hsaco"
+}
+
+build saxpy gfx900 4 on 900
+build palette gfx90a 5 on 90a
+# The device libraries predate gfx1100, and gfx1030's settings suit it.
+build reduction gfx1100 5 off 1030
