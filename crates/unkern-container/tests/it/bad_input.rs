@@ -1,0 +1,66 @@
+use unkern_container::{CodeObject, Error, Format, identify};
+
+use crate::{DATA_SOURCE, PALETTE, SAXPY, compile};
+
+#[test]
+fn every_truncation_is_called_one() {
+    assert_eq!(CodeObject::parse(&[]).unwrap_err(), Error::Empty);
+    for length in 1..SAXPY.len() {
+        assert!(
+            matches!(CodeObject::parse(&SAXPY[..length]), Err(Error::Truncated { .. })),
+            "{length}"
+        );
+    }
+}
+
+#[test]
+fn a_mutated_file_is_refused_or_consistent() {
+    let mut state = 0x9e37_79b9_7f4a_7c15_u64;
+    let mut random = |limit: usize| {
+        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+        (state >> 33) as usize % limit
+    };
+    for original in [PALETTE, &compile(DATA_SOURCE, &[]), &compile(DATA_SOURCE, &["-c"])] {
+        let mut refused = 0;
+        for _ in 0..3000 {
+            let mut bytes = original.to_vec();
+            for _ in 0..=random(3) {
+                let (at, length) = (random(bytes.len() - 8), [1, 1, 4, 8][random(4)]);
+                bytes[at - at % length..][..length].fill([0, 0xff, random(256) as u8][random(3)]);
+            }
+            let Ok(object) = CodeObject::parse(&bytes) else {
+                refused += 1;
+                continue;
+            };
+            for kernel in &object.kernels {
+                assert!(object.image.bytes(kernel.address, kernel.size).is_some());
+            }
+        }
+        assert!((100..2900).contains(&refused), "{refused} refused");
+    }
+}
+
+#[test]
+fn foreign_formats_are_named() {
+    let patched = |at: usize, new: &[u8]| {
+        let mut bytes = SAXPY.to_vec();
+        bytes[at..at + new.len()].copy_from_slice(new);
+        bytes
+    };
+    for (bytes, format) in [
+        (&patched(8, &[0])[..], Format::CodeObject { version: 2 }),
+        (&patched(7, &[65]), Format::OtherAmdgpuElf { os_abi: 65 }),
+        (&patched(18, &[62, 0]), Format::Elf { machine: 62 }),
+        (&patched(18, &[190, 0]), Format::Cubin),
+        (&patched(18, &[0x5b, 0xaf]), Format::Amdcl2),
+        (&compile(DATA_SOURCE, &["-c", "-emit-llvm"]), Format::LlvmBitcode),
+        (&compile(DATA_SOURCE, &["-S", "-emit-llvm"]), Format::LlvmText),
+        (b"\x03\x02\x23\x07\0\0", Format::SpirV),
+        (b".version 8.0\r\n.target sm_80\r\n", Format::Ptx),
+        (DATA_SOURCE.as_bytes(), Format::Text),
+        (&[0; 100], Format::Unknown),
+    ] {
+        assert_eq!(identify(bytes), format);
+        assert_eq!(CodeObject::parse(bytes).unwrap_err(), Error::Unsupported(format));
+    }
+}
