@@ -1,0 +1,142 @@
+//! `unkern disasm`: assembly in LLVM's syntax.
+
+use std::fmt::Write as _;
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use serde::Serialize;
+use unkern::Module;
+use unkern::amdgpu::{Decoder, Target};
+use unkern::listing::{Item, Run, kernel_runs, module_runs};
+
+use super::failure::{Failure, Status};
+use super::input::Input;
+use super::output::{Output, Sink};
+use super::select::Selection;
+use super::text::{Escaped, write_json_line};
+
+/// Print assembly in LLVM's syntax; bytes that are no instruction print as data
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  unkern disasm examples/palette.hsaco --kernel palette\n  unkern disasm --raw --arch gfx1100 dump.bin"
+)]
+pub struct Disasm {
+    /// A code object, or - for standard input
+    file: PathBuf,
+    #[command(flatten)]
+    selection: Selection,
+    /// Read the file as bare code for --arch, starting at address 0
+    #[arg(long, requires = "arch", conflicts_with = "patterns")]
+    raw: bool,
+    /// Print JSON Lines with address, size and text; like llvm-objdump, assume wave32 from gfx10 on
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Serialize)]
+struct InstructionRecord<'a> {
+    address: u64,
+    size: usize,
+    text: Option<&'a str>,
+}
+
+impl Disasm {
+    pub fn run(&self) -> Result<Status, Failure> {
+        let input = Input::read(&self.file)?;
+        if let Some(arch) = self.selection.arch.as_ref().filter(|_| self.raw) {
+            if input.bytes.is_empty() {
+                return Err(input.failure(unkern::container::Error::Empty));
+            }
+            let run = Run { labels: &[], address: 0, bytes: &input.bytes, target: arch.target };
+            self.output.write(&input, |out| self.write(out, arch.target, &[run]))?;
+        } else {
+            let modules = self.selection.modules(&input)?;
+            self.output.write(&input, |out| {
+                modules
+                    .iter()
+                    .try_for_each(|module| self.write(out, module.target, &self.runs(module)))
+            })?;
+        }
+        Ok(Status::Done)
+    }
+
+    fn runs<'a>(&self, module: &'a Module) -> Vec<Run<'a>> {
+        if self.selection.names_kernels() {
+            self.selection.kernels(module).flat_map(|kernel| kernel_runs(module, kernel)).collect()
+        } else {
+            module_runs(module)
+        }
+    }
+
+    fn write(&self, out: &mut Sink, target: Target, runs: &[Run]) -> io::Result<()> {
+        if self.json {
+            return write_json(out, target, runs);
+        }
+        writeln!(out, "// {}", target.name())?;
+        runs.iter().try_for_each(|run| write_run(out, run))
+    }
+}
+
+fn write_json(out: &mut Sink, target: Target, runs: &[Run]) -> io::Result<()> {
+    let decoder = Decoder::new(target);
+    let mut text = String::new();
+    for item in runs.iter().flat_map(|run| run.items(&decoder)) {
+        text.clear();
+        if let Some(instruction) = &item.instruction {
+            instruction.print(item.address, &mut text);
+        }
+        let text = item.instruction.is_some().then_some(text.as_str());
+        write_json_line(
+            out,
+            &InstructionRecord { address: item.address, size: item.bytes.len(), text },
+        )?;
+    }
+    Ok(())
+}
+
+/// Each line is the instruction, then a comment with its address, its encoding and where it branches to.
+fn write_run(out: &mut Sink, run: &Run) -> io::Result<()> {
+    writeln!(out)?;
+    for label in run.labels {
+        writeln!(out, "{}:", Escaped(&label.name))?;
+    }
+    let decoder = Decoder::new(run.target);
+    let mut text = String::new();
+    for item in run.items(&decoder) {
+        text.clear();
+        match &item.instruction {
+            Some(instruction) => instruction.print(item.address, &mut text),
+            None => print_data(item.bytes, &mut text),
+        }
+        write!(out, "    {text:<59} // {:06x}:", item.address)?;
+        for word in item.bytes.as_chunks().0 {
+            write!(out, " {:08x}", u32::from_le_bytes(*word))?;
+        }
+        if let Some(target) = branch_target(&item, &text) {
+            write!(out, " -> {target:06x}")?;
+        }
+        writeln!(out)?;
+    }
+    Ok(())
+}
+
+fn print_data(bytes: &[u8], text: &mut String) {
+    if let Ok(word) = bytes.try_into() {
+        let _ = write!(text, ".long {:#010x}", u32::from_le_bytes(word));
+    } else {
+        let bytes: Vec<_> = bytes.iter().map(|byte| format!("{byte:#04x}")).collect();
+        let _ = write!(text, ".byte {}", bytes.join(", "));
+    }
+}
+
+/// Every direct branch keeps a signed count of words in its low 16 bits.
+fn branch_target(item: &Item, text: &str) -> Option<u64> {
+    let starts_with_any =
+        |prefixes: &[&str]| prefixes.iter().any(|prefix| text.starts_with(prefix));
+    let is_direct = starts_with_any(&["s_branch", "s_cbranch_", "s_call_b64", "s_subvector_loop_"])
+        && !starts_with_any(&["s_cbranch_g_fork", "s_cbranch_join"]);
+    let words = i16::from_le_bytes(*item.bytes.first_chunk()?);
+    is_direct.then(|| item.address.wrapping_add_signed(4 + 4 * i64::from(words)))
+}

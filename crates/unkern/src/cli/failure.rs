@@ -1,0 +1,57 @@
+//! Exit statuses, and errors in the form `error: FILE: place: cause`.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use super::text::Escaped;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[allow(
+    dead_code,
+    reason = "this is the whole table of statuses, whichever of them the commands use"
+)]
+pub enum Status {
+    Done = 0,
+    BadInput = 1,
+    Usage = 2,
+    Partial = 3,
+    Difference = 4,
+}
+
+/// What stops a command.
+#[derive(Debug)]
+pub struct Failure {
+    status: Status,
+    message: String,
+    help: Option<String>,
+}
+
+impl Failure {
+    /// A file cannot be read, understood or written. `cause` starts with the place, if there is one.
+    pub fn in_file(file: impl Display, cause: impl Display) -> Self {
+        Self { status: Status::BadInput, message: format!("{file}: {cause}"), help: None }
+    }
+
+    pub fn io(file: impl Display, action: &str, error: &io::Error) -> Self {
+        Self::in_file(file, format_args!("cannot {action}: {error}"))
+    }
+
+    pub fn usage(message: impl Display) -> Self {
+        Self { status: Status::Usage, message: message.to_string(), help: None }
+    }
+
+    pub fn with_help(self, help: impl Display) -> Self {
+        Self { help: Some(help.to_string()), ..self }
+    }
+
+    /// Prints the failure on standard error.
+    pub fn report(&self) -> Status {
+        let mut text = format!("error: {}\n", Escaped(&self.message));
+        if let Some(help) = &self.help {
+            text += &format!(" help: {}\n", Escaped(help));
+        }
+        // If standard error is closed, the status is all that is left to say it with.
+        let _ = io::stderr().write_all(text.as_bytes());
+        self.status
+    }
+}

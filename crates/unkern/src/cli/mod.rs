@@ -1,0 +1,44 @@
+//! The command line: one file for each command, beside the pieces that they share.
+
+mod disasm;
+mod failure;
+mod input;
+mod list;
+mod output;
+mod select;
+mod text;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use failure::Status;
+
+/// Turns compiled accelerator code back into source.
+#[derive(Parser)]
+#[command(name = "unkern", version, after_help = AFTER_HELP)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const AFTER_HELP: &str = "\
+Example:
+  unkern list examples/saxpy.hsaco
+
+Exit status: 0 done, 1 bad input, 2 usage, 3 partly done, 4 found a difference.";
+
+#[derive(Subcommand)]
+enum Command {
+    List(list::List),
+    Disasm(disasm::Disasm),
+}
+
+pub fn main() -> ExitCode {
+    let result = match Cli::parse().command {
+        Command::List(command) => command.run(),
+        Command::Disasm(command) => command.run(),
+    };
+    let status: Status = result.unwrap_or_else(|failure| failure.report());
+    ExitCode::from(status as u8)
+}

@@ -1,0 +1,92 @@
+//! Cuts code into runs, and runs into instructions and undecodable bytes.
+
+use unkern_amdgpu::{Decoder, Instruction, Target};
+use unkern_container::{Kernel, Section, SectionKind, Symbol};
+
+use crate::Module;
+
+/// Code that is decoded from its start: the bytes from one symbol to the next.
+pub struct Run<'a> {
+    /// The symbols at its first byte.
+    pub labels: &'a [Symbol<'a>],
+    /// The address that the file states; each section of a relocatable file starts at 0.
+    pub address: u64,
+    /// As stored, without relocations.
+    pub bytes: &'a [u8],
+    /// The processor, with the wave size that this code runs in.
+    pub target: Target,
+}
+
+/// One line of a listing.
+pub struct Item<'a> {
+    pub address: u64,
+    pub bytes: &'a [u8],
+    /// `None` for a word, or a last few bytes, that are no instruction.
+    pub instruction: Option<Instruction>,
+}
+
+impl<'a> Run<'a> {
+    pub fn items(&self, decoder: &Decoder) -> impl Iterator<Item = Item<'a>> {
+        let (mut address, mut rest) = (self.address, self.bytes);
+        std::iter::from_fn(move || {
+            if rest.is_empty() {
+                return None;
+            }
+            let instruction = decoder.decode(rest);
+            let size = instruction
+                .as_ref()
+                .map_or(rest.len().min(4), |instruction| instruction.size() as usize);
+            let item = Item { address, bytes: rest.split_off(..size)?, instruction };
+            address = address.wrapping_add(size as u64);
+            Some(item)
+        })
+    }
+}
+
+/// All code of a module, padding included.
+pub fn module_runs<'a>(module: &'a Module) -> Vec<Run<'a>> {
+    let shared = module.shared_target();
+    let kernels = &module.object.kernels;
+    let target_at = |address| {
+        let kernel = kernels[..kernels.partition_point(|kernel| kernel.address <= address)].last();
+        kernel
+            .filter(|kernel| address - kernel.address < kernel.size)
+            .map_or(shared, |kernel| module.kernel_target(kernel))
+    };
+    let code = module.object.sections.iter().filter(|section| section.kind == SectionKind::Code);
+    code.flat_map(|section| split(module, section, section.address, section.end(), target_at))
+        .collect()
+}
+
+/// The code of one kernel, without the functions that it calls.
+pub fn kernel_runs<'a>(module: &'a Module, kernel: &Kernel) -> Vec<Run<'a>> {
+    let Some(section) = module.object.section_at(kernel.address) else { return Vec::new() };
+    split(module, section, kernel.address, kernel.address + kernel.size, |_| {
+        module.kernel_target(kernel)
+    })
+}
+
+fn split<'a>(
+    module: &'a Module,
+    section: &'a Section,
+    mut start: u64,
+    end: u64,
+    target_at: impl Fn(u64) -> Target,
+) -> Vec<Run<'a>> {
+    let symbols = &module.object.symbols;
+    let mut runs = Vec::new();
+    while start < end {
+        let first = symbols.partition_point(|symbol| symbol.address < start);
+        let next = symbols.partition_point(|symbol| symbol.address <= start);
+        let stop = symbols.get(next).map_or(end, |symbol| symbol.address.min(end));
+        let offset = start - section.address;
+        runs.push(Run {
+            labels: &symbols[first..next],
+            address: section.file_address.wrapping_add(offset),
+            bytes: &section.data[offset as usize..(stop - section.address) as usize],
+            target: target_at(start),
+        });
+        start = stop;
+    }
+    runs
+}
