@@ -1,1 +1,36 @@
 //! The declared SSA IR of unkern.
+//!
+//! Ops are declared in `ops.spec`. A [`Module`] holds [`Function`]s, whose blocks take parameters
+//! in place of phis. Constants are values of their own and stand in no block. `docs/ir.md`
+//! describes the model and its text form.
+
+mod builder;
+pub mod cfg;
+mod compact;
+pub mod eval;
+mod function;
+mod generated;
+mod module;
+mod properties;
+pub mod ssa;
+pub mod text;
+mod types;
+mod typing;
+mod verify;
+
+pub use builder::{Appender, Emit};
+pub use function::{
+    Block, BlockData, Def, Edge, Exit, Function, Inst, InstData, Origin, Symbol, Value, Values,
+};
+pub use generated::build::Build;
+pub use generated::check::check_types;
+pub use generated::names::*;
+pub use generated::op::Op;
+pub use generated::properties::OPS;
+pub use module::{
+    Denormals, Field, FieldContent, FloatMode, Global, Kernel, LaunchTable, Link, Module,
+    Parameter, PointerWidths,
+};
+pub use properties::{Effects, Keyword, Lanes, OpInfo};
+pub use types::{Bits, Kind, Type};
+pub use verify::{VerifyError, verify, verify_function};

@@ -1,1 +1,3 @@
-pub fn run(_options: &[String]) -> anyhow::Result<()> { crate::write_generated("", b"", true) }
+pub fn run(_options: &[String]) -> anyhow::Result<()> {
+    crate::write_generated("", b"", true)
+}

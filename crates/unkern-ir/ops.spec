@@ -1,0 +1,671 @@
+// The ops of unkern's IR. `cargo xtask codegen` turns this file into src/generated and
+// docs/ir-reference.md. The syntax is described in docs/ir.md.
+
+/// The most lanes that a wave has.
+const MAX_WAVE_SIZE = 64;
+/// The widest integer, in bits.
+const MAX_INT_BITS = 128;
+/// The widest vector, in bits.
+const MAX_VECTOR_BITS = 2048;
+/// The number of dimensions of a launch.
+const DIMENSIONS = 3;
+
+/// An address space.
+enum Space {
+    /// Any of the others, told apart by the address.
+    generic,
+    /// Shared by all work-items and the host.
+    global,
+    /// Global memory that nothing writes during a launch.
+    constant,
+    /// Shared by a work-group.
+    local,
+    /// One work-item's own.
+    private,
+}
+
+/// Where a result goes that a float cannot hold exactly.
+enum Rounding {
+    /// To the nearest, and to the even one at a tie.
+    nearest,
+    /// Toward positive infinity.
+    up,
+    /// Toward negative infinity.
+    down,
+    /// Toward zero.
+    zero,
+}
+
+/// A relation between floats. Those with `o` are false if either is NaN; those with `u` are true.
+enum FloatCondition {
+    /// Equal.
+    oeq,
+    /// Less or greater.
+    one,
+    /// Less.
+    olt,
+    /// Less or equal.
+    ole,
+    /// Neither is NaN.
+    ord,
+    /// Equal, or unordered.
+    ueq,
+    /// Not equal, or unordered.
+    une,
+    /// Less, or unordered.
+    ult,
+    /// Less or equal, or unordered.
+    ule,
+    /// Either is NaN.
+    uno,
+}
+
+/// A function that hardware computes to about one unit in the last place.
+enum Approximation {
+    /// `1 / x`.
+    reciprocal,
+    /// The square root.
+    sqrt,
+    /// `1 / sqrt(x)`.
+    rsqrt,
+    /// Two to the power `x`.
+    exp2,
+    /// The logarithm to base two.
+    log2,
+    /// The sine of `x` whole turns.
+    sin_turns,
+    /// The cosine of `x` whole turns.
+    cos_turns,
+}
+
+/// What an atomic op stores, given the `old` contents and its `value`.
+enum AtomicOp {
+    /// `value`.
+    exchange,
+    /// `old + value`.
+    add,
+    /// `old - value`.
+    sub,
+    /// `old & value`.
+    and,
+    /// `old | value`.
+    or,
+    /// `old ^ value`.
+    xor,
+    /// The signed minimum.
+    smin,
+    /// The signed maximum.
+    smax,
+    /// The unsigned minimum.
+    umin,
+    /// The unsigned maximum.
+    umax,
+    /// `old >= value ? 0 : old + 1`.
+    increment,
+    /// `old == 0 || old > value ? value : old - 1`.
+    decrement,
+    /// `value - old`.
+    reverse_sub,
+    /// `old >= value ? old - value : 0`.
+    sub_clamp,
+    /// `old >= value ? old - value : old`.
+    sub_if_fits,
+    /// The float sum.
+    fadd,
+    /// The float minimum.
+    fmin,
+    /// The float maximum.
+    fmax,
+    /// The sums of two pairs of 16-bit floats, packed in an `i32`.
+    fadd_halves,
+    /// The sums of two pairs of bfloat16 values, packed in an `i32`.
+    fadd_bfloats,
+}
+
+/// A fact about the launch, named as in OpenCL.
+enum Query {
+    /// The work-item's place in its group.
+    local_id,
+    /// The group's place in the launch.
+    group_id,
+    /// The number of work-items in a group.
+    local_size,
+    /// The number of groups.
+    num_groups,
+    /// The number of work-items in the launch.
+    global_size,
+    /// The first global id.
+    global_offset,
+    /// `group_id * local_size + local_id + global_offset`.
+    global_id,
+    /// The number of dimensions in use.
+    work_dim,
+}
+
+/// Arithmetic on integers. They have no sign of their own, and results wrap.
+class integer;
+
+/// Adds.
+op add<T: Int>(a: T, b: T) -> (sum: T) {
+    commutative: true, eval: `a.wrapping_add(b)`, example: `(255_i8, 3_i8) => (2_i8)`,
+}
+/// Subtracts.
+op sub<T: Int>(a: T, b: T) -> (difference: T) {
+    eval: `a.wrapping_sub(b)`, example: `(1_i32, 3_i32) => (-2_i32)`,
+}
+/// Multiplies, and keeps the low half.
+op mul<T: Int>(a: T, b: T) -> (product: T) {
+    commutative: true, eval: `a.wrapping_mul(b)`, example: `(-3_i16, 5_i16) => (-15_i16)`,
+}
+/// Multiplies unsigned numbers, and keeps the high half.
+op umul_high<T: Int>(a: T, b: T) -> (product: T) {
+    commutative: true, require: `t.element_bits() <= 64`,
+    eval: `(a * b) >> t.bits()`, example: `(-1_i32, 4_i32) => (3_i32)`,
+}
+/// Multiplies signed numbers, and keeps the high half.
+op smul_high<T: Int>(a: T, b: T) -> (product: T) {
+    commutative: true, require: `t.element_bits() <= 64`,
+    eval: `((t.signed(a) * t.signed(b)) >> t.bits()) as Bits`, example: `(-1_i32, 4_i32) => (-1_i32)`,
+}
+/// Divides unsigned numbers. Dividing by zero gives zero.
+op udiv<T: Int>(a: T, b: T) -> (quotient: T) {
+    eval: `a.checked_div(b).unwrap_or(0)`, example: `(-1_i8, 2_i8) => (127_i8)`,
+}
+/// Divides signed numbers, rounding toward zero. Dividing by zero gives zero.
+op sdiv<T: Int>(a: T, b: T) -> (quotient: T) {
+    eval: `if b == 0 { 0 } else { t.signed(a).wrapping_div(t.signed(b)) as Bits }`,
+    example: `(-7_i32, 2_i32) => (-3_i32)`, example: `(-128_i8, -1_i8) => (-128_i8)`,
+}
+/// What `udiv` leaves over. Dividing by zero leaves `a`.
+op urem<T: Int>(a: T, b: T) -> (remainder: T) {
+    eval: `a.checked_rem(b).unwrap_or(a)`, example: `(7_i32, 4_i32) => (3_i32)`,
+}
+/// What `sdiv` leaves over; it has the sign of `a`. Dividing by zero leaves `a`.
+op srem<T: Int>(a: T, b: T) -> (remainder: T) {
+    eval: `if b == 0 { a } else { t.signed(a).wrapping_rem(t.signed(b)) as Bits }`,
+    example: `(-7_i32, 4_i32) => (-3_i32)`,
+}
+/// Adds with carry. `carry` is set when the exact total does not fit in `T`.
+op add_carry<T: Int>(a: T, b: T, carry_in: bool = false) -> (sum: T, carry: bools(T)) {
+    commutative: true, require: `t.element_bits() <= 64`,
+    eval: `{ let total = a + b + Bits::from(carry_in); (total, total > t.mask()) }`,
+    example: `(-1_i32, 1_i32, false) => (0_i32, true)`, example: `(1_i32, 1_i32, true) => (3_i32, false)`,
+}
+/// Subtracts with borrow. `borrow` is set when the exact difference is negative.
+op sub_borrow<T: Int>(a: T, b: T, borrow_in: bool = false) -> (difference: T, borrow: bools(T)) {
+    require: `t.element_bits() <= 64`,
+    eval: `{ let taken = b + Bits::from(borrow_in); (a.wrapping_sub(taken), taken > a) }`,
+    example: `(1_i32, 1_i32, true) => (-1_i32, true)`,
+}
+/// The smaller of two unsigned numbers.
+op umin<T: Int>(a: T, b: T) -> (least: T) {
+    commutative: true, eval: `a.min(b)`, example: `(-1_i32, 2_i32) => (2_i32)`,
+}
+/// The larger of two unsigned numbers.
+op umax<T: Int>(a: T, b: T) -> (most: T) {
+    commutative: true, eval: `a.max(b)`, example: `(-1_i32, 2_i32) => (-1_i32)`,
+}
+/// The smaller of two signed numbers.
+op smin<T: Int>(a: T, b: T) -> (least: T) {
+    commutative: true, eval: `t.signed(a).min(t.signed(b)) as Bits`, example: `(-1_i32, 2_i32) => (-1_i32)`,
+}
+/// The larger of two signed numbers.
+op smax<T: Int>(a: T, b: T) -> (most: T) {
+    commutative: true, eval: `t.signed(a).max(t.signed(b)) as Bits`, example: `(-1_i32, 2_i32) => (2_i32)`,
+}
+/// Adds unsigned numbers, stopping at the largest.
+op uadd_sat<T: Int>(a: T, b: T) -> (sum: T) {
+    commutative: true, eval: `a.saturating_add(b).min(t.mask())`, example: `(200_i8, 100_i8) => (255_i8)`,
+}
+/// Adds signed numbers, stopping at either end of their range.
+op sadd_sat<T: Int>(a: T, b: T) -> (sum: T) {
+    commutative: true, eval: `t.saturated(t.signed(a).saturating_add(t.signed(b)))`,
+    example: `(100_i8, 100_i8) => (127_i8)`,
+}
+/// Subtracts unsigned numbers, stopping at zero.
+op usub_sat<T: Int>(a: T, b: T) -> (difference: T) {
+    eval: `a.saturating_sub(b)`, example: `(1_i32, 2_i32) => (0_i32)`,
+}
+/// Subtracts signed numbers, stopping at either end of their range.
+op ssub_sat<T: Int>(a: T, b: T) -> (difference: T) {
+    eval: `t.saturated(t.signed(a).saturating_sub(t.signed(b)))`, example: `(-100_i8, 100_i8) => (-128_i8)`,
+}
+
+/// Logic and shifts. A shift count is taken modulo the width of the shifted value.
+class bits;
+
+/// The bits set in both.
+op and<T: Logical>(a: T, b: T) -> (both: T) {
+    commutative: true, eval: `a & b`, example: `(12_i32, 10_i32) => (8_i32)`,
+}
+/// The bits set in either.
+op or<T: Logical>(a: T, b: T) -> (either: T) {
+    commutative: true, eval: `a | b`, example: `(true, false) => (true)`,
+}
+/// The bits that differ.
+op xor<T: Logical>(a: T, b: T) -> (differing: T) {
+    commutative: true, eval: `a ^ b`, example: `(12_i32, 10_i32) => (6_i32)`,
+}
+/// Flips every bit.
+op not<T: Logical>(a: T) -> (flipped: T) {
+    eval: `!a`, example: `(true) => (false)`, example: `(<0_i8, 1_i8>) => (<-1_i8, -2_i8>)`,
+}
+/// Shifts left.
+op shl<T: Int>(a: T, count: i32) -> (shifted: T) {
+    eval: `a << (count as u32 % t.bits())`, example: `(3_i32, 33_i32) => (6_i32)`,
+}
+/// Shifts right, bringing in zeros.
+op lshr<T: Int>(a: T, count: i32) -> (shifted: T) {
+    eval: `a >> (count as u32 % t.bits())`, example: `(-1_i32, 28_i32) => (15_i32)`,
+}
+/// Shifts right, bringing in copies of the sign.
+op ashr<T: Int>(a: T, count: i32) -> (shifted: T) {
+    eval: `(t.signed(a) >> (count as u32 % t.bits())) as Bits`, example: `(-8_i64, 2_i32) => (-2_i64)`,
+}
+/// Shifts the pair `high:low` right, and keeps the low half. With equal halves it rotates.
+op funnel_right<T: Int>(high: T, low: T, count: i32) -> (shifted: T) {
+    require: `t.element_bits() <= 64`,
+    eval: `(high << t.bits() | low) >> (count as u32 % t.bits())`,
+    example: `(0x12_i8, 0x34_i8, 4_i32) => (0x23_i8)`,
+}
+/// Counts the set bits.
+op popcount<T: Int>(a: T) -> (count: T) {
+    eval: `Bits::from(a.count_ones())`, example: `(-1_i64) => (64_i64)`,
+}
+/// Counts the zeros above the highest set bit: the whole width, for zero.
+op clz<T: Int>(a: T) -> (count: T) {
+    eval: `Bits::from(a.leading_zeros() - (Bits::BITS - t.bits()))`,
+    example: `(1_i32) => (31_i32)`, example: `(0_i16) => (16_i16)`,
+}
+/// Counts the zeros below the lowest set bit: the whole width, for zero.
+op ctz<T: Int>(a: T) -> (count: T) {
+    eval: `Bits::from(a.trailing_zeros().min(t.bits()))`,
+    example: `(8_i32) => (3_i32)`, example: `(0_i32) => (32_i32)`,
+}
+/// Reverses the order of the bits.
+op reverse_bits<T: Int>(a: T) -> (reversed: T) {
+    eval: `a.reverse_bits() >> (Bits::BITS - t.bits())`, example: `(1_i8) => (0x80_i8)`,
+}
+
+/// Comparisons, and choices between values.
+class choice;
+
+/// Whether two integers or pointers are equal.
+op eq<T: Exact>(a: T, b: T) -> (holds: bools(T)) {
+    commutative: true, eval: `a == b`, example: `(1_i32, 1_i32) => (true)`,
+}
+/// Whether two integers or pointers differ.
+op ne<T: Exact>(a: T, b: T) -> (holds: bools(T)) {
+    commutative: true, eval: `a != b`, example: `(1_i32, 1_i32) => (false)`,
+}
+/// `a < b`, unsigned.
+op ult<T: Int>(a: T, b: T) -> (holds: bools(T)) { eval: `a < b`, example: `(-1_i32, 1_i32) => (false)` }
+/// `a <= b`, unsigned.
+op ule<T: Int>(a: T, b: T) -> (holds: bools(T)) { eval: `a <= b`, example: `(1_i32, 1_i32) => (true)` }
+/// `a < b`, signed.
+op slt<T: Int>(a: T, b: T) -> (holds: bools(T)) {
+    eval: `t.signed(a) < t.signed(b)`, example: `(-1_i32, 1_i32) => (true)`,
+}
+/// `a <= b`, signed.
+op sle<T: Int>(a: T, b: T) -> (holds: bools(T)) {
+    eval: `t.signed(a) <= t.signed(b)`, example: `(1_i32, -1_i32) => (false)`,
+}
+/// Compares floats. The two zeros are equal.
+op fcmp<T: Float>[condition: FloatCondition](a: T, b: T) -> (holds: bools(T)) {
+    eval: `float::compare(condition, t.real(a), t.real(b))`,
+    example: `[olt](1.0_f32, 0x7fc00000_f32) => (false)`, example: `[ult](1.0_f32, 0x7fc00000_f32) => (true)`,
+}
+/// Whether `a` is in one of the classes whose bits are set. From bit 0: signalling NaN, quiet NaN,
+/// negative infinity, normal, denormal and zero, then positive zero, denormal, normal and infinity.
+op fclass<T: Float>(a: T, classes: i32) -> (holds: bools(T)) {
+    eval: `classes >> float::class(t, a) & 1 != 0`, example: `(-0.0_f32, 0x20_i32) => (true)`,
+}
+/// Chooses between two values.
+op select<T: Any>(condition: bool, yes: T, no: T) -> (chosen: T) {
+    eval: `if condition { yes } else { no }`, example: `(false, 1_i32, 2_i32) => (2_i32)`,
+}
+/// Computes as `select` does, and says that the condition is the lane's execution bit: an active
+/// lane takes the `new` value and an idle one keeps the `old`. Passes turn it into control flow.
+op masked<T: Any>(active: bool, new: T, old: T) -> (kept: T) {
+    eval: `if active { new } else { old }`, example: `(true, 1_i32, 2_i32) => (1_i32)`,
+}
+
+/// Changes of width and of kind.
+class conversion;
+
+/// Widens with zeros. `true` becomes one.
+op zext<T: Logical, U: Int>(a: T) -> (wide: U) {
+    require: `t.lanes() == u.lanes() && (t.bits() < u.bits() || t.is_bool())`,
+    eval: `a`, example: `(-1_i8) => (255_i32)`,
+}
+/// Widens with copies of the sign. `true` becomes minus one.
+op sext<T: Logical, U: Int>(a: T) -> (wide: U) {
+    require: `t.lanes() == u.lanes() && (t.bits() < u.bits() || t.is_bool())`,
+    eval: `t.signed(a) as Bits`, example: `(-1_i8) => (-1_i32)`,
+}
+/// Keeps the low bits.
+op trunc<T: Int, U: Int>(a: T) -> (narrow: U) {
+    require: `t.lanes() == u.lanes() && t.bits() > u.bits()`, eval: `a`, example: `(0x1234_i32) => (0x34_i8)`,
+}
+/// The upper half.
+op high<T: Int>(a: T) -> (upper: half(T)) {
+    require: `t.element_bits().is_multiple_of(2)`, eval: `a >> (t.bits() / 2)`, example: `(0x1234_i16) => (0x12_i8)`,
+}
+/// Puts two halves together.
+op join<T: Int>(low: T, high: T) -> (whole: double(T)) {
+    require: `t.element_bits() * 2 <= MAX_INT_BITS`,
+    eval: `high << t.bits() | low`, example: `(0x34_i8, 0x12_i8) => (0x1234_i16)`,
+}
+/// Reads the bits of an integer as a float, or the other way round.
+op bitcast<T: Number, U: Number>(a: T) -> (same: U) {
+    require: `t.lanes() == u.lanes() && t.bits() == u.bits()`, eval: `a`, example: `(1.0_f32) => (0x3f800000_i32)`,
+}
+/// The float nearest to a signed number.
+op sitof<T: Int, U: Float>(a: T) -> (nearest: U) {
+    require: `t.lanes() == u.lanes()`,
+    eval: `float::from_integer(u, t.signed(a) < 0, t.signed(a).unsigned_abs())`, example: `(-2_i32) => (-2.0_f32)`,
+}
+/// The float nearest to an unsigned number.
+op uitof<T: Int, U: Float>(a: T) -> (nearest: U) {
+    require: `t.lanes() == u.lanes()`,
+    eval: `float::from_integer(u, false, a)`, example: `(-1_i32) => (4294967296.0_f32)`,
+}
+/// Rounds toward zero to a signed number, stopping at either end of its range. NaN gives zero.
+op ftos<T: Float, U: Int>(a: T) -> (whole: U) {
+    require: `t.lanes() == u.lanes()`, eval: `u.saturated(t.real(a) as i128)`,
+    example: `(-2.5_f32) => (-2_i32)`, example: `(1e20_f32) => (0x7fffffff_i32)`,
+}
+/// Rounds toward zero to an unsigned number, stopping at either end of its range. NaN gives zero.
+op ftou<T: Float, U: Int>(a: T) -> (whole: U) {
+    require: `t.lanes() == u.lanes()`, eval: `(t.real(a) as Bits).min(u.mask())`, example: `(-2.5_f32) => (0_i32)`,
+}
+/// Converts to a float of another width.
+op fconvert<T: Float, U: Float>[rounding: Rounding = nearest](a: T) -> (converted: U) {
+    require: `t.lanes() == u.lanes() && t != u`, eval: `float::round(u, t.real(a), rounding)`,
+    example: `(65520.0_f32) => (0x7c00_f16)`, example: `[rounding=zero](65520.0_f32) => (65504.0_f16)`,
+}
+
+/// Arithmetic on floats, as in IEEE 754. No op is fused with another.
+class float;
+
+/// Adds.
+op fadd<T: Float>(a: T, b: T) -> (sum: T) {
+    commutative: true, eval: `t.rounded(t.real(a) + t.real(b))`, example: `(1.5_f16, 2.0_f16) => (3.5_f16)`,
+}
+/// Subtracts.
+op fsub<T: Float>(a: T, b: T) -> (difference: T) {
+    eval: `t.rounded(t.real(a) - t.real(b))`, example: `(1.5_f32, 2.0_f32) => (-0.5_f32)`,
+}
+/// Multiplies.
+op fmul<T: Float>(a: T, b: T) -> (product: T) {
+    commutative: true, eval: `t.rounded(t.real(a) * t.real(b))`, example: `(1.5_f64, 2.0_f64) => (3.0_f64)`,
+}
+/// Divides.
+op fdiv<T: Float>(a: T, b: T) -> (quotient: T) {
+    eval: `t.rounded(t.real(a) / t.real(b))`, example: `(1.0_f32, 3.0_f32) => (0.33333334_f32)`,
+}
+/// `a * b + c`, rounded once.
+op fma<T: Float>(a: T, b: T, c: T) -> (sum: T) {
+    commutative: true, eval: `float::fused(t, a, b, c)`,
+    example: `(4097.0_f32, 4097.0_f32, -16785408.0_f32) => (1.0_f32)`,
+}
+/// Flips the sign bit.
+op fneg<T: Float>(a: T) -> (negated: T) { eval: `a ^ t.sign_bit()`, example: `(0.0_f32) => (-0.0_f32)` }
+/// Clears the sign bit.
+op fabs<T: Float>(a: T) -> (magnitude: T) { eval: `a & !t.sign_bit()`, example: `(-2.0_f32) => (2.0_f32)` }
+/// The smaller one, or the one that is not NaN. Negative zero is the smaller zero.
+op fmin<T: Float>(a: T, b: T) -> (least: T) {
+    commutative: true, eval: `float::minimum(t, a, b)`, example: `(0x7fc00000_f32, 2.0_f32) => (2.0_f32)`,
+}
+/// The larger one, or the one that is not NaN. Positive zero is the larger zero.
+op fmax<T: Float>(a: T, b: T) -> (most: T) {
+    commutative: true, eval: `float::maximum(t, a, b)`, example: `(-0.0_f32, 0.0_f32) => (0.0_f32)`,
+}
+/// The square root.
+op sqrt<T: Float>(a: T) -> (root: T) { eval: `t.rounded(t.real(a).sqrt())`, example: `(2.25_f32) => (1.5_f32)` }
+/// Rounds to a whole number.
+op round<T: Float>[rounding: Rounding](a: T) -> (whole: T) {
+    eval: `t.rounded(float::whole(t.real(a), rounding))`,
+    example: `[nearest](2.5_f32) => (2.0_f32)`, example: `[down](-0.5_f32) => (-1.0_f32)`,
+}
+/// `a - floor(a)`, kept below one. An infinity gives NaN.
+op fract<T: Float>(a: T) -> (fraction: T) {
+    eval: `float::fract(t, a)`, example: `(-0.25_f32) => (0.75_f32)`, example: `(-1e-30_f32) => (0.99999994_f32)`,
+}
+/// `a` times two to the power `exponent`, which is signed.
+op ldexp<T: Float>(a: T, exponent: i32) -> (scaled: T) {
+    eval: `t.rounded(libm::ldexp(t.real(a), exponent as i32))`, example: `(3.0_f32, -1_i32) => (1.5_f32)`,
+}
+/// `a` scaled by a power of two to a magnitude from 0.5 up to 1. Zeros, infinities and NaN stay.
+op frexp_mantissa<T: Float>(a: T) -> (mantissa: T) {
+    eval: `t.rounded(libm::frexp(t.real(a)).0)`, example: `(6.0_f32) => (0.75_f32)`,
+}
+/// The power of two that `frexp_mantissa` takes out; zero for zeros, infinities and NaN.
+op frexp_exponent<T: Float>(a: T) -> (exponent: i32) {
+    require: `!t.is_vector()`, eval: `libm::frexp(t.real(a)).1 as Bits`, example: `(6.0_f32) => (3_i32)`,
+}
+/// A hardware approximation. The evaluator gives the rounded true value.
+op approximate<T: Float>[function: Approximation](a: T) -> (estimate: T) {
+    eval: `t.rounded(float::approximate(function, t.real(a)))`,
+    example: `[rsqrt](4.0_f32) => (0.5_f32)`, example: `[sin_turns](0.25_f32) => (1.0_f32)`,
+}
+/// Scales `a`, which is the numerator or the denominator, so that Newton's steps toward their
+/// quotient meet no denormals. `rescale` says that `div_fmas` must undo the scaling.
+op div_scale<T: Float>(a: T, denominator: T, numerator: T) -> (scaled: T, rescale: bools(T)) {
+    require: `t.element_bits() >= 32`, eval: `division::scale(t, a, denominator, numerator)`,
+    example: `(3.0_f32, 3.0_f32, 1.0_f32) => (3.0_f32, false)`,
+    example: `(1.0_f32, 1.0_f32, 1e38_f32) => (1.8446744e19_f32, true)`,
+}
+/// `fma`, which also undoes the scaling of `div_scale` if `rescale` is set.
+op div_fmas<T: Float>(a: T, b: T, c: T, rescale: bool) -> (sum: T) {
+    require: `t.element_bits() >= 32`, eval: `division::fmas(t, a, b, c, rescale)`,
+    example: `(0.0_f32, 0.0_f32, 2.0_f32, true) => (3.6893488e19_f32)`,
+}
+/// Gives an estimated quotient its sign, and its value where zeros, infinities or NaN decide it.
+op div_fixup<T: Float>(estimate: T, denominator: T, numerator: T) -> (quotient: T) {
+    eval: `division::fixup(t, estimate, denominator, numerator)`,
+    example: `(5.0_f32, 0.0_f32, -1.0_f32) => (0xff800000_f32)`,
+}
+/// The 53-bit `segment` of 2/π that matters for reducing the angle `a`.
+op trig_preop(a: f64, segment: i32) -> (part: f64) {
+    eval: `float::two_over_pi_segment(a, segment)`, example: `(1.0_f64, 0_i32) => (0.6366197723675813_f64)`,
+}
+
+/// Building vectors and taking them apart. Ops of the classes above work on each element.
+class vector;
+
+/// Makes a vector of its operands.
+op vector<T: Vector>(elements: ..) -> (built: T) {
+    elements: whole,
+    require: `operands.len() == t.lanes() && operands.iter().all(|&e| e == t.element())`,
+    eval: `elements.iter().map(|element| element[0]).collect()`, example: `(1_i8, 2_i8) => (<1_i8, 2_i8>)`,
+}
+/// One element.
+op extract<T: Vector>[index: u32](vector: T) -> (chosen: element(T)) {
+    elements: whole, require: `(index as usize) < t.lanes()`,
+    eval: `Datum::from_slice(&[vector[index as usize]])`, example: `[1](<1_i8, 2_i8>) => (2_i8)`,
+}
+/// The vector with one element replaced.
+op insert<T: Vector>[index: u32](vector: T, element: element(T)) -> (changed: T) {
+    elements: whole, require: `(index as usize) < t.lanes()`,
+    eval: `{ let mut changed = Datum::from_slice(vector); changed[index as usize] = element[0]; changed }`,
+    example: `[0](<1_i8, 2_i8>, 7_i8) => (<7_i8, 2_i8>)`,
+}
+
+/// Addresses and accesses. Memory is little-endian. An access whose `when` is false does nothing,
+/// and its result is undefined. In the examples, the byte at each address is that address.
+class memory;
+
+/// The pointer with this address.
+op int_to_ptr<T: Int, P: Pointer>(address: T) -> (pointer: P) {
+    require: `t.bits() == p.bits()`, eval: `address`, example: `(16_i32) => (16_ptr<local>)`,
+}
+/// The address of a pointer.
+op ptr_to_int<P: Pointer>(pointer: P) -> (address: int(P)) {
+    eval: `pointer`, example: `(16_ptr<global>) => (16_i64)`,
+}
+/// Moves a pointer by a signed number of bytes.
+op ptr_add<P: Pointer>(pointer: P, bytes: int(P)) -> (moved: P) {
+    eval: `pointer.wrapping_add(bytes)`, example: `(16_ptr<global>, -4_i64) => (12_ptr<global>)`,
+}
+/// The address of one of the module's globals.
+op global_address<P: Pointer>[name: symbol]() -> (pointer: P) {
+    effects: launch, eval: `one(machine.symbol_address(name)?)`, example: `["table"]() => (0x100_ptr<constant>)`,
+}
+/// The start of the kernel's own local memory or of a work-item's private memory. It is address
+/// zero of that space.
+op segment<P: Pointer>() -> (start: P) {
+    effects: launch, require: `matches!(p.space(), Some(Space::Local | Space::Private))`,
+    eval: `one(0)`, example: `() => (0_ptr<local>)`,
+}
+/// The high half of every generic address that lies in `space`. The low half is the address there.
+op aperture[space: Space]() -> (high: i32) {
+    effects: launch, require: `matches!(space, Space::Local | Space::Private)`,
+    eval: `one(machine.aperture(space))`, example: `[local]() => (3_i32)`,
+}
+/// Reads memory. A `volatile` load sees what other work-items have written meanwhile.
+op load<P: Pointer, T: Stored>[volatile: bool = false](pointer: P, when: bool = true) -> (loaded: T) {
+    effects: read, eval: `memory::load(machine, p, pointer[0], t, when)?`,
+    example: `(4_ptr<global>, true) => (0x0504_i16)`, example: `(4_ptr<local>, true) => (<4_i8, 5_i8>)`,
+}
+/// Writes memory.
+op store<P: Pointer, T: Stored>[volatile: bool = false](pointer: P, value: T, when: bool = true) {
+    effects: write, eval: `memory::store(machine, p, pointer[0], t, value, when)?`,
+    example: `(4_ptr<global>, 7_i16, true) => () does "store 7 at 4"`, example: `(4_ptr<global>, 7_i16, false) => ()`,
+}
+/// Changes memory in one indivisible step, and gives the old contents.
+op atomic<P: Pointer, T: Number>[operation: AtomicOp](pointer: P, value: T, when: bool = true) -> (old: T) {
+    effects: write, require: `!t.is_vector() && t.is_float() == operation.is_float()`,
+    eval: `memory::update(machine, p, pointer[0], t, when, |old| memory::combine(operation, t, old, value[0]))?`,
+    example: `[add](4_ptr<global>, 3_i8, true) => (4_i8) does "store 7 at 4"`,
+    example: `[increment](4_ptr<global>, 4_i8, true) => (4_i8) does "store 0 at 4"`,
+}
+/// Stores `new` if memory holds `expected`, in one indivisible step, and gives the old contents.
+op compare_swap<P: Pointer, T: Int>(pointer: P, expected: T, new: T, when: bool = true) -> (old: T) {
+    effects: write, require: `!t.is_vector()`,
+    eval: `memory::update(machine, p, pointer[0], t, when, |old| if old == expected[0] { new[0] } else { old })?`,
+    example: `(4_ptr<local>, 4_i8, 9_i8, true) => (4_i8) does "store 9 at 4"`,
+}
+/// Makes this work-item's earlier accesses visible before its later ones.
+op fence() { effects: write, eval: `event(machine, Event::Fence)?`, example: `() => () does "Fence"` }
+
+/// The launch, calls, and what else reaches outside a function.
+class control;
+
+/// A fact about the launch in one dimension.
+op query[what: Query, dimension: u32]() -> (answer: i64) {
+    effects: launch, require: `dimension < DIMENSIONS`,
+    eval: `one(machine.query(what, dimension))`, example: `[local_size, 1]() => (21_i64)`,
+}
+/// The address of one of the tables that the launch fills in, such as the kernel's arguments.
+op launch_table<P: Pointer>[index: u32]() -> (table: P) {
+    effects: launch, eval: `one(machine.launch_table(index)?)`, example: `[1]() => (0x210_ptr<constant>)`,
+}
+/// Whether this lane holds a work-item. The last wave of a group may have lanes that do not.
+op live() -> (holds: bool) { effects: launch, eval: `one(machine.is_live().into())`, example: `() => (true)` }
+/// Waits until the whole work-group is here, and makes its accesses visible to it.
+op barrier() {
+    effects: all, lanes: crosses, eval: `event(machine, Event::Barrier)?`, example: `() => () does "Barrier"`,
+}
+/// As `barrier`, among the work-items of one wave that run this op together.
+op wave_barrier() {
+    effects: all, lanes: crosses, eval: `event(machine, Event::WaveBarrier)?`, example: `() => () does "WaveBarrier"`,
+}
+/// The address of one of the module's functions.
+op function_address[name: symbol]() -> (address: i64) {
+    effects: launch, eval: `one(machine.symbol_address(name)?)`, example: `["helper"]() => (0x100_i64)`,
+}
+/// Calls the function at an address. In a wave, all lanes make the call together.
+op call(address: i64, arguments: ..) -> (..) {
+    effects: all, eval: `machine.call(address[0], arguments)?`,
+    example: `(0x100_i64, 5_i32) => (5_i32) does "call 256"`,
+}
+/// Stops the program.
+op trap(when: bool = true) {
+    effects: all, eval: `if when { event(machine, Event::Trap)? } else { Datum::new() }`,
+    example: `(true) => () does "Trap"`,
+}
+/// Stands for an instruction without semantics, with its real inputs and outputs. A function that
+/// has one is partial.
+op opaque[text: symbol](when: bool, inputs: ..) -> (..) {
+    effects: all, eval: `machine.opaque(text, when, inputs)?`,
+    example: `["s_mystery"](true, 5_i32) => (5_i32) does "opaque"`,
+}
+/// Says that one of the front end's own instructions begins here. Its origin says which.
+op mark() { effects: marker, eval: `event(machine, Event::Mark)?`, example: `() => () does "Mark"` }
+
+/// Ops that know about the lanes of a wave. `active` is the execution bit under which the op ran.
+/// In the examples, braces list a value for each lane of a small wave.
+class wave;
+
+/// The mask with one bit for each lane in which `condition` holds.
+op ballot<T: Int>(condition: bool) -> (mask: T) {
+    lanes: crosses, require: `!t.is_vector() && t.bits() <= MAX_WAVE_SIZE`,
+    eval: `wave::ballot(condition)`, example: `({true, false, true, true}) => (13_i32)`,
+}
+/// Whether `condition` holds in any lane.
+op any_lane(condition: bool) -> (holds: bool) {
+    lanes: crosses, eval: `wave::ballot(condition) != 0`, example: `({false, true}) => (true)`,
+}
+/// This lane's bit of a mask.
+op lane_bit<T: Int>(mask: T) -> (set: bool) {
+    lanes: positional, require: `!t.is_vector()`,
+    eval: `mask[lane] >> lane & 1 != 0`, example: `(2_i32) => ({false, true, false})`,
+}
+/// Counts the bits of `mask` that belong to lanes below this one. Its bit 0 is lane `first`.
+op count_below[first: u32](mask: i32) -> (count: i32) {
+    lanes: positional, require: `first == 0 || first == 32`,
+    eval: `Bits::from((mask[lane] & ((1 << lane.saturating_sub(first as usize)) - 1)).count_ones())`,
+    example: `[0](5_i32) => ({0_i32, 1_i32, 1_i32, 2_i32})`,
+}
+/// `value` as one lane has it, whether that lane is active or not. `index` wraps.
+op read_lane(value: i32, index: i32) -> (read: i32) {
+    lanes: crosses, eval: `value[index[lane] as usize % value.len()]`, example: `({7_i32, 8_i32}, 1_i32) => (8_i32)`,
+}
+/// `value` in one lane, and `old` in all others. `index` wraps.
+op write_lane(old: i32, value: i32, index: i32) -> (written: i32) {
+    lanes: positional, eval: `if index[lane] as usize % old.len() == lane { value[lane] } else { old[lane] }`,
+    example: `(0_i32, 9_i32, 1_i32) => ({0_i32, 9_i32})`,
+}
+/// `value` as the first active lane has it, or lane 0 if none is active.
+op read_first_lane(value: i32, active: bool) -> (read: i32) {
+    lanes: crosses, eval: `value[active.iter().position(|&bit| bit != 0).unwrap_or(0)]`,
+    example: `({7_i32, 8_i32}, {false, true}) => (8_i32)`,
+}
+/// Moves `value` between lanes by AMD's DPP `control` code. A lane outside `rows` or `banks` gives
+/// `old`. So does one whose source is missing or idle, unless `zero_fill` makes that zero.
+op dpp[control: u32, rows: u32 = 15, banks: u32 = 15, zero_fill: bool = false](value: i32, old: i32, active: bool) -> (moved: i32) {
+    lanes: crosses, require: `wave::is_dpp_control(control) && rows < 16 && banks < 16`,
+    eval: `wave::dpp(control, rows, banks, lane, active).pick(value, old[lane], zero_fill)`,
+    example: `[0x111]({1_i32, 2_i32, 3_i32, 4_i32}, 9_i32, true) => ({9_i32, 1_i32, 2_i32, 3_i32})`,
+}
+/// Moves `value` within each group of eight lanes; `selectors` has three bits for each. An idle
+/// source gives zero.
+op dpp8[selectors: u32](value: i32, active: bool) -> (moved: i32) {
+    lanes: crosses, eval: `wave::fetch(value, active, lane & !7 | (selectors as usize >> (lane % 8 * 3) & 7))`,
+    example: `[1]({1_i32, 2_i32}, true) => ({2_i32, 1_i32})`,
+}
+/// Moves `value` between lanes by the `pattern` of AMD's `ds_swizzle_b32`. An idle source gives zero.
+op swizzle[pattern: u32](value: i32, active: bool) -> (moved: i32) {
+    lanes: crosses, require: `pattern < 0xc000`, eval: `wave::fetch(value, active, wave::swizzle_source(pattern, lane))`,
+    example: `[0x41f]({1_i32, 2_i32}, true) => ({2_i32, 1_i32})`,
+}
+/// Fetches `value` from lane `address / 4`, which wraps. An idle source gives zero.
+op gather_lanes(address: i32, value: i32, active: bool) -> (fetched: i32) {
+    lanes: crosses, eval: `wave::fetch(value, active, address[lane] as usize / 4 % value.len())`,
+    example: `({4_i32, 0_i32}, {7_i32, 8_i32}, true) => ({8_i32, 7_i32})`,
+}
+/// Sends `value` to lane `address / 4`, which wraps. The highest sender wins, and a lane that is
+/// sent nothing gives zero.
+op scatter_lanes(address: i32, value: i32, active: bool) -> (received: i32) {
+    lanes: crosses, eval: `wave::receive(address, value, active, lane)`,
+    example: `(4_i32, {7_i32, 8_i32}, true) => ({0_i32, 8_i32})`,
+}
+/// Fetches `value` from this row of 16 lanes, or with `across` from its partner row. `selectors`
+/// has four bits for each lane. An idle source gives `old`, or zero with `zero_fill`, unless
+/// `fetch_idle` reads it all the same.
+op permute_row[across: bool, fetch_idle: bool = false, zero_fill: bool = false](value: i32, old: i32, selectors: i64, active: bool) -> (fetched: i32) {
+    lanes: crosses,
+    eval: `wave::row_source(across, fetch_idle, selectors[lane], lane, active).pick(value, old[lane], zero_fill)`,
+    example: `[false]({7_i32, 8_i32}, 0_i32, 1_i64, true) => ({8_i32, 7_i32})`,
+}

@@ -1,0 +1,86 @@
+//! Loads, stores and atomic updates in terms of a machine's bytes.
+
+use super::float::{maximum, minimum};
+use super::{Datum, Machine, Trap, one};
+use crate::{AtomicOp, Bits, Space, Type};
+
+/// The space and address of each element.
+fn places(pointer: Type, address: Bits, ty: Type) -> impl Iterator<Item = (Space, u64)> {
+    let space = pointer.space().unwrap_or(Space::Generic);
+    let step = Bits::from(ty.element().bytes());
+    (0..ty.lanes() as Bits).map(move |index| (space, pointer.wrap(address + index * step) as u64))
+}
+
+pub(crate) fn load(
+    machine: &mut dyn Machine,
+    pointer: Type,
+    address: Bits,
+    ty: Type,
+    when: bool,
+) -> Result<Datum, Trap> {
+    let bytes = ty.element().bytes();
+    let element = |(space, at)| Ok(if when { ty.wrap(machine.load(space, at, bytes)?) } else { 0 });
+    places(pointer, address, ty).map(element).collect()
+}
+
+pub(crate) fn store(
+    machine: &mut dyn Machine,
+    pointer: Type,
+    address: Bits,
+    ty: Type,
+    value: &[Bits],
+    when: bool,
+) -> Result<Datum, Trap> {
+    for ((space, at), &element) in places(pointer, address, ty).zip(value).filter(|_| when) {
+        machine.store(space, at, ty.element().bytes(), element)?;
+    }
+    Ok(Datum::new())
+}
+
+pub(crate) fn update(
+    machine: &mut dyn Machine,
+    pointer: Type,
+    address: Bits,
+    ty: Type,
+    when: bool,
+    change: impl Fn(Bits) -> Bits,
+) -> Result<Datum, Trap> {
+    let old = load(machine, pointer, address, ty, when)?[0];
+    store(machine, pointer, address, ty, &[change(old)], when)?;
+    Ok(one(old))
+}
+
+/// What an atomic op stores.
+pub fn combine(operation: AtomicOp, ty: Type, old: Bits, value: Bits) -> Bits {
+    let each_half = |add: &dyn Fn(Bits, Bits) -> Bits| {
+        add(old & 0xffff, value & 0xffff) | add(old >> 16 & 0xffff, value >> 16 & 0xffff) << 16
+    };
+    let sum = |ty: Type, a, b| ty.rounded(ty.real(a) + ty.real(b));
+    ty.wrap(match operation {
+        AtomicOp::Exchange => value,
+        AtomicOp::Add => old.wrapping_add(value),
+        AtomicOp::Sub => old.wrapping_sub(value),
+        AtomicOp::And => old & value,
+        AtomicOp::Or => old | value,
+        AtomicOp::Xor => old ^ value,
+        AtomicOp::Smin => ty.signed(old).min(ty.signed(value)) as Bits,
+        AtomicOp::Smax => ty.signed(old).max(ty.signed(value)) as Bits,
+        AtomicOp::Umin => old.min(value),
+        AtomicOp::Umax => old.max(value),
+        AtomicOp::Increment if old >= value => 0,
+        AtomicOp::Increment => old + 1,
+        AtomicOp::Decrement if old == 0 || old > value => value,
+        AtomicOp::Decrement => old - 1,
+        AtomicOp::ReverseSub => value.wrapping_sub(old),
+        AtomicOp::SubClamp => old.saturating_sub(value),
+        AtomicOp::SubIfFits => old.checked_sub(value).unwrap_or(old),
+        AtomicOp::Fadd => sum(ty, old, value),
+        AtomicOp::Fmin => minimum(ty, old, value),
+        AtomicOp::Fmax => maximum(ty, old, value),
+        AtomicOp::FaddHalves => each_half(&|a, b| sum(Type::F16, a, b)),
+        AtomicOp::FaddBfloats => each_half(&|a, b| {
+            let wide = sum(Type::F32, a << 16, b << 16);
+            (wide + 0x7fff + (wide >> 16 & 1)) >> 16
+        }),
+    })
+}

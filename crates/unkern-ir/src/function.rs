@@ -1,0 +1,284 @@
+//! Functions in SSA form.
+
+use cranelift_entity::{EntityRef, PrimaryMap, entity_impl};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use crate::{Bits, FloatMode, Kernel, Op, Type};
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Value(u32);
+entity_impl!(Value, "%");
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Inst(u32);
+entity_impl!(Inst, "inst");
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Block(u32);
+entity_impl!(Block, "b");
+
+/// A string in one function's table.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Symbol(u32);
+entity_impl!(Symbol, "symbol");
+
+pub type Values = SmallVec<[Value; 4]>;
+
+/// Where in the input an op came from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Origin {
+    #[default]
+    Unknown,
+    Address(u64),
+    Line {
+        file: Symbol,
+        line: u32,
+    },
+}
+
+/// What defines a value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Def {
+    Parameter(Block),
+    Result(Inst, u32),
+    /// Every element has these bits.
+    Constant(Bits),
+    /// Any bits will do.
+    Undefined,
+}
+
+#[derive(Clone, Debug)]
+pub struct InstData {
+    pub op: Op,
+    pub args: Values,
+    pub results: Values,
+    pub origin: Origin,
+}
+
+/// A jump, with a value for each of the target's parameters.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Edge {
+    pub target: Block,
+    pub args: Vec<Value>,
+}
+
+impl Edge {
+    pub fn to(target: Block) -> Self {
+        Self { target, args: Vec::new() }
+    }
+}
+
+/// How a block ends.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Exit {
+    Jump(Edge),
+    /// Takes the first edge if the condition holds, else the second.
+    Branch(Value, [Edge; 2]),
+    Return(Vec<Value>),
+    #[default]
+    Unreachable,
+}
+
+impl Exit {
+    pub fn edges(&self) -> &[Edge] {
+        match self {
+            Self::Jump(edge) => std::slice::from_ref(edge),
+            Self::Branch(_, edges) => edges,
+            Self::Return(_) | Self::Unreachable => &[],
+        }
+    }
+
+    pub fn edges_mut(&mut self) -> &mut [Edge] {
+        match self {
+            Self::Jump(edge) => std::slice::from_mut(edge),
+            Self::Branch(_, edges) => edges,
+            Self::Return(_) | Self::Unreachable => &mut [],
+        }
+    }
+
+    /// The condition or the returned values: what the exit uses apart from its edges' arguments.
+    pub fn operands(&self) -> &[Value] {
+        match self {
+            Self::Branch(condition, _) => std::slice::from_ref(condition),
+            Self::Return(values) => values,
+            Self::Jump(_) | Self::Unreachable => &[],
+        }
+    }
+
+    /// Every value that the exit uses.
+    pub fn uses(&self) -> impl Iterator<Item = Value> + '_ {
+        self.operands().iter().chain(self.edges().iter().flat_map(|edge| &edge.args)).copied()
+    }
+
+    pub fn map_uses(&mut self, mut map: impl FnMut(Value) -> Value) {
+        match self {
+            Self::Branch(condition, _) => *condition = map(*condition),
+            Self::Return(values) => values.iter_mut().for_each(|value| *value = map(*value)),
+            Self::Jump(_) | Self::Unreachable => {}
+        }
+        for edge in self.edges_mut() {
+            edge.args.iter_mut().for_each(|value| *value = map(*value));
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct BlockData {
+    pub params: Vec<Value>,
+    pub insts: Vec<Inst>,
+    pub exit: Exit,
+    pub exit_origin: Origin,
+}
+
+/// A function. Blocks that the entry does not reach, and instructions in no block, do not count.
+#[derive(Clone, Debug)]
+pub struct Function {
+    pub name: String,
+    pub returns: Vec<Type>,
+    pub kernel: Option<Kernel>,
+    /// The number of lanes that its wave ops assume.
+    pub wave_size: Option<u32>,
+    pub floats: FloatMode,
+    /// Why the function may not do all that its input does. Any entry makes it partial.
+    pub gaps: Vec<String>,
+    pub blocks: PrimaryMap<Block, BlockData>,
+    pub insts: PrimaryMap<Inst, InstData>,
+    values: PrimaryMap<Value, (Type, Def)>,
+    constants: FxHashMap<(Type, Def), Value>,
+    symbols: PrimaryMap<Symbol, String>,
+}
+
+impl Function {
+    /// A function with an empty entry block.
+    pub fn new(name: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            returns: Vec::new(),
+            kernel: None,
+            wave_size: None,
+            floats: FloatMode::default(),
+            gaps: Vec::new(),
+            blocks: [BlockData::default()].into_iter().collect(),
+            insts: PrimaryMap::new(),
+            values: PrimaryMap::new(),
+            constants: FxHashMap::default(),
+            symbols: PrimaryMap::new(),
+        }
+    }
+
+    /// The first block. No edge leads to it, and its parameters are the function's.
+    pub fn entry(&self) -> Block {
+        Block::new(0)
+    }
+
+    pub fn params(&self) -> &[Value] {
+        &self.blocks[self.entry()].params
+    }
+
+    pub fn add_block(&mut self) -> Block {
+        self.blocks.push(BlockData::default())
+    }
+
+    pub fn add_param(&mut self, block: Block, ty: Type) -> Value {
+        let value = self.values.push((ty, Def::Parameter(block)));
+        self.blocks[block].params.push(value);
+        value
+    }
+
+    /// Makes an instruction that stands in no block yet.
+    pub fn make_inst(&mut self, op: Op, args: &[Value], types: &[Type], origin: Origin) -> Inst {
+        let inst = self.insts.next_key();
+        let results = (0..).zip(types).map(|(i, &ty)| self.values.push((ty, Def::Result(inst, i))));
+        let results = results.collect();
+        self.insts.push(InstData { op, args: Values::from_slice(args), results, origin })
+    }
+
+    pub fn intern_constant(&mut self, ty: Type, bits: Bits) -> Value {
+        self.intern(ty, Def::Constant(ty.wrap(bits)))
+    }
+
+    pub fn intern_undefined(&mut self, ty: Type) -> Value {
+        self.intern(ty, Def::Undefined)
+    }
+
+    fn intern(&mut self, ty: Type, def: Def) -> Value {
+        *self.constants.entry((ty, def)).or_insert_with(|| self.values.push((ty, def)))
+    }
+
+    pub fn intern_symbol(&mut self, text: &str) -> Symbol {
+        let known = self.symbols.iter().find(|(_, known)| *known == text).map(|(symbol, _)| symbol);
+        known.unwrap_or_else(|| self.symbols.push(text.to_owned()))
+    }
+
+    pub fn symbol(&self, symbol: Symbol) -> &str {
+        &self.symbols[symbol]
+    }
+
+    /// Records a reason why the function is partial.
+    pub fn add_gap(&mut self, reason: impl Into<String>) {
+        let reason = reason.into();
+        if !self.gaps.contains(&reason) {
+            self.gaps.push(reason);
+        }
+    }
+
+    /// One more than the highest value's index.
+    pub fn value_count(&self) -> usize {
+        self.values.len()
+    }
+
+    #[inline]
+    pub fn ty(&self, value: Value) -> Type {
+        self.values[value].0
+    }
+
+    pub fn types(&self, values: &[Value]) -> SmallVec<[Type; 4]> {
+        values.iter().map(|&value| self.ty(value)).collect()
+    }
+
+    #[inline]
+    pub fn def(&self, value: Value) -> Def {
+        self.values[value].1
+    }
+
+    #[inline]
+    pub fn as_constant(&self, value: Value) -> Option<Bits> {
+        if let Def::Constant(bits) = self.def(value) { Some(bits) } else { None }
+    }
+
+    #[inline]
+    pub fn is_undefined(&self, value: Value) -> bool {
+        self.def(value) == Def::Undefined
+    }
+
+    /// The instruction that has `value` among its results.
+    #[inline]
+    pub fn inst_of(&self, value: Value) -> Option<Inst> {
+        if let Def::Result(inst, _) = self.def(value) { Some(inst) } else { None }
+    }
+
+    /// The op and operands of the instruction whose first result is `value`.
+    #[inline]
+    pub fn producer(&self, value: Value) -> Option<(Op, &[Value])> {
+        let Def::Result(inst, 0) = self.def(value) else { return None };
+        Some((self.insts[inst].op, &self.insts[inst].args))
+    }
+
+    /// Rewrites every use of a value in the blocks.
+    pub fn map_uses(&mut self, mut map: impl FnMut(Value) -> Value) {
+        for block in self.blocks.values_mut() {
+            for &inst in &block.insts {
+                self.insts[inst].args.iter_mut().for_each(|arg| *arg = map(*arg));
+            }
+            block.exit.map_uses(&mut map);
+        }
+    }
+
+    /// Every instruction that stands in a block, with that block.
+    pub fn placed(&self) -> impl Iterator<Item = (Block, Inst)> + '_ {
+        self.blocks
+            .iter()
+            .flat_map(|(block, data)| data.insts.iter().map(move |&inst| (block, inst)))
+    }
+}

@@ -1,0 +1,167 @@
+//! Modules, their data, and how a kernel is launched.
+
+use crate::{Bits, Function, Keyword, Query, Rounding, Space, Type};
+
+/// Functions and data for one target.
+#[derive(Clone, Debug)]
+pub struct Module {
+    /// The processor that the code came from, such as `gfx900`.
+    pub target: String,
+    /// The last stage that the module went through. The passes own these names.
+    pub stage: String,
+    pub pointers: PointerWidths,
+    pub globals: Vec<Global>,
+    pub functions: Vec<Function>,
+}
+
+impl Module {
+    /// An empty module, as a front end starts it.
+    pub fn new(target: &str, pointers: PointerWidths) -> Self {
+        let (target, stage) = (target.to_owned(), "lift".to_owned());
+        Self { target, stage, pointers, globals: Vec::new(), functions: Vec::new() }
+    }
+
+    pub fn function(&self, name: &str) -> Option<&Function> {
+        self.functions.iter().find(|function| function.name == name)
+    }
+
+    pub fn global(&self, name: &str) -> Option<&Global> {
+        self.globals.iter().find(|global| global.name == name)
+    }
+}
+
+/// The bits of a pointer into each [`Space`], in that enum's order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PointerWidths(pub [u32; 5]);
+
+impl PointerWidths {
+    /// 64 bits, and 32 for local and private memory.
+    pub const GPU: Self = Self([64, 64, 64, 32, 32]);
+
+    pub const fn pointer(self, space: Space) -> Type {
+        Type::pointer(space, self.0[space as usize])
+    }
+}
+
+/// Data that lives as long as the program.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Global {
+    pub name: String,
+    /// `Constant` if nothing may write it.
+    pub space: Space,
+    pub align: u32,
+    pub size: u64,
+    /// The first contents. Zeros follow, up to `size`.
+    pub bytes: Vec<u8>,
+    pub links: Vec<Link>,
+}
+
+/// A 64-bit address inside a global, filled in when the module is loaded.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Link {
+    pub offset: u64,
+    /// The global or function that it points into.
+    pub target: String,
+    pub addend: i64,
+}
+
+/// What makes a function a kernel. Its entry block has one parameter for each of `parameters`.
+///
+/// All work-groups of a launch have the same size, as OpenCL 1.2 requires.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Kernel {
+    pub parameters: Vec<Parameter>,
+    pub required_size: Option<[u32; 3]>,
+    /// The most work-items that a group may have.
+    pub max_group_size: u32,
+    /// The kernel's own local memory, from address zero. Local parameters point beyond it.
+    pub local_bytes: u32,
+    /// Each work-item's private memory, from address zero, with room for its callees.
+    pub private_bytes: u32,
+    /// What `launch_table` points to.
+    pub tables: Vec<LaunchTable>,
+}
+
+impl Kernel {
+    /// The most work-items that a group can really have.
+    pub fn largest_group(&self) -> u32 {
+        let product = |size: [u32; 3]| size.into_iter().fold(1, u32::saturating_mul);
+        self.required_size.map_or(self.max_group_size, product)
+    }
+}
+
+/// How a kernel's source declared a parameter.
+///
+/// Its IR type is a pointer for a buffer, and the scalar or vector type for a value of a built-in
+/// type. Any other value, such as a struct, is a `ptr<private>` to its `size` bytes.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Parameter {
+    /// Empty if unknown.
+    pub name: String,
+    /// As in OpenCL C, such as `float4*` or `uint`. Empty if unknown.
+    pub type_name: String,
+    /// The bytes that the launch passes.
+    pub size: u32,
+    pub is_const: bool,
+    pub is_restrict: bool,
+    pub is_volatile: bool,
+}
+
+/// Read-only memory that is filled in for each launch. Bytes outside all fields are padding.
+#[derive(Clone, Debug, PartialEq)]
+pub struct LaunchTable {
+    pub name: String,
+    pub size: u32,
+    pub fields: Vec<Field>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Field {
+    pub offset: u32,
+    pub size: u32,
+    pub content: FieldContent,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum FieldContent {
+    /// The bytes of the kernel's parameter with this index: the struct itself, for a struct.
+    Parameter(u32),
+    /// The low bytes of a query's answer in one dimension.
+    Query(Query, u32),
+    /// The same as the `aperture` op.
+    Aperture(Space),
+    Constant(Bits),
+    /// Something that only the vendor's runtime knows. A function that uses it is partial.
+    Unknown(String),
+}
+
+/// How a function's float arithmetic is set up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FloatMode {
+    pub rounding: Rounding,
+    /// For `f32`.
+    pub single: Denormals,
+    /// For `f16` and `f64`.
+    pub other: Denormals,
+}
+
+impl Default for FloatMode {
+    fn default() -> Self {
+        Self { rounding: Rounding::Nearest, single: Denormals::Keep, other: Denormals::Keep }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Denormals {
+    Keep,
+    /// They may become zero. As in OpenCL, that is a permission and not a duty.
+    Flush,
+}
+
+impl Keyword for Denormals {
+    const ALL: &[Self] = &[Self::Keep, Self::Flush];
+
+    fn name(self) -> &'static str {
+        ["keep", "flush"][self as usize]
+    }
+}
