@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 use unkern::Module;
 use unkern::amdgpu::{Decoder, Target};
-use unkern::listing::{Item, Run, kernel_runs, module_runs};
+use unkern::listing::{Run, kernel_runs, module_runs};
 
 use super::failure::{Failure, Status};
 use super::input::Input;
@@ -114,7 +114,7 @@ fn write_run(out: &mut Sink, run: &Run) -> io::Result<()> {
         for word in item.bytes.as_chunks().0 {
             write!(out, " {:08x}", u32::from_le_bytes(*word))?;
         }
-        if let Some(target) = branch_target(&item, &text) {
+        if let Some(target) = item.instruction.and_then(|it| it.branch_target(item.address)) {
             write!(out, " -> {target:06x}")?;
         }
         writeln!(out)?;
@@ -129,14 +129,4 @@ fn print_data(bytes: &[u8], text: &mut String) {
         let bytes: Vec<_> = bytes.iter().map(|byte| format!("{byte:#04x}")).collect();
         let _ = write!(text, ".byte {}", bytes.join(", "));
     }
-}
-
-/// Every direct branch keeps a signed count of words in its low 16 bits.
-fn branch_target(item: &Item, text: &str) -> Option<u64> {
-    let starts_with_any =
-        |prefixes: &[&str]| prefixes.iter().any(|prefix| text.starts_with(prefix));
-    let is_direct = starts_with_any(&["s_branch", "s_cbranch_", "s_call_b64", "s_subvector_loop_"])
-        && !starts_with_any(&["s_cbranch_g_fork", "s_cbranch_join"]);
-    let words = i16::from_le_bytes(*item.bytes.first_chunk()?);
-    is_direct.then(|| item.address.wrapping_add_signed(4 + 4 * i64::from(words)))
 }

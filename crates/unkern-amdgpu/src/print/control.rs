@@ -1,0 +1,238 @@
+//! Prints the packed operands of scalar control instructions.
+
+use std::fmt::{self, Write};
+
+use super::write_joined;
+use crate::Generation::*;
+use crate::{Feature, Target};
+
+/// A counter's name, its value, and the value at which it does not wait.
+type Counter = (&'static str, u32, u32);
+
+/// Prints the counters that wait, or all of them if none does.
+fn write_counters(counters: &[Counter], out: &mut String) -> fmt::Result {
+    let none_waits = counters.iter().all(|(_, value, idle)| value == idle);
+    let shown = counters.iter().filter(|(_, value, idle)| none_waits || value != idle);
+    write_joined(
+        shown.map(|(name, value, _)| fmt::from_fn(move |text| write!(text, "{name}({value})"))),
+        " ",
+        out,
+    )
+}
+
+pub fn wait_counters(bits: u32, target: Target, out: &mut String) -> fmt::Result {
+    let split = bits & 15 | bits >> 14 << 4;
+    let ((memory, memory_idle), export, (scalar, scalar_idle)) = match target.generation() {
+        Gfx8 => ((bits & 15, 15), bits >> 4, (bits >> 8 & 15, 15)),
+        Gfx9 => ((split, 63), bits >> 4, (bits >> 8 & 15, 15)),
+        Gfx10 => ((split, 63), bits >> 4, (bits >> 8 & 63, 63)),
+        Gfx11 | Gfx12 => ((bits >> 10, 63), bits, (bits >> 4 & 63, 63)),
+    };
+    write_counters(
+        &[
+            ("vmcnt", memory, memory_idle),
+            ("expcnt", export & 7, 7),
+            ("lgkmcnt", scalar, scalar_idle),
+        ],
+        out,
+    )
+}
+
+pub fn dependency_counters(bits: u32, target: Target, out: &mut String) -> fmt::Result {
+    let counters = [
+        ("depctr_hold_cnt", 7, 1),
+        ("depctr_sa_sdst", 0, 1),
+        ("depctr_va_vdst", 12, 15),
+        ("depctr_va_sdst", 9, 7),
+        ("depctr_va_ssrc", 8, 1),
+        ("depctr_va_vcc", 1, 1),
+        ("depctr_vm_vsrc", 2, 7),
+    ]
+    .map(|(name, shift, mask)| (name, bits >> shift & mask, mask));
+    let (first, reserved) = if target.has(Feature::Gfx10BEncoding) { (0, 0x60) } else { (1, 0xe0) };
+    if bits & reserved == 0 {
+        write_counters(&counters[first..], out)
+    } else {
+        write!(out, "{bits:#x}")
+    }
+}
+
+pub fn delay(bits: u32, out: &mut String) -> fmt::Result {
+    const CAUSES: &[&str] = &[
+        "VALU_DEP_1",
+        "VALU_DEP_2",
+        "VALU_DEP_3",
+        "VALU_DEP_4",
+        "TRANS32_DEP_1",
+        "TRANS32_DEP_2",
+        "TRANS32_DEP_3",
+        "FMA_ACCUM_CYCLE_1",
+        "SALU_CYCLE_1",
+        "SALU_CYCLE_2",
+        "SALU_CYCLE_3",
+    ];
+    const SKIPS: &[&str] = &["NEXT", "SKIP_1", "SKIP_2", "SKIP_3", "SKIP_4"];
+    if bits & 0x7ff == 0 {
+        return out.write_char('0');
+    }
+    let parts = [
+        ("instid0", bits & 15, CAUSES),
+        ("instskip", bits >> 4 & 7, SKIPS),
+        ("instid1", bits >> 7 & 15, CAUSES),
+    ];
+    let shown =
+        parts.into_iter().filter(|(_, value, _)| *value != 0).map(|(label, value, names)| {
+            fmt::from_fn(move |text| match names.get(value as usize - 1) {
+                Some(name) => write!(text, "{label}({name})"),
+                None => write!(text, "{label}({value})"),
+            })
+        });
+    write_joined(shown, " | ", out)
+}
+
+pub fn index_mode(bits: u32, out: &mut String) -> fmt::Result {
+    if bits > 15 {
+        return write!(out, "{bits:#x}");
+    }
+    out.push_str("gpr_idx(");
+    let names = ["SRC0", "SRC1", "SRC2", "DST"];
+    write_joined((0..4).filter(|bit| bits >> bit & 1 != 0).map(|bit| names[bit]), ",", out)?;
+    out.write_char(')')
+}
+
+pub fn version(bits: u32, out: &mut String) -> fmt::Result {
+    let version = bits & 0xff;
+    if bits & 0x1f00 != 0 {
+        return write!(out, "{bits:#x}");
+    }
+    let flags =
+        [(13, "W64"), (14, "W32"), (15, "MDP")].into_iter().filter(|(bit, _)| bits >> bit & 1 != 0);
+    // LLVM prints a chain of ors with every inner one in brackets.
+    let mut open = flags.clone().count().saturating_sub(1);
+    out.extend(std::iter::repeat_n('(', open));
+    match [(0, 7), (4, 10), (6, 11), (9, 12)].iter().find(|(code, _)| *code == version) {
+        Some((_, generation)) => write!(out, "UC_VERSION_GFX{generation}")?,
+        None => write!(out, "{version}")?,
+    }
+    for (_, name) in flags {
+        write!(out, "|UC_VERSION_{name}_BIT{}", if open > 0 { ")" } else { "" })?;
+        open = open.saturating_sub(1);
+    }
+    Ok(())
+}
+
+pub fn hardware_register(bits: u32, target: Target, out: &mut String) -> fmt::Result {
+    let (number, offset, width) = (bits & 63, bits >> 6 & 31, (bits >> 11) + 1);
+    match hardware_register_name(number, target) {
+        Some(name) => write!(out, "hwreg(HW_REG_{name}")?,
+        None => write!(out, "hwreg({number}")?,
+    }
+    if (offset, width) != (0, 32) {
+        write!(out, ", {offset}, {width}")?;
+    }
+    out.write_char(')')
+}
+
+fn hardware_register_name(number: u32, target: Target) -> Option<&'static str> {
+    let is_gfx940 = target.has(Feature::Gfx940Instructions);
+    let is_gfx1030_or_later = target.has(Feature::Gfx10BEncoding);
+    Some(match (number, target.generation()) {
+        (1, _) => "MODE",
+        (2, _) => "STATUS",
+        (3, Gfx8 | Gfx9 | Gfx10 | Gfx11) => "TRAPSTS",
+        (4, Gfx8 | Gfx9) => "HW_ID",
+        (4, Gfx12) => "STATE_PRIV",
+        (5, _) => "GPR_ALLOC",
+        (6, _) => "LDS_ALLOC",
+        (7, _) => "IB_STS",
+        (10, Gfx12) | (27, Gfx11) => "PERF_SNAPSHOT_DATA",
+        (11, Gfx12) | (18, Gfx11) => "PERF_SNAPSHOT_PC_LO",
+        (12, Gfx12) | (19, Gfx11) => "PERF_SNAPSHOT_PC_HI",
+        (15, Gfx9 | Gfx10 | Gfx11) => "SH_MEM_BASES",
+        (15, Gfx12) => "PERF_SNAPSHOT_DATA1",
+        (16, Gfx9 | Gfx10) => "TBA_LO",
+        (16, Gfx12) => "PERF_SNAPSHOT_DATA2",
+        (17, Gfx9 | Gfx10) => "TBA_HI",
+        (17, Gfx12) => "EXCP_FLAG_PRIV",
+        (18, Gfx9 | Gfx10) => "TMA_LO",
+        (18, Gfx12) => "EXCP_FLAG_USER",
+        (19, Gfx9 | Gfx10) => "TMA_HI",
+        (19, Gfx12) => "TRAP_CTRL",
+        (20, Gfx9) if is_gfx940 => "XCC_ID",
+        (20, Gfx10 | Gfx11) => "FLAT_SCR_LO",
+        (20, Gfx12) => "SCRATCH_BASE_LO",
+        (21, Gfx9) if is_gfx940 => "SQ_PERF_SNAPSHOT_DATA",
+        (21, Gfx10 | Gfx11) => "FLAT_SCR_HI",
+        (21, Gfx12) => "SCRATCH_BASE_HI",
+        (22, Gfx9) if is_gfx940 => "SQ_PERF_SNAPSHOT_DATA1",
+        (22, Gfx10) if !is_gfx1030_or_later => "XNACK_MASK",
+        (23, Gfx9) if is_gfx940 => "SQ_PERF_SNAPSHOT_PC_LO",
+        (23, Gfx10 | Gfx11 | Gfx12) => "HW_ID1",
+        (24, Gfx9) if is_gfx940 => "SQ_PERF_SNAPSHOT_PC_HI",
+        (24, Gfx10 | Gfx11 | Gfx12) => "HW_ID2",
+        (25, Gfx10) => "POPS_PACKER",
+        (29, Gfx10 | Gfx11) if is_gfx1030_or_later => "SHADER_CYCLES",
+        (29, Gfx12) => "SHADER_CYCLES_LO",
+        (30, Gfx12) => "SHADER_CYCLES_HI",
+        (31, Gfx12) => "DVGPR_ALLOC_LO",
+        (32, Gfx12) => "DVGPR_ALLOC_HI",
+        _ => return None,
+    })
+}
+
+pub fn message(bits: u32, target: Target, out: &mut String) -> fmt::Result {
+    let (number, operation, stream) = if target.generation() >= Gfx11 {
+        (bits & 0xff, 0, 0)
+    } else {
+        (bits & 15, bits >> 4 & 7, bits >> 8 & 3)
+    };
+    let name = message_name(number, target).unwrap_or_default();
+    let is_geometry = matches!(name, "GS" | "GS_DONE");
+    match (name, operation as usize, stream) {
+        (_, index @ 1..=3, _) if is_geometry => {
+            write!(
+                out,
+                "sendmsg(MSG_{name}, GS_OP_{}, {stream})",
+                ["CUT", "EMIT", "EMIT_CUT"][index - 1]
+            )
+        }
+        ("GS_DONE", 0, 0) => out.write_str("sendmsg(MSG_GS_DONE, GS_OP_NOP)"),
+        ("SYSMSG", index @ 1..=4, 0) if index != 3 || target.generation() == Gfx8 => {
+            let operations = ["ECC_ERR_INTERRUPT", "REG_RD", "HOST_TRAP_ACK", "TTRACE_PC"];
+            write!(out, "sendmsg(MSG_SYSMSG, SYSMSG_OP_{})", operations[index - 1])
+        }
+        (_, 0, 0) if !matches!(name, "" | "GS" | "SYSMSG") => write!(out, "sendmsg(MSG_{name})"),
+        _ if number | operation << 4 | stream << 8 == bits => {
+            write!(out, "sendmsg({number}, {operation}, {stream})")
+        }
+        _ => write!(out, "{bits}"),
+    }
+}
+
+fn message_name(number: u32, target: Target) -> Option<&'static str> {
+    Some(match (number, target.generation()) {
+        (1, _) => "INTERRUPT",
+        (2, Gfx11 | Gfx12) => "HS_TESSFACTOR",
+        (2, _) => "GS",
+        (3, Gfx11 | Gfx12) => "DEALLOC_VGPRS",
+        (3, _) => "GS_DONE",
+        (4, Gfx8 | Gfx9 | Gfx10) => "SAVEWAVE",
+        (5, Gfx9 | Gfx10 | Gfx11) => "STALL_WAVE_GEN",
+        (6, Gfx9 | Gfx10 | Gfx11) => "HALT_WAVES",
+        (7, Gfx9 | Gfx10) => "ORDERED_PS_DONE",
+        (8, Gfx9 | Gfx10) => "EARLY_PRIM_DEALLOC",
+        (9, Gfx9 | Gfx10 | Gfx11 | Gfx12) => "GS_ALLOC_REQ",
+        (10, Gfx9 | Gfx10) => "GET_DOORBELL",
+        (11, Gfx10) => "GET_DDID",
+        (15, _) => "SYSMSG",
+        (128, Gfx11 | Gfx12) => "RTN_GET_DOORBELL",
+        (129, Gfx11 | Gfx12) => "RTN_GET_DDID",
+        (130, Gfx11 | Gfx12) => "RTN_GET_TMA",
+        (131, Gfx11 | Gfx12) => "RTN_GET_REALTIME",
+        (132, Gfx11 | Gfx12) => "RTN_SAVE_WAVE",
+        (133, Gfx11 | Gfx12) => "RTN_GET_TBA",
+        (134, Gfx11 | Gfx12) => "RTN_GET_TBA_TO_PC",
+        (135, Gfx12) => "RTN_GET_SE_AID_ID",
+        _ => return None,
+    })
+}

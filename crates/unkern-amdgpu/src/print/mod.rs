@@ -1,0 +1,123 @@
+//! Prints instructions as LLVM 19 does.
+
+mod control;
+mod graphics;
+mod lanes;
+mod memory;
+mod source;
+
+use std::fmt::{self, Write};
+
+use crate::tables::{Code, Slot, Style};
+use crate::{Feature, Instruction};
+
+impl Instruction {
+    /// Appends the assembly text. A branch shows its offset field, as in LLVM, so the text is the
+    /// same at every address; see [`branch_target`](Self::branch_target).
+    pub fn print(&self, _address: u64, text: &mut String) {
+        self.write(text).expect("writing to a string cannot fail");
+    }
+
+    fn write(&self, out: &mut String) -> fmt::Result {
+        if let Some([first, second]) = self.halves() {
+            first.write(out)?;
+            out.push_str(" :: ");
+            return second.write(out);
+        }
+        out.push_str(self.mnemonic());
+        let form = self.form();
+        let mut parts = form.template.split('$');
+        out.push_str(parts.next().unwrap_or_default());
+        for part in parts {
+            self.write_slot(form.lettered_slot(part.as_bytes()[0]), out)?;
+            out.push_str(&part[1..]);
+        }
+        Ok(())
+    }
+
+    fn write_slot(&self, slot: &Slot, out: &mut String) -> fmt::Result {
+        let raw = self.raw(slot);
+        let number = self.number(slot).unwrap_or_default();
+        let target = self.target;
+        match slot.style {
+            Style::Operand if slot.code == Code::Branch => write!(out, "{raw}"),
+            Style::Operand => source::operand(self, slot, out),
+            Style::FloatModifiers | Style::IntegerModifiers => source::modified(self, slot, out),
+            Style::SourceBits => source::bit_list(self, slot.field, out),
+            Style::PermuteControl => source::permute_control(self, out),
+            Style::ByteSelect => source::byte_select(self, out),
+            Style::Flag(_)
+            | Style::Optional(_)
+            | Style::Offset
+            | Style::ChannelMask
+            | Style::R128
+            | Style::Swizzle
+            | Style::MatrixNegation
+                if number == 0 =>
+            {
+                Ok(())
+            }
+            Style::Flag(name) => write!(out, " {name}"),
+            Style::Decimal(label) | Style::Optional(label) => write!(out, "{label}{number}"),
+            Style::Offset => write!(out, " offset:{number}"),
+            Style::Hex(label) => write!(out, "{label}{raw:#x}"),
+            Style::Hex16 => write!(out, "{raw:#x}"),
+            Style::ScalarOffset(label) => {
+                write!(out, "{label}{}{:#x}", if number < 0 { "-" } else { "" }, number.abs())
+            }
+            Style::OutputModifier => {
+                out.write_str(["", " mul:2", " mul:4", " div:2"][raw as usize & 3])
+            }
+            Style::MatrixNegation => write_list(" neg:", (0..3).map(|bit| raw >> bit & 1), out),
+            Style::SdwaSelect(label) => lanes::sdwa_select(label, raw, out),
+            Style::SdwaUnused => lanes::sdwa_unused(raw, out),
+            Style::Dpp8 => write_list("dpp8:", (0..8).map(|lane| raw >> (3 * lane) & 7), out),
+            Style::DppControl => lanes::dpp_control(raw, target, out),
+            Style::Swizzle => lanes::swizzle(raw, out),
+            Style::AddressList => graphics::address_list(self, out),
+            Style::ChannelMask => write!(out, " dmask:{raw:#x}"),
+            Style::Dimension => graphics::dimension(raw, out),
+            Style::R128 => {
+                out.write_str(if target.has(Feature::R128IsA16) { " a16" } else { " r128" })
+            }
+            Style::ExportSource => graphics::export_source(self, slot.field, out),
+            Style::ExportTarget => graphics::export_target(raw, target, out),
+            Style::Channel => out.write_str([".x", ".y", ".z", ".w"][raw as usize & 3]),
+            Style::Parameter => graphics::parameter(raw, out),
+            Style::BufferFormat => memory::buffer_format(raw, target, out),
+            Style::CachePolicy => memory::cache_policy(self, raw, out),
+            Style::Delay => control::delay(raw, out),
+            Style::DependencyCounters => control::dependency_counters(raw, target, out),
+            Style::HardwareRegister => control::hardware_register(raw, target, out),
+            Style::IndexMode => control::index_mode(raw, out),
+            Style::Message => control::message(raw, target, out),
+            Style::Version => control::version(raw, out),
+            Style::WaitCounters => control::wait_counters(raw, target, out),
+        }
+    }
+}
+
+impl fmt::Display for Instruction {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let mut text = String::new();
+        self.write(&mut text)?;
+        formatter.pad(&text)
+    }
+}
+
+/// Writes `label[1,2,3]`.
+fn write_list(label: &str, values: impl IntoIterator<Item = u32>, out: &mut String) -> fmt::Result {
+    write!(out, "{label}[")?;
+    write_joined(values, ",", out)?;
+    out.write_char(']')
+}
+
+fn write_joined(
+    items: impl IntoIterator<Item = impl fmt::Display>,
+    separator: &str,
+    out: &mut String,
+) -> fmt::Result {
+    items.into_iter().enumerate().try_for_each(|(index, item)| {
+        write!(out, "{}{item}", if index == 0 { "" } else { separator })
+    })
+}

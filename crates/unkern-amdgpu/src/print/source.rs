@@ -1,0 +1,115 @@
+//! Prints registers, constants and their modifiers.
+
+use std::fmt::{self, Write};
+
+use super::write_list;
+use crate::modifiers::{ABS, NEG, OP_SEL, OP_SEL_HI};
+use crate::operand_code::{INLINE_FLOATS, Source};
+use crate::tables::{Code, Slot, Style, flag};
+use crate::{Field, Instruction, OperandType, RegisterFile};
+
+pub fn operand(instruction: &Instruction, slot: &Slot, out: &mut String) -> fmt::Result {
+    let value_type = slot.value_type;
+    match instruction.source(slot) {
+        Some(Source::Register(register)) => {
+            let half = match slot.code {
+                Code::Half(_) if instruction.names_high_half(slot.field) => ".h",
+                Code::Half(true) if register.file == RegisterFile::Vgpr => ".l",
+                _ => "",
+            };
+            write!(out, "{register}{half}")
+        }
+        Some(Source::Integer(value)) => write!(out, "{value}"),
+        Some(Source::Float(value)) => constant(value.bits(value_type), value_type, out),
+        Some(Source::Literal) if value_type == OperandType::F64 => {
+            constant(u64::from(instruction.literal()) << 32, value_type, out)
+        }
+        Some(Source::Literal) => constant(instruction.literal().into(), value_type, out),
+        None => constant(instruction.raw(slot).into(), OperandType::I32, out),
+    }
+}
+
+/// A value that an inline constant could hold prints as that constant.
+fn constant(bits: u64, value_type: OperandType, out: &mut String) -> fmt::Result {
+    use OperandType::*;
+    let (integer, float_bits) = match value_type {
+        F16 | Bf16 => (i64::from(bits as i16), bits & 0xffff),
+        I64 | F64 => (bits as i64, bits),
+        _ => (i64::from(bits as i32), bits),
+    };
+    if (-16..=64).contains(&integer) {
+        return write!(out, "{integer}");
+    }
+    let float_type = if value_type == I16 { F32 } else { value_type };
+    match (INLINE_FLOATS.iter().find(|float| float.bits(float_type) == float_bits), value_type) {
+        (Some(float), I64 | F64) if bits as u32 != 0 => write!(out, "{}309189532", float.text),
+        (Some(float), _) => out.write_str(float.text),
+        (None, I16 | F16) => write!(out, "{:#x}", bits & 0xffff),
+        (None, F64) => write!(out, "{:#x}", bits >> 32),
+        (None, _) => write!(out, "{bits:#x}"),
+    }
+}
+
+/// Prints a source inside the modifiers that `slot` holds.
+pub fn modified(instruction: &Instruction, slot: &Slot, out: &mut String) -> fmt::Result {
+    let pair = Field::SOURCES.iter().find(|(_, modifiers)| *modifiers == slot.field);
+    let Some(source) = pair.and_then(|(source, _)| instruction.form().slot(*source)) else {
+        return Ok(());
+    };
+    let bits = instruction.raw(slot);
+    let is_register = matches!(instruction.source(source), Some(Source::Register(_)));
+    let (open, close) = match (slot.style, bits & NEG != 0, bits & ABS != 0) {
+        (Style::IntegerModifiers, true, _) => ("sext(", ")"),
+        (Style::IntegerModifiers, false, _) | (_, false, false) => ("", ""),
+        (_, true, true) => ("-|", "|"),
+        (_, false, true) => ("|", "|"),
+        (_, true, false) if is_register => ("-", ""),
+        (_, true, false) => ("neg(", ")"),
+    };
+    out.push_str(open);
+    operand(instruction, source, out)?;
+    out.write_str(close)
+}
+
+/// Prints `op_sel`, `op_sel_hi`, `neg_lo` or `neg_hi`, unless it has its default value.
+pub fn bit_list(instruction: &Instruction, field: Field, out: &mut String) -> fmt::Result {
+    let form = instruction.form();
+    let (label, mask) = match field {
+        Field::OpSel => (" op_sel:", OP_SEL),
+        Field::OpSelHi => (" op_sel_hi:", OP_SEL_HI),
+        Field::NegLo => (" neg_lo:", NEG),
+        _ => (" neg_hi:", ABS),
+    };
+    let sources = Field::SOURCES
+        .iter()
+        .take_while(|(source, _)| form.has(flag::WMMA) || form.slot(*source).is_some());
+    let source_bits = sources.map(|(_, modifiers)| {
+        form.slot(*modifiers).is_some_and(|slot| instruction.raw(slot) & mask != 0)
+    });
+    let destination_bit = (field == Field::OpSel && form.has(flag::DESTINATION_SELECT))
+        .then(|| instruction.raw_field(Field::Src0Modifiers) & OP_SEL_HI != 0);
+    let bits = source_bits.chain(destination_bit);
+    let default = field == Field::OpSelHi && form.has(flag::PACKED);
+    if bits.clone().all(|bit| bit == default) {
+        return Ok(());
+    }
+    write_list(label, bits.map(u32::from), out)
+}
+
+/// `v_permlane*` keeps `fi` and `bound_ctrl` in the `op_sel` bits.
+pub fn permute_control(instruction: &Instruction, out: &mut String) -> fmt::Result {
+    let fields = [Field::Src0Modifiers, Field::Src1Modifiers];
+    select_pair(fields.map(|field| instruction.raw_field(field) & OP_SEL), out)
+}
+
+/// Conversions from 8-bit floats choose their byte with two bits of one source.
+pub fn byte_select(instruction: &Instruction, out: &mut String) -> fmt::Result {
+    select_pair(
+        [OP_SEL, OP_SEL_HI].map(|mask| instruction.raw_field(Field::Src0Modifiers) & mask),
+        out,
+    )
+}
+
+fn select_pair(bits: [u32; 2], out: &mut String) -> fmt::Result {
+    if bits == [0, 0] { Ok(()) } else { write_list(" op_sel:", bits.map(|bit| bit.min(1)), out) }
+}

@@ -1,0 +1,125 @@
+//! Processors and what they can do.
+
+use std::fmt;
+
+use crate::tables::{PROCESSORS, Processor};
+
+/// A processor, and the wave size that code runs in.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Target {
+    processor: u8,
+    wave64: bool,
+}
+
+/// Ordered by age. gfx908, gfx90a and gfx94x are `Gfx9`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Generation {
+    Gfx8,
+    Gfx9,
+    Gfx10,
+    Gfx11,
+    Gfx12,
+}
+
+/// A difference between processors that the generation does not settle.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Feature {
+    /// The hardware sets up `flat_scratch` itself (gfx94x, gfx11 and later).
+    ArchitectedFlatScratch,
+    /// Work-group ids arrive in `ttmp9` and `ttmp7` (gfx12).
+    ArchitectedSgprs,
+    /// `v_fma_mix*` takes the place of `v_mad_mix*`.
+    FmaMix,
+    /// Image gradients can be 16 bits wide on their own.
+    G16,
+    /// The encodings of gfx1030 and later.
+    Gfx10BEncoding,
+    /// gfx90a and gfx94x: memory instructions can use accumulation registers.
+    Gfx90aInstructions,
+    /// gfx94x.
+    Gfx940Instructions,
+    /// Kernel arguments can arrive in user SGPRs.
+    KernargPreload,
+    /// MFMA and accumulation registers.
+    MatrixInstructions,
+    /// The three work-item ids share `v0`, ten bits each.
+    PackedWorkItemIds,
+    /// The last of an image instruction's separate addresses can be a range.
+    PartialNsa,
+    /// The `r128` bit of image instructions means `a16`.
+    R128IsA16,
+    /// Memory can have ECC, under which 16-bit loads do not keep the other half of the register.
+    SramEcc,
+    /// 16-bit buffer and image data take a register for each element (gfx80x).
+    UnpackedD16,
+    /// Wave32 kernels are padded to 16 initial SGPRs.
+    UserSgprInit16Bug,
+}
+
+impl Target {
+    /// Every processor, oldest first, with its default wave size: 32 from gfx10 on, else 64.
+    pub fn all() -> impl Iterator<Item = Self> {
+        PROCESSORS
+            .iter()
+            .zip(0..)
+            .map(|(row, processor)| Self { processor, wave64: row.generation < Generation::Gfx10 })
+    }
+
+    /// From a name such as `gfx90a` or `gfx11-generic`.
+    pub fn from_name(name: &str) -> Option<Self> {
+        Self::all().find(|target| target.name() == name)
+    }
+
+    /// From the low byte of an ELF header's `e_flags`.
+    pub fn from_elf_mach(mach: u8) -> Option<Self> {
+        Self::all().find(|target| target.row().elf_mach == mach)
+    }
+
+    pub fn name(self) -> &'static str {
+        self.row().name
+    }
+
+    pub fn generation(self) -> Generation {
+        self.row().generation
+    }
+
+    pub fn has(self, feature: Feature) -> bool {
+        self.row().features.contains(&feature)
+    }
+
+    /// The same processor with 32 or 64 lanes. Before gfx10 there are always 64.
+    pub fn with_wave_size(self, lanes: u32) -> Self {
+        Self { wave64: lanes == 64 || self.generation() < Generation::Gfx10, ..self }
+    }
+
+    /// 32 or 64.
+    pub fn wave_size(self) -> u32 {
+        if self.wave64 { 64 } else { 32 }
+    }
+
+    /// The dwords in a lane mask.
+    pub(crate) fn mask_dwords(self) -> u8 {
+        1 + u8::from(self.wave64)
+    }
+
+    /// This target's bit in the tables' sets of targets.
+    pub(crate) fn bit(self) -> u128 {
+        1 << (2 * self.processor + u8::from(self.wave64))
+    }
+
+    fn row(self) -> &'static Processor {
+        &PROCESSORS[usize::from(self.processor)]
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.pad(self.name())
+    }
+}
+
+impl fmt::Debug for Target {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{} (wave{})", self.name(), self.wave_size())
+    }
+}
