@@ -19,7 +19,7 @@ const FOLDER: &str = "crates/unkern-amdgpu/src/tables";
 const FIELDS: &str = "A16 AsmString AssemblerCondDag AssemblerMatcherPredicate BVH BaseOpcode \
     Constraints Coordinates DecoderMethod DecoderNamespace Defs DstVT Features G16 Gradients Implies \
     InOperandList Inst IsSingle LodOrClampOrMip MIMGEncoding Name NumExtraArgs OperandType \
-    OutOperandList Pfl Predicates PrintMethod PseudoInstr RegClass Size Src0VT Src1VT Src2VT TSFlags \
+    OutOperandList Pfl Predicates PrintMethod PseudoInstr RegClass RegTypes Size Src0VT Src1VT Src2VT TSFlags \
     Uses VAddrDwords VDataDwords cpol hasSideEffects isAsmParserOnly isCodeGenOnly isPseudo mayLoad \
     mayStore src0_modifiers src1_modifiers src2_modifiers";
 

@@ -141,7 +141,10 @@ fn code(records: &Records, kind: &Record, class: &str) -> Result<(String, u32)> 
         Some((_, rest)) => {
             rest.split([',', '>']).next().unwrap_or(rest).parse().context("operand width")?
         }
-        None => records.get(class)?.number("Size"),
+        None => {
+let types = records.get(class)?.list("RegTypes");
+records.get(types.first().context("a register class has no type")?)?.number("Size")
+}
     };
     let code = if method == "decodeAVLdSt" { "Data" } else { "Source" };
     Ok((format!("{code}({})", width.div_ceil(32)), base))
