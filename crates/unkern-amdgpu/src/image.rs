@@ -39,13 +39,14 @@ impl Instruction {
     /// `None` keeps the table's counts, as LLVM does when the fields ask for registers that cannot be.
     pub(crate) fn fit_image(&self) -> Option<ImageShape> {
         let image = self.form().image()?;
-        let data_dwords = self.image_data_dwords(image);
+        let (data_dwords, address_counts) =
+            image.shapes[usize::from(self.image_data_dwords(image))];
         let mut address_dwords = self.image_address_dwords(image);
         if !image.scattered && address_dwords > 12 {
             address_dwords = 16;
         }
         let is_partial = image.scattered && address_dwords > image.address_dwords;
-        if image.shapes[usize::from(data_dwords)] >> address_dwords & 1 == 0
+        if address_counts >> address_dwords & 1 == 0
             || is_partial && !self.target.has(Feature::PartialNsa)
         {
             return None;

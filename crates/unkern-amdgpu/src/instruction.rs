@@ -188,6 +188,7 @@ impl Instruction {
         let raw = self.raw(slot);
         match slot.code {
             Code::Number if slot.field == Field::Offset => Some(self.offset(raw)),
+            Code::Number if slot.field == Field::Gds && !self.target.has(Feature::Gds) => Some(0),
             Code::Number | Code::Version => Some(raw.into()),
             Code::Signed16 | Code::Branch => Some((raw as i16).into()),
             Code::Dpp8Marker => Some((raw == 234).into()),

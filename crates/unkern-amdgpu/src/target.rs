@@ -32,6 +32,8 @@ pub enum Feature {
     FmaMix,
     /// Image gradients can be 16 bits wide on their own.
     G16,
+    /// There is a global data share. Without one, the `gds` bit is ignored.
+    Gds,
     /// The encodings of gfx1030 and later.
     Gfx10BEncoding,
     /// gfx90a and gfx94x: memory instructions can use accumulation registers.

@@ -15,10 +15,8 @@ pub fn sdwa_select(label: &str, select: u32, out: &mut String) -> fmt::Result {
 }
 
 pub fn sdwa_unused(mode: u32, out: &mut String) -> fmt::Result {
-    match ["PAD", "SEXT", "PRESERVE"].get(mode as usize) {
-        Some(name) => write!(out, "dst_unused:UNUSED_{name}"),
-        None => write!(out, "dst_unused:{mode}"),
-    }
+    // LLVM shows the reserved value 3 as padding.
+    write!(out, "dst_unused:UNUSED_{}", ["PAD", "SEXT", "PRESERVE", "PAD"][mode as usize & 3])
 }
 
 fn quad(selects: u32) -> [u32; 4] {

@@ -149,8 +149,9 @@ pub struct Image {
     pub scattered: bool,
     /// The count that the slots have.
     pub address_dwords: u8,
-    /// By count of data dwords, a mask of the address counts that exist.
-    pub shapes: [u32; 6],
+    /// By count of data dwords: the registers that LLVM gives them, and a mask of
+    /// the address counts that exist.
+    pub shapes: [(u8, u32); 6],
 }
 
 /// A row of `opcodes.bin`: the fixed bits of two words, then four 16-bit indices.

@@ -4,24 +4,36 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
+use super::slot::class_bits;
 use crate::isa::records::{Record, Records};
 
 pub struct Images<'a> {
     records: &'a Records,
-    /// For each operation and encoding: by count of data dwords, a mask of the address counts.
-    shapes: BTreeMap<(&'a str, &'a str), [u32; 6]>,
+    /// For each operation and encoding: by count of data dwords, the registers that hold
+    /// them and a mask of the address counts.
+    shapes: BTreeMap<(&'a str, &'a str), [(u64, u32); 6]>,
 }
 
 impl<'a> Images<'a> {
-    pub fn new(records: &'a Records) -> Self {
-        let mut shapes = BTreeMap::<_, [u32; 6]>::new();
+    pub fn new(records: &'a Records) -> Result<Self> {
+        let mut shapes = BTreeMap::<_, [(u64, u32); 6]>::new();
         for record in records.instances("MIMG") {
             let masks = shapes.entry(key(record)).or_default();
-            if let Some(mask) = masks.get_mut(record.number("VDataDwords") as usize) {
+            let mut operands = ["OutOperandList", "InOperandList"]
+                .into_iter()
+                .flat_map(|list| record.arguments(list));
+            if let Some(data) = operands.find(|operand| operand.name == "vdata")
+                && let Some((registers, mask)) =
+                    masks.get_mut(record.number("VDataDwords") as usize)
+            {
+                // Where records claim the same count, LLVM finds the first.
+                if *registers == 0 {
+                    *registers = class_bits(records, data.kind)? / 32;
+                }
                 *mask |= 1 << record.number("VAddrDwords");
             }
         }
-        Self { records, shapes }
+        Ok(Self { records, shapes })
     }
 
     /// An `Image` expression, unless the operands have fixed sizes.

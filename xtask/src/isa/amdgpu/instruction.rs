@@ -74,7 +74,7 @@ impl<'a> Reader<'a> {
             records,
             processors,
             operations: Operations::new(records)?,
-            images: Images::new(records),
+            images: Images::new(records)?,
             flag_names: records.class("InstSI")?.bits("TSFlags"),
         })
     }
@@ -94,11 +94,12 @@ impl<'a> Reader<'a> {
         }
         let assembly = record.text("AsmString");
         let slots = self.slots(record)?;
+        let operation = self.operations.name(record);
         let table_size = record.number("Size");
         let last_bit = slots.iter().flat_map(|slot| &slot.bits).map(|bit| bit.0).max();
         let mut instruction = Instruction {
             mnemonic: template::mnemonic(assembly).to_owned(),
-            operation: self.operations.name(record),
+            operation: operation.clone(),
             rank,
             targets,
             table_size,
@@ -106,7 +107,7 @@ impl<'a> Reader<'a> {
             mask,
             value,
             encoding: self.encoding(record, &slots)?,
-            flags: self.flags(record),
+            flags: self.flags(record, &operation),
             slots,
             template: String::new(),
             image: self.images.describe(record, self.has(record, "Gather4"))?,
@@ -140,12 +141,12 @@ impl<'a> Reader<'a> {
         known.or(other).context("unknown encoding")
     }
 
-    fn flags(&self, record: &Record) -> Vec<String> {
+    fn flags(&self, record: &Record, operation: &str) -> Vec<String> {
         let mut flags = Vec::new();
         for (name, set) in [
             ("LOADS", record.flag("mayLoad")),
             ("STORES", record.flag("mayStore")),
-            ("SIDE_EFFECTS", record.flag("hasSideEffects")),
+            ("SIDE_EFFECTS", self.operations.has_side_effects(operation)),
             ("ATOMIC", self.has(record, "IsAtomicRet") || self.has(record, "IsAtomicNoRet")),
             ("VOP3", self.has(record, "VOP3") && !self.has(record, "VOP3P")),
             ("VOP3P", self.has(record, "VOP3P")),

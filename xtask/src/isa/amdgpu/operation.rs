@@ -1,14 +1,13 @@
 //! Names operations in the same way for every generation and encoding, and finds their types.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
 use super::template::mnemonic;
 use crate::isa::records::{Record, Records};
 
-const ENCODING_SUFFIXES: &str =
-    "e32 e64 dpp dpp8 sdwa t16 fake16 nosdst vgprcd twoaddr w32 w64 inreg gfx80 gfx9 gfx12";
+const ENCODING_SUFFIXES: &str = "e32 e64 dpp dpp8 sdwa t16 fake16 nosdst vgprcd twoaddr w32 w64 inreg pseudo opt gfx80 gfx9 gfx12";
 const ADDRESSING_SUFFIXES: &str = "saddr st svs imm sgpr offset offen idxen bothen vbuffer rtn";
 const ADDRESSED: [&str; 11] = [
     "flat_",
@@ -24,19 +23,25 @@ const ADDRESSED: [&str; 11] = [
     "s_dcache",
 ];
 
+#[derive(Default)]
 pub struct Operations<'a> {
     /// By generation and mnemonic, for the records that name no pseudo instruction.
     siblings: BTreeMap<(&'a str, &'a str), String>,
     profiles: BTreeMap<String, &'a Record>,
+    /// Only pseudo instructions carry this mark.
+    with_side_effects: BTreeSet<String>,
 }
 
 impl<'a> Operations<'a> {
     pub fn new(records: &'a Records) -> Result<Self> {
-        let mut operations = Self { siblings: BTreeMap::new(), profiles: BTreeMap::new() };
+        let mut operations = Self::default();
         for record in records.instances("InstSI") {
             let pseudo = record.text("PseudoInstr");
             if pseudo.is_empty() {
                 continue;
+            }
+            if record.flag("hasSideEffects") {
+                operations.with_side_effects.insert(neutral(pseudo));
             }
             if super::is_decodable(record) {
                 operations.siblings.entry(sibling_key(record)).or_insert_with(|| neutral(pseudo));
@@ -53,10 +58,14 @@ impl<'a> Operations<'a> {
             return neutral(name);
         }
         if record.is("VBUFFER_Real") {
-            return neutral(&record.name);
+            return neutral(record.name.trim_end_matches("_format"));
         }
         let key = sibling_key(record);
         self.siblings.get(&key).cloned().unwrap_or_else(|| key.1.to_owned())
+    }
+
+    pub fn has_side_effects(&self, operation: &str) -> bool {
+        self.with_side_effects.contains(operation)
     }
 
     /// LLVM's value type of a vector ALU operand, such as `f32`.
@@ -79,7 +88,7 @@ fn sibling_key(record: &Record) -> (&str, &str) {
 
 /// Drops the parts of a name that tell only the encoding or the addressing mode.
 pub fn neutral(name: &str) -> String {
-    let name = name.to_lowercase();
+    let name = mnemonic(name).to_lowercase();
     let is_addressed = ADDRESSED.iter().any(|prefix| name.starts_with(prefix));
     let is_in = |list: &str, part: &str| list.split(' ').any(|suffix| suffix == part);
     let is_suffix = |part: &str| {

@@ -15,11 +15,12 @@ pub const GENERATIONS: [(&str, &str); 5] = [
 ];
 
 /// LLVM's features that become variants of `Feature`.
-const EXPORTED: [(&str, &str); 15] = [
+const EXPORTED: [(&str, &str); 16] = [
     ("FeatureArchitectedFlatScratch", "ArchitectedFlatScratch"),
     ("FeatureArchitectedSGPRs", "ArchitectedSgprs"),
     ("FeatureFmaMixInsts", "FmaMix"),
     ("FeatureG16", "G16"),
+    ("FeatureGDS", "Gds"),
     ("FeatureGFX10_BEncoding", "Gfx10BEncoding"),
     ("FeatureGFX90AInsts", "Gfx90aInstructions"),
     ("FeatureGFX940Insts", "Gfx940Instructions"),

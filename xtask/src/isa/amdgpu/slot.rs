@@ -141,13 +141,19 @@ fn code(records: &Records, kind: &Record, class: &str) -> Result<(String, u32)> 
         Some((_, rest)) => {
             rest.split([',', '>']).next().unwrap_or(rest).parse().context("operand width")?
         }
-        None => {
-let types = records.get(class)?.list("RegTypes");
-records.get(types.first().context("a register class has no type")?)?.number("Size")
-}
+        None => class_bits(records, class)?,
     };
     let code = if method == "decodeAVLdSt" { "Data" } else { "Source" };
     Ok((format!("{code}({})", width.div_ceil(32)), base))
+}
+
+/// The width of a register class, or of an operand type that wraps one.
+pub fn class_bits(records: &Records, class: &str) -> Result<u64> {
+    let record = records.get(class)?;
+    match record.list("RegTypes").first() {
+        Some(value_type) => Ok(records.get(value_type)?.number("Size")),
+        None => class_bits(records, record.text("RegClass")),
+    }
 }
 
 /// An `OperandType`, from either LLVM's operand type or its value type.
