@@ -20,7 +20,9 @@ pub struct SourceModifiers {
     pub abs: bool,
     /// Extends the sign of the part that SDWA selects.
     pub sext: bool,
-    /// Reads the high half; in a packed operation, for the low result. Also set for `v1.h`.
+    /// Reads the high half; in a packed operation, for the low result. Also set for `v1.h`,
+    /// and from gfx11 on for `op_sel` bits that the text leaves out. `v_permlane*` keeps `fi` here for
+    /// `Src0` and `bound_ctrl` for `Src1`.
     pub op_sel: bool,
     /// VOP3P only: the high result reads the high half. For `v_*_mix*`: the source is an f16.
     pub op_sel_hi: bool,
@@ -71,7 +73,17 @@ impl Instruction {
         self.target.generation() >= Generation::Gfx11
             && self.form().has(flag::VOP3)
             && self.words[0] >> (11 + if is_accumulator { 3 } else { number }) & 1 != 0
-            && self.form().slot(field).is_some_and(|slot| slot.value_type.is_16_bit())
+            && self.takes_half(field)
+    }
+
+    fn takes_half(&self, field: Field) -> bool {
+        // LLVM 19 gives these two a 32-bit type.
+        let is_mistyped = match field {
+            Field::Src1 => self.operation().ends_with("_class_f16"),
+            Field::Src2 => self.operation().starts_with("v_align"),
+            _ => false,
+        };
+        is_mistyped || self.form().slot(field).is_some_and(|slot| slot.value_type.is_16_bit())
     }
 
     /// `OpSel`, `OpSelHi`, `NegLo` or `NegHi`, gathered from the sources.

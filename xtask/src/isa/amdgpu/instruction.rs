@@ -10,11 +10,10 @@ use super::template;
 use crate::isa::records::{Bit, Record, Records};
 
 /// The first of these `TSFlags` that is set gives the `Encoding`.
-const ENCODINGS: [(&str, &str); 25] = [
+const ENCODINGS: [(&str, &str); 24] = [
     ("SDWA", "Sdwa"),
     ("DPP", "Dpp16"),
     ("VINTERP", "Vinterp"),
-    ("VOP3P", "Vop3p"),
     ("VOP3", "Vop3"),
     ("VOPC", "Vopc"),
     ("VOP2", "Vop2"),
@@ -133,6 +132,9 @@ impl<'a> Reader<'a> {
         if record.text("AsmString").contains("::") {
             return Ok("Vopd");
         }
+        if is_vop3p(record) && !self.has(record, "DPP") {
+            return Ok("Vop3p");
+        }
         let known =
             ENCODINGS.iter().find(|(flag, _)| self.has(record, flag)).map(|(_, name)| *name);
         // `v_illegal` has no flag; its word of zeros lies in the VOP2 space.
@@ -148,8 +150,8 @@ impl<'a> Reader<'a> {
             ("STORES", record.flag("mayStore")),
             ("SIDE_EFFECTS", self.operations.has_side_effects(operation)),
             ("ATOMIC", self.has(record, "IsAtomicRet") || self.has(record, "IsAtomicNoRet")),
-            ("VOP3", self.has(record, "VOP3") && !self.has(record, "VOP3P")),
-            ("VOP3P", self.has(record, "VOP3P")),
+            ("VOP3", self.has(record, "VOP3") && !is_vop3p(record)),
+            ("VOP3P", is_vop3p(record)),
             ("PACKED", self.has(record, "IsPacked")),
             ("DESTINATION_SELECT", self.has(record, "VOP3_OPSEL")),
             ("WMMA", self.has(record, "IsWMMA") || self.has(record, "IsSWMMAC")),
@@ -253,6 +255,12 @@ impl<'a> Reader<'a> {
         {
             slot.value_type = value_type(self.operations.value_type(operation, &slot.field));
         }
+        // Modifiers that the text does not wrap around their source are `op_sel` and `neg_*` bits.
+        for slot in slots.iter_mut().filter(|slot| slot.name.ends_with("_modifiers")) {
+            if !assembly.contains(&slot.name) {
+                slot.style = "Operand".to_owned();
+            }
+        }
         instruction.template =
             template::build(assembly, slots, self.suffix(record), *encoding != "Vopd")?;
         Ok(())
@@ -301,6 +309,13 @@ impl<'a> Reader<'a> {
         dual.halves = halves;
         Ok(())
     }
+}
+
+/// `TSFlags` misses some of these, such as `v_fma_mix_f32` and MFMA.
+fn is_vop3p(record: &Record) -> bool {
+    ["VOP3Pe", "VOP3Pe_MAI", "VOP3Pe_SMFMAC", "VOP3P_DPPe_Common_Base"]
+        .iter()
+        .any(|class| record.is(class))
 }
 
 fn tied_to<'a>(record: &'a Record, name: &str) -> Option<&'a str> {

@@ -132,7 +132,9 @@ pub fn availability(
     let mut conditions = Vec::new();
     for name in record.list("Predicates") {
         let predicate = records.get(name)?;
-        if predicate.flag("AssemblerMatcherPredicate") {
+        // No processor of LLVM 19 has true 16-bit registers, but newer compilers use this move.
+        let is_waived = name == "UseRealTrue16Insts" && record.name.starts_with("V_MOV_B16");
+        if predicate.flag("AssemblerMatcherPredicate") && !is_waived {
             conditions.push(predicate.text("AssemblerCondDag"));
         }
     }

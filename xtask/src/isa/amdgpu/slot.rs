@@ -125,12 +125,17 @@ fn code(records: &Records, kind: &Record, class: &str) -> Result<(String, u32)> 
         "decodeOperandVOPDDstY" => return Ok(("SecondDestination".to_owned(), VGPR)),
         "" if class.starts_with('S') => 0,
         "" if class.starts_with('A') => VGPR | ACCUMULATOR,
-        "" | "DecodeVGPR_32RegisterClass" | "decodeAV10" | "decodeAVLdSt" => VGPR,
+        ""
+        | "DecodeVGPR_32RegisterClass"
+        | "DecodeVGPR_16RegisterClass"
+        | "decodeAV10"
+        | "decodeAVLdSt" => VGPR,
         "decodeSrcA9" | "decodeSrcRegOrImmA9" => ACCUMULATOR,
         "decodeSrcReg9"
         | "decodeSrcAV10"
         | "decodeSrcRegOrImm9"
         | "decodeSrcRegOrImmDeferred9"
+        | "decodeOperand_VSrcT16"
         | "decodeOperand_VSrc_f64" => 0,
         _ => bail!("unknown decoder {method}"),
     };
