@@ -329,6 +329,9 @@ op select<T: Any>(condition: bool, yes: T, no: T) -> (chosen: T) {
 op masked<T: Any>(active: bool, new: T, old: T) -> (kept: T) {
     eval: `if active { new } else { old }`, example: `(true, 1_i32, 2_i32) => (1_i32)`,
 }
+/// Gives its operand, which no rule looks through. A pass wraps a guess in it, to find that guess
+/// again by its `site` after other passes have run.
+op assumed<T: Any>[site: u32](guess: T) -> (same: T) { eval: `guess`, example: `[0](7_i32) => (7_i32)` }
 
 /// Changes of width and of kind.
 class conversion;
@@ -567,8 +570,9 @@ op live() -> (holds: bool) { effects: launch, eval: `one(machine.is_live().into(
 op barrier() {
     effects: all, lanes: crosses, eval: `event(machine, Event::Barrier)?`, example: `() => () does "Barrier"`,
 }
-/// As `barrier`, among the work-items of one wave that run this op together.
-op wave_barrier() {
+/// As `barrier`, among the work-items of one wave that run this op together. It is not `certain`
+/// if the accesses around it may each belong to one work-item alone.
+op wave_barrier[certain: bool = true]() {
     effects: all, lanes: crosses, eval: `event(machine, Event::WaveBarrier)?`, example: `() => () does "WaveBarrier"`,
 }
 /// The address of one of the module's functions.
@@ -598,10 +602,11 @@ op mark() { effects: marker, eval: `event(machine, Event::Mark)?`, example: `() 
 /// In the examples, braces list a value for each lane of a small wave.
 class wave;
 
-/// The mask with one bit for each lane in which `condition` holds.
-op ballot<T: Int>(condition: bool) -> (mask: T) {
+/// The mask with one bit for each active lane in which `condition` holds.
+op ballot<T: Int>(condition: bool, active: bool = true) -> (mask: T) {
     lanes: crosses, require: `!t.is_vector() && t.bits() <= MAX_WAVE_SIZE`,
-    eval: `wave::ballot(condition)`, example: `({true, false, true, true}) => (13_i32)`,
+    eval: `wave::ballot(condition) & wave::ballot(active)`,
+    example: `({true, false, true, true}, {true, true, true, false}) => (5_i32)`,
 }
 /// Whether `condition` holds in any lane.
 op any_lane(condition: bool) -> (holds: bool) {

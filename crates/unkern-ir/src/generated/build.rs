@@ -273,6 +273,13 @@ pub trait Build: Emit {
         self.emit(Op::Masked, &[active, new, old], &[t])[0]
     }
 
+    /// Gives its operand, which no rule looks through. A pass wraps a guess in it, to find that guess
+    /// again by its `site` after other passes have run.
+    fn assumed(&mut self, site: u32, guess: Value) -> Value {
+        let t = self.type_of(guess);
+        self.emit(Op::Assumed { site }, &[guess], &[t])[0]
+    }
+
     /// Widens with zeros. `true` becomes one.
     fn zext(&mut self, u: Type, a: Value) -> Value {
         self.emit(Op::Zext, &[a], &[u])[0]
@@ -593,9 +600,17 @@ pub trait Build: Emit {
         self.emit(Op::Barrier, &[], &[]);
     }
 
-    /// As `barrier`, among the work-items of one wave that run this op together.
+    /// As `barrier`, among the work-items of one wave that run this op together. It is not `certain`
+    /// if the accesses around it may each belong to one work-item alone.
     fn wave_barrier(&mut self) {
-        self.emit(Op::WaveBarrier, &[], &[]);
+        let certain = true;
+        self.emit(Op::WaveBarrier { certain }, &[], &[]);
+    }
+
+    /// As `barrier`, among the work-items of one wave that run this op together. It is not `certain`
+    /// if the accesses around it may each belong to one work-item alone.
+    fn wave_barrier_with(&mut self, certain: bool) {
+        self.emit(Op::WaveBarrier { certain }, &[], &[]);
     }
 
     /// The address of one of the module's functions.
@@ -630,9 +645,15 @@ pub trait Build: Emit {
         self.emit(Op::Mark, &[], &[]);
     }
 
-    /// The mask with one bit for each lane in which `condition` holds.
+    /// The mask with one bit for each active lane in which `condition` holds.
     fn ballot(&mut self, t: Type, condition: Value) -> Value {
-        self.emit(Op::Ballot, &[condition], &[t])[0]
+        let active = self.boolean(true);
+        self.emit(Op::Ballot, &[condition, active], &[t])[0]
+    }
+
+    /// The mask with one bit for each active lane in which `condition` holds.
+    fn ballot_with(&mut self, t: Type, condition: Value, active: Value) -> Value {
+        self.emit(Op::Ballot, &[condition, active], &[t])[0]
     }
 
     /// Whether `condition` holds in any lane.

@@ -107,6 +107,11 @@ pub fn check_types(op: Op, operands: &[Type], results: &[Type]) -> Result<(), St
             s.operand_is(2, t)?;
             s.result_is(0, t)?;
         }
+        Op::Assumed { .. } => {
+            s.counts(1..=1, 1..=1)?;
+            let t = s.operand_in(0, Class::Any)?;
+            s.result_is(0, t)?;
+        }
         Op::Zext | Op::Sext => {
             s.counts(1..=1, 1..=1)?;
             let t = s.operand_in(0, Class::Logical)?;
@@ -318,7 +323,7 @@ pub fn check_types(op: Op, operands: &[Type], results: &[Type]) -> Result<(), St
             s.operand_is(3, Type::BOOL)?;
             s.result_is(0, t)?;
         }
-        Op::Fence | Op::Barrier | Op::WaveBarrier | Op::Mark => {
+        Op::Fence | Op::Barrier | Op::WaveBarrier { .. } | Op::Mark => {
             s.counts(0..=0, 0..=0)?;
         }
         Op::Query { what, dimension } => {
@@ -347,13 +352,14 @@ pub fn check_types(op: Op, operands: &[Type], results: &[Type]) -> Result<(), St
             s.operand_is(0, Type::BOOL)?;
         }
         Op::Ballot => {
-            s.counts(1..=1, 1..=1)?;
+            s.counts(2..=2, 1..=1)?;
             let t = s.result_in(0, Class::Int)?;
             s.require(
                 !t.is_vector() && t.bits() <= MAX_WAVE_SIZE,
                 "!t.is_vector() && t.bits() <= MAX_WAVE_SIZE",
             )?;
             s.operand_is(0, Type::BOOL)?;
+            s.operand_is(1, Type::BOOL)?;
         }
         Op::AnyLane => {
             s.counts(1..=1, 1..=1)?;

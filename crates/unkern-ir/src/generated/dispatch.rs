@@ -48,6 +48,7 @@ pub fn scalar(op: Op, types: &[Type], results: &[Type], x: &[Bits]) -> Option<[B
         Op::Fclass => [meaning::fclass(types[0].element(), x[0], x[1]), 0],
         Op::Select => [meaning::select(types[1].element(), x[0] != 0, x[1], x[2]), 0],
         Op::Masked => [meaning::masked(types[1].element(), x[0] != 0, x[1], x[2]), 0],
+        Op::Assumed { site } => [meaning::assumed(types[0].element(), site, x[0]), 0],
         Op::Zext => [meaning::zext(types[0].element(), results[0].element(), x[0]), 0],
         Op::Sext => [meaning::sext(types[0].element(), results[0].element(), x[0]), 0],
         Op::Trunc => [meaning::trunc(types[0].element(), results[0].element(), x[0]), 0],
@@ -109,7 +110,7 @@ pub fn in_lane(
     lane: usize,
 ) -> Option<Bits> {
     Some(match op {
-        Op::Ballot => meaning::ballot(results[0], x[0], lane),
+        Op::Ballot => meaning::ballot(results[0], x[0], x[1], lane),
         Op::AnyLane => meaning::any_lane(x[0], lane),
         Op::LaneBit => meaning::lane_bit(types[0], x[0], lane),
         Op::CountBelow { first } => meaning::count_below(first, x[0], lane),
@@ -159,7 +160,7 @@ pub fn on_machine(
         Op::LaunchTable { index } => meaning::launch_table(results[0], index, machine),
         Op::Live => meaning::live(machine),
         Op::Barrier => meaning::barrier(machine),
-        Op::WaveBarrier => meaning::wave_barrier(machine),
+        Op::WaveBarrier { certain } => meaning::wave_barrier(certain, machine),
         Op::FunctionAddress { name } => meaning::function_address(name, machine),
         Op::Call => meaning::call(x[0], &x[1..], machine),
         Op::Trap => meaning::trap(x[0][0] != 0, machine),

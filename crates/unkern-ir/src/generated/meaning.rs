@@ -226,6 +226,11 @@ pub fn masked(t: Type, active: bool, new: Bits, old: Bits) -> Bits {
 }
 
 #[inline]
+pub fn assumed(t: Type, site: u32, guess: Bits) -> Bits {
+    t.wrap(guess)
+}
+
+#[inline]
 pub fn zext(t: Type, u: Type, a: Bits) -> Bits {
     u.wrap(a)
 }
@@ -516,7 +521,7 @@ pub fn barrier(machine: &mut dyn Machine) -> Result<Datum, Trap> {
 }
 
 #[inline]
-pub fn wave_barrier(machine: &mut dyn Machine) -> Result<Datum, Trap> {
+pub fn wave_barrier(certain: bool, machine: &mut dyn Machine) -> Result<Datum, Trap> {
     event(machine, Event::WaveBarrier)
 }
 
@@ -555,8 +560,8 @@ pub fn mark(machine: &mut dyn Machine) -> Result<Datum, Trap> {
 }
 
 #[inline]
-pub fn ballot(t: Type, condition: &[Bits], lane: usize) -> Bits {
-    t.wrap(wave::ballot(condition))
+pub fn ballot(t: Type, condition: &[Bits], active: &[Bits], lane: usize) -> Bits {
+    t.wrap(wave::ballot(condition) & wave::ballot(active))
 }
 
 #[inline]

@@ -4,7 +4,7 @@ use crate::{Effects, Lanes, OpClass, OpInfo, Type};
 
 /// The properties of every op.
 #[rustfmt::skip]
-pub static OPS: [OpInfo; 109] = [
+pub static OPS: [OpInfo; 110] = [
     OpInfo { name: "add", class: OpClass::Integer, effects: Effects::None, lanes: Lanes::Independent, commutative: true, operands: &["a", "b"], defaults: &[], results: &["sum"], examples: &["(255_i8, 3_i8) => (2_i8)"] },
     OpInfo { name: "sub", class: OpClass::Integer, effects: Effects::None, lanes: Lanes::Independent, commutative: false, operands: &["a", "b"], defaults: &[], results: &["difference"], examples: &["(1_i32, 3_i32) => (-2_i32)"] },
     OpInfo { name: "mul", class: OpClass::Integer, effects: Effects::None, lanes: Lanes::Independent, commutative: true, operands: &["a", "b"], defaults: &[], results: &["product"], examples: &["(-3_i16, 5_i16) => (-15_i16)"] },
@@ -46,6 +46,7 @@ pub static OPS: [OpInfo; 109] = [
     OpInfo { name: "fclass", class: OpClass::Choice, effects: Effects::None, lanes: Lanes::Independent, commutative: false, operands: &["a", "classes"], defaults: &[], results: &["holds"], examples: &["(-0.0_f32, 0x20_i32) => (true)"] },
     OpInfo { name: "select", class: OpClass::Choice, effects: Effects::None, lanes: Lanes::Independent, commutative: false, operands: &["condition", "yes", "no"], defaults: &[], results: &["chosen"], examples: &["(false, 1_i32, 2_i32) => (2_i32)"] },
     OpInfo { name: "masked", class: OpClass::Choice, effects: Effects::None, lanes: Lanes::Independent, commutative: false, operands: &["active", "new", "old"], defaults: &[], results: &["kept"], examples: &["(true, 1_i32, 2_i32) => (1_i32)"] },
+    OpInfo { name: "assumed", class: OpClass::Choice, effects: Effects::None, lanes: Lanes::Independent, commutative: false, operands: &["guess"], defaults: &[], results: &["same"], examples: &["[0](7_i32) => (7_i32)"] },
     OpInfo { name: "zext", class: OpClass::Conversion, effects: Effects::None, lanes: Lanes::Independent, commutative: false, operands: &["a"], defaults: &[], results: &["wide"], examples: &["(-1_i8) => (255_i32)"] },
     OpInfo { name: "sext", class: OpClass::Conversion, effects: Effects::None, lanes: Lanes::Independent, commutative: false, operands: &["a"], defaults: &[], results: &["wide"], examples: &["(-1_i8) => (-1_i32)"] },
     OpInfo { name: "trunc", class: OpClass::Conversion, effects: Effects::None, lanes: Lanes::Independent, commutative: false, operands: &["a"], defaults: &[], results: &["narrow"], examples: &["(0x1234_i32) => (0x34_i8)"] },
@@ -101,7 +102,7 @@ pub static OPS: [OpInfo; 109] = [
     OpInfo { name: "trap", class: OpClass::Control, effects: Effects::All, lanes: Lanes::Independent, commutative: false, operands: &["when"], defaults: &[(Type::BOOL, 1)], results: &[], examples: &["(true) => () does \"Trap\""] },
     OpInfo { name: "opaque", class: OpClass::Control, effects: Effects::All, lanes: Lanes::Independent, commutative: false, operands: &["when"], defaults: &[], results: &[], examples: &["[\"s_mystery\"](true, 5_i32) => (5_i32) does \"opaque\""] },
     OpInfo { name: "mark", class: OpClass::Control, effects: Effects::Marker, lanes: Lanes::Independent, commutative: false, operands: &[], defaults: &[], results: &[], examples: &["() => () does \"Mark\""] },
-    OpInfo { name: "ballot", class: OpClass::Wave, effects: Effects::None, lanes: Lanes::Crosses, commutative: false, operands: &["condition"], defaults: &[], results: &["mask"], examples: &["({true, false, true, true}) => (13_i32)"] },
+    OpInfo { name: "ballot", class: OpClass::Wave, effects: Effects::None, lanes: Lanes::Crosses, commutative: false, operands: &["condition", "active"], defaults: &[(Type::BOOL, 1)], results: &["mask"], examples: &["({true, false, true, true}, {true, true, true, false}) => (5_i32)"] },
     OpInfo { name: "any_lane", class: OpClass::Wave, effects: Effects::None, lanes: Lanes::Crosses, commutative: false, operands: &["condition"], defaults: &[], results: &["holds"], examples: &["({false, true}) => (true)"] },
     OpInfo { name: "lane_bit", class: OpClass::Wave, effects: Effects::None, lanes: Lanes::Positional, commutative: false, operands: &["mask"], defaults: &[], results: &["set"], examples: &["(2_i32) => ({false, true, false})"] },
     OpInfo { name: "count_below", class: OpClass::Wave, effects: Effects::None, lanes: Lanes::Positional, commutative: false, operands: &["mask"], defaults: &[], results: &["count"], examples: &["[0](5_i32) => ({0_i32, 1_i32, 1_i32, 2_i32})"] },

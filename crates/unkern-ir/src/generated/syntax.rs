@@ -9,6 +9,9 @@ pub(crate) fn print_immediates(op: Op, out: &mut Writer) {
         Op::Fcmp { condition } => {
             out.required(condition);
         }
+        Op::Assumed { site } => {
+            out.required(site);
+        }
         Op::Fconvert { rounding } => {
             out.optional("rounding", rounding, Rounding::Nearest);
         }
@@ -45,6 +48,9 @@ pub(crate) fn print_immediates(op: Op, out: &mut Writer) {
         }
         Op::LaunchTable { index } => {
             out.required(index);
+        }
+        Op::WaveBarrier { certain } => {
+            out.optional("certain", certain, true);
         }
         Op::FunctionAddress { name } => {
             out.required(name);
@@ -119,6 +125,7 @@ pub(crate) fn parse_op(name: &str, input: &mut Reader) -> Result<Op, String> {
         "fclass" => Op::Fclass,
         "select" => Op::Select,
         "masked" => Op::Masked,
+        "assumed" => Op::Assumed { site: input.required("site")? },
         "zext" => Op::Zext,
         "sext" => Op::Sext,
         "trunc" => Op::Trunc,
@@ -170,7 +177,7 @@ pub(crate) fn parse_op(name: &str, input: &mut Reader) -> Result<Op, String> {
         "launch_table" => Op::LaunchTable { index: input.required("index")? },
         "live" => Op::Live,
         "barrier" => Op::Barrier,
-        "wave_barrier" => Op::WaveBarrier,
+        "wave_barrier" => Op::WaveBarrier { certain: input.optional("certain", true)? },
         "function_address" => Op::FunctionAddress { name: input.required("name")? },
         "call" => Op::Call,
         "trap" => Op::Trap,
