@@ -23,6 +23,7 @@ mod encoding;
 mod field;
 mod image;
 mod instruction;
+pub mod lift;
 mod modifiers;
 mod operand;
 mod operand_code;

@@ -1,0 +1,211 @@
+//! Branches, calls, addresses, and the scalar instructions that steer the machine.
+
+use unkern_ir::{Build, Emit, Exit, Space, Type, Value};
+
+use super::arithmetic::pointer;
+use super::facts::{Half, Note};
+use super::lifter::Lifter;
+use super::program::Referent;
+use super::routine::{Flow, Step};
+use super::variable::{self, M0, SCC};
+use crate::{Field, Generation, Instruction};
+
+/// Numbers of hardware registers.
+const MODE: u32 = 1;
+const MEMORY_BASES: u32 = 15;
+const FLAT_SCRATCH: [u32; 2] = [20, 21];
+/// The bits of `MODE` that say what happens to denormals.
+const DENORMAL_BITS: std::ops::Range<u32> = 4..8;
+const DEALLOCATE_MESSAGE: i64 = 3;
+
+/// The register, offset and width that `s_getreg_b32` or `s_setreg_b32` names.
+fn hardware_field(instruction: &Instruction) -> Option<(u32, u32, u32)> {
+    let bits = instruction.immediate(Field::Simm16)? as u32;
+    Some((bits & 63, bits >> 6 & 31, (bits >> 11 & 31) + 1))
+}
+
+impl Lifter<'_> {
+    pub fn lift_exit(&mut self, step: &Step, next: u64) -> Exit {
+        match step.flow {
+            Flow::Jump(target) => return Exit::Jump(self.edge(target)),
+            Flow::Branch(target) => return self.branch(&step.instruction, target, next),
+            Flow::Return => return self.leave(),
+            Flow::TailCall(target) if let Some(callee) = self.address_value(target) => {
+                self.call_with_registers(callee);
+                return self.leave();
+            }
+            Flow::Trap => self.trap(),
+            _ => drop(self.lift_opaque(&step.instruction, &[])),
+        }
+        Exit::Unreachable
+    }
+
+    fn branch(&mut self, instruction: &Instruction, target: u64, next: u64) -> Exit {
+        let (condition, is_taken) = match instruction.operation() {
+            name @ ("s_cbranch_scc0" | "s_cbranch_scc1") => (self.get(SCC), name.ends_with('1')),
+            name @ ("s_cbranch_vccz" | "s_cbranch_vccnz") => {
+                (self.is_vcc_zero(), !name.ends_with("nz"))
+            }
+            name @ ("s_cbranch_execz" | "s_cbranch_execnz") => {
+                let active = self.exec();
+                (self.any_lane(active), name.ends_with("nz"))
+            }
+            _ => (self.lift_opaque(instruction, &[Type::BOOL])[0], true),
+        };
+        let ways = if is_taken { [target, next] } else { [next, target] };
+        Exit::Branch(condition, ways.map(|address| self.edge(address)))
+    }
+
+    fn leave(&mut self) -> Exit {
+        Exit::Return(if self.routine.is_kernel { Vec::new() } else { self.passed_registers() })
+    }
+
+    fn passed_registers(&mut self) -> Vec<Value> {
+        self.settle_all();
+        self.program.convention.iter().map(|&variable| self.get(variable)).collect()
+    }
+
+    pub fn lift_call(&mut self, step: &Step, target: Option<u64>) {
+        let lifted = self.call_instruction(step, target);
+        self.conclude(&step.instruction, lifted);
+    }
+
+    fn call_instruction(&mut self, step: &Step, target: Option<u64>) -> Option<()> {
+        let callee = match target {
+            Some(target) => self.address_value(target)?,
+            // Without a function in the module, there is nothing that the call could mean.
+            None if step.note != Note::Plain || self.program.routines.len() == 1 => return None,
+            None => self.read(step.instruction.register(Field::Src0)?)?,
+        };
+        let unknown = self.undefined(Type::I32);
+        self.write_dwords(step.instruction.register(Field::Sdst)?, &[unknown; 2])?;
+        self.commit();
+        self.call_with_registers(callee);
+        Some(())
+    }
+
+    fn call_with_registers(&mut self, callee: Value) {
+        let arguments = self.passed_registers();
+        let results = self.call(&self.function.types(&arguments), callee, &arguments);
+        for (&variable, value) in self.program.convention.iter().zip(results) {
+            self.assign(variable, value);
+        }
+        let unknown = self.undefined(variable::type_of(SCC));
+        self.assign(SCC, unknown);
+    }
+
+    fn address_value(&mut self, address: u64) -> Option<Value> {
+        Some(match self.program.referent(address)? {
+            Referent::Function(name) => {
+                let name = self.function.intern_symbol(name);
+                self.function_address(name)
+            }
+            Referent::Data(data, distance) => {
+                let name = self.function.intern_symbol(&data.name);
+                let start = self.global_address(pointer(self.program.space(data)), name);
+                let start = self.ptr_to_int(start);
+                self.plus(start, distance)
+            }
+        })
+    }
+
+    /// An instruction that is known to compute an address in the image.
+    pub fn lift_address(
+        &mut self,
+        instruction: &Instruction,
+        address: u64,
+        half: Option<Half>,
+    ) -> Option<()> {
+        let destination = instruction.register(Field::Sdst)?;
+        if instruction.writes().flat_map(variable::all_of).any(|variable| variable == SCC) {
+            let unknown = self.undefined(Type::BOOL);
+            self.stage(SCC, unknown);
+        }
+        if self.program.is_transient(self.routine, address) {
+            let unknown = [self.undefined(Type::I32); 2];
+            return self.write_dwords(destination, unknown.get(..destination.dwords.into())?);
+        }
+        let whole = self.address_value(address)?;
+        let value = half.map_or(whole, |half| self.piece(whole, Type::I32, half as u32));
+        self.write(destination, value)
+    }
+
+    /// Hints, barriers and hardware registers.
+    pub fn special(&mut self, instruction: &Instruction) -> Option<()> {
+        let number = |field| {
+            let constant = || Some(instruction.operand(field)?.constant()? as i64);
+            instruction.immediate(field).or_else(constant)
+        };
+        let is_group_barrier = |field| number(field).is_some_and(|id| id as i16 == -1);
+        match instruction.operation() {
+            "s_nop"
+            | "s_delay_alu"
+            | "s_clause"
+            | "s_setprio"
+            | "s_sleep"
+            | "s_sleep_var"
+            | "s_wakeup"
+            | "s_inst_prefetch"
+            | "s_set_inst_prefetch_distance"
+            | "s_icache_inv"
+            | "s_incperflevel"
+            | "s_decperflevel"
+            | "s_ttracedata"
+            | "s_ttracedata_imm"
+            | "s_version"
+            | "s_denorm_mode"
+            | "s_singleuse_vdst"
+            | "s_set_gpr_idx_off" => {}
+            name if name.starts_with("s_wait") => {}
+            "s_sendmsg"
+                if self.target.generation() >= Generation::Gfx11
+                    && number(Field::Simm16) == Some(DEALLOCATE_MESSAGE) => {}
+            "s_barrier" => self.barrier(),
+            "s_barrier_signal" | "s_barrier_signal_imm" if is_group_barrier(Field::Src0) => {}
+            "s_barrier_wait" if is_group_barrier(Field::Simm16) => self.barrier(),
+            "s_setreg_b32" | "s_setreg_imm32_b32" => {
+                let (register, offset, width) = hardware_field(instruction)?;
+                let sets_denormals = register == MODE
+                    && DENORMAL_BITS.contains(&offset)
+                    && offset + width <= DENORMAL_BITS.end;
+                let sets_scratch = FLAT_SCRATCH.contains(&register)
+                    && self.target.generation() >= Generation::Gfx10;
+                (sets_denormals || sets_scratch).then_some(())?;
+            }
+            "s_getreg_b32" => {
+                let value = self.hardware_register(instruction)?;
+                self.write(instruction.register(Field::Sdst)?, value)?;
+            }
+            name @ ("s_set_gpr_idx_on" | "s_set_gpr_idx_idx") => {
+                let (index, old) = (self.source(instruction, 0, Type::I32)?, self.get(M0));
+                let index = self.and_with(index, 0xff);
+                let mut rest = self.and_with(old, !0xff);
+                if name == "s_set_gpr_idx_on" {
+                    let mode = self.word((number(Field::Src1)? as u32 & 15) << 12);
+                    let kept = self.and_with(old, !0xf0ff);
+                    rest = self.or(kept, mode);
+                }
+                let m0 = self.or(rest, index);
+                self.stage(M0, m0);
+            }
+            _ => return None,
+        }
+        Some(())
+    }
+
+    fn hardware_register(&mut self, instruction: &Instruction) -> Option<Value> {
+        let has_bases = (Generation::Gfx9..=Generation::Gfx11).contains(&self.target.generation());
+        match hardware_field(instruction)? {
+            (MEMORY_BASES, offset @ (0 | 16), 16) if has_bases => {
+                let aperture =
+                    self.aperture(if offset == 0 { Space::Private } else { Space::Local });
+                Some(self.shr_by(false, aperture, 16))
+            }
+            (MODE, offset, width) if offset + width <= DENORMAL_BITS.end => {
+                let mode = self.program.kernel.descriptor.rsrc[0] >> 12;
+                Some(self.word(mode >> offset & ((1 << width) - 1)))
+            }
+            _ => None,
+        }
+    }
+}

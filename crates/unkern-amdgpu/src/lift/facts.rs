@@ -1,0 +1,335 @@
+//! Follows the few register values that decide what an instruction means: addresses made from the
+//! program counter, the return address and the scratch descriptor.
+
+use rustc_hash::FxHashSet;
+use unkern_container::{CodeObject, RelocationKind};
+
+use super::variable::{self, M0, SCC, SGPR_COUNT, VGPR, Variable};
+use crate::{Field, Instruction, Operand};
+
+/// Where the calling convention keeps the return address.
+pub const RETURN_ADDRESS: Variable = 30;
+/// Vector registers below this one carry arguments and results.
+const FIRST_KEPT_VGPR: Variable = VGPR + 32;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Half {
+    Low,
+    High,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fact {
+    Counter(u64, Half),
+    Address(u64, Half),
+    /// The carry of moving the program counter to this address.
+    Carry {
+        counter: u64,
+        address: u64,
+    },
+    ReturnAddress(Half),
+    /// One dword of the private segment buffer.
+    Scratch(u32),
+    WaveOffset,
+    Literal(u32),
+}
+
+/// What the facts say about one instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Note {
+    Plain,
+    /// It computes an address in the image, or one half of it.
+    Address(u64, Option<Half>),
+    /// It accesses scratch memory through a buffer descriptor.
+    Scratch,
+    /// Its `Src2` holds this constant.
+    Selector(u32),
+    /// It goes to this address.
+    Target(u64),
+    Return,
+    /// It depends on something that is not known.
+    Unknown,
+}
+
+/// The operands that `s_set_gpr_idx_on` has made relative, a bit for each; `None` if paths disagree.
+pub type Indexing = Option<u8>;
+
+/// A register, or one lane of a vector register.
+type Place = (Variable, Option<u8>);
+
+#[derive(Clone)]
+pub struct Facts {
+    known: Vec<(Place, Fact)>,
+    pub indexing: Indexing,
+}
+
+/// Addresses that are used in a way that the facts do not follow, and so need a real value.
+pub type Escaped = FxHashSet<u64>;
+
+fn escape(fact: Fact, escaped: &mut Escaped) {
+    if let Fact::Counter(address, _) | Fact::Address(address, _) = fact {
+        escaped.insert(address);
+    }
+}
+
+impl Facts {
+    pub fn new(known: impl IntoIterator<Item = (Variable, Fact)>) -> Self {
+        let known = known.into_iter().map(|(variable, fact)| ((variable, None), fact)).collect();
+        Self { known, indexing: Some(0) }
+    }
+
+    /// Keeps what both say, and tells whether that is less than before.
+    pub fn meet(&mut self, other: &Self, escaped: &mut Escaped) -> bool {
+        let before = (self.known.len(), self.indexing);
+        for entry in other.known.iter().filter(|entry| !self.known.contains(entry)) {
+            escape(entry.1, escaped);
+        }
+        self.forget(escaped, |entry| !other.known.contains(entry));
+        self.indexing = self.indexing.filter(|_| self.indexing == other.indexing);
+        before != (self.known.len(), self.indexing)
+    }
+
+    fn forget(&mut self, escaped: &mut Escaped, is_lost: impl Fn(&(Place, Fact)) -> bool) {
+        self.known.extract_if(.., |entry| is_lost(entry)).for_each(|lost| escape(lost.1, escaped));
+    }
+
+    fn get(&self, place: Place) -> Option<Fact> {
+        self.known.iter().find(|entry| entry.0 == place).map(|entry| entry.1)
+    }
+
+    fn set(&mut self, place: Place, fact: Option<Fact>) {
+        self.known.retain(|entry| entry.0 != place);
+        self.known.extend(fact.map(|fact| (place, fact)));
+    }
+
+    fn of(&self, instruction: &Instruction, field: Field, dword: u32) -> Option<Fact> {
+        self.get((variable::of(instruction.register(field)?, dword)?, None))
+    }
+
+    fn pair(&self, instruction: &Instruction, field: Field) -> [Option<Fact>; 2] {
+        [0, 1].map(|dword| self.of(instruction, field, dword))
+    }
+
+    fn address_in(&self, instruction: &Instruction, field: Field) -> Option<u64> {
+        let Some(Fact::Address(address, _)) = self.of(instruction, field, 0) else { return None };
+        (self.pair(instruction, field) == halves(Fact::Address, address)).then_some(address)
+    }
+
+    /// Moves past one instruction.
+    pub fn step(
+        &mut self,
+        object: &CodeObject,
+        instruction: &Instruction,
+        address: u64,
+        escaped: &mut Escaped,
+    ) -> Note {
+        let followed = relocated(object, instruction, address)
+            .or_else(|| self.follow(object, instruction, address));
+        let Followed { note, results, carry } = followed.unwrap_or_else(|| {
+            self.escape_operands(instruction, escaped);
+            Followed::new(self.note(instruction), [None; 2])
+        });
+        self.overwrite(instruction, escaped);
+        if let Some(register) = instruction.register(Field::Sdst) {
+            let places = variable::all_of(register).map(|variable| (variable, None));
+            self.known.extend(places.zip(results).filter_map(|(place, fact)| Some((place, fact?))));
+        }
+        self.known.extend(carry.map(|carry| ((SCC, None), carry)));
+        note
+    }
+
+    fn escape_operands(&self, instruction: &Instruction, escaped: &mut Escaped) {
+        if self.known.iter().any(|entry| matches!(entry.1, Fact::Counter(..) | Fact::Address(..))) {
+            let read = instruction.reads().flat_map(variable::all_of);
+            read.filter_map(|variable| self.get((variable, None)))
+                .for_each(|fact| escape(fact, escaped));
+        }
+    }
+
+    fn note(&self, instruction: &Instruction) -> Note {
+        let is_scratch =
+            |dword| self.of(instruction, Field::Srsrc, dword) == Some(Fact::Scratch(dword));
+        if instruction.operation() == "v_perm_b32"
+            && let Some(Fact::Literal(selector)) = self.of(instruction, Field::Src2, 0)
+        {
+            Note::Selector(selector)
+        } else if instruction.operation().starts_with("buffer_") && (0..4).all(is_scratch) {
+            Note::Scratch
+        } else {
+            Note::Plain
+        }
+    }
+
+    /// What an instruction makes of the facts, if it is one of those that carry them.
+    fn follow(&self, object: &CodeObject, instruction: &Instruction, at: u64) -> Option<Followed> {
+        let plain = |results| Some(Followed::new(Note::Plain, results));
+        match instruction.operation() {
+            "s_getpc_b64" => {
+                let next = at + u64::from(instruction.size());
+                Some(Followed::new(Note::Address(next, None), halves(Fact::Counter, next)))
+            }
+            "s_mov_b32" if let Some(Operand::Literal(bits)) = instruction.operand(Field::Src0) => {
+                plain([Some(Fact::Literal(bits as u32)), None])
+            }
+            "s_mov_b32" | "s_mov_b64" => plain(self.pair(instruction, Field::Src0)),
+            "s_sext_i32_i16" => {
+                let fact = self.of(instruction, Field::Src0, 0);
+                plain([
+                    Some(fact.filter(|fact| matches!(fact, Fact::Counter(_, Half::High)))?),
+                    None,
+                ])
+            }
+            "s_add_u32" | "s_addc_u32" | "s_add_u64" => self
+                .sum(instruction, Field::Src0, Field::Src1)
+                .or_else(|| self.sum(instruction, Field::Src1, Field::Src0)),
+            "s_sub_u32" | "s_subb_u32" => self.sum(instruction, Field::Src0, Field::Src1),
+            "s_load_dwordx2" if instruction.operand(Field::Soffset).is_none() => {
+                let offset = instruction.immediate(Field::Offset).unwrap_or(0);
+                let slot = self.address_in(instruction, Field::Sbase)?.wrapping_add_signed(offset);
+                is_in_offset_table(object, slot).then_some(())?;
+                Some(Followed::address(object.image.pointer_at(slot)?))
+            }
+            "s_setpc_b64" | "s_swappc_b64" => {
+                let returning = [Half::Low, Half::High].map(|half| Some(Fact::ReturnAddress(half)));
+                let note = match self.address_in(instruction, Field::Src0) {
+                    Some(target) => Note::Target(target),
+                    None if self.pair(instruction, Field::Src0) == returning => Note::Return,
+                    None => return None,
+                };
+                Some(Followed::new(note, [None; 2]))
+            }
+            _ => None,
+        }
+    }
+
+    fn sum(&self, instruction: &Instruction, base: Field, addend: Field) -> Option<Followed> {
+        let operation = instruction.operation();
+        let constant = instruction.operand(addend)?.constant();
+        let sign = if operation.starts_with("s_sub") { -1 } else { 1 };
+        let moved = |counter: u64| {
+            Some(counter.wrapping_add_signed(sign * i64::from(constant? as u32 as i32)))
+        };
+        let kept = |fact| Some(Followed::new(Note::Plain, [Some(fact), None]));
+        match (operation, self.of(instruction, base, 0)?) {
+            ("s_add_u64", Fact::Counter(counter, _)) => {
+                (self.pair(instruction, base) == halves(Fact::Counter, counter)).then_some(())?;
+                Some(Followed::address(counter.wrapping_add(constant?)))
+            }
+            // An image is far smaller than 2 GiB, so the low half of the distance tells the target.
+            ("s_add_u32" | "s_sub_u32", Fact::Counter(counter, Half::Low)) => {
+                let address = moved(counter)?;
+                let carry = Some(Fact::Carry { counter, address });
+                Some(Followed { carry, ..Followed::half(address, Half::Low) })
+            }
+            ("s_addc_u32" | "s_subb_u32", Fact::Counter(pc, Half::High)) => {
+                let Fact::Carry { counter, address } = self.get((SCC, None))? else { return None };
+                let distance = (address.wrapping_sub(counter) as i64).wrapping_mul(sign);
+                (pc == counter && constant? as u32 == (distance >> 32) as u32)
+                    .then(|| Followed::half(address, Half::High))
+            }
+            ("s_add_u32", fact @ Fact::Scratch(0))
+                if self.of(instruction, addend, 0) == Some(Fact::WaveOffset) =>
+            {
+                kept(fact)
+            }
+            ("s_addc_u32", fact @ Fact::Scratch(1)) if constant == Some(0) => kept(fact),
+            _ => None,
+        }
+    }
+
+    /// Drops the facts about what an instruction writes, and follows spills to lanes.
+    fn overwrite(&mut self, instruction: &Instruction, escaped: &mut Escaped) {
+        let operation = instruction.operation();
+        let whole = |field| Some((variable::of(instruction.register(field)?, 0)?, None));
+        let lane = |field| {
+            let lane = instruction.operand(Field::Src1)?.constant().filter(|&lane| lane < 64)?;
+            Some((whole(field)?.0, Some(lane as u8)))
+        };
+        let spill = match operation {
+            "v_writelane_b32" => lane(Field::Vdst).map(|to| (to, whole(Field::Src0))),
+            "v_readlane_b32" => whole(Field::Vdst).map(|to| (to, lane(Field::Src0))),
+            _ => None,
+        };
+        if let Some((to, from)) = spill {
+            let fact = from.and_then(|from| self.get(from));
+            return self.set(to, fact.filter(|fact| !matches!(fact, Fact::Literal(_))));
+        }
+        if !self.known.is_empty() || self.indexing != Some(0) {
+            for variable in instruction.writes().flat_map(variable::all_of) {
+                self.known.retain(|entry| entry.0.0 != variable);
+                if variable == M0 && self.indexing != Some(0) && operation != "s_set_gpr_idx_idx" {
+                    self.indexing = None;
+                }
+            }
+        }
+        match operation {
+            "s_set_gpr_idx_on" => {
+                self.indexing = instruction.immediate(Field::Src1).map(|mode| mode as u8 & 15);
+            }
+            "s_set_gpr_idx_off" => self.indexing = Some(0),
+            "s_set_gpr_idx_mode" => self.indexing = None,
+            // The jump has used the address up.
+            "s_setpc_b64" => {
+                let target = instruction.register(Field::Src0);
+                target
+                    .into_iter()
+                    .flat_map(variable::all_of)
+                    .for_each(|v| self.set((v, None), None));
+            }
+            "s_swappc_b64" | "s_call_b64" => self.forget(escaped, |&((variable, _), fact)| {
+                let is_kept = (RETURN_ADDRESS..SGPR_COUNT).contains(&variable);
+                !(is_kept || variable >= FIRST_KEPT_VGPR || matches!(fact, Fact::Scratch(_)))
+            }),
+            "s_movreld_b32" | "s_movreld_b64" | "s_movrelsd_2_b32" => {
+                self.forget(escaped, |entry| {
+                    matches!(entry.1, Fact::Literal(_) | Fact::Address(..))
+                });
+            }
+            _ => {}
+        }
+    }
+}
+
+struct Followed {
+    note: Note,
+    /// For the dwords of `Sdst`.
+    results: [Option<Fact>; 2],
+    carry: Option<Fact>,
+}
+
+impl Followed {
+    fn new(note: Note, results: [Option<Fact>; 2]) -> Self {
+        Self { note, results, carry: None }
+    }
+
+    fn address(address: u64) -> Self {
+        Self::new(Note::Address(address, None), halves(Fact::Address, address))
+    }
+
+    fn half(address: u64, half: Half) -> Self {
+        Self::new(Note::Address(address, Some(half)), [Some(Fact::Address(address, half)), None])
+    }
+}
+
+fn halves(fact: fn(u64, Half) -> Fact, address: u64) -> [Option<Fact>; 2] {
+    [Half::Low, Half::High].map(|half| Some(fact(address, half)))
+}
+
+pub fn is_in_offset_table(object: &CodeObject, address: u64) -> bool {
+    object.section_at(address).is_some_and(|section| section.name == ".got")
+}
+
+/// An instruction whose literal depends on where the image is loaded, or on another file.
+fn relocated(object: &CodeObject, instruction: &Instruction, at: u64) -> Option<Followed> {
+    let relocation = object.image.relocations_in(at, instruction.size().into()).first()?;
+    let unknown = Followed::new(Note::Unknown, [None; 2]);
+    let half = match relocation.kind {
+        _ if relocation.undefined.is_some() => return Some(unknown),
+        RelocationKind::AbsoluteLow => Half::Low,
+        RelocationKind::AbsoluteHigh => Half::High,
+        RelocationKind::Absolute64 => return Some(unknown),
+        _ => return None,
+    };
+    let is_move = instruction.operation() == "s_mov_b32";
+    Some(if is_move { Followed::half(relocation.target, half) } else { unknown })
+}

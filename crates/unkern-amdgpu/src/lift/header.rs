@@ -1,0 +1,233 @@
+//! Describes a kernel's parameters and launch tables, from its descriptor and metadata.
+
+use unkern_container::{
+    AddressSpace, Argument, DenormalMode, HiddenArgument, KernelDescriptor, RoundingMode, ValueKind,
+};
+use unkern_ir::{
+    Denormals, Field, FieldContent, FloatMode, Function, Kernel, LaunchTable, Parameter, Query,
+    Rounding, Space, Type,
+};
+
+use super::arithmetic::pointer;
+
+/// The indices of the launch tables.
+#[derive(Clone, Copy)]
+pub enum Table {
+    Arguments,
+    Dispatch,
+    Queue,
+    /// Values that arrive in registers and that only the runtime knows.
+    Runtime,
+}
+
+/// Offsets in [`Table::Runtime`].
+pub const DISPATCH_ID: u32 = 0;
+pub const GROUP_INFO: u32 = 8;
+pub const WAVE_ID: u32 = 12;
+
+const DEFAULT_GROUP_SIZE: u32 = 1024;
+const DYNAMIC_STACK_BYTES: u32 = 16 << 10;
+/// A scalar load may read this far past the last byte that is wanted.
+const WIDEST_LOAD: u32 = 64;
+
+pub fn float_mode(descriptor: &KernelDescriptor) -> FloatMode {
+    let denormals =
+        |mode| if mode == DenormalMode::Keep { Denormals::Keep } else { Denormals::Flush };
+    FloatMode {
+        rounding: match descriptor.float32.rounding {
+            RoundingMode::NearestEven => Rounding::Nearest,
+            RoundingMode::Up => Rounding::Up,
+            RoundingMode::Down => Rounding::Down,
+            RoundingMode::TowardZero => Rounding::Zero,
+        },
+        single: denormals(descriptor.float32.denormals),
+        other: denormals(descriptor.float16_64.denormals),
+    }
+}
+
+/// Makes a function the kernel, and gives it its parameters.
+pub fn describe(kernel: &unkern_container::Kernel, function: &mut Function) {
+    let (descriptor, metadata) = (&kernel.descriptor, kernel.metadata.as_ref());
+    let (parameters, arguments) = arguments(kernel, function);
+    let mut private_bytes = descriptor.private_segment_size;
+    if descriptor.uses_dynamic_stack {
+        private_bytes = private_bytes.saturating_add(DYNAMIC_STACK_BYTES);
+        function.add_gap("the size of the stack is not known");
+    }
+    if descriptor.float32.rounding != descriptor.float16_64.rounding {
+        function.add_gap("floats of different widths round in different ways");
+    }
+    if descriptor.fp16_overflow {
+        function.add_gap("16-bit floats saturate where they would overflow");
+    }
+    let max_group_size = metadata.and_then(|metadata| metadata.max_flat_workgroup_size);
+    let required_size = metadata.and_then(|metadata| metadata.reqd_workgroup_size);
+    function.kernel = Some(Kernel {
+        parameters,
+        required_size: required_size.filter(|size| !size.contains(&0)),
+        max_group_size: max_group_size.filter(|&size| size > 0).unwrap_or(DEFAULT_GROUP_SIZE),
+        local_bytes: descriptor.group_segment_size,
+        private_bytes,
+        tables: vec![arguments, dispatch_table(), queue_table(), runtime_table()],
+    });
+}
+
+fn arguments(
+    kernel: &unkern_container::Kernel,
+    function: &mut Function,
+) -> (Vec<Parameter>, LaunchTable) {
+    let Some(metadata) = &kernel.metadata else {
+        let size = kernel.descriptor.kernarg_size;
+        function.add_gap("the kernel has no metadata, so its parameters are not known");
+        function.add_param(function.entry(), pointer(Space::Private));
+        let fields = vec![field(0, size, FieldContent::Parameter(0))];
+        return (
+            vec![Parameter { size, ..Parameter::default() }],
+            table("arguments", size, fields),
+        );
+    };
+    let (mut parameters, mut fields) = (Vec::new(), Vec::new());
+    for argument in &metadata.arguments {
+        let content = argument.hidden().map_or_else(
+            || {
+                parameters.push(parameter(argument, function));
+                Some(FieldContent::Parameter(parameters.len() as u32 - 1))
+            },
+            hidden_content,
+        );
+        fields.extend(content.map(|content| field(argument.offset, argument.size, content)));
+    }
+    (parameters, table("arguments", metadata.kernarg_segment_size, fields))
+}
+
+fn parameter(argument: &Argument, function: &mut Function) -> Parameter {
+    let type_name = argument.type_name.clone().unwrap_or_default();
+    let ty = match (argument.kind, argument.address_space) {
+        (ValueKind::ByValue, _) => value_type(&type_name, argument.size),
+        (ValueKind::DynamicSharedPointer, _) => pointer(Space::Local),
+        (ValueKind::GlobalBuffer, Some(AddressSpace::Constant)) => pointer(Space::Constant),
+        (ValueKind::GlobalBuffer, _) => pointer(Space::Global),
+        (kind, _) => {
+            function.add_gap(format!("a parameter of kind `{}` is not supported", kind.name()));
+            value_type("", argument.size)
+        }
+    };
+    function.add_param(function.entry(), ty);
+    Parameter {
+        name: argument.name.clone().unwrap_or_default(),
+        type_name,
+        size: argument.size,
+        is_const: argument.is_const,
+        is_restrict: argument.is_restrict,
+        is_volatile: argument.is_volatile,
+    }
+}
+
+fn value_type(name: &str, size: u32) -> Type {
+    let padded_bytes = |ty: &Type| ty.element().bytes() * ty.lanes().next_power_of_two() as u32;
+    match built_in_type(name).filter(|ty| padded_bytes(ty) == size) {
+        Some(ty) => ty,
+        None if name.is_empty() && matches!(size, 1 | 2 | 4 | 8) => Type::integer(size * 8),
+        None => pointer(Space::Private),
+    }
+}
+
+fn built_in_type(name: &str) -> Option<Type> {
+    let element = name.trim_end_matches(|letter: char| letter.is_ascii_digit());
+    let lanes = match &name[element.len()..] {
+        "" => 1,
+        digits => digits.parse().ok().filter(|lanes| matches!(lanes, 2 | 3 | 4 | 8 | 16))?,
+    };
+    let element = match element.trim_start_matches("unsigned ").trim_start_matches("signed ") {
+        "char" | "uchar" => Type::I8,
+        "short" | "ushort" => Type::I16,
+        "int" | "uint" => Type::I32,
+        "long" | "ulong" => Type::I64,
+        "half" => Type::F16,
+        "float" => Type::F32,
+        "double" => Type::F64,
+        _ => return None,
+    };
+    Some(element.with_lanes(lanes))
+}
+
+/// `None` for padding.
+fn hidden_content(hidden: HiddenArgument) -> Option<FieldContent> {
+    use HiddenArgument as H;
+    let query = |what, first: H| FieldContent::Query(what, hidden as u32 - first as u32);
+    Some(match hidden {
+        H::GlobalOffsetX | H::GlobalOffsetY | H::GlobalOffsetZ => {
+            query(Query::GlobalOffset, H::GlobalOffsetX)
+        }
+        H::BlockCountX | H::BlockCountY | H::BlockCountZ => query(Query::NumGroups, H::BlockCountX),
+        H::GroupSizeX | H::GroupSizeY | H::GroupSizeZ => query(Query::LocalSize, H::GroupSizeX),
+        H::RemainderX | H::RemainderY | H::RemainderZ => FieldContent::Constant(0),
+        H::GridDims => FieldContent::Query(Query::WorkDim, 0),
+        H::PrivateBase => FieldContent::Aperture(Space::Private),
+        H::SharedBase => FieldContent::Aperture(Space::Local),
+        H::PrintfBuffer => unknown("the printf buffer"),
+        H::HostcallBuffer => unknown("the host call buffer"),
+        H::DefaultQueue => unknown("the default queue"),
+        H::CompletionAction => unknown("the completion action"),
+        H::MultigridSyncArg => unknown("the multi-grid barrier"),
+        H::HeapV1 => unknown("the heap"),
+        H::DynamicLdsSize => unknown("the size of dynamic local memory"),
+        H::QueuePtr => unknown("the queue"),
+        H::Unknown => unknown("a hidden argument"),
+        H::None => return None,
+    })
+}
+
+fn dispatch_table() -> LaunchTable {
+    let sizes = |what, first, size| {
+        (0..3).map(move |axis| field(first + size * axis, size, FieldContent::Query(what, axis)))
+    };
+    let mut fields = vec![
+        field(0, 2, unknown("the packet's header")),
+        field(2, 2, FieldContent::Query(Query::WorkDim, 0)),
+    ];
+    fields.extend(sizes(Query::LocalSize, 4, 2));
+    fields.push(field(10, 2, FieldContent::Constant(0)));
+    fields.extend(sizes(Query::GlobalSize, 12, 4));
+    fields.extend([
+        field(24, 4, unknown("the size of private memory")),
+        field(28, 4, unknown("the size of local memory")),
+        field(32, 8, unknown("the kernel object")),
+        field(40, 8, unknown("the address of the arguments")),
+        field(48, 8, FieldContent::Constant(0)),
+        field(56, 8, unknown("the completion signal")),
+    ]);
+    table("dispatch", 64, fields)
+}
+
+fn queue_table() -> LaunchTable {
+    let fields = vec![
+        field(0, 64, unknown("the queue")),
+        field(64, 4, FieldContent::Aperture(Space::Local)),
+        field(68, 4, FieldContent::Aperture(Space::Private)),
+        field(72, 184, unknown("the queue")),
+    ];
+    table("queue", 256, fields)
+}
+
+fn runtime_table() -> LaunchTable {
+    let fields = vec![
+        field(DISPATCH_ID, 8, unknown("the dispatch id")),
+        field(GROUP_INFO, 4, unknown("the work-group's information word")),
+        field(WAVE_ID, 4, unknown("the wave's place in its group")),
+    ];
+    table("runtime", 16, fields)
+}
+
+fn table(name: &str, size: u32, fields: Vec<Field>) -> LaunchTable {
+    let padded = size.checked_next_multiple_of(WIDEST_LOAD).unwrap_or(size);
+    LaunchTable { name: name.to_owned(), size: padded.saturating_add(WIDEST_LOAD), fields }
+}
+
+fn field(offset: u32, size: u32, content: FieldContent) -> Field {
+    Field { offset, size, content }
+}
+
+fn unknown(what: &str) -> FieldContent {
+    FieldContent::Unknown(what.to_owned())
+}

@@ -1,0 +1,127 @@
+//! Instructions that move values between lanes or between registers.
+
+use unkern_ir::{Build, Emit, Type, Value};
+
+use super::lifter::Lifter;
+use super::operands::number;
+use super::variable::{self, VGPR};
+use crate::{Encoding, Field, Generation, Instruction};
+
+/// Patterns from here on are rotations and FFT steps.
+const SWIZZLE_LIMIT: u32 = 0xc000;
+
+impl Lifter<'_> {
+    /// A register operand as all lanes have it.
+    fn raw(&mut self, instruction: &Instruction, field: Field) -> Option<Value> {
+        self.read_dword(instruction.register(field)?, 0, true)
+    }
+
+    pub fn lane_operation(&mut self, instruction: &Instruction, name: &str) -> Option<()> {
+        (self.operands.indices == [None; 4]).then_some(())?;
+        let destination = instruction.register(Field::Vdst)?;
+        let result = match name {
+            "readfirstlane_b32" => {
+                let (value, active) = (self.source_bits(instruction, 0, 32)?, self.exec());
+                self.read_first_lane(value, active)
+            }
+            "readlane_b32" => {
+                let value = self.raw(instruction, Field::Src0)?;
+                let lane = self.source_bits(instruction, 1, 32)?;
+                self.read_lane(value, lane)
+            }
+            "writelane_b32" => {
+                let old = self.raw(instruction, Field::Vdst)?;
+                let [value, lane] = self.sources(instruction, Type::I32)?;
+                let written = self.write_lane(old, value, lane);
+                self.stage_in_all_lanes(variable::of(destination, 0)?, written);
+                return Some(());
+            }
+            "swap_b32" => {
+                let other = instruction.register(Field::Src0)?;
+                (variable::of(other, 0)? >= VGPR).then_some(())?;
+                let old = self.read(destination)?;
+                self.write(other, old)?;
+                self.read(other)?
+            }
+            "permlane64_b32" if self.target.wave_size() == 32 => return Some(()),
+            "permlane64_b32" => {
+                let (value, lane, half) =
+                    (self.raw(instruction, Field::Src0)?, self.lane(), self.word(32));
+                let partner = self.xor(lane, half);
+                let (address, all) = (self.shl_by(partner, 2), self.boolean(true));
+                self.gather_lanes(address, value, all)
+            }
+            "permlane16_b32" | "permlanex16_b32" | "permlane16_var_b32" | "permlanex16_var_b32" => {
+                self.permute_in_rows(instruction, name)?
+            }
+            _ => return None,
+        };
+        self.write(destination, result)
+    }
+
+    fn permute_in_rows(&mut self, instruction: &Instruction, name: &str) -> Option<Value> {
+        let low = self.source_bits(instruction, 1, 32)?;
+        let selectors = if name.contains("_var_") {
+            let own = self.and_with(low, 15);
+            let own = self.zext(Type::I64, own);
+            let each_nibble = self.like(own, 0x1111_1111_1111_1111);
+            self.mul(own, each_nibble)
+        } else {
+            let high = self.source_bits(instruction, 2, 32)?;
+            self.join(low, high)
+        };
+        let (value, old) =
+            (self.raw(instruction, Field::Src0)?, self.raw(instruction, Field::Vdst)?);
+        let [fetch_idle, zero_fill] =
+            [Field::Src0, Field::Src1].map(|it| instruction.modifiers(it).op_sel);
+        let (across, active) = (name.starts_with("permlanex"), self.exec());
+        Some(self.permute_row_with(across, fetch_idle, zero_fill, value, old, selectors, active))
+    }
+
+    fn lane(&mut self) -> Value {
+        let all = self.word(u32::MAX);
+        let (low, high) = (self.count_below(0, all), self.count_below(32, all));
+        self.add(low, high)
+    }
+
+    /// A plain `v_mov_b32` with DPP, whose disabled lanes keep the destination with no extra test.
+    pub fn move_with_dpp(&mut self, instruction: &Instruction) -> Option<Value> {
+        let is_plain = instruction.encoding() == Encoding::Dpp16
+            && instruction.operation() == "v_mov_b32"
+            && instruction.modifiers(Field::Src0) == Default::default()
+            && self.operands.indices == [None; 4];
+        is_plain.then_some(())?;
+        let value = self.raw(instruction, Field::Src0)?;
+        let old = self.read(instruction.register(Field::Vdst)?)?;
+        self.move_between_lanes(instruction, value, old)
+    }
+
+    /// The DS instructions that use no memory.
+    pub fn permute_through_lds(&mut self, instruction: &Instruction, name: &str) -> Option<()> {
+        let (offset, active) = (number(instruction, Field::Offset), self.exec());
+        let result = if name == "swizzle_b32" {
+            let value = self.raw(instruction, Field::Addr)?;
+            (offset < SWIZZLE_LIMIT).then(|| self.swizzle(offset, value, active))?
+        } else {
+            let address = self.read(instruction.register(Field::Addr)?)?;
+            let mut address = self.plus(address, offset.into());
+            let generation = self.target.generation();
+            if self.target.wave_size() == 64
+                && matches!(generation, Generation::Gfx10 | Generation::Gfx11)
+            {
+                // Each half of the wave keeps to itself.
+                let (within, lane) = (self.and_with(address, 31 * 4), self.lane());
+                let half = self.and_with(lane, 32);
+                let half = self.shl_by(half, 2);
+                address = self.or(within, half);
+            }
+            let value = self.raw(instruction, Field::Data0)?;
+            if name == "bpermute_b32" {
+                self.gather_lanes(address, value, active)
+            } else {
+                self.scatter_lanes(address, value, active)
+            }
+        };
+        self.write(instruction.register(Field::Vdst)?, result)
+    }
+}

@@ -1,0 +1,145 @@
+//! The registers that a kernel starts with.
+
+use unkern_container::{Kernel, KernelDescriptor};
+use unkern_ir::{Build, Emit, Query, Space, Type, Value};
+
+use super::arithmetic::pointer;
+use super::facts::{Fact, Facts};
+use super::header::{self, DISPATCH_ID, GROUP_INFO, Table, WAVE_ID};
+use super::lifter::Lifter;
+use super::variable::{EXEC, SGPR_COUNT, TTMP, VGPR, Variable};
+use crate::{Feature, Target};
+
+/// What the hardware puts in one scalar register.
+#[derive(Clone, Copy)]
+enum Initial {
+    Scratch(u32),
+    /// One dword of a table's address.
+    Pointer(Table, u32),
+    /// The dword at an offset in a table.
+    Content(Table, u32),
+    FlatScratch,
+    PrivateSize,
+    GroupId(u32),
+    WaveOffset,
+}
+
+fn initial_sgprs(descriptor: &KernelDescriptor, target: Target) -> Vec<(Variable, Initial)> {
+    use Initial::*;
+    let (user, system) = (descriptor.user_sgprs, descriptor.system_sgprs);
+    let address = |table| [Pointer(table, 0), Pointer(table, 1)];
+    let user: [(bool, &[Initial]); 7] = [
+        (user.private_segment_buffer, &[0, 1, 2, 3].map(Scratch)),
+        (user.dispatch_ptr, &address(Table::Dispatch)),
+        (user.queue_ptr, &address(Table::Queue)),
+        (user.kernarg_segment_ptr, &address(Table::Arguments)),
+        (user.dispatch_id, &[0, 4].map(|offset| Content(Table::Runtime, DISPATCH_ID + offset))),
+        (user.flat_scratch_init, &[FlatScratch; 2]),
+        (user.private_segment_size, &[PrivateSize]),
+    ];
+    let user =
+        user.iter().filter(|(is_on, _)| *is_on).flat_map(|(_, values)| values.iter().copied());
+    let first = u32::from(descriptor.kernarg_preload_offset);
+    let preloaded = (first..first + u32::from(descriptor.kernarg_preload_length))
+        .filter(|_| target.has(Feature::KernargPreload))
+        .map(|dword| Content(Table::Arguments, 4 * dword));
+    let system = [
+        (system.workgroup_id[0], GroupId(0)),
+        (system.workgroup_id[1], GroupId(1)),
+        (system.workgroup_id[2], GroupId(2)),
+        (system.workgroup_info, Content(Table::Runtime, GROUP_INFO)),
+        (system.private_segment && !target.has(Feature::ArchitectedFlatScratch), WaveOffset),
+    ];
+    let system = system.into_iter().filter_map(|(is_on, value)| is_on.then_some(value));
+    let count = Variable::from(descriptor.user_sgpr_count);
+    (0..count).zip(user.chain(preloaded)).chain((count..SGPR_COUNT).zip(system)).collect()
+}
+
+pub fn facts(kernel: &Kernel, target: Target) -> Facts {
+    let fact = |(variable, initial)| match initial {
+        Initial::Scratch(dword) => Some((variable, Fact::Scratch(dword))),
+        Initial::WaveOffset => Some((variable, Fact::WaveOffset)),
+        _ => None,
+    };
+    Facts::new(initial_sgprs(&kernel.descriptor, target).into_iter().filter_map(fact))
+}
+
+impl Lifter<'_> {
+    pub fn enter_kernel(&mut self) {
+        let kernel = self.program.kernel;
+        header::describe(kernel, &mut self.function);
+        let live = self.live();
+        self.assign(EXEC, live);
+        let mut address = None;
+        for (variable, initial) in initial_sgprs(&kernel.descriptor, self.target) {
+            let value = match initial {
+                Initial::Pointer(table, 0) => {
+                    let whole = *address.insert(self.table_address(table));
+                    self.low(whole)
+                }
+                Initial::Pointer(table, _) => {
+                    let whole = address.unwrap_or_else(|| self.table_address(table));
+                    self.high(whole)
+                }
+                _ if !self.program.is_used[variable as usize] => continue,
+                Initial::Scratch(_) | Initial::FlatScratch => continue,
+                Initial::Content(table, offset) => self.table_dword(table, offset),
+                Initial::PrivateSize => self.word(kernel.descriptor.private_segment_size),
+                Initial::GroupId(axis) => self.id(Query::GroupId, axis),
+                Initial::WaveOffset => self.word(0),
+            };
+            self.assign(variable, value);
+        }
+        if self.target.has(Feature::ArchitectedSgprs) {
+            self.architected_ids(&kernel.descriptor);
+        }
+        self.local_ids(kernel.descriptor.workitem_id_dimensions.into());
+    }
+
+    fn architected_ids(&mut self, descriptor: &KernelDescriptor) {
+        let x = self.id(Query::GroupId, 0);
+        self.assign(TTMP + 9, x);
+        let mut rest = self.id(Query::GroupId, 1);
+        if descriptor.system_sgprs.workgroup_id[2] {
+            let z = self.id(Query::GroupId, 2);
+            let z = self.shl_by(z, 16);
+            let y = self.and_with(rest, 0xffff);
+            rest = self.or(y, z);
+        }
+        self.assign(TTMP + 7, rest);
+        if self.program.is_used[TTMP as usize + 8] {
+            let wave = self.table_dword(Table::Runtime, WAVE_ID);
+            self.assign(TTMP + 8, wave);
+        }
+    }
+
+    fn local_ids(&mut self, dimensions: u32) {
+        let mut first = self.id(Query::LocalId, 0);
+        for axis in 1..dimensions {
+            let id = self.id(Query::LocalId, axis);
+            if self.target.has(Feature::PackedWorkItemIds) {
+                let shifted = self.shl_by(id, 10 * axis);
+                first = self.or(first, shifted);
+            } else {
+                self.assign(VGPR + axis, id);
+            }
+        }
+        self.assign(VGPR, first);
+    }
+
+    fn id(&mut self, what: Query, axis: u32) -> Value {
+        let id = self.query(what, axis);
+        self.low(id)
+    }
+
+    fn table_address(&mut self, table: Table) -> Value {
+        let table = self.launch_table(pointer(Space::Constant), table as u32);
+        self.ptr_to_int(table)
+    }
+
+    fn table_dword(&mut self, table: Table, offset: u32) -> Value {
+        let address = self.table_address(table);
+        let place = self.pointer_at(Space::Constant, address, offset.into());
+        self.load(Type::I32, place)
+    }
+}

@@ -1,0 +1,206 @@
+//! Turns one function into IR, an instruction at a time.
+//!
+//! The semantics of an instruction return `None` where they do not apply. Register writes are only
+//! staged until they succeed, and they emit an op with an effect only once nothing else can fail, so
+//! that the instruction can still become opaque.
+
+use rustc_hash::FxHashMap;
+use unkern_ir::ssa::Variables;
+use unkern_ir::{
+    Block, Build, Edge, Emit, Exit, Function, Op, OpClass, Origin, Type, Value, Values, eval,
+};
+
+use super::facts::Note;
+use super::operands::Operands;
+use super::program::Program;
+use super::registers::Registers;
+use super::routine::{Flow, Routine, Step};
+use super::{Options, header, variable};
+use crate::{Encoding, Instruction, Register, RegisterFile, Target};
+
+pub struct Lifter<'a> {
+    pub program: &'a Program<'a>,
+    pub routine: &'a Routine,
+    pub target: Target,
+    pub function: Function,
+    pub block: Block,
+    pub address: u64,
+    pub variables: Variables,
+    pub registers: Registers,
+    pub operands: Operands,
+    blocks: FxHashMap<u64, Block>,
+    options: Options,
+}
+
+impl Emit for Lifter<'_> {
+    fn function(&mut self) -> &mut Function {
+        &mut self.function
+    }
+
+    fn emit(&mut self, op: Op, args: &[Value], results: &[Type]) -> Values {
+        self.function.assert_well_typed(op, args, results);
+        if let Some(constant) = self.folded(op, args, results) {
+            return Values::from_slice(&[constant]);
+        }
+        let inst = self.function.make_inst(op, args, results, Origin::Address(self.address));
+        self.function.blocks[self.block].insts.push(inst);
+        self.function.insts[inst].results.clone()
+    }
+}
+
+impl<'a> Lifter<'a> {
+    pub fn new(program: &'a Program<'a>, routine: &'a Routine, options: Options) -> Self {
+        let mut function = Function::new(&routine.name);
+        function.wave_size = Some(program.target.wave_size());
+        function.floats = header::float_mode(&program.kernel.descriptor);
+        let blocks = routine.blocks.iter().map(|&start| (start, function.add_block())).collect();
+        Self {
+            program,
+            routine,
+            target: program.target,
+            block: function.entry(),
+            function,
+            address: routine.code.start,
+            variables: Variables::default(),
+            registers: Registers::default(),
+            operands: Operands::default(),
+            blocks,
+            options,
+        }
+    }
+
+    pub fn run(mut self) -> Function {
+        if self.routine.is_kernel {
+            self.enter_kernel();
+        } else {
+            for &variable in &self.program.convention {
+                let ty = variable::type_of(variable);
+                let value = self.function.add_param(self.block, ty);
+                self.function.returns.push(ty);
+                self.assign(variable, value);
+            }
+        }
+        self.end_block(Exit::Jump(self.edge(self.routine.code.start)));
+        for &start in &self.routine.blocks {
+            (self.block, self.address) = (self.blocks[&start], start);
+            let exit = self.lift_block();
+            self.end_block(exit);
+        }
+        self.variables.finish(&mut self.function);
+        self.function
+    }
+
+    fn lift_block(&mut self) -> Exit {
+        while let Some(step) = self.routine.steps.get(&self.address) {
+            if self.options.marks {
+                self.mark();
+            }
+            let next = self.address + u64::from(step.instruction.size());
+            match step.flow {
+                Flow::Next => self.lift_step(step),
+                Flow::Call(target) => self.lift_call(step, target),
+                _ => return self.lift_exit(step, next),
+            }
+            if self.blocks.contains_key(&next) {
+                return Exit::Jump(self.edge(next));
+            }
+            self.address = next;
+        }
+        self.lift_missing_instruction();
+        Exit::Unreachable
+    }
+
+    fn end_block(&mut self, exit: Exit) {
+        self.settle_all();
+        let block = &mut self.function.blocks[self.block];
+        (block.exit, block.exit_origin) = (exit, Origin::Address(self.address));
+    }
+
+    pub fn edge(&self, address: u64) -> Edge {
+        Edge::to(self.blocks[&address])
+    }
+
+    fn lift_step(&mut self, step: &Step) {
+        let lifted = self.semantics(step);
+        self.conclude(&step.instruction, lifted);
+    }
+
+    /// Makes the staged writes happen, or else replaces them with an opaque op.
+    pub fn conclude(&mut self, instruction: &Instruction, lifted: Option<()>) {
+        match lifted {
+            Some(()) => self.commit(),
+            None => drop(self.lift_opaque(instruction, &[])),
+        }
+    }
+
+    fn semantics(&mut self, step: &Step) -> Option<()> {
+        use Encoding::*;
+        let instruction = &step.instruction;
+        self.operands = Operands::default();
+        match (step.note, instruction.encoding()) {
+            (Note::Unknown, _) => None,
+            (Note::Address(address, half), _) => self.lift_address(instruction, address, half),
+            (_, Sop1 | Sop2 | Sopc | Sopk | Sopp) => {
+                self.scalar(instruction).or_else(|| self.special(instruction))
+            }
+            (_, Vop1 | Vop2 | Vopc | Vop3 | Vop3p | Sdwa | Dpp16 | Dpp8 | Vopd) => {
+                self.vector_alu(step)
+            }
+            (note, Smem | Ds | Flat | Global | Scratch | Mubuf) => self.memory(instruction, note),
+            _ => None,
+        }
+    }
+
+    /// Emits an opaque op with an instruction's real operands, and gives its `extra` results.
+    pub fn lift_opaque(&mut self, instruction: &Instruction, extra: &[Type]) -> Values {
+        use Encoding::*;
+        self.discard();
+        let is_scalar = matches!(instruction.encoding(), Sop1 | Sop2 | Sopc | Sopk | Sopp | Smem);
+        let when = if is_scalar { self.boolean(true) } else { self.exec() };
+        let is_input = |register: &Register| match register.file {
+            RegisterFile::Exec => is_scalar,
+            file => file != RegisterFile::FlatScratch,
+        };
+        let dwords = |register: Register| (0..register.dwords.into()).map(move |at| (register, at));
+        let inputs = instruction.reads().filter(is_input).flat_map(dwords);
+        let inputs: Vec<_> =
+            inputs.filter_map(|(register, dword)| self.read_dword(register, dword, true)).collect();
+        let outputs: Vec<_> =
+            instruction.writes().filter(|&output| variable::of(output, 0).is_some()).collect();
+        let types = outputs.iter().flat_map(|&output| dwords(output)).map(|_| Type::I32);
+        let types: Vec<_> = types.chain(extra.iter().copied()).collect();
+        let text = self.function.intern_symbol(&instruction.to_string());
+        let mut results = self.opaque(&types, text, when, &inputs).into_iter();
+        for output in outputs {
+            let values: Values = results.by_ref().take(output.dwords.into()).collect();
+            self.write_dwords(output, &values);
+        }
+        self.commit();
+        results.collect()
+    }
+
+    fn lift_missing_instruction(&mut self) {
+        let word = self.program.object.image.bytes(self.address, 4).and_then(<[u8]>::first_chunk);
+        let text = match word.filter(|_| self.routine.code.contains(&self.address)) {
+            Some(&word) => format!(".long {:#010x}", u32::from_le_bytes(word)),
+            None => "control leaves the function".to_owned(),
+        };
+        let (text, when) = (self.function.intern_symbol(&text), self.boolean(true));
+        self.opaque(&[], text, when, &[]);
+    }
+
+    /// The value of an exact op on constants, so that semantics need no special case for them.
+    fn folded(&mut self, op: Op, args: &[Value], results: &[Type]) -> Option<Value> {
+        self.function.as_constant(*args.first()?)?;
+        let is_exact = matches!(op.info().class, OpClass::Integer | OpClass::Bits)
+            || matches!(op, Op::Zext | Op::Sext | Op::Trunc | Op::High | Op::Join | Op::Bitcast)
+            || matches!(op, Op::Fneg | Op::Fabs);
+        let (&[result], true) = (results, is_exact) else { return None };
+        let mut bits = [0; 3];
+        for (bits, &arg) in bits.iter_mut().zip(args) {
+            *bits = self.function.as_constant(arg)?;
+        }
+        let [bits, _] = eval::scalar(op, &self.function.types(args), results, &bits)?;
+        Some(self.constant(result, bits))
+    }
+}

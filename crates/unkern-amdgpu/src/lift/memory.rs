@@ -1,0 +1,310 @@
+//! Loads, stores and atomics.
+
+use unkern_ir::{AtomicOp, Build, Emit, Space, Type, Value, Values};
+
+use super::arithmetic::Format;
+use super::facts::Note;
+use super::lifter::Lifter;
+use super::operands::number;
+use crate::{Encoding, Field, Generation, Instruction, Operand, Register, RegisterFile};
+
+/// Bits of the cache policy that make a load see other work-items' writes.
+const COHERENT_BITS: u32 = 1 | 16;
+const GFX12_SCOPE_BITS: u32 = 3 << 3;
+
+/// Where an access goes, and in which lanes.
+#[derive(Clone, Copy)]
+struct Access {
+    space: Space,
+    base: Value,
+    offset: i64,
+    when: Value,
+    volatile: bool,
+}
+
+/// What a load or a store moves.
+#[derive(Clone, Copy)]
+enum Shape {
+    Dwords,
+    /// Less than a dword. With `half`, it goes to or comes from the low (0) or high (1) half only.
+    Narrow {
+        format: Format,
+        half: Option<u32>,
+    },
+}
+
+impl Shape {
+    fn parse(name: &str) -> Option<Self> {
+        let (name, half) = match name.split_once("_d16") {
+            None => (name, None),
+            Some((name, "")) => (name, Some(0)),
+            Some((name, "_hi")) => (name, Some(1)),
+            Some(_) => return None,
+        };
+        let format = match name {
+            "dword" | "dwordx2" | "dwordx3" | "dwordx4" | "dwordx8" | "dwordx16" | "b32"
+            | "b64" | "b96" | "b128" => return Some(Self::Dwords),
+            "byte" | "ubyte" | "b8" | "u8" => Format::integer(8, false),
+            "sbyte" | "i8" => Format::integer(8, true),
+            "short" | "ushort" | "b16" | "u16" => Format::integer(16, false),
+            "sshort" | "i16" => Format::integer(16, true),
+            _ => return None,
+        };
+        Some(Self::Narrow { format, half })
+    }
+}
+
+/// The operation of an atomic's name, which has no width and no `rtn`. It knows both the spelling of
+/// DS (`min_i32`) and that of the other families (`smin`).
+fn atomic_operation(name: &str) -> Option<AtomicOp> {
+    let (stem, format) = match name {
+        "pk_add_f16" => return Some(AtomicOp::FaddHalves),
+        "pk_add_bf16" => return Some(AtomicOp::FaddBfloats),
+        _ => Format::split(name).unwrap_or((name, Format::integer(32, false))),
+    };
+    Some(match (stem, format.ty.is_float(), format.signed) {
+        ("add", true, _) => AtomicOp::Fadd,
+        ("min", true, _) | ("fmin", ..) => AtomicOp::Fmin,
+        ("max", true, _) | ("fmax", ..) => AtomicOp::Fmax,
+        (_, true, _) => return None,
+        ("min", _, true) | ("smin", ..) => AtomicOp::Smin,
+        ("max", _, true) | ("smax", ..) => AtomicOp::Smax,
+        ("min" | "umin", ..) => AtomicOp::Umin,
+        ("max" | "umax", ..) => AtomicOp::Umax,
+        ("swap" | "wrxchg", ..) => AtomicOp::Exchange,
+        ("add", ..) => AtomicOp::Add,
+        ("sub", ..) => AtomicOp::Sub,
+        ("rsub", ..) => AtomicOp::ReverseSub,
+        ("and", ..) => AtomicOp::And,
+        ("or", ..) => AtomicOp::Or,
+        ("xor", ..) => AtomicOp::Xor,
+        ("inc", ..) => AtomicOp::Increment,
+        ("dec", ..) => AtomicOp::Decrement,
+        ("csub" | "sub_clamp", ..) => AtomicOp::SubClamp,
+        ("cond_sub", ..) => AtomicOp::SubIfFits,
+        _ => return None,
+    })
+}
+
+/// One of the two halves of a register range.
+fn half_of(register: Register, index: u8) -> Register {
+    let dwords = register.dwords / 2;
+    Register::new(register.file, register.first + u16::from(index * dwords), dwords)
+}
+
+impl Lifter<'_> {
+    pub fn memory(&mut self, instruction: &Instruction, note: Note) -> Option<()> {
+        let (_, name) = instruction.operation().split_once('_')?;
+        match name {
+            "wbinvl1" | "wbinvl1_vol" | "wbinvl1_sc" | "gl0_inv" | "gl1_inv" | "inv" | "invl2"
+            | "wb" | "wbl2" | "wbinv" | "dcache_inv" | "dcache_inv_vol" | "dcache_wb"
+            | "dcache_wb_vol" => {
+                self.fence();
+                return Some(());
+            }
+            _ if name == "nop" || name.contains("prefetch") || name.starts_with("atc_probe") => {
+                return Some(());
+            }
+            _ if instruction.encoding() == Encoding::Ds => return self.local(instruction, name),
+            _ => {}
+        }
+        let access = self.access(instruction, note)?;
+        let is_scalar = instruction.encoding() == Encoding::Smem;
+        let register = |field| instruction.register(field);
+        match name.split_once('_')? {
+            ("load", shape) => {
+                let destination = register(if is_scalar { Field::Sdst } else { Field::Vdst })?;
+                self.load_register(access, Shape::parse(shape)?, destination)
+            }
+            ("store", shape) => {
+                self.store_register(access, Shape::parse(shape)?, register(Field::Vdata)?)
+            }
+            ("atomic", name) => {
+                let data = register(Field::Vdata)?;
+                let old = match name.strip_suffix("_x2").unwrap_or(name) {
+                    "cmpswap" => self.swap_if_equal(access, half_of(data, 1), half_of(data, 0))?,
+                    name => self.update(access, atomic_operation(name)?, data)?,
+                };
+                self.write_old(register(Field::Vdst), old)
+            }
+            _ => None,
+        }
+    }
+
+    /// A part of an address; `None` inside if the instruction has no such part, or it is zero.
+    fn term(&mut self, instruction: &Instruction, field: Field) -> Option<Option<Value>> {
+        match instruction.operand(field) {
+            None | Some(Operand::Inline(0)) => Some(None),
+            Some(Operand::Register(register)) if register.file == RegisterFile::Null => Some(None),
+            Some(Operand::Register(register)) => self.read(register).map(Some),
+            Some(Operand::Inline(bits) | Operand::Literal(bits)) => {
+                Some(Some(self.word(bits as u32)))
+            }
+        }
+    }
+
+    fn access(&mut self, instruction: &Instruction, note: Note) -> Option<Access> {
+        let (space, fields) = match instruction.encoding() {
+            Encoding::Smem => (Space::Constant, [Field::Sbase, Field::Soffset]),
+            Encoding::Flat => (Space::Generic, [Field::Saddr, Field::Vaddr]),
+            Encoding::Global => (Space::Global, [Field::Saddr, Field::Vaddr]),
+            Encoding::Scratch => (Space::Private, [Field::Saddr, Field::Vaddr]),
+            Encoding::Mubuf if note == Note::Scratch && number(instruction, Field::Idxen) == 0 => {
+                (Space::Private, [Field::Soffset, Field::Vaddr])
+            }
+            _ => return None,
+        };
+        let mut terms = [self.term(instruction, fields[0])?, self.term(instruction, fields[1])?];
+        if instruction.encoding() == Encoding::Mubuf {
+            // The scalar offset counts the bytes of the whole wave.
+            terms[0] =
+                terms[0].map(|bytes| self.shr_by(false, bytes, self.target.wave_size().ilog2()));
+        }
+        let ty = super::arithmetic::pointer(space).int();
+        let terms = terms.map(|term| term.map(|term| self.resize(ty, term)));
+        let base = terms.into_iter().flatten().reduce(|sum, term| self.add(sum, term));
+        let is_gfx12 = self.target.generation() >= Generation::Gfx12;
+        let coherent = if is_gfx12 { GFX12_SCOPE_BITS } else { COHERENT_BITS };
+        Some(Access {
+            space,
+            base: base.unwrap_or_else(|| self.constant(ty, 0)),
+            offset: instruction.immediate(Field::Offset).unwrap_or(0),
+            when: if space == Space::Constant { self.boolean(true) } else { self.exec() },
+            volatile: number(instruction, Field::Cpol) & coherent != 0,
+        })
+    }
+
+    fn local(&mut self, instruction: &Instruction, name: &str) -> Option<()> {
+        (number(instruction, Field::Gds) == 0).then_some(())?;
+        if matches!(name, "swizzle_b32" | "permute_b32" | "bpermute_b32") {
+            return self.permute_through_lds(instruction, name);
+        }
+        let register = |field| instruction.register(field);
+        let access = Access {
+            space: Space::Local,
+            base: self.read(register(Field::Addr)?)?,
+            offset: number(instruction, Field::Offset).into(),
+            when: self.exec(),
+            volatile: false,
+        };
+        let old = match name.split_once('_')? {
+            ("read", shape) => {
+                return self.load_register(access, Shape::parse(shape)?, register(Field::Vdst)?);
+            }
+            ("write", shape) => {
+                return self.store_register(access, Shape::parse(shape)?, register(Field::Data0)?);
+            }
+            (stem, rest) if stem.trim_end_matches("st64").ends_with('2') && rest.contains('b') => {
+                return self.local_pair(instruction, access, stem, rest.ends_with("64"));
+            }
+            ("cmpst" | "cmpstore", "b32" | "b64" | "rtn_b32" | "rtn_b64") => {
+                let (first, second) = (register(Field::Data0)?, register(Field::Data1)?);
+                if self.target.generation() >= Generation::Gfx11 {
+                    self.swap_if_equal(access, second, first)?
+                } else {
+                    self.swap_if_equal(access, first, second)?
+                }
+            }
+            _ => self.update(
+                access,
+                atomic_operation(&name.replace("_rtn", ""))?,
+                register(Field::Data0)?,
+            )?,
+        };
+        self.write_old(register(Field::Vdst), old)
+    }
+
+    /// The DS instructions with two addresses.
+    fn local_pair(
+        &mut self,
+        instruction: &Instruction,
+        access: Access,
+        stem: &str,
+        is_wide: bool,
+    ) -> Option<()> {
+        let (stem, stride) = stem.strip_suffix("st64").map_or((stem, 1), |stem| (stem, 64));
+        let stride = stride * if is_wide { 8 } else { 4 };
+        let parts = [(0, Field::Offset0, Field::Data0), (1, Field::Offset1, Field::Data1)];
+        for (index, offset, data) in parts {
+            let access =
+                Access { offset: stride * i64::from(number(instruction, offset)), ..access };
+            let destination = instruction.register(Field::Vdst).map(|both| half_of(both, index));
+            match stem {
+                "read2" => self.load_register(access, Shape::Dwords, destination?)?,
+                "write2" => {
+                    self.store_register(access, Shape::Dwords, instruction.register(data)?)?
+                }
+                "wrxchg2" => {
+                    let old =
+                        self.update(access, AtomicOp::Exchange, instruction.register(data)?)?;
+                    self.write_old(destination, old)?;
+                }
+                _ => return None,
+            }
+        }
+        Some(())
+    }
+
+    fn place(&mut self, access: Access, dword: u8) -> Value {
+        self.pointer_at(access.space, access.base, access.offset + 4 * i64::from(dword))
+    }
+
+    fn load_register(&mut self, access: Access, shape: Shape, destination: Register) -> Option<()> {
+        let mut load = |ty, dword| {
+            let place = self.place(access, dword);
+            self.load_with(ty, access.volatile, place, access.when)
+        };
+        let Shape::Narrow { format, half } = shape else {
+            let dwords: Values =
+                (0..destination.dwords).map(|dword| load(Type::I32, dword)).collect();
+            return self.write_dwords(destination, &dwords);
+        };
+        let loaded = load(format.ty, 0);
+        let mut value = self.extend(format.signed, half.map_or(Type::I32, |_| Type::I16), loaded);
+        if let Some(half) = half {
+            let clears = self.program.object.processor.sramecc == unkern_container::Feature::On;
+            let old = if clears { self.word(0) } else { self.read(destination)? };
+            value = self.with_half(old, value, half == 1);
+        }
+        self.write(destination, value)
+    }
+
+    fn store_register(&mut self, access: Access, shape: Shape, source: Register) -> Option<()> {
+        for dword in 0..source.dwords {
+            let mut value = self.read_dword(source, dword.into(), false)?;
+            if let Shape::Narrow { format, half } = shape {
+                value = self.piece(value, format.ty, half.unwrap_or(0) * 16 / format.ty.bits());
+            }
+            let place = self.place(access, dword);
+            self.store_with(false, place, value, access.when);
+        }
+        Some(())
+    }
+
+    fn update(&mut self, access: Access, operation: AtomicOp, data: Register) -> Option<Value> {
+        let mut value = self.read(data)?;
+        if operation.is_float() {
+            value = self.bitcast(Type::float(32 * u32::from(data.dwords)), value);
+        }
+        let place = self.place(access, 0);
+        Some(self.atomic_with(operation, place, value, access.when))
+    }
+
+    fn swap_if_equal(
+        &mut self,
+        access: Access,
+        expected: Register,
+        new: Register,
+    ) -> Option<Value> {
+        let (expected, new, place) = (self.read(expected)?, self.read(new)?, self.place(access, 0));
+        Some(self.compare_swap_with(place, expected, new, access.when))
+    }
+
+    /// A buffer's compare-and-swap names all its data as the result, and writes only the first part.
+    fn write_old(&mut self, destination: Option<Register>, old: Value) -> Option<()> {
+        let Some(destination) = destination else { return Some(()) };
+        let old = self.bits_of(old);
+        let dwords = (self.type_of(old).bits() / 32) as u8;
+        self.write(Register { dwords, ..destination }, old)
+    }
+}

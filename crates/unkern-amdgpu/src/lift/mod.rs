@@ -1,0 +1,64 @@
+//! Lifts a kernel to the wave form of the IR, which says exactly what the hardware does.
+//!
+//! `routine` finds each function's blocks, `program` what the kernel reaches, and `lifter` turns one
+//! function into IR with the help of a module for each family of instructions.
+//! `docs/amdgpu-lifting.md` has the conventions.
+
+mod arithmetic;
+mod control;
+mod convert;
+mod facts;
+mod float;
+mod header;
+mod integer;
+mod lanes;
+mod launch;
+mod lifter;
+mod memory;
+mod operands;
+mod packed;
+mod program;
+mod registers;
+mod routine;
+mod scalar;
+mod variable;
+mod vector;
+
+use unkern_container::{CodeObject, Kernel};
+use unkern_ir::{Module, PointerWidths};
+
+use crate::Target;
+use lifter::Lifter;
+use program::Program;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    /// Emits a `mark` op at each instruction.
+    pub marks: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum LiftError {
+    #[error("kernel {kernel}: the functions that it calls overlap, as at {address:#x}")]
+    OverlappingFunctions { kernel: String, address: u64 },
+}
+
+/// A module with the kernel first, then the functions and data that it can reach.
+///
+/// The kernel's descriptor decides the wave size, whatever `target` says.
+pub fn lift_kernel(
+    object: &CodeObject,
+    kernel: &Kernel,
+    target: Target,
+    options: Options,
+) -> Result<Module, LiftError> {
+    let target = target.with_wave_size(kernel.descriptor.wave_size());
+    let program = Program::explore(object, kernel, target)?;
+    let mut module = Module::new(target.name(), PointerWidths::GPU);
+    let lift = |routine| Lifter::new(&program, routine, options).run();
+    module.functions = program.routines.iter().map(lift).collect();
+    for data in &program.data {
+        module.globals.push(program.global(data, &mut module.functions[0]));
+    }
+    Ok(module)
+}

@@ -1,0 +1,254 @@
+//! Finds the functions and data that a kernel can reach, and the registers that calls pass.
+
+use std::ops::Range;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use unkern_container::{CodeObject, Kernel, KernelDescriptor, RelocationKind, SectionKind};
+use unkern_ir::{Function, Global, Link, Space};
+
+use super::facts::{Fact, Facts, Half, Note, RETURN_ADDRESS, is_in_offset_table};
+use super::routine::{Flow, Routine};
+use super::variable::{self, EXEC, EXEC_HIGH, FLAT_SCRATCH, SGPR_COUNT, VGPR, Variable};
+use super::{LiftError, launch};
+use crate::{Decoder, Feature, Generation, Target};
+
+/// How often the functions may cover the same code before the input counts as damaged.
+const MAX_OVERLAP: u64 = 16;
+const MAX_ALIGNMENT: u32 = 256;
+
+/// The part of a data section that becomes a global.
+pub struct Data {
+    pub name: String,
+    section: usize,
+    range: Range<u64>,
+}
+
+/// What lies at an address.
+#[derive(Clone, Copy)]
+pub enum Referent<'a> {
+    Function(&'a str),
+    /// A global, and the distance from its start.
+    Data(&'a Data, i64),
+}
+
+pub struct Program<'a> {
+    pub object: &'a CodeObject<'a>,
+    pub kernel: &'a Kernel,
+    pub target: Target,
+    /// The kernel comes first.
+    pub routines: Vec<Routine>,
+    pub data: Vec<Data>,
+    /// What every call passes and gets back, starting with the execution bit.
+    pub convention: Vec<Variable>,
+    /// For each variable, whether any instruction names it.
+    pub is_used: Vec<bool>,
+    callees: FxHashMap<u64, usize>,
+    names: FxHashSet<String>,
+}
+
+impl<'a> Program<'a> {
+    pub fn explore(
+        object: &'a CodeObject<'a>,
+        kernel: &'a Kernel,
+        target: Target,
+    ) -> Result<Self, LiftError> {
+        let code = kernel.address..kernel.address + kernel.size;
+        let mut program = Self {
+            object,
+            kernel,
+            target,
+            routines: vec![Routine::new(kernel.name.clone(), true, code)],
+            data: Vec::new(),
+            convention: Vec::new(),
+            is_used: vec![false; variable::COUNT],
+            callees: FxHashMap::default(),
+            names: [kernel.name.clone()].into_iter().collect(),
+        };
+        let mut budget = MAX_OVERLAP * object.bytes.len() as u64 / 4;
+        let mut next = 0;
+        while next < program.routines.len() {
+            let facts =
+                if next == 0 { launch::facts(kernel, target) } else { callee_facts(target) };
+            let routine = &mut program.routines[next];
+            routine.explore(object, Decoder::new(target), facts);
+            budget = budget.checked_sub(routine.steps.len() as u64).ok_or_else(|| {
+                let (kernel, address) = (kernel.name.clone(), routine.code.start);
+                LiftError::OverlappingFunctions { kernel, address }
+            })?;
+            program.add_references(next);
+            next += 1;
+        }
+        program.choose_convention();
+        Ok(program)
+    }
+
+    fn add_references(&mut self, index: usize) {
+        let routine = &self.routines[index];
+        let mut references = Vec::new();
+        for (&at, step) in &routine.steps {
+            match (step.flow, step.note) {
+                (Flow::Call(Some(target)) | Flow::TailCall(target), _) => {
+                    references.push((at, target, true));
+                }
+                (_, Note::Address(address, _)) if !self.is_transient(routine, address) => {
+                    references.push((at, address, false));
+                }
+                _ => {}
+            }
+        }
+        references.sort_unstable_by(|a, b| b.cmp(a));
+        while let Some((at, address, is_called)) = references.pop() {
+            if is_called || self.object.function_at(address).is_some() {
+                self.add_function(address);
+            } else if let Some(range) = self.add_data(address) {
+                let inside = self.object.image.relocations_in(range.start, range.end - range.start);
+                let defined = inside.iter().filter(|relocation| relocation.undefined.is_none());
+                references.extend(defined.map(|relocation| (at, relocation.target, false)));
+            }
+        }
+    }
+
+    /// Whether an address only serves to find another, and so needs no value of its own.
+    pub fn is_transient(&self, routine: &Routine, address: u64) -> bool {
+        let is_code = self.object.function_size(address).is_some();
+        let is_inside_function = is_code && self.object.function_at(address).is_none();
+        (is_inside_function || is_in_offset_table(self.object, address))
+            && !routine.escaped.contains(&address)
+    }
+
+    fn add_function(&mut self, address: u64) {
+        let is_new = !self.callees.contains_key(&address);
+        let Some(size) = self.object.function_size(address).filter(|_| is_new) else { return };
+        let symbol = self.object.function_at(address).map(|symbol| symbol.name.to_string());
+        let name = self.unique(symbol.unwrap_or_else(|| format!("function_{address:x}")));
+        self.callees.insert(address, self.routines.len());
+        self.routines.push(Routine::new(name, false, address..address + size));
+    }
+
+    /// The range of the global that is new for this address, if one is.
+    fn add_data(&mut self, address: u64) -> Option<Range<u64>> {
+        let section = self.data_section(address)?;
+        if self.data.iter().any(|data| data.section == section) {
+            return None;
+        }
+        let whole = &self.object.sections[section];
+        let range = self.without_descriptors(whole.address..whole.end());
+        let name = self.unique(whole.name.trim_start_matches('.').to_owned());
+        self.data.push(Data { name, section, range: range.clone() });
+        Some(range)
+    }
+
+    /// The data section that holds an address, or else that ends there.
+    fn data_section(&self, address: u64) -> Option<usize> {
+        let sections = &self.object.sections;
+        let holding = sections.iter().position(|section| section.contains(address));
+        let ending = || sections.iter().position(|section| section.end() == address);
+        holding.or_else(ending).filter(|&index| sections[index].kind != SectionKind::Code)
+    }
+
+    fn without_descriptors(&self, mut range: Range<u64>) -> Range<u64> {
+        let size = KernelDescriptor::SIZE as u64;
+        let starts: FxHashSet<_> =
+            self.object.kernels.iter().map(|kernel| kernel.descriptor_address).collect();
+        while range.end - range.start > size && starts.contains(&range.start) {
+            range.start += size;
+        }
+        while range.end - range.start > size && starts.contains(&(range.end - size)) {
+            range.end -= size;
+        }
+        range
+    }
+
+    fn unique(&mut self, mut name: String) -> String {
+        while !self.names.insert(name.clone()) {
+            name = format!("{name}_{}", self.names.len());
+        }
+        name
+    }
+
+    pub fn referent(&self, address: u64) -> Option<Referent<'_>> {
+        if let Some(&index) = self.callees.get(&address) {
+            return Some(Referent::Function(&self.routines[index].name));
+        }
+        let section = self.data_section(address)?;
+        let data = self.data.iter().find(|data| data.section == section)?;
+        Some(Referent::Data(data, address.wrapping_sub(data.range.start) as i64))
+    }
+
+    pub fn space(&self, data: &Data) -> Space {
+        let is_constant = self.object.sections[data.section].kind == SectionKind::Constant;
+        if is_constant { Space::Constant } else { Space::Global }
+    }
+
+    /// What cannot be linked becomes a gap of the kernel.
+    pub fn global(&self, data: &Data, kernel: &mut Function) -> Global {
+        let (start, size) = (data.range.start, data.range.end - data.range.start);
+        let mut bytes = self.object.image.bytes(start, size).unwrap_or_default().to_vec();
+        let mut links = Vec::new();
+        for relocation in self.object.image.relocations_in(start, size) {
+            let offset = relocation.address - start;
+            let referent = self.object.image.pointer_at(relocation.address).filter(|_| {
+                relocation.kind == RelocationKind::Absolute64 && offset + 8 <= bytes.len() as u64
+            });
+            let (target, addend) = match referent.and_then(|address| self.referent(address)) {
+                Some(Referent::Function(name)) => (name, 0),
+                Some(Referent::Data(data, distance)) => (&*data.name, distance),
+                None => {
+                    kernel.add_gap(format!("{} holds an address that is not known", data.name));
+                    continue;
+                }
+            };
+            bytes[offset as usize..][..8].fill(0);
+            links.push(Link { offset, target: target.to_owned(), addend });
+        }
+        let align = 1 << start.trailing_zeros().min(MAX_ALIGNMENT.ilog2());
+        Global { name: data.name.clone(), space: self.space(data), align, size, bytes, links }
+    }
+
+    /// The number of vector registers that a wave has.
+    pub fn vgpr_count(&self) -> u32 {
+        let target = self.target;
+        let is_coarse = target.has(Feature::Gfx90aInstructions)
+            || target.generation() >= Generation::Gfx10 && target.wave_size() == 32;
+        let granule = if is_coarse { 8 } else { 4 };
+        ((u32::from(self.kernel.descriptor.vgpr_granules) + 1) * granule).min(256)
+    }
+
+    fn choose_convention(&mut self) {
+        for index in 1..self.routines.len() {
+            self.mark_used(index);
+        }
+        let is_passed = |&variable: &Variable| {
+            let is_special = (FLAT_SCRATCH..VGPR).contains(&variable)
+                || variable == EXEC_HIGH && self.target.wave_size() == 64;
+            self.is_used[variable as usize] && !is_special
+        };
+        let passed = (0..variable::COUNT as Variable).filter(is_passed);
+        self.convention = [EXEC].into_iter().chain(passed).collect();
+        self.mark_used(0);
+    }
+
+    fn mark_used(&mut self, routine: usize) {
+        let vgprs = VGPR as usize..(VGPR + self.vgpr_count()) as usize;
+        for step in self.routines[routine].steps.values() {
+            let instruction = &step.instruction;
+            for variable in
+                instruction.reads().chain(instruction.writes()).flat_map(variable::all_of)
+            {
+                self.is_used[variable as usize] = true;
+            }
+            if instruction.operation().starts_with("s_movrel") {
+                self.is_used[..SGPR_COUNT as usize].fill(true);
+            } else if instruction.operation().starts_with("v_movrel") || step.indexing != Some(0) {
+                self.is_used[vgprs.clone()].fill(true);
+            }
+        }
+    }
+}
+
+fn callee_facts(target: Target) -> Facts {
+    let scratch_dwords = if target.has(Feature::ArchitectedFlatScratch) { 0 } else { 4 };
+    let scratch = (0..scratch_dwords).map(|dword| (dword, Fact::Scratch(dword)));
+    let returning = (RETURN_ADDRESS..).zip([Half::Low, Half::High].map(Fact::ReturnAddress));
+    Facts::new(scratch.chain(returning))
+}

@@ -1,0 +1,152 @@
+//! Finds the instructions and blocks of one function.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+use unkern_container::CodeObject;
+
+use super::facts::{Escaped, Facts, Indexing, Note, RETURN_ADDRESS};
+use super::variable;
+use crate::{Decoder, Field, Instruction};
+
+/// Where control goes after an instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flow {
+    Next,
+    /// To the address, if it is known, and then on to the next instruction.
+    Call(Option<u64>),
+    Jump(u64),
+    /// To the address or to the next instruction.
+    Branch(u64),
+    TailCall(u64),
+    Return,
+    Trap,
+    /// To somewhere that is not known.
+    Lost,
+}
+
+#[derive(Clone, Copy)]
+pub struct Step {
+    pub instruction: Instruction,
+    pub note: Note,
+    pub flow: Flow,
+    pub indexing: Indexing,
+    /// The start of the block that it was last seen in.
+    block: u64,
+}
+
+pub struct Routine {
+    pub name: String,
+    pub is_kernel: bool,
+    pub code: Range<u64>,
+    /// Where blocks start, in order. One may start at an address that has no step.
+    pub blocks: Vec<u64>,
+    pub steps: FxHashMap<u64, Step>,
+    pub escaped: Escaped,
+}
+
+impl Routine {
+    pub fn new(name: String, is_kernel: bool, code: Range<u64>) -> Self {
+        let (steps, escaped) = Default::default();
+        Self { name, is_kernel, code, blocks: Vec::new(), steps, escaped }
+    }
+
+    /// Walks the code from its start until the facts at every block have settled.
+    pub fn explore(&mut self, object: &CodeObject, decoder: Decoder, facts: Facts) {
+        let mut entries = BTreeMap::from([(self.code.start, facts)]);
+        let mut pending = BTreeSet::from([self.code.start]);
+        while let Some(start) = pending.pop_first() {
+            let mut facts = entries[&start].clone();
+            let is_start = |address| entries.contains_key(&address);
+            let successors = self.walk(object, decoder, start, &mut facts, is_start);
+            for next in successors.into_iter().flatten() {
+                if let Some(known) = entries.get_mut(&next) {
+                    pending.extend(known.meet(&facts, &mut self.escaped).then_some(next));
+                } else {
+                    entries.insert(next, facts.clone());
+                    pending.insert(next);
+                    // The block that this one splits must now flow into it.
+                    pending.extend(self.steps.get(&next).map(|step| step.block));
+                }
+            }
+        }
+        self.blocks = entries.into_keys().collect();
+    }
+
+    /// Goes through one block, and gives its successors.
+    fn walk(
+        &mut self,
+        object: &CodeObject,
+        decoder: Decoder,
+        block: u64,
+        facts: &mut Facts,
+        is_start: impl Fn(u64) -> bool,
+    ) -> [Option<u64>; 2] {
+        let mut address = block;
+        while let Some(instruction) = self.decode(object, decoder, address) {
+            let indexing = facts.indexing;
+            let note = facts.step(object, &instruction, address, &mut self.escaped);
+            let flow = self.flow(object, &instruction, address, note);
+            let step = Step { instruction, note, flow, indexing, block };
+            // Two readings of the same bytes have met, so the rest becomes a block of its own.
+            let earlier = self.steps.insert(address, step).map(|earlier| earlier.block);
+            address += u64::from(instruction.size());
+            let joins = earlier.is_none() && self.steps.contains_key(&address);
+            match flow {
+                Flow::Next | Flow::Call(_) if !is_start(address) && !joins => {}
+                Flow::Next | Flow::Call(_) => return [Some(address), None],
+                Flow::Jump(target) => return [Some(target), None],
+                Flow::Branch(target) => return [Some(target), Some(address)],
+                Flow::TailCall(_) | Flow::Return | Flow::Trap | Flow::Lost => break,
+            }
+        }
+        [None; 2]
+    }
+
+    fn decode(&self, object: &CodeObject, decoder: Decoder, address: u64) -> Option<Instruction> {
+        self.code.contains(&address).then_some(())?;
+        decoder.decode(object.image.bytes(address, self.code.end - address)?)
+    }
+
+    fn flow(&self, object: &CodeObject, instruction: &Instruction, at: u64, note: Note) -> Flow {
+        let direct = instruction.branch_target(at);
+        let known = if let Note::Target(target) = note { Some(target) } else { direct };
+        let is_function = |&target: &u64| object.function_size(target).is_some();
+        match (instruction.operation(), known) {
+            (_, Some(_)) if note == Note::Unknown => Flow::Lost,
+            ("s_endpgm" | "s_endpgm_saved" | "s_endpgm_ordered_ps_done", _) if self.is_kernel => {
+                Flow::Return
+            }
+            ("s_swappc_b64" | "s_call_b64", _) => Flow::Call(known.filter(is_function)),
+            ("s_branch" | "s_setpc_b64", Some(target)) if self.code.contains(&target) => {
+                Flow::Jump(target)
+            }
+            ("s_branch", Some(target)) => Flow::Jump(target),
+            ("s_setpc_b64", _) if self.is_kernel => Flow::Lost,
+            ("s_setpc_b64", Some(target)) if is_function(&target) => Flow::TailCall(target),
+            ("s_setpc_b64", None) => {
+                // The address may have been through memory, so the convention has to vouch for it.
+                let source = instruction.register(Field::Src0).and_then(|it| variable::of(it, 0));
+                let returns = note == Note::Return || source == Some(RETURN_ADDRESS);
+                if returns { Flow::Return } else { Flow::Lost }
+            }
+            ("s_trap", _) if instruction.immediate(Field::Simm16) == Some(2) => Flow::Trap,
+            (
+                "s_setpc_b64"
+                | "s_endpgm"
+                | "s_endpgm_saved"
+                | "s_endpgm_ordered_ps_done"
+                | "s_rfe_b64"
+                | "s_rfe_restore_b64"
+                | "s_cbranch_join"
+                | "s_cbranch_g_fork"
+                | "s_code_end"
+                | "v_illegal",
+                _,
+            ) => Flow::Lost,
+            (_, Some(target)) => Flow::Branch(target),
+            (_, None) => Flow::Next,
+        }
+    }
+}
