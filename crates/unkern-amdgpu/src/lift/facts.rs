@@ -4,13 +4,11 @@
 use rustc_hash::FxHashSet;
 use unkern_container::{CodeObject, RelocationKind};
 
-use super::variable::{self, M0, SCC, SGPR_COUNT, VGPR, Variable};
-use crate::{Field, Instruction, Operand};
+use super::variable::{self, M0, SCC, Variable};
+use crate::{Encoding, Field, Instruction, Operand};
 
 /// Where the calling convention keeps the return address.
 pub const RETURN_ADDRESS: Variable = 30;
-/// Vector registers below this one carry arguments and results.
-const FIRST_KEPT_VGPR: Variable = VGPR + 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Half {
@@ -54,8 +52,26 @@ pub enum Note {
 /// The operands that `s_set_gpr_idx_on` has made relative, a bit for each; `None` if paths disagree.
 pub type Indexing = Option<u8>;
 
-/// A register, or one lane of a vector register.
-type Place = (Variable, Option<u8>);
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Place {
+    Scalar(Variable),
+    Lane(Variable, u8),
+    /// One lane of a vector register that has been spilled in turn.
+    Spilled(Slot, u8),
+}
+
+/// A dword of scratch memory: the register that its address counts from, and its offset.
+type Slot = (Option<Variable>, i64);
+
+impl Place {
+    /// The register whose change makes a fact about this place untrue.
+    fn register(self) -> Option<Variable> {
+        match self {
+            Self::Scalar(variable) | Self::Lane(variable, _) => Some(variable),
+            Self::Spilled((base, _), _) => base,
+        }
+    }
+}
 
 #[derive(Clone)]
 pub struct Facts {
@@ -74,7 +90,8 @@ fn escape(fact: Fact, escaped: &mut Escaped) {
 
 impl Facts {
     pub fn new(known: impl IntoIterator<Item = (Variable, Fact)>) -> Self {
-        let known = known.into_iter().map(|(variable, fact)| ((variable, None), fact)).collect();
+        let known =
+            known.into_iter().map(|(variable, fact)| (Place::Scalar(variable), fact)).collect();
         Self { known, indexing: Some(0) }
     }
 
@@ -103,7 +120,7 @@ impl Facts {
     }
 
     fn of(&self, instruction: &Instruction, field: Field, dword: u32) -> Option<Fact> {
-        self.get((variable::of(instruction.register(field)?, dword)?, None))
+        self.get(Place::Scalar(variable::of(instruction.register(field)?, dword)?))
     }
 
     fn pair(&self, instruction: &Instruction, field: Field) -> [Option<Fact>; 2] {
@@ -129,19 +146,21 @@ impl Facts {
             self.escape_operands(instruction, escaped);
             Followed::new(self.note(instruction), [None; 2])
         });
+        let spilled = self.spill(instruction, note);
         self.overwrite(instruction, escaped);
+        self.known.extend(spilled);
         if let Some(register) = instruction.register(Field::Sdst) {
-            let places = variable::all_of(register).map(|variable| (variable, None));
+            let places = variable::all_of(register).map(Place::Scalar);
             self.known.extend(places.zip(results).filter_map(|(place, fact)| Some((place, fact?))));
         }
-        self.known.extend(carry.map(|carry| ((SCC, None), carry)));
+        self.known.extend(carry.map(|carry| (Place::Scalar(SCC), carry)));
         note
     }
 
     fn escape_operands(&self, instruction: &Instruction, escaped: &mut Escaped) {
         if self.known.iter().any(|entry| matches!(entry.1, Fact::Counter(..) | Fact::Address(..))) {
             let read = instruction.reads().flat_map(variable::all_of);
-            read.filter_map(|variable| self.get((variable, None)))
+            read.filter_map(|variable| self.get(Place::Scalar(variable)))
                 .for_each(|fact| escape(fact, escaped));
         }
     }
@@ -222,7 +241,9 @@ impl Facts {
                 Some(Followed { carry, ..Followed::half(address, Half::Low) })
             }
             ("s_addc_u32" | "s_subb_u32", Fact::Counter(pc, Half::High)) => {
-                let Fact::Carry { counter, address } = self.get((SCC, None))? else { return None };
+                let Fact::Carry { counter, address } = self.get(Place::Scalar(SCC))? else {
+                    return None;
+                };
                 let distance = (address.wrapping_sub(counter) as i64).wrapping_mul(sign);
                 (pc == counter && constant? as u32 == (distance >> 32) as u32)
                     .then(|| Followed::half(address, Half::High))
@@ -237,31 +258,60 @@ impl Facts {
         }
     }
 
+    /// The facts that a spill or a reload of whole vector registers copies. Only spills touch the
+    /// slots that compilers keep for them, so other stores leave these facts alone.
+    fn spill(&mut self, instruction: &Instruction, note: Note) -> Vec<(Place, Fact)> {
+        let mut copied = Vec::new();
+        let Some((base, offset)) = fixed_slot(instruction, note) else { return copied };
+        let is_whole = instruction.operation().contains("_dword");
+        let registers = |field| instruction.register(field).into_iter().flat_map(variable::all_of);
+        let slots = (offset..).step_by(4).map(|offset| (base, offset));
+        for (variable, slot) in registers(Field::Vdata).zip(slots.clone()) {
+            self.known.retain(|entry| !matches!(entry.0, Place::Spilled(at, _) if at == slot));
+            copied.extend(self.known.iter().filter_map(|&(place, fact)| match place {
+                Place::Lane(from, lane) if from == variable && is_whole => {
+                    Some((Place::Spilled(slot, lane), fact))
+                }
+                _ => None,
+            }));
+        }
+        for (variable, slot) in registers(Field::Vdst).zip(slots) {
+            copied.extend(self.known.iter().filter_map(|&(place, fact)| match place {
+                Place::Spilled(from, lane) if from == slot && is_whole => {
+                    Some((Place::Lane(variable, lane), fact))
+                }
+                _ => None,
+            }));
+        }
+        copied
+    }
+
     /// Drops the facts about what an instruction writes, and follows spills to lanes.
     fn overwrite(&mut self, instruction: &Instruction, escaped: &mut Escaped) {
         let operation = instruction.operation();
-        let whole = |field| Some((variable::of(instruction.register(field)?, 0)?, None));
+        let named = |field| variable::of(instruction.register(field)?, 0);
         let lane = |field| {
-            let lane = instruction.operand(Field::Src1)?.constant().filter(|&lane| lane < 64)?;
-            Some((whole(field)?.0, Some(lane as u8)))
+            let lane = instruction.operand(Field::Src1)?.constant();
+            let lane = lane.filter(|&lane| lane < instruction.target().wave_size().into())?;
+            Some(Place::Lane(named(field)?, lane as u8))
         };
-        let spill = match operation {
-            "v_writelane_b32" => lane(Field::Vdst).map(|to| (to, whole(Field::Src0))),
-            "v_readlane_b32" => whole(Field::Vdst).map(|to| (to, lane(Field::Src0))),
-            _ => None,
-        };
-        if let Some((to, from)) = spill {
-            let fact = from.and_then(|from| self.get(from));
-            return self.set(to, fact.filter(|fact| !matches!(fact, Fact::Literal(_))));
+        if operation == "v_writelane_b32"
+            && let Some(lane) = lane(Field::Vdst)
+        {
+            let fact = self.of(instruction, Field::Src0, 0);
+            return self.set(lane, fact.filter(|fact| !matches!(fact, Fact::Literal(_))));
         }
+        let reloaded = (operation == "v_readlane_b32")
+            .then(|| Some((Place::Scalar(named(Field::Vdst)?), self.get(lane(Field::Src0)?)?)));
         if !self.known.is_empty() || self.indexing != Some(0) {
             for variable in instruction.writes().flat_map(variable::all_of) {
-                self.known.retain(|entry| entry.0.0 != variable);
+                self.known.retain(|entry| entry.0.register() != Some(variable));
                 if variable == M0 && self.indexing != Some(0) && operation != "s_set_gpr_idx_idx" {
                     self.indexing = None;
                 }
             }
         }
+        self.known.extend(reloaded.flatten());
         match operation {
             "s_set_gpr_idx_on" => {
                 self.indexing = instruction.immediate(Field::Src1).map(|mode| mode as u8 & 15);
@@ -274,12 +324,14 @@ impl Facts {
                 target
                     .into_iter()
                     .flat_map(variable::all_of)
-                    .for_each(|v| self.set((v, None), None));
+                    .for_each(|v| self.set(Place::Scalar(v), None));
             }
-            "s_swappc_b64" | "s_call_b64" => self.forget(escaped, |&((variable, _), fact)| {
-                let is_kept = (RETURN_ADDRESS..SGPR_COUNT).contains(&variable);
-                !(is_kept || variable >= FIRST_KEPT_VGPR || matches!(fact, Fact::Scratch(_)))
-            }),
+            // Code only reads after a call what the callee keeps, or a result, which is no address.
+            "s_swappc_b64" | "s_call_b64" => {
+                self.forget(escaped, |entry| {
+                    matches!(*entry, (Place::Scalar(..RETURN_ADDRESS), Fact::Literal(_)))
+                });
+            }
             "s_movreld_b32" | "s_movreld_b64" | "s_movrelsd_2_b32" => {
                 self.forget(escaped, |entry| {
                     matches!(entry.1, Fact::Literal(_) | Fact::Address(..))
@@ -313,6 +365,21 @@ impl Followed {
 
 fn halves(fact: fn(u64, Half) -> Fact, address: u64) -> [Option<Fact>; 2] {
     [Half::Low, Half::High].map(|half| Some(fact(address, half)))
+}
+
+/// The slot that a scratch access starts at, if that is the same in all lanes.
+fn fixed_slot(instruction: &Instruction, note: Note) -> Option<Slot> {
+    let field = match instruction.encoding() {
+        Encoding::Scratch => Field::Saddr,
+        _ if note == Note::Scratch => Field::Soffset,
+        _ => return None,
+    };
+    instruction.operand(Field::Vaddr).is_none().then_some(())?;
+    let base = match instruction.operand(field) {
+        None | Some(Operand::Inline(0)) => None,
+        Some(operand) => variable::of(operand.register()?, 0),
+    };
+    Some((base, instruction.immediate(Field::Offset).unwrap_or(0)))
 }
 
 pub fn is_in_offset_table(object: &CodeObject, address: u64) -> bool {
