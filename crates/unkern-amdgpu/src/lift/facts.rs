@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 use unkern_container::{CodeObject, RelocationKind};
 
 use super::variable::{self, M0, SCC, Variable};
-use crate::{Encoding, Field, Instruction, Operand};
+use crate::{Encoding, Field, Instruction, Operand, Register, RegisterFile};
 
 /// Where the calling convention keeps the return address.
 pub const RETURN_ADDRESS: Variable = 30;
@@ -202,7 +202,9 @@ impl Facts {
                 .sum(instruction, Field::Src0, Field::Src1)
                 .or_else(|| self.sum(instruction, Field::Src1, Field::Src0)),
             "s_sub_u32" | "s_subb_u32" => self.sum(instruction, Field::Src0, Field::Src1),
-            "s_load_dwordx2" if instruction.operand(Field::Soffset).is_none() => {
+            "s_load_dwordx2" => {
+                let is_null = |it: Register| it.file == RegisterFile::Null;
+                instruction.register(Field::Soffset).is_none_or(is_null).then_some(())?;
                 let offset = instruction.immediate(Field::Offset).unwrap_or(0);
                 let slot = self.address_in(instruction, Field::Sbase)?.wrapping_add_signed(offset);
                 is_in_offset_table(object, slot).then_some(())?;
@@ -262,6 +264,14 @@ impl Facts {
     /// slots that compilers keep for them, so other stores leave these facts alone.
     fn spill(&mut self, instruction: &Instruction, note: Note) -> Vec<(Place, Fact)> {
         let mut copied = Vec::new();
+        if let Some((source, destination)) = copied_register(instruction) {
+            copied.extend(self.known.iter().filter_map(|&(place, fact)| match place {
+                Place::Lane(from, lane) if from == source => {
+                    Some((Place::Lane(destination, lane), fact))
+                }
+                _ => None,
+            }));
+        }
         let Some((base, offset)) = fixed_slot(instruction, note) else { return copied };
         let is_whole = instruction.operation().contains("_dword");
         let registers = |field| instruction.register(field).into_iter().flat_map(variable::all_of);
@@ -365,6 +375,15 @@ impl Followed {
 
 fn halves(fact: fn(u64, Half) -> Fact, address: u64) -> [Option<Fact>; 2] {
     [Half::Low, Half::High].map(|half| Some(fact(address, half)))
+}
+
+/// The source and the destination of a plain copy between vector registers.
+fn copied_register(instruction: &Instruction) -> Option<(Variable, Variable)> {
+    let operation = instruction.operation();
+    let is_move = operation == "v_mov_b32" && instruction.encoding() == Encoding::Vop1;
+    (is_move || operation.starts_with("v_accvgpr")).then_some(())?;
+    let named = |field| variable::of(instruction.register(field)?, 0);
+    named(Field::Src0).zip(named(Field::Vdst))
 }
 
 /// The slot that a scratch access starts at, if that is the same in all lanes.
