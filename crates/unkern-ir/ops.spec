@@ -329,9 +329,6 @@ op select<T: Any>(condition: bool, yes: T, no: T) -> (chosen: T) {
 op masked<T: Any>(active: bool, new: T, old: T) -> (kept: T) {
     eval: `if active { new } else { old }`, example: `(true, 1_i32, 2_i32) => (1_i32)`,
 }
-/// Gives its operand, which no rule looks through. A pass wraps a guess in it, to find that guess
-/// again by its `site` after other passes have run.
-op assumed<T: Any>[site: u32](guess: T) -> (same: T) { eval: `guess`, example: `[0](7_i32) => (7_i32)` }
 
 /// Changes of width and of kind.
 class conversion;

@@ -107,6 +107,32 @@ pub struct Parameter {
     pub is_volatile: bool,
 }
 
+impl Parameter {
+    /// The declared type, or what it points to, if that is a scalar or vector of OpenCL C; and
+    /// whether it is signed.
+    pub fn builtin_type(&self) -> Option<(Type, bool)> {
+        let name = self.type_name.strip_suffix('*').unwrap_or(&self.type_name).trim_end();
+        let (scalar, lanes) =
+            name.split_at(name.find(|c: char| c.is_ascii_digit()).unwrap_or(name.len()));
+        let lanes = if lanes.is_empty() {
+            1
+        } else {
+            lanes.parse().ok().filter(|n| matches!(n, 2..=4 | 8 | 16))?
+        };
+        let element = match scalar {
+            "char" | "uchar" => Type::I8,
+            "short" | "ushort" => Type::I16,
+            "int" | "uint" => Type::I32,
+            "long" | "ulong" => Type::I64,
+            "half" => Type::F16,
+            "float" => Type::F32,
+            "double" => Type::F64,
+            _ => return None,
+        };
+        Some((element.with_lanes(lanes), !scalar.starts_with('u')))
+    }
+}
+
 /// Read-only memory that is filled in for each launch. Bytes outside all fields are padding.
 #[derive(Clone, Debug, PartialEq)]
 pub struct LaunchTable {

@@ -41,8 +41,15 @@ impl Variables {
     }
 
     /// Passes the variables along the edges, and removes the parameters that prove needless.
-    pub fn finish(mut self, function: &mut Function) {
+    pub fn finish(self, function: &mut Function) {
         let cfg = Cfg::new(function);
+        self.connect(function, &cfg);
+        clear_unreachable(function, &cfg);
+        remove_copied_params(function, &cfg);
+    }
+
+    /// Passes the variables along the edges.
+    pub fn connect(mut self, function: &mut Function, cfg: &Cfg) {
         let mut next = 0;
         while let Some(&(block, variable, ty)) = self.pending.get(next) {
             next += 1;
@@ -57,8 +64,6 @@ impl Variables {
                 edge.edge_mut(function).args.push(value);
             }
         }
-        clear_unreachable(function, &cfg);
-        remove_copied_params(function, &cfg);
     }
 }
 

@@ -1,1 +1,156 @@
-//! Turns unkern's IR into simpler IR.
+//! Turns unkern's IR into simpler IR, stage by stage, until it can be printed as source.
+//!
+//! Every pass keeps the function's behaviour, or records a gap that makes it partial. No pass
+//! knows a container or a mnemonic.
+
+mod analysis;
+mod edit;
+mod flow;
+mod memory;
+mod rules;
+mod values;
+mod wave;
+
+use unkern_ir::{Function, Keyword, Module, Op, PointerWidths};
+
+/// The stack that a thread needs to run the passes. They follow values by recursion, and a chain
+/// of values can be as long as its function.
+pub const STACK_BYTES: usize = 512 << 20;
+
+/// A step of the pipeline, in order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stage {
+    /// The wave form, as the front end made it.
+    Lift,
+    /// Calls inlined, spilled scalars found again, and steering masks made booleans.
+    Spills,
+    /// The view of one work-item.
+    Thread,
+    /// Ordinary control flow in place of the execution bit.
+    Exec,
+    /// Arguments, stack slots, pointers and 64-bit pairs recovered.
+    Memory,
+    /// Work-item ids and float types recovered.
+    Values,
+    /// The barriers that a single wave does not need put back.
+    Barriers,
+}
+
+impl Keyword for Stage {
+    const ALL: &[Self] = &[
+        Self::Lift,
+        Self::Spills,
+        Self::Thread,
+        Self::Exec,
+        Self::Memory,
+        Self::Values,
+        Self::Barriers,
+    ];
+
+    fn name(self) -> &'static str {
+        ["lift", "spills", "thread", "exec", "memory", "values", "barriers"][self as usize]
+    }
+}
+
+impl Stage {
+    /// The stage after which source can be printed.
+    pub const LAST: Self = Self::Barriers;
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// Leaves out every fold that may change the last bit of a float.
+    pub exact: bool,
+    /// The names of the rules to leave out.
+    pub disabled_rules: Vec<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("there is no stage {0:?}")]
+pub struct UnknownStage(pub String);
+
+/// The names of all rules.
+pub fn rule_names() -> impl Iterator<Item = &'static str> {
+    rules::all().map(|rule| rule.name)
+}
+
+/// What the passes share while they work on one module.
+#[derive(Clone)]
+struct Context {
+    pointers: PointerWidths,
+    is_exact: bool,
+    /// For each rule, whether it is left out, and how often it has applied.
+    is_off: Vec<bool>,
+    hits: Vec<u32>,
+}
+
+/// Runs the stages that the module has not been through, up to and including `last`. Gives the
+/// rules that applied, with how often each did.
+///
+/// Other functions are inlined into the kernels, and dropped when nothing refers to them.
+pub fn run(
+    module: &mut Module,
+    last: Stage,
+    options: &Options,
+) -> Result<Vec<(&'static str, u32)>, UnknownStage> {
+    let done = Stage::from_name(&module.stage).ok_or_else(|| UnknownStage(module.stage.clone()))?;
+    let is_off: Vec<bool> =
+        rule_names().map(|name| options.disabled_rules.iter().any(|off| off == name)).collect();
+    let mut context = Context {
+        pointers: module.pointers,
+        is_exact: options.exact,
+        hits: vec![0; is_off.len()],
+        is_off,
+    };
+    let has_kernels = module.functions.iter().any(|function| function.kernel.is_some());
+    for &stage in Stage::ALL.iter().filter(|&&stage| done < stage && stage <= last) {
+        for index in 0..module.functions.len() {
+            if has_kernels && module.functions[index].kernel.is_none() {
+                continue;
+            }
+            let mut function = std::mem::replace(&mut module.functions[index], Function::new(""));
+            // A stage starts from the numbering that the text form gives, so text and binary agree.
+            function.compact();
+            run_stage(stage, &mut function, module, &mut context);
+            module.functions[index] = function;
+        }
+        stage.name().clone_into(&mut module.stage);
+    }
+    module.functions.iter_mut().for_each(Function::compact);
+    if has_kernels {
+        drop_unused_functions(module);
+    }
+    Ok(rule_names().zip(context.hits).filter(|&(_, hits)| hits > 0).collect())
+}
+
+fn run_stage(stage: Stage, function: &mut Function, module: &Module, context: &mut Context) {
+    match stage {
+        Stage::Lift => {}
+        Stage::Spills => wave::resolve_spills(function, module, context),
+        Stage::Thread => wave::thread::take_thread_view(function, context),
+        Stage::Exec => {
+            memory::resolve_table_loads(function, context);
+            flow::remove_exec(function, context);
+        }
+        Stage::Memory => memory::recover_memory(function, context),
+        Stage::Values => values::recover_values(function, context),
+        Stage::Barriers => flow::barriers::restore_barriers(function, context),
+    }
+}
+
+fn drop_unused_functions(module: &mut Module) {
+    let names_function = |function: &Function| {
+        function
+            .placed()
+            .any(|(_, inst)| matches!(function.insts[inst].op, Op::FunctionAddress { .. }))
+    };
+    let is_linked = module.globals.iter().any(|global| !global.links.is_empty());
+    if !is_linked
+        && !module
+            .functions
+            .iter()
+            .any(|function| function.kernel.is_some() && names_function(function))
+    {
+        module.functions.retain(|function| function.kernel.is_some());
+    }
+}

@@ -273,13 +273,6 @@ pub trait Build: Emit {
         self.emit(Op::Masked, &[active, new, old], &[t])[0]
     }
 
-    /// Gives its operand, which no rule looks through. A pass wraps a guess in it, to find that guess
-    /// again by its `site` after other passes have run.
-    fn assumed(&mut self, site: u32, guess: Value) -> Value {
-        let t = self.type_of(guess);
-        self.emit(Op::Assumed { site }, &[guess], &[t])[0]
-    }
-
     /// Widens with zeros. `true` becomes one.
     fn zext(&mut self, u: Type, a: Value) -> Value {
         self.emit(Op::Zext, &[a], &[u])[0]

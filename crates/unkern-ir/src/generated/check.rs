@@ -107,11 +107,6 @@ pub fn check_types(op: Op, operands: &[Type], results: &[Type]) -> Result<(), St
             s.operand_is(2, t)?;
             s.result_is(0, t)?;
         }
-        Op::Assumed { .. } => {
-            s.counts(1..=1, 1..=1)?;
-            let t = s.operand_in(0, Class::Any)?;
-            s.result_is(0, t)?;
-        }
         Op::Zext | Op::Sext => {
             s.counts(1..=1, 1..=1)?;
             let t = s.operand_in(0, Class::Logical)?;

@@ -48,7 +48,6 @@ pub fn scalar(op: Op, types: &[Type], results: &[Type], x: &[Bits]) -> Option<[B
         Op::Fclass => [meaning::fclass(types[0].element(), x[0], x[1]), 0],
         Op::Select => [meaning::select(types[1].element(), x[0] != 0, x[1], x[2]), 0],
         Op::Masked => [meaning::masked(types[1].element(), x[0] != 0, x[1], x[2]), 0],
-        Op::Assumed { site } => [meaning::assumed(types[0].element(), site, x[0]), 0],
         Op::Zext => [meaning::zext(types[0].element(), results[0].element(), x[0]), 0],
         Op::Sext => [meaning::sext(types[0].element(), results[0].element(), x[0]), 0],
         Op::Trunc => [meaning::trunc(types[0].element(), results[0].element(), x[0]), 0],

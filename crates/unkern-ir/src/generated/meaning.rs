@@ -226,11 +226,6 @@ pub fn masked(t: Type, active: bool, new: Bits, old: Bits) -> Bits {
 }
 
 #[inline]
-pub fn assumed(t: Type, site: u32, guess: Bits) -> Bits {
-    t.wrap(guess)
-}
-
-#[inline]
 pub fn zext(t: Type, u: Type, a: Bits) -> Bits {
     u.wrap(a)
 }

@@ -4,7 +4,7 @@ use crate::{Effects, Lanes, OpClass, OpInfo, Type};
 
 /// The properties of every op.
 #[rustfmt::skip]
-pub static OPS: [OpInfo; 110] = [
+pub static OPS: [OpInfo; 109] = [
     OpInfo { name: "add", class: OpClass::Integer, effects: Effects::None, lanes: Lanes::Independent, commutative: true, operands: &["a", "b"], defaults: &[], results: &["sum"], examples: &["(255_i8, 3_i8) => (2_i8)"] },
     OpInfo { name: "sub", class: OpClass::Integer, effects: Effects::None, lanes: Lanes::Independent, commutative: false, operands: &["a", "b"], defaults: &[], results: &["difference"], examples: &["(1_i32, 3_i32) => (-2_i32)"] },
     OpInfo { name: "mul", class: OpClass::Integer, effects: Effects::None, lanes: Lanes::Independent, commutative: true, operands: &["a", "b"], defaults: &[], results: &["product"], examples: &["(-3_i16, 5_i16) => (-15_i16)"] },
@@ -46,7 +46,6 @@ pub static OPS: [OpInfo; 110] = [
     OpInfo { name: "fclass", class: OpClass::Choice, effects: Effects::None, lanes: Lanes::Independent, commutative: false, operands: &["a", "classes"], defaults: &[], results: &["holds"], examples: &["(-0.0_f32, 0x20_i32) => (true)"] },
     OpInfo { name: "select", class: OpClass::Choice, effects: Effects::None, lanes: Lanes::Independent, commutative: false, operands: &["condition", "yes", "no"], defaults: &[], results: &["chosen"], examples: &["(false, 1_i32, 2_i32) => (2_i32)"] },
     OpInfo { name: "masked", class: OpClass::Choice, effects: Effects::None, lanes: Lanes::Independent, commutative: false, operands: &["active", "new", "old"], defaults: &[], results: &["kept"], examples: &["(true, 1_i32, 2_i32) => (1_i32)"] },
-    OpInfo { name: "assumed", class: OpClass::Choice, effects: Effects::None, lanes: Lanes::Independent, commutative: false, operands: &["guess"], defaults: &[], results: &["same"], examples: &["[0](7_i32) => (7_i32)"] },
     OpInfo { name: "zext", class: OpClass::Conversion, effects: Effects::None, lanes: Lanes::Independent, commutative: false, operands: &["a"], defaults: &[], results: &["wide"], examples: &["(-1_i8) => (255_i32)"] },
     OpInfo { name: "sext", class: OpClass::Conversion, effects: Effects::None, lanes: Lanes::Independent, commutative: false, operands: &["a"], defaults: &[], results: &["wide"], examples: &["(-1_i8) => (-1_i32)"] },
     OpInfo { name: "trunc", class: OpClass::Conversion, effects: Effects::None, lanes: Lanes::Independent, commutative: false, operands: &["a"], defaults: &[], results: &["narrow"], examples: &["(0x1234_i32) => (0x34_i8)"] },

@@ -9,9 +9,6 @@ pub(crate) fn print_immediates(op: Op, out: &mut Writer) {
         Op::Fcmp { condition } => {
             out.required(condition);
         }
-        Op::Assumed { site } => {
-            out.required(site);
-        }
         Op::Fconvert { rounding } => {
             out.optional("rounding", rounding, Rounding::Nearest);
         }
@@ -125,7 +122,6 @@ pub(crate) fn parse_op(name: &str, input: &mut Reader) -> Result<Op, String> {
         "fclass" => Op::Fclass,
         "select" => Op::Select,
         "masked" => Op::Masked,
-        "assumed" => Op::Assumed { site: input.required("site")? },
         "zext" => Op::Zext,
         "sext" => Op::Sext,
         "trunc" => Op::Trunc,

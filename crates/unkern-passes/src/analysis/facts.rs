@@ -1,0 +1,200 @@
+//! What is known about the booleans on entry to each block, whatever the path.
+//!
+//! Each boolean that is not made of others by logic is a variable. A block's fact is a formula
+//! that holds whenever the block starts. Facts begin as "never reached" and only grow, so a loop
+//! keeps what each turn preserves. That is how `exec` is found to be true in a divergent loop.
+
+use std::collections::BTreeSet;
+
+use cranelift_entity::SecondaryMap;
+use unkern_ir::cfg::{Cfg, Incoming, Loops};
+use unkern_ir::{Block, Def, Exit, Function, Op, Type, Value};
+
+use super::bdd::{Diagrams, FALSE, Formula, TRUE};
+
+pub(crate) struct Facts {
+    pub diagrams: Diagrams,
+    formulas: SecondaryMap<Value, Option<Formula>>,
+    on_entry: SecondaryMap<Block, Formula>,
+    /// Variable `2 * n` is atom `n`, and `2 * n + 1` is its next value while an edge is taken.
+    atoms: Vec<Atom>,
+    numbers: SecondaryMap<Value, u32>,
+}
+
+struct Atom {
+    home: Block,
+    /// The rank of the last block that may still ask about it.
+    last_rank: usize,
+}
+
+/// Whether a boolean op is logic, which formulas see through.
+pub(crate) fn is_logic(op: Op) -> bool {
+    matches!(op, Op::And | Op::Or | Op::Xor | Op::Not | Op::Select | Op::Masked)
+}
+
+impl Facts {
+    /// `None` if the formulas grow too large.
+    pub fn new(function: &Function, cfg: &Cfg) -> Option<Self> {
+        let mut facts = Self {
+            diagrams: Diagrams::new(),
+            formulas: SecondaryMap::new(),
+            on_entry: SecondaryMap::with_default(FALSE),
+            atoms: Vec::new(),
+            numbers: SecondaryMap::new(),
+        };
+        let last_ranks = last_ranks(function, cfg);
+        for &block in &cfg.order {
+            let data = &function.blocks[block];
+            let results = data.insts.iter().flat_map(|&inst| &function.insts[inst].results);
+            for &value in
+                data.params.iter().chain(results).filter(|&&value| function.ty(value) == Type::BOOL)
+            {
+                let formula = facts.compose(function, value).unwrap_or_else(|| {
+                    facts.numbers[value] = 2 * facts.atoms.len() as u32;
+                    facts.atoms.push(Atom { home: block, last_rank: last_ranks[value] });
+                    facts.diagrams.variable(facts.numbers[value])
+                });
+                facts.formulas[value] = Some(formula);
+            }
+        }
+        facts.on_entry[function.entry()] = TRUE;
+        let mut work = BTreeSet::from([0]);
+        while let Some(rank) = work.pop_first().filter(|_| !facts.diagrams.is_exhausted()) {
+            let from = cfg.order[rank];
+            for (slot, edge) in function.blocks[from].exit.edges().iter().enumerate() {
+                let leaving =
+                    facts.on_edge(function, Incoming { from, slot }, facts.on_entry[from]);
+                let arriving = facts.cross(function, cfg, Incoming { from, slot }, leaving);
+                let grown = facts.diagrams.or(facts.on_entry[edge.target], arriving);
+                if std::mem::replace(&mut facts.on_entry[edge.target], grown) != grown {
+                    work.insert(cfg.rank(edge.target));
+                }
+            }
+        }
+        (!facts.diagrams.is_exhausted()).then_some(facts)
+    }
+
+    fn compose(&mut self, function: &Function, value: Value) -> Option<Formula> {
+        let (op, args) = function.producer(value).filter(|(op, _)| is_logic(*op))?;
+        let mut operand = |index: usize| self.formula(function, args[index.min(args.len() - 1)]);
+        let (a, b, c) = (operand(0)?, operand(1)?, operand(2)?);
+        Some(match op {
+            Op::And => self.diagrams.and(a, b),
+            Op::Or => self.diagrams.or(a, b),
+            Op::Not => self.diagrams.not(a),
+            Op::Xor => {
+                let same = self.diagrams.same(a, b);
+                self.diagrams.not(same)
+            }
+            _ => self.diagrams.choose(a, b, c),
+        })
+    }
+
+    /// `None` for a value about which nothing can be said.
+    pub fn formula(&mut self, function: &Function, value: Value) -> Option<Formula> {
+        match function.def(value) {
+            Def::Constant(bits) => Some(if bits == 0 { FALSE } else { TRUE }),
+            Def::Undefined => None,
+            _ => self.formulas[value].or_else(|| self.compose(function, value)),
+        }
+    }
+
+    pub fn on_entry(&self, block: Block) -> Formula {
+        self.on_entry[block]
+    }
+
+    /// A fact, and that a value has this truth.
+    pub fn assuming(
+        &mut self,
+        function: &Function,
+        fact: Formula,
+        value: Value,
+        truth: bool,
+    ) -> Formula {
+        match self.formula(function, value) {
+            Some(formula) if truth => self.diagrams.and(formula, fact),
+            Some(formula) => self.diagrams.choose(formula, FALSE, fact),
+            None => fact,
+        }
+    }
+
+    /// A fact about a block, and that the block is left by this edge.
+    pub fn on_edge(&mut self, function: &Function, edge: Incoming, fact: Formula) -> Formula {
+        match function.blocks[edge.from].exit {
+            Exit::Branch(condition, _) => self.assuming(function, fact, condition, edge.slot == 0),
+            _ => fact,
+        }
+    }
+
+    /// What a fact on an edge says at the start of its target.
+    pub fn cross(
+        &mut self,
+        function: &Function,
+        cfg: &Cfg,
+        edge: Incoming,
+        mut fact: Formula,
+    ) -> Formula {
+        let target = function.blocks[edge.from].exit.edges()[edge.slot].target;
+        for (&param, &arg) in function.blocks[target].params.iter().zip(edge.args(function)) {
+            if self.formulas[param].is_some()
+                && let Some(passed) = self.formula(function, arg)
+            {
+                let next = self.diagrams.variable(self.numbers[param] + 1);
+                let is_passed = self.diagrams.same(next, passed);
+                fact = self.diagrams.and(fact, is_passed);
+            }
+        }
+        let atoms = &self.atoms;
+        self.diagrams.project(fact, &|variable| {
+            let atom = &atoms[variable as usize / 2];
+            let lasts = atom.home != target
+                && atom.last_rank >= cfg.rank(target)
+                && cfg.dominates(atom.home, target);
+            (variable % 2 == 1 || lasts).then_some(variable & !1)
+        })
+    }
+
+    /// The truth of a value wherever a fact holds, if the fact decides it.
+    pub fn decide(&mut self, function: &Function, fact: Formula, value: Value) -> Option<bool> {
+        let truth = [false, true]
+            .into_iter()
+            .find(|&truth| self.assuming(function, fact, value, !truth) == FALSE);
+        truth.filter(|_| !self.diagrams.is_exhausted())
+    }
+
+    /// Whether two values are equal or opposite wherever a fact holds, if they are either.
+    pub fn relate(
+        &mut self,
+        function: &Function,
+        fact: Formula,
+        a: Value,
+        b: Value,
+    ) -> Option<bool> {
+        self.formula(function, a).and(self.formula(function, b))?;
+        let holds = self.assuming(function, fact, a, true);
+        let truth = [true, false]
+            .into_iter()
+            .find(|&truth| self.assuming(function, fact, b, truth) == holds);
+        truth.filter(|_| !self.diagrams.is_exhausted())
+    }
+}
+
+/// For each value, the last rank at which it, or logic or a choice made from it, is used.
+fn last_ranks(function: &Function, cfg: &Cfg) -> SecondaryMap<Value, usize> {
+    let loops = Loops::new(cfg);
+    let mut ends: SecondaryMap<Block, usize> = SecondaryMap::new();
+    for (rank, &block) in cfg.order.iter().enumerate() {
+        ends[loops.around(block).last().unwrap_or(block)] = rank;
+    }
+    let mut last: SecondaryMap<Value, usize> = SecondaryMap::new();
+    for &block in cfg.order.iter().rev() {
+        let here = ends[loops.around(block).last().unwrap_or(block)];
+        let data = &function.blocks[block];
+        data.exit.uses().for_each(|value| last[value] = last[value].max(here));
+        for inst in data.insts.iter().rev().map(|&inst| &function.insts[inst]) {
+            let rank = if is_logic(inst.op) { last[inst.results[0]].max(here) } else { here };
+            inst.args.iter().for_each(|&arg| last[arg] = last[arg].max(rank));
+        }
+    }
+    last
+}

@@ -1,0 +1,8 @@
+//! What can be known about a function without changing it.
+
+pub(crate) mod bdd;
+pub(crate) mod bits;
+pub(crate) mod divergence;
+pub(crate) mod facts;
+pub(crate) mod linear;
+pub(crate) mod uses;

@@ -1,0 +1,15 @@
+//! The tools with which every pass changes a function.
+//!
+//! Between passes each op stands in a block. Inside a pass, pure ops float: an [`Editor`] makes
+//! them without a place, and [`schedule`] then puts each one where it is needed.
+
+mod cleanup;
+mod editor;
+mod repair;
+mod schedule;
+mod simplify;
+
+pub(crate) use editor::Editor;
+pub(crate) use repair::{Definition, repair};
+pub(crate) use schedule::schedule;
+pub(crate) use simplify::simplify;

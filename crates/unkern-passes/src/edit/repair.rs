@@ -1,0 +1,107 @@
+//! Restores SSA form after a change of the graph has given some values several definitions.
+
+use cranelift_entity::SecondaryMap;
+use rustc_hash::FxHashMap;
+use unkern_ir::ssa::Variables;
+use unkern_ir::{Block, Def, Emit, Function, Value, Values};
+
+use super::Editor;
+use crate::Context;
+
+/// From the start of `block` on, uses of `original` mean `value`.
+pub(crate) struct Definition {
+    pub block: Block,
+    pub original: Value,
+    pub value: Value,
+}
+
+/// Pure ops that depend on a redefined value are built again wherever they are used.
+pub(crate) fn repair(function: &mut Function, context: &mut Context, definitions: &[Definition]) {
+    let mut repair = Repair::default();
+    for &Definition { block, original, value } in definitions {
+        repair.variables.write(block, original.as_u32(), value);
+        repair.kinds[original] = Some(Kind::Redefined);
+    }
+    let mut editor = Editor::blank(function, context);
+    for block in editor.cfg.order.clone() {
+        repair.rebuilt.clear();
+        let mut insts = std::mem::take(&mut editor.function.blocks[block].insts);
+        insts.retain(|&inst| !editor.function.insts[inst].op.is_pure());
+        for &inst in &insts {
+            let args = editor
+                .visit(inst)
+                .1
+                .iter()
+                .map(|&arg| repair.value_in(&mut editor, block, arg))
+                .collect();
+            editor.function.insts[inst].args = args;
+        }
+        let mut exit = std::mem::take(&mut editor.function.blocks[block].exit);
+        exit.map_uses(|value| repair.value_in(&mut editor, block, value));
+        let data = &mut editor.function.blocks[block];
+        (data.insts, data.exit) = (insts, exit);
+    }
+    repair.variables.connect(editor.function, &editor.cfg);
+    editor.has_changed = true;
+    editor.finish();
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Untouched,
+    Redefined,
+    Dependent,
+}
+
+#[derive(Default)]
+struct Repair {
+    variables: Variables,
+    kinds: SecondaryMap<Value, Option<Kind>>,
+    rebuilt: FxHashMap<Value, Value>,
+}
+
+impl Repair {
+    fn kind(&mut self, function: &Function, value: Value) -> Kind {
+        if let Some(kind) = self.kinds[value] {
+            return kind;
+        }
+        let pure = function
+            .inst_of(value)
+            .map(|inst| &function.insts[inst])
+            .filter(|inst| inst.op.is_pure());
+        let depends = pure.is_some_and(|inst| {
+            inst.args.iter().any(|&arg| self.kind(function, arg) != Kind::Untouched)
+        });
+        *self.kinds[value].insert(if depends { Kind::Dependent } else { Kind::Untouched })
+    }
+
+    fn value_in(&mut self, editor: &mut Editor, block: Block, value: Value) -> Value {
+        match (self.kind(editor.function, value), editor.function.def(value)) {
+            (Kind::Redefined, _) => {
+                let ty = editor.ty(value);
+                self.variables.read(editor.function, block, value.as_u32(), ty)
+            }
+            (Kind::Dependent, Def::Result(inst, index)) => {
+                if let Some(&known) = self.rebuilt.get(&value) {
+                    return known;
+                }
+                let args = editor.function.insts[inst].args.clone();
+                let args: Values =
+                    args.iter().map(|&arg| self.value_in(editor, block, arg)).collect();
+                let rebuilt = editor.rebuild(inst, &args)[index as usize];
+                self.rebuilt.insert(value, rebuilt);
+                rebuilt
+            }
+            _ => value,
+        }
+    }
+}
+
+impl Editor<'_> {
+    /// Builds an instruction's op on other operands.
+    pub fn rebuild(&mut self, inst: unkern_ir::Inst, args: &[Value]) -> Values {
+        let (op, _) = self.visit(inst);
+        let types = self.function.types(&self.function.insts[inst].results);
+        self.emit(op, args, &types)
+    }
+}

@@ -1,0 +1,276 @@
+//! Puts back the synchronisation that a wave gets for free.
+//!
+//! A wave's lanes run in step, so the compiler drops barriers when a group fits in one wave, and
+//! lanes of one wave can exchange data with no barrier at all. Source has to say both.
+
+use std::collections::BTreeSet;
+
+use cranelift_entity::SecondaryMap;
+use unkern_ir::{Block, Function, Inst, Op, Query, Space, Value};
+
+use crate::Context;
+use crate::analysis::divergence::{Among, Divergence};
+use crate::analysis::linear::Linear;
+use crate::edit::Editor;
+
+struct Access {
+    space: Space,
+    base: Value,
+    offset: Linear,
+    bytes: u32,
+    writes: bool,
+    is_atomic: bool,
+}
+
+/// Before an instruction, or at the end of a block.
+type Place = (Block, Option<Inst>);
+
+pub(crate) fn restore_barriers(function: &mut Function, context: &mut Context) {
+    let (Some(kernel), Some(wave)) = (&function.kernel, function.wave_size) else { return };
+    let group = kernel.largest_group();
+    if group == 1 {
+        return;
+    }
+    let mut editor = Editor::new(function, context);
+    let mut accesses: SecondaryMap<Inst, Option<usize>> = SecondaryMap::new();
+    let mut all = Vec::new();
+    for (_, inst) in editor.insts() {
+        // In a larger group, only local memory is taken for a channel between lanes.
+        if let Some(access) =
+            access(&mut editor, inst).filter(|access| group <= wave || access.space == Space::Local)
+        {
+            accesses[inst] = Some(all.len());
+            all.push(access);
+        }
+    }
+    if !all.iter().any(|access| access.writes) {
+        return;
+    }
+    let divergence = Divergence::new(editor.function, &editor.cfg, Among::Group);
+    let mut plan = Plan {
+        editor: &editor,
+        divergence,
+        accesses,
+        all,
+        fits_wave: group <= wave,
+        added: Vec::new(),
+    };
+    while plan.add_next() {}
+    let added = plan.added;
+    for ((block, before), op) in added {
+        editor.origin = before.map_or(editor.function.blocks[block].exit_origin, |inst| {
+            editor.function.insts[inst].origin
+        });
+        let barrier = editor.function.make_inst(op, &[], &[], editor.origin);
+        let insts = &mut editor.function.blocks[block].insts;
+        insts.insert(
+            insts.iter().position(|&inst| Some(inst) == before).unwrap_or(insts.len()),
+            barrier,
+        );
+    }
+}
+
+fn access(editor: &mut Editor, inst: Inst) -> Option<Access> {
+    let (op, args) = editor.visit(inst);
+    let data = match op {
+        Op::Load { .. } => editor.result(inst),
+        Op::Store { .. } | Op::Atomic { .. } | Op::CompareSwap => args[1],
+        _ => return None,
+    };
+    let space = editor
+        .ty(args[0])
+        .space()
+        .filter(|space| !matches!(space, Space::Private | Space::Constant))?;
+    let zero = editor.function.intern_constant(editor.ty(args[0]).int(), 0);
+    let (base, offset) = editor.binary(Op::PtrAdd, args[0]).unwrap_or((args[0], zero));
+    let (writes, is_atomic) =
+        (!matches!(op, Op::Load { .. }), matches!(op, Op::Atomic { .. } | Op::CompareSwap));
+    Some(Access {
+        space,
+        base,
+        offset: Linear::of(editor, offset),
+        bytes: editor.ty(data).bytes(),
+        writes,
+        is_atomic,
+    })
+}
+
+struct Plan<'a> {
+    editor: &'a Editor<'a>,
+    divergence: Divergence,
+    accesses: SecondaryMap<Inst, Option<usize>>,
+    all: Vec<Access>,
+    fits_wave: bool,
+    added: Vec<(Place, Op)>,
+}
+
+impl Plan<'_> {
+    /// Follows the accesses since the last barrier through the graph, and adds a barrier at the
+    /// first clash. Says whether it added one.
+    fn add_next(&mut self) -> bool {
+        let (function, cfg) = (&*self.editor.function, &self.editor.cfg);
+        let mut at_end: SecondaryMap<Block, BTreeSet<usize>> = SecondaryMap::new();
+        let count = self.added.len();
+        let mut changed = true;
+        while std::mem::take(&mut changed) {
+            for &block in &cfg.order {
+                let mut pending: BTreeSet<usize> = cfg
+                    .incoming(block)
+                    .iter()
+                    .flat_map(|edge| &at_end[edge.from])
+                    .copied()
+                    .collect();
+                for inst in function.blocks[block].insts.iter().copied().map(Some).chain([None]) {
+                    let is_barrier = inst.is_some_and(|inst| {
+                        matches!(function.insts[inst].op, Op::Barrier | Op::WaveBarrier { .. })
+                    });
+                    if is_barrier || self.added.iter().any(|added| added.0 == (block, inst)) {
+                        pending.clear();
+                    }
+                    let Some(later) = inst.and_then(|inst| self.accesses[inst]) else { continue };
+                    let remedy = pending
+                        .iter()
+                        .find_map(|&earlier| self.remedy(earlier, later, (block, inst), &at_end));
+                    if let Some(remedy) = remedy {
+                        self.added.push(remedy);
+                        // A barrier here only takes pending accesses away from what follows.
+                        if remedy.0 != (block, inst) {
+                            return true;
+                        }
+                        pending.clear();
+                    }
+                    pending.insert(later);
+                }
+                changed |= self.added.len() == count && at_end[block] != pending;
+                at_end[block] = pending;
+            }
+        }
+        self.added.len() > count
+    }
+
+    /// The barrier that must part two accesses, if any.
+    fn remedy(
+        &self,
+        earlier: usize,
+        later: usize,
+        place: Place,
+        at_end: &SecondaryMap<Block, BTreeSet<usize>>,
+    ) -> Option<(Place, Op)> {
+        let (first, second) = (&self.all[earlier], &self.all[later]);
+        if !self.may_clash(first, second) {
+            return None;
+        }
+        if self.fits_wave {
+            // The source's barrier stood where all work-items pass.
+            let mut above = std::iter::successors(Some(place.0), |&block| {
+                self.editor.cfg.immediate_dominator(block)
+            });
+            let common = above.find(|&block| self.divergence.is_reached_by_all(block))?;
+            if common == place.0 {
+                return Some((place, Op::Barrier));
+            } else if at_end[common].contains(&earlier) {
+                return Some(((common, None), Op::Barrier));
+            }
+        }
+        let passes_data =
+            first.space == Space::Local && first.writes && !first.is_atomic && !second.writes;
+        passes_data
+            .then(|| (place, Op::WaveBarrier { certain: self.reads_a_neighbour(first, second) }))
+    }
+
+    /// Whether one work-item's access may touch what another's does, with one of them writing.
+    fn may_clash(&self, a: &Access, b: &Access) -> bool {
+        if a.space != b.space || !(a.writes || b.writes) || (a.is_atomic && b.is_atomic) {
+            return false;
+        }
+        let function = &*self.editor.function;
+        let parameter = |base| function.params().iter().position(|&param| param == base);
+        let is_fixed = |base| {
+            parameter(base).is_some()
+                || self.editor.node(base).is_some_and(|node| node.op == Op::Segment)
+        };
+        if a.base != b.base && is_fixed(a.base) && is_fixed(b.base) {
+            let declared = |base| Some(&function.kernel.as_ref()?.parameters[parameter(base)?]);
+            if a.space == Space::Local
+                || [a.base, b.base]
+                    .into_iter()
+                    .any(|base| declared(base).is_some_and(|p| p.is_restrict))
+            {
+                return false;
+            }
+        } else if a.base != b.base {
+            return true;
+        }
+        if let (Some(x), Some(y)) = (a.offset.range(self.editor), b.offset.range(self.editor))
+            && a.base == b.base
+            && (x.1 + i128::from(a.bytes) <= y.0 || y.1 + i128::from(b.bytes) <= x.0)
+        {
+            return false;
+        }
+        // Two buffers are taken to be the same or apart. Each work-item may keep to its own record.
+        let stays_in_record = |distance: i128, stride: i128| {
+            let (start, end) =
+                (distance.min(0), (distance + i128::from(b.bytes)).max(a.bytes.into()));
+            end - start <= stride
+        };
+        !b.offset
+            .distance_from(&a.offset)
+            .zip(self.stride(a))
+            .is_some_and(|(distance, stride)| stays_in_record(distance, stride))
+    }
+
+    /// How far apart the addresses of neighbouring work-items are, if ids alone decide the address.
+    fn stride(&self, access: &Access) -> Option<i128> {
+        let mut stride = None;
+        for &(term, factor) in &access.offset.terms {
+            if self.is_first_id(term) {
+                stride = Some(access.offset.ty.signed(factor).abs());
+            } else if !self.is_fixed_for_group(term, 8) {
+                return None;
+            }
+        }
+        stride.filter(|_| self.is_fixed_for_group(access.base, 8))
+    }
+
+    /// Whether a value tells the work-items of a group apart by their first id. A kernel that
+    /// leaves the shape of its groups open is taken to run in one dimension if it indexes so.
+    fn is_first_id(&self, value: Value) -> bool {
+        let size = self.editor.function.kernel.as_ref().and_then(|kernel| kernel.required_size);
+        let Some(node) =
+            self.editor.node(value).filter(|_| size.is_none_or(|size| size[1..] == [1, 1]))
+        else {
+            return false;
+        };
+        match node.op {
+            Op::Query { what: Query::LocalId | Query::GlobalId, dimension: 0 } => true,
+            Op::Trunc | Op::Zext | Op::Sext => node.ty.bits() >= 16 && self.is_first_id(node.a),
+            Op::Add | Op::Sub => self.is_first_id(node.a) && self.is_fixed_for_group(node.b, 4),
+            _ => false,
+        }
+    }
+
+    /// Whether a value is the same for all work-items, and on every turn of any loop.
+    fn is_fixed_for_group(&self, value: Value, depth: u32) -> bool {
+        let function = &*self.editor.function;
+        self.divergence.is_uniform(value)
+            && self.editor.merge_block(value).is_none()
+            && function.inst_of(value).map(|inst| &function.insts[inst]).is_none_or(|data| {
+                data.op.is_pure()
+                    && depth > 0
+                    && data.args.iter().all(|&arg| self.is_fixed_for_group(arg, depth - 1))
+            })
+    }
+
+    /// Whether a load surely reads what a nearby work-item has stored.
+    fn reads_a_neighbour(&self, store: &Access, load: &Access) -> bool {
+        let wave = i128::from(self.editor.function.wave_size.unwrap_or(1));
+        let step = load
+            .offset
+            .distance_from(&store.offset)
+            .zip(self.stride(store))
+            .filter(|_| store.base == load.base);
+        step.is_some_and(|(distance, stride)| {
+            distance % stride == 0 && (distance / stride).abs() < wave
+        })
+    }
+}

@@ -1,0 +1,181 @@
+//! Simplifies each use of a value by what is known where, and when, it is used.
+
+use cranelift_entity::SecondaryMap;
+use unkern_ir::cfg::Incoming;
+use unkern_ir::{Block, Build, Emit, Function, Inst, Op, Type, Value, Values};
+
+use crate::Context;
+use crate::analysis::bdd::{FALSE, Formula, TRUE};
+use crate::analysis::facts::{Facts, is_logic};
+use crate::edit::Editor;
+
+/// How deep logic is taken apart to shorten it.
+const LOGIC_DEPTH: u32 = 5;
+
+pub(super) fn use_facts(function: &mut Function, context: &mut Context) -> bool {
+    let mut editor = Editor::new(function, context);
+    let Some(facts) = Facts::new(editor.function, &editor.cfg) else { return false };
+    let mut refiner =
+        Refiner { facts, needs: SecondaryMap::with_default(FALSE), refined: SecondaryMap::new() };
+    refiner.find_needs(&editor);
+    for block in editor.cfg.order.clone() {
+        refiner.refine_block(&mut editor, block);
+    }
+    editor.finish()
+}
+
+struct Refiner {
+    facts: Facts,
+    /// When each pure op's result matters, within its block.
+    needs: SecondaryMap<Inst, Formula>,
+    /// A value that equals each one wherever that matters. Pure ops themselves are shared between
+    /// places with other facts, so they are never changed.
+    refined: SecondaryMap<Value, Option<Value>>,
+}
+
+impl Refiner {
+    /// When an operand matters, given when its instruction does.
+    fn operand_need(
+        &mut self,
+        function: &Function,
+        inst: Inst,
+        index: usize,
+        need: Formula,
+    ) -> Formula {
+        let data = &function.insts[inst];
+        match (data.op, data.op.guard_index()) {
+            (Op::Select, _) if index > 0 => {
+                self.facts.assuming(function, need, data.args[0], index == 1)
+            }
+            (_, Some(guard)) if guard != index => {
+                self.facts.assuming(function, need, data.args[guard], true)
+            }
+            _ => need,
+        }
+    }
+
+    fn find_needs(&mut self, editor: &Editor) {
+        let function = &*editor.function;
+        let mut homes = SecondaryMap::with_default(function.entry());
+        function.placed().for_each(|(block, inst)| homes[inst] = block);
+        for &block in editor.cfg.order.iter().rev() {
+            let demand = |this: &mut Self, value: Value, need: Formula| {
+                if let Some(inst) = function.inst_of(value) {
+                    let need = if homes[inst] == block { need } else { TRUE };
+                    this.needs[inst] = this.facts.diagrams.or(this.needs[inst], need);
+                }
+            };
+            let exit = &function.blocks[block].exit;
+            exit.operands().iter().for_each(|&value| demand(self, value, TRUE));
+            for (slot, edge) in exit.edges().iter().enumerate() {
+                let taken = self.facts.on_edge(function, Incoming { from: block, slot }, TRUE);
+                edge.args.iter().for_each(|&value| demand(self, value, taken));
+            }
+            for &inst in function.blocks[block].insts.iter().rev() {
+                let data = &function.insts[inst];
+                // Facts speak of the booleans, so those must be exact everywhere.
+                if !data.op.is_pure() || function.types(&data.results).contains(&Type::BOOL) {
+                    self.needs[inst] = TRUE;
+                }
+                for (index, &arg) in data.args.iter().enumerate() {
+                    let need = self.operand_need(function, inst, index, self.needs[inst]);
+                    demand(self, arg, need);
+                }
+            }
+        }
+    }
+
+    fn refine_block(&mut self, editor: &mut Editor, block: Block) {
+        let known = self.facts.on_entry(block);
+        if known == FALSE {
+            return;
+        }
+        for inst in editor.function.blocks[block].insts.clone() {
+            let (op, args) = editor.visit(inst);
+            let fact = self.facts.diagrams.and(known, self.needs[inst]);
+            let refine = |(index, &arg): (usize, &Value)| {
+                let fact = self.operand_need(editor.function, inst, index, fact);
+                self.value(editor, fact, arg, LOGIC_DEPTH)
+            };
+            let refined: Values = args.iter().enumerate().map(refine).collect();
+            if !op.is_pure() {
+                refined
+                    .into_iter()
+                    .enumerate()
+                    .for_each(|(index, arg)| editor.set_arg(inst, index, arg));
+            } else if refined != args {
+                let results = editor.rebuild(inst, &refined);
+                editor.function.insts[inst]
+                    .results
+                    .iter()
+                    .zip(results)
+                    .for_each(|(&old, new)| self.refined[old] = Some(new));
+            }
+        }
+        let mut exit = editor.function.blocks[block].exit.clone();
+        for (slot, edge) in exit.edges_mut().iter_mut().enumerate() {
+            let fact = self.facts.on_edge(editor.function, Incoming { from: block, slot }, known);
+            edge.args.iter_mut().for_each(|arg| *arg = self.value(editor, fact, *arg, LOGIC_DEPTH));
+        }
+        if let unkern_ir::Exit::Branch(condition, _) = &mut exit {
+            *condition = self.value(editor, known, *condition, LOGIC_DEPTH);
+        }
+        editor.set_exit(block, exit);
+    }
+
+    fn value(&mut self, editor: &mut Editor, fact: Formula, mut value: Value, depth: u32) -> Value {
+        while let Some(choice) = editor.choice(value).filter(|_| fact != FALSE)
+            && let Some(truth) = self.facts.decide(editor.function, fact, choice.a)
+        {
+            value = if truth { choice.b } else { choice.c };
+        }
+        let shorter = (editor.ty(value) == Type::BOOL && fact != FALSE)
+            .then(|| self.logic(editor, fact, value, depth));
+        shorter.flatten().or(self.refined[value]).unwrap_or(value)
+    }
+
+    fn logic(
+        &mut self,
+        editor: &mut Editor,
+        fact: Formula,
+        value: Value,
+        depth: u32,
+    ) -> Option<Value> {
+        if let Some(truth) = self.facts.decide(editor.function, fact, value) {
+            return Some(editor.boolean(truth));
+        }
+        let node = editor.node(value).filter(|node| is_logic(node.op) && depth > 0)?;
+        for part in parts(editor, value).into_iter().rev() {
+            if let Some(is_same) = self.facts.relate(editor.function, fact, value, part) {
+                let part = self.value(editor, fact, part, depth - 1);
+                return Some(if is_same { part } else { editor.not(part) });
+            }
+        }
+        let a = self.value(editor, fact, node.a, depth - 1);
+        let fact = match node.op {
+            Op::And | Op::Or => {
+                self.facts.assuming(editor.function, fact, node.a, node.op == Op::And)
+            }
+            Op::Xor => fact,
+            _ => return None,
+        };
+        let b = self.value(editor, fact, node.b, depth - 1);
+        Some(node.with(editor, a, b))
+    }
+}
+
+/// Some of the booleans from which logic makes a value, nearest first.
+fn parts(editor: &Editor, value: Value) -> Vec<Value> {
+    let mut found = vec![value];
+    let mut next = 0;
+    while next < found.len() && found.len() < 16 {
+        let operands = editor.function.producer(found[next]).filter(|(op, _)| is_logic(*op));
+        for &operand in operands.map_or(&[][..], |(_, args)| args) {
+            if !found.contains(&operand) {
+                found.push(operand);
+            }
+        }
+        next += 1;
+    }
+    found.split_off(1)
+}

@@ -1,0 +1,86 @@
+//! Sends a jump past the blocks whose branches its facts already decide.
+//!
+//! That takes out the flow blocks that the compiler added to structure the code for a wave. Only
+//! blocks of pure ops are passed, so nothing with an effect or a partner lane is ever copied, and
+//! never a loop's header, so no loop gains a second entry.
+
+use unkern_ir::cfg::{Cfg, Incoming};
+use unkern_ir::{Block, Edge, Exit, Function};
+
+use crate::Context;
+use crate::analysis::bdd::FALSE;
+use crate::analysis::facts::Facts;
+use crate::edit::{Definition, repair};
+
+pub(super) fn thread_jumps(function: &mut Function, context: &mut Context) -> bool {
+    let cfg = Cfg::new(function);
+    let is_passable = |block: Block| {
+        function.blocks[block].insts.iter().all(|&inst| function.insts[inst].op.is_pure())
+            && cfg.incoming(block).iter().all(|edge| !cfg.is_retreating(edge.from, block))
+    };
+    let starts =
+        cfg.order.iter().filter(|&&block| cfg.incoming(block).len() > 1 && is_passable(block));
+    let starts: Vec<Incoming> = starts.flat_map(|&block| cfg.incoming(block)).copied().collect();
+    let Some(mut facts) = (!starts.is_empty()).then(|| Facts::new(function, &cfg)).flatten() else {
+        return false;
+    };
+
+    let mut shortcuts = Vec::new();
+    for start in starts {
+        let (mut edge, mut fact) = (start, facts.on_entry(start.from));
+        let (mut path, mut decided) = (Vec::new(), 0);
+        loop {
+            let block = function.blocks[edge.from].exit.edges()[edge.slot].target;
+            fact = facts.on_edge(function, edge, fact);
+            if !is_passable(block) || fact == FALSE {
+                break;
+            }
+            fact = facts.cross(function, &cfg, edge, fact);
+            let slot = match function.blocks[block].exit {
+                Exit::Jump(_) => 0,
+                Exit::Branch(condition, _) => {
+                    let Some(truth) = facts.decide(function, fact, condition) else { break };
+                    decided = path.len() + 1;
+                    usize::from(!truth)
+                }
+                _ => break,
+            };
+            edge = Incoming { from: block, slot };
+            path.push((block, function.blocks[block].exit.edges()[slot].clone()));
+        }
+        path.truncate(decided);
+        if decided > 0 {
+            shortcuts.push((start, path));
+        }
+    }
+    if shortcuts.is_empty() {
+        return false;
+    }
+    let mut definitions = Vec::new();
+    for (start, path) in shortcuts {
+        copy_path(function, start, path, &mut definitions);
+    }
+    repair(function, context, &definitions);
+    true
+}
+
+/// Gives an edge its own copies of the blocks on a path, each of which only jumps on.
+fn copy_path(
+    function: &mut Function,
+    mut start: Incoming,
+    path: Vec<(Block, Edge)>,
+    definitions: &mut Vec<Definition>,
+) {
+    for (block, onward) in path {
+        let copy = function.add_block();
+        for original in function.blocks[block].params.clone() {
+            let value = function.add_param(copy, function.ty(original));
+            definitions.push(Definition { block, original, value: original });
+            definitions.push(Definition { block: copy, original, value });
+        }
+        function.blocks[copy].exit = Exit::Jump(onward);
+        function.blocks[copy].exit_origin = function.blocks[block].exit_origin;
+        start.edge_mut(function).target = copy;
+        start = Incoming { from: copy, slot: 0 };
+    }
+}

@@ -1,0 +1,44 @@
+//! From integer addresses to pointers, and from launch tables and stack slots to values.
+
+mod pairs;
+mod pointers;
+pub(crate) mod slots;
+mod spaces;
+mod tables;
+
+use unkern_ir::Function;
+
+use crate::values::widen::widen_pairs;
+use crate::wave::{atomics, uniform};
+use crate::{Context, flow};
+
+const MAX_ROUNDS: usize = 32;
+
+pub(crate) use tables::resolve_table_loads;
+
+/// Each step here can uncover work for the others.
+pub(crate) fn recover_memory(function: &mut Function, context: &mut Context) {
+    for _ in 0..MAX_ROUNDS {
+        let changed = widen_pairs(function, context)
+            | resolve_table_loads(function, context)
+            | spaces::leave_generic_space(function, context)
+            | slots::promote_slots(function, context)
+            | uniform::fold_uniform_ops(function, context);
+        if !changed && !atomics::split_wave_atomics(function, context) {
+            break;
+        }
+        flow::remove_exec(function, context);
+    }
+    pointers::recover_pointers(function, context);
+    if pairs::merge_access_pairs(function, context) {
+        widen_pairs(function, context);
+        pairs::merge_access_pairs(function, context);
+    }
+    tables::report_unresolved(function);
+}
+
+/// Whether an op's first operand is the pointer to memory that it touches.
+fn is_access(op: unkern_ir::Op) -> bool {
+    use unkern_ir::Op;
+    matches!(op, Op::Load { .. } | Op::Store { .. } | Op::Atomic { .. } | Op::CompareSwap)
+}

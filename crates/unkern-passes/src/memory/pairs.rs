@@ -1,0 +1,84 @@
+//! Merges the two 32-bit accesses that move one 64-bit value.
+
+use cranelift_entity::SecondaryMap;
+use unkern_ir::{Build, Emit, Function, Inst, Op, Type, Value};
+
+use crate::Context;
+use crate::analysis::linear::Linear;
+use crate::edit::Editor;
+
+pub(super) fn merge_access_pairs(function: &mut Function, context: &mut Context) -> bool {
+    let mut editor = Editor::new(function, context);
+    let insts = editor.insts();
+    let mut is_joined: SecondaryMap<Value, Option<Value>> = SecondaryMap::new();
+    for &(_, inst) in &insts {
+        if let (Op::Join, args) = editor.visit(inst) {
+            is_joined[args[0]] = Some(args[1]);
+        }
+    }
+    let accesses: Vec<_> =
+        insts.into_iter().filter(|&(_, inst)| !editor.function.insts[inst].op.is_pure()).collect();
+    let (mut partners, mut is_paired) =
+        (SecondaryMap::<Inst, Option<Inst>>::new(), SecondaryMap::<Inst, bool>::new());
+    for window in accesses.windows(2) {
+        let [(block, first), (other, second)] = [window[0], window[1]];
+        if block == other && !is_paired[first] && are_halves(&mut editor, first, second, &is_joined)
+        {
+            (partners[second], is_paired[first], is_paired[second]) = (Some(first), true, true);
+        }
+    }
+    editor.retain(|editor, _, inst| {
+        let Some(first) = partners[inst] else { return !is_paired[inst] };
+        let ((_, upper), (op, mut args)) = (editor.visit(inst), editor.visit(first));
+        if matches!(op, Op::Load { .. }) {
+            let whole = editor.make(op, Type::I64, &args);
+            let halves = [editor.low(whole), editor.high(whole)];
+            [first, inst]
+                .into_iter()
+                .zip(halves)
+                .for_each(|(load, half)| editor.replace(editor.result(load), half));
+        } else {
+            args[1] = editor.join(args[1], upper[1]);
+            editor.emit(op, &args, &[]);
+        }
+        false
+    });
+    editor.finish()
+}
+
+fn are_halves(
+    editor: &mut Editor,
+    first: Inst,
+    second: Inst,
+    is_joined: &SecondaryMap<Value, Option<Value>>,
+) -> bool {
+    let ((op, lower), (other, upper)) = (editor.visit(first), editor.visit(second));
+    let (low, high) = match op {
+        _ if op != other || lower.last() != upper.last() => return false,
+        Op::Load { .. } => (editor.result(first), editor.result(second)),
+        Op::Store { .. } => (lower[1], upper[1]),
+        _ => return false,
+    };
+    let [(base, start), (other_base, end)] = [lower[0], upper[0]].map(|pointer| {
+        let zero = editor.constant(editor.ty(pointer).int(), 0);
+        let (base, offset) = editor.binary(Op::PtrAdd, pointer).unwrap_or((pointer, zero));
+        (base, Linear::of(editor, offset))
+    });
+    let is_one_value = is_joined[low] == Some(high)
+        || editor
+            .unary(Op::High, high)
+            .is_some_and(|whole| editor.unary(Op::Trunc, low) == Some(whole))
+        || (start.constant % 8 == 0 && points_to_wide_elements(editor, base));
+    [low, high].map(|half| editor.ty(half)) == [Type::I32; 2]
+        && base == other_base
+        && end.distance_from(&start) == Some(4)
+        && is_one_value
+}
+
+fn points_to_wide_elements(editor: &Editor, base: Value) -> bool {
+    let index = editor.function.params().iter().position(|&param| param == base);
+    let declared = index
+        .zip(editor.function.kernel.as_ref())
+        .and_then(|(index, kernel)| kernel.parameters[index].builtin_type());
+    declared.is_some_and(|(ty, _)| ty.element_bits() == 64)
+}

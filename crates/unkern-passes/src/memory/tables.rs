@@ -1,0 +1,193 @@
+//! Replaces loads from the launch's tables by the arguments and queries that fill them.
+
+use unkern_ir::{Build, Emit, Field, FieldContent, Function, Kernel, Op, Space, Type, Value};
+
+use crate::Context;
+use crate::analysis::linear::Linear;
+use crate::edit::Editor;
+
+pub(crate) fn resolve_table_loads(function: &mut Function, context: &mut Context) -> bool {
+    let has_tables = function
+        .placed()
+        .any(|(_, inst)| matches!(function.insts[inst].op, Op::LaunchTable { .. }));
+    let Some(kernel) = function.kernel.clone().filter(|_| has_tables) else { return false };
+    let mut editor = Editor::new(function, context);
+    editor.retain(|editor, _, inst| {
+        let (Op::Load { .. }, args) = editor.visit(inst) else { return true };
+        let ty = editor.ty(editor.result(inst));
+        let address =
+            editor.unary(Op::IntToPtr, args[0]).filter(|_| ty.is_int() && !ty.is_vector());
+        let load = TableLoad { kernel: &kernel, ty, when: args[1] };
+        let Some(value) =
+            address.and_then(|address| load.at(editor, Linear::of(editor, address), 4))
+        else {
+            editor.unplaced.clear();
+            return true;
+        };
+        editor.replace(editor.result(inst), value);
+        false
+    });
+    editor.finish()
+}
+
+fn table_of(editor: &Editor, address: Value) -> Option<usize> {
+    match editor.node(editor.unary(Op::PtrToInt, address)?)?.op {
+        Op::LaunchTable { index } => Some(index as usize),
+        _ => None,
+    }
+}
+
+struct TableLoad<'a> {
+    kernel: &'a Kernel,
+    ty: Type,
+    when: Value,
+}
+
+impl TableLoad<'_> {
+    fn at(&self, editor: &mut Editor, mut address: Linear, depth: u32) -> Option<Value> {
+        if let Some(chosen) = self.at_either(editor, &address, depth) {
+            return Some(chosen);
+        }
+        let (start, index) = address.terms.iter().find_map(|&(term, factor)| {
+            Some((term, table_of(editor, term)?)).filter(|_| factor == 1)
+        })?;
+        address.add(start, address.ty.mask());
+        let fields = &self.kernel.tables[index].fields;
+        if !address.terms.is_empty() {
+            return self.within_struct(editor, fields, address);
+        }
+        let offset = u32::try_from(address.constant)
+            .ok()
+            .filter(|&offset| offset < self.kernel.tables[index].size)?;
+        let end = offset.checked_add(self.ty.bytes())?;
+        let mut whole = editor.constant(self.ty, 0);
+        for field in
+            fields.iter().filter(|field| field.offset < end && offset < field.offset + field.size)
+        {
+            for piece in self.pieces(
+                editor,
+                field,
+                offset.max(field.offset),
+                end.min(field.offset + field.size),
+            )? {
+                let wide = editor.resize(self.ty, piece.1);
+                let placed = editor.make_by(Op::Shl, wide, ((piece.0 - offset) * 8).into());
+                whole = editor.or(whole, placed);
+            }
+        }
+        Some(whole)
+    }
+
+    /// A load from one of two places is one of two loads.
+    fn at_either(&self, editor: &mut Editor, address: &Linear, depth: u32) -> Option<Value> {
+        let (term, factor, wrapper, choice) =
+            address.terms.iter().filter(|_| depth > 0).find_map(|&(term, factor)| {
+                let wrapper =
+                    editor.node(term).filter(|node| matches!(node.op, Op::Zext | Op::Sext));
+                Some((term, factor, wrapper, editor.choice(wrapper.map_or(term, |node| node.a))?))
+            })?;
+        let mut loads = [choice.b, choice.c];
+        for side in &mut loads {
+            let mut rest = address.clone();
+            rest.add(term, factor.wrapping_neg());
+            let widened = wrapper.map_or(*side, |node| node.with(editor, *side, *side));
+            let (rest, scaled) = (rest.build(editor), editor.make_by(Op::Mul, widened, factor));
+            let sum = editor.add(rest, scaled);
+            *side = self.at(editor, Linear::of(editor, sum), depth - 1)?;
+        }
+        Some(editor.select(choice.a, loads[0], loads[1]))
+    }
+
+    /// A computed index can only be into a struct that is passed by value.
+    fn within_struct(
+        &self,
+        editor: &mut Editor,
+        fields: &[Field],
+        mut offset: Linear,
+    ) -> Option<Value> {
+        let structs: Vec<(&Field, Value)> =
+            fields.iter().filter_map(|field| Some((field, struct_of(editor, field)?))).collect();
+        let range = offset.range(editor);
+        let holds = |field: &Field| {
+            range.is_some_and(|(least, most)| {
+                least >= field.offset.into() && most < (field.offset + field.size).into()
+            })
+        };
+        let &(field, pointer) =
+            structs.iter().find(|(field, _)| structs.len() == 1 || holds(field))?;
+        offset.constant = offset.ty.wrap(offset.constant.wrapping_sub(field.offset.into()));
+        let offset = offset.build(editor);
+        Some(self.load_from(editor, pointer, offset, self.ty))
+    }
+
+    fn load_from(&self, editor: &mut Editor, pointer: Value, offset: Value, ty: Type) -> Value {
+        let offset = editor.resize(editor.ty(pointer).int(), offset);
+        let place = editor.ptr_add(pointer, offset);
+        editor.load_with(ty, false, place, self.when)
+    }
+
+    /// The bytes of a field between two offsets of its table, as integers with their own offsets.
+    fn pieces(
+        &self,
+        editor: &mut Editor,
+        field: &Field,
+        start: u32,
+        end: u32,
+    ) -> Option<Vec<(u32, Value)>> {
+        if let Some(pointer) = struct_of(editor, field) {
+            let sizes = if (end - start).is_power_of_two() { end - start } else { 1 };
+            let load = |at: u32| {
+                let offset = editor.word(at - field.offset);
+                (at, self.load_from(editor, pointer, offset, Type::integer(sizes * 8)))
+            };
+            return Some((start..end).step_by(sizes as usize).map(load).collect());
+        }
+        let value = match &field.content {
+            FieldContent::Parameter(index) => editor.function.params()[*index as usize],
+            FieldContent::Query(what, dimension) => editor.query(*what, *dimension),
+            FieldContent::Aperture(space) => editor.aperture(*space),
+            FieldContent::Constant(bits) => editor.constant(Type::I64, *bits),
+            FieldContent::Unknown(_) => return None,
+        };
+        let ty = editor.ty(value);
+        let mut pieces = Vec::new();
+        for index in 0..ty.lanes() as u32 {
+            let first = field.offset.saturating_add(index * ty.element().bytes());
+            let (from, to) =
+                (start.max(first), end.min(first.saturating_add(ty.element().bytes())));
+            if from < to {
+                let element = if ty.is_vector() { editor.extract(index, value) } else { value };
+                let bits = match ty.kind() {
+                    unkern_ir::Kind::Pointer(_) => editor.ptr_to_int(element),
+                    unkern_ir::Kind::Bool => editor.zext(Type::I8, element),
+                    _ => editor.bitcast(ty.element().int(), element),
+                };
+                let moved = editor.make_by(Op::Lshr, bits, ((from - first) * 8).into());
+                pieces.push((from, editor.resize(Type::integer((to - from) * 8), moved)));
+            }
+        }
+        Some(pieces)
+    }
+}
+
+fn struct_of(editor: &Editor, field: &Field) -> Option<Value> {
+    let FieldContent::Parameter(index) = field.content else { return None };
+    Some(editor.function.params()[index as usize])
+        .filter(|&param| editor.ty(param).space() == Some(Space::Private))
+}
+
+/// Source has no way to name a launch table.
+pub(super) fn report_unresolved(function: &mut Function) {
+    let mut gaps = Vec::new();
+    for (_, inst) in function.placed() {
+        if let (Op::LaunchTable { index }, Some(kernel)) =
+            (function.insts[inst].op, &function.kernel)
+        {
+            gaps.push(format!(
+                "it uses a part of the {} table that OpenCL C cannot name",
+                kernel.tables[index as usize].name
+            ));
+        }
+    }
+    gaps.into_iter().for_each(|gap| function.add_gap(gap));
+}

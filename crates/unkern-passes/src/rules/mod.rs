@@ -1,0 +1,90 @@
+//! Small rewrites of one pure op. Each has a name by which it is counted and can be switched off.
+//!
+//! Rules run one way, toward simpler code. An op's operands are already in their simplest form,
+//! with any constant of a commutative op on the right.
+
+mod arithmetic;
+mod bits;
+mod choice;
+mod float;
+mod launch;
+mod widths;
+
+use std::sync::LazyLock;
+
+use unkern_ir::{OPS, Op, Type, Value};
+
+use crate::edit::Editor;
+pub(crate) use widths::is_sign_of;
+
+/// An op with its result type and first three operands.
+#[derive(Clone, Copy)]
+pub(crate) struct Node {
+    pub op: Op,
+    pub ty: Type,
+    pub a: Value,
+    pub b: Value,
+    pub c: Value,
+    count: usize,
+}
+
+impl Node {
+    /// `filler` stands for the operands that the op does not have.
+    pub fn new(op: Op, ty: Type, args: &[Value], filler: Value) -> Self {
+        let arg = |index: usize| args.get(index).copied().unwrap_or(filler);
+        Self { op, ty, a: arg(0), b: arg(1), c: arg(2), count: args.len() }
+    }
+
+    /// The first two operands in both orders.
+    pub fn both_ways(self) -> [(Value, Value); 2] {
+        [(self.a, self.b), (self.b, self.a)]
+    }
+
+    /// Builds the same op on other operands.
+    pub fn with(self, editor: &mut Editor, a: Value, b: Value) -> Value {
+        editor.make(self.op, self.ty, &[a, b, self.c][..self.count])
+    }
+}
+
+type Rewrite = fn(&mut Editor, Node) -> Option<Value>;
+
+pub(crate) struct Rule {
+    pub name: &'static str,
+    /// The names of the ops that it is tried on, with spaces between.
+    ops: &'static str,
+    rewrite: Rewrite,
+}
+
+const fn rule(name: &'static str, ops: &'static str, rewrite: Rewrite) -> Rule {
+    Rule { name, ops, rewrite }
+}
+
+pub(crate) fn all() -> impl Iterator<Item = &'static Rule> {
+    [arithmetic::RULES, bits::RULES, widths::RULES, choice::RULES, float::RULES, launch::RULES]
+        .into_iter()
+        .flatten()
+}
+
+/// For each op, its rules with their places in [`all`].
+static BY_OP: LazyLock<Vec<Vec<(usize, Rewrite)>>> = LazyLock::new(|| {
+    let mut table = vec![Vec::new(); OPS.len()];
+    for (number, rule) in all().enumerate() {
+        for name in rule.ops.split(' ') {
+            let index =
+                OPS.iter().position(|info| info.name == name).expect("a rule names real ops");
+            table[index].push((number, rule.rewrite));
+        }
+    }
+    table
+});
+
+pub(crate) fn apply(editor: &mut Editor, node: Node) -> Option<Value> {
+    if node.ty.is_vector() || editor.ty(node.a).is_vector() {
+        return None;
+    }
+    BY_OP[node.op.index()].iter().find_map(|&(number, rewrite)| {
+        let simpler = if editor.context.is_off[number] { None } else { rewrite(editor, node) }?;
+        editor.context.hits[number] += 1;
+        Some(simpler)
+    })
+}

@@ -1,0 +1,119 @@
+//! Rules about widening, narrowing, and the halves of 64-bit values.
+
+use unkern_ir::{Bits, Build, Emit, Op, Type, Value};
+
+use super::bits::only;
+use super::{Rule, rule};
+use crate::edit::Editor;
+
+/// Whether cutting the value to `ty` makes it simpler.
+fn narrows_freely(e: &Editor, value: Value, ty: Type) -> bool {
+    let is_widened = |n: super::Node| {
+        matches!(n.op, Op::Zext | Op::Sext | Op::Join) && e.ty(n.a).bits() <= ty.bits()
+    };
+    e.bits(value).is_some() || e.node(value).is_some_and(is_widened)
+}
+
+/// Whether `high` is all copies of the sign of `low`.
+pub(crate) fn is_sign_of(e: &Editor, high: Value, low: Value) -> bool {
+    let top = Bits::from(e.ty(low).bits() - 1);
+    let unshifted = e.by_constant(Op::Ashr, low).map_or(low, |(x, _)| x);
+    e.by_constant(Op::Ashr, high) == Some((unshifted, top))
+}
+
+pub(super) const RULES: &[Rule] = &[
+    // A 64-bit value travels as two registers. Rejoining its own halves gives it back.
+    rule("rejoin_halves", "join", |e, n| {
+        let whole =
+            e.unary(Op::High, n.b).or(e.unary(Op::Trunc, n.a)).filter(|&x| e.ty(x) == n.ty)?;
+        (e.low(whole) == n.a && e.high(whole) == n.b).then_some(whole)
+    }),
+    rule("join_with_zero", "join", |e, n| e.is(n.b, 0).then(|| e.zext(n.ty, n.a))),
+    rule("join_with_sign", "join", |e, n| is_sign_of(e, n.b, n.a).then(|| e.sext(n.ty, n.a))),
+    rule("upper_half", "high", |e, n| {
+        let whole = e.node(n.a)?;
+        match whole.op {
+            Op::Join => Some(whole.b),
+            Op::Sext if e.ty(whole.a) == n.ty => {
+                Some(e.make_by(Op::Ashr, whole.a, Bits::from(n.ty.bits() - 1)))
+            }
+            _ => None,
+        }
+    }),
+    rule("shift_to_upper_half", "trunc", |e, n| {
+        let (whole, count) = e.by_constant(Op::Lshr, n.a).or(e.by_constant(Op::Ashr, n.a))?;
+        (e.ty(whole) == n.ty.double() && count == n.ty.bits().into()).then(|| e.high(whole))
+    }),
+    rule("narrow_a_resize", "trunc", |e, n| {
+        let inner = e
+            .node(n.a)
+            .filter(|inner| matches!(inner.op, Op::Zext | Op::Sext | Op::Trunc | Op::Join))?;
+        let from = e.ty(inner.a);
+        if from.is_int() && from.bits() >= n.ty.bits() {
+            return Some(e.resize(n.ty, inner.a));
+        }
+        (inner.op != Op::Join).then(|| e.make(inner.op, n.ty, &[inner.a]))
+    }),
+    rule("bits_cut_off", "trunc", |e, n| {
+        let simpler = only(e, n.a, n.ty.mask());
+        (simpler != n.a).then(|| e.trunc(n.ty, simpler))
+    }),
+    // The low half of a 64-bit multiply-add is a 32-bit one.
+    rule("narrow_multiply_add", "trunc", |e, n| {
+        let is_product = |e: &Editor, x| {
+            let scaled = e.by_constant(Op::Shl, x).filter(|&(_, count)| count < n.ty.bits().into());
+            scaled.is_some_and(|(a, _)| narrows_freely(e, a, n.ty))
+                || e.binary(Op::Mul, x)
+                    .is_some_and(|(a, b)| narrows_freely(e, a, n.ty) && narrows_freely(e, b, n.ty))
+        };
+        let whole = e.node(n.a)?;
+
+        let is_sum = whole.op == Op::Add
+            && whole
+                .both_ways()
+                .into_iter()
+                .any(|(a, b)| is_product(e, a) && narrows_freely(e, b, n.ty));
+        (is_sum || is_product(e, n.a)).then(|| {
+            let a = e.trunc(n.ty, whole.a);
+            let b = if whole.op == Op::Shl { whole.b } else { e.trunc(n.ty, whole.b) };
+            e.make(whole.op, n.ty, &[a, b])
+        })
+    }),
+    rule("widen_twice", "zext sext", |e, n| {
+        let inner = e.node(n.a).filter(|inner| inner.op == n.op || inner.op == Op::Zext)?;
+        let keeps_sign = inner.op == n.op || e.ty(inner.a).bits() < inner.ty.bits();
+        keeps_sign.then(|| e.make(inner.op, n.ty, &[inner.a]))
+    }),
+    rule("widen_what_fitted", "zext", |e, n| {
+        let whole = e.unary(Op::Trunc, n.a)?;
+        (e.possible(whole) <= e.ty(n.a).mask()).then(|| e.resize(n.ty, whole))
+    }),
+    rule("widen_without_sign", "sext", |e, n| {
+        (e.possible(n.a) & e.ty(n.a).sign_bit() == 0).then(|| e.zext(n.ty, n.a))
+    }),
+    // (x << 24) >> 24 with the sign is a signed byte.
+    rule("signed_field", "ashr", |e, n| {
+        let ((x, left), right) = (e.by_constant(Op::Shl, n.a)?, e.bits(n.b)?);
+        let kept =
+            n.ty.bits().checked_sub(left as u32).filter(|bits| matches!(bits, 8 | 16 | 32))?;
+        (left == right && left > 0).then(|| {
+            let narrow = e.trunc(Type::integer(kept), x);
+            e.sext(n.ty, narrow)
+        })
+    }),
+    // {0, i} >> 30 is how compilers write (long)i * 4.
+    rule("scale_from_upper_half", "ashr lshr", |e, n| {
+        let (_, index) = e.binary(Op::Join, n.a).filter(|&(low, _)| e.is(low, 0))?;
+        let left = Bits::from(n.ty.bits() / 2).checked_sub(e.bits(n.b)?)?;
+        let wide = if n.op == Op::Ashr { e.sext(n.ty, index) } else { e.zext(n.ty, index) };
+        Some(e.make_by(Op::Shl, wide, left))
+    }),
+    rule("cast_back", "bitcast", |e, n| {
+        if e.ty(n.a) == n.ty {
+            Some(n.a)
+        } else {
+            e.unary(Op::Bitcast, n.a).filter(|&x| e.ty(x) == n.ty)
+        }
+    }),
+    rule("address_back", "ptr_to_int", |e, n| e.unary(Op::IntToPtr, n.a)),
+];

@@ -1,0 +1,21 @@
+//! Recovers the values that the source computed: wide integers, work-item ids and floats.
+
+mod carries;
+mod ids;
+mod retype;
+pub(crate) mod widen;
+
+use unkern_ir::Function;
+
+use crate::Context;
+
+pub(crate) fn recover_values(function: &mut Function, context: &mut Context) {
+    carries::expand_carries(function, context);
+    // A 64-bit id is found only after the 32-bit sum inside it.
+    for _ in 0..3 {
+        if !ids::fold_sums(function, context) {
+            break;
+        }
+    }
+    retype::retype_floats(function, context);
+}

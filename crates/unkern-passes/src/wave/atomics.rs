@@ -1,0 +1,282 @@
+//! Undoes the compiler's combining of a wave's atomics into one.
+//!
+//! Where all lanes name one address, the compiler has the first lane apply the wave's total, and
+//! gives each lane the old value plus the share of the lanes below it. This pass shows that the
+//! total and the shares are just that, and that nothing else about other lanes escapes. Then each
+//! work-item is taken as a wave of its own.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use unkern_ir::eval::{self, memory::combine};
+use unkern_ir::{AtomicOp, Bits, Block, Def, Emit, Exit, Function, Inst, Op, Value};
+
+use super::prefix_sums::{Scan, joins_by};
+use crate::Context;
+use crate::analysis::divergence::{Among, Divergence};
+use crate::analysis::uses::{Use, Uses};
+use crate::edit::Editor;
+
+pub(crate) fn split_wave_atomics(function: &mut Function, context: &mut Context) -> bool {
+    let has =
+        |wanted: fn(Op) -> bool| function.placed().any(|(_, inst)| wanted(function.insts[inst].op));
+    if !has(|op| matches!(op, Op::Atomic { .. })) || !has(|op| op == Op::Ballot) {
+        return false;
+    }
+    let uses = Uses::new(function);
+    let mut editor = Editor::new(function, context);
+    let divergence = Divergence::new(editor.function, &editor.cfg, Among::Wave);
+    let analysis = Analysis { editor: &editor, uses: &uses, divergence: &divergence };
+    let found: Vec<Combined> = editor
+        .insts()
+        .into_iter()
+        .filter_map(|(block, inst)| analysis.combined(block, inst))
+        .collect();
+    if !analysis.nothing_escapes(&found) {
+        return false;
+    }
+    for combined in found {
+        let (zero, one) = (editor.word(0), editor.constant(editor.ty(combined.lanes), 1));
+        editor.replace(combined.lanes, one);
+        editor.replace(combined.rank, zero);
+        for base in combined.bases {
+            editor.replace(base, editor.node(base).expect("a lane read").a);
+        }
+        combined.scan.iter().for_each(|scan| scan.take_one_lane(&mut editor));
+    }
+    editor.finish()
+}
+
+/// One atomic that stands for a whole wave's.
+struct Combined {
+    atomic: Inst,
+    operation: AtomicOp,
+    /// The ballot of the active lanes.
+    lanes: Value,
+    /// The number of active lanes below this one.
+    rank: Value,
+    /// The block that lets only the first lane through.
+    gate: Block,
+    /// The atomic's result, as read from the first lane.
+    bases: Vec<Value>,
+    /// The loop that adds up the lanes' values, where they differ.
+    scan: Option<Scan>,
+}
+
+struct Analysis<'a> {
+    editor: &'a Editor<'a>,
+    uses: &'a Uses,
+    divergence: &'a Divergence,
+}
+
+/// Values for the operands that do not depend on other lanes, when two formulas are compared.
+const SAMPLES: [Bits; 3] = [0x4049_0fdb_4120_0007, 0xc2f6_e979_bfc0_0003, 0x3ff8_0000_0000_0001];
+
+impl Analysis<'_> {
+    fn combined(&self, block: Block, atomic: Inst) -> Option<Combined> {
+        let (editor, function) = (self.editor, &*self.editor.function);
+        let Op::Atomic { operation } = function.insts[atomic].op else { return None };
+        let [edge] = editor.cfg.incoming(block) else { return None };
+        let Exit::Branch(is_first, _) = function.blocks[edge.from].exit else { return None };
+        let (rank, _) =
+            editor.by_constant(Op::Eq, is_first).filter(|found| found.1 == 0 && edge.slot == 0)?;
+        let lanes = self.ranked_lanes(rank)?;
+        let is_alone = function.blocks[block]
+            .insts
+            .iter()
+            .all(|&inst| inst == atomic || !function.insts[inst].op.has_side_effects());
+        let args = &function.insts[atomic].args;
+        let (result, skipped) =
+            (function.insts[atomic].results[0], &function.blocks[edge.from].exit.edges()[1]);
+        let rejoins = match &function.blocks[block].exit {
+            Exit::Jump(onward) => onward.target == skipped.target,
+            exit => {
+                *exit == function.blocks[skipped.target].exit
+                    && function.blocks[skipped.target].insts.is_empty()
+            }
+        };
+        if !is_alone || !rejoins || !self.divergence.is_uniform(args[0]) {
+            return None;
+        }
+        let mut bases = Vec::new();
+        self.spread([result], |place| match place {
+            Use::Operand(inst, _) if function.insts[inst].op == Op::ReadFirstLane => {
+                bases.push(function.insts[inst].results[0]);
+                Some(false)
+            }
+            Use::Operand(inst, _) => {
+                matches!(function.insts[inst].op, Op::Trunc | Op::High | Op::Bitcast)
+                    .then_some(true)
+            }
+            Use::Argument(..) => Some(true),
+            Use::Exit(_) => None,
+        })?;
+        let scan = Scan::find(editor, self.uses, args[1], operation);
+        let combined = Combined { atomic, operation, lanes, rank, gate: edge.from, bases, scan };
+        (combined.scan.is_some() || self.is_total(&combined)).then_some(combined)
+    }
+
+    /// The ballot of all active lanes, if `rank` counts those of them below this one.
+    fn ranked_lanes(&self, rank: Value) -> Option<Value> {
+        let editor = self.editor;
+        let counted = |first, count| editor.unary(Op::CountBelow { first }, count);
+        let lanes = match editor.node(rank).filter(|node| node.op == Op::Add) {
+            None => counted(0, rank).filter(|_| editor.function.wave_size == Some(32))?,
+            Some(sum) => sum.both_ways().into_iter().find_map(|(low, high)| {
+                let whole = editor.unary(Op::Trunc, counted(0, low)?)?;
+                (editor.unary(Op::High, counted(32, high)?)? == whole).then_some(whole)
+            })?,
+        };
+        is_all_active(editor, lanes).then_some(lanes)
+    }
+
+    /// Follows values forward. `enter` says whether to go on through a use, or gives `None` to fail.
+    fn spread(
+        &self,
+        sources: impl IntoIterator<Item = Value>,
+        mut enter: impl FnMut(Use) -> Option<bool>,
+    ) -> Option<FxHashSet<Value>> {
+        let (mut reached, mut work) = (FxHashSet::default(), Vec::from_iter(sources));
+        while let Some(value) = work.pop() {
+            for &place in if reached.insert(value) { self.uses.of(value) } else { &[] } {
+                match (enter(place)?, place) {
+                    (true, Use::Operand(inst, _)) => {
+                        work.extend(&self.editor.function.insts[inst].results)
+                    }
+                    (true, Use::Argument(_, param)) => work.push(param),
+                    _ => {}
+                }
+            }
+        }
+        Some(reached)
+    }
+
+    /// Computes a value with `count` active lanes, of which `rank` lie below this one.
+    fn sample(&self, combined: &Combined, value: Value, count: u32, rank: u32, seed: Bits) -> Bits {
+        let mut known = FxHashMap::from_iter([
+            (combined.lanes, (1 << count) - 1),
+            (combined.rank, rank.into()),
+        ]);
+        self.evaluate(value, seed, &mut known)
+    }
+
+    fn evaluate(&self, value: Value, seed: Bits, known: &mut FxHashMap<Value, Bits>) -> Bits {
+        let function = &*self.editor.function;
+        if let Some(bits) = known.get(&value).copied().or(function.as_constant(value)) {
+            return bits;
+        }
+        let computed = match function.def(value) {
+            Def::Result(inst, index) if function.insts[inst].op.is_pure() => {
+                let data = &function.insts[inst];
+                let args: Vec<Bits> =
+                    data.args.iter().map(|&arg| self.evaluate(arg, seed, known)).collect();
+                let results = eval::scalar(
+                    data.op,
+                    &function.types(&data.args),
+                    &function.types(&data.results),
+                    &args,
+                );
+                results.map(|results| results[index as usize])
+            }
+            _ => None,
+        };
+        let bits =
+            computed.unwrap_or(function.ty(value).wrap(seed ^ Bits::from(value.as_u32()) << 8));
+        known.insert(value, bits);
+        bits
+    }
+
+    /// `start`, after `count` lanes have each applied the value that one lane alone would.
+    fn repeated(&self, combined: &Combined, start: Bits, count: u32, seed: Bits) -> Bits {
+        let value = self.editor.function.insts[combined.atomic].args[1];
+        let (ty, one) = (self.editor.ty(value), self.sample(combined, value, 1, 0, seed));
+        match combined.operation {
+            AtomicOp::Fadd => ty.rounded(ty.real(start) + ty.real(one) * f64::from(count)),
+            AtomicOp::Sub => (0..count).fold(start, |sum, _| combine(AtomicOp::Add, ty, sum, one)),
+            operation => (0..count).fold(start, |sum, _| combine(operation, ty, sum, one)),
+        }
+    }
+
+    fn sizes(&self) -> impl Iterator<Item = (u32, Bits)> {
+        (1..=self.editor.function.wave_size.unwrap_or(1))
+            .flat_map(|count| SAMPLES.map(|seed| (count, seed)))
+    }
+
+    /// Whether the atomic's value is that of one lane, taken as often as there are lanes.
+    fn is_total(&self, combined: &Combined) -> bool {
+        let value = self.editor.function.insts[combined.atomic].args[1];
+        joins_by(combined.operation).is_some()
+            && self.divergence.is_uniform(value)
+            && self.sizes().all(|(count, seed)| {
+                let is_float = combined.operation == AtomicOp::Fadd;
+                let (start, more) = if is_float {
+                    (0, count)
+                } else {
+                    (self.sample(combined, value, 1, 0, seed), count - 1)
+                };
+                self.sample(combined, value, count, 0, seed)
+                    == self.repeated(combined, start, more, seed)
+            })
+    }
+
+    /// Whether `share` grows by one lane's value with each lane below this one.
+    fn is_share(&self, combined: &Combined, share: Value) -> bool {
+        if let Some(scan) = &combined.scan {
+            return scan.is_share(self.editor, share);
+        }
+        let ty = self.editor.ty(self.editor.function.insts[combined.atomic].args[1]);
+        let size = self.editor.function.wave_size.unwrap_or(1);
+        self.sizes().all(|(rank, seed)| {
+            let first = self.sample(combined, share, size, 0, seed);
+            let expected =
+                self.editor.ty(share).wrap(self.repeated(combined, first, rank - 1, seed));
+            let found = self.sample(combined, share, size, rank - 1, seed);
+            found == expected || (ty.is_float() && ty.real(found) == ty.real(expected))
+        })
+    }
+
+    /// What depends on other lanes may reach only the atomics, their gates and loops, and the op
+    /// that joins a base with its share.
+    fn nothing_escapes(&self, found: &[Combined]) -> bool {
+        let function = &*self.editor.function;
+        let mut junctions = FxHashSet::default();
+        let all_join = found.iter().all(|combined| {
+            let joins = self.spread(combined.bases.iter().copied(), |place| {
+                let Use::Operand(inst, index) = place else { return None };
+                let data = &function.insts[inst];
+                let is_junction = joins_by(combined.operation)
+                    .is_some_and(|op| op == data.op || (op, data.op) == (Op::Add, Op::Sub));
+                if is_junction && self.is_share(combined, data.args[1 - index]) {
+                    junctions.insert(inst);
+                    return Some(false);
+                }
+                (is_junction || matches!(data.op, Op::Join | Op::Bitcast)).then_some(true)
+            });
+            joins.is_some()
+        });
+        let scans = || found.iter().filter_map(|combined| combined.scan.as_ref());
+        let sources =
+            found.iter().map(|combined| combined.lanes).chain(scans().map(|scan| scan.lanes));
+        let escapes = self.spread(sources, |place| match place {
+            Use::Operand(inst, _)
+                if junctions.contains(&inst) || found.iter().any(|c| c.atomic == inst) =>
+            {
+                Some(false)
+            }
+            Use::Operand(inst, _) => {
+                let is_scanned = scans().any(|scan| scan.block == self.uses.block_of(place));
+                (function.insts[inst].op.is_pure() || is_scanned).then_some(true)
+            }
+            Use::Argument(..) => Some(true),
+            Use::Exit(block) => (found.iter().any(|c| c.gate == block)
+                || scans().any(|scan| scan.block == block))
+            .then_some(false),
+        });
+        all_join && escapes.is_some()
+    }
+}
+
+/// Whether a value is the ballot of every lane that gets there.
+pub(super) fn is_all_active(editor: &Editor, value: Value) -> bool {
+    editor
+        .by_constant(Op::Ballot, value)
+        .is_some_and(|(condition, active)| editor.is(condition, 1) && active == 1)
+}

@@ -1,0 +1,112 @@
+//! Inlines calls. Machine code passes whole register files, so a callee has no signature of its own.
+
+use unkern_ir::{Appender, Block, Build, Edge, Exit, Function, Inst, Module, Op, Value};
+
+use crate::Context;
+use crate::edit::{Editor, schedule, simplify};
+
+/// Deeper calls, which are recursive in practice, stay calls.
+const MAX_DEPTH: usize = 16;
+const MAX_INSTS: usize = 1 << 20;
+
+pub(super) fn inline_calls(function: &mut Function, module: &Module, context: &mut Context) {
+    for _ in 0..MAX_DEPTH {
+        let mut changed = false;
+        // Last first, so that splitting a block leaves the earlier calls where they were found.
+        let callees = likely_callees(function, module, context);
+        for (block, call) in calls(function).into_iter().rev() {
+            let Some(&(_, callee)) = callees.iter().find(|(known, _)| *known == call) else {
+                continue;
+            };
+            if function.insts.len() < MAX_INSTS && fits(function, call, callee) {
+                inline(function, block, call, callee);
+                changed = true;
+            }
+        }
+        if !changed {
+            return;
+        }
+        schedule(function);
+        simplify(function, context);
+        function.compact();
+    }
+}
+
+fn calls(function: &Function) -> Vec<(Block, Inst)> {
+    function.placed().filter(|&(_, inst)| function.insts[inst].op == Op::Call).collect()
+}
+
+/// A target often waits in a register that earlier calls must preserve. A copy in which calls
+/// change nothing shows it, and [`inline`] leaves a check of that guess.
+fn likely_callees<'m>(
+    function: &Function,
+    module: &'m Module,
+    context: &Context,
+) -> Vec<(Inst, &'m Function)> {
+    if calls(function).is_empty() {
+        return Vec::new();
+    }
+    let (mut copy, mut context) = (function.clone(), context.clone());
+    let mut editor = Editor::new(&mut copy, &mut context);
+    for (_, call) in calls(function) {
+        let data = &function.insts[call];
+        if function.types(&data.results) == function.types(&data.args[1..]) {
+            data.results
+                .iter()
+                .zip(&data.args[1..])
+                .for_each(|(&result, &arg)| editor.replace(result, arg));
+        }
+    }
+    editor.finish();
+    let callee = |copy: &Function, call: Inst| match copy.producer(copy.insts[call].args[0])? {
+        (Op::FunctionAddress { name }, _) => Some((call, module.function(copy.symbol(name))?)),
+        _ => None,
+    };
+    if calls(&copy).into_iter().any(|(_, call)| callee(&copy, call).is_none()) {
+        super::follow_spills(&mut copy, &mut context);
+    }
+    calls(&copy).into_iter().filter_map(|(_, call)| callee(&copy, call)).collect()
+}
+
+fn fits(function: &Function, call: Inst, callee: &Function) -> bool {
+    let data = &function.insts[call];
+    callee.kernel.is_none()
+        && callee.wave_size == function.wave_size
+        && callee.types(callee.params()) == function.types(&data.args[1..])
+        && *callee.returns == *function.types(&data.results)
+}
+
+fn inline(function: &mut Function, block: Block, call: Inst, callee: &Function) {
+    let data = function.insts[call].clone();
+    let (start, after) = (function.add_block(), function.add_block());
+    let position =
+        function.blocks[block].insts.iter().position(|&inst| inst == call).expect("it stands here");
+    function.blocks[after].insts = function.blocks[block].insts.split_off(position + 1);
+    function.blocks[block].insts.pop();
+    let enter = Exit::Jump(Edge { target: start, args: data.args[1..].to_vec() });
+    function.blocks[after].exit = std::mem::replace(&mut function.blocks[block].exit, enter);
+    function.blocks[after].exit_origin =
+        std::mem::replace(&mut function.blocks[block].exit_origin, data.origin);
+
+    let name = function.intern_symbol(&callee.name);
+    let text = function.intern_symbol("a call whose target may change");
+    let mut before = Appender { function, block, origin: data.origin };
+    let address = before.function_address(name);
+    let differs = before.ne(data.args[0], address);
+    before.opaque(&[], text, differs, &[]);
+
+    for copied in function.copy_from(callee, start) {
+        if let Exit::Return(values) = &mut function.blocks[copied].exit {
+            function.blocks[copied].exit =
+                Exit::Jump(Edge { target: after, args: std::mem::take(values) });
+        }
+    }
+    callee.gaps.iter().for_each(|gap| function.add_gap(gap));
+    let results: Vec<Value> =
+        callee.returns.iter().map(|&ty| function.add_param(after, ty)).collect();
+    let first = data.results.first().map_or(0, |first| first.as_u32());
+    // An instruction's results are numbered in a row.
+    function.map_uses(|value| {
+        results.get(value.as_u32().wrapping_sub(first) as usize).copied().unwrap_or(value)
+    });
+}

@@ -1,0 +1,146 @@
+//! Takes the view of one work-item.
+//!
+//! Work-items that meet only through memory and barriers must also be right in a wave with one
+//! live lane. So "is any lane active" becomes "is this lane active". Whatever really depends on
+//! other lanes stays, with the execution bit that it ran under.
+
+use cranelift_entity::SecondaryMap;
+use rustc_hash::{FxHashMap, FxHashSet};
+use unkern_ir::{Block, Build, Def, Emit, Function, Inst, Op, Value};
+
+use super::masks::Masks;
+use super::waterfall;
+use crate::Context;
+use crate::edit::Editor;
+
+pub(crate) fn take_thread_view(function: &mut Function, context: &mut Context) {
+    waterfall::fold_waterfalls(function, context);
+    let mut editor = Editor::new(function, context);
+    let mut votes = votes(&mut editor);
+    editor.retain(|editor, _, inst| {
+        let (op, args) = editor.visit(inst);
+        for vote in votes.remove(&inst).unwrap_or_default() {
+            vote.cast(editor);
+        }
+        let plain = match op {
+            Op::AnyLane => args[0],
+            Op::Live => editor.boolean(true),
+            Op::Masked => editor.select(args[0], args[1], args[2]),
+            Op::Ballot if editor.is(args[1], 1) => {
+                let (active, condition) = guarded(editor, args[0]);
+                editor.ballot_with(editor.ty(editor.result(inst)), condition, active)
+            }
+            _ => {
+                if op.is_convergent()
+                    && op.guard_index().is_some_and(|index| editor.is(args[index], 1))
+                {
+                    editor.function.add_gap(format!("`{}` also runs in idle lanes", op.name()));
+                }
+                return true;
+            }
+        };
+        editor.replace(editor.result(inst), plain);
+        false
+    });
+    editor.finish();
+}
+
+/// The execution bit and the condition of a balloted value. Reading `exec` has no condition.
+fn guarded(editor: &mut Editor, balloted: Value) -> (Value, Value) {
+    match editor.choice(balloted) {
+        Some(node) if node.op == Op::Masked && editor.is(node.c, 0) => (node.a, node.b),
+        _ => (balloted, editor.boolean(true)),
+    }
+}
+
+/// A test whether a mask is empty. It is how a wave branches on a condition that all its lanes
+/// share, and also how it takes a true vote. Both become a ballot of the condition among the
+/// active lanes, which is folded once the condition is shown to be uniform.
+struct Vote {
+    is_empty: Value,
+    mask: Value,
+    active: Value,
+    condition: Value,
+}
+
+impl Vote {
+    fn cast(self, editor: &mut Editor) {
+        let mut is_any = self.active;
+        if !editor.is(self.condition, 1) {
+            let ty = editor.ty(self.mask);
+            let (voters, none) =
+                (editor.ballot_with(ty, self.condition, self.active), editor.constant(ty, 0));
+            let someone = editor.ne(voters, none);
+            is_any = editor.and(self.active, someone);
+        }
+        let is_empty = editor.not(is_any);
+        editor.replace(self.is_empty, is_empty);
+    }
+}
+
+/// The votes, each under the ballot at whose place it is taken.
+fn votes(editor: &mut Editor) -> FxHashMap<Inst, Vec<Vote>> {
+    let insts = editor.insts();
+    let mut places: SecondaryMap<Inst, Option<(usize, Block)>> = SecondaryMap::new();
+    insts
+        .iter()
+        .enumerate()
+        .for_each(|(index, &(block, inst))| places[inst] = Some((index, block)));
+    let (mut masks, mut votes) = (Masks::default(), FxHashMap::<Inst, Vec<Vote>>::default());
+    for &(_, inst) in &insts {
+        let (op, args) = editor.visit(inst);
+        if op != Op::Eq || !editor.is(args[1], 0) {
+            continue;
+        }
+        let factors = match editor.binary(Op::And, args[0]) {
+            Some((a, b)) => vec![(a, Some(b)), (b, Some(a))],
+            None => vec![(args[0], None)],
+        };
+        let ballots = factors.into_iter().filter_map(|(mask, rest)| {
+            let balloted = editor.by_constant(Op::Ballot, mask).filter(|found| found.1 == 1)?.0;
+            Some((editor.function.inst_of(mask)?, balloted, rest))
+        });
+        let Some((ballot, balloted, rest)) = ballots.max_by_key(|found| places[found.0]) else {
+            continue;
+        };
+        let (active, mut condition) = guarded(editor, balloted);
+        if let Some(rest) = rest {
+            let bit = masks.bit(editor, rest);
+            condition = editor.and(condition, bit);
+        }
+        if is_ready(editor, &places, condition, ballot) {
+            votes.entry(ballot).or_default().push(Vote {
+                is_empty: editor.result(inst),
+                mask: args[0],
+                active,
+                condition,
+            });
+        }
+    }
+    votes
+}
+
+/// Whether a value can be computed before an instruction.
+fn is_ready(
+    editor: &Editor,
+    places: &SecondaryMap<Inst, Option<(usize, Block)>>,
+    value: Value,
+    before: Inst,
+) -> bool {
+    let Some((limit, block)) = places[before] else { return false };
+    let (mut seen, mut work) = (FxHashSet::default(), vec![value]);
+    while let Some(value) = work.pop() {
+        match editor.function.def(value) {
+            Def::Parameter(owner) if !editor.cfg.dominates(owner, block) => return false,
+            Def::Result(inst, _) if seen.insert(inst) => match places[inst] {
+                Some((index, owner)) if index < limit && editor.cfg.dominates(owner, block) => {}
+                _ if editor.function.insts[inst].op.is_pure() => {
+                    work.extend(&editor.function.insts[inst].args)
+                }
+                _ => return false,
+            },
+            _ => {}
+        }
+    }
+    true
+}

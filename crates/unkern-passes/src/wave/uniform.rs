@@ -1,0 +1,35 @@
+//! Removes the cross-lane ops whose lanes all hold the same value.
+
+use unkern_ir::{Build, Function, Op};
+
+use crate::Context;
+use crate::analysis::divergence::{Among, Divergence};
+use crate::edit::Editor;
+
+pub(crate) fn fold_uniform_ops(function: &mut Function, context: &mut Context) -> bool {
+    if !function
+        .placed()
+        .any(|(_, inst)| matches!(function.insts[inst].op, Op::Ballot | Op::ReadFirstLane))
+    {
+        return false;
+    }
+    let mut editor = Editor::new(function, context);
+    let divergence = Divergence::new(editor.function, &editor.cfg, Among::Wave);
+    for (_, inst) in editor.insts() {
+        let (op, args) = editor.visit(inst);
+        if op == Op::ReadFirstLane && divergence.has_uniform_operands(inst) {
+            editor.replace(editor.result(inst), args[0]);
+        } else if op == Op::Eq
+            && editor.is(args[1], 0)
+            && let Some((condition, 1)) = editor.by_constant(Op::Ballot, args[0])
+            && editor
+                .function
+                .inst_of(args[0])
+                .is_some_and(|ballot| divergence.has_uniform_operands(ballot))
+        {
+            let nobody = editor.not(condition);
+            editor.replace(editor.result(inst), nobody);
+        }
+    }
+    editor.finish()
+}

@@ -1,0 +1,78 @@
+//! Folds waterfall loops.
+//!
+//! To use a varying value where only a scalar will do, a wave reads it from its first active
+//! lane, serves all lanes that hold the same, and repeats. Each lane is served with its own value.
+
+use rustc_hash::FxHashSet;
+use unkern_ir::{Function, Op, Value};
+
+use crate::Context;
+use crate::analysis::uses::{Use, Uses};
+use crate::edit::Editor;
+
+pub(super) fn fold_waterfalls(function: &mut Function, context: &mut Context) {
+    if !function.placed().any(|(_, inst)| function.insts[inst].op == Op::ReadFirstLane) {
+        return;
+    }
+    let uses = Uses::new(function);
+    let mut editor = Editor::new(function, context);
+    for (block, inst) in editor.insts() {
+        let (op, args) = editor.visit(inst);
+        let repeats =
+            editor.function.blocks[block].exit.edges().iter().any(|edge| edge.target == block);
+        if op != Op::ReadFirstLane || !repeats {
+            continue;
+        }
+        let first = editor.result(inst);
+        let own = editor.given(args[1], true, args[0]);
+        let test = uses.of(first).iter().find_map(|&place| {
+            let Use::Operand(user, index) = place else { return None };
+            let data = &editor.function.insts[user];
+            (data.op == Op::Eq && [own, args[0]].contains(&data.args[1 - index]))
+                .then(|| data.results[0])
+        });
+        if test.is_some_and(|test| only_serves_matching_lanes(&editor, &uses, first, test)) {
+            editor.replace(first, args[0]);
+        }
+    }
+    editor.finish();
+}
+
+fn implies(editor: &Editor, guard: Value, test: Value) -> bool {
+    let both =
+        editor.node(guard).filter(|n| n.op == Op::And || (n.op == Op::Masked && editor.is(n.c, 0)));
+    guard == test
+        || both.is_some_and(|n| [n.a, n.b].into_iter().any(|part| implies(editor, part, test)))
+}
+
+/// Whether `first` has an effect only in lanes that pass `test`, and those lanes do not meet.
+fn only_serves_matching_lanes(editor: &Editor, uses: &Uses, first: Value, test: Value) -> bool {
+    let (mut seen, mut work) = (FxHashSet::default(), vec![first]);
+    while let Some(value) = work.pop() {
+        for &place in uses.of(value) {
+            let Use::Operand(user, index) = place else { return false };
+            let data = &editor.function.insts[user];
+            let guard =
+                if data.op == Op::Masked && index == 1 { Some(0) } else { data.op.guard_index() };
+            if data.op.is_convergent() {
+                return false;
+            } else if data.results.contains(&test)
+                || guard.is_some_and(|guard| implies(editor, data.args[guard], test))
+            {
+                continue;
+            } else if !data.op.is_pure() {
+                return false;
+            }
+            work.extend(data.results.iter().filter(|&&result| seen.insert(result)));
+        }
+    }
+    let home = uses.home(editor.function, first);
+    editor.function.blocks[home].insts.iter().map(|&inst| &editor.function.insts[inst]).all(
+        |data| {
+            let counts_lanes = data.op == Op::Ballot && implies(editor, data.args[0], test);
+            !counts_lanes
+                && (!data.op.is_convergent()
+                    || matches!(data.op, Op::ReadFirstLane | Op::AnyLane | Op::Ballot))
+        },
+    )
+}
