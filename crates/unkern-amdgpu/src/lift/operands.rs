@@ -225,7 +225,8 @@ impl Lifter<'_> {
 
     /// Writes a bit for each lane to `Sdst`.
     pub fn write_mask(&mut self, instruction: &Instruction, condition: Value) -> Option<()> {
-        let destination = instruction.register(Field::Sdst)?;
+        // gfx8's SDWA comparisons leave `vcc` unnamed.
+        let destination = instruction.register(Field::Sdst).unwrap_or(self.vcc());
         if destination.file == RegisterFile::Null {
             return Some(());
         }

@@ -20,10 +20,22 @@ impl Lifter<'_> {
                 return self.source(instruction, high.into(), Type::I32);
             }
             self.operands.part = Part::Packed { high };
-            let result = self.by_format(instruction, name)?;
+            let result = match name {
+                "fmac_f16" => self.accumulate_half(instruction, high)?,
+                _ => self.by_format(instruction, name)?,
+            };
             self.finish(instruction, result)
         });
         Some(self.join(low?, high?))
+    }
+
+    /// `v_pk_fmac_f16` has no third source, and adds to its destination.
+    fn accumulate_half(&mut self, instruction: &Instruction, high: bool) -> Option<Value> {
+        let [a, b] = self.sources(instruction, Type::F16)?;
+        let old = self.read(instruction.register(Field::Vdst)?)?;
+        let old = self.piece(old, Type::I16, high.into());
+        let old = self.bitcast(Type::F16, old);
+        Some(self.fma(a, b, old))
     }
 
     /// The bits that one result reads, and whether `neg` and `abs` apply to them.

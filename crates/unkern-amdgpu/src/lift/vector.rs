@@ -8,7 +8,7 @@ use super::lifter::Lifter;
 use super::operands::{Operands, number};
 use super::routine::Step;
 use super::variable::{EXEC, M0};
-use crate::{Field, Instruction};
+use crate::{Field, Generation, Instruction};
 
 impl Lifter<'_> {
     pub fn vector_alu(&mut self, step: &Step) -> Option<()> {
@@ -71,7 +71,7 @@ impl Lifter<'_> {
         sets_exec: bool,
     ) -> Option<()> {
         let (relation, format) = Format::split(name)?;
-        // Here `clamp` only asks for an exception on NaN, and `omod` means nothing.
+        // Here `clamp` only asks for an exception on NaN.
         (number(instruction, Field::Omod) == 0).then_some(())?;
         let holds = if relation == "class" {
             let value = self.source(instruction, 0, format.ty)?;
@@ -83,7 +83,7 @@ impl Lifter<'_> {
             let [a, b] = self.sources(instruction, format.ty)?;
             self.compare(relation, format, a, b)?
         };
-        if !sets_exec || instruction.register(Field::Sdst).is_some() {
+        if !sets_exec || self.target.generation() < Generation::Gfx10 {
             self.write_mask(instruction, holds)?;
         }
         if sets_exec {
