@@ -508,6 +508,11 @@ op ptr_to_int<P: Pointer>(pointer: P) -> (address: int(P)) {
 op ptr_add<P: Pointer>(pointer: P, bytes: int(P)) -> (moved: P) {
     eval: `pointer.wrapping_add(bytes)`, example: `(16_ptr<global>, -4_i64) => (12_ptr<global>)`,
 }
+/// Moves a pointer by a signed number of elements of `stride` bytes. The pointer is aligned for them.
+op ptr_index<P: Pointer>[stride: u32](pointer: P, index: int(P)) -> (moved: P) {
+    require: `stride > 0`, eval: `pointer.wrapping_add(index * Bits::from(stride))`,
+    example: `[4](16_ptr<global>, -1_i64) => (12_ptr<global>)`,
+}
 /// The address of one of the module's globals.
 op global_address<P: Pointer>[name: symbol]() -> (pointer: P) {
     effects: launch, eval: `one(machine.symbol_address(name)?)`, example: `["table"]() => (0x100_ptr<constant>)`,

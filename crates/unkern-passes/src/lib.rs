@@ -34,6 +34,8 @@ pub enum Stage {
     Values,
     /// The barriers that a single wave does not need put back.
     Barriers,
+    /// Byte offsets turned into the indices of array elements.
+    Elements,
 }
 
 impl Keyword for Stage {
@@ -45,16 +47,17 @@ impl Keyword for Stage {
         Self::Memory,
         Self::Values,
         Self::Barriers,
+        Self::Elements,
     ];
 
     fn name(self) -> &'static str {
-        ["lift", "spills", "thread", "exec", "memory", "values", "barriers"][self as usize]
+        ["lift", "spills", "thread", "exec", "memory", "values", "barriers", "elements"][self as usize]
     }
 }
 
 impl Stage {
     /// The stage after which source can be printed.
-    pub const LAST: Self = Self::Barriers;
+    pub const LAST: Self = Self::Elements;
 }
 
 #[derive(Clone, Debug, Default)]
@@ -135,6 +138,7 @@ fn run_stage(stage: Stage, function: &mut Function, module: &Module, context: &m
         Stage::Memory => memory::recover_memory(function, context),
         Stage::Values => values::recover_values(function, context),
         Stage::Barriers => flow::barriers::restore_barriers(function, context),
+        Stage::Elements => memory::elements::index_elements(function, context),
     }
 }
 

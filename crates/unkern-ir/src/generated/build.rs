@@ -490,6 +490,12 @@ pub trait Build: Emit {
         self.emit(Op::PtrAdd, &[pointer, bytes], &[p])[0]
     }
 
+    /// Moves a pointer by a signed number of elements of `stride` bytes. The pointer is aligned for them.
+    fn ptr_index(&mut self, stride: u32, pointer: Value, index: Value) -> Value {
+        let p = self.type_of(pointer);
+        self.emit(Op::PtrIndex { stride }, &[pointer, index], &[p])[0]
+    }
+
     /// The address of one of the module's globals.
     fn global_address(&mut self, p: Type, name: Symbol) -> Value {
         self.emit(Op::GlobalAddress { name }, &[], &[p])[0]

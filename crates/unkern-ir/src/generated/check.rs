@@ -266,6 +266,13 @@ pub fn check_types(op: Op, operands: &[Type], results: &[Type]) -> Result<(), St
             s.operand_is(1, p.int())?;
             s.result_is(0, p)?;
         }
+        Op::PtrIndex { stride } => {
+            s.counts(2..=2, 1..=1)?;
+            let p = s.operand_in(0, Class::Pointer)?;
+            s.require(stride > 0, "stride > 0")?;
+            s.operand_is(1, p.int())?;
+            s.result_is(0, p)?;
+        }
         Op::GlobalAddress { .. } | Op::LaunchTable { .. } => {
             s.counts(0..=0, 1..=1)?;
             let p = s.result_in(0, Class::Pointer)?;

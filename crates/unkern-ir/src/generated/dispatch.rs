@@ -86,6 +86,7 @@ pub fn scalar(op: Op, types: &[Type], results: &[Type], x: &[Bits]) -> Option<[B
         Op::IntToPtr => [meaning::int_to_ptr(types[0].element(), results[0].element(), x[0]), 0],
         Op::PtrToInt => [meaning::ptr_to_int(types[0].element(), x[0]), 0],
         Op::PtrAdd => [meaning::ptr_add(types[0].element(), x[0], x[1]), 0],
+        Op::PtrIndex { stride } => [meaning::ptr_index(types[0].element(), stride, x[0], x[1]), 0],
         _ => return None,
     })
 }

@@ -416,6 +416,11 @@ pub fn ptr_add(p: Type, pointer: Bits, bytes: Bits) -> Bits {
 }
 
 #[inline]
+pub fn ptr_index(p: Type, stride: u32, pointer: Bits, index: Bits) -> Bits {
+    p.wrap(pointer.wrapping_add(index * Bits::from(stride)))
+}
+
+#[inline]
 pub fn global_address(p: Type, name: Symbol, machine: &mut dyn Machine) -> Result<Datum, Trap> {
     Ok(one(machine.symbol_address(name)?))
 }

@@ -4,7 +4,7 @@ use crate::{Effects, Lanes, OpClass, OpInfo, Type};
 
 /// The properties of every op.
 #[rustfmt::skip]
-pub static OPS: [OpInfo; 109] = [
+pub static OPS: [OpInfo; 110] = [
     OpInfo { name: "add", class: OpClass::Integer, effects: Effects::None, lanes: Lanes::Independent, commutative: true, operands: &["a", "b"], defaults: &[], results: &["sum"], examples: &["(255_i8, 3_i8) => (2_i8)"] },
     OpInfo { name: "sub", class: OpClass::Integer, effects: Effects::None, lanes: Lanes::Independent, commutative: false, operands: &["a", "b"], defaults: &[], results: &["difference"], examples: &["(1_i32, 3_i32) => (-2_i32)"] },
     OpInfo { name: "mul", class: OpClass::Integer, effects: Effects::None, lanes: Lanes::Independent, commutative: true, operands: &["a", "b"], defaults: &[], results: &["product"], examples: &["(-3_i16, 5_i16) => (-15_i16)"] },
@@ -83,6 +83,7 @@ pub static OPS: [OpInfo; 109] = [
     OpInfo { name: "int_to_ptr", class: OpClass::Memory, effects: Effects::None, lanes: Lanes::Independent, commutative: false, operands: &["address"], defaults: &[], results: &["pointer"], examples: &["(16_i32) => (16_ptr<local>)"] },
     OpInfo { name: "ptr_to_int", class: OpClass::Memory, effects: Effects::None, lanes: Lanes::Independent, commutative: false, operands: &["pointer"], defaults: &[], results: &["address"], examples: &["(16_ptr<global>) => (16_i64)"] },
     OpInfo { name: "ptr_add", class: OpClass::Memory, effects: Effects::None, lanes: Lanes::Independent, commutative: false, operands: &["pointer", "bytes"], defaults: &[], results: &["moved"], examples: &["(16_ptr<global>, -4_i64) => (12_ptr<global>)"] },
+    OpInfo { name: "ptr_index", class: OpClass::Memory, effects: Effects::None, lanes: Lanes::Independent, commutative: false, operands: &["pointer", "index"], defaults: &[], results: &["moved"], examples: &["[4](16_ptr<global>, -1_i64) => (12_ptr<global>)"] },
     OpInfo { name: "global_address", class: OpClass::Memory, effects: Effects::Launch, lanes: Lanes::Independent, commutative: false, operands: &[], defaults: &[], results: &["pointer"], examples: &["[\"table\"]() => (0x100_ptr<constant>)"] },
     OpInfo { name: "segment", class: OpClass::Memory, effects: Effects::Launch, lanes: Lanes::Independent, commutative: false, operands: &[], defaults: &[], results: &["start"], examples: &["() => (0_ptr<local>)"] },
     OpInfo { name: "aperture", class: OpClass::Memory, effects: Effects::Launch, lanes: Lanes::Independent, commutative: false, operands: &[], defaults: &[], results: &["high"], examples: &["[local]() => (3_i32)"] },

@@ -24,6 +24,9 @@ pub(crate) fn print_immediates(op: Op, out: &mut Writer) {
         Op::Insert { index } => {
             out.required(index);
         }
+        Op::PtrIndex { stride } => {
+            out.required(stride);
+        }
         Op::GlobalAddress { name } => {
             out.required(name);
         }
@@ -159,6 +162,7 @@ pub(crate) fn parse_op(name: &str, input: &mut Reader) -> Result<Op, String> {
         "int_to_ptr" => Op::IntToPtr,
         "ptr_to_int" => Op::PtrToInt,
         "ptr_add" => Op::PtrAdd,
+        "ptr_index" => Op::PtrIndex { stride: input.required("stride")? },
         "global_address" => Op::GlobalAddress { name: input.required("name")? },
         "segment" => Op::Segment,
         "aperture" => Op::Aperture { space: input.required("space")? },

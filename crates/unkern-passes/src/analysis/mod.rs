@@ -2,6 +2,7 @@
 
 pub(crate) mod bdd;
 pub(crate) mod bits;
+pub(crate) mod copies;
 pub(crate) mod divergence;
 pub(crate) mod facts;
 pub(crate) mod linear;

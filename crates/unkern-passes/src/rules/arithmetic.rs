@@ -20,7 +20,7 @@ pub(super) const RULES: &[Rule] = &[
         "add mul umul_high smul_high and or xor eq ne umin umax smin smax",
         |e, n| (e.bits(n.a).is_some() && e.bits(n.b).is_none()).then(|| n.with(e, n.b, n.a)),
     ),
-    rule("zero_changes_nothing", "add sub or xor shl lshr ashr umax ptr_add", |e, n| {
+    rule("zero_changes_nothing", "add sub or xor shl lshr ashr umax ptr_add ptr_index", |e, n| {
         e.is(n.b, 0).then_some(n.a)
     }),
     rule("no_bit_can_be_set", "and mul umul_high shl lshr ashr trunc high umin query", |e, n| {

@@ -1,31 +1,11 @@
 //! Gives a float type to the values that only carry floats from one op to the next.
 
-use cranelift_entity::{EntityRef, SecondaryMap};
+use cranelift_entity::SecondaryMap;
 use unkern_ir::{Build, Function, Op, Type, Value};
 
 use crate::Context;
+use crate::analysis::copies::Copies;
 use crate::edit::Editor;
-
-/// Values that are copies of each other through choices and merges, as a union-find forest.
-struct Copies(Vec<usize>);
-
-impl Copies {
-    fn leader(&mut self, value: Value) -> Value {
-        let mut index = value.index();
-        while self.0[index] != index {
-            self.0[index] = self.0[self.0[index]];
-            index = self.0[index];
-        }
-        Value::new(index)
-    }
-
-    fn unite(&mut self, function: &Function, a: Value, b: Value) {
-        if function.as_constant(b).is_none() && !function.is_undefined(b) {
-            let (a, b) = (self.leader(a), self.leader(b));
-            self.0[a.index()] = b.index();
-        }
-    }
-}
 
 pub(super) fn retype_floats(function: &mut Function, context: &mut Context) {
     let mut editor = Editor::new(function, context);
@@ -80,37 +60,19 @@ pub(super) fn retype_floats(function: &mut Function, context: &mut Context) {
 /// The integers whose copies are cast to or from floats more often than they are computed with.
 fn float_carriers(editor: &Editor) -> SecondaryMap<Value, bool> {
     let function = &*editor.function;
-    let mut copies = Copies((0..function.value_count()).collect());
-    let mut votes: Vec<(Value, i32)> = Vec::new();
-    for (_, data) in &function.blocks {
-        for edge in data.exit.edges() {
-            function.blocks[edge.target]
-                .params
-                .iter()
-                .zip(&edge.args)
-                .for_each(|(&param, &arg)| copies.unite(function, param, arg));
-        }
-        for inst in data.insts.iter().map(|&inst| &function.insts[inst]) {
-            match inst.op {
-                Op::Select => inst.args[1..]
-                    .iter()
-                    .for_each(|&side| copies.unite(function, inst.results[0], side)),
-                Op::Load { .. } | Op::Store { .. } => {}
-                op => votes.extend(
-                    inst.args
-                        .iter()
-                        .chain(&inst.results)
-                        .map(|&value| (value, if op == Op::Bitcast { 2 } else { -1 })),
-                ),
-            }
-        }
+    let mut copies = Copies::of(function, |_| false);
+    let mut votes: SecondaryMap<Value, i32> = SecondaryMap::new();
+    for inst in function.placed().map(|(_, inst)| &function.insts[inst]) {
+        let vote = match inst.op {
+            Op::Select | Op::Load { .. } | Op::Store { .. } => 0,
+            Op::Bitcast => 2,
+            _ => -1,
+        };
+        inst.args.iter().chain(&inst.results).for_each(|&value| votes[copies.leader(value)] += vote);
     }
-    let mut totals: SecondaryMap<Value, i32> = SecondaryMap::new();
-    votes.into_iter().for_each(|(value, vote)| totals[copies.leader(value)] += vote);
     let mut is_float = SecondaryMap::new();
-    for value in (0..function.value_count()).map(Value::new) {
-        is_float[value] = totals[copies.leader(value)] > 0
-            && [Type::I32, Type::I64].contains(&function.ty(value));
+    for value in copies.values() {
+        is_float[value] = votes[copies.leader(value)] > 0 && [Type::I32, Type::I64].contains(&function.ty(value));
     }
     is_float
 }

@@ -1,0 +1,227 @@
+//! Turns byte offsets into the indices of array elements.
+
+use cranelift_entity::SecondaryMap;
+use rustc_hash::{FxHashMap, FxHashSet};
+use unkern_ir::{Bits, Build, Emit, Function, Op, Value};
+
+use crate::Context;
+use crate::analysis::copies::Copies;
+use crate::analysis::linear::Linear;
+use crate::edit::Editor;
+
+pub(crate) fn index_elements(function: &mut Function, context: &mut Context) {
+    let mut editor = Editor::new(function, context);
+    let mut divider = Divider { zeros: low_zeros(&editor), quotients: FxHashMap::default() };
+    let strides = strides(&editor, &divider);
+    for (_, inst) in editor.insts() {
+        let (op, args) = editor.visit(inst);
+        if op != Op::PtrAdd {
+            continue;
+        }
+        let mut offset = Linear::of(&editor, args[1]);
+        let stride = Some(strides[args[0]].max(1)).filter(|&stride| divider.divides(&editor, &offset, stride)).unwrap_or(1);
+        let constant = offset.ty.signed(offset.constant);
+        let within = constant.rem_euclid(stride.into());
+        offset.constant = offset.ty.wrap((constant - within) as Bits);
+        let mut index = divider.sum(&mut editor, &offset, stride);
+        if offset.ty.bits() <= 32 && stride > 1 && may_have_junk_on_top(&editor, index) {
+            let unused = stride.trailing_zeros().into();
+            let raised = editor.make_by(Op::Shl, index, unused);
+            index = editor.make_by(Op::Ashr, raised, unused);
+        }
+        let (element, within) = (editor.ptr_index(stride, args[0], index), editor.constant(offset.ty, within as Bits));
+        let pointer = editor.ptr_add(element, within);
+        editor.replace(editor.result(inst), pointer);
+    }
+    editor.finish();
+}
+
+/// Scaling an index drops its top bits, so the compiler may have left junk in them. That would
+/// show on a device whose pointers are wider. Its marks are a constant that lacks those bits, and
+/// a short shift that fills them with zeros.
+fn may_have_junk_on_top(editor: &Editor, index: Value) -> bool {
+    let top = editor.ty(index).bits().saturating_sub(8);
+    let (mut seen, mut work) = (FxHashSet::default(), vec![index]);
+    while let Some(value) = work.pop() {
+        if editor.possible(value) >> top == 0 || !seen.insert(value) {
+            continue;
+        }
+        if let Some(bits) = editor.bits(value) {
+            if !bits & editor.ty(value).mask() >> top << top != 0 {
+                return true;
+            }
+        } else if let Some(block) = editor.merge_block(value) {
+            work.extend(editor.on_edges(block, value));
+        } else if let Some(node) = editor.node(value) {
+            match node.op {
+                Op::Lshr => return true,
+                Op::Add | Op::Sub | Op::Mul | Op::And | Op::Or | Op::Xor => work.extend([node.a, node.b]),
+                Op::Shl | Op::Not => work.push(node.a),
+                Op::Select => work.extend([node.b, node.c]),
+                _ => {}
+            }
+        }
+    }
+    false
+}
+
+fn gcd(a: u32, b: u32) -> u32 {
+    if b == 0 { a } else { gcd(b, a % b) }
+}
+
+/// What is seen of the pointers that share a base.
+#[derive(Clone, Default)]
+struct Family {
+    /// The declared sizes of an element and of its scalars.
+    declared: Option<(u32, u32)>,
+    is_record: bool,
+    /// The greatest number that divides all its variable offsets, and all its loop steps.
+    common_factor: u32,
+    /// The number of accesses of 1, 2, 4 and 8 bytes.
+    accesses: [u32; 4],
+}
+
+/// For each pointer, the size of the elements to whose start it points.
+fn strides(editor: &Editor, divider: &Divider) -> SecondaryMap<Value, u32> {
+    let function = &*editor.function;
+    let mut copies = Copies::of(function, |op| op == Op::PtrAdd);
+    let mut families: SecondaryMap<Value, Family> = SecondaryMap::new();
+    for (&param, declared) in function.params().iter().zip(function.kernel.iter().flat_map(|kernel| &kernel.parameters)) {
+        let family = &mut families[copies.leader(param)];
+        let sizes = |(ty, _): (unkern_ir::Type, bool)| (ty.element().bytes() * ty.lanes().next_power_of_two() as u32, ty.element().bytes());
+        family.declared = declared.builtin_type().map(sizes);
+        family.is_record = family.declared.is_none() && declared.type_name.ends_with('*') && declared.type_name != "void*";
+    }
+    let passed: FxHashSet<Value> = function.blocks.values().flat_map(|data| data.exit.uses()).collect();
+    let mut steps = Vec::new();
+    for (_, inst) in editor.insts() {
+        let data = &function.insts[inst];
+        if data.op == Op::PtrAdd {
+            let offset = Linear::of(editor, data.args[1]);
+            let family = &mut families[copies.leader(data.args[0])];
+            let factors = offset.terms.iter().map(|&(term, factor)| divider.factor_of(editor, term, factor));
+            let step = passed.contains(&data.results[0]).then(|| offset.ty.signed(offset.constant).unsigned_abs() as u32);
+            family.common_factor = factors.chain(step).fold(family.common_factor, gcd);
+            steps.push((data.args[0], data.results[0], offset));
+        } else if super::is_access(data.op) {
+            let bytes = function.ty(data.results.first().copied().unwrap_or(data.args[1])).element().bytes();
+            families[copies.leader(data.args[0])].accesses[bytes.ilog2().min(3) as usize] += 1;
+        }
+    }
+    let mut strides = SecondaryMap::new();
+    for value in copies.values().filter(|&value| function.ty(value).space().is_some()) {
+        let family = &families[copies.leader(value)];
+        let commonest = (0..4).max_by_key(|&index| family.accesses[index]).map_or(1, |index| 1 << index);
+        strides[value] = match family.declared {
+            Some((whole, scalar)) => if family.common_factor.is_multiple_of(whole) { whole } else { scalar },
+            None if family.is_record && family.common_factor <= 4096 => family.common_factor,
+            None => commonest,
+        };
+    }
+    // A pointer that may stand inside an element passes that on to all that it merges with.
+    for (base, moved, offset) in steps {
+        let stride = strides[base].max(1);
+        let is_whole = divider.divides(editor, &offset, stride) && offset.ty.signed(offset.constant) % i128::from(stride) == 0;
+        let is_merged = passed.contains(&moved) || copies.is_chosen(moved);
+        if !is_whole && is_merged {
+            let leader = copies.leader(base);
+            for value in copies.values().filter(|&value| editor.merge_block(value).is_some() || editor.choice(value).is_some()) {
+                if copies.leader(value) == leader {
+                    strides[value] = 1;
+                }
+            }
+        }
+    }
+    strides
+}
+
+/// For each integer, how many of its low bits are zero, around loops too.
+fn low_zeros(editor: &Editor) -> SecondaryMap<Value, u32> {
+    const MANY: u32 = 16;
+    let function = &*editor.function;
+    let mut zeros = SecondaryMap::with_default(MANY);
+    let mut changed = true;
+    while std::mem::take(&mut changed) {
+        for &block in &editor.cfg.order {
+            let data = &function.blocks[block];
+            let results = data.insts.iter().flat_map(|&inst| &function.insts[inst].results);
+            for &value in data.params.iter().chain(results).filter(|&&value| function.ty(value).is_int()) {
+                let of = |value: Value| editor.bits(value).map_or(zeros[value], |bits| bits.trailing_zeros());
+                let found = match (editor.merge_block(value), editor.node(value)) {
+                    (Some(block), _) => editor.on_edges(block, value).into_iter().map(of).min().unwrap_or(0),
+                    (_, Some(n)) if matches!(n.op, Op::Add | Op::Sub | Op::Or) => of(n.a).min(of(n.b)),
+                    (_, Some(n)) if matches!(n.op, Op::Zext | Op::Sext | Op::Trunc) && editor.ty(n.a).is_int() => of(n.a),
+                    (_, Some(n)) if n.op == Op::Mul => of(n.a) + of(n.b),
+                    (_, Some(n)) if n.op == Op::Select => of(n.b).min(of(n.c)),
+                    _ => 0,
+                };
+                let found = found.max(editor.possible(value).trailing_zeros()).min(MANY);
+                changed |= std::mem::replace(&mut zeros[value], found) != found;
+            }
+        }
+    }
+    zeros
+}
+
+struct Divider {
+    zeros: SecondaryMap<Value, u32>,
+    quotients: FxHashMap<(Value, u32), Value>,
+}
+
+impl Divider {
+    /// A number that divides a scaled term.
+    fn factor_of(&self, editor: &Editor, term: Value, factor: Bits) -> u32 {
+        let magnitude = editor.ty(term).signed(factor).unsigned_abs();
+        let zeros = if editor.function.is_undefined(term) { 0 } else { self.zeros[term] };
+        u32::try_from(magnitude << zeros).unwrap_or(1 << (magnitude.trailing_zeros() + zeros).min(16))
+    }
+
+    /// Whether the variable part of an offset is a whole number of elements.
+    fn divides(&self, editor: &Editor, offset: &Linear, stride: u32) -> bool {
+        offset.terms.iter().all(|&(term, factor)| self.factor_of(editor, term, factor).is_multiple_of(stride))
+    }
+
+    fn sum(&mut self, editor: &mut Editor, offset: &Linear, stride: u32) -> Value {
+        let ty = offset.ty;
+        let constant = ty.wrap((ty.signed(offset.constant) / i128::from(stride)) as Bits);
+        let mut index = Linear { terms: Default::default(), constant, ..offset.clone() };
+        for &(term, factor) in &offset.terms {
+            let factor = ty.signed(factor);
+            let shift = stride.trailing_zeros().saturating_sub(factor.trailing_zeros());
+            let quotient = self.shifted(editor, term, shift);
+            index.add(quotient, ((factor << shift) / i128::from(stride)) as Bits);
+        }
+        index.build(editor)
+    }
+
+    /// A value whose low `shift` bits are zero, without them.
+    fn shifted(&mut self, editor: &mut Editor, value: Value, shift: u32) -> Value {
+        if shift == 0 || editor.function.is_undefined(value) {
+            return value;
+        }
+        if let Some(&known) = self.quotients.get(&(value, shift)) {
+            return known;
+        }
+        let (ty, sum) = (editor.ty(value), Linear::of(editor, value));
+        let quotient = if let Some(block) = editor.merge_block(value) {
+            let param = editor.add_param(block, ty);
+            self.quotients.insert((value, shift), param);
+            for (edge, arg) in editor.on_edges(block, value).into_iter().enumerate() {
+                let passed = self.shifted(editor, arg, shift);
+                editor.pass(param, edge, passed);
+            }
+            let scaled = editor.make_by(Op::Shl, param, shift.into());
+            editor.replace(value, scaled);
+            param
+        } else if sum.terms[..] != [(value, 1)] && self.divides(editor, &sum, 1 << shift) && sum.constant.trailing_zeros() >= shift {
+            self.sum(editor, &sum, 1 << shift)
+        } else if let Some(narrow) = editor.unary(Op::Zext, value) {
+            let moved = editor.make_by(Op::Lshr, narrow, shift.into());
+            editor.zext(ty, moved)
+        } else {
+            editor.make_by(Op::Ashr, value, shift.into())
+        };
+        self.quotients.insert((value, shift), quotient);
+        quotient
+    }
+}

@@ -1,0 +1,131 @@
+//! The types of OpenCL C.
+
+use std::fmt;
+
+use unkern_ir::{Keyword, Kind, Space, Type};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Scalar {
+    Bool,
+    Signed(u32),
+    Unsigned(u32),
+    /// A 16-bit float is computed as the `float` of the same value, as devices need not have `half`.
+    Float(u32),
+}
+
+pub(super) const INT: Scalar = Scalar::Signed(32);
+pub(super) const UINT: Scalar = Scalar::Unsigned(32);
+pub(super) const UCHAR: Scalar = Scalar::Unsigned(8);
+pub(super) const ULONG: Scalar = Scalar::Unsigned(64);
+
+impl Scalar {
+    pub fn integer(bits: u32, is_signed: bool) -> Self {
+        if is_signed { Self::Signed(bits) } else { Self::Unsigned(bits) }
+    }
+
+    pub fn of(ty: Type, is_signed: bool) -> Self {
+        match ty.kind() {
+            Kind::Bool => Self::Bool,
+            Kind::Float => Self::Float(ty.element_bits()),
+            Kind::Int | Kind::Pointer(_) => Self::integer(ty.element_bits(), is_signed),
+        }
+    }
+
+    pub fn bits(self) -> u32 {
+        match self {
+            Self::Bool => 1,
+            Self::Signed(bits) | Self::Unsigned(bits) | Self::Float(bits) => bits,
+        }
+    }
+
+    pub fn bytes(self) -> u32 {
+        self.bits().div_ceil(8)
+    }
+
+    pub fn is_signed(self) -> bool {
+        matches!(self, Self::Signed(_))
+    }
+
+    pub fn is_float(self) -> bool {
+        matches!(self, Self::Float(_))
+    }
+
+    /// The type in which C computes with a value of this one.
+    pub fn promoted(self) -> Self {
+        if self.bits() < 32 && !self.is_float() { INT } else { self }
+    }
+
+    /// C's usual arithmetic conversions, for integers.
+    pub fn common(self, other: Self) -> Self {
+        let (a, b) = (self.promoted(), other.promoted());
+        if a.bits() > b.bits() || (a.bits() == b.bits() && b.is_signed()) { a } else { b }
+    }
+
+    /// The name of the type in memory.
+    pub fn stored_name(self) -> String {
+        if self == Self::Float(16) { "half".to_owned() } else { self.to_string() }
+    }
+}
+
+impl fmt::Display for Scalar {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let integer = |bits| match bits {
+            ..=8 => "char",
+            9..=16 => "short",
+            17..=32 => "int",
+            _ => "long",
+        };
+        match *self {
+            Self::Bool => write!(f, "bool"),
+            Self::Signed(bits) => write!(f, "{}", integer(bits)),
+            Self::Unsigned(bits) => write!(f, "u{}", integer(bits)),
+            Self::Float(bits) => write!(f, "{}", if bits == 64 { "double" } else { "float" }),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Pointee {
+    Scalar(Scalar),
+    /// A scalar that may have any alignment, and may overlap data of any other type.
+    Loose(Scalar),
+    Vector(Scalar, u32),
+    /// A struct, by its index among the kernel's.
+    Record(usize),
+    Void,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Pointer {
+    pub space: Space,
+    pub pointee: Pointee,
+    pub is_const: bool,
+    pub is_volatile: bool,
+}
+
+impl Pointer {
+    pub fn plain(space: Space, pointee: Pointee) -> Self {
+        Self { space, pointee, is_const: false, is_volatile: false }
+    }
+
+    pub fn to(self, pointee: Pointee) -> Self {
+        Self { pointee, ..self }
+    }
+
+    /// What stands before the pointee's name.
+    pub fn qualifiers(self) -> String {
+        let space = match self.space {
+            Space::Private | Space::Generic => String::new(),
+            space => format!("__{} ", space.name()),
+        };
+        let is_const = self.is_const && self.space != Space::Constant;
+        format!("{space}{}{}", if is_const { "const " } else { "" }, if self.is_volatile { "volatile " } else { "" })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum CType {
+    Scalar(Scalar),
+    Vector(Scalar, u32),
+    Pointer(Pointer),
+}

@@ -1,0 +1,125 @@
+//: half_value
+static float half_value(ushort bits)
+{
+    return vload_half(0, (const half *)&bits);
+}
+//: half_bits
+static ushort half_bits(float value)
+{
+    ushort bits;
+    vstore_half(value, 0, (half *)&bits);
+    return bits;
+}
+//: round_to_half_T_R
+static float round_to_half_T_R(T value)
+{
+    ushort bits;
+    vstore_half_R(value, 0, (half *)&bits);
+    return vload_half(0, (const half *)&bits);
+}
+//: funnel_right_T
+// The low half of the pair high:low, shifted right.
+static T funnel_right_T(T high, T low, uint count)
+{
+    count %= BITS;
+    return count == 0 ? low : (high << (BITS - count)) | (low >> count);
+}
+//: trailing_zeros_T
+static T trailing_zeros_T(T value)
+{
+    return popcount((T)(~value & (value - 1u)));
+}
+//: reverse_bits_T
+static T reverse_bits_T(T value)
+{
+    T reversed = 0;
+    for (uint bit = 0; bit < BITS; bit++)
+        reversed = (reversed << 1) | ((value >> bit) & 1);
+    return reversed;
+}
+//: float_class_T
+// One bit for each class, from signalling NaN up to positive infinity.
+static uint float_class_T(T value, T least_normal)
+{
+    if (isnan(value))
+        return (as_U(value) >> (MANTISSA - 1)) & 1 ? 2 : 1;
+    uint distance = isinf(value) ? 3 : fabs(value) >= least_normal ? 2 : as_U(value) << 1 != 0;
+    return signbit(value) ? 32 >> distance : 64 << distance;
+}
+//: fraction_T
+static T fraction_T(T value, T below_one)
+{
+    T rest = value - floor(value);
+    return rest > below_one ? below_one : rest;
+}
+//: mantissa_T
+static T mantissa_T(T value)
+{
+    int exponent;
+    return isfinite(value) ? frexp(value, &exponent) : value;
+}
+//: exponent_T
+static int exponent_T(T value)
+{
+    int exponent;
+    frexp(value, &exponent);
+    return isfinite(value) && value != 0 ? exponent : 0;
+}
+//: division_scale_T
+// The power of two by which to scale an operand of a division, with 1 added if the quotient must
+// be scaled back.
+static int division_scale_T(T value, T denominator, T numerator)
+{
+    int above = as_U(fabs(numerator)) >> MANTISSA;
+    int below = as_U(fabs(denominator)) >> MANTISSA;
+    bool is_tiny = fabs(numerator / denominator) < LEAST_NORMAL;
+    if (numerator == 0 || denominator == 0)
+        return 0;
+    if (above - below >= (BITS == 32 ? 96 : 768))
+        return value == denominator ? 2 * BITS + 1 : 1;
+    if (below == 0)
+        return 2 * BITS;
+    if (fabs(1 / denominator) < LEAST_NORMAL)
+        return !is_tiny ? -2 * BITS : value == denominator ? -2 * BITS + 1 : 1;
+    if (is_tiny)
+        return value == numerator ? 2 * BITS + 1 : 1;
+    return above <= MANTISSA + 1 ? 2 * BITS : 0;
+}
+//: division_step_T
+static T division_step_T(T a, T b, T c, bool rescale)
+{
+    return ldexp(fma(a, b, c), !rescale ? 0 : fabs(c) >= 1 ? 2 * BITS : -2 * BITS);
+}
+//: division_fixup_T
+static T division_fixup_T(T estimate, T denominator, T numerator)
+{
+    T quotient = numerator / denominator;
+    return isfinite(quotient) && quotient != 0 ? copysign(estimate, quotient) : quotient;
+}
+//: two_over_pi_segment
+// The 53 bits of 2 / pi that matter for reducing an angle.
+static double two_over_pi_segment(double angle, uint segment)
+{
+    int exponent = as_ulong(fabs(angle)) >> 52;
+    int skipped = (segment & 31) * 53 + max(exponent - 1077, 0);
+    ulong high = skipped / 64 < 19 ? two_over_pi_bits[skipped / 64] : 0;
+    ulong low = skipped / 64 < 18 ? two_over_pi_bits[skipped / 64 + 1] : 0;
+    ulong window = (high << (skipped % 64)) | (low >> 1 >> (63 - skipped % 64));
+    return ldexp((double)(window >> 11), (exponent >= 1968 ? 75 : -53) - skipped);
+}
+//: lane_index
+static uint lane_index(void)
+{
+    return __builtin_amdgcn_mbcnt_hi(~0u, __builtin_amdgcn_mbcnt_lo(~0u, 0));
+}
+//: order_lanes
+// The binary's lanes run in step. If these accesses pass data between work-items, which its code
+// does not show, the device needs sub-groups.
+static void order_lanes(void)
+{
+#if defined(cl_khr_subgroups) && __OPENCL_C_VERSION__ >= 200
+    sub_group_barrier(CLK_LOCAL_MEM_FENCE);
+#else
+    mem_fence(CLK_LOCAL_MEM_FENCE);
+#endif
+}

@@ -1,0 +1,272 @@
+//! Says a kernel in OpenCL C that has no undefined behaviour of its own making.
+
+mod atomics;
+mod ctype;
+mod floats;
+mod helpers;
+mod infer;
+mod integers;
+mod lanes;
+mod literal;
+mod memory;
+mod names;
+mod roles;
+mod signature;
+mod statements;
+
+use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap};
+use unkern_ir::cfg::{Cfg, Loops};
+use unkern_ir::{Block, Def, Function, Inst, Kernel, Keyword, Module, Op, OpClass, Query, Rounding, Space, Type, Value};
+
+use crate::tree::print::{Printer, Spelling};
+use crate::tree::structure::{Graph, structure};
+use crate::tree::{Expr, Variable, declare, polish};
+use crate::unit::{Declaration, Source};
+use crate::variables::Variables;
+use ctype::{CType, Pointer, Scalar, UINT, ULONG};
+use names::{Names, comment};
+use signature::Record;
+
+#[derive(Clone, Copy)]
+struct Local {
+    /// One of the values that it holds.
+    value: Value,
+    ty: CType,
+    may_be_unset: bool,
+    /// Holds a value for a moment, while variables change places.
+    is_spare: bool,
+}
+
+struct Writer<'a> {
+    module: &'a Module,
+    function: &'a Function,
+    cfg: &'a Cfg,
+    loops: &'a Loops,
+    variables: &'a Variables,
+    homes: SecondaryMap<Inst, Block>,
+    is_used: EntitySet<Value>,
+    is_index: EntitySet<Value>,
+    /// The block parameters that share each leader's variable.
+    members: SecondaryMap<Value, Vec<Value>>,
+    sign_votes: SecondaryMap<Value, i32>,
+    pointers: SecondaryMap<Value, Option<Pointer>>,
+    /// The parameters, the variables by their leaders, and the expressions already made.
+    named: SecondaryMap<Value, Option<(Expr, CType)>>,
+    locals: PrimaryMap<Variable, Local>,
+    names: Names,
+    records: Vec<Record>,
+    arrays: Vec<(Op, Space, String)>,
+    /// The declarations of the kernel's local and private arrays.
+    own_arrays: String,
+    declarations: Vec<Declaration>,
+    gaps: Vec<String>,
+    fences: Option<&'static str>,
+    crosses_lanes: bool,
+    /// Whether the pointer being written is followed at once, and so lies within its array.
+    is_only_accessed: bool,
+}
+
+/// Prints a kernel that has been through all passes. Whatever OpenCL C cannot say is marked in
+/// place, and listed in the source's gaps.
+pub fn print_kernel(module: &Module, function: &Function, kernel: &Kernel) -> Source {
+    let cfg = Cfg::new(function);
+    let loops = Loops::new(&cfg);
+    let variables = Variables::new(function, &cfg, &loops);
+    let mut writer = Writer {
+        module,
+        function,
+        cfg: &cfg,
+        loops: &loops,
+        variables: &variables,
+        homes: SecondaryMap::with_default(function.entry()),
+        is_used: EntitySet::new(),
+        is_index: EntitySet::new(),
+        members: SecondaryMap::new(),
+        sign_votes: SecondaryMap::new(),
+        pointers: SecondaryMap::new(),
+        named: SecondaryMap::new(),
+        locals: PrimaryMap::new(),
+        names: Names::default(),
+        records: Vec::new(),
+        arrays: Vec::new(),
+        own_arrays: String::new(),
+        declarations: Vec::new(),
+        gaps: function.gaps.clone(),
+        fences: None,
+        crosses_lanes: false,
+        is_only_accessed: false,
+    };
+    let name = writer.names.claim(&function.name);
+    let signature = writer.signature(&name, kernel);
+    writer.survey();
+    let body = writer.body();
+    let text = format!("{}{signature}\n{{\n{}{body}}}\n", writer.notes(&name), writer.own_arrays);
+    let records = writer.records.iter().map(|record| Declaration { name: record.name.clone(), text: record.declaration() });
+    let (pragmas, rest): (Vec<_>, Vec<_>) = writer.declarations.into_iter().partition(|item| item.text.starts_with('#'));
+    let declarations = pragmas.into_iter().chain(records).chain(rest).collect();
+    Source { gaps: writer.gaps, declarations, kernel: Declaration { name, text } }
+}
+
+impl<'a> Writer<'a> {
+    fn survey(&mut self) {
+        let function = self.function;
+        for (block, data) in &function.blocks {
+            data.params.iter().for_each(|&param| self.members[self.variables.leader(param)].push(param));
+            data.exit.uses().for_each(|value| _ = self.is_used.insert(value));
+            for &inst in &data.insts {
+                self.homes[inst] = block;
+                let data = &function.insts[inst];
+                data.args.iter().for_each(|&arg| _ = self.is_used.insert(arg));
+                if let Op::PtrIndex { .. } = data.op {
+                    let widened = function.producer(data.args[1]).filter(|(op, _)| matches!(op, Op::Zext | Op::Sext));
+                    self.is_index.insert(widened.map_or(data.args[1], |(_, args)| args[0]));
+                }
+            }
+        }
+        if function.floats.rounding != Rounding::Nearest {
+            self.gap(&format!("its floats round {}, which OpenCL C cannot ask for", function.floats.rounding.name()));
+        }
+        self.infer_signs();
+        self.infer_pointers();
+    }
+
+    fn body(&mut self) -> String {
+        let mut graph = Graph::new();
+        self.cfg.order.iter().for_each(|&block| graph[block] = self.node(block));
+        let mut body = structure(graph, self.cfg, self.loops);
+        polish::polish(&mut body);
+        let initial = |variable: Variable| self.locals[variable].may_be_unset.then(|| Expr::text(0));
+        let order = declare::declare(&mut body, !self.cfg.is_reducible(), &initial);
+        polish::form_for_loops(&mut body);
+        let mut spellings = SecondaryMap::new();
+        for variable in order {
+            let local = self.locals[variable];
+            let wraps = !matches!(local.ty, CType::Scalar(scalar) if scalar.is_signed());
+            spellings[variable] = Spelling { name: self.name(local), ty: self.type_name(local.ty), wraps };
+        }
+        let mut printer = Printer { spellings: &spellings, labels: Vec::new(), text: String::new() };
+        printer.statements(&body, 1);
+        printer.text
+    }
+
+    /// The comments above the kernel.
+    fn notes(&self, name: &str) -> String {
+        let mut notes = Vec::new();
+        if name != self.function.name {
+            notes.push(format!("The kernel's own name is {}", self.function.name));
+        }
+        if let Some(size) = self.function.wave_size.filter(|_| self.crosses_lanes) {
+            notes.push(format!("Its work-items share data within waves of {size} lanes. Compile it for {}", self.module.target));
+        }
+        notes.extend(self.gaps.iter().map(|gap| format!("PARTIAL: {gap}")));
+        notes.iter().map(|note| format!("// {}.\n", comment(note))).collect()
+    }
+
+    fn gap(&mut self, reason: &str) {
+        if !self.gaps.iter().any(|known| known == reason) {
+            self.gaps.push(reason.to_owned());
+        }
+    }
+
+    /// The variable that holds a value. `natural` is the type of what is assigned to it.
+    fn variable(&mut self, value: Value, natural: Option<CType>) -> (Variable, CType) {
+        let leader = self.variables.leader(value);
+        if let Some((Expr::Variable(variable), ty)) = self.named[leader] {
+            return (variable, ty);
+        }
+        let ty = self.variable_type(value, natural);
+        let variable = self.locals.push(Local { value, ty, may_be_unset: false, is_spare: false });
+        self.named[leader] = Some((Expr::Variable(variable), ty));
+        (variable, ty)
+    }
+
+    /// The op of a value that is written where it is used.
+    fn inlined(&self, value: Value) -> Option<(Op, &'a [Value])> {
+        let function = self.function;
+        function.producer(value).filter(|_| function.inst_of(value).is_some_and(|inst| self.variables.is_inlined(inst)))
+    }
+
+    fn is_printable(&self, ty: Type) -> bool {
+        let has_lanes = matches!(ty.lanes(), 1..=4 | 8 | 16) && !(ty.is_vector() && ty.is_bool());
+        has_lanes && (!ty.is_int() || matches!(ty.element_bits(), 8 | 16 | 32 | 64))
+    }
+
+    fn expr(&mut self, value: Value) -> (Expr, CType) {
+        if let Some(known) = &self.named[value] {
+            return known.clone();
+        }
+        let ty = self.function.ty(value);
+        match self.function.def(value) {
+            Def::Constant(bits) => self.constant(value, bits),
+            Def::Undefined => self.constant(value, 0),
+            Def::Result(inst, _) if self.variables.is_inlined(inst) => {
+                let made = self.compute(inst).unwrap_or_else(|| (self.unsupported(inst, Some(value)), self.variable_type(value, None)));
+                // An op may look at its operand twice, which must not double the work at each level.
+                self.named[value] = Some(made.clone()).filter(|_| ty.space().is_none());
+                made
+            }
+            _ => {
+                let (variable, ty) = self.variable(value, None);
+                (Expr::Variable(variable), ty)
+            }
+        }
+    }
+
+    fn constant(&mut self, value: Value, bits: unkern_ir::Bits) -> (Expr, CType) {
+        let (ty, ctype) = (self.function.ty(value), self.variable_type(value, None));
+        let (expr, own) = match () {
+            () if ty.is_bool() => (Expr::text(bits != 0), Scalar::Bool),
+            () if ty.is_float() => (literal::float(bits, ty.element()), Scalar::of(ty, false)),
+            () => literal::integer(bits, Scalar::of(ty, ty.signed(bits).unsigned_abs() < 1 << 16), false, false),
+        };
+        match ctype {
+            CType::Scalar(_) if ty.is_int() && ty.bits() < 32 => (literal::integer(bits, Scalar::of(ty, false), false, false).0, CType::Scalar(Scalar::of(ty, false))),
+            CType::Scalar(_) => (expr, CType::Scalar(own)),
+            _ => (expr.cast(self.type_name(ctype)), ctype),
+        }
+    }
+
+    /// The expression for an op that has one result, if OpenCL C can say it.
+    fn compute(&mut self, inst: Inst) -> Option<(Expr, CType)> {
+        let data = &self.function.insts[inst];
+        let (op, args, &[result]) = (data.op, &data.args[..], &data.results[..]) else { return None };
+        let ty = self.function.ty(result);
+        let types = self.function.types(args);
+        let has_vectors = ty.is_vector() || types.iter().any(|ty| ty.is_vector());
+        if !types.iter().chain([&ty]).all(|&ty| self.is_printable(ty)) || (has_vectors && !matches!(op, Op::Extract { .. })) {
+            return None;
+        }
+        if ty.space().is_some() {
+            return self.pointer_op(op, args, result).map(|(expr, pointer)| (expr, CType::Pointer(pointer)));
+        }
+        let (expr, own) = match op {
+            Op::Select | Op::Masked => {
+                let (sides, own) = match ty.is_int() {
+                    true => self.integer_sides([args[1], args[2]], ty),
+                    false => ([args[1], args[2]].map(|side| self.expr(side).0), Scalar::of(ty, false)),
+                };
+                let [yes, no] = sides;
+                integers::narrowed((Expr::Conditional(Box::new([self.test(args[0]).holds, yes, no])), own), ty, false)
+            }
+            Op::Load { volatile } => self.load(args[0], ty, volatile),
+            Op::Atomic { .. } | Op::CompareSwap => self.atomic(op, args)?,
+            Op::PtrToInt => {
+                let own = Scalar::of(ty, false);
+                let address = self.pointer(args[0]).0;
+                (if own == ULONG { address.cast("size_t") } else { address.cast("size_t").cast(own) }, own)
+            }
+            Op::Extract { index } => {
+                let (vector, element) = self.number(args[0]);
+                (Expr::Member(Box::new(vector), memory::component(index, types[0].lanes() as u32)), element)
+            }
+            Op::Query { what: Query::WorkDim, .. } => (Expr::call("get_work_dim", []), UINT),
+            Op::Query { what, dimension } => (Expr::call(&format!("get_{}", what.name()), [Expr::text(dimension)]), ULONG),
+            _ if op.info().class == OpClass::Wave => self.wave_op(op, args, ty)?,
+            _ if ty.is_bool() => (self.logic(op, args)?.holds, Scalar::Bool),
+            _ if let Some(converted) = self.conversion(op, args, ty) => converted,
+            _ if ty.is_float() => (self.float_op(op, args, ty)?, Scalar::of(ty, false)),
+            _ => self.integer_op(op, args, ty)?,
+        };
+        Some((expr, CType::Scalar(own)))
+    }
+}

@@ -1,0 +1,73 @@
+//! Identifiers: valid, distinct, and where possible telling.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// Keywords, types, macros, and the functions that the output calls.
+const RESERVED: &str = "auto break case const continue default do else enum extern for goto if inline \
+    register restrict return signed sizeof static struct switch typedef union unsigned void volatile \
+    while asm typeof true false global local constant private generic kernel pipe read_only write_only \
+    read_write size_t ptrdiff_t intptr_t uintptr_t sampler_t event_t queue_t vec_step main NULL NAN \
+    INFINITY MAXFLOAT abs add_sat sub_sat barrier bitselect ceil clamp clz cos cospi exp exp2 fabs floor \
+    fma fmax fmin frexp isfinite isinf isnan isnormal isordered isunordered islessgreater ldexp log log2 \
+    max min mem_fence mul_hi pow popcount rint rotate rsqrt signbit sin sinpi sqrt tanh trunc upsample";
+const SCALARS: [&str; 13] = ["bool", "char", "uchar", "short", "ushort", "int", "uint", "long", "ulong", "half", "float", "double", "quad"];
+const PREFIXES: [&str; 22] = [
+    "__", "as_char", "as_uchar", "as_short", "as_ushort", "as_int", "as_uint", "as_long", "as_ulong", "as_float", "as_double",
+    "convert_", "get_global_", "get_local_", "get_group_", "get_num_", "get_work_", "CLK_", "CL_", "cl_", "FLT_", "DBL_",
+];
+
+fn is_reserved(name: &str) -> bool {
+    let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
+    let is_atomic = ["atomic_", "atom_"].iter().filter_map(|prefix| name.strip_prefix(prefix)).any(|rest| {
+        ["add", "sub", "inc", "dec", "min", "max", "and", "or", "xor", "xchg", "cmpxchg"].contains(&rest)
+    });
+    RESERVED.split(' ').any(|word| word == name)
+        || SCALARS.contains(&stem)
+        || ["vload", "vstore", "vload_half", "vstore_half"].contains(&stem)
+        || is_atomic
+        || PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+        || super::helpers::is_helper(name)
+}
+
+#[derive(Default)]
+pub(super) struct Names {
+    taken: FxHashSet<String>,
+    counts: FxHashMap<String, u32>,
+}
+
+impl Names {
+    /// The wanted name, or the nearest to it that is free.
+    pub fn claim(&mut self, wanted: &str) -> String {
+        let mut stem: String = wanted.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect();
+        if is_reserved(&stem) || !stem.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') {
+            stem = format!("the_{}", stem.trim_start_matches('_'));
+        }
+        if self.taken.insert(stem.clone()) { stem } else { self.numbered(&stem, 2) }
+    }
+
+    /// A stem with the first free number from `first` on.
+    pub fn numbered(&mut self, stem: &str, first: u32) -> String {
+        let gap = if stem.ends_with(|c: char| c.is_ascii_digit()) { "_" } else { "" };
+        let count = self.counts.entry(stem.to_owned()).or_insert(first);
+        loop {
+            let name = format!("{stem}{gap}{count}");
+            *count += 1;
+            if self.taken.insert(name.clone()) {
+                return name;
+            }
+        }
+    }
+
+    /// The first free one of some names.
+    pub fn first_of(&mut self, wanted: &[&str]) -> String {
+        let free = wanted.iter().find(|name| !self.taken.contains(**name));
+        self.claim(free.unwrap_or(&wanted[0]))
+    }
+}
+
+/// Text from the input, made safe to stand in a line comment.
+pub(super) fn comment(text: &str) -> String {
+    // A backslash, or its trigraph, would join the next line to the comment.
+    let escaped = text.chars().map(|c| if matches!(c, ' '..='~') && c != '\\' { c.to_string() } else { format!("<U+{:04X}>", u32::from(c)) });
+    escaped.collect::<String>().replace("??", "? ?")
+}

@@ -1,0 +1,148 @@
+//! The kernel's signature, and the structs that it names.
+
+use std::collections::BTreeMap;
+
+use unkern_ir::{Kernel, Parameter, Space, Value};
+
+use super::Writer;
+use super::ctype::{CType, Pointee, Pointer, Scalar};
+use crate::tree::Expr;
+use crate::tree::print::fill;
+
+/// A struct of which the input gives only the name. Its fields are those that the kernel touches.
+pub(super) struct Record {
+    original: String,
+    pub name: String,
+    pub size: Option<u32>,
+    fields: BTreeMap<u32, Scalar>,
+}
+
+/// The furthest field that is named in a struct of unknown size.
+const MAX_OPEN_SIZE: u32 = 4096;
+
+impl Record {
+    /// The name and type of the field at an offset, if one of this size is or can be there.
+    pub fn field(&mut self, offset: u32, wanted: Scalar) -> Option<(String, Scalar)> {
+        let (size, end) = (self.size.unwrap_or(MAX_OPEN_SIZE), offset.checked_add(wanted.bytes())?);
+        let overlapped = self.fields.range(..end).next_back().filter(|(start, ty)| **start + ty.bytes() > offset);
+        let fits = match overlapped {
+            Some((&start, ty)) => start == offset && ty.bytes() == wanted.bytes(),
+            None => end <= size && offset.is_multiple_of(wanted.bytes()) && size.is_multiple_of(wanted.bytes()),
+        };
+        fits.then(|| (format!("field{offset}"), *self.fields.entry(offset).or_insert(wanted)))
+    }
+
+    pub fn declaration(&self) -> String {
+        let (mut text, mut end) = ("typedef struct {\n".to_owned(), 0);
+        let least = if self.fields.is_empty() { 1 } else { 0 };
+        let fields = self.fields.iter().map(|(&offset, &ty)| (offset, Some(ty)));
+        for (offset, ty) in fields.chain([(self.size.unwrap_or(least), None)]) {
+            if offset > end {
+                text += &format!("    uchar bytes{end}[{}];\n", offset - end);
+            }
+            if let Some(ty) = ty {
+                text += &format!("    {ty} field{offset};\n");
+                end = offset + ty.bytes();
+            }
+        }
+        format!("{text}}} {};\n", self.name)
+    }
+}
+
+impl Writer<'_> {
+    /// Names the parameters, and gives the text up to the body.
+    pub(super) fn signature(&mut self, name: &str, kernel: &Kernel) -> String {
+        let params = self.function.params();
+        let wanted = |(index, parameter): (usize, &Parameter)| match parameter.name.as_str() {
+            "" => format!("arg{index}"),
+            name => name.to_owned(),
+        };
+        let names: Vec<String> = kernel.parameters.iter().enumerate().map(|entry| self.names.claim(&wanted(entry))).collect();
+        let parameters = params.iter().zip(&kernel.parameters).zip(names);
+        let parameters: Vec<String> = parameters.map(|((&value, parameter), name)| self.parameter(value, parameter, name)).collect();
+        let head = match kernel.required_size {
+            Some([x, y, z]) => format!("__kernel __attribute__((reqd_work_group_size({x}, {y}, {z})))\nvoid {name}("),
+            None => format!("__kernel void {name}("),
+        };
+        let column = head.len() - head.rfind('\n').map_or(0, |at| at + 1);
+        fill(&head, &parameters, if parameters.is_empty() { "void)" } else { ")" }, if column > 44 { 8 } else { column })
+    }
+
+    fn parameter(&mut self, value: Value, parameter: &Parameter, name: String) -> String {
+        let (ty, builtin) = (self.function.ty(value), parameter.builtin_type());
+        let mut expr = Expr::text(&name);
+        let (ctype, text) = match ty.space() {
+            None => {
+                let scalar = Scalar::of(ty, builtin.is_some_and(|(_, is_signed)| is_signed));
+                let lanes = if ty.is_vector() { ty.lanes().to_string() } else { String::new() };
+                if scalar == Scalar::Float(16) {
+                    self.pragma("EXTENSION cl_khr_fp16 : enable");
+                    expr = Expr::call(&format!("convert_float{lanes}"), [expr]);
+                }
+                let ctype = if ty.is_vector() { CType::Vector(scalar, ty.lanes() as u32) } else { CType::Scalar(scalar) };
+                (ctype, format!("{}{lanes} {name}", scalar.stored_name()))
+            }
+            Some(Space::Private) => {
+                let pointee = self.record(&parameter.type_name, Some(parameter.size.max(1)));
+                expr = expr.prefixed("&");
+                (CType::Pointer(Pointer::plain(Space::Private, pointee)), format!("{} {name}", self.pointee_name(pointee)))
+            }
+            Some(space) => {
+                let pointee = match (builtin, parameter.type_name.strip_suffix('*').map(str::trim_end)) {
+                    (Some((ty, is_signed)), _) if ty.is_vector() => Pointee::Vector(Scalar::of(ty, is_signed), ty.lanes() as u32),
+                    (Some((ty, is_signed)), _) => Pointee::Scalar(Scalar::of(ty, is_signed)),
+                    (None, Some("void") | None) => Pointee::Void,
+                    (None, Some(record)) => self.record(record, None),
+                };
+                let space = if space == Space::Generic { Space::Global } else { space };
+                let pointer = Pointer { space, pointee, is_const: parameter.is_const, is_volatile: parameter.is_volatile };
+                let restrict = if parameter.is_restrict { "restrict " } else { "" };
+                (CType::Pointer(pointer), format!("{}{restrict}{name}", self.type_name(CType::Pointer(pointer))))
+            }
+        };
+        if let CType::Pointer(pointer) = ctype {
+            self.pointers[value] = Some(pointer);
+        }
+        self.named[value] = Some((expr, ctype));
+        text
+    }
+
+    fn record(&mut self, type_name: &str, size: Option<u32>) -> Pointee {
+        let original = ["struct ", "union ", "enum "].iter().find_map(|tag| type_name.strip_prefix(tag)).unwrap_or(type_name);
+        let agrees = |record: &Record| record.original == original && record.size.zip(size).is_none_or(|(a, b)| a == b);
+        let index = self.records.iter().position(|record| agrees(record) && !original.is_empty()).unwrap_or_else(|| {
+            let name = self.names.claim(if original.is_empty() { "Record" } else { original });
+            self.records.push(Record { original: original.to_owned(), name, size, fields: BTreeMap::new() });
+            self.records.len() - 1
+        });
+        self.records[index].size = self.records[index].size.or(size);
+        Pointee::Record(index)
+    }
+
+    pub(super) fn pointee_name(&mut self, pointee: Pointee) -> String {
+        match pointee {
+            Pointee::Scalar(scalar) => scalar.stored_name(),
+            Pointee::Loose(scalar) => {
+                let name = format!("loose_{scalar}");
+                self.declare(&name, || format!("typedef {scalar} __attribute__((aligned(1), may_alias)) {name};\n"));
+                name
+            }
+            Pointee::Vector(element, lanes) => {
+                if element == Scalar::Float(16) {
+                    self.pragma("EXTENSION cl_khr_fp16 : enable");
+                }
+                format!("{}{lanes}", element.stored_name())
+            }
+            Pointee::Record(index) => self.records[index].name.clone(),
+            Pointee::Void => "void".to_owned(),
+        }
+    }
+
+    pub(super) fn type_name(&mut self, ty: CType) -> String {
+        match ty {
+            CType::Scalar(scalar) => scalar.to_string(),
+            CType::Vector(element, lanes) => format!("{element}{lanes}"),
+            CType::Pointer(pointer) => format!("{}{} *", pointer.qualifiers(), self.pointee_name(pointer.pointee)),
+        }
+    }
+}

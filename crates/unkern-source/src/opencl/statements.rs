@@ -1,0 +1,163 @@
+//! The statements of each block, and the assignments on its edges.
+
+use unkern_ir::{Block, Def, Edge, Exit, Inst, Keyword, Op, Space, Value};
+
+use super::ctype::{CType, Scalar};
+use super::names::comment;
+use super::{Local, Writer};
+use crate::tree::structure::{Arm, Ending, Node};
+use crate::tree::{Expr, Statement, Variable};
+
+impl Writer<'_> {
+    pub(super) fn node(&mut self, block: Block) -> Node {
+        let mut statements = Vec::new();
+        for &inst in &self.variables.statements[block] {
+            self.statement(inst, &mut statements);
+        }
+        let ending = match &self.function.blocks[block].exit {
+            Exit::Jump(edge) => Ending::Jump(self.arm(edge)),
+            Exit::Branch(condition, [yes, no]) => Ending::Branch(self.test(*condition), [self.arm(yes), self.arm(no)]),
+            Exit::Return(_) | Exit::Unreachable => Ending::Return,
+        };
+        Node { statements, ending }
+    }
+
+    fn statement(&mut self, inst: Inst, out: &mut Vec<Statement>) {
+        let data = &self.function.insts[inst];
+        let args = &data.args[..];
+        let guard = data.op.guard_index().map(|index| args[index]).filter(|&guard| self.function.as_constant(guard) != Some(1));
+        let mut own = Vec::new();
+        let call = |name: &str, flags: &str| Statement::Evaluate(Expr::call(name, [Expr::text(flags)]));
+        match data.op {
+            Op::Store { volatile } if self.is_printable(self.function.ty(args[1])) && !self.function.ty(args[1]).is_vector() => {
+                let (place, value) = self.store(args[0], args[1], volatile);
+                own.push(Statement::Assign(place, value));
+            }
+            Op::Barrier => own.push(call("barrier", self.fences())),
+            Op::Fence => own.push(call("mem_fence", "CLK_GLOBAL_MEM_FENCE")),
+            Op::WaveBarrier { certain: true } => {
+                self.crosses_lanes = true;
+                own.push(call("sub_group_barrier", "CLK_LOCAL_MEM_FENCE"));
+            }
+            Op::WaveBarrier { certain: false } => own.push(Statement::Evaluate(self.helper("order_lanes", Scalar::Bool, []))),
+            Op::Trap => own.push(Statement::Evaluate(Expr::call("__builtin_trap", []))),
+            Op::Mark => {}
+            Op::DivScale => {
+                for (&result, value) in data.results.iter().zip(self.division_scale(args)).filter(|(result, _)| self.is_used.contains(**result)).collect::<Vec<_>>() {
+                    own.push(Statement::Assign(Expr::Variable(self.variable(result, None).0), value));
+                }
+            }
+            _ => match data.results[..] {
+                [result] if let Some(value) = self.compute(inst) => own.push(match self.is_used.contains(result) {
+                    true => {
+                        let (variable, ty) = self.variable(result, Some(value.1));
+                        Statement::Assign(Expr::Variable(variable), self.assignable(value, ty))
+                    }
+                    false if data.op.info().effects == unkern_ir::Effects::Read => Statement::Evaluate(value.0.cast("void")),
+                    false => Statement::Evaluate(value.0),
+                }),
+                _ => self.unsupported_statement(inst, &mut own),
+            },
+        }
+        match guard {
+            Some(guard) => out.push(Statement::If(self.test(guard), own, Vec::new())),
+            None => out.extend(own),
+        }
+    }
+
+    /// The memory that a barrier may have to order: all that the kernel writes.
+    fn fences(&mut self) -> &'static str {
+        let function = self.function;
+        self.fences.get_or_insert_with(|| {
+            let writes = |space| {
+                function.placed().map(|(_, inst)| &function.insts[inst]).any(|data| {
+                    matches!(data.op, Op::Store { .. } | Op::Atomic { .. } | Op::CompareSwap) && function.ty(data.args[0]).space() == Some(space)
+                })
+            };
+            match (writes(Space::Local), writes(Space::Global)) {
+                (true, true) => "CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE",
+                (false, true) => "CLK_GLOBAL_MEM_FENCE",
+                (_, false) => "CLK_LOCAL_MEM_FENCE",
+            }
+        })
+    }
+
+    /// Calls a function that has no body, with the op's real operands.
+    pub(super) fn unsupported(&mut self, inst: Inst, result: Option<Value>) -> Expr {
+        let data = &self.function.insts[inst];
+        let what = self.describe(inst);
+        self.gap(&format!("no source says what `{what}` does"));
+        let operands = data.args.iter().enumerate().filter(|(index, _)| Some(*index) != data.op.guard_index());
+        let (operands, types): (Vec<Expr>, Vec<CType>) = operands.map(|(_, &arg)| self.expr(arg)).collect::<Vec<_>>().into_iter().unzip();
+        let types: Vec<String> = types.into_iter().map(|ty| self.type_name(ty)).collect();
+        let returned = result.map_or("void".to_owned(), |result| self.type_name(self.variable_type(result, None)));
+        let stem: String = what.chars().take_while(|c| c.is_ascii_alphanumeric() || *c == '_').take(40).collect();
+        let name = self.names.numbered(&format!("unsupported_{stem}_"), 1);
+        let head = format!("{returned} {name}(");
+        self.declare(&name, || crate::tree::print::fill(&head, &types, if types.is_empty() { "void);\n" } else { ");\n" }, 8));
+        Expr::Call(name, operands)
+    }
+
+    fn describe(&self, inst: Inst) -> String {
+        match self.function.insts[inst].op {
+            Op::Opaque { text } => self.function.symbol(text).to_owned(),
+            Op::Atomic { operation } => format!("atomic {}", operation.name()),
+            op => op.name().to_owned(),
+        }
+    }
+
+    fn unsupported_statement(&mut self, inst: Inst, out: &mut Vec<Statement>) {
+        let data = &self.function.insts[inst];
+        let place = if let unkern_ir::Origin::Address(address) = data.origin { format!(" at {address:#x}") } else { String::new() };
+        out.push(Statement::Comment(format!("UNSUPPORTED{place}: {}.", comment(&self.describe(inst)))));
+        let used: Vec<Value> = data.results.iter().copied().filter(|&result| self.is_used.contains(result)).collect();
+        if used.is_empty() {
+            out.push(Statement::Evaluate(self.unsupported(inst, None)));
+        }
+        for result in used {
+            out.push(Statement::Assign(Expr::Variable(self.variable(result, None).0), self.unsupported(inst, Some(result))));
+        }
+    }
+
+    /// An expression that can be assigned to a variable of this type.
+    fn assignable(&mut self, value: (Expr, CType), ty: CType) -> Expr {
+        match (value, ty) {
+            ((expr, CType::Pointer(from)), CType::Pointer(to)) => self.pointer_as((expr, from), to),
+            ((expr, CType::Scalar(own)), CType::Scalar(to)) if !to.is_float() => super::integers::without_cast(expr, own, to),
+            ((expr, CType::Vector(own, _)), CType::Vector(to, lanes)) if own != to => Expr::call(&format!("as_{to}{lanes}"), [expr]),
+            ((expr, _), _) => expr,
+        }
+    }
+
+    fn arm(&mut self, edge: &Edge) -> Arm {
+        let mut pending: Vec<(Variable, Expr)> = Vec::new();
+        for (&param, &arg) in self.function.blocks[edge.target].params.iter().zip(&edge.args) {
+            let value = self.expr(arg);
+            let is_constant = self.function.as_constant(arg).is_some();
+            let (variable, ty) = self.variable(param, Some(value.1).filter(|_| !is_constant));
+            match (self.function.def(arg), ty) {
+                (Def::Undefined, _) => self.locals[variable].may_be_unset = true,
+                (Def::Constant(_), CType::Scalar(to)) if !to.is_float() => pending.push((variable, self.convertible(arg, to))),
+                _ if value.0 == Expr::Variable(variable) => {}
+                _ => pending.push((variable, self.assignable(value, ty))),
+            }
+        }
+        // Counters go last, where a `for` can take them.
+        pending.sort_by_key(|(variable, _)| self.is_counter(self.locals[*variable].value));
+        let (mut copies, mut restores) = (Vec::new(), Vec::new());
+        // All happen at once, so a variable is assigned only when no other copy still reads it.
+        while !pending.is_empty() {
+            let is_free = |&index: &usize| pending.iter().enumerate().all(|(other, copy)| other == index || !copy.1.reads(pending[index].0));
+            let free = (0..pending.len()).find(is_free);
+            let (mut variable, value) = pending.remove(free.unwrap_or(0));
+            if free.is_none() {
+                let spare = self.locals.push(Local { may_be_unset: false, is_spare: true, ..self.locals[variable] });
+                restores.push(Statement::Assign(Expr::Variable(variable), Expr::Variable(spare)));
+                variable = spare;
+            }
+            copies.push(Statement::Assign(Expr::Variable(variable), value));
+        }
+        copies.extend(restores);
+        Arm { copies, target: edge.target }
+    }
+}

@@ -1,0 +1,121 @@
+//! Rewrites the tree toward what a person would have written.
+
+use rustc_hash::FxHashSet;
+use unkern_ir::Block;
+
+use super::{Expr, Loop, Statement, size};
+
+pub(crate) fn polish(body: &mut Vec<Statement>) {
+    let mut targets = FxHashSet::default();
+    collect_targets(body, &mut targets);
+    tidy(body, &targets);
+}
+
+fn collect_targets(statements: &[Statement], targets: &mut FxHashSet<Block>) {
+    for statement in statements {
+        if let Statement::Goto(target) = statement {
+            targets.insert(*target);
+        }
+        statement.bodies().for_each(|body| collect_targets(body, targets));
+    }
+}
+
+fn tidy(statements: &mut Vec<Statement>, targets: &FxHashSet<Block>) {
+    for mut statement in std::mem::take(statements) {
+        statement.bodies_mut().for_each(|body| tidy(body, targets));
+        match statement {
+            Statement::Label(block) if !targets.contains(&block) => {}
+            Statement::If(test, yes, no) => branch(test, yes, no, statements),
+            Statement::Loop(repeat) => statements.push(Statement::Loop(shape_loop(repeat))),
+            other => statements.push(other),
+        }
+    }
+}
+
+fn branch(mut test: super::Test, mut yes: Vec<Statement>, mut no: Vec<Statement>, out: &mut Vec<Statement>) {
+    let jumps = |arm: &[Statement]| arm.last().is_some_and(Statement::jumps);
+    let is_chain = |arm: &[Statement]| matches!(arm, [Statement::If(..)]);
+    let swaps = match (jumps(&yes), jumps(&no)) {
+        (true, true) => size(&no) < size(&yes),
+        (false, false) => yes.is_empty() || (is_chain(&yes) && !no.is_empty() && !is_chain(&no)),
+        (_, only_no_jumps) => only_no_jumps,
+    };
+    if swaps {
+        (test, yes, no) = (test.opposite(), no, yes);
+    }
+    if let ([Statement::Assign(place, a)], [Statement::Assign(other, b)]) = (&yes[..], &no[..])
+        && place == other
+        && [a, b].iter().all(|side| matches!(side, Expr::Text(text) if text == "true" || text == "false"))
+    {
+        let value = if *a == Expr::text("true") { test.holds } else { test.fails };
+        return out.push(Statement::Assign(place.clone(), if a == b { a.clone() } else { value }));
+    }
+    if yes.is_empty() {
+        return;
+    }
+    let rest = if jumps(&yes) { std::mem::take(&mut no) } else { Vec::new() };
+    if no.is_empty() && matches!(&yes[..], [Statement::If(_, _, otherwise)] if otherwise.is_empty()) {
+        let Some(Statement::If(inner, body, _)) = yes.pop() else { unreachable!("matched above") };
+        (test, yes) = (test.and(inner), body);
+    }
+    out.push(Statement::If(test, yes, no));
+    out.extend(rest);
+}
+
+fn continues(statements: &[Statement]) -> bool {
+    statements.iter().any(|statement| match statement {
+        Statement::If(_, yes, no) => continues(yes) || continues(no),
+        other => *other == Statement::Continue,
+    })
+}
+
+/// The condition under which a loop goes on, if the statement does nothing but leave it otherwise.
+fn exit_test(statement: Option<&Statement>) -> Option<Expr> {
+    match statement? {
+        Statement::If(test, yes, no) if *yes == [Statement::Break] && no.is_empty() => Some(test.fails.clone()),
+        _ => None,
+    }
+}
+
+fn shape_loop(mut repeat: Loop) -> Loop {
+    if let Some(test) = exit_test(repeat.body.first()) {
+        repeat.before = Some(test);
+        repeat.body.remove(0);
+    } else if let Some(test) = exit_test(repeat.body.last()).filter(|_| !continues(&repeat.body)) {
+        repeat.after = Some(test);
+        repeat.body.pop();
+    }
+    repeat
+}
+
+/// Moves a counter's first value and its step into the head of a loop that tests it. Runs after
+/// variables are declared.
+pub(crate) fn form_for_loops(statements: &mut Vec<Statement>) {
+    let mut rest = std::mem::take(statements).into_iter();
+    while let Some(mut statement) = rest.next() {
+        statement.bodies_mut().for_each(form_for_loops);
+        if let Statement::Loop(repeat) = &mut statement
+            && let Some(Statement::Assign(Expr::Variable(counter), next)) = repeat.body.last()
+            && repeat.before.as_ref().is_some_and(|test| test.reads(*counter))
+            && next.reads(*counter)
+            && !continues(&repeat.body)
+            && !repeat.body.iter().any(|inner| matches!(inner, Statement::Label(_)) || matches!(inner, Statement::Declare(local, _) if next.reads(*local)))
+        {
+            let counter = *counter;
+            repeat.step = repeat.body.pop().map(Box::new);
+            let starts = match statements.last() {
+                Some(Statement::Declare(declared, Some(_))) => *declared == counter && !mentions(rest.as_slice(), counter),
+                Some(Statement::Assign(place, _)) => *place == Expr::Variable(counter),
+                _ => false,
+            };
+            repeat.start = if starts { statements.pop().map(Box::new) } else { None };
+        }
+        statements.push(statement);
+    }
+}
+
+fn mentions(statements: &[Statement], variable: super::Variable) -> bool {
+    statements.iter().any(|statement| {
+        statement.expressions().any(|expr| expr.reads(variable)) || statement.bodies().any(|body| mentions(body, variable))
+    })
+}

@@ -1,0 +1,228 @@
+//! Prints the tree with the fewest parentheses that read well, in lines of bounded width.
+
+use cranelift_entity::SecondaryMap;
+use unkern_ir::Block;
+
+use super::{Expr, Loop, Statement, Variable};
+
+pub(crate) const WIDTH: usize = 100;
+const INDENT: usize = 4;
+
+/// How a variable is written.
+#[derive(Clone, Default)]
+pub(crate) struct Spelling {
+    pub name: String,
+    /// What stands before the name in its declaration.
+    pub ty: String,
+    /// Whether `++` and `--` cannot overflow it.
+    pub wraps: bool,
+}
+
+pub(crate) struct Printer<'a> {
+    pub spellings: &'a SecondaryMap<Variable, Spelling>,
+    pub labels: Vec<Block>,
+    pub text: String,
+}
+
+const CONDITIONAL: u8 = 1;
+const PREFIX: u8 = 12;
+const POSTFIX: u8 = 13;
+
+fn precedence(operator: &str) -> u8 {
+    match operator {
+        "||" => 2,
+        "&&" => 3,
+        "|" => 4,
+        "^" => 5,
+        "&" => 6,
+        "==" | "!=" => 7,
+        "<" | "<=" | ">" | ">=" => 8,
+        "<<" | ">>" => 9,
+        "+" | "-" => 10,
+        _ => 11,
+    }
+}
+
+/// A line may break at a mark. The character after it is the depth of nesting there.
+const BREAK: char = '\u{1}';
+
+fn gap(depth: u8) -> String {
+    format!("{BREAK}{}", char::from(depth.min(90) + 33))
+}
+
+impl Printer<'_> {
+    fn expr(&self, expr: &Expr, least: u8, depth: u8) -> String {
+        let inner = |expr, least| self.expr(expr, least, depth.saturating_add(1));
+        let (level, text) = match expr {
+            Expr::Text(text) => (if text.starts_with('-') { PREFIX } else { POSTFIX }, text.clone()),
+            Expr::Variable(variable) => (POSTFIX, self.spellings[*variable].name.clone()),
+            Expr::Prefix(operator, operand) => {
+                let operand = inner(operand, PREFIX);
+                (PREFIX, if operand.starts_with(operator) { format!("{operator}({operand})") } else { format!("{operator}{operand}") })
+            }
+            Expr::Cast(ty, operand) => (PREFIX, format!("({ty}){}", inner(operand, PREFIX))),
+            Expr::Binary(operator, pair) => {
+                let level = precedence(operator);
+                // Compilers warn of, and readers stumble on, these operators mixed with others.
+                let side = |operand: &Expr, least| match operand {
+                    Expr::Binary(other, _) if other == operator && least == level && !matches!(level, 7 | 8) => self.expr(operand, least, depth),
+                    Expr::Binary(other, _) if matches!(level, 4..=6 | 9) || (level, precedence(other)) == (2, 3) => self.expr(operand, PREFIX, depth.saturating_add(1)),
+                    _ => self.expr(operand, if matches!(level, 7 | 8) { 9 } else { least }, depth.saturating_add(1)),
+                };
+                (level, format!("{} {operator}{}{}", side(&pair[0], level), gap(depth), side(&pair[1], level + 1)))
+            }
+            Expr::Conditional(parts) => {
+                let (test, yes) = (inner(&parts[0], CONDITIONAL + 1), inner(&parts[1], CONDITIONAL + 1));
+                (CONDITIONAL, format!("{test}{0}? {yes}{0}: {1}", gap(depth), inner(&parts[2], CONDITIONAL)))
+            }
+            Expr::Call(name, arguments) => {
+                let arguments: Vec<String> = arguments.iter().map(|argument| inner(argument, 0)).collect();
+                (POSTFIX, format!("{name}({})", arguments.join(&format!(",{}", gap(depth)))))
+            }
+            Expr::Index(pair) => (POSTFIX, format!("{}[{}]", inner(&pair[0], POSTFIX), self.expr(&pair[1], 0, depth.saturating_add(3)))),
+            Expr::Member(whole, member) => (POSTFIX, inner(whole, POSTFIX) + member),
+        };
+        if level < least { format!("({text})") } else { text }
+    }
+
+    /// Adds a line, broken at its outermost marks where it is too long.
+    fn line(&mut self, depth: usize, marked: &str) {
+        let mut pieces = marked.split(BREAK);
+        let first = pieces.next().unwrap_or("");
+        let pieces: Vec<(u8, &str)> = [(0, first)].into_iter().chain(pieces.map(|piece| (piece.as_bytes()[0], &piece[1..]))).collect();
+        let mut start = 0;
+        while start < pieces.len() {
+            let indent = (depth + if start == 0 { 0 } else { 2 }) * INDENT;
+            let mut width = indent;
+            let fitting = pieces[start..].iter().take_while(|piece| {
+                width += piece.1.len() + 1;
+                width <= WIDTH + 1
+            });
+            let mut end = start + fitting.count().max(1);
+            if end < pieces.len() {
+                end = ((start + end).div_ceil(2).max(start + 1)..=end).rev().min_by_key(|&index| pieces[index].0).unwrap_or(end);
+            }
+            let words: Vec<&str> = pieces[start..end].iter().map(|piece| piece.1).collect();
+            self.text += &format!("{:indent$}{}\n", "", words.join(" "));
+            start = end;
+        }
+    }
+
+    fn label(&mut self, block: Block) -> String {
+        let number = self.labels.iter().position(|&known| known == block).unwrap_or_else(|| {
+            self.labels.push(block);
+            self.labels.len() - 1
+        });
+        format!("label{}", number + 1)
+    }
+
+    /// A statement that holds no others, without its semicolon.
+    fn simple(&mut self, statement: &Statement) -> String {
+        match statement {
+            Statement::Assign(place, value) => self.assignment(place, value),
+            Statement::Evaluate(value) => self.expr(value, 0, 0),
+            Statement::Declare(variable, value) => {
+                let Spelling { name, ty, .. } = &self.spellings[*variable];
+                let value = value.as_ref().map_or(String::new(), |value| format!(" ={}{}", gap(2), self.expr(value, 0, 0)));
+                format!("{ty}{}{name}{value}", if ty.ends_with('*') { "" } else { " " })
+            }
+            Statement::Break => "break".to_owned(),
+            Statement::Continue => "continue".to_owned(),
+            Statement::Goto(block) => format!("goto {}", self.label(*block)),
+            _ => "return".to_owned(),
+        }
+    }
+
+    fn assignment(&self, place: &Expr, value: &Expr) -> String {
+        let name = self.expr(place, 0, 4);
+        if let Expr::Binary(operator, pair) = value
+            && matches!(precedence(operator), 4..=6 | 9..)
+            && let Some(side) = pair.iter().position(|side| side == place)
+            && (side == 0 || matches!(*operator, "+" | "*" | "&" | "|" | "^"))
+        {
+            let other = self.expr(&pair[1 - side], 0, 0);
+            let wraps = matches!(place, Expr::Variable(variable) if self.spellings[*variable].wraps);
+            let steps = matches!(*operator, "+" | "-") && (other == "1" || (other == "1u" && wraps));
+            return if steps { format!("{name}{operator}{operator}") } else { format!("{name} {operator}={}{other}", gap(2)) };
+        }
+        format!("{name} ={}{}", gap(2), self.expr(value, 0, 0))
+    }
+
+    pub fn statements(&mut self, statements: &[Statement], depth: usize) {
+        for statement in statements {
+            match statement {
+                Statement::If(..) => self.branch(statement, "", depth),
+                Statement::Loop(repeat) => self.repeat(repeat, depth),
+                Statement::Label(block) => {
+                    let label = self.label(*block);
+                    self.line(depth - 1, &format!("{label}:;"));
+                }
+                Statement::Comment(text) => self.line(depth, &format!("// {text}")),
+                _ => {
+                    let text = self.simple(statement);
+                    self.line(depth, &(text + ";"));
+                }
+            }
+        }
+    }
+
+    fn branch(&mut self, statement: &Statement, lead: &str, depth: usize) {
+        let Statement::If(test, yes, no) = statement else { return };
+        let head = format!("{lead}if ({})", self.expr(&test.holds, 0, 0));
+        let is_short = |arm: &[Statement]| matches!(arm, [only] if is_simple(only));
+        let is_chain = matches!(no[..], [Statement::If(..)]);
+        let is_bare = is_short(yes) && (no.is_empty() || is_short(no)) && lead.is_empty();
+        let (open, close) = if is_bare { ("", "") } else { (" {", "} ") };
+        self.line(depth, &(head + open));
+        self.statements(yes, depth + 1);
+        if is_chain {
+            return self.branch(&no[0], "} else ", depth);
+        } else if !no.is_empty() {
+            self.line(depth, &format!("{close}else{open}"));
+            self.statements(no, depth + 1);
+        }
+        if !is_bare {
+            self.line(depth, "}");
+        }
+    }
+
+    fn repeat(&mut self, repeat: &Loop, depth: usize) {
+        let [before, after] = [&repeat.before, &repeat.after].map(|test| test.as_ref().map(|test| self.expr(test, 0, 1)));
+        let [start, step] = [&repeat.start, &repeat.step].map(|part| part.as_ref().map(|part| self.simple(part)));
+        let head = match (before, step) {
+            _ if after.is_some() => "do".to_owned(),
+            (Some(test), Some(step)) => format!("for ({};{1}{test};{1}{step})", start.unwrap_or_default(), gap(0)),
+            (Some(test), None) => format!("while ({test})"),
+            (None, _) => "for (;;)".to_owned(),
+        };
+        let is_bare = after.is_none() && matches!(&repeat.body[..], [only] if is_simple(only));
+        self.line(depth, &(head + if is_bare { "" } else { " {" }));
+        self.statements(&repeat.body, depth + 1);
+        if !is_bare {
+            self.line(depth, &after.map_or("}".to_owned(), |test| format!("}} while ({test});")));
+        }
+    }
+}
+
+/// Whether a statement can be a body without braces.
+fn is_simple(statement: &Statement) -> bool {
+    use Statement::{Assign, Break, Continue, Evaluate, Goto, Return};
+    matches!(statement, Assign(..) | Evaluate(_) | Break | Continue | Return | Goto(_))
+}
+
+/// Items with commas between them after `head`, in lines that start at column `indent`.
+pub(crate) fn fill(head: &str, items: &[String], tail: &str, indent: usize) -> String {
+    let mut text = head.to_owned();
+    for (index, item) in items.iter().enumerate() {
+        let end = if index + 1 == items.len() { tail } else { "," };
+        let column = text.len() - text.rfind('\n').map_or(0, |at| at + 1);
+        if column + 1 + item.len() + end.len() > WIDTH && column > indent {
+            text += &format!("\n{:indent$}", "");
+        } else if index > 0 {
+            text += " ";
+        }
+        text += item;
+        text += end;
+    }
+    if items.is_empty() { text + tail } else { text }
+}

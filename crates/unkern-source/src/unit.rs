@@ -1,0 +1,70 @@
+//! The source of one kernel, and of several in one file.
+
+use rustc_hash::FxHashMap;
+
+/// A pragma, type, table or function that a kernel needs ahead of it.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Declaration {
+    pub name: String,
+    pub text: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Source {
+    /// Why the source may not do all that the input does. Empty if it is complete.
+    pub gaps: Vec<String>,
+    pub(crate) declarations: Vec<Declaration>,
+    pub(crate) kernel: Declaration,
+}
+
+impl Source {
+    /// The kernel's name in the source. It differs from the input's where that is no identifier.
+    pub fn name(&self) -> &str {
+        &self.kernel.name
+    }
+
+    /// Text that compiles alone.
+    pub fn text(&self) -> String {
+        whole_file([self])
+    }
+}
+
+/// Text that holds several kernels. What they share stands once, and a name that two of them use
+/// for different things gets a number.
+pub fn whole_file<'a>(sources: impl IntoIterator<Item = &'a Source>) -> String {
+    let mut declared: FxHashMap<String, String> = FxHashMap::default();
+    let mut file = String::new();
+    for source in sources {
+        let mut renames: Vec<(&str, String)> = Vec::new();
+        for item in source.declarations.iter().chain([&source.kernel]) {
+            let original = renames.iter().fold(item.text.clone(), |text, (old, new)| renamed(&text, old, new));
+            let (mut name, mut text) = (item.name.clone(), original.clone());
+            let is_kernel = std::ptr::eq(item, &source.kernel);
+            for number in 2.. {
+                if declared.get(&name).is_none_or(|known| *known == text && !is_kernel) {
+                    break;
+                }
+                name = format!("{}_{number}", item.name);
+                text = renamed(&original, &item.name, &name);
+            }
+            if name != item.name {
+                renames.push((&item.name, name.clone()));
+            }
+            if !declared.contains_key(&name) {
+                file += if file.is_empty() { "" } else { "\n" };
+                file += &text;
+                declared.insert(name, if is_kernel { String::new() } else { text });
+            }
+        }
+    }
+    file
+}
+
+fn renamed(text: &str, old: &str, new: &str) -> String {
+    let is_gap = |c: char| !c.is_ascii_alphanumeric() && c != '_';
+    let rename = |piece: &str| match piece.strip_prefix(old) {
+        Some(rest) if rest.chars().all(is_gap) => format!("{new}{rest}"),
+        _ => piece.to_owned(),
+    };
+    text.split_inclusive(is_gap).map(rename).collect()
+}

@@ -1,0 +1,241 @@
+//! Takes a function out of SSA form: which values are written where they are used, and which
+//! share a variable.
+
+use cranelift_entity::{EntitySet, SecondaryMap};
+use rustc_hash::FxHashSet;
+use smallvec::SmallVec;
+use unkern_ir::cfg::{Cfg, Loops};
+use unkern_ir::{Block, Def, Effects, Exit, Function, Inst, Op, Value};
+
+/// The most ops in one expression.
+const MAX_WEIGHT: u32 = 14;
+
+pub(crate) struct Variables {
+    inlined: EntitySet<Inst>,
+    /// The instructions of each block that are statements, in order.
+    pub statements: SecondaryMap<Block, Vec<Inst>>,
+    /// For a value that shares a variable, the one after which that is named.
+    leaders: SecondaryMap<Value, Option<Value>>,
+}
+
+type Reads = SmallVec<[Value; 8]>;
+
+/// Whether an op costs so little text that repeating it beats naming it.
+fn is_free(function: &Function, inst: Inst, only_addresses: bool) -> bool {
+    let data = &function.insts[inst];
+    match data.op {
+        Op::Zext | Op::Sext | Op::Not | Op::Fneg | Op::Extract { .. } | Op::Segment | Op::GlobalAddress { .. } => true,
+        Op::Bitcast => function.ty(data.args[0]).bits() > 16,
+        Op::PtrAdd | Op::PtrIndex { .. } => only_addresses,
+        _ => false,
+    }
+}
+
+impl Variables {
+    pub fn new(function: &Function, cfg: &Cfg, loops: &Loops) -> Self {
+        let mut this = Self { inlined: EntitySet::new(), statements: SecondaryMap::new(), leaders: SecondaryMap::new() };
+        this.choose_inlined(function, cfg);
+        for &block in &cfg.order {
+            let insts = function.blocks[block].insts.iter().copied();
+            this.statements[block] = insts.filter(|&inst| !this.inlined.contains(inst)).collect();
+            this.delay_updates(function, block);
+        }
+        this.coalesce(function, cfg, loops);
+        this
+    }
+
+    pub fn is_inlined(&self, inst: Inst) -> bool {
+        self.inlined.contains(inst)
+    }
+
+    /// The value that stands for all that share this one's variable.
+    pub fn leader(&self, mut value: Value) -> Value {
+        while let Some(next) = self.leaders[value] {
+            value = next;
+        }
+        value
+    }
+
+    fn choose_inlined(&mut self, function: &Function, cfg: &Cfg) {
+        #[derive(Clone, Default)]
+        struct Usage {
+            count: u32,
+            /// The block of the last use seen, and how many effects come before it there.
+            place: Option<(Block, u32)>,
+            escapes: bool,
+        }
+        let mut usages: SecondaryMap<Value, Usage> = SecondaryMap::new();
+        for &block in cfg.order.iter().rev() {
+            let data = &function.blocks[block];
+            let has_effect = |inst: Inst| function.insts[inst].op.info().effects > Effects::Read;
+            let mut effects = data.insts.iter().filter(|&&inst| has_effect(inst)).count() as u32;
+            // What a loop passes round is assigned before its test, so that it can be `do ... while`.
+            let tests_loop = matches!(data.exit, Exit::Branch(..)) && data.exit.edges().iter().any(|edge| cfg.is_retreating(block, edge.target));
+            let operands = data.exit.operands().len();
+            for (index, value) in data.exit.uses().enumerate() {
+                let usage = &mut usages[value];
+                *usage = Usage { count: usage.count + 1 + u32::from(tests_loop && index >= operands), place: Some((block, effects)), escapes: true };
+            }
+            for &inst in data.insts.iter().rev() {
+                effects -= u32::from(has_effect(inst));
+                let data = &function.insts[inst];
+                let usage = if let [result] = data.results[..] { usages[result].clone() } else { Usage::default() };
+                let is_near = usage.count == 1 && usage.place.is_some_and(|place| place.0 == block);
+                let inlines = match data.op {
+                    Op::Load { volatile: false } => usage.count == 1 && usage.place == Some((block, effects)),
+                    op => op.is_pure() && (is_near || (usage.count > 0 && is_free(function, inst, !usage.escapes))),
+                };
+                let (count, place) = if inlines { (usage.count, usage.place) } else { (1, Some((block, effects))) };
+                if inlines {
+                    self.inlined.insert(inst);
+                }
+                let addresses = matches!(data.op, Op::Load { .. } | Op::Store { .. } | Op::Atomic { .. } | Op::CompareSwap | Op::PtrAdd | Op::PtrIndex { .. });
+                for (index, &arg) in data.args.iter().enumerate() {
+                    let usage = &mut usages[arg];
+                    *usage = Usage { count: usage.count.saturating_add(count), place, escapes: usage.escapes || !addresses || index > 0 };
+                }
+            }
+        }
+        self.limit_weight(function, cfg);
+    }
+
+    /// Names the heaviest parts of an expression that is too long to take in.
+    fn limit_weight(&mut self, function: &Function, cfg: &Cfg) {
+        let mut weights: SecondaryMap<Inst, u32> = SecondaryMap::new();
+        let mut named = Vec::new();
+        for &inst in cfg.order.iter().flat_map(|&block| &function.blocks[block].insts) {
+            let operands = function.insts[inst].args.iter().filter_map(|&arg| function.inst_of(arg));
+            let mut parts: SmallVec<[Inst; 4]> = operands.filter(|&part| self.inlined.contains(part)).collect();
+            parts.sort_by_key(|&part| weights[part]);
+            let own = u32::from(!matches!(function.insts[inst].op, Op::Zext | Op::Sext | Op::PtrIndex { .. }));
+            while own + parts.iter().map(|&part| weights[part]).sum::<u32>() > MAX_WEIGHT {
+                let heaviest = parts.pop().expect("the weight has parts");
+                weights[heaviest] = 0;
+                named.push(heaviest);
+            }
+            weights[inst] = own + parts.iter().map(|&part| weights[part]).sum::<u32>();
+        }
+        let named: FxHashSet<Inst> = named.into_iter().collect();
+        let all = function.placed().map(|(_, inst)| inst);
+        let kept: Vec<Inst> = all.filter(|inst| self.inlined.contains(*inst) && !named.contains(inst)).collect();
+        self.inlined.clear();
+        kept.into_iter().for_each(|inst| _ = self.inlined.insert(inst));
+    }
+
+    /// Adds the named values that the expression for `value` reads.
+    pub fn reads(&self, function: &Function, value: Value, found: &mut Reads) {
+        match function.def(value) {
+            Def::Result(inst, _) if self.is_inlined(inst) => {
+                function.insts[inst].args.iter().for_each(|&arg| self.reads(function, arg, found));
+            }
+            Def::Result(..) | Def::Parameter(_) => found.push(value),
+            Def::Constant(_) | Def::Undefined => {}
+        }
+    }
+
+    fn reads_of(&self, function: &Function, values: impl IntoIterator<Item = Value>) -> Reads {
+        let mut found = Reads::new();
+        values.into_iter().for_each(|value| self.reads(function, value, &mut found));
+        found
+    }
+
+    /// Whether the expression for an instruction reads memory.
+    fn loads(&self, function: &Function, inst: Inst) -> bool {
+        let mut parts = function.insts[inst].args.iter().filter_map(|&arg| function.inst_of(arg));
+        !function.insts[inst].op.is_pure() || parts.any(|part| self.is_inlined(part) && self.loads(function, part))
+    }
+
+    /// Moves the next value of a variable behind the last use of its old one, so they can share it.
+    fn delay_updates(&mut self, function: &Function, block: Block) {
+        let edges = function.blocks[block].exit.edges().iter();
+        let updates: Vec<(Value, Value)> = edges.flat_map(|edge| function.blocks[edge.target].params.iter().copied().zip(edge.args.iter().copied())).collect();
+        let mut statements: Vec<(Inst, Reads)> = Vec::new();
+        for &inst in self.statements[block].iter().filter(|_| !updates.is_empty()) {
+            statements.push((inst, self.reads_of(function, function.insts[inst].args.iter().copied())));
+        }
+        for &(old, new) in updates.iter().chain(&updates) {
+            let Some(from) = statements.iter().position(|(inst, _)| function.inst_of(new) == Some(*inst)) else { continue };
+            let Some(to) = statements.iter().rposition(|(_, reads)| reads.contains(&old)).filter(|&to| to > from) else { continue };
+            let is_used_between = statements[from..=to].iter().any(|(_, reads)| reads.contains(&new));
+            if !is_used_between && !self.loads(function, statements[from].0) {
+                statements[from..=to].rotate_left(1);
+            }
+        }
+        if !statements.is_empty() {
+            self.statements[block] = statements.into_iter().map(|(inst, _)| inst).collect();
+        }
+    }
+
+    /// Gives a parameter and its arguments one variable where their lifetimes allow it.
+    fn coalesce(&mut self, function: &Function, cfg: &Cfg, loops: &Loops) {
+        let mut copies = Vec::new();
+        let mut is_copied = EntitySet::new();
+        for &block in &cfg.order {
+            for edge in function.blocks[block].exit.edges() {
+                for (&param, &arg) in function.blocks[edge.target].params.iter().zip(&edge.args) {
+                    let is_variable = match function.def(arg) {
+                        Def::Result(inst, _) => !self.is_inlined(inst),
+                        def => matches!(def, Def::Parameter(owner) if owner != function.entry()),
+                    };
+                    if is_variable {
+                        copies.push((loops.depth(block).min(loops.depth(edge.target)), param, arg));
+                        is_copied.insert(param);
+                        is_copied.insert(arg);
+                    }
+                }
+            }
+        }
+        let mut clashes = self.clashes(function, cfg, &is_copied);
+        copies.sort_by_key(|&(depth, ..)| std::cmp::Reverse(depth));
+        for (_, param, arg) in copies {
+            let (kept, joined) = (self.leader(param), self.leader(arg));
+            let (fewer, other) = if clashes[kept].len() < clashes[joined].len() { (kept, joined) } else { (joined, kept) };
+            if kept != joined && !clashes[fewer].iter().any(|&clash| self.leader(clash) == other) {
+                self.leaders[joined] = Some(kept);
+                let moved = std::mem::take(&mut clashes[joined]);
+                clashes[kept].extend(moved);
+            }
+        }
+    }
+
+    /// For each tracked value, the tracked values that are alive when it is, and have its type.
+    fn clashes(&self, function: &Function, cfg: &Cfg, tracked: &EntitySet<Value>) -> SecondaryMap<Value, Vec<Value>> {
+        let mut live_in: SecondaryMap<Block, FxHashSet<Value>> = SecondaryMap::new();
+        let mut clashes: SecondaryMap<Value, Vec<Value>> = SecondaryMap::new();
+        let tracked_reads = |values: &mut dyn Iterator<Item = Value>| self.reads_of(function, values).into_iter().filter(|&value| tracked.contains(value));
+        let mut is_settled = false;
+        loop {
+            let mut changed = false;
+            for &block in cfg.order.iter().rev() {
+                let data = &function.blocks[block];
+                let mut live: FxHashSet<Value> = data.exit.edges().iter().flat_map(|edge| &live_in[edge.target]).copied().collect();
+                live.extend(tracked_reads(&mut data.exit.uses()));
+                let mut define = |values: &[Value], live: &mut FxHashSet<Value>| {
+                    live.extend(values.iter().filter(|&&value| tracked.contains(value)));
+                    for &value in values.iter().filter(|&&value| is_settled && tracked.contains(value)) {
+                        for &other in live.iter().filter(|&&other| other != value && function.ty(other) == function.ty(value)) {
+                            clashes[value].push(other);
+                            clashes[other].push(value);
+                        }
+                    }
+                    values.iter().for_each(|value| _ = live.remove(value));
+                };
+                for inst in self.statements[block].iter().rev().map(|&inst| &function.insts[inst]) {
+                    // Several results are assigned one by one, while the operands are still needed.
+                    if inst.results.len() > 1 {
+                        live.extend(tracked_reads(&mut inst.args.iter().copied()));
+                    }
+                    define(&inst.results, &mut live);
+                    live.extend(tracked_reads(&mut inst.args.iter().copied()));
+                }
+                define(&data.params, &mut live);
+                changed |= live.len() != live_in[block].len();
+                live_in[block] = live;
+            }
+            if is_settled {
+                return clashes;
+            }
+            is_settled = !changed;
+        }
+    }
+}

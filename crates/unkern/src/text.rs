@@ -1,0 +1,20 @@
+//! Reads text files as editors save them.
+
+use std::borrow::Cow;
+
+/// The text of a file in UTF-8 or UTF-16, without a byte order mark. Bytes that are neither become
+/// replacement characters, which can stand in a comment.
+pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
+    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        let units: Vec<u16> = rest.as_chunks().0.iter().copied().map(unit).collect();
+        Cow::Owned(String::from_utf16_lossy(&units))
+    };
+    match bytes {
+        [0xef, 0xbb, 0xbf, rest @ ..] => String::from_utf8_lossy(rest),
+        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
+        [1.., 0, 1.., 0, ..] => wide(bytes, u16::from_le_bytes),
+        [0, 1.., 0, 1.., ..] => wide(bytes, u16::from_be_bytes),
+        _ => String::from_utf8_lossy(bytes),
+    }
+}
