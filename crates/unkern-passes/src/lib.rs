@@ -51,7 +51,8 @@ impl Keyword for Stage {
     ];
 
     fn name(self) -> &'static str {
-        ["lift", "spills", "thread", "exec", "memory", "values", "barriers", "elements"][self as usize]
+        ["lift", "spills", "thread", "exec", "memory", "values", "barriers", "elements"]
+            [self as usize]
     }
 }
 

@@ -37,7 +37,8 @@ pub fn whole_file<'a>(sources: impl IntoIterator<Item = &'a Source>) -> String {
     for source in sources {
         let mut renames: Vec<(&str, String)> = Vec::new();
         for item in source.declarations.iter().chain([&source.kernel]) {
-            let original = renames.iter().fold(item.text.clone(), |text, (old, new)| renamed(&text, old, new));
+            let original =
+                renames.iter().fold(item.text.clone(), |text, (old, new)| renamed(&text, old, new));
             let (mut name, mut text) = (item.name.clone(), original.clone());
             let is_kernel = std::ptr::eq(item, &source.kernel);
             for number in 2.. {

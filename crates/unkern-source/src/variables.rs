@@ -24,7 +24,13 @@ type Reads = SmallVec<[Value; 8]>;
 fn is_free(function: &Function, inst: Inst, only_addresses: bool) -> bool {
     let data = &function.insts[inst];
     match data.op {
-        Op::Zext | Op::Sext | Op::Not | Op::Fneg | Op::Extract { .. } | Op::Segment | Op::GlobalAddress { .. } => true,
+        Op::Zext
+        | Op::Sext
+        | Op::Not
+        | Op::Fneg
+        | Op::Extract { .. }
+        | Op::Segment
+        | Op::GlobalAddress { .. } => true,
         Op::Bitcast => function.ty(data.args[0]).bits() > 16,
         Op::PtrAdd | Op::PtrIndex { .. } => only_addresses,
         _ => false,
@@ -33,7 +39,11 @@ fn is_free(function: &Function, inst: Inst, only_addresses: bool) -> bool {
 
 impl Variables {
     pub fn new(function: &Function, cfg: &Cfg, loops: &Loops) -> Self {
-        let mut this = Self { inlined: EntitySet::new(), statements: SecondaryMap::new(), leaders: SecondaryMap::new() };
+        let mut this = Self {
+            inlined: EntitySet::new(),
+            statements: SecondaryMap::new(),
+            leaders: SecondaryMap::new(),
+        };
         this.choose_inlined(function, cfg);
         for &block in &cfg.order {
             let insts = function.blocks[block].insts.iter().copied();
@@ -70,29 +80,57 @@ impl Variables {
             let has_effect = |inst: Inst| function.insts[inst].op.info().effects > Effects::Read;
             let mut effects = data.insts.iter().filter(|&&inst| has_effect(inst)).count() as u32;
             // What a loop passes round is assigned before its test, so that it can be `do ... while`.
-            let tests_loop = matches!(data.exit, Exit::Branch(..)) && data.exit.edges().iter().any(|edge| cfg.is_retreating(block, edge.target));
+            let tests_loop = matches!(data.exit, Exit::Branch(..))
+                && data.exit.edges().iter().any(|edge| cfg.is_retreating(block, edge.target));
             let operands = data.exit.operands().len();
             for (index, value) in data.exit.uses().enumerate() {
                 let usage = &mut usages[value];
-                *usage = Usage { count: usage.count + 1 + u32::from(tests_loop && index >= operands), place: Some((block, effects)), escapes: true };
+                *usage = Usage {
+                    count: usage.count + 1 + u32::from(tests_loop && index >= operands),
+                    place: Some((block, effects)),
+                    escapes: true,
+                };
             }
             for &inst in data.insts.iter().rev() {
                 effects -= u32::from(has_effect(inst));
                 let data = &function.insts[inst];
-                let usage = if let [result] = data.results[..] { usages[result].clone() } else { Usage::default() };
+                let usage = if let [result] = data.results[..] {
+                    usages[result].clone()
+                } else {
+                    Usage::default()
+                };
                 let is_near = usage.count == 1 && usage.place.is_some_and(|place| place.0 == block);
                 let inlines = match data.op {
-                    Op::Load { volatile: false } => usage.count == 1 && usage.place == Some((block, effects)),
-                    op => op.is_pure() && (is_near || (usage.count > 0 && is_free(function, inst, !usage.escapes))),
+                    Op::Load { volatile: false } => {
+                        usage.count == 1 && usage.place == Some((block, effects))
+                    }
+                    op => {
+                        op.is_pure()
+                            && (is_near
+                                || (usage.count > 0 && is_free(function, inst, !usage.escapes)))
+                    }
                 };
-                let (count, place) = if inlines { (usage.count, usage.place) } else { (1, Some((block, effects))) };
+                let (count, place) =
+                    if inlines { (usage.count, usage.place) } else { (1, Some((block, effects))) };
                 if inlines {
                     self.inlined.insert(inst);
                 }
-                let addresses = matches!(data.op, Op::Load { .. } | Op::Store { .. } | Op::Atomic { .. } | Op::CompareSwap | Op::PtrAdd | Op::PtrIndex { .. });
+                let addresses = matches!(
+                    data.op,
+                    Op::Load { .. }
+                        | Op::Store { .. }
+                        | Op::Atomic { .. }
+                        | Op::CompareSwap
+                        | Op::PtrAdd
+                        | Op::PtrIndex { .. }
+                );
                 for (index, &arg) in data.args.iter().enumerate() {
                     let usage = &mut usages[arg];
-                    *usage = Usage { count: usage.count.saturating_add(count), place, escapes: usage.escapes || !addresses || index > 0 };
+                    *usage = Usage {
+                        count: usage.count.saturating_add(count),
+                        place,
+                        escapes: usage.escapes || !addresses || index > 0,
+                    };
                 }
             }
         }
@@ -104,10 +142,15 @@ impl Variables {
         let mut weights: SecondaryMap<Inst, u32> = SecondaryMap::new();
         let mut named = Vec::new();
         for &inst in cfg.order.iter().flat_map(|&block| &function.blocks[block].insts) {
-            let operands = function.insts[inst].args.iter().filter_map(|&arg| function.inst_of(arg));
-            let mut parts: SmallVec<[Inst; 4]> = operands.filter(|&part| self.inlined.contains(part)).collect();
+            let operands =
+                function.insts[inst].args.iter().filter_map(|&arg| function.inst_of(arg));
+            let mut parts: SmallVec<[Inst; 4]> =
+                operands.filter(|&part| self.inlined.contains(part)).collect();
             parts.sort_by_key(|&part| weights[part]);
-            let own = u32::from(!matches!(function.insts[inst].op, Op::Zext | Op::Sext | Op::PtrIndex { .. }));
+            let own = u32::from(!matches!(
+                function.insts[inst].op,
+                Op::Zext | Op::Sext | Op::PtrIndex { .. }
+            ));
             while own + parts.iter().map(|&part| weights[part]).sum::<u32>() > MAX_WEIGHT {
                 let heaviest = parts.pop().expect("the weight has parts");
                 weights[heaviest] = 0;
@@ -117,7 +160,8 @@ impl Variables {
         }
         let named: FxHashSet<Inst> = named.into_iter().collect();
         let all = function.placed().map(|(_, inst)| inst);
-        let kept: Vec<Inst> = all.filter(|inst| self.inlined.contains(*inst) && !named.contains(inst)).collect();
+        let kept: Vec<Inst> =
+            all.filter(|inst| self.inlined.contains(*inst) && !named.contains(inst)).collect();
         self.inlined.clear();
         kept.into_iter().for_each(|inst| _ = self.inlined.insert(inst));
     }
@@ -142,21 +186,38 @@ impl Variables {
     /// Whether the expression for an instruction reads memory.
     fn loads(&self, function: &Function, inst: Inst) -> bool {
         let mut parts = function.insts[inst].args.iter().filter_map(|&arg| function.inst_of(arg));
-        !function.insts[inst].op.is_pure() || parts.any(|part| self.is_inlined(part) && self.loads(function, part))
+        !function.insts[inst].op.is_pure()
+            || parts.any(|part| self.is_inlined(part) && self.loads(function, part))
     }
 
     /// Moves the next value of a variable behind the last use of its old one, so they can share it.
     fn delay_updates(&mut self, function: &Function, block: Block) {
         let edges = function.blocks[block].exit.edges().iter();
-        let updates: Vec<(Value, Value)> = edges.flat_map(|edge| function.blocks[edge.target].params.iter().copied().zip(edge.args.iter().copied())).collect();
+        let updates: Vec<(Value, Value)> = edges
+            .flat_map(|edge| {
+                function.blocks[edge.target].params.iter().copied().zip(edge.args.iter().copied())
+            })
+            .collect();
         let mut statements: Vec<(Inst, Reads)> = Vec::new();
         for &inst in self.statements[block].iter().filter(|_| !updates.is_empty()) {
-            statements.push((inst, self.reads_of(function, function.insts[inst].args.iter().copied())));
+            statements
+                .push((inst, self.reads_of(function, function.insts[inst].args.iter().copied())));
         }
         for &(old, new) in updates.iter().chain(&updates) {
-            let Some(from) = statements.iter().position(|(inst, _)| function.inst_of(new) == Some(*inst)) else { continue };
-            let Some(to) = statements.iter().rposition(|(_, reads)| reads.contains(&old)).filter(|&to| to > from) else { continue };
-            let is_used_between = statements[from..=to].iter().any(|(_, reads)| reads.contains(&new));
+            let Some(from) =
+                statements.iter().position(|(inst, _)| function.inst_of(new) == Some(*inst))
+            else {
+                continue;
+            };
+            let Some(to) = statements
+                .iter()
+                .rposition(|(_, reads)| reads.contains(&old))
+                .filter(|&to| to > from)
+            else {
+                continue;
+            };
+            let is_used_between =
+                statements[from..=to].iter().any(|(_, reads)| reads.contains(&new));
             if !is_used_between && !self.loads(function, statements[from].0) {
                 statements[from..=to].rotate_left(1);
             }
@@ -189,7 +250,11 @@ impl Variables {
         copies.sort_by_key(|&(depth, ..)| std::cmp::Reverse(depth));
         for (_, param, arg) in copies {
             let (kept, joined) = (self.leader(param), self.leader(arg));
-            let (fewer, other) = if clashes[kept].len() < clashes[joined].len() { (kept, joined) } else { (joined, kept) };
+            let (fewer, other) = if clashes[kept].len() < clashes[joined].len() {
+                (kept, joined)
+            } else {
+                (joined, kept)
+            };
             if kept != joined && !clashes[fewer].iter().any(|&clash| self.leader(clash) == other) {
                 self.leaders[joined] = Some(kept);
                 let moved = std::mem::take(&mut clashes[joined]);
@@ -199,21 +264,38 @@ impl Variables {
     }
 
     /// For each tracked value, the tracked values that are alive when it is, and have its type.
-    fn clashes(&self, function: &Function, cfg: &Cfg, tracked: &EntitySet<Value>) -> SecondaryMap<Value, Vec<Value>> {
+    fn clashes(
+        &self,
+        function: &Function,
+        cfg: &Cfg,
+        tracked: &EntitySet<Value>,
+    ) -> SecondaryMap<Value, Vec<Value>> {
         let mut live_in: SecondaryMap<Block, FxHashSet<Value>> = SecondaryMap::new();
         let mut clashes: SecondaryMap<Value, Vec<Value>> = SecondaryMap::new();
-        let tracked_reads = |values: &mut dyn Iterator<Item = Value>| self.reads_of(function, values).into_iter().filter(|&value| tracked.contains(value));
+        let tracked_reads = |values: &mut dyn Iterator<Item = Value>| {
+            self.reads_of(function, values).into_iter().filter(|&value| tracked.contains(value))
+        };
         let mut is_settled = false;
         loop {
             let mut changed = false;
             for &block in cfg.order.iter().rev() {
                 let data = &function.blocks[block];
-                let mut live: FxHashSet<Value> = data.exit.edges().iter().flat_map(|edge| &live_in[edge.target]).copied().collect();
+                let mut live: FxHashSet<Value> = data
+                    .exit
+                    .edges()
+                    .iter()
+                    .flat_map(|edge| &live_in[edge.target])
+                    .copied()
+                    .collect();
                 live.extend(tracked_reads(&mut data.exit.uses()));
                 let mut define = |values: &[Value], live: &mut FxHashSet<Value>| {
                     live.extend(values.iter().filter(|&&value| tracked.contains(value)));
-                    for &value in values.iter().filter(|&&value| is_settled && tracked.contains(value)) {
-                        for &other in live.iter().filter(|&&other| other != value && function.ty(other) == function.ty(value)) {
+                    for &value in
+                        values.iter().filter(|&&value| is_settled && tracked.contains(value))
+                    {
+                        for &other in live.iter().filter(|&&other| {
+                            other != value && function.ty(other) == function.ty(value)
+                        }) {
                             clashes[value].push(other);
                             clashes[other].push(value);
                         }

@@ -16,9 +16,14 @@ pub fn lift(module: &Module, kernel: &Kernel) -> Result<unkern_ir::Module, lift:
 /// Runs the passes that the IR has not been through, and prints each of its kernels.
 ///
 /// The calling thread needs a stack of [`STACK_BYTES`](unkern_passes::STACK_BYTES).
-pub fn decompile(ir: &mut unkern_ir::Module, options: &Options) -> Result<Vec<Source>, UnknownStage> {
+pub fn decompile(
+    ir: &mut unkern_ir::Module,
+    options: &Options,
+) -> Result<Vec<Source>, UnknownStage> {
     unkern_passes::run(ir, Stage::LAST, options)?;
-    let print = |function: &Function| Some(unkern_source::print_kernel(ir, function, function.kernel.as_ref()?));
+    let print = |function: &Function| {
+        Some(unkern_source::print_kernel(ir, function, function.kernel.as_ref()?))
+    };
     Ok(ir.functions.iter().filter_map(print).collect())
 }
 

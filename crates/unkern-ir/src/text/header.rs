@@ -31,7 +31,7 @@ pub(super) fn module(tokens: &mut Tokens) -> Parsed<(Module, Vec<Places>)> {
         }
     }
     let mut places = Vec::new();
-    while tokens.kind != Token::End {
+    while tokens.kind != Token::End && tokens.text() != MAGIC {
         let start = tokens.offset();
         if tokens.eat("global") {
             let global = global(tokens)?;

@@ -31,10 +31,25 @@ pub fn is_ir(text: &str) -> bool {
     lexer::Tokens::new(text).eat(MAGIC)
 }
 
-/// Reads and verifies a module.
+/// Reads and verifies a text of one module.
 pub fn parse(text: &str) -> Result<Module, ParseError> {
     let mut tokens = lexer::Tokens::new(text);
-    let (mut module, places) = header::module(&mut tokens)?;
+    let module = next_module(&mut tokens)?;
+    if tokens.kind == lexer::Token::End { Ok(module) } else { Err(tokens.expected("the end")) }
+}
+
+/// Reads and verifies modules that stand one after the other.
+pub fn parse_all(text: &str) -> Result<Vec<Module>, ParseError> {
+    let mut tokens = lexer::Tokens::new(text);
+    let mut modules = Vec::new();
+    while modules.is_empty() || tokens.kind != lexer::Token::End {
+        modules.push(next_module(&mut tokens)?);
+    }
+    Ok(modules)
+}
+
+fn next_module(tokens: &mut lexer::Tokens) -> Result<Module, ParseError> {
+    let (mut module, places) = header::module(tokens)?;
     verify(&module).map_err(|error| {
         let places = places.iter().rfind(|places| places.name == error.name);
         let offset = places.map_or(0, |places| places.offset_of(error.place));

@@ -12,7 +12,10 @@ pub(crate) struct Copies {
 impl Copies {
     /// An op that `passes_on` also joins its result with its first operand.
     pub fn of(function: &Function, passes_on: impl Fn(Op) -> bool) -> Self {
-        let mut copies = Self { parents: (0..function.value_count() as u32).collect(), chosen: EntitySet::new() };
+        let mut copies = Self {
+            parents: (0..function.value_count() as u32).collect(),
+            chosen: EntitySet::new(),
+        };
         for data in function.blocks.values() {
             for edge in data.exit.edges() {
                 let pairs = function.blocks[edge.target].params.iter().zip(&edge.args);

@@ -19,7 +19,9 @@ pub(crate) fn index_elements(function: &mut Function, context: &mut Context) {
             continue;
         }
         let mut offset = Linear::of(&editor, args[1]);
-        let stride = Some(strides[args[0]].max(1)).filter(|&stride| divider.divides(&editor, &offset, stride)).unwrap_or(1);
+        let stride = Some(strides[args[0]].max(1))
+            .filter(|&stride| divider.divides(&editor, &offset, stride))
+            .unwrap_or(1);
         let constant = offset.ty.signed(offset.constant);
         let within = constant.rem_euclid(stride.into());
         offset.constant = offset.ty.wrap((constant - within) as Bits);
@@ -29,7 +31,8 @@ pub(crate) fn index_elements(function: &mut Function, context: &mut Context) {
             let raised = editor.make_by(Op::Shl, index, unused);
             index = editor.make_by(Op::Ashr, raised, unused);
         }
-        let (element, within) = (editor.ptr_index(stride, args[0], index), editor.constant(offset.ty, within as Bits));
+        let (element, within) =
+            (editor.ptr_index(stride, args[0], index), editor.constant(offset.ty, within as Bits));
         let pointer = editor.ptr_add(element, within);
         editor.replace(editor.result(inst), pointer);
     }
@@ -55,7 +58,9 @@ fn may_have_junk_on_top(editor: &Editor, index: Value) -> bool {
         } else if let Some(node) = editor.node(value) {
             match node.op {
                 Op::Lshr => return true,
-                Op::Add | Op::Sub | Op::Mul | Op::And | Op::Or | Op::Xor => work.extend([node.a, node.b]),
+                Op::Add | Op::Sub | Op::Mul | Op::And | Op::Or | Op::Xor => {
+                    work.extend([node.a, node.b])
+                }
                 Op::Shl | Op::Not => work.push(node.a),
                 Op::Select => work.extend([node.b, node.c]),
                 _ => {}
@@ -86,34 +91,54 @@ fn strides(editor: &Editor, divider: &Divider) -> SecondaryMap<Value, u32> {
     let function = &*editor.function;
     let mut copies = Copies::of(function, |op| op == Op::PtrAdd);
     let mut families: SecondaryMap<Value, Family> = SecondaryMap::new();
-    for (&param, declared) in function.params().iter().zip(function.kernel.iter().flat_map(|kernel| &kernel.parameters)) {
+    for (&param, declared) in
+        function.params().iter().zip(function.kernel.iter().flat_map(|kernel| &kernel.parameters))
+    {
         let family = &mut families[copies.leader(param)];
-        let sizes = |(ty, _): (unkern_ir::Type, bool)| (ty.element().bytes() * ty.lanes().next_power_of_two() as u32, ty.element().bytes());
+        let sizes = |(ty, _): (unkern_ir::Type, bool)| {
+            (ty.element().bytes() * ty.lanes().next_power_of_two() as u32, ty.element().bytes())
+        };
         family.declared = declared.builtin_type().map(sizes);
-        family.is_record = family.declared.is_none() && declared.type_name.ends_with('*') && declared.type_name != "void*";
+        family.is_record = family.declared.is_none()
+            && declared.type_name.ends_with('*')
+            && declared.type_name != "void*";
     }
-    let passed: FxHashSet<Value> = function.blocks.values().flat_map(|data| data.exit.uses()).collect();
+    let passed: FxHashSet<Value> =
+        function.blocks.values().flat_map(|data| data.exit.uses()).collect();
     let mut steps = Vec::new();
     for (_, inst) in editor.insts() {
         let data = &function.insts[inst];
         if data.op == Op::PtrAdd {
             let offset = Linear::of(editor, data.args[1]);
             let family = &mut families[copies.leader(data.args[0])];
-            let factors = offset.terms.iter().map(|&(term, factor)| divider.factor_of(editor, term, factor));
-            let step = passed.contains(&data.results[0]).then(|| offset.ty.signed(offset.constant).unsigned_abs() as u32);
+            let factors =
+                offset.terms.iter().map(|&(term, factor)| divider.factor_of(editor, term, factor));
+            let step = passed
+                .contains(&data.results[0])
+                .then(|| offset.ty.signed(offset.constant).unsigned_abs() as u32);
             family.common_factor = factors.chain(step).fold(family.common_factor, gcd);
             steps.push((data.args[0], data.results[0], offset));
         } else if super::is_access(data.op) {
-            let bytes = function.ty(data.results.first().copied().unwrap_or(data.args[1])).element().bytes();
+            let bytes = function
+                .ty(data.results.first().copied().unwrap_or(data.args[1]))
+                .element()
+                .bytes();
             families[copies.leader(data.args[0])].accesses[bytes.ilog2().min(3) as usize] += 1;
         }
     }
     let mut strides = SecondaryMap::new();
     for value in copies.values().filter(|&value| function.ty(value).space().is_some()) {
         let family = &families[copies.leader(value)];
-        let commonest = (0..4).max_by_key(|&index| family.accesses[index]).map_or(1, |index| 1 << index);
+        let commonest =
+            (0..4).max_by_key(|&index| family.accesses[index]).map_or(1, |index| 1 << index);
         strides[value] = match family.declared {
-            Some((whole, scalar)) => if family.common_factor.is_multiple_of(whole) { whole } else { scalar },
+            Some((whole, scalar)) => {
+                if family.common_factor.is_multiple_of(whole) {
+                    whole
+                } else {
+                    scalar
+                }
+            }
             None if family.is_record && family.common_factor <= 4096 => family.common_factor,
             None => commonest,
         };
@@ -121,11 +146,14 @@ fn strides(editor: &Editor, divider: &Divider) -> SecondaryMap<Value, u32> {
     // A pointer that may stand inside an element passes that on to all that it merges with.
     for (base, moved, offset) in steps {
         let stride = strides[base].max(1);
-        let is_whole = divider.divides(editor, &offset, stride) && offset.ty.signed(offset.constant) % i128::from(stride) == 0;
+        let is_whole = divider.divides(editor, &offset, stride)
+            && offset.ty.signed(offset.constant) % i128::from(stride) == 0;
         let is_merged = passed.contains(&moved) || copies.is_chosen(moved);
         if !is_whole && is_merged {
             let leader = copies.leader(base);
-            for value in copies.values().filter(|&value| editor.merge_block(value).is_some() || editor.choice(value).is_some()) {
+            for value in copies.values().filter(|&value| {
+                editor.merge_block(value).is_some() || editor.choice(value).is_some()
+            }) {
                 if copies.leader(value) == leader {
                     strides[value] = 1;
                 }
@@ -145,12 +173,25 @@ fn low_zeros(editor: &Editor) -> SecondaryMap<Value, u32> {
         for &block in &editor.cfg.order {
             let data = &function.blocks[block];
             let results = data.insts.iter().flat_map(|&inst| &function.insts[inst].results);
-            for &value in data.params.iter().chain(results).filter(|&&value| function.ty(value).is_int()) {
-                let of = |value: Value| editor.bits(value).map_or(zeros[value], |bits| bits.trailing_zeros());
+            for &value in
+                data.params.iter().chain(results).filter(|&&value| function.ty(value).is_int())
+            {
+                let of = |value: Value| {
+                    editor.bits(value).map_or(zeros[value], |bits| bits.trailing_zeros())
+                };
                 let found = match (editor.merge_block(value), editor.node(value)) {
-                    (Some(block), _) => editor.on_edges(block, value).into_iter().map(of).min().unwrap_or(0),
-                    (_, Some(n)) if matches!(n.op, Op::Add | Op::Sub | Op::Or) => of(n.a).min(of(n.b)),
-                    (_, Some(n)) if matches!(n.op, Op::Zext | Op::Sext | Op::Trunc) && editor.ty(n.a).is_int() => of(n.a),
+                    (Some(block), _) => {
+                        editor.on_edges(block, value).into_iter().map(of).min().unwrap_or(0)
+                    }
+                    (_, Some(n)) if matches!(n.op, Op::Add | Op::Sub | Op::Or) => {
+                        of(n.a).min(of(n.b))
+                    }
+                    (_, Some(n))
+                        if matches!(n.op, Op::Zext | Op::Sext | Op::Trunc)
+                            && editor.ty(n.a).is_int() =>
+                    {
+                        of(n.a)
+                    }
                     (_, Some(n)) if n.op == Op::Mul => of(n.a) + of(n.b),
                     (_, Some(n)) if n.op == Op::Select => of(n.b).min(of(n.c)),
                     _ => 0,
@@ -173,12 +214,16 @@ impl Divider {
     fn factor_of(&self, editor: &Editor, term: Value, factor: Bits) -> u32 {
         let magnitude = editor.ty(term).signed(factor).unsigned_abs();
         let zeros = if editor.function.is_undefined(term) { 0 } else { self.zeros[term] };
-        u32::try_from(magnitude << zeros).unwrap_or(1 << (magnitude.trailing_zeros() + zeros).min(16))
+        u32::try_from(magnitude << zeros)
+            .unwrap_or(1 << (magnitude.trailing_zeros() + zeros).min(16))
     }
 
     /// Whether the variable part of an offset is a whole number of elements.
     fn divides(&self, editor: &Editor, offset: &Linear, stride: u32) -> bool {
-        offset.terms.iter().all(|&(term, factor)| self.factor_of(editor, term, factor).is_multiple_of(stride))
+        offset
+            .terms
+            .iter()
+            .all(|&(term, factor)| self.factor_of(editor, term, factor).is_multiple_of(stride))
     }
 
     fn sum(&mut self, editor: &mut Editor, offset: &Linear, stride: u32) -> Value {
@@ -213,7 +258,10 @@ impl Divider {
             let scaled = editor.make_by(Op::Shl, param, shift.into());
             editor.replace(value, scaled);
             param
-        } else if sum.terms[..] != [(value, 1)] && self.divides(editor, &sum, 1 << shift) && sum.constant.trailing_zeros() >= shift {
+        } else if sum.terms[..] != [(value, 1)]
+            && self.divides(editor, &sum, 1 << shift)
+            && sum.constant.trailing_zeros() >= shift
+        {
             self.sum(editor, &sum, 1 << shift)
         } else if let Some(narrow) = editor.unary(Op::Zext, value) {
             let moved = editor.make_by(Op::Lshr, narrow, shift.into());

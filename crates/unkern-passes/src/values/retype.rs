@@ -68,11 +68,15 @@ fn float_carriers(editor: &Editor) -> SecondaryMap<Value, bool> {
             Op::Bitcast => 2,
             _ => -1,
         };
-        inst.args.iter().chain(&inst.results).for_each(|&value| votes[copies.leader(value)] += vote);
+        inst.args
+            .iter()
+            .chain(&inst.results)
+            .for_each(|&value| votes[copies.leader(value)] += vote);
     }
     let mut is_float = SecondaryMap::new();
     for value in copies.values() {
-        is_float[value] = votes[copies.leader(value)] > 0 && [Type::I32, Type::I64].contains(&function.ty(value));
+        is_float[value] =
+            votes[copies.leader(value)] > 0 && [Type::I32, Type::I64].contains(&function.ty(value));
     }
     is_float
 }

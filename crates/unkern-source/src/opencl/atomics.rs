@@ -15,9 +15,15 @@ impl Writer<'_> {
         let operation = if let Op::Atomic { operation } = op { Some(operation) } else { None };
         let is_signed = match operation {
             Some(AtomicOp::Smin | AtomicOp::Smax) => true,
-            Some(AtomicOp::Exchange | AtomicOp::Add | AtomicOp::Sub | AtomicOp::And | AtomicOp::Or | AtomicOp::Xor) | None => {
-                from.1.pointee == Pointee::Scalar(Scalar::Signed(ty.bits()))
-            }
+            Some(
+                AtomicOp::Exchange
+                | AtomicOp::Add
+                | AtomicOp::Sub
+                | AtomicOp::And
+                | AtomicOp::Or
+                | AtomicOp::Xor,
+            )
+            | None => from.1.pointee == Pointee::Scalar(Scalar::Signed(ty.bits())),
             _ => false,
         };
         let word = Scalar::integer(ty.bits(), is_signed);
@@ -31,10 +37,23 @@ impl Writer<'_> {
             (Some(AtomicOp::Exchange), _) => ("xchg", 1),
             (Some(AtomicOp::Smin | AtomicOp::Umin), _) => ("min", 1),
             (Some(AtomicOp::Smax | AtomicOp::Umax), _) => ("max", 1),
-            (Some(plain @ (AtomicOp::Add | AtomicOp::Sub | AtomicOp::And | AtomicOp::Or | AtomicOp::Xor)), _) => (plain.name(), 1),
+            (
+                Some(
+                    plain @ (AtomicOp::Add
+                    | AtomicOp::Sub
+                    | AtomicOp::And
+                    | AtomicOp::Or
+                    | AtomicOp::Xor),
+                ),
+                _,
+            ) => (plain.name(), 1),
             (Some(other), _) => {
                 let own = Scalar::of(ty, false);
-                operands.push(if ty.is_float() { self.expr(args[1]).0 } else { self.convertible(args[1], own) });
+                operands.push(if ty.is_float() {
+                    self.expr(args[1]).0
+                } else {
+                    self.convertible(args[1], own)
+                });
                 return Some((Expr::Call(self.update_loop(other, to, own)?, operands), own));
             }
         };
@@ -47,7 +66,10 @@ impl Writer<'_> {
             return format!("atomic_{name}");
         }
         let is_extended = matches!(name, "min" | "max" | "and" | "or" | "xor");
-        self.pragma(&format!("EXTENSION cl_khr_int64_{}_atomics : enable", if is_extended { "extended" } else { "base" }));
+        self.pragma(&format!(
+            "EXTENSION cl_khr_int64_{}_atomics : enable",
+            if is_extended { "extended" } else { "base" }
+        ));
         format!("atom_{name}")
     }
 
@@ -70,7 +92,10 @@ impl Writer<'_> {
             _ => return None,
         };
         let word = Scalar::Unsigned(ty.bits());
-        let (name, swap) = (format!("update_{}_{}_{ty}", pointer.space.name(), operation.name()), self.atomic_name("cmpxchg", word));
+        let (name, swap) = (
+            format!("update_{}_{}_{ty}", pointer.space.name(), operation.name()),
+            self.atomic_name("cmpxchg", word),
+        );
         let place = self.type_name(CType::Pointer(Pointer { is_volatile: true, ..pointer }));
         self.declare(&name, || {
             format!(

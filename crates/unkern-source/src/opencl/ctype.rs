@@ -119,7 +119,11 @@ impl Pointer {
             space => format!("__{} ", space.name()),
         };
         let is_const = self.is_const && self.space != Space::Constant;
-        format!("{space}{}{}", if is_const { "const " } else { "" }, if self.is_volatile { "volatile " } else { "" })
+        format!(
+            "{space}{}{}",
+            if is_const { "const " } else { "" },
+            if self.is_volatile { "volatile " } else { "" }
+        )
     }
 }
 

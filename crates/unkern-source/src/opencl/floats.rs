@@ -33,8 +33,14 @@ impl Writer<'_> {
         }
     }
 
-    pub(super) fn conversion(&mut self, op: Op, args: &[Value], ty: Type) -> Option<(Expr, Scalar)> {
-        let (to, from) = (Scalar::of(ty, op == Op::Ftos), Scalar::of(self.function.ty(*args.first()?), false));
+    pub(super) fn conversion(
+        &mut self,
+        op: Op,
+        args: &[Value],
+        ty: Type,
+    ) -> Option<(Expr, Scalar)> {
+        let (to, from) =
+            (Scalar::of(ty, op == Op::Ftos), Scalar::of(self.function.ty(*args.first()?), false));
         let expr = match op {
             Op::Bitcast if from.is_float() => {
                 let [operand] = self.floats(args);
@@ -42,23 +48,36 @@ impl Writer<'_> {
             }
             Op::Bitcast => {
                 let (operand, own) = self.number(args[0]);
-                let operand = if own.bits() == from.bits() && from.bits() >= 32 { operand } else { self.exactly(args[0], from) };
+                let operand = if own.bits() == from.bits() && from.bits() >= 32 {
+                    operand
+                } else {
+                    self.exactly(args[0], from)
+                };
                 self.reinterpret(operand, from, to)
             }
             Op::Sitof | Op::Uitof => {
                 let converted = self.read_as(args[0], op == Op::Sitof).0.cast(to);
-                if ty == Type::F16 { self.to_half(converted, to, Rounding::Nearest) } else { converted }
+                if ty == Type::F16 {
+                    self.to_half(converted, to, Rounding::Nearest)
+                } else {
+                    converted
+                }
             }
             Op::Ftos | Op::Ftou => Expr::call(&format!("convert_{to}_sat"), self.floats::<1>(args)),
             Op::Fconvert { rounding } => match (self.floats(args), from.bits(), ty.bits()) {
                 ([operand], _, 16) => self.to_half(operand, from, rounding),
                 ([operand], 16, 32) => operand,
-                ([operand], 64, _) if rounding != Rounding::Nearest => Expr::call(&format!("convert_float_{}", suffix(rounding)), [operand]),
+                ([operand], 64, _) if rounding != Rounding::Nearest => {
+                    Expr::call(&format!("convert_float_{}", suffix(rounding)), [operand])
+                }
                 ([operand], ..) => operand.cast(to),
             },
             Op::FrexpExponent => {
                 let operand = self.floats::<1>(args);
-                return Some((self.helper("exponent_T", Scalar::Float(from.bits().max(32)), operand), INT));
+                return Some((
+                    self.helper("exponent_T", Scalar::Float(from.bits().max(32)), operand),
+                    INT,
+                ));
             }
             _ => return None,
         };
@@ -73,32 +92,49 @@ impl Writer<'_> {
             Op::Fabs => Expr::call("fabs", self.floats::<1>(args)),
             Op::Fmin => Expr::call("fmin", self.floats::<2>(args)),
             Op::Fmax => Expr::call("fmax", self.floats::<2>(args)),
-            Op::Round { rounding } => Expr::call(["rint", "ceil", "floor", "trunc"][rounding as usize], self.floats::<1>(args)),
+            Op::Round { rounding } => Expr::call(
+                ["rint", "ceil", "floor", "trunc"][rounding as usize],
+                self.floats::<1>(args),
+            ),
             Op::FrexpMantissa => {
                 let operand = self.floats::<1>(args);
                 self.helper("mantissa_T", own, operand)
             }
             // A `float` would round twice.
             Op::Fma if ty == Type::F16 => {
-                let wide = Expr::call("fma", self.floats::<3>(args).map(|operand| operand.cast("double")));
+                let wide =
+                    Expr::call("fma", self.floats::<3>(args).map(|operand| operand.cast("double")));
                 self.to_half(wide, Scalar::Float(64), Rounding::Nearest)
             }
             _ => {
                 let rounded = self.rounded_op(op, args, ty, &constant)?;
-                if ty == Type::F16 { self.to_half(rounded, own, Rounding::Nearest) } else { rounded }
+                if ty == Type::F16 {
+                    self.to_half(rounded, own, Rounding::Nearest)
+                } else {
+                    rounded
+                }
             }
         };
         Some(exact)
     }
 
-    fn rounded_op(&mut self, op: Op, args: &[Value], ty: Type, constant: &dyn Fn(f64) -> Expr) -> Option<Expr> {
+    fn rounded_op(
+        &mut self,
+        op: Op,
+        args: &[Value],
+        ty: Type,
+        constant: &dyn Fn(f64) -> Expr,
+    ) -> Option<Expr> {
         let own = Scalar::Float(ty.bits().max(32));
         let binary = |operator, [a, b]: [Expr; 2]| Expr::binary(operator, a, b);
         Some(match op {
             Op::Fadd | Op::Fsub => {
                 let operands = self.floats::<2>(args);
                 let is_product = |expr: &Expr| matches!(expr, Expr::Binary("*", _));
-                if operands.iter().any(|operand| is_product(operand) || matches!(operand, Expr::Prefix(_, inner) if is_product(inner))) {
+                if operands.iter().any(|operand| {
+                    is_product(operand)
+                        || matches!(operand, Expr::Prefix(_, inner) if is_product(inner))
+                }) {
                     self.pragma("FP_CONTRACT OFF");
                 }
                 binary(if op == Op::Fadd { "+" } else { "-" }, operands)
@@ -120,8 +156,12 @@ impl Writer<'_> {
                     Approximation::Rsqrt => Expr::call("rsqrt", [x]),
                     Approximation::Exp2 => Expr::call("exp2", [x]),
                     Approximation::Log2 => Expr::call("log2", [x]),
-                    Approximation::SinTurns => Expr::call("sinpi", [binary("*", [constant(2.0), x])]),
-                    Approximation::CosTurns => Expr::call("cospi", [binary("*", [constant(2.0), x])]),
+                    Approximation::SinTurns => {
+                        Expr::call("sinpi", [binary("*", [constant(2.0), x])])
+                    }
+                    Approximation::CosTurns => {
+                        Expr::call("cospi", [binary("*", [constant(2.0), x])])
+                    }
                 }
             }
             Op::DivFmas => {
@@ -134,7 +174,9 @@ impl Writer<'_> {
             }
             Op::TrigPreop => {
                 let words = TWO_OVER_PI.map(|word| format!("{word:#018x}ul"));
-                self.declare("two_over_pi_bits", || fill("__constant ulong two_over_pi_bits[] = {\n    ", &words, "\n};\n", 4));
+                self.declare("two_over_pi_bits", || {
+                    fill("__constant ulong two_over_pi_bits[] = {\n    ", &words, "\n};\n", 4)
+                });
                 let operands = [self.expr(args[0]).0, self.convertible(args[1], UINT)];
                 self.helper("two_over_pi_segment", own, operands)
             }
@@ -152,12 +194,29 @@ impl Writer<'_> {
 
     pub(super) fn float_test(&mut self, op: Op, args: &[Value]) -> Option<Test> {
         use FloatCondition::*;
-        let Op::Fcmp { condition } = op else { return (op == Op::Fclass).then(|| self.class_test(args)) };
+        let Op::Fcmp { condition } = op else {
+            return (op == Op::Fclass).then(|| self.class_test(args));
+        };
         let [a, b] = self.floats(args);
         let is_constant = self.function.as_constant(args[0]).is_some();
-        let less = |operator, mirrored, a, b| plain(if is_constant { Expr::binary(mirrored, b, a) } else { Expr::binary(operator, a, b) });
-        let equal = || Test { holds: Expr::binary("==", a.clone(), b.clone()), fails: Expr::binary("!=", a.clone(), b.clone()) };
-        let unordered = || plain(if a == b { Expr::call("isnan", [a.clone()]) } else { Expr::call("isunordered", [a.clone(), b.clone()]) });
+        let less = |operator, mirrored, a, b| {
+            plain(if is_constant {
+                Expr::binary(mirrored, b, a)
+            } else {
+                Expr::binary(operator, a, b)
+            })
+        };
+        let equal = || Test {
+            holds: Expr::binary("==", a.clone(), b.clone()),
+            fails: Expr::binary("!=", a.clone(), b.clone()),
+        };
+        let unordered = || {
+            plain(if a == b {
+                Expr::call("isnan", [a.clone()])
+            } else {
+                Expr::call("isunordered", [a.clone(), b.clone()])
+            })
+        };
         Some(match condition {
             Oeq => equal(),
             Une => equal().opposite(),
@@ -182,9 +241,16 @@ impl Writer<'_> {
             }
         }
         let least_normal = literal::float(1 << unkern_ir::eval::float::layout(ty).0, ty);
-        let class = self.helper("float_class_T", Scalar::Float(ty.bits().max(32)), [operand, least_normal]);
-        let wanted = classes.map_or_else(|| self.convertible(args[1], UINT), |bits| literal::integer(bits, UINT, false, true).0);
+        let class =
+            self.helper("float_class_T", Scalar::Float(ty.bits().max(32)), [operand, least_normal]);
+        let wanted = classes.map_or_else(
+            || self.convertible(args[1], UINT),
+            |bits| literal::integer(bits, UINT, false, true).0,
+        );
         let found = Expr::binary("&", class, wanted);
-        Test { holds: Expr::binary("!=", found.clone(), Expr::text(0)), fails: Expr::binary("==", found, Expr::text(0)) }
+        Test {
+            holds: Expr::binary("!=", found.clone(), Expr::text(0)),
+            fails: Expr::binary("==", found, Expr::text(0)),
+        }
     }
 }

@@ -13,10 +13,16 @@ fn templates() -> impl Iterator<Item = (&'static str, &'static str)> {
 }
 
 pub(super) fn is_helper(name: &str) -> bool {
-    let matches = |(template, _): (&str, &str)| template.split_once("_T").map_or(name == template, |(stem, _)| {
-        name.strip_prefix(stem).is_some_and(|rest| ["_u", "_float", "_double"].iter().any(|ty| rest.starts_with(ty)))
-    });
-    ["loose_", "unsupported_", "update_global_", "update_local_", "two_over_pi_"].iter().any(|prefix| name.starts_with(prefix))
+    let matches = |(template, _): (&str, &str)| {
+        template.split_once("_T").map_or(name == template, |(stem, _)| {
+            name.strip_prefix(stem).is_some_and(|rest| {
+                ["_u", "_float", "_double"].iter().any(|ty| rest.starts_with(ty))
+            })
+        })
+    };
+    ["loose_", "unsupported_", "update_global_", "update_local_", "two_over_pi_"]
+        .iter()
+        .any(|prefix| name.starts_with(prefix))
         || (name.contains('_') && templates().any(matches))
 }
 
@@ -52,11 +58,22 @@ impl Writer<'_> {
     }
 
     /// Calls a function of `helpers.cl`.
-    pub(super) fn helper(&mut self, template: &str, ty: Scalar, arguments: impl Into<Vec<Expr>>) -> Expr {
+    pub(super) fn helper(
+        &mut self,
+        template: &str,
+        ty: Scalar,
+        arguments: impl Into<Vec<Expr>>,
+    ) -> Expr {
         self.rounding_helper(template, ty, "", arguments.into())
     }
 
-    pub(super) fn rounding_helper(&mut self, template: &str, ty: Scalar, rounding: &str, arguments: Vec<Expr>) -> Expr {
+    pub(super) fn rounding_helper(
+        &mut self,
+        template: &str,
+        ty: Scalar,
+        rounding: &str,
+        arguments: Vec<Expr>,
+    ) -> Expr {
         let (_, text) = templates().find(|(name, _)| *name == template).expect("helpers.cl has it");
         let name = instantiate(template, ty, rounding);
         self.declare(&name, || instantiate(text, ty, rounding));

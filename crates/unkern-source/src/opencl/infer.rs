@@ -12,8 +12,26 @@ impl Writer<'_> {
         let function = self.function;
         for inst in function.placed().map(|(_, inst)| &function.insts[inst]) {
             let vote = match inst.op {
-                Op::Slt | Op::Sle | Op::Smin | Op::Smax | Op::Sdiv | Op::Srem | Op::Sext | Op::Ashr | Op::Sitof | Op::SmulHigh => 2,
-                Op::Ult | Op::Ule | Op::Umin | Op::Umax | Op::Udiv | Op::Urem | Op::Zext | Op::Lshr | Op::Uitof | Op::UmulHigh => -2,
+                Op::Slt
+                | Op::Sle
+                | Op::Smin
+                | Op::Smax
+                | Op::Sdiv
+                | Op::Srem
+                | Op::Sext
+                | Op::Ashr
+                | Op::Sitof
+                | Op::SmulHigh => 2,
+                Op::Ult
+                | Op::Ule
+                | Op::Umin
+                | Op::Umax
+                | Op::Udiv
+                | Op::Urem
+                | Op::Zext
+                | Op::Lshr
+                | Op::Uitof
+                | Op::UmulHigh => -2,
                 Op::Shl | Op::Popcount | Op::Clz | Op::FunnelRight => -1,
                 _ => continue,
             };
@@ -30,19 +48,36 @@ impl Writer<'_> {
         let mut changed = true;
         while std::mem::take(&mut changed) {
             for &block in &self.cfg.order {
-                for (index, &param) in function.blocks[block].params.iter().enumerate().filter(|_| block != function.entry()) {
-                    let args = self.cfg.incoming(block).iter().map(|edge| edge.args(function)[index]);
-                    let merged = args.filter_map(|arg| self.pointers[self.variables.leader(arg)]).reduce(merge);
+                for (index, &param) in function.blocks[block]
+                    .params
+                    .iter()
+                    .enumerate()
+                    .filter(|_| block != function.entry())
+                {
+                    let args =
+                        self.cfg.incoming(block).iter().map(|edge| edge.args(function)[index]);
+                    let merged = args
+                        .filter_map(|arg| self.pointers[self.variables.leader(arg)])
+                        .reduce(merge);
                     changed |= self.learn(param, merged);
                 }
                 for inst in function.blocks[block].insts.iter().map(|&inst| &function.insts[inst]) {
-                    let Some((&result, space)) = inst.results.first().and_then(|result| Some((result, function.ty(*result).space()?))) else { continue };
+                    let Some((&result, space)) = inst
+                        .results
+                        .first()
+                        .and_then(|result| Some((result, function.ty(*result).space()?)))
+                    else {
+                        continue;
+                    };
                     let of = |index: usize| self.pointers[self.variables.leader(inst.args[index])];
                     let found = match inst.op {
                         Op::PtrIndex { stride } => of(0).map(|base| self.indexed(base, stride)),
                         Op::PtrAdd => of(0).map(|base| base.to(Pointee::Scalar(UCHAR))),
-                        Op::Select | Op::Masked => [of(1), of(2)].into_iter().flatten().reduce(merge),
-                        _ => self.pointers[result].or(Some(Pointer::plain(space, Pointee::Scalar(UCHAR)))),
+                        Op::Select | Op::Masked => {
+                            [of(1), of(2)].into_iter().flatten().reduce(merge)
+                        }
+                        _ => self.pointers[result]
+                            .or(Some(Pointer::plain(space, Pointee::Scalar(UCHAR)))),
                     };
                     changed |= self.learn(result, found);
                 }
@@ -60,8 +95,12 @@ impl Writer<'_> {
     pub(super) fn indexed(&self, base: Pointer, stride: u32) -> Pointer {
         match base.pointee {
             pointee if self.size_of(pointee) == Some(stride) => base,
-            Pointee::Vector(element, _) if element.bytes() == stride => base.to(Pointee::Scalar(element)),
-            _ if matches!(stride, 2 | 4 | 8) => base.to(Pointee::Loose(Scalar::Unsigned(stride * 8))),
+            Pointee::Vector(element, _) if element.bytes() == stride => {
+                base.to(Pointee::Scalar(element))
+            }
+            _ if matches!(stride, 2 | 4 | 8) => {
+                base.to(Pointee::Loose(Scalar::Unsigned(stride * 8)))
+            }
             _ => base.to(Pointee::Scalar(UCHAR)),
         }
     }
@@ -84,7 +123,8 @@ impl Writer<'_> {
         let mut arrays = Vec::new();
         for &block in &self.cfg.order {
             for (index, &param) in function.blocks[block].params.iter().enumerate() {
-                let mut args = self.cfg.incoming(block).iter().map(|edge| edge.args(function)[index]);
+                let mut args =
+                    self.cfg.incoming(block).iter().map(|edge| edge.args(function)[index]);
                 bases[param] = args.find_map(|arg| bases[arg]).or(Some(param));
             }
             for inst in function.blocks[block].insts.iter().map(|&inst| &function.insts[inst]) {
@@ -98,12 +138,19 @@ impl Writer<'_> {
                     (Op::PtrAdd, _) => bases[inst.results[0]] = base,
                     (Op::PtrIndex { stride }, Some(base)) => {
                         bases[inst.results[0]] = Some(base);
-                        if let Some(Pointer { pointee: Pointee::Record(index), .. }) = self.pointers[base].filter(|_| stride > 1) {
+                        if let Some(Pointer { pointee: Pointee::Record(index), .. }) =
+                            self.pointers[base].filter(|_| stride > 1)
+                        {
                             self.records[index].size.get_or_insert(stride);
                         }
                     }
-                    (Op::Load { .. } | Op::Store { .. } | Op::Atomic { .. } | Op::CompareSwap, Some(base)) => {
-                        let ty = function.ty(inst.results.first().copied().unwrap_or(inst.args[1])).element();
+                    (
+                        Op::Load { .. } | Op::Store { .. } | Op::Atomic { .. } | Op::CompareSwap,
+                        Some(base),
+                    ) => {
+                        let ty = function
+                            .ty(inst.results.first().copied().unwrap_or(inst.args[1]))
+                            .element();
                         match counts[base].iter_mut().find(|count| count.0 == ty) {
                             Some(count) => count.1 += 1,
                             None => counts[base].push((ty, 1)),
@@ -114,12 +161,24 @@ impl Writer<'_> {
             }
         }
         for array in arrays {
-            let of_size = |size: u32| counts[array].iter().filter(|count| count.0.bytes() == size).map(|count| count.1).sum::<u32>();
-            let commonest = counts[array].iter().max_by_key(|count| (of_size(count.0.bytes()), count.0.bytes(), count.1));
-            let element = commonest.map_or(UCHAR, |count| Scalar::of(if count.0 == Type::F16 { Type::I16 } else { count.0 }, false));
-            let is_foreign = function.producer(array).is_some_and(|(op, _)| op == Op::IntToPtr) && element != UCHAR;
+            let of_size = |size: u32| {
+                counts[array]
+                    .iter()
+                    .filter(|count| count.0.bytes() == size)
+                    .map(|count| count.1)
+                    .sum::<u32>()
+            };
+            let commonest = counts[array]
+                .iter()
+                .max_by_key(|count| (of_size(count.0.bytes()), count.0.bytes(), count.1));
+            let element = commonest.map_or(UCHAR, |count| {
+                Scalar::of(if count.0 == Type::F16 { Type::I16 } else { count.0 }, false)
+            });
+            let is_foreign = function.producer(array).is_some_and(|(op, _)| op == Op::IntToPtr)
+                && element != UCHAR;
             let space = function.ty(array).space().unwrap_or(Space::Global);
-            let pointee = if is_foreign { Pointee::Loose(element) } else { Pointee::Scalar(element) };
+            let pointee =
+                if is_foreign { Pointee::Loose(element) } else { Pointee::Scalar(element) };
             self.pointers[array] = Some(Pointer::plain(space, pointee));
         }
     }
@@ -128,15 +187,26 @@ impl Writer<'_> {
     pub(super) fn variable_type(&self, value: Value, natural: Option<CType>) -> CType {
         let (leader, ty) = (self.variables.leader(value), self.function.ty(value));
         if let Some(space) = ty.space() {
-            return CType::Pointer(self.pointers[leader].unwrap_or(Pointer::plain(space, Pointee::Scalar(UCHAR))));
+            return CType::Pointer(
+                self.pointers[leader].unwrap_or(Pointer::plain(space, Pointee::Scalar(UCHAR))),
+            );
         }
         let leans_signed = matches!(natural, Some(CType::Scalar(scalar)) if scalar.is_signed());
         let scalar = Scalar::of(ty, self.sign_votes[leader] + i32::from(leans_signed) > 0);
-        if ty.is_vector() { CType::Vector(scalar, ty.lanes() as u32) } else { CType::Scalar(scalar) }
+        if ty.is_vector() {
+            CType::Vector(scalar, ty.lanes() as u32)
+        } else {
+            CType::Scalar(scalar)
+        }
     }
 }
 
 fn merge(a: Pointer, b: Pointer) -> Pointer {
     let pointee = if a.pointee == b.pointee { a.pointee } else { Pointee::Scalar(UCHAR) };
-    Pointer { space: a.space, pointee, is_const: a.is_const || b.is_const, is_volatile: a.is_volatile || b.is_volatile }
+    Pointer {
+        space: a.space,
+        pointee,
+        is_const: a.is_const || b.is_const,
+        is_volatile: a.is_volatile || b.is_volatile,
+    }
 }

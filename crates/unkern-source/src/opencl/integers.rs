@@ -73,7 +73,10 @@ impl Writer<'_> {
     fn ordered(&mut self, values: [Value; 2], is_signed: bool) -> ([Expr; 2], Scalar) {
         let [a, b] = values.map(|value| self.read_as(value, is_signed));
         let common = a.1.common(b.1);
-        let is_negative = |side: &Number| side.1.is_signed() && !matches!(&side.0, Expr::Text(text) if text.starts_with(|c: char| c.is_ascii_digit()));
+        let is_negative = |side: &Number| {
+            side.1.is_signed()
+                && !matches!(&side.0, Expr::Text(text) if text.starts_with(|c: char| c.is_ascii_digit()))
+        };
         if common.is_signed() || !(is_negative(&a) || is_negative(&b)) {
             return ([a.0, b.0], common);
         }
@@ -91,10 +94,16 @@ impl Writer<'_> {
         let [a, b] = values.map(|value| self.number(value));
         let small = self.function.as_constant(values[1]).filter(|&bits| bits <= i32::MAX as u128);
         if let Some(bits) = small.filter(|_| ty.bits() >= 32) {
-            return (Expr::binary(operator, a.0, literal::integer(bits, INT, false, true).0), a.1.promoted());
+            return (
+                Expr::binary(operator, a.0, literal::integer(bits, INT, false, true).0),
+                a.1.promoted(),
+            );
         }
         let common = a.1.common(b.1);
-        if ty.bits() >= 32 && common.bits() == ty.bits() && self.function.as_constant(values[1]).is_none() {
+        if ty.bits() >= 32
+            && common.bits() == ty.bits()
+            && self.function.as_constant(values[1]).is_none()
+        {
             return (Expr::binary(operator, a.0, b.0), common);
         }
         let wide = Scalar::Unsigned(ty.bits().max(32));
@@ -104,8 +113,11 @@ impl Writer<'_> {
 
     fn shift(&mut self, op: Op, args: &[Value], ty: Type) -> Number {
         let own = Scalar::of(ty, op == Op::Ashr);
-        let (mut shifted, mut count) = (self.exactly(args[0], own), self.convertible(args[1], UINT));
-        if ty.bits() < 32 && self.function.as_constant(args[1]).is_none_or(|count| count >= ty.bits().into()) {
+        let (mut shifted, mut count) =
+            (self.exactly(args[0], own), self.convertible(args[1], UINT));
+        if ty.bits() < 32
+            && self.function.as_constant(args[1]).is_none_or(|count| count >= ty.bits().into())
+        {
             count = Expr::binary("&", count, Expr::text(ty.bits() - 1));
         }
         // A byte that is shifted right, or not as far as the sign, can stay the `int` that it promotes to.
@@ -118,7 +130,11 @@ impl Writer<'_> {
         {
             (shifted, result) = (bare, INT);
         }
-        narrowed((Expr::binary(if op == Op::Shl { "<<" } else { ">>" }, shifted, count), result), ty, op == Op::Ashr)
+        narrowed(
+            (Expr::binary(if op == Op::Shl { "<<" } else { ">>" }, shifted, count), result),
+            ty,
+            op == Op::Ashr,
+        )
     }
 
     fn builtin(&mut self, name: &str, args: &[Value], ty: Scalar) -> Number {
@@ -130,13 +146,20 @@ impl Writer<'_> {
         let pair = || [args[0], args[1]];
         let constant = |index: usize| self.function.as_constant(args[index]);
         Some(match op {
-            Op::Add if let Some(bits) = constant(1).filter(|&bits| (-(1 << 24)..0).contains(&ty.signed(bits)) && ty.bits() >= 32) => {
+            Op::Add
+                if let Some(bits) = constant(1).filter(|&bits| {
+                    (-(1 << 24)..0).contains(&ty.signed(bits)) && ty.bits() >= 32
+                }) =>
+            {
                 let (left, own) = self.number(args[0]);
-                let (right, _) = literal::integer(bits.wrapping_neg(), unsigned, own != unsigned, false);
+                let (right, _) =
+                    literal::integer(bits.wrapping_neg(), unsigned, own != unsigned, false);
                 (Expr::binary("-", left, right), unsigned)
             }
             Op::Add => self.wrapping("+", pair(), ty),
-            Op::Sub if constant(0) == Some(0) && ty.bits() >= 32 => (self.exactly(args[1], unsigned).prefixed("-"), unsigned),
+            Op::Sub if constant(0) == Some(0) && ty.bits() >= 32 => {
+                (self.exactly(args[1], unsigned).prefixed("-"), unsigned)
+            }
             Op::Sub => self.wrapping("-", pair(), ty),
             Op::Mul => self.wrapping("*", pair(), ty),
             Op::Udiv | Op::Urem | Op::Sdiv | Op::Srem => {
@@ -150,17 +173,27 @@ impl Writer<'_> {
             Op::Xor => self.bitwise("^", pair(), ty),
             Op::Not => {
                 let (operand, own) = self.number(args[0]);
-                let (operand, own) = if own.promoted().bits() >= ty.bits() { (operand, own.promoted()) } else { (operand.cast(unsigned), unsigned) };
+                let (operand, own) = if own.promoted().bits() >= ty.bits() {
+                    (operand, own.promoted())
+                } else {
+                    (operand.cast(unsigned), unsigned)
+                };
                 narrowed((operand.prefixed("~"), own), ty, false)
             }
             Op::Shl | Op::Lshr | Op::Ashr => self.shift(op, args, ty),
             Op::FunnelRight if let Some(count) = constant(2).filter(|_| args[0] == args[1]) => {
-                let left = literal::integer(count.wrapping_neg() % u128::from(ty.bits()), unsigned, true, false);
+                let left = literal::integer(
+                    count.wrapping_neg() % u128::from(ty.bits()),
+                    unsigned,
+                    true,
+                    false,
+                );
                 let left = if left.1 == unsigned { left.0 } else { left.0.cast(unsigned) };
                 (Expr::call("rotate", [self.exactly(args[0], unsigned), left]), unsigned)
             }
             Op::FunnelRight => {
-                let operands = [(args[0], unsigned), (args[1], unsigned), (args[2], UINT)].map(|(arg, ty)| self.convertible(arg, ty));
+                let operands = [(args[0], unsigned), (args[1], unsigned), (args[2], UINT)]
+                    .map(|(arg, ty)| self.convertible(arg, ty));
                 (self.helper("funnel_right_T", unsigned, operands), unsigned)
             }
             Op::UmulHigh => self.builtin("mul_hi", args, unsigned),
@@ -177,11 +210,22 @@ impl Writer<'_> {
             Op::Clz => self.builtin("clz", args, unsigned),
             Op::Ctz | Op::ReverseBits => {
                 let operand = self.convertible(args[0], unsigned);
-                (self.helper(if op == Op::Ctz { "trailing_zeros_T" } else { "reverse_bits_T" }, unsigned, [operand]), unsigned)
+                (
+                    self.helper(
+                        if op == Op::Ctz { "trailing_zeros_T" } else { "reverse_bits_T" },
+                        unsigned,
+                        [operand],
+                    ),
+                    unsigned,
+                )
             }
             Op::Zext | Op::Sext if self.function.ty(args[0]).is_bool() => {
                 let test = self.test(args[0]).holds;
-                if op == Op::Zext { (test, Scalar::Bool) } else { narrowed((test.prefixed("-"), INT), ty, true) }
+                if op == Op::Zext {
+                    (test, Scalar::Bool)
+                } else {
+                    narrowed((test.prefixed("-"), INT), ty, true)
+                }
             }
             Op::Zext | Op::Sext => self.read_as(args[0], op == Op::Sext),
             Op::Trunc => match self.number(args[0]) {
@@ -192,7 +236,10 @@ impl Writer<'_> {
                 let whole = self.exactly(args[0], Scalar::Unsigned(ty.bits() * 2));
                 (Expr::binary(">>", whole, Expr::text(ty.bits())).cast(unsigned), unsigned)
             }
-            Op::Join => (self.builtin("upsample", &[args[1], args[0]], Scalar::Unsigned(ty.bits() / 2)).0, unsigned),
+            Op::Join => (
+                self.builtin("upsample", &[args[1], args[0]], Scalar::Unsigned(ty.bits() / 2)).0,
+                unsigned,
+            ),
             _ => return None,
         })
     }
@@ -201,12 +248,21 @@ impl Writer<'_> {
     pub(super) fn integer_sides(&mut self, values: [Value; 2], ty: Type) -> ([Expr; 2], Scalar) {
         let [a, b] = values.map(|value| self.number(value));
         let common = a.1.common(b.1);
-        let is_lossless = common.bits() >= ty.bits() || common.is_signed() || !(a.1.is_signed() || b.1.is_signed());
+        let is_lossless = common.bits() >= ty.bits()
+            || common.is_signed()
+            || !(a.1.is_signed() || b.1.is_signed());
         if ty.bits() >= 32 && is_lossless {
             return ([a.0, b.0], common);
         }
         let unsigned = Scalar::of(ty, false);
-        (if ty.bits() >= 32 { self.operands(values, unsigned, false) } else { values.map(|value| self.read_as(value, false).0) }, unsigned.promoted())
+        (
+            if ty.bits() >= 32 {
+                self.operands(values, unsigned, false)
+            } else {
+                values.map(|value| self.read_as(value, false).0)
+            },
+            unsigned.promoted(),
+        )
     }
 
     pub(super) fn test(&mut self, value: Value) -> Test {
@@ -215,7 +271,10 @@ impl Writer<'_> {
     }
 
     pub(super) fn logic(&mut self, op: Op, args: &[Value]) -> Option<Test> {
-        let compared = |[a, b]: [Expr; 2], holds, fails| Test { holds: Expr::binary(holds, a.clone(), b.clone()), fails: Expr::binary(fails, a, b) };
+        let compared = |[a, b]: [Expr; 2], holds, fails| Test {
+            holds: Expr::binary(holds, a.clone(), b.clone()),
+            fails: Expr::binary(fails, a, b),
+        };
         Some(match op {
             Op::Not => self.test(args[0]).opposite(),
             Op::And => self.test(args[0]).and(self.test(args[1])),
@@ -223,14 +282,26 @@ impl Writer<'_> {
             Op::Xor => compared([self.test(args[0]).holds, self.test(args[1]).holds], "!=", "=="),
             Op::Eq | Op::Ne => {
                 let [a, b] = [args[0], args[1]].map(|arg| self.number(arg));
-                let is_signed = a.1.is_signed() && (b.1.is_signed() || self.function.as_constant(args[1]).is_some());
+                let is_signed = a.1.is_signed()
+                    && (b.1.is_signed() || self.function.as_constant(args[1]).is_some());
                 let bits = self.function.ty(args[0]).bits();
-                let is_plain = a.1.bits() == bits && b.1.bits() == bits && bits >= 32 && self.function.as_constant(args[1]).is_none();
-                let sides = if is_plain { [a.0, b.0] } else { self.ordered([args[0], args[1]], is_signed).0 };
+                let is_plain = a.1.bits() == bits
+                    && b.1.bits() == bits
+                    && bits >= 32
+                    && self.function.as_constant(args[1]).is_none();
+                let sides = if is_plain {
+                    [a.0, b.0]
+                } else {
+                    self.ordered([args[0], args[1]], is_signed).0
+                };
                 if op == Op::Eq { compared(sides, "==", "!=") } else { compared(sides, "!=", "==") }
             }
-            Op::Ult | Op::Slt => compared(self.ordered([args[0], args[1]], op == Op::Slt).0, "<", ">="),
-            Op::Ule | Op::Sle => compared(self.ordered([args[0], args[1]], op == Op::Sle).0, "<=", ">"),
+            Op::Ult | Op::Slt => {
+                compared(self.ordered([args[0], args[1]], op == Op::Slt).0, "<", ">=")
+            }
+            Op::Ule | Op::Sle => {
+                compared(self.ordered([args[0], args[1]], op == Op::Sle).0, "<=", ">")
+            }
             _ => return self.float_test(op, args),
         })
     }
@@ -250,7 +321,14 @@ pub(super) fn narrowed((expr, own): Number, ty: Type, is_signed: bool) -> Number
 /// Drops an integer cast that a conversion to `ty` makes needless.
 pub(super) fn without_cast(expr: Expr, own: Scalar, ty: Scalar) -> Expr {
     match expr {
-        Expr::Cast(name, inner) if own.bits() >= ty.bits() && ty != Scalar::Bool && !own.is_float() && name == own.to_string() => *inner,
+        Expr::Cast(name, inner)
+            if own.bits() >= ty.bits()
+                && ty != Scalar::Bool
+                && !own.is_float()
+                && name == own.to_string() =>
+        {
+            *inner
+        }
         expr => expr,
     }
 }

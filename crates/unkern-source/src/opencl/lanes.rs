@@ -10,9 +10,15 @@ impl Writer<'_> {
     pub(super) fn wave_op(&mut self, op: Op, args: &[Value], ty: Type) -> Option<(Expr, Scalar)> {
         let size = self.function.wave_size?;
         self.crosses_lanes = true;
-        let builtin = |name: &str, operands: Vec<Expr>| Expr::Call(format!("__builtin_amdgcn_{name}"), operands);
-        let code = |number: u32| Expr::Text(if number < 16 { number.to_string() } else { format!("{number:#x}") });
-        let mut words = |order: &[usize]| order.iter().map(|&index| self.exactly(args[index], INT)).collect::<Vec<Expr>>();
+        let builtin = |name: &str, operands: Vec<Expr>| {
+            Expr::Call(format!("__builtin_amdgcn_{name}"), operands)
+        };
+        let code = |number: u32| {
+            Expr::Text(if number < 16 { number.to_string() } else { format!("{number:#x}") })
+        };
+        let mut words = |order: &[usize]| {
+            order.iter().map(|&index| self.exactly(args[index], INT)).collect::<Vec<Expr>>()
+        };
         Some(match op {
             Op::ReadLane => (builtin("readlane", words(&[0, 1])), INT),
             Op::ReadFirstLane => (builtin("readfirstlane", words(&[0])), INT),
@@ -20,10 +26,14 @@ impl Writer<'_> {
                 let settings = [code(control), code(rows), code(banks), Expr::text(zero_fill)];
                 (builtin("update_dpp", [&words(&[1, 0])[..], &settings].concat()), INT)
             }
-            Op::Swizzle { pattern } => (builtin("ds_swizzle", [words(&[0]), vec![code(pattern)]].concat()), INT),
+            Op::Swizzle { pattern } => {
+                (builtin("ds_swizzle", [words(&[0]), vec![code(pattern)]].concat()), INT)
+            }
             Op::GatherLanes => (builtin("ds_bpermute", words(&[0, 1])), INT),
             Op::ScatterLanes => (builtin("ds_permute", words(&[0, 1])), INT),
-            Op::Dpp8 { selectors } => (builtin("mov_dpp8", vec![self.exactly(args[0], UINT), code(selectors)]), UINT),
+            Op::Dpp8 { selectors } => {
+                (builtin("mov_dpp8", vec![self.exactly(args[0], UINT), code(selectors)]), UINT)
+            }
             Op::PermuteRow { across, fetch_idle, zero_fill } => {
                 let mut operands = [1, 0].map(|index| self.exactly(args[index], UINT)).to_vec();
                 let selectors = self.exactly(args[2], ULONG);
@@ -37,15 +47,22 @@ impl Writer<'_> {
             Op::Ballot | Op::AnyLane => {
                 let mask = builtin(&format!("ballot_w{size}"), vec![self.test(args[0]).holds]);
                 match op {
-                    Op::Ballot => super::integers::narrowed((mask, Scalar::Unsigned(size)), ty, false),
+                    Op::Ballot => {
+                        super::integers::narrowed((mask, Scalar::Unsigned(size)), ty, false)
+                    }
                     _ => (Expr::binary("!=", mask, code(0)), Scalar::Bool),
                 }
             }
-            Op::CountBelow { first } => {
-                (builtin(if first == 0 { "mbcnt_lo" } else { "mbcnt_hi" }, vec![self.convertible(args[0], UINT), code(0)]), UINT)
-            }
+            Op::CountBelow { first } => (
+                builtin(
+                    if first == 0 { "mbcnt_lo" } else { "mbcnt_hi" },
+                    vec![self.convertible(args[0], UINT), code(0)],
+                ),
+                UINT,
+            ),
             Op::LaneBit => {
-                let mask = self.exactly(args[0], Scalar::Unsigned(self.function.ty(args[0]).bits().max(size)));
+                let mask = self
+                    .exactly(args[0], Scalar::Unsigned(self.function.ty(args[0]).bits().max(size)));
                 let moved = Expr::binary(">>", mask, self.helper("lane_index", UINT, []));
                 (Expr::binary("!=", Expr::binary("&", moved, code(1)), code(0)), Scalar::Bool)
             }

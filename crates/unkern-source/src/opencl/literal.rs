@@ -36,7 +36,13 @@ pub(super) fn float(bits: Bits, ty: Type) -> Expr {
         return Expr::call(if is_double { "as_double" } else { "as_float" }, [pattern]);
     }
     if !number.is_finite() {
-        let special = Expr::text(if number.is_nan() { "NAN" } else if number < 0.0 { "-INFINITY" } else { "INFINITY" });
+        let special = Expr::text(if number.is_nan() {
+            "NAN"
+        } else if number < 0.0 {
+            "-INFINITY"
+        } else {
+            "INFINITY"
+        });
         return if is_double { special.cast("double") } else { special };
     }
     Expr::Text(if is_double { format!("{number:?}") } else { format!("{:?}f", number as f32) })

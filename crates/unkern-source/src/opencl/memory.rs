@@ -11,7 +11,11 @@ const BYTES: Pointee = Pointee::Scalar(UCHAR);
 
 /// The name of a vector's element.
 pub(super) fn component(index: u32, lanes: u32) -> String {
-    if lanes <= 4 { format!(".{}", ["x", "y", "z", "w"][index as usize]) } else { format!(".s{index:x}") }
+    if lanes <= 4 {
+        format!(".{}", ["x", "y", "z", "w"][index as usize])
+    } else {
+        format!(".s{index:x}")
+    }
 }
 
 /// What a pointer points to.
@@ -34,7 +38,10 @@ impl Writer<'_> {
 
     /// Casts a pointer, unless C converts it by itself.
     pub(super) fn pointer_as(&mut self, (expr, from): (Expr, Pointer), to: Pointer) -> Expr {
-        if from.pointee == to.pointee && from.is_const <= to.is_const && from.is_volatile <= to.is_volatile {
+        if from.pointee == to.pointee
+            && from.is_const <= to.is_const
+            && from.is_volatile <= to.is_volatile
+        {
             return expr;
         }
         let bare = match expr {
@@ -47,15 +54,23 @@ impl Writer<'_> {
     /// A count of elements. A narrow pointer's count is signed, as the device's may be wider.
     fn count(&mut self, value: Value, base: Value) -> Expr {
         let ty = self.function.ty(value);
-        let starts_array = self.function.producer(base).is_some_and(|(op, _)| op == Op::Segment) || self.function.params().contains(&base);
+        let starts_array = self.function.producer(base).is_some_and(|(op, _)| op == Op::Segment)
+            || self.function.params().contains(&base);
         match self.function.as_constant(value) {
             Some(bits) => literal::integer(bits, Scalar::of(ty, true), false, false).0,
-            None if ty.bits() < 64 && !(starts_array && self.is_only_accessed) => self.read_as(value, true).0,
+            None if ty.bits() < 64 && !(starts_array && self.is_only_accessed) => {
+                self.read_as(value, true).0
+            }
             None => self.number(value).0,
         }
     }
 
-    pub(super) fn pointer_op(&mut self, op: Op, args: &[Value], result: Value) -> Option<(Expr, Pointer)> {
+    pub(super) fn pointer_op(
+        &mut self,
+        op: Op,
+        args: &[Value],
+        result: Value,
+    ) -> Option<(Expr, Pointer)> {
         let own = self.pointers[self.variables.leader(result)]?;
         Some(match op {
             Op::PtrAdd | Op::PtrIndex { .. } => {
@@ -68,7 +83,9 @@ impl Writer<'_> {
                 }
                 let base = self.pointer_as(base, stepped);
                 match count {
-                    Expr::Text(text) if text.starts_with('-') && !self.is_only_accessed => (Expr::binary("-", base, Expr::text(&text[1..])), stepped),
+                    Expr::Text(text) if text.starts_with('-') && !self.is_only_accessed => {
+                        (Expr::binary("-", base, Expr::text(&text[1..])), stepped)
+                    }
                     count => (Expr::binary("+", base, count), stepped),
                 }
             }
@@ -93,7 +110,9 @@ impl Writer<'_> {
 
     /// Declares a segment or a global as an array, once, and gives its name.
     fn array(&mut self, op: Op, pointer: Pointer) -> Option<String> {
-        if let Some((.., name)) = self.arrays.iter().find(|(known, space, _)| (*known, *space) == (op, pointer.space)) {
+        if let Some((.., name)) =
+            self.arrays.iter().find(|(known, space, _)| (*known, *space) == (op, pointer.space))
+        {
             return Some(name.clone());
         }
         let Pointee::Scalar(element) = pointer.pointee else { return None };
@@ -102,10 +121,15 @@ impl Writer<'_> {
             self.global(global, pointer, element)
         } else {
             let kernel = self.function.kernel.as_ref()?;
-            let (bytes, wanted) = if pointer.space == Space::Local { (kernel.local_bytes, "shared") } else { (kernel.private_bytes, "stack") };
+            let (bytes, wanted) = if pointer.space == Space::Local {
+                (kernel.local_bytes, "shared")
+            } else {
+                (kernel.private_bytes, "stack")
+            };
             let name = self.names.claim(wanted);
             let length = bytes.div_ceil(element.bytes()).max(1);
-            self.own_arrays += &format!("    {}{element} {name}[{length}];\n", pointer.qualifiers());
+            self.own_arrays +=
+                &format!("    {}{element} {name}[{length}];\n", pointer.qualifiers());
             name
         };
         self.arrays.push((op, pointer.space, name.clone()));
@@ -113,15 +137,24 @@ impl Writer<'_> {
     }
 
     fn global(&mut self, global: &Global, pointer: Pointer, element: Scalar) -> String {
-        let name = self.names.claim(if pointer.space == Space::Constant { "table" } else { "variables" });
+        let name =
+            self.names.claim(if pointer.space == Space::Constant { "table" } else { "variables" });
         if !global.links.is_empty() {
             self.gap("its data holds addresses, which the source leaves out");
         }
-        let ty = if element.is_float() { Type::float(element.bits()) } else { Type::integer(element.bits()) };
+        let ty = if element.is_float() {
+            Type::float(element.bits())
+        } else {
+            Type::integer(element.bits())
+        };
         let used = global.bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
         let items = global.bytes[..used].chunks(element.bytes() as usize).map(|bytes| {
             let bits = bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u128::from(byte));
-            match if ty.is_float() { literal::float(bits, ty) } else { literal::integer(bits, element, false, false).0 } {
+            match if ty.is_float() {
+                literal::float(bits, ty)
+            } else {
+                literal::integer(bits, element, false, false).0
+            } {
                 Expr::Text(text) => text,
                 _ if ty.real(bits).is_nan() => "NAN".to_owned(),
                 _ => if ty.real(bits) < 0.0 { "-INFINITY" } else { "INFINITY" }.to_owned(),
@@ -135,11 +168,19 @@ impl Writer<'_> {
     }
 
     /// The memory at a pointer as a place of the size of `ty`, and the type that it has there.
-    pub(super) fn place(&mut self, address: Value, ty: Type, is_volatile: bool, is_written: bool) -> (Expr, Scalar) {
+    pub(super) fn place(
+        &mut self,
+        address: Value,
+        ty: Type,
+        is_volatile: bool,
+        is_written: bool,
+    ) -> (Expr, Scalar) {
         let wanted = Scalar::of(if ty == Type::F16 { Type::I16 } else { ty }, false);
         let fits = |scalar: Scalar| scalar.bytes() == wanted.bytes() && scalar != Scalar::Float(16);
         let step = self.inlined(address).filter(|(op, _)| *op == Op::PtrAdd);
-        let within = step.and_then(|(_, args)| Some((args[0], u32::try_from(self.function.as_constant(args[1])?).ok()?)));
+        let within = step.and_then(|(_, args)| {
+            Some((args[0], u32::try_from(self.function.as_constant(args[1])?).ok()?))
+        });
         let (whole, offset) = within.unwrap_or((address, 0));
         let (expr, pointer) = self.address(whole);
         if is_written && pointer.space == Space::Constant {
@@ -148,11 +189,19 @@ impl Writer<'_> {
         let is_direct = is_volatile <= pointer.is_volatile && !(is_written && pointer.is_const);
         let member = match pointer.pointee {
             _ if !is_direct => None,
-            Pointee::Scalar(scalar) | Pointee::Loose(scalar) if offset == 0 && fits(scalar) => return (dereferenced(expr), scalar),
-            Pointee::Vector(element, lanes) if fits(element) && offset.is_multiple_of(element.bytes()) && offset / element.bytes() < lanes => {
+            Pointee::Scalar(scalar) | Pointee::Loose(scalar) if offset == 0 && fits(scalar) => {
+                return (dereferenced(expr), scalar);
+            }
+            Pointee::Vector(element, lanes)
+                if fits(element)
+                    && offset.is_multiple_of(element.bytes())
+                    && offset / element.bytes() < lanes =>
+            {
                 Some((component(offset / element.bytes(), lanes), element))
             }
-            Pointee::Record(index) => self.records[index].field(offset, wanted).map(|(name, ty)| (format!(".{name}"), ty)),
+            Pointee::Record(index) => {
+                self.records[index].field(offset, wanted).map(|(name, ty)| (format!(".{name}"), ty))
+            }
             _ => None,
         };
         if let Some((name, scalar)) = member {
@@ -164,14 +213,26 @@ impl Writer<'_> {
             _ if wanted.bytes() == 1 => BYTES,
             _ => Pointee::Loose(wanted),
         };
-        let to = Pointer { pointee, is_const: from.1.is_const && !is_written, is_volatile: is_volatile || from.1.is_volatile, ..from.1 };
-        let expr = if to == from.1 { from.0 } else { self.pointer_as((from.0, from.1.to(Pointee::Void)), to) };
+        let to = Pointer {
+            pointee,
+            is_const: from.1.is_const && !is_written,
+            is_volatile: is_volatile || from.1.is_volatile,
+            ..from.1
+        };
+        let expr = if to == from.1 {
+            from.0
+        } else {
+            self.pointer_as((from.0, from.1.to(Pointee::Void)), to)
+        };
         (dereferenced(expr), if let Pointee::Scalar(scalar) = pointee { scalar } else { wanted })
     }
 
     /// A pointer that is about to be followed.
     pub(super) fn address(&mut self, value: Value) -> (Expr, Pointer) {
-        let steps_twice = self.inlined(value).is_some_and(|(_, args)| args.first().is_some_and(|&base| self.inlined(base).is_some_and(|(op, _)| op != Op::Segment)));
+        let steps_twice = self.inlined(value).is_some_and(|(_, args)| {
+            args.first()
+                .is_some_and(|&base| self.inlined(base).is_some_and(|(op, _)| op != Op::Segment))
+        });
         let before = std::mem::replace(&mut self.is_only_accessed, !steps_twice);
         let pointer = self.pointer(value);
         self.is_only_accessed = before;
@@ -185,7 +246,12 @@ impl Writer<'_> {
     }
 
     /// The place and the value of a store.
-    pub(super) fn store(&mut self, address: Value, value: Value, is_volatile: bool) -> (Expr, Expr) {
+    pub(super) fn store(
+        &mut self,
+        address: Value,
+        value: Value,
+        is_volatile: bool,
+    ) -> (Expr, Expr) {
         let ty = self.function.ty(value);
         let (place, stored) = self.place(address, ty, is_volatile, true);
         let expr = match self.function.as_constant(value) {
@@ -197,7 +263,11 @@ impl Writer<'_> {
                 let (expr, natural) = self.number(value);
                 match if natural.bits() == own.bits() { expr } else { expr.cast(own) } {
                     // A plain copy need not go through an integer.
-                    Expr::Call(name, mut inner) if stored.is_float() && name == format!("as_{own}") && !ty.is_float() => inner.remove(0),
+                    Expr::Call(name, mut inner)
+                        if stored.is_float() && name == format!("as_{own}") && !ty.is_float() =>
+                    {
+                        inner.remove(0)
+                    }
                     expr => self.reinterpret(expr, own, stored),
                 }
             }

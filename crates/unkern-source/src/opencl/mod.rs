@@ -16,7 +16,10 @@ mod statements;
 
 use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap};
 use unkern_ir::cfg::{Cfg, Loops};
-use unkern_ir::{Block, Def, Function, Inst, Kernel, Keyword, Module, Op, OpClass, Query, Rounding, Space, Type, Value};
+use unkern_ir::{
+    Block, Def, Function, Inst, Kernel, Keyword, Module, Op, OpClass, Query, Rounding, Space, Type,
+    Value,
+};
 
 use crate::tree::print::{Printer, Spelling};
 use crate::tree::structure::{Graph, structure};
@@ -101,8 +104,12 @@ pub fn print_kernel(module: &Module, function: &Function, kernel: &Kernel) -> So
     writer.survey();
     let body = writer.body();
     let text = format!("{}{signature}\n{{\n{}{body}}}\n", writer.notes(&name), writer.own_arrays);
-    let records = writer.records.iter().map(|record| Declaration { name: record.name.clone(), text: record.declaration() });
-    let (pragmas, rest): (Vec<_>, Vec<_>) = writer.declarations.into_iter().partition(|item| item.text.starts_with('#'));
+    let records = writer
+        .records
+        .iter()
+        .map(|record| Declaration { name: record.name.clone(), text: record.declaration() });
+    let (pragmas, rest): (Vec<_>, Vec<_>) =
+        writer.declarations.into_iter().partition(|item| item.text.starts_with('#'));
     let declarations = pragmas.into_iter().chain(records).chain(rest).collect();
     Source { gaps: writer.gaps, declarations, kernel: Declaration { name, text } }
 }
@@ -111,20 +118,27 @@ impl<'a> Writer<'a> {
     fn survey(&mut self) {
         let function = self.function;
         for (block, data) in &function.blocks {
-            data.params.iter().for_each(|&param| self.members[self.variables.leader(param)].push(param));
+            data.params
+                .iter()
+                .for_each(|&param| self.members[self.variables.leader(param)].push(param));
             data.exit.uses().for_each(|value| _ = self.is_used.insert(value));
             for &inst in &data.insts {
                 self.homes[inst] = block;
                 let data = &function.insts[inst];
                 data.args.iter().for_each(|&arg| _ = self.is_used.insert(arg));
                 if let Op::PtrIndex { .. } = data.op {
-                    let widened = function.producer(data.args[1]).filter(|(op, _)| matches!(op, Op::Zext | Op::Sext));
+                    let widened = function
+                        .producer(data.args[1])
+                        .filter(|(op, _)| matches!(op, Op::Zext | Op::Sext));
                     self.is_index.insert(widened.map_or(data.args[1], |(_, args)| args[0]));
                 }
             }
         }
         if function.floats.rounding != Rounding::Nearest {
-            self.gap(&format!("its floats round {}, which OpenCL C cannot ask for", function.floats.rounding.name()));
+            self.gap(&format!(
+                "its floats round {}, which OpenCL C cannot ask for",
+                function.floats.rounding.name()
+            ));
         }
         self.infer_signs();
         self.infer_pointers();
@@ -135,16 +149,19 @@ impl<'a> Writer<'a> {
         self.cfg.order.iter().for_each(|&block| graph[block] = self.node(block));
         let mut body = structure(graph, self.cfg, self.loops);
         polish::polish(&mut body);
-        let initial = |variable: Variable| self.locals[variable].may_be_unset.then(|| Expr::text(0));
+        let initial =
+            |variable: Variable| self.locals[variable].may_be_unset.then(|| Expr::text(0));
         let order = declare::declare(&mut body, !self.cfg.is_reducible(), &initial);
         polish::form_for_loops(&mut body);
         let mut spellings = SecondaryMap::new();
         for variable in order {
             let local = self.locals[variable];
             let wraps = !matches!(local.ty, CType::Scalar(scalar) if scalar.is_signed());
-            spellings[variable] = Spelling { name: self.name(local), ty: self.type_name(local.ty), wraps };
+            spellings[variable] =
+                Spelling { name: self.name(local), ty: self.type_name(local.ty), wraps };
         }
-        let mut printer = Printer { spellings: &spellings, labels: Vec::new(), text: String::new() };
+        let mut printer =
+            Printer { spellings: &spellings, labels: Vec::new(), text: String::new() };
         printer.statements(&body, 1);
         printer.text
     }
@@ -156,7 +173,10 @@ impl<'a> Writer<'a> {
             notes.push(format!("The kernel's own name is {}", self.function.name));
         }
         if let Some(size) = self.function.wave_size.filter(|_| self.crosses_lanes) {
-            notes.push(format!("Its work-items share data within waves of {size} lanes. Compile it for {}", self.module.target));
+            notes.push(format!(
+                "Its work-items share data within waves of {size} lanes. Compile it for {}",
+                self.module.target
+            ));
         }
         notes.extend(self.gaps.iter().map(|gap| format!("PARTIAL: {gap}")));
         notes.iter().map(|note| format!("// {}.\n", comment(note))).collect()
@@ -183,7 +203,9 @@ impl<'a> Writer<'a> {
     /// The op of a value that is written where it is used.
     fn inlined(&self, value: Value) -> Option<(Op, &'a [Value])> {
         let function = self.function;
-        function.producer(value).filter(|_| function.inst_of(value).is_some_and(|inst| self.variables.is_inlined(inst)))
+        function
+            .producer(value)
+            .filter(|_| function.inst_of(value).is_some_and(|inst| self.variables.is_inlined(inst)))
     }
 
     fn is_printable(&self, ty: Type) -> bool {
@@ -200,7 +222,9 @@ impl<'a> Writer<'a> {
             Def::Constant(bits) => self.constant(value, bits),
             Def::Undefined => self.constant(value, 0),
             Def::Result(inst, _) if self.variables.is_inlined(inst) => {
-                let made = self.compute(inst).unwrap_or_else(|| (self.unsupported(inst, Some(value)), self.variable_type(value, None)));
+                let made = self.compute(inst).unwrap_or_else(|| {
+                    (self.unsupported(inst, Some(value)), self.variable_type(value, None))
+                });
                 // An op may look at its operand twice, which must not double the work at each level.
                 self.named[value] = Some(made.clone()).filter(|_| ty.space().is_none());
                 made
@@ -217,10 +241,18 @@ impl<'a> Writer<'a> {
         let (expr, own) = match () {
             () if ty.is_bool() => (Expr::text(bits != 0), Scalar::Bool),
             () if ty.is_float() => (literal::float(bits, ty.element()), Scalar::of(ty, false)),
-            () => literal::integer(bits, Scalar::of(ty, ty.signed(bits).unsigned_abs() < 1 << 16), false, false),
+            () => literal::integer(
+                bits,
+                Scalar::of(ty, ty.signed(bits).unsigned_abs() < 1 << 16),
+                false,
+                false,
+            ),
         };
         match ctype {
-            CType::Scalar(_) if ty.is_int() && ty.bits() < 32 => (literal::integer(bits, Scalar::of(ty, false), false, false).0, CType::Scalar(Scalar::of(ty, false))),
+            CType::Scalar(_) if ty.is_int() && ty.bits() < 32 => (
+                literal::integer(bits, Scalar::of(ty, false), false, false).0,
+                CType::Scalar(Scalar::of(ty, false)),
+            ),
             CType::Scalar(_) => (expr, CType::Scalar(own)),
             _ => (expr.cast(self.type_name(ctype)), ctype),
         }
@@ -229,38 +261,65 @@ impl<'a> Writer<'a> {
     /// The expression for an op that has one result, if OpenCL C can say it.
     fn compute(&mut self, inst: Inst) -> Option<(Expr, CType)> {
         let data = &self.function.insts[inst];
-        let (op, args, &[result]) = (data.op, &data.args[..], &data.results[..]) else { return None };
+        let (op, args, &[result]) = (data.op, &data.args[..], &data.results[..]) else {
+            return None;
+        };
         let ty = self.function.ty(result);
         let types = self.function.types(args);
         let has_vectors = ty.is_vector() || types.iter().any(|ty| ty.is_vector());
-        if !types.iter().chain([&ty]).all(|&ty| self.is_printable(ty)) || (has_vectors && !matches!(op, Op::Extract { .. })) {
+        if !types.iter().chain([&ty]).all(|&ty| self.is_printable(ty))
+            || (has_vectors && !matches!(op, Op::Extract { .. }))
+        {
             return None;
         }
         if ty.space().is_some() {
-            return self.pointer_op(op, args, result).map(|(expr, pointer)| (expr, CType::Pointer(pointer)));
+            return self
+                .pointer_op(op, args, result)
+                .map(|(expr, pointer)| (expr, CType::Pointer(pointer)));
         }
         let (expr, own) = match op {
             Op::Select | Op::Masked => {
                 let (sides, own) = match ty.is_int() {
                     true => self.integer_sides([args[1], args[2]], ty),
-                    false => ([args[1], args[2]].map(|side| self.expr(side).0), Scalar::of(ty, false)),
+                    false => {
+                        ([args[1], args[2]].map(|side| self.expr(side).0), Scalar::of(ty, false))
+                    }
                 };
                 let [yes, no] = sides;
-                integers::narrowed((Expr::Conditional(Box::new([self.test(args[0]).holds, yes, no])), own), ty, false)
+                integers::narrowed(
+                    (Expr::Conditional(Box::new([self.test(args[0]).holds, yes, no])), own),
+                    ty,
+                    false,
+                )
             }
             Op::Load { volatile } => self.load(args[0], ty, volatile),
             Op::Atomic { .. } | Op::CompareSwap => self.atomic(op, args)?,
             Op::PtrToInt => {
                 let own = Scalar::of(ty, false);
                 let address = self.pointer(args[0]).0;
-                (if own == ULONG { address.cast("size_t") } else { address.cast("size_t").cast(own) }, own)
+                (
+                    if own == ULONG {
+                        address.cast("size_t")
+                    } else {
+                        address.cast("size_t").cast(own)
+                    },
+                    own,
+                )
             }
             Op::Extract { index } => {
                 let (vector, element) = self.number(args[0]);
-                (Expr::Member(Box::new(vector), memory::component(index, types[0].lanes() as u32)), element)
+                (
+                    Expr::Member(
+                        Box::new(vector),
+                        memory::component(index, types[0].lanes() as u32),
+                    ),
+                    element,
+                )
             }
             Op::Query { what: Query::WorkDim, .. } => (Expr::call("get_work_dim", []), UINT),
-            Op::Query { what, dimension } => (Expr::call(&format!("get_{}", what.name()), [Expr::text(dimension)]), ULONG),
+            Op::Query { what, dimension } => {
+                (Expr::call(&format!("get_{}", what.name()), [Expr::text(dimension)]), ULONG)
+            }
             _ if op.info().class == OpClass::Wave => self.wave_op(op, args, ty)?,
             _ if ty.is_bool() => (self.logic(op, args)?.holds, Scalar::Bool),
             _ if let Some(converted) = self.conversion(op, args, ty) => converted,

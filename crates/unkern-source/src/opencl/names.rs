@@ -10,17 +10,42 @@ const RESERVED: &str = "auto break case const continue default do else enum exte
     INFINITY MAXFLOAT abs add_sat sub_sat barrier bitselect ceil clamp clz cos cospi exp exp2 fabs floor \
     fma fmax fmin frexp isfinite isinf isnan isnormal isordered isunordered islessgreater ldexp log log2 \
     max min mem_fence mul_hi pow popcount rint rotate rsqrt signbit sin sinpi sqrt tanh trunc upsample";
-const SCALARS: [&str; 13] = ["bool", "char", "uchar", "short", "ushort", "int", "uint", "long", "ulong", "half", "float", "double", "quad"];
+const SCALARS: [&str; 13] = [
+    "bool", "char", "uchar", "short", "ushort", "int", "uint", "long", "ulong", "half", "float",
+    "double", "quad",
+];
 const PREFIXES: [&str; 22] = [
-    "__", "as_char", "as_uchar", "as_short", "as_ushort", "as_int", "as_uint", "as_long", "as_ulong", "as_float", "as_double",
-    "convert_", "get_global_", "get_local_", "get_group_", "get_num_", "get_work_", "CLK_", "CL_", "cl_", "FLT_", "DBL_",
+    "__",
+    "as_char",
+    "as_uchar",
+    "as_short",
+    "as_ushort",
+    "as_int",
+    "as_uint",
+    "as_long",
+    "as_ulong",
+    "as_float",
+    "as_double",
+    "convert_",
+    "get_global_",
+    "get_local_",
+    "get_group_",
+    "get_num_",
+    "get_work_",
+    "CLK_",
+    "CL_",
+    "cl_",
+    "FLT_",
+    "DBL_",
 ];
 
 fn is_reserved(name: &str) -> bool {
     let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
-    let is_atomic = ["atomic_", "atom_"].iter().filter_map(|prefix| name.strip_prefix(prefix)).any(|rest| {
-        ["add", "sub", "inc", "dec", "min", "max", "and", "or", "xor", "xchg", "cmpxchg"].contains(&rest)
-    });
+    let is_atomic =
+        ["atomic_", "atom_"].iter().filter_map(|prefix| name.strip_prefix(prefix)).any(|rest| {
+            ["add", "sub", "inc", "dec", "min", "max", "and", "or", "xor", "xchg", "cmpxchg"]
+                .contains(&rest)
+        });
     RESERVED.split(' ').any(|word| word == name)
         || SCALARS.contains(&stem)
         || ["vload", "vstore", "vload_half", "vstore_half"].contains(&stem)
@@ -38,7 +63,8 @@ pub(super) struct Names {
 impl Names {
     /// The wanted name, or the nearest to it that is free.
     pub fn claim(&mut self, wanted: &str) -> String {
-        let mut stem: String = wanted.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect();
+        let mut stem: String =
+            wanted.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect();
         if is_reserved(&stem) || !stem.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') {
             stem = format!("the_{}", stem.trim_start_matches('_'));
         }
@@ -68,6 +94,12 @@ impl Names {
 /// Text from the input, made safe to stand in a line comment.
 pub(super) fn comment(text: &str) -> String {
     // A backslash, or its trigraph, would join the next line to the comment.
-    let escaped = text.chars().map(|c| if matches!(c, ' '..='~') && c != '\\' { c.to_string() } else { format!("<U+{:04X}>", u32::from(c)) });
+    let escaped = text.chars().map(|c| {
+        if matches!(c, ' '..='~') && c != '\\' {
+            c.to_string()
+        } else {
+            format!("<U+{:04X}>", u32::from(c))
+        }
+    });
     escaped.collect::<String>().replace("??", "? ?")
 }

@@ -24,10 +24,18 @@ impl Record {
     /// The name and type of the field at an offset, if one of this size is or can be there.
     pub fn field(&mut self, offset: u32, wanted: Scalar) -> Option<(String, Scalar)> {
         let (size, end) = (self.size.unwrap_or(MAX_OPEN_SIZE), offset.checked_add(wanted.bytes())?);
-        let overlapped = self.fields.range(..end).next_back().filter(|(start, ty)| **start + ty.bytes() > offset);
+        let overlapped = self
+            .fields
+            .range(..end)
+            .next_back()
+            .filter(|(start, ty)| **start + ty.bytes() > offset);
         let fits = match overlapped {
             Some((&start, ty)) => start == offset && ty.bytes() == wanted.bytes(),
-            None => end <= size && offset.is_multiple_of(wanted.bytes()) && size.is_multiple_of(wanted.bytes()),
+            None => {
+                end <= size
+                    && offset.is_multiple_of(wanted.bytes())
+                    && size.is_multiple_of(wanted.bytes())
+            }
         };
         fits.then(|| (format!("field{offset}"), *self.fields.entry(offset).or_insert(wanted)))
     }
@@ -57,15 +65,29 @@ impl Writer<'_> {
             "" => format!("arg{index}"),
             name => name.to_owned(),
         };
-        let names: Vec<String> = kernel.parameters.iter().enumerate().map(|entry| self.names.claim(&wanted(entry))).collect();
+        let names: Vec<String> = kernel
+            .parameters
+            .iter()
+            .enumerate()
+            .map(|entry| self.names.claim(&wanted(entry)))
+            .collect();
         let parameters = params.iter().zip(&kernel.parameters).zip(names);
-        let parameters: Vec<String> = parameters.map(|((&value, parameter), name)| self.parameter(value, parameter, name)).collect();
+        let parameters: Vec<String> = parameters
+            .map(|((&value, parameter), name)| self.parameter(value, parameter, name))
+            .collect();
         let head = match kernel.required_size {
-            Some([x, y, z]) => format!("__kernel __attribute__((reqd_work_group_size({x}, {y}, {z})))\nvoid {name}("),
+            Some([x, y, z]) => format!(
+                "__kernel __attribute__((reqd_work_group_size({x}, {y}, {z})))\nvoid {name}("
+            ),
             None => format!("__kernel void {name}("),
         };
         let column = head.len() - head.rfind('\n').map_or(0, |at| at + 1);
-        fill(&head, &parameters, if parameters.is_empty() { "void)" } else { ")" }, if column > 44 { 8 } else { column })
+        fill(
+            &head,
+            &parameters,
+            if parameters.is_empty() { "void)" } else { ")" },
+            if column > 44 { 8 } else { column },
+        )
     }
 
     fn parameter(&mut self, value: Value, parameter: &Parameter, name: String) -> String {
@@ -79,25 +101,43 @@ impl Writer<'_> {
                     self.pragma("EXTENSION cl_khr_fp16 : enable");
                     expr = Expr::call(&format!("convert_float{lanes}"), [expr]);
                 }
-                let ctype = if ty.is_vector() { CType::Vector(scalar, ty.lanes() as u32) } else { CType::Scalar(scalar) };
+                let ctype = if ty.is_vector() {
+                    CType::Vector(scalar, ty.lanes() as u32)
+                } else {
+                    CType::Scalar(scalar)
+                };
                 (ctype, format!("{}{lanes} {name}", scalar.stored_name()))
             }
             Some(Space::Private) => {
                 let pointee = self.record(&parameter.type_name, Some(parameter.size.max(1)));
                 expr = expr.prefixed("&");
-                (CType::Pointer(Pointer::plain(Space::Private, pointee)), format!("{} {name}", self.pointee_name(pointee)))
+                (
+                    CType::Pointer(Pointer::plain(Space::Private, pointee)),
+                    format!("{} {name}", self.pointee_name(pointee)),
+                )
             }
             Some(space) => {
-                let pointee = match (builtin, parameter.type_name.strip_suffix('*').map(str::trim_end)) {
-                    (Some((ty, is_signed)), _) if ty.is_vector() => Pointee::Vector(Scalar::of(ty, is_signed), ty.lanes() as u32),
-                    (Some((ty, is_signed)), _) => Pointee::Scalar(Scalar::of(ty, is_signed)),
-                    (None, Some("void") | None) => Pointee::Void,
-                    (None, Some(record)) => self.record(record, None),
-                };
+                let pointee =
+                    match (builtin, parameter.type_name.strip_suffix('*').map(str::trim_end)) {
+                        (Some((ty, is_signed)), _) if ty.is_vector() => {
+                            Pointee::Vector(Scalar::of(ty, is_signed), ty.lanes() as u32)
+                        }
+                        (Some((ty, is_signed)), _) => Pointee::Scalar(Scalar::of(ty, is_signed)),
+                        (None, Some("void") | None) => Pointee::Void,
+                        (None, Some(record)) => self.record(record, None),
+                    };
                 let space = if space == Space::Generic { Space::Global } else { space };
-                let pointer = Pointer { space, pointee, is_const: parameter.is_const, is_volatile: parameter.is_volatile };
+                let pointer = Pointer {
+                    space,
+                    pointee,
+                    is_const: parameter.is_const,
+                    is_volatile: parameter.is_volatile,
+                };
                 let restrict = if parameter.is_restrict { "restrict " } else { "" };
-                (CType::Pointer(pointer), format!("{}{restrict}{name}", self.type_name(CType::Pointer(pointer))))
+                (
+                    CType::Pointer(pointer),
+                    format!("{}{restrict}{name}", self.type_name(CType::Pointer(pointer))),
+                )
             }
         };
         if let CType::Pointer(pointer) = ctype {
@@ -108,13 +148,27 @@ impl Writer<'_> {
     }
 
     fn record(&mut self, type_name: &str, size: Option<u32>) -> Pointee {
-        let original = ["struct ", "union ", "enum "].iter().find_map(|tag| type_name.strip_prefix(tag)).unwrap_or(type_name);
-        let agrees = |record: &Record| record.original == original && record.size.zip(size).is_none_or(|(a, b)| a == b);
-        let index = self.records.iter().position(|record| agrees(record) && !original.is_empty()).unwrap_or_else(|| {
-            let name = self.names.claim(if original.is_empty() { "Record" } else { original });
-            self.records.push(Record { original: original.to_owned(), name, size, fields: BTreeMap::new() });
-            self.records.len() - 1
-        });
+        let original = ["struct ", "union ", "enum "]
+            .iter()
+            .find_map(|tag| type_name.strip_prefix(tag))
+            .unwrap_or(type_name);
+        let agrees = |record: &Record| {
+            record.original == original && record.size.zip(size).is_none_or(|(a, b)| a == b)
+        };
+        let index = self
+            .records
+            .iter()
+            .position(|record| agrees(record) && !original.is_empty())
+            .unwrap_or_else(|| {
+                let name = self.names.claim(if original.is_empty() { "Record" } else { original });
+                self.records.push(Record {
+                    original: original.to_owned(),
+                    name,
+                    size,
+                    fields: BTreeMap::new(),
+                });
+                self.records.len() - 1
+            });
         self.records[index].size = self.records[index].size.or(size);
         Pointee::Record(index)
     }
@@ -124,7 +178,9 @@ impl Writer<'_> {
             Pointee::Scalar(scalar) => scalar.stored_name(),
             Pointee::Loose(scalar) => {
                 let name = format!("loose_{scalar}");
-                self.declare(&name, || format!("typedef {scalar} __attribute__((aligned(1), may_alias)) {name};\n"));
+                self.declare(&name, || {
+                    format!("typedef {scalar} __attribute__((aligned(1), may_alias)) {name};\n")
+                });
                 name
             }
             Pointee::Vector(element, lanes) => {
@@ -142,7 +198,9 @@ impl Writer<'_> {
         match ty {
             CType::Scalar(scalar) => scalar.to_string(),
             CType::Vector(element, lanes) => format!("{element}{lanes}"),
-            CType::Pointer(pointer) => format!("{}{} *", pointer.qualifiers(), self.pointee_name(pointer.pointee)),
+            CType::Pointer(pointer) => {
+                format!("{}{} *", pointer.qualifiers(), self.pointee_name(pointer.pointee))
+            }
         }
     }
 }

@@ -16,7 +16,9 @@ impl Writer<'_> {
         }
         let ending = match &self.function.blocks[block].exit {
             Exit::Jump(edge) => Ending::Jump(self.arm(edge)),
-            Exit::Branch(condition, [yes, no]) => Ending::Branch(self.test(*condition), [self.arm(yes), self.arm(no)]),
+            Exit::Branch(condition, [yes, no]) => {
+                Ending::Branch(self.test(*condition), [self.arm(yes), self.arm(no)])
+            }
             Exit::Return(_) | Exit::Unreachable => Ending::Return,
         };
         Node { statements, ending }
@@ -25,11 +27,19 @@ impl Writer<'_> {
     fn statement(&mut self, inst: Inst, out: &mut Vec<Statement>) {
         let data = &self.function.insts[inst];
         let args = &data.args[..];
-        let guard = data.op.guard_index().map(|index| args[index]).filter(|&guard| self.function.as_constant(guard) != Some(1));
+        let guard = data
+            .op
+            .guard_index()
+            .map(|index| args[index])
+            .filter(|&guard| self.function.as_constant(guard) != Some(1));
         let mut own = Vec::new();
-        let call = |name: &str, flags: &str| Statement::Evaluate(Expr::call(name, [Expr::text(flags)]));
+        let call =
+            |name: &str, flags: &str| Statement::Evaluate(Expr::call(name, [Expr::text(flags)]));
         match data.op {
-            Op::Store { volatile } if self.is_printable(self.function.ty(args[1])) && !self.function.ty(args[1]).is_vector() => {
+            Op::Store { volatile }
+                if self.is_printable(self.function.ty(args[1]))
+                    && !self.function.ty(args[1]).is_vector() =>
+            {
                 let (place, value) = self.store(args[0], args[1], volatile);
                 own.push(Statement::Assign(place, value));
             }
@@ -39,23 +49,38 @@ impl Writer<'_> {
                 self.crosses_lanes = true;
                 own.push(call("sub_group_barrier", "CLK_LOCAL_MEM_FENCE"));
             }
-            Op::WaveBarrier { certain: false } => own.push(Statement::Evaluate(self.helper("order_lanes", Scalar::Bool, []))),
+            Op::WaveBarrier { certain: false } => {
+                own.push(Statement::Evaluate(self.helper("order_lanes", Scalar::Bool, [])))
+            }
             Op::Trap => own.push(Statement::Evaluate(Expr::call("__builtin_trap", []))),
             Op::Mark => {}
             Op::DivScale => {
-                for (&result, value) in data.results.iter().zip(self.division_scale(args)).filter(|(result, _)| self.is_used.contains(**result)).collect::<Vec<_>>() {
-                    own.push(Statement::Assign(Expr::Variable(self.variable(result, None).0), value));
+                for (&result, value) in data
+                    .results
+                    .iter()
+                    .zip(self.division_scale(args))
+                    .filter(|(result, _)| self.is_used.contains(**result))
+                    .collect::<Vec<_>>()
+                {
+                    own.push(Statement::Assign(
+                        Expr::Variable(self.variable(result, None).0),
+                        value,
+                    ));
                 }
             }
             _ => match data.results[..] {
-                [result] if let Some(value) = self.compute(inst) => own.push(match self.is_used.contains(result) {
-                    true => {
-                        let (variable, ty) = self.variable(result, Some(value.1));
-                        Statement::Assign(Expr::Variable(variable), self.assignable(value, ty))
-                    }
-                    false if data.op.info().effects == unkern_ir::Effects::Read => Statement::Evaluate(value.0.cast("void")),
-                    false => Statement::Evaluate(value.0),
-                }),
+                [result] if let Some(value) = self.compute(inst) => {
+                    own.push(match self.is_used.contains(result) {
+                        true => {
+                            let (variable, ty) = self.variable(result, Some(value.1));
+                            Statement::Assign(Expr::Variable(variable), self.assignable(value, ty))
+                        }
+                        false if data.op.info().effects == unkern_ir::Effects::Read => {
+                            Statement::Evaluate(value.0.cast("void"))
+                        }
+                        false => Statement::Evaluate(value.0),
+                    })
+                }
                 _ => self.unsupported_statement(inst, &mut own),
             },
         }
@@ -71,7 +96,8 @@ impl Writer<'_> {
         self.fences.get_or_insert_with(|| {
             let writes = |space| {
                 function.placed().map(|(_, inst)| &function.insts[inst]).any(|data| {
-                    matches!(data.op, Op::Store { .. } | Op::Atomic { .. } | Op::CompareSwap) && function.ty(data.args[0]).space() == Some(space)
+                    matches!(data.op, Op::Store { .. } | Op::Atomic { .. } | Op::CompareSwap)
+                        && function.ty(data.args[0]).space() == Some(space)
                 })
             };
             match (writes(Space::Local), writes(Space::Global)) {
@@ -87,14 +113,25 @@ impl Writer<'_> {
         let data = &self.function.insts[inst];
         let what = self.describe(inst);
         self.gap(&format!("no source says what `{what}` does"));
-        let operands = data.args.iter().enumerate().filter(|(index, _)| Some(*index) != data.op.guard_index());
-        let (operands, types): (Vec<Expr>, Vec<CType>) = operands.map(|(_, &arg)| self.expr(arg)).collect::<Vec<_>>().into_iter().unzip();
+        let operands =
+            data.args.iter().enumerate().filter(|(index, _)| Some(*index) != data.op.guard_index());
+        let (operands, types): (Vec<Expr>, Vec<CType>) =
+            operands.map(|(_, &arg)| self.expr(arg)).collect::<Vec<_>>().into_iter().unzip();
         let types: Vec<String> = types.into_iter().map(|ty| self.type_name(ty)).collect();
-        let returned = result.map_or("void".to_owned(), |result| self.type_name(self.variable_type(result, None)));
-        let stem: String = what.chars().take_while(|c| c.is_ascii_alphanumeric() || *c == '_').take(40).collect();
+        let returned = result
+            .map_or("void".to_owned(), |result| self.type_name(self.variable_type(result, None)));
+        let stem: String =
+            what.chars().take_while(|c| c.is_ascii_alphanumeric() || *c == '_').take(40).collect();
         let name = self.names.numbered(&format!("unsupported_{stem}_"), 1);
         let head = format!("{returned} {name}(");
-        self.declare(&name, || crate::tree::print::fill(&head, &types, if types.is_empty() { "void);\n" } else { ");\n" }, 8));
+        self.declare(&name, || {
+            crate::tree::print::fill(
+                &head,
+                &types,
+                if types.is_empty() { "void);\n" } else { ");\n" },
+                8,
+            )
+        });
         Expr::Call(name, operands)
     }
 
@@ -108,14 +145,25 @@ impl Writer<'_> {
 
     fn unsupported_statement(&mut self, inst: Inst, out: &mut Vec<Statement>) {
         let data = &self.function.insts[inst];
-        let place = if let unkern_ir::Origin::Address(address) = data.origin { format!(" at {address:#x}") } else { String::new() };
-        out.push(Statement::Comment(format!("UNSUPPORTED{place}: {}.", comment(&self.describe(inst)))));
-        let used: Vec<Value> = data.results.iter().copied().filter(|&result| self.is_used.contains(result)).collect();
+        let place = if let unkern_ir::Origin::Address(address) = data.origin {
+            format!(" at {address:#x}")
+        } else {
+            String::new()
+        };
+        out.push(Statement::Comment(format!(
+            "UNSUPPORTED{place}: {}.",
+            comment(&self.describe(inst))
+        )));
+        let used: Vec<Value> =
+            data.results.iter().copied().filter(|&result| self.is_used.contains(result)).collect();
         if used.is_empty() {
             out.push(Statement::Evaluate(self.unsupported(inst, None)));
         }
         for result in used {
-            out.push(Statement::Assign(Expr::Variable(self.variable(result, None).0), self.unsupported(inst, Some(result))));
+            out.push(Statement::Assign(
+                Expr::Variable(self.variable(result, None).0),
+                self.unsupported(inst, Some(result)),
+            ));
         }
     }
 
@@ -123,8 +171,12 @@ impl Writer<'_> {
     fn assignable(&mut self, value: (Expr, CType), ty: CType) -> Expr {
         match (value, ty) {
             ((expr, CType::Pointer(from)), CType::Pointer(to)) => self.pointer_as((expr, from), to),
-            ((expr, CType::Scalar(own)), CType::Scalar(to)) if !to.is_float() => super::integers::without_cast(expr, own, to),
-            ((expr, CType::Vector(own, _)), CType::Vector(to, lanes)) if own != to => Expr::call(&format!("as_{to}{lanes}"), [expr]),
+            ((expr, CType::Scalar(own)), CType::Scalar(to)) if !to.is_float() => {
+                super::integers::without_cast(expr, own, to)
+            }
+            ((expr, CType::Vector(own, _)), CType::Vector(to, lanes)) if own != to => {
+                Expr::call(&format!("as_{to}{lanes}"), [expr])
+            }
             ((expr, _), _) => expr,
         }
     }
@@ -137,7 +189,9 @@ impl Writer<'_> {
             let (variable, ty) = self.variable(param, Some(value.1).filter(|_| !is_constant));
             match (self.function.def(arg), ty) {
                 (Def::Undefined, _) => self.locals[variable].may_be_unset = true,
-                (Def::Constant(_), CType::Scalar(to)) if !to.is_float() => pending.push((variable, self.convertible(arg, to))),
+                (Def::Constant(_), CType::Scalar(to)) if !to.is_float() => {
+                    pending.push((variable, self.convertible(arg, to)))
+                }
                 _ if value.0 == Expr::Variable(variable) => {}
                 _ => pending.push((variable, self.assignable(value, ty))),
             }
@@ -147,11 +201,20 @@ impl Writer<'_> {
         let (mut copies, mut restores) = (Vec::new(), Vec::new());
         // All happen at once, so a variable is assigned only when no other copy still reads it.
         while !pending.is_empty() {
-            let is_free = |&index: &usize| pending.iter().enumerate().all(|(other, copy)| other == index || !copy.1.reads(pending[index].0));
+            let is_free = |&index: &usize| {
+                pending
+                    .iter()
+                    .enumerate()
+                    .all(|(other, copy)| other == index || !copy.1.reads(pending[index].0))
+            };
             let free = (0..pending.len()).find(is_free);
             let (mut variable, value) = pending.remove(free.unwrap_or(0));
             if free.is_none() {
-                let spare = self.locals.push(Local { may_be_unset: false, is_spare: true, ..self.locals[variable] });
+                let spare = self.locals.push(Local {
+                    may_be_unset: false,
+                    is_spare: true,
+                    ..self.locals[variable]
+                });
                 restores.push(Statement::Assign(Expr::Variable(variable), Expr::Variable(spare)));
                 variable = spare;
             }

@@ -10,13 +10,23 @@ type Path = Vec<(usize, usize)>;
 
 /// `initial` gives the value of a variable that may be read before it is assigned. Such a one is
 /// declared at the top, as all are if `at_top` is set. Gives the variables in order of first use.
-pub(crate) fn declare(body: &mut Vec<Statement>, at_top: bool, initial: &dyn Fn(Variable) -> Option<Expr>) -> Vec<Variable> {
+pub(crate) fn declare(
+    body: &mut Vec<Statement>,
+    at_top: bool,
+    initial: &dyn Fn(Variable) -> Option<Expr>,
+) -> Vec<Variable> {
     let mut scopes = Scopes::default();
     scopes.visit(body, &mut Path::new());
     let mut declarations: FxHashMap<(usize, usize), Vec<Variable>> = FxHashMap::default();
     for &variable in &scopes.order {
         let path = &scopes.paths[variable];
-        let place = if at_top { (0, 0) } else if initial(variable).is_some() { path[0] } else { path[path.len() - 1] };
+        let place = if at_top {
+            (0, 0)
+        } else if initial(variable).is_some() {
+            path[0]
+        } else {
+            path[path.len() - 1]
+        };
         declarations.entry(place).or_default().push(variable);
     }
     insert(body, &mut 0, &mut declarations, initial);
@@ -37,7 +47,9 @@ impl Scopes {
         self.lists += 1;
         for (index, statement) in statements.iter().enumerate() {
             path.push((list, index));
-            statement.expressions().for_each(|expr| expr.visit_variables(&mut |variable| self.mention(variable, path)));
+            statement.expressions().for_each(|expr| {
+                expr.visit_variables(&mut |variable| self.mention(variable, path))
+            });
             statement.bodies().for_each(|body| self.visit(body, path));
             path.pop();
         }
@@ -66,7 +78,9 @@ fn insert(
         statement.bodies_mut().for_each(|body| insert(body, lists, declarations, initial));
         for variable in declarations.remove(&(list, index)).unwrap_or_default() {
             match statement {
-                Statement::Assign(Expr::Variable(assigned), value) if assigned == variable && !value.reads(variable) => {
+                Statement::Assign(Expr::Variable(assigned), value)
+                    if assigned == variable && !value.reads(variable) =>
+                {
                     statement = Statement::Declare(variable, Some(value));
                 }
                 _ => statements.push(Statement::Declare(variable, initial(variable))),

@@ -8,7 +8,7 @@ pub(crate) mod structure;
 use cranelift_entity::entity_impl;
 use unkern_ir::Block;
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct Variable(u32);
 entity_impl!(Variable);
 
@@ -51,7 +51,9 @@ impl Expr {
     pub fn parts(&self) -> &[Self] {
         match self {
             Self::Text(_) | Self::Variable(_) => &[],
-            Self::Prefix(_, inner) | Self::Cast(_, inner) | Self::Member(inner, _) => std::slice::from_ref(inner),
+            Self::Prefix(_, inner) | Self::Cast(_, inner) | Self::Member(inner, _) => {
+                std::slice::from_ref(inner)
+            }
             Self::Binary(_, pair) | Self::Index(pair) => &**pair,
             Self::Conditional(parts) => &**parts,
             Self::Call(_, arguments) => arguments,
@@ -94,7 +96,10 @@ impl Test {
                 _ => Expr::binary(operator, left, right),
             }
         }
-        Self { holds: chain("&&", self.holds, other.holds), fails: chain("||", self.fails, other.fails) }
+        Self {
+            holds: chain("&&", self.holds, other.holds),
+            fails: chain("||", self.fails, other.fails),
+        }
     }
 
     pub fn or(self, other: Self) -> Self {
@@ -172,5 +177,8 @@ impl Statement {
 
 /// The number of statements, with those inside others.
 pub(crate) fn size(statements: &[Statement]) -> usize {
-    statements.iter().map(|statement| 1 + statement.bodies().map(|body| size(body)).sum::<usize>()).sum()
+    statements
+        .iter()
+        .map(|statement| 1 + statement.bodies().map(|body| size(body)).sum::<usize>())
+        .sum()
 }

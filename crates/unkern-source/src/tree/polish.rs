@@ -32,7 +32,12 @@ fn tidy(statements: &mut Vec<Statement>, targets: &FxHashSet<Block>) {
     }
 }
 
-fn branch(mut test: super::Test, mut yes: Vec<Statement>, mut no: Vec<Statement>, out: &mut Vec<Statement>) {
+fn branch(
+    mut test: super::Test,
+    mut yes: Vec<Statement>,
+    mut no: Vec<Statement>,
+    out: &mut Vec<Statement>,
+) {
     let jumps = |arm: &[Statement]| arm.last().is_some_and(Statement::jumps);
     let is_chain = |arm: &[Statement]| matches!(arm, [Statement::If(..)]);
     let swaps = match (jumps(&yes), jumps(&no)) {
@@ -45,7 +50,9 @@ fn branch(mut test: super::Test, mut yes: Vec<Statement>, mut no: Vec<Statement>
     }
     if let ([Statement::Assign(place, a)], [Statement::Assign(other, b)]) = (&yes[..], &no[..])
         && place == other
-        && [a, b].iter().all(|side| matches!(side, Expr::Text(text) if text == "true" || text == "false"))
+        && [a, b]
+            .iter()
+            .all(|side| matches!(side, Expr::Text(text) if text == "true" || text == "false"))
     {
         let value = if *a == Expr::text("true") { test.holds } else { test.fails };
         return out.push(Statement::Assign(place.clone(), if a == b { a.clone() } else { value }));
@@ -54,7 +61,8 @@ fn branch(mut test: super::Test, mut yes: Vec<Statement>, mut no: Vec<Statement>
         return;
     }
     let rest = if jumps(&yes) { std::mem::take(&mut no) } else { Vec::new() };
-    if no.is_empty() && matches!(&yes[..], [Statement::If(_, _, otherwise)] if otherwise.is_empty()) {
+    if no.is_empty() && matches!(&yes[..], [Statement::If(_, _, otherwise)] if otherwise.is_empty())
+    {
         let Some(Statement::If(inner, body, _)) = yes.pop() else { unreachable!("matched above") };
         (test, yes) = (test.and(inner), body);
     }
@@ -72,7 +80,9 @@ fn continues(statements: &[Statement]) -> bool {
 /// The condition under which a loop goes on, if the statement does nothing but leave it otherwise.
 fn exit_test(statement: Option<&Statement>) -> Option<Expr> {
     match statement? {
-        Statement::If(test, yes, no) if *yes == [Statement::Break] && no.is_empty() => Some(test.fails.clone()),
+        Statement::If(test, yes, no) if *yes == [Statement::Break] && no.is_empty() => {
+            Some(test.fails.clone())
+        }
         _ => None,
     }
 }
@@ -99,12 +109,17 @@ pub(crate) fn form_for_loops(statements: &mut Vec<Statement>) {
             && repeat.before.as_ref().is_some_and(|test| test.reads(*counter))
             && next.reads(*counter)
             && !continues(&repeat.body)
-            && !repeat.body.iter().any(|inner| matches!(inner, Statement::Label(_)) || matches!(inner, Statement::Declare(local, _) if next.reads(*local)))
+            && !repeat.body.iter().any(|inner| {
+                matches!(inner, Statement::Label(_))
+                    || matches!(inner, Statement::Declare(local, _) if next.reads(*local))
+            })
         {
             let counter = *counter;
             repeat.step = repeat.body.pop().map(Box::new);
             let starts = match statements.last() {
-                Some(Statement::Declare(declared, Some(_))) => *declared == counter && !mentions(rest.as_slice(), counter),
+                Some(Statement::Declare(declared, Some(_))) => {
+                    *declared == counter && !mentions(rest.as_slice(), counter)
+                }
                 Some(Statement::Assign(place, _)) => *place == Expr::Variable(counter),
                 _ => false,
             };
@@ -116,6 +131,7 @@ pub(crate) fn form_for_loops(statements: &mut Vec<Statement>) {
 
 fn mentions(statements: &[Statement], variable: super::Variable) -> bool {
     statements.iter().any(|statement| {
-        statement.expressions().any(|expr| expr.reads(variable)) || statement.bodies().any(|body| mentions(body, variable))
+        statement.expressions().any(|expr| expr.reads(variable))
+            || statement.bodies().any(|body| mentions(body, variable))
     })
 }

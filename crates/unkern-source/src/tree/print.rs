@@ -54,32 +54,73 @@ impl Printer<'_> {
     fn expr(&self, expr: &Expr, least: u8, depth: u8) -> String {
         let inner = |expr, least| self.expr(expr, least, depth.saturating_add(1));
         let (level, text) = match expr {
-            Expr::Text(text) => (if text.starts_with('-') { PREFIX } else { POSTFIX }, text.clone()),
+            Expr::Text(text) => {
+                (if text.starts_with('-') { PREFIX } else { POSTFIX }, text.clone())
+            }
             Expr::Variable(variable) => (POSTFIX, self.spellings[*variable].name.clone()),
             Expr::Prefix(operator, operand) => {
                 let operand = inner(operand, PREFIX);
-                (PREFIX, if operand.starts_with(operator) { format!("{operator}({operand})") } else { format!("{operator}{operand}") })
+                (
+                    PREFIX,
+                    if operand.starts_with(operator) {
+                        format!("{operator}({operand})")
+                    } else {
+                        format!("{operator}{operand}")
+                    },
+                )
             }
             Expr::Cast(ty, operand) => (PREFIX, format!("({ty}){}", inner(operand, PREFIX))),
             Expr::Binary(operator, pair) => {
                 let level = precedence(operator);
                 // Compilers warn of, and readers stumble on, these operators mixed with others.
                 let side = |operand: &Expr, least| match operand {
-                    Expr::Binary(other, _) if other == operator && least == level && !matches!(level, 7 | 8) => self.expr(operand, least, depth),
-                    Expr::Binary(other, _) if matches!(level, 4..=6 | 9) || (level, precedence(other)) == (2, 3) => self.expr(operand, PREFIX, depth.saturating_add(1)),
-                    _ => self.expr(operand, if matches!(level, 7 | 8) { 9 } else { least }, depth.saturating_add(1)),
+                    Expr::Binary(other, _)
+                        if other == operator && least == level && !matches!(level, 7 | 8) =>
+                    {
+                        self.expr(operand, least, depth)
+                    }
+                    Expr::Binary(other, _)
+                        if matches!(level, 4..=6 | 9) || (level, precedence(other)) == (2, 3) =>
+                    {
+                        self.expr(operand, PREFIX, depth.saturating_add(1))
+                    }
+                    _ => self.expr(
+                        operand,
+                        if matches!(level, 7 | 8) { 9 } else { least },
+                        depth.saturating_add(1),
+                    ),
                 };
-                (level, format!("{} {operator}{}{}", side(&pair[0], level), gap(depth), side(&pair[1], level + 1)))
+                (
+                    level,
+                    format!(
+                        "{} {operator}{}{}",
+                        side(&pair[0], level),
+                        gap(depth),
+                        side(&pair[1], level + 1)
+                    ),
+                )
             }
             Expr::Conditional(parts) => {
-                let (test, yes) = (inner(&parts[0], CONDITIONAL + 1), inner(&parts[1], CONDITIONAL + 1));
-                (CONDITIONAL, format!("{test}{0}? {yes}{0}: {1}", gap(depth), inner(&parts[2], CONDITIONAL)))
+                let (test, yes) =
+                    (inner(&parts[0], CONDITIONAL + 1), inner(&parts[1], CONDITIONAL + 1));
+                (
+                    CONDITIONAL,
+                    format!("{test}{0}? {yes}{0}: {1}", gap(depth), inner(&parts[2], CONDITIONAL)),
+                )
             }
             Expr::Call(name, arguments) => {
-                let arguments: Vec<String> = arguments.iter().map(|argument| inner(argument, 0)).collect();
+                let arguments: Vec<String> =
+                    arguments.iter().map(|argument| inner(argument, 0)).collect();
                 (POSTFIX, format!("{name}({})", arguments.join(&format!(",{}", gap(depth)))))
             }
-            Expr::Index(pair) => (POSTFIX, format!("{}[{}]", inner(&pair[0], POSTFIX), self.expr(&pair[1], 0, depth.saturating_add(3)))),
+            Expr::Index(pair) => (
+                POSTFIX,
+                format!(
+                    "{}[{}]",
+                    inner(&pair[0], POSTFIX),
+                    self.expr(&pair[1], 0, depth.saturating_add(3))
+                ),
+            ),
             Expr::Member(whole, member) => (POSTFIX, inner(whole, POSTFIX) + member),
         };
         if level < least { format!("({text})") } else { text }
@@ -89,7 +130,10 @@ impl Printer<'_> {
     fn line(&mut self, depth: usize, marked: &str) {
         let mut pieces = marked.split(BREAK);
         let first = pieces.next().unwrap_or("");
-        let pieces: Vec<(u8, &str)> = [(0, first)].into_iter().chain(pieces.map(|piece| (piece.as_bytes()[0], &piece[1..]))).collect();
+        let pieces: Vec<(u8, &str)> = [(0, first)]
+            .into_iter()
+            .chain(pieces.map(|piece| (piece.as_bytes()[0], &piece[1..])))
+            .collect();
         let mut start = 0;
         while start < pieces.len() {
             let indent = (depth + if start == 0 { 0 } else { 2 }) * INDENT;
@@ -100,7 +144,10 @@ impl Printer<'_> {
             });
             let mut end = start + fitting.count().max(1);
             if end < pieces.len() {
-                end = ((start + end).div_ceil(2).max(start + 1)..=end).rev().min_by_key(|&index| pieces[index].0).unwrap_or(end);
+                end = ((start + end).div_ceil(2).max(start + 1)..=end)
+                    .rev()
+                    .min_by_key(|&index| pieces[index].0)
+                    .unwrap_or(end);
             }
             let words: Vec<&str> = pieces[start..end].iter().map(|piece| piece.1).collect();
             self.text += &format!("{:indent$}{}\n", "", words.join(" "));
@@ -123,7 +170,9 @@ impl Printer<'_> {
             Statement::Evaluate(value) => self.expr(value, 0, 0),
             Statement::Declare(variable, value) => {
                 let Spelling { name, ty, .. } = &self.spellings[*variable];
-                let value = value.as_ref().map_or(String::new(), |value| format!(" ={}{}", gap(2), self.expr(value, 0, 0)));
+                let value = value.as_ref().map_or(String::new(), |value| {
+                    format!(" ={}{}", gap(2), self.expr(value, 0, 0))
+                });
                 format!("{ty}{}{name}{value}", if ty.ends_with('*') { "" } else { " " })
             }
             Statement::Break => "break".to_owned(),
@@ -141,9 +190,15 @@ impl Printer<'_> {
             && (side == 0 || matches!(*operator, "+" | "*" | "&" | "|" | "^"))
         {
             let other = self.expr(&pair[1 - side], 0, 0);
-            let wraps = matches!(place, Expr::Variable(variable) if self.spellings[*variable].wraps);
-            let steps = matches!(*operator, "+" | "-") && (other == "1" || (other == "1u" && wraps));
-            return if steps { format!("{name}{operator}{operator}") } else { format!("{name} {operator}={}{other}", gap(2)) };
+            let wraps =
+                matches!(place, Expr::Variable(variable) if self.spellings[*variable].wraps);
+            let steps =
+                matches!(*operator, "+" | "-") && (other == "1" || (other == "1u" && wraps));
+            return if steps {
+                format!("{name}{operator}{operator}")
+            } else {
+                format!("{name} {operator}={}{other}", gap(2))
+            };
         }
         format!("{name} ={}{}", gap(2), self.expr(value, 0, 0))
     }
@@ -187,11 +242,15 @@ impl Printer<'_> {
     }
 
     fn repeat(&mut self, repeat: &Loop, depth: usize) {
-        let [before, after] = [&repeat.before, &repeat.after].map(|test| test.as_ref().map(|test| self.expr(test, 0, 1)));
-        let [start, step] = [&repeat.start, &repeat.step].map(|part| part.as_ref().map(|part| self.simple(part)));
+        let [before, after] = [&repeat.before, &repeat.after]
+            .map(|test| test.as_ref().map(|test| self.expr(test, 0, 1)));
+        let [start, step] =
+            [&repeat.start, &repeat.step].map(|part| part.as_ref().map(|part| self.simple(part)));
         let head = match (before, step) {
             _ if after.is_some() => "do".to_owned(),
-            (Some(test), Some(step)) => format!("for ({};{1}{test};{1}{step})", start.unwrap_or_default(), gap(0)),
+            (Some(test), Some(step)) => {
+                format!("for ({};{1}{test};{1}{step})", start.unwrap_or_default(), gap(0))
+            }
             (Some(test), None) => format!("while ({test})"),
             (None, _) => "for (;;)".to_owned(),
         };

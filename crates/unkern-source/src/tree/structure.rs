@@ -48,11 +48,20 @@ pub(crate) fn structure(mut graph: Graph, cfg: &Cfg, loops: &Loops) -> Vec<State
     let blocks = || cfg.order.iter().copied().filter(|&block| absorbed[block].is_none());
     let mut ways_in: SecondaryMap<Block, u32> = SecondaryMap::new();
     for block in blocks() {
-        graph[block].ending.arms().iter().filter(|arm| !cfg.dominates(arm.target, block)).for_each(|arm| ways_in[arm.target] += 1);
+        graph[block]
+            .ending
+            .arms()
+            .iter()
+            .filter(|arm| !cfg.dominates(arm.target, block))
+            .for_each(|arm| ways_in[arm.target] += 1);
     }
     let mut layout = Layout {
         loops,
-        is_bare_return: blocks().filter(|&block| graph[block].statements.is_empty() && matches!(graph[block].ending, Ending::Return)).collect(),
+        is_bare_return: blocks()
+            .filter(|&block| {
+                graph[block].statements.is_empty() && matches!(graph[block].ending, Ending::Return)
+            })
+            .collect(),
         merges: SecondaryMap::new(),
         follows: SecondaryMap::new(),
         stands_apart: EntitySet::new(),
@@ -68,16 +77,28 @@ pub(crate) fn structure(mut graph: Graph, cfg: &Cfg, loops: &Loops) -> Vec<State
         let Some(above) = parent(block) else { continue };
         weights[block] += graph[block].statements.len() + 1;
         weights[above] += weights[block];
-        loops.around(above).take_while(|&header| !loops.contains(header, block)).for_each(|header| exits[header].push(block));
+        loops
+            .around(above)
+            .take_while(|&header| !loops.contains(header, block))
+            .for_each(|header| exits[header].push(block));
     }
     for header in blocks().filter(|&block| loops.is_header(block)) {
         let outer = loops.around(header).nth(1);
-        let free = exits[header].iter().copied().filter(|&block| !layout.stands_apart.contains(block));
-        let merit = |&block: &Block| (loops.around(block).any(|around| Some(around) == outer), ways_in[block] > 1, if ways_in[block] > 1 { cfg.rank(block) } else { weights[block] });
+        let free =
+            exits[header].iter().copied().filter(|&block| !layout.stands_apart.contains(block));
+        let merit = |&block: &Block| {
+            (
+                loops.around(block).any(|around| Some(around) == outer),
+                ways_in[block] > 1,
+                if ways_in[block] > 1 { cfg.rank(block) } else { weights[block] },
+            )
+        };
         layout.follows[header] = free.max_by_key(merit);
         layout.follows[header].map(|follow| layout.stands_apart.insert(follow));
     }
-    for block in blocks().filter(|&block| ways_in[block] > 1 && !layout.is_bare_return.contains(&block)) {
+    for block in
+        blocks().filter(|&block| ways_in[block] > 1 && !layout.is_bare_return.contains(&block))
+    {
         if let Some(above) = parent(block).filter(|_| layout.stands_apart.insert(block)) {
             layout.merges[above].push(block);
         }
@@ -89,7 +110,11 @@ pub(crate) fn structure(mut graph: Graph, cfg: &Cfg, loops: &Loops) -> Vec<State
 }
 
 /// Joins branches that share a target into `&&` and `||`. Gives the block that took in each other.
-fn merge_conditions(graph: &mut Graph, cfg: &Cfg, loops: &Loops) -> SecondaryMap<Block, Option<Block>> {
+fn merge_conditions(
+    graph: &mut Graph,
+    cfg: &Cfg,
+    loops: &Loops,
+) -> SecondaryMap<Block, Option<Block>> {
     let mut absorbed = SecondaryMap::new();
     let mut ways_in: SecondaryMap<Block, usize> = SecondaryMap::new();
     cfg.order.iter().for_each(|&block| ways_in[block] = cfg.incoming(block).len());
@@ -97,12 +122,25 @@ fn merge_conditions(graph: &mut Graph, cfg: &Cfg, loops: &Loops) -> SecondaryMap
         while let Ending::Branch(first, arms) = &graph[block].ending {
             let merged = [0, 1].into_iter().find_map(|side| {
                 let (inner, shared) = (&arms[side], &arms[1 - side]);
-                let Node { statements, ending: Ending::Branch(second, further) } = &graph[inner.target] else { return None };
-                let is_bare = statements.is_empty() && inner.copies.is_empty() && ways_in[inner.target] == 1;
-                let same = further.iter().position(|arm| arm == shared).filter(|_| is_bare && loops.innermost(inner.target) == loops.innermost(block))?;
-                let toward = |test: &Test, side| if side == 0 { test.clone() } else { test.clone().opposite() };
+                let Node { statements, ending: Ending::Branch(second, further) } =
+                    &graph[inner.target]
+                else {
+                    return None;
+                };
+                let is_bare =
+                    statements.is_empty() && inner.copies.is_empty() && ways_in[inner.target] == 1;
+                let same = further.iter().position(|arm| arm == shared).filter(|_| {
+                    is_bare && loops.innermost(inner.target) == loops.innermost(block)
+                })?;
+                let toward = |test: &Test, side| {
+                    if side == 0 { test.clone() } else { test.clone().opposite() }
+                };
                 let both = toward(first, side).and(toward(second, 1 - same));
-                Some((inner.target, shared.target, Ending::Branch(both, [further[1 - same].clone(), shared.clone()])))
+                Some((
+                    inner.target,
+                    shared.target,
+                    Ending::Branch(both, [further[1 - same].clone(), shared.clone()]),
+                ))
             });
             let Some((inner, shared, ending)) = merged else { break };
             (absorbed[inner], graph[block].ending) = (Some(block), ending);
@@ -149,16 +187,26 @@ impl Layout<'_> {
             } else {
                 waiting.extend(self.merges[block].iter().rev());
             }
-            let place = Place { next: waiting.last().map_or(place.next, |&next| Next::Block(next)), ..place };
+            let place = Place {
+                next: waiting.last().map_or(place.next, |&next| Next::Block(next)),
+                ..place
+            };
             if !is_loop {
                 self.node(block, place, out);
                 continue;
             }
-            let (merges, around) = (std::mem::take(&mut self.merges[block]), Some((block, place.next)));
-            let inside = |index: usize| Place { next: Next::Block(merges.get(index).copied().unwrap_or(block)), around };
+            let (merges, around) =
+                (std::mem::take(&mut self.merges[block]), Some((block, place.next)));
+            let inside = |index: usize| Place {
+                next: Next::Block(merges.get(index).copied().unwrap_or(block)),
+                around,
+            };
             let mut body = Vec::new();
             self.node(block, inside(0), &mut body);
-            merges.iter().enumerate().for_each(|(index, &merge)| self.tree(merge, inside(index + 1), &mut body));
+            merges
+                .iter()
+                .enumerate()
+                .for_each(|(index, &merge)| self.tree(merge, inside(index + 1), &mut body));
             out.push(Statement::Loop(Loop { body, ..Loop::default() }));
         }
     }

@@ -17,7 +17,9 @@ use super::text::write_json_line;
 
 /// Print OpenCL C that computes what each kernel does
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  unkern decompile examples/saxpy.hsaco\n  unkern decompile examples/palette.hsaco --kernel palette -o palette.cl")]
+#[command(
+    after_help = "Examples:\n  unkern decompile examples/saxpy.hsaco\n  unkern decompile examples/palette.hsaco --kernel palette -o palette.cl"
+)]
 pub struct Decompile {
     /// A code object or IR text, or - for standard input
     file: PathBuf,
@@ -57,14 +59,21 @@ impl Decompile {
         }
         self.output.write(&input, |out| {
             if !self.json {
-                return out.write_all(whole_file(kernels.iter().map(|kernel| &kernel.source)).as_bytes());
+                return out
+                    .write_all(whole_file(kernels.iter().map(|kernel| &kernel.source)).as_bytes());
             }
             kernels.iter().try_for_each(|Kernel { name, arch, source }| {
                 let gaps = &source.gaps;
-                write_json_line(out, &Record { name, arch, complete: gaps.is_empty(), gaps, source: source.text() })
+                write_json_line(
+                    out,
+                    &Record { name, arch, complete: gaps.is_empty(), gaps, source: source.text() },
+                )
             })
         })?;
-        Ok(pipeline::report_gaps(&input, kernels.iter().map(|kernel| (&*kernel.name, &*kernel.source.gaps))))
+        Ok(pipeline::report_gaps(
+            &input,
+            kernels.iter().map(|kernel| (&*kernel.name, &*kernel.source.gaps)),
+        ))
     }
 }
 

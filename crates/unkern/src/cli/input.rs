@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use unkern::container::{Error, Format};
-use unkern::{LoadError, Module};
+use unkern::{LoadError, Module, ir};
 
 use super::failure::Failure;
 
@@ -40,6 +40,19 @@ impl Input {
         unkern::load(&self.bytes).map_err(|error| match help(&error) {
             Some(help) => self.failure(error).with_help(help),
             None => self.failure(error),
+        })
+    }
+
+    /// The modules in the file, if it is IR text.
+    pub fn ir(&self) -> Result<Option<Vec<ir::Module>>, Failure> {
+        if self.bytes.starts_with(b"\x7fELF") {
+            return Ok(None);
+        }
+        let text = unkern::text::decode(&self.bytes);
+        let parsed = ir::text::is_ir(&text).then(|| ir::text::parse_all(&text)).transpose();
+        parsed.map_err(|error| {
+            let place = format_args!("{}:{}:{}", self.name, error.line, error.column);
+            Failure::in_file(place, &error.cause)
         })
     }
 

@@ -16,7 +16,9 @@ use super::text::write_json_line;
 
 /// Print the IR as text, which is itself an input
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  unkern lift examples/saxpy.hsaco --after exec\n  unkern lift examples/reduction.hsaco --after exec --cfg | dot -Tsvg > graph.svg")]
+#[command(
+    after_help = "Examples:\n  unkern lift examples/saxpy.hsaco --after exec\n  unkern lift examples/reduction.hsaco --after exec --cfg | dot -Tsvg > graph.svg"
+)]
 pub struct Lift {
     /// A code object or IR text, or - for standard input
     file: PathBuf,
@@ -51,20 +53,33 @@ struct Record {
 impl Lift {
     pub fn run(&self) -> Result<Status, Failure> {
         let input = Input::read(&self.file)?;
-        let records = self.passes.run(&input, &self.selection, self.after, |module| self.record(module))?;
+        let records =
+            self.passes.run(&input, &self.selection, self.after, |module| self.record(module))?;
         self.output.write(&input, |out| {
             records.iter().enumerate().try_for_each(|(index, record)| match self.json {
                 true => write_json_line(out, record),
                 false => write!(out, "{}{}", if index == 0 { "" } else { "\n" }, record.text),
             })
         })?;
-        Ok(pipeline::report_gaps(&input, records.iter().map(|record| (&*record.name, &*record.gaps))))
+        Ok(pipeline::report_gaps(
+            &input,
+            records.iter().map(|record| (&*record.name, &*record.gaps)),
+        ))
     }
 
     fn record(&self, module: ir::Module) -> Record {
-        let text = if self.cfg { module.functions.iter().map(dot).collect() } else { module.to_string() };
+        let text =
+            if self.cfg { module.functions.iter().map(dot).collect() } else { module.to_string() };
         let gaps = unkern::gaps(&module);
-        let name = module.functions.first().map(|function| function.name.clone()).unwrap_or_default();
-        Record { name, arch: module.target, stage: module.stage, complete: gaps.is_empty(), text, gaps }
+        let name =
+            module.functions.first().map(|function| function.name.clone()).unwrap_or_default();
+        Record {
+            name,
+            arch: module.target,
+            stage: module.stage,
+            complete: gaps.is_empty(),
+            text,
+            gaps,
+        }
     }
 }

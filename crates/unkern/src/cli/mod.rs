@@ -1,10 +1,13 @@
 //! The command line: one file for each command, beside the pieces that they share.
 
+mod decompile;
 mod disasm;
 mod failure;
 mod input;
+mod lift;
 mod list;
 mod output;
+mod pipeline;
 mod select;
 mod text;
 
@@ -24,7 +27,7 @@ struct Cli {
 
 const AFTER_HELP: &str = "\
 Example:
-  unkern list examples/saxpy.hsaco
+  unkern decompile examples/saxpy.hsaco
 
 Exit status: 0 done, 1 bad input, 2 usage, 3 partly done, 4 found a difference.";
 
@@ -32,12 +35,16 @@ Exit status: 0 done, 1 bad input, 2 usage, 3 partly done, 4 found a difference."
 enum Command {
     List(list::List),
     Disasm(disasm::Disasm),
+    Lift(lift::Lift),
+    Decompile(decompile::Decompile),
 }
 
 pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::List(command) => command.run(),
         Command::Disasm(command) => command.run(),
+        Command::Lift(command) => command.run(),
+        Command::Decompile(command) => command.run(),
     };
     let status: Status = result.unwrap_or_else(|failure| failure.report());
     ExitCode::from(status as u8)

@@ -26,7 +26,11 @@ pub struct Passes {
 
 fn rule(name: &str) -> Result<String, String> {
     let names: Vec<&str> = passes::rule_names().collect();
-    if names.contains(&name) { Ok(name.to_owned()) } else { Err(format!("the rules are {}", names.join(", "))) }
+    if names.contains(&name) {
+        Ok(name.to_owned())
+    } else {
+        Err(format!("the rules are {}", names.join(", ")))
+    }
 }
 
 pub fn stage(name: &str) -> Result<Stage, String> {
@@ -46,14 +50,17 @@ impl Passes {
     ) -> Result<Vec<T>, Failure> {
         let options = Options { exact: self.exact, disabled_rules: self.disabled_rules.clone() };
         let process = |mut module: ir::Module| {
-            let hits = passes::run(&mut module, last, &options).map_err(|error| input.failure(error))?;
+            let hits =
+                passes::run(&mut module, last, &options).map_err(|error| input.failure(error))?;
             Ok((finish(module), hits))
         };
         let done = match input.ir()? {
             Some(modules) => in_parallel(selection.ir_modules(input, modules)?, process),
             None => {
                 let modules = selection.modules(input)?;
-                let kernels = modules.iter().flat_map(|module| selection.kernels(module).map(move |kernel| (module, kernel)));
+                let kernels = modules.iter().flat_map(|module| {
+                    selection.kernels(module).map(move |kernel| (module, kernel))
+                });
                 in_parallel(kernels.collect(), |(module, kernel)| {
                     process(unkern::lift(module, kernel).map_err(|error| input.failure(error))?)
                 })
@@ -70,28 +77,42 @@ impl Passes {
     }
 }
 
-fn in_parallel<I: Send, T: Send>(items: Vec<I>, work: impl Fn(I) -> Result<T, Failure> + Sync) -> Result<Vec<T>, Failure> {
-    let threads = rayon::ThreadPoolBuilder::new().stack_size(STACK_BYTES).num_threads(usize::from(items.len() <= 1));
-    let pool = threads.build().map_err(|error| Failure::in_file("unkern", format_args!("cannot start threads: {error}")))?;
+fn in_parallel<I: Send, T: Send>(
+    items: Vec<I>,
+    work: impl Fn(I) -> Result<T, Failure> + Sync,
+) -> Result<Vec<T>, Failure> {
+    let threads = rayon::ThreadPoolBuilder::new()
+        .stack_size(STACK_BYTES)
+        .num_threads(usize::from(items.len() <= 1));
+    let pool = threads.build().map_err(|error| {
+        Failure::in_file("unkern", format_args!("cannot start threads: {error}"))
+    })?;
     // Collected first, so that the error reported is the first in the file on every run.
-    let results: Vec<_> = pool.install(|| items.into_par_iter().with_max_len(1).map(&work).collect());
+    let results: Vec<_> =
+        pool.install(|| items.into_par_iter().with_max_len(1).map(&work).collect());
     results.into_iter().collect()
 }
 
 fn print_hits(hits: &[(&str, u32)]) {
-    let total = |name| hits.iter().filter(|hit| hit.0 == name).map(|hit| u64::from(hit.1)).sum::<u64>();
-    let mut totals: Vec<(u64, &str)> = passes::rule_names().map(|name| (total(name), name)).filter(|entry| entry.0 > 0).collect();
+    let total =
+        |name| hits.iter().filter(|hit| hit.0 == name).map(|hit| u64::from(hit.1)).sum::<u64>();
+    let mut totals: Vec<(u64, &str)> =
+        passes::rule_names().map(|name| (total(name), name)).filter(|entry| entry.0 > 0).collect();
     totals.sort_by_key(|&(count, name)| (std::cmp::Reverse(count), name));
     let lines: String = totals.iter().map(|(count, name)| format!("{count:>9} {name}\n")).collect();
     let _ = std::io::stderr().write_all(lines.as_bytes());
 }
 
 /// Says on standard error which kernels are partial, and gives the exit status.
-pub fn report_gaps<'a>(input: &Input, kernels: impl Iterator<Item = (&'a str, &'a [String])>) -> Status {
+pub fn report_gaps<'a>(
+    input: &Input,
+    kernels: impl Iterator<Item = (&'a str, &'a [String])>,
+) -> Status {
     let mut status = Status::Done;
     for (name, gaps) in kernels {
         let Some((first, rest)) = gaps.split_first() else { continue };
-        let more = if rest.is_empty() { String::new() } else { format!(" (and {} more)", rest.len()) };
+        let more =
+            if rest.is_empty() { String::new() } else { format!(" (and {} more)", rest.len()) };
         let message = format!("{}: {name} is partial: {first}{more}", input.name);
         let _ = writeln!(std::io::stderr(), "warning: {}", Escaped(&message));
         status = Status::Partial;

@@ -1,9 +1,9 @@
 //! Chooses code objects with `--arch` and kernels with `--kernel`.
 
 use glob::Pattern;
-use unkern::Module;
 use unkern::amdgpu::Target;
 use unkern::container::Kernel;
+use unkern::{Module, ir};
 
 use super::failure::Failure;
 use super::input::Input;
@@ -39,6 +39,10 @@ impl Arch {
         Ok(Self { target, id })
     }
 
+    fn missing(&self, input: &Input, held: &str) -> Failure {
+        input.failure(format_args!("there is no code for {}; the file holds {held}", self.id))
+    }
+
     /// Code that leaves a feature open suits either setting.
     fn suits(&self, module: &Module) -> bool {
         let features = module.object.processor.feature_suffix();
@@ -62,35 +66,63 @@ impl Selection {
         if let Some(arch) = &self.arch {
             if !modules.iter().any(|module| arch.suits(module)) {
                 let held = summary(modules.iter().map(Module::target_id));
-                return Err(input.failure(format_args!(
-                    "there is no code for {}; the file holds {held}",
-                    arch.id
-                )));
+                return Err(arch.missing(input, &held));
             }
             modules.retain(|module| arch.suits(module));
         }
-        let names =
-            || modules.iter().flat_map(|module| &module.object.kernels).map(|kernel| &kernel.name);
-        if let Some(pattern) =
-            self.patterns.iter().find(|pattern| !names().any(|name| pattern.matches(name)))
-        {
-            let failure = input.failure(format_args!("no kernel matches `{pattern}`"));
-            return Err(match names().next() {
-                Some(_) => {
-                    failure.with_help(format_args!("the kernels are {}", summary(names().cloned())))
-                }
-                None => failure.with_help("the file has no kernels"),
-            });
-        }
+        let kernels = modules.iter().flat_map(|module| &module.object.kernels);
+        self.check_patterns(input, &kernels.map(|kernel| &kernel.name).collect::<Vec<_>>())?;
         Ok(modules)
+    }
+
+    /// The modules of IR text that `--arch` admits, with only the kernels that `--kernel` does.
+    pub fn ir_modules(
+        &self,
+        input: &Input,
+        mut modules: Vec<ir::Module>,
+    ) -> Result<Vec<ir::Module>, Failure> {
+        if let Some(arch) = &self.arch {
+            let held = summary(modules.iter().map(|module| module.target.clone()));
+            modules.retain(|module| module.target == arch.target.name());
+            if modules.is_empty() {
+                return Err(arch.missing(input, &held));
+            }
+        }
+        let kernels = modules
+            .iter()
+            .flat_map(|module| &module.functions)
+            .filter(|function| function.kernel.is_some());
+        self.check_patterns(input, &kernels.map(|kernel| &kernel.name).collect::<Vec<_>>())?;
+        modules.retain_mut(|module| {
+            module
+                .functions
+                .retain(|function| function.kernel.is_none() || self.admits(&function.name));
+            !self.names_kernels()
+                || module.functions.iter().any(|function| function.kernel.is_some())
+        });
+        Ok(modules)
+    }
+
+    fn check_patterns(&self, input: &Input, names: &[&String]) -> Result<(), Failure> {
+        let is_idle = |pattern: &&Pattern| !names.iter().any(|name| pattern.matches(name));
+        let Some(pattern) = self.patterns.iter().find(is_idle) else { return Ok(()) };
+        let failure = input.failure(format_args!("no kernel matches `{pattern}`"));
+        Err(match names {
+            [] => failure.with_help("the file has no kernels"),
+            _ => failure.with_help(format_args!(
+                "the kernels are {}",
+                summary(names.iter().copied().cloned())
+            )),
+        })
+    }
+
+    fn admits(&self, name: &str) -> bool {
+        !self.names_kernels() || self.patterns.iter().any(|pattern| pattern.matches(name))
     }
 
     /// A module's kernels that `--kernel` admits, in file order.
     pub fn kernels<'a>(&self, module: &'a Module) -> impl Iterator<Item = &'a Kernel> {
-        let admits = |name| {
-            !self.names_kernels() || self.patterns.iter().any(|pattern| pattern.matches(name))
-        };
-        module.object.kernels.iter().filter(move |kernel| admits(&kernel.name))
+        module.object.kernels.iter().filter(move |kernel| self.admits(&kernel.name))
     }
 }
 
