@@ -1,0 +1,20 @@
+//! Executes unkern's IR.
+//!
+//! Two drivers share one [`Memory`] and the evaluator of `unkern_ir::eval`. [`wave`] runs a kernel
+//! as a GPU does, with the lanes of a wave in step. [`scalar`] runs one work-item or program at a
+//! time. Both expect a module that has passed the IR's verifier.
+
+mod environment;
+mod fault;
+mod grid;
+mod machine;
+mod memory;
+mod observer;
+pub mod scalar;
+pub mod wave;
+
+pub use environment::{Argument, Launch};
+pub use fault::{Cause, Fault, Nearest, Stray};
+pub use grid::{Grid, WorkItem};
+pub use memory::{Memory, Object};
+pub use observer::{Access, Executed, Observer, Unobserved};

@@ -1,0 +1,436 @@
+//! Runs one wave until it ends, waits or has had its turn.
+
+use std::hash::{Hash, Hasher};
+
+use smallvec::SmallVec;
+use unkern_ir::{Function, Origin};
+
+use super::code::{Code, Edge, Exit, Operation, Place, Step};
+use super::{Form, Program, Settings, Statistics};
+use crate::environment::Environment;
+use crate::machine::{self, Shared};
+use crate::{Cause, Fault, Observer, WorkItem};
+
+/// The most cells that a group's first frames may have.
+pub const MAX_CELLS: usize = 1 << 27;
+/// The most cells that the frames of one wave's calls may have.
+const MAX_CALL_CELLS: usize = 1 << 24;
+const MAX_CALL_DEPTH: usize = 1024;
+/// A wave's turn ends at the first backward edge after this many steps, or this many polls.
+const TURN_STEPS: u64 = 1 << 15;
+const TURN_POLLS: u32 = 4;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum State {
+    Ready,
+    AtBarrier,
+    Ended,
+}
+
+/// Lanes that have taken an edge and wait for others to catch up.
+#[derive(Clone, Copy, Hash)]
+struct Waiting {
+    rank: u64,
+    block: u32,
+    lanes: u64,
+}
+
+#[derive(Hash)]
+pub struct Frame {
+    pub function: usize,
+    pub cells: Vec<u64>,
+    block: u32,
+    /// The next one to run.
+    step: u32,
+    /// Those that are running.
+    pub lanes: u64,
+    waiting: SmallVec<[Waiting; 4]>,
+}
+
+pub struct Wave {
+    pub state: State,
+    frames: Vec<Frame>,
+    /// The cells of calls that have returned, with their function.
+    spare: Vec<(usize, Vec<u64>)>,
+    pub lanes: Lanes,
+}
+
+/// What the lanes of a wave have besides their values.
+pub struct Lanes {
+    /// The work-item in lane zero.
+    pub first: WorkItem,
+    pub live: u64,
+    local_ids: [Vec<u64>; 3],
+    /// Each lane's private memory, one after the other.
+    pub private: Vec<u8>,
+}
+
+/// What a wave works with during its turn.
+pub struct Turn<'a, 'o> {
+    pub program: &'a Program<'a>,
+    pub settings: &'a Settings,
+    pub shared: Shared<'a, dyn Observer + 'o>,
+    pub statistics: &'a mut Statistics,
+    /// How often the wave has looked at memory that others may be writing.
+    pub polls: u32,
+}
+
+/// Why a step failed, and in which lane.
+pub type Stop = (Cause, usize);
+
+pub fn low_bits(count: usize) -> u64 {
+    u64::MAX >> (64 - count)
+}
+
+pub fn each_bit(mut mask: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let bit = (mask != 0).then(|| mask.trailing_zeros() as usize);
+        mask &= mask.wrapping_sub(1);
+        bit
+    })
+}
+
+/// The mask of cells that hold `true`.
+#[inline]
+pub fn mask_of(bools: &[u64]) -> u64 {
+    let (eights, rest) = bools.as_chunks::<8>();
+    let byte =
+        |bools: &[u64]| bools.iter().zip(0..).fold(0, |byte, (bit, place)| byte | bit << place);
+    eights.iter().rev().fold(byte(rest), |mask, eight| mask << 8 | byte(eight))
+}
+
+/// Lends out one range of cells to be written and others to be read.
+#[inline]
+pub fn lend<const N: usize>(
+    cells: &mut [u64],
+    out: u32,
+    inputs: [u32; N],
+    span: usize,
+) -> (&mut [u64], [&[u64]; N]) {
+    let (below, rest) = cells.split_at_mut(out as usize);
+    let (written, above) = rest.split_at_mut(span);
+    let input = |cell: u32| match cell.checked_sub(out + span as u32) {
+        Some(distance) => &above[distance as usize..][..span],
+        None => &below[cell as usize..][..span],
+    };
+    (written, inputs.map(input))
+}
+
+impl Lanes {
+    pub fn item(&self, lane: usize) -> WorkItem {
+        WorkItem { index: self.first.index + lane as u32, ..self.first }
+    }
+}
+
+impl Wave {
+    /// The wave whose first work-item has the place `index` in its group.
+    pub fn new(
+        program: &Program,
+        environment: &Environment,
+        settings: &Settings,
+        index: u32,
+    ) -> Self {
+        let (grid, width, code) = (&environment.grid, program.width, &program.codes[program.entry]);
+        let mut cells = code.fresh_cells(settings.fill);
+        for (place, elements) in code.parameters.iter().zip(&environment.parameters) {
+            elements
+                .iter()
+                .enumerate()
+                .for_each(|(element, &bits)| place.fill(&mut cells, element, bits));
+        }
+        let id =
+            |axis, index| grid.query(WorkItem { group: 0, index }, unkern_ir::Query::LocalId, axis);
+        let lanes = Lanes {
+            first: WorkItem { group: 0, index },
+            live: low_bits(width.min((grid.group_size() - index) as usize)),
+            local_ids: [0, 1, 2]
+                .map(|axis| (index..).take(width).map(|index| id(axis, index)).collect()),
+            private: vec![0; environment.private.len() * width],
+        };
+        let frames = vec![Frame::new(program.entry, cells, 0)];
+        Self { state: State::Ended, frames, spare: Vec::new(), lanes }
+    }
+
+    /// Starts afresh, in another group.
+    pub fn start(&mut self, program: &Program, environment: &Environment, group: u64) {
+        let lanes =
+            if program.form == Form::Wave { low_bits(program.width) } else { self.lanes.live };
+        let cells = std::mem::take(&mut self.frames[0].cells);
+        self.frames[0] = Frame::new(program.entry, cells, lanes);
+        (self.state, self.lanes.first.group) = (State::Ready, group);
+        for private in self.lanes.private.chunks_mut(environment.private.len().max(1)) {
+            private.copy_from_slice(&environment.private);
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        8 * self.frames[0].cells.len() + self.lanes.private.len()
+    }
+
+    /// Hashes all that decides what the wave does next, apart from shared memory.
+    pub fn hash_state(&self, hasher: &mut impl Hasher) {
+        (self.state, &self.frames, &self.lanes.private).hash(hasher);
+    }
+
+    /// The function and step of the barrier that the wave waits at.
+    pub fn position(&self) -> (usize, u32) {
+        self.frames.last().map_or((0, 0), |frame| (frame.function, frame.step))
+    }
+
+    /// Where the wave is: at the step that it began last, or else at the start of its block.
+    pub fn origin<'m>(&self, program: &Program<'m>) -> (&'m Function, Origin) {
+        let frame = &self.frames[self.frames.len() - 1];
+        let code = &program.codes[frame.function];
+        let block = &code.blocks[frame.block as usize];
+        let step = frame.step.saturating_sub(1).max(block.steps.start);
+        let origin = if block.steps.contains(&step) {
+            code.origins[step as usize]
+        } else {
+            block.exit_origin
+        };
+        (&program.module.functions[frame.function], origin)
+    }
+
+    pub fn fault(
+        &self,
+        program: &Program,
+        environment: &Environment,
+        cause: Cause,
+        lane: Option<usize>,
+    ) -> Fault {
+        let running = self.frames[self.frames.len() - 1].lanes;
+        let lane = lane.or(each_bit(running).next()).unwrap_or(0);
+        let (function, origin) = self.origin(program);
+        Fault::at(cause, program.kernel(), function, origin)
+            .in_item(&environment.grid, self.lanes.item(lane))
+    }
+
+    pub fn run(&mut self, turn: &mut Turn) -> Result<(), Fault> {
+        let (program, environment) = (turn.program, turn.shared.environment);
+        self.advance(turn)
+            .map_err(|(cause, lane)| self.fault(program, environment, cause, Some(lane)))
+    }
+
+    fn advance(&mut self, turn: &mut Turn) -> Result<(), Stop> {
+        let program = turn.program;
+        let turn_end = (turn.statistics.steps + TURN_STEPS).min(turn.settings.step_limit);
+        'frames: loop {
+            let (frame, callers) = self.frames.split_last_mut().expect("the kernel's frame stays");
+            let code = &program.codes[frame.function];
+            let block = &code.blocks[frame.block as usize];
+            turn.statistics.coverage.blocks[code.first_block + frame.block as usize] = true;
+            while frame.step < block.steps.end {
+                let step = &code.steps[frame.step as usize];
+                frame.step += 1;
+                match *step {
+                    Step::Barrier => {
+                        self.state = State::AtBarrier;
+                        return Ok(());
+                    }
+                    Step::Call(operation) => {
+                        turn.statistics.steps += 1;
+                        self.call(turn, &code.operations[operation as usize])?;
+                        if turn.statistics.steps >= turn.settings.step_limit {
+                            return Ok(());
+                        }
+                        continue 'frames;
+                    }
+                    _ => frame.perform(step, code, &mut self.lanes, turn)?,
+                }
+            }
+            turn.statistics.steps += u64::from(block.steps.end - block.steps.start) + 1;
+            let (running, mut is_backward) = (frame.lanes, false);
+            let mut take = |frame: &mut Frame, edge: &Edge, lanes| {
+                is_backward |= edge.is_backward && lanes != 0;
+                frame.take(edge, lanes, code, program.width);
+            };
+            match &block.exit {
+                Exit::Jump(edge) => take(frame, edge, running),
+                Exit::Branch(condition, [yes, no]) => {
+                    let bits = &frame.cells[condition.cell as usize..][..condition.span as usize];
+                    let holds = if let [bit] = bits { bit.wrapping_neg() } else { mask_of(bits) };
+                    take(frame, yes, running & holds);
+                    take(frame, no, running & !holds);
+                }
+                Exit::Return(values) => {
+                    if let Some(caller) = callers.last_mut() {
+                        let code = &program.codes[caller.function];
+                        if let Step::Call(call) = code.steps[caller.step as usize - 1] {
+                            let results = &code.operations[call as usize].results;
+                            pass(frame, values, &mut caller.cells, results);
+                        }
+                    }
+                }
+                Exit::Unreachable => {
+                    return Err((machine::unreachable(), running.trailing_zeros() as usize));
+                }
+            }
+            if !frame.resume(code) {
+                if callers.is_empty() {
+                    self.state = State::Ended;
+                    return Ok(());
+                }
+                self.spare.extend(self.frames.pop().map(|frame| (frame.function, frame.cells)));
+            } else if is_backward && (turn.statistics.steps >= turn_end || turn.polls >= TURN_POLLS)
+            {
+                return Ok(());
+            }
+        }
+    }
+
+    fn call(&mut self, turn: &Turn, call: &Operation) -> Result<(), Stop> {
+        let (program, caller) = (turn.program, &self.frames[self.frames.len() - 1]);
+        let lane = caller.lanes.trailing_zeros() as usize;
+        let target = |lane| call.operands[0].read(&caller.cells, 0, lane) as u64;
+        if let Some(other) = each_bit(caller.lanes).find(|&other| target(other) != target(lane)) {
+            return Err((
+                Cause::Unsupported("the lanes of a wave call different functions".to_owned()),
+                other,
+            ));
+        }
+        let types = (&call.operand_types[1..], &call.result_types[..]);
+        let function = machine::callee(
+            turn.shared.environment,
+            &program.module.functions,
+            target(lane),
+            types,
+        );
+        let function = function.map_err(|cause| (cause, lane))?;
+        let code = &program.codes[function];
+        let held: usize = self.frames[1..].iter().map(|frame| frame.cells.len()).sum();
+        if self.frames.len() > MAX_CALL_DEPTH || held + code.cells > MAX_CALL_CELLS {
+            return Err((machine::stack_overflow(), lane));
+        }
+        if function == program.entry {
+            return Err((Cause::Unsupported("the kernel calls itself".to_owned()), lane));
+        }
+        let mut cells = match self.spare.iter().rposition(|spare| spare.0 == function) {
+            Some(index) => self.spare.swap_remove(index).1,
+            None => code.fresh_cells(turn.settings.fill),
+        };
+        pass(caller, &call.operands[1..], &mut cells, &code.parameters);
+        self.frames.push(Frame::new(function, cells, caller.lanes));
+        Ok(())
+    }
+}
+
+/// Copies values from the running lanes of one frame into another.
+fn pass(frame: &Frame, sources: &[Place], cells: &mut [u64], destinations: &[Place]) {
+    for (source, destination) in sources.iter().zip(destinations) {
+        let stride = usize::from(!source.is_uniform());
+        for (from, to) in source.parts().zip(destination.parts()) {
+            for lane in each_bit(frame.lanes) {
+                cells[to as usize + lane] = frame.cells[from as usize + lane * stride];
+            }
+        }
+    }
+}
+
+impl Frame {
+    fn new(function: usize, cells: Vec<u64>, lanes: u64) -> Self {
+        Self { function, cells, block: 0, step: 0, lanes, waiting: SmallVec::new() }
+    }
+
+    #[inline]
+    fn take(&mut self, edge: &Edge, lanes: u64, code: &Code, width: usize) {
+        if lanes == 0 {
+            return;
+        }
+        for step in &code.steps[edge.moves.start as usize..edge.moves.end as usize] {
+            copy(step, &mut self.cells, lanes, width);
+        }
+        match self.waiting.iter_mut().find(|waiting| waiting.rank == edge.rank) {
+            Some(waiting) => waiting.lanes |= lanes,
+            None => self.waiting.push(Waiting { rank: edge.rank, block: edge.target, lanes }),
+        }
+    }
+
+    /// Goes on with the lanes that are furthest behind, if any are left.
+    #[inline]
+    fn resume(&mut self, code: &Code) -> bool {
+        let Some(first) = (0..self.waiting.len()).min_by_key(|&index| self.waiting[index].rank)
+        else {
+            return false;
+        };
+        let Waiting { block, lanes, .. } = self.waiting.swap_remove(first);
+        (self.block, self.lanes, self.step) =
+            (block, lanes, code.blocks[block as usize].steps.start);
+        true
+    }
+
+    #[inline]
+    fn perform(
+        &mut self,
+        step: &Step,
+        code: &Code,
+        lanes: &mut Lanes,
+        turn: &mut Turn,
+    ) -> Result<(), Stop> {
+        let width = turn.program.width;
+        let operation = |index: u32| &code.operations[index as usize];
+        let spread = |cells: &mut [u64], out: u32, mask: u64| {
+            let (eights, rest) = cells[out as usize..][..width].as_chunks_mut::<8>();
+            let mut bytes = mask.to_le_bytes().into_iter().map(u64::from);
+            let mut fill = |cells: &mut [u64]| {
+                let byte = bytes.next().unwrap_or(0);
+                cells.iter_mut().zip(0..).for_each(|(cell, place)| *cell = byte >> place & 1);
+            };
+            eights.iter_mut().for_each(|eight| fill(eight));
+            fill(rest);
+        };
+        match *step {
+            Step::Compute { kernel, out, inputs, span } => {
+                let (out, inputs) = lend(&mut self.cells, out, inputs, span as usize);
+                kernel.run(out, inputs);
+            }
+            Step::Ballot { inputs: [condition, active], out } => {
+                let holds = |cell: u32| mask_of(&self.cells[cell as usize..][..width]);
+                let mask = self.lanes
+                    & holds(condition)
+                    & if active == condition { u64::MAX } else { holds(active) };
+                let bits = if out.ty.is_bool() {
+                    u64::from(mask != 0)
+                } else {
+                    mask & out.ty.mask() as u64
+                };
+                self.cells[out.cell as usize..][..out.span as usize].fill(bits);
+            }
+            Step::LaneBits { mask, out } => {
+                let mask = self.cells[mask as usize];
+                spread(&mut self.cells, out, mask);
+            }
+            Step::Live { out } => spread(&mut self.cells, out, lanes.live),
+            Step::LocalId { axis, out } => {
+                self.cells[out as usize..][..width]
+                    .copy_from_slice(&lanes.local_ids[axis as usize]);
+            }
+            Step::Transfer(ref transfer, index) => {
+                self.transfer(transfer, operation(index), lanes, turn)?
+            }
+            Step::General(index) => self.evaluate(operation(index), self.lanes, lanes, turn)?,
+            Step::Trace(index) => self.trace(operation(index), lanes, turn),
+            _ => copy(step, &mut self.cells, self.lanes, width),
+        }
+        Ok(())
+    }
+}
+
+#[inline]
+fn copy(step: &Step, cells: &mut [u64], lanes: u64, width: usize) {
+    let range = |from: u32, span: usize| from as usize..from as usize + span;
+    match *step {
+        Step::Copy { from, to, span: 1 } => cells[to as usize] = cells[from as usize],
+        Step::Copy { from, to, span } => cells.copy_within(range(from, span as usize), to as usize),
+        Step::Keep { from, to } if lanes == low_bits(width) => {
+            cells.copy_within(range(from, width), to as usize)
+        }
+        Step::Keep { from, to } => {
+            each_bit(lanes).for_each(|lane| cells[to as usize + lane] = cells[from as usize + lane])
+        }
+        Step::Splat { from, to } => {
+            let bits = cells[from as usize];
+            cells[range(to, width)].fill(bits);
+        }
+        _ => unreachable!("the step is not a copy"),
+    }
+}

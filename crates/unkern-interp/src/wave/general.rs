@@ -1,0 +1,169 @@
+//! Runs any op through the evaluator's dispatchers, lane by lane.
+
+use smallvec::SmallVec;
+use unkern_ir::eval::{self, Datum};
+use unkern_ir::{Bits, Effects, Lanes as Crossing, MAX_WAVE_SIZE, Op};
+
+use super::Order;
+use super::code::{Operation, Place};
+use super::execute::{Frame, Lanes, Stop, Turn, each_bit, low_bits};
+use crate::Executed;
+use crate::machine::{Item, is_coherent};
+
+impl Frame {
+    /// An op with effects runs in the `chosen` lanes only.
+    pub fn evaluate(
+        &mut self,
+        operation: &Operation,
+        chosen: u64,
+        lanes: &mut Lanes,
+        turn: &mut Turn,
+    ) -> Result<(), Stop> {
+        let info = operation.op.info();
+        if info.effects != Effects::None {
+            return self.affect(operation, chosen, lanes, turn);
+        }
+        if info.lanes == Crossing::Independent {
+            self.compute(operation);
+        } else {
+            self.cross(operation, turn.program.width);
+        }
+        Ok(())
+    }
+
+    fn elements(&self, place: Place, lane: usize) -> Datum {
+        (0..place.ty.lanes()).map(|element| place.read(&self.cells, element, lane)).collect()
+    }
+
+    /// Gives the results their elements in one lane; those that are missing are zero.
+    fn deliver(
+        &mut self,
+        results: &[Place],
+        lane: usize,
+        elements: impl IntoIterator<Item = Bits>,
+    ) {
+        let mut elements = elements.into_iter();
+        for result in results {
+            for element in 0..result.ty.lanes() {
+                result.write(
+                    &mut self.cells,
+                    element,
+                    lane,
+                    result.ty.wrap(elements.next().unwrap_or(0)),
+                );
+            }
+        }
+    }
+
+    fn compute(&mut self, operation: &Operation) {
+        let Operation { op, operands, results, operand_types, result_types, .. } = operation;
+        let is_scalar = !operand_types.iter().chain(result_types).any(|ty| ty.is_vector());
+        let (operand_types, result_types) = (&operand_types[..], &result_types[..]);
+        for lane in 0..results[0].span as usize {
+            if is_scalar {
+                let mut inputs = [0; 4];
+                inputs
+                    .iter_mut()
+                    .zip(operands)
+                    .for_each(|(input, it)| *input = it.read(&self.cells, 0, lane));
+                let computed =
+                    eval::scalar(*op, operand_types, result_types, &inputs).unwrap_or_default();
+                results
+                    .iter()
+                    .zip(computed)
+                    .for_each(|(it, bits)| it.write(&mut self.cells, 0, lane, bits));
+            } else {
+                let inputs: SmallVec<[Datum; 4]> =
+                    operands.iter().map(|&it| self.elements(it, lane)).collect();
+                let inputs: SmallVec<[&[Bits]; 4]> =
+                    inputs.iter().map(|input| &input[..]).collect();
+                let computed = eval::pure(*op, operand_types, result_types, &inputs);
+                self.deliver(results, lane, computed.into_iter().flatten().flatten());
+            }
+        }
+    }
+
+    fn cross(&mut self, operation: &Operation, width: usize) {
+        let Operation { op, operands, results, operand_types, result_types, .. } = operation;
+        let mut inputs = [[0; MAX_WAVE_SIZE as usize]; 4];
+        for (input, operand) in inputs.iter_mut().zip(operands) {
+            (0..width).for_each(|lane| input[lane] = operand.read(&self.cells, 0, lane));
+        }
+        // A lane that is elsewhere in the code is as good as idle.
+        if let Some(guard) = op.guard_index() {
+            each_bit(low_bits(width) & !self.lanes).for_each(|lane| inputs[guard][lane] = 0);
+        }
+        let inputs = inputs.each_ref().map(|input| &input[..width]);
+        for lane in 0..results[0].span as usize {
+            let bits = eval::in_lane(*op, operand_types, result_types, &inputs, lane);
+            results[0].write(&mut self.cells, 0, lane, bits.unwrap_or(0));
+        }
+    }
+
+    fn affect(
+        &mut self,
+        operation: &Operation,
+        mut chosen: u64,
+        lanes: &mut Lanes,
+        turn: &mut Turn,
+    ) -> Result<(), Stop> {
+        let Operation { op, operands, results, operand_types, result_types, .. } = operation;
+        let is_uniform = results.first().is_some_and(|result| result.is_uniform());
+        if is_uniform && (turn.shared.observer.is_none() || operation.access.is_none()) {
+            chosen &= chosen.wrapping_neg();
+        } else if is_uniform && chosen & lanes.live != 0 {
+            // An observer should hear that every work-item reads it.
+            chosen &= lanes.live;
+        }
+        turn.polls += u32::from(is_coherent(*op) && !matches!(op, Op::Store { .. }));
+        let function = &turn.program.module.functions[self.function];
+        let (guard, frame_bytes) = (op.guard_index(), turn.shared.environment.private.len());
+        while chosen != 0 {
+            let lane = match turn.settings.order {
+                Order::Forward => chosen.trailing_zeros(),
+                Order::Backward => chosen.ilog2(),
+            } as usize;
+            chosen ^= 1 << lane;
+            if guard.is_some_and(|guard| operands[guard].read(&self.cells, 0, lane) == 0) {
+                self.deliver(results, lane, []);
+                continue;
+            }
+            if let Some(access) = operation.access {
+                turn.statistics.coverage.accesses[access as usize] = true;
+            }
+            let inputs: SmallVec<[Datum; 4]> =
+                operands.iter().map(|&it| self.elements(it, lane)).collect();
+            let inputs: SmallVec<[&[Bits]; 4]> = inputs.iter().map(|input| &input[..]).collect();
+            let id = lanes.item(lane);
+            let private = &mut lanes.private[lane * frame_bytes..][..frame_bytes];
+            let computed = Item::new(&mut turn.shared, private, function, id).run(
+                *op,
+                operand_types,
+                result_types,
+                &inputs,
+            );
+            self.deliver(results, lane, computed.map_err(|cause| (cause, lane))?);
+        }
+        Ok(())
+    }
+
+    /// Tells the observer of an op, if the traced work-item has just run it.
+    pub fn trace(&self, operation: &Operation, lanes: &Lanes, turn: &mut Turn) {
+        let (Some(item), Some(observer)) = (turn.program.traced, &mut turn.shared.observer) else {
+            return;
+        };
+        let Some(lane) = each_bit(self.lanes).find(|&lane| lanes.item(lane) == item) else {
+            return;
+        };
+        let flatten = |places: &[Place]| -> Vec<Bits> {
+            places.iter().flat_map(|&it| self.elements(it, lane)).collect()
+        };
+        observer.executed(&Executed {
+            item,
+            function: &turn.program.module.functions[self.function],
+            inst: operation.inst,
+            operands: &flatten(&operation.operands),
+            results: &flatten(&operation.results),
+        });
+    }
+}
