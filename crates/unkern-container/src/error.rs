@@ -7,8 +7,13 @@ use crate::Format;
 pub enum Error {
     #[error("the file is empty")]
     Empty,
-    #[error("this is {0}; expected an AMD GPU code object of version 3 to 6")]
+    #[error("this is {0}; expected an AMD GPU code object, a file that holds one, or a listing")]
     Unsupported(Format),
+    #[error(
+        "this is {format} with no AMD GPU code object in it{}",
+        holds.as_ref().map(|what| format!("; it holds {what}")).unwrap_or_default()
+    )]
+    NoCodeObject { format: Format, holds: Option<String> },
     #[error("{place}: the file is truncated: {needed} bytes are needed, but it has {length}")]
     Truncated { place: String, needed: u64, length: u64 },
     #[error("{place}: {cause}")]

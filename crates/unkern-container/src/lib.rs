@@ -1,13 +1,15 @@
 //! Finds code, data and kernel metadata in accelerator binaries.
 //!
-//! [`identify`] tells a file's format from its content, and [`code_objects`] returns the AMD code
+//! [`identify`] tells a file's format from its content, and a [`Directory`] finds the AMD code
 //! objects that it holds. Nothing here does I/O or knows an instruction.
 //!
 //! Every address is an *image address*: the file's own in a linked object, and one chosen by
 //! [`CodeObject::parse`] in a relocatable object. [`Image`] holds the relocated bytes.
 
+mod bundle;
 mod code_object;
 mod descriptor;
+mod directory;
 mod elf;
 mod error;
 mod format;
@@ -20,6 +22,7 @@ pub use code_object::{CodeObject, Kernel};
 pub use descriptor::{
     DenormalMode, FloatMode, KernelDescriptor, RoundingMode, SystemSgprs, UserSgprs,
 };
+pub use directory::Directory;
 pub use elf::{Section, SectionKind, Symbol, SymbolKind};
 pub use error::Error;
 pub use format::{Format, identify};
@@ -27,8 +30,3 @@ pub use image::Image;
 pub use metadata::{Access, AddressSpace, Argument, HiddenArgument, KernelMetadata, ValueKind};
 pub use processor::{Feature, Processor};
 pub use relocation::{Relocation, RelocationKind};
-
-/// The code objects that a file holds, in file order.
-pub fn code_objects(bytes: &[u8]) -> Result<Vec<CodeObject<'_>>, Error> {
-    Ok(vec![CodeObject::parse(bytes)?])
-}

@@ -8,7 +8,7 @@ mod module;
 pub mod text;
 
 pub use decompile::{decompile, gaps, lift};
-pub use module::{LoadError, Module, load};
+pub use module::{Contents, LoadError, Module, load};
 pub use unkern_amdgpu as amdgpu;
 pub use unkern_container as container;
 pub use unkern_ir as ir;

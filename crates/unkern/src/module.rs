@@ -1,13 +1,16 @@
 //! Pairs each code object of a file with the processor that decodes it.
 
+use rayon::prelude::*;
 use unkern_amdgpu::Target;
-use unkern_container::{CodeObject, Kernel};
+use unkern_container::{CodeObject, Directory, Kernel};
 
 /// A code object for a supported processor.
 pub struct Module<'a> {
     pub object: CodeObject<'a>,
     /// The processor, with its default wave size.
     pub target: Target,
+    /// Its place among the code objects of its file, from 0.
+    pub index: usize,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -16,23 +19,102 @@ pub enum LoadError {
     Container(#[from] unkern_container::Error),
     #[error("ELF header: processor number {0:#x} is not a supported GPU")]
     UnknownProcessor(u8),
+    #[error("the code is for {0}, which is not a supported GPU")]
+    UnsupportedProcessor(String),
+    #[error("code object {index}: {cause}")]
+    InObject { index: usize, cause: Box<LoadError> },
 }
 
-/// The modules of a file, in file order.
+/// The code objects of a file. Each is unpacked and read only when it is asked for.
+///
+/// Methods must be given the bytes that it was read from.
+pub struct Contents {
+    pub directory: Directory,
+    target_ids: Vec<String>,
+}
+
+impl Contents {
+    pub fn read(file: &[u8]) -> Result<Self, LoadError> {
+        let mut contents = Self { directory: Directory::read(file)?, target_ids: Vec::new() };
+        for index in 0..contents.directory.count() {
+            let id = match contents.directory.target_id(index) {
+                Some(id) => id.to_owned(),
+                None => target_id(&contents.object(file, index)?),
+            };
+            contents.target_ids.push(id);
+        }
+        Ok(contents)
+    }
+
+    /// For each code object, the processor's name with its feature settings, such as `gfx90a:xnack-`.
+    pub fn target_ids(&self) -> &[String] {
+        &self.target_ids
+    }
+
+    /// Reads some code objects, whose indices must rise.
+    pub fn modules<'a>(
+        &'a self,
+        file: &'a [u8],
+        indices: &[usize],
+    ) -> Result<Vec<Module<'a>>, LoadError> {
+        if let &[index] = indices {
+            return Ok(vec![self.module(file, index)?]);
+        }
+        let groups: Vec<_> =
+            indices.chunk_by(|&a, &b| self.directory.share_a_stream(a, b)).collect();
+        let read = |group: &[usize]| {
+            self.directory.unpack(file, group)?;
+            group.iter().map(|&index| self.module(file, index)).collect::<Result<Vec<_>, _>>()
+        };
+        // Collected first, so that the error reported is the first in the file on every run.
+        let groups: Vec<_> = groups.into_par_iter().map(read).collect();
+        Ok(groups.into_iter().collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
+    }
+
+    fn module<'a>(&'a self, file: &'a [u8], index: usize) -> Result<Module<'a>, LoadError> {
+        Module::new(self.object(file, index)?, index).map_err(|error| self.locate(index, error))
+    }
+
+    fn object<'a>(&'a self, file: &'a [u8], index: usize) -> Result<CodeObject<'a>, LoadError> {
+        let object = self.directory.bytes(file, index).and_then(CodeObject::parse);
+        object.map_err(|error| self.locate(index, error.into()))
+    }
+
+    fn locate(&self, index: usize, error: LoadError) -> LoadError {
+        match self.directory.count() == 1 && self.directory.target_id(0).is_none() {
+            true => error,
+            false => LoadError::InObject { index, cause: Box::new(error) },
+        }
+    }
+}
+
+/// The one module of a file that is a code object. [`Contents`] reads any other file.
 pub fn load(bytes: &[u8]) -> Result<Vec<Module<'_>>, LoadError> {
-    let objects = unkern_container::code_objects(bytes)?;
-    objects.into_iter().map(|object| Ok(Module { target: target_of(&object)?, object })).collect()
+    Ok(vec![Module::new(CodeObject::parse(bytes)?, 0)?])
 }
 
-fn target_of(object: &CodeObject) -> Result<Target, LoadError> {
-    let mach = object.processor.mach;
-    Target::from_elf_mach(mach).ok_or(LoadError::UnknownProcessor(mach))
+fn target_id(object: &CodeObject) -> String {
+    let processor = &object.processor;
+    let name = Target::from_elf_mach(processor.mach).map(Target::name).or(processor.newer_name());
+    match name {
+        Some(name) => format!("{name}{}", processor.feature_suffix()),
+        None => format!("processor-{:#x}", processor.mach),
+    }
 }
 
-impl Module<'_> {
+impl<'a> Module<'a> {
+    fn new(object: CodeObject<'a>, index: usize) -> Result<Self, LoadError> {
+        let processor = object.processor;
+        match (Target::from_elf_mach(processor.mach), processor.newer_name()) {
+            (Some(target), _) => Ok(Self { object, target, index }),
+            (None, Some(name)) => Err(LoadError::UnsupportedProcessor(name.to_owned())),
+            (None, None) => Err(LoadError::UnknownProcessor(processor.mach)),
+        }
+    }
+
     /// The processor's name with its feature settings, such as `gfx90a:xnack-`.
     pub fn target_id(&self) -> String {
-        format!("{}{}", self.target.name(), self.object.processor.feature_suffix())
+        target_id(&self.object)
     }
 
     /// The processor, with the wave size that a kernel runs in.

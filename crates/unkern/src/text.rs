@@ -18,3 +18,9 @@ pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
         _ => String::from_utf8_lossy(bytes),
     }
 }
+
+/// Whether a file may be text, in any encoding that [`decode`] reads. Only its start is looked at.
+pub fn is_text(bytes: &[u8]) -> bool {
+    let head = decode(&bytes[..bytes.len().min(512)]);
+    !bytes.starts_with(b"!<arch>") && !head.contains('\0')
+}

@@ -26,7 +26,7 @@ pub struct Disasm {
     #[command(flatten)]
     selection: Selection,
     /// Read the file as bare code for --arch, starting at address 0
-    #[arg(long, requires = "arch", conflicts_with = "patterns")]
+    #[arg(long, requires = "arch", conflicts_with_all = ["patterns", "object"])]
     raw: bool,
     /// Print JSON Lines with address, size and text; like llvm-objdump, assume wave32 from gfx10 on
     #[arg(long)]
@@ -45,7 +45,7 @@ struct InstructionRecord<'a> {
 impl Disasm {
     pub fn run(&self) -> Result<Status, Failure> {
         let input = Input::read(&self.file)?;
-        if let Some(arch) = self.selection.arch.as_ref().filter(|_| self.raw) {
+        if let Some(arch) = self.selection.objects.arch.as_ref().filter(|_| self.raw) {
             if input.bytes.is_empty() {
                 return Err(input.failure(unkern::container::Error::Empty));
             }

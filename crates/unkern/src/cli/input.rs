@@ -1,12 +1,15 @@
 //! Reads the input file.
 
 use std::fmt::Display;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Read};
+use std::ops::Deref;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
+use memmap2::Mmap;
 use unkern::container::{Error, Format};
-use unkern::{LoadError, Module, ir};
+use unkern::{Contents, LoadError, Module, ir};
 
 use super::failure::Failure;
 
@@ -16,9 +19,26 @@ const STREAM_LIMIT: u64 = 1 << 30;
 pub struct Input {
     /// What messages call the file.
     pub name: String,
-    pub bytes: Vec<u8>,
+    pub bytes: Bytes,
     /// Where the bytes came from, so that output never replaces them.
     pub path: PathBuf,
+    contents: OnceLock<Contents>,
+}
+
+pub enum Bytes {
+    Mapped(Mmap),
+    Read(Vec<u8>),
+}
+
+impl Deref for Bytes {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::Mapped(map) => map,
+            Self::Read(bytes) => bytes,
+        }
+    }
 }
 
 impl Input {
@@ -26,26 +46,37 @@ impl Input {
     pub fn read(path: &Path) -> Result<Self, Failure> {
         let (name, path, bytes) = if path == Path::new("-") {
             ("standard input".to_owned(), Path::new("/dev/stdin"), read_stream(io::stdin().lock()))
-        } else if path.is_file() {
-            (path.display().to_string(), path, fs::read(path))
         } else {
-            (path.display().to_string(), path, File::open(path).and_then(read_stream))
+            (path.display().to_string(), path, File::open(path).and_then(read_file))
         };
         let bytes = bytes.map_err(|error| Failure::io(&name, "read", &error))?;
-        Ok(Self { name, bytes, path: path.to_owned() })
+        Ok(Self { name, bytes, path: path.to_owned(), contents: OnceLock::new() })
     }
 
-    /// The code objects in the file.
-    pub fn modules(&self) -> Result<Vec<Module<'_>>, Failure> {
-        unkern::load(&self.bytes).map_err(|error| match help(&error) {
+    /// Where the file's code objects are.
+    pub fn contents(&self) -> Result<&Contents, Failure> {
+        if let Some(contents) = self.contents.get() {
+            return Ok(contents);
+        }
+        let contents = Contents::read(&self.bytes).map_err(|error| self.load_failure(&error))?;
+        Ok(self.contents.get_or_init(|| contents))
+    }
+
+    /// Reads some of the file's code objects.
+    pub fn modules(&self, indices: &[usize]) -> Result<Vec<Module<'_>>, Failure> {
+        self.contents()?.modules(&self.bytes, indices).map_err(|error| self.load_failure(&error))
+    }
+
+    pub fn load_failure(&self, error: &LoadError) -> Failure {
+        match help(error) {
             Some(help) => self.failure(error).with_help(help),
             None => self.failure(error),
-        })
+        }
     }
 
     /// The modules in the file, if it is IR text.
     pub fn ir(&self) -> Result<Option<Vec<ir::Module>>, Failure> {
-        if self.bytes.starts_with(b"\x7fELF") {
+        if !unkern::text::is_text(&self.bytes) {
             return Ok(None);
         }
         let text = unkern::text::decode(&self.bytes);
@@ -62,26 +93,38 @@ impl Input {
     }
 }
 
-fn read_stream(stream: impl Read) -> io::Result<Vec<u8>> {
+fn read_file(file: File) -> io::Result<Bytes> {
+    // A small file is quicker to read, and some file systems cannot be mapped.
+    if file.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() >= 1 << 20) {
+        // SAFETY: sound unless another program changes the file while unkern runs.
+        if let Ok(map) = unsafe { Mmap::map(&file) } {
+            return Ok(Bytes::Mapped(map));
+        }
+    }
+    read_stream(file)
+}
+
+fn read_stream(stream: impl Read) -> io::Result<Bytes> {
     let mut bytes = Vec::new();
     if stream.take(STREAM_LIMIT).read_to_end(&mut bytes)? as u64 == STREAM_LIMIT {
         return Err(io::Error::other("the stream reaches 1 GiB; save it to a file first"));
     }
-    Ok(bytes)
+    Ok(Bytes::Read(bytes))
 }
 
 fn help(error: &LoadError) -> Option<&'static str> {
     let format = match error {
-        LoadError::UnknownProcessor(_) => return Some("unkern reads code for gfx8 to gfx12"),
+        LoadError::UnknownProcessor(_) | LoadError::UnsupportedProcessor(_) => {
+            return Some("unkern reads code for gfx803 to gfx1201");
+        }
+        LoadError::InObject { cause, .. } => return help(cause),
         LoadError::Container(Error::Unsupported(format)) => format,
-        LoadError::Container(_) => return None,
+        _ => return None,
     };
     Some(match format {
-        Format::Gzip | Format::Zip | Format::Xz | Format::Zstd | Format::Archive => {
-            "unpack it first"
-        }
-        Format::OffloadBundle | Format::CompressedOffloadBundle => {
-            "take out a code object with `clang-offload-bundler --unbundle`"
+        Format::Gzip | Format::Zip | Format::Xz | Format::Zstd => "unpack it first",
+        Format::Cubin | Format::CudaFatBinary | Format::Ptx => {
+            "unkern reads no NVIDIA code; NVIDIA's cuobjdump and nvdisasm do"
         }
         Format::GitLfsPointer => "fetch the real file with `git lfs pull`",
         Format::Text => "give the compiled binary, which is often named .hsaco or .co",

@@ -10,7 +10,7 @@ use unkern::container::{AddressSpace, Argument, Kernel};
 use super::failure::{Failure, Status};
 use super::input::Input;
 use super::output::{Output, Sink};
-use super::select::Selection;
+use super::select::{Breadth, Selection};
 use super::text::{Escaped, write_json_line};
 
 /// List kernels, with their arguments and their use of registers and memory
@@ -63,7 +63,7 @@ struct ArgumentRecord<'a> {
 impl List {
     pub fn run(&self) -> Result<Status, Failure> {
         let input = Input::read(&self.file)?;
-        let modules = self.selection.modules(&input)?;
+        let modules = self.selection.modules_across(&input, Breadth::Supported)?;
         self.output.write(&input, |out| {
             modules.iter().try_for_each(|module| {
                 let mut records =

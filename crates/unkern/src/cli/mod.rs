@@ -2,6 +2,7 @@
 
 mod decompile;
 mod disasm;
+mod extract;
 mod failure;
 mod input;
 mod lift;
@@ -34,6 +35,7 @@ Exit status: 0 done, 1 bad input, 2 usage, 3 partly done, 4 found a difference."
 #[derive(Subcommand)]
 enum Command {
     List(list::List),
+    Extract(extract::Extract),
     Disasm(disasm::Disasm),
     Lift(lift::Lift),
     Decompile(decompile::Decompile),
@@ -42,6 +44,7 @@ enum Command {
 pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::List(command) => command.run(),
+        Command::Extract(command) => command.run(),
         Command::Disasm(command) => command.run(),
         Command::Lift(command) => command.run(),
         Command::Decompile(command) => command.run(),

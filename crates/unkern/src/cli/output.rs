@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::failure::Failure;
 use super::input::Input;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct Output {
     /// Write to this file instead of standard output
     #[arg(short, long, value_name = "FILE")]
@@ -29,11 +29,7 @@ impl Output {
             |path: &Path| ["-", "/dev/stdout"].iter().any(|name| path == Path::new(name));
         let (name, result) = match self.output.as_deref().filter(|path| !is_stdout(path)) {
             None => ("standard output".to_owned(), fill(&mut io::stdout().lock(), produce)),
-            Some(path) if is_same_file(path, &input.path) => {
-                let message =
-                    format_args!("{}: the output would overwrite the input", path.display());
-                return Err(Failure::usage(message).with_help("give -o another name"));
-            }
+            Some(path) if is_same_file(path, &input.path) => return Err(overwrites_input(path)),
             Some(path) => (path.display().to_string(), write_path(path, produce)),
         };
         match result {
@@ -43,6 +39,41 @@ impl Output {
             _ => Ok(()),
         }
     }
+}
+
+fn overwrites_input(path: &Path) -> Failure {
+    let message = format_args!("{}: the output would overwrite the input", path.display());
+    Failure::usage(message).with_help("give -o another name")
+}
+
+/// A folder that a command writes files into.
+pub struct Folder<'a>(&'a Path);
+
+impl<'a> Folder<'a> {
+    pub fn create(path: &'a Path) -> Result<Self, Failure> {
+        fs::create_dir_all(path)
+            .map_err(|error| Failure::io(path.display(), "make the folder", &error))?;
+        Ok(Self(path))
+    }
+
+    /// Writes a whole file. A link of that name is replaced, not followed out of the folder.
+    pub fn write(&self, input: &Input, name: &str, bytes: &[u8]) -> Result<PathBuf, Failure> {
+        let path = self.0.join(name);
+        if is_same_file(&path, &input.path) {
+            return Err(overwrites_input(&path));
+        }
+        let existing = fs::symlink_metadata(&path).ok().filter(fs::Metadata::is_file);
+        match replace(&path, existing, |out| out.write_all(bytes)) {
+            Ok(()) => Ok(path),
+            Err(error) => Err(Failure::io(path.display(), "write", &error)),
+        }
+    }
+}
+
+/// Text from an input as a part of a file name: short, and with nothing that a path gives a meaning to.
+pub fn file_name(text: &str) -> String {
+    let keep = |it: char| if it.is_ascii_alphanumeric() || "+-".contains(it) { it } else { '_' };
+    text.chars().take(100).map(keep).collect()
 }
 
 fn fill(
@@ -62,10 +93,17 @@ fn write_path(path: &Path, produce: impl FnOnce(&mut Sink) -> io::Result<()>) ->
     if is_descriptor || existing.as_ref().is_some_and(|existing| !existing.is_file()) {
         return fill(&mut File::options().append(true).open(path)?, produce);
     }
+    replace(&follow_links(path)?, existing, produce)
+}
+
+fn replace(
+    path: &Path,
+    existing: Option<fs::Metadata>,
+    produce: impl FnOnce(&mut Sink) -> io::Result<()>,
+) -> io::Result<()> {
     if existing.as_ref().is_some_and(|existing| existing.permissions().readonly()) {
         return Err(io::Error::new(io::ErrorKind::PermissionDenied, "the file is read-only"));
     }
-    let path = follow_links(path)?;
     let directory = path.parent().unwrap_or(Path::new("."));
     // Unlike a temporary file's, these permissions follow the umask.
     let create = |path: &Path| File::create_new(path);
@@ -74,7 +112,7 @@ fn write_path(path: &Path, produce: impl FnOnce(&mut Sink) -> io::Result<()>) ->
         temporary.as_file().set_permissions(existing.permissions())?;
     }
     fill(temporary.as_file_mut(), produce)?;
-    temporary.persist(&path).map(drop).map_err(|failure| failure.error)
+    temporary.persist(path).map(drop).map_err(|failure| failure.error)
 }
 
 /// The file that a chain of symbolic links ends at, which need not exist yet.

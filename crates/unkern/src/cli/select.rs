@@ -1,21 +1,39 @@
-//! Chooses code objects with `--arch` and kernels with `--kernel`.
+//! Chooses code objects with `--arch` and `--object`, and kernels with `--kernel`.
 
 use glob::Pattern;
-use unkern::amdgpu::Target;
+use unkern::amdgpu::{Generation, Target};
 use unkern::container::Kernel;
 use unkern::{Module, ir};
 
 use super::failure::Failure;
 use super::input::Input;
+use super::text::remark;
 
 #[derive(clap::Args)]
 pub struct Selection {
-    /// Only kernels whose name matches; may be repeated
+    /// Only kernels whose symbol or demangled name matches; may be repeated
     #[arg(long = "kernel", value_name = "GLOB")]
     patterns: Vec<Pattern>,
-    /// Only code for this processor, such as gfx90a or gfx90a:xnack-
+    #[command(flatten)]
+    pub objects: Objects,
+}
+
+#[derive(clap::Args)]
+pub struct Objects {
+    /// Only code for this processor, such as gfx90a or gfx90a:xnack+
     #[arg(long, value_name = "ARCH", value_parser = Arch::parse)]
     pub arch: Option<Arch>,
+    /// Only the code object with this number, as `list` shows it
+    #[arg(long, value_name = "N")]
+    object: Option<usize>,
+}
+
+/// What to take from a file with code for several processors, if no option says.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Breadth {
+    One,
+    Supported,
+    Every,
 }
 
 /// A processor, and the feature settings that the user asked for.
@@ -44,12 +62,72 @@ impl Arch {
     }
 
     /// Code that leaves a feature open suits either setting.
-    fn suits(&self, module: &Module) -> bool {
-        let features = module.object.processor.feature_suffix();
+    fn suits(&self, target_id: &str) -> bool {
         let agrees = |wanted: &str| {
-            features.contains(wanted) || !features.contains(wanted.trim_end_matches(['+', '-']))
+            target_id.contains(wanted) || !target_id.contains(wanted.trim_end_matches(['+', '-']))
         };
-        self.target.name() == module.target.name() && self.id.split(':').skip(1).all(agrees)
+        target_of(target_id) == Some(self.target) && self.id.split(':').skip(1).all(agrees)
+    }
+}
+
+fn target_of(target_id: &str) -> Option<Target> {
+    Target::from_name(target_id.split(':').next()?)
+}
+
+/// Lower is better: gfx9 has the plainest code, and `xnack-` is what most machines run.
+fn preference(target_id: &str) -> impl Ord {
+    let age = Target::all().position(|target| Some(target) == target_of(target_id));
+    let is_gfx9 = target_of(target_id).is_some_and(|it| it.generation() == Generation::Gfx9);
+    let xnack = (target_id.contains("xnack+"), !target_id.contains("xnack-"));
+    (age.is_none(), !is_gfx9, age, xnack, target_id)
+}
+
+impl Objects {
+    /// The numbers of the chosen code objects. It is an error if there is none.
+    pub fn indices(&self, input: &Input, breadth: Breadth) -> Result<Vec<usize>, Failure> {
+        let ids = input.contents()?.target_ids();
+        let mut indices: Vec<usize> = match self.object {
+            Some(index) if index < ids.len() => vec![index],
+            Some(index) => {
+                let failure = input.failure(format_args!("there is no code object {index}"));
+                return Err(failure.with_help(format_args!("the last is {}", ids.len() - 1)));
+            }
+            None => (0..ids.len()).collect(),
+        };
+        let held = |indices: &[usize]| summary(indices.iter().map(|&index| ids[index].clone()));
+        if let Some(arch) = &self.arch {
+            let before = held(&indices);
+            indices.retain(|&index| arch.suits(&ids[index]));
+            match self.object {
+                _ if !indices.is_empty() => {}
+                None => return Err(arch.missing(input, &before)),
+                Some(index) => {
+                    let cause = format!("code object {index} is for {before}, not {}", arch.id);
+                    return Err(input.failure(cause));
+                }
+            }
+        } else if breadth != Breadth::One {
+            let (supported, others): (Vec<_>, Vec<_>) =
+                indices.iter().partition(|&&index| target_of(&ids[index]).is_some());
+            if breadth == Breadth::Every || supported.is_empty() || others.is_empty() {
+                return Ok(indices);
+            }
+            let cause = format!("leaving out the code for {}: not supported", held(&others));
+            remark("warning", format_args!("{}: {cause}", input.name));
+            return Ok(supported);
+        }
+        let best = indices.iter().map(|&index| ids[index].as_str()).min_by_key(|id| preference(id));
+        let best = best.unwrap_or_default();
+        // Objects that leave a feature open go with those that set it.
+        let chosen = Arch::parse(best).ok();
+        let (taken, left): (Vec<_>, Vec<_>) = indices.iter().partition(|&&index| {
+            chosen.as_ref().map_or(ids[index] == best, |chosen| chosen.suits(&ids[index]))
+        });
+        if !left.is_empty() && self.arch.is_none() {
+            let message = format!("taking the code for {best}; --arch chooses {}", held(&left));
+            remark("note", format_args!("{}: {message}", input.name));
+        }
+        Ok(taken)
     }
 }
 
@@ -59,17 +137,18 @@ impl Selection {
         !self.patterns.is_empty()
     }
 
-    /// The input's code objects that `--arch` admits. It is an error if there is none, or if a
-    /// `--kernel` matches nothing in them.
+    /// The input's chosen code objects, which are for one processor. It is an error if there is
+    /// none, or if a `--kernel` matches nothing in them.
     pub fn modules<'a>(&self, input: &'a Input) -> Result<Vec<Module<'a>>, Failure> {
-        let mut modules = input.modules()?;
-        if let Some(arch) = &self.arch {
-            if !modules.iter().any(|module| arch.suits(module)) {
-                let held = summary(modules.iter().map(Module::target_id));
-                return Err(arch.missing(input, &held));
-            }
-            modules.retain(|module| arch.suits(module));
-        }
+        self.modules_across(input, Breadth::One)
+    }
+
+    pub fn modules_across<'a>(
+        &self,
+        input: &'a Input,
+        breadth: Breadth,
+    ) -> Result<Vec<Module<'a>>, Failure> {
+        let modules = input.modules(&self.objects.indices(input, breadth)?)?;
         let kernels = modules.iter().flat_map(|module| &module.object.kernels);
         self.check_patterns(input, &kernels.map(|kernel| &kernel.name).collect::<Vec<_>>())?;
         Ok(modules)
@@ -81,7 +160,10 @@ impl Selection {
         input: &Input,
         mut modules: Vec<ir::Module>,
     ) -> Result<Vec<ir::Module>, Failure> {
-        if let Some(arch) = &self.arch {
+        if self.objects.object.is_some() {
+            return Err(Failure::usage("--object chooses a code object, and IR text has none"));
+        }
+        if let Some(arch) = &self.objects.arch {
             let held = summary(modules.iter().map(|module| module.target.clone()));
             modules.retain(|module| module.target == arch.target.name());
             if modules.is_empty() {

@@ -1,8 +1,9 @@
-//! Prints text from an input so that it cannot steer the terminal.
+//! What reaches the terminal: text from an input, which must not steer it, notes and progress.
 
 use std::fmt::{self, Write as _};
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
+use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
 /// Control codes, line separators and the marks that reorder text.
@@ -50,5 +51,36 @@ impl serde_json::ser::Formatter for EscapingFormatter {
                 write!(out, "{character}")
             }
         })
+    }
+}
+
+/// Prints a line such as `warning: ...` on standard error.
+pub fn remark(kind: &str, message: impl fmt::Display) {
+    let _ = writeln!(io::stderr(), "{kind}: {}", Escaped(&message.to_string()));
+}
+
+/// A bar on standard error, if that is a terminal and the work lasts. It is gone once dropped.
+pub struct Progress(ProgressBar);
+
+impl Progress {
+    pub fn new(count: usize, unit: &'static str) -> Self {
+        let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} {msg}, {eta} left");
+        let style = style.unwrap_or_else(|_| ProgressStyle::default_bar());
+        let bar = ProgressBar::hidden().with_style(style).with_message(unit);
+        bar.set_length(count as u64);
+        Self(bar)
+    }
+
+    pub fn step(&self) {
+        if self.0.is_hidden() && self.0.elapsed().as_millis() > 500 && io::stderr().is_terminal() {
+            self.0.set_draw_target(indicatif::ProgressDrawTarget::stderr());
+        }
+        self.0.inc(1);
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.0.finish_and_clear();
     }
 }
