@@ -133,7 +133,8 @@ impl Parameter {
     }
 }
 
-/// Read-only memory that is filled in for each launch. Bytes outside all fields are padding.
+/// Read-only memory that is filled in for each launch. It is aligned to 16 bytes, and bytes
+/// outside all fields are padding.
 #[derive(Clone, Debug, PartialEq)]
 pub struct LaunchTable {
     pub name: String,

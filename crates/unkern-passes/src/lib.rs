@@ -136,7 +136,7 @@ fn run_stage(stage: Stage, function: &mut Function, module: &Module, context: &m
             memory::resolve_table_loads(function, context);
             flow::remove_exec(function, context);
         }
-        Stage::Memory => memory::recover_memory(function, context),
+        Stage::Memory => memory::recover_memory(function, module, context),
         Stage::Values => values::recover_values(function, context),
         Stage::Barriers => flow::barriers::restore_barriers(function, context),
         Stage::Elements => memory::elements::index_elements(function, context),

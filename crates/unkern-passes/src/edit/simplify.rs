@@ -29,7 +29,8 @@ fn sweep(mut editor: Editor) {
     for index in 0..editor.cfg.order.len() {
         let block = editor.cfg.order[index];
         let mut insts = std::mem::take(&mut editor.function.blocks[block].insts);
-        insts.retain(|&inst| stays(&mut editor, inst));
+        let mut ballots = Vec::new();
+        insts.retain(|&inst| stays(&mut editor, inst) && is_first_ballot(&mut editor, inst, &mut ballots));
         let mut exit = std::mem::take(&mut editor.function.blocks[block].exit);
         exit.map_uses(|value| editor.current(value));
         editor.origin = editor.function.blocks[block].exit_origin;
@@ -65,6 +66,21 @@ fn stays(editor: &mut Editor, inst: Inst) -> bool {
         editor.share(inst);
     }
     true
+}
+
+/// The same lanes run all of a block, so its equal ballots are one.
+fn is_first_ballot(editor: &mut Editor, inst: Inst, recent: &mut Vec<Value>) -> bool {
+    if editor.function.insts[inst].op != Op::Ballot {
+        return true;
+    }
+    let mask = editor.result(inst);
+    let is_same = |&other: &Value| editor.ty(other) == editor.ty(mask) && editor.function.producer(other) == editor.function.producer(mask);
+    let earlier = recent.iter().rev().take(8).copied().find(is_same);
+    match earlier {
+        Some(earlier) => editor.replace(mask, earlier),
+        None => recent.push(mask),
+    }
+    earlier.is_none()
 }
 
 fn simplest_exit(editor: &mut Editor, exit: Exit) -> Exit {

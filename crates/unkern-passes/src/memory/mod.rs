@@ -1,5 +1,6 @@
 //! From integer addresses to pointers, and from launch tables and stack slots to values.
 
+mod constants;
 pub(crate) mod elements;
 mod pairs;
 mod pointers;
@@ -7,21 +8,27 @@ pub(crate) mod slots;
 mod spaces;
 mod tables;
 
-use unkern_ir::Function;
+use unkern_ir::{Function, Module};
 
+use crate::values::carries::drop_unused_carries;
+use crate::values::demand::drop_unused_bits;
 use crate::values::widen::widen_pairs;
 use crate::wave::{atomics, uniform};
 use crate::{Context, flow};
 
 const MAX_ROUNDS: usize = 32;
 
+pub(crate) use constants::fold_constant_loads;
 pub(crate) use tables::resolve_table_loads;
 
 /// Each step here can uncover work for the others.
-pub(crate) fn recover_memory(function: &mut Function, context: &mut Context) {
+pub(crate) fn recover_memory(function: &mut Function, module: &Module, context: &mut Context) {
     for _ in 0..MAX_ROUNDS {
         let changed = widen_pairs(function, context)
-            | resolve_table_loads(function, context)
+            | drop_unused_bits(function, context)
+| fold_constant_loads(function, module, context)
+| drop_unused_carries(function, context)
+| resolve_table_loads(function, context)
             | spaces::leave_generic_space(function, context)
             | slots::promote_slots(function, context)
             | uniform::fold_uniform_ops(function, context);

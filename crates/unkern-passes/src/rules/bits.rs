@@ -7,7 +7,7 @@ use crate::analysis::bits::up_to;
 use crate::edit::Editor;
 
 /// A value that agrees with `value` in the `wanted` bits, and is simpler if possible.
-pub(super) fn only(e: &Editor, value: Value, wanted: Bits) -> Value {
+pub(crate) fn only(e: &Editor, value: Value, wanted: Bits) -> Value {
     let Some(n) = e.node(value) else { return value };
     let reach = if n.op == Op::Add { up_to(wanted) } else { wanted };
     let kept = match n.op {

@@ -15,6 +15,7 @@ use std::sync::LazyLock;
 use unkern_ir::{OPS, Op, Type, Value};
 
 use crate::edit::Editor;
+pub(crate) use bits::only;
 pub(crate) use widths::is_sign_of;
 
 /// An op with its result type and first three operands.

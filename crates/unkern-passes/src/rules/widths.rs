@@ -6,14 +6,6 @@ use super::bits::only;
 use super::{Rule, rule};
 use crate::edit::Editor;
 
-/// Whether cutting the value to `ty` makes it simpler.
-fn narrows_freely(e: &Editor, value: Value, ty: Type) -> bool {
-    let is_widened = |n: super::Node| {
-        matches!(n.op, Op::Zext | Op::Sext | Op::Join) && e.ty(n.a).bits() <= ty.bits()
-    };
-    e.bits(value).is_some() || e.node(value).is_some_and(is_widened)
-}
-
 /// Whether `high` is all copies of the sign of `low`.
 pub(crate) fn is_sign_of(e: &Editor, high: Value, low: Value) -> bool {
     let top = Bits::from(e.ty(low).bits() - 1);
@@ -58,26 +50,20 @@ pub(super) const RULES: &[Rule] = &[
         let simpler = only(e, n.a, n.ty.mask());
         (simpler != n.a).then(|| e.trunc(n.ty, simpler))
     }),
-    // The low half of a 64-bit multiply-add is a 32-bit one.
-    rule("narrow_multiply_add", "trunc", |e, n| {
-        let is_product = |e: &Editor, x| {
-            let scaled = e.by_constant(Op::Shl, x).filter(|&(_, count)| count < n.ty.bits().into());
-            scaled.is_some_and(|(a, _)| narrows_freely(e, a, n.ty))
-                || e.binary(Op::Mul, x)
-                    .is_some_and(|(a, b)| narrows_freely(e, a, n.ty) && narrows_freely(e, b, n.ty))
-        };
-        let whole = e.node(n.a)?;
-
-        let is_sum = whole.op == Op::Add
-            && whole
-                .both_ways()
-                .into_iter()
-                .any(|(a, b)| is_product(e, a) && narrows_freely(e, b, n.ty));
-        (is_sum || is_product(e, n.a)).then(|| {
-            let a = e.trunc(n.ty, whole.a);
-            let b = if whole.op == Op::Shl { whole.b } else { e.trunc(n.ty, whole.b) };
-            e.make(whole.op, n.ty, &[a, b])
-        })
+    rule("shift_by_half", "shl lshr", |e, n| {
+        let half = Some(n.ty.half()).filter(|half| n.ty == Type::I64 && e.is(n.b, half.bits().into()))?;
+        let zero = e.constant(half, 0);
+        let (low, high) = if n.op == Op::Shl { (zero, e.low(n.a)) } else { (e.high(n.a), zero) };
+        Some(e.join(low, high))
+    }),
+    // {0, h} | l is {l, h}.
+    rule("fill_lower_half", "or add xor", |e, n| {
+        let (high, rest) = n.both_ways().into_iter().find_map(|(upper, rest)| {
+            let (low, high) = e.binary(Op::Join, upper)?;
+            (e.is(low, 0) && e.possible(rest) <= n.ty.half().mask()).then_some((high, rest))
+        })?;
+        let low = e.low(rest);
+        Some(e.join(low, high))
     }),
     rule("widen_twice", "zext sext", |e, n| {
         let inner = e.node(n.a).filter(|inner| inner.op == n.op || inner.op == Op::Zext)?;

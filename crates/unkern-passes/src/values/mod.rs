@@ -1,6 +1,7 @@
 //! Recovers the values that the source computed: wide integers, work-item ids and floats.
 
-mod carries;
+pub(crate) mod carries;
+pub(crate) mod demand;
 mod ids;
 mod retype;
 pub(crate) mod widen;

@@ -126,6 +126,12 @@ impl Pairs {
             return Some(sum);
         }
         let (a, b) = (editor.node(low)?, editor.node(high)?);
+        // A small constant changes only the low register.
+        if let (Op::And | Op::Or | Op::Xor, Some(bits), Op::High) = (a.op, editor.bits(a.b), b.op)
+            && editor.low(b.a) == a.a
+        {
+            return Some(editor.make_by(a.op, b.a, if a.op == Op::And { bits | !a.ty.mask() } else { bits }));
+        }
         match a.op {
             _ if a.op != b.op => None,
             Op::Select | Op::Masked if a.a == b.a => {

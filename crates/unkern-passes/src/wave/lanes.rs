@@ -1,118 +1,110 @@
 //! Finds the scalars that were spilled to lanes of vector registers, by value and not by register.
 
-use rustc_hash::FxHashMap;
-use unkern_ir::{Bits, Function, Op, Type, Value};
+use rustc_hash::{FxHashMap, FxHashSet};
+use unkern_ir::{Bits, Build, Emit, Function, Op, Type, Value};
 
 use crate::Context;
+use crate::analysis::uses::{Use, Uses};
 use crate::edit::Editor;
 
 pub(super) fn resolve_lane_reads(function: &mut Function, context: &mut Context) -> bool {
-    let Some(size) = function.wave_size else { return false };
-    if !function.placed().any(|(_, inst)| function.insts[inst].op == Op::WriteLane) {
+    let Some(size) = function.wave_size.map(Bits::from) else { return false };
+    let mut writes: FxHashMap<Bits, Vec<Value>> = FxHashMap::default();
+    for data in function.placed().map(|(_, inst)| &function.insts[inst]).filter(|data| data.op == Op::WriteLane) {
+        if let Some(index) = function.as_constant(data.args[2]) {
+            writes.entry(index % size).or_default().push(data.results[0]);
+        }
+    }
+    if writes.is_empty() {
         return false;
     }
+    let uses = Uses::new(function);
     let mut editor = Editor::new(function, context);
-    let mut lanes =
-        Lanes { size: size.into(), written: FxHashMap::default(), found: FxHashMap::default() };
+    let mut lanes: FxHashMap<Bits, Lane> = FxHashMap::default();
     for (_, inst) in editor.insts() {
         let (op, args) = editor.visit(inst);
-        if op == Op::ReadLane
-            && let Some(lane) = editor.bits(args[1]).map(|lane| lane % lanes.size)
-            && lanes.is_written(&editor, args[0], lane)
-        {
-            let scalar = lanes.scalar(&mut editor, args[0], lane);
+        let Some(index) = (op == Op::ReadLane).then(|| editor.bits(args[1])).flatten().map(|index| index % size) else { continue };
+        let lane = lanes.entry(index).or_insert_with(|| {
+            let carriers = carriers(&editor, &uses, writes.remove(&index).unwrap_or_default());
+            Lane { index, size, uses: &uses, carriers, found: FxHashMap::default() }
+        });
+        let source = lane.source(&editor, args[0]);
+        if lane.is_known(&editor, source) {
+            let scalar = lane.scalar(&mut editor, source);
             editor.replace(editor.result(inst), scalar);
         }
     }
     editor.finish()
 }
 
-struct Lanes {
-    size: Bits,
-    /// Whether a lane is known, on all paths, to hold a written scalar or nothing.
-    written: FxHashMap<(Value, Bits), bool>,
-    found: FxHashMap<(Value, Bits), Value>,
-}
-
-enum Content {
-    Scalar(Value),
-    /// The same as in another register value.
-    Inherited(Value),
-    Merged(unkern_ir::Block),
-    /// One of two register values, by the execution bit.
-    Either(Value, Value),
-    Unknown,
-}
-
-impl Lanes {
-    fn content(&self, editor: &Editor, register: Value, lane: Bits) -> Content {
-        if editor.function.is_undefined(register) || editor.bits(register).is_some() {
-            return Content::Scalar(register);
-        }
-        if let Some(block) = editor.merge_block(register) {
-            return Content::Merged(block);
-        }
-        match editor.node(register).map(|node| (node.op, node, editor.bits(node.c))) {
-            Some((Op::WriteLane, node, Some(index))) if index % self.size == lane => {
-                Content::Scalar(node.b)
-            }
-            Some((Op::WriteLane, node, Some(_))) => Content::Inherited(node.a),
-            Some((Op::Masked, node, _)) => Content::Either(node.b, node.c),
-            _ => Content::Unknown,
+/// The register values to which some of these writes can be passed on.
+fn carriers(editor: &Editor, uses: &Uses, mut work: Vec<Value>) -> FxHashSet<Value> {
+    let mut reached = FxHashSet::default();
+    while let Some(value) = work.pop() {
+        for &place in if reached.insert(value) { uses.of(value) } else { &[] } {
+            work.extend(match place {
+                Use::Argument(_, param) => Some(param),
+                Use::Operand(inst, index) => {
+                    let data = &editor.function.insts[inst];
+                    matches!((data.op, index), (Op::WriteLane, 0) | (Op::Masked, 1..)).then(|| data.results[0])
+                }
+                Use::Exit(_) => None,
+            });
         }
     }
+    reached
+}
 
+/// One lane of all registers.
+struct Lane<'a> {
+    index: Bits,
+    size: Bits,
+    uses: &'a Uses,
+    carriers: FxHashSet<Value>,
+    found: FxHashMap<Value, Value>,
+}
+
+impl Lane<'_> {
     /// The first register value on the way back that does not merely pass the lane on.
-    fn source(&self, editor: &Editor, mut register: Value, lane: Bits) -> Value {
-        while let Content::Inherited(older) = self.content(editor, register, lane) {
-            register = older;
+    fn source(&self, editor: &Editor, mut register: Value) -> Value {
+        while let Some(node) = editor.node(register) {
+            register = match (node.op, editor.bits(node.c)) {
+                (Op::WriteLane, Some(index)) if index % self.size != self.index => node.a,
+                _ => break,
+            };
         }
         register
     }
 
-    fn is_written(&mut self, editor: &Editor, register: Value, lane: Bits) -> bool {
-        let (mut seen, mut work) = (rustc_hash::FxHashSet::default(), vec![register]);
-        while let Some(next) = work.pop() {
-            let next = self.source(editor, next, lane);
-            match (self.written.get(&(next, lane)), self.content(editor, next, lane)) {
-                (Some(true), _) | (_, Content::Scalar(_) | Content::Inherited(_)) => {}
-                (None, Content::Merged(block)) if seen.insert(next) => {
-                    work.extend(editor.on_edges(block, next))
-                }
-                (None, Content::Merged(_)) => {}
-                (None, Content::Either(a, b))
-                    if self.source(editor, a, lane) == self.source(editor, b, lane) =>
-                {
-                    work.push(a)
-                }
-                _ => {
-                    self.written.insert((register, lane), false);
-                    return false;
-                }
-            }
-        }
-        self.written.extend(seen.into_iter().map(|value| ((value, lane), true)));
-        true
+    fn written(&self, editor: &Editor, register: Value) -> Option<Value> {
+        let is_same_in_all = editor.function.is_undefined(register) || editor.bits(register).is_some();
+        let write = editor.node(register).filter(|node| node.op == Op::WriteLane && editor.bits(node.c).is_some());
+        write.map(|node| node.b).or(is_same_in_all.then_some(register))
     }
 
-    fn scalar(&mut self, editor: &mut Editor, register: Value, lane: Bits) -> Value {
-        let register = self.source(editor, register, lane);
-        match self.content(editor, register, lane) {
-            Content::Scalar(value) => value,
-            Content::Either(same, _) | Content::Inherited(same) => self.scalar(editor, same, lane),
-            Content::Merged(block) => {
-                if let Some(&known) = self.found.get(&(register, lane)) {
-                    return known;
-                }
-                let param = editor.add_param(block, Type::I32);
-                self.found.insert((register, lane), param);
-                for (edge, arg) in editor.on_edges(block, register).into_iter().enumerate() {
-                    let passed = self.scalar(editor, arg, lane);
-                    editor.pass(param, edge, passed);
-                }
-                param
-            }
-            Content::Unknown => unreachable!("every path was seen to write the lane"),
+    fn is_known(&self, editor: &Editor, source: Value) -> bool {
+        self.written(editor, source).is_some() || (self.carriers.contains(&source) && editor.merge_block(source).is_some())
+    }
+
+    fn scalar(&mut self, editor: &mut Editor, source: Value) -> Value {
+        if let Some(known) = self.written(editor, source).or(self.found.get(&source).copied()) {
+            return known;
         }
+        let Some(block) = editor.merge_block(source).filter(|_| self.carriers.contains(&source)) else {
+            // On a path that writes nothing, the lane holds what the register had before.
+            let index = editor.word(self.index as u32);
+            let read = editor.read_lane(source, index);
+            let home = self.uses.home(editor.function, source);
+            editor.function.blocks[home].insts.append(&mut editor.unplaced);
+            self.found.insert(source, read);
+            return read;
+        };
+        let param = editor.add_param(block, Type::I32);
+        self.found.insert(source, param);
+        for (edge, arg) in editor.on_edges(block, source).into_iter().enumerate() {
+            let passed = self.scalar(editor, self.source(editor, arg));
+            editor.pass(param, edge, passed);
+        }
+        param
     }
 }

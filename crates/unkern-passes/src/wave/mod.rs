@@ -13,7 +13,7 @@ use unkern_ir::{Function, Module};
 
 use crate::Context;
 use crate::edit::simplify;
-use crate::memory::slots;
+use crate::memory::{fold_constant_loads, slots};
 
 /// Each round reaches one call deeper into saved frame pointers.
 const MAX_ROUNDS: usize = 256;
@@ -22,6 +22,7 @@ const MAX_ROUNDS: usize = 256;
 pub(crate) fn resolve_spills(function: &mut Function, module: &Module, context: &mut Context) {
     simplify(function, context);
     inline::inline_calls(function, module, context);
+    fold_constant_loads(function, module, context);
     follow_spills(function, context);
     slots::remove_wave_stores(function, context);
 }

@@ -1,0 +1,158 @@
+//! Drops the work on bits that nothing uses.
+//!
+//! Compilers leave junk there: a 32-bit multiply-add is often a 64-bit instruction whose upper
+//! operand register holds anything, and a 16-bit result keeps its register's old upper half.
+
+use cranelift_entity::SecondaryMap;
+use unkern_ir::{Bits, Build, Def, Emit, Function, Op, Type, Value};
+
+use crate::Context;
+use crate::analysis::bits::up_to;
+use crate::edit::Editor;
+use crate::rules::only;
+
+/// The bits of each value that can affect what the function does.
+type Demand = SecondaryMap<Value, u64>;
+
+pub(crate) fn drop_unused_bits(function: &mut Function, context: &mut Context) -> bool {
+    let mut editor = Editor::new(function, context);
+    let mut trimmer = Trimmer { demand: demand(&editor), trimmed: SecondaryMap::new() };
+    // Pure ops are shared with those that are built here, which may demand more. So only the ops
+    // with a place are changed, to use new pure ones.
+    for block in editor.cfg.order.clone() {
+        for inst in editor.function.blocks[block].insts.clone() {
+            let (op, args) = editor.visit(inst);
+            let trimmed: unkern_ir::Values = args.iter().map(|&arg| trimmer.current(arg)).collect();
+            if !op.is_pure() {
+                trimmed.into_iter().enumerate().for_each(|(index, arg)| editor.set_arg(inst, index, arg));
+                continue;
+            }
+            let results = editor.function.insts[inst].results.clone();
+            for (old, new) in results.into_iter().zip(editor.rebuild(inst, &trimmed)) {
+                trimmer.trim(&mut editor, old, new);
+            }
+        }
+        let mut exit = editor.function.blocks[block].exit.clone();
+        exit.map_uses(|value| trimmer.current(value));
+        editor.set_exit(block, exit);
+    }
+    editor.finish() | narrow_params(function, context)
+}
+
+/// The bits of an operand that the `wanted` bits of a result depend on.
+fn operand_bits(editor: &Editor, op: Op, args: &[Value], index: usize, wanted: Bits) -> Bits {
+    let ty = editor.ty(args[index]);
+    let count = args.get(1).and_then(|&count| editor.bits(count)).map(|count| count as u32 % ty.bits());
+    let sign_if_above = |bits: Bits| if bits > ty.mask() { bits | ty.sign_bit() } else { bits };
+    match (op, index, count) {
+        _ if wanted == 0 => 0,
+        (Op::And, ..) if let Some(mask) = editor.bits(args[1 - index]) => wanted & mask,
+        (Op::And | Op::Or | Op::Xor | Op::Not | Op::Trunc | Op::Zext, ..) | (Op::Select, 1.., _) | (Op::Join, 0, _) => wanted,
+        (Op::ReadFirstLane, 0, _) => wanted,
+        (Op::Add | Op::Sub | Op::Mul, ..) | (Op::Shl, 0, None) => up_to(wanted),
+        // A scaled index keeps its top bits, which matter on a device with wider pointers.
+        (Op::Shl, 0, Some(count)) if count <= 4 && wanted == ty.mask() && ty.bits() == 32 => wanted,
+        (Op::Shl, 0, Some(count)) => wanted >> count,
+        (Op::Lshr, 0, Some(count)) => wanted << count,
+        (Op::Ashr, 0, Some(count)) => sign_if_above(wanted << count),
+        (Op::Sext, ..) => sign_if_above(wanted),
+        (Op::Shl | Op::Lshr | Op::Ashr, 1, _) => 127,
+        (Op::High, ..) => wanted << (ty.bits() / 2),
+        (Op::Join, ..) => wanted >> ty.bits(),
+        _ => Bits::MAX,
+    }
+}
+
+fn is_tracked(ty: Type) -> bool {
+    ty.is_int() && !ty.is_vector() && ty.bits() <= 64
+}
+
+fn demand(editor: &Editor) -> Demand {
+    let function = &*editor.function;
+    let mut work: Vec<(Value, Bits)> = function.blocks.values().flat_map(|data| data.exit.operands()).map(|&value| (value, Bits::MAX)).collect();
+    for data in function.placed().map(|(_, inst)| &function.insts[inst]).filter(|data| data.op.has_side_effects()) {
+        work.extend(data.args.iter().map(|&arg| (arg, Bits::MAX)));
+    }
+    let mut demand = Demand::new();
+    while let Some((value, bits)) = work.pop() {
+        let ty = function.ty(value);
+        let grown = demand[value] | if is_tracked(ty) { ty.wrap(bits) as u64 } else { u64::MAX };
+        if std::mem::replace(&mut demand[value], grown) == grown {
+            continue;
+        }
+        let wanted = if is_tracked(ty) { grown.into() } else { Bits::MAX };
+        if let Def::Result(inst, _) = function.def(value) {
+            let data = &function.insts[inst];
+            let bits = |index| if is_tracked(ty) { operand_bits(editor, data.op, &data.args, index, wanted) } else { Bits::MAX };
+            work.extend(data.args.iter().enumerate().map(|(index, &arg)| (arg, bits(index))));
+        } else if let Some(block) = editor.merge_block(value) {
+            work.extend(editor.on_edges(block, value).into_iter().map(|arg| (arg, wanted)));
+        }
+    }
+    demand
+}
+
+struct Trimmer {
+    demand: Demand,
+    /// A value that agrees with each one in its demanded bits.
+    trimmed: SecondaryMap<Value, Option<Value>>,
+}
+
+impl Trimmer {
+    fn current(&self, value: Value) -> Value {
+        self.trimmed[value].unwrap_or(value)
+    }
+
+    fn trim(&mut self, editor: &mut Editor, old: Value, mut new: Value) {
+        let (ty, wanted) = (editor.ty(old), Bits::from(self.demand[old]));
+        if is_tracked(ty) && wanted != ty.mask() {
+            new = only(editor, new, wanted);
+            if editor.possible(new) & wanted == 0 {
+                new = editor.constant(ty, 0);
+            } else if let Some(low) = self.low_half(editor, new, wanted) {
+                new = editor.zext(ty, low);
+            }
+        }
+        self.trimmed[old] = Some(new);
+    }
+
+    /// The lower half of a value, computed without the upper one, if that is all that is wanted.
+    fn low_half(&self, editor: &mut Editor, value: Value, wanted: Bits) -> Option<Value> {
+        let node = editor.node(value).filter(|node| wanted >> (node.ty.bits() / 2) == 0)?;
+        let operands = match node.op {
+            Op::Join => return Some(node.a),
+            _ if node.ty != Type::I64 => return None,
+            Op::Add | Op::Sub | Op::Mul | Op::And | Op::Or | Op::Xor => 0..2,
+            Op::Not => 0..1,
+            Op::Shl if editor.bits(node.b).is_some_and(|count| count < 32) => 0..1,
+            Op::Select => 1..3,
+            _ => return None,
+        };
+        let mut args = unkern_ir::Values::from_slice(editor.function.producer(value)?.1);
+        args[operands].iter_mut().for_each(|arg| *arg = editor.low(*arg));
+        Some(editor.make(node.op, Type::I32, &args))
+    }
+}
+
+/// Halves the 64-bit parameters whose upper halves nothing uses.
+fn narrow_params(function: &mut Function, context: &mut Context) -> bool {
+    if !function.blocks.values().skip(1).flat_map(|data| &data.params).any(|&param| function.ty(param) == Type::I64) {
+        return false;
+    }
+    let mut editor = Editor::new(function, context);
+    let demand = demand(&editor);
+    for block in editor.cfg.order.clone().into_iter().skip(1) {
+        for param in editor.function.blocks[block].params.clone() {
+            if editor.ty(param) == Type::I64 && demand[param] >> 32 == 0 {
+                let narrow = editor.add_param(block, Type::I32);
+                for (edge, arg) in editor.on_edges(block, param).into_iter().enumerate() {
+                    let low = editor.low(arg);
+                    editor.pass(narrow, edge, low);
+                }
+                let wide = editor.zext(Type::I64, narrow);
+                editor.replace(param, wide);
+            }
+        }
+    }
+    editor.finish()
+}
