@@ -46,7 +46,13 @@ pub(crate) fn possible_bits(editor: &Editor, node: Node) -> Bits {
         (Op::Select | Op::Masked, _) => b | editor.possible(node.c),
         (Op::Popcount | Op::Clz | Op::Ctz, _) => up_to(ty.bits().into()),
         (Op::CountBelow { .. }, _) => 63,
-(Op::PtrToInt, _) if editor.node(node.a).is_some_and(|table| matches!(table.op, Op::LaunchTable { .. })) => from_bit(4),
+        (Op::PtrToInt, _)
+            if editor
+                .node(node.a)
+                .is_some_and(|table| matches!(table.op, Op::LaunchTable { .. })) =>
+        {
+            from_bit(4)
+        }
         (Op::Query { what, dimension }, _) => up_to(largest_answer(editor, what, dimension)),
         _ => Bits::MAX,
     }

@@ -270,8 +270,8 @@ impl<'a> Editor<'a> {
     fn fold(&mut self, op: Op, args: &[Value], types: &[Type]) -> Option<Values> {
         // A constant address still has to be given its base.
         if op == Op::IntToPtr {
- return None;
- }
+            return None;
+        }
         let bits =
             args.iter().map(|&arg| self.bits(arg)).collect::<Option<SmallVec<[Bits; 4]>>>()?;
         let results = eval::scalar(op, &self.function.types(args), types, &bits)?;

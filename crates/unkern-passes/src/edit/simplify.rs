@@ -30,7 +30,9 @@ fn sweep(mut editor: Editor) {
         let block = editor.cfg.order[index];
         let mut insts = std::mem::take(&mut editor.function.blocks[block].insts);
         let mut ballots = Vec::new();
-        insts.retain(|&inst| stays(&mut editor, inst) && is_first_ballot(&mut editor, inst, &mut ballots));
+        insts.retain(|&inst| {
+            stays(&mut editor, inst) && is_first_ballot(&mut editor, inst, &mut ballots)
+        });
         let mut exit = std::mem::take(&mut editor.function.blocks[block].exit);
         exit.map_uses(|value| editor.current(value));
         editor.origin = editor.function.blocks[block].exit_origin;
@@ -74,7 +76,10 @@ fn is_first_ballot(editor: &mut Editor, inst: Inst, recent: &mut Vec<Value>) -> 
         return true;
     }
     let mask = editor.result(inst);
-    let is_same = |&other: &Value| editor.ty(other) == editor.ty(mask) && editor.function.producer(other) == editor.function.producer(mask);
+    let is_same = |&other: &Value| {
+        editor.ty(other) == editor.ty(mask)
+            && editor.function.producer(other) == editor.function.producer(mask)
+    };
     let earlier = recent.iter().rev().take(8).copied().find(is_same);
     match earlier {
         Some(earlier) => editor.replace(mask, earlier),

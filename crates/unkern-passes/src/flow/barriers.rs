@@ -20,6 +20,7 @@ struct Access {
     bytes: u32,
     writes: bool,
     is_atomic: bool,
+    block: Block,
 }
 
 /// Before an instruction, or at the end of a block.
@@ -34,10 +35,10 @@ pub(crate) fn restore_barriers(function: &mut Function, context: &mut Context) {
     let mut editor = Editor::new(function, context);
     let mut accesses: SecondaryMap<Inst, Option<usize>> = SecondaryMap::new();
     let mut all = Vec::new();
-    for (_, inst) in editor.insts() {
+    for (block, inst) in editor.insts() {
         // In a larger group, only local memory is taken for a channel between lanes.
-        if let Some(access) =
-            access(&mut editor, inst).filter(|access| group <= wave || access.space == Space::Local)
+        if let Some(access) = access(&mut editor, block, inst)
+            .filter(|access| group <= wave || access.space == Space::Local)
         {
             accesses[inst] = Some(all.len());
             all.push(access);
@@ -70,7 +71,7 @@ pub(crate) fn restore_barriers(function: &mut Function, context: &mut Context) {
     }
 }
 
-fn access(editor: &mut Editor, inst: Inst) -> Option<Access> {
+fn access(editor: &mut Editor, block: Block, inst: Inst) -> Option<Access> {
     let (op, args) = editor.visit(inst);
     let data = match op {
         Op::Load { .. } => editor.result(inst),
@@ -92,6 +93,7 @@ fn access(editor: &mut Editor, inst: Inst) -> Option<Access> {
         bytes: editor.ty(data).bytes(),
         writes,
         is_atomic,
+        block,
     })
 }
 
@@ -157,7 +159,15 @@ impl Plan<'_> {
         at_end: &SecondaryMap<Block, BTreeSet<usize>>,
     ) -> Option<(Place, Op)> {
         let (first, second) = (&self.all[earlier], &self.all[later]);
-        if !self.may_clash(first, second) {
+        // Work-items that all update an element of the same name would race if they shared it.
+        let is_update = earlier < later
+            && first.block == second.block
+            && !first.writes
+            && first.base == second.base
+            && first.offset.distance_from(&second.offset) == Some(0)
+            && first.bytes == second.bytes
+            && !first.offset.terms.iter().all(|term| self.divergence.is_uniform(term.0));
+        if is_update || !self.may_clash(first, second) {
             return None;
         }
         if self.fits_wave {

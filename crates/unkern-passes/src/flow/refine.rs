@@ -10,7 +10,7 @@ use crate::analysis::facts::{Facts, is_logic};
 use crate::edit::Editor;
 
 /// How deep logic is taken apart to shorten it.
-const LOGIC_DEPTH: u32 = 5;
+const LOGIC_DEPTH: u32 = 3;
 
 pub(super) fn use_facts(function: &mut Function, context: &mut Context) -> bool {
     let mut editor = Editor::new(function, context);
@@ -151,16 +151,26 @@ impl Refiner {
                 return Some(if is_same { part } else { editor.not(part) });
             }
         }
-        let a = self.value(editor, fact, node.a, depth - 1);
-        let fact = match node.op {
-            Op::And | Op::Or => {
-                self.facts.assuming(editor.function, fact, node.a, node.op == Op::And)
-            }
-            Op::Xor => fact,
+        // One side of `and` or `or` matters only where the other leaves the result open. Both
+        // cannot lean on each other at once.
+        let is_open = match node.op {
+            Op::And | Op::Or => Some(node.op == Op::And),
+            Op::Xor => None,
             _ => return None,
         };
-        let b = self.value(editor, fact, node.b, depth - 1);
-        Some(node.with(editor, a, b))
+        node.both_ways().into_iter().find_map(|(first, second)| {
+            let open = is_open
+                .map_or(fact, |truth| self.facts.assuming(editor.function, fact, first, truth));
+            let kept = self.value(editor, fact, first, depth - 1);
+            let shorter = self.value(editor, open, second, depth - 1);
+            ((kept, shorter) != (first, second)).then(|| {
+                if first == node.a {
+                    node.with(editor, kept, shorter)
+                } else {
+                    node.with(editor, shorter, kept)
+                }
+            })
+        })
     }
 }
 

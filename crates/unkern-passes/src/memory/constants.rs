@@ -6,8 +6,15 @@ use crate::Context;
 use crate::analysis::linear::Linear;
 use crate::edit::Editor;
 
-pub(crate) fn fold_constant_loads(function: &mut Function, module: &Module, context: &mut Context) -> bool {
-    if !function.placed().any(|(_, inst)| matches!(function.insts[inst].op, Op::GlobalAddress { .. })) {
+pub(crate) fn fold_constant_loads(
+    function: &mut Function,
+    module: &Module,
+    context: &mut Context,
+) -> bool {
+    if !function
+        .placed()
+        .any(|(_, inst)| matches!(function.insts[inst].op, Op::GlobalAddress { .. }))
+    {
         return false;
     }
     let mut editor = Editor::new(function, context);
@@ -26,12 +33,15 @@ pub(crate) fn fold_constant_loads(function: &mut Function, module: &Module, cont
 fn contents(editor: &Editor, module: &Module, pointer: Value, ty: Type) -> Option<Bits> {
     let address = Linear::of(editor, editor.unary(Op::IntToPtr, pointer)?);
     let [(start, 1)] = address.terms[..] else { return None };
-    let Op::GlobalAddress { name } = editor.node(editor.unary(Op::PtrToInt, start)?)?.op else { return None };
+    let Op::GlobalAddress { name } = editor.node(editor.unary(Op::PtrToInt, start)?)?.op else {
+        return None;
+    };
     let global = module.global(editor.function.symbol(name))?;
     let offset = u64::try_from(address.constant).ok()?;
     let end = offset.checked_add(ty.bytes().into())?;
     let is_linked = global.links.iter().any(|link| link.offset < end && offset < link.offset + 8);
     let byte = |at: u64| Bits::from(global.bytes.get(at as usize).copied().unwrap_or(0));
-    let is_fixed = global.space == Space::Constant && end <= global.size && !is_linked && !ty.is_vector();
+    let is_fixed =
+        global.space == Space::Constant && end <= global.size && !is_linked && !ty.is_vector();
     is_fixed.then(|| (offset..end).rev().fold(0, |bits, at| bits << 8 | byte(at)))
 }

@@ -13,7 +13,7 @@ use unkern_ir::{Function, Module};
 use crate::values::carries::drop_unused_carries;
 use crate::values::demand::drop_unused_bits;
 use crate::values::widen::widen_pairs;
-use crate::wave::{atomics, uniform};
+use crate::wave::{atomics, leftovers, uniform};
 use crate::{Context, flow};
 
 const MAX_ROUNDS: usize = 32;
@@ -26,13 +26,16 @@ pub(crate) fn recover_memory(function: &mut Function, module: &Module, context: 
     for _ in 0..MAX_ROUNDS {
         let changed = widen_pairs(function, context)
             | drop_unused_bits(function, context)
-| fold_constant_loads(function, module, context)
-| drop_unused_carries(function, context)
-| resolve_table_loads(function, context)
+            | fold_constant_loads(function, module, context)
+            | drop_unused_carries(function, context)
+            | resolve_table_loads(function, context)
             | spaces::leave_generic_space(function, context)
             | slots::promote_slots(function, context)
             | uniform::fold_uniform_ops(function, context);
-        if !changed && !atomics::split_wave_atomics(function, context) {
+        if !changed
+            && !atomics::split_wave_atomics(function, context)
+            && !leftovers::drop_leftover_masks(function, context)
+        {
             break;
         }
         flow::remove_exec(function, context);

@@ -65,7 +65,11 @@ pub(super) fn recover_pointers(function: &mut Function, context: &mut Context) {
         editor.set_arg(inst, 0, pointer);
     }
     // A local parameter is not part of the kernel's own array, so its address cannot index that.
-    let has_local_params = editor.function.params().iter().any(|&param| editor.ty(param).space() == Some(Space::Local));
+    let has_local_params = editor
+        .function
+        .params()
+        .iter()
+        .any(|&param| editor.ty(param).space() == Some(Space::Local));
     if has_local_params && stores_local_address && has_plain_local_address {
         editor.function.add_gap("an address in local memory cannot be traced to its buffer");
     }

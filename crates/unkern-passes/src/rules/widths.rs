@@ -51,7 +51,8 @@ pub(super) const RULES: &[Rule] = &[
         (simpler != n.a).then(|| e.trunc(n.ty, simpler))
     }),
     rule("shift_by_half", "shl lshr", |e, n| {
-        let half = Some(n.ty.half()).filter(|half| n.ty == Type::I64 && e.is(n.b, half.bits().into()))?;
+        let half =
+            Some(n.ty.half()).filter(|half| n.ty == Type::I64 && e.is(n.b, half.bits().into()))?;
         let zero = e.constant(half, 0);
         let (low, high) = if n.op == Op::Shl { (zero, e.low(n.a)) } else { (e.high(n.a), zero) };
         Some(e.join(low, high))

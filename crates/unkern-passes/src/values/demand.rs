@@ -24,7 +24,10 @@ pub(crate) fn drop_unused_bits(function: &mut Function, context: &mut Context) -
             let (op, args) = editor.visit(inst);
             let trimmed: unkern_ir::Values = args.iter().map(|&arg| trimmer.current(arg)).collect();
             if !op.is_pure() {
-                trimmed.into_iter().enumerate().for_each(|(index, arg)| editor.set_arg(inst, index, arg));
+                trimmed
+                    .into_iter()
+                    .enumerate()
+                    .for_each(|(index, arg)| editor.set_arg(inst, index, arg));
                 continue;
             }
             let results = editor.function.insts[inst].results.clone();
@@ -42,12 +45,15 @@ pub(crate) fn drop_unused_bits(function: &mut Function, context: &mut Context) -
 /// The bits of an operand that the `wanted` bits of a result depend on.
 fn operand_bits(editor: &Editor, op: Op, args: &[Value], index: usize, wanted: Bits) -> Bits {
     let ty = editor.ty(args[index]);
-    let count = args.get(1).and_then(|&count| editor.bits(count)).map(|count| count as u32 % ty.bits());
+    let count =
+        args.get(1).and_then(|&count| editor.bits(count)).map(|count| count as u32 % ty.bits());
     let sign_if_above = |bits: Bits| if bits > ty.mask() { bits | ty.sign_bit() } else { bits };
     match (op, index, count) {
         _ if wanted == 0 => 0,
         (Op::And, ..) if let Some(mask) = editor.bits(args[1 - index]) => wanted & mask,
-        (Op::And | Op::Or | Op::Xor | Op::Not | Op::Trunc | Op::Zext, ..) | (Op::Select, 1.., _) | (Op::Join, 0, _) => wanted,
+        (Op::And | Op::Or | Op::Xor | Op::Not | Op::Trunc | Op::Zext, ..)
+        | (Op::Select, 1.., _)
+        | (Op::Join, 0, _) => wanted,
         (Op::ReadFirstLane, 0, _) => wanted,
         (Op::Add | Op::Sub | Op::Mul, ..) | (Op::Shl, 0, None) => up_to(wanted),
         // A scaled index keeps its top bits, which matter on a device with wider pointers.
@@ -69,8 +75,17 @@ fn is_tracked(ty: Type) -> bool {
 
 fn demand(editor: &Editor) -> Demand {
     let function = &*editor.function;
-    let mut work: Vec<(Value, Bits)> = function.blocks.values().flat_map(|data| data.exit.operands()).map(|&value| (value, Bits::MAX)).collect();
-    for data in function.placed().map(|(_, inst)| &function.insts[inst]).filter(|data| data.op.has_side_effects()) {
+    let mut work: Vec<(Value, Bits)> = function
+        .blocks
+        .values()
+        .flat_map(|data| data.exit.operands())
+        .map(|&value| (value, Bits::MAX))
+        .collect();
+    for data in function
+        .placed()
+        .map(|(_, inst)| &function.insts[inst])
+        .filter(|data| data.op.has_side_effects())
+    {
         work.extend(data.args.iter().map(|&arg| (arg, Bits::MAX)));
     }
     let mut demand = Demand::new();
@@ -83,7 +98,13 @@ fn demand(editor: &Editor) -> Demand {
         let wanted = if is_tracked(ty) { grown.into() } else { Bits::MAX };
         if let Def::Result(inst, _) = function.def(value) {
             let data = &function.insts[inst];
-            let bits = |index| if is_tracked(ty) { operand_bits(editor, data.op, &data.args, index, wanted) } else { Bits::MAX };
+            let bits = |index| {
+                if is_tracked(ty) {
+                    operand_bits(editor, data.op, &data.args, index, wanted)
+                } else {
+                    Bits::MAX
+                }
+            };
             work.extend(data.args.iter().enumerate().map(|(index, &arg)| (arg, bits(index))));
         } else if let Some(block) = editor.merge_block(value) {
             work.extend(editor.on_edges(block, value).into_iter().map(|arg| (arg, wanted)));
@@ -136,7 +157,13 @@ impl Trimmer {
 
 /// Halves the 64-bit parameters whose upper halves nothing uses.
 fn narrow_params(function: &mut Function, context: &mut Context) -> bool {
-    if !function.blocks.values().skip(1).flat_map(|data| &data.params).any(|&param| function.ty(param) == Type::I64) {
+    if !function
+        .blocks
+        .values()
+        .skip(1)
+        .flat_map(|data| &data.params)
+        .any(|&param| function.ty(param) == Type::I64)
+    {
         return false;
     }
     let mut editor = Editor::new(function, context);

@@ -130,7 +130,11 @@ impl Pairs {
         if let (Op::And | Op::Or | Op::Xor, Some(bits), Op::High) = (a.op, editor.bits(a.b), b.op)
             && editor.low(b.a) == a.a
         {
-            return Some(editor.make_by(a.op, b.a, if a.op == Op::And { bits | !a.ty.mask() } else { bits }));
+            return Some(editor.make_by(
+                a.op,
+                b.a,
+                if a.op == Op::And { bits | !a.ty.mask() } else { bits },
+            ));
         }
         match a.op {
             _ if a.op != b.op => None,

@@ -10,7 +10,11 @@ use crate::edit::Editor;
 pub(super) fn resolve_lane_reads(function: &mut Function, context: &mut Context) -> bool {
     let Some(size) = function.wave_size.map(Bits::from) else { return false };
     let mut writes: FxHashMap<Bits, Vec<Value>> = FxHashMap::default();
-    for data in function.placed().map(|(_, inst)| &function.insts[inst]).filter(|data| data.op == Op::WriteLane) {
+    for data in function
+        .placed()
+        .map(|(_, inst)| &function.insts[inst])
+        .filter(|data| data.op == Op::WriteLane)
+    {
         if let Some(index) = function.as_constant(data.args[2]) {
             writes.entry(index % size).or_default().push(data.results[0]);
         }
@@ -23,7 +27,11 @@ pub(super) fn resolve_lane_reads(function: &mut Function, context: &mut Context)
     let mut lanes: FxHashMap<Bits, Lane> = FxHashMap::default();
     for (_, inst) in editor.insts() {
         let (op, args) = editor.visit(inst);
-        let Some(index) = (op == Op::ReadLane).then(|| editor.bits(args[1])).flatten().map(|index| index % size) else { continue };
+        let Some(index) =
+            (op == Op::ReadLane).then(|| editor.bits(args[1])).flatten().map(|index| index % size)
+        else {
+            continue;
+        };
         let lane = lanes.entry(index).or_insert_with(|| {
             let carriers = carriers(&editor, &uses, writes.remove(&index).unwrap_or_default());
             Lane { index, size, uses: &uses, carriers, found: FxHashMap::default() }
@@ -46,7 +54,8 @@ fn carriers(editor: &Editor, uses: &Uses, mut work: Vec<Value>) -> FxHashSet<Val
                 Use::Argument(_, param) => Some(param),
                 Use::Operand(inst, index) => {
                     let data = &editor.function.insts[inst];
-                    matches!((data.op, index), (Op::WriteLane, 0) | (Op::Masked, 1..)).then(|| data.results[0])
+                    matches!((data.op, index), (Op::WriteLane, 0) | (Op::Masked, 1..))
+                        .then(|| data.results[0])
                 }
                 Use::Exit(_) => None,
             });
@@ -77,20 +86,25 @@ impl Lane<'_> {
     }
 
     fn written(&self, editor: &Editor, register: Value) -> Option<Value> {
-        let is_same_in_all = editor.function.is_undefined(register) || editor.bits(register).is_some();
-        let write = editor.node(register).filter(|node| node.op == Op::WriteLane && editor.bits(node.c).is_some());
+        let is_same_in_all =
+            editor.function.is_undefined(register) || editor.bits(register).is_some();
+        let write = editor
+            .node(register)
+            .filter(|node| node.op == Op::WriteLane && editor.bits(node.c).is_some());
         write.map(|node| node.b).or(is_same_in_all.then_some(register))
     }
 
     fn is_known(&self, editor: &Editor, source: Value) -> bool {
-        self.written(editor, source).is_some() || (self.carriers.contains(&source) && editor.merge_block(source).is_some())
+        self.written(editor, source).is_some()
+            || (self.carriers.contains(&source) && editor.merge_block(source).is_some())
     }
 
     fn scalar(&mut self, editor: &mut Editor, source: Value) -> Value {
         if let Some(known) = self.written(editor, source).or(self.found.get(&source).copied()) {
             return known;
         }
-        let Some(block) = editor.merge_block(source).filter(|_| self.carriers.contains(&source)) else {
+        let Some(block) = editor.merge_block(source).filter(|_| self.carriers.contains(&source))
+        else {
             // On a path that writes nothing, the lane holds what the register had before.
             let index = editor.word(self.index as u32);
             let read = editor.read_lane(source, index);

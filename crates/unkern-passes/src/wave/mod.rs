@@ -3,6 +3,7 @@
 pub(crate) mod atomics;
 mod inline;
 mod lanes;
+pub(crate) mod leftovers;
 mod masks;
 mod prefix_sums;
 pub(crate) mod thread;
