@@ -152,6 +152,11 @@ impl Process<'_> {
         }
     }
 
+    /// A fault at the place where the program stands. It must not have returned.
+    pub fn fault(&self, cause: Cause) -> Fault {
+        self.state.thread.fault(self.program, cause)
+    }
+
     /// The number of ops that have run.
     pub fn steps(&self) -> u64 {
         self.state.thread.steps

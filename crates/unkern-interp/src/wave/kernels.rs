@@ -6,11 +6,11 @@
 use unkern_ir::eval::meaning as m;
 use unkern_ir::{Approximation, Bits, FloatCondition, Op, Rounding, Space, Type};
 
-type Loop = fn(&mut [u64], &[u64], &[u64], &[u64]);
+type Loop = unsafe fn(&mut [u64], &[u64], &[u64], &[u64]);
 
 /// A loop that this processor can run.
 #[derive(Clone, Copy)]
-pub struct Kernel(unsafe fn(&mut [u64], &[u64], &[u64], &[u64]));
+pub struct Kernel(Loop);
 
 impl Kernel {
     #[inline]
@@ -50,7 +50,7 @@ macro_rules! kernel {
                 return Some(Kernel(wide));
             }
         }
-        return Some(Kernel(plain as Loop));
+        return Some(Kernel(plain));
     }};
 }
 

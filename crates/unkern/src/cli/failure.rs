@@ -6,16 +6,14 @@ use std::io::{self, Write};
 use super::text::Escaped;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[allow(
-    dead_code,
-    reason = "this is the whole table of statuses, whichever of them the commands use"
-)]
 pub enum Status {
     Done = 0,
     BadInput = 1,
     Usage = 2,
     Partial = 3,
     Difference = 4,
+    StepLimit = 124,
+    Trap = 134,
 }
 
 /// What stops a command.
@@ -38,6 +36,10 @@ impl Failure {
 
     pub fn usage(message: impl Display) -> Self {
         Self { status: Status::Usage, message: message.to_string(), help: None }
+    }
+
+    pub fn with_status(self, status: Status) -> Self {
+        Self { status, ..self }
     }
 
     pub fn with_help(self, help: impl Display) -> Self {

@@ -5,12 +5,16 @@ mod disasm;
 mod extract;
 mod failure;
 mod input;
+mod launch;
 mod lift;
 mod list;
 mod output;
 mod pipeline;
+mod run;
 mod select;
 mod text;
+mod trace;
+mod verify;
 
 use std::process::ExitCode;
 
@@ -39,6 +43,10 @@ enum Command {
     Disasm(disasm::Disasm),
     Lift(lift::Lift),
     Decompile(decompile::Decompile),
+    Run(run::Run),
+    Verify(verify::Verify),
+    #[command(name = unkern::verify::WORKER_COMMAND, hide = true)]
+    Worker(verify::Worker),
 }
 
 pub fn main() -> ExitCode {
@@ -48,6 +56,9 @@ pub fn main() -> ExitCode {
         Command::Disasm(command) => command.run(),
         Command::Lift(command) => command.run(),
         Command::Decompile(command) => command.run(),
+        Command::Run(command) => command.run(),
+        Command::Verify(command) => command.run(),
+        Command::Worker(command) => command.run(),
     };
     let status: Status = result.unwrap_or_else(|failure| failure.report());
     ExitCode::from(status as u8)

@@ -18,6 +18,10 @@ pub struct Output {
 pub type Sink<'a> = BufWriter<&'a mut dyn Write>;
 
 impl Output {
+    pub fn to(path: &Path) -> Self {
+        Self { output: Some(path.to_owned()) }
+    }
+
     /// Runs `produce` on the destination. A file appears only once it is whole, and a reader that
     /// closes its pipe ends the output quietly.
     pub fn write(

@@ -77,7 +77,7 @@ impl Passes {
     }
 }
 
-fn in_parallel<I: Send, T: Send>(
+pub fn in_parallel<I: Send, T: Send>(
     items: Vec<I>,
     work: impl Fn(I) -> Result<T, Failure> + Sync,
 ) -> Result<Vec<T>, Failure> {

@@ -198,7 +198,7 @@ impl Selection {
         })
     }
 
-    fn admits(&self, name: &str) -> bool {
+    pub fn admits(&self, name: &str) -> bool {
         !self.names_kernels() || self.patterns.iter().any(|pattern| pattern.matches(name))
     }
 

@@ -1,0 +1,328 @@
+//! `unkern run`: executes a kernel, or a function of IR text, on the interpreter.
+
+use std::io::{self, Write};
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use serde::Serialize;
+use unkern::amdgpu::lift;
+use unkern::interp::wave::{Program, Settings};
+use unkern::interp::{Cause, Fault, Memory, Unobserved, scalar};
+use unkern::ir::{self, Bits, Type};
+use unkern::launch::{Buffer, Inputs, Scalar, npy, parse_sizes};
+use unkern::verify::{form_of, unfaithful};
+
+use super::failure::{Failure, Status};
+use super::input::Input;
+use super::launch::{LaunchOptions, Launches, narrow};
+use super::output::{Output, Sink};
+use super::pipeline::report_gaps;
+use super::select::Selection;
+use super::text::{Escaped, write_json_line};
+use super::trace::{Tracer, show_all};
+
+const VALUES_PER_LINE: usize = 8;
+const PROGRAM_STACK_BYTES: u32 = 1 << 20;
+
+type Id = Vec<u64>;
+
+/// Execute a kernel with no GPU, and print the buffers that it changes
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  unkern run examples/saxpy.hsaco --launch examples/saxpy.toml
+  unkern run examples/saxpy.hsaco --global 4 --arg 4 --arg 2 --arg '[] values 1 2 3 4' --arg '[4] fill 1'
+
+Exit status: 0 done, 1 bad input, 2 usage, 3 partly done, 124 step limit, 134 trap or other fault.")]
+pub struct Run {
+    /// A code object or IR text, or - for standard input
+    file: PathBuf,
+    #[command(flatten)]
+    selection: Selection,
+    #[command(flatten)]
+    launch: LaunchOptions,
+    /// Which of a header's three launches to run
+    #[arg(long, value_name = "NUMBER", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=3))]
+    turn: u8,
+    /// Write a buffer to a raw or .npy file instead of printing it; may be repeated
+    #[arg(long, value_name = "NAME=FILE", value_parser = destination)]
+    save: Vec<(String, PathBuf)>,
+    /// Show on standard error what the work-item with this global id does
+    #[arg(long, value_name = "ID", value_parser = parse_sizes)]
+    trace: Option<Id>,
+    /// Stop after this many steps; a step is one IR op in one wave
+    #[arg(long, value_name = "NUMBER", default_value_t = Settings::default().step_limit)]
+    max_steps: u64,
+    /// Use at most this many threads; the result is the same [default: all cores]
+    #[arg(long, value_name = "NUMBER")]
+    threads: Option<NonZeroUsize>,
+    /// Report the steps and the share of blocks reached on standard error
+    #[arg(long)]
+    stats: bool,
+    /// Print JSON Lines with name, type and values
+    #[arg(long)]
+    json: bool,
+    /// Print no buffers
+    #[arg(short, long)]
+    quiet: bool,
+    #[command(flatten)]
+    output: Output,
+}
+
+fn destination(text: &str) -> Result<(String, PathBuf), String> {
+    let (name, path) = text.split_once('=').ok_or("write it as NAME=FILE")?;
+    Ok((name.to_owned(), path.into()))
+}
+
+#[derive(Serialize)]
+struct Record<'a> {
+    name: &'a str,
+    #[serde(rename = "type")]
+    ty: String,
+    values: Values<'a>,
+}
+
+/// JSON has no infinities and no NaN, so those are strings.
+struct Values<'a>(Scalar, &'a [u8]);
+
+impl Serialize for Values<'_> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Self(scalar, bytes) = *self;
+        serializer.collect_seq(bytes.chunks_exact(scalar.bytes()).map(|bytes| {
+            let text = scalar.show(scalar.read(bytes));
+            text.parse().map_or(serde_json::Value::String(text), serde_json::Value::Number)
+        }))
+    }
+}
+
+fn stopped(input: &Input, fault: &Fault) -> Failure {
+    let failure = input.failure(fault);
+    match fault.cause {
+        Cause::BadLaunch(_) => failure,
+        Cause::StepLimit(_) => {
+            failure.with_status(Status::StepLimit).with_help("--max-steps raises the limit")
+        }
+        Cause::Unsupported(_) => failure.with_status(Status::Partial),
+        _ => failure.with_status(Status::Trap),
+    }
+}
+
+/// The only candidate, or else the one that is wanted.
+fn choose<T>(
+    input: &Input,
+    found: Vec<T>,
+    name: fn(&T) -> &str,
+    wanted: Option<&str>,
+) -> Result<T, Failure> {
+    let mut found = narrow(found, name, wanted);
+    if found.len() > 1 {
+        let names: Vec<&str> = found.iter().take(20).map(name).collect();
+        let failure = Failure::usage(format_args!(
+            "{}: there are {} kernels to run",
+            input.name,
+            found.len()
+        ));
+        return Err(
+            failure.with_help(format_args!("choose with --kernel or --arch: {}", names.join(", ")))
+        );
+    }
+    found.pop().ok_or_else(|| input.failure("the file has no kernels"))
+}
+
+impl Run {
+    pub fn run(&self) -> Result<Status, Failure> {
+        let input = Input::read(&self.file)?;
+        let Some(modules) = input.ir()? else {
+            let modules = self.selection.modules(&input)?;
+            let launches = self.launch.read()?;
+            let kernels = modules
+                .iter()
+                .flat_map(|module| self.selection.kernels(module).map(move |it| (module, it)));
+            let (module, kernel) =
+                choose(&input, kernels.collect(), |it| &it.1.name, launches.kernel())?;
+            let options = lift::Options { marks: self.trace.is_some() };
+            let ir = lift::lift_kernel(&module.object, kernel, module.target, options)
+                .map_err(|error| input.failure(error))?;
+            return self.run_kernel(&input, &launches, &ir, 0, Tracer::new(Some((module, kernel))));
+        };
+        let has_kernels = modules.iter().flat_map(|it| &it.functions).any(|it| it.kernel.is_some());
+        let launches = has_kernels.then(|| self.launch.read()).transpose()?;
+        let functions = modules
+            .iter()
+            .flat_map(|module| (0..module.functions.len()).map(move |index| (module, index)));
+        let entries = functions.filter(|&(module, index)| {
+            let function = &module.functions[index];
+            function.kernel.is_some() == has_kernels && self.selection.admits(&function.name)
+        });
+        let wanted = launches.as_ref().map_or(Some("main"), Launches::kernel);
+        let (module, entry) =
+            choose(&input, entries.collect(), |it| &it.0.functions[it.1].name, wanted)?;
+        match &launches {
+            Some(launches) => self.run_kernel(&input, launches, module, entry, Tracer::new(None)),
+            None => self.run_function(&input, module, entry),
+        }
+    }
+
+    fn run_kernel(
+        &self,
+        input: &Input,
+        launches: &Launches,
+        ir: &ir::Module,
+        entry: usize,
+        mut tracer: Tracer,
+    ) -> Result<Status, Failure> {
+        let function = &ir.functions[entry];
+        let spec = launches.specs.get(usize::from(self.turn) - 1);
+        let spec = spec.ok_or_else(|| Failure::usage("--turn needs a launch header"))?;
+        let mut inputs =
+            spec.realise(function).map_err(|error| Failure::in_file(&launches.name, error))?;
+        self.direct_buffers(&mut inputs, [Some(input), launches.file.as_ref()])?;
+        let (launch, mut memory) = inputs.load();
+        let threads =
+            self.threads.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
+        let settings = Settings { step_limit: self.max_steps, threads, ..Settings::default() };
+        let statistics = match &self.trace {
+            None => Program::new(ir, entry, form_of(ir)).run(&launch, &mut memory, &settings),
+            Some(id) => {
+                let item =
+                    launch.grid.item_at([0, 1, 2].map(|axis| id.get(axis).copied().unwrap_or(0)));
+                let item = item.ok_or_else(|| {
+                    Failure::usage("the launch has no work-item with the id that --trace names")
+                })?;
+                Program::tracing(ir, entry, form_of(ir), item).run_observed(
+                    &launch,
+                    &mut memory,
+                    &settings,
+                    &mut tracer,
+                )
+            }
+        };
+        drop(tracer);
+        let statistics = statistics.map_err(|fault| stopped(input, &fault))?;
+        if self.stats {
+            let share = 100.0 * statistics.coverage.block_share();
+            let _ = writeln!(io::stderr(), "{} steps, {share:.0}% of blocks", statistics.steps);
+        }
+        self.write_buffers(input, &inputs, &memory)?;
+        Ok(report_gaps(input, [(&*function.name, &*unfaithful(ir))].into_iter()))
+    }
+
+    /// Applies `--save`, and makes sure that no buffer's file replaces an input or another buffer.
+    fn direct_buffers(
+        &self,
+        inputs: &mut Inputs,
+        sources: [Option<&Input>; 2],
+    ) -> Result<(), Failure> {
+        for (name, path) in &self.save {
+            let Some(buffer) = inputs.buffers.iter_mut().find(|buffer| buffer.name == *name) else {
+                let names: Vec<&str> = inputs.buffers.iter().map(|buffer| &*buffer.name).collect();
+                let failure = Failure::usage(format_args!("--save: there is no buffer `{name}`"));
+                return Err(failure.with_help(format_args!("the buffers are {}", names.join(", "))));
+            };
+            buffer.to = Some(path.clone());
+        }
+        let whole = |path: &PathBuf| {
+            path.canonicalize().or_else(|_| std::path::absolute(path)).unwrap_or(path.clone())
+        };
+        let mut taken: Vec<PathBuf> =
+            sources.into_iter().flatten().map(|source| whole(&source.path)).collect();
+        for path in inputs.buffers.iter().filter_map(|buffer| buffer.to.as_ref()) {
+            if taken.contains(&whole(path)) {
+                return Err(Failure::usage(format_args!(
+                    "{}: a buffer would overwrite an input or another buffer",
+                    path.display()
+                )));
+            }
+            taken.push(whole(path));
+        }
+        Ok(())
+    }
+
+    fn write_buffers(
+        &self,
+        input: &Input,
+        inputs: &Inputs,
+        memory: &Memory,
+    ) -> Result<(), Failure> {
+        let addresses: Vec<u64> = memory.objects().iter().map(|object| object.address).collect();
+        let results =
+            || inputs.buffers.iter().zip(memory.objects().iter().map(|object| object.bytes()));
+        for (buffer, bytes) in results() {
+            let Some(path) = &buffer.to else { continue };
+            let is_npy =
+                path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("npy"));
+            let encoded = is_npy.then(|| npy::encode(buffer.layout.scalar(), bytes));
+            Output::to(path)
+                .write(input, |out| out.write_all(encoded.as_deref().unwrap_or(bytes)))?;
+        }
+        let is_shown = |(buffer, bytes): &(&Buffer, &[u8])| {
+            !self.quiet && buffer.to.is_none() && buffer.data.linked(&addresses) != *bytes
+        };
+        self.output.write(input, |out| {
+            results()
+                .filter(is_shown)
+                .try_for_each(|(buffer, bytes)| self.print(out, buffer, bytes))
+        })
+    }
+
+    fn print(&self, out: &mut Sink, buffer: &Buffer, bytes: &[u8]) -> io::Result<()> {
+        let scalar = buffer.layout.scalar();
+        if self.json {
+            return write_json_line(
+                out,
+                &Record {
+                    name: &buffer.name,
+                    ty: scalar.to_string(),
+                    values: Values(scalar, bytes),
+                },
+            );
+        }
+        for (row, bytes) in bytes.chunks(VALUES_PER_LINE * scalar.bytes()).enumerate() {
+            write!(out, "{}[{}]:", Escaped(&buffer.name), row * VALUES_PER_LINE)?;
+            bytes
+                .chunks_exact(scalar.bytes())
+                .try_for_each(|it| write!(out, " {}", scalar.show(scalar.read(it))))?;
+            writeln!(out)?;
+        }
+        Ok(())
+    }
+
+    /// Runs a function that is no kernel, and prints what it returns.
+    fn run_function(
+        &self,
+        input: &Input,
+        ir: &ir::Module,
+        entry: usize,
+    ) -> Result<Status, Failure> {
+        let function = &ir.functions[entry];
+        let types = function.types(function.params());
+        let mut types = types.iter().flat_map(|&ty| std::iter::repeat_n(ty, ty.lanes()));
+        let number = |word: &String| match types.next().unwrap_or(Type::I64) {
+            ty if ty.is_float() => Scalar::real(word).map(|real| ty.rounded(real)),
+            _ => Scalar::integer(word).map(|integer| integer as Bits),
+        };
+        let arguments: Vec<Bits> = self
+            .launch
+            .arguments
+            .iter()
+            .map(number)
+            .collect::<Result<_, _>>()
+            .map_err(Failure::usage)?;
+        let (program, memory) =
+            (scalar::Program::new(ir), Memory::new(ir.pointers.pointer(ir::Space::Global).bits()));
+        let mut process = program
+            .start(entry, &arguments, memory, PROGRAM_STACK_BYTES)
+            .map_err(|fault| stopped(input, &fault))?;
+        let returned = match self.trace {
+            Some(_) => process.run(self.max_steps, &mut Tracer::new(None)),
+            None => process.run(self.max_steps, &mut Unobserved),
+        };
+        let Some(returned) = returned.map_err(|fault| stopped(input, &fault))? else {
+            return Err(stopped(input, &process.fault(Cause::StepLimit(self.max_steps))));
+        };
+        let text = show_all(&function.returns, returned);
+        self.output
+            .write(input, |out| if text.is_empty() { Ok(()) } else { writeln!(out, "{text}") })?;
+        Ok(report_gaps(input, [(&*function.name, &*unfaithful(ir))].into_iter()))
+    }
+}

@@ -1,0 +1,105 @@
+//! The bytes that a kernel is launched with.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use unkern_interp::{Argument, Grid, Launch, Memory};
+use unkern_ir::PointerWidths;
+
+use super::Scalar;
+
+/// Bytes, some of which stand for addresses.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Data {
+    pub bytes: Vec<u8>,
+    /// The offset of each 64-bit address, and the index of the buffer that it points to.
+    pub pointers: Vec<(usize, usize)>,
+}
+
+/// What the bytes of a buffer mean: records of one size, with numbers at some offsets.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Layout {
+    pub stride: usize,
+    /// In order, and apart from each other.
+    pub fields: Vec<(usize, Scalar)>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Buffer {
+    pub name: String,
+    pub layout: Layout,
+    pub data: Data,
+    /// Where its contents are wanted after a run.
+    pub to: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Input {
+    Value(Data),
+    /// The index of a buffer.
+    Buffer(usize),
+    /// This many bytes of local memory.
+    Local(u32),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Inputs {
+    pub grid: Grid,
+    pub arguments: Vec<Input>,
+    pub buffers: Vec<Buffer>,
+}
+
+impl Data {
+    /// The bytes, given the address of each buffer.
+    pub fn linked(&self, addresses: &[u64]) -> Vec<u8> {
+        let mut bytes = self.bytes.clone();
+        for &(offset, buffer) in &self.pointers {
+            bytes[offset..offset + 8].copy_from_slice(&addresses[buffer].to_le_bytes());
+        }
+        bytes
+    }
+}
+
+impl From<Vec<u8>> for Data {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self { bytes, pointers: Vec::new() }
+    }
+}
+
+impl Layout {
+    pub fn array(scalar: Scalar) -> Self {
+        Self { stride: scalar.bytes(), fields: vec![(0, scalar)] }
+    }
+
+    /// The type of the elements, which are bytes unless the buffer is a plain array.
+    pub fn scalar(&self) -> Scalar {
+        match self.fields[..] {
+            [(0, scalar)] if scalar.bytes() == self.stride => scalar,
+            _ => Scalar::UCHAR,
+        }
+    }
+}
+
+impl Inputs {
+    /// A launch for the interpreter. The first objects of its memory are the buffers, in order.
+    pub fn load(&self) -> (Launch, Memory) {
+        let mut memory = Memory::new(PointerWidths::GPU.0[0]);
+        let add = |buffer: &Buffer| memory.add(&buffer.name, buffer.data.bytes.clone(), 256, true);
+        let addresses: Option<Vec<u64>> = self.buffers.iter().map(add).collect();
+        let addresses = addresses.expect("a launch has few enough buffers for 64-bit addresses");
+        for (buffer, object) in self.buffers.iter().zip(memory.objects_mut()) {
+            if !buffer.data.pointers.is_empty() {
+                object.bytes_mut().copy_from_slice(&buffer.data.linked(&addresses));
+            }
+        }
+        let argument = |input: &Input| match input {
+            Input::Value(data) => Argument::Bytes(data.linked(&addresses)),
+            Input::Buffer(index) => Argument::Bytes(addresses[*index].to_le_bytes().to_vec()),
+            Input::Local(bytes) => Argument::Local(*bytes),
+        };
+        (
+            Launch { grid: self.grid, arguments: self.arguments.iter().map(argument).collect() },
+            memory,
+        )
+    }
+}

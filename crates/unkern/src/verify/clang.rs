@@ -1,0 +1,183 @@
+//! Compiles source for the binary's own GPU, and runs the result on the interpreter.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+use std::{env, fs};
+
+use unkern_ir::{Function, Module};
+
+use super::process::{self, first_error, scratch_failure};
+use super::{Failure, Reference, Runs, Text, unfaithful};
+
+const BUILD_TIME: Duration = Duration::from_secs(300);
+const LIBRARY_PLACES: [&str; 4] = [
+    "/opt/rocm/amdgcn/bitcode",
+    "/usr/lib/x86_64-linux-gnu/amdgcn/bitcode",
+    "/usr/lib64/amdgcn/bitcode",
+    "/usr/lib/amdgcn/bitcode",
+];
+/// What a clang says if it is too old for the GPU or for the device libraries.
+const REFUSALS: [&str; 6] = [
+    "invalid target ID",
+    "unknown target",
+    "not a recognized processor",
+    "No available targets",
+    "invalid integral value",
+    "cannot open file",
+];
+
+/// The compiler that `UNKERN_CLANG` names, or else those on the path, newest first.
+fn compilers() -> Vec<PathBuf> {
+    if let Some(named) = env::var_os("UNKERN_CLANG") {
+        return vec![named.into()];
+    }
+    let version = |name: OsString| match name.to_str()?.trim_end_matches(".exe") {
+        "clang" | "amdclang" => Some(0),
+        name => name.strip_prefix("clang-")?.parse::<u32>().ok(),
+    };
+    let path = env::var_os("PATH").unwrap_or_default();
+    let entries = env::split_paths(&path)
+        .filter_map(|directory| fs::read_dir(directory).ok())
+        .flatten()
+        .flatten();
+    let mut found: Vec<(u32, PathBuf)> =
+        entries.filter_map(|it| Some((version(it.file_name())?, it.path()))).collect();
+    found.sort_by_key(|&(version, _)| std::cmp::Reverse(version));
+    found.dedup_by(|a, b| a.1.file_name() == b.1.file_name());
+    found.into_iter().map(|(_, path)| path).collect()
+}
+
+/// ROCm's device libraries, which hold OpenCL's built-in functions.
+fn libraries(target: &str, wave_size: u32) -> Option<Vec<PathBuf>> {
+    let named = env::var_os("ROCM_DEVICE_LIB_PATH").map(PathBuf::from);
+    let directory =
+        named.or_else(|| LIBRARY_PLACES.iter().map(PathBuf::from).find(|it| it.is_dir()))?;
+    let isa = |name: OsString| {
+        let isa = name.to_str()?.strip_prefix("oclc_isa_version_")?.strip_suffix(".bc")?.to_owned();
+        Some((u32::from_str_radix(&isa, 16).ok()?, isa))
+    };
+    // A GPU that is newer than the libraries borrows the settings of the last one before it.
+    let wanted = u32::from_str_radix(target.trim_start_matches("gfx"), 16).ok()?;
+    let known = fs::read_dir(&directory).ok()?.flatten().filter_map(|entry| isa(entry.file_name()));
+    let isa = format!("oclc_isa_version_{}", known.filter(|it| it.0 <= wanted).max()?.1);
+    let waves =
+        if wave_size == 64 { "oclc_wavefrontsize64_on" } else { "oclc_wavefrontsize64_off" };
+    let names = [
+        "opencl",
+        "ocml",
+        "ockl",
+        "oclc_daz_opt_off",
+        "oclc_unsafe_math_off",
+        "oclc_finite_only_off",
+        "oclc_correctly_rounded_sqrt_off",
+        "oclc_abi_version_500",
+        waves,
+        &isa,
+    ];
+    let paths: Vec<PathBuf> =
+        names.iter().map(|name| directory.join(format!("{name}.bc"))).collect();
+    paths
+        .iter()
+        .any(|path| path.is_file())
+        .then(|| paths.into_iter().filter(|path| path.is_file()).collect())
+}
+
+fn compile(
+    text: &Text,
+    target: &str,
+    wave_size: u32,
+    directory: &Path,
+) -> Result<Vec<u8>, Failure> {
+    let incapable = |why: &str| Failure::Incapable(why.to_owned());
+    let libraries = libraries(target, wave_size)
+        .ok_or_else(|| incapable("ROCm's device libraries are not installed"))?;
+    let (source, object) = (directory.join("kernel.cl"), directory.join("kernel.o"));
+    fs::write(&source, text.code).map_err(scratch_failure)?;
+    let mut failure = incapable(&format!("no installed clang targets {target}"));
+    for compiler in compilers() {
+        let mut first_log = None;
+        for standard in ["-cl-std=CL1.2", "-cl-std=CL2.0"] {
+            let mut command = Command::new(&compiler);
+            command
+                .arg(&source)
+                .args(["-c", "-O2", "-w", standard, "-cl-uniform-work-group-size", "-o"])
+                .arg(&object);
+            command.args([
+                "-target",
+                "amdgcn-amd-amdhsa",
+                &format!("-mcpu={target}"),
+                "-nogpulib",
+                "-mcode-object-version=5",
+            ]);
+            command.args(["-fno-crash-diagnostics", "-Xclang", "-finclude-default-header"]);
+            command.args((wave_size == 64).then_some("-mwavefrontsize64"));
+            command.args(text.directory.iter().flat_map(|directory| [Path::new("-I"), directory]));
+            for library in &libraries {
+                command.args(["-Xclang", "-mlink-builtin-bitcode", "-Xclang"]).arg(library);
+            }
+            let Ok(ended) = process::run(&mut command, directory, |elapsed| elapsed > BUILD_TIME)
+            else {
+                break;
+            };
+            match ended.status {
+                Some(status) if status.success() => {
+                    return fs::read(&object).map_err(scratch_failure);
+                }
+                Some(_) => first_log.get_or_insert(ended.log),
+                None => {
+                    return Err(Failure::Inconclusive(format!(
+                        "{} takes too long",
+                        compiler.display()
+                    )));
+                }
+            };
+        }
+        let is_about_source = |log: &String| !REFUSALS.iter().any(|refusal| log.contains(refusal));
+        match first_log.filter(is_about_source) {
+            // Another version may get through what made this one's back end fail.
+            Some(log) if !log.contains("kernel.cl:") => {
+                failure = incapable(&format!("clang fails: {}", first_error(&log)))
+            }
+            Some(log) => {
+                return Err(Failure::Inconclusive(format!(
+                    "the source does not compile: {}",
+                    first_error(&log)
+                )));
+            }
+            None => {}
+        }
+    }
+    Err(failure)
+}
+
+/// `original` is the binary's kernel in `module`.
+pub fn run(
+    text: &Text,
+    module: &Module,
+    original: &Function,
+    reference: &Reference,
+) -> Result<Runs, Failure> {
+    let scratch = tempfile::Builder::new().prefix("unkern-").tempdir().map_err(scratch_failure)?;
+    let bytes = compile(text, &module.target, original.wave_size.unwrap_or(64), scratch.path())?;
+    let unreadable = |why: &dyn std::fmt::Display| {
+        Failure::Inconclusive(format!("the recompiled source cannot be run: {why}"))
+    };
+    let modules = crate::load(&bytes).map_err(|error| unreadable(&error))?;
+    let mut kernels =
+        modules.iter().flat_map(|module| module.object.kernels.iter().map(move |it| (module, it)));
+    let absent = || Failure::Inconclusive(format!("the source has no kernel {}", text.kernel));
+    let (module, kernel) =
+        kernels.find(|(_, kernel)| kernel.name == text.kernel).ok_or_else(absent)?;
+    let mut lifted = crate::lift(module, kernel).map_err(|error| unreadable(&error))?;
+    if let Some(why) = unfaithful(&lifted).first() {
+        return Err(unreadable(why));
+    }
+    // OpenCL C cannot ask for groups above the compiler's default limit, though the code serves them.
+    if let (Some(recompiled), Some(original)) = (&mut lifted.functions[0].kernel, &original.kernel)
+    {
+        recompiled.max_group_size = recompiled.max_group_size.max(original.max_group_size);
+    }
+    Ok(reference.replay(&lifted, 0))
+}

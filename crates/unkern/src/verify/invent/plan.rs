@@ -1,0 +1,333 @@
+//! Draws the sizes and values of one launch, to suit how the kernel uses its arguments.
+
+use unkern_interp::{Grid, Stray};
+use unkern_ir::cfg::Cfg;
+use unkern_ir::{Bits, Function, Kernel, Op, Query, Space, Type, Value};
+
+use super::regions::{self, Field, Kind, Region};
+use super::roles::{self, Roles};
+use crate::launch::fill::Fill;
+use crate::launch::random::Random;
+use crate::launch::{Buffer, Data, Input, Inputs, Layout, Scalar};
+
+const FIRST_RECORDS: usize = 1024;
+const MAX_FIRST_BYTES: usize = 1 << 18;
+const MAX_BUFFER_BYTES: usize = 16 << 20;
+const MAX_TOTAL_BYTES: usize = 64 << 20;
+const FIRST_LOCAL_BYTES: usize = 4 << 10;
+const MAX_LOCAL_BYTES: usize = 64 << 10;
+const MAX_VALUE_BYTES: usize = 1 << 20;
+
+#[derive(Clone)]
+pub struct Plan {
+    grid: Grid,
+    /// For each field.
+    fills: Vec<Fill>,
+    /// The bytes of each region.
+    sizes: Vec<usize>,
+    seed: u32,
+}
+
+pub struct Planner {
+    kernel: Kernel,
+    dimensions: u32,
+    uses_offset: bool,
+    regions: Vec<Region>,
+    fields: Vec<Field>,
+    /// For each field, with the constants that it is compared with.
+    roles: Vec<(Roles, Vec<(Type, Bits)>)>,
+    /// The regions that are buffers.
+    buffers: Vec<usize>,
+}
+
+impl Planner {
+    /// `decompiled` is the `binary` after the passes.
+    pub fn new(binary: &Function, decompiled: &Function) -> Option<Self> {
+        let (kernel, cfg) = (binary.kernel.clone()?, Cfg::new(decompiled));
+        let (regions, fields) = regions::find(decompiled, &kernel.parameters, &cfg);
+        let constant =
+            |&value: &Value| Some((decompiled.ty(value), decompiled.as_constant(value)?));
+        let with_constants =
+            |roles: Roles| (roles.clone(), roles.constants.iter().filter_map(constant).collect());
+        let roles =
+            roles::find(decompiled, &cfg, &fields).into_iter().map(with_constants).collect();
+        let (mut dimensions, mut uses_offset) = (1, false);
+        for (_, inst) in decompiled.placed() {
+            if let Op::Query { what, dimension } = decompiled.insts[inst].op {
+                dimensions = dimensions.max(dimension + 1);
+                uses_offset |= matches!(what, Query::GlobalId | Query::GlobalOffset);
+            }
+        }
+        let required =
+            kernel.required_size.and_then(|size| size.iter().rposition(|&size| size > 1));
+        let dimensions = dimensions.max(required.map_or(1, |axis| axis as u32 + 1));
+        let buffers =
+            (0..regions.len()).filter(|&index| regions[index].kind == Kind::Buffer).collect();
+        Some(Self { kernel, dimensions, uses_offset, regions, fields, roles, buffers })
+    }
+
+    pub fn draw(&self, random: &mut Random) -> Plan {
+        let grid = self.draw_grid(random);
+        let size = |region: &Region| match region.kind {
+            Kind::Value => region.stride.min(MAX_VALUE_BYTES),
+            Kind::Buffer => FIRST_RECORDS.min(MAX_FIRST_BYTES / region.stride) * region.stride,
+            Kind::Local => FIRST_LOCAL_BYTES,
+        };
+        let fills =
+            (0..self.fields.len()).map(|field| self.draw_fill(field, &grid, random)).collect();
+        Plan { grid, fills, sizes: self.regions.iter().map(size).collect(), seed: random.word() }
+    }
+
+    /// A plan like one that worked, with new data and a few other choices.
+    pub fn vary(&self, plan: &Plan, random: &mut Random) -> Plan {
+        let mut plan = Plan { seed: random.word(), ..plan.clone() };
+        for _ in 0..1 + random.below(2 + self.fields.len() / 4) {
+            match random.below(self.fields.len() + 1) {
+                field if field < self.fields.len() => {
+                    plan.fills[field] = self.draw_fill(field, &plan.grid, random)
+                }
+                _ => plan.grid = self.draw_grid(random),
+            }
+        }
+        plan
+    }
+
+    fn draw_grid(&self, random: &mut Random) -> Grid {
+        let mut local = match self.dimensions {
+            1 => [random.pick(&[64, 64, 128, 256, 32]), 1, 1],
+            2 => random.pick(&[[8, 8, 1], [16, 8, 1], [16, 16, 1], [4, 16, 1], [32, 4, 1]]),
+            _ => random.pick(&[[4, 4, 4], [8, 4, 2], [2, 4, 8], [64, 1, 1], [16, 8, 1]]),
+        };
+        let most = self.kernel.max_group_size.max(1);
+        if random.below(4) == 0 && most <= 1024 && self.dimensions == 1 {
+            // A kernel with a limit of its own is often written for exactly that size.
+            local = [most, 1, 1];
+        }
+        while local.iter().product::<u32>() > most {
+            local.iter_mut().max().into_iter().for_each(|largest| *largest /= 2);
+        }
+        let mut grid = Grid { dimensions: self.dimensions, ..Grid::line(1, 1) };
+        grid.local = self.kernel.required_size.unwrap_or(local);
+        let is_shifted = self.uses_offset && random.below(3) == 0;
+        for axis in 0..self.dimensions as usize {
+            let groups = random.pick(if self.dimensions == 1 {
+                &[2, 3, 4, 2, 1][..]
+            } else {
+                &[1, 2, 2, 3]
+            });
+            grid.global[axis] = grid.local[axis].saturating_mul(groups);
+            grid.offset[axis] = if is_shifted { random.pick(&[1, 3, 8]) } else { 0 };
+        }
+        grid
+    }
+
+    fn draw_fill(&self, index: usize, grid: &Grid, random: &mut Random) -> Fill {
+        let (Field { scalar, region, .. }, (roles, constants)) =
+            (&self.fields[index], &self.roles[index]);
+        let dealer = Dealer { scalar: *scalar, roles, constants, grid };
+        match (scalar.ty.is_float(), self.regions[*region].kind) {
+            (true, kind) => dealer.reals(kind, random),
+            (false, Kind::Value) => dealer.integer(random),
+            (false, _) => dealer.integers(random),
+        }
+    }
+
+    /// Makes room for a stray access, if a larger buffer is all that it needs.
+    pub fn grow(&self, plan: &mut Plan, stray: &Stray) -> bool {
+        let Some(nearest) = &stray.nearest else { return false };
+        let is_named = |region: &Region| {
+            region.kind == Kind::Local && region.name == nearest.name.replace("argument ", "arg")
+        };
+        let (region, most) = match stray.space {
+            Space::Global => (self.buffers.get(nearest.index).copied(), MAX_BUFFER_BYTES),
+            Space::Local => (self.regions.iter().position(is_named), MAX_LOCAL_BYTES),
+            _ => return false,
+        };
+        let (Some(region), Ok(offset)) = (region, usize::try_from(nearest.offset)) else {
+            return false;
+        };
+        let needed = offset.saturating_add(stray.bytes as usize);
+        if needed > most || needed <= plan.sizes[region] {
+            return false;
+        }
+        plan.sizes[region] = (2 * needed.next_power_of_two())
+            .min(most)
+            .next_multiple_of(self.regions[region].stride);
+        plan.sizes.iter().sum::<usize>() <= MAX_TOTAL_BYTES
+    }
+
+    pub fn inputs(&self, plan: &Plan) -> Inputs {
+        let buffer_of = |region: usize| self.buffers.partition_point(|&other| other < region);
+        let fields_of = |region| {
+            self.fields.iter().enumerate().filter(move |(_, field)| field.region == region)
+        };
+        let data = |region: usize| {
+            let (stride, mut data) =
+                (self.regions[region].stride.max(1), Data::from(vec![0; plan.sizes[region]]));
+            for (index, field) in fields_of(region)
+                .filter(|(_, it)| it.offset + it.scalar.bytes() <= plan.sizes[region])
+            {
+                if let Some(pointee) = field.pointee {
+                    data.pointers.extend(
+                        (field.offset..data.bytes.len())
+                            .step_by(stride)
+                            .map(|at| (at, buffer_of(pointee))),
+                    );
+                    continue;
+                }
+                // Each field has its own stream, so that growing one buffer leaves the others alone.
+                let mut random = Random::new("", index as u32, plan.seed);
+                plan.fills[index].write(
+                    field.scalar,
+                    data.bytes[field.offset..].chunks_mut(stride),
+                    &mut random,
+                );
+            }
+            data.pointers.sort_unstable();
+            data
+        };
+        let buffer = |&index: &usize| {
+            let region = &self.regions[index];
+            let fields = fields_of(index).map(|(_, field)| (field.offset, field.scalar)).collect();
+            Buffer {
+                name: region.name.clone(),
+                layout: Layout { stride: region.stride, fields },
+                data: data(index),
+                to: None,
+            }
+        };
+        let argument = |index: usize| match self.regions[index].kind {
+            Kind::Value => Input::Value(data(index)),
+            Kind::Buffer => Input::Buffer(buffer_of(index)),
+            Kind::Local => Input::Local(plan.sizes[index] as u32),
+        };
+        let arguments = (0..self.kernel.parameters.len()).map(argument).collect();
+        Inputs { grid: plan.grid, arguments, buffers: self.buffers.iter().map(buffer).collect() }
+    }
+}
+
+/// Draws the fill of one field.
+struct Dealer<'a> {
+    scalar: Scalar,
+    roles: &'a Roles,
+    constants: &'a [(Type, Bits)],
+    grid: &'a Grid,
+}
+
+impl Dealer<'_> {
+    fn is_index(&self) -> bool {
+        self.roles.gathers || self.roles.scatters
+    }
+
+    fn items(&self) -> i128 {
+        self.grid.global.iter().map(|&size| i128::from(size)).product()
+    }
+
+    /// One of the constants that the field is compared with, or a neighbour of it.
+    fn near_constant(&self, random: &mut Random) -> Option<i128> {
+        let (ty, bits) = *self
+            .constants
+            .get(random.below(self.constants.len().max(1)))
+            .filter(|it| it.0.is_int())?;
+        Some(ty.signed(bits).saturating_add(random.pick(&[0, 0, 1, -1])))
+    }
+
+    fn between(&self, low: i128, high: i128, is_sorted: bool) -> Fill {
+        let (least, most) = self.scalar.range();
+        let low = if self.roles.divides { low.max(1) } else { low }.clamp(least, most);
+        Fill::Integers { low, high: high.clamp(low, most), is_sorted }
+    }
+
+    fn exactly(&self, number: i128) -> u64 {
+        if self.roles.divides && matches!(number, 0 | -1) { 1 } else { number as u64 }
+    }
+
+    /// A number that is passed by value.
+    fn integer(&self, random: &mut Random) -> Fill {
+        let is_size = self.is_index() || self.roles.bounds;
+        let width = i128::from(self.grid.global[random.below(self.grid.dimensions as usize)]);
+        let small = 1 + random.below(8) as i128;
+        let number = match random.below(if is_size {
+            16
+        } else if self.roles.is_compared {
+            22
+        } else {
+            40
+        }) {
+            0..=2 => width,
+            3 | 4 => width - random.pick(&[1, 3, 5]).min(width - 1),
+            5 => self.items(),
+            6..=8 => small,
+            9 => 1,
+            10 => 1 << random.below(7),
+            11 => 1 + random.below(3 * self.items().min(1 << 20) as usize) as i128,
+            12 => 0,
+            13..=15 => self.near_constant(random).unwrap_or(8 + random.below(32) as i128),
+            16 | 17 if self.scalar.is_signed => -small,
+            _ if self.roles.divides => {
+                return self.between(
+                    1,
+                    i128::MAX >> random.below(127).max(128 - self.scalar.ty.bits() as usize),
+                    false,
+                );
+            }
+            _ => return Fill::Varied,
+        };
+        Fill::Repeat(vec![self.exactly(number)])
+    }
+
+    /// The numbers of a buffer.
+    fn integers(&self, random: &mut Random) -> Fill {
+        let (roles, items) = (self.roles, self.items());
+        let is_size = self.is_index() || roles.bounds;
+        match random.below(8) {
+            0..=4 if roles.scatters && !roles.bounds => Fill::Permutation,
+            0..=3 if roles.bounds && self.is_index() => {
+                self.between(0, FIRST_RECORDS as i128 * random.pick(&[1, 3, 8]), true)
+            }
+            0..=2 if is_size => self.between(0, items - 1, roles.bounds && random.below(3) == 0),
+            ..=5 if is_size => self.between(0, random.pick(&[1, 3, 7, 20, 60]), false),
+            5 | 6 if !self.constants.is_empty() => {
+                let draw = |_| {
+                    self.exactly(
+                        self.near_constant(random)
+                            .filter(|_| random.below(4) != 0)
+                            .unwrap_or_else(|| random.below(8) as i128),
+                    )
+                };
+                Fill::Repeat((0..251).map(draw).collect())
+            }
+            4 | 6 if roles.is_compared => {
+                let size = random.pick(&[2, 10, 100, 1000]);
+                self.between(if self.is_index() { 0 } else { -size }, size, false)
+            }
+            _ if roles.divides => {
+                self.between(1, 1 << (1 + random.below(self.scalar.ty.bits() as usize)), false)
+            }
+            _ => Fill::Varied,
+        }
+    }
+
+    fn reals(&self, kind: Kind, random: &mut Random) -> Fill {
+        let constant = self.constants.get(random.below(self.constants.len().max(1)));
+        let constant = constant
+            .filter(|it| it.0.is_float())
+            .map(|&(ty, bits)| ty.real(bits))
+            .filter(|it| it.abs() < 1e4);
+        let (low, high) = match random.below(8) {
+            0 | 1 => (-1.0, 1.0),
+            2 => (0.0, 1.0),
+            3 => (0.25, 4.0),
+            4 => (-30.0, 30.0),
+            5 if let Some(constant) = constant => {
+                (constant - 1.0 - constant.abs() / 2.0, constant + 1.0 + constant.abs() / 2.0)
+            }
+            6 if self.roles.is_compared && !self.roles.divides => {
+                let (low, steps) = if kind == Kind::Value { (0.0, 1) } else { (-2.0, 4) };
+                return Fill::Grid { low, step: 1.0, steps };
+            }
+            _ => (-4.0, 4.0),
+        };
+        Fill::Reals { low, high, is_sorted: false }
+    }
+}

@@ -1,0 +1,233 @@
+//! Runs a binary and its source on the same inputs, and compares what they leave in memory.
+//!
+//! `invent` finds inputs and `reference` runs the binary on them. The source runs by the first
+//! [`Route`] that can take it: `opencl`, `clang`, or the IR that it was printed from.
+
+mod clang;
+mod compare;
+mod invent;
+mod opencl;
+mod process;
+mod races;
+mod reference;
+mod stages;
+mod worker;
+
+use std::path::PathBuf;
+
+use unkern_interp::wave::{Form, Program};
+use unkern_ir::{Keyword, Module, Rounding};
+use unkern_passes::{self as passes, Stage};
+
+pub use invent::invent;
+pub use reference::{Case, Reference};
+pub use stages::{Change, first_change};
+pub use worker::serve;
+
+use crate::launch::Inputs;
+use compare::Floats;
+use reference::Contents;
+
+/// The hidden command by which `unkern` starts the process that loads an OpenCL driver.
+pub const WORKER_COMMAND: &str = "opencl-worker";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Same,
+    /// The IR behind the source is the same, but the text was not run.
+    SameIr,
+    Differs,
+    Inconclusive,
+}
+
+/// How source is run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Route {
+    OpenCl,
+    Clang,
+    Ir,
+}
+
+impl Keyword for Verdict {
+    const ALL: &[Self] = &[Self::Same, Self::SameIr, Self::Differs, Self::Inconclusive];
+
+    fn name(self) -> &'static str {
+        ["same", "same-ir", "differs", "inconclusive"][self as usize]
+    }
+}
+
+impl Keyword for Route {
+    const ALL: &[Self] = &[Self::OpenCl, Self::Clang, Self::Ir];
+
+    fn name(self) -> &'static str {
+        ["opencl", "clang", "ir"][self as usize]
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Report {
+    pub verdict: Verdict,
+    /// `None` if it never came to running the source.
+    pub route: Option<Route>,
+    /// The share of the binary's basic blocks that the inputs reached.
+    pub coverage: f64,
+    pub launches: usize,
+    /// What differs, or why there is no answer.
+    pub detail: Option<String>,
+    /// The inputs that show a difference.
+    pub witness: Option<Inputs>,
+}
+
+/// OpenCL C that someone else wrote.
+pub struct OwnSource {
+    pub text: String,
+    /// Where its `#include` lines look.
+    pub directory: PathBuf,
+}
+
+pub struct Options {
+    pub source: Option<OwnSource>,
+    /// Those to try, in order.
+    pub routes: Vec<Route>,
+    pub passes: passes::Options,
+    /// Checks each stage of the passes in place of source.
+    pub by_stage: bool,
+    pub seed: u32,
+    /// For one given launch of the binary.
+    pub step_limit: u64,
+    /// A program that calls [`serve`] when it is given [`WORKER_COMMAND`] and a directory.
+    pub worker: PathBuf,
+}
+
+/// Source to be compiled.
+struct Text<'a> {
+    code: &'a str,
+    kernel: &'a str,
+    directory: Option<&'a std::path::Path>,
+}
+
+/// What the source left in the buffers for each case, or how it failed there. It may stop short
+/// after a failure.
+type Runs = Vec<Result<Contents, Failure>>;
+
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+enum Failure {
+    /// The compiler is missing or cannot take this kind of source, so another route may.
+    Incapable(String),
+    Inconclusive(String),
+    /// It did what the binary did not, such as crash.
+    Misbehaved(String),
+}
+
+/// How the wave driver must read a module.
+pub fn form_of(module: &Module) -> Form {
+    let is_wave = Stage::from_name(&module.stage).is_some_and(|stage| stage < Stage::Thread);
+    if is_wave { Form::Wave } else { Form::Thread }
+}
+
+/// Why the interpreter may not do what the hardware does, even where it runs to the end.
+pub fn unfaithful(module: &Module) -> Vec<String> {
+    let mut reasons: Vec<String> =
+        module.functions.iter().flat_map(|function| function.gaps.clone()).collect();
+    if module.functions.iter().any(|function| function.floats.rounding != Rounding::Nearest) {
+        reasons.push("the interpreter rounds floats to nearest, and this code does not".to_owned());
+    }
+    reasons
+}
+
+fn kernel_index(module: &Module, name: &str) -> Option<usize> {
+    module.functions.iter().position(|function| function.kernel.is_some() && function.name == name)
+}
+
+/// Checks the kernel with the index `entry`, on the `given` inputs or else on invented ones.
+///
+/// The calling thread needs a stack of [`STACK_BYTES`](unkern_passes::STACK_BYTES).
+pub fn verify(
+    binary: &Module,
+    entry: usize,
+    given: Option<Vec<Inputs>>,
+    options: &Options,
+) -> Report {
+    let name = &binary.functions[entry].name;
+    let mut finished = binary.clone();
+    if given.is_none() || options.source.is_none() && !options.by_stage {
+        // An unknown stage leaves the module as it is, which the checks below can work with.
+        let _ = passes::run(&mut finished, Stage::LAST, &options.passes);
+    }
+    let finished_entry = kernel_index(&finished, name).unwrap_or(entry);
+    let program = Program::new(binary, entry, form_of(binary));
+    let reference = match given {
+        Some(launches) => Reference::of(&program, launches, options.step_limit),
+        None => invent(&program, &finished.functions[finished_entry], options.seed),
+    };
+    let reference = match reference {
+        Ok(reference) => reference,
+        Err(why) => return Reference::default().report(Verdict::Inconclusive, None, why),
+    };
+    let report = if options.by_stage {
+        stages::report(binary, name, &reference, &options.passes)
+    } else {
+        check_source(&reference, (&finished, finished_entry), options)
+    };
+    match (report.verdict, unfaithful(binary).first()) {
+        (Verdict::Inconclusive, _) | (_, None) => report,
+        (_, Some(why)) => reference.report(
+            Verdict::Inconclusive,
+            report.route,
+            format!("the binary cannot be run faithfully: {why}"),
+        ),
+    }
+}
+
+fn check_source(
+    reference: &Reference,
+    (finished, entry): (&Module, usize),
+    options: &Options,
+) -> Report {
+    let function = &finished.functions[entry];
+    let kernel = function.kernel.as_ref().filter(|_| options.source.is_none());
+    let printed = kernel.map(|kernel| unkern_source::print_kernel(finished, function, kernel));
+    let code = printed.as_ref().map(|source| source.text()).unwrap_or_default();
+    let text = match (&options.source, &printed) {
+        (Some(own), _) => {
+            Text { code: &own.text, kernel: &function.name, directory: Some(&own.directory) }
+        }
+        (None, printed) => Text {
+            code: &code,
+            kernel: printed.as_ref().map_or("", |it| it.name()),
+            directory: None,
+        },
+    };
+    let mut refusals = Vec::new();
+    for &route in &options.routes {
+        let runs = match route {
+            Route::OpenCl => opencl::run(&text, reference, &options.worker),
+            Route::Clang => clang::run(&text, finished, function, reference),
+            Route::Ir if options.source.is_some() => continue,
+            Route::Ir => Ok(reference.replay(finished, entry)),
+        };
+        let mut report = match runs {
+            Ok(runs) => reference.judge(runs, route, Floats::Close),
+            Err(Failure::Incapable(why)) => {
+                refusals.push(why);
+                continue;
+            }
+            Err(Failure::Inconclusive(why) | Failure::Misbehaved(why)) => {
+                reference.report(Verdict::Inconclusive, Some(route), why)
+            }
+        };
+        if let (Verdict::Same, Some(gap)) =
+            (report.verdict, printed.as_ref().and_then(|it| it.gaps.first()))
+        {
+            report.detail = Some(format!("the source is partial: {gap}"));
+            report.verdict = Verdict::Inconclusive;
+        }
+        if route == Route::Ir && report.verdict == Verdict::Same {
+            refusals.push("the text was not run".to_owned());
+            (report.verdict, report.detail) = (Verdict::SameIr, Some(refusals.join("; ")));
+        }
+        return report;
+    }
+    refusals.push("nothing can run the source".to_owned());
+    reference.report(Verdict::Inconclusive, None, refusals.join("; "))
+}
