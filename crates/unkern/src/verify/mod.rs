@@ -150,15 +150,19 @@ pub fn verify(
 ) -> Report {
     let name = &binary.functions[entry].name;
     let mut finished = binary.clone();
-    if given.is_none() || options.source.is_none() && !options.by_stage {
-        // An unknown stage leaves the module as it is, which the checks below can work with.
-        let _ = passes::run(&mut finished, Stage::LAST, &options.passes);
-    }
-    let finished_entry = kernel_index(&finished, name).unwrap_or(entry);
+    // An unknown stage leaves the module as it is, which the checks below can work with.
+    let advance = |module: &mut Module, stage| {
+        let _ = passes::run(module, stage, &options.passes);
+        kernel_index(module, name).unwrap_or(entry)
+    };
     let program = Program::new(binary, entry, form_of(binary));
     let reference = match given {
         Some(launches) => Reference::of(&program, launches, options.step_limit),
-        None => invent(&program, &finished.functions[finished_entry], options.seed),
+        None => {
+            // After this stage, addresses are parameters plus bytes.
+            let entry = advance(&mut finished, Stage::Values);
+            invent(&program, &finished.functions[entry], options.seed)
+        }
     };
     let reference = match reference {
         Ok(reference) => reference,
@@ -167,7 +171,9 @@ pub fn verify(
     let report = if options.by_stage {
         stages::report(binary, name, &reference, &options.passes)
     } else {
-        check_source(&reference, (&finished, finished_entry), options)
+        let last = if options.source.is_some() { Stage::Lift } else { Stage::LAST };
+        let entry = advance(&mut finished, last);
+        check_source(&reference, (&finished, entry), options)
     };
     match (report.verdict, unfaithful(binary).first()) {
         (Verdict::Inconclusive, _) | (_, None) => report,

@@ -18,9 +18,12 @@ use crate::launch::Inputs;
 use crate::launch::random::Random;
 use plan::{Plan, Planner};
 
-const STEP_LIMIT: u64 = 2_000_000;
+/// Short launches come first. The limit doubles whenever this many in a row overrun it.
+const OVERRUNS: u32 = 6;
+const FIRST_STEP_LIMIT: u64 = 1 << 16;
+const STEP_LIMIT: u64 = 1 << 23;
 /// The work that a search may do, counted in steps.
-const BUDGET: u64 = 100_000_000;
+const BUDGET: u64 = 60_000_000;
 /// The steps that making this many bytes of input is worth, and what watching for races multiplies steps by.
 const BYTES_PER_STEP: usize = 4;
 const STUDY_FACTOR: u64 = 20;
@@ -35,6 +38,8 @@ struct Search<'a> {
     program: &'a Program<'a>,
     planner: Planner,
     spent: u64,
+    step_limit: u64,
+    overruns: u32,
     kept: Vec<(Plan, Case)>,
     coverage: Coverage,
     most_changed: usize,
@@ -51,6 +56,8 @@ pub fn invent(program: &Program, decompiled: &Function, seed: u32) -> Result<Ref
         program,
         planner: Planner::new(program.kernel(), decompiled).ok_or("it is not a kernel")?,
         spent: 0,
+        step_limit: FIRST_STEP_LIMIT,
+        overruns: 0,
         kept: Vec::new(),
         coverage: Coverage::default(),
         most_changed: 0,
@@ -97,7 +104,7 @@ pub fn invent(program: &Program, decompiled: &Function, seed: u32) -> Result<Ref
 impl Search<'_> {
     /// The inputs, what they reach and how many bytes they change, after buffers have grown enough.
     fn run(&mut self, plan: &mut Plan) -> Option<(Inputs, Coverage, usize)> {
-        let settings = Settings { step_limit: STEP_LIMIT, ..Settings::default() };
+        let settings = Settings { step_limit: self.step_limit, ..Settings::default() };
         for _ in 0..MAX_GROWTHS {
             let inputs = self.planner.inputs(plan);
             let size: usize = inputs.buffers.iter().map(|buffer| buffer.data.bytes.len()).sum();
@@ -105,6 +112,9 @@ impl Search<'_> {
             let fault = match execute(self.program, &inputs, &settings) {
                 Ok((contents, statistics)) => {
                     self.spent += statistics.steps;
+                    if self.kept.iter().any(|(_, case)| case.stores) {
+                        self.overruns = 0;
+                    }
                     let plain = inputs
                         .buffers
                         .iter()
@@ -122,6 +132,10 @@ impl Search<'_> {
                 Cause::Stray(stray) if self.planner.grow(plan, stray) && self.spent < BUDGET => {}
                 Cause::StepLimit(steps) => {
                     self.spent += steps;
+                    self.overruns += 1;
+                    if self.overruns.is_multiple_of(OVERRUNS) {
+                        self.step_limit = STEP_LIMIT.min(2 * self.step_limit);
+                    }
                     break;
                 }
                 _ => break,
@@ -138,7 +152,7 @@ impl Search<'_> {
         if !(is_new || changed > 2 * self.most_changed || changed > 0 && useful < MIN_CASES) {
             return false;
         }
-        let Ok(case) = Case::study(self.program, inputs, STEP_LIMIT) else { return false };
+        let Ok(case) = Case::study(self.program, inputs, 2 * self.step_limit) else { return false };
         self.spent += STUDY_FACTOR * case.statistics.steps;
         if case.is_unstable || case.race.is_some() {
             let rank = |case: &Case| {
