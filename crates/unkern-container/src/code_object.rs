@@ -1,4 +1,4 @@
-//! AMD HSA code objects, versions 3 to 6.
+//! AMD HSA code objects, versions 2 to 6, and the binaries of the OpenCL driver.
 
 use std::collections::HashMap;
 
@@ -6,15 +6,15 @@ use crate::elf::Elf;
 use crate::metadata::Metadata;
 use crate::{
     Error, Format, Image, KernelDescriptor, KernelMetadata, Processor, Section, SectionKind,
-    Symbol, SymbolKind, identify, relocation,
+    Symbol, SymbolKind, Relocation, amdcl2, identify, relocation, version2,
 };
 
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct CodeObject<'a> {
-    /// The whole ELF file.
+    /// The whole ELF file; empty if the object comes from a listing.
     pub bytes: &'a [u8],
-    /// The code object version: 3 to 6.
+    /// The code object version: 2 to 6, or 1 for the OpenCL driver's.
     pub version: u16,
     pub processor: Processor,
     /// Whether this is a compiler's `.o` file, not yet linked.
@@ -44,43 +44,115 @@ pub struct Kernel {
     pub metadata: Option<KernelMetadata>,
 }
 
+/// What a code object is made of, whether an ELF file or a listing supplies it.
+pub struct Parts<'a> {
+    pub version: u16,
+    pub processor: Processor,
+    /// They must not overlap.
+    pub sections: Vec<Section<'a>>,
+    /// Each must lie within its section.
+    pub symbols: Vec<Symbol<'a>>,
+    /// Sorted by address.
+    pub relocations: Vec<Relocation<'a>>,
+    pub metadata: Metadata,
+}
+
+const NOTE_ISA_VERSION: u32 = 3;
+const NOTE_YAML_METADATA: u32 = 10;
+const NOTE_METADATA: u32 = 32;
+
 impl<'a> CodeObject<'a> {
     pub fn parse(bytes: &'a [u8]) -> Result<Self, Error> {
-        let version = match identify(bytes) {
-            Format::CodeObject { version: version @ 3..=6 } => version,
-            Format::Empty => return Err(Error::Empty),
-            Format::TruncatedElf => {
-                return Err(Error::Truncated {
-                    place: "ELF header".into(),
-                    needed: 64,
-                    length: bytes.len() as u64,
-                });
+        match identify(bytes) {
+            Format::CodeObject { version: version @ 2..=6 } => {
+                Self::from_elf(bytes, version, Metadata::default())
             }
-            other => return Err(Error::Unsupported(other)),
-        };
+            Format::Amdcl2 => {
+                let (inner, metadata) = amdcl2::open(bytes)?;
+                let object = Self::from_elf(inner, 1, metadata);
+                let object = object.map_err(|error| Error::corrupt("inner file", error))?;
+                Ok(Self { bytes, relocatable: false, ..object })
+            }
+            Format::Empty => Err(Error::Empty),
+            Format::TruncatedElf => Err(Error::Truncated {
+                place: "ELF header".into(),
+                needed: 64,
+                length: bytes.len() as u64,
+            }),
+            other => Err(Error::Unsupported(other)),
+        }
+    }
+
+    fn from_elf(bytes: &'a [u8], version: u16, mut metadata: Metadata) -> Result<Self, Error> {
         let file = Elf::parse(bytes)?;
-        let symbols = file.symbols()?;
-        let mut metadata = Metadata::default();
-        for note in file.metadata_notes()? {
-            metadata.add_note(note)?;
+        let mut symbols = file.symbols()?;
+        if version == 1 {
+            for symbol in &mut symbols {
+                symbol.name = amdcl2::source_name(&symbol.name).to_owned().into();
+            }
+        }
+        let mut processor = Processor::from_flags(file.flags, version);
+        for note in file.notes()? {
+            match note {
+                (b"AMDGPU", NOTE_METADATA, content) => metadata.add_note(content)?,
+                (b"AMD", NOTE_YAML_METADATA, content) if version == 2 => {
+                    metadata.add_version2(&String::from_utf8_lossy(content))?;
+                }
+                // The oldest files have no processor number in their flags.
+                (b"AMD", NOTE_ISA_VERSION, content) if processor.mach < 0x20 => {
+                    let isa = version2::isa_version(content).unwrap_or_default();
+                    processor = Processor::from_isa_version(isa).ok_or_else(|| {
+                        Error::corrupt("ISA note", format_args!("no GPU has the version {isa:?}"))
+                    })?;
+                }
+                _ => {}
+            }
         }
         let (relocations, got) = relocation::resolve(&file)?;
         let mut sections = file.sections;
         let got_index = got.is_some().then_some(sections.len());
         sections.extend(got);
+        let parts = Parts { version, processor, sections, symbols, relocations, metadata };
+        Ok(Self { bytes, relocatable: file.relocatable, ..Self::from_parts(parts, got_index)? })
+    }
+
+    /// `got` is the index of the one section without stored bytes that relocations may fill.
+    pub fn from_parts(parts: Parts<'a>, got: Option<usize>) -> Result<Self, Error> {
+        let Parts { version, processor, sections, symbols, relocations, metadata } = parts;
         let mut object = Self {
-            bytes,
+            bytes: &[],
             version,
-            processor: Processor::from_flags(file.flags, version),
-            relocatable: file.relocatable,
-            image: Image::new(&sections, relocations, got_index)?,
+            processor,
+            relocatable: false,
+            image: Image::new(&sections, relocations, got)?,
             sections,
             symbols,
             kernels: Vec::new(),
             printf_formats: metadata.printf_formats,
         };
+        object.split_setup_symbols();
+        let symbols = &mut object.symbols;
+        symbols.sort_by(|a, b| (a.address, a.kind, &a.name).cmp(&(b.address, b.kind, &b.name)));
+        symbols.dedup_by(|a, b| a.address == b.address && a.name == b.name);
         object.kernels = object.find_kernels(metadata.kernels)?;
         Ok(object)
+    }
+
+    /// A symbol that covers a setup block and its code becomes one for each.
+    fn split_setup_symbols(&mut self) {
+        let mut functions = Vec::new();
+        for symbol in self.symbols.iter_mut().filter(|symbol| symbol.kind == SymbolKind::Setup) {
+            let setup = self.image.bytes_from(symbol.address).and_then(<[u8]>::first_chunk);
+            let Some(setup) = setup else { continue };
+            let offset = KernelDescriptor::decode_setup(setup).entry_offset as u64;
+            let address = symbol.address.wrapping_add(offset);
+            if self.sections[symbol.section].contains(address) {
+                let size = symbol.size.saturating_sub(offset);
+                functions.push(Symbol { kind: SymbolKind::Function, address, size, ..symbol.clone() });
+            }
+            symbol.size = KernelDescriptor::SETUP_SIZE as u64;
+        }
+        self.symbols.extend(functions);
     }
 
     pub fn section_at(&self, address: u64) -> Option<&Section<'a>> {
@@ -120,7 +192,7 @@ impl<'a> CodeObject<'a> {
         }
         let after =
             &self.symbols[self.symbols.partition_point(|symbol| symbol.address <= address)..];
-        let next = after.iter().find(|symbol| symbol.kind == SymbolKind::Function);
+        let next = after.iter().find(|it| matches!(it.kind, SymbolKind::Function | SymbolKind::Setup));
         Some(next.map_or(room, |next| room.min(next.address - address)))
     }
 
@@ -129,9 +201,13 @@ impl<'a> CodeObject<'a> {
             metadata.into_iter().map(|kernel| (kernel.symbol.clone(), kernel)).collect();
         let mut kernels = Vec::new();
         for symbol in &self.symbols {
+            if (self.version <= 2) != (symbol.kind == SymbolKind::Setup) {
+                continue;
+            }
             let described = metadata.remove(&*symbol.name);
             let name = match (&described, symbol.name.strip_suffix(".kd")) {
                 (Some(described), _) => described.name.clone(),
+                (None, _) if symbol.kind == SymbolKind::Setup => symbol.name.to_string(),
                 (None, Some(name))
                     if symbol.kind == SymbolKind::Data
                         && symbol.size == KernelDescriptor::SIZE as u64 =>
@@ -154,12 +230,19 @@ impl<'a> CodeObject<'a> {
         &self,
         name: String,
         descriptor_address: u64,
-        metadata: Option<KernelMetadata>,
+        mut metadata: Option<KernelMetadata>,
     ) -> Result<Kernel, Error> {
         let bad = |cause: &str| Error::corrupt(format_args!("kernel {name}"), cause);
-        let bytes = self.image.bytes_from(descriptor_address).and_then(<[u8]>::first_chunk);
-        let descriptor =
-            KernelDescriptor::decode(bytes.ok_or_else(|| bad("its descriptor is cut short"))?);
+        let bytes = self.image.bytes_from(descriptor_address).unwrap_or_default();
+        let descriptor = match self.version {
+            ..=2 => bytes.first_chunk().map(KernelDescriptor::decode_setup),
+            _ => bytes.first_chunk().map(KernelDescriptor::decode),
+        };
+        let descriptor = descriptor.ok_or_else(|| bad("its descriptor is cut short"))?;
+        if let Some(metadata) = metadata.as_mut().filter(|_| self.version == 1) {
+            let count = |offset: usize| u16::from_le_bytes([bytes[offset], bytes[offset + 1]]);
+            (metadata.sgpr_count, metadata.vgpr_count) = (count(0x54).into(), count(0x56).into());
+        }
         let address = descriptor_address.wrapping_add_signed(descriptor.entry_offset);
         let size = self.function_size(address);
         let size = size.ok_or_else(|| {

@@ -100,6 +100,7 @@ impl FloatMode {
 
 impl KernelDescriptor {
     pub const SIZE: usize = 64;
+    pub const SETUP_SIZE: usize = 256;
 
     pub fn decode(bytes: &[u8; Self::SIZE]) -> Self {
         let word = |offset: usize| u32::from_le_bytes(bytes.as_chunks().0[offset / 4]);
@@ -143,6 +144,17 @@ impl KernelDescriptor {
             kernarg_preload_offset: (properties >> 23) as u16,
             rsrc: [rsrc1, rsrc2, rsrc3],
         }
+    }
+
+    /// Reads the setup block (`amd_kernel_code_t`) that stands before a kernel up to version 2.
+    pub fn decode_setup(setup: &[u8; Self::SETUP_SIZE]) -> Self {
+        let mut bytes = [0; Self::SIZE];
+        for (to, from, size) in [(0, 0x40, 4), (4, 0x3c, 4), (8, 0x48, 4), (16, 16, 8), (48, 48, 9)]
+        {
+            bytes[to..to + size].copy_from_slice(&setup[from..from + size]);
+        }
+        let (wave32, uses_dynamic_stack) = (setup[0x67] == 5, setup[0x3a] & 0x10 != 0);
+        Self { wave32, uses_dynamic_stack, ..Self::decode(&bytes) }
     }
 
     /// Lanes in a wave: 32 or 64.

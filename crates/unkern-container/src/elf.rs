@@ -64,6 +64,8 @@ pub struct Symbol<'a> {
 pub enum SymbolKind {
     Function,
     Data,
+    /// Up to version 2, the block that stands before a kernel's code.
+    Setup,
     /// A symbol without a type.
     Label,
 }
@@ -143,6 +145,8 @@ impl<'a> Elf<'a> {
                 self.loaded.push(None);
                 continue;
             };
+            // The OpenCL driver marks its constants as writable.
+            let kind = if name == ".hsadata_readonly_agent" { SectionKind::Constant } else { kind };
             let (file_address, size) = (header.sh_addr(LE), header.sh_size(LE));
             let address = if self.relocatable { self.free_address() } else { file_address };
             if address.saturating_add(size) > ADDRESS_LIMIT {
@@ -187,7 +191,7 @@ impl<'a> Elf<'a> {
         }))
     }
 
-    /// The defined symbols of `.symtab` and `.dynsym`, sorted by address.
+    /// The defined symbols of `.symtab` and `.dynsym`.
     pub fn symbols(&self) -> Result<Vec<Symbol<'a>>, Error> {
         let mut names = NameBudget::new(self.bytes);
         let mut symbols = Vec::new();
@@ -205,6 +209,7 @@ impl<'a> Elf<'a> {
                     elf::STT_FUNC => SymbolKind::Function,
                     elf::STT_OBJECT => SymbolKind::Data,
                     elf::STT_NOTYPE => SymbolKind::Label,
+                    elf::SymbolType(elf::STT_LOOS) => SymbolKind::Setup,
                     _ => continue,
                 };
                 let location =
@@ -219,26 +224,43 @@ impl<'a> Elf<'a> {
                 }
             }
         }
-        symbols.sort_by(|a, b| (a.address, a.kind, &a.name).cmp(&(b.address, b.kind, &b.name)));
-        symbols.dedup_by(|a, b| a.address == b.address && a.name == b.name);
         Ok(symbols)
     }
 
-    /// The content of each `NT_AMDGPU_METADATA` note.
-    pub fn metadata_notes(&self) -> Result<Vec<&'a [u8]>, Error> {
-        const NT_AMDGPU_METADATA: u32 = 32;
-        let bad = |cause| Error::corrupt("note section", cause);
+    /// The owner, the type and the content of each note.
+    pub fn notes(&self) -> Result<Vec<Note<'a>>, Error> {
         let mut found = Vec::new();
-        for header in self.table.iter() {
-            let Some(mut notes) = header.notes(LE, self.bytes).map_err(bad)? else { continue };
-            while let Some(note) = notes.next().map_err(bad)? {
-                if note.name() == b"AMDGPU" && note.n_type(LE).0 == NT_AMDGPU_METADATA {
-                    found.push(note.desc());
-                }
+        for header in self.table.iter().filter(|header| header.sh_type(LE) == elf::SHT_NOTE) {
+            let bad = |cause: &dyn std::fmt::Display| Error::corrupt("note section", cause);
+            let mut rest = header.data(LE, self.bytes).map_err(|cause| bad(&cause))?;
+            while !rest.is_empty() {
+                found.push(read_note(&mut rest).ok_or_else(|| bad(&"a note is cut short"))?);
             }
         }
         Ok(found)
     }
+
+    /// The stored bytes of a section, loaded or not, unless they are compressed.
+    pub fn section_data(&self, name: &str) -> Option<&'a [u8]> {
+        let (_, header) = self.table.section_by_name(LE, name.as_bytes())?;
+        let is_compressed = header.sh_flags(LE).0 & elf::SHF_COMPRESSED.0 != 0;
+        header.data(LE, self.bytes).ok().filter(|_| !is_compressed)
+    }
+}
+
+pub(crate) type Note<'a> = (&'a [u8], u32, &'a [u8]);
+
+/// AMD's notes are padded to four bytes, whatever the section's alignment.
+fn read_note<'a>(rest: &mut &'a [u8]) -> Option<Note<'a>> {
+    let header = rest.split_off(..12)?.as_chunks().0;
+    let [owner, content, kind] = [0, 1, 2].map(|index| u32::from_le_bytes(header[index]));
+    let mut take = |size: u32| {
+        let bytes = rest.split_off(..size as usize)?;
+        *rest = rest.get(size.wrapping_neg() as usize % 4..).unwrap_or_default();
+        Some(bytes)
+    };
+    let owner = take(owner)?;
+    Some((owner.split(|&byte| byte == 0).next()?, kind, take(content)?))
 }
 
 /// What a section holds for the program, or `None` if only the loader or other tools read it.

@@ -6,6 +6,7 @@
 //! Every address is an *image address*: the file's own in a linked object, and one chosen by
 //! [`CodeObject::parse`] in a relocatable object. [`Image`] holds the relocated bytes.
 
+mod amdcl2;
 mod bundle;
 mod code_object;
 mod descriptor;
@@ -17,8 +18,10 @@ mod image;
 mod metadata;
 mod processor;
 mod relocation;
+mod version2;
 
-pub use code_object::{CodeObject, Kernel};
+pub use amdcl2::{DriverArgument, DriverArgumentKind, driver_metadata};
+pub use code_object::{CodeObject, Kernel, Parts};
 pub use descriptor::{
     DenormalMode, FloatMode, KernelDescriptor, RoundingMode, SystemSgprs, UserSgprs,
 };
@@ -27,6 +30,6 @@ pub use elf::{Section, SectionKind, Symbol, SymbolKind};
 pub use error::Error;
 pub use format::{Format, identify};
 pub use image::Image;
-pub use metadata::{Access, AddressSpace, Argument, HiddenArgument, KernelMetadata, ValueKind};
+pub use metadata::{Access, AddressSpace, Argument, ArgumentLayout, HiddenArgument, KernelMetadata, Metadata, ValueKind};
 pub use processor::{Feature, Processor};
 pub use relocation::{Relocation, RelocationKind};

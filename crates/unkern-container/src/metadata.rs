@@ -1,20 +1,20 @@
-//! The MessagePack note that describes each kernel and its arguments.
+//! Describes each kernel and its arguments, as the MessagePack note does from version 3 on.
 
 use serde::Deserialize;
-use serde::de::IntoDeserializer;
+use serde::de::{DeserializeOwned, IntoDeserializer};
 use serde::de::value::{Error as ValueError, StrDeserializer};
 
 use crate::Error;
 
-#[derive(Debug, Default, Deserialize)]
-pub(crate) struct Metadata {
+#[derive(Debug, Clone, Default, Deserialize)]
+pub struct Metadata {
     #[serde(rename = "amdhsa.kernels")]
     pub kernels: Vec<KernelMetadata>,
     #[serde(rename = "amdhsa.printf", default)]
     pub printf_formats: Vec<String>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
 pub struct KernelMetadata {
     #[serde(rename = ".name")]
     pub name: String,
@@ -93,6 +93,26 @@ pub struct Argument {
 }
 
 impl Argument {
+    /// An argument of which nothing more is known, at offset 0.
+    pub fn new(kind: ValueKind, size: u32) -> Self {
+        Self {
+            name: None,
+            type_name: None,
+            offset: 0,
+            size,
+            kind,
+            value_type: None,
+            pointee_align: None,
+            address_space: None,
+            access: None,
+            actual_access: None,
+            is_const: false,
+            is_restrict: false,
+            is_volatile: false,
+            is_pipe: false,
+        }
+    }
+
     /// Which value the runtime passes here, if the argument is not the user's.
     pub fn hidden(&self) -> Option<HiddenArgument> {
         match self.kind {
@@ -205,6 +225,10 @@ pub enum AddressSpace {
 }
 
 impl AddressSpace {
+    pub fn from_name(name: &str) -> Option<Self> {
+        Self::deserialize(StrDeserializer::<ValueError>::new(name)).ok()
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Private => "private",
@@ -232,6 +256,15 @@ impl Metadata {
         reader.set_max_depth(32);
         let more = Self::deserialize(&mut reader)
             .map_err(|cause| Error::corrupt("kernel metadata", cause))?;
+        self.add(more)
+    }
+
+    /// Adds the same content as YAML, which is how a listing has it.
+    pub fn add_yaml(&mut self, text: &str) -> Result<(), Error> {
+        self.add(from_yaml(text)?)
+    }
+
+    fn add(&mut self, more: Self) -> Result<(), Error> {
         more.kernels.iter().try_for_each(check_arguments)?;
         self.kernels.extend(more.kernels);
         self.printf_formats.extend(more.printf_formats);
@@ -250,5 +283,53 @@ fn check_arguments(kernel: &KernelMetadata) -> Result<(), Error> {
             format_args!("argument {index} lies outside the {limit} bytes of arguments"),
         )),
         None => Ok(()),
+    }
+}
+
+pub(crate) fn from_yaml<T: DeserializeOwned>(text: &str) -> Result<T, Error> {
+    let mut options = serde_saphyr::Options::default();
+    // The default budget is for small settings files; this one grows with the text.
+    if let Some(budget) = &mut options.budget {
+        budget.max_nodes = budget.max_nodes.max(text.len());
+        budget.max_events = budget.max_events.max(2 * text.len());
+    }
+    options.with_snippet = false;
+    serde_saphyr::from_str_with_options(text, options)
+        .map_err(|cause| Error::corrupt("kernel metadata", cause))
+}
+
+/// Places arguments one after another, for the formats that store no offsets.
+#[derive(Default)]
+pub struct ArgumentLayout {
+    arguments: Vec<Argument>,
+    end: u64,
+    align: u32,
+}
+
+impl ArgumentLayout {
+    pub fn push(&mut self, argument: Argument, align: u32, offset: Option<u32>) {
+        self.pad_to(align);
+        let offset = offset.map_or(self.end, u64::from);
+        self.end = self.end.max(offset + u64::from(argument.size));
+        self.align = self.align.max(align);
+        self.arguments.push(Argument { offset: offset as u32, ..argument });
+    }
+
+    pub(crate) fn pad_to(&mut self, align: u32) {
+        self.end = self.end.next_multiple_of(align.max(1).into());
+    }
+
+    /// The metadata of a kernel that has these arguments, and whose symbol is its name.
+    pub fn finish(self, name: &str) -> Result<KernelMetadata, Error> {
+        let place = format_args!("metadata of kernel {name}");
+        Ok(KernelMetadata {
+            name: name.to_owned(),
+            symbol: name.to_owned(),
+            kernarg_segment_size: u32::try_from(self.end)
+                .map_err(|_| Error::corrupt(place, "the arguments take more than 4 GiB"))?,
+            kernarg_segment_align: self.align,
+            arguments: self.arguments,
+            ..KernelMetadata::default()
+        })
     }
 }

@@ -1,7 +1,7 @@
 //! Cuts code into runs, and runs into instructions and undecodable bytes.
 
 use unkern_amdgpu::{Decoder, Instruction, Target};
-use unkern_container::{Kernel, Section, SectionKind, Symbol};
+use unkern_container::{Kernel, Section, SectionKind, Symbol, SymbolKind};
 
 use crate::Module;
 
@@ -28,11 +28,12 @@ pub struct Item<'a> {
 impl<'a> Run<'a> {
     pub fn items(&self, decoder: &Decoder) -> impl Iterator<Item = Item<'a>> {
         let (mut address, mut rest) = (self.address, self.bytes);
+        let is_data = self.labels.iter().any(|label| label.kind == SymbolKind::Setup);
         std::iter::from_fn(move || {
             if rest.is_empty() {
                 return None;
             }
-            let instruction = decoder.decode(rest);
+            let instruction = if is_data { None } else { decoder.decode(rest) };
             let size = instruction
                 .as_ref()
                 .map_or(rest.len().min(4), |instruction| instruction.size() as usize);

@@ -48,11 +48,10 @@ fn foreign_formats_are_named() {
         bytes
     };
     for (bytes, format) in [
-        (&patched(8, &[0])[..], Format::CodeObject { version: 2 }),
+        (&patched(8, &[5])[..], Format::CodeObject { version: 7 }),
         (&patched(7, &[65]), Format::OtherAmdgpuElf { os_abi: 65 }),
         (&patched(18, &[62, 0]), Format::Elf { machine: 62 }),
         (&patched(18, &[190, 0]), Format::Cubin),
-        (&patched(18, &[0x5b, 0xaf]), Format::Amdcl2),
         (&compile(DATA_SOURCE, &["-c", "-emit-llvm"]), Format::LlvmBitcode),
         (&compile(DATA_SOURCE, &["-S", "-emit-llvm"]), Format::LlvmText),
         (b"\x03\x02\x23\x07\0\0", Format::SpirV),
