@@ -29,7 +29,9 @@ pub struct DriverArgument {
 pub enum DriverArgumentKind {
     /// A scalar or a vector, by its name in OpenCL C.
     Value(String),
-    Struct { size: u32 },
+    Struct {
+        size: u32,
+    },
     Pointer(AddressSpace),
     /// An image, a sampler, a pipe or a queue.
     Handle(ValueKind),
@@ -201,7 +203,14 @@ fn read_record(record: &[u8]) -> Option<(Vec<DriverArgument>, [u32; 3])> {
             }
         };
         let (is_const, is_restrict, is_volatile) = (word(80) != 0, entry[73] != 0, entry[72] != 0);
-        arguments.push(DriverArgument { name, type_name, kind, is_const, is_restrict, is_volatile });
+        arguments.push(DriverArgument {
+            name,
+            type_name,
+            kind,
+            is_const,
+            is_restrict,
+            is_volatile,
+        });
     }
     let [x, y, z] = [0x38, 0x40, 0x48].map(|offset| size_at(header, offset));
     Some((arguments, [x? as u32, y? as u32, z? as u32]))

@@ -1,12 +1,14 @@
 //! AMD HSA code objects, versions 2 to 6, and the binaries of the OpenCL driver.
 
 use std::collections::HashMap;
+use std::sync::OnceLock;
 
+use crate::declaration::Subprograms;
 use crate::elf::Elf;
 use crate::metadata::Metadata;
 use crate::{
-    Error, Format, Image, KernelDescriptor, KernelMetadata, Processor, Section, SectionKind,
-    Symbol, SymbolKind, Relocation, amdcl2, identify, relocation, version2,
+    Error, Format, Image, KernelDescriptor, KernelMetadata, Processor, Relocation, Section,
+    SectionKind, Symbol, SymbolKind, amdcl2, identify, relocation, version2,
 };
 
 #[derive(Debug, Clone)]
@@ -28,6 +30,7 @@ pub struct CodeObject<'a> {
     /// The metadata's record of each `printf` call: id, argument sizes and format.
     pub printf_formats: Vec<String>,
     pub image: Image<'a>,
+    pub(crate) subprograms: OnceLock<Subprograms>,
 }
 
 #[derive(Debug, Clone)]
@@ -128,6 +131,7 @@ impl<'a> CodeObject<'a> {
             sections,
             symbols,
             kernels: Vec::new(),
+            subprograms: OnceLock::new(),
             printf_formats: metadata.printf_formats,
         };
         object.split_setup_symbols();
@@ -148,7 +152,12 @@ impl<'a> CodeObject<'a> {
             let address = symbol.address.wrapping_add(offset);
             if self.sections[symbol.section].contains(address) {
                 let size = symbol.size.saturating_sub(offset);
-                functions.push(Symbol { kind: SymbolKind::Function, address, size, ..symbol.clone() });
+                functions.push(Symbol {
+                    kind: SymbolKind::Function,
+                    address,
+                    size,
+                    ..symbol.clone()
+                });
             }
             symbol.size = KernelDescriptor::SETUP_SIZE as u64;
         }
@@ -192,7 +201,8 @@ impl<'a> CodeObject<'a> {
         }
         let after =
             &self.symbols[self.symbols.partition_point(|symbol| symbol.address <= address)..];
-        let next = after.iter().find(|it| matches!(it.kind, SymbolKind::Function | SymbolKind::Setup));
+        let next =
+            after.iter().find(|it| matches!(it.kind, SymbolKind::Function | SymbolKind::Setup));
         Some(next.map_or(room, |next| room.min(next.address - address)))
     }
 

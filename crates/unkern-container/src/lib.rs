@@ -9,6 +9,7 @@
 mod amdcl2;
 mod bundle;
 mod code_object;
+mod declaration;
 mod descriptor;
 mod directory;
 mod elf;
@@ -22,6 +23,7 @@ mod version2;
 
 pub use amdcl2::{DriverArgument, DriverArgumentKind, driver_metadata};
 pub use code_object::{CodeObject, Kernel, Parts};
+pub use declaration::{Demangled, Member, Record};
 pub use descriptor::{
     DenormalMode, FloatMode, KernelDescriptor, RoundingMode, SystemSgprs, UserSgprs,
 };
@@ -30,6 +32,9 @@ pub use elf::{Section, SectionKind, Symbol, SymbolKind};
 pub use error::Error;
 pub use format::{Format, identify};
 pub use image::Image;
-pub use metadata::{Access, AddressSpace, Argument, ArgumentLayout, HiddenArgument, KernelMetadata, Metadata, ValueKind};
+pub use metadata::{
+    Access, AddressSpace, Argument, ArgumentLayout, HiddenArgument, KernelMetadata, Metadata,
+    ValueKind,
+};
 pub use processor::{Feature, Processor};
 pub use relocation::{Relocation, RelocationKind};

@@ -1,10 +1,12 @@
 //! Describes each kernel and its arguments, as the MessagePack note does from version 3 on.
 
-use serde::Deserialize;
-use serde::de::{DeserializeOwned, IntoDeserializer};
-use serde::de::value::{Error as ValueError, StrDeserializer};
+use std::sync::Arc;
 
-use crate::Error;
+use serde::Deserialize;
+use serde::de::value::{Error as ValueError, StrDeserializer};
+use serde::de::{DeserializeOwned, IntoDeserializer};
+
+use crate::{Error, Record};
 
 #[derive(Debug, Clone, Default, Deserialize)]
 pub struct Metadata {
@@ -90,6 +92,9 @@ pub struct Argument {
     pub is_volatile: bool,
     #[serde(rename = ".is_pipe", default)]
     pub is_pipe: bool,
+    /// The struct that it is or points to, from debug information.
+    #[serde(skip)]
+    pub record: Option<Arc<Record>>,
 }
 
 impl Argument {
@@ -110,6 +115,7 @@ impl Argument {
             is_restrict: false,
             is_volatile: false,
             is_pipe: false,
+            record: None,
         }
     }
 

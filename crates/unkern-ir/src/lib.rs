@@ -28,8 +28,8 @@ pub use generated::names::*;
 pub use generated::op::Op;
 pub use generated::properties::OPS;
 pub use module::{
-    Denormals, Field, FieldContent, FloatMode, Global, Kernel, LaunchTable, Link, Module,
-    Parameter, PointerWidths,
+    Declared, Denormals, Field, FieldContent, FloatMode, Global, Kernel, LaunchTable, Layout, Link,
+    Module, Parameter, PointerWidths,
 };
 pub use properties::{Effects, Keyword, Lanes, OpInfo};
 pub use types::{Bits, Kind, Type};

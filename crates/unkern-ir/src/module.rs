@@ -80,6 +80,16 @@ pub struct Kernel {
     pub private_bytes: u32,
     /// What `launch_table` points to.
     pub tables: Vec<LaunchTable>,
+    /// What the source called it, if its symbol is mangled.
+    pub declared: Option<Declared>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Declared {
+    /// Such as `scale`.
+    pub identifier: String,
+    /// Such as `blas::scale<float>(float*, int)`.
+    pub signature: String,
 }
 
 impl Kernel {
@@ -105,6 +115,15 @@ pub struct Parameter {
     pub is_const: bool,
     pub is_restrict: bool,
     pub is_volatile: bool,
+    /// The struct that it is or points to, if the input describes it.
+    pub layout: Option<Layout>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Layout {
+    pub size: u32,
+    /// Each scalar, after its offset. Those of a union overlap.
+    pub members: Vec<(u32, Parameter)>,
 }
 
 impl Parameter {
@@ -112,6 +131,8 @@ impl Parameter {
     /// whether it is signed.
     pub fn builtin_type(&self) -> Option<(Type, bool)> {
         let name = self.type_name.strip_suffix('*').unwrap_or(&self.type_name).trim_end();
+        let is_unsigned = name.starts_with('u');
+        let name = name.trim_start_matches("unsigned ").trim_start_matches("signed ");
         let (scalar, lanes) =
             name.split_at(name.find(|c: char| c.is_ascii_digit()).unwrap_or(name.len()));
         let lanes = if lanes.is_empty() {
@@ -129,7 +150,7 @@ impl Parameter {
             "double" => Type::F64,
             _ => return None,
         };
-        Some((element.with_lanes(lanes), !scalar.starts_with('u')))
+        Some((element.with_lanes(lanes), !is_unsigned))
     }
 }
 

@@ -33,6 +33,7 @@ impl Source {
 /// for different things gets a number.
 pub fn whole_file<'a>(sources: impl IntoIterator<Item = &'a Source>) -> String {
     let mut declared: FxHashMap<String, String> = FxHashMap::default();
+    let mut next_numbers: FxHashMap<&str, u32> = FxHashMap::default();
     let mut file = String::new();
     for source in sources {
         let mut renames: Vec<(&str, String)> = Vec::new();
@@ -41,12 +42,17 @@ pub fn whole_file<'a>(sources: impl IntoIterator<Item = &'a Source>) -> String {
                 renames.iter().fold(item.text.clone(), |text, (old, new)| renamed(&text, old, new));
             let (mut name, mut text) = (item.name.clone(), original.clone());
             let is_kernel = std::ptr::eq(item, &source.kernel);
-            for number in 2.. {
+            // Many instances of a template have one name, and no two kernels can share it.
+            let first = if is_kernel { *next_numbers.entry(&item.name).or_insert(2) } else { 2 };
+            for number in first.. {
                 if declared.get(&name).is_none_or(|known| *known == text && !is_kernel) {
                     break;
                 }
                 name = format!("{}_{number}", item.name);
                 text = renamed(&original, &item.name, &name);
+                if is_kernel {
+                    next_numbers.insert(&item.name, number + 1);
+                }
             }
             if name != item.name {
                 renames.push((&item.name, name.clone()));
@@ -67,5 +73,8 @@ fn renamed(text: &str, old: &str, new: &str) -> String {
         Some(rest) if rest.chars().all(is_gap) => format!("{new}{rest}"),
         _ => piece.to_owned(),
     };
-    text.split_inclusive(is_gap).map(rename).collect()
+    // The notes above a kernel quote the input.
+    let notes = text.split_inclusive('\n').take_while(|line| line.starts_with("//")).map(str::len);
+    let (notes, code) = text.split_at(notes.sum());
+    notes.to_owned() + &code.split_inclusive(is_gap).map(rename).collect::<String>()
 }

@@ -1,11 +1,12 @@
 //! Describes a kernel's parameters and launch tables, from its descriptor and metadata.
 
 use unkern_container::{
-    AddressSpace, Argument, DenormalMode, HiddenArgument, KernelDescriptor, RoundingMode, ValueKind,
+    AddressSpace, Argument, CodeObject, Demangled, DenormalMode, HiddenArgument, KernelDescriptor,
+    Record, RoundingMode, ValueKind,
 };
 use unkern_ir::{
-    Denormals, Field, FieldContent, FloatMode, Function, Kernel, LaunchTable, Parameter, Query,
-    Rounding, Space, Type,
+    Declared, Denormals, Field, FieldContent, FloatMode, Function, Kernel, LaunchTable, Layout,
+    Parameter, Query, Rounding, Space, Type,
 };
 
 use super::arithmetic::pointer;
@@ -46,9 +47,9 @@ pub fn float_mode(descriptor: &KernelDescriptor) -> FloatMode {
 }
 
 /// Makes a function the kernel, and gives it its parameters.
-pub fn describe(kernel: &unkern_container::Kernel, function: &mut Function) {
+pub fn describe(object: &CodeObject, kernel: &unkern_container::Kernel, function: &mut Function) {
     let (descriptor, metadata) = (&kernel.descriptor, kernel.metadata.as_ref());
-    let (parameters, arguments) = arguments(kernel, function);
+    let (parameters, arguments) = arguments(object, kernel, function);
     let mut private_bytes = descriptor.private_segment_size;
     if descriptor.uses_dynamic_stack {
         private_bytes = private_bytes.saturating_add(DYNAMIC_STACK_BYTES);
@@ -69,10 +70,13 @@ pub fn describe(kernel: &unkern_container::Kernel, function: &mut Function) {
         local_bytes: descriptor.group_segment_size,
         private_bytes,
         tables: vec![arguments, dispatch_table(), queue_table(), runtime_table()],
+        declared: Demangled::new(&kernel.name)
+            .map(|name| Declared { identifier: name.identifier(), signature: name.signature }),
     });
 }
 
 fn arguments(
+    object: &CodeObject,
     kernel: &unkern_container::Kernel,
     function: &mut Function,
 ) -> (Vec<Parameter>, LaunchTable) {
@@ -87,7 +91,7 @@ fn arguments(
         );
     };
     let (mut parameters, mut fields) = (Vec::new(), Vec::new());
-    for argument in &metadata.arguments {
+    for argument in &object.arguments(kernel).unwrap_or_default() {
         let content = argument.hidden().map_or_else(
             || {
                 parameters.push(parameter(argument, function));
@@ -101,54 +105,45 @@ fn arguments(
 }
 
 fn parameter(argument: &Argument, function: &mut Function) -> Parameter {
-    let type_name = argument.type_name.clone().unwrap_or_default();
+    let parameter = Parameter {
+        name: argument.name.clone().unwrap_or_default(),
+        type_name: argument.type_name.clone().unwrap_or_default(),
+        size: argument.size,
+        is_const: argument.is_const,
+        is_restrict: argument.is_restrict,
+        is_volatile: argument.is_volatile,
+        layout: argument.record.as_deref().map(layout),
+    };
     let ty = match (argument.kind, argument.address_space) {
-        (ValueKind::ByValue, _) => value_type(&type_name, argument.size),
+        (ValueKind::ByValue, _) => value_type(&parameter),
         (ValueKind::DynamicSharedPointer, _) => pointer(Space::Local),
         (ValueKind::GlobalBuffer, Some(AddressSpace::Constant)) => pointer(Space::Constant),
         (ValueKind::GlobalBuffer, _) => pointer(Space::Global),
         (kind, _) => {
             function.add_gap(format!("a parameter of kind `{}` is not supported", kind.name()));
-            value_type("", argument.size)
+            value_type(&Parameter { size: argument.size, ..Parameter::default() })
         }
     };
     function.add_param(function.entry(), ty);
-    Parameter {
-        name: argument.name.clone().unwrap_or_default(),
-        type_name,
-        size: argument.size,
-        is_const: argument.is_const,
-        is_restrict: argument.is_restrict,
-        is_volatile: argument.is_volatile,
-    }
+    parameter
 }
 
-fn value_type(name: &str, size: u32) -> Type {
-    let padded_bytes = |ty: &Type| ty.element().bytes() * ty.lanes().next_power_of_two() as u32;
-    match built_in_type(name).filter(|ty| padded_bytes(ty) == size) {
-        Some(ty) => ty,
-        None if name.is_empty() && matches!(size, 1 | 2 | 4 | 8) => Type::integer(size * 8),
-        None => pointer(Space::Private),
-    }
+fn layout(record: &Record) -> Layout {
+    let members = record.members.iter().map(|member| {
+        let (name, type_name) = (member.name.clone(), member.type_name.to_owned());
+        (member.offset, Parameter { name, type_name, ..Parameter::default() })
+    });
+    Layout { size: record.size, members: members.collect() }
 }
 
-fn built_in_type(name: &str) -> Option<Type> {
-    let element = name.trim_end_matches(|letter: char| letter.is_ascii_digit());
-    let lanes = match &name[element.len()..] {
-        "" => 1,
-        digits => digits.parse().ok().filter(|lanes| matches!(lanes, 2 | 3 | 4 | 8 | 16))?,
-    };
-    let element = match element.trim_start_matches("unsigned ").trim_start_matches("signed ") {
-        "char" | "uchar" => Type::I8,
-        "short" | "ushort" => Type::I16,
-        "int" | "uint" => Type::I32,
-        "long" | "ulong" => Type::I64,
-        "half" => Type::F16,
-        "float" => Type::F32,
-        "double" => Type::F64,
-        _ => return None,
-    };
-    Some(element.with_lanes(lanes))
+fn value_type(parameter: &Parameter) -> Type {
+    let (name, size) = (&parameter.type_name, parameter.size);
+    let padded_bytes = |ty: Type| ty.element().bytes() * ty.lanes().next_power_of_two() as u32;
+    match parameter.builtin_type() {
+        Some((ty, _)) if padded_bytes(ty) == size && !name.ends_with('*') => ty,
+        _ if name.is_empty() && matches!(size, 1 | 2 | 4 | 8) => Type::integer(size * 8),
+        _ => pointer(Space::Private),
+    }
 }
 
 /// `None` for padding.

@@ -67,7 +67,7 @@ pub fn facts(kernel: &Kernel, target: Target) -> Facts {
 impl Lifter<'_> {
     pub fn enter_kernel(&mut self) {
         let kernel = self.program.kernel;
-        header::describe(kernel, &mut self.function);
+        header::describe(self.program.object, kernel, &mut self.function);
         let live = self.live();
         self.assign(EXEC, live);
         let mut address = None;

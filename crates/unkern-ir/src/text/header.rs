@@ -4,8 +4,8 @@ use super::body::{self, Places};
 use super::lexer::{Parsed, Token, Tokens};
 use super::{MAGIC, VERSION};
 use crate::{
-    Field, FieldContent, FloatMode, Function, Global, Kernel, Keyword, LaunchTable, Link, Module,
-    Parameter, PointerWidths, Space,
+    Declared, Field, FieldContent, FloatMode, Function, Global, Kernel, Keyword, LaunchTable,
+    Layout, Link, Module, Parameter, PointerWidths, Space,
 };
 
 pub(super) fn module(tokens: &mut Tokens) -> Parsed<(Module, Vec<Places>)> {
@@ -109,6 +109,10 @@ fn kernel(tokens: &mut Tokens) -> Parsed<Kernel> {
     if tokens.eat("required") {
         kernel.required_size = Some([tokens.number()?, tokens.number()?, tokens.number()?]);
     }
+    if tokens.eat("declared") {
+        let (identifier, signature) = (tokens.string()?, tokens.string()?);
+        kernel.declared = Some(Declared { identifier, signature });
+    }
     while tokens.eat("param") {
         kernel.parameters.push(Parameter {
             name: tokens.string()?,
@@ -117,6 +121,7 @@ fn kernel(tokens: &mut Tokens) -> Parsed<Kernel> {
             is_const: tokens.eat("const"),
             is_restrict: tokens.eat("restrict"),
             is_volatile: tokens.eat("volatile"),
+            layout: tokens.eat("struct").then(|| layout(tokens)).transpose()?,
         });
     }
     while tokens.eat("table") {
@@ -129,6 +134,15 @@ fn kernel(tokens: &mut Tokens) -> Parsed<Kernel> {
         kernel.tables.push(LaunchTable { name, size, fields });
     }
     Ok(kernel)
+}
+
+fn layout(tokens: &mut Tokens) -> Parsed<Layout> {
+    let mut layout = Layout { size: labelled(tokens, "size")?, members: Vec::new() };
+    while tokens.eat("member") {
+        let (offset, name, type_name) = (tokens.number()?, tokens.string()?, tokens.string()?);
+        layout.members.push((offset, Parameter { name, type_name, ..Parameter::default() }));
+    }
+    Ok(layout)
 }
 
 fn field_content(tokens: &mut Tokens) -> Parsed<FieldContent> {

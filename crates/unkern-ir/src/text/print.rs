@@ -64,6 +64,9 @@ impl Display for Kernel {
         if let Some([x, y, z]) = self.required_size {
             writeln!(f, "    required {x} {y} {z}")?;
         }
+        if let Some(it) = &self.declared {
+            writeln!(f, "    declared {} {}", quoted(&it.identifier), quoted(&it.signature))?;
+        }
         for p in &self.parameters {
             write!(f, "    param {} {} size {}", quoted(&p.name), quoted(&p.type_name), p.size)?;
             let qualifiers =
@@ -72,6 +75,13 @@ impl Display for Kernel {
                 .iter()
                 .filter(|(is_set, _)| *is_set)
                 .try_for_each(|(_, word)| write!(f, " {word}"))?;
+            if let Some(layout) = &p.layout {
+                write!(f, " struct size {}", layout.size)?;
+                for (offset, member) in &layout.members {
+                    let (name, type_name) = (quoted(&member.name), quoted(&member.type_name));
+                    write!(f, "\n        member {offset} {name} {type_name}")?;
+                }
+            }
             writeln!(f)?;
         }
         for table in &self.tables {

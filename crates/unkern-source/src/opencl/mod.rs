@@ -99,7 +99,8 @@ pub fn print_kernel(module: &Module, function: &Function, kernel: &Kernel) -> So
         crosses_lanes: false,
         is_only_accessed: false,
     };
-    let name = writer.names.claim(&function.name);
+    let wanted = kernel.declared.as_ref().map_or(&function.name, |declared| &declared.identifier);
+    let name = writer.names.claim(wanted);
     let signature = writer.signature(&name, kernel);
     writer.survey();
     let body = writer.body();
@@ -169,6 +170,8 @@ impl<'a> Writer<'a> {
     /// The comments above the kernel.
     fn notes(&self, name: &str) -> String {
         let mut notes = Vec::new();
+        let declared = self.function.kernel.as_ref().and_then(|kernel| kernel.declared.as_ref());
+        notes.extend(declared.map(|declared| format!("Declared as {}", declared.signature)));
         if name != self.function.name {
             notes.push(format!("The kernel's own name is {}", self.function.name));
         }

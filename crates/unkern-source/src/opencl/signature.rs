@@ -2,19 +2,22 @@
 
 use std::collections::BTreeMap;
 
-use unkern_ir::{Kernel, Parameter, Space, Value};
+use unkern_ir::{Kernel, Layout, Parameter, Space, Type, Value};
 
 use super::Writer;
 use super::ctype::{CType, Pointee, Pointer, Scalar};
+use super::names::Names;
 use crate::tree::Expr;
 use crate::tree::print::fill;
 
-/// A struct of which the input gives only the name. Its fields are those that the kernel touches.
+/// A struct with the fields that the kernel touches.
 pub(super) struct Record {
     original: String,
     pub name: String,
     pub size: Option<u32>,
     fields: BTreeMap<u32, Scalar>,
+    /// The names and types that the input gives, by offset and size.
+    members: BTreeMap<(u32, u32), (String, Scalar)>,
 }
 
 /// The furthest field that is named in a struct of unknown size.
@@ -37,7 +40,29 @@ impl Record {
                     && size.is_multiple_of(wanted.bytes())
             }
         };
-        fits.then(|| (format!("field{offset}"), *self.fields.entry(offset).or_insert(wanted)))
+        let ty = self.members.get(&(offset, wanted.bytes())).map_or(wanted, |member| member.1);
+        fits.then(|| (self.field_name(offset, ty), *self.fields.entry(offset).or_insert(ty)))
+    }
+
+    fn field_name(&self, offset: u32, ty: Scalar) -> String {
+        let member = self.members.get(&(offset, ty.bytes()));
+        member.map_or_else(|| format!("field{offset}"), |(name, _)| name.clone())
+    }
+
+    fn add_members(&mut self, layout: &Layout) {
+        let mut names = Names::default();
+        for (offset, member) in &layout.members {
+            let stem = member.name.trim_end_matches(|letter: char| letter.is_ascii_digit());
+            let is_made_up = ["field", "bytes"].contains(&stem) && stem != member.name;
+            // A struct cannot have a `half` unless the device has 16-bit arithmetic.
+            let is_plain = |&(ty, _): &(Type, bool)| !ty.is_vector() && ty != Type::F16;
+            if let Some((ty, is_signed)) = member.builtin_type().filter(is_plain)
+                && !is_made_up
+            {
+                let entry = self.members.entry((*offset, ty.bytes()));
+                entry.or_insert_with(|| (names.claim(&member.name), Scalar::of(ty, is_signed)));
+            }
+        }
     }
 
     pub fn declaration(&self) -> String {
@@ -49,7 +74,7 @@ impl Record {
                 text += &format!("    uchar bytes{end}[{}];\n", offset - end);
             }
             if let Some(ty) = ty {
-                text += &format!("    {ty} field{offset};\n");
+                text += &format!("    {ty} {};\n", self.field_name(offset, ty));
                 end = offset + ty.bytes();
             }
         }
@@ -109,7 +134,8 @@ impl Writer<'_> {
                 (ctype, format!("{}{lanes} {name}", scalar.stored_name()))
             }
             Some(Space::Private) => {
-                let pointee = self.record(&parameter.type_name, Some(parameter.size.max(1)));
+                let pointee =
+                    self.record(&parameter.type_name, Some(parameter.size.max(1)), parameter);
                 expr = expr.prefixed("&");
                 (
                     CType::Pointer(Pointer::plain(Space::Private, pointee)),
@@ -124,7 +150,7 @@ impl Writer<'_> {
                         }
                         (Some((ty, is_signed)), _) => Pointee::Scalar(Scalar::of(ty, is_signed)),
                         (None, Some("void") | None) => Pointee::Void,
-                        (None, Some(record)) => self.record(record, None),
+                        (None, Some(record)) => self.record(record, None, parameter),
                     };
                 let space = if space == Space::Generic { Space::Global } else { space };
                 let pointer = Pointer {
@@ -147,7 +173,9 @@ impl Writer<'_> {
         text
     }
 
-    fn record(&mut self, type_name: &str, size: Option<u32>) -> Pointee {
+    fn record(&mut self, type_name: &str, size: Option<u32>, parameter: &Parameter) -> Pointee {
+        let layout = parameter.layout.as_ref();
+        let size = size.or(layout.map(|layout| layout.size.max(1)));
         let original = ["struct ", "union ", "enum "]
             .iter()
             .find_map(|tag| type_name.strip_prefix(tag))
@@ -166,7 +194,11 @@ impl Writer<'_> {
                     name,
                     size,
                     fields: BTreeMap::new(),
+                    members: BTreeMap::new(),
                 });
+                if let (Some(record), Some(layout)) = (self.records.last_mut(), layout) {
+                    record.add_members(layout);
+                }
                 self.records.len() - 1
             });
         self.records[index].size = self.records[index].size.or(size);

@@ -1,5 +1,6 @@
 //! `unkern decompile`: OpenCL C for each kernel.
 
+use std::collections::HashMap;
 use std::io::Write;
 use std::path::PathBuf;
 
@@ -10,22 +11,24 @@ use unkern::source::{Source, print_kernel, whole_file};
 
 use super::failure::{Failure, Status};
 use super::input::Input;
-use super::output::Output;
+use super::output::{Folder, Output, file_name};
 use super::pipeline::{self, Passes};
 use super::select::Selection;
 use super::text::write_json_line;
 
 /// Print OpenCL C that computes what each kernel does
+///
+/// If -o names a folder or ends in a slash, each kernel gets a file of its own there.
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  unkern decompile examples/saxpy.hsaco\n  unkern decompile examples/palette.hsaco --kernel palette -o palette.cl"
+    after_help = "Examples:\n  unkern decompile examples/saxpy.hsaco\n  unkern decompile examples/palette.hsaco --kernel palette -o palette.cl\n  unkern decompile librocrand.so --arch gfx90a -o kernels/"
 )]
 pub struct Decompile {
-    /// A code object or IR text, or - for standard input
+    /// A code object, library, listing or IR text, or - for standard input
     file: PathBuf,
     #[command(flatten)]
     selection: Selection,
-    /// Print JSON Lines with name, arch, complete, gaps, and a source that compiles alone
+    /// Print JSON Lines with name, identifier, code_object, arch, complete, gaps, and a source that compiles alone
     #[arg(long)]
     json: bool,
     #[command(flatten)]
@@ -36,6 +39,7 @@ pub struct Decompile {
 
 struct Kernel {
     name: String,
+    code_object: Option<usize>,
     arch: String,
     source: Source,
 }
@@ -43,6 +47,9 @@ struct Kernel {
 #[derive(Serialize)]
 struct Record<'a> {
     name: &'a str,
+    /// What the source calls the kernel.
+    identifier: &'a str,
+    code_object: Option<usize>,
     arch: &'a str,
     complete: bool,
     gaps: &'a [String],
@@ -57,30 +64,71 @@ impl Decompile {
         if kernels.is_empty() {
             return Err(input.failure("the file has no kernels"));
         }
-        self.output.write(&input, |out| {
-            if !self.json {
-                return out
-                    .write_all(whole_file(kernels.iter().map(|kernel| &kernel.source)).as_bytes());
-            }
-            kernels.iter().try_for_each(|Kernel { name, arch, source }| {
-                let gaps = &source.gaps;
-                write_json_line(
-                    out,
-                    &Record { name, arch, complete: gaps.is_empty(), gaps, source: source.text() },
-                )
-            })
-        })?;
+        match self.output.folder() {
+            Some(folder) => self.write_files(&input, &Folder::create(folder)?, &kernels)?,
+            None if self.json => self.output.write(&input, |out| {
+                kernels.iter().try_for_each(|kernel| write_json_line(out, &kernel.record()))
+            })?,
+            None => self.output.write(&input, |out| {
+                out.write_all(whole_file(kernels.iter().map(|kernel| &kernel.source)).as_bytes())
+            })?,
+        }
         Ok(pipeline::report_gaps(
             &input,
             kernels.iter().map(|kernel| (&*kernel.name, &*kernel.source.gaps)),
         ))
     }
+
+    fn write_files(
+        &self,
+        input: &Input,
+        folder: &Folder,
+        kernels: &[Kernel],
+    ) -> Result<(), Failure> {
+        // In lower case, as some file systems take `a` and `A` for one name.
+        let mut counts: HashMap<String, u32> = HashMap::new();
+        for kernel in kernels {
+            let stem = file_name(kernel.source.name());
+            let count = counts.entry(stem.to_lowercase()).and_modify(|it| *it += 1).or_insert(1);
+            let stem = if *count == 1 { stem } else { format!("{stem}.{count}") };
+            let (extension, text) = if self.json {
+                let mut line = Vec::new();
+                write_json_line(&mut line, &kernel.record())
+                    .map_err(|error| Failure::io(&stem, "write", &error))?;
+                ("json", line)
+            } else {
+                ("cl", kernel.source.text().into_bytes())
+            };
+            folder.write(input, &format!("{stem}.{extension}"), &text)?;
+        }
+        Ok(())
+    }
 }
 
-fn print(module: ir::Module) -> Vec<Kernel> {
+impl Kernel {
+    fn record(&self) -> Record<'_> {
+        let Self { name, code_object, arch, source } = self;
+        Record {
+            name,
+            identifier: source.name(),
+            code_object: *code_object,
+            arch,
+            complete: source.gaps.is_empty(),
+            gaps: &source.gaps,
+            source: source.text(),
+        }
+    }
+}
+
+fn print(code_object: Option<usize>, module: ir::Module) -> Vec<Kernel> {
     let kernel = |function: &ir::Function| {
         let source = print_kernel(&module, function, function.kernel.as_ref()?);
-        Some(Kernel { name: function.name.clone(), arch: module.target.clone(), source })
+        Some(Kernel {
+            name: function.name.clone(),
+            code_object,
+            arch: module.target.clone(),
+            source,
+        })
     };
     module.functions.iter().filter_map(kernel).collect()
 }

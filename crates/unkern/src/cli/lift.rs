@@ -20,7 +20,7 @@ use super::text::write_json_line;
     after_help = "Examples:\n  unkern lift examples/saxpy.hsaco --after exec\n  unkern lift examples/reduction.hsaco --after exec --cfg | dot -Tsvg > graph.svg"
 )]
 pub struct Lift {
-    /// A code object or IR text, or - for standard input
+    /// A code object, library, listing or IR text, or - for standard input
     file: PathBuf,
     #[command(flatten)]
     selection: Selection,
@@ -30,7 +30,7 @@ pub struct Lift {
     /// Print each function's control-flow graph in Graphviz's DOT language
     #[arg(long)]
     cfg: bool,
-    /// Print JSON Lines with name, arch, stage, complete and text
+    /// Print JSON Lines with name, code_object, arch, stage, complete and text
     #[arg(long)]
     json: bool,
     #[command(flatten)]
@@ -42,6 +42,7 @@ pub struct Lift {
 #[derive(Serialize)]
 struct Record {
     name: String,
+    code_object: Option<usize>,
     arch: String,
     stage: String,
     complete: bool,
@@ -53,8 +54,9 @@ struct Record {
 impl Lift {
     pub fn run(&self) -> Result<Status, Failure> {
         let input = Input::read(&self.file)?;
-        let records =
-            self.passes.run(&input, &self.selection, self.after, |module| self.record(module))?;
+        let records = self.passes.run(&input, &self.selection, self.after, |object, module| {
+            self.record(object, module)
+        })?;
         self.output.write(&input, |out| {
             records.iter().enumerate().try_for_each(|(index, record)| match self.json {
                 true => write_json_line(out, record),
@@ -67,7 +69,7 @@ impl Lift {
         ))
     }
 
-    fn record(&self, module: ir::Module) -> Record {
+    fn record(&self, code_object: Option<usize>, module: ir::Module) -> Record {
         let text =
             if self.cfg { module.functions.iter().map(dot).collect() } else { module.to_string() };
         let gaps = unkern::gaps(&module);
@@ -75,6 +77,7 @@ impl Lift {
             module.functions.first().map(|function| function.name.clone()).unwrap_or_default();
         Record {
             name,
+            code_object,
             arch: module.target,
             stage: module.stage,
             complete: gaps.is_empty(),

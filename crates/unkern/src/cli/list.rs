@@ -3,13 +3,14 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
+use rayon::prelude::*;
 use serde::Serialize;
 use unkern::Module;
-use unkern::container::{AddressSpace, Argument, Kernel};
+use unkern::container::{AddressSpace, Argument, Demangled, Kernel};
 
 use super::failure::{Failure, Status};
 use super::input::Input;
-use super::output::{Output, Sink};
+use super::output::Output;
 use super::select::{Breadth, Selection};
 use super::text::{Escaped, write_json_line};
 
@@ -19,7 +20,7 @@ use super::text::{Escaped, write_json_line};
     after_help = "Examples:\n  unkern list examples/saxpy.hsaco\n  unkern list examples/reduction.hsaco --kernel 'reduce*' --json"
 )]
 pub struct List {
-    /// A code object, or - for standard input
+    /// A code object, library or listing, or - for standard input
     file: PathBuf,
     #[command(flatten)]
     selection: Selection,
@@ -34,7 +35,14 @@ pub struct List {
 #[derive(Serialize)]
 struct KernelRecord<'a> {
     name: &'a str,
+    /// The C++ signature, if the name is mangled.
+    demangled: Option<String>,
+    #[serde(skip)]
+    shown_name: String,
+    code_object: usize,
     arch: &'a str,
+    /// `arch` with its feature settings.
+    target: String,
     code_object_version: u16,
     wave_size: u32,
     code_bytes: u64,
@@ -45,14 +53,14 @@ struct KernelRecord<'a> {
     private_bytes: u32,
     reqd_work_group_size: Option<[u32; 3]>,
     /// Without the hidden ones.
-    arguments: Option<Vec<ArgumentRecord<'a>>>,
+    arguments: Option<Vec<ArgumentRecord>>,
 }
 
 #[derive(Serialize)]
-struct ArgumentRecord<'a> {
-    name: Option<&'a str>,
+struct ArgumentRecord {
+    name: Option<String>,
     #[serde(rename = "type")]
-    type_name: Option<&'a str>,
+    type_name: Option<String>,
     kind: &'static str,
     address_space: Option<&'static str>,
     qualifiers: Vec<&'static str>,
@@ -64,15 +72,28 @@ impl List {
     pub fn run(&self) -> Result<Status, Failure> {
         let input = Input::read(&self.file)?;
         let modules = self.selection.modules_across(&input, Breadth::Supported)?;
-        self.output.write(&input, |out| {
-            modules.iter().try_for_each(|module| {
-                let mut records =
-                    self.selection.kernels(module).map(|kernel| KernelRecord::new(module, kernel));
-                if self.json {
-                    records.try_for_each(|record| write_json_line(out, &record))
-                } else {
-                    write_table(out, module, records)
+        let is_one_of_many = input.contents()?.target_ids().len() > 1;
+        let print = |module: &Module| {
+            let kernels = self.selection.kernels(module);
+            let records: Vec<_> = kernels.map(|kernel| KernelRecord::new(module, kernel)).collect();
+            let mut text = Vec::new();
+            if self.json {
+                records.iter().try_for_each(|record| write_json_line(&mut text, record))?;
+            } else if !records.is_empty() || !self.selection.names_kernels() {
+                if is_one_of_many {
+                    write!(text, "object {}: ", module.index)?;
                 }
+                write_table(&mut text, module, &records)?;
+            }
+            Ok::<_, io::Error>(text)
+        };
+        self.output.write(&input, |out| {
+            modules.chunks(32).try_for_each(|modules| {
+                let texts: Vec<_> = match modules {
+                    [module] => vec![print(module)],
+                    _ => modules.par_iter().map(print).collect(),
+                };
+                texts.into_iter().try_for_each(|text| out.write_all(&text?))
             })
         })?;
         Ok(Status::Done)
@@ -82,8 +103,13 @@ impl List {
 impl<'a> KernelRecord<'a> {
     fn new(module: &Module, kernel: &'a Kernel) -> Self {
         let metadata = kernel.metadata.as_ref();
+        let demangled = Demangled::new(&kernel.name);
         Self {
             name: &kernel.name,
+            shown_name: demangled.as_ref().map_or(&*kernel.name, Demangled::qualified_name).into(),
+            demangled: demangled.map(|name| name.signature),
+            code_object: module.index,
+            target: module.target_id(),
             arch: module.target.name(),
             code_object_version: module.object.version,
             wave_size: kernel.descriptor.wave_size(),
@@ -94,10 +120,9 @@ impl<'a> KernelRecord<'a> {
             local_bytes: kernel.descriptor.group_segment_size,
             private_bytes: kernel.descriptor.private_segment_size,
             reqd_work_group_size: metadata.and_then(|metadata| metadata.reqd_workgroup_size),
-            arguments: metadata.map(|metadata| {
-                metadata
-                    .arguments
-                    .iter()
+            arguments: module.object.arguments(kernel).map(|arguments| {
+                arguments
+                    .into_iter()
                     .filter(|argument| argument.hidden().is_none())
                     .map(ArgumentRecord::new)
                     .collect()
@@ -106,22 +131,22 @@ impl<'a> KernelRecord<'a> {
     }
 
     fn signature(&self) -> String {
-        let Some(arguments) = &self.arguments else { return self.name.to_owned() };
+        let Some(arguments) = &self.arguments else { return self.shown_name.clone() };
         let arguments: Vec<_> = arguments.iter().map(ArgumentRecord::declaration).collect();
-        format!("{}({})", self.name, arguments.join(", "))
+        format!("{}({})", self.shown_name, arguments.join(", "))
     }
 }
 
-impl<'a> ArgumentRecord<'a> {
-    fn new(argument: &'a Argument) -> Self {
+impl ArgumentRecord {
+    fn new(argument: Argument) -> Self {
         let qualifiers = [
             ("const", argument.is_const),
             ("volatile", argument.is_volatile),
             ("restrict", argument.is_restrict),
         ];
         Self {
-            name: argument.name.as_deref(),
-            type_name: argument.type_name.as_deref(),
+            name: argument.name,
+            type_name: argument.type_name,
             kind: argument.kind.name(),
             address_space: argument.address_space.map(AddressSpace::name),
             qualifiers: qualifiers
@@ -135,8 +160,11 @@ impl<'a> ArgumentRecord<'a> {
 
     fn declaration(&self) -> String {
         let size = format!("<{} bytes>", self.size);
-        let type_name =
-            self.type_name.unwrap_or(if self.address_space.is_some() { "void*" } else { &size });
+        let type_name = self.type_name.as_deref().unwrap_or(if self.address_space.is_some() {
+            "void*"
+        } else {
+            &size
+        });
         let (after, before): (Vec<&str>, Vec<&str>) =
             self.qualifiers.iter().partition(|&&word| word == "restrict");
         let words = self
@@ -145,16 +173,12 @@ impl<'a> ArgumentRecord<'a> {
             .chain(before)
             .chain([type_name])
             .chain(after)
-            .chain(self.name);
+            .chain(self.name.as_deref());
         words.collect::<Vec<_>>().join(" ")
     }
 }
 
-fn write_table<'a>(
-    out: &mut Sink,
-    module: &Module,
-    records: impl Iterator<Item = KernelRecord<'a>>,
-) -> io::Result<()> {
+fn write_table(out: &mut Vec<u8>, module: &Module, records: &[KernelRecord]) -> io::Result<()> {
     let object = &module.object;
     let linkage = if object.relocatable { " (relocatable)" } else { "" };
     let (count, plural) = (object.kernels.len(), if object.kernels.len() == 1 { "" } else { "s" });

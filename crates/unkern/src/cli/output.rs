@@ -18,6 +18,12 @@ pub struct Output {
 pub type Sink<'a> = BufWriter<&'a mut dyn Write>;
 
 impl Output {
+    /// The destination, if it is a folder or is spelled as one.
+    pub fn folder(&self) -> Option<&Path> {
+        let ends_in_slash = |path: &Path| path.to_string_lossy().ends_with(std::path::is_separator);
+        self.output.as_deref().filter(|path| path.is_dir() || ends_in_slash(path))
+    }
+
     pub fn to(path: &Path) -> Self {
         Self { output: Some(path.to_owned()) }
     }

@@ -9,7 +9,7 @@ use unkern::passes::{self, Options, STACK_BYTES, Stage};
 use super::failure::{Failure, Status};
 use super::input::Input;
 use super::select::Selection;
-use super::text::Escaped;
+use super::text::{Progress, remark};
 
 #[derive(clap::Args)]
 pub struct Passes {
@@ -39,30 +39,33 @@ pub fn stage(name: &str) -> Result<Stage, String> {
 }
 
 impl Passes {
-    /// Takes each selected kernel through the stages up to `last`, and then through `finish`.
-    /// The results are in file order.
+    /// Takes each selected kernel through the stages up to `last`, and then through `finish`,
+    /// which also gets the number of the code object, if there is one. The results are in file order.
     pub fn run<T: Send>(
         &self,
         input: &Input,
         selection: &Selection,
         last: Stage,
-        finish: impl Fn(ir::Module) -> T + Sync,
+        finish: impl Fn(Option<usize>, ir::Module) -> T + Sync,
     ) -> Result<Vec<T>, Failure> {
         let options = Options { exact: self.exact, disabled_rules: self.disabled_rules.clone() };
-        let process = |mut module: ir::Module| {
+        let process = |code_object, mut module: ir::Module| {
             let hits =
                 passes::run(&mut module, last, &options).map_err(|error| input.failure(error))?;
-            Ok((finish(module), hits))
+            Ok((finish(code_object, module), hits))
         };
         let done = match input.ir()? {
-            Some(modules) => in_parallel(selection.ir_modules(input, modules)?, process),
+            Some(modules) => {
+                in_parallel(selection.ir_modules(input, modules)?, |module| process(None, module))
+            }
             None => {
                 let modules = selection.modules(input)?;
                 let kernels = modules.iter().flat_map(|module| {
                     selection.kernels(module).map(move |kernel| (module, kernel))
                 });
                 in_parallel(kernels.collect(), |(module, kernel)| {
-                    process(unkern::lift(module, kernel).map_err(|error| input.failure(error))?)
+                    let ir = unkern::lift(module, kernel).map_err(|error| input.failure(error))?;
+                    process(Some(module.index), ir)
                 })
             }
         }?;
@@ -87,9 +90,15 @@ pub fn in_parallel<I: Send, T: Send>(
     let pool = threads.build().map_err(|error| {
         Failure::in_file("unkern", format_args!("cannot start threads: {error}"))
     })?;
+    let progress = Progress::new(items.len(), "kernels");
+    let work = |item| {
+        let result = work(item);
+        progress.step();
+        result
+    };
     // Collected first, so that the error reported is the first in the file on every run.
     let results: Vec<_> =
-        pool.install(|| items.into_par_iter().with_max_len(1).map(&work).collect());
+        pool.install(|| items.into_par_iter().with_max_len(1).map(work).collect());
     results.into_iter().collect()
 }
 
@@ -113,8 +122,7 @@ pub fn report_gaps<'a>(
         let Some((first, rest)) = gaps.split_first() else { continue };
         let more =
             if rest.is_empty() { String::new() } else { format!(" (and {} more)", rest.len()) };
-        let message = format!("{}: {name} is partial: {first}{more}", input.name);
-        let _ = writeln!(std::io::stderr(), "warning: {}", Escaped(&message));
+        remark("warning", format_args!("{}: {name} is partial: {first}{more}", input.name));
         status = Status::Partial;
     }
     status

@@ -2,7 +2,7 @@
 
 use glob::Pattern;
 use unkern::amdgpu::{Generation, Target};
-use unkern::container::Kernel;
+use unkern::container::{Demangled, Kernel};
 use unkern::{Module, ir};
 
 use super::failure::Failure;
@@ -186,26 +186,39 @@ impl Selection {
     }
 
     fn check_patterns(&self, input: &Input, names: &[&String]) -> Result<(), Failure> {
-        let is_idle = |pattern: &&Pattern| !names.iter().any(|name| pattern.matches(name));
+        let is_idle = |pattern: &&Pattern| !names.iter().any(|name| matches(pattern, name));
         let Some(pattern) = self.patterns.iter().find(is_idle) else { return Ok(()) };
         let failure = input.failure(format_args!("no kernel matches `{pattern}`"));
         Err(match names {
             [] => failure.with_help("the file has no kernels"),
             _ => failure.with_help(format_args!(
                 "the kernels are {}",
-                summary(names.iter().copied().cloned())
+                summary(names.iter().map(|&name| match Demangled::new(name) {
+                    Some(demangled) => demangled.identifier(),
+                    None => name.clone(),
+                }))
             )),
         })
     }
 
     pub fn admits(&self, name: &str) -> bool {
-        !self.names_kernels() || self.patterns.iter().any(|pattern| pattern.matches(name))
+        !self.names_kernels() || self.patterns.iter().any(|pattern| matches(pattern, name))
     }
 
     /// A module's kernels that `--kernel` admits, in file order.
     pub fn kernels<'a>(&self, module: &'a Module) -> impl Iterator<Item = &'a Kernel> {
         module.object.kernels.iter().filter(move |kernel| self.admits(&kernel.name))
     }
+}
+
+/// A C++ kernel also goes by `scale`, `ns::scale`, `ns::scale<float>` and its whole signature.
+fn matches(pattern: &Pattern, symbol: &str) -> bool {
+    let fits = |name: &str| pattern.as_str() == name || pattern.matches(name);
+    fits(symbol)
+        || Demangled::new(symbol).is_some_and(|name| {
+            let (short, template) = (name.identifier(), name.template_name());
+            [&short, &template, name.qualified_name(), &name.signature].into_iter().any(fits)
+        })
 }
 
 /// The first few distinct names.
