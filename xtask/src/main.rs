@@ -1,5 +1,6 @@
-//! Development tasks: `cargo xtask codegen` and `cargo xtask isa`.
+//! Development tasks: `cargo xtask bench`, `cargo xtask codegen` and `cargo xtask isa`.
 
+mod bench;
 mod codegen;
 mod isa;
 
@@ -7,12 +8,13 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 
-const USAGE: &str = "usage: cargo xtask (codegen | isa) [--check]";
+const USAGE: &str = "usage: cargo xtask (bench [OPTIONS] | codegen [--check] | isa [--check])";
 
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let Some((task, options)) = arguments.split_first() else { bail!(USAGE) };
     match task.as_str() {
+        "bench" => bench::run(options),
         "codegen" => codegen::run(options),
         "isa" => isa::run(options),
         _ => bail!(USAGE),

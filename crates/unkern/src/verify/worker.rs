@@ -151,6 +151,9 @@ impl Session {
                     Some(extension) => {
                         Failure::Incapable(format!("the OpenCL driver lacks {extension}"))
                     }
+                    None if log.contains("may not contain pointers") => Failure::Incapable(
+                        "the OpenCL driver takes no struct argument that holds pointers".to_owned(),
+                    ),
                     None => Failure::Inconclusive(format!(
                         "the source does not compile: {}",
                         first_error(log.split_once("log:").map_or(&log, |it| it.1))

@@ -2,8 +2,13 @@
 
 mod bad_input;
 mod disasm;
+mod lanes;
 mod list;
 mod output;
+mod passes;
+mod run;
+mod verify;
+mod workshop;
 
 use std::io::{Seek, Write};
 use std::path::Path;

@@ -12,6 +12,7 @@ use unkern_interp::wave::{Coverage, Program, Settings};
 use unkern_interp::{Cause, Fault};
 use unkern_ir::Function;
 
+use super::races::Race;
 use super::reference::execute;
 use super::{Case, Reference};
 use crate::launch::Inputs;
@@ -45,6 +46,8 @@ struct Search<'a> {
     most_changed: usize,
     /// The best launch with a race, in case there is none without.
     fallback: Option<Case>,
+    /// A launch without a race whose results still depend on the order of its atomics.
+    unordered: Option<Case>,
     last_fault: Option<Fault>,
 }
 
@@ -62,6 +65,7 @@ pub fn invent(program: &Program, decompiled: &Function, seed: u32) -> Result<Ref
         coverage: Coverage::default(),
         most_changed: 0,
         fallback: None,
+        unordered: None,
         last_fault: None,
     };
     let mut last_gain = 0;
@@ -70,6 +74,7 @@ pub fn invent(program: &Program, decompiled: &Function, seed: u32) -> Result<Ref
             search.coverage.is_complete() && search.kept.len() >= MIN_CASES && trial >= MIN_TRIALS;
         if is_content
             || trial > last_gain + PATIENCE
+            || search.unordered.is_some()
             || search.spent > BUDGET
             || search.kept.len() == MAX_CASES
         {
@@ -86,6 +91,11 @@ pub fn invent(program: &Program, decompiled: &Function, seed: u32) -> Result<Ref
         }
     }
     let mut cases: Vec<Case> = search.kept.into_iter().map(|(_, case)| case).collect();
+    if let Some(unordered) = search.unordered {
+        // The other launches may be stable only because a single wave does all the atomics.
+        cases.iter_mut().for_each(|case| case.race = Some(Race::BetweenWaves));
+        cases.push(unordered);
+    }
     if !cases.iter().any(Case::changes_memory) {
         cases.extend(search.fallback);
     }
@@ -154,7 +164,11 @@ impl Search<'_> {
         }
         let Ok(case) = Case::study(self.program, inputs, 2 * self.step_limit) else { return false };
         self.spent += STUDY_FACTOR * case.statistics.steps;
-        if case.is_unstable || case.race.is_some() {
+        if case.is_unstable && case.race.is_none() {
+            self.unordered = Some(case);
+            return false;
+        }
+        if case.race.is_some() {
             let rank = |case: &Case| {
                 (case.changes_memory(), !case.is_unstable, std::cmp::Reverse(case.race))
             };

@@ -1,0 +1,217 @@
+//! `cargo xtask bench`: times `unkern run` beside Oclgrind, on corpus kernels at larger sizes.
+//!
+//! Both get the same sizes, data and number of threads. Each launch is timed as a whole process,
+//! and so is the same launch cut down to one work-group. The difference leaves out start-up:
+//! compiling or lifting the kernel, and filling the buffers.
+
+use std::fmt::Write;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Instant;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::workspace_root;
+
+const USAGE: &str = "usage: cargo xtask bench [--threads N] [--arch gfx900|gfx1030]";
+const OCLGRIND_RUNS: usize = 2;
+const UNKERN_RUNS: usize = 7;
+
+enum Argument {
+    /// A type and a number.
+    Value(&'static str, &'static str),
+    /// A type, a number of scalars, and the value of each.
+    Buffer(&'static str, u32, &'static str),
+    /// A number of floats.
+    Local(u32),
+}
+
+struct Workload {
+    file: &'static str,
+    kernel: &'static str,
+    global: [u32; 2],
+    local: [u32; 2],
+    arguments: &'static [Argument],
+}
+
+use Argument::{Buffer, Local, Value};
+
+#[rustfmt::skip]
+const WORKLOADS: &[Workload] = &[
+    Workload {
+        file: "app_saxpy", kernel: "saxpy", global: [1 << 22, 1], local: [256, 1],
+        arguments: &[Value("int", "4194304"), Value("float", "1.5"), Buffer("float", 1 << 22, "2"), Buffer("float", 1 << 22, "3")],
+    },
+    Workload {
+        file: "app_reduction", kernel: "reduce_sum", global: [1 << 20, 1], local: [256, 1],
+        arguments: &[Buffer("float", 1 << 20, "0.5"), Buffer("float", 1 << 12, "0"), Local(256), Value("uint", "1048576")],
+    },
+    Workload {
+        file: "app_gemm_tiled", kernel: "gemm", global: [256, 256], local: [8, 8],
+        arguments: &[
+            Value("int", "256"), Value("int", "256"), Value("float", "0.5"), Buffer("float", 1 << 16, "2"),
+            Buffer("float", 1 << 16, "3"), Value("float", "0.25"), Buffer("float", 1 << 16, "1"),
+        ],
+    },
+    Workload {
+        file: "app_mandelbrot", kernel: "mandelbrot", global: [512, 512], local: [8, 8],
+        arguments: &[
+            Buffer("int", 1 << 18, "0"), Value("int", "512"), Value("double", "-2"), Value("double", "-1.25"),
+            Value("double", "0.005"), Value("int", "128"),
+        ],
+    },
+    Workload {
+        file: "app_sha256_rounds", kernel: "sha256_rounds", global: [1 << 17, 1], local: [64, 1],
+        arguments: &[Buffer("uint", 1 << 20, "12345"), Buffer("uint", 1 << 21, "678"), Buffer("uint", 16, "9"), Value("int", "16")],
+    },
+];
+
+fn execute(command: &mut Command) -> Result<()> {
+    let output =
+        command.output().with_context(|| format!("cannot start {:?}", command.get_program()))?;
+    // Oclgrind reports a stray access on standard error, and still exits with zero.
+    ensure!(
+        output.status.success() && output.stderr.is_empty(),
+        "{command:?}: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    Ok(())
+}
+
+/// The shortest of several runs.
+fn seconds(command: &mut Command, runs: usize) -> Result<f64> {
+    let mut shortest = f64::INFINITY;
+    for _ in 0..runs {
+        let start = Instant::now();
+        execute(command)?;
+        shortest = shortest.min(start.elapsed().as_secs_f64());
+    }
+    Ok(shortest)
+}
+
+struct Bench {
+    threads: String,
+    arch: String,
+    unkern: PathBuf,
+    scratch: PathBuf,
+}
+
+impl Bench {
+    fn compile(&self, source: &Path) -> Result<PathBuf> {
+        let binary = self.scratch.join("kernel.hsaco");
+        let directory = std::env::var("ROCM_DEVICE_LIB_PATH");
+        let directory = directory.as_deref().unwrap_or("/usr/lib/x86_64-linux-gnu/amdgcn/bitcode");
+        let mut clang = Command::new("clang-19");
+        clang
+            .arg(source)
+            .args(["-cl-std=CL1.2", "-cl-kernel-arg-info", "-O2", "-w", "-nogpulib", "-o"])
+            .arg(&binary);
+        clang.args([
+            "-target",
+            "amdgcn-amd-amdhsa",
+            &format!("-mcpu={}", self.arch),
+            "-mcode-object-version=5",
+        ]);
+        let waves = if self.arch == "gfx900" { "on" } else { "off" };
+        let libraries = format!(
+            "opencl ocml ockl oclc_daz_opt_off oclc_unsafe_math_off oclc_finite_only_off oclc_abi_version_500 \
+             oclc_correctly_rounded_sqrt_off oclc_wavefrontsize64_{waves} oclc_isa_version_{}",
+            self.arch.trim_start_matches("gfx")
+        );
+        for library in libraries.split(' ') {
+            clang.args([
+                "-Xclang",
+                "-mlink-builtin-bitcode",
+                "-Xclang",
+                &format!("{directory}/{library}.bc"),
+            ]);
+        }
+        execute(&mut clang).map(|()| binary)
+    }
+
+    fn time_unkern(&self, workload: &Workload, binary: &Path, global: [u32; 2]) -> Result<f64> {
+        let sizes = |[x, y]: [u32; 2]| format!("{x},{y}");
+        let mut command = Command::new(&self.unkern);
+        command.arg("run").arg(binary).args(["--quiet", "--threads", &self.threads]);
+        command.args(["--global", &sizes(global), "--local", &sizes(workload.local)]);
+        for argument in workload.arguments {
+            command.arg("--arg").arg(match argument {
+                Value(_, number) => (*number).to_owned(),
+                Buffer(ty, count, fill) => format!("[{count}] as {ty} fill {fill}"),
+                Local(count) => format!("[{count}] as float"),
+            });
+        }
+        seconds(&mut command, UNKERN_RUNS)
+    }
+
+    fn time_oclgrind(&self, workload: &Workload, source: &Path, [x, y]: [u32; 2]) -> Result<f64> {
+        let [width, height] = workload.local;
+        let mut text =
+            format!("{}\n{}\n{x} {y} 1\n{width} {height} 1\n", source.display(), workload.kernel);
+        for argument in workload.arguments {
+            match *argument {
+                Value(ty, number) => {
+                    writeln!(text, "<size={} {ty}> {number}", if ty == "double" { 8 } else { 4 })
+                }
+                Buffer(ty, count, fill) => writeln!(text, "<size={} {ty} fill={fill}>", 4 * count),
+                Local(count) => writeln!(text, "<size={}>", 4 * count),
+            }?;
+        }
+        let simulation = self.scratch.join("kernel.sim");
+        fs::write(&simulation, text)?;
+        seconds(
+            Command::new("oclgrind-kernel").args(["--num-threads", &self.threads]).arg(simulation),
+            OCLGRIND_RUNS,
+        )
+    }
+}
+
+pub fn run(options: &[String]) -> Result<()> {
+    let root = workspace_root();
+    let target =
+        std::env::var_os("CARGO_TARGET_DIR").map_or(root.join("target"), |path| root.join(path));
+    let threads = std::thread::available_parallelism()?.to_string();
+    let mut bench = Bench {
+        threads,
+        arch: "gfx900".to_owned(),
+        unkern: target.join("release/unkern"),
+        scratch: target.join("bench"),
+    };
+    for option in options.chunks(2) {
+        match option {
+            [name, count] if name == "--threads" && count.parse::<u32>().is_ok() => {
+                count.clone_into(&mut bench.threads)
+            }
+            [name, arch] if name == "--arch" && ["gfx900", "gfx1030"].contains(&&**arch) => {
+                arch.clone_into(&mut bench.arch)
+            }
+            _ => bail!(USAGE),
+        }
+    }
+    let built = Command::new(env!("CARGO"))
+        .args(["build", "--release", "--quiet"])
+        .current_dir(root)
+        .status()?;
+    ensure!(built.success(), "the release build failed");
+    fs::create_dir_all(&bench.scratch)?;
+    println!("`unkern run` on {} code beside Oclgrind; threads: {}\n", bench.arch, bench.threads);
+    println!(
+        "| Kernel | Work-items | Oclgrind | unkern | Ratio |\n| --- | ---: | ---: | ---: | ---: |"
+    );
+    let mut logarithms = 0.0;
+    for workload @ &Workload { file, global, local, .. } in WORKLOADS {
+        let source = root.join(format!("corpus/kernels/{file}.cl"));
+        let binary = bench.compile(&source)?;
+        let theirs = bench.time_oclgrind(workload, &source, global)?
+            - bench.time_oclgrind(workload, &source, local)?;
+        let ours = bench.time_unkern(workload, &binary, global)?
+            - bench.time_unkern(workload, &binary, local)?;
+        ensure!(ours > 0.0 && theirs > 0.0, "{file}: the launch is too short to time");
+        let (items, ratio) = (global[0] * global[1], theirs / ours);
+        println!("| `{file}` | {items} | {theirs:.2} s | {ours:.3} s | {ratio:.0}× |");
+        logarithms += ratio.ln();
+    }
+    println!("\nGeometric mean: {:.0}×", (logarithms / WORKLOADS.len() as f64).exp());
+    Ok(())
+}
