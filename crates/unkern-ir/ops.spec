@@ -60,7 +60,7 @@ enum FloatCondition {
     uno,
 }
 
-/// A function that hardware computes to about one unit in the last place.
+/// A function that hardware or a library computes to a few units in the last place.
 enum Approximation {
     /// `1 / x`.
     reciprocal,
@@ -76,6 +76,16 @@ enum Approximation {
     sin_turns,
     /// The cosine of `x` whole turns.
     cos_turns,
+    /// `e` to the power `x`.
+    exp,
+    /// Ten to the power `x`.
+    exp10,
+    /// The natural logarithm.
+    log,
+    /// The logarithm to base ten.
+    log10,
+    /// The hyperbolic tangent.
+    tanh,
 }
 
 /// What an atomic op stores, given the `old` contents and its `value`.
@@ -196,6 +206,10 @@ op sub_borrow<T: Int>(a: T, b: T, borrow_in: bool = false) -> (difference: T, bo
     require: `t.element_bits() <= 64`,
     eval: `{ let taken = b + Bits::from(borrow_in); (a.wrapping_sub(taken), taken > a) }`,
     example: `(1_i32, 1_i32, true) => (-1_i32, true)`,
+}
+/// The magnitude of a signed number, as an unsigned one.
+op abs<T: Int>(a: T) -> (magnitude: T) {
+    eval: `t.signed(a).unsigned_abs()`, example: `(-128_i8) => (128_i8)`,
 }
 /// The smaller of two unsigned numbers.
 op umin<T: Int>(a: T, b: T) -> (least: T) {
@@ -413,6 +427,10 @@ op fma<T: Float>(a: T, b: T, c: T) -> (sum: T) {
 op fneg<T: Float>(a: T) -> (negated: T) { eval: `a ^ t.sign_bit()`, example: `(0.0_f32) => (-0.0_f32)` }
 /// Clears the sign bit.
 op fabs<T: Float>(a: T) -> (magnitude: T) { eval: `a & !t.sign_bit()`, example: `(-2.0_f32) => (2.0_f32)` }
+/// The magnitude of `a` with the sign of `b`.
+op copysign<T: Float>(a: T, b: T) -> (signed: T) {
+    eval: `a & !t.sign_bit() | b & t.sign_bit()`, example: `(2.0_f32, -0.0_f32) => (-2.0_f32)`,
+}
 /// The smaller one, or the one that is not NaN. Negative zero is the smaller zero.
 op fmin<T: Float>(a: T, b: T) -> (least: T) {
     commutative: true, eval: `float::minimum(t, a, b)`, example: `(0x7fc00000_f32, 2.0_f32) => (2.0_f32)`,
@@ -444,7 +462,7 @@ op frexp_mantissa<T: Float>(a: T) -> (mantissa: T) {
 op frexp_exponent<T: Float>(a: T) -> (exponent: i32) {
     require: `!t.is_vector()`, eval: `libm::frexp(t.real(a)).1 as Bits`, example: `(6.0_f32) => (3_i32)`,
 }
-/// A hardware approximation. The evaluator gives the rounded true value.
+/// An approximation. The evaluator gives the rounded true value.
 op approximate<T: Float>[function: Approximation](a: T) -> (estimate: T) {
     eval: `t.rounded(float::approximate(function, t.real(a)))`,
     example: `[rsqrt](4.0_f32) => (0.5_f32)`, example: `[sin_turns](0.25_f32) => (1.0_f32)`,

@@ -4,7 +4,7 @@ use cranelift_entity::{EntityRef, PrimaryMap, entity_impl};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::{Bits, FloatMode, Kernel, Op, Type};
+use crate::{Bits, FloatMode, Kernel, Op, Parameter, Type};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Value(u32);
@@ -174,6 +174,14 @@ impl Function {
 
     pub fn params(&self) -> &[Value] {
         &self.blocks[self.entry()].params
+    }
+
+    /// How the source declared a value, if that is a kernel's parameter.
+    pub fn declared(&self, value: Value) -> Option<&Parameter> {
+        self.kernel
+            .as_ref()?
+            .parameters
+            .get(self.params().iter().position(|&param| param == value)?)
     }
 
     pub fn add_block(&mut self) -> Block {

@@ -6,6 +6,8 @@
 mod analysis;
 mod edit;
 mod flow;
+mod idioms;
+mod loops;
 mod memory;
 mod rules;
 mod values;
@@ -30,10 +32,12 @@ pub enum Stage {
     Exec,
     /// Arguments, stack slots, pointers and 64-bit pairs recovered.
     Memory,
-    /// Work-item ids and float types recovered.
+    /// Work-item ids, float types, divisions and library functions recovered.
     Values,
     /// The barriers that a single wave does not need put back.
     Barriers,
+    /// Switches tested case by case, and loops tested at their top, with one counter.
+    Loops,
     /// Byte offsets turned into the indices of array elements.
     Elements,
 }
@@ -47,11 +51,12 @@ impl Keyword for Stage {
         Self::Memory,
         Self::Values,
         Self::Barriers,
+        Self::Loops,
         Self::Elements,
     ];
 
     fn name(self) -> &'static str {
-        ["lift", "spills", "thread", "exec", "memory", "values", "barriers", "elements"]
+        ["lift", "spills", "thread", "exec", "memory", "values", "barriers", "loops", "elements"]
             [self as usize]
     }
 }
@@ -75,7 +80,7 @@ pub struct UnknownStage(pub String);
 
 /// The names of all rules.
 pub fn rule_names() -> impl Iterator<Item = &'static str> {
-    rules::all().map(|rule| rule.name)
+    rules::all().map(|rule| rule.name).chain(rules::LARGER)
 }
 
 /// What the passes share while they work on one module.
@@ -83,9 +88,21 @@ pub fn rule_names() -> impl Iterator<Item = &'static str> {
 struct Context {
     pointers: PointerWidths,
     is_exact: bool,
+    /// Whether only the printer is still to come, so that reading well is all that counts.
+    is_last: bool,
     /// For each rule, whether it is left out, and how often it has applied.
     is_off: Vec<bool>,
     hits: Vec<u32>,
+}
+
+impl Context {
+    fn is_on(&self, rewrite: rules::Named) -> bool {
+        !self.is_off[rewrite.number()]
+    }
+
+    fn count(&mut self, rewrite: rules::Named) {
+        self.hits[rewrite.number()] += 1;
+    }
 }
 
 /// Runs the stages that the module has not been through, up to and including `last`. Gives the
@@ -103,6 +120,7 @@ pub fn run(
     let mut context = Context {
         pointers: module.pointers,
         is_exact: options.exact,
+        is_last: false,
         hits: vec![0; is_off.len()],
         is_off,
     };
@@ -139,7 +157,19 @@ fn run_stage(stage: Stage, function: &mut Function, module: &Module, context: &m
         Stage::Memory => memory::recover_memory(function, module, context),
         Stage::Values => values::recover_values(function, context),
         Stage::Barriers => flow::barriers::restore_barriers(function, context),
-        Stage::Elements => memory::elements::index_elements(function, context),
+        Stage::Loops => {
+            flow::cases::chain_cases(function, context);
+            loops::restore_loops(function, context);
+            values::fold_sums(function, context);
+        }
+        Stage::Elements => {
+            context.is_last = true;
+            memory::elements::index_elements(function, context);
+            edit::simplify(function, context);
+            memory::vectors::merge_vector_accesses(function, context);
+            values::demand::drop_unused_bits(function, context);
+            idioms::guard_divisions(function, context);
+        }
     }
 }
 

@@ -142,6 +142,11 @@ pub(crate) fn approximate(function: Approximation, x: f64) -> f64 {
         Approximation::Rsqrt => 1.0 / x.sqrt(),
         Approximation::Exp2 => libm::exp2(x),
         Approximation::Log2 => libm::log2(x),
+        Approximation::Exp => libm::exp(x),
+        Approximation::Exp10 => libm::exp10(x),
+        Approximation::Log => libm::log(x),
+        Approximation::Log10 => libm::log10(x),
+        Approximation::Tanh => libm::tanh(x),
         Approximation::SinTurns => libm::sin(angle()),
         Approximation::CosTurns => libm::cos(angle()),
     }

@@ -91,6 +91,12 @@ pub trait Build: Emit {
         (results[0], results[1])
     }
 
+    /// The magnitude of a signed number, as an unsigned one.
+    fn abs(&mut self, a: Value) -> Value {
+        let t = self.type_of(a);
+        self.emit(Op::Abs, &[a], &[t])[0]
+    }
+
     /// The smaller of two unsigned numbers.
     fn umin(&mut self, a: Value, b: Value) -> Value {
         let t = self.type_of(a);
@@ -378,6 +384,12 @@ pub trait Build: Emit {
         self.emit(Op::Fabs, &[a], &[t])[0]
     }
 
+    /// The magnitude of `a` with the sign of `b`.
+    fn copysign(&mut self, a: Value, b: Value) -> Value {
+        let t = self.type_of(a);
+        self.emit(Op::Copysign, &[a, b], &[t])[0]
+    }
+
     /// The smaller one, or the one that is not NaN. Negative zero is the smaller zero.
     fn fmin(&mut self, a: Value, b: Value) -> Value {
         let t = self.type_of(a);
@@ -425,7 +437,7 @@ pub trait Build: Emit {
         self.emit(Op::FrexpExponent, &[a], &[Type::I32])[0]
     }
 
-    /// A hardware approximation. The evaluator gives the rounded true value.
+    /// An approximation. The evaluator gives the rounded true value.
     fn approximate(&mut self, function: Approximation, a: Value) -> Value {
         let t = self.type_of(a);
         self.emit(Op::Approximate { function }, &[a], &[t])[0]

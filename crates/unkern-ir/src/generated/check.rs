@@ -46,6 +46,11 @@ pub fn check_types(op: Op, operands: &[Type], results: &[Type]) -> Result<(), St
             s.result_is(0, t)?;
             s.result_is(1, t.bools())?;
         }
+        Op::Abs | Op::Popcount | Op::Clz | Op::Ctz | Op::ReverseBits => {
+            s.counts(1..=1, 1..=1)?;
+            let t = s.operand_in(0, Class::Int)?;
+            s.result_is(0, t)?;
+        }
         Op::And | Op::Or | Op::Xor => {
             s.counts(2..=2, 1..=1)?;
             let t = s.operand_in(0, Class::Logical)?;
@@ -69,11 +74,6 @@ pub fn check_types(op: Op, operands: &[Type], results: &[Type]) -> Result<(), St
             s.require(t.element_bits() <= 64, "t.element_bits() <= 64")?;
             s.operand_is(1, t)?;
             s.operand_is(2, Type::I32)?;
-            s.result_is(0, t)?;
-        }
-        Op::Popcount | Op::Clz | Op::Ctz | Op::ReverseBits => {
-            s.counts(1..=1, 1..=1)?;
-            let t = s.operand_in(0, Class::Int)?;
             s.result_is(0, t)?;
         }
         Op::Eq | Op::Ne => {
@@ -168,7 +168,7 @@ pub fn check_types(op: Op, operands: &[Type], results: &[Type]) -> Result<(), St
             let u = s.result_in(0, Class::Float)?;
             s.require(t.lanes() == u.lanes() && t != u, "t.lanes() == u.lanes() && t != u")?;
         }
-        Op::Fadd | Op::Fsub | Op::Fmul | Op::Fdiv | Op::Fmin | Op::Fmax => {
+        Op::Fadd | Op::Fsub | Op::Fmul | Op::Fdiv | Op::Copysign | Op::Fmin | Op::Fmax => {
             s.counts(2..=2, 1..=1)?;
             let t = s.operand_in(0, Class::Float)?;
             s.operand_is(1, t)?;

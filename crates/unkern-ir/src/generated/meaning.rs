@@ -76,6 +76,11 @@ pub fn sub_borrow(t: Type, a: Bits, b: Bits, borrow_in: bool) -> [Bits; 2] {
 }
 
 #[inline]
+pub fn abs(t: Type, a: Bits) -> Bits {
+    t.wrap(t.signed(a).unsigned_abs())
+}
+
+#[inline]
 pub fn umin(t: Type, a: Bits, b: Bits) -> Bits {
     t.wrap(a.min(b))
 }
@@ -313,6 +318,11 @@ pub fn fneg(t: Type, a: Bits) -> Bits {
 #[inline]
 pub fn fabs(t: Type, a: Bits) -> Bits {
     t.wrap(a & !t.sign_bit())
+}
+
+#[inline]
+pub fn copysign(t: Type, a: Bits, b: Bits) -> Bits {
+    t.wrap(a & !t.sign_bit() | b & t.sign_bit())
 }
 
 #[inline]

@@ -97,7 +97,7 @@ impl crate::Keyword for FloatCondition {
     }
 }
 
-/// A function that hardware computes to about one unit in the last place.
+/// A function that hardware or a library computes to a few units in the last place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Approximation {
     /// `1 / x`.
@@ -114,6 +114,16 @@ pub enum Approximation {
     SinTurns,
     /// The cosine of `x` whole turns.
     CosTurns,
+    /// `e` to the power `x`.
+    Exp,
+    /// Ten to the power `x`.
+    Exp10,
+    /// The natural logarithm.
+    Log,
+    /// The logarithm to base ten.
+    Log10,
+    /// The hyperbolic tangent.
+    Tanh,
 }
 
 impl crate::Keyword for Approximation {
@@ -125,10 +135,28 @@ impl crate::Keyword for Approximation {
         Self::Log2,
         Self::SinTurns,
         Self::CosTurns,
+        Self::Exp,
+        Self::Exp10,
+        Self::Log,
+        Self::Log10,
+        Self::Tanh,
     ];
 
     fn name(self) -> &'static str {
-        ["reciprocal", "sqrt", "rsqrt", "exp2", "log2", "sin_turns", "cos_turns"][self as usize]
+        [
+            "reciprocal",
+            "sqrt",
+            "rsqrt",
+            "exp2",
+            "log2",
+            "sin_turns",
+            "cos_turns",
+            "exp",
+            "exp10",
+            "log",
+            "log10",
+            "tanh",
+        ][self as usize]
     }
 }
 

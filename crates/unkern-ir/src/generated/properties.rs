@@ -4,7 +4,7 @@ use crate::{Effects, Lanes, OpClass, OpInfo, Type};
 
 /// The properties of every op.
 #[rustfmt::skip]
-pub static OPS: [OpInfo; 110] = [
+pub static OPS: [OpInfo; 112] = [
     OpInfo { name: "add", class: OpClass::Integer, effects: Effects::None, lanes: Lanes::Independent, commutative: true, operands: &["a", "b"], defaults: &[], results: &["sum"], examples: &["(255_i8, 3_i8) => (2_i8)"] },
     OpInfo { name: "sub", class: OpClass::Integer, effects: Effects::None, lanes: Lanes::Independent, commutative: false, operands: &["a", "b"], defaults: &[], results: &["difference"], examples: &["(1_i32, 3_i32) => (-2_i32)"] },
     OpInfo { name: "mul", class: OpClass::Integer, effects: Effects::None, lanes: Lanes::Independent, commutative: true, operands: &["a", "b"], defaults: &[], results: &["product"], examples: &["(-3_i16, 5_i16) => (-15_i16)"] },
@@ -16,6 +16,7 @@ pub static OPS: [OpInfo; 110] = [
     OpInfo { name: "srem", class: OpClass::Integer, effects: Effects::None, lanes: Lanes::Independent, commutative: false, operands: &["a", "b"], defaults: &[], results: &["remainder"], examples: &["(-7_i32, 4_i32) => (-3_i32)"] },
     OpInfo { name: "add_carry", class: OpClass::Integer, effects: Effects::None, lanes: Lanes::Independent, commutative: true, operands: &["a", "b", "carry_in"], defaults: &[(Type::BOOL, 0)], results: &["sum", "carry"], examples: &["(-1_i32, 1_i32, false) => (0_i32, true)", "(1_i32, 1_i32, true) => (3_i32, false)"] },
     OpInfo { name: "sub_borrow", class: OpClass::Integer, effects: Effects::None, lanes: Lanes::Independent, commutative: false, operands: &["a", "b", "borrow_in"], defaults: &[(Type::BOOL, 0)], results: &["difference", "borrow"], examples: &["(1_i32, 1_i32, true) => (-1_i32, true)"] },
+    OpInfo { name: "abs", class: OpClass::Integer, effects: Effects::None, lanes: Lanes::Independent, commutative: false, operands: &["a"], defaults: &[], results: &["magnitude"], examples: &["(-128_i8) => (128_i8)"] },
     OpInfo { name: "umin", class: OpClass::Integer, effects: Effects::None, lanes: Lanes::Independent, commutative: true, operands: &["a", "b"], defaults: &[], results: &["least"], examples: &["(-1_i32, 2_i32) => (2_i32)"] },
     OpInfo { name: "umax", class: OpClass::Integer, effects: Effects::None, lanes: Lanes::Independent, commutative: true, operands: &["a", "b"], defaults: &[], results: &["most"], examples: &["(-1_i32, 2_i32) => (-1_i32)"] },
     OpInfo { name: "smin", class: OpClass::Integer, effects: Effects::None, lanes: Lanes::Independent, commutative: true, operands: &["a", "b"], defaults: &[], results: &["least"], examples: &["(-1_i32, 2_i32) => (-1_i32)"] },
@@ -64,6 +65,7 @@ pub static OPS: [OpInfo; 110] = [
     OpInfo { name: "fma", class: OpClass::Float, effects: Effects::None, lanes: Lanes::Independent, commutative: true, operands: &["a", "b", "c"], defaults: &[], results: &["sum"], examples: &["(4097.0_f32, 4097.0_f32, -16785408.0_f32) => (1.0_f32)"] },
     OpInfo { name: "fneg", class: OpClass::Float, effects: Effects::None, lanes: Lanes::Independent, commutative: false, operands: &["a"], defaults: &[], results: &["negated"], examples: &["(0.0_f32) => (-0.0_f32)"] },
     OpInfo { name: "fabs", class: OpClass::Float, effects: Effects::None, lanes: Lanes::Independent, commutative: false, operands: &["a"], defaults: &[], results: &["magnitude"], examples: &["(-2.0_f32) => (2.0_f32)"] },
+    OpInfo { name: "copysign", class: OpClass::Float, effects: Effects::None, lanes: Lanes::Independent, commutative: false, operands: &["a", "b"], defaults: &[], results: &["signed"], examples: &["(2.0_f32, -0.0_f32) => (-2.0_f32)"] },
     OpInfo { name: "fmin", class: OpClass::Float, effects: Effects::None, lanes: Lanes::Independent, commutative: true, operands: &["a", "b"], defaults: &[], results: &["least"], examples: &["(0x7fc00000_f32, 2.0_f32) => (2.0_f32)"] },
     OpInfo { name: "fmax", class: OpClass::Float, effects: Effects::None, lanes: Lanes::Independent, commutative: true, operands: &["a", "b"], defaults: &[], results: &["most"], examples: &["(-0.0_f32, 0.0_f32) => (0.0_f32)"] },
     OpInfo { name: "sqrt", class: OpClass::Float, effects: Effects::None, lanes: Lanes::Independent, commutative: false, operands: &["a"], defaults: &[], results: &["root"], examples: &["(2.25_f32) => (1.5_f32)"] },

@@ -35,6 +35,10 @@ pub(crate) fn possible_bits(editor: &Editor, node: Node) -> Bits {
         (Op::Shl, Some(count)) => a << count,
         (Op::Shl, None) => from_bit(a.trailing_zeros()),
         (Op::Lshr, Some(count)) => a >> count,
+        (Op::Udiv, _) if editor.bits(node.b).is_some_and(|divisor| divisor > 0) => up_to(a / b),
+        (Op::Urem, _) if editor.bits(node.b).is_some_and(|divisor| divisor > 0) => {
+            up_to(a.min(b - 1))
+        }
         (Op::Lshr | Op::Udiv | Op::Urem | Op::UsubSat, _) => up_to(a),
         (Op::Ashr, Some(count)) => (ty.signed(a) >> count) as Bits,
         (Op::Umin, _) => up_to(a.min(b)),

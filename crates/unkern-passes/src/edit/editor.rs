@@ -127,7 +127,7 @@ impl<'a> Editor<'a> {
     pub fn finish(mut self) -> bool {
         if self.has_changed {
             self.apply_replacements();
-            super::schedule(self.function);
+            super::schedule(self.function, self.context.is_last);
             super::simplify(self.function, self.context);
         }
         self.has_changed

@@ -4,9 +4,10 @@
 use cranelift_entity::{EntitySet, SecondaryMap};
 use unkern_ir::cfg::{Cfg, Loops};
 use unkern_ir::ssa::{clear_unreachable, retain_params};
-use unkern_ir::{Block, Def, Function, Inst, Value};
+use unkern_ir::{Block, Def, Exit, Function, Inst, Op, Value};
 
-pub(crate) fn schedule(function: &mut Function) {
+/// `for_reading` leaves cheap ops inside their loops, where they need no name.
+pub(crate) fn schedule(function: &mut Function, for_reading: bool) {
     let cfg = Cfg::new(function);
     clear_unreachable(function, &cfg);
     remove_dead(function, &cfg);
@@ -45,7 +46,28 @@ pub(crate) fn schedule(function: &mut Function) {
     for &inst in floating.iter().rev() {
         let mut block = latest[inst].expect("a live op has a use");
         let mut best = block;
-        while Some(block) != home[inst]
+        let is_costly = matches!(
+            function.insts[inst].op,
+            Op::Query { .. } | Op::Approximate { .. } | Op::Sqrt | Op::Fdiv
+        );
+        let is_division =
+            matches!(function.insts[inst].op, Op::Udiv | Op::Urem | Op::Sdiv | Op::Srem);
+        let is_id = function.insts[inst].op == Op::Trunc
+            && matches!(
+                function.producer(function.insts[inst].args[0]),
+                Some((Op::Query { .. }, _))
+            );
+        let is_in_header = loops.is_header(block)
+            && function.blocks[block]
+                .exit
+                .uses()
+                .all(|value| function.inst_of(value) != Some(inst))
+            && function.blocks[block].insts.is_empty()
+            && matches!(function.blocks[block].exit, Exit::Branch(..))
+            && function.blocks[block].exit.edges().iter().all(|edge| edge.target != block);
+        let leaves_loops = !is_division && (!for_reading || is_costly || is_id || is_in_header);
+        while leaves_loops
+            && Some(block) != home[inst]
             && loops.depth(best) > 0
             && let Some(above) = cfg.immediate_dominator(block)
         {

@@ -11,7 +11,7 @@ const MAX_ROUNDS: usize = 64;
 pub(crate) fn simplify(function: &mut Function, context: &mut Context) {
     for _ in 0..MAX_ROUNDS {
         sweep(Editor::blank(function, context));
-        schedule(function);
+        schedule(function, context.is_last);
         if !cleanup::tidy(function) {
             // Every pass that changes a function ends here.
             if cfg!(debug_assertions)
@@ -22,7 +22,7 @@ pub(crate) fn simplify(function: &mut Function, context: &mut Context) {
             return;
         }
     }
-    schedule(function);
+    schedule(function, context.is_last);
 }
 
 fn sweep(mut editor: Editor) {

@@ -194,17 +194,16 @@ impl Plan<'_> {
             return false;
         }
         let function = &*self.editor.function;
-        let parameter = |base| function.params().iter().position(|&param| param == base);
+
         let is_fixed = |base| {
-            parameter(base).is_some()
+            function.declared(base).is_some()
                 || self.editor.node(base).is_some_and(|node| node.op == Op::Segment)
         };
         if a.base != b.base && is_fixed(a.base) && is_fixed(b.base) {
-            let declared = |base| Some(&function.kernel.as_ref()?.parameters[parameter(base)?]);
             if a.space == Space::Local
                 || [a.base, b.base]
                     .into_iter()
-                    .any(|base| declared(base).is_some_and(|p| p.is_restrict))
+                    .any(|base| function.declared(base).is_some_and(|p| p.is_restrict))
             {
                 return false;
             }

@@ -1,6 +1,7 @@
 //! Removes `exec`. In the view of one work-item it is a boolean, and becomes control flow.
 
 pub(crate) mod barriers;
+pub(crate) mod cases;
 mod guards;
 mod merges;
 mod refine;

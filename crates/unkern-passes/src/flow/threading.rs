@@ -65,7 +65,7 @@ pub(super) fn thread_jumps(function: &mut Function, context: &mut Context) -> bo
 }
 
 /// Gives an edge its own copies of the blocks on a path, each of which only jumps on.
-fn copy_path(
+pub(super) fn copy_path(
     function: &mut Function,
     mut start: Incoming,
     path: Vec<(Block, Edge)>,

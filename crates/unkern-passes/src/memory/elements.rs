@@ -2,7 +2,7 @@
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
-use unkern_ir::{Bits, Build, Emit, Function, Op, Value};
+use unkern_ir::{Bits, Build, Function, Op, Value};
 
 use crate::Context;
 use crate::analysis::copies::Copies;
@@ -19,9 +19,19 @@ pub(crate) fn index_elements(function: &mut Function, context: &mut Context) {
             continue;
         }
         let mut offset = Linear::of(&editor, args[1]);
-        let stride = Some(strides[args[0]].max(1))
-            .filter(|&stride| divider.divides(&editor, &offset, stride))
-            .unwrap_or(1);
+        if strides[args[0]] == 0 && offset.terms.is_empty() {
+            continue;
+        }
+        let mut stride = strides[args[0]].max(1);
+        let mut rest = Linear { terms: Default::default(), constant: 0, ..offset.clone() };
+        if stride > 8 {
+            (offset.terms, rest.terms) =
+                offset.terms.iter().copied().partition(|&(term, factor)| {
+                    divider.factor_of(&editor, term, factor).is_multiple_of(stride)
+                });
+        } else if !divider.divides(&editor, &offset, stride) {
+            stride = 1;
+        }
         let constant = offset.ty.signed(offset.constant);
         let within = constant.rem_euclid(stride.into());
         offset.constant = offset.ty.wrap((constant - within) as Bits);
@@ -31,8 +41,8 @@ pub(crate) fn index_elements(function: &mut Function, context: &mut Context) {
             let raised = editor.make_by(Op::Shl, index, unused);
             index = editor.make_by(Op::Ashr, raised, unused);
         }
-        let (element, within) =
-            (editor.ptr_index(stride, args[0], index), editor.constant(offset.ty, within as Bits));
+        rest.constant = within as Bits;
+        let (element, within) = (editor.ptr_index(stride, args[0], index), rest.build(&mut editor));
         let pointer = editor.ptr_add(element, within);
         editor.replace(editor.result(inst), pointer);
     }
@@ -80,6 +90,10 @@ struct Family {
     /// The declared sizes of an element and of its scalars.
     declared: Option<(u32, u32)>,
     is_record: bool,
+    /// Whether it is a struct that is passed by value.
+    is_passed: bool,
+    /// The largest factor of a variable offset.
+    largest_factor: u32,
     /// The greatest number that divides all its variable offsets, and all its loop steps.
     common_factor: u32,
     /// The number of accesses of 1, 2, 4 and 8 bytes.
@@ -99,6 +113,7 @@ fn strides(editor: &Editor, divider: &Divider) -> SecondaryMap<Value, u32> {
             (ty.element().bytes() * ty.lanes().next_power_of_two() as u32, ty.element().bytes())
         };
         family.declared = declared.builtin_type().map(sizes);
+        family.is_passed = function.ty(param).space() == Some(unkern_ir::Space::Private);
         family.is_record = family.declared.is_none()
             && declared.type_name.ends_with('*')
             && declared.type_name != "void*";
@@ -116,6 +131,7 @@ fn strides(editor: &Editor, divider: &Divider) -> SecondaryMap<Value, u32> {
             let step = passed
                 .contains(&data.results[0])
                 .then(|| offset.ty.signed(offset.constant).unsigned_abs() as u32);
+            family.largest_factor = factors.clone().fold(family.largest_factor, u32::max);
             family.common_factor = factors.chain(step).fold(family.common_factor, gcd);
             steps.push((data.args[0], data.results[0], offset));
         } else if super::is_access(data.op) {
@@ -138,6 +154,14 @@ fn strides(editor: &Editor, divider: &Divider) -> SecondaryMap<Value, u32> {
                 } else {
                     scalar
                 }
+            }
+            None if family.is_passed && family.common_factor == 0 => 0,
+            // An array inside a struct has a small step of its own.
+            None if family.is_record
+                && family.common_factor <= 8
+                && (9..=256).contains(&family.largest_factor) =>
+            {
+                family.largest_factor
             }
             None if family.is_record && family.common_factor <= 4096 => family.common_factor,
             None => commonest,

@@ -7,6 +7,7 @@ mod pointers;
 pub(crate) mod slots;
 mod spaces;
 mod tables;
+pub(crate) mod vectors;
 
 use unkern_ir::{Function, Module};
 
@@ -45,6 +46,7 @@ pub(crate) fn recover_memory(function: &mut Function, module: &Module, context: 
         widen_pairs(function, context);
         pairs::merge_access_pairs(function, context);
     }
+    pairs::split_half_loads(function, context);
     tables::report_unresolved(function);
 }
 

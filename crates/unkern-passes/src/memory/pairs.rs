@@ -1,12 +1,13 @@
-//! Merges the two 32-bit accesses that move one 64-bit value.
+//! Fits the width of accesses to the values that they move.
 
 use cranelift_entity::SecondaryMap;
-use unkern_ir::{Build, Emit, Function, Inst, Op, Type, Value};
+use unkern_ir::{Build, Emit, Function, Inst, Op, Parameter, Type, Value};
 
 use crate::Context;
 use crate::analysis::linear::Linear;
 use crate::edit::Editor;
 
+/// Merges the two 32-bit accesses that move one 64-bit value.
 pub(super) fn merge_access_pairs(function: &mut Function, context: &mut Context) -> bool {
     let mut editor = Editor::new(function, context);
     let insts = editor.insts();
@@ -68,6 +69,8 @@ fn are_halves(
         || editor
             .unary(Op::High, high)
             .is_some_and(|whole| editor.unary(Op::Trunc, low) == Some(whole))
+        || (matches!(op, Op::Store { .. })
+            && crate::values::widen::is_carry_pair(editor, low, high))
         || (start.constant % 8 == 0 && points_to_wide_elements(editor, base));
     [low, high].map(|half| editor.ty(half)) == [Type::I32; 2]
         && base == other_base
@@ -76,9 +79,32 @@ fn are_halves(
 }
 
 fn points_to_wide_elements(editor: &Editor, base: Value) -> bool {
-    let index = editor.function.params().iter().position(|&param| param == base);
-    let declared = index
-        .zip(editor.function.kernel.as_ref())
-        .and_then(|(index, kernel)| kernel.parameters[index].builtin_type());
-    declared.is_some_and(|(ty, _)| ty.element_bits() == 64)
+    editor
+        .function
+        .declared(base)
+        .and_then(Parameter::builtin_type)
+        .is_some_and(|(ty, _)| ty.element_bits() == 64)
+}
+
+/// Splits each word that is loaded through a pointer to `half` into its two elements.
+pub(super) fn split_half_loads(function: &mut Function, context: &mut Context) {
+    let mut editor = Editor::new(function, context);
+    editor.retain(|editor, _, inst| {
+        let (Op::Load { volatile: false }, args) = editor.visit(inst) else { return true };
+        let base = editor.binary(Op::PtrAdd, args[0]).map_or(args[0], |(base, _)| base);
+        let declared = editor.function.declared(base).and_then(Parameter::builtin_type);
+        if editor.ty(editor.result(inst)) != Type::I32
+            || declared.is_none_or(|(ty, _)| ty != Type::F16)
+        {
+            return true;
+        }
+        let two = editor.constant(editor.ty(base).int(), 2);
+        let upper = editor.ptr_add(args[0], two);
+        let [low, high] =
+            [args[0], upper].map(|place| editor.load_with(Type::I16, false, place, args[1]));
+        let whole = editor.join(low, high);
+        editor.replace(editor.result(inst), whole);
+        false
+    });
+    editor.finish();
 }

@@ -7,7 +7,9 @@ mod arithmetic;
 mod bits;
 mod choice;
 mod float;
+mod idioms;
 mod launch;
+mod promotion;
 mod widths;
 
 use std::sync::LazyLock;
@@ -61,9 +63,36 @@ const fn rule(name: &'static str, ops: &'static str, rewrite: Rewrite) -> Rule {
 }
 
 pub(crate) fn all() -> impl Iterator<Item = &'static Rule> {
-    [arithmetic::RULES, bits::RULES, widths::RULES, choice::RULES, float::RULES, launch::RULES]
-        .into_iter()
-        .flatten()
+    [
+        arithmetic::RULES,
+        bits::RULES,
+        widths::RULES,
+        choice::RULES,
+        float::RULES,
+        promotion::RULES,
+        idioms::RULES,
+        launch::RULES,
+    ]
+    .into_iter()
+    .flatten()
+}
+
+/// The rewrites of more than one op, which are switched off and counted as rules are.
+pub(crate) const LARGER: [&str; 5] =
+    ["fold_division", "fold_function", "restore_loops", "chain_cases", "merge_vectors"];
+pub(crate) const FOLD_DIVISION: Named = Named(0);
+pub(crate) const FOLD_FUNCTION: Named = Named(1);
+pub(crate) const RESTORE_LOOPS: Named = Named(2);
+pub(crate) const CHAIN_CASES: Named = Named(3);
+pub(crate) const MERGE_VECTORS: Named = Named(4);
+
+#[derive(Clone, Copy)]
+pub(crate) struct Named(usize);
+
+impl Named {
+    pub fn number(self) -> usize {
+        all().count() + self.0
+    }
 }
 
 /// For each op, its rules with their places in [`all`].

@@ -12,11 +12,17 @@ use crate::Context;
 
 pub(crate) fn recover_values(function: &mut Function, context: &mut Context) {
     carries::expand_carries(function, context);
+    retype::retype_floats(function, context);
+    crate::idioms::fold_idioms(function, context);
+    fold_sums(function, context);
+    demand::drop_unused_bits(function, context);
+}
+
+pub(crate) fn fold_sums(function: &mut Function, context: &mut Context) {
     // A 64-bit id is found only after the 32-bit sum inside it.
     for _ in 0..3 {
         if !ids::fold_sums(function, context) {
             break;
         }
     }
-    retype::retype_floats(function, context);
 }

@@ -1,7 +1,7 @@
 //! Gives a float type to the values that only carry floats from one op to the next.
 
 use cranelift_entity::SecondaryMap;
-use unkern_ir::{Build, Function, Op, Type, Value};
+use unkern_ir::{Build, Function, Op, Parameter, Type, Value};
 
 use crate::Context;
 use crate::analysis::copies::Copies;
@@ -57,6 +57,15 @@ pub(super) fn retype_floats(function: &mut Function, context: &mut Context) {
     editor.finish();
 }
 
+fn points_to_floats(editor: &Editor, pointer: Value) -> bool {
+    let base = editor.binary(Op::PtrAdd, pointer).map_or(pointer, |(base, _)| base);
+    editor
+        .function
+        .declared(base)
+        .and_then(Parameter::builtin_type)
+        .is_some_and(|(ty, _)| ty.is_float() && ty.element() != Type::F16)
+}
+
 /// The integers whose copies are cast to or from floats more often than they are computed with.
 fn float_carriers(editor: &Editor) -> SecondaryMap<Value, bool> {
     let function = &*editor.function;
@@ -64,7 +73,8 @@ fn float_carriers(editor: &Editor) -> SecondaryMap<Value, bool> {
     let mut votes: SecondaryMap<Value, i32> = SecondaryMap::new();
     for inst in function.placed().map(|(_, inst)| &function.insts[inst]) {
         let vote = match inst.op {
-            Op::Select | Op::Load { .. } | Op::Store { .. } => 0,
+            Op::Load { .. } | Op::Store { .. } => i32::from(points_to_floats(editor, inst.args[0])),
+            Op::Select => 0,
             Op::Bitcast => 2,
             _ => -1,
         };

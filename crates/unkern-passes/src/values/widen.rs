@@ -47,6 +47,10 @@ fn carried(editor: &Editor, low: Value, high: Value) -> Option<(Op, Halves, Halv
     Some((op, (lower.a, lower.b), (upper.a, upper.b)))
 }
 
+pub(crate) fn is_carry_pair(editor: &Editor, low: Value, high: Value) -> bool {
+    carried(editor, low, high).is_some()
+}
+
 /// How surely two values are the halves of one.
 fn affinity(editor: &Editor, low: Value, high: Value, depth: u32) -> u32 {
     let function = &*editor.function;
@@ -120,22 +124,25 @@ impl Pairs {
         if let Some((op, lows, highs)) = carried(editor, low, high) {
             return Some(self.binary(editor, op, lows, highs));
         }
+        // The upper register may be used as it is, after a constant has changed the lower one.
+        if let Some(lower) =
+            editor.node(low).filter(|node| matches!(node.op, Op::And | Op::Or | Op::Xor))
+            && let Some(bits) = editor.bits(lower.b)
+            && affinity(editor, lower.a, high, 0) == 4
+        {
+            let whole = self.whole(editor, lower.a, high);
+            return Some(editor.make_by(
+                lower.op,
+                whole,
+                if lower.op == Op::And { bits | !lower.ty.mask() } else { bits },
+            ));
+        }
         if let Some(sum) =
             self.upper_sum(editor, low, high).or_else(|| self.product(editor, low, high))
         {
             return Some(sum);
         }
         let (a, b) = (editor.node(low)?, editor.node(high)?);
-        // A small constant changes only the low register.
-        if let (Op::And | Op::Or | Op::Xor, Some(bits), Op::High) = (a.op, editor.bits(a.b), b.op)
-            && editor.low(b.a) == a.a
-        {
-            return Some(editor.make_by(
-                a.op,
-                b.a,
-                if a.op == Op::And { bits | !a.ty.mask() } else { bits },
-            ));
-        }
         match a.op {
             _ if a.op != b.op => None,
             Op::Select | Op::Masked if a.a == b.a => {

@@ -26,7 +26,7 @@ pub(super) fn inline_calls(function: &mut Function, module: &Module, context: &m
         if !changed {
             return;
         }
-        schedule(function);
+        schedule(function, context.is_last);
         simplify(function, context);
         function.compact();
     }

@@ -1,7 +1,7 @@
 //! Float ops. A hardware approximation becomes the standard function, whose error is bounded.
 
 use unkern_ir::eval::float::TWO_OVER_PI;
-use unkern_ir::{Approximation, FloatCondition, Op, Rounding, Type, Value};
+use unkern_ir::{Approximation, FloatCondition, Keyword, Op, Rounding, Type, Value};
 
 use super::ctype::{INT, Scalar, UINT};
 use super::integers::plain;
@@ -46,6 +46,7 @@ impl Writer<'_> {
                 let [operand] = self.floats(args);
                 self.reinterpret(operand, from, to)
             }
+            Op::Bitcast if let Some(loaded) = self.half_load(args[0]) => loaded,
             Op::Bitcast => {
                 let (operand, own) = self.number(args[0]);
                 let operand = if own.bits() == from.bits() && from.bits() >= 32 {
@@ -90,6 +91,7 @@ impl Writer<'_> {
         let exact = match op {
             Op::Fneg => self.expr(args[0]).0.prefixed("-"),
             Op::Fabs => Expr::call("fabs", self.floats::<1>(args)),
+            Op::Copysign => Expr::call("copysign", self.floats::<2>(args)),
             Op::Fmin => Expr::call("fmin", self.floats::<2>(args)),
             Op::Fmax => Expr::call("fmax", self.floats::<2>(args)),
             Op::Round { rounding } => Expr::call(
@@ -152,16 +154,13 @@ impl Writer<'_> {
                 let [x] = self.floats(args);
                 match function {
                     Approximation::Reciprocal => binary("/", [constant(1.0), x]),
-                    Approximation::Sqrt => Expr::call("sqrt", [x]),
-                    Approximation::Rsqrt => Expr::call("rsqrt", [x]),
-                    Approximation::Exp2 => Expr::call("exp2", [x]),
-                    Approximation::Log2 => Expr::call("log2", [x]),
                     Approximation::SinTurns => {
                         Expr::call("sinpi", [binary("*", [constant(2.0), x])])
                     }
                     Approximation::CosTurns => {
                         Expr::call("cospi", [binary("*", [constant(2.0), x])])
                     }
+                    named => Expr::call(named.name(), [x]),
                 }
             }
             Op::DivFmas => {

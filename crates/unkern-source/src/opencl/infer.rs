@@ -12,7 +12,8 @@ impl Writer<'_> {
         let function = self.function;
         for inst in function.placed().map(|(_, inst)| &function.insts[inst]) {
             let vote = match inst.op {
-                Op::Slt
+                Op::Abs
+                | Op::Slt
                 | Op::Sle
                 | Op::Smin
                 | Op::Smax

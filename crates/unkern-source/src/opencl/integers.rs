@@ -3,7 +3,7 @@
 //! An expression may have a narrower type than its value, if C's own conversion then gives the
 //! value. Arithmetic that can overflow is done unsigned, as OpenCL C leaves signed overflow undefined.
 
-use unkern_ir::{Op, Type, Value};
+use unkern_ir::{Def, Exit, Op, Type, Value};
 
 use super::ctype::{CType, INT, Scalar, UINT};
 use super::{Writer, literal};
@@ -137,6 +137,17 @@ impl Writer<'_> {
         )
     }
 
+    /// Whether a loop's test has shown its counter to be less than some number, here in its body.
+    fn is_below_a_bound(&self, counter: Value) -> bool {
+        let Def::Parameter(header) = self.function.def(counter) else { return false };
+        let Exit::Branch(test, [body, _]) = &self.function.blocks[header].exit else {
+            return false;
+        };
+        matches!(self.function.producer(*test), Some((Op::Slt, args)) if args[0] == counter)
+            && self.cfg.incoming(body.target).len() == 1
+            && self.cfg.dominates(body.target, self.block)
+    }
+
     fn builtin(&mut self, name: &str, args: &[Value], ty: Scalar) -> Number {
         (Expr::Call(name.to_owned(), args.iter().map(|&arg| self.exactly(arg, ty)).collect()), ty)
     }
@@ -155,6 +166,13 @@ impl Writer<'_> {
                 let (right, _) =
                     literal::integer(bits.wrapping_neg(), unsigned, own != unsigned, false);
                 (Expr::binary("-", left, right), unsigned)
+            }
+            Op::Add
+                if constant(1) == Some(1)
+                    && self.is_below_a_bound(args[0])
+                    && self.number(args[0]).1 == signed =>
+            {
+                (Expr::binary("+", self.number(args[0]).0, Expr::text(1)), signed)
             }
             Op::Add => self.wrapping("+", pair(), ty),
             Op::Sub if constant(0) == Some(0) && ty.bits() >= 32 => {
@@ -196,6 +214,7 @@ impl Writer<'_> {
                     .map(|(arg, ty)| self.convertible(arg, ty));
                 (self.helper("funnel_right_T", unsigned, operands), unsigned)
             }
+            Op::Abs => (self.builtin("abs", args, signed).0, unsigned),
             Op::UmulHigh => self.builtin("mul_hi", args, unsigned),
             Op::SmulHigh => self.builtin("mul_hi", args, signed),
             Op::Umin => self.builtin("min", args, unsigned),

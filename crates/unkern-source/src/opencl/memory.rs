@@ -19,7 +19,7 @@ pub(super) fn component(index: u32, lanes: u32) -> String {
 }
 
 /// What a pointer points to.
-fn dereferenced(pointer: Expr) -> Expr {
+pub(super) fn dereferenced(pointer: Expr) -> Expr {
     match pointer {
         Expr::Prefix("&", place) => *place,
         Expr::Binary("+", pair) => Expr::Index(pair),
@@ -205,7 +205,13 @@ impl Writer<'_> {
             _ => None,
         };
         if let Some((name, scalar)) = member {
-            return (Expr::Member(Box::new(dereferenced(expr)), name), scalar);
+            let member = match dereferenced(expr) {
+                Expr::Prefix("*", pointer) if name.starts_with(".field") => {
+                    Expr::Member(pointer, name.replacen('.', "->", 1))
+                }
+                whole => Expr::Member(Box::new(whole), name),
+            };
+            return (member, scalar);
         }
         let from = self.address(address);
         let pointee = match from.1.pointee {

@@ -13,6 +13,7 @@ mod names;
 mod roles;
 mod signature;
 mod statements;
+mod vectors;
 
 use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap};
 use unkern_ir::cfg::{Cfg, Loops};
@@ -47,6 +48,8 @@ struct Writer<'a> {
     loops: &'a Loops,
     variables: &'a Variables,
     homes: SecondaryMap<Inst, Block>,
+    /// Where the op that is being written is computed.
+    block: Block,
     is_used: EntitySet<Value>,
     is_index: EntitySet<Value>,
     /// The block parameters that share each leader's variable.
@@ -82,6 +85,7 @@ pub fn print_kernel(module: &Module, function: &Function, kernel: &Kernel) -> So
         loops: &loops,
         variables: &variables,
         homes: SecondaryMap::with_default(function.entry()),
+        block: function.entry(),
         is_used: EntitySet::new(),
         is_index: EntitySet::new(),
         members: SecondaryMap::new(),
@@ -263,6 +267,7 @@ impl<'a> Writer<'a> {
 
     /// The expression for an op that has one result, if OpenCL C can say it.
     fn compute(&mut self, inst: Inst) -> Option<(Expr, CType)> {
+        self.block = self.homes[inst];
         let data = &self.function.insts[inst];
         let (op, args, &[result]) = (data.op, &data.args[..], &data.results[..]) else {
             return None;
@@ -270,10 +275,12 @@ impl<'a> Writer<'a> {
         let ty = self.function.ty(result);
         let types = self.function.types(args);
         let has_vectors = ty.is_vector() || types.iter().any(|ty| ty.is_vector());
-        if !types.iter().chain([&ty]).all(|&ty| self.is_printable(ty))
-            || (has_vectors && !matches!(op, Op::Extract { .. }))
-        {
+        if !types.iter().chain([&ty]).all(|&ty| self.is_printable(ty)) {
             return None;
+        }
+        if has_vectors && !matches!(op, Op::Extract { .. }) {
+            let (expr, element) = self.vector_op(op, args, ty, None)?;
+            return Some((expr, CType::Vector(element, ty.lanes() as u32)));
         }
         if ty.space().is_some() {
             return self

@@ -36,6 +36,11 @@ impl Writer<'_> {
         let call =
             |name: &str, flags: &str| Statement::Evaluate(Expr::call(name, [Expr::text(flags)]));
         match data.op {
+            Op::Store { volatile: false }
+                if let Some(store) = self.special_store(args[0], args[1]) =>
+            {
+                own.push(store)
+            }
             Op::Store { volatile }
                 if self.is_printable(self.function.ty(args[1]))
                     && !self.function.ty(args[1]).is_vector() =>

@@ -1,5 +1,6 @@
 //! The syntax tree of a C-like function: how it is arranged, tidied and printed.
 
+mod cases;
 pub(crate) mod declare;
 pub(crate) mod polish;
 pub(crate) mod print;

@@ -26,7 +26,11 @@ fn tidy(statements: &mut Vec<Statement>, targets: &FxHashSet<Block>) {
         match statement {
             Statement::Label(block) if !targets.contains(&block) => {}
             Statement::If(test, yes, no) => branch(test, yes, no, statements),
-            Statement::Loop(repeat) => statements.push(Statement::Loop(shape_loop(repeat))),
+            Statement::Loop(mut repeat) => {
+                let afterward = take_only_exit(&mut repeat.body);
+                statements.push(Statement::Loop(shape_loop(repeat)));
+                statements.extend(afterward);
+            }
             other => statements.push(other),
         }
     }
@@ -87,6 +91,28 @@ fn exit_test(statement: Option<&Statement>) -> Option<Expr> {
     }
 }
 
+pub(super) fn breaks(statements: &[Statement]) -> usize {
+    let count = |statement: &Statement| match statement {
+        Statement::If(_, yes, no) => breaks(yes) + breaks(no),
+        other => usize::from(*other == Statement::Break),
+    };
+    statements.iter().map(count).sum()
+}
+
+/// Takes out the assignments before a loop's only `break`. They can as well follow the loop.
+fn take_only_exit(body: &mut [Statement]) -> Vec<Statement> {
+    let is_only = breaks(body) == 1;
+    for statement in body.iter_mut().filter(|_| is_only) {
+        if let Statement::If(_, yes, _) = statement
+            && let [before @ .., Statement::Break] = &yes[..]
+            && before.iter().all(|statement| matches!(statement, Statement::Assign(..)))
+        {
+            return yes.drain(..yes.len() - 1).collect();
+        }
+    }
+    Vec::new()
+}
+
 fn shape_loop(mut repeat: Loop) -> Loop {
     if let Some(test) = exit_test(repeat.body.first()) {
         repeat.before = Some(test);
@@ -116,6 +142,7 @@ pub(crate) fn form_for_loops(statements: &mut Vec<Statement>) {
         {
             let counter = *counter;
             repeat.step = repeat.body.pop().map(Box::new);
+            bring_start_last(statements, counter);
             let starts = match statements.last() {
                 Some(Statement::Declare(declared, Some(_))) => {
                     *declared == counter && !mentions(rest.as_slice(), counter)
@@ -126,6 +153,22 @@ pub(crate) fn form_for_loops(statements: &mut Vec<Statement>) {
             repeat.start = if starts { statements.pop().map(Box::new) } else { None };
         }
         statements.push(statement);
+    }
+}
+
+/// Moves a counter's start past the declarations that follow it, which do not mention it.
+fn bring_start_last(statements: &mut [Statement], counter: super::Variable) {
+    let is_start = |statement: &Statement| matches!(statement, Statement::Declare(variable, Some(Expr::Text(_))) if *variable == counter);
+    let is_passable = |statement: &&Statement| {
+        matches!(statement, Statement::Declare(..) | Statement::Assign(..))
+            && !is_start(statement)
+            && !statement.expressions().any(|expr| expr.reads(counter))
+    };
+    let passed = statements.iter().rev().take_while(is_passable).count();
+    if let Some(start) =
+        statements.len().checked_sub(passed + 1).filter(|&start| is_start(&statements[start]))
+    {
+        statements[start..].rotate_left(1);
     }
 }
 

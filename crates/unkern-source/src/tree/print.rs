@@ -3,6 +3,7 @@
 use cranelift_entity::SecondaryMap;
 use unkern_ir::Block;
 
+use super::cases::Cases;
 use super::{Expr, Loop, Statement, Variable};
 
 pub(crate) const WIDTH: usize = 100;
@@ -206,6 +207,9 @@ impl Printer<'_> {
     pub fn statements(&mut self, statements: &[Statement], depth: usize) {
         for statement in statements {
             match statement {
+                Statement::If(..) if let Some(cases) = Cases::of(statement) => {
+                    self.switch(&cases, depth)
+                }
                 Statement::If(..) => self.branch(statement, "", depth),
                 Statement::Loop(repeat) => self.repeat(repeat, depth),
                 Statement::Label(block) => {
@@ -239,6 +243,27 @@ impl Printer<'_> {
         if !is_bare {
             self.line(depth, "}");
         }
+    }
+
+    fn switch(&mut self, cases: &Cases, depth: usize) {
+        self.line(depth, &format!("switch ({}) {{", self.expr(cases.subject, 0, 0)));
+        for (numbers, body) in &cases.arms {
+            let mut labels: Vec<String> =
+                numbers.iter().map(|number| format!("case {number}:")).collect();
+            let last = labels.pop().unwrap_or_else(|| "default:".to_owned());
+            labels.iter().for_each(|label| self.line(depth, label));
+            let has_scope =
+                body.iter().any(|statement| matches!(statement, Statement::Declare(..)));
+            self.line(depth, &(last + if has_scope { " {" } else { "" }));
+            self.statements(body, depth + 1);
+            if !numbers.is_empty() && !body.last().is_some_and(Statement::jumps) {
+                self.line(depth + 1, "break;");
+            }
+            if has_scope {
+                self.line(depth, "}");
+            }
+        }
+        self.line(depth, "}");
     }
 
     fn repeat(&mut self, repeat: &Loop, depth: usize) {

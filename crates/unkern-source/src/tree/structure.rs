@@ -8,7 +8,7 @@ use cranelift_entity::{EntitySet, SecondaryMap};
 use unkern_ir::Block;
 use unkern_ir::cfg::{Cfg, Loops};
 
-use super::{Loop, Statement, Test};
+use super::{Expr, Loop, Statement, Test};
 
 /// An edge, with the assignments that are made on it.
 #[derive(Clone, PartialEq)]
@@ -43,6 +43,9 @@ pub(crate) struct Node {
 
 pub(crate) type Graph = SecondaryMap<Block, Node>;
 
+/// The most statements on a way out of a loop that is written inside the loop.
+const SHORT: usize = 8;
+
 pub(crate) fn structure(mut graph: Graph, cfg: &Cfg, loops: &Loops) -> Vec<Statement> {
     let absorbed = merge_conditions(&mut graph, cfg, loops);
     let blocks = || cfg.order.iter().copied().filter(|&block| absorbed[block].is_none());
@@ -61,6 +64,10 @@ pub(crate) fn structure(mut graph: Graph, cfg: &Cfg, loops: &Loops) -> Vec<State
             .filter(|&block| {
                 graph[block].statements.is_empty() && matches!(graph[block].ending, Ending::Return)
             })
+            .collect(),
+        last_stores: blocks()
+            .filter(|&block| is_last_store(&graph[block]))
+            .map(|block| (block, graph[block].statements.clone()))
             .collect(),
         merges: SecondaryMap::new(),
         follows: SecondaryMap::new(),
@@ -82,10 +89,32 @@ pub(crate) fn structure(mut graph: Graph, cfg: &Cfg, loops: &Loops) -> Vec<State
             .take_while(|&header| !loops.contains(header, block))
             .for_each(|header| exits[header].push(block));
     }
+    let mut leaves_to: SecondaryMap<Block, Vec<Block>> = SecondaryMap::new();
+    for block in blocks() {
+        for (header, arm) in
+            loops.innermost(block).into_iter().cycle().zip(graph[block].ending.arms())
+        {
+            leaves_to[header].extend((!loops.contains(header, arm.target)).then_some(arm.target));
+        }
+    }
     for header in blocks().filter(|&block| loops.is_header(block)) {
         let outer = loops.around(header).nth(1);
-        let free =
-            exits[header].iter().copied().filter(|&block| !layout.stands_apart.contains(block));
+        // A short way out is written where it is taken, if it leaves an inner loop too or if another
+        // way out must reach the block after this loop's own code.
+        let joins_later = leaves_to[header].iter().any(|&target| {
+            !cfg.dominates(header, target)
+                && cfg.rank(target) > cfg.rank(header)
+                && !layout.is_bare_return.contains(&target)
+        });
+        let is_inner =
+            |block| parent(block).and_then(|above| loops.innermost(above)) != Some(header);
+        let stays_inside = |block: Block| {
+            ways_in[block] == 1 && weights[block] <= SHORT && (joins_later || is_inner(block))
+        };
+        let free = exits[header]
+            .iter()
+            .copied()
+            .filter(|&block| !layout.stands_apart.contains(block) && !stays_inside(block));
         let merit = |&block: &Block| {
             (
                 loops.around(block).any(|around| Some(around) == outer),
@@ -168,6 +197,8 @@ struct Layout<'a> {
     graph: Graph,
     loops: &'a Loops,
     is_bare_return: rustc_hash::FxHashSet<Block>,
+    /// The blocks that store a value or two and return. Saying that again beats a `goto`.
+    last_stores: rustc_hash::FxHashMap<Block, Vec<Statement>>,
     /// The blocks that stand after each one, because it dominates all ways to them.
     merges: SecondaryMap<Block, Vec<Block>>,
     follows: SecondaryMap<Block, Option<Block>>,
@@ -236,13 +267,24 @@ impl Layout<'_> {
         if self.stands_apart.insert(target) {
             return self.tree(target, place, out);
         }
-        out.extend(match place.around {
+        let jump = match place.around {
             _ if place.next == Next::Block(target) => None,
             Some((header, _)) if header == target => Some(Statement::Continue),
             Some((_, after)) if after == Next::Block(target) => Some(Statement::Break),
+            _ if let Some(stores) = self.last_stores.get(&target) => {
+                return out.extend(stores.iter().cloned().chain(leave(place)));
+            }
             _ => Some(Statement::Goto(target)),
-        });
+        };
+        out.extend(jump);
     }
+}
+
+fn is_last_store(node: &Node) -> bool {
+    let is_store = |statement: &Statement| matches!(statement, Statement::Assign(place, _) if !matches!(place, Expr::Variable(_)));
+    matches!(node.ending, Ending::Return)
+        && node.statements.len() <= 2
+        && node.statements.iter().all(is_store)
 }
 
 fn leave(place: Place) -> Option<Statement> {

@@ -24,7 +24,7 @@ pub struct Lift {
     file: PathBuf,
     #[command(flatten)]
     selection: Selection,
-    /// The last stage to run: lift, spills, thread, exec, memory, values, barriers or elements
+    /// The last stage to run: lift, spills, thread, exec, memory, values, barriers, loops or elements
     #[arg(long, value_name = "STAGE", default_value = "lift", value_parser = pipeline::stage)]
     after: Stage,
     /// Print each function's control-flow graph in Graphviz's DOT language

@@ -1,0 +1,118 @@
+//! Undoes strength reduction: a count that runs down, and values that step along with the counter.
+
+use unkern_ir::{Bits, Build, Emit, Exit, Function, Op, Type, Value};
+
+use super::{Carried, Shape, Survey};
+use crate::Context;
+use crate::edit::Editor;
+
+/// Turns `left = n; do ... while (--left != 0)` into a count from zero up to `n`.
+pub(super) fn count_upward(function: &mut Function, context: &mut Context) {
+    let mut editor = Editor::new(function, context);
+    let survey = Survey::new(&editor);
+    for shape in &survey.shapes {
+        let Exit::Branch(test, _) = editor.function.blocks[shape.latch.from].exit else { continue };
+        let step = |editor: &Editor, variable| survey.step(editor, shape.header, variable);
+        let counts_down = |&&variable: &&Carried| {
+            editor.by_constant(Op::Eq, test) == Some((variable.next, 0))
+                && step(&editor, variable).is_some_and(|step| editor.is(step, Bits::MAX))
+                && (survey.uses.of(variable.value).len(), survey.uses.of(variable.next).len())
+                    == (1, 2)
+        };
+        let Some(&left) = shape.variables.iter().find(counts_down) else { continue };
+        let ty = editor.ty(left.value);
+        let counts_up = |&&other: &&Carried| {
+            editor.ty(other.value) == ty
+                && editor.is(other.first, 0)
+                && step(&editor, other).is_some_and(|step| editor.is(step, 1))
+        };
+        let next =
+            shape.variables.iter().find(counts_up).map(|counter| counter.next).unwrap_or_else(
+                || {
+                    let counter = editor.add_param(shape.header, ty);
+                    let (zero, next) =
+                        (editor.constant(ty, 0), editor.make_by(Op::Add, counter, 1));
+                    editor.pass(counter, 0, zero);
+                    editor.pass(counter, 1, next);
+                    next
+                },
+            );
+        let is_done = editor.eq(next, left.first);
+        editor.replace(test, is_done);
+    }
+    editor.finish();
+}
+
+/// A variable that a constant steps, and the op that widens it without a jump in its values.
+struct Counter {
+    variable: Carried,
+    step: i128,
+    widens_by: Option<Op>,
+}
+
+fn counter(editor: &Editor, survey: &Survey, shape: &Shape) -> Option<Counter> {
+    let stepped = |value: Value, is_next: bool| {
+        let variable = *shape
+            .variables
+            .iter()
+            .find(|variable| value == if is_next { variable.next } else { variable.value })?;
+        let step =
+            editor.ty(value).signed(editor.bits(survey.step(editor, shape.header, variable)?)?);
+        Some((variable, step)).filter(|_| editor.ty(value).is_int() && step != 0)
+    };
+    [(shape.header, false), (shape.latch.from, true)].into_iter().find_map(|(block, is_next)| {
+        let Exit::Branch(test, edges) = &editor.function.blocks[block].exit else { return None };
+        let stays = edges.each_ref().map(|edge| survey.loops.contains(shape.header, edge.target));
+        let test =
+            editor.node(*test).filter(|test| matches!(test.op, Op::Slt | Op::Ult | Op::Eq))?;
+        let (tested, (variable, step)) =
+            test.both_ways().into_iter().find_map(|(value, bound)| {
+                Some((value, stepped(value, is_next)?))
+                    .filter(|_| survey.is_invariant(shape.header, bound))
+            })?;
+        // Below a bound, a step of one cannot wrap. Nor can a count from zero that stops at a number.
+        let widens_by = match (test.op, stays) {
+            (Op::Slt, [true, false]) if step == 1 && tested == test.a && !is_next => Some(Op::Sext),
+            (Op::Ult, [true, false]) if step == 1 && tested == test.a && !is_next => Some(Op::Zext),
+            (Op::Eq, [false, true]) if step == 1 && editor.is(variable.first, 0) => Some(Op::Zext),
+            _ => None,
+        };
+        Some(Counter { variable, step, widens_by })
+    })
+}
+
+/// Computes from the counter each pointer or number that steps along with it.
+pub(super) fn index_by_counter(function: &mut Function, context: &mut Context) {
+    let mut editor = Editor::new(function, context);
+    let survey = Survey::new(&editor);
+    for shape in &survey.shapes {
+        let Some(counter) = counter(&editor, &survey, shape) else { continue };
+        for &variable in
+            shape.variables.iter().filter(|variable| variable.value != counter.variable.value)
+        {
+            let Some(step) = survey.step(&editor, shape.header, variable) else { continue };
+            let Some(distance) = distance(&mut editor, &counter, step) else { continue };
+            let op = if editor.ty(variable.value).is_int() { Op::Add } else { Op::PtrAdd };
+            let computed = editor.make(op, editor.ty(variable.value), &[variable.first, distance]);
+            editor.replace(variable.value, computed);
+        }
+    }
+    editor.finish();
+}
+
+/// How far a variable with this step has come.
+fn distance(editor: &mut Editor, counter: &Counter, step: Value) -> Option<Value> {
+    let (ty, own): (Type, Type) = (editor.ty(step), editor.ty(counter.variable.value));
+    let scale = match editor.bits(step).map(|bits| ty.signed(bits)) {
+        _ if counter.step == 1 => step,
+        Some(step) if step % counter.step == 0 => {
+            editor.constant(ty, (step / counter.step) as Bits)
+        }
+        _ => return None,
+    };
+    let resize = if ty.bits() > own.bits() { counter.widens_by? } else { Op::Trunc };
+    let [now, first] = [counter.variable.value, counter.variable.first]
+        .map(|value| if ty == own { value } else { editor.make(resize, ty, &[value]) });
+    let turns = editor.sub(now, first);
+    Some(editor.mul(turns, scale))
+}

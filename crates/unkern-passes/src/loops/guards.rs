@@ -1,0 +1,96 @@
+//! Drops the `if` around a loop that is tested at its top and would not run anyway.
+
+use rustc_hash::FxHashMap;
+use unkern_ir::cfg::Incoming;
+use unkern_ir::{Block, Edge, Exit, Function, Value};
+
+use super::unrotate::are_alike;
+use super::{Shape, Survey};
+use crate::Context;
+use crate::edit::Editor;
+
+pub(super) fn drop_guards(function: &mut Function, context: &mut Context) -> bool {
+    let mut editor = Editor::new(function, context);
+    let survey = Survey::new(&editor);
+    let mut jumps = Vec::new();
+    for shape in &survey.shapes {
+        jumps.extend(needless_guard(&mut editor, &survey, shape));
+    }
+    for guard in jumps {
+        let edges = editor.function.blocks[guard.from].exit.edges();
+        if edges.len() == 2 {
+            let enter = edges[guard.slot].clone();
+            editor.set_exit(guard.from, Exit::Jump(enter));
+        }
+    }
+    editor.finish()
+}
+
+fn is_pure(function: &Function, block: Block) -> bool {
+    function.blocks[block].insts.iter().all(|&inst| function.insts[inst].op.is_pure())
+}
+
+/// Follows an edge through blocks that only compute and jump on.
+fn destination(editor: &Editor, mut edge: Edge) -> Edge {
+    while let Exit::Jump(onward) = &editor.function.blocks[edge.target].exit
+        && edge.args.is_empty()
+        && editor.cfg.incoming(edge.target).len() == 1
+        && is_pure(editor.function, edge.target)
+    {
+        edge = onward.clone();
+    }
+    edge
+}
+
+/// The guard's edge toward the loop, if its other edge does what leaving the loop at once would.
+fn needless_guard(editor: &mut Editor, survey: &Survey, shape: &Shape) -> Option<Incoming> {
+    let function = &*editor.function;
+    let guard =
+        match (&function.blocks[shape.entry.from].exit, editor.cfg.incoming(shape.entry.from)) {
+            (Exit::Branch(..), _) => shape.entry,
+            (_, &[edge]) if is_pure(function, shape.entry.from) => edge,
+            _ => return None,
+        };
+    let (Exit::Branch(outer, around), Exit::Branch(inner, ways)) =
+        (&function.blocks[guard.from].exit, &function.blocks[shape.header].exit)
+    else {
+        return None;
+    };
+    let (outer, inner, leaves) = (
+        *outer,
+        *inner,
+        ways.iter().position(|edge| !survey.loops.contains(shape.header, edge.target))?,
+    );
+    let (skipped, left) = (
+        destination(editor, around[1 - guard.slot].clone()),
+        destination(editor, ways[leaves].clone()),
+    );
+    if skipped.target != left.target || !is_pure(function, shape.header) {
+        return None;
+    }
+    let mut firsts: FxHashMap<Value, Value> =
+        shape.variables.iter().map(|variable| (variable.value, variable.first)).collect();
+    let at_first = survey.substituted(editor, shape.header, inner, &mut firsts)?;
+    let (at_first, leaves) = editor
+        .unary(unkern_ir::Op::Not, at_first)
+        .map_or((at_first, leaves), |opposite| (opposite, 1 - leaves));
+    if !are_alike(editor, at_first, outer) || leaves == guard.slot {
+        return None;
+    }
+    // A variable that starts undefined can start with what the guard passes.
+    let mut starts: Vec<(Value, Value)> = Vec::new();
+    for (&passed, &result) in skipped.args.iter().zip(&left.args) {
+        let is_open = shape.variables.iter().any(|variable| {
+            variable.value == result && editor.function.is_undefined(variable.first)
+        });
+        if is_open && starts.iter().all(|start| start.0 != result) {
+            starts.push((result, passed));
+        } else if !editor.function.is_undefined(passed)
+            && survey.substituted(editor, shape.header, result, &mut firsts)? != passed
+        {
+            return None;
+        }
+    }
+    starts.into_iter().for_each(|(variable, first)| editor.pass(variable, 0, first));
+    Some(guard)
+}

@@ -1,0 +1,140 @@
+//! Gives loops back the shape that their source had: one counter, tested at the top.
+
+mod counters;
+mod guards;
+mod unrotate;
+
+use cranelift_entity::SecondaryMap;
+use rustc_hash::FxHashMap;
+use unkern_ir::cfg::{Incoming, Loops};
+use unkern_ir::{Block, Def, Function, Op, Value, Values};
+
+use crate::Context;
+use crate::analysis::uses::Uses;
+use crate::edit::Editor;
+
+/// Nested and neighbouring loops take a round each.
+const MAX_ROUNDS: usize = 8;
+
+pub(crate) fn restore_loops(function: &mut Function, context: &mut Context) {
+    let cfg = unkern_ir::cfg::Cfg::new(function);
+    let repeats = cfg
+        .order
+        .iter()
+        .any(|&block| cfg.incoming(block).iter().any(|edge| cfg.dominates(block, edge.from)));
+    if !repeats || !context.is_on(crate::rules::RESTORE_LOOPS) {
+        return;
+    }
+    counters::count_upward(function, context);
+    for _ in 0..MAX_ROUNDS {
+        if !(unrotate::test_at_top(function, context) | guards::drop_guards(function, context)) {
+            break;
+        }
+    }
+    counters::index_by_counter(function, context);
+}
+
+/// A loop with one way in and one way round.
+struct Shape {
+    header: Block,
+    entry: Incoming,
+    latch: Incoming,
+    variables: Vec<Carried>,
+}
+
+/// A parameter of a loop's header.
+#[derive(Clone, Copy)]
+struct Carried {
+    value: Value,
+    first: Value,
+    next: Value,
+}
+
+/// The loops of a function, and where each value is computed.
+struct Survey {
+    loops: Loops,
+    uses: Uses,
+    shapes: Vec<Shape>,
+    /// The last block on whose parameters or effects each value depends.
+    earliest: SecondaryMap<Value, Option<Block>>,
+}
+
+impl Survey {
+    fn new(editor: &Editor) -> Self {
+        let (function, cfg) = (&*editor.function, &editor.cfg);
+        let loops = Loops::new(cfg);
+        let shape = |&header: &Block| {
+            let &[entry, latch] = cfg.incoming(header) else { return None };
+            let params = function.blocks[header].params.iter().enumerate();
+            let variables = params.map(|(index, &value)| Carried {
+                value,
+                first: entry.args(function)[index],
+                next: latch.args(function)[index],
+            });
+            loops.is_header(header).then(|| Shape {
+                header,
+                entry,
+                latch,
+                variables: variables.collect(),
+            })
+        };
+        let mut earliest: SecondaryMap<Value, Option<Block>> = SecondaryMap::new();
+        for &block in &cfg.order {
+            function.blocks[block].params.iter().for_each(|&param| earliest[param] = Some(block));
+            for data in function.blocks[block].insts.iter().map(|&inst| &function.insts[inst]) {
+                let latest = data
+                    .args
+                    .iter()
+                    .filter_map(|&arg| earliest[arg])
+                    .max_by_key(|&block| cfg.rank(block));
+                data.results.iter().for_each(|&result| {
+                    earliest[result] = if data.op.is_pure() { latest } else { Some(block) }
+                });
+            }
+        }
+        Self {
+            shapes: cfg.order.iter().filter_map(shape).collect(),
+            uses: Uses::new(function),
+            loops,
+            earliest,
+        }
+    }
+
+    /// Whether a value that the function already had is the same on each turn of a loop.
+    fn is_invariant(&self, header: Block, value: Value) -> bool {
+        self.earliest[value].is_none_or(|block| !self.loops.contains(header, block))
+    }
+
+    /// What a loop adds to a variable on each turn.
+    fn step(&self, editor: &Editor, header: Block, variable: Carried) -> Option<Value> {
+        let sum =
+            editor.node(variable.next).filter(|node| matches!(node.op, Op::Add | Op::PtrAdd))?;
+        let (_, step) = sum.both_ways().into_iter().find(|pair| pair.0 == variable.value)?;
+        self.is_invariant(header, step).then_some(step)
+    }
+
+    /// Builds a value again with others in place of some. `None` if it then still depends on the loop.
+    fn substituted(
+        &self,
+        editor: &mut Editor,
+        header: Block,
+        value: Value,
+        known: &mut FxHashMap<Value, Value>,
+    ) -> Option<Value> {
+        if let Some(found) =
+            known.get(&value).copied().or(self.is_invariant(header, value).then_some(value))
+        {
+            return Some(found);
+        }
+        let Def::Result(inst, index) = editor.function.def(value) else { return None };
+        let data = Some(editor.function.insts[inst].clone()).filter(|data| data.op.is_pure())?;
+        let args = data
+            .args
+            .iter()
+            .map(|&arg| self.substituted(editor, header, arg, known))
+            .collect::<Option<Values>>()?;
+        let rebuilt = editor.rebuild(inst, &args)[index as usize];
+        known.insert(value, rebuilt);
+        Some(rebuilt)
+    }
+}

@@ -1,0 +1,258 @@
+//! Rules that give a few ops back the name that the source had for them.
+
+use unkern_ir::{Approximation, Bits, Build, Emit, FloatCondition, Op, Type, Value};
+
+use super::{Rule, rule};
+use crate::analysis::linear::Linear;
+use crate::edit::Editor;
+
+const RECIPROCAL: Op = Op::Approximate { function: Approximation::Reciprocal };
+
+fn is_negation(e: &Editor, value: Value, of: Value) -> bool {
+    e.binary(Op::Sub, value).is_some_and(|(zero, x)| e.is(zero, 0) && x == of)
+}
+
+fn is_sign_of(e: &Editor, sign: Value, of: Value) -> bool {
+    e.by_constant(Op::Ashr, sign) == Some((of, Bits::from(e.ty(of).bits() - 1)))
+}
+
+/// How many of a value's top bits are surely equal.
+fn sign_bits(e: &Editor, value: Value) -> u32 {
+    let ty = e.ty(value);
+    let zeros = e.possible(value).leading_zeros() - (Bits::BITS - ty.bits());
+    zeros.max(match e.node(value).map(|n| (n.op, n, e.bits(n.b))) {
+        Some((Op::Ashr, n, Some(count))) => sign_bits(e, n.a) + count as u32 % ty.bits(),
+        Some((Op::Sext, n, _)) => ty.bits() - e.ty(n.a).bits() + 1,
+        _ => 1,
+    })
+}
+
+/// `x` and `k`, if a value is `x + (x < 0 ? 2^k - 1 : 0)`.
+fn biased(e: &Editor, value: Value) -> Option<(Value, Bits)> {
+    let width = Bits::from(e.ty(value).bits());
+    e.node(value).filter(|n| n.op == Op::Add)?.both_ways().into_iter().find_map(|(x, bias)| {
+        let (sign, count) = e.by_constant(Op::Lshr, bias)?;
+        (is_sign_of(e, sign, x) || (sign == x && count == width - 1)).then_some((x, width - count))
+    })
+}
+
+pub(super) const RULES: &[Rule] = &[
+    rule("absolute_by_maximum", "smax", |e, n| {
+        let (x, _) = n.both_ways().into_iter().find(|&(x, negated)| is_negation(e, negated, x))?;
+        Some(e.abs(x))
+    }),
+    // (x + s) ^ s and (x ^ s) - s, with s the sign of x.
+    rule("absolute_by_sign", "xor sub", |e, n| {
+        let inner_op = if n.op == Op::Xor { Op::Add } else { Op::Xor };
+        let x = n.both_ways().into_iter().take(if n.op == Op::Xor { 2 } else { 1 }).find_map(
+            |(inner, sign)| {
+                let pairs = e.node(inner).filter(|inner| inner.op == inner_op)?.both_ways();
+                pairs.into_iter().find(|&(x, other)| other == sign && is_sign_of(e, sign, x))
+            },
+        )?;
+        Some(e.abs(x.0))
+    }),
+    rule("sign_of_both_halves", "join", |e, n| {
+        let (upper, _) = e
+            .by_constant(Op::Ashr, n.a)
+            .filter(|&(upper, _)| n.a == n.b && is_sign_of(e, n.a, upper))?;
+        let whole = e.unary(Op::High, upper)?;
+        Some(e.make_by(Op::Ashr, whole, Bits::from(n.ty.bits() - 1)))
+    }),
+    // n - n / d * d, with the product in any form.
+    rule("remainder", "add sub", |e, n| {
+        let is_quotient = |value| e.node(value).filter(|q| matches!(q.op, Op::Udiv | Op::Sdiv));
+        let (x, quotient) = n
+            .both_ways()
+            .into_iter()
+            .take(if n.op == Op::Add { 2 } else { 1 })
+            .find_map(|(x, product)| {
+                let product =
+                    e.node(product).filter(|product| matches!(product.op, Op::Mul | Op::Shl))?;
+                product.both_ways().into_iter().find_map(|(quotient, factor)| {
+                    let quotient = is_quotient(quotient).filter(|quotient| quotient.a == x)?;
+                    let scale = e
+                        .bits(factor)
+                        .map(|bits| if product.op == Op::Shl { 1 << (bits % 64) } else { bits });
+                    let taken = scale.map(|scale| {
+                        n.ty.wrap(if n.op == Op::Add { scale.wrapping_neg() } else { scale })
+                    });
+                    let is_divisor = taken.map_or(
+                        (n.op, product.op, factor) == (Op::Sub, Op::Mul, quotient.b),
+                        |taken| e.is(quotient.b, taken),
+                    );
+                    is_divisor.then_some((x, quotient))
+                })
+            })?;
+        Some(e.make(
+            if quotient.op == Op::Udiv { Op::Urem } else { Op::Srem },
+            n.ty,
+            &[x, quotient.b],
+        ))
+    }),
+    rule("signed_division_by_power", "ashr", |e, n| {
+        let (x, power) = biased(e, n.a)
+            .filter(|&(_, power)| e.is(n.b, power) && power + 1 < n.ty.bits().into())?;
+        Some(e.make_by(Op::Sdiv, x, 1 << power))
+    }),
+    rule("signed_remainder_by_power", "sub", |e, n| {
+        let (sum, mask) = e.by_constant(Op::And, n.b)?;
+        let (x, power) = biased(e, sum).filter(|&(x, power)| {
+            x == n.a && mask == n.ty.wrap(Bits::MAX << power) && power + 1 < n.ty.bits().into()
+        })?;
+        Some(e.make_by(Op::Srem, x, 1 << power))
+    }),
+    // A launch's size is a whole number of groups.
+    rule("count_groups", "udiv urem", |e, n| {
+        let asked = |value| {
+            e.node(e.unary(Op::Trunc, value).filter(|_| n.ty.bits() >= 32).unwrap_or(value))
+                .map(|query| query.op)
+        };
+        let Op::Query { what: unkern_ir::Query::GlobalSize, dimension } = asked(n.a)? else {
+            return None;
+        };
+        let required = e
+            .function
+            .kernel
+            .as_ref()?
+            .required_size
+            .is_some_and(|size| e.is(n.b, size[dimension as usize].into()));
+        (required || asked(n.b)? == Op::Query { what: unkern_ir::Query::LocalSize, dimension })
+            .then(|| {
+                let groups = if n.op == Op::Udiv {
+                    e.query(unkern_ir::Query::NumGroups, dimension)
+                } else {
+                    e.constant(Type::I64, 0)
+                };
+                e.resize(n.ty, groups)
+            })
+    }),
+    rule("groups_fill_launch", "mul", |e, n| {
+        let asked = |value| {
+            e.node(e.unary(Op::Trunc, value).filter(|_| n.ty.bits() >= 32).unwrap_or(value))
+                .map(|query| query.op)
+        };
+        let dimension = n.both_ways().into_iter().find_map(|(groups, size)| {
+            let Op::Query { what: unkern_ir::Query::NumGroups, dimension } = asked(groups)? else {
+                return None;
+            };
+            (asked(size)? == Op::Query { what: unkern_ir::Query::LocalSize, dimension })
+                .then_some(dimension)
+        })?;
+        let total = e.query(unkern_ir::Query::GlobalSize, dimension);
+        Some(e.resize(n.ty, total))
+    }),
+    // A 24-bit multiply extends operands that often fit anyway.
+    rule("sign_is_already_there", "ashr", |e, n| {
+        let (x, count) = e.by_constant(Op::Shl, n.a).filter(|&(_, count)| e.is(n.b, count))?;
+        (Bits::from(sign_bits(e, x)) > count).then_some(x)
+    }),
+    // ((x << k) >> 31) & c picks c by one bit of x.
+    rule("mask_from_bit", "and", |e, n| {
+        let top = Bits::from(n.ty.bits() - 1);
+        let (moved, _) = e
+            .by_constant(Op::Ashr, n.a)
+            .filter(|&(_, count)| count == top && e.bits(n.b).is_some())?;
+        let (x, count) = e.by_constant(Op::Shl, moved).filter(|&(_, count)| count <= top)?;
+        let (bit, zero) = (e.make_by(Op::And, x, 1 << (top - count)), e.constant(n.ty, 0));
+        let is_clear = e.eq(bit, zero);
+        Some(e.select(is_clear, zero, n.b))
+    }),
+    rule("narrow_an_upper_test", "eq", |e, n| {
+        let (_, high) = e.binary(Op::Join, n.a).filter(|&(low, _)| e.is(low, 0) && e.is(n.b, 0))?;
+        let zero = e.constant(e.ty(high), 0);
+        Some(e.eq(high, zero))
+    }),
+    rule("scale_twice", "shl mul", |e, n| {
+        let inner = e
+            .node(n.a)
+            .filter(|inner| inner.op != n.op && matches!(inner.op, Op::Mul | Op::Shl))?;
+        let [a, b] = [n, inner].map(|node| {
+            e.bits(node.b).map(|bits| if node.op == Op::Shl { 1 << (bits % 64) } else { bits })
+        });
+        let factor = Some(a?.wrapping_mul(b?)).filter(|&factor| factor < 1 << 20)?;
+        Some(e.make_by(Op::Mul, inner.a, factor))
+    }),
+    rule("leading_zeros_of_zero", "umin", |e, n| {
+        let choice = e
+            .choice(n.a)
+            .filter(|choice| e.is(choice.b, Bits::MAX) && e.is(n.b, n.ty.bits().into()))?;
+        let counted = e.unary(Op::Clz, choice.c).or(e.unary(Op::Ctz, choice.c))?;
+        (e.by_constant(Op::Eq, choice.a) == Some((counted, 0))).then_some(choice.c)
+    }),
+    rule("copy_sign_bit", "bitcast", |e, n| {
+        let both = e.node(n.a).filter(|both| n.ty.is_float() && both.op == Op::Or)?;
+        let (magnitude, sign) = both.both_ways().into_iter().find_map(|(low, top)| {
+            let magnitude =
+                e.by_constant(Op::And, low).filter(|found| found.1 == n.ty.sign_bit() - 1)?.0;
+            Some((
+                magnitude,
+                e.by_constant(Op::And, top).filter(|found| found.1 == n.ty.sign_bit())?.0,
+            ))
+        })?;
+        let [magnitude, sign] = [magnitude, sign].map(|bits| e.bitcast(n.ty, bits));
+        Some(e.copysign(magnitude, sign))
+    }),
+    // The upper half is exact as a double, so the sum rounds once.
+    rule("convert_in_halves", "fadd", |e, n| {
+        let (op, low, high) = n.both_ways().into_iter().filter(|_| n.ty == Type::F64).find_map(
+            |(upper, lower)| {
+                let upper =
+                    e.node(e.by_constant(Op::Ldexp, upper).filter(|found| found.1 == 32)?.0)?;
+                let low = e.unary(Op::Uitof, lower)?;
+                (matches!(upper.op, Op::Uitof | Op::Sitof)
+                    && [low, upper.a].map(|half| e.ty(half)) == [Type::I32; 2])
+                    .then_some((upper.op, low, upper.a))
+            },
+        )?;
+        let whole = e.join(low, high);
+        Some(e.make(op, n.ty, &[whole]))
+    }),
+    // Not exact. ldexp(mantissa(a) * rcp(mantissa(b)), exponent(a) - exponent(b)) is OpenCL's a / b.
+    rule("divide_mantissas", "ldexp", |e, n| {
+        let product =
+            e.node(n.a).filter(|product| product.op == Op::Fmul && !e.context.is_exact)?;
+        let (above, b) = product.both_ways().into_iter().find_map(|(above, below)| {
+            Some((above, e.unary(Op::FrexpMantissa, e.unary(RECIPROCAL, below)?)?))
+        })?;
+        let (mut exponent, lowered) = (Linear::of(e, n.b), e.frexp_exponent(b));
+        exponent.add(lowered, 1);
+        let a = match (e.unary(Op::FrexpMantissa, above), &exponent.terms[..]) {
+            (Some(a), &[(raised, 1)])
+                if exponent.constant == 0 && e.unary(Op::FrexpExponent, raised) == Some(a) =>
+            {
+                a
+            }
+            (None, []) if e.bits(above).is_some() => {
+                let power = e.constant(Type::I32, exponent.constant);
+                Some(e.ldexp(above, power)).filter(|&a| {
+                    e.bits(a).is_some_and(|bits| (n.ty.real(bits) as f32).is_normal())
+                })?
+            }
+            _ => return None,
+        };
+        Some(e.fdiv(a, b))
+    }),
+    // Not exact. s * (a * rcp(b * s)), where s scales a huge b down, is a / b without denormals.
+    rule("divide_scaled", "fmul", |e, n| {
+        let (a, b) = n.both_ways().into_iter().filter(|_| !e.context.is_exact).find_map(
+            |(scale, rest)| {
+                let choice = e
+                    .choice(scale)
+                    .filter(|choice| e.is(choice.b, 0x2f80_0000) && e.is(choice.c, 0x3f80_0000))?;
+                let (limit, size) =
+                    e.binary(Op::Fcmp { condition: FloatCondition::Olt }, choice.a)?;
+                let b = e.unary(Op::Fabs, size).filter(|_| e.is(limit, 0x6f80_0000))?;
+                e.node(rest).filter(|rest| rest.op == Op::Fmul)?.both_ways().into_iter().find_map(
+                    |(a, below)| {
+                        let scaled = e
+                            .node(e.unary(RECIPROCAL, below)?)
+                            .filter(|scaled| scaled.op == Op::Fmul)?;
+                        scaled.both_ways().contains(&(b, scale)).then_some((a, b))
+                    },
+                )
+            },
+        )?;
+        Some(e.fdiv(a, b))
+    }),
+];

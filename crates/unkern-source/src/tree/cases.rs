@@ -1,0 +1,53 @@
+//! Sees a `switch` in a chain of `else if`s.
+
+use super::polish::breaks;
+use super::{Expr, Statement};
+
+/// Fewer cases read better as `if`s.
+const LEAST_CASES: usize = 3;
+
+pub(super) struct Cases<'a> {
+    pub subject: &'a Expr,
+    /// The numbers of each arm, and its statements. The default has no numbers.
+    pub arms: Vec<(Vec<&'a str>, &'a [Statement])>,
+}
+
+impl<'a> Cases<'a> {
+    pub fn of(chain: &'a Statement) -> Option<Self> {
+        let (mut subject, mut arms, mut rest) = (None, Vec::new(), std::slice::from_ref(chain));
+        let mut seen: Vec<&str> = Vec::new();
+        while let [Statement::If(test, yes, no)] = rest {
+            let mut numbers = Vec::new();
+            if !tests_for(&test.holds, &mut subject, &mut numbers)
+                || numbers.iter().any(|number| seen.contains(number))
+            {
+                break;
+            }
+            seen.extend(&numbers);
+            arms.push((numbers, &yes[..]));
+            rest = no;
+        }
+        // A `break` inside would leave the `switch` and not its loop.
+        let fits = arms.len() >= LEAST_CASES && breaks(std::slice::from_ref(chain)) == 0;
+        arms.extend((!rest.is_empty()).then_some((Vec::new(), rest)));
+        Some(Self { subject: subject.filter(|_| fits)?, arms })
+    }
+}
+
+/// Whether a condition compares the subject with whole numbers, which it then adds.
+fn tests_for<'a>(
+    condition: &'a Expr,
+    subject: &mut Option<&'a Expr>,
+    numbers: &mut Vec<&'a str>,
+) -> bool {
+    match condition {
+        Expr::Binary("||", sides) => sides.iter().all(|side| tests_for(side, subject, numbers)),
+        Expr::Binary("==", sides) => {
+            let Expr::Text(number) = &sides[1] else { return false };
+            let is_new = number.parse::<i32>().is_ok() && !numbers.contains(&number.as_str());
+            numbers.push(number);
+            is_new && *subject.get_or_insert(&sides[0]) == &sides[0]
+        }
+        _ => false,
+    }
+}
