@@ -30,24 +30,28 @@ impl<Bytes> Window<'_, Bytes> {
     ) -> u64 {
         let Some(last) = self.size.checked_sub(N) else { return chosen };
         let mut outside = 0;
-        let mut visit = |lane: usize| {
-            let offset = addresses[lane].wrapping_sub(self.address);
-            if offset > last as u64 {
-                outside |= 1 << lane;
-                return;
-            }
-            let offset = offset as usize;
-            access(&mut self.bytes, lane, lane * self.stride + offset);
-            if !self.touched.is_empty() {
-                [0, N / 2, N - 1]
-                    .into_iter()
-                    .for_each(|byte| self.touched[(offset + byte) / GRAIN] = true);
-            }
-        };
         if chosen == low_bits(addresses.len()) {
-            (0..addresses.len()).for_each(&mut visit);
+            for (lane, address) in addresses.iter().enumerate() {
+                match address.wrapping_sub(self.address) {
+                    offset if offset > last as u64 => outside |= 1 << lane,
+                    offset => access(&mut self.bytes, lane, lane * self.stride + offset as usize),
+                }
+            }
         } else {
-            each_bit(chosen).for_each(&mut visit);
+            for lane in each_bit(chosen) {
+                match addresses[lane].wrapping_sub(self.address) {
+                    offset if offset > last as u64 => outside |= 1 << lane,
+                    offset => access(&mut self.bytes, lane, lane * self.stride + offset as usize),
+                }
+            }
+        }
+        if !self.touched.is_empty() {
+            for lane in each_bit(chosen & !outside) {
+                let offset = (addresses[lane] - self.address) as usize;
+                for byte in [0, N / 2, N - 1] {
+                    self.touched[(offset + byte) / GRAIN] = true;
+                }
+            }
         }
         outside
     }
@@ -78,6 +82,7 @@ fn store<const N: usize>(
 }
 
 impl Frame {
+    #[inline(always)]
     pub fn transfer(
         &mut self,
         transfer: &Transfer,
@@ -87,8 +92,10 @@ impl Frame {
     ) -> Result<(), Stop> {
         let span = usize::from(transfer.span);
         let running = if span == 1 { 1 } else { self.lanes };
-        let holds = |when: u32| mask_of(&self.cells[when as usize..][..span]);
-        let chosen = running & transfer.when.map_or(u64::MAX, holds);
+        let chosen = match transfer.when {
+            Some(when) => running & mask_of(&self.cells[when as usize..][..span]),
+            None => running,
+        };
         if !transfer.is_store && chosen != low_bits(span) {
             self.cells[transfer.value as usize..][..span].fill(0);
         }

@@ -20,6 +20,16 @@ const MAX_CALL_DEPTH: usize = 1024;
 const TURN_STEPS: u64 = 1 << 15;
 const TURN_POLLS: u32 = 4;
 
+/// Loops vectorise better with this table than with a shift by the lane.
+static LANE_BITS: [u64; 64] = {
+    let (mut bits, mut lane) = ([0; 64], 0);
+    while lane < 64 {
+        bits[lane] = 1 << lane;
+        lane += 1;
+    }
+    bits
+};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum State {
     Ready,
@@ -91,16 +101,25 @@ pub fn each_bit(mut mask: u64) -> impl Iterator<Item = usize> {
 }
 
 /// The mask of cells that hold `true`.
-#[inline]
+#[inline(always)]
 pub fn mask_of(bools: &[u64]) -> u64 {
-    let (eights, rest) = bools.as_chunks::<8>();
-    let byte =
-        |bools: &[u64]| bools.iter().zip(0..).fold(0, |byte, (bit, place)| byte | bit << place);
-    eights.iter().rev().fold(byte(rest), |mask, eight| mask << 8 | byte(eight))
+    let mut mask = 0;
+    for (bit, weight) in bools.iter().zip(&LANE_BITS) {
+        mask |= bit.wrapping_neg() & weight;
+    }
+    mask
+}
+
+/// Gives each lane its bit of a mask.
+#[inline(always)]
+fn spread(mask: u64, bools: &mut [u64]) {
+    for (bit, weight) in bools.iter_mut().zip(&LANE_BITS) {
+        *bit = u64::from(mask & weight != 0);
+    }
 }
 
 /// Lends out one range of cells to be written and others to be read.
-#[inline]
+#[inline(always)]
 pub fn lend<const N: usize>(
     cells: &mut [u64],
     out: u32,
@@ -109,11 +128,14 @@ pub fn lend<const N: usize>(
 ) -> (&mut [u64], [&[u64]; N]) {
     let (below, rest) = cells.split_at_mut(out as usize);
     let (written, above) = rest.split_at_mut(span);
-    let input = |cell: u32| match cell.checked_sub(out + span as u32) {
-        Some(distance) => &above[distance as usize..][..span],
-        None => &below[cell as usize..][..span],
-    };
-    (written, inputs.map(input))
+    let mut lent: [&[u64]; N] = [&[]; N];
+    for (lent, cell) in lent.iter_mut().zip(inputs) {
+        *lent = match cell.checked_sub(out + span as u32) {
+            Some(distance) => &above[distance as usize..][..span],
+            None => &below[cell as usize..][..span],
+        };
+    }
+    (written, lent)
 }
 
 impl Lanes {
@@ -207,10 +229,24 @@ impl Wave {
 
     pub fn run(&mut self, turn: &mut Turn) -> Result<(), Fault> {
         let (program, environment) = (turn.program, turn.shared.environment);
-        self.advance(turn)
+        self.advance_fast(turn)
             .map_err(|(cause, lane)| self.fault(program, environment, cause, Some(lane)))
     }
 
+    fn advance_fast(&mut self, turn: &mut Turn) -> Result<(), Stop> {
+        #[cfg(target_arch = "x86_64")]
+        if super::kernels::has_wide_vectors() {
+            #[target_feature(enable = "avx2,fma,popcnt")]
+            fn wide(wave: &mut Wave, turn: &mut Turn) -> Result<(), Stop> {
+                wave.advance(turn)
+            }
+            // SAFETY: the processor has these features.
+            return unsafe { wide(self, turn) };
+        }
+        self.advance(turn)
+    }
+
+    #[inline(always)]
     fn advance(&mut self, turn: &mut Turn) -> Result<(), Stop> {
         let program = turn.program;
         let turn_end = (turn.statistics.steps + TURN_STEPS).min(turn.settings.step_limit);
@@ -331,7 +367,7 @@ impl Frame {
         Self { function, cells, block: 0, step: 0, lanes, waiting: SmallVec::new() }
     }
 
-    #[inline]
+    #[inline(always)]
     fn take(&mut self, edge: &Edge, lanes: u64, code: &Code, width: usize) {
         if lanes == 0 {
             return;
@@ -358,7 +394,7 @@ impl Frame {
         true
     }
 
-    #[inline]
+    #[inline(always)]
     fn perform(
         &mut self,
         step: &Step,
@@ -368,26 +404,16 @@ impl Frame {
     ) -> Result<(), Stop> {
         let width = turn.program.width;
         let operation = |index: u32| &code.operations[index as usize];
-        let spread = |cells: &mut [u64], out: u32, mask: u64| {
-            let (eights, rest) = cells[out as usize..][..width].as_chunks_mut::<8>();
-            let mut bytes = mask.to_le_bytes().into_iter().map(u64::from);
-            let mut fill = |cells: &mut [u64]| {
-                let byte = bytes.next().unwrap_or(0);
-                cells.iter_mut().zip(0..).for_each(|(cell, place)| *cell = byte >> place & 1);
-            };
-            eights.iter_mut().for_each(|eight| fill(eight));
-            fill(rest);
-        };
         match *step {
             Step::Compute { kernel, out, inputs, span } => {
                 let (out, inputs) = lend(&mut self.cells, out, inputs, span as usize);
                 kernel.run(out, inputs);
             }
             Step::Ballot { inputs: [condition, active], out } => {
-                let holds = |cell: u32| mask_of(&self.cells[cell as usize..][..width]);
-                let mask = self.lanes
-                    & holds(condition)
-                    & if active == condition { u64::MAX } else { holds(active) };
+                let mut mask = self.lanes & mask_of(&self.cells[condition as usize..][..width]);
+                if active != condition {
+                    mask &= mask_of(&self.cells[active as usize..][..width]);
+                }
                 let bits = if out.ty.is_bool() {
                     u64::from(mask != 0)
                 } else {
@@ -396,10 +422,9 @@ impl Frame {
                 self.cells[out.cell as usize..][..out.span as usize].fill(bits);
             }
             Step::LaneBits { mask, out } => {
-                let mask = self.cells[mask as usize];
-                spread(&mut self.cells, out, mask);
+                spread(self.cells[mask as usize], &mut self.cells[out as usize..][..width]);
             }
-            Step::Live { out } => spread(&mut self.cells, out, lanes.live),
+            Step::Live { out } => spread(lanes.live, &mut self.cells[out as usize..][..width]),
             Step::LocalId { axis, out } => {
                 self.cells[out as usize..][..width]
                     .copy_from_slice(&lanes.local_ids[axis as usize]);
@@ -415,7 +440,7 @@ impl Frame {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn copy(step: &Step, cells: &mut [u64], lanes: u64, width: usize) {
     let range = |from: u32, span: usize| from as usize..from as usize + span;
     match *step {

@@ -22,14 +22,14 @@ impl Kernel {
 
 #[inline(always)]
 fn each_lane(out: &mut [u64], inputs: [&[u64]; 3], meaning: impl Fn(Bits, Bits, Bits) -> Bits) {
-    let [a, b, c] = inputs.map(|input| &input[..out.len()]);
+    let (a, b, c) = (&inputs[0][..out.len()], &inputs[1][..out.len()], &inputs[2][..out.len()]);
     for lane in 0..out.len() {
         out[lane] = meaning(a[lane].into(), b[lane].into(), c[lane].into()) as u64;
     }
 }
 
 #[cfg(target_arch = "x86_64")]
-fn has_wide_vectors() -> bool {
+pub fn has_wide_vectors() -> bool {
     is_x86_feature_detected!("avx2")
         && is_x86_feature_detected!("fma")
         && is_x86_feature_detected!("popcnt")
