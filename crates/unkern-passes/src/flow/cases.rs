@@ -107,10 +107,12 @@ impl Chain {
         }
         starts.sort_unstable();
         starts.dedup();
+        let most = editor.possible(subject);
+        starts.retain(|&start| start <= most);
         if starts.len() > 2 * MAX_CASES || ty.bits() > 64 {
             return None;
         }
-        let ends = starts[1..].iter().copied().chain([ty.mask() + 1]);
+        let ends = starts[1..].iter().copied().chain([most + 1]);
         let routes: Vec<_> = starts
             .iter()
             .zip(ends)
@@ -137,47 +139,45 @@ fn route(editor: &Editor, uses: &Uses, root: Block, subject: Value, number: Bits
     let function = &*editor.function;
     let mut walk = Walk { function, subject, number, passed: FxHashMap::default() };
     let first = walk.edge(root)?.clone();
-    let (mut path, mut edge, mut kept) = (Vec::new(), first.clone(), Vec::new());
+    let mut path: Vec<(Block, Edge)> = Vec::new();
+    let mut decided = 0;
     loop {
-        let (block, args): (Block, Vec<Value>) =
-            (edge.target, edge.args.iter().map(|&arg| walk.resolved(arg)).collect());
-        let data = &function.blocks[block];
-        walk.passed.extend(data.params.iter().copied().zip(args.iter().copied()));
+        let edge = path.last().map_or(&first, |step| &step.1);
+        let (block, data) = (edge.target, &function.blocks[edge.target]);
+        let args: Vec<Value> = edge.args.iter().map(|&arg| walk.resolved(arg)).collect();
+        walk.passed.extend(data.params.iter().copied().zip(args));
         let is_passable = data.insts.iter().all(|&inst| function.insts[inst].op.is_pure())
             && editor
                 .cfg
                 .incoming(block)
                 .iter()
-                .all(|edge| !editor.cfg.is_retreating(edge.from, block))
-            && matches!(data.exit, Exit::Branch(..));
-        let Some(onward) = is_passable.then(|| walk.edge(block)).flatten() else {
-            // Two routes are one only if they also agree on what later blocks can still see.
-            let is_seen = |&(owner, param): &(Block, Value)| {
-                editor.cfg.dominates(owner, block) && !uses.of(param).is_empty()
-            };
-            let seen =
-                kept.iter().filter(|entry| is_seen(entry)).map(|&(_, param)| walk.resolved(param));
-            let depends_on_route = |&arg: &Value| {
-                !kept.is_empty()
-                    && function.inst_of(arg).is_some()
-                    && editor.cfg.dominates(kept[0].0, uses.home(function, arg))
-            };
-            let unique = args
-                .iter()
-                .any(depends_on_route)
-                .then(|| kept.iter().map(|entry| walk.resolved(entry.1)))
-                .into_iter()
-                .flatten();
-            return Some(Route {
-                first,
-                path,
-                outcome: (block, args.iter().copied().chain(seen).chain(unique).collect()),
-            });
+                .all(|edge| !editor.cfg.is_retreating(edge.from, block));
+        let onward = match &data.exit {
+            _ if !is_passable => break,
+            Exit::Jump(onward) => onward,
+            _ if let Some(onward) = walk.edge(block) => {
+                decided = path.len() + 1;
+                onward
+            }
+            _ => break,
         };
-        kept.extend(data.params.iter().map(|&param| (block, param)));
-        edge = onward.clone();
-        path.push((block, edge.clone()));
+        path.push((block, onward.clone()));
     }
+    path.truncate(decided);
+    let last = path.last().map_or(&first, |step| &step.1);
+    // Two routes are one only if they also agree on the parameters that can still be seen.
+    let is_seen = |block: Block| {
+        editor.cfg.dominates(block, last.target)
+            || last.args.iter().any(|&arg| {
+                function.inst_of(arg).is_some()
+                    && editor.cfg.dominates(block, uses.home(function, arg))
+            })
+    };
+    let seen =
+        path.iter().filter(|step| is_seen(step.0)).flat_map(|step| &function.blocks[step.0].params);
+    let outcome =
+        (last.target, last.args.iter().chain(seen).map(|&value| walk.resolved(value)).collect());
+    Some(Route { first, path, outcome })
 }
 
 struct Walk<'a> {

@@ -168,6 +168,9 @@ fn converted_integer(editor: &Editor, float: Value) -> Option<(Operand, bool)> {
         |high, low| Some((Operand::of_halves(editor, unsigned(low)?, unsigned(high)?), false));
     match node.op {
         Op::Uitof | Op::Sitof => Some((Operand::whole(node.a), node.op == Op::Sitof)),
+        Op::Fma if editor.is(node.a, 0) || editor.is(node.b, 0) => {
+            Some((Operand::whole(unsigned(node.c)?), false))
+        }
         Op::Fma => node.both_ways().into_iter().find_map(|(high, _)| halves(high, node.c)),
         Op::Fadd => {
             node.both_ways().into_iter().find_map(|(scaled, low)| match editor.node(scaled) {

@@ -70,6 +70,10 @@ pub(super) const RULES: &[Rule] = &[
         let (x, y) = e.binary(Op::Add, n.a)?;
         if y == n.b { Some(x) } else { (x == n.b).then_some(y) }
     }),
+    rule("multiply_by_minus_one", "mul", |e, n| {
+        let zero = e.is(n.b, Bits::MAX).then(|| e.constant(n.ty, 0))?;
+        Some(e.sub(zero, n.a))
+    }),
     rule("multiply_by_power", "mul", |e, n| {
         let factor = e.bits(n.b).filter(|factor| factor.is_power_of_two())?;
         Some(e.make_by(Op::Shl, n.a, Bits::from(factor.trailing_zeros())))

@@ -93,6 +93,13 @@ pub(super) const RULES: &[Rule] = &[
             e.make_by(Op::And, moved, n.ty.mask() >> right)
         })
     }),
+    // (x & m) >> k keeps the mask small, and may make it needless.
+    rule("shift_before_mask", "lshr", |e, n| {
+        let ((x, mask), count) =
+            (e.by_constant(Op::And, n.a).filter(|_| e.context.is_last)?, e.bits(n.b)?);
+        let moved = e.lshr(x, n.b);
+        Some(e.make_by(Op::And, moved, mask >> (count % Bits::from(n.ty.bits()))))
+    }),
     rule("shift_without_sign", "ashr", |e, n| {
         (e.possible(n.a) & n.ty.sign_bit() == 0).then(|| e.lshr(n.a, n.b))
     }),

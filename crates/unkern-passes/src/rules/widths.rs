@@ -50,6 +50,12 @@ pub(super) const RULES: &[Rule] = &[
         let simpler = only(e, n.a, n.ty.mask());
         (simpler != n.a).then(|| e.trunc(n.ty, simpler))
     }),
+    rule("funnel_of_one_value", "funnel_right", |e, n| {
+        let whole =
+            e.unary(Op::High, n.a).filter(|&whole| e.unary(Op::Trunc, n.b) == Some(whole))?;
+        let moved = e.make_by(Op::Lshr, whole, e.bits(n.c)? % Bits::from(n.ty.bits()));
+        Some(e.trunc(n.ty, moved))
+    }),
     rule("shift_by_half", "shl lshr", |e, n| {
         let half =
             Some(n.ty.half()).filter(|half| n.ty == Type::I64 && e.is(n.b, half.bits().into()))?;

@@ -42,6 +42,11 @@ fn branch(
     mut no: Vec<Statement>,
     out: &mut Vec<Statement>,
 ) {
+    if let Some(starts) =
+        shared_starts(&test, &mut yes, &mut no).or_else(|| shared_starts(&test, &mut no, &mut yes))
+    {
+        out.extend(starts);
+    }
     let jumps = |arm: &[Statement]| arm.last().is_some_and(Statement::jumps);
     let is_chain = |arm: &[Statement]| matches!(arm, [Statement::If(..)]);
     let swaps = match (jumps(&yes), jumps(&no)) {
@@ -72,6 +77,28 @@ fn branch(
     }
     out.push(Statement::If(test, yes, no));
     out.extend(rest);
+}
+
+/// Takes out an arm that only gives variables the first values that the other arm gives them too.
+fn shared_starts(
+    test: &super::Test,
+    short: &mut Vec<Statement>,
+    long: &mut Vec<Statement>,
+) -> Option<Vec<Statement>> {
+    let place_in_long = |start: &Statement| {
+        let Statement::Assign(Expr::Variable(variable), Expr::Text(_)) = start else { return None };
+        let is_reached = |statement: &&Statement| matches!(statement, Statement::Assign(..));
+        let first = long
+            .iter()
+            .take_while(is_reached)
+            .position(|statement| mentions(std::slice::from_ref(statement), *variable))?;
+        (long[first] == *start && !test.holds.reads(*variable)).then_some(first)
+    };
+    let mut places: Vec<usize> = short.iter().map(place_in_long).collect::<Option<_>>()?;
+    places.sort_unstable();
+    places.dedup();
+    places.into_iter().rev().for_each(|place| _ = long.remove(place));
+    Some(std::mem::take(short)).filter(|starts| !starts.is_empty())
 }
 
 fn continues(statements: &[Statement]) -> bool {

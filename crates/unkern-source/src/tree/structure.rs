@@ -66,7 +66,7 @@ pub(crate) fn structure(mut graph: Graph, cfg: &Cfg, loops: &Loops) -> Vec<State
             })
             .collect(),
         last_stores: blocks()
-            .filter(|&block| is_last_store(&graph[block]))
+            .filter(|&block| is_last_store(&graph, block))
             .map(|block| (block, graph[block].statements.clone()))
             .collect(),
         merges: SecondaryMap::new(),
@@ -280,9 +280,16 @@ impl Layout<'_> {
     }
 }
 
-fn is_last_store(node: &Node) -> bool {
+fn is_last_store(graph: &Graph, block: Block) -> bool {
+    let node = &graph[block];
+    let last = match &node.ending {
+        Ending::Jump(arm) if arm.copies.is_empty() && graph[arm.target].statements.is_empty() => {
+            &graph[arm.target]
+        }
+        _ => node,
+    };
     let is_store = |statement: &Statement| matches!(statement, Statement::Assign(place, _) if !matches!(place, Expr::Variable(_)));
-    matches!(node.ending, Ending::Return)
+    matches!(last.ending, Ending::Return)
         && node.statements.len() <= 2
         && node.statements.iter().all(is_store)
 }
