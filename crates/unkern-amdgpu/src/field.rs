@@ -82,6 +82,8 @@ pub enum Field {
     Offen,
     /// 1 if a buffer instruction takes an index from `Vaddr`.
     Idxen,
+    /// Before gfx8: 1 if a buffer instruction adds a 64-bit `Vaddr` to the base, and checks no range.
+    Addr64,
     /// Before gfx12: glc (sc0) is 1, slc (nt) 2, dlc 4, scc (sc1) 16. On gfx12: the temporal hint in
     /// bits 2:0 and the scope in bits 4:3.
     Cpol,

@@ -27,6 +27,11 @@ impl Instruction {
         self.size.into()
     }
 
+    /// The encoding.
+    pub fn bytes(&self) -> Vec<u8> {
+        self.words.iter().flat_map(|word| word.to_le_bytes()).take(self.size.into()).collect()
+    }
+
     pub fn target(&self) -> Target {
         self.target
     }
@@ -109,6 +114,7 @@ impl Instruction {
             // These are part of the opcode, so only the text has them.
             Field::Offen => is_buffer.then(|| self.form().template.contains("offen").into()),
             Field::Idxen => is_buffer.then(|| self.form().template.contains("idxen").into()),
+            Field::Addr64 => is_buffer.then(|| self.form().template.contains("addr64").into()),
             Field::Glc if self.target.generation() < Generation::Gfx12 => {
                 Some(self.immediate(Field::Cpol)? & 1)
             }
@@ -196,11 +202,19 @@ impl Instruction {
         }
     }
 
+    /// The same, but before gfx8 the text counts a scalar offset in dwords.
+    pub(crate) fn printed_number(&self, slot: &Slot) -> Option<i64> {
+        let is_scaled =
+            self.encoding() == Encoding::Smem && self.target.generation() < Generation::Gfx8;
+        if is_scaled { Some(self.raw(slot).into()) } else { self.number(slot) }
+    }
+
     fn offset(&self, raw: u32) -> i64 {
         let signed = |bits: u32| i64::from((raw << (32 - bits)) as i32 >> (32 - bits));
         match (self.encoding(), self.target.generation()) {
             (Encoding::Ds, _) => raw.into(),
             (_, Generation::Gfx12) => signed(24),
+            (Encoding::Smem, Generation::Gfx6 | Generation::Gfx7) => 4 * i64::from(raw),
             (Encoding::Smem, Generation::Gfx8) => (raw & 0xf_ffff).into(),
             (Encoding::Smem, _) => signed(21),
             (Encoding::Global | Encoding::Scratch, Generation::Gfx10) => signed(12),

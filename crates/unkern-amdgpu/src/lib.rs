@@ -1,4 +1,4 @@
-//! Decodes, prints and lifts AMD GPU machine code, from gfx8 to gfx12.
+//! Decodes, prints, assembles and lifts AMD GPU machine code, from gfx6 to gfx12.
 //!
 //! A [`Decoder`] for a [`Target`] turns bytes into an [`Instruction`]. Its
 //! [`operation`](Instruction::operation) says what it does, under one name for all generations and
@@ -17,6 +17,7 @@
 //! assert_eq!(instruction.register(Field::Src1), Some(Register::new(RegisterFile::Vgpr, 2, 1)));
 //! ```
 
+mod assemble;
 mod decoder;
 mod effects;
 mod encoding;
@@ -24,6 +25,7 @@ mod field;
 mod image;
 mod instruction;
 pub mod lift;
+pub mod listing;
 mod modifiers;
 mod operand;
 mod operand_code;
@@ -31,6 +33,7 @@ mod print;
 mod tables;
 mod target;
 
+pub use assemble::Assembler;
 pub use decoder::Decoder;
 pub use encoding::Encoding;
 pub use field::Field;

@@ -85,8 +85,12 @@ pub fn decode(code: u32, dwords: u8, target: Target) -> Option<Source> {
     }
     // The hardware ignores the low bits of a scalar range's first register.
     let aligned = |first: u16| first & !(u16::from(dwords).next_power_of_two().min(4) - 1);
-    let sgprs = if generation >= Generation::Gfx10 { 106 } else { 102 };
-    let first_ttmp = if generation == Generation::Gfx8 { 112 } else { 108 };
+    let sgprs = match generation {
+        Generation::Gfx6 | Generation::Gfx7 => 104,
+        Generation::Gfx8 | Generation::Gfx9 => 102,
+        _ => 106,
+    };
+    let first_ttmp = first_ttmp(target);
     match low {
         _ if low < sgprs => range(RegisterFile::Sgpr, aligned(low), 106),
         _ if (first_ttmp..124).contains(&low) => {
@@ -94,10 +98,15 @@ pub fn decode(code: u32, dwords: u8, target: Target) -> Option<Source> {
         }
         128..=192 => Some(Source::Integer((low - 128) as i8)),
         193..=208 => Some(Source::Integer(-((low - 192) as i8))),
+        248 if generation < Generation::Gfx8 => None,
         240..=248 => Some(Source::Float(&INLINE_FLOATS[usize::from(low - 240)])),
         255 => Some(Source::Literal),
         _ => special(low, dwords, generation).map(Source::Register),
     }
+}
+
+pub fn first_ttmp(target: Target) -> u16 {
+    if target.generation() <= Generation::Gfx8 { 112 } else { 108 }
 }
 
 fn special(code: u16, dwords: u8, generation: Generation) -> Option<Register> {
@@ -106,6 +115,8 @@ fn special(code: u16, dwords: u8, generation: Generation) -> Option<Register> {
         |file| (code % 2 + u16::from(dwords) <= 2).then_some(Register::new(file, code % 2, dwords));
     let file = match code {
         102 | 103 => return half_of(FlatScratch),
+        104 | 105 if generation == Generation::Gfx6 => return None,
+        104 | 105 if generation == Generation::Gfx7 => return half_of(FlatScratch),
         104 | 105 => return half_of(XnackMask),
         106 | 107 => return half_of(Vcc),
         108 | 109 => return half_of(Tba),

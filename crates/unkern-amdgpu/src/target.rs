@@ -14,6 +14,8 @@ pub struct Target {
 /// Ordered by age. gfx908, gfx90a and gfx94x are `Gfx9`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Generation {
+    Gfx6,
+    Gfx7,
     Gfx8,
     Gfx9,
     Gfx10,
@@ -79,6 +81,10 @@ impl Target {
 
     pub fn name(self) -> &'static str {
         self.row().name
+    }
+
+    pub fn elf_mach(self) -> u8 {
+        self.row().elf_mach
     }
 
     pub fn generation(self) -> Generation {

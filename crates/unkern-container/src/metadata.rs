@@ -14,6 +14,8 @@ pub struct Metadata {
     pub kernels: Vec<KernelMetadata>,
     #[serde(rename = "amdhsa.printf", default)]
     pub printf_formats: Vec<String>,
+    #[serde(rename = "amdhsa.version")]
+    pub version: Option<[u32; 2]>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
@@ -272,6 +274,7 @@ impl Metadata {
 
     fn add(&mut self, more: Self) -> Result<(), Error> {
         more.kernels.iter().try_for_each(check_arguments)?;
+        self.version = self.version.or(more.version);
         self.kernels.extend(more.kernels);
         self.printf_formats.extend(more.printf_formats);
         Ok(())

@@ -66,7 +66,7 @@ impl RelocationKind {
 
 impl Relocation<'_> {
     /// The value whose low [`RelocationKind::size`] bytes are stored.
-    pub(crate) fn value(&self) -> u64 {
+    pub fn value(&self) -> u64 {
         let distance = self.target.wrapping_sub(self.address);
         match self.kind {
             RelocationKind::Absolute64 | RelocationKind::AbsoluteLow => self.target,

@@ -2,7 +2,10 @@
 
 use rayon::prelude::*;
 use unkern_amdgpu::Target;
+use unkern_amdgpu::listing::{self, Listing};
 use unkern_container::{CodeObject, Directory, Kernel};
+
+use crate::text;
 
 /// A code object for a supported processor.
 pub struct Module<'a> {
@@ -17,6 +20,8 @@ pub struct Module<'a> {
 pub enum LoadError {
     #[error(transparent)]
     Container(#[from] unkern_container::Error),
+    #[error(transparent)]
+    Listing(#[from] listing::Error),
     #[error("ELF header: processor number {0:#x} is not a supported GPU")]
     UnknownProcessor(u8),
     #[error("the code is for {0}, which is not a supported GPU")]
@@ -29,13 +34,27 @@ pub enum LoadError {
 ///
 /// Methods must be given the bytes that it was read from.
 pub struct Contents {
+    /// Empty for a listing.
     pub directory: Directory,
+    pub listing: Option<Listing>,
     target_ids: Vec<String>,
 }
 
 impl Contents {
     pub fn read(file: &[u8]) -> Result<Self, LoadError> {
-        let mut contents = Self { directory: Directory::read(file)?, target_ids: Vec::new() };
+        if let Some(listing) =
+            text::is_text(file).then(|| Listing::read(&text::decode(file))).flatten()
+        {
+            let listing = listing?;
+            let target_ids = vec![target_id(&listing.code_object()?)];
+            return Ok(Self {
+                directory: Directory::default(),
+                listing: Some(listing),
+                target_ids,
+            });
+        }
+        let directory = Directory::read(file)?;
+        let mut contents = Self { directory, listing: None, target_ids: Vec::new() };
         for index in 0..contents.directory.count() {
             let id = match contents.directory.target_id(index) {
                 Some(id) => id.to_owned(),
@@ -57,6 +76,9 @@ impl Contents {
         file: &'a [u8],
         indices: &[usize],
     ) -> Result<Vec<Module<'a>>, LoadError> {
+        if let Some(listing) = &self.listing {
+            return Ok(vec![Module::new(listing.code_object()?, 0)?]);
+        }
         if let &[index] = indices {
             return Ok(vec![self.module(file, index)?]);
         }

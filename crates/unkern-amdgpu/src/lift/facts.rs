@@ -30,6 +30,28 @@ pub enum Fact {
     Scratch(u32),
     WaveOffset,
     Literal(u32),
+    /// The top half of a dword whose low half is not known.
+    Top(u16),
+}
+
+impl Fact {
+    fn literal(self) -> Option<u32> {
+        if let Self::Literal(bits) = self { Some(bits) } else { None }
+    }
+
+    fn top(self) -> Option<u16> {
+        if let Self::Top(top) = self { Some(top) } else { Some((self.literal()? >> 16) as u16) }
+    }
+}
+
+/// What is known of a buffer descriptor.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Descriptor {
+    /// The half dword above the address.
+    pub top: Option<u16>,
+    pub size: Option<u32>,
+    /// The fourth dword.
+    pub control: Option<u32>,
 }
 
 /// What the facts say about one instruction.
@@ -40,6 +62,8 @@ pub enum Note {
     Address(u64, Option<Half>),
     /// It accesses scratch memory through a buffer descriptor.
     Scratch,
+    /// It goes through another buffer descriptor.
+    Buffer(Descriptor),
     /// Its `Src2` holds this constant.
     Selector(u32),
     /// It goes to this address.
@@ -174,6 +198,10 @@ impl Facts {
             Note::Selector(selector)
         } else if instruction.operation().starts_with("buffer_") && (0..4).all(is_scratch) {
             Note::Scratch
+        } else if instruction.encoding() == Encoding::Mubuf {
+            let fact = |dword| self.of(instruction, Field::Srsrc, dword);
+            let [size, control] = [2, 3].map(|dword| fact(dword).and_then(Fact::literal));
+            Note::Buffer(Descriptor { top: fact(1).and_then(Fact::top), size, control })
         } else {
             Note::Plain
         }
@@ -182,13 +210,32 @@ impl Facts {
     /// What an instruction makes of the facts, if it is one of those that carry them.
     fn follow(&self, object: &CodeObject, instruction: &Instruction, at: u64) -> Option<Followed> {
         let plain = |results| Some(Followed::new(Note::Plain, results));
+        let constant = |field| instruction.operand(field)?.constant();
+        let is_unknown = |field| self.of(instruction, field, 0).is_none();
         match instruction.operation() {
             "s_getpc_b64" => {
                 let next = at + u64::from(instruction.size());
                 Some(Followed::new(Note::Address(next, None), halves(Fact::Counter, next)))
             }
-            "s_mov_b32" if let Some(Operand::Literal(bits)) = instruction.operand(Field::Src0) => {
+            "s_mov_b32" if let Some(bits) = constant(Field::Src0) => {
                 plain([Some(Fact::Literal(bits as u32)), None])
+            }
+            "s_movk_i32" => {
+                plain([Some(Fact::Literal(instruction.immediate(Field::Simm16)? as u32)), None])
+            }
+            "s_and_b32" if constant(Field::Src1) == Some(0xffff) && is_unknown(Field::Src0) => {
+                plain([Some(Fact::Top(0)), None])
+            }
+            "s_or_b32" => {
+                let top = self.of(instruction, Field::Src0, 0)?.top()?;
+                plain([Some(Fact::Top(top | (constant(Field::Src1)? >> 16) as u16)), None])
+            }
+            "s_bitset1_b32" => {
+                let top = self.of(instruction, Field::Sdst, 0)?.top()?;
+                plain([
+                    Some(Fact::Top(top | (1_u32 << (constant(Field::Src0)? & 31) >> 16) as u16)),
+                    None,
+                ])
             }
             "s_mov_b32" | "s_mov_b64" => plain(self.pair(instruction, Field::Src0)),
             "s_sext_i32_i16" => {
@@ -309,7 +356,7 @@ impl Facts {
             && let Some(lane) = lane(Field::Vdst)
         {
             let fact = self.of(instruction, Field::Src0, 0);
-            return self.set(lane, fact.filter(|fact| !matches!(fact, Fact::Literal(_))));
+            return self.set(lane, fact.filter(|fact| fact.top().is_none()));
         }
         let reloaded = (operation == "v_readlane_b32")
             .then(|| Some((Place::Scalar(named(Field::Vdst)?), self.get(lane(Field::Src0)?)?)));
@@ -339,12 +386,15 @@ impl Facts {
             // Code only reads after a call what the callee keeps, or a result, which is no address.
             "s_swappc_b64" | "s_call_b64" => {
                 self.forget(escaped, |entry| {
-                    matches!(*entry, (Place::Scalar(..RETURN_ADDRESS), Fact::Literal(_)))
+                    matches!(
+                        *entry,
+                        (Place::Scalar(..RETURN_ADDRESS), Fact::Literal(_) | Fact::Top(_))
+                    )
                 });
             }
             "s_movreld_b32" | "s_movreld_b64" | "s_movrelsd_2_b32" => {
                 self.forget(escaped, |entry| {
-                    matches!(entry.1, Fact::Literal(_) | Fact::Address(..))
+                    matches!(entry.1, Fact::Literal(_) | Fact::Top(_) | Fact::Address(..))
                 });
             }
             _ => {}

@@ -45,6 +45,14 @@ impl Lifter<'_> {
                 let (is_zero, sum) = (self.has_zero(a, b), self.fma(a, b, c));
                 self.select(is_zero, c, sum)
             }
+            "min_legacy" | "max_legacy" => {
+                let [a, b] = self.sources(instruction, ty)?;
+                let is_first = match stem {
+                    "min_legacy" => self.fcmp(FloatCondition::Olt, a, b),
+                    _ => self.fcmp(FloatCondition::Ole, b, a),
+                };
+                self.select(is_first, a, b)
+            }
             "ldexp" => {
                 let value = self.source(instruction, 0, ty)?;
                 let exponent_type = if ty == Type::F16 { Type::I16 } else { Type::I32 };

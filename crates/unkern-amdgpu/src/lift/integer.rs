@@ -42,11 +42,13 @@ impl Lifter<'_> {
                 let condition = self.mask_source(instruction)?;
                 self.select(condition, yes, no)
             }
-            "lshlrev" | "lshrrev" | "ashrrev" => {
-                let count = self.source(instruction, 0, Type::integer(ty.bits().min(32)))?;
+            "lshlrev" | "lshrrev" | "ashrrev" | "lshl" | "lshr" | "ashr" => {
+                let place = usize::from(stem.ends_with("rev"));
+                let count =
+                    self.source(instruction, 1 - place, Type::integer(ty.bits().min(32)))?;
                 let (count, value) =
-                    (self.resize(Type::I32, count), self.source(instruction, 1, ty)?);
-                if stem == "lshlrev" {
+                    (self.resize(Type::I32, count), self.source(instruction, place, ty)?);
+                if stem.starts_with("lshl") {
                     self.shl(value, count)
                 } else {
                     self.shr(signed, value, count)

@@ -14,12 +14,23 @@ const GFX12_SCOPE_BITS: u32 = 3 << 3;
 
 /// Where an access goes, and in which lanes.
 #[derive(Clone, Copy)]
-struct Access {
+pub struct Access {
     space: Space,
-    base: Value,
-    offset: i64,
+    pub base: Value,
+    pub offset: i64,
     when: Value,
     volatile: bool,
+    /// Outside a buffer, a load gives zero and a store does nothing. Either each dword is checked,
+    /// or the access as a whole.
+    pub bounds: Option<Bounds>,
+    pub is_inside: Option<Value>,
+}
+
+/// The offset of an access in its buffer, and the buffer's size: 64-bit counts of bytes.
+#[derive(Clone, Copy)]
+pub struct Bounds {
+    pub start: Value,
+    pub size: Value,
 }
 
 /// What a load or a store moves.
@@ -132,7 +143,7 @@ impl Lifter<'_> {
     }
 
     /// A part of an address; `None` inside if the instruction has no such part, or it is zero.
-    fn term(&mut self, instruction: &Instruction, field: Field) -> Option<Option<Value>> {
+    pub fn term(&mut self, instruction: &Instruction, field: Field) -> Option<Option<Value>> {
         match instruction.operand(field) {
             None | Some(Operand::Inline(0)) => Some(None),
             Some(Operand::Register(register)) if register.file == RegisterFile::Null => Some(None),
@@ -152,6 +163,9 @@ impl Lifter<'_> {
             Encoding::Mubuf if note == Note::Scratch && number(instruction, Field::Idxen) == 0 => {
                 (Space::Private, [Field::Soffset, Field::Vaddr])
             }
+            Encoding::Mubuf if let Note::Buffer(known) = note => {
+                return self.buffer_access(instruction, known);
+            }
             _ => return None,
         };
         let mut terms = [self.term(instruction, fields[0])?, self.term(instruction, fields[1])?];
@@ -163,15 +177,53 @@ impl Lifter<'_> {
         let ty = super::arithmetic::pointer(space).int();
         let terms = terms.map(|term| term.map(|term| self.resize(ty, term)));
         let base = terms.into_iter().flatten().reduce(|sum, term| self.add(sum, term));
+        let base = base.unwrap_or_else(|| self.constant(ty, 0));
+        let offset = instruction.immediate(Field::Offset).unwrap_or(0);
+        Some(self.plain_access(instruction, space, base, offset))
+    }
+
+    pub fn plain_access(
+        &mut self,
+        instruction: &Instruction,
+        space: Space,
+        base: Value,
+        offset: i64,
+    ) -> Access {
         let is_gfx12 = self.target.generation() >= Generation::Gfx12;
         let coherent = if is_gfx12 { GFX12_SCOPE_BITS } else { COHERENT_BITS };
-        Some(Access {
+        Access {
             space,
-            base: base.unwrap_or_else(|| self.constant(ty, 0)),
-            offset: instruction.immediate(Field::Offset).unwrap_or(0),
+            base,
+            offset,
             when: if space == Space::Constant { self.boolean(true) } else { self.exec() },
             volatile: number(instruction, Field::Cpol) & coherent != 0,
-        })
+            bounds: None,
+            is_inside: None,
+        }
+    }
+
+    /// Whether the piece of an access that ends after so many bytes lies within its buffer.
+    fn is_inside(&mut self, access: Access, end: u32) -> Option<Value> {
+        let Some(Bounds { start, size }) = access.bounds else { return access.is_inside };
+        let last = self.plus(start, i64::from(end) - 1);
+        Some(self.ult(last, size))
+    }
+
+    /// Makes one access of a type, in the lanes that run and stay within the buffer.
+    fn guarded(
+        &mut self,
+        access: Access,
+        (ty, dword): (Type, u8),
+        make: impl FnOnce(&mut Self, Value, Value) -> Option<Value>,
+    ) -> Option<Value> {
+        let place =
+            self.pointer_at(access.space, access.base, access.offset + 4 * i64::from(dword));
+        let Some(is_inside) = self.is_inside(access, 4 * u32::from(dword) + ty.bytes()) else {
+            return make(self, place, access.when);
+        };
+        let when = self.and(access.when, is_inside);
+        let (result, zero) = (make(self, place, when)?, self.constant(ty, 0));
+        Some(self.select(is_inside, result, zero))
     }
 
     fn local(&mut self, instruction: &Instruction, name: &str) -> Option<()> {
@@ -180,13 +232,9 @@ impl Lifter<'_> {
             return self.permute_through_lds(instruction, name);
         }
         let register = |field| instruction.register(field);
-        let access = Access {
-            space: Space::Local,
-            base: self.read(register(Field::Addr)?)?,
-            offset: number(instruction, Field::Offset).into(),
-            when: self.exec(),
-            volatile: false,
-        };
+        let (base, offset) =
+            (self.read(register(Field::Addr)?)?, number(instruction, Field::Offset));
+        let access = self.plain_access(instruction, Space::Local, base, offset.into());
         let old = match name.split_once('_')? {
             ("read", shape) => {
                 return self.load_register(access, Shape::parse(shape)?, register(Field::Vdst)?);
@@ -245,21 +293,19 @@ impl Lifter<'_> {
         Some(())
     }
 
-    fn place(&mut self, access: Access, dword: u8) -> Value {
-        self.pointer_at(access.space, access.base, access.offset + 4 * i64::from(dword))
-    }
-
     fn load_register(&mut self, access: Access, shape: Shape, destination: Register) -> Option<()> {
         let mut load = |ty, dword| {
-            let place = self.place(access, dword);
-            self.load_with(ty, access.volatile, place, access.when)
+            self.guarded(access, (ty, dword), |lifter, place, when| {
+                Some(lifter.load_with(ty, access.volatile, place, when))
+            })
         };
         let Shape::Narrow { format, half } = shape else {
-            let dwords: Values =
-                (0..destination.dwords).map(|dword| load(Type::I32, dword)).collect();
+            let dwords: Values = (0..destination.dwords)
+                .map(|dword| load(Type::I32, dword))
+                .collect::<Option<_>>()?;
             return self.write_dwords(destination, &dwords);
         };
-        let loaded = load(format.ty, 0);
+        let loaded = load(format.ty, 0)?;
         let mut value = self.extend(format.signed, half.map_or(Type::I32, |_| Type::I16), loaded);
         if let Some(half) = half {
             let clears = self.program.object.processor.sramecc == unkern_container::Feature::On;
@@ -275,8 +321,11 @@ impl Lifter<'_> {
             if let Shape::Narrow { format, half } = shape {
                 value = self.piece(value, format.ty, half.unwrap_or(0) * 16 / format.ty.bits());
             }
-            let place = self.place(access, dword);
-            self.store_with(false, place, value, access.when);
+            let ty = self.type_of(value);
+            self.guarded(access, (ty, dword), |lifter, place, when| {
+                lifter.store_with(false, place, value, when);
+                None
+            });
         }
         Some(())
     }
@@ -286,8 +335,10 @@ impl Lifter<'_> {
         if operation.is_float() {
             value = self.bitcast(Type::float(32 * u32::from(data.dwords)), value);
         }
-        let place = self.place(access, 0);
-        Some(self.atomic_with(operation, place, value, access.when))
+        let ty = self.type_of(value);
+        self.guarded(access, (ty, 0), |lifter, place, when| {
+            Some(lifter.atomic_with(operation, place, value, when))
+        })
     }
 
     fn swap_if_equal(
@@ -296,8 +347,11 @@ impl Lifter<'_> {
         expected: Register,
         new: Register,
     ) -> Option<Value> {
-        let (expected, new, place) = (self.read(expected)?, self.read(new)?, self.place(access, 0));
-        Some(self.compare_swap_with(place, expected, new, access.when))
+        let (expected, new) = (self.read(expected)?, self.read(new)?);
+        let ty = self.type_of(new);
+        self.guarded(access, (ty, 0), |lifter, place, when| {
+            Some(lifter.compare_swap_with(place, expected, new, when))
+        })
     }
 
     /// A buffer's compare-and-swap names all its data as the result, and writes only the first part.

@@ -5,6 +5,7 @@
 //! `docs/amdgpu-lifting.md` has the conventions.
 
 mod arithmetic;
+mod buffer;
 mod control;
 mod convert;
 mod facts;
@@ -28,6 +29,7 @@ use unkern_container::{CodeObject, Kernel};
 use unkern_ir::{Module, PointerWidths};
 
 use crate::Target;
+pub(crate) use facts::Half;
 use lifter::Lifter;
 use program::Program;
 

@@ -312,7 +312,7 @@ impl Lifter<'_> {
     fn keeps_other_half(&self, instruction: &Instruction) -> bool {
         match self.target.generation() {
             _ if instruction.encoding() == Encoding::Sdwa => false,
-            Generation::Gfx8 => false,
+            Generation::Gfx6 | Generation::Gfx7 | Generation::Gfx8 => false,
             // What gfx8 already had goes on clearing, apart from the multiply-adds.
             Generation::Gfx9 => {
                 instruction.immediate(Field::OpSel).is_some()

@@ -64,7 +64,8 @@ impl<'a> Program<'a> {
             callees: FxHashMap::default(),
             names: [kernel.name.clone()].into_iter().collect(),
         };
-        let mut budget = MAX_OVERLAP * object.bytes.len() as u64 / 4;
+        let mut budget =
+            MAX_OVERLAP * object.sections.iter().map(|it| it.data.len() as u64).sum::<u64>() / 4;
         let mut next = 0;
         while next < program.routines.len() {
             let facts =

@@ -33,7 +33,10 @@ impl Lifter<'_> {
         let (family, rest) = name.split_once('_').unwrap_or((name, ""));
         let result = match family {
             "nop" | "pipeflush" | "clrexcp" => return Some(()),
-            "cmp" | "cmpx" => return self.vector_compare(instruction, rest, family == "cmpx"),
+            // The forms with an `s` differ only in raising an exception on NaN.
+            "cmp" | "cmpx" | "cmps" | "cmpsx" => {
+                return self.vector_compare(instruction, rest, family.ends_with('x'));
+            }
             "readlane" | "readfirstlane" | "writelane" | "swap" | "permlane16" | "permlanex16"
             | "permlane64" => return self.lane_operation(instruction, name),
             "mov" if let Some(lifted) = self.move_with_dpp(instruction) => lifted,

@@ -6,54 +6,68 @@ use super::write_joined;
 use crate::Generation::*;
 use crate::{Feature, Target};
 
-/// A counter's name, its value, and the value at which it does not wait.
-type Counter = (&'static str, u32, u32);
+/// A counter's name and its bits. With all of them set, it does not wait.
+pub type Counter = (&'static str, u32);
+
+/// The places of a mask's set bits, lowest first.
+fn places(mask: u32) -> impl Iterator<Item = u32> {
+    let rests = std::iter::successors(Some(mask), |rest| Some(rest & rest.wrapping_sub(1)));
+    rests.take_while(|&rest| rest != 0).map(u32::trailing_zeros)
+}
+
+fn gather(bits: u32, mask: u32) -> u32 {
+    places(mask).zip(0..).map(|(place, index)| (bits >> place & 1) << index).sum()
+}
+
+/// Spreads a value over the bits of a mask, if it fits.
+pub fn scatter(value: u32, mask: u32) -> Option<u32> {
+    let bits = places(mask).zip(0..).map(|(place, index)| (value >> index & 1) << place).sum();
+    (gather(bits, mask) == value).then_some(bits)
+}
 
 /// Prints the counters that wait, or all of them if none does.
-fn write_counters(counters: &[Counter], out: &mut String) -> fmt::Result {
-    let none_waits = counters.iter().all(|(_, value, idle)| value == idle);
-    let shown = counters.iter().filter(|(_, value, idle)| none_waits || value != idle);
-    write_joined(
-        shown.map(|(name, value, _)| fmt::from_fn(move |text| write!(text, "{name}({value})"))),
-        " ",
-        out,
-    )
+fn write_counters(counters: &[Counter], bits: u32, out: &mut String) -> fmt::Result {
+    let waits = |&&(_, mask): &&Counter| bits & mask != mask;
+    let none_waits = !counters.iter().any(|counter| waits(&counter));
+    let shown = counters.iter().filter(|counter| none_waits || waits(counter));
+    let shown = shown.map(|&(name, mask)| {
+        fmt::from_fn(move |text| write!(text, "{name}({})", gather(bits, mask)))
+    });
+    write_joined(shown, " ", out)
+}
+
+pub fn wait_fields(target: Target) -> [Counter; 3] {
+    let (memory, export, scalar) = match target.generation() {
+        Gfx6 | Gfx7 | Gfx8 => (0xf, 0x70, 0xf00),
+        Gfx9 => (0xc00f, 0x70, 0xf00),
+        Gfx10 => (0xc00f, 0x70, 0x3f00),
+        Gfx11 | Gfx12 => (0xfc00, 0x7, 0x3f0),
+    };
+    [("vmcnt", memory), ("expcnt", export), ("lgkmcnt", scalar)]
 }
 
 pub fn wait_counters(bits: u32, target: Target, out: &mut String) -> fmt::Result {
-    let split = bits & 15 | bits >> 14 << 4;
-    let ((memory, memory_idle), export, (scalar, scalar_idle)) = match target.generation() {
-        Gfx8 => ((bits & 15, 15), bits >> 4, (bits >> 8 & 15, 15)),
-        Gfx9 => ((split, 63), bits >> 4, (bits >> 8 & 15, 15)),
-        Gfx10 => ((split, 63), bits >> 4, (bits >> 8 & 63, 63)),
-        Gfx11 | Gfx12 => ((bits >> 10, 63), bits, (bits >> 4 & 63, 63)),
-    };
-    write_counters(
-        &[
-            ("vmcnt", memory, memory_idle),
-            ("expcnt", export & 7, 7),
-            ("lgkmcnt", scalar, scalar_idle),
-        ],
-        out,
-    )
+    write_counters(&wait_fields(target), bits, out)
+}
+
+pub fn dependency_fields(target: Target) -> &'static [Counter] {
+    const FIELDS: &[Counter] = &[
+        ("depctr_hold_cnt", 0x80),
+        ("depctr_sa_sdst", 0x1),
+        ("depctr_va_vdst", 0xf000),
+        ("depctr_va_sdst", 0xe00),
+        ("depctr_va_ssrc", 0x100),
+        ("depctr_va_vcc", 0x2),
+        ("depctr_vm_vsrc", 0x1c),
+    ];
+    &FIELDS[usize::from(!target.has(Feature::Gfx10BEncoding))..]
 }
 
 pub fn dependency_counters(bits: u32, target: Target, out: &mut String) -> fmt::Result {
-    let counters = [
-        ("depctr_hold_cnt", 7, 1),
-        ("depctr_sa_sdst", 0, 1),
-        ("depctr_va_vdst", 12, 15),
-        ("depctr_va_sdst", 9, 7),
-        ("depctr_va_ssrc", 8, 1),
-        ("depctr_va_vcc", 1, 1),
-        ("depctr_vm_vsrc", 2, 7),
-    ]
-    .map(|(name, shift, mask)| (name, bits >> shift & mask, mask));
-    let (first, reserved) = if target.has(Feature::Gfx10BEncoding) { (0, 0x60) } else { (1, 0xe0) };
-    if bits & reserved == 0 {
-        write_counters(&counters[first..], out)
-    } else {
-        write!(out, "{bits:#x}")
+    let counters = dependency_fields(target);
+    match counters.iter().fold(bits, |rest, (_, mask)| rest & !mask) {
+        0 => write_counters(counters, bits, out),
+        _ => write!(out, "{bits:#x}"),
     }
 }
 
@@ -133,14 +147,14 @@ pub fn hardware_register(bits: u32, target: Target, out: &mut String) -> fmt::Re
     out.write_char(')')
 }
 
-fn hardware_register_name(number: u32, target: Target) -> Option<&'static str> {
+pub fn hardware_register_name(number: u32, target: Target) -> Option<&'static str> {
     let is_gfx940 = target.has(Feature::Gfx940Instructions);
     let is_gfx1030_or_later = target.has(Feature::Gfx10BEncoding);
     Some(match (number, target.generation()) {
         (1, _) => "MODE",
         (2, _) => "STATUS",
-        (3, Gfx8 | Gfx9 | Gfx10 | Gfx11) => "TRAPSTS",
-        (4, Gfx8 | Gfx9) => "HW_ID",
+        (3, Gfx6 | Gfx7 | Gfx8 | Gfx9 | Gfx10 | Gfx11) => "TRAPSTS",
+        (4, Gfx6 | Gfx7 | Gfx8 | Gfx9) => "HW_ID",
         (4, Gfx12) => "STATE_PRIV",
         (5, _) => "GPR_ALLOC",
         (6, _) => "LDS_ALLOC",
@@ -197,7 +211,7 @@ pub fn message(bits: u32, target: Target, out: &mut String) -> fmt::Result {
             )
         }
         ("GS_DONE", 0, 0) => out.write_str("sendmsg(MSG_GS_DONE, GS_OP_NOP)"),
-        ("SYSMSG", index @ 1..=4, 0) if index != 3 || target.generation() == Gfx8 => {
+        ("SYSMSG", index @ 1..=4, 0) if index != 3 || target.generation() <= Gfx8 => {
             let operations = ["ECC_ERR_INTERRUPT", "REG_RD", "HOST_TRAP_ACK", "TTRACE_PC"];
             write!(out, "sendmsg(MSG_SYSMSG, SYSMSG_OP_{})", operations[index - 1])
         }

@@ -38,11 +38,11 @@ pub fn export_target(number: u32, target: Target, out: &mut String) -> fmt::Resu
     match (number, target.generation()) {
         (0..=7, _) => write!(out, " mrt{number}"),
         (8, _) => out.write_str(" mrtz"),
-        (9, Gfx8 | Gfx9 | Gfx10) => out.write_str(" null"),
+        (9, Gfx6 | Gfx7 | Gfx8 | Gfx9 | Gfx10) => out.write_str(" null"),
         (12..=15, _) | (16, Gfx10 | Gfx11 | Gfx12) => write!(out, " pos{}", number - 12),
         (20, Gfx10 | Gfx11 | Gfx12) => out.write_str(" prim"),
         (21 | 22, Gfx11 | Gfx12) => write!(out, " dual_src_blend{}", number - 21),
-        (32.., Gfx8 | Gfx9 | Gfx10) => write!(out, " param{}", number - 32),
+        (32.., Gfx6 | Gfx7 | Gfx8 | Gfx9 | Gfx10) => write!(out, " param{}", number - 32),
         _ => write!(out, " invalid_target_{number}"),
     }
 }

@@ -22,7 +22,7 @@ pub fn cache_policy(instruction: &Instruction, bits: u32, out: &mut String) -> f
             " sc1",
         ],
         _ if target.has(Feature::Gfx90aInstructions) => [" glc", " slc", "", " scc"],
-        Generation::Gfx8 | Generation::Gfx9 => [" glc", " slc", "", ""],
+        generation if generation < Generation::Gfx10 => [" glc", " slc", "", ""],
         _ => [" glc", " slc", " dlc", ""],
     };
     out.extend(

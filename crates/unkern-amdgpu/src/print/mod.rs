@@ -1,6 +1,6 @@
 //! Prints instructions as LLVM 19 does.
 
-mod control;
+pub(crate) mod control;
 mod graphics;
 mod lanes;
 mod memory;
@@ -35,9 +35,9 @@ impl Instruction {
         Ok(())
     }
 
-    fn write_slot(&self, slot: &Slot, out: &mut String) -> fmt::Result {
+    pub(crate) fn write_slot(&self, slot: &Slot, out: &mut String) -> fmt::Result {
         let raw = self.raw(slot);
-        let number = self.number(slot).unwrap_or_default();
+        let number = self.printed_number(slot).unwrap_or_default();
         let target = self.target;
         match slot.style {
             Style::Operand if slot.code == Code::Branch => write!(out, "{raw}"),

@@ -175,6 +175,21 @@ impl Opcode {
         self.form().has(flag::DUAL).then(|| [Self(self.0 + 1), Self(self.0 + 2)])
     }
 
+    pub fn exists_on(self, target: Target) -> bool {
+        TARGET_SETS[self.index(3)] & target.bit() != 0
+    }
+
+    /// The first three words, with zeros for all operands.
+    pub fn fixed_words(self) -> [u32; 3] {
+        [self.value() as u32, (self.value() >> 32) as u32, self.form().third_value]
+    }
+
+    /// Whether the first three words have its fixed bits.
+    pub fn matches(self, words: &[u32]) -> bool {
+        let (form, low) = (self.form(), u64::from(words[0]) | u64::from(words[1]) << 32);
+        low & form.mask == self.value() && words[2] & form.third_mask == form.third_value
+    }
+
     fn value(self) -> u64 {
         u64::from_le_bytes(OPCODES[usize::from(self.0)].as_chunks().0[0])
     }
@@ -194,15 +209,20 @@ pub fn candidates(target: Target, words: [u32; 3]) -> impl Iterator<Item = Opcod
     let opcode = |bytes: &[u8; 2]| Opcode(u16::from_le_bytes(*bytes));
     let key_of = move |opcode: Opcode| opcode.value() as u32 & key_mask;
     let key = words[0] & key_mask;
-    let low = u64::from(words[0]) | u64::from(words[1]) << 32;
     list[list.partition_point(|bytes| key_of(opcode(bytes)) < key)..]
         .iter()
         .map(opcode)
         .take_while(move |&opcode| key_of(opcode) == key)
-        .filter(move |opcode| {
-            let form = opcode.form();
-            low & form.mask == opcode.value()
-                && words[2] & form.third_mask == form.third_value
-                && TARGET_SETS[opcode.index(3)] & target.bit() != 0
-        })
+        .filter(move |opcode| opcode.matches(&words) && opcode.exists_on(target))
+}
+
+/// The opcodes that a processor has in either wave size, without the halves of pairs.
+pub fn opcodes_of(target: Target) -> impl Iterator<Item = Opcode> {
+    let next = |opcode: &Opcode| {
+        let number = opcode.0 + if opcode.halves().is_some() { 3 } else { 1 };
+        (usize::from(number) < OPCODES.len()).then_some(Opcode(number))
+    };
+    std::iter::successors(Some(Opcode(0)), next).filter(move |opcode| {
+        [32, 64].into_iter().any(|lanes| opcode.exists_on(target.with_wave_size(lanes)))
+    })
 }

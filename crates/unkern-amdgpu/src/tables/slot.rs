@@ -27,6 +27,21 @@ pub(super) const fn slot(
 }
 
 impl Slot {
+    /// The bits of a value that the slot stores.
+    pub fn mask(&self) -> u32 {
+        self.runs
+            .iter()
+            .fold(0, |all, &(_, length, shift)| all | u32::MAX >> (32 - length) << shift)
+    }
+
+    /// Stores those bits of a value.
+    pub fn insert(&self, words: &mut [u32], value: u32) {
+        for &(position, length, shift) in self.runs {
+            let (word, ones) = (&mut words[usize::from(position / 32)], u32::MAX >> (32 - length));
+            *word = *word & !(ones << (position % 32)) | (value >> shift & ones) << (position % 32);
+        }
+    }
+
     pub fn extract(&self, words: &[u32]) -> u32 {
         self.runs.iter().fold(self.base.into(), |value, &(position, length, shift)| {
             value

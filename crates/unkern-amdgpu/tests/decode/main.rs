@@ -24,5 +24,5 @@ fn targets_are_found_by_name_and_number() {
     assert!(target.has(Feature::PackedWorkItemIds) && !target.has(Feature::Gfx940Instructions));
     assert_eq!(target.with_wave_size(32).wave_size(), 64);
     assert_eq!(Target::from_name("gfx11-generic").unwrap().wave_size(), 32);
-    assert_eq!(Target::from_name("gfx700"), None);
+    assert_eq!(Target::from_name("gfx950"), None);
 }

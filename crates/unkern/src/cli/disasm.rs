@@ -21,7 +21,7 @@ use super::text::{Escaped, write_json_line};
     after_help = "Examples:\n  unkern disasm examples/palette.hsaco --kernel palette\n  unkern disasm --raw --arch gfx1100 dump.bin"
 )]
 pub struct Disasm {
-    /// A code object, or - for standard input
+    /// A code object, library or listing, or - for standard input
     file: PathBuf,
     #[command(flatten)]
     selection: Selection,

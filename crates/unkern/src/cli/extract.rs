@@ -40,6 +40,9 @@ impl Extract {
     pub fn run(&self) -> Result<Status, Failure> {
         let input = Input::read(&self.file)?;
         let contents = input.contents()?;
+        if contents.listing.is_some() {
+            return Err(input.failure("this is a listing, which holds no binary to write out"));
+        }
         let indices = self.objects.indices(&input, Breadth::Every)?;
         let folder = Folder::create(&self.output)?;
         let digits = (contents.target_ids().len() - 1).to_string().len();

@@ -12,6 +12,7 @@ use unkern::container::{Error, Format};
 use unkern::{Contents, LoadError, Module, ir};
 
 use super::failure::Failure;
+use super::text::remark;
 
 /// A pipe or a device may never end.
 const STREAM_LIMIT: u64 = 1 << 30;
@@ -59,6 +60,9 @@ impl Input {
             return Ok(contents);
         }
         let contents = Contents::read(&self.bytes).map_err(|error| self.load_failure(&error))?;
+        for warning in contents.listing.iter().flat_map(|listing| &listing.warnings) {
+            remark("warning", format_args!("{}: {warning}", self.name));
+        }
         Ok(self.contents.get_or_init(|| contents))
     }
 
@@ -115,7 +119,7 @@ fn read_stream(stream: impl Read) -> io::Result<Bytes> {
 fn help(error: &LoadError) -> Option<&'static str> {
     let format = match error {
         LoadError::UnknownProcessor(_) | LoadError::UnsupportedProcessor(_) => {
-            return Some("unkern reads code for gfx803 to gfx1201");
+            return Some("unkern reads code for gfx600 to gfx1201");
         }
         LoadError::InObject { cause, .. } => return help(cause),
         LoadError::Container(Error::Unsupported(format)) => format,
@@ -127,7 +131,9 @@ fn help(error: &LoadError) -> Option<&'static str> {
             "unkern reads no NVIDIA code; NVIDIA's cuobjdump and nvdisasm do"
         }
         Format::GitLfsPointer => "fetch the real file with `git lfs pull`",
-        Format::Text => "give the compiled binary, which is often named .hsaco or .co",
+        Format::Text => {
+            "give the compiled binary, or a listing from clang -S, amdgpu-dis or clrxdisasm"
+        }
         Format::Unknown => "for bare machine code, use `unkern disasm --raw --arch ARCH`",
         _ => return None,
     })

@@ -250,6 +250,10 @@ impl<'a> Reader<'a> {
                 }
             }
         }
+        // On gfx8 a compare with sub-dword selects has `vcc` only in its text.
+        if assembly.contains(" vcc, $src0") && !slots.iter().any(|slot| slot.field == "Sdst") {
+            slots.push(Slot::implied_vcc("Sdst", true));
+        }
         for slot in
             slots.iter_mut().filter(|slot| slot.value_type == "Untyped" && slot.code != "Number")
         {

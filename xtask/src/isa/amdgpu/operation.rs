@@ -8,7 +8,8 @@ use super::template::mnemonic;
 use crate::isa::records::{Record, Records};
 
 const ENCODING_SUFFIXES: &str = "e32 e64 dpp dpp8 sdwa t16 fake16 nosdst vgprcd twoaddr w32 w64 inreg pseudo opt gfx80 gfx9 gfx12";
-const ADDRESSING_SUFFIXES: &str = "saddr st svs imm sgpr offset offen idxen bothen vbuffer rtn";
+const ADDRESSING_SUFFIXES: &str =
+    "saddr st svs imm sgpr offset offen idxen bothen addr64 ci vbuffer rtn";
 const ADDRESSED: [&str; 11] = [
     "flat_",
     "global_",

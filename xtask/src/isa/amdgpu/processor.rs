@@ -6,7 +6,9 @@ use anyhow::{Context, Result, ensure};
 
 use crate::isa::records::{Record, Records, dag};
 
-pub const GENERATIONS: [(&str, &str); 5] = [
+pub const GENERATIONS: [(&str, &str); 7] = [
+    ("FeatureSouthernIslands", "Gfx6"),
+    ("FeatureSeaIslands", "Gfx7"),
     ("FeatureVolcanicIslands", "Gfx8"),
     ("FeatureGFX9", "Gfx9"),
     ("FeatureGFX10", "Gfx10"),
@@ -35,7 +37,10 @@ const EXPORTED: [(&str, &str); 16] = [
 ];
 
 /// Decoder namespaces in the order of trial, each with the features of which it needs one.
-const NAMESPACES: [(&str, &[&str]); 15] = [
+const NAMESPACES: [(&str, &[&str]); 18] = [
+    ("GFX6", &["FeatureSouthernIslands"]),
+    ("GFX7", &["FeatureSeaIslands"]),
+    ("GFX6GFX7", &["FeatureSouthernIslands", "FeatureSeaIslands"]),
     ("GFX10_B", &["FeatureGFX10_BEncoding"]),
     ("GFX80_UNPACKED", &["FeatureUnpackedD16VMem"]),
     ("GFX9_DL", &["FeatureFmaMixInsts"]),
@@ -122,13 +127,10 @@ pub fn availability(
     record: &Record,
 ) -> Result<(usize, u128)> {
     let namespace = record.text("DecoderNamespace");
-    let Some(rank) = NAMESPACES.iter().position(|(name, _)| *name == namespace) else {
-        ensure!(
-            ["GFX6", "GFX7"].iter().any(|old| namespace.starts_with(old)),
-            "unknown namespace {namespace}"
-        );
-        return Ok((0, 0));
-    };
+    let rank = NAMESPACES.iter().position(|(name, _)| *name == namespace);
+    let rank = rank.with_context(|| format!("unknown namespace {namespace}"))?;
+    // Image instructions kept their encoding from gfx6 to gfx9, and are listed once.
+    let is_shared = namespace == "GFX8" && record.is("MIMG");
     let mut conditions = Vec::new();
     for name in record.list("Predicates") {
         let predicate = records.get(name)?;
@@ -141,7 +143,8 @@ pub fn availability(
     conditions.retain(|condition| !condition.is_empty());
     let mut targets = 0;
     for (index, processor) in processors.iter().enumerate() {
-        if !NAMESPACES[rank].1.iter().any(|feature| processor.features.contains(feature)) {
+        let has = |feature: &&str| processor.features.contains(feature);
+        if !(NAMESPACES[rank].1.iter().any(has) || is_shared && processor.generation < 2) {
             continue;
         }
         for wave64 in [false, true] {

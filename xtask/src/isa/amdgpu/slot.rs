@@ -197,7 +197,7 @@ fn style(printer: &str, code: &str) -> Result<String> {
         "U32ImmOperand" => r#"Hex("")"#,
         "DppRowMask" => r#"Hex(" row_mask:")"#,
         "DppBankMask" => r#"Hex(" bank_mask:")"#,
-        "SMEMOffset" => r#"ScalarOffset("")"#,
+        "SMEMOffset" | "SMRDOffset8" | "SMRDLiteralOffset" => r#"ScalarOffset("")"#,
         "SMEMOffsetMod" => r#"ScalarOffset(" offset:")"#,
         "ABID" => r#"Optional(" abid:")"#,
         "BLGP" => r#"Optional(" blgp:")"#,

@@ -1,0 +1,100 @@
+//! Accesses through a buffer descriptor, other than that of scratch memory.
+
+use unkern_ir::{Build, Emit, Space, Type, Value};
+
+use super::facts::Descriptor;
+use super::lifter::Lifter;
+use super::memory::{Access, Bounds};
+use super::operands::number;
+use crate::{Field, Generation, Instruction, Register};
+
+/// In the top half of a descriptor's second dword.
+const STRIDE_BITS: u16 = 0x3fff;
+/// In its fourth dword: each lane's number is added to the index.
+const ADD_LANE: u32 = 1 << 23;
+/// Also there: the data format, without which the buffer is not bound. It ends before this bit.
+const FORMAT_END: u32 = 19;
+/// From gfx10 on, two bits that say what is checked against the size.
+const CHECK_SHIFT: u32 = 28;
+
+impl Lifter<'_> {
+    /// `None` unless enough of the descriptor is known to tell that the buffer is a plain array.
+    pub fn buffer_access(
+        &mut self,
+        instruction: &Instruction,
+        known: Descriptor,
+    ) -> Option<Access> {
+        let descriptor = instruction.register(Field::Srsrc)?;
+        let dwords =
+            |first, dwords| Register::new(descriptor.file, descriptor.first + first, dwords);
+        let is_set = |field| number(instruction, field) != 0;
+        let generation = self.target.generation();
+        let pointer = self.read(dwords(0, 2))?;
+        let scalar = self.term(instruction, Field::Soffset)?;
+        let offset = instruction.immediate(Field::Offset).unwrap_or(0);
+        let mut access = self.plain_access(instruction, Space::Global, pointer, offset);
+        let has_address = instruction.operand(Field::Vaddr).is_some();
+        // These stand in for the global instructions that gfx6 lacks. The descriptor starts with a
+        // whole pointer, whose top bits are zero.
+        let is_whole_memory = known.size == Some(u32::MAX) && known.control.is_some_and(is_plain);
+        if is_set(Field::Addr64) || generation < Generation::Gfx8 && is_whole_memory && !has_address
+        {
+            let vector = self.term(instruction, Field::Vaddr)?;
+            access.base = self.moved(pointer, [vector, scalar]);
+            return Some(access);
+        }
+        let control = known.control.filter(|&control| is_plain(control))?;
+        // The bits above the stride switch swizzling on.
+        let stride = u32::from(known.top.filter(|top| top & !STRIDE_BITS == 0)?);
+        let mut vector = |field, dword| match is_set(field) {
+            true => self.read_dword(instruction.register(Field::Vaddr)?, dword, false).map(Some),
+            false => Some(None),
+        };
+        let index = vector(Field::Idxen, 0)?;
+        let within = vector(Field::Offen, is_set(Field::Idxen).into())?;
+        let size = self.read(dwords(2, 1))?;
+        let check = if generation >= Generation::Gfx10 { control >> CHECK_SHIFT & 3 } else { 3 };
+        match (check, index) {
+            (3, None) if stride == 0 => {
+                let within = within.unwrap_or_else(|| self.word(0));
+                let start = self.plus(within, offset);
+                let start = self.zext(Type::I64, start);
+                let start = self.moved(start, [scalar, None]);
+                let size = self.zext(Type::I64, size);
+                access.bounds = Some(Bounds { start, size }).filter(|_| !is_whole_memory);
+            }
+            // gfx8 counts the size of such a buffer in bytes, and the others in records.
+            (1 | 3, Some(index))
+                if stride > 0
+                    && generation != Generation::Gfx8
+                    && (check == 1) == (generation >= Generation::Gfx10) =>
+            {
+                let is_inside = self.ult(index, size);
+                access.is_inside = Some(is_inside);
+            }
+            _ => return None,
+        }
+        let stride = self.word(stride);
+        let record = index.map(|index| self.mul(index, stride));
+        // The vector offset and the instruction's wrap round together.
+        let within = within.map(|within| self.plus(within, std::mem::take(&mut access.offset)));
+        if known.top != Some(0) {
+            let address_bits = self.constant(Type::I64, (1 << 48) - 1);
+            access.base = self.and(pointer, address_bits);
+        }
+        access.base = self.moved(access.base, [scalar, record]);
+        access.base = self.moved(access.base, [within, None]);
+        Some(access)
+    }
+
+    fn moved(&mut self, address: Value, terms: [Option<Value>; 2]) -> Value {
+        terms.into_iter().flatten().fold(address, |sum, term| {
+            let term = self.resize(Type::I64, term);
+            self.add(sum, term)
+        })
+    }
+}
+
+fn is_plain(control: u32) -> bool {
+    control & ADD_LANE == 0 && control % (1 << FORMAT_END) >> 12 != 0
+}

@@ -1,0 +1,290 @@
+//! The `.amdcl2` and `.rocm` dialects of CLRX's disassembler.
+
+use unkern_container::{KernelDescriptor, Metadata, Processor, SectionKind, SymbolKind};
+
+use super::clrx_kernel::Kernel;
+use super::lines::{Encoding, Statement, arguments, statements, unquoted};
+use super::program::Program;
+use super::{Error, Listing, processor, split_word};
+use crate::assemble::{Assembler, Dialect};
+use crate::{Field, Generation, Instruction, Operand, Target};
+
+/// Leaves room for the constants, which lie below the code.
+const TEXT_ADDRESS: u64 = 1 << 32;
+/// The signs of gfx10's global and scalar offsets, in the first and the second word.
+const GLOBAL_SIGN: u32 = 1 << 11;
+const SCALAR_SIGN: u32 = 1 << 20;
+
+/// CLRX's names for the processors that have no number in theirs.
+const CODE_NAMES: [(&str, [u32; 3]); 9] = [
+    ("tahiti", [6, 0, 0]),
+    ("pitcairn capeverde oland hainan", [6, 0, 1]),
+    ("spectre spooky kaveri", [7, 0, 0]),
+    ("hawaii", [7, 0, 1]),
+    ("bonaire kalindi mullins", [7, 0, 4]),
+    ("carrizo", [8, 0, 1]),
+    ("iceland tonga", [8, 0, 2]),
+    ("fiji baffin ellesmere goose horse dummy gfx804", [8, 0, 3]),
+    ("stoney", [8, 1, 0]),
+];
+
+/// These say nothing about what the code does.
+const IGNORED: &str = ".64bit .driver_version .acl_version .compile_options .newbinfmt .llvm10binfmt \
+    .md_version .metadatav3 .eflags .config .hsaconfig .inner .main .kcode .kcodeend";
+
+#[derive(Default)]
+struct Reader {
+    is_rocm: bool,
+    gpu: Option<String>,
+    target_id: Option<String>,
+    minor: Option<u32>,
+    stepping: Option<u32>,
+    has_offsets: bool,
+    /// Made at the first instruction, when the head has been read.
+    assembler: Option<(Assembler, Target)>,
+    program: Program,
+    kernels: Vec<Kernel>,
+    printf_formats: Vec<String>,
+    /// The offset after the last `s_getpc_b64`, and the lowest that code has computed from one.
+    counter: Option<u64>,
+    lowest_reference: Option<i64>,
+    /// The first line with an offset whose sign CLRX may have dropped.
+    doubtful_offset: Option<usize>,
+    warnings: Vec<String>,
+}
+
+pub fn read(text: &str) -> Result<Listing, Error> {
+    let mut reader = Reader::default();
+    reader.program.enter(".text", Some(SectionKind::Code));
+    for statement in statements(text, Dialect::Clrx) {
+        reader.statement(&statement).map_err(|cause| Error::at(statement.line, cause))?;
+    }
+    reader.finish()
+}
+
+/// An instruction in LLVM's spelling, where the assembler does not take CLRX's.
+fn respelled(text: &str, target: Target) -> String {
+    let (mnemonic, operands) = split_word(text);
+    let mut mnemonic = mnemonic.to_ascii_lowercase().replace("decptr", "depctr");
+    if mnemonic.starts_with("v_cmp")
+        && !mnemonic.rsplit('_').next().is_some_and(|it| it.starts_with('f'))
+    {
+        mnemonic = mnemonic.replace("_lg_", "_ne_").replace("_tru_", "_t_");
+    }
+    if target.generation() >= Generation::Gfx8 {
+        mnemonic = mnemonic.replace("v_mul_lo_i32", "v_mul_lo_u32");
+    }
+    let mut words = Vec::new();
+    for word in operands.split(' ') {
+        match word {
+            "vop3" => mnemonic += "_e64",
+            "sdwa" | "dpp" => mnemonic = format!("{mnemonic}_{word}"),
+            _ => words.push(
+                word.strip_prefix("inst_").filter(|it| it.starts_with("offset:")).unwrap_or(word),
+            ),
+        }
+    }
+    format!("{mnemonic} {}", words.join(" "))
+}
+
+impl Reader {
+    fn statement(&mut self, statement: &Statement) -> Result<(), String> {
+        let Statement { line, ref text, ref encoding, .. } = *statement;
+        if let Some(label) = text.strip_suffix(':') {
+            return self.program.define(unquoted(label));
+        }
+        let (word, rest) = split_word(text);
+        let arguments = arguments(rest);
+        match word {
+            _ if let Some(value) = rest.strip_prefix('=') => self.program.assign(word, value),
+            _ if !word.starts_with('.') => self.instruction(text, encoding.as_ref(), line)?,
+            ".amdcl2" | ".rocm" => self.is_rocm = word == ".rocm",
+            ".gpu" => self.gpu = Some(rest.to_ascii_lowercase()),
+            ".target" => self.target_id = rest.find("gfx").map(|at| rest[at..].replace('"', "")),
+            ".arch_minor" => self.minor = Some(self.program.number(rest)? as u32),
+            ".arch_stepping" => self.stepping = Some(self.program.number(rest)? as u32),
+            ".32bit" => return Err("code with 32-bit addresses is not supported".to_owned()),
+            ".globaldata" => self.program.enter(".rodata", Some(SectionKind::Constant)),
+            ".rwdata" => self.program.enter(".data", Some(SectionKind::Writable)),
+            ".bssdata" => self.program.enter(".bss", Some(SectionKind::Zeroed)),
+            ".control_directive" => self.program.current = None,
+            ".printf" => self.printf_formats.push(arguments.join(":")),
+            ".metadata" | ".setup" | ".isametadata" | ".stub" => {
+                return Err("the kernel's settings are bytes here; disassemble with -C".to_owned());
+            }
+            ".kernel" => {
+                self.kernels.push(Kernel::new(unquoted(rest), line, self.is_rocm));
+                self.program.current = None;
+            }
+            ".text" => self.start_code()?,
+            _ if IGNORED.split(' ').any(|it| it == word) => {
+                self.has_offsets |= word == ".llvm10binfmt"
+            }
+            _ if let Some(kernel) = self.kernels.last_mut()
+                && kernel.setting(word, &arguments, self.has_offsets, &self.program)? => {}
+            // Among a kernel's settings, only the bytes of a control directive are passed over.
+            _ if (self.program.current.is_some() || [".fill", ".byte", ".int"].contains(&word))
+                && self.program.directive(word, &arguments, line)? => {}
+            _ => return Err(format!("the directive `{text}` is not supported")),
+        }
+        Ok(())
+    }
+
+    /// In `.amdcl2` each kernel has a `.text` of its own, which leaves the setup block out.
+    fn start_code(&mut self) -> Result<(), String> {
+        self.program.enter(".text", Some(SectionKind::Code));
+        let Some(kernel) = self.kernels.last().filter(|_| !self.is_rocm) else { return Ok(()) };
+        self.program.define(&kernel.name)?;
+        self.program.append(&[0; KernelDescriptor::SETUP_SIZE])
+    }
+
+    fn processor(&self) -> Result<(Target, Processor), String> {
+        if let Some(id) = &self.target_id {
+            return processor(id);
+        }
+        let gpu = self.gpu.as_deref().ok_or("the listing names no processor; `.gpu` is missing")?;
+        let named = CODE_NAMES.iter().find(|(names, _)| names.split(' ').any(|name| name == gpu));
+        let numbered = || {
+            let number: u32 = gpu.strip_prefix("gfx")?.parse().ok()?;
+            Some([number / 100, number / 10 % 10, number % 10])
+        };
+        let unknown = || format!("`{gpu}` is not a supported GPU");
+        let [major, minor, stepping] =
+            named.map(|it| it.1).or_else(numbered).ok_or_else(unknown)?;
+        // The name is the disassembler's guess, and the numbers come from the binary.
+        let stated = [major, self.minor.unwrap_or(minor), self.stepping.unwrap_or(stepping)];
+        let processor = [stated, [major, minor, stepping], [major, 1, 0]].into_iter();
+        let processor =
+            processor.filter_map(Processor::from_isa_version).next().ok_or_else(unknown)?;
+        Ok((Target::from_elf_mach(processor.mach).ok_or_else(unknown)?, processor))
+    }
+
+    fn instruction(
+        &mut self,
+        text: &str,
+        encoding: Option<&Encoding>,
+        line: usize,
+    ) -> Result<(), String> {
+        let (assembler, target) = match &self.assembler {
+            Some(ready) => ready,
+            None => {
+                let (target, _) = self.processor()?;
+                self.assembler.insert((Assembler::with_dialect(target, Dialect::Clrx), target))
+            }
+        };
+        let assemble = |text: &str| assembler.assemble_with(text, &|name| self.program.known(name));
+        let text = respelled(text, *target);
+        let (mut instruction, pending) = assemble(&text).or_else(|error| {
+            // CLRX prints the destination that `v_cmpx` no longer has on gfx10.
+            let (mnemonic, operands) = split_word(&text);
+            let rest = operands.split_once(',').filter(|_| mnemonic.starts_with("v_cmpx"));
+            rest.and_then(|(_, rest)| assemble(&format!("{mnemonic} {rest}")).ok()).ok_or(error)
+        })?;
+        if instruction.target().generation() == Generation::Gfx10 {
+            self.restore_sign(&mut instruction, encoding, line);
+        }
+        let literal = [Field::Src0, Field::Src1].into_iter().find_map(|field| {
+            instruction.operand(field).filter(|it| matches!(it, Operand::Literal(_)))?.constant()
+        });
+        let end =
+            self.program.here().map_or(0, |place| place.offset) + u64::from(instruction.size());
+        match (instruction.operation(), literal) {
+            ("s_getpc_b64", _) => self.counter = Some(end),
+            ("s_add_u32", Some(distance)) if let Some(counter) = self.counter.take() => {
+                let target = counter as i64 + i64::from(distance as i32);
+                self.lowest_reference = Some(self.lowest_reference.unwrap_or(target).min(target));
+            }
+            // LLVM reaches far with such a sum and an offset of -2048, which prints as none.
+            ("v_add_co_u32", Some(addend))
+                if addend % 0x800 == 0
+                    && encoding.is_none()
+                    && instruction.target().generation() == Generation::Gfx10 =>
+            {
+                self.doubtful_offset.get_or_insert(line);
+            }
+            _ => {}
+        }
+        self.program.add_instruction(&instruction, pending, line)
+    }
+
+    /// CLRX prints gfx10's offsets without their sign bit.
+    fn restore_sign(
+        &mut self,
+        instruction: &mut Instruction,
+        encoding: Option<&Encoding>,
+        line: usize,
+    ) {
+        let offset = instruction.immediate(Field::Offset).unwrap_or(0);
+        let stored =
+            encoding.and_then(|it| it.bytes.first_chunk().copied()).map(u32::from_le_bytes);
+        match (instruction.encoding(), stored) {
+            (crate::Encoding::Global | crate::Encoding::Scratch, Some(word)) => {
+                if word == instruction.words[0] | GLOBAL_SIGN {
+                    instruction.words[0] = word;
+                }
+            }
+            (crate::Encoding::Global | crate::Encoding::Scratch, None) if offset > 0 => {
+                self.doubtful_offset.get_or_insert(line);
+            }
+            (crate::Encoding::Smem, _) if offset >= i64::from(SCALAR_SIGN / 2) => {
+                instruction.words[1] |= SCALAR_SIGN;
+                let taken = offset - i64::from(SCALAR_SIGN);
+                let cause = "CLRX drops the sign of a scalar offset on gfx10";
+                self.warnings.push(format!("line {line}: {cause}; taking {offset:#x} as {taken}"));
+            }
+            _ => {}
+        }
+    }
+
+    /// `.rocm` does not say where the constants were. Code refers to each table by its start.
+    fn guess_origins(&mut self) {
+        let Some(lowest) = self.lowest_reference.filter(|&lowest| self.is_rocm && lowest < 0)
+        else {
+            return;
+        };
+        for section in &mut self.program.sections {
+            if section.kind == SectionKind::Code {
+                section.origin = Some(TEXT_ADDRESS);
+            } else if section.kind == SectionKind::Constant {
+                section.origin = TEXT_ADDRESS.checked_add_signed(lowest);
+                self.warnings.push(
+                    "CLRX drops the address of the constants; taking them to start at the lowest \
+                     address that the code refers to"
+                        .to_owned(),
+                );
+            }
+        }
+    }
+
+    fn finish(mut self) -> Result<Listing, Error> {
+        let (target, processor) = self.processor().map_err(Error::whole)?;
+        self.guess_origins();
+        self.program.place();
+        self.warnings.extend(self.doubtful_offset.map(|line| {
+            format!(
+                "line {line}: CLRX drops the sign of a global offset on gfx10, so one here or later \
+                 may be 2048 too high; use the binary, or disassemble with -h"
+            )
+        }));
+        let mut metadata = Metadata { printf_formats: self.printf_formats, ..Metadata::default() };
+        for kernel in self.kernels {
+            let line = kernel.line;
+            let bad = |cause: String| Error::at(line, cause);
+            let symbol = self.program.symbol(&kernel.name);
+            symbol.kind = Some(SymbolKind::Setup);
+            let place = symbol.place.ok_or_else(|| bad(format!("{} has no code", kernel.name)))?;
+            let setup = kernel.setup(target).map_err(bad)?;
+            if self
+                .program
+                .bytes_mut(place, setup.len())
+                .is_none_or(|it| it.iter().any(|&it| it != 0))
+            {
+                return Err(bad(format!("`.skip 256` must follow the label of {}", kernel.name)));
+            }
+            self.program.store(place, &setup).map_err(bad)?;
+            metadata.kernels.push(kernel.metadata().map_err(|error| bad(error.to_string()))?);
+        }
+        let version = if self.is_rocm { 2 } else { 1 };
+        Listing::new(self.program, version, processor, metadata, self.warnings)
+    }
+}
