@@ -80,7 +80,7 @@ pub fn parse(text: &str, directory: &Path) -> Result<Spec, LaunchError> {
         return Err(LaunchError(format!("it has no version; put `version = {VERSION}` first")));
     };
     if version.get_ref().as_integer() != Some(VERSION) {
-        let cause = format!("this unkern reads launch files of version {VERSION} only");
+        let cause = format!("this unkern reads only launch files with `version = {VERSION}`");
         return Err(LaunchError::at(&reader.place(version.span().start), cause));
     }
     let file: File = toml::from_str(text).map_err(located)?;

@@ -279,7 +279,7 @@ impl Maker {
             Content::Fields(fields) => {
                 let Record { mut data, align, numbers: fields } = self.record(fields, name)?;
                 data.bytes.resize(data.bytes.len().next_multiple_of(align), 0);
-                (Layout { stride: data.bytes.len().max(1), fields }, data)
+                (Layout { stride: data.bytes.len().max(1), fields, is_guess: false }, data)
             }
             Content::Array { count, fill } => {
                 plain(self.filled(element, *count, fill).map_err(fail)?)

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use unkern_ir::Type;
+
 use crate::launch::{Buffer, Scalar};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,6 +49,34 @@ pub fn elements(buffer: &Buffer) -> impl Iterator<Item = (Range<usize>, Scalar)>
 }
 
 impl Sides<'_> {
+    /// Whether every word that differs could be part of a NaN on both sides, in a buffer whose
+    /// types are a guess. Which NaN an operation gives is left open.
+    pub fn may_differ_in_nans_only(&self) -> bool {
+        let is_nan = |ty: Type, bytes: &[u8], at: usize| {
+            let scalar = Scalar { ty, is_signed: true };
+            let number =
+                bytes.get(at - at % scalar.bytes()..).filter(|rest| rest.len() >= scalar.bytes());
+            number.is_some_and(|number| ty.real(scalar.read(number).into()).is_nan())
+        };
+        // Small negative integers look like NaNs too, but a NaN keeps its payload or loses all of it.
+        let is_excused = |at: usize| {
+            let word = |bytes: &[u8]| {
+                bytes[at & !3..].first_chunk().map_or(0, |&word| u32::from_le_bytes(word))
+            };
+            let (ours, theirs) = (word(self.expected), word(self.actual));
+            let is_kept = (ours ^ theirs) & !0x8048_0000 == 0
+                || ours & 0x7_ffff == 0
+                || theirs & 0x7_ffff == 0;
+            is_kept
+                && [Type::F32, Type::F64]
+                    .into_iter()
+                    .any(|ty| is_nan(ty, self.expected, at) && is_nan(ty, self.actual, at))
+        };
+        self.buffer.layout.is_guess
+            && (0..self.expected.len())
+                .all(|at| self.expected[at] == self.actual[at] || is_excused(at))
+    }
+
     /// Names the first element that differs and counts the others.
     pub fn difference(&self, floats: Floats) -> Option<String> {
         if self.expected == self.actual {

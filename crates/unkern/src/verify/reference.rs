@@ -91,8 +91,9 @@ impl Case {
             race,
             stores,
         };
-        case.is_unstable =
-            !backward.is_ok_and(|(actual, _)| case.difference(&actual, Floats::Close).is_none());
+        case.is_unstable = backward.map_or(true, |(actual, _)| {
+            matches!(case.difference(&actual, Floats::Close), Ok(Some(_)))
+        });
         Ok(case)
     }
 
@@ -106,11 +107,25 @@ impl Case {
         )
     }
 
-    pub(super) fn difference(&self, actual: &Contents, floats: Floats) -> Option<String> {
-        self.inputs.buffers.iter().zip(actual).enumerate().find_map(|(index, (buffer, actual))| {
+    fn sides<'a>(&'a self, actual: &'a Contents) -> impl Iterator<Item = Sides<'a>> {
+        self.inputs.buffers.iter().zip(actual).enumerate().map(|(index, (buffer, actual))| {
             let (before, expected, undefined) =
                 (&self.before[index], &self.expected[index], &self.undefined[index]);
-            Sides { buffer, before, expected, actual, undefined }.difference(floats)
+            Sides { buffer, before, expected, actual, undefined }
+        })
+    }
+
+    fn difference(&self, actual: &Contents, floats: Floats) -> Result<Option<String>, Failure> {
+        let mut doubt = None;
+        for sides in self.sides(actual) {
+            match sides.difference(floats) {
+                Some(how) if sides.may_differ_in_nans_only() => doubt = doubt.or(Some(how)),
+                Some(how) => return Ok(Some(how)),
+                None => {}
+            }
+        }
+        doubt.map_or(Ok(None), |how| {
+            Err(Failure::Inconclusive(format!("{how}; both are NaN if the buffer holds floats")))
         })
     }
 }
@@ -168,8 +183,8 @@ impl Reference {
     pub(super) fn judge(&self, runs: Runs, route: Route, floats: Floats) -> Report {
         let mut doubt = None;
         for ((case, run), number) in self.cases.iter().zip(runs).zip(1..) {
-            let difference = match run {
-                Ok(actual) => case.difference(&actual, floats),
+            let difference = match run.and_then(|actual| case.difference(&actual, floats)) {
+                Ok(difference) => difference,
                 Err(Failure::Misbehaved(how)) => Some(how),
                 Err(Failure::Incapable(why) | Failure::Inconclusive(why)) => {
                     doubt.get_or_insert(format!("launch {number}: {why}"));

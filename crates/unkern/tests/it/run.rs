@@ -140,7 +140,7 @@ fn a_bad_launch_is_named_with_its_line_and_fault() {
             &toml,
             "version = 1",
             "version = 2",
-            "line 2: this unkern reads launch files of version 1 only",
+            "line 2: this unkern reads only launch files with `version = 1`",
         ),
         (&toml, "version = 1", "", "it has no version"),
         (&toml, "count = 16", "cuont = 16", "line 17: unknown field `cuont`"),

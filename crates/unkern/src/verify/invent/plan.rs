@@ -191,7 +191,11 @@ impl Planner {
             let fields = fields_of(index).map(|(_, field)| (field.offset, field.scalar)).collect();
             Buffer {
                 name: region.name.clone(),
-                layout: Layout { stride: region.stride, fields },
+                layout: Layout {
+                    stride: region.stride,
+                    fields,
+                    is_guess: region.declared.is_none(),
+                },
                 data: data(index),
                 to: None,
             }
@@ -244,6 +248,13 @@ impl Dealer<'_> {
 
     /// A number that is passed by value.
     fn integer(&self, random: &mut Random) -> Fill {
+        if self.is_index()
+            && self.roles.is_subtracted
+            && !self.roles.divides
+            && random.below(3) == 0
+        {
+            return Fill::Repeat(vec![0]);
+        }
         let is_size = self.is_index() || self.roles.bounds;
         let width = i128::from(self.grid.global[random.below(self.grid.dimensions as usize)]);
         let small = 1 + random.below(8) as i128;

@@ -24,7 +24,7 @@ pub struct Region {
     pub kind: Kind,
     /// The size of a value, or of each record of a buffer.
     pub stride: usize,
-    declared: Option<Element>,
+    pub declared: Option<Element>,
     sightings: Vec<Sighting>,
     /// The greatest common divisor of the distances by which addresses in it vary.
     step: u64,
@@ -81,16 +81,43 @@ struct Finder<'a> {
     pointees: FxHashMap<(usize, i64), usize>,
 }
 
+/// The floats, and the integers that are only copies of their bits.
+fn float_bits(function: &Function) -> FxHashSet<Value> {
+    let mut copies: FxHashMap<Value, Vec<Value>> = FxHashMap::default();
+    let mut link = |a: Value, b: Value| {
+        if ![a, b].iter().any(|&it| matches!(function.def(it), Def::Constant(_) | Def::Undefined)) {
+            copies.entry(a).or_default().push(b);
+            copies.entry(b).or_default().push(a);
+        }
+    };
+    for data in function.placed().map(|(_, inst)| &function.insts[inst]) {
+        let copied = match data.op {
+            Op::Bitcast | Op::Extract { .. } | Op::Vector => &data.args[..],
+            Op::Select | Op::Masked => &data.args[1..],
+            _ => continue,
+        };
+        copied.iter().for_each(|&arg| link(arg, data.results[0]));
+    }
+    for edge in function.blocks.values().flat_map(|block| block.exit.edges()) {
+        edge.args
+            .iter()
+            .zip(&function.blocks[edge.target].params)
+            .for_each(|(&arg, &param)| link(arg, param));
+    }
+    let mut work: Vec<Value> =
+        copies.keys().copied().filter(|&it| function.ty(it).is_float()).collect();
+    let mut floats = FxHashSet::default();
+    while let Some(value) = work.pop() {
+        if floats.insert(value) {
+            work.extend(&copies[&value]);
+        }
+    }
+    floats
+}
+
 /// The regions, and their fields in order of region and offset.
 pub fn find(function: &Function, parameters: &[Parameter], cfg: &Cfg) -> (Vec<Region>, Vec<Field>) {
-    let mut floats = FxHashSet::default();
-    for data in function
-        .placed()
-        .map(|(_, inst)| &function.insts[inst])
-        .filter(|data| data.op == Op::Bitcast)
-    {
-        floats.extend([data.args[0], data.results[0]]);
-    }
+    let floats = float_bits(function);
     let meant = |value: Value| match function.ty(value) {
         ty if floats.contains(&value) => {
             Type::float(ty.element_bits()).with_lanes(ty.lanes() as u16)

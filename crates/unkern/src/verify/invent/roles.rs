@@ -23,6 +23,8 @@ pub struct Roles {
     pub bounds: bool,
     pub is_compared: bool,
     pub divides: bool,
+    /// It is taken from another number, as the base of an index is.
+    pub is_subtracted: bool,
     /// The constants that it is compared with.
     pub constants: Vec<Value>,
 }
@@ -124,6 +126,7 @@ pub fn find(function: &Function, cfg: &Cfg, fields: &[Field]) -> Vec<Roles> {
             Op::Load { .. } | Op::Atomic { .. } | Op::CompareSwap => {
                 mark(args[0], &|roles| roles.gathers = true)
             }
+            Op::Sub => mark(args[1], &|roles| roles.is_subtracted = true),
             Op::Store { .. } => mark(args[0], &|roles| roles.scatters = true),
             Op::Udiv | Op::Sdiv | Op::Urem | Op::Srem => {
                 mark(args[1], &|roles| roles.divides = true)
