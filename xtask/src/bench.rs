@@ -4,6 +4,8 @@
 //! and so is the same launch cut down to one work-group. The difference leaves out start-up:
 //! compiling or lifting the kernel, and filling the buffers.
 
+mod library;
+
 use std::fmt::Write;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -14,7 +16,8 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::workspace_root;
 
-const USAGE: &str = "usage: cargo xtask bench [--threads N] [--arch gfx900|gfx1030]";
+const USAGE: &str =
+    "usage: cargo xtask bench [--threads N] [--arch gfx900|gfx1030] [--library FILE]";
 const OCLGRIND_RUNS: usize = 2;
 const UNKERN_RUNS: usize = 7;
 
@@ -178,8 +181,10 @@ pub fn run(options: &[String]) -> Result<()> {
         unkern: target.join("release/unkern"),
         scratch: target.join("bench"),
     };
+    let mut library = None;
     for option in options.chunks(2) {
         match option {
+            [name, path] if name == "--library" => library = Some(Path::new(path)),
             [name, count] if name == "--threads" && count.parse::<u32>().is_ok() => {
                 count.clone_into(&mut bench.threads)
             }
@@ -195,6 +200,9 @@ pub fn run(options: &[String]) -> Result<()> {
         .status()?;
     ensure!(built.success(), "the release build failed");
     fs::create_dir_all(&bench.scratch)?;
+    if let Some(library) = library {
+        return library::run(&bench.unkern, library, &bench.arch, &bench.scratch);
+    }
     println!("`unkern run` on {} code beside Oclgrind; threads: {}\n", bench.arch, bench.threads);
     println!(
         "| Kernel | Work-items | Oclgrind | unkern | Ratio |\n| --- | ---: | ---: | ---: | ---: |"

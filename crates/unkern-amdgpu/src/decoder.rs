@@ -31,6 +31,18 @@ impl Decoder {
             .find(|instruction| usize::from(instruction.size) <= bytes.len())
     }
 
+    /// An instruction for each encoding that the target has, with zeros in all operand fields.
+    pub fn samples(self) -> impl Iterator<Item = Instruction> {
+        let opcodes = tables::opcodes_of(self.target).filter(move |it| it.exists_on(self.target));
+        opcodes.filter_map(move |opcode| {
+            let mut words = [0; MAX_WORDS];
+            words[..3].copy_from_slice(&opcode.fixed_words());
+            let markers = opcode.form().slots().filter(|slot| slot.code == Code::Dpp8Marker);
+            markers.for_each(|slot| slot.insert(&mut words, 233));
+            self.accept(opcode, words)
+        })
+    }
+
     /// `None` if an operand has a reserved value.
     fn accept(&self, opcode: Opcode, words: [u32; MAX_WORDS]) -> Option<Instruction> {
         let size = opcode.form().size;

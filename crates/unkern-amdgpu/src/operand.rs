@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::print::digits;
+
 /// A register or a constant.
 ///
 /// A constant holds the bits that the operation sees, for the operand's [`OperandType`], extended
@@ -108,14 +110,45 @@ impl Register {
     pub const fn new(file: RegisterFile, first: u16, dwords: u8) -> Self {
         Self { file, first, dwords }
     }
+
+    /// Appends the assembler's spelling, such as `s[4:5]` or `vcc_lo`.
+    pub(crate) fn print(self, out: &mut String) {
+        use RegisterFile::*;
+        let Self { file, first, dwords } = self;
+        match file {
+            Vgpr => out.push('v'),
+            Sgpr => out.push('s'),
+            _ => out.push_str(file.name()),
+        }
+        match (file, dwords) {
+            (Sgpr | Vgpr | Agpr | Ttmp, 1) => digits::unsigned(first.into(), out),
+            (Sgpr | Vgpr | Agpr | Ttmp, _) => {
+                out.push('[');
+                digits::unsigned(first.into(), out);
+                out.push(':');
+                digits::unsigned(u64::from(first) + u64::from(dwords) - 1, out);
+                out.push(']');
+            }
+            (Vcc | Exec | FlatScratch | XnackMask | Tba | Tma, 1) => {
+                out.push_str(if first == 0 { "_lo" } else { "_hi" });
+            }
+            _ => {}
+        }
+    }
 }
 
-/// The assembler's spelling, such as `s[4:5]` or `vcc_lo`.
 impl fmt::Display for Register {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let mut text = String::new();
+        self.print(&mut text);
+        formatter.write_str(&text)
+    }
+}
+
+impl RegisterFile {
+    fn name(self) -> &'static str {
         use RegisterFile::*;
-        let Self { file, first, dwords } = *self;
-        formatter.write_str(match file {
+        match self {
             Sgpr => "s",
             Vgpr => "v",
             Agpr => "a",
@@ -138,16 +171,6 @@ impl fmt::Display for Register {
             PrivateLimit => "src_private_limit",
             PopsExitingWaveId => "src_pops_exiting_wave_id",
             LdsDirect => "src_lds_direct",
-        })?;
-        match (file, dwords) {
-            (Sgpr | Vgpr | Agpr | Ttmp, 1) => write!(formatter, "{first}"),
-            (Sgpr | Vgpr | Agpr | Ttmp, _) => {
-                write!(formatter, "[{first}:{}]", first + u16::from(dwords) - 1)
-            }
-            (Vcc | Exec | FlatScratch | XnackMask | Tba | Tma, 1) => {
-                formatter.write_str(if first == 0 { "_lo" } else { "_hi" })
-            }
-            _ => Ok(()),
         }
     }
 }

@@ -271,6 +271,8 @@ impl<'a> Draft<'a> {
             Code::SdwaMask if code == VCC => 0,
             Code::SdwaMask => code | 128,
             Code::SecondDestination => code & !1,
+            // An operand that is no vector register ignores the choice of vector file.
+            _ if code < VGPR => code | slot.extract(&[0; MAX_WORDS]) & ACCUMULATOR,
             _ => code,
         };
         self.set(slot, raw)

@@ -90,8 +90,9 @@ impl Draft<'_> {
             Style::Optional(label) if slot.code == Code::Dpp8Marker => {
                 DPP8_MARKER + u32::from(take(tokens, label).is_some_and(|value| value != "0"))
             }
-            Style::Flag(label)
-            | Style::Decimal(label)
+            Style::Flag(label) if take(tokens, label).is_some() => 1,
+            Style::Flag(_) => return Ok(()),
+            Style::Decimal(label)
             | Style::Optional(label)
             | Style::Hex(label)
             | Style::ScalarOffset(label) => match take(tokens, label) {
@@ -254,7 +255,9 @@ impl Draft<'_> {
             [] => (0, 32),
             [offset, width] => (number(offset, 0..=31)?, number(width, 1..=32)?),
             _ => {
-                return Err("`hwreg` takes a register, and perhaps an offset and a width".to_owned());
+                return Err(
+                    "`hwreg` takes a register, and perhaps an offset and a width".to_owned()
+                );
             }
         };
         Ok(register | offset << 6 | (width - 1) << 11)

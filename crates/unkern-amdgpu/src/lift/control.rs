@@ -16,6 +16,7 @@ const MEMORY_BASES: u32 = 15;
 const FLAT_SCRATCH: [u32; 2] = [20, 21];
 /// The bits of `MODE` that say what happens to denormals.
 const DENORMAL_BITS: std::ops::Range<u32> = 4..8;
+const ROUNDING_BITS: u32 = 15;
 const DEALLOCATE_MESSAGE: i64 = 3;
 
 /// The register, offset and width that `s_getreg_b32` or `s_setreg_b32` names.
@@ -165,13 +166,16 @@ impl Lifter<'_> {
             "s_barrier_wait" if is_group_barrier(Field::Simm16) => self.barrier(),
             "s_setreg_b32" | "s_setreg_imm32_b32" => {
                 let (register, offset, width) = hardware_field(instruction)?;
+                let value = number(Field::Imm).map(|value| (value as u32) << offset);
                 let sets_denormals = register == MODE
-                    && DENORMAL_BITS.contains(&offset)
-                    && offset + width <= DENORMAL_BITS.end;
+                    && offset + width <= DENORMAL_BITS.end
+                    && self.keeps_rounding(value, ((1 << width) - 1) << offset);
                 let sets_scratch = FLAT_SCRATCH.contains(&register)
                     && self.target.generation() >= Generation::Gfx10;
                 (sets_denormals || sets_scratch).then_some(())?;
             }
+            "s_round_mode"
+                if self.keeps_rounding(number(Field::Simm16).map(|it| it as u32), 15) => {}
             "s_getreg_b32" => {
                 let value = self.hardware_register(instruction)?;
                 self.write(instruction.register(Field::Sdst)?, value)?;
@@ -191,6 +195,13 @@ impl Lifter<'_> {
             _ => return None,
         }
         Some(())
+    }
+
+    /// Whether writing some bits of `MODE` leaves the rounding as the kernel starts with it.
+    fn keeps_rounding(&self, value: Option<u32>, written: u32) -> bool {
+        let (mode, written) =
+            (self.program.kernel.descriptor.rsrc[0] >> 12, written & ROUNDING_BITS);
+        written == 0 || value.is_some_and(|value| (value ^ mode) & written == 0)
     }
 
     fn hardware_register(&mut self, instruction: &Instruction) -> Option<Value> {

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Write};
 
-use super::write_joined;
+use super::{digits, write_joined};
 use crate::Generation::*;
 use crate::{Feature, Target};
 
@@ -30,10 +30,14 @@ fn write_counters(counters: &[Counter], bits: u32, out: &mut String) -> fmt::Res
     let waits = |&&(_, mask): &&Counter| bits & mask != mask;
     let none_waits = !counters.iter().any(|counter| waits(&counter));
     let shown = counters.iter().filter(|counter| none_waits || waits(counter));
-    let shown = shown.map(|&(name, mask)| {
-        fmt::from_fn(move |text| write!(text, "{name}({})", gather(bits, mask)))
-    });
-    write_joined(shown, " ", out)
+    for (index, &(name, mask)) in shown.enumerate() {
+        out.extend((index > 0).then_some(' '));
+        out.push_str(name);
+        out.push('(');
+        digits::unsigned(gather(bits, mask).into(), out);
+        out.push(')');
+    }
+    Ok(())
 }
 
 pub fn wait_fields(target: Target) -> [Counter; 3] {

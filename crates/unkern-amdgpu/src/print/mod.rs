@@ -1,6 +1,7 @@
 //! Prints instructions as LLVM 19 does.
 
 pub(crate) mod control;
+pub(crate) mod digits;
 mod graphics;
 mod lanes;
 mod memory;
@@ -26,11 +27,16 @@ impl Instruction {
         }
         out.push_str(self.mnemonic());
         let form = self.form();
-        let mut parts = form.template.split('$');
-        out.push_str(parts.next().unwrap_or_default());
-        for part in parts {
-            self.write_slot(form.lettered_slot(part.as_bytes()[0]), out)?;
-            out.push_str(&part[1..]);
+        // Templates are ASCII, and most of their pieces are a byte or two long.
+        let mut bytes = form.template.bytes();
+        while let Some(byte) = bytes.next() {
+            match (byte == b'$').then(|| bytes.next()).flatten().map(|it| form.lettered_slot(it)) {
+                Some(slot) if slot.style == Style::Operand && slot.code != Code::Branch => {
+                    source::operand(self, slot, out)?;
+                }
+                Some(slot) => self.write_slot(slot, out)?,
+                None => out.push(char::from(byte & 0x7f)),
+            }
         }
         Ok(())
     }
@@ -39,8 +45,19 @@ impl Instruction {
         let raw = self.raw(slot);
         let number = self.printed_number(slot).unwrap_or_default();
         let target = self.target;
+        let decimal = |label: &str, number: i64, out: &mut String| {
+            out.push_str(label);
+            digits::decimal(number, out);
+            Ok(())
+        };
+        let hexadecimal = |label: &str, number: i64, out: &mut String| {
+            out.push_str(label);
+            out.extend((number < 0).then_some('-'));
+            digits::hexadecimal(number.unsigned_abs(), out);
+            Ok(())
+        };
         match slot.style {
-            Style::Operand if slot.code == Code::Branch => write!(out, "{raw}"),
+            Style::Operand if slot.code == Code::Branch => decimal("", raw.into(), out),
             Style::Operand => source::operand(self, slot, out),
             Style::FloatModifiers | Style::IntegerModifiers => source::modified(self, slot, out),
             Style::SourceBits => source::bit_list(self, slot.field, out),
@@ -53,18 +70,17 @@ impl Instruction {
             | Style::R128
             | Style::Swizzle
             | Style::MatrixNegation
+            | Style::CachePolicy
                 if number == 0 =>
             {
                 Ok(())
             }
             Style::Flag(name) => write!(out, " {name}"),
-            Style::Decimal(label) | Style::Optional(label) => write!(out, "{label}{number}"),
-            Style::Offset => write!(out, " offset:{number}"),
-            Style::Hex(label) => write!(out, "{label}{raw:#x}"),
-            Style::Hex16 => write!(out, "{raw:#x}"),
-            Style::ScalarOffset(label) => {
-                write!(out, "{label}{}{:#x}", if number < 0 { "-" } else { "" }, number.abs())
-            }
+            Style::Decimal(label) | Style::Optional(label) => decimal(label, number, out),
+            Style::Offset => decimal(" offset:", number, out),
+            Style::Hex(label) => hexadecimal(label, raw.into(), out),
+            Style::Hex16 => hexadecimal("", raw.into(), out),
+            Style::ScalarOffset(label) => hexadecimal(label, number, out),
             Style::OutputModifier => {
                 out.write_str(["", " mul:2", " mul:4", " div:2"][raw as usize & 3])
             }

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Write};
 
-use super::write_list;
+use super::{digits, write_list};
 use crate::modifiers::{ABS, NEG, OP_SEL, OP_SEL_HI};
 use crate::operand_code::{INLINE_FLOATS, Source};
 use crate::tables::{Code, Slot, Style, flag};
@@ -17,9 +17,16 @@ pub fn operand(instruction: &Instruction, slot: &Slot, out: &mut String) -> fmt:
                 Code::Half(true) if register.file == RegisterFile::Vgpr => ".l",
                 _ => "",
             };
-            write!(out, "{register}{half}")
+            register.print(out);
+            if !half.is_empty() {
+                out.push_str(half);
+            }
+            Ok(())
         }
-        Some(Source::Integer(value)) => write!(out, "{value}"),
+        Some(Source::Integer(value)) => {
+            digits::decimal(value.into(), out);
+            Ok(())
+        }
         Some(Source::Float(value)) => constant(value.bits(value_type), value_type, out),
         Some(Source::Literal) if value_type == OperandType::F64 => {
             constant(u64::from(instruction.literal()) << 32, value_type, out)
@@ -46,7 +53,10 @@ fn constant(bits: u64, value_type: OperandType, out: &mut String) -> fmt::Result
         (Some(float), _) => out.write_str(float.text),
         (None, I16 | F16) => write!(out, "{:#x}", bits & 0xffff),
         (None, F64) => write!(out, "{:#x}", bits >> 32),
-        (None, _) => write!(out, "{bits:#x}"),
+        (None, _) => {
+            digits::hexadecimal(bits, out);
+            Ok(())
+        }
     }
 }
 
@@ -57,6 +67,9 @@ pub fn modified(instruction: &Instruction, slot: &Slot, out: &mut String) -> fmt
         return Ok(());
     };
     let bits = instruction.raw(slot);
+    if bits & (NEG | ABS) == 0 {
+        return operand(instruction, source, out);
+    }
     let is_register = matches!(instruction.source(source), Some(Source::Register(_)));
     let (open, close) = match (slot.style, bits & NEG != 0, bits & ABS != 0) {
         (Style::IntegerModifiers, true, _) => ("sext(", ")"),

@@ -1,3 +1,4 @@
+mod assemble;
 mod operands;
 mod random;
 mod text;

@@ -1,3 +1,4 @@
+mod coverage;
 mod kernels;
 mod random;
 mod semantics;

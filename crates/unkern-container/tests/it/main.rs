@@ -1,4 +1,5 @@
 mod bad_input;
+mod bundles;
 mod kernels;
 mod relocations;
 

@@ -3,6 +3,7 @@
 pub(crate) mod carries;
 pub(crate) mod demand;
 mod ids;
+mod parameters;
 mod retype;
 pub(crate) mod widen;
 
@@ -13,6 +14,7 @@ use crate::Context;
 pub(crate) fn recover_values(function: &mut Function, context: &mut Context) {
     carries::expand_carries(function, context);
     retype::retype_floats(function, context);
+    parameters::infer_parameter_types(function, context);
     crate::idioms::fold_idioms(function, context);
     fold_sums(function, context);
     demand::drop_unused_bits(function, context);

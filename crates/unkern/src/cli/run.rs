@@ -122,9 +122,8 @@ fn choose<T>(
             input.name,
             found.len()
         ));
-        return Err(
-            failure.with_help(format_args!("choose with --kernel or --arch: {}", names.join(", ")))
-        );
+        return Err(failure
+            .with_help(format_args!("choose with --kernel or --object: {}", names.join(", "))));
     }
     found.pop().ok_or_else(|| input.failure("the file has no kernels"))
 }

@@ -16,6 +16,9 @@ pub struct Escaped<'a>(pub &'a str);
 
 impl fmt::Display for Escaped<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.0.bytes().all(|byte| (b' '..0x7f).contains(&byte)) {
+            return f.write_str(self.0);
+        }
         self.0.chars().try_for_each(|character| {
             if is_unsafe(character) {
                 write!(f, "{}", character.escape_default())

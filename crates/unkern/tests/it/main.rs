@@ -3,7 +3,9 @@
 mod bad_input;
 mod disasm;
 mod lanes;
+mod libraries;
 mod list;
+mod listings;
 mod output;
 mod passes;
 mod run;

@@ -1,0 +1,91 @@
+use std::io::Write;
+
+use unkern_container::{CodeObject, Directory};
+
+use crate::{REDUCTION, SAXPY};
+
+const MEMBERS: [(&str, &[u8]); 3] = [
+    ("host-x86_64-unknown-linux-gnu-", &[]),
+    ("hipv4-amdgcn-amd-amdhsa--gfx900:xnack-", SAXPY),
+    ("hipv4-amdgcn-amd-amdhsa--gfx1100", REDUCTION),
+];
+
+fn bundle() -> Vec<u8> {
+    let mut bytes = [&b"__CLANG_OFFLOAD_BUNDLE__"[..], &3_u64.to_le_bytes()].concat();
+    let mut offset = bytes.len() + MEMBERS.iter().map(|(id, _)| 24 + id.len()).sum::<usize>();
+    for (id, content) in MEMBERS {
+        bytes
+            .extend([offset, content.len(), id.len()].map(|it| (it as u64).to_le_bytes()).concat());
+        bytes.extend(id.bytes());
+        offset += content.len();
+    }
+    bytes.extend(MEMBERS.map(|(_, content)| content).concat());
+    bytes
+}
+
+fn compressed(version: u8, is_zstd: bool) -> Vec<u8> {
+    let plain = bundle();
+    let stream = if is_zstd {
+        ruzstd::encoding::compress_to_vec(&plain[..], ruzstd::encoding::CompressionLevel::Fastest)
+    } else {
+        let mut encoder = flate2::write::ZlibEncoder::new(Vec::new(), flate2::Compression::fast());
+        encoder.write_all(&plain).unwrap();
+        encoder.finish().unwrap()
+    };
+    let sizes = match version {
+        1 => (plain.len() as u32).to_le_bytes().to_vec(),
+        2 => [stream.len() + 24, plain.len()].map(|it| (it as u32).to_le_bytes()).concat(),
+        _ => [stream.len() + 32, plain.len()].map(|it| (it as u64).to_le_bytes()).concat(),
+    };
+    [&b"CCOB"[..], &[version, 0, is_zstd.into(), 0], &sizes, &[0; 8], &stream].concat()
+}
+
+#[test]
+fn bundles_of_every_form_follow_one_another() {
+    let forms = (1..=3).flat_map(|version| [compressed(version, false), compressed(version, true)]);
+    let file = forms.chain([bundle()]).collect::<Vec<_>>().join(&[0; 5][..]);
+    let directory = Directory::read(&file).unwrap();
+    assert_eq!(directory.count(), 14);
+    for (index, (id, content)) in (0..14).zip(MEMBERS[1..].iter().cycle()) {
+        assert_eq!(directory.target_id(index), id.split("--").nth(1));
+        assert!(directory.bytes(&file, index).unwrap() == *content, "{index}");
+    }
+}
+
+fn kernel_count(file: &[u8]) -> Result<usize, unkern_container::Error> {
+    let directory = Directory::read(file)?;
+    let count = |index| Ok(CodeObject::parse(directory.bytes(file, index)?)?.kernels.len());
+    (0..directory.count()).map(count).sum()
+}
+
+#[test]
+fn a_truncated_bundle_is_refused() {
+    for file in [bundle(), compressed(2, true), compressed(3, false)] {
+        assert_eq!(kernel_count(&file), Ok(2));
+        for length in (24..file.len()).step_by(37) {
+            let error = kernel_count(&file[..length]).unwrap_err().to_string();
+            assert!(error.starts_with("bundle at 0x0: ") && error.contains("truncated"), "{error}");
+        }
+    }
+}
+
+#[test]
+fn a_damaged_header_is_refused_or_harmless() {
+    let drivers: [&[u8]; 2] = [
+        include_bytes!("../../../../corpus/formats/pick.amdcl2.bin"),
+        include_bytes!("../../../../corpus/formats/halvings.rocm.bin"),
+    ];
+    for original in [&bundle(), &compressed(1, true), &compressed(3, true)]
+        .map(Vec::as_slice)
+        .into_iter()
+        .chain(drivers)
+    {
+        let places = (0..200).chain((200..original.len()).step_by(11));
+        let is_refused = |&at: &usize| {
+            let mut file = original.to_vec();
+            file[at] ^= 0x81;
+            kernel_count(&file).is_err()
+        };
+        assert!(places.filter(is_refused).count() > 10);
+    }
+}

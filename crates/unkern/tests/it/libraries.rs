@@ -1,0 +1,144 @@
+//! HIP fat binaries: finding code objects, choosing among them, and naming their kernels.
+
+use std::process::Command;
+
+use serde_json::json;
+
+use crate::workshop::Workshop;
+use crate::{ROOT, unkern};
+
+fn tool(workshop: &Workshop, line: &str) {
+    let mut words = line.split(' ');
+    let mut command = Command::new(words.next().unwrap());
+    let output = command.args(words).current_dir(workshop.path("")).output();
+    let output = output.expect("a tool is missing; scripts/test installs it");
+    assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
+}
+
+/// Compiles `library.hip` to a host object file.
+fn hip(workshop: &Workshop, name: &str, options: &str) -> String {
+    workshop.write("library.hip", include_str!("library.hip"));
+    let common = "clang-19 -x hip library.hip -O2 -fPIC -nogpuinc -nogpulib -c";
+    tool(workshop, &format!("{common} -o {name} {options}"));
+    workshop.path(name)
+}
+
+fn column(arguments: &[&str], key: &str) -> Vec<serde_json::Value> {
+    let lines = unkern(&[arguments, &["--json"]].concat()).json_lines();
+    lines.iter().map(|line| line[key].clone()).collect()
+}
+
+#[test]
+fn one_processor_is_chosen_and_named() {
+    let workshop = Workshop::new();
+    let targets = "--offload-arch=gfx1030,gfx90a:xnack+,gfx90a:xnack- --offload-compress";
+    let file = hip(&workshop, "a.o", targets);
+    let listed = |options: &[&str], key| {
+        column(&[&["list", &file, "--kernel", "plain"], options].concat(), key)
+    };
+    assert_eq!(listed(&[], "target"), ["gfx1030", "gfx90a:xnack+", "gfx90a:xnack-"]);
+    assert_eq!(listed(&["--arch", "gfx90a"], "code_object"), [2]);
+    assert_eq!(listed(&["--arch", "gfx90a:xnack+"], "code_object"), [1]);
+    assert_eq!(listed(&["--object", "0"], "arch"), ["gfx1030"]);
+    let outcome = unkern(&["decompile", &file, "--kernel", "plain"]);
+    assert_eq!((outcome.status, outcome.stdout.matches("__kernel").count()), (0, 1));
+    assert!(
+        outcome
+            .stderr
+            .contains("taking the code for gfx90a:xnack-; --arch chooses gfx1030, gfx90a:xnack+")
+    );
+    unkern(&["list", &file, "--object", "3"]).fails(1, "there is no code object 3");
+    unkern(&["list", &file, "--object", "0", "--arch", "gfx90a"])
+        .fails(1, "is for gfx1030, not gfx90a");
+    unkern(&["run", &file, "--global", "1", "--object", "0", "--kernel", "scale"])
+        .fails(2, "there are 2 kernels");
+}
+
+#[test]
+fn archives_and_libraries_hold_each_unit() {
+    let workshop = Workshop::new();
+    hip(&workshop, "a.o", "--offload-arch=gfx900");
+    hip(&workshop, "b.o", "--offload-arch=gfx900 -Dblas=other -Dplain=second -cuid=b");
+    workshop.write("note.txt", "odd");
+    tool(&workshop, "llvm-ar-19 rc both.a note.txt a.o b.o");
+    tool(&workshop, "ld.lld-19 -shared -o both.so a.o b.o");
+    for file in ["both.a", "both.so"].map(|name| workshop.path(name)) {
+        let objects = |pattern| column(&["list", &file, "--kernel", pattern], "code_object");
+        assert_eq!(objects("scale"), [0, 0, 1, 1]);
+        assert_eq!(objects("other::scale"), [1, 1]);
+        assert_eq!(objects("blas::scale<double>"), [0]);
+        assert_eq!(objects("_ZN4blas5scaleIf*"), [0]);
+        let folder = workshop.path("objects");
+        let paths = unkern(&["extract", &file, "-o", &folder]).success();
+        assert_eq!(paths, format!("{folder}/0-gfx900.hsaco\n{folder}/1-gfx900.hsaco\n"));
+        let alone = unkern(&["disasm", paths.lines().last().unwrap()]).success();
+        assert_eq!(alone, unkern(&["disasm", &file, "--object", "1"]).success());
+    }
+    unkern(&["decompile", &workshop.path("both.so"), "-o", &workshop.path("out/")]).success();
+    let entries = std::fs::read_dir(workshop.path("out")).unwrap();
+    let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name()).collect();
+    names.sort();
+    assert_eq!(
+        names,
+        ["plain.cl", "scale.2.cl", "scale.3.cl", "scale.4.cl", "scale.cl", "second.cl"]
+    );
+}
+
+#[test]
+fn extracted_files_stay_in_their_folder() {
+    let workshop = Workshop::new();
+    let mut bytes = std::fs::read(hip(&workshop, "a.o", "--offload-arch=gfx90a:xnack-")).unwrap();
+    let at = bytes.windows(13).position(|window| window == b"gfx90a:xnack-").unwrap();
+    bytes[at + 3..at + 13].copy_from_slice(b"/../../../");
+    let (file, folder) = (workshop.write("odd.o", bytes), workshop.path("objects"));
+    let path = unkern(&["extract", &file, "-o", &folder]).success();
+    assert_eq!(path, format!("{folder}/0-gfx__________.hsaco\n"));
+}
+
+#[test]
+fn arguments_come_from_debug_information_or_the_symbol_or_their_use() {
+    let workshop = Workshop::new();
+    let source = |file: &str, kernel| {
+        let text = unkern(&["decompile", file, "--kernel", kernel]).success();
+        text.split_whitespace().collect::<Vec<_>>().join(" ")
+    };
+    let described =
+        source(&hip(&workshop, "g.o", "--offload-arch=gfx900 -g"), "blas::scale<float>");
+    for expected in [
+        "// Declared as blas::scale<float>(float*, float const*, Range, bool).",
+        "void scale(__global float *values, __global const float *factors, Range range, uchar negate)",
+        "float high; long count; } Range;",
+        "range.high",
+    ] {
+        assert!(described.contains(expected), "{described}");
+    }
+    let bare = hip(&workshop, "a.o", "--offload-arch=gfx900");
+    let mangled = source(&bare, "*<double>");
+    let signature =
+        "scale(__global double *arg0, __global const double *arg1, Range arg2, uchar arg3)";
+    assert!(mangled.contains(signature), "{mangled}");
+    let used = source(&bare, "plain");
+    assert!(
+        used.contains("plain(__global float *arg0, __global short *arg1, float arg2)"),
+        "{used}"
+    );
+    let identifiers = column(&["decompile", &bare, "--kernel", "scale"], "identifier");
+    assert_eq!(identifiers, [json!("scale"), json!("scale")]);
+}
+
+#[test]
+fn what_is_not_supported_is_refused_by_name() {
+    let workshop = Workshop::new();
+    let clang = format!(
+        "clang-22 {ROOT}/examples/saxpy.cl -target amdgcn-amd-amdhsa -mcpu=gfx950 -nogpulib"
+    );
+    for (option, name) in [("-c", "new.o"), ("-S", "new.s")] {
+        tool(&workshop, &format!("{clang} {option} -o {name}"));
+        unkern(&["decompile", &workshop.path(name)])
+            .fails(1, "gfx950, which is not a supported GPU");
+    }
+    let ptx = workshop.write("a.ptx", ".version 8.0\n.target sm_80\n");
+    unkern(&["decompile", &ptx]).fails(1, "this is NVIDIA PTX assembly");
+    let host = env!("CARGO_BIN_EXE_unkern");
+    unkern(&["list", host]).fails(1, "with no AMD GPU code object in it");
+}

@@ -1,0 +1,75 @@
+//! `cargo xtask bench --library FILE`: times the commands on a real GPU library, beside
+//! llvm-objdump.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+
+const OBJECTS: usize = 8;
+const RUNS: usize = 3;
+
+#[derive(Clone, Copy)]
+struct Seconds {
+    wall: f64,
+    cpu: f64,
+}
+
+/// Runs a program once for each file, with its output thrown away.
+fn time(program: &Path, options: &[&str], files: &[PathBuf]) -> Result<Seconds> {
+    // Bash reports the processor time of its children. Status 3 means that some kernels are partial.
+    let script = r#"TIMEFORMAT='%3R %3U %3S'; read -ra options <<<"$1"; shift
+        time for file; do "$0" "${options[@]}" "$file" >/dev/null 2>&1 || [ $? = 3 ] || exit; done"#;
+    let mut bash = Command::new("bash");
+    bash.args(["-c", script]).arg(program).arg(options.join(" ")).args(files).env("LC_ALL", "C");
+    let output = bash.output().context("cannot start bash")?;
+    ensure!(output.status.success(), "{} {options:?}: {}", program.display(), output.status);
+    let text = String::from_utf8_lossy(&output.stderr);
+    let numbers: Vec<f64> = text.split_whitespace().map(str::parse).collect::<Result<_, _>>()?;
+    let [wall, user, system] = numbers[..].try_into().context("bash gave no times")?;
+    Ok(Seconds { wall, cpu: user + system })
+}
+
+fn best(program: &Path, options: &[&str], files: &[PathBuf], runs: usize) -> Result<Seconds> {
+    let times: Vec<_> = (0..runs).map(|_| time(program, options, files)).collect::<Result<_>>()?;
+    let least = |of: fn(&Seconds) -> f64| times.iter().map(of).fold(f64::INFINITY, f64::min);
+    Ok(Seconds { wall: least(|it| it.wall), cpu: least(|it| it.cpu) })
+}
+
+/// The library's largest code objects for a processor.
+fn largest(unkern: &Path, library: &Path, arch: &str, folder: &Path) -> Result<Vec<PathBuf>> {
+    if folder.exists() {
+        fs::remove_dir_all(folder)?;
+    }
+    let mut extract = Command::new(unkern);
+    extract.arg("extract").arg(library).args(["--arch", arch, "-o"]).arg(folder);
+    ensure!(extract.stdout(Stdio::null()).status()?.success(), "{extract:?} failed");
+    let mut files = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        files.push((entry.metadata()?.len(), entry.path()));
+    }
+    files.sort();
+    Ok(files.into_iter().rev().take(OBJECTS).map(|(_, path)| path).collect())
+}
+
+pub fn run(unkern: &Path, library: &Path, arch: &str, scratch: &Path) -> Result<()> {
+    let folder = scratch.join("objects");
+    let objects = largest(unkern, library, arch, &folder)?;
+    println!("Processor time on the {} largest {arch} code objects\n", objects.len());
+    println!("| Command | Time | Speed beside llvm-objdump |\n| --- | ---: | ---: |");
+    let peer = best(Path::new("llvm-objdump-19"), &["-d"], &objects, RUNS)?.cpu;
+    println!("| `llvm-objdump-19 -d` | {peer:.2} s | |");
+    for (command, runs) in [("disasm", RUNS), ("decompile", 1)] {
+        let ours = best(unkern, &[command], &objects, runs)?.cpu;
+        println!("| `unkern {command}` | {ours:.2} s | {:.2}× |", peer / ours);
+    }
+    println!("\nThe whole library\n\n| Command | Elapsed | Processor |\n| --- | ---: | ---: |");
+    for command in ["list", "disasm"] {
+        let Seconds { wall, cpu } =
+            best(unkern, &[command, "--arch", arch], &[library.to_owned()], RUNS)?;
+        println!("| `unkern {command} --arch {arch}` | {wall:.2} s | {cpu:.2} s |");
+    }
+    Ok(fs::remove_dir_all(folder)?)
+}
