@@ -15,12 +15,33 @@ pub struct Source {
     pub gaps: Vec<String>,
     pub(crate) declarations: Vec<Declaration>,
     pub(crate) kernel: Declaration,
+    /// For each line of the body, the instructions of the statement that ends there.
+    pub(crate) addresses: Vec<Vec<u64>>,
 }
 
 impl Source {
     /// The kernel's name in the source. It differs from the input's where that is no identifier.
     pub fn name(&self) -> &str {
         &self.kernel.name
+    }
+
+    /// The lines of [`text`](Self::text), counted from 1, that come from instructions, with their
+    /// addresses.
+    pub fn lines(&self) -> impl Iterator<Item = (usize, &[u64])> {
+        let first = self.text().lines().count() - self.addresses.len();
+        (first..).zip(self.addresses.iter().map(Vec::as_slice)).filter(|line| !line.1.is_empty())
+    }
+
+    /// Puts those addresses in a comment at the end of each line.
+    pub fn annotate(&mut self) {
+        let lines: Vec<&str> = self.kernel.text.lines().collect();
+        let ahead = std::iter::repeat_n(&[][..], lines.len() - 1 - self.addresses.len());
+        let addresses = ahead.chain(self.addresses.iter().map(Vec::as_slice)).chain([&[][..]]);
+        let annotated = lines.iter().zip(addresses).map(|(line, addresses)| {
+            let list: String = addresses.iter().map(|address| format!(" {address:#x}")).collect();
+            if list.is_empty() { format!("{line}\n") } else { format!("{line:<71} //{list}\n") }
+        });
+        self.kernel.text = annotated.collect();
     }
 
     /// Text that compiles alone.

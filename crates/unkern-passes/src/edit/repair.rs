@@ -26,7 +26,17 @@ pub(crate) fn repair(function: &mut Function, context: &mut Context, definitions
     for block in editor.cfg.order.clone() {
         repair.rebuilt.clear();
         let mut insts = std::mem::take(&mut editor.function.blocks[block].insts);
-        insts.retain(|&inst| !editor.function.insts[inst].op.is_pure());
+        insts.retain(|&inst| {
+            let data = editor.function.insts[inst].clone();
+            // A pure op that is itself redefined elsewhere may still use other redefined values.
+            if data.op.is_pure() && repair.kinds[data.results[0]] == Some(Kind::Redefined) {
+                let args: Values =
+                    data.args.iter().map(|&arg| repair.value_in(&mut editor, block, arg)).collect();
+                let rebuilt = editor.rebuild(inst, &args)[0];
+                repair.variables.write(block, data.results[0].as_u32(), rebuilt);
+            }
+            !data.op.is_pure()
+        });
         for &inst in &insts {
             let args = editor
                 .visit(inst)

@@ -141,6 +141,13 @@ fn attempts(editor: &Editor, uses: &Uses, seed: Value) -> Vec<Attempt> {
             }) {
                 candidates.insert(0, above.a);
             }
+            // A signed 64-bit division works on the halves of the magnitude.
+            let magnitude = editor.binary(Op::Xor, candidates[0]).and_then(|(a, b)| {
+                let signed =
+                    |sign| editor.by_constant(Op::Ashr, sign).filter(|found| found.1 == 31);
+                editor.unary(Op::High, signed(a).or(signed(b))?.0)
+            });
+            candidates.splice(0..0, magnitude.or(editor.unary(Op::Abs, candidates[0])));
             let is_signed = node.op == Op::SmulHigh || editor.unary(Op::Sext, node.a).is_some();
             let signs = |value: Value| {
                 if editor.ty(value) == Type::I64 { vec![false, true] } else { vec![is_signed] }
@@ -315,36 +322,37 @@ impl Attempt {
         })
     }
 
-    /// The numerators at which values first stop being zero.
+    /// The numerators at which values first stop being zero, as a quotient does, or stop being the
+    /// numerator, as a remainder does.
     fn constant_divisors(&self, editor: &Editor, probe: &Probe, made: &[usize]) -> Vec<Bits> {
         let (root, _) = root(editor, self.numerator.low);
         let top = self.ty.bits().min(editor.ty(root).bits()) - u32::from(self.is_signed);
         let mut trial = probe.clone();
-        let mut candidates = made.to_vec();
+        let integers = made.iter().filter(|&&slot| editor.ty(probe.values[slot]).is_int());
+        let mut candidates: Vec<(usize, Bits)> =
+            integers.flat_map(|&slot| [(slot, 0), (slot, 1)]).collect();
         for small in 0..3 {
             self.run(editor, &mut trial, [small, 0]);
-            candidates
-                .retain(|&slot| trial.bits[slot] == 0 && editor.ty(probe.values[slot]).is_int());
+            candidates.retain(|&(slot, slope)| trial.bits[slot] == slope * small);
         }
         let mut found = Vec::new();
-        for &slot in candidates.iter().rev().take(12) {
+        for &(slot, slope) in candidates.iter().rev().take(12) {
             let mut trial = probe.clone();
             trial.focus([slot]);
-            let mut at = |numerator| {
+            let mut drift = |numerator: Bits| {
                 self.run(editor, &mut trial, [numerator, 0]);
-                editor.ty(probe.values[slot]).signed(trial.bits[slot])
+                editor
+                    .ty(probe.values[slot])
+                    .signed(trial.bits[slot].wrapping_sub(slope * numerator))
             };
-            let Some(bits) = (2..=top).find(|&bits| at((1 << bits) - 1) != 0) else { continue };
-            let last_zero =
-                (0..bits).rev().fold(
-                    0,
-                    |low: Bits, bit| if at(low | 1 << bit) == 0 { low | 1 << bit } else { low },
-                );
-            let divisor = self.ty.wrap((at(last_zero + 1) as Bits).wrapping_mul(last_zero + 1));
-            if at(last_zero + 1).abs() == 1
-                && !(last_zero + 1).is_power_of_two()
-                && !found.contains(&divisor)
-            {
+            let Some(bits) = (2..=top).find(|&bits| drift((1 << bits) - 1) != 0) else { continue };
+            let size = 1
+                + (0..bits).rev().fold(0, |low: Bits, bit| {
+                    if drift(low | 1 << bit) == 0 { low | 1 << bit } else { low }
+                });
+            let sign = if slope == 0 { drift(size) } else { 1 };
+            let divisor = self.ty.wrap((sign as Bits).wrapping_mul(size));
+            if sign.abs() == 1 && !size.is_power_of_two() && !found.contains(&divisor) {
                 found.push(divisor);
             }
         }

@@ -52,11 +52,10 @@ pub(super) const RULES: &[Rule] = &[
         )?;
         Some(e.abs(x.0))
     }),
-    rule("sign_of_both_halves", "join", |e, n| {
-        let (upper, _) = e
-            .by_constant(Op::Ashr, n.a)
-            .filter(|&(upper, _)| n.a == n.b && is_sign_of(e, n.a, upper))?;
-        let whole = e.unary(Op::High, upper)?;
+    rule("sign_of_both_halves", "sext", |e, n| {
+        let (upper, _) =
+            e.by_constant(Op::Ashr, n.a).filter(|&(upper, _)| is_sign_of(e, n.a, upper))?;
+        let whole = e.unary(Op::High, upper).filter(|&whole| e.ty(whole) == n.ty)?;
         Some(e.make_by(Op::Ashr, whole, Bits::from(n.ty.bits() - 1)))
     }),
     // n - n / d * d, with the product in any form.

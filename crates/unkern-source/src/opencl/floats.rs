@@ -205,9 +205,11 @@ impl Writer<'_> {
                 Expr::binary(operator, a, b)
             })
         };
-        let equal = || Test {
-            holds: Expr::binary("==", a.clone(), b.clone()),
-            fails: Expr::binary("!=", a.clone(), b.clone()),
+        let equal = || {
+            Test::new(
+                Expr::binary("==", a.clone(), b.clone()),
+                Expr::binary("!=", a.clone(), b.clone()),
+            )
         };
         let unordered = || {
             plain(if a == b {
@@ -247,9 +249,9 @@ impl Writer<'_> {
             |bits| literal::integer(bits, UINT, false, true).0,
         );
         let found = Expr::binary("&", class, wanted);
-        Test {
-            holds: Expr::binary("!=", found.clone(), Expr::text(0)),
-            fails: Expr::binary("==", found, Expr::text(0)),
-        }
+        Test::new(
+            Expr::binary("!=", found.clone(), Expr::text(0)),
+            Expr::binary("==", found, Expr::text(0)),
+        )
     }
 }

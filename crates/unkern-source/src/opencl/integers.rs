@@ -290,9 +290,8 @@ impl Writer<'_> {
     }
 
     pub(super) fn logic(&mut self, op: Op, args: &[Value]) -> Option<Test> {
-        let compared = |[a, b]: [Expr; 2], holds, fails| Test {
-            holds: Expr::binary(holds, a.clone(), b.clone()),
-            fails: Expr::binary(fails, a, b),
+        let compared = |[a, b]: [Expr; 2], holds, fails| {
+            Test::new(Expr::binary(holds, a.clone(), b.clone()), Expr::binary(fails, a, b))
         };
         Some(match op {
             Op::Not => self.test(args[0]).opposite(),
@@ -328,7 +327,7 @@ impl Writer<'_> {
 
 /// A condition whose opposite is only its negation.
 pub(super) fn plain(holds: Expr) -> Test {
-    Test { fails: holds.clone().prefixed("!"), holds }
+    Test::new(holds.clone(), holds.prefixed("!"))
 }
 
 /// Cuts a result that C has computed in more bits than its type has.

@@ -22,7 +22,8 @@ pub(super) fn integer(bits: Bits, ty: Scalar, is_exact: bool, is_mask: bool) -> 
         Scalar::Signed(_) => "l",
         _ => "ul",
     };
-    let is_round = magnitude % 1000 == 0 || magnitude < 1 << 16;
+    // A number with a run of decimal zeros was written in decimal.
+    let is_round = magnitude < 1 << 16 || magnitude.to_string().contains("000");
     let is_hexadecimal = if is_mask { magnitude > 63 } else { !is_round };
     let sign = if number < 0 { "-" } else { "" };
     let digits = if is_hexadecimal { format!("{magnitude:#x}") } else { magnitude.to_string() };

@@ -107,7 +107,11 @@ pub fn print_kernel(module: &Module, function: &Function, kernel: &Kernel) -> So
     let name = writer.names.claim(wanted);
     let signature = writer.signature(&name, kernel);
     writer.survey();
-    let body = writer.body();
+    let (body, mut addresses) = writer.body();
+    addresses.iter_mut().for_each(|line| {
+        line.sort_unstable();
+        line.dedup();
+    });
     let text = format!("{}{signature}\n{{\n{}{body}}}\n", writer.notes(&name), writer.own_arrays);
     let records = writer
         .records
@@ -116,7 +120,7 @@ pub fn print_kernel(module: &Module, function: &Function, kernel: &Kernel) -> So
     let (pragmas, rest): (Vec<_>, Vec<_>) =
         writer.declarations.into_iter().partition(|item| item.text.starts_with('#'));
     let declarations = pragmas.into_iter().chain(records).chain(rest).collect();
-    Source { gaps: writer.gaps, declarations, kernel: Declaration { name, text } }
+    Source { gaps: writer.gaps, addresses, declarations, kernel: Declaration { name, text } }
 }
 
 impl<'a> Writer<'a> {
@@ -149,7 +153,7 @@ impl<'a> Writer<'a> {
         self.infer_pointers();
     }
 
-    fn body(&mut self) -> String {
+    fn body(&mut self) -> (String, Vec<Vec<u64>>) {
         let mut graph = Graph::new();
         self.cfg.order.iter().for_each(|&block| graph[block] = self.node(block));
         let mut body = structure(graph, self.cfg, self.loops);
@@ -165,10 +169,14 @@ impl<'a> Writer<'a> {
             spellings[variable] =
                 Spelling { name: self.name(local), ty: self.type_name(local.ty), wraps };
         }
-        let mut printer =
-            Printer { spellings: &spellings, labels: Vec::new(), text: String::new() };
+        let mut printer = Printer {
+            spellings: &spellings,
+            labels: Vec::new(),
+            text: String::new(),
+            addresses: Vec::new(),
+        };
         printer.statements(&body, 1);
-        printer.text
+        (printer.text, printer.addresses)
     }
 
     /// The comments above the kernel.

@@ -1,12 +1,12 @@
 //! The statements of each block, and the assignments on its edges.
 
-use unkern_ir::{Block, Def, Edge, Exit, Inst, Keyword, Op, Space, Value};
+use unkern_ir::{Block, Def, Edge, Exit, Inst, Keyword, Op, Origin, Space, Value};
 
 use super::ctype::{CType, Scalar};
 use super::names::comment;
 use super::{Local, Writer};
 use crate::tree::structure::{Arm, Ending, Node};
-use crate::tree::{Expr, Statement, Variable};
+use crate::tree::{Addresses, Expr, Statement, Test, Variable};
 
 impl Writer<'_> {
     pub(super) fn node(&mut self, block: Block) -> Node {
@@ -17,7 +17,12 @@ impl Writer<'_> {
         let ending = match &self.function.blocks[block].exit {
             Exit::Jump(edge) => Ending::Jump(self.arm(edge)),
             Exit::Branch(condition, [yes, no]) => {
-                Ending::Branch(self.test(*condition), [self.arm(yes), self.arm(no)])
+                let addresses =
+                    self.addresses(self.function.blocks[block].exit_origin, &[*condition]);
+                Ending::Branch(
+                    Test { addresses, ..self.test(*condition) },
+                    [self.arm(yes), self.arm(no)],
+                )
             }
             Exit::Return(_) | Exit::Unreachable => Ending::Return,
         };
@@ -33,8 +38,9 @@ impl Writer<'_> {
             .map(|index| args[index])
             .filter(|&guard| self.function.as_constant(guard) != Some(1));
         let mut own = Vec::new();
-        let call =
-            |name: &str, flags: &str| Statement::Evaluate(Expr::call(name, [Expr::text(flags)]));
+        let call = |name: &str, flags: &str| {
+            Statement::Evaluate(Expr::call(name, [Expr::text(flags)]), Addresses::NONE)
+        };
         match data.op {
             Op::Store { volatile: false }
                 if let Some(store) = self.special_store(args[0], args[1]) =>
@@ -46,7 +52,7 @@ impl Writer<'_> {
                     && !self.function.ty(args[1]).is_vector() =>
             {
                 let (place, value) = self.store(args[0], args[1], volatile);
-                own.push(Statement::Assign(place, value));
+                own.push(Statement::Assign(place, value, Addresses::NONE));
             }
             Op::Barrier => own.push(call("barrier", self.fences())),
             Op::Fence => own.push(call("mem_fence", "CLK_GLOBAL_MEM_FENCE")),
@@ -54,10 +60,13 @@ impl Writer<'_> {
                 self.crosses_lanes = true;
                 own.push(call("sub_group_barrier", "CLK_LOCAL_MEM_FENCE"));
             }
-            Op::WaveBarrier { certain: false } => {
-                own.push(Statement::Evaluate(self.helper("order_lanes", Scalar::Bool, [])))
+            Op::WaveBarrier { certain: false } => own.push(Statement::Evaluate(
+                self.helper("order_lanes", Scalar::Bool, []),
+                Addresses::NONE,
+            )),
+            Op::Trap => {
+                own.push(Statement::Evaluate(Expr::call("__builtin_trap", []), Addresses::NONE))
             }
-            Op::Trap => own.push(Statement::Evaluate(Expr::call("__builtin_trap", []))),
             Op::Mark => {}
             Op::DivScale => {
                 for (&result, value) in data
@@ -70,6 +79,7 @@ impl Writer<'_> {
                     own.push(Statement::Assign(
                         Expr::Variable(self.variable(result, None).0),
                         value,
+                        Addresses::NONE,
                     ));
                 }
             }
@@ -78,21 +88,48 @@ impl Writer<'_> {
                     own.push(match self.is_used.contains(result) {
                         true => {
                             let (variable, ty) = self.variable(result, Some(value.1));
-                            Statement::Assign(Expr::Variable(variable), self.assignable(value, ty))
+                            Statement::Assign(
+                                Expr::Variable(variable),
+                                self.assignable(value, ty),
+                                Addresses::NONE,
+                            )
                         }
                         false if data.op.info().effects == unkern_ir::Effects::Read => {
-                            Statement::Evaluate(value.0.cast("void"))
+                            Statement::Evaluate(value.0.cast("void"), Addresses::NONE)
                         }
-                        false => Statement::Evaluate(value.0),
+                        false => Statement::Evaluate(value.0, Addresses::NONE),
                     })
                 }
                 _ => self.unsupported_statement(inst, &mut own),
             },
         }
+        for statement in &mut own {
+            if let Statement::Assign(.., addresses) | Statement::Evaluate(_, addresses) = statement
+            {
+                *addresses = self.addresses(data.origin, args);
+            }
+        }
         match guard {
             Some(guard) => out.push(Statement::If(self.test(guard), own, Vec::new())),
             None => out.extend(own),
         }
+    }
+
+    /// The addresses of an op, and of those that are written inside its operands.
+    fn addresses(&self, origin: Origin, operands: &[Value]) -> Addresses {
+        let mut found = Vec::from_iter(if let Origin::Address(address) = origin {
+            Some(address)
+        } else {
+            None
+        });
+        let parts = operands.iter().filter_map(|&operand| self.function.inst_of(operand));
+        for data in parts
+            .filter(|&part| self.variables.is_inlined(part))
+            .map(|part| &self.function.insts[part])
+        {
+            found.extend(self.addresses(data.origin, &data.args).0);
+        }
+        Addresses(found)
     }
 
     /// The memory that a barrier may have to order: all that the kernel writes.
@@ -150,7 +187,7 @@ impl Writer<'_> {
 
     fn unsupported_statement(&mut self, inst: Inst, out: &mut Vec<Statement>) {
         let data = &self.function.insts[inst];
-        let place = if let unkern_ir::Origin::Address(address) = data.origin {
+        let place = if let Origin::Address(address) = data.origin {
             format!(" at {address:#x}")
         } else {
             String::new()
@@ -162,12 +199,13 @@ impl Writer<'_> {
         let used: Vec<Value> =
             data.results.iter().copied().filter(|&result| self.is_used.contains(result)).collect();
         if used.is_empty() {
-            out.push(Statement::Evaluate(self.unsupported(inst, None)));
+            out.push(Statement::Evaluate(self.unsupported(inst, None), Addresses::NONE));
         }
         for result in used {
             out.push(Statement::Assign(
                 Expr::Variable(self.variable(result, None).0),
                 self.unsupported(inst, Some(result)),
+                Addresses::NONE,
             ));
         }
     }
@@ -187,7 +225,7 @@ impl Writer<'_> {
     }
 
     fn arm(&mut self, edge: &Edge) -> Arm {
-        let mut pending: Vec<(Variable, Expr)> = Vec::new();
+        let mut pending: Vec<(Variable, Expr, Value)> = Vec::new();
         for (&param, &arg) in self.function.blocks[edge.target].params.iter().zip(&edge.args) {
             let value = self.expr(arg);
             let is_constant = self.function.as_constant(arg).is_some();
@@ -195,14 +233,14 @@ impl Writer<'_> {
             match (self.function.def(arg), ty) {
                 (Def::Undefined, _) => self.locals[variable].may_be_unset = true,
                 (Def::Constant(_), CType::Scalar(to)) if !to.is_float() => {
-                    pending.push((variable, self.convertible(arg, to)))
+                    pending.push((variable, self.convertible(arg, to), arg))
                 }
                 _ if value.0 == Expr::Variable(variable) => {}
-                _ => pending.push((variable, self.assignable(value, ty))),
+                _ => pending.push((variable, self.assignable(value, ty), arg)),
             }
         }
         // Counters go last, where a `for` can take them.
-        pending.sort_by_key(|(variable, _)| self.is_counter(self.locals[*variable].value));
+        pending.sort_by_key(|(variable, ..)| self.is_counter(self.locals[*variable].value));
         let (mut copies, mut restores) = (Vec::new(), Vec::new());
         // All happen at once, so a variable is assigned only when no other copy still reads it.
         while !pending.is_empty() {
@@ -213,17 +251,25 @@ impl Writer<'_> {
                     .all(|(other, copy)| other == index || !copy.1.reads(pending[index].0))
             };
             let free = (0..pending.len()).find(is_free);
-            let (mut variable, value) = pending.remove(free.unwrap_or(0));
+            let (mut variable, value, arg) = pending.remove(free.unwrap_or(0));
             if free.is_none() {
                 let spare = self.locals.push(Local {
                     may_be_unset: false,
                     is_spare: true,
                     ..self.locals[variable]
                 });
-                restores.push(Statement::Assign(Expr::Variable(variable), Expr::Variable(spare)));
+                restores.push(Statement::Assign(
+                    Expr::Variable(variable),
+                    Expr::Variable(spare),
+                    Addresses::NONE,
+                ));
                 variable = spare;
             }
-            copies.push(Statement::Assign(Expr::Variable(variable), value));
+            copies.push(Statement::Assign(
+                Expr::Variable(variable),
+                value,
+                self.addresses(Origin::Unknown, &[arg]),
+            ));
         }
         copies.extend(restores);
         Arm { copies, target: edge.target }

@@ -5,7 +5,7 @@ use unkern_ir::{Op, Rounding, Type, Value};
 use super::Writer;
 use super::ctype::{Pointee, Scalar};
 use super::memory::dereferenced;
-use crate::tree::{Expr, Statement};
+use crate::tree::{Addresses, Expr, Statement};
 
 impl Writer<'_> {
     /// `element` is the type that the elements should have, where there is a choice.
@@ -60,6 +60,7 @@ impl Writer<'_> {
                 } else {
                     Expr::call(&format!("as_{element}{}", ty.lanes()), [expr])
                 },
+                Addresses::NONE,
             ));
         }
         let (_, half) = self.inlined(value).filter(|(op, _)| *op == Op::Bitcast)?;
@@ -68,7 +69,10 @@ impl Writer<'_> {
             .filter(|(op, _)| *op == Op::Fconvert { rounding: Rounding::Nearest })?;
         let [index, base] =
             self.half_place(address, ty).filter(|_| !self.address(address).1.is_const)?;
-        Some(Statement::Evaluate(Expr::call("vstore_half", [self.expr(wide[0]).0, index, base])))
+        Some(Statement::Evaluate(
+            Expr::call("vstore_half", [self.expr(wide[0]).0, index, base]),
+            Addresses::NONE,
+        ))
     }
 
     /// `vload_half`, if a value is 16 bits that are loaded through a pointer to `half`.

@@ -1,13 +1,14 @@
 //! Sees a `switch` in a chain of `else if`s.
 
 use super::polish::breaks;
-use super::{Expr, Statement};
+use super::{Expr, Statement, Test};
 
 /// Fewer cases read better as `if`s.
 const LEAST_CASES: usize = 3;
 
 pub(super) struct Cases<'a> {
     pub subject: &'a Expr,
+    pub tests: Vec<&'a Test>,
     /// The numbers of each arm, and its statements. The default has no numbers.
     pub arms: Vec<(Vec<&'a str>, &'a [Statement])>,
 }
@@ -15,7 +16,7 @@ pub(super) struct Cases<'a> {
 impl<'a> Cases<'a> {
     pub fn of(chain: &'a Statement) -> Option<Self> {
         let (mut subject, mut arms, mut rest) = (None, Vec::new(), std::slice::from_ref(chain));
-        let mut seen: Vec<&str> = Vec::new();
+        let (mut seen, mut tests): (Vec<&str>, _) = (Vec::new(), Vec::new());
         while let [Statement::If(test, yes, no)] = rest {
             let mut numbers = Vec::new();
             if !tests_for(&test.holds, &mut subject, &mut numbers)
@@ -25,12 +26,13 @@ impl<'a> Cases<'a> {
             }
             seen.extend(&numbers);
             arms.push((numbers, &yes[..]));
+            tests.push(test);
             rest = no;
         }
         // A `break` inside would leave the `switch` and not its loop.
         let fits = arms.len() >= LEAST_CASES && breaks(std::slice::from_ref(chain)) == 0;
         arms.extend((!rest.is_empty()).then_some((Vec::new(), rest)));
-        Some(Self { subject: subject.filter(|_| fits)?, arms })
+        Some(Self { subject: subject.filter(|_| fits)?, tests, arms })
     }
 }
 

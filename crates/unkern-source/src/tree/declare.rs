@@ -3,7 +3,7 @@
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
-use super::{Expr, Statement, Variable};
+use super::{Addresses, Expr, Statement, Variable};
 
 /// A statement: the number of each list around it, from the outside in, with its index there.
 type Path = Vec<(usize, usize)>;
@@ -78,12 +78,16 @@ fn insert(
         statement.bodies_mut().for_each(|body| insert(body, lists, declarations, initial));
         for variable in declarations.remove(&(list, index)).unwrap_or_default() {
             match statement {
-                Statement::Assign(Expr::Variable(assigned), value)
+                Statement::Assign(Expr::Variable(assigned), value, addresses)
                     if assigned == variable && !value.reads(variable) =>
                 {
-                    statement = Statement::Declare(variable, Some(value));
+                    statement = Statement::Declare(variable, Some(value), addresses);
                 }
-                _ => statements.push(Statement::Declare(variable, initial(variable))),
+                _ => statements.push(Statement::Declare(
+                    variable,
+                    initial(variable),
+                    Addresses::NONE,
+                )),
             }
         }
         statements.push(statement);

@@ -73,17 +73,36 @@ impl Expr {
     }
 }
 
+/// The instructions that a statement comes from. Statements are equal whatever these are.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Addresses(pub Vec<u64>);
+
+impl Addresses {
+    pub const NONE: Self = Self(Vec::new());
+}
+
+impl PartialEq for Addresses {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
 /// A condition, and the best way to say its opposite. Only the one who made a comparison knows
 /// whether NaN forbids turning it round.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Test {
     pub holds: Expr,
     pub fails: Expr,
+    pub addresses: Addresses,
 }
 
 impl Test {
+    pub fn new(holds: Expr, fails: Expr) -> Self {
+        Self { holds, fails, addresses: Addresses::NONE }
+    }
+
     pub fn opposite(self) -> Self {
-        Self { holds: self.fails, fails: self.holds }
+        Self { holds: self.fails, fails: self.holds, ..self }
     }
 
     pub fn and(self, other: Self) -> Self {
@@ -100,6 +119,7 @@ impl Test {
         Self {
             holds: chain("&&", self.holds, other.holds),
             fails: chain("||", self.fails, other.fails),
+            addresses: Addresses([self.addresses.0, other.addresses.0].concat()),
         }
     }
 
@@ -110,9 +130,9 @@ impl Test {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Statement {
-    Assign(Expr, Expr),
-    Evaluate(Expr),
-    Declare(Variable, Option<Expr>),
+    Assign(Expr, Expr, Addresses),
+    Evaluate(Expr, Addresses),
+    Declare(Variable, Option<Expr>, Addresses),
     If(Test, Vec<Statement>, Vec<Statement>),
     Loop(Loop),
     Break,
@@ -130,6 +150,8 @@ pub(crate) struct Loop {
     pub before: Option<Expr>,
     pub step: Option<Box<Statement>>,
     pub after: Option<Expr>,
+    /// Those of its test.
+    pub addresses: Addresses,
     pub body: Vec<Statement>,
 }
 
@@ -145,9 +167,9 @@ impl Statement {
     /// The statement's own expressions, without those of statements inside it.
     pub fn expressions(&self) -> impl Iterator<Item = &Expr> {
         let pair = match self {
-            Self::Assign(place, value) => [Some(place), Some(value)],
-            Self::Evaluate(value) => [Some(value), None],
-            Self::Declare(_, value) => [value.as_ref(), None],
+            Self::Assign(place, value, _) => [Some(place), Some(value)],
+            Self::Evaluate(value, _) => [Some(value), None],
+            Self::Declare(_, value, _) => [value.as_ref(), None],
             Self::If(test, ..) => [Some(&test.holds), None],
             Self::Loop(repeat) => [repeat.before.as_ref(), repeat.after.as_ref()],
             _ => [None, None],

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashSet;
 use unkern_ir::Block;
 
-use super::{Expr, Loop, Statement, size};
+use super::{Addresses, Expr, Loop, Statement, size};
 
 pub(crate) fn polish(body: &mut Vec<Statement>) {
     let mut targets = FxHashSet::default();
@@ -57,14 +57,19 @@ fn branch(
     if swaps {
         (test, yes, no) = (test.opposite(), no, yes);
     }
-    if let ([Statement::Assign(place, a)], [Statement::Assign(other, b)]) = (&yes[..], &no[..])
+    if let ([Statement::Assign(place, a, _)], [Statement::Assign(other, b, _)]) =
+        (&yes[..], &no[..])
         && place == other
         && [a, b]
             .iter()
             .all(|side| matches!(side, Expr::Text(text) if text == "true" || text == "false"))
     {
         let value = if *a == Expr::text("true") { test.holds } else { test.fails };
-        return out.push(Statement::Assign(place.clone(), if a == b { a.clone() } else { value }));
+        return out.push(Statement::Assign(
+            place.clone(),
+            if a == b { a.clone() } else { value },
+            test.addresses,
+        ));
     }
     if yes.is_empty() {
         return;
@@ -86,7 +91,9 @@ fn shared_starts(
     long: &mut Vec<Statement>,
 ) -> Option<Vec<Statement>> {
     let place_in_long = |start: &Statement| {
-        let Statement::Assign(Expr::Variable(variable), Expr::Text(_)) = start else { return None };
+        let Statement::Assign(Expr::Variable(variable), Expr::Text(_), _) = start else {
+            return None;
+        };
         let is_reached = |statement: &&Statement| matches!(statement, Statement::Assign(..));
         let first = long
             .iter()
@@ -109,10 +116,10 @@ fn continues(statements: &[Statement]) -> bool {
 }
 
 /// The condition under which a loop goes on, if the statement does nothing but leave it otherwise.
-fn exit_test(statement: Option<&Statement>) -> Option<Expr> {
+fn exit_test(statement: Option<&Statement>) -> Option<(Expr, Addresses)> {
     match statement? {
         Statement::If(test, yes, no) if *yes == [Statement::Break] && no.is_empty() => {
-            Some(test.fails.clone())
+            Some((test.fails.clone(), test.addresses.clone()))
         }
         _ => None,
     }
@@ -142,10 +149,10 @@ fn take_only_exit(body: &mut [Statement]) -> Vec<Statement> {
 
 fn shape_loop(mut repeat: Loop) -> Loop {
     if let Some(test) = exit_test(repeat.body.first()) {
-        repeat.before = Some(test);
+        (repeat.before, repeat.addresses) = (Some(test.0), test.1);
         repeat.body.remove(0);
     } else if let Some(test) = exit_test(repeat.body.last()).filter(|_| !continues(&repeat.body)) {
-        repeat.after = Some(test);
+        (repeat.after, repeat.addresses) = (Some(test.0), test.1);
         repeat.body.pop();
     }
     repeat
@@ -158,23 +165,23 @@ pub(crate) fn form_for_loops(statements: &mut Vec<Statement>) {
     while let Some(mut statement) = rest.next() {
         statement.bodies_mut().for_each(form_for_loops);
         if let Statement::Loop(repeat) = &mut statement
-            && let Some(Statement::Assign(Expr::Variable(counter), next)) = repeat.body.last()
+            && let Some(Statement::Assign(Expr::Variable(counter), next, _)) = repeat.body.last()
             && repeat.before.as_ref().is_some_and(|test| test.reads(*counter))
             && next.reads(*counter)
             && !continues(&repeat.body)
             && !repeat.body.iter().any(|inner| {
                 matches!(inner, Statement::Label(_))
-                    || matches!(inner, Statement::Declare(local, _) if next.reads(*local))
+                    || matches!(inner, Statement::Declare(local, _, _) if next.reads(*local))
             })
         {
             let counter = *counter;
             repeat.step = repeat.body.pop().map(Box::new);
             bring_start_last(statements, counter);
             let starts = match statements.last() {
-                Some(Statement::Declare(declared, Some(_))) => {
+                Some(Statement::Declare(declared, Some(_), _)) => {
                     *declared == counter && !mentions(rest.as_slice(), counter)
                 }
-                Some(Statement::Assign(place, _)) => *place == Expr::Variable(counter),
+                Some(Statement::Assign(place, _, _)) => *place == Expr::Variable(counter),
                 _ => false,
             };
             repeat.start = if starts { statements.pop().map(Box::new) } else { None };
@@ -185,7 +192,7 @@ pub(crate) fn form_for_loops(statements: &mut Vec<Statement>) {
 
 /// Moves a counter's start past the declarations that follow it, which do not mention it.
 fn bring_start_last(statements: &mut [Statement], counter: super::Variable) {
-    let is_start = |statement: &Statement| matches!(statement, Statement::Declare(variable, Some(Expr::Text(_))) if *variable == counter);
+    let is_start = |statement: &Statement| matches!(statement, Statement::Declare(variable, Some(Expr::Text(_)), _) if *variable == counter);
     let is_passable = |statement: &&Statement| {
         matches!(statement, Statement::Declare(..) | Statement::Assign(..))
             && !is_start(statement)

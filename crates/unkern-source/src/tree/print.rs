@@ -4,7 +4,7 @@ use cranelift_entity::SecondaryMap;
 use unkern_ir::Block;
 
 use super::cases::Cases;
-use super::{Expr, Loop, Statement, Variable};
+use super::{Addresses, Expr, Loop, Statement, Variable};
 
 pub(crate) const WIDTH: usize = 100;
 const INDENT: usize = 4;
@@ -23,6 +23,8 @@ pub(crate) struct Printer<'a> {
     pub spellings: &'a SecondaryMap<Variable, Spelling>,
     pub labels: Vec<Block>,
     pub text: String,
+    /// For each line so far, the instructions of the statement that ends there.
+    pub addresses: Vec<Vec<u64>>,
 }
 
 const CONDITIONAL: u8 = 1;
@@ -152,7 +154,22 @@ impl Printer<'_> {
             }
             let words: Vec<&str> = pieces[start..end].iter().map(|piece| piece.1).collect();
             self.text += &format!("{:indent$}{}\n", "", words.join(" "));
+            self.addresses.push(Vec::new());
             start = end;
+        }
+    }
+
+    /// Says where the last line comes from.
+    fn locate(&mut self, addresses: &Addresses) {
+        self.addresses.last_mut().into_iter().for_each(|line| line.extend(&addresses.0));
+    }
+
+    fn locate_simple(&mut self, statement: &Statement) {
+        if let Statement::Assign(.., addresses)
+        | Statement::Evaluate(_, addresses)
+        | Statement::Declare(.., addresses) = statement
+        {
+            self.locate(addresses);
         }
     }
 
@@ -167,9 +184,9 @@ impl Printer<'_> {
     /// A statement that holds no others, without its semicolon.
     fn simple(&mut self, statement: &Statement) -> String {
         match statement {
-            Statement::Assign(place, value) => self.assignment(place, value),
-            Statement::Evaluate(value) => self.expr(value, 0, 0),
-            Statement::Declare(variable, value) => {
+            Statement::Assign(place, value, _) => self.assignment(place, value),
+            Statement::Evaluate(value, _) => self.expr(value, 0, 0),
+            Statement::Declare(variable, value, _) => {
                 let Spelling { name, ty, .. } = &self.spellings[*variable];
                 let value = value.as_ref().map_or(String::new(), |value| {
                     format!(" ={}{}", gap(2), self.expr(value, 0, 0))
@@ -220,6 +237,7 @@ impl Printer<'_> {
                 _ => {
                     let text = self.simple(statement);
                     self.line(depth, &(text + ";"));
+                    self.locate_simple(statement);
                 }
             }
         }
@@ -233,6 +251,7 @@ impl Printer<'_> {
         let is_bare = is_short(yes) && (no.is_empty() || is_short(no)) && lead.is_empty();
         let (open, close) = if is_bare { ("", "") } else { (" {", "} ") };
         self.line(depth, &(head + open));
+        self.locate(&test.addresses);
         self.statements(yes, depth + 1);
         if is_chain {
             return self.branch(&no[0], "} else ", depth);
@@ -247,6 +266,7 @@ impl Printer<'_> {
 
     fn switch(&mut self, cases: &Cases, depth: usize) {
         self.line(depth, &format!("switch ({}) {{", self.expr(cases.subject, 0, 0)));
+        cases.tests.iter().for_each(|test| self.locate(&test.addresses));
         for (numbers, body) in &cases.arms {
             let mut labels: Vec<String> =
                 numbers.iter().map(|number| format!("case {number}:")).collect();
@@ -281,9 +301,20 @@ impl Printer<'_> {
         };
         let is_bare = after.is_none() && matches!(&repeat.body[..], [only] if is_simple(only));
         self.line(depth, &(head + if is_bare { "" } else { " {" }));
+        [&repeat.start, &repeat.step]
+            .into_iter()
+            .flatten()
+            .for_each(|part| self.locate_simple(part));
+        let is_tested_last = after.is_some();
+        if !is_tested_last {
+            self.locate(&repeat.addresses);
+        }
         self.statements(&repeat.body, depth + 1);
         if !is_bare {
             self.line(depth, &after.map_or("}".to_owned(), |test| format!("}} while ({test});")));
+        }
+        if is_tested_last {
+            self.locate(&repeat.addresses);
         }
     }
 }
@@ -291,7 +322,7 @@ impl Printer<'_> {
 /// Whether a statement can be a body without braces.
 fn is_simple(statement: &Statement) -> bool {
     use Statement::{Assign, Break, Continue, Evaluate, Goto, Return};
-    matches!(statement, Assign(..) | Evaluate(_) | Break | Continue | Return | Goto(_))
+    matches!(statement, Assign(..) | Evaluate(..) | Break | Continue | Return | Goto(_))
 }
 
 /// Items with commas between them after `head`, in lines that start at column `indent`.

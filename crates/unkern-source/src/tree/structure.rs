@@ -288,7 +288,7 @@ fn is_last_store(graph: &Graph, block: Block) -> bool {
         }
         _ => node,
     };
-    let is_store = |statement: &Statement| matches!(statement, Statement::Assign(place, _) if !matches!(place, Expr::Variable(_)));
+    let is_store = |statement: &Statement| matches!(statement, Statement::Assign(place, _, _) if !matches!(place, Expr::Variable(_)));
     matches!(last.ending, Ending::Return)
         && node.statements.len() <= 2
         && node.statements.iter().all(is_store)

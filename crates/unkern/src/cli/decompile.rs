@@ -28,9 +28,12 @@ pub struct Decompile {
     file: PathBuf,
     #[command(flatten)]
     selection: Selection,
-    /// Print JSON Lines with name, identifier, code_object, arch, complete, gaps, and a source that compiles alone
+    /// Print JSON Lines with name, identifier, code_object, arch, complete, gaps, lines, and a source that compiles alone
     #[arg(long)]
     json: bool,
+    /// Put the addresses of its instructions beside each statement
+    #[arg(long)]
+    annotate: bool,
     #[command(flatten)]
     passes: Passes,
     #[command(flatten)]
@@ -54,13 +57,24 @@ struct Record<'a> {
     complete: bool,
     gaps: &'a [String],
     source: String,
+    lines: Vec<Line<'a>>,
+}
+
+/// A line of the source, counted from 1, and the instructions of the statement that ends there.
+#[derive(Serialize)]
+struct Line<'a> {
+    line: usize,
+    addresses: &'a [u64],
 }
 
 impl Decompile {
     pub fn run(&self) -> Result<Status, Failure> {
         let input = Input::read(&self.file)?;
         let kernels = self.passes.run(&input, &self.selection, Stage::LAST, print)?;
-        let kernels: Vec<Kernel> = kernels.into_iter().flatten().collect();
+        let mut kernels: Vec<Kernel> = kernels.into_iter().flatten().collect();
+        if self.annotate {
+            kernels.iter_mut().for_each(|kernel| kernel.source.annotate());
+        }
         if kernels.is_empty() {
             return Err(input.failure("the file has no kernels"));
         }
@@ -116,6 +130,7 @@ impl Kernel {
             complete: source.gaps.is_empty(),
             gaps: &source.gaps,
             source: source.text(),
+            lines: source.lines().map(|(line, addresses)| Line { line, addresses }).collect(),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Tests of the real binary.
 
 mod bad_input;
+mod decompile;
 mod disasm;
 mod lanes;
 mod libraries;
@@ -9,6 +10,7 @@ mod listings;
 mod output;
 mod passes;
 mod run;
+mod shapes;
 mod verify;
 mod workshop;
 

@@ -1,0 +1,123 @@
+// Each kernel's comments say what its decompiled source has and lacks.
+
+// has: for (int i = 0; i < n; i++)
+// lacks: if (
+__kernel void counted(__global const float *x, __global float *y, int n)
+{
+    float sum = 0;
+    for (int k = 0; k < n; k++)
+        sum += x[k];
+    y[get_global_id(0)] = sum;
+}
+
+// The body runs even if n is zero.
+// has: do {
+__kernel void tested_last(__global uint *x, uint n)
+{
+    uint value = x[get_global_id(0)], k = 0;
+    do
+        value = value * value + k;
+    while (++k < (n & 15));
+    x[get_global_id(0)] = value;
+}
+
+// has: switch (
+// has: case 7:
+// lacks: goto
+__kernel void cases(__global const int *op, __global uint *x, __global const uint *y)
+{
+    size_t i = get_global_id(0);
+    switch (op[i]) {
+    case 1: x[i] += y[i]; break;
+    case 2: x[i] *= y[i + 1]; break;
+    case 7: x[i] ^= y[i + 2] >> 3; break;
+    default: x[i] = 5;
+    }
+}
+
+// has: (float4)(
+__kernel void whole_vector(__global float4 *out, __global const float *x)
+{
+    size_t i = get_global_id(0);
+    out[i] = (float4)(x[i], x[i] + 1, 2, x[i] * 3);
+}
+
+// lacks: (float4)(
+__kernel void part_of_vector(__global float4 *out, __global const float *x)
+{
+    __global float *parts = (__global float *)(out + get_global_id(0));
+    parts[0] = parts[1] = parts[3] = x[0];
+}
+
+// has: /= d
+// has: %= 1000000007
+// lacks: mul_hi
+__kernel void divisions(__global int *x, __global ulong *y, int d)
+{
+    x[get_global_id(0)] /= d;
+    y[get_global_id(0)] %= 1000000007;
+}
+
+// has: exp(
+// has: log(
+// has: sqrt(
+// lacks: ldexp
+__kernel void functions(__global float *x)
+{
+    float value = x[get_global_id(0)];
+    x[get_global_id(0)] = exp(value) + log(value) * sqrt(value);
+}
+
+// has: atomic_inc(
+// has: atomic_add(
+// lacks: amdgcn
+__kernel void combined_atomics(__global uint *totals, __global const uint *x, __global uint *slots)
+{
+    slots[atomic_inc(totals) & 63] = 1;
+    atomic_add(totals + 1, x[get_global_id(0)]);
+}
+
+// One lane counts its wave, which no work-item alone would do.
+// has: mbcnt
+__kernel void counts_waves(__global uint *total)
+{
+#if WAVE == 64
+    ulong lanes = __builtin_amdgcn_ballot_w64(true);
+    uint rank = __builtin_amdgcn_mbcnt_hi(lanes >> 32, __builtin_amdgcn_mbcnt_lo(lanes, 0));
+#else
+    uint rank = __builtin_amdgcn_mbcnt_lo(__builtin_amdgcn_ballot_w32(true), 0);
+#endif
+    if (rank == 0)
+        atomic_add(total, 3);
+}
+
+// A true vote, which looks like a branch on a uniform condition.
+// has: ballot
+__kernel void vote(__global int *x)
+{
+    size_t i = get_global_id(0);
+#if WAVE == 64
+    if (__builtin_amdgcn_ballot_w64(x[i] == 3))
+#else
+    if (__builtin_amdgcn_ballot_w32(x[i] == 3))
+#endif
+        x[i] = -1;
+}
+
+// The group fits one wave, so the binary has no barrier.
+// has: barrier(
+__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
+void one_wave(__global uint *x)
+{
+    __local uint tile[32];
+    tile[get_local_id(0)] = x[get_global_id(0)];
+    barrier(CLK_LOCAL_MEM_FENCE);
+    x[get_global_id(0)] = tile[31 - get_local_id(0)];
+}
+
+// lacks: barrier(
+__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
+void one_wave_alone(__global uint *x, __global const uint *y)
+{
+    x[get_global_id(0)] += y[get_global_id(0)];
+}
