@@ -260,6 +260,7 @@ impl Wave {
                 frame.step += 1;
                 match *step {
                     Step::Barrier => {
+                        turn.statistics.has_partial_barrier |= self.lanes.live & !frame.lanes != 0;
                         self.state = State::AtBarrier;
                         return Ok(());
                     }

@@ -100,6 +100,8 @@ impl Coverage {
 pub struct Statistics {
     pub steps: u64,
     pub coverage: Coverage,
+    /// Whether a wave has met a barrier with only some of its work-items. A GPU lets that pass.
+    pub has_partial_barrier: bool,
 }
 
 /// A kernel that is ready for any number of launches.

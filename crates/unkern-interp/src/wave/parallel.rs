@@ -99,6 +99,7 @@ impl Share<'_> {
             let objects = view.objects().iter().zip(before.objects()).zip(memory.objects_mut());
             objects.for_each(|((seen, before), now)| merge(seen, before, now));
             total.steps += statistics.steps;
+            total.has_partial_barrier |= statistics.has_partial_barrier;
             total.coverage.merge(&statistics.coverage);
             next = range.end;
         }

@@ -68,7 +68,7 @@ pub struct Scheduler<'a> {
 
 impl<'a> Scheduler<'a> {
     pub fn new(program: &'a Program, environment: &'a Environment, settings: &'a Settings) -> Self {
-        let statistics = Statistics { steps: 0, coverage: program.coverage.clone() };
+        let statistics = Statistics { coverage: program.coverage.clone(), ..Statistics::default() };
         Self { program, environment, settings, statistics, spare: Vec::new() }
     }
 

@@ -82,6 +82,8 @@ fn route(name: &str) -> Result<Route, String> {
 struct Checked {
     name: String,
     arch: String,
+    /// The number of its code object, if the file has several.
+    object: Option<usize>,
     report: Report,
 }
 
@@ -112,7 +114,7 @@ impl Verify {
         let input = Input::read(&self.file)?;
         let launches = self.launch.is_given().then(|| self.launch.read()).transpose()?;
         let options = self.options()?;
-        let check = |module: &ir::Module, entry: usize| {
+        let check = |module: &ir::Module, entry: usize, object| {
             let function = &module.functions[entry];
             let realise = |launches: &Launches| {
                 let inputs = launches.specs.iter().map(|spec| spec.realise(function));
@@ -126,7 +128,7 @@ impl Verify {
                 launches.as_ref().map(realise).transpose()?,
                 &options,
             );
-            Ok(Checked { name: function.name.clone(), arch: module.target.clone(), report })
+            Ok(Checked { name: function.name.clone(), arch: module.target.clone(), object, report })
         };
         let wanted = launches.as_ref().and_then(Launches::kernel);
         let checked = match input.ir()? {
@@ -139,7 +141,7 @@ impl Verify {
                     functions.filter(|it| it.0.functions[it.1].kernel.is_some()).collect();
                 in_parallel(
                     narrow(kernels, |it| &it.0.functions[it.1].name, wanted),
-                    |(module, entry)| check(module, entry),
+                    |(module, entry)| check(module, entry, None),
                 )
             }
             None => {
@@ -153,6 +155,7 @@ impl Verify {
                         check(
                             &unkern::lift(module, kernel).map_err(|error| input.failure(error))?,
                             0,
+                            Some(module.index).filter(|&index| index > 0 || modules.len() > 1),
                         )
                     },
                 )
@@ -220,6 +223,7 @@ impl Verify {
         let mut add = |option: &str, value: Option<String>| {
             command.extend(value.map(|it| format!(" --{option} {it}")))
         };
+        add("object", checked.object.map(|number| number.to_string()));
         add("source", self.source.as_deref().map(path));
         add(
             "route",
@@ -265,7 +269,7 @@ impl Verify {
     }
 
     fn print(&self, out: &mut Sink, checked: &Checked, reproduce: Option<&str>) -> io::Result<()> {
-        let Checked { name, arch, report: Report { coverage, launches, .. } } = checked;
+        let Checked { name, arch, report: Report { coverage, launches, .. }, .. } = checked;
         let (verdict, route) =
             (checked.report.verdict.name(), checked.report.route.map(Route::name));
         let detail = checked.report.detail.as_deref();

@@ -12,6 +12,7 @@ use super::process::{self, first_error, scratch_failure};
 use super::{Failure, Reference, Runs, Text, unfaithful};
 
 const BUILD_TIME: Duration = Duration::from_secs(300);
+const DEFAULT_GROUP_SIZE: u32 = 256;
 const LIBRARY_PLACES: [&str; 4] = [
     "/opt/rocm/amdgcn/bitcode",
     "/usr/lib/x86_64-linux-gnu/amdgcn/bitcode",
@@ -87,9 +88,15 @@ fn libraries(target: &str, wave_size: u32) -> Option<Vec<PathBuf>> {
 fn compile(
     text: &Text,
     target: &str,
-    wave_size: u32,
+    original: &Function,
     directory: &Path,
 ) -> Result<Vec<u8>, Failure> {
+    let wave_size = original.wave_size.unwrap_or(64);
+    // Unless it is told otherwise, clang relies on groups being small.
+    let largest = original.kernel.as_ref().map_or(0, |kernel| kernel.largest_group());
+    let widen =
+        format!("-D__kernel=__kernel __attribute__((amdgpu_flat_work_group_size(1, {largest})))");
+    let needs_widening = largest > DEFAULT_GROUP_SIZE && !text.code.contains("work_group_size");
     let incapable = |why: &str| Failure::Incapable(why.to_owned());
     let libraries = libraries(target, wave_size)
         .ok_or_else(|| incapable("ROCm's device libraries are not installed"))?;
@@ -113,6 +120,7 @@ fn compile(
             ]);
             command.args(["-fno-crash-diagnostics", "-Xclang", "-finclude-default-header"]);
             command.args((wave_size == 64).then_some("-mwavefrontsize64"));
+            command.args(needs_widening.then_some(&widen));
             command.args(text.directory.iter().flat_map(|directory| [Path::new("-I"), directory]));
             for library in &libraries {
                 command.args(["-Xclang", "-mlink-builtin-bitcode", "-Xclang"]).arg(library);
@@ -160,7 +168,7 @@ pub fn run(
     reference: &Reference,
 ) -> Result<Runs, Failure> {
     let scratch = tempfile::Builder::new().prefix("unkern-").tempdir().map_err(scratch_failure)?;
-    let bytes = compile(text, &module.target, original.wave_size.unwrap_or(64), scratch.path())?;
+    let bytes = compile(text, &module.target, original, scratch.path())?;
     let unreadable = |why: &dyn std::fmt::Display| {
         Failure::Inconclusive(format!("the recompiled source cannot be run: {why}"))
     };
@@ -170,14 +178,9 @@ pub fn run(
     let absent = || Failure::Inconclusive(format!("the source has no kernel {}", text.kernel));
     let (module, kernel) =
         kernels.find(|(_, kernel)| kernel.name == text.kernel).ok_or_else(absent)?;
-    let mut lifted = crate::lift(module, kernel).map_err(|error| unreadable(&error))?;
+    let lifted = crate::lift(module, kernel).map_err(|error| unreadable(&error))?;
     if let Some(why) = unfaithful(&lifted).first() {
         return Err(unreadable(why));
-    }
-    // OpenCL C cannot ask for groups above the compiler's default limit, though the code serves them.
-    if let (Some(recompiled), Some(original)) = (&mut lifted.functions[0].kernel, &original.kernel)
-    {
-        recompiled.max_group_size = recompiled.max_group_size.max(original.max_group_size);
     }
     Ok(reference.replay(&lifted, 0))
 }

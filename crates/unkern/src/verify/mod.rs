@@ -207,6 +207,10 @@ fn check_source(
     let mut refusals = Vec::new();
     for &route in &options.routes {
         let runs = match route {
+            Route::OpenCl if reference.splits_at_barrier(finished, entry) => {
+                let why = "only some work-items reach a barrier, which OpenCL leaves undefined";
+                Err(Failure::Incapable(why.to_owned()))
+            }
             Route::OpenCl => opencl::run(&text, reference, &options.worker),
             Route::Clang => clang::run(&text, finished, function, reference),
             Route::Ir if options.source.is_some() => continue,

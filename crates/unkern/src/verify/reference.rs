@@ -2,7 +2,7 @@
 
 use unkern_interp::wave::{Coverage, Order, Program, Settings, Statistics};
 use unkern_interp::{Cause, Fault, Memory};
-use unkern_ir::Module;
+use unkern_ir::{Module, Op};
 
 use super::compare::{Floats, Sides};
 use super::races::{Detector, Race};
@@ -178,6 +178,20 @@ impl Reference {
             )
         };
         self.cases.iter().map(run).collect()
+    }
+
+    /// Whether work-items of the decompiled kernel skip a barrier that others of their group meet.
+    pub(super) fn splits_at_barrier(&self, module: &Module, entry: usize) -> bool {
+        let function = &module.functions[entry];
+        if !function.placed().any(|(_, inst)| function.insts[inst].op == Op::Barrier) {
+            return false;
+        }
+        let program = Program::new(module, entry, form_of(module));
+        self.cases.iter().any(|case| {
+            let settings =
+                Settings { step_limit: step_limit_beside(&case.statistics), ..Settings::default() };
+            execute(&program, &case.inputs, &settings).is_ok_and(|(_, it)| it.has_partial_barrier)
+        })
     }
 
     pub(super) fn judge(&self, runs: Runs, route: Route, floats: Floats) -> Report {
