@@ -20,8 +20,8 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 # The scoreboard's own PoCL settings must not reach the tool.
 TOOL_ENVIRONMENT = dict(os.environ)
 
-from kernelboard import build, compare, device  # noqa: E402
-from kernelboard.header import Kernel, strip_comments  # noqa: E402
+from kernelboard import build, compare, device
+from kernelboard.header import Kernel, strip_comments
 
 CORPUS = Path(__file__).resolve().parent.parent / "corpus" / "kernels"
 MEASURES = ["source", "return", "operator", "unaided", "passes"]

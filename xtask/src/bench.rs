@@ -1,5 +1,7 @@
 //! `cargo xtask bench`: times `unkern run` beside Oclgrind, on corpus kernels at larger sizes.
 //!
+//! It needs clang-19, ROCm's device libraries and Oclgrind.
+//!
 //! Both get the same sizes, data and number of threads. Each launch is timed as a whole process,
 //! and so is the same launch cut down to one work-group. The difference leaves out start-up:
 //! compiling or lifting the kernel, and filling the buffers.
@@ -18,7 +20,7 @@ use crate::workspace_root;
 
 const USAGE: &str =
     "usage: cargo xtask bench [--threads N] [--arch gfx900|gfx1030] [--library FILE]";
-const OCLGRIND_RUNS: usize = 2;
+const OCLGRIND_RUNS: usize = 1;
 const UNKERN_RUNS: usize = 7;
 
 enum Argument {
@@ -43,29 +45,29 @@ use Argument::{Buffer, Local, Value};
 #[rustfmt::skip]
 const WORKLOADS: &[Workload] = &[
     Workload {
-        file: "app_saxpy", kernel: "saxpy", global: [1 << 22, 1], local: [256, 1],
-        arguments: &[Value("int", "4194304"), Value("float", "1.5"), Buffer("float", 1 << 22, "2"), Buffer("float", 1 << 22, "3")],
+        file: "app_saxpy", kernel: "saxpy", global: [1 << 20, 1], local: [256, 1],
+        arguments: &[Value("int", "1048576"), Value("float", "1.5"), Buffer("float", 1 << 20, "2"), Buffer("float", 1 << 20, "3")],
     },
     Workload {
-        file: "app_reduction", kernel: "reduce_sum", global: [1 << 20, 1], local: [256, 1],
-        arguments: &[Buffer("float", 1 << 20, "0.5"), Buffer("float", 1 << 12, "0"), Local(256), Value("uint", "1048576")],
+        file: "app_reduction", kernel: "reduce_sum", global: [1 << 18, 1], local: [256, 1],
+        arguments: &[Buffer("float", 1 << 18, "0.5"), Buffer("float", 1 << 12, "0"), Local(256), Value("uint", "262144")],
     },
     Workload {
-        file: "app_gemm_tiled", kernel: "gemm", global: [256, 256], local: [8, 8],
+        file: "app_gemm_tiled", kernel: "gemm", global: [256, 64], local: [8, 8],
         arguments: &[
             Value("int", "256"), Value("int", "256"), Value("float", "0.5"), Buffer("float", 1 << 16, "2"),
             Buffer("float", 1 << 16, "3"), Value("float", "0.25"), Buffer("float", 1 << 16, "1"),
         ],
     },
     Workload {
-        file: "app_mandelbrot", kernel: "mandelbrot", global: [512, 512], local: [8, 8],
+        file: "app_mandelbrot", kernel: "mandelbrot", global: [256, 256], local: [8, 8],
         arguments: &[
             Buffer("int", 1 << 18, "0"), Value("int", "512"), Value("double", "-2"), Value("double", "-1.25"),
-            Value("double", "0.005"), Value("int", "128"),
+            Value("double", "0.01"), Value("int", "128"),
         ],
     },
     Workload {
-        file: "app_sha256_rounds", kernel: "sha256_rounds", global: [1 << 17, 1], local: [64, 1],
+        file: "app_sha256_rounds", kernel: "sha256_rounds", global: [1 << 16, 1], local: [64, 1],
         arguments: &[Buffer("uint", 1 << 20, "12345"), Buffer("uint", 1 << 21, "678"), Buffer("uint", 16, "9"), Value("int", "16")],
     },
 ];
