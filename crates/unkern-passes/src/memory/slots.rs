@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 use unkern_ir::ssa::Variables;
-use unkern_ir::{Block, Build, Emit, Function, Inst, Op, Space, Type, Value};
+use unkern_ir::{Block, Build, Emit, Function, Inst, Op, Origin, Space, Type, Value};
 
 use crate::Context;
 use crate::analysis::linear::Linear;
@@ -142,27 +142,38 @@ pub(super) fn promote_slots(function: &mut Function, context: &mut Context) -> b
 fn wave_accesses(function: &Function, stores: bool) -> FxHashSet<Inst> {
     let mut found = FxHashSet::default();
     for data in function.blocks.values() {
-        let accesses =
-            data.insts.iter().filter_map(|&inst| Some((inst, slot_access(function, inst)?)));
         let mut previous: Option<(Inst, SlotAccess)> = None;
-        for (inst, access) in accesses.filter(|(_, access)| access.stored.is_some() == stores) {
+        for (inst, access) in
+            data.insts.iter().filter_map(|&inst| Some((inst, slot_access(function, inst)?)))
+        {
             let idle_of = function
                 .producer(access.when)
                 .filter(|(op, _)| *op == Op::Not)
                 .map(|(_, args)| args[0]);
-            if idle_of.is_some() || function.as_constant(access.when) == Some(1) {
+            let is_wanted = |access: &SlotAccess| access.stored.is_some() == stores;
+            if is_wanted(&access)
+                && (idle_of.is_some() || function.as_constant(access.when) == Some(1))
+            {
                 found.insert(inst);
+                // One register may also move in two steps: its active lanes, and at once the others.
+                let is_first_step = |(first, step): &(Inst, SlotAccess)| {
+                    is_wanted(step)
+                        && step.slot == access.slot
+                        && Some(step.when) == idle_of
+                        && follows_closely(function, *first, inst)
+                };
+                found.extend(previous.filter(is_first_step).map(|first| first.0));
             }
-            // One register may also move in two steps: its active lanes, and then the others.
-            found.extend(
-                previous
-                    .filter(|(_, first)| first.slot == access.slot && Some(first.when) == idle_of)
-                    .map(|first| first.0),
-            );
             previous = Some((inst, access));
         }
     }
     found
+}
+
+/// After inlining, one function's last use of a slot can stand next to another's first.
+fn follows_closely(function: &Function, first: Inst, second: Inst) -> bool {
+    let origins = [first, second].map(|inst| function.insts[inst].origin);
+    matches!(origins, [Origin::Address(a), Origin::Address(b)] if a < b && b - a <= 32)
 }
 
 /// Gives each whole-register reload the value that was spilled.
