@@ -148,13 +148,19 @@ impl KernelDescriptor {
 
     /// Reads the setup block (`amd_kernel_code_t`) that stands before a kernel up to version 2.
     pub fn decode_setup(setup: &[u8; Self::SETUP_SIZE]) -> Self {
+        Self::decode(&Self::from_setup(setup))
+    }
+
+    /// The bytes of the descriptor that says what a setup block does.
+    pub fn from_setup(setup: &[u8; Self::SETUP_SIZE]) -> [u8; Self::SIZE] {
         let mut bytes = [0; Self::SIZE];
         for (to, from, size) in [(0, 0x40, 4), (4, 0x3c, 4), (8, 0x48, 4), (16, 16, 8), (48, 48, 9)]
         {
             bytes[to..to + size].copy_from_slice(&setup[from..from + size]);
         }
         let (wave32, uses_dynamic_stack) = (setup[0x67] == 5, setup[0x3a] & 0x10 != 0);
-        Self { wave32, uses_dynamic_stack, ..Self::decode(&bytes) }
+        bytes[57] = u8::from(wave32) << 2 | u8::from(uses_dynamic_stack) << 3;
+        bytes
     }
 
     /// Lanes in a wave: 32 or 64.

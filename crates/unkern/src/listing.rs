@@ -26,19 +26,28 @@ pub struct Item<'a> {
 }
 
 impl<'a> Run<'a> {
+    /// Whether this is the block of settings that stands before a kernel in older code objects.
+    pub fn is_data(&self) -> bool {
+        self.labels.iter().any(|label| label.kind == SymbolKind::Setup)
+    }
+
+    /// The item that starts so many bytes into the run.
+    pub fn item_at(&self, decoder: &Decoder, offset: usize) -> Item<'a> {
+        let rest = &self.bytes[offset..];
+        let instruction = if self.is_data() { None } else { decoder.decode(rest) };
+        let size = instruction.as_ref().map_or(rest.len().min(4), |it| it.size() as usize);
+        Item {
+            address: self.address.wrapping_add(offset as u64),
+            bytes: &rest[..size],
+            instruction,
+        }
+    }
+
     pub fn items(&self, decoder: &Decoder) -> impl Iterator<Item = Item<'a>> {
-        let (mut address, mut rest) = (self.address, self.bytes);
-        let is_data = self.labels.iter().any(|label| label.kind == SymbolKind::Setup);
+        let mut offset = 0;
         std::iter::from_fn(move || {
-            if rest.is_empty() {
-                return None;
-            }
-            let instruction = if is_data { None } else { decoder.decode(rest) };
-            let size = instruction
-                .as_ref()
-                .map_or(rest.len().min(4), |instruction| instruction.size() as usize);
-            let item = Item { address, bytes: rest.split_off(..size)?, instruction };
-            address = address.wrapping_add(size as u64);
+            let item = (offset < self.bytes.len()).then(|| self.item_at(decoder, offset))?;
+            offset += item.bytes.len();
             Some(item)
         })
     }

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use unkern_container::{Format, identify};
+
 /// The text of a file in UTF-8 or UTF-16, without a byte order mark. Bytes that are neither become
 /// replacement characters, which can stand in a comment.
 pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
@@ -22,5 +24,7 @@ pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
 /// Whether a file may be text, in any encoding that [`decode`] reads. Only its start is looked at.
 pub fn is_text(bytes: &[u8]) -> bool {
     let head = decode(&bytes[..bytes.len().min(512)]);
-    !bytes.starts_with(b"!<arch>") && !head.contains('\0')
+    // An export may leave a stray zero byte.
+    matches!(identify(bytes), Format::Text | Format::LlvmText | Format::Unknown)
+        && head.matches('\0').count() < 4
 }

@@ -12,8 +12,8 @@ use crate::{Field, Generation, Instruction, Register};
 const STRIDE_BITS: u16 = 0x3fff;
 /// In its fourth dword: each lane's number is added to the index.
 const ADD_LANE: u32 = 1 << 23;
-/// Also there: the data format, without which the buffer is not bound. It ends before this bit.
-const FORMAT_END: u32 = 19;
+/// Also there: the format, without which the buffer is not bound.
+const FORMAT_BITS: u32 = 0x7f << 12;
 /// From gfx10 on, two bits that say what is checked against the size.
 const CHECK_SHIFT: u32 = 28;
 
@@ -96,5 +96,5 @@ impl Lifter<'_> {
 }
 
 fn is_plain(control: u32) -> bool {
-    control & ADD_LANE == 0 && control % (1 << FORMAT_END) >> 12 != 0
+    control & ADD_LANE == 0 && control & FORMAT_BITS != 0
 }

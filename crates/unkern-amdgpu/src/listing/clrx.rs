@@ -1,6 +1,8 @@
 //! The `.amdcl2` and `.rocm` dialects of CLRX's disassembler.
 
-use unkern_container::{KernelDescriptor, Metadata, Processor, SectionKind, SymbolKind};
+use unkern_container::{
+    KernelDescriptor, KernelMetadata, Metadata, Processor, SectionKind, SymbolKind,
+};
 
 use super::clrx_kernel::Kernel;
 use super::lines::{Encoding, Statement, arguments, statements, unquoted};
@@ -16,17 +18,22 @@ const GLOBAL_SIGN: u32 = 1 << 11;
 const SCALAR_SIGN: u32 = 1 << 20;
 
 /// CLRX's names for the processors that have no number in theirs.
-const CODE_NAMES: [(&str, [u32; 3]); 9] = [
-    ("tahiti", [6, 0, 0]),
+const CODE_NAMES: [(&str, [u32; 3]); 11] = [
+    ("tahiti gcn1.0", [6, 0, 0]),
     ("pitcairn capeverde oland hainan", [6, 0, 1]),
     ("spectre spooky kaveri", [7, 0, 0]),
     ("hawaii", [7, 0, 1]),
-    ("bonaire kalindi mullins", [7, 0, 4]),
+    ("gcn1.1 bonaire kalindi mullins", [7, 0, 4]),
     ("carrizo", [8, 0, 1]),
     ("iceland tonga", [8, 0, 2]),
-    ("fiji baffin ellesmere goose horse dummy gfx804", [8, 0, 3]),
+    ("fiji baffin ellesmere goose horse dummy gfx804 gcn1.2", [8, 0, 3]),
     ("stoney", [8, 1, 0]),
+    ("gcn1.4", [9, 0, 0]),
+    ("gcn1.5", [10, 1, 0]),
 ];
+
+/// What an `.amdcl2` listing that names no processor is taken to be for.
+const USUAL_GPU: &str = "gfx803";
 
 /// These say nothing about what the code does.
 const IGNORED: &str = ".64bit .driver_version .acl_version .compile_options .newbinfmt .llvm10binfmt \
@@ -39,6 +46,7 @@ struct Reader {
     target_id: Option<String>,
     minor: Option<u32>,
     stepping: Option<u32>,
+    /// Set by `.llvm10binfmt`: arguments have offsets, and no setup block stands before the code.
     has_offsets: bool,
     /// Made at the first instruction, when the head has been read.
     assembler: Option<(Assembler, Target)>,
@@ -100,6 +108,7 @@ impl Reader {
             _ if !word.starts_with('.') => self.instruction(text, encoding.as_ref(), line)?,
             ".amdcl2" | ".rocm" => self.is_rocm = word == ".rocm",
             ".gpu" => self.gpu = Some(rest.to_ascii_lowercase()),
+            ".arch" => _ = self.gpu.get_or_insert(rest.to_ascii_lowercase()),
             ".target" => self.target_id = rest.find("gfx").map(|at| rest[at..].replace('"', "")),
             ".arch_minor" => self.minor = Some(self.program.number(rest)? as u32),
             ".arch_stepping" => self.stepping = Some(self.program.number(rest)? as u32),
@@ -142,7 +151,11 @@ impl Reader {
         if let Some(id) = &self.target_id {
             return processor(id);
         }
-        let gpu = self.gpu.as_deref().ok_or("the listing names no processor; `.gpu` is missing")?;
+        let gpu = self
+            .gpu
+            .as_deref()
+            .or((!self.is_rocm).then_some(USUAL_GPU))
+            .ok_or("the listing names no processor; `.gpu` is missing")?;
         let named = CODE_NAMES.iter().find(|(names, _)| names.split(' ').any(|name| name == gpu));
         let numbered = || {
             let number: u32 = gpu.strip_prefix("gfx")?.parse().ok()?;
@@ -218,10 +231,10 @@ impl Reader {
         let stored =
             encoding.and_then(|it| it.bytes.first_chunk().copied()).map(u32::from_le_bytes);
         match (instruction.encoding(), stored) {
-            (crate::Encoding::Global | crate::Encoding::Scratch, Some(word)) => {
-                if word == instruction.words[0] | GLOBAL_SIGN {
-                    instruction.words[0] = word;
-                }
+            (crate::Encoding::Global | crate::Encoding::Scratch, Some(word))
+                if word == instruction.words[0] | GLOBAL_SIGN =>
+            {
+                instruction.words[0] = word;
             }
             (crate::Encoding::Global | crate::Encoding::Scratch, None) if offset > 0 => {
                 self.doubtful_offset.get_or_insert(line);
@@ -238,7 +251,8 @@ impl Reader {
 
     /// `.rocm` does not say where the constants were. Code refers to each table by its start.
     fn guess_origins(&mut self) {
-        let Some(lowest) = self.lowest_reference.filter(|&lowest| self.is_rocm && lowest < 0)
+        let Some(lowest) =
+            self.lowest_reference.filter(|&lowest| self.is_rocm && !self.has_offsets && lowest < 0)
         else {
             return;
         };
@@ -258,7 +272,20 @@ impl Reader {
 
     fn finish(mut self) -> Result<Listing, Error> {
         let (target, processor) = self.processor().map_err(Error::whole)?;
+        if self.gpu.is_none() && self.target_id.is_none() {
+            self.warnings
+                .push(format!("there is no `.gpu` line; taking the code to be for {target}"));
+        }
         self.guess_origins();
+        if self.has_offsets {
+            self.program.enter(".rodata.descriptors", Some(SectionKind::Constant));
+            for kernel in &self.kernels {
+                let defined = self.program.define(&format!("{}.kd", kernel.name));
+                let added =
+                    defined.and_then(|()| self.program.append(&[0; KernelDescriptor::SIZE]));
+                added.map_err(|cause| Error::at(kernel.line, cause))?;
+            }
+        }
         self.program.place();
         self.warnings.extend(self.doubtful_offset.map(|line| {
             format!(
@@ -269,22 +296,36 @@ impl Reader {
         let mut metadata = Metadata { printf_formats: self.printf_formats, ..Metadata::default() };
         for kernel in self.kernels {
             let line = kernel.line;
-            let bad = |cause: String| Error::at(line, cause);
-            let symbol = self.program.symbol(&kernel.name);
-            symbol.kind = Some(SymbolKind::Setup);
-            let place = symbol.place.ok_or_else(|| bad(format!("{} has no code", kernel.name)))?;
-            let setup = kernel.setup(target).map_err(bad)?;
-            if self
-                .program
-                .bytes_mut(place, setup.len())
-                .is_none_or(|it| it.iter().any(|&it| it != 0))
-            {
-                return Err(bad(format!("`.skip 256` must follow the label of {}", kernel.name)));
-            }
-            self.program.store(place, &setup).map_err(bad)?;
-            metadata.kernels.push(kernel.metadata().map_err(|error| bad(error.to_string()))?);
+            let symbol = store_settings(&mut self.program, &kernel, target, self.has_offsets);
+            let symbol = symbol.map_err(|cause| Error::at(line, cause))?;
+            let own = kernel.metadata().map_err(|error| Error::at(line, error.to_string()))?;
+            metadata.kernels.push(KernelMetadata { symbol, ..own });
         }
-        let version = if self.is_rocm { 2 } else { 1 };
+        let version = if self.has_offsets { 3 } else { 1 + u16::from(self.is_rocm) };
         Listing::new(self.program, version, processor, metadata, self.warnings)
     }
+}
+
+/// Writes a kernel's setup block or its descriptor, and gives the name of that.
+fn store_settings(
+    program: &mut Program,
+    kernel: &Kernel,
+    target: Target,
+    has_descriptor: bool,
+) -> Result<String, String> {
+    let (name, setup) = (&kernel.name, kernel.setup(target)?);
+    let symbol = program.symbol(name);
+    symbol.kind = Some(if has_descriptor { SymbolKind::Function } else { SymbolKind::Setup });
+    let code = symbol.place.ok_or_else(|| format!("{name} has no code"))?;
+    let descriptor = format!("{name}.kd");
+    if let Some(place) = program.symbol(&descriptor).place.filter(|_| has_descriptor) {
+        let mut bytes = KernelDescriptor::from_setup(&setup);
+        let distance = program.address(code).wrapping_sub(program.address(place));
+        bytes[16..24].copy_from_slice(&distance.to_le_bytes());
+        return program.store(place, &bytes).map(|()| descriptor);
+    }
+    if program.bytes_mut(code, setup.len()).is_none_or(|bytes| bytes.iter().any(|&it| it != 0)) {
+        return Err(format!("`.skip 256` must follow the label of {name}"));
+    }
+    program.store(code, &setup).map(|()| name.clone())
 }

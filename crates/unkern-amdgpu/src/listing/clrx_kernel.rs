@@ -15,9 +15,9 @@ use crate::Target;
 const NUMBERS: &str = "pgmrsrc1 pgmrsrc2 floatmode sgprsnum vgprsnum userdatanum localsize \
     scratchbuffer workgroup_group_segment_size workitem_private_segment_size wavefront_size \
     kernel_code_entry_offset kernarg_segment_size md_kernarg_segment_size md_sgprsnum md_vgprsnum \
-    max_flat_work_group_size";
+    max_flat_work_group_size group_segment_fixed_size private_segment_fixed_size";
 /// Each flag, with the properties that it sets.
-const FLAGS: [(&str, u32); 15] = [
+const FLAGS: [(&str, u32); 16] = [
     ("useargs", 0x09),
     ("usesetup", 0x0b),
     ("useenqueue", 0x2b),
@@ -33,13 +33,14 @@ const FLAGS: [(&str, u32); 15] = [
     ("dx10clamp", 0),
     ("ieeemode", 0),
     ("tgsize", 0),
+    ("use_wave32", 0),
 ];
 /// The starts of the settings that do not bear on what the code computes.
 const IGNORED: &str = "priority exceptions debug privmode codeversion machine kernel_code_prefetch \
     max_scratch private_elem_size use_ptr64 use_debug use_xnack use_ordered use_grid wavefront_sgpr \
     workitem_vgpr kernarg_segment_align group_segment_align private_segment_align call_convention \
     reserved_ gds workgroup_fbarrier runtime_ md_ spilled work_group_size_hint vectypehint \
-    fixed_work_group_size sampler";
+    fixed_work_group_size sampler shared_vgprs pgmrsrc3";
 
 pub struct Kernel {
     pub name: String,
@@ -139,17 +140,19 @@ impl Kernel {
     pub fn setup(&self, target: Target) -> Result<[u8; KernelDescriptor::SETUP_SIZE], String> {
         let number = |name| self.number(&[name]);
         let or_zero = |names: &[&str]| self.number(names).unwrap_or(0);
-        let lanes = number("wavefront_size").unwrap_or(64);
-        if lanes != 64 && target.with_wave_size(lanes).wave_size() != lanes
-            || !lanes.is_multiple_of(32)
-        {
+        let lanes = number("wavefront_size").unwrap_or(64 >> or_zero(&["use_wave32"]));
+        if target.with_wave_size(lanes).wave_size() != lanes {
             return Err(format!("{target} has no waves of {lanes} lanes"));
         }
         let granules = number("vgprsnum").map_or(63, |count| count.saturating_sub(1).min(255) / 4);
         let mut rsrc1 = number("pgmrsrc1").unwrap_or(granules | 0xc0 << 12);
         rsrc1 = number("floatmode").map_or(rsrc1, |mode| rsrc1 & !0xff000 | (mode & 0xff) << 12);
         rsrc1 |= or_zero(&["dx10clamp"]) << 21 | or_zero(&["ieeemode"]) << 23;
-        let private = or_zero(&["scratchbuffer", "workitem_private_segment_size"]);
+        let private = or_zero(&[
+            "scratchbuffer",
+            "workitem_private_segment_size",
+            "private_segment_fixed_size",
+        ]);
         let users = number("userdatanum").unwrap_or(user_sgpr_count(self.properties)).min(31);
         let derived = self.dimensions.unwrap_or(1 << 7) | or_zero(&["tgsize"]) << 10 | users << 1;
         let rsrc2 = number("pgmrsrc2").filter(|&bits| bits != 0);
@@ -161,7 +164,10 @@ impl Kernel {
             (0x34, rsrc2),
             (0x38, self.properties),
             (0x3c, private),
-            (0x40, or_zero(&["localsize", "workgroup_group_segment_size"])),
+            (
+                0x40,
+                or_zero(&["localsize", "workgroup_group_segment_size", "group_segment_fixed_size"]),
+            ),
             (0x48, or_zero(&["kernarg_segment_size"])),
             (0x54, or_zero(&["sgprsnum"]) & 0xffff | or_zero(&["vgprsnum"]) << 16),
             (0x64, lanes.ilog2() << 24),

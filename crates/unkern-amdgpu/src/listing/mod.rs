@@ -50,10 +50,12 @@ impl Error {
 impl Listing {
     /// `None` if the text is no listing of AMD GPU code.
     pub fn read(text: &str) -> Option<Result<Self, Error>> {
-        let text = text.trim_end_matches('\x1a').replace("\r\n", "\n").replace('\r', "\n");
+        let text = text.replace(['\0', '\x1a'], "").replace("\r\n", "\n").replace('\r', "\n");
         let words = text.lines().map(|line| split_word(line.rsplit("*/").next().unwrap_or(line)).0);
         words.into_iter().find_map(|word| match word {
             ".amdcl2" | ".rocm" => Some(clrx::read(&text)),
+            // A kernel that was cut from a longer listing.
+            ".useargs" => Some(clrx::read(&text)),
             ".amdgcn_target" | ".amdhsa_kernel" | ".amdgpu_metadata" | ".amdgpu_pal_metadata" => {
                 Some(llvm::read(&text))
             }

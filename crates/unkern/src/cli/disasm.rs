@@ -1,19 +1,19 @@
 //! `unkern disasm`: assembly in LLVM's syntax.
 
-use std::fmt::Write as _;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
 use serde::Serialize;
 use unkern::Module;
-use unkern::amdgpu::{Decoder, Encoding, Instruction, Target};
+use unkern::amdgpu::{Decoder, Target};
 use unkern::listing::{Run, kernel_runs, module_runs};
 
+use super::assembly::Writer;
 use super::failure::{Failure, Status};
 use super::input::Input;
 use super::output::{Output, Sink};
 use super::select::Selection;
-use super::text::{Escaped, write_json_line};
+use super::text::write_json_line;
 
 /// Print assembly in LLVM's syntax; bytes that are no instruction print as data
 #[derive(clap::Args)]
@@ -75,7 +75,8 @@ impl Disasm {
             return write_json(out, target, runs);
         }
         writeln!(out, "// {}", target.name())?;
-        runs.iter().try_for_each(|run| write_run(out, run))
+        let mut writer = Writer::new(runs);
+        runs.iter().try_for_each(|run| writer.write(out, run))
     }
 }
 
@@ -94,90 +95,4 @@ fn write_json(out: &mut Sink, target: Target, runs: &[Run]) -> io::Result<()> {
         )?;
     }
     Ok(())
-}
-
-/// Each line is the instruction, then a comment with its address, its encoding and where it branches to.
-fn write_run(out: &mut Sink, run: &Run) -> io::Result<()> {
-    writeln!(out)?;
-    for label in run.labels {
-        writeln!(out, "{}:", Escaped(&label.name))?;
-    }
-    let decoder = Decoder::new(run.target);
-    let mut text = String::new();
-    let mut tail = Tail::new();
-    for item in run.items(&decoder) {
-        text.clear();
-        text.push_str("    ");
-        match &item.instruction {
-            Some(instruction) => instruction.print(item.address, &mut text),
-            None => print_data(item.bytes, &mut text),
-        }
-        tail.end = COMMENT_COLUMN;
-        tail.push(b" // ");
-        tail.address(item.address);
-        tail.push(b":");
-        for word in item.bytes.as_chunks().0 {
-            tail.push(b" ");
-            tail.push(&hexadecimal(u32::from_le_bytes(*word)));
-        }
-        let is_scalar =
-            |it: &&Instruction| matches!(it.encoding(), Encoding::Sopp | Encoding::Sopk);
-        let scalar = item.instruction.as_ref().filter(is_scalar);
-        if let Some(target) = scalar.and_then(|it| it.branch_target(item.address)) {
-            tail.push(b" -> ");
-            tail.address(target);
-        }
-        tail.push(b"\n");
-        out.write_all(text.as_bytes())?;
-        out.write_all(&tail.bytes[text.len().min(COMMENT_COLUMN)..tail.end])?;
-    }
-    Ok(())
-}
-
-const COMMENT_COLUMN: usize = 63;
-
-/// A line's comment after a run of blanks, of which the line takes as many as it needs. It is made
-/// by hand, because `fmt` takes longer than decoding does.
-struct Tail {
-    bytes: [u8; 192],
-    end: usize,
-}
-
-impl Tail {
-    fn new() -> Self {
-        Self { bytes: [b' '; 192], end: COMMENT_COLUMN }
-    }
-
-    #[inline]
-    fn push(&mut self, bytes: &[u8]) {
-        self.bytes[self.end..self.end + bytes.len()].copy_from_slice(bytes);
-        self.end += bytes.len();
-    }
-
-    fn address(&mut self, address: u64) {
-        match address {
-            ..0x100_0000 => self.push(&hexadecimal(address as u32)[2..]),
-            _ => self.push(format!("{address:x}").as_bytes()),
-        }
-    }
-}
-
-/// All eight digits at once: each nibble moves to a byte of its own, and those above 9 become letters.
-fn hexadecimal(word: u32) -> [u8; 8] {
-    const ONES: u64 = 0x0101_0101_0101_0101;
-    let mut nibbles = u64::from(word);
-    for (shift, mask) in [(16, 0x0000_ffff_0000_ffff), (8, 0x00ff_00ff_00ff_00ff), (4, 15 * ONES)] {
-        nibbles = (nibbles | nibbles << shift) & mask;
-    }
-    let letters = (nibbles + 6 * ONES) >> 4 & ONES;
-    (nibbles + u64::from(b'0') * ONES + u64::from(b'a' - b'0' - 10) * letters).to_be_bytes()
-}
-
-fn print_data(bytes: &[u8], text: &mut String) {
-    if let Ok(word) = bytes.try_into() {
-        let _ = write!(text, ".long {:#010x}", u32::from_le_bytes(word));
-    } else {
-        let bytes: Vec<_> = bytes.iter().map(|byte| format!("{byte:#04x}")).collect();
-        let _ = write!(text, ".byte {}", bytes.join(", "));
-    }
 }

@@ -1,5 +1,6 @@
 //! The command line: one file for each command, beside the pieces that they share.
 
+mod assembly;
 mod decompile;
 mod disasm;
 mod extract;

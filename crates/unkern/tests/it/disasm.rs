@@ -25,6 +25,24 @@ fn undecodable_bytes_are_data() {
 }
 
 #[test]
+fn a_repeated_instruction_has_its_own_address_and_literal() {
+    let words: [u32; 6] = [0xbe80_00ff, 0x100, 0xbe80_00ff, 0xabc, 0xbf82_0000, 0xbf81_0000];
+    let code: Vec<u8> = words.repeat(40).iter().flat_map(|word| word.to_le_bytes()).collect();
+    let listing = unkern_with_stdin(&RAW, &code).success();
+    let lines =
+        listing.lines().skip(2).map(|line| line.split_whitespace().collect::<Vec<_>>().join(" "));
+    let expected = (0..40).map(|turn| 24 * turn).flat_map(|at| {
+        [
+            format!("s_mov_b32 s0, 0x100 // {at:06x}: be8000ff 00000100"),
+            format!("s_mov_b32 s0, 0xabc // {:06x}: be8000ff 00000abc", at + 8),
+            format!("s_branch 0 // {:06x}: bf820000 -> {:06x}", at + 16, at + 20),
+            format!("s_endpgm // {:06x}: bf810000", at + 20),
+        ]
+    });
+    assert_eq!(lines.collect::<Vec<_>>(), expected.collect::<Vec<_>>());
+}
+
+#[test]
 fn raw_needs_a_processor() {
     unkern_with_stdin(&["disasm", "--raw", "-"], CODE).fails(2, "--arch");
 }

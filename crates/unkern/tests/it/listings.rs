@@ -60,6 +60,31 @@ fn clrx_listings_match_their_binaries() {
 }
 
 #[test]
+fn other_heads_of_clrx_listings_are_read() {
+    let text = sample("neighbour.rocm");
+    let mut newer = text.replace(".newbinfmt", ".llvm10binfmt").replace(".skip 256", "");
+    for (old, new) in [
+        (".wavefront_size 32", ".use_wave32"),
+        (".workgroup_group_segment_size", ".group_segment_fixed_size"),
+        ("out, \"float*\", 8, 8", "out, \"float*\", 8, 0"),
+        ("4, 4, value", "4, 16, value"),
+        ("8, 8, gox", "8, 24, gox"),
+        ("8, 8, goy", "8, 32, goy"),
+        ("8, 8, goz", "8, 40, goz"),
+        ("const restrict", "const restrict\0"),
+    ] {
+        assert!(newer.contains(old), "{old}");
+        newer = newer.replace(old, new);
+    }
+    assert_eq!(decompiled(newer), decompiled(text));
+    let text = sample("guard_mad.amdcl2");
+    let alone =
+        unkern_with_stdin(&["decompile", "-"], &text.as_bytes()[text.find(".kernel").unwrap()..]);
+    assert!(alone.stderr.contains("no `.gpu` line; taking the code to be for gfx803"));
+    assert_eq!(alone.stdout, decompiled(text));
+}
+
+#[test]
 fn the_driver_s_arguments_have_their_types_and_places() {
     let lines = unkern(&["list", "corpus/formats/two_kernels.amdcl2.bin", "--json"]).json_lines();
     let arguments = lines[1]["arguments"].as_array().unwrap().iter();
