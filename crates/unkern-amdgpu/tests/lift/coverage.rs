@@ -45,7 +45,10 @@ fn family(instruction: &Instruction) -> &'static str {
 /// For each family and mnemonic, whether the plainest encodings have semantics.
 fn survey(target: Target) -> BTreeMap<(&'static str, &'static str), bool> {
     let mut samples: Vec<_> = Decoder::new(target).samples().collect();
-    samples.sort_by_cached_key(|it| (it.mnemonic(), it.to_string().ends_with("lds"), it.size()));
+    samples.sort_by_cached_key(|it| {
+        let text = it.to_string();
+        (it.mnemonic(), text.ends_with("lds"), it.size(), text.len())
+    });
     let groups = samples.chunk_by(|a, b| a.mnemonic() == b.mnemonic());
     let samples: Vec<_> = groups.flat_map(|group| group.iter().take(2)).collect();
     let mut text = format!(".amdgcn_target \"amdgcn-amd-amdhsa--{target}\"\n");
