@@ -92,7 +92,7 @@ fn stored(function: &Function, seed: u64) -> (Type, Bits) {
         match state >> 61 {
             _ if ty.is_float() => ty.rounded((bits % 2000) as f64 / 7.0 - 100.1),
             0 => ty.wrap([0, 1, Bits::MAX, ty.sign_bit()][bits as usize % 4]),
-            1..4 => ty.wrap(bits) >> (state >> 50) % u64::from(ty.bits()),
+            1..4 => ty.wrap(bits) >> ((state >> 50) % u64::from(ty.bits())),
             _ => ty.wrap(bits),
         }
     };

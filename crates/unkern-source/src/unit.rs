@@ -1,5 +1,7 @@
 //! The source of one kernel, and of several in one file.
 
+use std::collections::hash_map::Entry;
+
 use rustc_hash::FxHashMap;
 
 /// A pragma, type, table or function that a kernel needs ahead of it.
@@ -78,10 +80,10 @@ pub fn whole_file<'a>(sources: impl IntoIterator<Item = &'a Source>) -> String {
             if name != item.name {
                 renames.push((&item.name, name.clone()));
             }
-            if !declared.contains_key(&name) {
+            if let Entry::Vacant(entry) = declared.entry(name) {
                 file += if file.is_empty() { "" } else { "\n" };
                 file += &text;
-                declared.insert(name, if is_kernel { String::new() } else { text });
+                entry.insert(if is_kernel { String::new() } else { text });
             }
         }
     }

@@ -105,7 +105,8 @@ fn readings(
                 if !stays_if && editor.is(variable.first, 0) =>
             {
                 let is_met = editor.bits(bound).map_or(
-                    (step as Bits).is_power_of_two() && editor.possible(bound) % step as Bits == 0,
+                    (step as Bits).is_power_of_two()
+                        && editor.possible(bound).is_multiple_of(step as Bits),
                     |bound| bound % step as Bits == 0,
                 );
                 tests.extend(is_met.then_some(Test::Compared {

@@ -66,6 +66,7 @@ impl TableLoad<'_> {
         {
             for piece in self.pieces(
                 editor,
+                start,
                 field,
                 offset.max(field.offset),
                 end.min(field.offset + field.size),
@@ -130,6 +131,7 @@ impl TableLoad<'_> {
     fn pieces(
         &self,
         editor: &mut Editor,
+        table: Value,
         field: &Field,
         start: u32,
         end: u32,
@@ -147,7 +149,17 @@ impl TableLoad<'_> {
             FieldContent::Query(what, dimension) => editor.query(*what, *dimension),
             FieldContent::Aperture(space) => editor.aperture(*space),
             FieldContent::Constant(bits) => editor.constant(Type::I64, *bits),
-            FieldContent::Unknown(_) => return None,
+            FieldContent::Unknown(_) if end - start == self.ty.bytes() => return None,
+            // Only this part stays a load, which goes away if its bits are not used.
+            FieldContent::Unknown(_) => {
+                let address = editor.make_by(Op::Add, table, start.into());
+                let pointer =
+                    editor.int_to_ptr(editor.ty(editor.unary(Op::PtrToInt, table)?), address);
+                return Some(vec![(
+                    start,
+                    editor.load_with(Type::integer((end - start) * 8), false, pointer, self.when),
+                )]);
+            }
         };
         let ty = editor.ty(value);
         let mut pieces = Vec::new();

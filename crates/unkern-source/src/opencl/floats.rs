@@ -19,7 +19,7 @@ impl Writer<'_> {
     }
 
     /// Rounds a wider float to the `float` that holds a half.
-    fn to_half(&mut self, expr: Expr, from: Scalar, rounding: Rounding) -> Expr {
+    fn rounded_to_half(&mut self, expr: Expr, from: Scalar, rounding: Rounding) -> Expr {
         self.rounding_helper("round_to_half_T_R", from, suffix(rounding), vec![expr])
     }
 
@@ -59,14 +59,14 @@ impl Writer<'_> {
             Op::Sitof | Op::Uitof => {
                 let converted = self.read_as(args[0], op == Op::Sitof).0.cast(to);
                 if ty == Type::F16 {
-                    self.to_half(converted, to, Rounding::Nearest)
+                    self.rounded_to_half(converted, to, Rounding::Nearest)
                 } else {
                     converted
                 }
             }
             Op::Ftos | Op::Ftou => Expr::call(&format!("convert_{to}_sat"), self.floats::<1>(args)),
             Op::Fconvert { rounding } => match (self.floats(args), from.bits(), ty.bits()) {
-                ([operand], _, 16) => self.to_half(operand, from, rounding),
+                ([operand], _, 16) => self.rounded_to_half(operand, from, rounding),
                 ([operand], 16, 32) => operand,
                 ([operand], 64, _) if rounding != Rounding::Nearest => {
                     Expr::call(&format!("convert_float_{}", suffix(rounding)), [operand])
@@ -106,12 +106,12 @@ impl Writer<'_> {
             Op::Fma if ty == Type::F16 => {
                 let wide =
                     Expr::call("fma", self.floats::<3>(args).map(|operand| operand.cast("double")));
-                self.to_half(wide, Scalar::Float(64), Rounding::Nearest)
+                self.rounded_to_half(wide, Scalar::Float(64), Rounding::Nearest)
             }
             _ => {
                 let rounded = self.rounded_op(op, args, ty, &constant)?;
                 if ty == Type::F16 {
-                    self.to_half(rounded, own, Rounding::Nearest)
+                    self.rounded_to_half(rounded, own, Rounding::Nearest)
                 } else {
                     rounded
                 }
