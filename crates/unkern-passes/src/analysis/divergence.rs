@@ -1,6 +1,7 @@
 //! Which values differ between the work-items of a group, in ordinary control flow.
 
 use cranelift_entity::{EntitySet, SecondaryMap};
+use rustc_hash::FxHashSet;
 use unkern_ir::cfg::{Cfg, Loops, post_dominators};
 use unkern_ir::{Block, Function, Inst, InstData, Op, Query, Space, Value};
 
@@ -81,10 +82,15 @@ impl Divergence {
                 Some(Use::Exit(block)) if branches.insert(block) => {
                     let region = region(function, block, rejoins[block]);
                     region.iter().for_each(|&inside| _ = this.split.insert(inside));
+                    let inside: FxHashSet<Block> = region.iter().copied().collect();
                     for join in joins(function, cfg, block, rejoins[block]) {
                         let is_mixed = |&(index, _): &(usize, &Value)| {
-                            let mut args =
-                                cfg.incoming(join).iter().map(|edge| edge.args(function)[index]);
+                            // Only the ways on from this branch can part its work-items.
+                            let ways = cfg
+                                .incoming(join)
+                                .iter()
+                                .filter(|edge| edge.from == block || inside.contains(&edge.from));
+                            let mut args = ways.map(|edge| edge.args(function)[index]);
                             let first = args.find(|&arg| !function.is_undefined(arg));
                             args.any(|arg| Some(arg) != first && !function.is_undefined(arg))
                         };
