@@ -50,7 +50,7 @@ __kernel void part_of_vector(__global float4 *out, __global const float *x)
 }
 
 // has: /= d
-// has: %= 1000000007
+// has: 1000000007;
 // lacks: mul_hi
 __kernel void divisions(__global int *x, __global ulong *y, int d)
 {
