@@ -75,7 +75,7 @@ fn kernel(text: &str, rule: &str) -> String {
         result = "%wide".to_owned();
     }
     let required = if rule == "required_size" { "required 16 16 16" } else { "" };
-    let described = "param \"\" \"\" size 8\n".repeat(VARIABLES.len());
+    let described = "param \"\" \"given\" size 8\n".repeat(VARIABLES.len());
     let params = VARIABLES.map(|(name, ty)| format!("%{name}: {ty}")).join(", ");
     format!(
         "unkern-ir 1\nfunc \"k\" {{ wave 64 kernel group 4096 local 0 private 0 {required}\n{described}b0({params}):\n{}\nstore %out, {result}\nreturn }}",
