@@ -152,6 +152,188 @@ enum Query {
     work_dim,
 }
 
+/// A function of OpenCL C's library, by its name there. C's `math.h` has many of them too.
+enum Builtin {
+    /// The arc cosine.
+    acos,
+    /// The inverse hyperbolic cosine.
+    acosh,
+    /// `acos(x) / π`.
+    acospi,
+    /// The arc sine.
+    asin,
+    /// The inverse hyperbolic sine.
+    asinh,
+    /// `asin(x) / π`.
+    asinpi,
+    /// The arc tangent.
+    atan,
+    /// The inverse hyperbolic tangent.
+    atanh,
+    /// `atan(x) / π`.
+    atanpi,
+    /// The cube root.
+    cbrt,
+    /// The cosine.
+    cos,
+    /// The hyperbolic cosine.
+    cosh,
+    /// `cos(πx)`.
+    cospi,
+    /// Radians as degrees.
+    degrees,
+    /// The error function.
+    erf,
+    /// `1 - erf(x)`.
+    erfc,
+    /// `e` to the power `x`.
+    exp,
+    /// Two to the power `x`.
+    exp2,
+    /// Ten to the power `x`.
+    exp10,
+    /// `exp(x) - 1`.
+    expm1,
+    /// The logarithm of the gamma function's magnitude.
+    lgamma,
+    /// The natural logarithm.
+    log,
+    /// The logarithm to base two.
+    log2,
+    /// The logarithm to base ten.
+    log10,
+    /// `log(1 + x)`.
+    log1p,
+    /// The exponent, as a float.
+    logb,
+    /// Degrees as radians.
+    radians,
+    /// `1 / x`.
+    recip,
+    /// The nearest whole number, away from zero at a tie.
+    round,
+    /// `1 / sqrt(x)`.
+    rsqrt,
+    /// One with the sign of `x`. A zero stays, and NaN gives zero.
+    sign,
+    /// The sine.
+    sin,
+    /// The hyperbolic sine.
+    sinh,
+    /// `sin(πx)`.
+    sinpi,
+    /// The square root.
+    sqrt,
+    /// The tangent.
+    tan,
+    /// The hyperbolic tangent.
+    tanh,
+    /// `tan(πx)`.
+    tanpi,
+    /// The gamma function.
+    tgamma,
+    /// The angle of the point `(b, a)`.
+    atan2,
+    /// `atan2(a, b) / π`.
+    atan2pi,
+    /// `a / b`.
+    divide,
+    /// `a - b` if that is positive, else zero.
+    fdim,
+    /// What is left of `a` after a division by `b` that rounds toward zero.
+    fmod,
+    /// `sqrt(a * a + b * b)`.
+    hypot,
+    /// The one of greater magnitude.
+    maxmag,
+    /// The one of smaller magnitude.
+    minmag,
+    /// The float beside `a`, toward `b`.
+    nextafter,
+    /// `a` to the power `b`.
+    pow,
+    /// As `pow`, for an `a` that is not negative.
+    powr,
+    /// What is left of `a` after a division by `b` that rounds to nearest.
+    remainder,
+    /// Zero if `b < a`, else one.
+    step,
+    /// `a * b + c`, with any rounding.
+    mad,
+    /// `a + (b - a) * c`.
+    mix,
+    /// Hermite's curve from zero at `a` to one at `b`, at `c`.
+    smoothstep,
+    /// `a` kept between `b` and `c`; for floats and integers.
+    clamp,
+    /// A float to the power of an `i32`.
+    pown,
+    /// The root of a float whose degree is an `i32`.
+    rootn,
+    /// The exponent, as an `i32`.
+    ilogb,
+    /// The `i32` that `lgamma_r` stores.
+    gamma_sign,
+    /// The `i32` that `remquo` stores.
+    quotient_bits,
+    /// An integer as a float, rounded up.
+    convert_rtp,
+    /// An integer as a float, rounded down.
+    convert_rtn,
+    /// An integer as a float, rounded toward zero.
+    convert_rtz,
+    /// The distance between two integers.
+    abs_diff,
+    /// The mean of two integers, rounded down.
+    hadd,
+    /// The mean of two integers, rounded up.
+    rhadd,
+    /// The product of two integers that fit in 24 bits.
+    mul24,
+    /// `mul24(a, b) + c`.
+    mad24,
+    /// `a * b + c`, stopping at either end of the range.
+    mad_sat,
+    /// The bits of `a` rotated left by `b`.
+    rotate,
+    /// The bits of `b` where `c` has ones, and of `a` elsewhere.
+    bitselect,
+    /// The scalar product of two vectors.
+    dot,
+    /// The length of the difference of two vectors.
+    distance,
+    /// The Euclidean length of a vector.
+    length,
+    /// A vector scaled to length one.
+    normalize,
+    /// The vector product of the first three elements.
+    cross,
+}
+
+/// Which version of a built-in function is meant.
+enum Flavour {
+    /// The one for floats at full accuracy, or for unsigned integers.
+    plain,
+    /// The one for signed integers.
+    signed,
+    /// The one whose name begins with `half_`.
+    half,
+    /// The one whose name begins with `native_`.
+    native,
+    /// The one whose name begins with `fast_`.
+    fast,
+}
+
+/// What a target's `va_list` is.
+enum ArgumentList {
+    /// A pointer to the next argument.
+    pointer,
+    /// The struct of the System V ABI for x86-64.
+    x86_64,
+    /// The struct of the procedure call standard for AArch64.
+    aarch64,
+}
+
 /// Arithmetic on integers. They have no sign of their own, and results wrap.
 class integer;
 
@@ -617,6 +799,67 @@ op opaque[text: symbol](when: bool, inputs: ..) -> (..) {
 }
 /// Says that one of the front end's own instructions begins here. Its origin says which.
 op mark() { effects: marker, eval: `event(machine, Event::Mark)?`, example: `() => () does "Mark"` }
+
+/// What C and OpenCL C have beyond arithmetic: locals, blocks of memory, variadic calls and a library.
+class language;
+
+/// Makes a local variable, which lasts until the function returns or `release` ends it. Its `name`
+/// is `function.variable`.
+op allocate<P: Pointer>[name: symbol, align: u32](bytes: i64) -> (variable: P) {
+    effects: marker, require: `align.is_power_of_two()`, eval: `machine.frame(Frame::Allocate(bytes[0]))?`,
+    example: `["main.x", 4](4_i64) => (0x300_ptr<generic>) does "Allocate(4)"`,
+}
+/// Notes which of the function's variables exist, for `release`.
+op stack_top<P: Pointer>() -> (top: P) {
+    effects: marker, eval: `machine.frame(Frame::Top)?`, example: `() => (0x300_ptr<generic>) does "Top"`,
+}
+/// Ends the variables that were made since `stack_top` gave `top`.
+op release<P: Pointer>(top: P) {
+    effects: write, eval: `machine.frame(Frame::Release(top[0]))?`, example: `(16_ptr<generic>) => () does "Release(16)"`,
+}
+/// Copies bytes between places that may overlap. Both are multiples of `align`.
+op copy_memory<P: Pointer, Q: Pointer>[align: u32](to: P, from: Q, bytes: i64) {
+    effects: write, require: `align.is_power_of_two()`,
+    eval: `memory::copy(machine, (p, to[0]), (q, from[0]), bytes[0])?`,
+    example: `[1](4_ptr<global>, 9_ptr<local>, 1_i64) => () does "store 9 at 4"`,
+}
+/// Gives bytes one value. They start at a multiple of `align`.
+op fill_memory<P: Pointer>[align: u32](to: P, byte: i8, bytes: i64) {
+    effects: write, require: `align.is_power_of_two()`, eval: `memory::fill(machine, (p, to[0]), byte[0], bytes[0])?`,
+    example: `[1](4_ptr<global>, 7_i8, 1_i64) => () does "store 7 at 4"`,
+}
+/// Copies elements between global and local memory, once for a whole group that runs this op. In
+/// global memory they lie `stride` elements apart. They have arrived after the next `barrier`.
+op group_copy<P: Pointer, Q: Pointer>[element_bytes: u32](to: P, from: Q, count: i64, stride: i64) {
+    effects: all, require: `element_bytes.is_power_of_two() && element_bytes <= 128`,
+    eval: `memory::copy_for_group(machine, (p, to[0]), (q, from[0]), element_bytes, [count[0], stride[0]])?`,
+    example: `[4](4_ptr<local>, 8_ptr<global>, 0_i64, 1_i64) => ()`,
+}
+/// As `call`, for a function that takes any number of arguments after the first `fixed` ones.
+op call_variadic[fixed: u32](address: i64, arguments: ..) -> (..) {
+    effects: all, require: `(fixed as usize) < operands.len()`, eval: `machine.call(address[0], arguments)?`,
+    example: `[1](0x100_i64, 5_i32) => (5_i32) does "call 256"`,
+}
+/// The same pointer. As an argument that no parameter of a defined function takes, it passes the
+/// struct of this many `bytes` that it points to.
+op by_value<P: Pointer>[bytes: u32, align: u32](pointer: P) -> (same: P) {
+    require: `align.is_power_of_two()`, eval: `pointer`, example: `[24, 8](16_ptr<generic>) => (16_ptr<generic>)`,
+}
+/// C's `va_start`. An argument in memory is aligned to its size, from a pointer's up to `align`.
+op start_arguments<P: Pointer>[layout: ArgumentList, align: u32](list: P) {
+    effects: write, require: `align.is_power_of_two()`, eval: `machine.frame(Frame::StartArguments(list[0]))?`,
+    example: `[pointer, 4](16_ptr<generic>) => () does "StartArguments(16)"`,
+}
+/// A function of the library. Only the geometric ones take vectors. The evaluator gives a result
+/// at full accuracy for every flavour.
+op builtin<T: Number, U: Number>[function: Builtin, flavour: Flavour](first: T, others: ..) -> (result: U) {
+    elements: whole, require: `function.accepts(operands, u)`,
+    eval: `crate::eval::builtin::evaluate(function, flavour, t, u, first, others)`,
+    example: `[hadd, signed](-1_i8, -4_i8) => (-3_i8)`,
+    example: `[dot, plain](<1.0_f32, 2.0_f32>, <3.0_f32, 4.0_f32>) => (11.0_f32)`,
+    example: `[pown, plain](2.0_f64, -2_i32) => (0.25_f64)`,
+    example: `[convert_rtz, plain](-1_i32) => (4294967040.0_f32)`,
+}
 
 /// Ops that know about the lanes of a wave. `active` is the execution bit under which the op ran.
 /// In the examples, braces list a value for each lane of a small wave.

@@ -67,6 +67,7 @@ impl Environment {
         }
         let (mut symbols, mut functions) = (FxHashMap::default(), Vec::new());
         let first = memory.objects().len();
+        let width = module.pointers.pointer(Space::Global).bytes() as usize;
         for global in &module.globals {
             let mut bytes = global.bytes.clone();
             bytes.resize(global.size as usize, 0);
@@ -81,11 +82,13 @@ impl Environment {
         for (global, object) in module.globals.iter().zip(&mut memory.objects_mut()[first..]) {
             for link in &global.links {
                 let rest = object.bytes_mut().get_mut(link.offset as usize..);
-                let place = rest.and_then(<[u8]>::first_chunk_mut);
+                let place = rest.and_then(|rest| rest.get_mut(..width));
                 let (Some(target), Some(place)) = (symbols.get(&link.target), place) else {
                     return Err(format!("{} has a broken link to {}", global.name, link.target));
                 };
-                *place = target.wrapping_add_signed(link.addend).to_le_bytes();
+                place.copy_from_slice(
+                    &target.wrapping_add_signed(link.addend).to_le_bytes()[..width],
+                );
             }
         }
         Ok(Self {

@@ -90,3 +90,24 @@ impl Emit for Appender<'_> {
         self.function.insts[inst].results.clone()
     }
 }
+
+/// Adds ops whose types come from an input, and so may be wrong. It keeps the first complaint, and
+/// gives undefined results in place of that op's.
+pub struct Checked<'a> {
+    pub appender: Appender<'a>,
+    pub error: Option<String>,
+}
+
+impl Emit for Checked<'_> {
+    fn function(&mut self) -> &mut Function {
+        self.appender.function
+    }
+
+    fn emit(&mut self, op: Op, args: &[Value], results: &[Type]) -> Values {
+        let Err(cause) = check_types(op, &self.function().types(args), results) else {
+            return self.appender.emit(op, args, results);
+        };
+        self.error.get_or_insert(cause);
+        results.iter().map(|&ty| self.undefined(ty)).collect()
+    }
+}

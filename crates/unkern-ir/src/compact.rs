@@ -43,6 +43,12 @@ impl Function {
             self.blocks[blocks[old]].exit = exit;
             self.blocks[blocks[old]].exit_origin = self.import_origin(source, data.exit_origin);
         }
+        for (old, new) in values.iter().filter(|_| !source.names.is_empty()) {
+            if let (Some(name), Some(new)) = (source.name_of(old), *new) {
+                let name = self.intern_symbol(name);
+                self.suggest_name(new, name);
+            }
+        }
         order.iter().map(|&old| blocks[old]).collect()
     }
 
@@ -68,6 +74,8 @@ impl Function {
         fresh.kernel = self.kernel.take();
         fresh.gaps = std::mem::take(&mut self.gaps);
         (fresh.wave_size, fresh.floats) = (self.wave_size, self.floats);
+        (fresh.linkage, fresh.is_variadic, fresh.is_aligned) =
+            (self.linkage, self.is_variadic, self.is_aligned);
         *self = fresh;
     }
 }

@@ -4,7 +4,7 @@ use cranelift_entity::{EntityRef, PrimaryMap, entity_impl};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::{Bits, FloatMode, Kernel, Op, Parameter, Type};
+use crate::{Bits, FloatMode, Kernel, Linkage, Op, Parameter, Type};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Value(u32);
@@ -142,11 +142,20 @@ pub struct Function {
     pub floats: FloatMode,
     /// Why the function may not do all that its input does. Any entry makes it partial.
     pub gaps: Vec<String>,
+    /// The blocks of an imported function say nothing but its parameters.
+    pub linkage: Linkage,
+    /// Whether it takes any number of arguments after its parameters.
+    pub is_variadic: bool,
+    /// Whether the address of each load and store is known to be a multiple of its size.
+    pub is_aligned: bool,
+    /// What the source called some of the values.
+    pub names: FxHashMap<Value, Symbol>,
     pub blocks: PrimaryMap<Block, BlockData>,
     pub insts: PrimaryMap<Inst, InstData>,
     values: PrimaryMap<Value, (Type, Def)>,
     constants: FxHashMap<(Type, Def), Value>,
     symbols: PrimaryMap<Symbol, String>,
+    symbols_by_text: FxHashMap<String, Symbol>,
 }
 
 impl Function {
@@ -159,11 +168,16 @@ impl Function {
             wave_size: None,
             floats: FloatMode::default(),
             gaps: Vec::new(),
+            linkage: Linkage::Exported,
+            is_variadic: false,
+            is_aligned: false,
+            names: FxHashMap::default(),
             blocks: [BlockData::default()].into_iter().collect(),
             insts: PrimaryMap::new(),
             values: PrimaryMap::new(),
             constants: FxHashMap::default(),
             symbols: PrimaryMap::new(),
+            symbols_by_text: FxHashMap::default(),
         }
     }
 
@@ -215,8 +229,30 @@ impl Function {
     }
 
     pub fn intern_symbol(&mut self, text: &str) -> Symbol {
-        let known = self.symbols.iter().find(|(_, known)| *known == text).map(|(symbol, _)| symbol);
-        known.unwrap_or_else(|| self.symbols.push(text.to_owned()))
+        self.symbols_by_text.get(text).copied().unwrap_or_else(|| {
+            let symbol = self.symbols.push(text.to_owned());
+            self.symbols_by_text.insert(text.to_owned(), symbol);
+            symbol
+        })
+    }
+
+    /// Names a value, unless it has a name or is a constant.
+    pub fn suggest_name(&mut self, value: Value, name: Symbol) {
+        if matches!(self.def(value), Def::Parameter(_) | Def::Result(..)) {
+            self.names.entry(value).or_insert(name);
+        }
+    }
+
+    /// Passes a value's name on to the one that replaces it.
+    #[inline]
+    pub fn inherit_name(&mut self, old: Value, new: Value) {
+        if let Some(&name) = self.names.get(&old) {
+            self.suggest_name(new, name);
+        }
+    }
+
+    pub fn name_of(&self, value: Value) -> Option<&str> {
+        self.names.get(&value).map(|&name| self.symbol(name))
     }
 
     pub fn symbol(&self, symbol: Symbol) -> &str {

@@ -11,6 +11,7 @@ pub mod eval;
 mod function;
 mod generated;
 mod module;
+pub mod opencl;
 mod properties;
 pub mod ssa;
 pub mod text;
@@ -18,7 +19,7 @@ mod types;
 mod typing;
 mod verify;
 
-pub use builder::{Appender, Emit};
+pub use builder::{Appender, Checked, Emit};
 pub use function::{
     Block, BlockData, Def, Edge, Exit, Function, Inst, InstData, Origin, Symbol, Value, Values,
 };
@@ -29,7 +30,7 @@ pub use generated::op::Op;
 pub use generated::properties::OPS;
 pub use module::{
     Declared, Denormals, Field, FieldContent, FloatMode, Global, Kernel, LaunchTable, Layout, Link,
-    Module, Parameter, PointerWidths,
+    Linkage, Module, Parameter, PointerWidths, Variable,
 };
 pub use properties::{Effects, Keyword, Lanes, OpInfo};
 pub use types::{Bits, Kind, Type};

@@ -54,9 +54,39 @@ pub struct Global {
     /// The first contents. Zeros follow, up to `size`.
     pub bytes: Vec<u8>,
     pub links: Vec<Link>,
+    pub variable: Variable,
 }
 
-/// A 64-bit address inside a global, filled in when the module is loaded.
+/// Who can see a function or a global, and where it is defined.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Linkage {
+    #[default]
+    Exported,
+    Internal,
+    /// Defined elsewhere. The module has only its signature or size.
+    Imported,
+}
+
+impl Keyword for Linkage {
+    const ALL: &[Self] = &[Self::Exported, Self::Internal, Self::Imported];
+
+    fn name(self) -> &'static str {
+        ["exported", "internal", "imported"][self as usize]
+    }
+}
+
+/// How the source declared a global. Each part is empty if unknown.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Variable {
+    pub linkage: Linkage,
+    /// `name`, or `function.name` for a static local.
+    pub name: String,
+    pub section: String,
+    /// The type that all its scalars have.
+    pub element: Option<Type>,
+}
+
+/// An address inside a global, as wide as a global pointer, filled in when the module is loaded.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Link {
     pub offset: u64,

@@ -43,7 +43,8 @@ pub fn verify(module: &Module) -> Result<(), VerifyError> {
         }
     }
     for global in &module.globals {
-        let fits = |offset: u64| offset.checked_add(8).is_some_and(|end| end <= global.size);
+        let width = module.pointers.pointer(Space::Global).bytes().into();
+        let fits = |offset: u64| offset.checked_add(width).is_some_and(|end| end <= global.size);
         let links_hold =
             global.links.iter().all(|link| fits(link.offset) && names.contains(&*link.target));
         if global.bytes.len() as u64 > global.size || !global.align.is_power_of_two() || !links_hold
@@ -51,15 +52,15 @@ pub fn verify(module: &Module) -> Result<(), VerifyError> {
             return Err(error(&global.name, "its size, alignment and links disagree".to_owned()));
         }
     }
+    let globals: FxHashSet<&str> = module.globals.iter().map(|global| &*global.name).collect();
     for function in &module.functions {
         verify_function(function, module.pointers)?;
         for (_, inst) in function.placed() {
             let (name, exists) = match function.insts[inst].op {
-                Op::GlobalAddress { name } => {
-                    (name, module.global(function.symbol(name)).is_some())
-                }
+                Op::GlobalAddress { name } => (name, globals.contains(function.symbol(name))),
                 Op::FunctionAddress { name } => {
-                    (name, module.function(function.symbol(name)).is_some())
+                    let text = function.symbol(name);
+                    (name, names.contains(text) && !globals.contains(text))
                 }
                 _ => continue,
             };

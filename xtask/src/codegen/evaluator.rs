@@ -8,7 +8,7 @@ pub fn meanings(spec: &Spec) -> String {
     format!(
         "#![allow(unused_variables, clippy::too_many_arguments, clippy::double_parens, unused_parens, unused_braces)]\n
         use super::names::*;
-        use crate::eval::{{Datum, Event, Machine, Trap, division, event, float, memory, one, wave}};
+        use crate::eval::{{Datum, Event, Frame, Machine, Trap, division, event, float, memory, one, wave}};
         use crate::{{Bits, Symbol, Type}};\n\n{functions}"
     )
 }

@@ -203,7 +203,15 @@ impl<'a> Program<'a> {
             links.push(Link { offset, target: target.to_owned(), addend });
         }
         let align = 1 << start.trailing_zeros().min(MAX_ALIGNMENT.ilog2());
-        Global { name: data.name.clone(), space: self.space(data), align, size, bytes, links }
+        Global {
+            name: data.name.clone(),
+            space: self.space(data),
+            align,
+            size,
+            bytes,
+            links,
+            variable: Default::default(),
+        }
     }
 
     /// The number of vector registers that a wave has.

@@ -2,7 +2,7 @@
 
 use super::float::{maximum, minimum};
 use super::{Datum, Machine, Trap, one};
-use crate::{AtomicOp, Bits, Space, Type};
+use crate::{AtomicOp, Bits, Query, Space, Type};
 
 /// The space and address of each element.
 fn places(pointer: Type, address: Bits, ty: Type) -> impl Iterator<Item = (Space, u64)> {
@@ -48,6 +48,54 @@ pub(crate) fn update(
     let old = load(machine, pointer, address, ty, when)?[0];
     store(machine, pointer, address, ty, &[change(old)], when)?;
     Ok(one(old))
+}
+
+/// A pointer's type and address.
+type Place = (Type, Bits);
+
+pub(crate) fn copy(
+    machine: &mut dyn Machine,
+    to: Place,
+    from: Place,
+    bytes: Bits,
+) -> Result<Datum, Trap> {
+    for index in 0..bytes {
+        let offset = if to.1 > from.1 { bytes - 1 - index } else { index };
+        let byte = load(machine, from.0, from.1 + offset, Type::I8, true)?;
+        store(machine, to.0, to.1 + offset, Type::I8, &byte, true)?;
+    }
+    Ok(Datum::new())
+}
+
+pub(crate) fn fill(
+    machine: &mut dyn Machine,
+    to: Place,
+    byte: Bits,
+    bytes: Bits,
+) -> Result<Datum, Trap> {
+    for offset in 0..bytes {
+        store(machine, to.0, to.1 + offset, Type::I8, &[byte], true)?;
+    }
+    Ok(Datum::new())
+}
+
+/// The group's first work-item does all the work.
+pub(crate) fn copy_for_group(
+    machine: &mut dyn Machine,
+    to: Place,
+    from: Place,
+    size: u32,
+    [count, stride]: [Bits; 2],
+) -> Result<Datum, Trap> {
+    let is_first = (0..3).all(|dimension| machine.query(Query::LocalId, dimension) == 0);
+    for index in (0..count).take_while(|_| is_first && stride > 0) {
+        let element = |(pointer, start): Place| {
+            let step = if pointer.space() == Some(Space::Local) { 1 } else { stride };
+            (pointer, pointer.wrap(start.wrapping_add((index * step).wrapping_mul(size.into()))))
+        };
+        copy(machine, element(to), element(from), size.into())?;
+    }
+    Ok(Datum::new())
 }
 
 /// What an atomic op stores.

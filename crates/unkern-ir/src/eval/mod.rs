@@ -2,6 +2,7 @@
 //!
 //! [`meaning`] has a function for each op, and the dispatchers choose among them.
 
+pub mod builtin;
 pub(crate) mod division;
 pub mod float;
 pub mod memory;
@@ -31,6 +32,15 @@ pub enum Event {
     Mark,
 }
 
+/// What an op asks of its function's frame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Frame {
+    Allocate(Bits),
+    Top,
+    Release(Bits),
+    StartArguments(Bits),
+}
+
 /// The world of one work-item or program, as ops with effects see it.
 pub trait Machine {
     fn load(&mut self, space: Space, address: u64, bytes: u32) -> Result<Bits, Trap>;
@@ -45,6 +55,9 @@ pub trait Machine {
     fn call(&mut self, address: Bits, arguments: &[&[Bits]]) -> Result<Datum, Trap>;
     fn opaque(&mut self, text: Symbol, when: bool, inputs: &[&[Bits]]) -> Result<Datum, Trap>;
     fn event(&mut self, event: Event) -> Result<(), Trap>;
+    fn frame(&mut self, _: Frame) -> Result<Datum, Trap> {
+        Err(Trap("only a program has a stack of variables".to_owned()))
+    }
 }
 
 pub(crate) fn one(bits: Bits) -> Datum {

@@ -656,6 +656,81 @@ pub trait Build: Emit {
         self.emit(Op::Mark, &[], &[]);
     }
 
+    /// Makes a local variable, which lasts until the function returns or `release` ends it. Its `name`
+    /// is `function.variable`.
+    fn allocate(&mut self, p: Type, name: Symbol, align: u32, bytes: Value) -> Value {
+        self.emit(Op::Allocate { name, align }, &[bytes], &[p])[0]
+    }
+
+    /// Notes which of the function's variables exist, for `release`.
+    fn stack_top(&mut self, p: Type) -> Value {
+        self.emit(Op::StackTop, &[], &[p])[0]
+    }
+
+    /// Ends the variables that were made since `stack_top` gave `top`.
+    fn release(&mut self, top: Value) {
+        self.emit(Op::Release, &[top], &[]);
+    }
+
+    /// Copies bytes between places that may overlap. Both are multiples of `align`.
+    fn copy_memory(&mut self, align: u32, to: Value, from: Value, bytes: Value) {
+        self.emit(Op::CopyMemory { align }, &[to, from, bytes], &[]);
+    }
+
+    /// Gives bytes one value. They start at a multiple of `align`.
+    fn fill_memory(&mut self, align: u32, to: Value, byte: Value, bytes: Value) {
+        self.emit(Op::FillMemory { align }, &[to, byte, bytes], &[]);
+    }
+
+    /// Copies elements between global and local memory, once for a whole group that runs this op. In
+    /// global memory they lie `stride` elements apart. They have arrived after the next `barrier`.
+    fn group_copy(
+        &mut self,
+        element_bytes: u32,
+        to: Value,
+        from: Value,
+        count: Value,
+        stride: Value,
+    ) {
+        self.emit(Op::GroupCopy { element_bytes }, &[to, from, count, stride], &[]);
+    }
+
+    /// As `call`, for a function that takes any number of arguments after the first `fixed` ones.
+    fn call_variadic(
+        &mut self,
+        results: &[Type],
+        fixed: u32,
+        address: Value,
+        arguments: &[Value],
+    ) -> Values {
+        self.emit(Op::CallVariadic { fixed }, &[&[address], arguments].concat(), results)
+    }
+
+    /// The same pointer. As an argument that no parameter of a defined function takes, it passes the
+    /// struct of this many `bytes` that it points to.
+    fn by_value(&mut self, bytes: u32, align: u32, pointer: Value) -> Value {
+        let p = self.type_of(pointer);
+        self.emit(Op::ByValue { bytes, align }, &[pointer], &[p])[0]
+    }
+
+    /// C's `va_start`. An argument in memory is aligned to its size, from a pointer's up to `align`.
+    fn start_arguments(&mut self, layout: ArgumentList, align: u32, list: Value) {
+        self.emit(Op::StartArguments { layout, align }, &[list], &[]);
+    }
+
+    /// A function of the library. Only the geometric ones take vectors. The evaluator gives a result
+    /// at full accuracy for every flavour.
+    fn builtin(
+        &mut self,
+        u: Type,
+        function: Builtin,
+        flavour: Flavour,
+        first: Value,
+        others: &[Value],
+    ) -> Value {
+        self.emit(Op::Builtin { function, flavour }, &[&[first], others].concat(), &[u])[0]
+    }
+
     /// The mask with one bit for each active lane in which `condition` holds.
     fn ballot(&mut self, t: Type, condition: Value) -> Value {
         let active = self.boolean(true);

@@ -273,7 +273,7 @@ pub fn check_types(op: Op, operands: &[Type], results: &[Type]) -> Result<(), St
             s.operand_is(1, p.int())?;
             s.result_is(0, p)?;
         }
-        Op::GlobalAddress { .. } | Op::LaunchTable { .. } => {
+        Op::GlobalAddress { .. } | Op::LaunchTable { .. } | Op::StackTop => {
             s.counts(0..=0, 1..=1)?;
             let p = s.result_in(0, Class::Pointer)?;
         }
@@ -352,6 +352,63 @@ pub fn check_types(op: Op, operands: &[Type], results: &[Type]) -> Result<(), St
         Op::Opaque { .. } => {
             s.counts(1..=usize::MAX, 0..=usize::MAX)?;
             s.operand_is(0, Type::BOOL)?;
+        }
+        Op::Allocate { name, align } => {
+            s.counts(1..=1, 1..=1)?;
+            let p = s.result_in(0, Class::Pointer)?;
+            s.require(align.is_power_of_two(), "align.is_power_of_two()")?;
+            s.operand_is(0, Type::I64)?;
+        }
+        Op::Release => {
+            s.counts(1..=1, 0..=0)?;
+            let p = s.operand_in(0, Class::Pointer)?;
+        }
+        Op::CopyMemory { align } => {
+            s.counts(3..=3, 0..=0)?;
+            let p = s.operand_in(0, Class::Pointer)?;
+            let q = s.operand_in(1, Class::Pointer)?;
+            s.require(align.is_power_of_two(), "align.is_power_of_two()")?;
+            s.operand_is(2, Type::I64)?;
+        }
+        Op::FillMemory { align } => {
+            s.counts(3..=3, 0..=0)?;
+            let p = s.operand_in(0, Class::Pointer)?;
+            s.require(align.is_power_of_two(), "align.is_power_of_two()")?;
+            s.operand_is(1, Type::I8)?;
+            s.operand_is(2, Type::I64)?;
+        }
+        Op::GroupCopy { element_bytes } => {
+            s.counts(4..=4, 0..=0)?;
+            let p = s.operand_in(0, Class::Pointer)?;
+            let q = s.operand_in(1, Class::Pointer)?;
+            s.require(
+                element_bytes.is_power_of_two() && element_bytes <= 128,
+                "element_bytes.is_power_of_two() && element_bytes <= 128",
+            )?;
+            s.operand_is(2, Type::I64)?;
+            s.operand_is(3, Type::I64)?;
+        }
+        Op::CallVariadic { fixed } => {
+            s.counts(1..=usize::MAX, 0..=usize::MAX)?;
+            s.require((fixed as usize) < operands.len(), "(fixed as usize) < operands.len()")?;
+            s.operand_is(0, Type::I64)?;
+        }
+        Op::ByValue { bytes, align } => {
+            s.counts(1..=1, 1..=1)?;
+            let p = s.operand_in(0, Class::Pointer)?;
+            s.require(align.is_power_of_two(), "align.is_power_of_two()")?;
+            s.result_is(0, p)?;
+        }
+        Op::StartArguments { layout, align } => {
+            s.counts(1..=1, 0..=0)?;
+            let p = s.operand_in(0, Class::Pointer)?;
+            s.require(align.is_power_of_two(), "align.is_power_of_two()")?;
+        }
+        Op::Builtin { function, flavour } => {
+            s.counts(1..=usize::MAX, 1..=1)?;
+            let t = s.operand_in(0, Class::Number)?;
+            let u = s.result_in(0, Class::Number)?;
+            s.require(function.accepts(operands, u), "function.accepts(operands, u)")?;
         }
         Op::Ballot => {
             s.counts(2..=2, 1..=1)?;

@@ -89,6 +89,9 @@ pub fn scalar(op: Op, types: &[Type], results: &[Type], x: &[Bits]) -> Option<[B
         Op::PtrToInt => [meaning::ptr_to_int(types[0].element(), x[0]), 0],
         Op::PtrAdd => [meaning::ptr_add(types[0].element(), x[0], x[1]), 0],
         Op::PtrIndex { stride } => [meaning::ptr_index(types[0].element(), stride, x[0], x[1]), 0],
+        Op::ByValue { bytes, align } => {
+            [meaning::by_value(types[0].element(), bytes, align, x[0]), 0]
+        }
         _ => return None,
     })
 }
@@ -99,6 +102,9 @@ pub fn whole(op: Op, types: &[Type], results: &[Type], x: &[&[Bits]]) -> Option<
         Op::Vector => meaning::vector(results[0], x),
         Op::Extract { index } => meaning::extract(types[0], index, x[0]),
         Op::Insert { index } => meaning::insert(types[0], index, x[0], x[1]),
+        Op::Builtin { function, flavour } => {
+            meaning::builtin(types[0], results[0], function, flavour, x[0], &x[1..])
+        }
         _ => return None,
     })
 }
@@ -168,6 +174,22 @@ pub fn on_machine(
         Op::Trap => meaning::trap(x[0][0] != 0, machine),
         Op::Opaque { text } => meaning::opaque(text, x[0][0] != 0, &x[1..], machine),
         Op::Mark => meaning::mark(machine),
+        Op::Allocate { name, align } => meaning::allocate(results[0], name, align, x[0], machine),
+        Op::StackTop => meaning::stack_top(results[0], machine),
+        Op::Release => meaning::release(types[0], x[0], machine),
+        Op::CopyMemory { align } => {
+            meaning::copy_memory(types[0], types[1], align, x[0], x[1], x[2], machine)
+        }
+        Op::FillMemory { align } => {
+            meaning::fill_memory(types[0], align, x[0], x[1], x[2], machine)
+        }
+        Op::GroupCopy { element_bytes } => {
+            meaning::group_copy(types[0], types[1], element_bytes, x[0], x[1], x[2], x[3], machine)
+        }
+        Op::CallVariadic { fixed } => meaning::call_variadic(fixed, x[0], &x[1..], machine),
+        Op::StartArguments { layout, align } => {
+            meaning::start_arguments(types[0], layout, align, x[0], machine)
+        }
         _ => return None,
     })
 }

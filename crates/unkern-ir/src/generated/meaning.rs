@@ -9,7 +9,7 @@
 )]
 
 use super::names::*;
-use crate::eval::{Datum, Event, Machine, Trap, division, event, float, memory, one, wave};
+use crate::eval::{Datum, Event, Frame, Machine, Trap, division, event, float, memory, one, wave};
 use crate::{Bits, Symbol, Type};
 
 #[inline]
@@ -567,6 +567,104 @@ pub fn opaque(
 #[inline]
 pub fn mark(machine: &mut dyn Machine) -> Result<Datum, Trap> {
     event(machine, Event::Mark)
+}
+
+#[inline]
+pub fn allocate(
+    p: Type,
+    name: Symbol,
+    align: u32,
+    bytes: &[Bits],
+    machine: &mut dyn Machine,
+) -> Result<Datum, Trap> {
+    machine.frame(Frame::Allocate(bytes[0]))
+}
+
+#[inline]
+pub fn stack_top(p: Type, machine: &mut dyn Machine) -> Result<Datum, Trap> {
+    machine.frame(Frame::Top)
+}
+
+#[inline]
+pub fn release(p: Type, top: &[Bits], machine: &mut dyn Machine) -> Result<Datum, Trap> {
+    machine.frame(Frame::Release(top[0]))
+}
+
+#[inline]
+pub fn copy_memory(
+    p: Type,
+    q: Type,
+    align: u32,
+    to: &[Bits],
+    from: &[Bits],
+    bytes: &[Bits],
+    machine: &mut dyn Machine,
+) -> Result<Datum, Trap> {
+    memory::copy(machine, (p, to[0]), (q, from[0]), bytes[0])
+}
+
+#[inline]
+pub fn fill_memory(
+    p: Type,
+    align: u32,
+    to: &[Bits],
+    byte: &[Bits],
+    bytes: &[Bits],
+    machine: &mut dyn Machine,
+) -> Result<Datum, Trap> {
+    memory::fill(machine, (p, to[0]), byte[0], bytes[0])
+}
+
+#[inline]
+pub fn group_copy(
+    p: Type,
+    q: Type,
+    element_bytes: u32,
+    to: &[Bits],
+    from: &[Bits],
+    count: &[Bits],
+    stride: &[Bits],
+    machine: &mut dyn Machine,
+) -> Result<Datum, Trap> {
+    memory::copy_for_group(machine, (p, to[0]), (q, from[0]), element_bytes, [count[0], stride[0]])
+}
+
+#[inline]
+pub fn call_variadic(
+    fixed: u32,
+    address: &[Bits],
+    arguments: &[&[Bits]],
+    machine: &mut dyn Machine,
+) -> Result<Datum, Trap> {
+    machine.call(address[0], arguments)
+}
+
+#[inline]
+pub fn by_value(p: Type, bytes: u32, align: u32, pointer: Bits) -> Bits {
+    p.wrap(pointer)
+}
+
+#[inline]
+pub fn start_arguments(
+    p: Type,
+    layout: ArgumentList,
+    align: u32,
+    list: &[Bits],
+    machine: &mut dyn Machine,
+) -> Result<Datum, Trap> {
+    machine.frame(Frame::StartArguments(list[0]))
+}
+
+#[inline]
+pub fn builtin(
+    t: Type,
+    u: Type,
+    function: Builtin,
+    flavour: Flavour,
+    first: &[Bits],
+    others: &[&[Bits]],
+) -> Datum {
+    crate::eval::builtin::evaluate(function, flavour, t, u, first, others)
 }
 
 #[inline]

@@ -302,6 +302,371 @@ impl crate::Keyword for Query {
     }
 }
 
+/// A function of OpenCL C's library, by its name there. C's `math.h` has many of them too.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Builtin {
+    /// The arc cosine.
+    Acos,
+    /// The inverse hyperbolic cosine.
+    Acosh,
+    /// `acos(x) / π`.
+    Acospi,
+    /// The arc sine.
+    Asin,
+    /// The inverse hyperbolic sine.
+    Asinh,
+    /// `asin(x) / π`.
+    Asinpi,
+    /// The arc tangent.
+    Atan,
+    /// The inverse hyperbolic tangent.
+    Atanh,
+    /// `atan(x) / π`.
+    Atanpi,
+    /// The cube root.
+    Cbrt,
+    /// The cosine.
+    Cos,
+    /// The hyperbolic cosine.
+    Cosh,
+    /// `cos(πx)`.
+    Cospi,
+    /// Radians as degrees.
+    Degrees,
+    /// The error function.
+    Erf,
+    /// `1 - erf(x)`.
+    Erfc,
+    /// `e` to the power `x`.
+    Exp,
+    /// Two to the power `x`.
+    Exp2,
+    /// Ten to the power `x`.
+    Exp10,
+    /// `exp(x) - 1`.
+    Expm1,
+    /// The logarithm of the gamma function's magnitude.
+    Lgamma,
+    /// The natural logarithm.
+    Log,
+    /// The logarithm to base two.
+    Log2,
+    /// The logarithm to base ten.
+    Log10,
+    /// `log(1 + x)`.
+    Log1p,
+    /// The exponent, as a float.
+    Logb,
+    /// Degrees as radians.
+    Radians,
+    /// `1 / x`.
+    Recip,
+    /// The nearest whole number, away from zero at a tie.
+    Round,
+    /// `1 / sqrt(x)`.
+    Rsqrt,
+    /// One with the sign of `x`. A zero stays, and NaN gives zero.
+    Sign,
+    /// The sine.
+    Sin,
+    /// The hyperbolic sine.
+    Sinh,
+    /// `sin(πx)`.
+    Sinpi,
+    /// The square root.
+    Sqrt,
+    /// The tangent.
+    Tan,
+    /// The hyperbolic tangent.
+    Tanh,
+    /// `tan(πx)`.
+    Tanpi,
+    /// The gamma function.
+    Tgamma,
+    /// The angle of the point `(b, a)`.
+    Atan2,
+    /// `atan2(a, b) / π`.
+    Atan2pi,
+    /// `a / b`.
+    Divide,
+    /// `a - b` if that is positive, else zero.
+    Fdim,
+    /// What is left of `a` after a division by `b` that rounds toward zero.
+    Fmod,
+    /// `sqrt(a * a + b * b)`.
+    Hypot,
+    /// The one of greater magnitude.
+    Maxmag,
+    /// The one of smaller magnitude.
+    Minmag,
+    /// The float beside `a`, toward `b`.
+    Nextafter,
+    /// `a` to the power `b`.
+    Pow,
+    /// As `pow`, for an `a` that is not negative.
+    Powr,
+    /// What is left of `a` after a division by `b` that rounds to nearest.
+    Remainder,
+    /// Zero if `b < a`, else one.
+    Step,
+    /// `a * b + c`, with any rounding.
+    Mad,
+    /// `a + (b - a) * c`.
+    Mix,
+    /// Hermite's curve from zero at `a` to one at `b`, at `c`.
+    Smoothstep,
+    /// `a` kept between `b` and `c`; for floats and integers.
+    Clamp,
+    /// A float to the power of an `i32`.
+    Pown,
+    /// The root of a float whose degree is an `i32`.
+    Rootn,
+    /// The exponent, as an `i32`.
+    Ilogb,
+    /// The `i32` that `lgamma_r` stores.
+    GammaSign,
+    /// The `i32` that `remquo` stores.
+    QuotientBits,
+    /// An integer as a float, rounded up.
+    ConvertRtp,
+    /// An integer as a float, rounded down.
+    ConvertRtn,
+    /// An integer as a float, rounded toward zero.
+    ConvertRtz,
+    /// The distance between two integers.
+    AbsDiff,
+    /// The mean of two integers, rounded down.
+    Hadd,
+    /// The mean of two integers, rounded up.
+    Rhadd,
+    /// The product of two integers that fit in 24 bits.
+    Mul24,
+    /// `mul24(a, b) + c`.
+    Mad24,
+    /// `a * b + c`, stopping at either end of the range.
+    MadSat,
+    /// The bits of `a` rotated left by `b`.
+    Rotate,
+    /// The bits of `b` where `c` has ones, and of `a` elsewhere.
+    Bitselect,
+    /// The scalar product of two vectors.
+    Dot,
+    /// The length of the difference of two vectors.
+    Distance,
+    /// The Euclidean length of a vector.
+    Length,
+    /// A vector scaled to length one.
+    Normalize,
+    /// The vector product of the first three elements.
+    Cross,
+}
+
+impl crate::Keyword for Builtin {
+    const ALL: &[Self] = &[
+        Self::Acos,
+        Self::Acosh,
+        Self::Acospi,
+        Self::Asin,
+        Self::Asinh,
+        Self::Asinpi,
+        Self::Atan,
+        Self::Atanh,
+        Self::Atanpi,
+        Self::Cbrt,
+        Self::Cos,
+        Self::Cosh,
+        Self::Cospi,
+        Self::Degrees,
+        Self::Erf,
+        Self::Erfc,
+        Self::Exp,
+        Self::Exp2,
+        Self::Exp10,
+        Self::Expm1,
+        Self::Lgamma,
+        Self::Log,
+        Self::Log2,
+        Self::Log10,
+        Self::Log1p,
+        Self::Logb,
+        Self::Radians,
+        Self::Recip,
+        Self::Round,
+        Self::Rsqrt,
+        Self::Sign,
+        Self::Sin,
+        Self::Sinh,
+        Self::Sinpi,
+        Self::Sqrt,
+        Self::Tan,
+        Self::Tanh,
+        Self::Tanpi,
+        Self::Tgamma,
+        Self::Atan2,
+        Self::Atan2pi,
+        Self::Divide,
+        Self::Fdim,
+        Self::Fmod,
+        Self::Hypot,
+        Self::Maxmag,
+        Self::Minmag,
+        Self::Nextafter,
+        Self::Pow,
+        Self::Powr,
+        Self::Remainder,
+        Self::Step,
+        Self::Mad,
+        Self::Mix,
+        Self::Smoothstep,
+        Self::Clamp,
+        Self::Pown,
+        Self::Rootn,
+        Self::Ilogb,
+        Self::GammaSign,
+        Self::QuotientBits,
+        Self::ConvertRtp,
+        Self::ConvertRtn,
+        Self::ConvertRtz,
+        Self::AbsDiff,
+        Self::Hadd,
+        Self::Rhadd,
+        Self::Mul24,
+        Self::Mad24,
+        Self::MadSat,
+        Self::Rotate,
+        Self::Bitselect,
+        Self::Dot,
+        Self::Distance,
+        Self::Length,
+        Self::Normalize,
+        Self::Cross,
+    ];
+
+    fn name(self) -> &'static str {
+        [
+            "acos",
+            "acosh",
+            "acospi",
+            "asin",
+            "asinh",
+            "asinpi",
+            "atan",
+            "atanh",
+            "atanpi",
+            "cbrt",
+            "cos",
+            "cosh",
+            "cospi",
+            "degrees",
+            "erf",
+            "erfc",
+            "exp",
+            "exp2",
+            "exp10",
+            "expm1",
+            "lgamma",
+            "log",
+            "log2",
+            "log10",
+            "log1p",
+            "logb",
+            "radians",
+            "recip",
+            "round",
+            "rsqrt",
+            "sign",
+            "sin",
+            "sinh",
+            "sinpi",
+            "sqrt",
+            "tan",
+            "tanh",
+            "tanpi",
+            "tgamma",
+            "atan2",
+            "atan2pi",
+            "divide",
+            "fdim",
+            "fmod",
+            "hypot",
+            "maxmag",
+            "minmag",
+            "nextafter",
+            "pow",
+            "powr",
+            "remainder",
+            "step",
+            "mad",
+            "mix",
+            "smoothstep",
+            "clamp",
+            "pown",
+            "rootn",
+            "ilogb",
+            "gamma_sign",
+            "quotient_bits",
+            "convert_rtp",
+            "convert_rtn",
+            "convert_rtz",
+            "abs_diff",
+            "hadd",
+            "rhadd",
+            "mul24",
+            "mad24",
+            "mad_sat",
+            "rotate",
+            "bitselect",
+            "dot",
+            "distance",
+            "length",
+            "normalize",
+            "cross",
+        ][self as usize]
+    }
+}
+
+/// Which version of a built-in function is meant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Flavour {
+    /// The one for floats at full accuracy, or for unsigned integers.
+    Plain,
+    /// The one for signed integers.
+    Signed,
+    /// The one whose name begins with `half_`.
+    Half,
+    /// The one whose name begins with `native_`.
+    Native,
+    /// The one whose name begins with `fast_`.
+    Fast,
+}
+
+impl crate::Keyword for Flavour {
+    const ALL: &[Self] = &[Self::Plain, Self::Signed, Self::Half, Self::Native, Self::Fast];
+
+    fn name(self) -> &'static str {
+        ["plain", "signed", "half", "native", "fast"][self as usize]
+    }
+}
+
+/// What a target's `va_list` is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum ArgumentList {
+    /// A pointer to the next argument.
+    Pointer,
+    /// The struct of the System V ABI for x86-64.
+    X8664,
+    /// The struct of the procedure call standard for AArch64.
+    Aarch64,
+}
+
+impl crate::Keyword for ArgumentList {
+    const ALL: &[Self] = &[Self::Pointer, Self::X8664, Self::Aarch64];
+
+    fn name(self) -> &'static str {
+        ["pointer", "x86_64", "aarch64"][self as usize]
+    }
+}
+
 /// A family of ops.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum OpClass {
@@ -322,6 +687,8 @@ pub enum OpClass {
     Memory,
     /// The launch, calls, and what else reaches outside a function.
     Control,
+    /// What C and OpenCL C have beyond arithmetic: locals, blocks of memory, variadic calls and a library.
+    Language,
     /// Ops that know about the lanes of a wave. `active` is the execution bit under which the op ran.
     /// In the examples, braces list a value for each lane of a small wave.
     Wave,
@@ -337,11 +704,22 @@ impl crate::Keyword for OpClass {
         Self::Vector,
         Self::Memory,
         Self::Control,
+        Self::Language,
         Self::Wave,
     ];
 
     fn name(self) -> &'static str {
-        ["integer", "bits", "choice", "conversion", "float", "vector", "memory", "control", "wave"]
-            [self as usize]
+        [
+            "integer",
+            "bits",
+            "choice",
+            "conversion",
+            "float",
+            "vector",
+            "memory",
+            "control",
+            "language",
+            "wave",
+        ][self as usize]
     }
 }

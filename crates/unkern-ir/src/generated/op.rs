@@ -210,6 +210,30 @@ pub enum Op {
     Opaque { text: Symbol },
     /// Says that one of the front end's own instructions begins here. Its origin says which.
     Mark,
+    /// Makes a local variable, which lasts until the function returns or `release` ends it. Its `name`
+    /// is `function.variable`.
+    Allocate { name: Symbol, align: u32 },
+    /// Notes which of the function's variables exist, for `release`.
+    StackTop,
+    /// Ends the variables that were made since `stack_top` gave `top`.
+    Release,
+    /// Copies bytes between places that may overlap. Both are multiples of `align`.
+    CopyMemory { align: u32 },
+    /// Gives bytes one value. They start at a multiple of `align`.
+    FillMemory { align: u32 },
+    /// Copies elements between global and local memory, once for a whole group that runs this op. In
+    /// global memory they lie `stride` elements apart. They have arrived after the next `barrier`.
+    GroupCopy { element_bytes: u32 },
+    /// As `call`, for a function that takes any number of arguments after the first `fixed` ones.
+    CallVariadic { fixed: u32 },
+    /// The same pointer. As an argument that no parameter of a defined function takes, it passes the
+    /// struct of this many `bytes` that it points to.
+    ByValue { bytes: u32, align: u32 },
+    /// C's `va_start`. An argument in memory is aligned to its size, from a pointer's up to `align`.
+    StartArguments { layout: ArgumentList, align: u32 },
+    /// A function of the library. Only the geometric ones take vectors. The evaluator gives a result
+    /// at full accuracy for every flavour.
+    Builtin { function: Builtin, flavour: Flavour },
     /// The mask with one bit for each active lane in which `condition` holds.
     Ballot,
     /// Whether `condition` holds in any lane.
@@ -347,19 +371,29 @@ impl Op {
             Op::Trap => 96,
             Op::Opaque { .. } => 97,
             Op::Mark => 98,
-            Op::Ballot => 99,
-            Op::AnyLane => 100,
-            Op::LaneBit => 101,
-            Op::CountBelow { .. } => 102,
-            Op::ReadLane => 103,
-            Op::WriteLane => 104,
-            Op::ReadFirstLane => 105,
-            Op::Dpp { .. } => 106,
-            Op::Dpp8 { .. } => 107,
-            Op::Swizzle { .. } => 108,
-            Op::GatherLanes => 109,
-            Op::ScatterLanes => 110,
-            Op::PermuteRow { .. } => 111,
+            Op::Allocate { .. } => 99,
+            Op::StackTop => 100,
+            Op::Release => 101,
+            Op::CopyMemory { .. } => 102,
+            Op::FillMemory { .. } => 103,
+            Op::GroupCopy { .. } => 104,
+            Op::CallVariadic { .. } => 105,
+            Op::ByValue { .. } => 106,
+            Op::StartArguments { .. } => 107,
+            Op::Builtin { .. } => 108,
+            Op::Ballot => 109,
+            Op::AnyLane => 110,
+            Op::LaneBit => 111,
+            Op::CountBelow { .. } => 112,
+            Op::ReadLane => 113,
+            Op::WriteLane => 114,
+            Op::ReadFirstLane => 115,
+            Op::Dpp { .. } => 116,
+            Op::Dpp8 { .. } => 117,
+            Op::Swizzle { .. } => 118,
+            Op::GatherLanes => 119,
+            Op::ScatterLanes => 120,
+            Op::PermuteRow { .. } => 121,
         }
     }
 
@@ -369,6 +403,7 @@ impl Op {
             Op::GlobalAddress { name, .. } => Some(name),
             Op::FunctionAddress { name, .. } => Some(name),
             Op::Opaque { text, .. } => Some(text),
+            Op::Allocate { name, .. } => Some(name),
             _ => None,
         }
     }

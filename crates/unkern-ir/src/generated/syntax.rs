@@ -58,6 +58,34 @@ pub(crate) fn print_immediates(op: Op, out: &mut Writer) {
         Op::Opaque { text } => {
             out.required(text);
         }
+        Op::Allocate { name, align } => {
+            out.required(name);
+            out.required(align);
+        }
+        Op::CopyMemory { align } => {
+            out.required(align);
+        }
+        Op::FillMemory { align } => {
+            out.required(align);
+        }
+        Op::GroupCopy { element_bytes } => {
+            out.required(element_bytes);
+        }
+        Op::CallVariadic { fixed } => {
+            out.required(fixed);
+        }
+        Op::ByValue { bytes, align } => {
+            out.required(bytes);
+            out.required(align);
+        }
+        Op::StartArguments { layout, align } => {
+            out.required(layout);
+            out.required(align);
+        }
+        Op::Builtin { function, flavour } => {
+            out.required(function);
+            out.required(flavour);
+        }
         Op::CountBelow { first } => {
             out.required(first);
         }
@@ -185,6 +213,26 @@ pub(crate) fn parse_op(name: &str, input: &mut Reader) -> Result<Op, String> {
         "trap" => Op::Trap,
         "opaque" => Op::Opaque { text: input.required("text")? },
         "mark" => Op::Mark,
+        "allocate" => {
+            Op::Allocate { name: input.required("name")?, align: input.required("align")? }
+        }
+        "stack_top" => Op::StackTop,
+        "release" => Op::Release,
+        "copy_memory" => Op::CopyMemory { align: input.required("align")? },
+        "fill_memory" => Op::FillMemory { align: input.required("align")? },
+        "group_copy" => Op::GroupCopy { element_bytes: input.required("element_bytes")? },
+        "call_variadic" => Op::CallVariadic { fixed: input.required("fixed")? },
+        "by_value" => {
+            Op::ByValue { bytes: input.required("bytes")?, align: input.required("align")? }
+        }
+        "start_arguments" => Op::StartArguments {
+            layout: input.required("layout")?,
+            align: input.required("align")?,
+        },
+        "builtin" => Op::Builtin {
+            function: input.required("function")?,
+            flavour: input.required("flavour")?,
+        },
         "ballot" => Op::Ballot,
         "any_lane" => Op::AnyLane,
         "lane_bit" => Op::LaneBit,

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use super::immediates::read_op;
 use super::lexer::{Parsed, Token, Tokens};
 use super::literal;
-use crate::{Block, Def, Edge, Exit, Function, Origin, PointerWidths, Type, Value};
+use crate::{Block, Def, Edge, Exit, Function, Origin, PointerWidths, Symbol, Type, Value};
 
 /// Where the parts of a function or global stand in the text, to place the verifier's errors.
 pub(super) struct Places {
@@ -46,6 +46,7 @@ struct Body<'a, 'f> {
     function: &'f mut Function,
     pointers: PointerWidths,
     values: FxHashMap<&'a str, Value>,
+    source_names: FxHashMap<&'a str, Symbol>,
     /// Each label's block, its first mention, and whether it is defined yet.
     labels: FxHashMap<&'a str, (Block, usize, bool)>,
     /// Names used before their definition. Until the end, a use holds a count down from the top.
@@ -62,8 +63,8 @@ pub(super) fn blocks(
     start: usize,
 ) -> Parsed<Places> {
     let mut places = Places::new(&function.name, start);
-    let (values, labels) = Default::default();
-    let mut body = Body { function, pointers, values, labels, forward: Vec::new() };
+    let (values, source_names, labels) = Default::default();
+    let mut body = Body { function, pointers, values, source_names, labels, forward: Vec::new() };
     while body.labels.is_empty() || !tokens.eat("}") {
         body.block(tokens, &mut places)?;
     }
@@ -105,9 +106,12 @@ impl<'a> Body<'a, '_> {
         Ok(label.0)
     }
 
-    fn typed_name(&self, tokens: &mut Tokens<'a>) -> Parsed<(&'a str, usize, Type)> {
+    fn typed_name(&mut self, tokens: &mut Tokens<'a>) -> Parsed<(&'a str, usize, Type)> {
         let offset = tokens.offset();
         let name = tokens.take(Token::Value, "a value's name", Some)?;
+        if tokens.kind == Token::Quoted {
+            self.source_names.insert(name, self.function.intern_symbol(&tokens.string()?));
+        }
         tokens.expect(":")?;
         Ok((name, offset, ty(tokens, self.pointers)?))
     }
@@ -119,6 +123,7 @@ impl<'a> Body<'a, '_> {
         offset: usize,
         value: Value,
     ) -> Parsed<()> {
+        self.function.names.extend(self.source_names.remove(name).map(|name| (value, name)));
         match self.values.insert(name, value) {
             Some(_) => Err(tokens.error_at(offset, format!("`{name}` is defined twice"))),
             None => Ok(()),

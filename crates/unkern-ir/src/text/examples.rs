@@ -3,7 +3,7 @@
 use super::immediates::{read_op, show_op};
 use super::lexer::{Parsed, Token, Tokens};
 use super::literal;
-use crate::eval::{self, Datum, Event, Machine, Trap};
+use crate::eval::{self, Datum, Event, Frame, Machine, Trap};
 use crate::{Bits, Def, Function, OPS, PointerWidths, Query, Space, Symbol, Type, check_types};
 
 /// The world that the spec's examples assume. It records what is done to it.
@@ -53,6 +53,14 @@ impl Machine for Recorder {
     fn event(&mut self, event: Event) -> Result<(), Trap> {
         self.0 += &format!("{event:?}");
         Ok(())
+    }
+
+    fn frame(&mut self, request: Frame) -> Result<Datum, Trap> {
+        self.0 += &format!("{request:?}");
+        Ok(matches!(request, Frame::Allocate(_) | Frame::Top)
+            .then_some(0x300)
+            .into_iter()
+            .collect())
     }
 }
 

@@ -5,7 +5,7 @@ use super::lexer::{Parsed, Token, Tokens};
 use super::{MAGIC, VERSION};
 use crate::{
     Declared, Field, FieldContent, FloatMode, Function, Global, Kernel, Keyword, LaunchTable,
-    Layout, Link, Module, Parameter, PointerWidths, Space,
+    Layout, Link, Linkage, Module, Parameter, PointerWidths, Space, Variable,
 };
 
 pub(super) fn module(tokens: &mut Tokens) -> Parsed<(Module, Vec<Places>)> {
@@ -34,7 +34,7 @@ pub(super) fn module(tokens: &mut Tokens) -> Parsed<(Module, Vec<Places>)> {
     while tokens.kind != Token::End && tokens.text() != MAGIC {
         let start = tokens.offset();
         if tokens.eat("global") {
-            let global = global(tokens)?;
+            let global = global(tokens, module.pointers)?;
             places.push(Places::new(&global.name, start));
             module.globals.push(global);
         } else if tokens.eat("func") {
@@ -53,10 +53,20 @@ fn labelled<T: TryFrom<u128>>(tokens: &mut Tokens, label: &str) -> Parsed<T> {
     tokens.number()
 }
 
-fn global(tokens: &mut Tokens) -> Parsed<Global> {
+fn linkage(tokens: &mut Tokens) -> Linkage {
+    Linkage::ALL.iter().copied().find(|linkage| tokens.eat(linkage.name())).unwrap_or_default()
+}
+
+fn global(tokens: &mut Tokens, pointers: PointerWidths) -> Parsed<Global> {
     let (name, space) = (tokens.string()?, tokens.keyword()?);
     let (size, align) = (labelled(tokens, "size")?, labelled(tokens, "align")?);
     let (mut bytes, mut links) = (Vec::new(), Vec::new());
+    let variable = Variable {
+        linkage: linkage(tokens),
+        name: tokens.eat("declared").then(|| tokens.string()).transpose()?.unwrap_or_default(),
+        section: tokens.eat("section").then(|| tokens.string()).transpose()?.unwrap_or_default(),
+        element: tokens.eat("of").then(|| body::ty(tokens, pointers)).transpose()?,
+    };
     tokens.expect("{")?;
     while tokens.eat("bytes") {
         bytes.extend(tokens.take(Token::Quoted, "pairs of hexadecimal digits", |text| {
@@ -73,7 +83,7 @@ fn global(tokens: &mut Tokens) -> Parsed<Global> {
         links.push(Link { offset, target, addend });
     }
     tokens.expect("}")?;
-    Ok(Global { name, space, align, size, bytes, links })
+    Ok(Global { name, space, align, size, bytes, links, variable })
 }
 
 fn function_header(tokens: &mut Tokens, pointers: PointerWidths) -> Parsed<Function> {
@@ -82,6 +92,8 @@ fn function_header(tokens: &mut Tokens, pointers: PointerWidths) -> Parsed<Funct
         tokens.expect("(")?;
         function.returns = tokens.list(")", |tokens| body::ty(tokens, pointers))?;
     }
+    function.linkage = linkage(tokens);
+    (function.is_variadic, function.is_aligned) = (tokens.eat("variadic"), tokens.eat("aligned"));
     tokens.expect("{")?;
     if tokens.eat("wave") {
         function.wave_size = Some(tokens.number()?);

@@ -8,7 +8,7 @@ use super::{MAGIC, VERSION};
 use crate::cfg::reverse_postorder;
 use crate::{
     Block, Def, Edge, Exit, FieldContent, FloatMode, Function, Global, Inst, Kernel, Keyword,
-    Module, Origin, Space, Value,
+    Linkage, Module, Origin, Space, Value, Variable,
 };
 
 /// A string between quotes, in printable ASCII.
@@ -41,7 +41,18 @@ impl Display for Module {
 impl Display for Global {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         let Self { name, space, align, size, .. } = self;
-        writeln!(f, "global {} {} size {size} align {align} {{", quoted(name), space.name())?;
+        write!(f, "global {} {} size {size} align {align}", quoted(name), space.name())?;
+        let Variable { linkage, name, section, element } = &self.variable;
+        if *linkage != Linkage::Exported {
+            write!(f, " {}", linkage.name())?;
+        }
+        for (label, text) in [("declared", name), ("section", section)] {
+            if !text.is_empty() {
+                write!(f, " {label} {}", quoted(text))?;
+            }
+        }
+        element.iter().try_for_each(|element| write!(f, " of {element}"))?;
+        writeln!(f, " {{")?;
         for line in self.bytes.chunks(32) {
             write!(f, "    bytes \"")?;
             line.iter().try_for_each(|byte| write!(f, "{byte:02x}"))?;
@@ -109,6 +120,12 @@ impl Display for Function {
         if !self.returns.is_empty() {
             write!(f, " -> ({})", commas(&self.returns, ToString::to_string))?;
         }
+        let traits = [
+            (self.linkage != Linkage::Exported, self.linkage.name()),
+            (self.is_variadic, "variadic"),
+            (self.is_aligned, "aligned"),
+        ];
+        traits.iter().filter(|it| it.0).try_for_each(|(_, word)| write!(f, " {word}"))?;
         writeln!(f, " {{")?;
         if let Some(lanes) = self.wave_size {
             writeln!(f, "    wave {lanes}")?;
@@ -159,7 +176,10 @@ impl Function {
     }
 
     fn show_typed(&self, values: &[Value]) -> String {
-        commas(values, |&value| format!("{value}: {}", self.ty(value)))
+        commas(values, |&value| match self.name_of(value) {
+            Some(name) => format!("{value} {}: {}", quoted(name), self.ty(value)),
+            None => format!("{value}: {}", self.ty(value)),
+        })
     }
 
     fn show_origin(&self, origin: Origin) -> String {

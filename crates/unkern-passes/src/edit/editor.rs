@@ -84,6 +84,7 @@ impl<'a> Editor<'a> {
     pub fn replace(&mut self, old: Value, new: Value) {
         if self.current(new) != old {
             self.replacements[old] = Some(new);
+            self.function.inherit_name(old, new);
             self.has_changed = true;
         }
     }
