@@ -1,29 +1,47 @@
 //! Analyses of the control-flow graph: order, predecessors, dominators and loops.
 
-use cranelift_entity::{EntityRef, EntitySet, SecondaryMap};
-use smallvec::SmallVec;
+use std::sync::OnceLock;
 
-use crate::{Block, Function, Value};
+use cranelift_entity::{EntityRef, SecondaryMap};
+
+use crate::{Block, Exit, Function, Value};
+
+const UNREACHED: u32 = u32::MAX;
+
+/// The targets of a block's edges, with `UNREACHED` for those that it lacks.
+#[inline]
+fn targets(exit: &Exit) -> [u32; 2] {
+    match exit {
+        Exit::Jump(edge) => [edge.target.as_u32(), UNREACHED],
+        Exit::Branch(_, [yes, no]) => [yes.target.as_u32(), no.target.as_u32()],
+        Exit::Return(_) | Exit::Unreachable => [UNREACHED; 2],
+    }
+}
+
+fn successors(function: &Function) -> Vec<[u32; 2]> {
+    function.blocks.values().map(|data| targets(&data.exit)).collect()
+}
 
 /// The reachable blocks, each before its successors except along back edges.
 pub fn reverse_postorder(function: &Function) -> Vec<Block> {
-    let mut order = Vec::with_capacity(function.blocks.len());
-    let mut seen = EntitySet::new();
-    let mut stack = vec![(function.entry(), 0)];
-    seen.insert(function.entry());
-    while let Some((block, done)) = stack.last_mut() {
+    order_of(&successors(function))
+}
+
+fn order_of(successors: &[[u32; 2]]) -> Vec<Block> {
+    let mut order = Vec::with_capacity(successors.len());
+    let mut seen = vec![false; successors.len()];
+    let mut stack = Vec::with_capacity(successors.len());
+    stack.push(0);
+    seen[0] = true;
+    while let Some(&block) = stack.last() {
         // Last edge first, so that a branch's first target comes first in the result.
-        match function.blocks[*block].exit.edges().iter().rev().nth(*done) {
-            Some(edge) => {
-                *done += 1;
-                if seen.insert(edge.target) {
-                    stack.push((edge.target, 0));
-                }
+        let [first, second] = successors[block as usize];
+        match [second, first].into_iter().find(|&next| seen.get(next as usize) == Some(&false)) {
+            Some(next) => {
+                seen[next as usize] = true;
+                stack.push(next);
             }
-            None => {
-                order.push(*block);
-                stack.pop();
-            }
+            None => order.extend(stack.pop().map(Block::from_u32)),
         }
     }
     order.reverse();
@@ -39,6 +57,7 @@ pub struct Incoming {
 
 impl Incoming {
     /// The values that the edge passes.
+    #[inline]
     pub fn args(self, function: &Function) -> &[Value] {
         &function.blocks[self.from].exit.edges()[self.slot].args
     }
@@ -48,34 +67,64 @@ impl Incoming {
     }
 }
 
-const UNREACHED: u32 = u32::MAX;
-
 /// The reachable blocks, with their predecessors and dominator tree.
+#[derive(Debug)]
 pub struct Cfg {
     /// Reverse postorder.
     pub order: Vec<Block>,
-    rank: SecondaryMap<Block, u32>,
-    incoming: SecondaryMap<Block, SmallVec<[Incoming; 2]>>,
+    successors: Vec<[u32; 2]>,
+    rank: Vec<u32>,
+    /// All edges, by target. Those into block `n` start at `starts[n]`.
+    incoming: Vec<Incoming>,
+    starts: Vec<u32>,
     /// The rank of each rank's immediate dominator.
     dominator: Vec<u32>,
     /// For each rank, the numbers that a walk of the dominator tree gives to its subtree.
     subtree: Vec<(u32, u32)>,
+    loops: OnceLock<Loops>,
 }
 
 impl Cfg {
     pub fn new(function: &Function) -> Self {
-        let order = reverse_postorder(function);
-        let mut rank = SecondaryMap::with_default(UNREACHED);
-        let mut incoming: SecondaryMap<Block, SmallVec<[Incoming; 2]>> = SecondaryMap::new();
-        for (index, &from) in (0..).zip(&order) {
-            rank[from] = index;
-            for (slot, edge) in function.blocks[from].exit.edges().iter().enumerate() {
-                incoming[edge.target].push(Incoming { from, slot });
+        Self::of(successors(function))
+    }
+
+    fn of(successors: Vec<[u32; 2]>) -> Self {
+        let order = order_of(&successors);
+        let mut rank = vec![UNREACHED; successors.len()];
+        let mut starts = vec![0; successors.len() + 2];
+        for (index, &from) in order.iter().enumerate() {
+            rank[from.index()] = index as u32;
+            for target in successors[from.index()].into_iter().filter(|&to| to != UNREACHED) {
+                starts[target as usize + 2] += 1;
             }
         }
-        let mut cfg = Self { order, rank, incoming, dominator: Vec::new(), subtree: Vec::new() };
+        (1..starts.len()).for_each(|index| starts[index] += starts[index - 1]);
+        let edges = starts.pop().unwrap_or(0) as usize;
+        let mut incoming = vec![Incoming { from: order[0], slot: 0 }; edges];
+        for &from in &order {
+            for (slot, target) in successors[from.index()].into_iter().enumerate() {
+                if target != UNREACHED {
+                    let next = &mut starts[target as usize + 1];
+                    incoming[*next as usize] = Incoming { from, slot };
+                    *next += 1;
+                }
+            }
+        }
+        let (dominator, subtree, loops) = Default::default();
+        let mut cfg = Self { order, successors, rank, incoming, starts, dominator, subtree, loops };
         cfg.find_dominators();
         cfg
+    }
+
+    /// Whether the function still has the edges that were analysed.
+    pub fn describes(&self, function: &Function) -> bool {
+        let mut blocks = function.blocks.values().zip(&self.successors).zip(&self.rank);
+        blocks.all(|((data, known), &rank)| rank == UNREACHED || targets(&data.exit) == *known)
+    }
+
+    pub fn loops(&self) -> &Loops {
+        self.loops.get_or_init(|| Loops::new(self))
     }
 
     /// The iterative algorithm of Cooper, Harvey and Kennedy.
@@ -83,17 +132,26 @@ impl Cfg {
         let count = self.order.len();
         self.dominator = vec![UNREACHED; count];
         self.dominator[0] = 0;
-        let mut changed = true;
+        let (mut changed, mut is_first) = (true, true);
         while std::mem::take(&mut changed) {
             for index in 1..count {
-                let sources =
-                    self.incoming[self.order[index]].iter().map(|edge| self.rank[edge.from]);
+                let sources = self
+                    .incoming(self.order[index])
+                    .iter()
+                    .map(|edge| self.rank[edge.from.index()]);
                 let known = sources.filter(|&rank| self.dominator[rank as usize] != UNREACHED);
                 let common =
                     known.reduce(|a, b| self.meet(a, b)).expect("an earlier block leads here");
                 changed |= std::mem::replace(&mut self.dominator[index], common) != common;
             }
+            self.number_subtrees();
+            // Back edges change nothing, so one round is enough if all retreating edges are such.
+            changed &= !(std::mem::take(&mut is_first) && self.is_reducible());
         }
+    }
+
+    fn number_subtrees(&mut self) {
+        let count = self.order.len();
         let mut sizes = vec![1; count];
         for index in (1..count).rev() {
             sizes[self.dominator[index] as usize] += sizes[index];
@@ -116,25 +174,33 @@ impl Cfg {
         a
     }
 
+    #[inline]
     pub fn is_reachable(&self, block: Block) -> bool {
-        self.rank[block] != UNREACHED
+        self.rank(block) != UNREACHED as usize
     }
 
     /// The block's place in [`order`](Self::order).
+    #[inline]
     pub fn rank(&self, block: Block) -> usize {
-        self.rank[block] as usize
+        self.rank.get(block.index()).copied().unwrap_or(UNREACHED) as usize
     }
 
     /// The edges from reachable blocks, in the order of those blocks.
+    #[inline]
     pub fn incoming(&self, block: Block) -> &[Incoming] {
-        &self.incoming[block]
+        match self.starts.get(block.index()..block.index() + 2) {
+            Some(&[start, end]) => &self.incoming[start as usize..end as usize],
+            _ => &[],
+        }
     }
 
+    #[inline]
     pub fn immediate_dominator(&self, block: Block) -> Option<Block> {
         (block.index() != 0).then(|| self.order[self.dominator[self.rank(block)] as usize])
     }
 
     /// Whether every path to `block` passes `dominator`. A block dominates itself.
+    #[inline]
     pub fn dominates(&self, dominator: Block, block: Block) -> bool {
         let (Some(outer), Some(inner)) =
             (self.subtree.get(self.rank(dominator)), self.subtree.get(self.rank(block)))
@@ -145,12 +211,25 @@ impl Cfg {
     }
 
     pub fn common_dominator(&self, a: Block, b: Block) -> Block {
-        self.order[self.meet(self.rank[a], self.rank[b]) as usize]
+        self.order[self.common_rank(self.rank(a) as u32, self.rank(b) as u32) as usize]
+    }
+
+    /// [`common_dominator`](Self::common_dominator), on ranks.
+    #[inline]
+    pub fn common_rank(&self, a: u32, b: u32) -> u32 {
+        let (mut above, inner) = (a.min(b), self.subtree[a.max(b) as usize].0);
+        while let (start, end) = self.subtree[above as usize]
+            && !(start..end).contains(&inner)
+        {
+            above = self.dominator[above as usize];
+        }
+        above
     }
 
     /// Whether an edge goes against the order, as one edge of every cycle does.
+    #[inline]
     pub fn is_retreating(&self, from: Block, to: Block) -> bool {
-        self.rank[to] <= self.rank[from]
+        self.rank(to) <= self.rank(from)
     }
 
     /// Whether every cycle is entered through one block only.
@@ -159,12 +238,13 @@ impl Cfg {
             let is_fine = |edge: &Incoming| {
                 !self.is_retreating(edge.from, to) || self.dominates(to, edge.from)
             };
-            self.incoming[to].iter().all(is_fine)
+            self.incoming(to).iter().all(is_fine)
         })
     }
 }
 
 /// The natural loops, each named by its header.
+#[derive(Debug)]
 pub struct Loops {
     innermost: SecondaryMap<Block, Option<Block>>,
     parent: SecondaryMap<Block, Option<Block>>,
@@ -175,6 +255,7 @@ impl Loops {
     pub fn new(cfg: &Cfg) -> Self {
         let mut innermost: SecondaryMap<Block, Option<Block>> = SecondaryMap::new();
         let mut parent: SecondaryMap<Block, Option<Block>> = SecondaryMap::new();
+        innermost.resize(cfg.rank.len());
         let sources = |block| cfg.incoming(block).iter().map(|edge| edge.from);
         for &header in cfg.order.iter().rev() {
             let mut stack: Vec<Block> =
@@ -198,6 +279,7 @@ impl Loops {
             }
         }
         let mut depth = SecondaryMap::new();
+        depth.resize(cfg.rank.len());
         for &block in &cfg.order {
             depth[block] = match innermost[block] {
                 Some(header) if header == block => {
@@ -236,19 +318,16 @@ impl Loops {
 
 /// For each block, the first other block that every path from it to an end of the function passes.
 pub fn post_dominators(function: &Function, cfg: &Cfg) -> SecondaryMap<Block, Option<Block>> {
-    // The reversed graph is built as a function: block 0 is the common end, and block n + 1 is
-    // block n. Chains of branches stand in for exits with many edges.
-    let mut reversed = Function::new("");
+    // In the reversed graph, node 0 is the common end, and node n + 1 is block n. Chains of
+    // branches stand in for nodes with many edges.
     let mirror = |block: Block| Block::new(block.index() + 1);
     let originals = function.blocks.len();
-    for _ in 0..originals {
-        reversed.add_block();
-    }
+    let mut reversed = vec![[UNREACHED; 2]; originals + 1];
     let mut connect = |from: Block, to: Block| {
-        let rest = reversed.add_block();
-        reversed.blocks[rest].exit = std::mem::take(&mut reversed.blocks[from].exit);
-        let edges = [to, rest].map(crate::Edge::to);
-        reversed.blocks[from].exit = crate::Exit::Branch(Value::new(0), edges);
+        let known = reversed[from.index()];
+        let rest = if known[1] == UNREACHED { known[0] } else { reversed.len() as u32 };
+        reversed.extend((known[1] != UNREACHED).then_some(known));
+        reversed[from.index()] = [to.as_u32(), rest];
     };
     for &block in &cfg.order {
         let edges = function.blocks[block].exit.edges();
@@ -257,7 +336,7 @@ pub fn post_dominators(function: &Function, cfg: &Cfg) -> SecondaryMap<Block, Op
             connect(Block::new(0), mirror(block));
         }
     }
-    let backward = Cfg::new(&reversed);
+    let backward = Cfg::of(reversed);
     let mut result = SecondaryMap::new();
     for &block in cfg.order.iter().filter(|&&block| backward.is_reachable(mirror(block))) {
         let above = |block: &Block| backward.immediate_dominator(*block);

@@ -3,15 +3,21 @@
 use cranelift_entity::SecondaryMap;
 
 use crate::cfg::reverse_postorder;
-use crate::{Block, Def, Function, Origin, Value, Values};
+use crate::{Block, Def, Function, Origin, Value, values_of};
 
 impl Function {
     /// Copies the reachable blocks of `source`. Its entry block's contents go to the empty block
     /// `start`. Gives the new blocks, in reverse postorder.
     pub fn copy_from(&mut self, source: &Function, start: Block) -> Vec<Block> {
         let order = reverse_postorder(source);
+        self.reserve(
+            2 * order.iter().map(|&block| source.blocks[block].insts.len()).sum::<usize>(),
+        );
+        self.blocks.reserve(order.len());
         let mut blocks = SecondaryMap::with_default(start);
+        blocks.resize(source.blocks.len());
         let mut values: SecondaryMap<Value, Option<Value>> = SecondaryMap::new();
+        values.resize(source.value_count());
         for &old in &order[1..] {
             blocks[old] = self.add_block();
         }
@@ -22,23 +28,25 @@ impl Function {
         }
         for &old in &order {
             let data = &source.blocks[old];
+            let mut insts = Vec::with_capacity(data.insts.len());
             for &inst in &data.insts {
                 let inst = &source.insts[inst];
-                let args: Values =
-                    inst.args.iter().map(|&arg| self.import(source, arg, values[arg])).collect();
+                let mut args = values_of(&inst.args);
+                args.iter_mut().for_each(|arg| *arg = self.import(source, *arg, &mut values[*arg]));
                 let mut op = inst.op;
                 if let Some(symbol) = op.symbol_mut() {
                     *symbol = self.intern_symbol(source.symbol(*symbol));
                 }
                 let origin = self.import_origin(source, inst.origin);
                 let copy = self.make_inst(op, &args, &source.types(&inst.results), origin);
-                self.blocks[blocks[old]].insts.push(copy);
+                insts.push(copy);
                 for (&from, &to) in inst.results.iter().zip(&self.insts[copy].results) {
                     values[from] = Some(to);
                 }
             }
+            self.blocks[blocks[old]].insts = insts;
             let mut exit = data.exit.clone();
-            exit.map_uses(|value| self.import(source, value, values[value]));
+            exit.map_uses(|value| self.import(source, value, &mut values[value]));
             exit.edges_mut().iter_mut().for_each(|edge| edge.target = blocks[edge.target]);
             self.blocks[blocks[old]].exit = exit;
             self.blocks[blocks[old]].exit_origin = self.import_origin(source, data.exit_origin);
@@ -52,8 +60,9 @@ impl Function {
         order.iter().map(|&old| blocks[old]).collect()
     }
 
-    fn import(&mut self, source: &Function, value: Value, copied: Option<Value>) -> Value {
-        copied.unwrap_or_else(|| match source.def(value) {
+    #[inline]
+    fn import(&mut self, source: &Function, value: Value, copied: &mut Option<Value>) -> Value {
+        *copied.get_or_insert_with(|| match source.def(value) {
             Def::Constant(bits) => self.intern_constant(source.ty(value), bits),
             Def::Undefined => self.intern_undefined(source.ty(value)),
             _ => panic!("{value} of `{}` is used before its definition", source.name),

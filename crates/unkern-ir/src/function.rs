@@ -4,6 +4,7 @@ use cranelift_entity::{EntityRef, PrimaryMap, entity_impl};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use crate::memo::Memo;
 use crate::{Bits, FloatMode, Kernel, Linkage, Op, Parameter, Type};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -25,6 +26,18 @@ entity_impl!(Symbol, "symbol");
 
 pub type Values = SmallVec<[Value; 4]>;
 
+/// Copies a short list several times faster than `clone` does.
+#[inline]
+pub fn values_of(list: &[Value]) -> Values {
+    match *list {
+        [] => Values::new(),
+        [a] => Values::from_buf_and_len([a; 4], 1),
+        [a, b] => Values::from_buf_and_len([a, b, b, b], 2),
+        [a, b, c] => Values::from_buf_and_len([a, b, c, c], 3),
+        _ => Values::from_slice(list),
+    }
+}
+
 /// Where in the input an op came from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Origin {
@@ -45,6 +58,15 @@ pub enum Def {
     /// Every element has these bits.
     Constant(Bits),
     /// Any bits will do.
+    Undefined,
+}
+
+/// A [`Def`] in less room. A constant's bits are in a table of their own.
+#[derive(Clone, Copy, Debug)]
+enum PackedDef {
+    Parameter(Block),
+    Result(Inst, u16),
+    Constant(u32),
     Undefined,
 }
 
@@ -81,6 +103,7 @@ pub enum Exit {
 }
 
 impl Exit {
+    #[inline]
     pub fn edges(&self) -> &[Edge] {
         match self {
             Self::Jump(edge) => std::slice::from_ref(edge),
@@ -89,6 +112,7 @@ impl Exit {
         }
     }
 
+    #[inline]
     pub fn edges_mut(&mut self) -> &mut [Edge] {
         match self {
             Self::Jump(edge) => std::slice::from_mut(edge),
@@ -98,6 +122,7 @@ impl Exit {
     }
 
     /// The condition or the returned values: what the exit uses apart from its edges' arguments.
+    #[inline]
     pub fn operands(&self) -> &[Value] {
         match self {
             Self::Branch(condition, _) => std::slice::from_ref(condition),
@@ -152,8 +177,11 @@ pub struct Function {
     pub names: FxHashMap<Value, Symbol>,
     pub blocks: PrimaryMap<Block, BlockData>,
     pub insts: PrimaryMap<Inst, InstData>,
-    values: PrimaryMap<Value, (Type, Def)>,
-    constants: FxHashMap<(Type, Def), Value>,
+    values: PrimaryMap<Value, (Type, PackedDef)>,
+    constants: Vec<Bits>,
+    /// The undefined value of each type is under `None`.
+    interned: FxHashMap<(Type, Option<Bits>), Value>,
+    pub(crate) memo: Memo,
     symbols: PrimaryMap<Symbol, String>,
     symbols_by_text: FxHashMap<String, Symbol>,
 }
@@ -175,7 +203,9 @@ impl Function {
             blocks: [BlockData::default()].into_iter().collect(),
             insts: PrimaryMap::new(),
             values: PrimaryMap::new(),
-            constants: FxHashMap::default(),
+            constants: Vec::new(),
+            interned: FxHashMap::default(),
+            memo: Memo::default(),
             symbols: PrimaryMap::new(),
             symbols_by_text: FxHashMap::default(),
         }
@@ -203,29 +233,47 @@ impl Function {
     }
 
     pub fn add_param(&mut self, block: Block, ty: Type) -> Value {
-        let value = self.values.push((ty, Def::Parameter(block)));
+        let value = self.values.push((ty, PackedDef::Parameter(block)));
         self.blocks[block].params.push(value);
         value
     }
 
     /// Makes an instruction that stands in no block yet.
+    #[inline]
     pub fn make_inst(&mut self, op: Op, args: &[Value], types: &[Type], origin: Origin) -> Inst {
         let inst = self.insts.next_key();
-        let results = (0..).zip(types).map(|(i, &ty)| self.values.push((ty, Def::Result(inst, i))));
-        let results = results.collect();
-        self.insts.push(InstData { op, args: Values::from_slice(args), results, origin })
+        let mut results = Values::new();
+        for (index, &ty) in types.iter().enumerate() {
+            let index = u16::try_from(index).expect("an op has fewer than 2^16 results");
+            results.push(self.values.push((ty, PackedDef::Result(inst, index))));
+        }
+        self.insts.push(InstData { op, args: values_of(args), results, origin })
     }
 
     pub fn intern_constant(&mut self, ty: Type, bits: Bits) -> Value {
-        self.intern(ty, Def::Constant(ty.wrap(bits)))
+        self.intern(ty, Some(ty.wrap(bits)))
     }
 
     pub fn intern_undefined(&mut self, ty: Type) -> Value {
-        self.intern(ty, Def::Undefined)
+        self.intern(ty, None)
     }
 
-    fn intern(&mut self, ty: Type, def: Def) -> Value {
-        *self.constants.entry((ty, def)).or_insert_with(|| self.values.push((ty, def)))
+    fn intern(&mut self, ty: Type, bits: Option<Bits>) -> Value {
+        if let Some(&known) = self.interned.get(&(ty, bits)) {
+            return known;
+        }
+        let def =
+            bits.map_or(PackedDef::Undefined, |_| PackedDef::Constant(self.constants.len() as u32));
+        self.constants.extend(bits);
+        let value = self.values.push((ty, def));
+        self.interned.insert((ty, bits), value);
+        value
+    }
+
+    /// Makes room for so many more instructions.
+    pub fn reserve(&mut self, insts: usize) {
+        self.insts.reserve(insts);
+        self.values.reserve(insts + insts / 2);
     }
 
     pub fn intern_symbol(&mut self, text: &str) -> Symbol {
@@ -277,35 +325,51 @@ impl Function {
         self.values[value].0
     }
 
+    #[inline]
     pub fn types(&self, values: &[Value]) -> SmallVec<[Type; 4]> {
-        values.iter().map(|&value| self.ty(value)).collect()
+        match *values {
+            [only] => SmallVec::from_buf_and_len([self.ty(only); 4], 1),
+            _ => values.iter().map(|&value| self.ty(value)).collect(),
+        }
     }
 
     #[inline]
     pub fn def(&self, value: Value) -> Def {
-        self.values[value].1
+        match self.values[value].1 {
+            PackedDef::Parameter(block) => Def::Parameter(block),
+            PackedDef::Result(inst, index) => Def::Result(inst, index.into()),
+            PackedDef::Constant(index) => Def::Constant(self.constants[index as usize]),
+            PackedDef::Undefined => Def::Undefined,
+        }
     }
 
     #[inline]
     pub fn as_constant(&self, value: Value) -> Option<Bits> {
-        if let Def::Constant(bits) = self.def(value) { Some(bits) } else { None }
+        let PackedDef::Constant(index) = self.values[value].1 else { return None };
+        Some(self.constants[index as usize])
     }
 
     #[inline]
     pub fn is_undefined(&self, value: Value) -> bool {
-        self.def(value) == Def::Undefined
+        matches!(self.values[value].1, PackedDef::Undefined)
     }
 
     /// The instruction that has `value` among its results.
     #[inline]
     pub fn inst_of(&self, value: Value) -> Option<Inst> {
-        if let Def::Result(inst, _) = self.def(value) { Some(inst) } else { None }
+        if let PackedDef::Result(inst, _) = self.values[value].1 { Some(inst) } else { None }
+    }
+
+    /// The block that has `value` among its parameters.
+    #[inline]
+    pub fn block_of(&self, value: Value) -> Option<Block> {
+        if let PackedDef::Parameter(block) = self.values[value].1 { Some(block) } else { None }
     }
 
     /// The op and operands of the instruction whose first result is `value`.
     #[inline]
     pub fn producer(&self, value: Value) -> Option<(Op, &[Value])> {
-        let Def::Result(inst, 0) = self.def(value) else { return None };
+        let PackedDef::Result(inst, 0) = self.values[value].1 else { return None };
         Some((self.insts[inst].op, &self.insts[inst].args))
     }
 

@@ -10,6 +10,7 @@ mod compact;
 pub mod eval;
 mod function;
 mod generated;
+mod memo;
 mod module;
 pub mod opencl;
 mod properties;
@@ -22,12 +23,14 @@ mod verify;
 pub use builder::{Appender, Checked, Emit};
 pub use function::{
     Block, BlockData, Def, Edge, Exit, Function, Inst, InstData, Origin, Symbol, Value, Values,
+    values_of,
 };
 pub use generated::build::Build;
 pub use generated::check::check_types;
 pub use generated::names::*;
 pub use generated::op::Op;
 pub use generated::properties::OPS;
+pub use memo::Key;
 pub use module::{
     Declared, Denormals, Field, FieldContent, FloatMode, Global, Kernel, LaunchTable, Layout, Link,
     Linkage, Module, Parameter, PointerWidths, Variable,

@@ -54,6 +54,29 @@ pub struct OpInfo {
     pub examples: &'static [&'static str],
 }
 
+impl OpInfo {
+    #[inline]
+    const fn is_pure(&self) -> bool {
+        self.effects as u8 <= Effects::Launch as u8 && !matches!(self.lanes, Lanes::Crosses)
+    }
+}
+
+static GUARDS: [Option<u8>; OPS.len()] = {
+    let mut guards = [None; OPS.len()];
+    let mut op = 0;
+    while op < OPS.len() {
+        let mut index = OPS[op].operands.len();
+        while index > 0 && !OPS[op].is_pure() {
+            index -= 1;
+            if matches!(OPS[op].operands[index].as_bytes(), b"when" | b"active") {
+                guards[op] = Some(index as u8);
+            }
+        }
+        op += 1;
+    }
+    guards
+};
+
 impl Op {
     #[inline]
     pub fn info(self) -> &'static OpInfo {
@@ -64,6 +87,7 @@ impl Op {
         self.info().name
     }
 
+    #[inline]
     pub fn is_convergent(self) -> bool {
         self.info().lanes == Lanes::Crosses
     }
@@ -71,20 +95,19 @@ impl Op {
     /// Whether the op gives the same results wherever it stands, and may be moved or merged.
     #[inline]
     pub fn is_pure(self) -> bool {
-        let info = self.info();
-        info.effects <= Effects::Launch && info.lanes != Lanes::Crosses
+        self.info().is_pure()
     }
 
     /// Whether the op must stay even if its results are unused.
+    #[inline]
     pub fn has_side_effects(self) -> bool {
-        self.info().effects > Effects::Read || self == Op::Load { volatile: true }
+        self.info().effects > Effects::Read || matches!(self, Op::Load { volatile: true })
     }
 
     /// The place of the `when` or `active` operand: the execution bit under which the op runs.
+    #[inline]
     pub fn guard_index(self) -> Option<usize> {
-        let info = self.info();
-        let is_guard = |name: &&str| matches!(*name, "when" | "active");
-        if self.is_pure() { None } else { info.operands.iter().position(is_guard) }
+        GUARDS[self.index()].map(usize::from)
     }
 }
 

@@ -1,10 +1,11 @@
 //! Building SSA form from assignments to variables, and removing needless block parameters.
 
-use cranelift_entity::SecondaryMap;
+use cranelift_entity::{EntityRef, SecondaryMap};
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use crate::cfg::Cfg;
-use crate::{Block, Def, Function, Type, Value};
+use crate::{Block, Function, Inst, Type, Value};
 
 /// Turns numbered variables into SSA values. Blocks may be filled in any order.
 ///
@@ -13,14 +14,35 @@ use crate::{Block, Def, Function, Type, Value};
 /// set, call [`finish`](Self::finish).
 #[derive(Default)]
 pub struct Variables {
-    latest: FxHashMap<(Block, u32), Value>,
+    latest: FxHashMap<(Block, u32), Latest>,
     /// The parameters that reads have added, which still lack their arguments.
-    pending: Vec<(Block, u32, Type)>,
+    pending: Vec<Read>,
+}
+
+#[derive(Clone, Copy)]
+struct Latest {
+    value: Value,
+    is_written: bool,
+}
+
+struct Read {
+    block: Block,
+    variable: u32,
+    /// The place of its parameter.
+    index: usize,
 }
 
 impl Variables {
+    /// Has room for so many pairs of a block and a variable.
+    pub fn with_capacity(pairs: usize) -> Self {
+        Self {
+            latest: FxHashMap::with_capacity_and_hasher(pairs, Default::default()),
+            pending: Vec::new(),
+        }
+    }
+
     pub fn write(&mut self, block: Block, variable: u32, value: Value) {
-        self.latest.insert((block, variable), value);
+        self.latest.insert((block, variable), Latest { value, is_written: true });
     }
 
     /// The variable's value so far in the block. It is undefined if no write reaches here.
@@ -31,18 +53,19 @@ impl Variables {
         variable: u32,
         ty: Type,
     ) -> Value {
-        *self.latest.entry((block, variable)).or_insert_with(|| {
+        let latest = self.latest.entry((block, variable)).or_insert_with(|| {
             if block == function.entry() {
-                return function.intern_undefined(ty);
+                return Latest { value: function.intern_undefined(ty), is_written: false };
             }
-            self.pending.push((block, variable, ty));
-            function.add_param(block, ty)
-        })
+            self.pending.push(Read { block, variable, index: function.blocks[block].params.len() });
+            Latest { value: function.add_param(block, ty), is_written: false }
+        });
+        latest.value
     }
 
     /// Passes the variables along the edges, and removes the parameters that prove needless.
     pub fn finish(self, function: &mut Function) {
-        let cfg = Cfg::new(function);
+        let cfg = function.cfg();
         self.connect(function, &cfg);
         clear_unreachable(function, &cfg);
         remove_copied_params(function, &cfg);
@@ -50,20 +73,107 @@ impl Variables {
 
     /// Passes the variables along the edges.
     pub fn connect(mut self, function: &mut Function, cfg: &Cfg) {
-        let mut next = 0;
-        while let Some(&(block, variable, ty)) = self.pending.get(next) {
-            next += 1;
-            for edge in cfg.incoming(block) {
-                let mut source = edge.from;
-                while let [only] = cfg.incoming(source)
-                    && !self.latest.contains_key(&(source, variable))
-                {
-                    source = only.from;
+        self.pending.retain(|read| cfg.is_reachable(read.block));
+        for read in &self.pending {
+            make_room(function, cfg, read.block);
+        }
+        self.pending.sort_by_key(|read| read.variable);
+        let mut known: Vec<_> =
+            self.latest.into_iter().filter(|((block, _), _)| cfg.is_reachable(*block)).collect();
+        known.sort_unstable_by_key(|((_, variable), _)| *variable);
+        let mut search = Search::new(function, cfg);
+        for reads in self.pending.chunk_by(|a, b| a.variable == b.variable) {
+            let first = known.partition_point(|((_, variable), _)| *variable < reads[0].variable);
+            let own = known[first..]
+                .iter()
+                .take_while(|((_, variable), _)| *variable == reads[0].variable);
+            search.start(own.map(|&((block, _), latest)| (block, latest)));
+            search.open.extend(reads.iter().map(|read| (read.block, read.index)));
+            while let Some((block, index)) = search.open.pop() {
+                let ty = function.ty(function.blocks[block].params[index]);
+                for edge in cfg.incoming(block) {
+                    edge.edge_mut(function).args[index] = search.at_end(function, edge.from, ty);
                 }
-                let value = self.read(function, source, variable, ty);
-                edge.edge_mut(function).args.push(value);
             }
         }
+    }
+}
+
+/// Gives each edge into a block one more argument, which is still to be set.
+fn make_room(function: &mut Function, cfg: &Cfg, block: Block) {
+    for edge in cfg.incoming(block) {
+        edge.edge_mut(function).args.push(Value::from_u32(0));
+    }
+}
+
+/// Finds the values of one variable after another. It adds parameters only where writes meet: on
+/// their iterated dominance frontier.
+struct Search<'a> {
+    cfg: &'a Cfg,
+    frontiers: Vec<SmallVec<[Block; 2]>>,
+    /// Entries of the tables below count if they carry this number.
+    turn: u32,
+    at_end: Vec<(u32, Value)>,
+    writes_meet: Vec<u32>,
+    /// The parameters that lack their arguments, by block and place.
+    open: Vec<(Block, usize)>,
+    work: Vec<Block>,
+}
+
+impl<'a> Search<'a> {
+    fn new(function: &Function, cfg: &'a Cfg) -> Self {
+        let count = function.blocks.len();
+        let mut frontiers: Vec<SmallVec<[Block; 2]>> =
+            (0..count).map(|_| SmallVec::new()).collect();
+        for &merge in cfg.order.iter().filter(|&&block| cfg.incoming(block).len() > 1) {
+            for edge in cfg.incoming(merge) {
+                let mut above = Some(edge.from);
+                while let Some(block) = above.filter(|_| above != cfg.immediate_dominator(merge))
+                    && frontiers[block.index()].last() != Some(&merge)
+                {
+                    frontiers[block.index()].push(merge);
+                    above = cfg.immediate_dominator(block);
+                }
+            }
+        }
+        let (at_end, writes_meet) = (vec![(0, Value::from_u32(0)); count], vec![0; count]);
+        Self { cfg, frontiers, turn: 0, at_end, writes_meet, open: Vec::new(), work: Vec::new() }
+    }
+
+    fn start(&mut self, known: impl Iterator<Item = (Block, Latest)>) {
+        self.turn += 1;
+        for (block, latest) in known {
+            self.at_end[block.index()] = (self.turn, latest.value);
+            self.work.extend(latest.is_written.then_some(block));
+        }
+        while let Some(block) = self.work.pop() {
+            for &merge in &self.frontiers[block.index()] {
+                if std::mem::replace(&mut self.writes_meet[merge.index()], self.turn) != self.turn {
+                    self.work.push(merge);
+                }
+            }
+        }
+    }
+
+    fn at_end(&mut self, function: &mut Function, mut block: Block, ty: Type) -> Value {
+        let value = loop {
+            let (turn, known) = self.at_end[block.index()];
+            if turn == self.turn {
+                break known;
+            }
+            self.work.push(block);
+            if self.writes_meet[block.index()] == self.turn {
+                self.open.push((block, function.blocks[block].params.len()));
+                make_room(function, self.cfg, block);
+                break function.add_param(block, ty);
+            }
+            let Some(above) = self.cfg.immediate_dominator(block) else {
+                break function.intern_undefined(ty);
+            };
+            block = above;
+        };
+        self.work.drain(..).for_each(|passed| self.at_end[passed.index()] = (self.turn, value));
+        value
     }
 }
 
@@ -80,57 +190,72 @@ pub fn clear_unreachable(function: &mut Function, cfg: &Cfg) {
 /// where the value is at hand anyway. Says whether it removed any.
 pub fn remove_copied_params(function: &mut Function, cfg: &Cfg) -> bool {
     let mut home = SecondaryMap::with_default(function.entry());
+    home.resize(function.insts.len());
     function.placed().for_each(|(block, inst)| home[inst] = block);
+    let copies = copied_params(function, cfg, |inst| home[inst]);
     let mut same: SecondaryMap<Value, Option<Value>> = SecondaryMap::new();
-    let mut is_kept: SecondaryMap<Value, bool> = SecondaryMap::new();
-    // Optimistic: a parameter that has not been visited yet counts as equal to anything. Each one
-    // can only move toward being kept, which bounds the rounds.
-    let mut changed = true;
-    let mut is_first_round = true;
-    while std::mem::take(&mut changed) {
-        for &block in &cfg.order[1..] {
-            for index in 0..function.blocks[block].params.len() {
-                let param = function.blocks[block].params[index];
-                if is_kept[param] {
-                    continue;
-                }
-                let (mut only, mut is_mixed, mut saw_undefined) = (None, false, false);
-                for edge in cfg.incoming(block) {
-                    let arg = edge.args(function)[index];
-                    let is_unvisited = matches!(function.def(arg), Def::Parameter(owner)
-                        if is_first_round && cfg.rank(owner) >= cfg.rank(block));
-                    let value = same[arg].unwrap_or(arg);
-                    if is_unvisited || arg == param {
-                        continue;
-                    } else if function.is_undefined(value) {
-                        saw_undefined = true;
-                    } else {
-                        is_mixed |= *only.get_or_insert(value) != value;
-                    }
-                }
-                let is_at_hand = |value| match function.def(value) {
-                    Def::Parameter(owner) => owner != block && cfg.dominates(owner, block),
-                    Def::Result(inst, _) => home[inst] != block && cfg.dominates(home[inst], block),
-                    Def::Constant(_) | Def::Undefined => true,
-                };
-                let copied = match only {
-                    _ if is_mixed => None,
-                    Some(value) => Some(value).filter(|&value| is_at_hand(value)),
-                    None if saw_undefined => Some(function.intern_undefined(function.ty(param))),
-                    None => None,
-                };
-                is_kept[param] = copied.is_none();
-                changed |= same[param] != copied || is_first_round;
-                same[param] = copied;
-            }
-        }
-        is_first_round = false;
-    }
+    same.resize(function.value_count());
+    copies.iter().for_each(|&(param, value)| same[param] = Some(value));
     let removed = retain_params(function, cfg, |param| same[param].is_none());
     if removed {
         function.map_uses(|value| same[value].unwrap_or(value));
     }
     removed
+}
+
+/// The parameters that [`remove_copied_params`] removes, each with the value that it stands for.
+pub fn copied_params(
+    function: &mut Function,
+    cfg: &Cfg,
+    home: impl Fn(Inst) -> Block,
+) -> Vec<(Value, Value)> {
+    let mut same: SecondaryMap<Value, Option<Value>> = SecondaryMap::new();
+    same.resize(function.value_count());
+    let mut open: Vec<(Block, usize, Value)> = Vec::new();
+    for &block in &cfg.order[1..] {
+        let params = function.blocks[block].params.iter().enumerate();
+        open.extend(params.map(|(index, &param)| (block, index, param)));
+    }
+    // Optimistic: a parameter that has not been visited yet counts as equal to anything. Each one
+    // can only move toward being kept, which bounds the rounds.
+    let mut changed = true;
+    let mut is_first_round = true;
+    while std::mem::take(&mut changed) {
+        open.retain(|&(block, index, param)| {
+            let (mut only, mut is_mixed, mut saw_undefined) = (None, false, false);
+            for edge in cfg.incoming(block) {
+                let arg = edge.args(function)[index];
+                let is_unvisited = is_first_round
+                    && function
+                        .block_of(arg)
+                        .is_some_and(|owner| cfg.rank(owner) >= cfg.rank(block));
+                let value = same[arg].unwrap_or(arg);
+                if is_unvisited || arg == param {
+                    continue;
+                } else if function.is_undefined(value) {
+                    saw_undefined = true;
+                } else {
+                    is_mixed |= *only.get_or_insert(value) != value;
+                }
+            }
+            let is_at_hand = |value| {
+                let owner = function.block_of(value).or(function.inst_of(value).map(&home));
+                owner.is_none_or(|owner| owner != block && cfg.dominates(owner, block))
+            };
+            let copied = match only {
+                _ if is_mixed => None,
+                Some(value) => Some(value).filter(|&value| is_at_hand(value)),
+                None if saw_undefined => Some(function.intern_undefined(function.ty(param))),
+                None => None,
+            };
+            if same[param] != copied {
+                (same[param], changed) = (copied, true);
+            }
+            copied.is_some()
+        });
+        is_first_round = false;
+    }
+    open.into_iter().filter_map(|(_, _, param)| Some((param, same[param]?))).collect()
 }
 
 /// Removes the parameters that `keep` rejects, and their arguments. The entry keeps all of its own.
@@ -141,14 +266,15 @@ pub fn retain_params(function: &mut Function, cfg: &Cfg, keep: impl Fn(Value) ->
             continue;
         }
         removed = true;
-        let params = std::mem::take(&mut function.blocks[block].params);
+        let mut params = std::mem::take(&mut function.blocks[block].params);
         for edge in cfg.incoming(block) {
             let mut owners = params.iter();
             edge.edge_mut(function)
                 .args
                 .retain(|_| owners.next().is_some_and(|&param| keep(param)));
         }
-        function.blocks[block].params = params.into_iter().filter(|&param| keep(param)).collect();
+        params.retain(|&param| keep(param));
+        function.blocks[block].params = params;
     }
     removed
 }

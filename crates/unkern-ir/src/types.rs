@@ -18,7 +18,7 @@ pub enum Kind {
 }
 
 /// A scalar, or a vector of scalars.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Type {
     kind: Kind,
     element_bits: u16,
@@ -191,6 +191,13 @@ impl Type {
             32 => Bits::from((number as f32).to_bits()),
             _ => Bits::from(number.to_bits()),
         }
+    }
+}
+
+impl std::hash::Hash for Type {
+    #[inline]
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        state.write_u32(self.element_bits().wrapping_add(u32::from(self.lanes) << 16));
     }
 }
 

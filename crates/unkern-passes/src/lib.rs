@@ -132,6 +132,9 @@ pub fn run(
             }
             let mut function = std::mem::replace(&mut module.functions[index], Function::new(""));
             // A stage starts from the numbering that the text form gives, so text and binary agree.
+            if stage == Stage::Spills {
+                wave::masks::split_masks_as_lifted(&mut function, &mut context);
+            }
             function.compact();
             run_stage(stage, &mut function, module, &mut context);
             module.functions[index] = function;
@@ -165,6 +168,8 @@ fn run_stage(stage: Stage, function: &mut Function, module: &Module, context: &m
         Stage::Elements => {
             context.is_last = true;
             memory::elements::index_elements(function, context);
+            // Some rules have waited for this stage, so all ops are new to them.
+            function.compact();
             edit::simplify(function, context);
             memory::vectors::merge_vector_accesses(function, context);
             values::demand::drop_unused_bits(function, context);

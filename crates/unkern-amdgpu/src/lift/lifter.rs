@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use unkern_ir::ssa::Variables;
 use unkern_ir::{
     Block, Build, Edge, Emit, Exit, Function, Op, OpClass, Origin, Type, Value, Values, eval,
+    values_of,
 };
 
 use super::facts::Note;
@@ -39,12 +40,12 @@ impl Emit for Lifter<'_> {
 
     fn emit(&mut self, op: Op, args: &[Value], results: &[Type]) -> Values {
         self.function.assert_well_typed(op, args, results);
-        if let Some(constant) = self.folded(op, args, results) {
-            return Values::from_slice(&[constant]);
+        if let Some(known) = self.folded(op, args, results).or_else(|| self.undone(op, args)) {
+            return values_of(&[known]);
         }
         let inst = self.function.make_inst(op, args, results, Origin::Address(self.address));
         self.function.blocks[self.block].insts.push(inst);
-        self.function.insts[inst].results.clone()
+        values_of(&self.function.insts[inst].results)
     }
 }
 
@@ -187,6 +188,24 @@ impl<'a> Lifter<'a> {
         };
         let (text, when) = (self.function.intern_symbol(&text), self.boolean(true));
         self.opaque(&[], text, when, &[]);
+    }
+
+    /// What an op gives back if it only undoes the way that a value was put in registers.
+    fn undone(&self, op: Op, args: &[Value]) -> Option<Value> {
+        let made = |index: usize| self.function.producer(args[index]);
+        match op {
+            Op::Join => match (made(0)?, made(1)?) {
+                ((Op::Trunc, &[whole]), (Op::High, &[other])) if whole == other => Some(whole),
+                _ => None,
+            },
+            Op::LaneBit => match made(0)? {
+                (Op::Ballot, &[bit, when]) if self.function.as_constant(when) == Some(1) => {
+                    Some(bit)
+                }
+                _ => None,
+            },
+            _ => None,
+        }
     }
 
     /// The value of an exact op on constants, so that semantics need no special case for them.

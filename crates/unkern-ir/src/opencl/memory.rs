@@ -103,7 +103,10 @@ fn two_results(code: &mut Checked, name: &str, a: Value, b: Value) -> (Value, Va
     let (rest, whole) = match name {
         "sincos" => return (builtin(ty, Builtin::Sin, &[]), builtin(ty, Builtin::Cos, &[])),
         "lgamma_r" => {
-            return (builtin(ty, Builtin::Lgamma, &[]), builtin(Type::I32, Builtin::GammaSign, &[]));
+            return (
+                builtin(ty, Builtin::Lgamma, &[]),
+                builtin(Type::I32, Builtin::GammaSign, &[]),
+            );
         }
         "remquo" => {
             return (

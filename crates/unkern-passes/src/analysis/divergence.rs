@@ -2,7 +2,7 @@
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 use rustc_hash::FxHashSet;
-use unkern_ir::cfg::{Cfg, Loops, post_dominators};
+use unkern_ir::cfg::{Cfg, post_dominators};
 use unkern_ir::{Block, Function, Inst, InstData, Op, Query, Space, Value};
 
 use super::uses::{Use, Uses};
@@ -45,7 +45,7 @@ fn varies_by_itself(function: &Function, inst: &InstData, among: Among) -> bool 
 impl Divergence {
     pub fn new(function: &Function, cfg: &Cfg, among: Among) -> Self {
         let (uses, loops, rejoins) =
-            (Uses::new(function), Loops::new(cfg), post_dominators(function, cfg));
+            (Uses::new(function), cfg.loops(), post_dominators(function, cfg));
         let mut this = Self {
             varying: EntitySet::new(),
             fed_unevenly: EntitySet::new(),

@@ -7,10 +7,11 @@
 use std::collections::BTreeSet;
 
 use cranelift_entity::SecondaryMap;
-use unkern_ir::cfg::{Cfg, Incoming, Loops};
+use unkern_ir::cfg::{Cfg, Incoming};
 use unkern_ir::{Block, Def, Exit, Function, Op, Type, Value};
 
 use super::bdd::{Diagrams, FALSE, Formula, TRUE};
+use crate::analysis::tables::{per_block, per_value};
 
 pub(crate) struct Facts {
     pub diagrams: Diagrams,
@@ -20,6 +21,10 @@ pub(crate) struct Facts {
     atoms: Vec<Atom>,
     numbers: SecondaryMap<Value, u32>,
 }
+
+/// The work that formulas may take.
+const BASE_STEPS: usize = 1 << 21;
+const STEPS_PER_OP: usize = 16;
 
 struct Atom {
     home: Block,
@@ -36,11 +41,11 @@ impl Facts {
     /// `None` if the formulas grow too large.
     pub fn new(function: &Function, cfg: &Cfg) -> Option<Self> {
         let mut facts = Self {
-            diagrams: Diagrams::new(),
-            formulas: SecondaryMap::new(),
-            on_entry: SecondaryMap::with_default(FALSE),
+            diagrams: Diagrams::new(BASE_STEPS + STEPS_PER_OP * function.insts.len()),
+            formulas: per_value(function),
+            on_entry: per_block(function),
             atoms: Vec::new(),
-            numbers: SecondaryMap::new(),
+            numbers: per_value(function),
         };
         let last_ranks = last_ranks(function, cfg);
         for &block in &cfg.order {
@@ -144,6 +149,10 @@ impl Facts {
                 fact = self.diagrams.and(fact, is_passed);
             }
         }
+        // Forgetting only keeps facts small, and can wait for the next merge.
+        if cfg.incoming(target).len() == 1 && function.blocks[target].params.is_empty() {
+            return fact;
+        }
         let atoms = &self.atoms;
         self.diagrams.project(fact, &|variable| {
             let atom = &atoms[variable as usize / 2];
@@ -156,9 +165,13 @@ impl Facts {
 
     /// The truth of a value wherever a fact holds, if the fact decides it.
     pub fn decide(&mut self, function: &Function, fact: Formula, value: Value) -> Option<bool> {
-        let truth = [false, true]
-            .into_iter()
-            .find(|&truth| self.assuming(function, fact, value, !truth) == FALSE);
+        let formula = self.formula(function, value)?;
+        self.truth(fact, formula)
+    }
+
+    fn truth(&mut self, fact: Formula, formula: Formula) -> Option<bool> {
+        let truth =
+            [false, true].into_iter().find(|&truth| !self.diagrams.can_have(fact, formula, !truth));
         truth.filter(|_| !self.diagrams.is_exhausted())
     }
 
@@ -170,23 +183,20 @@ impl Facts {
         a: Value,
         b: Value,
     ) -> Option<bool> {
-        self.formula(function, a).and(self.formula(function, b))?;
-        let holds = self.assuming(function, fact, a, true);
-        let truth = [true, false]
-            .into_iter()
-            .find(|&truth| self.assuming(function, fact, b, truth) == holds);
-        truth.filter(|_| !self.diagrams.is_exhausted())
+        let (a, b) = (self.formula(function, a)?, self.formula(function, b)?);
+        let same = self.diagrams.same(a, b);
+        self.truth(fact, same)
     }
 }
 
 /// For each value, the last rank at which it, or logic or a choice made from it, is used.
 fn last_ranks(function: &Function, cfg: &Cfg) -> SecondaryMap<Value, usize> {
-    let loops = Loops::new(cfg);
-    let mut ends: SecondaryMap<Block, usize> = SecondaryMap::new();
+    let loops = cfg.loops();
+    let mut ends: SecondaryMap<Block, usize> = per_block(function);
     for (rank, &block) in cfg.order.iter().enumerate() {
         ends[loops.around(block).last().unwrap_or(block)] = rank;
     }
-    let mut last: SecondaryMap<Value, usize> = SecondaryMap::new();
+    let mut last: SecondaryMap<Value, usize> = per_value(function);
     for &block in cfg.order.iter().rev() {
         let here = ends[loops.around(block).last().unwrap_or(block)];
         let data = &function.blocks[block];

@@ -1,7 +1,6 @@
 //! Where each value is used.
 
-use cranelift_entity::SecondaryMap;
-use smallvec::SmallVec;
+use cranelift_entity::{EntityRef, SecondaryMap};
 use unkern_ir::{Block, Def, Function, Inst, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -15,31 +14,54 @@ pub(crate) enum Use {
 }
 
 pub(crate) struct Uses {
-    uses: SecondaryMap<Value, SmallVec<[Use; 2]>>,
+    /// All uses, by value. Those of value `n` start at `starts[n]`.
+    all: Vec<Use>,
+    starts: Vec<u32>,
     homes: SecondaryMap<Inst, Block>,
+}
+
+#[inline]
+fn for_each_use(function: &Function, mut found: impl FnMut(Value, Use)) {
+    for (block, data) in &function.blocks {
+        for &inst in &data.insts {
+            let args = function.insts[inst].args.iter().enumerate();
+            args.for_each(|(index, &arg)| found(arg, Use::Operand(inst, index)));
+        }
+        data.exit.operands().iter().for_each(|&value| found(value, Use::Exit(block)));
+        for edge in data.exit.edges() {
+            let pairs = edge.args.iter().zip(&function.blocks[edge.target].params);
+            pairs.for_each(|(&arg, &param)| found(arg, Use::Argument(block, param)));
+        }
+    }
 }
 
 impl Uses {
     pub fn new(function: &Function) -> Self {
-        let mut uses: SecondaryMap<Value, SmallVec<[Use; 2]>> = SecondaryMap::new();
-        let mut homes = SecondaryMap::with_default(function.entry());
-        for (block, data) in &function.blocks {
-            for &inst in &data.insts {
-                homes[inst] = block;
-                let args = function.insts[inst].args.iter().enumerate();
-                args.for_each(|(index, &arg)| uses[arg].push(Use::Operand(inst, index)));
-            }
-            data.exit.operands().iter().for_each(|&value| uses[value].push(Use::Exit(block)));
-            for edge in data.exit.edges() {
-                let pairs = edge.args.iter().zip(&function.blocks[edge.target].params);
-                pairs.for_each(|(&arg, &param)| uses[arg].push(Use::Argument(block, param)));
-            }
+        let mut starts = vec![0; function.value_count() + 2];
+        for_each_use(function, |value, _| starts[value.index() + 2] += 1);
+        let mut total = 0;
+        for start in &mut starts {
+            total += *start;
+            *start = total;
         }
-        Self { uses, homes }
+        let mut all = vec![Use::Exit(function.entry()); total as usize];
+        for_each_use(function, |value, place| {
+            let next = &mut starts[value.index() + 1];
+            all[*next as usize] = place;
+            *next += 1;
+        });
+        let mut homes = SecondaryMap::with_default(function.entry());
+        homes.resize(function.insts.len());
+        function.placed().for_each(|(block, inst)| homes[inst] = block);
+        Self { all, starts, homes }
     }
 
+    #[inline]
     pub fn of(&self, value: Value) -> &[Use] {
-        &self.uses[value]
+        match self.starts.get(value.index()..value.index() + 2) {
+            Some(&[start, end]) => &self.all[start as usize..end as usize],
+            _ => &[],
+        }
     }
 
     pub fn block_of(&self, place: Use) -> Block {

@@ -1,35 +1,79 @@
 //! Removes blocks and parameters that do nothing.
 
-use cranelift_entity::{EntitySet, SecondaryMap};
+use cranelift_entity::EntitySet;
 use rustc_hash::FxHashMap;
-use unkern_ir::cfg::Cfg;
-use unkern_ir::ssa::{remove_copied_params, retain_params};
-use unkern_ir::{Block, Def, Edge, Exit, Function, Value, Values};
+use unkern_ir::cfg::{Cfg, Incoming};
+use unkern_ir::ssa::{copied_params, retain_params};
+use unkern_ir::{Block, Edge, Exit, Function, Value};
 
-/// Says whether anything changed.
-pub(super) fn tidy(function: &mut Function) -> bool {
-    let cfg = Cfg::new(function);
-    let copies = remove_copied_params(function, &cfg);
-    let twins = remove_twin_params(function, &cfg);
-    let merged = merge_chains(function, &cfg);
-    copies | twins | merged | skip_empty_blocks(function)
+use super::replacements::Replacements;
+use super::schedule::Homes;
+
+/// Says whether anything changed. The uses of the parameters that go are left to be replaced.
+pub(super) fn tidy(
+    function: &mut Function,
+    homes: &Homes,
+    replacements: &mut Replacements,
+) -> bool {
+    let cfg = function.cfg();
+    for (param, value) in copied_params(function, &cfg, |inst| homes.block(&cfg, inst)) {
+        replacements.insert(param, value);
+    }
+    find_twin_params(function, &cfg, replacements);
+    if !replacements.replaced.is_empty() {
+        retain_params(function, &cfg, |param| replacements.get(param).is_none());
+        merge_chains(function, &cfg);
+        return true;
+    }
+    merge_chains(function, &cfg) | skip_empty_blocks(function)
+}
+
+/// The part of [`tidy`] that can be done before pure ops have their places, which spares placing
+/// them twice. Says whether any uses are to be replaced.
+pub(super) fn tidy_floating(function: &mut Function, replacements: &mut Replacements) -> bool {
+    let cfg = function.cfg();
+    for &block in cfg.order[1..].iter() {
+        let [first, others @ ..] = cfg.incoming(block) else { continue };
+        for (index, &param) in function.blocks[block].params.iter().enumerate() {
+            let passed = |edge: &Incoming| {
+                let arg = edge.args(function)[index];
+                replacements.get(arg).unwrap_or(arg)
+            };
+            let value = passed(first);
+            if others.iter().all(|edge| [value, param].contains(&passed(edge))) {
+                replacements.insert(param, value);
+            }
+        }
+    }
+    if !replacements.replaced.is_empty() {
+        retain_params(function, &cfg, |param| replacements.get(param).is_none());
+    }
+    merge_chains(function, &cfg);
+    !replacements.replaced.is_empty()
 }
 
 /// Merges parameters of one block that always receive the same values.
-fn remove_twin_params(function: &mut Function, cfg: &Cfg) -> bool {
-    let mut twin: SecondaryMap<Value, Option<Value>> = SecondaryMap::new();
+fn find_twin_params(function: &Function, cfg: &Cfg, replacements: &mut Replacements) {
+    let mut seen: FxHashMap<u64, usize> = FxHashMap::default();
     for &block in cfg.order[1..].iter().filter(|&&block| function.blocks[block].params.len() > 1) {
-        let mut seen: FxHashMap<Values, Value> = FxHashMap::default();
-        for (index, &param) in function.blocks[block].params.iter().enumerate() {
-            let args = cfg.incoming(block).iter().map(|edge| edge.args(function)[index]).collect();
-            twin[param] = Some(*seen.entry(args).or_insert(param)).filter(|&first| first != param);
+        let params = &function.blocks[block].params;
+        seen.clear();
+        for (index, &param) in params.iter().enumerate() {
+            let args = |index: usize| {
+                let passed = cfg.incoming(block).iter().map(move |edge| edge.args(function)[index]);
+                passed.map(|arg| replacements.get(arg).unwrap_or(arg))
+            };
+            if replacements.get(param).is_some() {
+                continue;
+            }
+            let hash = args(index)
+                .fold(0, |hash: u64, arg: Value| hash.rotate_left(21) ^ u64::from(arg.as_u32()));
+            let first = *seen.entry(hash).or_insert(index);
+            if first != index && args(first).eq(args(index)) {
+                replacements.insert(param, params[first]);
+            }
         }
     }
-    let removed = retain_params(function, cfg, |param| twin[param].is_none());
-    if removed {
-        function.map_uses(|value| twin[value].unwrap_or(value));
-    }
-    removed
 }
 
 /// Appends each block to the only one that jumps to it.
@@ -53,19 +97,8 @@ fn merge_chains(function: &mut Function, cfg: &Cfg) -> bool {
 
 /// Sends edges past blocks that only jump on, and to one block that only returns.
 fn skip_empty_blocks(function: &mut Function) -> bool {
-    let cfg = Cfg::new(function);
-    let mut is_needed = EntitySet::new();
-    for &block in &cfg.order {
-        let data = &function.blocks[block];
-        let uses = data.insts.iter().flat_map(|&inst| function.insts[inst].args.iter().copied());
-        for value in uses.chain(data.exit.uses()) {
-            if let Def::Parameter(owner) = function.def(value)
-                && owner != block
-            {
-                is_needed.insert(owner);
-            }
-        }
-    }
+    let cfg = function.cfg();
+    let is_needed = blocks_with_needed_params(function, &cfg);
     let is_bare_return = |&&block: &&Block| {
         let data = &function.blocks[block];
         data.insts.is_empty() && data.params.is_empty() && data.exit == Exit::Return(Vec::new())
@@ -92,4 +125,24 @@ fn skip_empty_blocks(function: &mut Function) -> bool {
         }
     }
     changed
+}
+
+/// Among the blocks that only jump on, those whose parameters are used in other blocks.
+fn blocks_with_needed_params(function: &Function, cfg: &Cfg) -> EntitySet<Block> {
+    let mut needed = EntitySet::new();
+    // Such uses are in the blocks that one dominates, and those lie past its jump.
+    let may_be_needed = |&block: &Block| {
+        let data = &function.blocks[block];
+        data.insts.is_empty()
+            && !data.params.is_empty()
+            && matches!(&data.exit, Exit::Jump(edge) if cfg.dominates(block, edge.target))
+    };
+    let first = cfg.order[1..].iter().position(may_be_needed).unwrap_or(cfg.order.len() - 1);
+    for &block in &cfg.order[first + 1..] {
+        let data = &function.blocks[block];
+        let uses = data.insts.iter().flat_map(|&inst| function.insts[inst].args.iter().copied());
+        let owners = uses.chain(data.exit.uses()).filter_map(|value| function.block_of(value));
+        owners.filter(|&owner| owner != block).for_each(|owner| _ = needed.insert(owner));
+    }
+    needed
 }

@@ -1,13 +1,14 @@
 //! Builds ops in their simplest form, shares equal ones, and replaces values.
 
-use cranelift_entity::SecondaryMap;
-use rustc_hash::FxHashMap;
-use smallvec::{SmallVec, smallvec};
+use std::sync::Arc;
+
+use smallvec::SmallVec;
 use unkern_ir::cfg::Cfg;
 use unkern_ir::{
-    Bits, Block, Def, Emit, Exit, Function, Inst, Op, Origin, Type, Value, Values, eval,
+    Bits, Block, Emit, Exit, Function, Inst, Key, Op, Origin, Type, Value, Values, eval, values_of,
 };
 
+use super::replacements::Replacements;
 use crate::Context;
 use crate::analysis::bits::possible_bits;
 use crate::rules::{self, Node};
@@ -18,44 +19,43 @@ const MAX_RULE_DEPTH: u32 = 40;
 pub(crate) struct Editor<'a> {
     pub function: &'a mut Function,
     pub context: &'a mut Context,
-    pub cfg: Cfg,
+    pub cfg: Arc<Cfg>,
     /// The origin of the ops that are built next.
     pub origin: Origin,
     /// The ops built so far that need a place, for the pass to give them one.
     pub unplaced: Vec<Inst>,
     pub(super) has_changed: bool,
-    shared: FxHashMap<(Op, Type, Values), Inst>,
-    replacements: SecondaryMap<Value, Option<Value>>,
-    /// The bits of each value that are certainly zero.
-    zeros: SecondaryMap<Value, u64>,
+    pub(super) replacements: Replacements,
+    /// The constant that stands for the operands that an op does not have.
+    filler: Value,
     depth: u32,
 }
 
 impl<'a> Editor<'a> {
-    pub(super) fn blank(function: &'a mut Function, context: &'a mut Context) -> Self {
-        let shared = FxHashMap::with_capacity_and_hasher(
-            function.insts.len().min(1 << 12),
-            Default::default(),
-        );
+    /// An editor for which no op is in its simplest form yet, unless an earlier one made it so.
+    pub fn blank(function: &'a mut Function, context: &'a mut Context) -> Self {
         Self {
-            cfg: Cfg::new(function),
+            cfg: function.cfg(),
+            filler: function.intern_constant(Type::BOOL, 0),
             function,
             context,
             origin: Origin::Unknown,
             unplaced: Vec::new(),
             has_changed: false,
-            shared,
-            replacements: SecondaryMap::new(),
-            zeros: SecondaryMap::new(),
+            replacements: Replacements::default(),
             depth: 0,
         }
     }
 
+    /// An editor for a function that is as simple as the rules make it.
     pub fn new(function: &'a mut Function, context: &'a mut Context) -> Self {
         let mut editor = Self::blank(function, context);
-        for (_, inst) in editor.insts() {
-            if editor.function.insts[inst].op.is_pure() {
-                editor.share(inst);
+        if !editor.function.shares_any() {
+            for (_, inst) in editor.insts() {
+                let data = &editor.function.insts[inst];
+                if data.op.is_pure() {
+                    editor.share(Key::of(data.op, &data.args), inst);
+                }
             }
         }
         editor
@@ -63,17 +63,26 @@ impl<'a> Editor<'a> {
 
     /// Every placed instruction, each after those that it uses.
     pub fn insts(&self) -> Vec<(Block, Inst)> {
-        let of = |&block: &Block| {
-            self.function.blocks[block].insts.iter().map(move |&inst| (block, inst))
-        };
-        self.cfg.order.iter().flat_map(of).collect()
+        self.insts_of(|_| true)
+    }
+
+    /// Those of [`insts`](Self::insts) whose op is wanted.
+    pub fn insts_of(&self, is_wanted: impl Fn(Op) -> bool) -> Vec<(Block, Inst)> {
+        let mut found = Vec::new();
+        for &block in &self.cfg.order {
+            let insts = self.function.blocks[block].insts.iter();
+            let wanted = insts.filter(|&&inst| is_wanted(self.function.insts[inst].op));
+            found.extend(wanted.map(|&inst| (block, inst)));
+        }
+        found
     }
 
     /// An instruction's op and operands. What is built next takes its origin.
+    #[inline]
     pub fn visit(&mut self, inst: Inst) -> (Op, Values) {
         let data = &self.function.insts[inst];
         self.origin = data.origin;
-        (data.op, data.args.clone())
+        (data.op, values_of(&data.args))
     }
 
     pub fn result(&self, inst: Inst) -> Value {
@@ -83,8 +92,8 @@ impl<'a> Editor<'a> {
     /// Makes all uses of `old` use `new`, which must not be computed from it.
     pub fn replace(&mut self, old: Value, new: Value) {
         if self.current(new) != old {
-            self.replacements[old] = Some(new);
             self.function.inherit_name(old, new);
+            self.replacements.insert(old, new);
             self.has_changed = true;
         }
     }
@@ -101,7 +110,7 @@ impl<'a> Editor<'a> {
 
     /// The value that stands for this one now.
     pub fn current(&self, mut value: Value) -> Value {
-        while let Some(next) = self.replacements[value] {
+        while let Some(next) = self.replacements.get(value) {
             value = next;
         }
         value
@@ -112,46 +121,50 @@ impl<'a> Editor<'a> {
     pub fn retain(&mut self, mut visit: impl FnMut(&mut Self, Block, Inst) -> bool) {
         for index in 0..self.cfg.order.len() {
             let block = self.cfg.order[index];
-            let mut kept = Vec::new();
+            let mut kept = Vec::with_capacity(self.function.blocks[block].insts.len());
             for inst in self.function.blocks[block].insts.clone() {
                 self.origin = self.function.insts[inst].origin;
                 let stays = visit(self, block, inst);
                 self.has_changed |= !stays || !self.unplaced.is_empty();
-                kept.append(&mut self.unplaced);
-                kept.extend(stays.then_some(inst));
+                if !self.unplaced.is_empty() {
+                    kept.append(&mut self.unplaced);
+                }
+                if stays {
+                    kept.push(inst);
+                }
             }
             self.function.blocks[block].insts = kept;
         }
     }
 
     /// Applies the replacements and simplifies. Says whether the pass changed anything.
-    pub fn finish(mut self) -> bool {
-        if self.has_changed {
-            self.apply_replacements();
-            super::schedule(self.function, self.context.is_last);
-            super::simplify(self.function, self.context);
+    pub fn finish(self) -> bool {
+        let has_changed = self.has_changed;
+        if has_changed {
+            super::simplify::settle(self.function, self.context, self.replacements);
         }
-        self.has_changed
+        has_changed
     }
 
-    /// Leaves the function with floating ops.
-    pub fn apply_replacements(&mut self) {
+    /// Applies the replacements and removes dead code, but tries no rule.
+    pub fn prune(self) {
         let mut insts = std::mem::take(&mut self.function.insts);
         let mut blocks = std::mem::take(&mut self.function.blocks);
         insts
             .values_mut()
             .flat_map(|inst| &mut inst.args)
             .for_each(|arg| *arg = self.current(*arg));
-        blocks.values_mut().for_each(|block| block.exit.map_uses(|value| self.current(value)));
+        for data in blocks.values_mut() {
+            data.insts.retain(|&inst| !insts[inst].op.is_pure());
+            data.exit.map_uses(|value| self.current(value));
+        }
         (self.function.insts, self.function.blocks) = (insts, blocks);
+        super::schedule::schedule(self.function, false);
     }
 
     /// The block of which `value` is a parameter, unless that is the entry.
     pub fn merge_block(&self, value: Value) -> Option<Block> {
-        match self.function.def(value) {
-            Def::Parameter(block) if block != self.function.entry() => Some(block),
-            _ => None,
-        }
+        self.function.block_of(value).filter(|&block| block != self.function.entry())
     }
 
     /// What `value` is on each edge into `block`: the argument, if it is a parameter there.
@@ -193,7 +206,8 @@ impl<'a> Editor<'a> {
 
     /// The bits of a value that may be set.
     pub fn possible(&self, value: Value) -> Bits {
-        self.bits(value).unwrap_or_else(|| self.ty(value).wrap(!Bits::from(self.zeros[value])))
+        self.bits(value)
+            .unwrap_or_else(|| self.ty(value).wrap(!Bits::from(self.function.zeros(value))))
     }
 
     /// The op whose first result is `value`.
@@ -225,7 +239,16 @@ impl<'a> Editor<'a> {
 
     /// Builds an op that has one result.
     pub fn make(&mut self, op: Op, ty: Type, args: &[Value]) -> Value {
-        self.emit(op, args, &[ty])[0]
+        if !op.is_pure() {
+            return self.emit(op, args, &[ty])[0];
+        }
+        self.function.assert_well_typed(op, args, &[ty]);
+        let key = Key::of(op, args);
+        self.existing(key, op, ty, args).unwrap_or_else(|| {
+            let inst = self.function.make_inst(op, args, &[ty], self.origin);
+            self.share(key, inst);
+            self.result(inst)
+        })
     }
 
     /// Builds `op(value, constant)`. The constant has the value's type, or is a shift count.
@@ -236,47 +259,56 @@ impl<'a> Editor<'a> {
         self.make(op, ty, &[value, constant])
     }
 
-    pub(super) fn share(&mut self, inst: Inst) {
+    pub(super) fn share(&mut self, key: Key, inst: Inst) {
+        self.function.share(key, inst);
         let data = &self.function.insts[inst];
-        let result = data.results[0];
-        self.shared.insert((data.op, self.function.ty(result), data.args.clone()), inst);
-        let node = Node::new(data.op, self.ty(result), &data.args, result);
-        self.zeros[result] = !possible_bits(self, node) as u64;
+        let (result, ty) = (data.results[0], self.ty(data.results[0]));
+        if ty.is_int() {
+            let zeros = !possible_bits(self, Node::new(data.op, ty, &data.args, result));
+            self.function.note_zeros(result, zeros as u64);
+        }
     }
 
-    /// The results of a pure op, if folding, a rule or an equal op already gives them.
-    pub(super) fn existing(&mut self, op: Op, args: &[Value], types: &[Type]) -> Option<Values> {
-        let mut key = (op, types[0], Values::from_slice(args));
-        let mut found = self.shared.get(&key);
-        if found.is_none() && op.info().commutative {
-            key.2.swap(0, 1);
-            found = self.shared.get(&key);
-        }
-        if let Some(&inst) = found {
-            return Some(self.function.insts[inst].results.clone());
-        }
-        if let Some(folded) = self.fold(op, args, types) {
-            return Some(folded);
-        }
-        if types.len() > 1 || self.depth >= MAX_RULE_DEPTH {
+    /// The one result of a pure op, if an equal op, folding or a rule already gives it.
+    pub(super) fn existing(&mut self, key: Key, op: Op, ty: Type, args: &[Value]) -> Option<Value> {
+        if let Some(inst) = self.function.find_shared(key, op, ty, args) {
+            return Some(self.result(inst));
+        } else if let Some([bits, _]) = self.fold(op, args, &[ty]) {
+            return Some(self.constant(ty, bits));
+        } else if self.depth >= MAX_RULE_DEPTH {
             return None;
         }
         self.depth += 1;
-        let filler = self.boolean(false);
-        let simpler = rules::apply(self, Node::new(op, types[0], args, filler));
+        let simpler = rules::apply(self, Node::new(op, ty, args, self.filler));
         self.depth -= 1;
-        simpler.map(|value| smallvec![value])
+        simpler
     }
 
-    fn fold(&mut self, op: Op, args: &[Value], types: &[Type]) -> Option<Values> {
+    /// The same for an op with any number of results. Rules are for those with one.
+    pub(super) fn existing_all(
+        &mut self,
+        key: Key,
+        op: Op,
+        types: &[Type],
+        args: &[Value],
+    ) -> Option<Values> {
+        if let [ty] = *types {
+            return self.existing(key, op, ty, args).map(|value| values_of(&[value]));
+        } else if let Some(inst) = self.function.find_shared(key, op, types[0], args) {
+            return Some(values_of(&self.function.insts[inst].results));
+        }
+        let results = self.fold(op, args, types)?;
+        Some(types.iter().zip(results).map(|(&ty, bits)| self.constant(ty, bits)).collect())
+    }
+
+    #[inline]
+    fn fold(&self, op: Op, args: &[Value], types: &[Type]) -> Option<[Bits; 2]> {
         // A constant address still has to be given its base.
-        if op == Op::IntToPtr {
+        if args.iter().any(|&arg| self.bits(arg).is_none()) || op == Op::IntToPtr {
             return None;
         }
-        let bits =
-            args.iter().map(|&arg| self.bits(arg)).collect::<Option<SmallVec<[Bits; 4]>>>()?;
-        let results = eval::scalar(op, &self.function.types(args), types, &bits)?;
-        Some(types.iter().zip(results).map(|(&ty, bits)| self.constant(ty, bits)).collect())
+        let bits: SmallVec<[Bits; 4]> = args.iter().filter_map(|&arg| self.bits(arg)).collect();
+        eval::scalar(op, &self.function.types(args), types, &bits)
     }
 }
 
@@ -287,17 +319,18 @@ impl Emit for Editor<'_> {
 
     fn emit(&mut self, op: Op, args: &[Value], results: &[Type]) -> Values {
         self.function.assert_well_typed(op, args, results);
+        let key = Key::of(op, args);
         if op.is_pure()
-            && let Some(values) = self.existing(op, args, results)
+            && let Some(values) = self.existing_all(key, op, results, args)
         {
             return values;
         }
         let inst = self.function.make_inst(op, args, results, self.origin);
         if op.is_pure() {
-            self.share(inst)
+            self.share(key, inst)
         } else {
             self.unplaced.push(inst)
         }
-        self.function.insts[inst].results.clone()
+        values_of(&self.function.insts[inst].results)
     }
 }

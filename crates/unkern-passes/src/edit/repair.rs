@@ -3,7 +3,7 @@
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 use unkern_ir::ssa::Variables;
-use unkern_ir::{Block, Def, Emit, Function, Value, Values};
+use unkern_ir::{Block, Def, Emit, Function, Inst, Value, Values};
 
 use super::Editor;
 use crate::Context;
@@ -18,33 +18,28 @@ pub(crate) struct Definition {
 /// Pure ops that depend on a redefined value are built again wherever they are used.
 pub(crate) fn repair(function: &mut Function, context: &mut Context, definitions: &[Definition]) {
     let mut repair = Repair::default();
+    repair.kinds.resize(function.value_count());
     for &Definition { block, original, value } in definitions {
         repair.variables.write(block, original.as_u32(), value);
         repair.kinds[original] = Some(Kind::Redefined);
     }
-    let mut editor = Editor::blank(function, context);
+    let mut editor = Editor::new(function, context);
     for block in editor.cfg.order.clone() {
         repair.rebuilt.clear();
         let mut insts = std::mem::take(&mut editor.function.blocks[block].insts);
         insts.retain(|&inst| {
-            let data = editor.function.insts[inst].clone();
+            let data = &editor.function.insts[inst];
+            let is_pure = data.op.is_pure();
             // A pure op that is itself redefined elsewhere may still use other redefined values.
-            if data.op.is_pure() && repair.kinds[data.results[0]] == Some(Kind::Redefined) {
-                let args: Values =
-                    data.args.iter().map(|&arg| repair.value_in(&mut editor, block, arg)).collect();
+            if is_pure && repair.kinds[data.results[0]] == Some(Kind::Redefined) {
+                let args = repair.operands_in(&mut editor, block, inst);
                 let rebuilt = editor.rebuild(inst, &args)[0];
-                repair.variables.write(block, data.results[0].as_u32(), rebuilt);
+                repair.variables.write(block, editor.result(inst).as_u32(), rebuilt);
             }
-            !data.op.is_pure()
+            !is_pure
         });
         for &inst in &insts {
-            let args = editor
-                .visit(inst)
-                .1
-                .iter()
-                .map(|&arg| repair.value_in(&mut editor, block, arg))
-                .collect();
-            editor.function.insts[inst].args = args;
+            editor.function.insts[inst].args = repair.operands_in(&mut editor, block, inst);
         }
         let mut exit = std::mem::take(&mut editor.function.blocks[block].exit);
         exit.map_uses(|value| repair.value_in(&mut editor, block, value));
@@ -85,6 +80,12 @@ impl Repair {
         *self.kinds[value].insert(if depends { Kind::Dependent } else { Kind::Untouched })
     }
 
+    fn operands_in(&mut self, editor: &mut Editor, block: Block, inst: Inst) -> Values {
+        let mut args = editor.visit(inst).1;
+        args.iter_mut().for_each(|arg| *arg = self.value_in(editor, block, *arg));
+        args
+    }
+
     fn value_in(&mut self, editor: &mut Editor, block: Block, value: Value) -> Value {
         match (self.kind(editor.function, value), editor.function.def(value)) {
             (Kind::Redefined, _) => {
@@ -95,9 +96,7 @@ impl Repair {
                 if let Some(&known) = self.rebuilt.get(&value) {
                     return known;
                 }
-                let args = editor.function.insts[inst].args.clone();
-                let args: Values =
-                    args.iter().map(|&arg| self.value_in(editor, block, arg)).collect();
+                let args = self.operands_in(editor, block, inst);
                 let rebuilt = editor.rebuild(inst, &args)[index as usize];
                 self.rebuilt.insert(value, rebuilt);
                 rebuilt
@@ -109,7 +108,7 @@ impl Repair {
 
 impl Editor<'_> {
     /// Builds an instruction's op on other operands.
-    pub fn rebuild(&mut self, inst: unkern_ir::Inst, args: &[Value]) -> Values {
+    pub fn rebuild(&mut self, inst: Inst, args: &[Value]) -> Values {
         let (op, _) = self.visit(inst);
         let types = self.function.types(&self.function.insts[inst].results);
         self.emit(op, args, &types)

@@ -1,158 +1,263 @@
 //! Removes dead code, and gives each pure op its place: as late as its uses allow, but outside
 //! the loops in which it does not vary.
 
-use cranelift_entity::{EntitySet, SecondaryMap};
-use unkern_ir::cfg::{Cfg, Loops};
+use cranelift_entity::EntityRef;
+use unkern_ir::cfg::Cfg;
 use unkern_ir::ssa::{clear_unreachable, retain_params};
-use unkern_ir::{Block, Def, Exit, Function, Inst, Op, Value};
+use unkern_ir::{Block, Exit, Function, Inst, Op, Value};
 
-/// `for_reading` leaves cheap ops inside their loops, where they need no name.
-pub(crate) fn schedule(function: &mut Function, for_reading: bool) {
-    let cfg = Cfg::new(function);
+/// Before an op that cannot move, or at the end of a block. Those are numbered through the function.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Place {
+    rank: u32,
+    number: u32,
+}
+
+const NOWHERE: Place = Place { rank: u32::MAX, number: 0 };
+const DEAD: u32 = u32::MAX;
+
+/// Where each live instruction stands.
+pub(super) struct Homes(Vec<Place>);
+
+impl Homes {
+    pub fn block(&self, cfg: &Cfg, inst: Inst) -> Block {
+        cfg.order[self.0[inst.index()].rank as usize]
+    }
+}
+
+/// The blocks must hold only the ops that are not pure. `for_reading` leaves cheap ops inside
+/// their loops, where they need no name.
+pub(super) fn schedule(function: &mut Function, for_reading: bool) -> Homes {
+    let cfg = function.cfg();
     clear_unreachable(function, &cfg);
-    remove_dead(function, &cfg);
+    let mut places = vec![NOWHERE; function.insts.len()];
+    for (rank, &block) in (0..).zip(&cfg.order) {
+        function.blocks[block].insts.iter().for_each(|inst| places[inst.index()].rank = rank);
+    }
+    let (earliest, floating) = Life::explore(function, &cfg, &places);
+    let is_live = |value: Value| earliest[value.index()] != DEAD;
+    retain_params(function, &cfg, is_live);
 
-    // Until here the blocks hold only the ops that cannot move.
-    let mut done = EntitySet::new();
-    let mut floating = Vec::new();
-    let mut home: SecondaryMap<Inst, Option<Block>> = SecondaryMap::new();
-    let mut latest: SecondaryMap<Inst, Option<Block>> = SecondaryMap::new();
-    let need_in = |latest: &mut SecondaryMap<Inst, Option<Block>>, value: Value, block: Block| {
-        if let Some(inst) = function.inst_of(value) {
-            latest[inst] =
-                Some(latest[inst].map_or(block, |other| cfg.common_dominator(other, block)));
-        }
-    };
+    let mut ends = Vec::with_capacity(cfg.order.len());
+    let mut fixed: Vec<Option<Inst>> = Vec::with_capacity(function.insts.len() / 2);
     for &block in &cfg.order {
-        let data = &function.blocks[block];
-        data.insts.iter().for_each(|&inst| home[inst] = Some(block));
-        let uses = data.insts.iter().flat_map(|&inst| function.insts[inst].args.iter().copied());
-        for value in uses.chain(data.exit.uses()) {
-            need_in(&mut latest, value, block);
-            operands_first(function, value, &mut floating, |inst| {
-                function.insts[inst].op.is_pure() && done.insert(inst)
-            });
+        for &inst in &function.blocks[block].insts {
+            let data = &function.insts[inst];
+            if data.results.iter().any(|&result| is_live(result)) || data.op.has_side_effects() {
+                places[inst.index()].number = fixed.len() as u32;
+                fixed.push(Some(inst));
+            }
+        }
+        ends.push(fixed.len() as u32);
+        fixed.push(None);
+    }
+    let mut plan = Plan { function, cfg: &cfg, places, ends: &ends };
+    let mut rank = 0;
+    for (number, &inst) in (0..).zip(&fixed) {
+        let place = Place { rank, number };
+        match inst {
+            Some(inst) => function.insts[inst].args.iter().for_each(|&arg| plan.need(arg, place)),
+            None => {
+                let exit = &function.blocks[cfg.order[rank as usize]].exit;
+                exit.uses().for_each(|value| plan.need(value, place));
+                rank += 1;
+            }
         }
     }
-    for &inst in &floating {
-        let blocks = function.insts[inst].args.iter().filter_map(|&arg| match function.def(arg) {
-            Def::Parameter(block) => Some(block),
-            Def::Result(inst, _) => home[inst],
-            Def::Constant(_) | Def::Undefined => None,
-        });
-        home[inst] = blocks.max_by_key(|&block| cfg.rank(block)).or(Some(function.entry()));
-    }
-    let loops = Loops::new(&cfg);
+    let mut starts = vec![0; fixed.len() + 1];
     for &inst in floating.iter().rev() {
-        let mut block = latest[inst].expect("a live op has a use");
-        let mut best = block;
-        let is_costly = matches!(
-            function.insts[inst].op,
-            Op::Query { .. } | Op::Approximate { .. } | Op::Sqrt | Op::Fdiv
-        );
-        let is_division =
-            matches!(function.insts[inst].op, Op::Udiv | Op::Urem | Op::Sdiv | Op::Srem);
-        let is_id = function.insts[inst].op == Op::Trunc
-            && matches!(
-                function.producer(function.insts[inst].args[0]),
-                Some((Op::Query { .. }, _))
-            );
-        let is_in_header = loops.is_header(block)
-            && function.blocks[block]
-                .exit
-                .uses()
-                .all(|value| function.inst_of(value) != Some(inst))
-            && function.blocks[block].insts.is_empty()
-            && matches!(function.blocks[block].exit, Exit::Branch(..))
-            && function.blocks[block].exit.edges().iter().all(|edge| edge.target != block);
-        let leaves_loops = !is_division && (!for_reading || is_costly || is_id || is_in_header);
-        while leaves_loops
-            && Some(block) != home[inst]
-            && loops.depth(best) > 0
-            && let Some(above) = cfg.immediate_dominator(block)
+        let data = &function.insts[inst];
+        let mut place = plan.places[inst.index()];
+        if cfg.loops().depth(cfg.order[place.rank as usize]) > 0 {
+            let first = data.results.iter().map(|result| earliest[result.index()]).min();
+            place = plan.out_of_loops(inst, first.unwrap_or(0), for_reading);
+            plan.places[inst.index()] = place;
+        }
+        starts[place.number as usize + 1] += 1;
+        data.args.iter().for_each(|&arg| plan.need(arg, place));
+    }
+    let places = plan.places;
+    fill_blocks(function, &cfg, &fixed, &floating, &places, starts);
+    Homes(places)
+}
+
+/// Sorts the ops by place. `starts` comes with the number of floating ops at each place, one later.
+fn fill_blocks(
+    function: &mut Function,
+    cfg: &Cfg,
+    fixed: &[Option<Inst>],
+    floating: &[Inst],
+    places: &[Place],
+    mut starts: Vec<u32>,
+) {
+    for (number, inst) in fixed.iter().enumerate() {
+        starts[number + 1] += starts[number] + u32::from(inst.is_some());
+    }
+    let mut all = vec![Inst::new(0); starts[fixed.len()] as usize];
+    for &inst in floating {
+        let next = &mut starts[places[inst.index()].number as usize];
+        all[*next as usize] = inst;
+        *next += 1;
+    }
+    let (mut blocks, mut first) = (cfg.order.iter(), 0);
+    for (&inst, &next) in fixed.iter().zip(&starts) {
+        if let Some(inst) = inst {
+            all[next as usize] = inst;
+        } else if let Some(&block) = blocks.next() {
+            let insts = &mut function.blocks[block].insts;
+            insts.clear();
+            insts.extend_from_slice(&all[first..next as usize]);
+            first = next as usize;
+        }
+    }
+}
+
+/// The search for live values.
+struct Life<'a> {
+    function: &'a Function,
+    cfg: &'a Cfg,
+    places: &'a [Place],
+    /// For each live value, the rank of the first block in which it can be computed.
+    earliest: Vec<u32>,
+    /// The live pure ops, each after its operands.
+    floating: Vec<Inst>,
+    /// The live parameters, whose arguments are still to be visited.
+    pending: Vec<Value>,
+    /// Each parameter's place in its block, and for other values whether their op was entered.
+    marks: Vec<u32>,
+}
+
+impl Life<'_> {
+    fn explore(function: &Function, cfg: &Cfg, places: &[Place]) -> (Vec<u32>, Vec<Inst>) {
+        let mut life = Life {
+            function,
+            cfg,
+            places,
+            earliest: vec![DEAD; function.value_count()],
+            floating: Vec::with_capacity(function.insts.len()),
+            pending: Vec::new(),
+            marks: vec![0; function.value_count()],
+        };
+        for &block in &cfg.order {
+            let data = &function.blocks[block];
+            (0..).zip(&data.params).for_each(|(index, param)| life.marks[param.index()] = index);
+        }
+        for &block in &cfg.order {
+            let data = &function.blocks[block];
+            for inst in data.insts.iter().map(|&inst| &function.insts[inst]) {
+                if inst.op.has_side_effects() {
+                    inst.args.iter().for_each(|&arg| _ = life.reach(arg));
+                }
+            }
+            data.exit.operands().iter().for_each(|&value| _ = life.reach(value));
+        }
+        let mut next = 0;
+        while let Some(&param) = life.pending.get(next) {
+            let (block, index) = (function.block_of(param), life.marks[param.index()] as usize);
+            for edge in cfg.incoming(block.expect("a parameter")) {
+                life.reach(edge.args(function)[index]);
+            }
+            next += 1;
+        }
+        (life.earliest, life.floating)
+    }
+
+    #[inline]
+    fn reach(&mut self, value: Value) -> u32 {
+        match self.earliest[value.index()] {
+            DEAD => self.enter(value),
+            rank => rank,
+        }
+    }
+
+    fn enter(&mut self, value: Value) -> u32 {
+        let function = self.function;
+        let rank = if let Some(inst) = function.inst_of(value) {
+            let data = &function.insts[inst];
+            let operands = data.args.iter().fold(0, |rank, &arg| rank.max(self.reach(arg)));
+            let is_new = std::mem::replace(&mut self.marks[data.results[0].index()], 1) == 0;
+            if !data.op.is_pure() {
+                self.places[inst.index()].rank
+            } else {
+                if is_new {
+                    self.floating.push(inst);
+                }
+                operands
+            }
+        } else if let Some(block) = function.block_of(value) {
+            self.pending.push(value);
+            self.cfg.rank(block) as u32
+        } else {
+            0
+        };
+        self.earliest[value.index()] = rank;
+        rank
+    }
+}
+
+struct Plan<'a> {
+    function: &'a Function,
+    cfg: &'a Cfg,
+    places: Vec<Place>,
+    /// The number of the place at the end of each rank.
+    ends: &'a [u32],
+}
+
+impl Plan<'_> {
+    fn end_of(&self, rank: u32) -> Place {
+        Place { rank, number: self.ends[rank as usize] }
+    }
+
+    /// Moves a value's op up so that it comes before a use. A fixed op already does.
+    #[inline]
+    fn need(&mut self, value: Value, user: Place) {
+        let Some(inst) = self.function.inst_of(value) else { return };
+        let known = self.places[inst.index()];
+        let mut first = known.min(user);
+        if known.rank != user.rank && known.rank != NOWHERE.rank {
+            let common = self.cfg.common_rank(known.rank, user.rank);
+            if common != first.rank {
+                first = self.end_of(common);
+            }
+        }
+        self.places[inst.index()] = first;
+    }
+
+    fn out_of_loops(&self, inst: Inst, earliest: u32, for_reading: bool) -> Place {
+        let (loops, mut best) = (self.cfg.loops(), self.places[inst.index()]);
+        let mut block = self.cfg.order[best.rank as usize];
+        let mut depth = loops.depth(block);
+        while let Some(header) = loops.innermost(block)
+            && self.cfg.rank(header) > earliest as usize
+            && self.leaves_loops(inst, for_reading)
+            && let Some(above) = self.cfg.immediate_dominator(header)
         {
             block = above;
-            if loops.depth(block) < loops.depth(best) {
-                best = block;
+            if loops.depth(block) < depth {
+                (best, depth) = (self.end_of(self.cfg.rank(block) as u32), loops.depth(block));
             }
         }
-        home[inst] = Some(best);
-        function.insts[inst].args.iter().for_each(|&arg| need_in(&mut latest, arg, best));
+        best
     }
 
-    let mut placed = EntitySet::new();
-    let mut waiting: SecondaryMap<Block, Vec<Inst>> = SecondaryMap::new();
-    floating.iter().for_each(|&inst| waiting[home[inst].expect("chosen above")].push(inst));
-    for &block in &cfg.order {
-        let mut order = Vec::new();
-        let mut is_due = |inst| home[inst] == Some(block) && placed.insert(inst);
-        for &inst in &function.blocks[block].insts {
-            for &arg in &function.insts[inst].args {
-                operands_first(function, arg, &mut order, &mut is_due);
-            }
-            is_due(inst);
-            order.push(inst);
-        }
-        order.extend(waiting[block].iter().filter(|&&inst| is_due(inst)));
-        function.blocks[block].insts = order;
-    }
-}
-
-/// Appends the ops that compute `value`, as far as `enter` allows, each after its operands.
-fn operands_first(
-    function: &Function,
-    value: Value,
-    order: &mut Vec<Inst>,
-    mut enter: impl FnMut(Inst) -> bool,
-) {
-    let Some(root) = function.inst_of(value).filter(|&inst| enter(inst)) else { return };
-    let mut stack: smallvec::SmallVec<[(Inst, usize); 16]> = smallvec::smallvec![(root, 0)];
-    while let Some((inst, next)) = stack.last_mut() {
-        let Some(&arg) = function.insts[*inst].args.get(*next) else {
-            order.push(*inst);
-            stack.pop();
-            continue;
-        };
-        *next += 1;
-        stack.extend(function.inst_of(arg).filter(|&inst| enter(inst)).map(|inst| (inst, 0)));
-    }
-}
-
-/// Keeps in the blocks only the live ops that are not pure, and only the live parameters.
-fn remove_dead(function: &mut Function, cfg: &Cfg) {
-    let mut positions = SecondaryMap::new();
-    let mut work = Vec::new();
-    for &block in &cfg.order {
-        let data = &function.blocks[block];
-        data.params.iter().enumerate().for_each(|(index, &param)| positions[param] = index as u32);
-        work.extend(data.exit.operands());
-        let insts = data.insts.iter().map(|&inst| &function.insts[inst]);
-        work.extend(insts.filter(|inst| inst.op.has_side_effects()).flat_map(|inst| &inst.args));
-    }
-    let mut live = EntitySet::new();
-    while let Some(value) = work.pop() {
-        match function.def(value) {
-            _ if !live.insert(value) => {}
-            Def::Result(inst, _) => work.extend(&function.insts[inst].args),
-            Def::Parameter(block) => {
-                work.extend(
-                    cfg.incoming(block)
-                        .iter()
-                        .map(|edge| edge.args(function)[positions[value] as usize]),
-                );
-            }
-            Def::Constant(_) | Def::Undefined => {}
+    fn leaves_loops(&self, inst: Inst, for_reading: bool) -> bool {
+        let (function, data) = (self.function, &self.function.insts[inst]);
+        match data.op {
+            Op::Udiv | Op::Urem | Op::Sdiv | Op::Srem => false,
+            _ if !for_reading => true,
+            Op::Query { .. } | Op::Approximate { .. } | Op::Sqrt | Op::Fdiv => true,
+            Op::Trunc if let Some((Op::Query { .. }, _)) = function.producer(data.args[0]) => true,
+            _ => self.would_crowd_test(inst),
         }
     }
-    for &block in &cfg.order {
-        let mut insts = std::mem::take(&mut function.blocks[block].insts);
-        insts.retain(|&inst| {
-            let data = &function.insts[inst];
-            !data.op.is_pure()
-                && (data.op.has_side_effects()
-                    || data.results.iter().any(|&result| live.contains(result)))
-        });
-        function.blocks[block].insts = insts;
+
+    /// Whether an op would stand in a loop's header that otherwise only tests.
+    fn would_crowd_test(&self, inst: Inst) -> bool {
+        let block = self.cfg.order[self.places[inst.index()].rank as usize];
+        let data = &self.function.blocks[block];
+        self.cfg.loops().is_header(block)
+            && data.insts.is_empty()
+            && data.exit.uses().all(|value| self.function.inst_of(value) != Some(inst))
+            && matches!(&data.exit, Exit::Branch(_, edges) if edges.iter().all(|edge| edge.target != block))
     }
-    retain_params(function, cfg, |param| live.contains(param));
 }

@@ -3,10 +3,9 @@
 //! A wave's lanes run in step, so the compiler drops barriers when a group fits in one wave, and
 //! lanes of one wave can exchange data with no barrier at all. Source has to say both.
 
-use std::collections::BTreeSet;
-
 use cranelift_entity::SecondaryMap;
-use unkern_ir::{Block, Function, Inst, Op, Query, Space, Value};
+use rustc_hash::FxHashSet;
+use unkern_ir::{Block, Function, Inst, InstData, Op, Query, Space, Value};
 
 use crate::Context;
 use crate::analysis::divergence::{Among, Divergence};
@@ -21,6 +20,10 @@ struct Access {
     writes: bool,
     is_atomic: bool,
     block: Block,
+    /// The least and greatest offset.
+    range: Option<(i128, i128)>,
+    /// How far apart the addresses of neighbouring work-items are, if ids alone decide the address.
+    stride: Option<i128>,
 }
 
 /// Before an instruction, or at the end of a block.
@@ -29,16 +32,20 @@ type Place = (Block, Option<Inst>);
 pub(crate) fn restore_barriers(function: &mut Function, context: &mut Context) {
     let (Some(kernel), Some(wave)) = (&function.kernel, function.wave_size) else { return };
     let group = kernel.largest_group();
-    if group == 1 {
+    // In a larger group, only local memory is taken for a channel between lanes.
+    let is_channel = |space| group <= wave || space == Space::Local;
+    let writes_channel = |data: &InstData| {
+        is_write(data.op) && function.ty(data.args[0]).space().is_some_and(is_channel)
+    };
+    if group == 1 || !function.placed().any(|(_, inst)| writes_channel(&function.insts[inst])) {
         return;
     }
     let mut editor = Editor::new(function, context);
     let mut accesses: SecondaryMap<Inst, Option<usize>> = SecondaryMap::new();
     let mut all = Vec::new();
-    for (block, inst) in editor.insts() {
-        // In a larger group, only local memory is taken for a channel between lanes.
-        if let Some(access) = access(&mut editor, block, inst)
-            .filter(|access| group <= wave || access.space == Space::Local)
+    for (block, inst) in editor.insts_of(|op| !op.is_pure()) {
+        if let Some(access) =
+            access(&mut editor, block, inst).filter(|access| is_channel(access.space))
         {
             accesses[inst] = Some(all.len());
             all.push(access);
@@ -55,7 +62,11 @@ pub(crate) fn restore_barriers(function: &mut Function, context: &mut Context) {
         all,
         fits_wave: group <= wave,
         added: Vec::new(),
+        taken: FxHashSet::default(),
     };
+    for index in 0..plan.all.len() {
+        plan.all[index].stride = plan.stride(&plan.all[index]);
+    }
     while plan.add_next() {}
     let added = plan.added;
     for ((block, before), op) in added {
@@ -69,6 +80,10 @@ pub(crate) fn restore_barriers(function: &mut Function, context: &mut Context) {
             barrier,
         );
     }
+}
+
+fn is_write(op: Op) -> bool {
+    matches!(op, Op::Store { .. } | Op::Atomic { .. } | Op::CompareSwap)
 }
 
 fn access(editor: &mut Editor, block: Block, inst: Inst) -> Option<Access> {
@@ -86,10 +101,13 @@ fn access(editor: &mut Editor, block: Block, inst: Inst) -> Option<Access> {
     let (base, offset) = editor.binary(Op::PtrAdd, args[0]).unwrap_or((args[0], zero));
     let (writes, is_atomic) =
         (!matches!(op, Op::Load { .. }), matches!(op, Op::Atomic { .. } | Op::CompareSwap));
+    let offset = Linear::of(editor, offset);
     Some(Access {
         space,
         base,
-        offset: Linear::of(editor, offset),
+        range: offset.range(editor),
+        stride: None,
+        offset,
         bytes: editor.ty(data).bytes(),
         writes,
         is_atomic,
@@ -104,6 +122,7 @@ struct Plan<'a> {
     all: Vec<Access>,
     fits_wave: bool,
     added: Vec<(Place, Op)>,
+    taken: FxHashSet<Place>,
 }
 
 impl Plan<'_> {
@@ -111,37 +130,46 @@ impl Plan<'_> {
     /// first clash. Says whether it added one.
     fn add_next(&mut self) -> bool {
         let (function, cfg) = (&*self.editor.function, &self.editor.cfg);
-        let mut at_end: SecondaryMap<Block, BTreeSet<usize>> = SecondaryMap::new();
+        let mut at_end: SecondaryMap<Block, Vec<usize>> = SecondaryMap::new();
         let count = self.added.len();
         let mut changed = true;
         while std::mem::take(&mut changed) {
             for &block in &cfg.order {
-                let mut pending: BTreeSet<usize> = cfg
-                    .incoming(block)
-                    .iter()
-                    .flat_map(|edge| &at_end[edge.from])
-                    .copied()
-                    .collect();
-                for inst in function.blocks[block].insts.iter().copied().map(Some).chain([None]) {
+                let mut pending = Vec::new();
+                cfg.incoming(block).iter().for_each(|edge| pending.extend(&at_end[edge.from]));
+                pending.sort();
+                pending.dedup();
+                let insts = function.blocks[block].insts.iter().copied();
+                for inst in
+                    insts.filter(|&inst| !function.insts[inst].op.is_pure()).map(Some).chain([None])
+                {
                     let is_barrier = inst.is_some_and(|inst| {
                         matches!(function.insts[inst].op, Op::Barrier | Op::WaveBarrier { .. })
                     });
-                    if is_barrier || self.added.iter().any(|added| added.0 == (block, inst)) {
+                    if is_barrier || self.taken.contains(&(block, inst)) {
                         pending.clear();
                     }
                     let Some(later) = inst.and_then(|inst| self.accesses[inst]) else { continue };
-                    let remedy = pending
+                    // Past one wave, only a load after a plain store gets a remedy.
+                    let Access { writes, is_atomic, .. } = self.all[later];
+                    let earlier = if self.fits_wave || !writes { &pending[..] } else { &[] };
+                    let remedy = earlier
                         .iter()
                         .find_map(|&earlier| self.remedy(earlier, later, (block, inst), &at_end));
                     if let Some(remedy) = remedy {
                         self.added.push(remedy);
+                        self.taken.insert(remedy.0);
                         // A barrier here only takes pending accesses away from what follows.
                         if remedy.0 != (block, inst) {
                             return true;
                         }
                         pending.clear();
                     }
-                    pending.insert(later);
+                    if let Err(place) = pending.binary_search(&later)
+                        && (self.fits_wave || (writes && !is_atomic))
+                    {
+                        pending.insert(place, later);
+                    }
                 }
                 changed |= self.added.len() == count && at_end[block] != pending;
                 at_end[block] = pending;
@@ -156,9 +184,12 @@ impl Plan<'_> {
         earlier: usize,
         later: usize,
         place: Place,
-        at_end: &SecondaryMap<Block, BTreeSet<usize>>,
+        at_end: &SecondaryMap<Block, Vec<usize>>,
     ) -> Option<(Place, Op)> {
         let (first, second) = (&self.all[earlier], &self.all[later]);
+        if !self.may_clash(first, second) {
+            return None;
+        }
         // Work-items that all update an element of the same name would race if they shared it.
         let is_update = earlier < later
             && first.block == second.block
@@ -167,7 +198,7 @@ impl Plan<'_> {
             && first.offset.distance_from(&second.offset) == Some(0)
             && first.bytes == second.bytes
             && !first.offset.terms.iter().all(|term| self.divergence.is_uniform(term.0));
-        if is_update || !self.may_clash(first, second) {
+        if is_update {
             return None;
         }
         if self.fits_wave {
@@ -178,7 +209,7 @@ impl Plan<'_> {
             let common = above.find(|&block| self.divergence.is_reached_by_all(block))?;
             if common == place.0 {
                 return Some((place, Op::Barrier));
-            } else if at_end[common].contains(&earlier) {
+            } else if at_end[common].binary_search(&earlier).is_ok() {
                 return Some(((common, None), Op::Barrier));
             }
         }
@@ -210,7 +241,7 @@ impl Plan<'_> {
         } else if a.base != b.base {
             return true;
         }
-        if let (Some(x), Some(y)) = (a.offset.range(self.editor), b.offset.range(self.editor))
+        if let (Some(x), Some(y)) = (a.range, b.range)
             && a.base == b.base
             && (x.1 + i128::from(a.bytes) <= y.0 || y.1 + i128::from(b.bytes) <= x.0)
         {
@@ -224,11 +255,10 @@ impl Plan<'_> {
         };
         !b.offset
             .distance_from(&a.offset)
-            .zip(self.stride(a))
+            .zip(a.stride)
             .is_some_and(|(distance, stride)| stays_in_record(distance, stride))
     }
 
-    /// How far apart the addresses of neighbouring work-items are, if ids alone decide the address.
     fn stride(&self, access: &Access) -> Option<i128> {
         let mut stride = None;
         for &(term, factor) in &access.offset.terms {
@@ -276,7 +306,7 @@ impl Plan<'_> {
         let step = load
             .offset
             .distance_from(&store.offset)
-            .zip(self.stride(store))
+            .zip(store.stride)
             .filter(|_| store.base == load.base);
         step.is_some_and(|(distance, stride)| {
             distance % stride == 0 && (distance / stride).abs() < wave

@@ -9,6 +9,7 @@ use unkern_ir::{Block, Def, Function, Op, Value, Values};
 use crate::Context;
 use crate::analysis::bdd::Formula;
 use crate::analysis::facts::Facts;
+use crate::analysis::tables::per_value;
 use crate::edit::Editor;
 
 /// The first place where a value can be computed: a block's rank, and whether that is after its start.
@@ -64,7 +65,7 @@ pub(super) fn merge_choices(function: &mut Function, context: &mut Context) -> b
 }
 
 fn earliest(editor: &Editor) -> Earliest {
-    let mut earliest = Earliest::new();
+    let mut earliest: Earliest = per_value(editor.function);
     for (rank, &block) in editor.cfg.order.iter().enumerate() {
         let data = &editor.function.blocks[block];
         data.params.iter().for_each(|&param| earliest[param] = (rank, false));

@@ -1,12 +1,14 @@
 //! Simplifies each use of a value by what is known where, and when, it is used.
 
 use cranelift_entity::SecondaryMap;
+use smallvec::SmallVec;
 use unkern_ir::cfg::Incoming;
-use unkern_ir::{Block, Build, Emit, Function, Inst, Op, Type, Value, Values};
+use unkern_ir::{Block, Build, Emit, Function, Inst, Op, Type, Value};
 
 use crate::Context;
 use crate::analysis::bdd::{FALSE, Formula, TRUE};
 use crate::analysis::facts::{Facts, is_logic};
+use crate::analysis::tables::{per_inst, per_value};
 use crate::edit::Editor;
 
 /// How deep logic is taken apart to shorten it.
@@ -16,7 +18,7 @@ pub(super) fn use_facts(function: &mut Function, context: &mut Context) -> bool 
     let mut editor = Editor::new(function, context);
     let Some(facts) = Facts::new(editor.function, &editor.cfg) else { return false };
     let mut refiner =
-        Refiner { facts, needs: SecondaryMap::with_default(FALSE), refined: SecondaryMap::new() };
+        Refiner { facts, needs: per_inst(editor.function), refined: per_value(editor.function) };
     refiner.find_needs(&editor);
     for block in editor.cfg.order.clone() {
         refiner.refine_block(&mut editor, block);
@@ -56,12 +58,12 @@ impl Refiner {
 
     fn find_needs(&mut self, editor: &Editor) {
         let function = &*editor.function;
-        let mut homes = SecondaryMap::with_default(function.entry());
-        function.placed().for_each(|(block, inst)| homes[inst] = block);
+        let mut homes = per_inst(function);
+        function.placed().for_each(|(block, inst)| homes[inst] = Some(block));
         for &block in editor.cfg.order.iter().rev() {
             let demand = |this: &mut Self, value: Value, need: Formula| {
                 if let Some(inst) = function.inst_of(value) {
-                    let need = if homes[inst] == block { need } else { TRUE };
+                    let need = if homes[inst] == Some(block) { need } else { TRUE };
                     this.needs[inst] = this.facts.diagrams.or(this.needs[inst], need);
                 }
             };
@@ -74,7 +76,9 @@ impl Refiner {
             for &inst in function.blocks[block].insts.iter().rev() {
                 let data = &function.insts[inst];
                 // Facts speak of the booleans, so those must be exact everywhere.
-                if !data.op.is_pure() || function.types(&data.results).contains(&Type::BOOL) {
+                if !data.op.is_pure()
+                    || data.results.iter().any(|&result| function.ty(result) == Type::BOOL)
+                {
                     self.needs[inst] = TRUE;
                 }
                 for (index, &arg) in data.args.iter().enumerate() {
@@ -92,18 +96,26 @@ impl Refiner {
         }
         for inst in editor.function.blocks[block].insts.clone() {
             let (op, args) = editor.visit(inst);
-            let fact = self.facts.diagrams.and(known, self.needs[inst]);
-            let refine = |(index, &arg): (usize, &Value)| {
-                let fact = self.operand_need(editor.function, inst, index, fact);
-                self.value(editor, fact, arg, LOGIC_DEPTH)
-            };
-            let refined: Values = args.iter().enumerate().map(refine).collect();
+            let (mut refined, mut differs) = (args, false);
+            for (index, arg) in refined.iter_mut().enumerate() {
+                let new = if editor.ty(*arg) == Type::BOOL || editor.choice(*arg).is_some() {
+                    let fact = self.facts.diagrams.and(known, self.needs[inst]);
+                    let fact = self.operand_need(editor.function, inst, index, fact);
+                    self.value(editor, fact, *arg, LOGIC_DEPTH)
+                } else {
+                    self.refined[*arg].unwrap_or(*arg)
+                };
+                differs |= std::mem::replace(arg, new) != new;
+            }
+            if !differs {
+                continue;
+            }
             if !op.is_pure() {
                 refined
                     .into_iter()
                     .enumerate()
                     .for_each(|(index, arg)| editor.set_arg(inst, index, arg));
-            } else if refined != args {
+            } else {
                 let results = editor.rebuild(inst, &refined);
                 editor.function.insts[inst]
                     .results
@@ -175,8 +187,9 @@ impl Refiner {
 }
 
 /// Some of the booleans from which logic makes a value, nearest first.
-fn parts(editor: &Editor, value: Value) -> Vec<Value> {
-    let mut found = vec![value];
+fn parts(editor: &Editor, value: Value) -> SmallVec<[Value; 20]> {
+    let mut found = SmallVec::new();
+    found.push(value);
     let mut next = 0;
     while next < found.len() && found.len() < 16 {
         let operands = editor.function.producer(found[next]).filter(|(op, _)| is_logic(*op));
@@ -187,5 +200,6 @@ fn parts(editor: &Editor, value: Value) -> Vec<Value> {
         }
         next += 1;
     }
-    found.split_off(1)
+    found.remove(0);
+    found
 }

@@ -4,7 +4,7 @@
 //! blocks of pure ops are passed, so nothing with an effect or a partner lane is ever copied, and
 //! never a loop's header, so no loop gains a second entry.
 
-use unkern_ir::cfg::{Cfg, Incoming};
+use unkern_ir::cfg::Incoming;
 use unkern_ir::{Block, Edge, Exit, Function};
 
 use crate::Context;
@@ -13,7 +13,7 @@ use crate::analysis::facts::Facts;
 use crate::edit::{Definition, repair};
 
 pub(super) fn thread_jumps(function: &mut Function, context: &mut Context) -> bool {
-    let cfg = Cfg::new(function);
+    let cfg = function.cfg();
     let is_passable = |block: Block| {
         function.blocks[block].insts.iter().all(|&inst| function.insts[inst].op.is_pure())
             && cfg.incoming(block).iter().all(|edge| !cfg.is_retreating(edge.from, block))

@@ -10,6 +10,7 @@ use unkern_ir::cfg::{Incoming, Loops};
 use unkern_ir::{Block, Def, Function, Op, Value, Values};
 
 use crate::Context;
+use crate::analysis::tables::per_value;
 use crate::analysis::uses::Uses;
 use crate::edit::Editor;
 
@@ -17,7 +18,7 @@ use crate::edit::Editor;
 const MAX_ROUNDS: usize = 8;
 
 pub(crate) fn restore_loops(function: &mut Function, context: &mut Context) {
-    let cfg = unkern_ir::cfg::Cfg::new(function);
+    let cfg = function.cfg();
     let repeats = cfg
         .order
         .iter()
@@ -78,7 +79,7 @@ impl Survey {
                 variables: variables.collect(),
             })
         };
-        let mut earliest: SecondaryMap<Value, Option<Block>> = SecondaryMap::new();
+        let mut earliest: SecondaryMap<Value, Option<Block>> = per_value(function);
         for &block in &cfg.order {
             function.blocks[block].params.iter().for_each(|&param| earliest[param] = Some(block));
             for data in function.blocks[block].insts.iter().map(|&inst| &function.insts[inst]) {

@@ -13,11 +13,8 @@ pub(crate) fn index_elements(function: &mut Function, context: &mut Context) {
     let mut editor = Editor::new(function, context);
     let mut divider = Divider { zeros: low_zeros(&editor), quotients: FxHashMap::default() };
     let strides = strides(&editor, &divider);
-    for (_, inst) in editor.insts() {
-        let (op, args) = editor.visit(inst);
-        if op != Op::PtrAdd {
-            continue;
-        }
+    for (_, inst) in editor.insts_of(|op| matches!(op, Op::PtrAdd)) {
+        let (_, args) = editor.visit(inst);
         let mut offset = Linear::of(&editor, args[1]);
         if strides[args[0]] == 0 && offset.terms.is_empty() {
             continue;

@@ -24,6 +24,7 @@ pub(crate) use tables::resolve_table_loads;
 
 /// Each step here can uncover work for the others.
 pub(crate) fn recover_memory(function: &mut Function, module: &Module, context: &mut Context) {
+    let mut steering = flow::steering(function);
     for _ in 0..MAX_ROUNDS {
         let changed = widen_pairs(function, context)
             | drop_unused_bits(function, context)
@@ -39,7 +40,10 @@ pub(crate) fn recover_memory(function: &mut Function, module: &Module, context: 
         {
             break;
         }
-        flow::remove_exec(function, context);
+        if flow::steering(function) != steering {
+            flow::remove_exec(function, context);
+            steering = flow::steering(function);
+        }
     }
     pointers::recover_pointers(function, context);
     if pairs::merge_access_pairs(function, context) {

@@ -6,6 +6,7 @@ use unkern_ir::{Build, Emit, Function, Op, Space, Type, Value};
 
 use super::spaces::in_aperture;
 use crate::Context;
+use crate::analysis::tables::per_value;
 use crate::edit::Editor;
 
 /// What an integer has to do with pointers. Each case is less precise than those before it.
@@ -36,11 +37,8 @@ pub(super) fn recover_pointers(function: &mut Function, context: &mut Context) {
     let mut recovery = Recovery { provenance: provenance(&editor), found: FxHashMap::default() };
     let mut stores_local_address = false;
     let mut has_plain_local_address = false;
-    for (_, inst) in editor.insts() {
-        let (op, args) = editor.visit(inst);
-        if !super::is_access(op) {
-            continue;
-        }
+    for (_, inst) in editor.insts_of(super::is_access) {
+        let (_, args) = editor.visit(inst);
         let is_local_address = |&arg: &Value| {
             editor.ty(arg) == Type::I32 && recovery.provenance[arg] == Pointer(Space::Local)
         };
@@ -78,7 +76,7 @@ pub(super) fn recover_pointers(function: &mut Function, context: &mut Context) {
 
 fn provenance(editor: &Editor) -> SecondaryMap<Value, Provenance> {
     let function = &*editor.function;
-    let mut known: SecondaryMap<Value, Provenance> = SecondaryMap::new();
+    let mut known: SecondaryMap<Value, Provenance> = per_value(function);
     // Sums are worked out afresh on each round, and only parameters accumulate.
     let mut changed = true;
     while std::mem::take(&mut changed) {

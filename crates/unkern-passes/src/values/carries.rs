@@ -8,6 +8,9 @@ use crate::edit::Editor;
 
 /// Expands those that neither take nor give a carry, and so cannot be half of anything.
 pub(crate) fn drop_unused_carries(function: &mut Function, context: &mut Context) -> bool {
+    if !function.placed().any(|(_, inst)| is_carry(function.insts[inst].op)) {
+        return false;
+    }
     let uses = Uses::new(function);
     expand(function, context, |editor, data| {
         editor.is(data.args[2], 0) && uses.of(data.results[1]).is_empty()
@@ -18,18 +21,19 @@ pub(crate) fn expand_carries(function: &mut Function, context: &mut Context) {
     expand(function, context, |_, _| true);
 }
 
+fn is_carry(op: Op) -> bool {
+    matches!(op, Op::AddCarry | Op::SubBorrow)
+}
+
 fn expand(
     function: &mut Function,
     context: &mut Context,
     is_chosen: impl Fn(&Editor, &InstData) -> bool,
 ) -> bool {
     let mut editor = Editor::new(function, context);
-    for (_, inst) in editor.insts() {
+    for (_, inst) in editor.insts_of(is_carry) {
         let (op, args) = editor.visit(inst);
-        if !matches!(op, Op::AddCarry | Op::SubBorrow)
-            || editor.ty(args[0]).is_vector()
-            || !is_chosen(&editor, &editor.function.insts[inst])
-        {
+        if editor.ty(args[0]).is_vector() || !is_chosen(&editor, &editor.function.insts[inst]) {
             continue;
         }
         let (a, b, carry_in) = (args[0], args[1], args[2]);

@@ -4,10 +4,11 @@
 //! operand register holds anything, and a 16-bit result keeps its register's old upper half.
 
 use cranelift_entity::SecondaryMap;
-use unkern_ir::{Bits, Build, Def, Emit, Function, Op, Type, Value};
+use unkern_ir::{Bits, Build, Def, Emit, Function, Op, Type, Value, values_of};
 
 use crate::Context;
 use crate::analysis::bits::up_to;
+use crate::analysis::tables::per_value;
 use crate::edit::Editor;
 use crate::rules::only;
 
@@ -16,13 +17,17 @@ type Demand = SecondaryMap<Value, u64>;
 
 pub(crate) fn drop_unused_bits(function: &mut Function, context: &mut Context) -> bool {
     let mut editor = Editor::new(function, context);
-    let mut trimmer = Trimmer { demand: demand(&editor), trimmed: SecondaryMap::new() };
+    let mut trimmer = Trimmer { demand: demand(&editor), trimmed: per_value(editor.function) };
     // Pure ops are shared with those that are built here, which may demand more. So only the ops
     // with a place are changed, to use new pure ones.
     for block in editor.cfg.order.clone() {
         for inst in editor.function.blocks[block].insts.clone() {
-            let (op, args) = editor.visit(inst);
-            let trimmed: unkern_ir::Values = args.iter().map(|&arg| trimmer.current(arg)).collect();
+            let (op, mut trimmed) = editor.visit(inst);
+            let mut differs = false;
+            for arg in &mut trimmed {
+                let new = trimmer.current(*arg);
+                differs |= std::mem::replace(arg, new) != new;
+            }
             if !op.is_pure() {
                 trimmed
                     .into_iter()
@@ -30,8 +35,10 @@ pub(crate) fn drop_unused_bits(function: &mut Function, context: &mut Context) -
                     .for_each(|(index, arg)| editor.set_arg(inst, index, arg));
                 continue;
             }
-            let results = editor.function.insts[inst].results.clone();
-            for (old, new) in results.into_iter().zip(editor.rebuild(inst, &trimmed)) {
+            let results = values_of(&editor.function.insts[inst].results);
+            let rebuilt =
+                if differs { editor.rebuild(inst, &trimmed) } else { values_of(&results) };
+            for (&old, &new) in results.iter().zip(&rebuilt) {
                 trimmer.trim(&mut editor, old, new);
             }
         }
@@ -39,7 +46,11 @@ pub(crate) fn drop_unused_bits(function: &mut Function, context: &mut Context) -
         exit.map_uses(|value| trimmer.current(value));
         editor.set_exit(block, exit);
     }
-    editor.finish() | narrow_params(function, context)
+    let is_narrow =
+        |&param: &Value| editor.ty(param) == Type::I64 && trimmer.demand[param] >> 32 == 0;
+    let narrows =
+        editor.function.blocks.values().skip(1).flat_map(|data| &data.params).any(is_narrow);
+    editor.finish() | (narrows && narrow_params(function, context))
 }
 
 /// The bits of an operand that the `wanted` bits of a result depend on.
@@ -88,7 +99,7 @@ fn demand(editor: &Editor) -> Demand {
     {
         work.extend(data.args.iter().map(|&arg| (arg, Bits::MAX)));
     }
-    let mut demand = Demand::new();
+    let mut demand: Demand = per_value(function);
     while let Some((value, bits)) = work.pop() {
         let ty = function.ty(value);
         let grown = demand[value] | if is_tracked(ty) { ty.wrap(bits) as u64 } else { u64::MAX };
@@ -157,15 +168,6 @@ impl Trimmer {
 
 /// Halves the 64-bit parameters whose upper halves nothing uses.
 fn narrow_params(function: &mut Function, context: &mut Context) -> bool {
-    if !function
-        .blocks
-        .values()
-        .skip(1)
-        .flat_map(|data| &data.params)
-        .any(|&param| function.ty(param) == Type::I64)
-    {
-        return false;
-    }
     let mut editor = Editor::new(function, context);
     let demand = demand(&editor);
     for block in editor.cfg.order.clone().into_iter().skip(1) {

@@ -8,12 +8,10 @@ use crate::edit::Editor;
 
 pub(super) fn fold_sums(function: &mut Function, context: &mut Context) -> bool {
     let mut editor = Editor::new(function, context);
-    for (_, inst) in editor.insts() {
-        let (op, _) = editor.visit(inst);
-        let Some(&value) = editor.function.insts[inst].results.first() else { continue };
-        if !matches!(op, Op::Add | Op::Sub | Op::Or)
-            || ![Type::I32, Type::I64].contains(&editor.ty(value))
-        {
+    for (_, inst) in editor.insts_of(|op| matches!(op, Op::Add | Op::Sub | Op::Or)) {
+        editor.visit(inst);
+        let value = editor.result(inst);
+        if ![Type::I32, Type::I64].contains(&editor.ty(value)) {
             continue;
         }
         let mut sum = Linear::of(&editor, value);

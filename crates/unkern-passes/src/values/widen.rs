@@ -15,10 +15,9 @@ const MATCH_DEPTH: u32 = 3;
 pub(crate) fn widen_pairs(function: &mut Function, context: &mut Context) -> bool {
     let mut editor = Editor::new(function, context);
     let mut pairs = Pairs::default();
-    for (_, inst) in editor.insts() {
-        if let (Op::Join, args) = editor.visit(inst)
-            && editor.ty(args[0]) == unkern_ir::Type::I32
-        {
+    for (_, inst) in editor.insts_of(|op| matches!(op, Op::Join)) {
+        let (_, args) = editor.visit(inst);
+        if editor.ty(args[0]) == unkern_ir::Type::I32 {
             let whole = pairs.whole(&mut editor, args[0], args[1]);
             editor.replace(editor.result(inst), whole);
         }

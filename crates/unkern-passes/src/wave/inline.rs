@@ -3,7 +3,7 @@
 use unkern_ir::{Appender, Block, Build, Edge, Exit, Function, Inst, Module, Op, Value};
 
 use crate::Context;
-use crate::edit::{Editor, schedule, simplify};
+use crate::edit::{Editor, simplify};
 
 /// Deeper calls, which are recursive in practice, stay calls.
 const MAX_DEPTH: usize = 16;
@@ -26,7 +26,6 @@ pub(super) fn inline_calls(function: &mut Function, module: &Module, context: &m
         if !changed {
             return;
         }
-        schedule(function, context.is_last);
         simplify(function, context);
         function.compact();
     }

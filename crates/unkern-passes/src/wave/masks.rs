@@ -11,15 +11,27 @@ use crate::Context;
 use crate::edit::Editor;
 
 pub(super) fn split_masks(function: &mut Function, context: &mut Context) {
-    let mut editor = Editor::new(function, context);
-    let mut masks = Masks::default();
-    for (_, inst) in editor.insts() {
-        if let (Op::LaneBit, args) = editor.visit(inst) {
-            let bit = masks.bit(&mut editor, args[0]);
-            editor.replace(editor.result(inst), bit);
-        }
+    if function.placed().any(|(_, inst)| matches!(function.insts[inst].op, Op::LaneBit)) {
+        let mut editor = Editor::new(function, context);
+        replace_lane_bits(&mut editor);
+        editor.finish();
     }
-    editor.finish();
+}
+
+/// Most of what a lifter makes is work on masks, which dies here before any rule has to see it.
+pub(crate) fn split_masks_as_lifted(function: &mut Function, context: &mut Context) {
+    let mut editor = Editor::blank(function, context);
+    replace_lane_bits(&mut editor);
+    editor.prune();
+}
+
+fn replace_lane_bits(editor: &mut Editor) {
+    let mut masks = Masks::default();
+    for (_, inst) in editor.insts_of(|op| matches!(op, Op::LaneBit)) {
+        let mask = editor.visit(inst).1[0];
+        let bit = masks.bit(editor, mask);
+        editor.replace(editor.result(inst), bit);
+    }
 }
 
 #[derive(Default)]
@@ -54,6 +66,12 @@ impl Masks {
                 Some(editor.not(bit))
             }
             Op::Select => Some(self.chosen(editor, node.a, [node.b, node.c])),
+            Op::Join
+                if let Some(whole) = editor.unary(Op::High, node.b)
+                    && editor.unary(Op::Trunc, node.a) == Some(whole) =>
+            {
+                Some(self.bit(editor, whole))
+            }
             Op::Join => self.halves(editor, mask, node.a, node.b),
             Op::Zext if editor.ty(node.a) == node.ty.half() => {
                 let zero = editor.function.intern_constant(node.ty.half(), 0);

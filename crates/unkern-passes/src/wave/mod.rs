@@ -4,7 +4,7 @@ pub(crate) mod atomics;
 mod inline;
 mod lanes;
 pub(crate) mod leftovers;
-mod masks;
+pub(crate) mod masks;
 mod prefix_sums;
 pub(crate) mod thread;
 pub(crate) mod uniform;

@@ -1,0 +1,209 @@
+//! Applies replacements, and tries the rules again wherever that may have changed their answer.
+
+use cranelift_entity::EntityRef;
+use cranelift_entity::packed_option::PackedOption;
+use unkern_ir::{Build, Emit, Exit, Inst, Key, Op, Value, values_of};
+
+use super::Editor;
+use super::replacements::Replacements;
+
+/// How many ops deep rules look into their operands.
+const REACH: u8 = 4;
+
+#[derive(Clone, Copy, Default)]
+struct Outcome {
+    /// What stands for the value, once it has been visited.
+    value: PackedOption<Value>,
+    /// Through how many more ops a change at or below the value may be seen.
+    news: u8,
+}
+
+struct Sweep<'a> {
+    editor: Editor<'a>,
+    replacements: Replacements,
+    outcomes: Vec<Outcome>,
+}
+
+/// Leaves only the ops that are not pure in the blocks.
+pub(super) fn sweep(editor: Editor, replacements: Replacements) {
+    for &old in &replacements.replaced {
+        if let Some(inst) = editor.function.inst_of(old) {
+            editor.function.unshare(inst);
+        }
+    }
+    let cfg = editor.cfg.clone();
+    let outcomes = vec![Outcome::default(); editor.function.value_count()];
+    let mut sweep = Sweep { editor, replacements, outcomes };
+    let mut ballots = Vec::new();
+    for &block in &cfg.order {
+        let mut insts = std::mem::take(&mut sweep.editor.function.blocks[block].insts);
+        ballots.clear();
+        insts.retain(|&inst| {
+            !sweep.editor.function.insts[inst].op.is_pure()
+                && sweep.stays(inst)
+                && sweep.is_first_ballot(inst, &mut ballots)
+        });
+        let mut exit = std::mem::take(&mut sweep.editor.function.blocks[block].exit);
+        exit.map_uses(|value| sweep.visit(value).0);
+        sweep.editor.origin = sweep.editor.function.blocks[block].exit_origin;
+        simplify_exit(&mut sweep.editor, &mut exit);
+        let data = &mut sweep.editor.function.blocks[block];
+        (data.insts, data.exit) = (insts, exit);
+    }
+}
+
+impl Sweep<'_> {
+    /// What stands for a value, and how far the news of a change there goes.
+    #[inline]
+    fn visit(&mut self, value: Value) -> (Value, u8) {
+        let outcome = self.outcomes[value.index()];
+        match outcome.value.expand() {
+            Some(known) => (known, outcome.news),
+            None => self.first_visit(value),
+        }
+    }
+
+    fn first_visit(&mut self, value: Value) -> (Value, u8) {
+        self.outcomes[value.index()].value = value.into();
+        if let Some(other) = self.replacements.get(value) {
+            let new = self.visit(other).0;
+            self.outcomes[value.index()] = Outcome { value: new.into(), news: REACH };
+            return (new, REACH);
+        }
+        let function = &*self.editor.function;
+        let Some(inst) = function.inst_of(value) else { return (value, 0) };
+        if function.insts[inst].op.is_pure() {
+            let news = self.visit_operands(inst);
+            let data = &self.editor.function.insts[inst];
+            let key = Key::of(data.op, &data.args);
+            let is_known = self.editor.function.is_shared(key, inst);
+            if news > 0 || !is_known {
+                self.simplify(inst, key, if is_known { news - 1 } else { REACH - 1 });
+            }
+        }
+        self.visit(value)
+    }
+
+    #[inline]
+    fn visit_operands(&mut self, inst: Inst) -> u8 {
+        let mut news = 0;
+        for index in 0..self.editor.function.insts[inst].args.len() {
+            let old = self.editor.function.insts[inst].args[index];
+            let (new, more) = self.visit(old);
+            news = news.max(more);
+            if new != old {
+                self.editor.function.insts[inst].args[index] = new;
+            }
+        }
+        news
+    }
+
+    fn simplify(&mut self, inst: Inst, key: Key, mut news: u8) {
+        let editor = &mut self.editor;
+        let (op, args) = editor.visit(inst);
+        let results = values_of(&editor.function.insts[inst].results);
+        let (types, zeros) = (editor.function.types(&results), editor.function.zeros(results[0]));
+        editor.function.unshare(inst);
+        if let Some(known) = editor.existing_all(key, op, &types, &args) {
+            return results
+                .iter()
+                .zip(&known)
+                .for_each(|(&old, &new)| self.conclude(old, new, REACH));
+        }
+        editor.share(key, inst);
+        news = news.max(u8::from(editor.function.zeros(results[0]) != zeros));
+        results.iter().for_each(|&result| self.conclude(result, result, news));
+    }
+
+    /// Notes the outcome for a value, unless the pass has replaced it.
+    fn conclude(&mut self, old: Value, new: Value, news: u8) {
+        if self.replacements.get(old).is_none() {
+            if new != old {
+                self.editor.function.inherit_name(old, new);
+            }
+            self.outcomes[old.index()] = Outcome { value: new.into(), news };
+        }
+    }
+
+    fn stays(&mut self, inst: Inst) -> bool {
+        let news = self.visit_operands(inst).saturating_sub(1);
+        let op = self.editor.function.insts[inst].op;
+        if let Some(index) = op.guard_index().filter(|_| !op.is_convergent()) {
+            let guard = self.editor.function.insts[inst].args[index];
+            match self.editor.bits(guard) {
+                Some(0) => {
+                    for result in values_of(&self.editor.function.insts[inst].results) {
+                        let nothing = self.editor.undefined(self.editor.ty(result));
+                        self.conclude(result, nothing, REACH);
+                    }
+                    return false;
+                }
+                Some(_) => {}
+                None => {
+                    let mut args = self.editor.visit(inst).1;
+                    args.iter_mut().for_each(|arg| *arg = self.editor.given(guard, true, *arg));
+                    args[index] = guard;
+                    self.editor.function.insts[inst].args = args;
+                }
+            }
+        } else if op == Op::Ballot {
+            self.conclude(self.editor.result(inst), self.editor.result(inst), news);
+        }
+        true
+    }
+
+    /// The same lanes run all of a block, so its equal ballots are one.
+    fn is_first_ballot(&mut self, inst: Inst, recent: &mut Vec<Value>) -> bool {
+        let function = &*self.editor.function;
+        if !matches!(function.insts[inst].op, Op::Ballot) {
+            return true;
+        }
+        let mask = self.editor.result(inst);
+        let own = (function.ty(mask), self.editor.binary(Op::Ballot, mask));
+        let is_same =
+            |&other: &Value| (function.ty(other), self.editor.binary(Op::Ballot, other)) == own;
+        let earlier = recent.iter().rev().take(8).copied().find(is_same);
+        match earlier {
+            Some(earlier) => self.conclude(mask, earlier, REACH),
+            None if self.replacements.get(mask).is_none() => recent.push(mask),
+            None => {}
+        }
+        earlier.is_none()
+    }
+}
+
+fn simplify_exit(editor: &mut Editor, exit: &mut Exit) {
+    let Exit::Branch(condition, edges) = exit else { return };
+    while let Some(opposite) = editor.unary(Op::Not, *condition) {
+        *condition = opposite;
+        edges.swap(0, 1);
+    }
+    let condition = *condition;
+    if editor.bits(condition).is_some() || editor.function.is_undefined(condition) {
+        *exit = Exit::Jump(edges[usize::from(!editor.is(condition, 1))].clone());
+        return;
+    }
+    for (edge, truth) in edges.iter_mut().zip([true, false]) {
+        edge.args.iter_mut().for_each(|arg| *arg = editor.given(condition, truth, *arg));
+    }
+    if let [yes, no] = edges
+        && yes.target == no.target
+    {
+        yes.args.iter_mut().zip(&no.args).for_each(|(a, &b)| *a = editor.select(condition, *a, b));
+        *exit = Exit::Jump(yes.clone());
+    }
+}
+
+impl Editor<'_> {
+    /// What `value` is where `condition` is known, as far as a glance at its top shows.
+    #[inline]
+    pub fn given(&mut self, condition: Value, truth: bool, mut value: Value) -> Value {
+        while let Some((Op::Select | Op::Masked, &[tested, yes, no])) =
+            self.function.producer(value)
+            && tested == condition
+        {
+            value = if truth { yes } else { no };
+        }
+        if value == condition { self.boolean(truth) } else { value }
+    }
+}
