@@ -132,6 +132,48 @@ enum AtomicOp {
     fadd_bfloats,
 }
 
+/// How the matrices of a product are spread over the lanes of a wave.
+enum MatrixLayout {
+    /// As for AMD's MFMA, in blocks of 4 by 4.
+    mfma4,
+    /// As for MFMA, in blocks of 16 by 16.
+    mfma16,
+    /// As for MFMA, in blocks of 32 by 32.
+    mfma32,
+    /// As for gfx11's WMMA: every 16 lanes hold both factors whole, and each result has a dword.
+    wmma_replicated,
+    /// As for gfx12's WMMA.
+    wmma,
+}
+
+/// The type of a matrix's elements. They are packed into dwords from the low end.
+enum MatrixElement {
+    /// Signed, of four bits.
+    i4,
+    /// Unsigned, of four bits.
+    u4,
+    /// Signed, of eight bits.
+    i8,
+    /// Unsigned, of eight bits.
+    u8,
+    /// Signed, of 32 bits.
+    i32,
+    /// An 8-bit float with three bits of mantissa.
+    fp8,
+    /// An 8-bit float with two bits of mantissa.
+    bf8,
+    /// A half.
+    f16,
+    /// The upper half of a single.
+    bf16,
+    /// A single of which ten bits of mantissa count.
+    xf32,
+    /// A single.
+    f32,
+    /// A double.
+    f64,
+}
+
 /// A fact about the launch, named as in OpenCL.
 enum Query {
     /// The work-item's place in its group.
@@ -797,6 +839,12 @@ op opaque[text: symbol](when: bool, inputs: ..) -> (..) {
     effects: all, eval: `machine.opaque(text, when, inputs)?`,
     example: `["s_mystery"](true, 5_i32) => (5_i32) does "opaque"`,
 }
+/// Adds a record to the kernel's `printf` buffer, if it fits: the `id` of a format, and the dwords
+/// of its arguments.
+op printf[id: u32](words: ..) {
+    effects: write, require: `operands.iter().all(|&word| word == Type::I32)`,
+    eval: `crate::printf::append(machine, id, words)?`, example: `[1](7_i32) => ()`,
+}
 /// Says that one of the front end's own instructions begins here. Its origin says which.
 op mark() { effects: marker, eval: `event(machine, Event::Mark)?`, example: `() => () does "Mark"` }
 
@@ -928,6 +976,14 @@ op gather_lanes(address: i32, value: i32, active: bool) -> (fetched: i32) {
 op scatter_lanes(address: i32, value: i32, active: bool) -> (received: i32) {
     lanes: crosses, eval: `wave::receive(address, value, active, lane)`,
     example: `(4_i32, {7_i32, 8_i32}, true) => ({0_i32, 8_i32})`,
+}
+/// `a * b + c`, for matrices whose product sums `depth` terms. `control` has MFMA's `cbsz`, `abid`
+/// and `blgp` at bits 0, 3 and 7. `clamp` saturates an integer sum. Where a 16-bit sum has a dword
+/// to itself, `high` picks its half, and the other is that of `c`. Idle lanes take part too.
+op matrix_product<F: Int, T: Int>[layout: MatrixLayout, left: MatrixElement, right: MatrixElement, total: MatrixElement, depth: u32, control: u32 = 0, clamp: bool = false, high: bool = false](a: F, b: F, c: T, active: bool) -> (sum: T) {
+    lanes: crosses, require: `f.element_bits() == 32 && t.element_bits() == 32 && depth <= 64`,
+    eval: `crate::eval::matrix::Product { layout, factors: [left, right], total, depth: depth as usize, control: control as usize, clamps: clamp, high }.dword([a, b, c], active.len(), lane)`,
+    example: `[mfma4, i8, i8, i32, 4]({0x0102_i32, 0_i32, 0_i32, 0_i32}, {1_i32, 2_i32, 0x100_i32, -1_i32}, 10_i32, true) => ({12_i32, 14_i32, 11_i32, 7_i32})`,
 }
 /// Fetches `value` from this row of 16 lanes, or with `across` from its partner row. `selectors`
 /// has four bits for each lane. An idle source gives `old`, or zero with `zero_fill`, unless

@@ -1,7 +1,7 @@
 //! What stays fixed during a run: the grid, the arguments, and the addresses of symbols and tables.
 
 use rustc_hash::FxHashMap;
-use unkern_ir::{Bits, FieldContent, Function, Kernel, LaunchTable, Module, Space};
+use unkern_ir::{Bits, FieldContent, Function, Kernel, LaunchTable, Module, Space, printf};
 
 use crate::memory::little_endian;
 use crate::{Grid, Memory, WorkItem};
@@ -45,6 +45,18 @@ pub(crate) struct Environment {
 /// The high half of generic addresses in local or private memory.
 pub(crate) fn aperture(space: Space) -> u64 {
     if space == Space::Local { 0x1000_0000 } else { 0x2000_0000 }
+}
+
+/// Fresh local memory. Unless it is zero, all but the top byte of each dword varies, as equal values would
+/// cancel in a difference.
+fn leftovers(fill: u8, size: usize) -> Vec<u8> {
+    let mixed =
+        |at: usize| (at as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15 ^ u64::from(fill) << 20);
+    let byte = |at| match at % 4 {
+        3 => fill,
+        _ => ((mixed(at) ^ mixed(at) >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9) >> 56) as u8,
+    };
+    if fill == 0 { vec![0; size] } else { (0..size).map(byte).collect() }
 }
 
 fn allocate(
@@ -120,7 +132,7 @@ impl Environment {
             environment.local.place(
                 "the kernel's local memory",
                 0,
-                vec![fill; free as usize],
+                leftovers(fill, free as usize),
                 true,
             );
         }
@@ -135,7 +147,7 @@ impl Environment {
             let bytes = match (argument, ty.space() == Some(Space::Local)) {
                 (&Argument::Local(size), true) => {
                     let address = (free + LOCAL_GAP).next_multiple_of(LOCAL_GAP);
-                    environment.local.place(&name, address, vec![fill; size as usize], true);
+                    environment.local.place(&name, address, leftovers(fill, size as usize), true);
                     free = address + u64::from(size);
                     address.to_le_bytes().to_vec()
                 }
@@ -173,6 +185,11 @@ impl Environment {
             let bytes = table_bytes(table, &launch.grid, &passed)?;
             let name = format!("the {} table", table.name);
             environment.tables.push(allocate(memory, &name, bytes, 64, false)?);
+        }
+        if module.global(printf::FORMATS).is_some() {
+            let mut bytes = vec![0; printf::BUFFER_BYTES as usize];
+            bytes[4..8].copy_from_slice(&printf::BUFFER_BYTES.to_le_bytes());
+            memory.place("the printf buffer", printf::BUFFER, bytes, true);
         }
         Ok(environment)
     }

@@ -10,6 +10,7 @@ mod grid;
 mod machine;
 mod memory;
 mod observer;
+pub mod printf;
 pub mod scalar;
 pub mod wave;
 

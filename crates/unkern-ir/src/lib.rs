@@ -13,6 +13,7 @@ mod generated;
 mod memo;
 mod module;
 pub mod opencl;
+pub mod printf;
 mod properties;
 pub mod ssa;
 pub mod text;

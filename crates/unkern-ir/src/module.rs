@@ -123,6 +123,9 @@ pub struct Declared {
 }
 
 impl Kernel {
+    /// The gap of a kernel whose `private_bytes` is a guess. It only matters while the stack is used.
+    pub const UNKNOWN_STACK: &str = "the size of the stack is not known";
+
     /// The most work-items that a group can really have.
     pub fn largest_group(&self) -> u32 {
         let product = |size: [u32; 3]| size.into_iter().fold(1, u32::saturating_mul);

@@ -99,5 +99,11 @@ fn renamed(text: &str, old: &str, new: &str) -> String {
     // The notes above a kernel quote the input.
     let notes = text.split_inclusive('\n').take_while(|line| line.starts_with("//")).map(str::len);
     let (notes, code) = text.split_at(notes.sum());
-    notes.to_owned() + &code.split_inclusive(is_gap).map(rename).collect::<String>()
+    // So do string literals, which hold no quotation mark of their own.
+    let outside = |(index, part): (usize, &str)| match index % 2 {
+        0 => part.split_inclusive(is_gap).map(rename).collect(),
+        _ => part.to_owned(),
+    };
+    let line = |line: &str| line.split_inclusive('"').enumerate().map(outside).collect::<String>();
+    notes.to_owned() + &code.split_inclusive('\n').map(line).collect::<String>()
 }

@@ -78,6 +78,7 @@ pub fn dispatchers(spec: &Spec) -> String {
             Some(match op {{ {} _ => return None }})
         }}\n
         /// Computes one `lane` of a wave op, given each operand in every lane. `None` for other ops.
+        /// A vector has all lanes of each element in turn, and `lane` counts on through a result's.
         pub fn in_lane({head}, x: &[&[Bits]], lane: usize) -> Option<Bits> {{
             Some(match op {{ {} _ => return None }})
         }}\n

@@ -2,11 +2,11 @@
 
 use unkern_ir::{Build, Emit, Space, Type, Value};
 
-use super::facts::Descriptor;
+use super::facts::{Descriptor, descriptor_field};
 use super::lifter::Lifter;
 use super::memory::{Access, Bounds};
 use super::operands::number;
-use crate::{Field, Generation, Instruction, Register};
+use crate::{Encoding, Field, Generation, Instruction, Register};
 
 /// In the top half of a descriptor's second dword.
 const STRIDE_BITS: u16 = 0x3fff;
@@ -14,6 +14,8 @@ const STRIDE_BITS: u16 = 0x3fff;
 const ADD_LANE: u32 = 1 << 23;
 /// Also there: the format, without which the buffer is not bound.
 const FORMAT_BITS: u32 = 0x7f << 12;
+/// At its start, three bits say what each component reads: here x, y, z and w.
+const IN_ORDER: u32 = 0o7654;
 /// From gfx10 on, two bits that say what is checked against the size.
 const CHECK_SHIFT: u32 = 28;
 
@@ -24,7 +26,7 @@ impl Lifter<'_> {
         instruction: &Instruction,
         known: Descriptor,
     ) -> Option<Access> {
-        let descriptor = instruction.register(Field::Srsrc)?;
+        let descriptor = instruction.register(descriptor_field(instruction)?)?;
         let dwords =
             |first, dwords| Register::new(descriptor.file, descriptor.first + first, dwords);
         let is_set = |field| number(instruction, field) != 0;
@@ -43,7 +45,11 @@ impl Lifter<'_> {
             access.base = self.moved(pointer, [vector, scalar]);
             return Some(access);
         }
-        let control = known.control.filter(|&control| is_plain(control))?;
+        // A scalar access only looks at the address, the stride and the size.
+        let control = match instruction.encoding() {
+            Encoding::Smem => 3 << CHECK_SHIFT,
+            _ => known.control.filter(|&control| is_plain(control))?,
+        };
         // The bits above the stride switch swizzling on.
         let stride = u32::from(known.top.filter(|top| top & !STRIDE_BITS == 0)?);
         let mut vector = |field, dword| match is_set(field) {
@@ -85,6 +91,33 @@ impl Lifter<'_> {
         access.base = self.moved(access.base, [scalar, record]);
         access.base = self.moved(access.base, [within, None]);
         Some(access)
+    }
+
+    /// Whether a formatted access just moves one dword for each of its `parts`, such as `xyz`.
+    pub fn is_unconverted(
+        &self,
+        instruction: &Instruction,
+        known: Descriptor,
+        parts: &str,
+    ) -> bool {
+        let (count, control) = (parts.len(), known.control.unwrap_or(0));
+        let generation = self.target.generation();
+        let (format, is_in_order) = match instruction.immediate(Field::Format) {
+            Some(format) => (format as u32, true),
+            None => {
+                let (format, is_old) = (control >> 12 & 0x7f, generation < Generation::Gfx10);
+                let differing = (control ^ IN_ORDER) & !(u32::MAX << (3 * count.min(4)));
+                (if is_old { format >> 3 | (format & 7) << 4 } else { format }, differing == 0)
+            }
+        };
+        let is_whole = |index: usize| match generation {
+            Generation::Gfx10 => format.wrapping_sub([20, 62, 72, 75][index]) < 3,
+            Generation::Gfx11 | Generation::Gfx12 => {
+                format.wrapping_sub([20, 48, 58, 61][index]) < 3
+            }
+            _ => format & 15 == [4, 11, 13, 14][index] && matches!(format >> 4, 4 | 5 | 7),
+        };
+        "xyzw".starts_with(parts) && is_in_order && count.checked_sub(1).is_some_and(is_whole)
     }
 
     fn moved(&mut self, address: Value, terms: [Option<Value>; 2]) -> Value {

@@ -1,26 +1,24 @@
 //! Branches, calls, addresses, and the scalar instructions that steer the machine.
 
-use unkern_ir::{Build, Emit, Exit, Space, Type, Value};
+use unkern_ir::{Build, Edge, Emit, Exit, Space, Type, Value};
 
 use super::arithmetic::pointer;
 use super::facts::{Half, Note};
 use super::lifter::Lifter;
 use super::program::Referent;
+use super::rounding::Mode;
 use super::routine::{Flow, Step};
 use super::variable::{self, M0, SCC};
 use crate::{Field, Generation, Instruction};
 
 /// Numbers of hardware registers.
-const MODE: u32 = 1;
+pub const MODE: u32 = 1;
 const MEMORY_BASES: u32 = 15;
 const FLAT_SCRATCH: [u32; 2] = [20, 21];
-/// The bits of `MODE` that say what happens to denormals.
-const DENORMAL_BITS: std::ops::Range<u32> = 4..8;
-const ROUNDING_BITS: u32 = 15;
 const DEALLOCATE_MESSAGE: i64 = 3;
 
 /// The register, offset and width that `s_getreg_b32` or `s_setreg_b32` names.
-fn hardware_field(instruction: &Instruction) -> Option<(u32, u32, u32)> {
+pub fn hardware_field(instruction: &Instruction) -> Option<(u32, u32, u32)> {
     let bits = instruction.immediate(Field::Simm16)? as u32;
     Some((bits & 63, bits >> 6 & 31, (bits >> 11 & 31) + 1))
 }
@@ -36,6 +34,7 @@ impl Lifter<'_> {
                 return self.leave();
             }
             Flow::Trap => self.trap(),
+            Flow::Lost if let Some(exit) = self.jump_by_table() => return exit,
             _ => drop(self.lift_opaque(&step.instruction, &[])),
         }
         Exit::Unreachable
@@ -57,11 +56,32 @@ impl Lifter<'_> {
         Exit::Branch(condition, ways.map(|address| self.edge(address)))
     }
 
+    /// Tests the index against each of its values in turn.
+    fn jump_by_table(&mut self) -> Option<Exit> {
+        let table = self.routine.tables.get(&self.address)?;
+        let (index, (&last, others)) =
+            (*self.indices.get(&table.bound)?, table.targets.split_last()?);
+        for (value, &target) in (0..).zip(others).filter(|(_, target)| **target != last) {
+            let (is_meant, rest) = (self.equals(index, value), self.function.add_block());
+            self.end_block(Exit::Branch(is_meant, [self.edge(target), Edge::to(rest)]));
+            self.block = rest;
+        }
+        Some(Exit::Jump(self.edge(last)))
+    }
+
+    /// Functions are lifted for the rounding that the kernel starts with.
+    fn check_rounding(&mut self) {
+        if !self.mode.rounds_as(Mode::at_launch(&self.program.kernel.descriptor)) {
+            self.function.add_gap("a change of rounding lasts across a call or a return");
+        }
+    }
+
     fn leave(&mut self) -> Exit {
         Exit::Return(if self.routine.is_kernel { Vec::new() } else { self.passed_registers() })
     }
 
     fn passed_registers(&mut self) -> Vec<Value> {
+        self.check_rounding();
         self.settle_all();
         self.program.convention.iter().map(|&variable| self.get(variable)).collect()
     }
@@ -155,6 +175,7 @@ impl Lifter<'_> {
             | "s_ttracedata_imm"
             | "s_version"
             | "s_denorm_mode"
+            | "s_round_mode"
             | "s_singleuse_vdst"
             | "s_set_gpr_idx_off" => {}
             name if name.starts_with("s_wait") => {}
@@ -166,16 +187,11 @@ impl Lifter<'_> {
             "s_barrier_wait" if is_group_barrier(Field::Simm16) => self.barrier(),
             "s_setreg_b32" | "s_setreg_imm32_b32" => {
                 let (register, offset, width) = hardware_field(instruction)?;
-                let value = number(Field::Imm).map(|value| (value as u32) << offset);
-                let sets_denormals = register == MODE
-                    && offset + width <= DENORMAL_BITS.end
-                    && self.keeps_rounding(value, ((1 << width) - 1) << offset);
+                let sets_floats = register == MODE && offset + width <= u8::BITS;
                 let sets_scratch = FLAT_SCRATCH.contains(&register)
                     && self.target.generation() >= Generation::Gfx10;
-                (sets_denormals || sets_scratch).then_some(())?;
+                (sets_floats || sets_scratch).then_some(())?;
             }
-            "s_round_mode"
-                if self.keeps_rounding(number(Field::Simm16).map(|it| it as u32), 15) => {}
             "s_getreg_b32" => {
                 let value = self.hardware_register(instruction)?;
                 self.write(instruction.register(Field::Sdst)?, value)?;
@@ -197,13 +213,6 @@ impl Lifter<'_> {
         Some(())
     }
 
-    /// Whether writing some bits of `MODE` leaves the rounding as the kernel starts with it.
-    fn keeps_rounding(&self, value: Option<u32>, written: u32) -> bool {
-        let (mode, written) =
-            (self.program.kernel.descriptor.rsrc[0] >> 12, written & ROUNDING_BITS);
-        written == 0 || value.is_some_and(|value| (value ^ mode) & written == 0)
-    }
-
     fn hardware_register(&mut self, instruction: &Instruction) -> Option<Value> {
         let has_bases = (Generation::Gfx9..=Generation::Gfx11).contains(&self.target.generation());
         match hardware_field(instruction)? {
@@ -212,11 +221,7 @@ impl Lifter<'_> {
                     self.aperture(if offset == 0 { Space::Private } else { Space::Local });
                 Some(self.shr_by(false, aperture, 16))
             }
-            (MODE, offset, width) if offset + width <= DENORMAL_BITS.end => {
-                let mode = self.program.kernel.descriptor.rsrc[0] >> 12;
-                Some(self.word(mode >> offset & ((1 << width) - 1)))
-            }
-            _ => None,
+            field => self.mode.field(field).map(|bits| self.word(bits)),
         }
     }
 }

@@ -4,6 +4,8 @@
 use rustc_hash::FxHashSet;
 use unkern_container::{CodeObject, RelocationKind};
 
+use super::control::{MODE, hardware_field};
+use super::rounding::Mode;
 use super::variable::{self, M0, SCC, Variable};
 use crate::{Encoding, Field, Instruction, Operand, Register, RegisterFile};
 
@@ -101,6 +103,7 @@ impl Place {
 pub struct Facts {
     known: Vec<(Place, Fact)>,
     pub indexing: Indexing,
+    pub mode: Mode,
 }
 
 /// Addresses that are used in a way that the facts do not follow, and so need a real value.
@@ -113,21 +116,22 @@ fn escape(fact: Fact, escaped: &mut Escaped) {
 }
 
 impl Facts {
-    pub fn new(known: impl IntoIterator<Item = (Variable, Fact)>) -> Self {
+    pub fn new(known: impl IntoIterator<Item = (Variable, Fact)>, mode: Mode) -> Self {
         let known =
             known.into_iter().map(|(variable, fact)| (Place::Scalar(variable), fact)).collect();
-        Self { known, indexing: Some(0) }
+        Self { known, indexing: Some(0), mode }
     }
 
     /// Keeps what both say, and tells whether that is less than before.
     pub fn meet(&mut self, other: &Self, escaped: &mut Escaped) -> bool {
-        let before = (self.known.len(), self.indexing);
+        let before = (self.known.len(), self.indexing, self.mode);
         for entry in other.known.iter().filter(|entry| !self.known.contains(entry)) {
             escape(entry.1, escaped);
         }
         self.forget(escaped, |entry| !other.known.contains(entry));
         self.indexing = self.indexing.filter(|_| self.indexing == other.indexing);
-        before != (self.known.len(), self.indexing)
+        self.mode.meet(other.mode);
+        before != (self.known.len(), self.indexing, self.mode)
     }
 
     fn forget(&mut self, escaped: &mut Escaped, is_lost: impl Fn(&(Place, Fact)) -> bool) {
@@ -170,6 +174,7 @@ impl Facts {
             self.escape_operands(instruction, escaped);
             Followed::new(self.note(instruction), [None; 2])
         });
+        self.change_mode(instruction);
         let spilled = self.spill(instruction, note);
         self.overwrite(instruction, escaped);
         self.known.extend(spilled);
@@ -179,6 +184,23 @@ impl Facts {
         }
         self.known.extend(carry.map(|carry| (Place::Scalar(SCC), carry)));
         note
+    }
+
+    fn change_mode(&mut self, instruction: &Instruction) {
+        let immediate = |field| instruction.immediate(field).map(|bits| bits as u32);
+        let (offset, width, bits) = match instruction.operation() {
+            "s_round_mode" => (0, 4, immediate(Field::Simm16)),
+            "s_denorm_mode" => (4, 4, immediate(Field::Simm16)),
+            "s_setreg_b32" | "s_setreg_imm32_b32"
+                if let Some((MODE, offset, width)) = hardware_field(instruction) =>
+            {
+                let held = || self.of(instruction, Field::Sdst, 0)?.literal();
+                (offset, width, immediate(Field::Imm).or_else(held))
+            }
+            _ => return,
+        };
+        let mask = ((1_u64 << width) - 1) << offset;
+        self.mode.set(mask as u8, bits.map(|bits| (bits << offset) as u8));
     }
 
     fn escape_operands(&self, instruction: &Instruction, escaped: &mut Escaped) {
@@ -198,8 +220,8 @@ impl Facts {
             Note::Selector(selector)
         } else if instruction.operation().starts_with("buffer_") && (0..4).all(is_scratch) {
             Note::Scratch
-        } else if instruction.encoding() == Encoding::Mubuf {
-            let fact = |dword| self.of(instruction, Field::Srsrc, dword);
+        } else if let Some(field) = descriptor_field(instruction) {
+            let fact = |dword| self.of(instruction, field, dword);
             let [size, control] = [2, 3].map(|dword| fact(dword).and_then(Fact::literal));
             Note::Buffer(Descriptor { top: fact(1).and_then(Fact::top), size, control })
         } else {
@@ -219,6 +241,9 @@ impl Facts {
             }
             "s_mov_b32" if let Some(bits) = constant(Field::Src0) => {
                 plain([Some(Fact::Literal(bits as u32)), None])
+            }
+            "s_getreg_b32" => {
+                plain([Some(Fact::Literal(self.mode.field(hardware_field(instruction)?)?)), None])
             }
             "s_movk_i32" => {
                 plain([Some(Fact::Literal(instruction.immediate(Field::Simm16)? as u32)), None])
@@ -425,6 +450,15 @@ impl Followed {
 
 fn halves(fact: fn(u64, Half) -> Fact, address: u64) -> [Option<Fact>; 2] {
     [Half::Low, Half::High].map(|half| Some(fact(address, half)))
+}
+
+/// The operand that holds an instruction's buffer descriptor.
+pub fn descriptor_field(instruction: &Instruction) -> Option<Field> {
+    match instruction.encoding() {
+        Encoding::Mubuf | Encoding::Mtbuf => Some(Field::Srsrc),
+        Encoding::Smem if instruction.operation().starts_with("s_buffer") => Some(Field::Sbase),
+        _ => None,
+    }
 }
 
 /// The source and the destination of a plain copy between vector registers.

@@ -105,6 +105,16 @@ impl Lifter<'_> {
                 self.low(exponent)
             }
             "rcp" | "rcp_iflag" => self.approximate(Approximation::Reciprocal, a),
+            "rcp_clamp" | "rsq_clamp" | "log_clamp" | "rcp_legacy" | "rsq_legacy" => {
+                let (plain, manner) = stem.split_once('_')?;
+                let estimate = self.float_unary(instruction, plain, ty)?;
+                let infinities = self.word(if plain == "log" { 0x004 } else { 0x204 });
+                let largest = ty.rounded(f64::INFINITY) - 1;
+                let size = self.constant(ty, if manner == "clamp" { largest } else { 0 });
+                let (is_infinite, limited) =
+                    (self.fclass(estimate, infinities), self.copysign(size, estimate));
+                self.select(is_infinite, limited, estimate)
+            }
             "rsq" => self.approximate(Approximation::Rsqrt, a),
             "sqrt" => self.approximate(Approximation::Sqrt, a),
             "exp" | "exp_legacy" => self.approximate(Approximation::Exp2, a),

@@ -2,11 +2,11 @@
 
 use unkern_container::{
     AddressSpace, Argument, CodeObject, Demangled, DenormalMode, HiddenArgument, KernelDescriptor,
-    Record, RoundingMode, ValueKind,
+    Record, ValueKind,
 };
 use unkern_ir::{
-    Declared, Denormals, Field, FieldContent, FloatMode, Function, Kernel, LaunchTable, Layout,
-    Parameter, Query, Rounding, Space, Type,
+    Declared, Denormals, Field, FieldContent, FloatMode, Function, Global, Kernel, LaunchTable,
+    Layout, Parameter, Query, Rounding, Space, Type, printf,
 };
 
 use super::arithmetic::pointer;
@@ -35,12 +35,8 @@ pub fn float_mode(descriptor: &KernelDescriptor) -> FloatMode {
     let denormals =
         |mode| if mode == DenormalMode::Keep { Denormals::Keep } else { Denormals::Flush };
     FloatMode {
-        rounding: match descriptor.float32.rounding {
-            RoundingMode::NearestEven => Rounding::Nearest,
-            RoundingMode::Up => Rounding::Up,
-            RoundingMode::Down => Rounding::Down,
-            RoundingMode::TowardZero => Rounding::Zero,
-        },
+        // Each op says how it rounds.
+        rounding: Rounding::Nearest,
         single: denormals(descriptor.float32.denormals),
         other: denormals(descriptor.float16_64.denormals),
     }
@@ -53,10 +49,7 @@ pub fn describe(object: &CodeObject, kernel: &unkern_container::Kernel, function
     let mut private_bytes = descriptor.private_segment_size;
     if descriptor.uses_dynamic_stack {
         private_bytes = private_bytes.saturating_add(DYNAMIC_STACK_BYTES);
-        function.add_gap("the size of the stack is not known");
-    }
-    if descriptor.float32.rounding != descriptor.float16_64.rounding {
-        function.add_gap("floats of different widths round in different ways");
+        function.add_gap(Kernel::UNKNOWN_STACK);
     }
     if descriptor.fp16_overflow {
         function.add_gap("16-bit floats saturate where they would overflow");
@@ -97,7 +90,7 @@ fn arguments(
                 parameters.push(parameter(argument, function));
                 Some(FieldContent::Parameter(parameters.len() as u32 - 1))
             },
-            hidden_content,
+            |hidden| hidden_content(hidden, object),
         );
         fields.extend(content.map(|content| field(argument.offset, argument.size, content)));
     }
@@ -146,8 +139,18 @@ fn value_type(parameter: &Parameter) -> Type {
     }
 }
 
+/// The table of formats, if the kernel can print.
+pub fn printf_formats(object: &CodeObject, kernel: &unkern_container::Kernel) -> Option<Global> {
+    let mut arguments = kernel.metadata.as_ref()?.arguments.iter();
+    arguments.find(|argument| argument.hidden() == Some(HiddenArgument::PrintfBuffer))?;
+    let entries = object.printf_formats.iter().flat_map(|entry| entry.bytes().chain([0]));
+    let bytes = Some(entries.collect::<Vec<u8>>()).filter(|bytes| !bytes.is_empty())?;
+    let (name, size) = (printf::FORMATS.to_owned(), bytes.len() as u64);
+    Some(Global { name, space: Space::Constant, align: 1, size, bytes, links: Vec::new() })
+}
+
 /// `None` for padding.
-fn hidden_content(hidden: HiddenArgument) -> Option<FieldContent> {
+fn hidden_content(hidden: HiddenArgument, object: &CodeObject) -> Option<FieldContent> {
     use HiddenArgument as H;
     let query = |what, first: H| FieldContent::Query(what, hidden as u32 - first as u32);
     Some(match hidden {
@@ -160,6 +163,9 @@ fn hidden_content(hidden: HiddenArgument) -> Option<FieldContent> {
         H::GridDims => FieldContent::Query(Query::WorkDim, 0),
         H::PrivateBase => FieldContent::Aperture(Space::Private),
         H::SharedBase => FieldContent::Aperture(Space::Local),
+        H::PrintfBuffer if !object.printf_formats.is_empty() => {
+            FieldContent::Constant(printf::BUFFER.into())
+        }
         H::PrintfBuffer => unknown("the printf buffer"),
         H::HostcallBuffer => unknown("the host call buffer"),
         H::DefaultQueue => unknown("the default queue"),

@@ -5,7 +5,7 @@ use unkern_ir::{Build, Emit, Type, Value};
 use super::arithmetic::Format;
 use super::lifter::Lifter;
 use super::operands::SOURCES;
-use crate::{Generation, Instruction};
+use crate::{Field, Generation, Instruction};
 
 /// Selectors of `v_perm_b32`: those below the first are bytes, those above the second give 0xff.
 const FIRST_SIGN_SELECTOR: u32 = 8;
@@ -277,7 +277,28 @@ impl Lifter<'_> {
         }
     }
 
-    /// With `skips_zeros`, a piece counts for nothing where the second source is zero.
+    /// Four sums of differences, each over the first source moved on by one more byte.
+    pub fn quad_differences(&mut self, instruction: &Instruction, name: &str) -> Option<()> {
+        let ty = if name.ends_with("u32_u8") { Type::I32 } else { Type::I16 };
+        let bytes = self.source(instruction, 0, Type::I64)?;
+        let (reference, addends) =
+            (self.source(instruction, 1, Type::I32)?, instruction.register(Field::Src2)?);
+        let mut sums = Vec::new();
+        for index in 0..4 {
+            let window = self.shr_by(false, bytes, 8 * index);
+            let window = self.trunc(Type::I32, window);
+            let total = self.differences(window, reference, 8, name.starts_with('m'))?;
+            let addend = self.read_dword(addends, index * ty.bits() / 32, false)?;
+            let (total, addend) =
+                (self.resize(ty, total), self.piece(addend, ty, index % (32 / ty.bits())));
+            sums.push(self.sum(instruction, false, total, addend));
+        }
+        if ty == Type::I16 {
+            sums = sums.chunks(2).map(|pair| self.join(pair[0], pair[1])).collect();
+        }
+        self.write_dwords(instruction.register(Field::Vdst)?, &sums)
+    }
+
     fn sum_of_differences(
         &mut self,
         instruction: &Instruction,
@@ -286,6 +307,13 @@ impl Lifter<'_> {
         shift: u32,
     ) -> Option<Value> {
         let [a, b, addend] = self.sources(instruction, Type::I32)?;
+        let total = self.differences(a, b, width, skips_zeros)?;
+        let total = self.shl_by(total, shift);
+        Some(self.sum(instruction, false, total, addend))
+    }
+
+    /// With `skips_zeros`, a piece counts for nothing where `b` is zero.
+    fn differences(&mut self, a: Value, b: Value, width: u32, skips_zeros: bool) -> Option<Value> {
         let mut total = None;
         for offset in (0..32).step_by(width as usize) {
             let [a, b] = [a, b].map(|source| self.field_at(false, source, offset, width));
@@ -297,8 +325,7 @@ impl Lifter<'_> {
             }
             total = Some(total.map_or(distance, |total| self.add(total, distance)));
         }
-        let total = self.shl_by(total?, shift);
-        Some(self.sum(instruction, false, total, addend))
+        total
     }
 
     /// `v_perm_b32`. `known` is its selector, where an earlier block has set that.

@@ -78,10 +78,32 @@ impl Lifter<'_> {
         Some(self.permute_row_with(across, fetch_idle, zero_fill, value, old, selectors, active))
     }
 
-    fn lane(&mut self) -> Value {
+    pub fn lane(&mut self) -> Value {
         let all = self.word(u32::MAX);
         let (low, high) = (self.count_below(0, all), self.count_below(32, all));
         self.add(low, high)
+    }
+
+    /// Holds in the first active lane, which then stands for the wave. With none, the wave would
+    /// act and no work-item could.
+    pub fn is_first_lane(&mut self) -> Value {
+        let active = self.exec();
+        let any = self.any_lane(active);
+        let none = self.not(any);
+        let text = self.function.intern_symbol("a scalar write while no lane is active");
+        self.opaque(&[], text, none, &[]);
+        let lane = self.lane();
+        let first = self.read_first_lane(lane, active);
+        let is_first = self.eq(lane, first);
+        self.and(active, is_first)
+    }
+
+    /// An integer as the first active lane has it.
+    pub fn share_first(&mut self, value: Value) -> Value {
+        let active = self.exec();
+        let dwords = self.dwords(value).into_iter().map(|it| self.read_first_lane(it, active));
+        let dwords: Vec<Value> = dwords.collect();
+        if let [low, high] = dwords[..] { self.join(low, high) } else { dwords[0] }
     }
 
     /// A plain `v_mov_b32` with DPP, whose disabled lanes keep the destination with no extra test.

@@ -7,6 +7,7 @@ use super::arithmetic::pointer;
 use super::facts::{Fact, Facts};
 use super::header::{self, DISPATCH_ID, GROUP_INFO, Table, WAVE_ID};
 use super::lifter::Lifter;
+use super::rounding::Mode;
 use super::variable::{EXEC, SGPR_COUNT, TTMP, VGPR, Variable};
 use crate::{Feature, Target};
 
@@ -61,7 +62,8 @@ pub fn facts(kernel: &Kernel, target: Target) -> Facts {
         Initial::WaveOffset => Some((variable, Fact::WaveOffset)),
         _ => None,
     };
-    Facts::new(initial_sgprs(&kernel.descriptor, target).into_iter().filter_map(fact))
+    let known = initial_sgprs(&kernel.descriptor, target).into_iter().filter_map(fact);
+    Facts::new(known, Mode::at_launch(&kernel.descriptor))
 }
 
 impl Lifter<'_> {

@@ -15,9 +15,10 @@ use super::facts::Note;
 use super::operands::Operands;
 use super::program::Program;
 use super::registers::Registers;
+use super::rounding::Mode;
 use super::routine::{Flow, Routine, Step};
 use super::{Options, header, variable};
-use crate::{Encoding, Instruction, Register, RegisterFile, Target};
+use crate::{Encoding, Field, Instruction, Register, RegisterFile, Target};
 
 pub struct Lifter<'a> {
     pub program: &'a Program<'a>,
@@ -29,6 +30,12 @@ pub struct Lifter<'a> {
     pub variables: Variables,
     pub registers: Registers,
     pub operands: Operands,
+    /// As it is before the current instruction.
+    pub mode: Mode,
+    /// Whether that instruction rounds in a way that the IR cannot say.
+    pub is_misrounded: bool,
+    /// The result of each instruction that bounds the index of a jump table.
+    pub indices: FxHashMap<u64, Value>,
     blocks: FxHashMap<u64, Block>,
     options: Options,
 }
@@ -42,6 +49,12 @@ impl Emit for Lifter<'_> {
         self.function.assert_well_typed(op, args, results);
         if let Some(known) = self.folded(op, args, results).or_else(|| self.undone(op, args)) {
             return values_of(&[known]);
+        }
+        if !self.mode.rounds_as(Mode::NEAREST)
+            && let &[ty] = results
+            && let Some(value) = self.directed(op, args, ty)
+        {
+            return Values::from_slice(&[value]);
         }
         let inst = self.function.make_inst(op, args, results, Origin::Address(self.address));
         self.function.blocks[self.block].insts.push(inst);
@@ -65,6 +78,9 @@ impl<'a> Lifter<'a> {
             variables: Variables::default(),
             registers: Registers::default(),
             operands: Operands::default(),
+            mode: Mode::NEAREST,
+            is_misrounded: false,
+            indices: FxHashMap::default(),
             blocks,
             options,
         }
@@ -97,6 +113,7 @@ impl<'a> Lifter<'a> {
                 self.mark();
             }
             let next = self.address + u64::from(step.instruction.size());
+            self.mode = step.mode;
             match step.flow {
                 Flow::Next => self.lift_step(step),
                 Flow::Call(target) => self.lift_call(step, target),
@@ -111,7 +128,7 @@ impl<'a> Lifter<'a> {
         Exit::Unreachable
     }
 
-    fn end_block(&mut self, exit: Exit) {
+    pub fn end_block(&mut self, exit: Exit) {
         self.settle_all();
         let block = &mut self.function.blocks[self.block];
         (block.exit, block.exit_origin) = (exit, Origin::Address(self.address));
@@ -123,7 +140,12 @@ impl<'a> Lifter<'a> {
 
     fn lift_step(&mut self, step: &Step) {
         let lifted = self.semantics(step);
-        self.conclude(&step.instruction, lifted);
+        let is_misrounded = std::mem::take(&mut self.is_misrounded);
+        self.conclude(&step.instruction, lifted.filter(|()| !is_misrounded));
+        if self.routine.tables.values().any(|table| table.bound == self.address) {
+            let index = step.instruction.register(Field::Sdst).and_then(|it| self.read(it));
+            self.indices.extend(index.map(|index| (self.address, index)));
+        }
     }
 
     /// Makes the staged writes happen, or else replaces them with an opaque op.
@@ -147,7 +169,9 @@ impl<'a> Lifter<'a> {
             (_, Vop1 | Vop2 | Vopc | Vop3 | Vop3p | Sdwa | Dpp16 | Dpp8 | Vopd) => {
                 self.vector_alu(step)
             }
-            (note, Smem | Ds | Flat | Global | Scratch | Mubuf) => self.memory(instruction, note),
+            (note, Smem | Ds | Flat | Global | Scratch | Mubuf | Mtbuf) => {
+                self.memory(instruction, note)
+            }
             _ => None,
         }
     }

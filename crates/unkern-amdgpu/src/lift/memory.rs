@@ -6,6 +6,7 @@ use super::arithmetic::Format;
 use super::facts::Note;
 use super::lifter::Lifter;
 use super::operands::number;
+use super::variable::M0;
 use crate::{Encoding, Field, Generation, Instruction, Operand, Register, RegisterFile};
 
 /// Bits of the cache policy that make a load see other work-items' writes.
@@ -119,27 +120,96 @@ impl Lifter<'_> {
             _ if instruction.encoding() == Encoding::Ds => return self.local(instruction, name),
             _ => {}
         }
-        let access = self.access(instruction, note)?;
+        let mut access = self.access(instruction, note)?;
         let is_scalar = instruction.encoding() == Encoding::Smem;
         let register = |field| instruction.register(field);
-        match name.split_once('_')? {
+        let name = name.strip_prefix("buffer_").unwrap_or(name);
+        let (kind, mut rest) = name.split_once('_')?;
+        let data = register(if is_scalar { Field::Sdata } else { Field::Vdata });
+        if let Some(plain) = rest.strip_suffix("_addtid") {
+            (rest, access.base) = (plain, self.with_lane_offset(access.base));
+        } else if let (Some(parts), Note::Buffer(known)) = (rest.strip_prefix("format_"), note) {
+            self.is_unconverted(instruction, known, parts).then_some(())?;
+            access.is_inside = self.is_inside(access, 4 * parts.len() as u32);
+            (rest, access.bounds) = ("dword", None);
+        }
+        if is_scalar && matches!(kind, "store" | "atomic") {
+            access = Access { space: Space::Global, when: self.is_first_lane(), ..access };
+        }
+        match (kind, rest) {
+            ("load", shape) if !is_scalar && register(Field::Vdst).is_none() => {
+                self.load_to_local(instruction, access, shape.strip_prefix("lds_").unwrap_or(shape))
+            }
             ("load", shape) => {
                 let destination = register(if is_scalar { Field::Sdst } else { Field::Vdst })?;
                 self.load_register(access, Shape::parse(shape)?, destination)
             }
-            ("store", shape) => {
-                self.store_register(access, Shape::parse(shape)?, register(Field::Vdata)?)
-            }
+            ("store", shape) => self.store_register(access, Shape::parse(shape)?, data?),
             ("atomic", name) => {
-                let data = register(Field::Vdata)?;
+                let data = data?;
                 let old = match name.strip_suffix("_x2").unwrap_or(name) {
                     "cmpswap" => self.swap_if_equal(access, half_of(data, 1), half_of(data, 0))?,
                     name => self.update(access, atomic_operation(name)?, data)?,
                 };
-                self.write_old(register(Field::Vdst), old)
+                match register(Field::Sdst).filter(|_| is_scalar) {
+                    Some(destination) => {
+                        let old = self.share_first(old);
+                        self.write_old(Some(destination), old)
+                    }
+                    None => self.write_old(register(Field::Vdst), old),
+                }
             }
             _ => None,
         }
+    }
+
+    /// An address moved on by a dword for each lane.
+    fn with_lane_offset(&mut self, address: Value) -> Value {
+        let lane = self.lane();
+        let (offset, ty) = (self.shl_by(lane, 2), self.type_of(address));
+        let offset = self.resize(ty, offset);
+        self.add(address, offset)
+    }
+
+    /// The local memory that `m0` and the instruction's offset point to.
+    fn local_at_m0(&mut self, instruction: &Instruction) -> Access {
+        let m0 = self.get(M0);
+        let start = self.and_with(m0, 0xffff);
+        let offset = instruction.immediate(Field::Offset).unwrap_or(0);
+        self.plain_access(instruction, Space::Local, start, offset)
+    }
+
+    /// Each lane's value goes to a dword of its own in local memory.
+    fn load_to_local(
+        &mut self,
+        instruction: &Instruction,
+        from: Access,
+        shape: &str,
+    ) -> Option<()> {
+        // Where a narrower value goes differs between processors.
+        matches!(shape, "dword" | "b32").then_some(())?;
+        let value = self.guarded(from, (Type::I32, 0), |lifter, place, when| {
+            Some(lifter.load_with(Type::I32, from.volatile, place, when))
+        })?;
+        let to = self.local_at_m0(instruction);
+        let address = self.with_lane_offset(to.base);
+        let place = self.pointer_at(Space::Local, address, to.offset);
+        self.store_with(false, place, value, to.when);
+        Some(())
+    }
+
+    /// `ds_append` and `ds_consume` move a counter by the number of active lanes.
+    fn count_lanes(&mut self, instruction: &Instruction, operation: AtomicOp) -> Option<()> {
+        let access = self.local_at_m0(instruction);
+        let mask = self.read(Register { file: RegisterFile::Exec, ..self.vcc() })?;
+        let (count, lane) = (self.popcount(mask), self.lane());
+        let (count, first) = (self.resize(Type::I32, count), self.share_first(lane));
+        let is_first = self.eq(lane, first);
+        let when = self.and(access.when, is_first);
+        let place = self.pointer_at(Space::Local, access.base, access.offset);
+        let old = self.atomic_with(operation, place, count, when);
+        let old = self.share_first(old);
+        self.write(instruction.register(Field::Vdst)?, old)
     }
 
     /// A part of an address; `None` inside if the instruction has no such part, or it is zero.
@@ -156,15 +226,14 @@ impl Lifter<'_> {
 
     fn access(&mut self, instruction: &Instruction, note: Note) -> Option<Access> {
         let (space, fields) = match instruction.encoding() {
+            _ if let Note::Buffer(known) = note => return self.buffer_access(instruction, known),
+            Encoding::Smem if instruction.operation().starts_with("s_scratch") => return None,
             Encoding::Smem => (Space::Constant, [Field::Sbase, Field::Soffset]),
             Encoding::Flat => (Space::Generic, [Field::Saddr, Field::Vaddr]),
             Encoding::Global => (Space::Global, [Field::Saddr, Field::Vaddr]),
             Encoding::Scratch => (Space::Private, [Field::Saddr, Field::Vaddr]),
             Encoding::Mubuf if note == Note::Scratch && number(instruction, Field::Idxen) == 0 => {
                 (Space::Private, [Field::Soffset, Field::Vaddr])
-            }
-            Encoding::Mubuf if let Note::Buffer(known) = note => {
-                return self.buffer_access(instruction, known);
             }
             _ => return None,
         };
@@ -189,13 +258,14 @@ impl Lifter<'_> {
         base: Value,
         offset: i64,
     ) -> Access {
+        let is_scalar = instruction.encoding() == Encoding::Smem;
         let is_gfx12 = self.target.generation() >= Generation::Gfx12;
         let coherent = if is_gfx12 { GFX12_SCOPE_BITS } else { COHERENT_BITS };
         Access {
             space,
             base,
             offset,
-            when: if space == Space::Constant { self.boolean(true) } else { self.exec() },
+            when: if is_scalar { self.boolean(true) } else { self.exec() },
             volatile: number(instruction, Field::Cpol) & coherent != 0,
             bounds: None,
             is_inside: None,
@@ -228,10 +298,23 @@ impl Lifter<'_> {
 
     fn local(&mut self, instruction: &Instruction, name: &str) -> Option<()> {
         (number(instruction, Field::Gds) == 0).then_some(())?;
-        if matches!(name, "swizzle_b32" | "permute_b32" | "bpermute_b32") {
-            return self.permute_through_lds(instruction, name);
-        }
         let register = |field| instruction.register(field);
+        match name {
+            "swizzle_b32" | "permute_b32" | "bpermute_b32" => {
+                return self.permute_through_lds(instruction, name);
+            }
+            "append" => return self.count_lanes(instruction, AtomicOp::Add),
+            "consume" => return self.count_lanes(instruction, AtomicOp::Sub),
+            "read_addtid_b32" | "write_addtid_b32" => {
+                let mut access = self.local_at_m0(instruction);
+                access.base = self.with_lane_offset(access.base);
+                return match register(Field::Vdst) {
+                    Some(destination) => self.load_register(access, Shape::Dwords, destination),
+                    None => self.store_register(access, Shape::Dwords, register(Field::Data0)?),
+                };
+            }
+            _ => {}
+        }
         let (base, offset) =
             (self.read(register(Field::Addr)?)?, number(instruction, Field::Offset));
         let access = self.plain_access(instruction, Space::Local, base, offset.into());

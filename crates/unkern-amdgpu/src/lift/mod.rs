@@ -8,20 +8,25 @@ mod arithmetic;
 mod buffer;
 mod control;
 mod convert;
+mod dynamic_local;
 mod facts;
 mod float;
 mod header;
 mod integer;
+mod jump_table;
 mod lanes;
 mod launch;
 mod lifter;
+mod matrix;
 mod memory;
 mod operands;
 mod packed;
 mod program;
 mod registers;
+mod rounding;
 mod routine;
 mod scalar;
+mod small_floats;
 mod variable;
 mod vector;
 
@@ -61,6 +66,12 @@ pub fn lift_kernel(
     module.functions = program.routines.iter().map(lift).collect();
     for data in &program.data {
         module.globals.push(program.global(data, &mut module.functions[0]));
+    }
+    module.globals.extend(header::printf_formats(object, kernel));
+    if dynamic_local::is_used(object, kernel, &module.functions)
+        && let Some(own) = &mut module.functions[0].kernel
+    {
+        own.local_bytes = own.local_bytes.max(dynamic_local::MAX_BYTES);
     }
     Ok(module)
 }

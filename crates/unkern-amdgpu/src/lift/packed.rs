@@ -97,7 +97,7 @@ impl Lifter<'_> {
         Some(self.widen_half(half))
     }
 
-    fn widen_half(&mut self, half: Value) -> Value {
+    pub fn widen_half(&mut self, half: Value) -> Value {
         let half = self.reinterpret(Type::F16, half);
         self.fconvert(Type::F32, half)
     }
@@ -108,7 +108,8 @@ impl Lifter<'_> {
             "f32_f16" | "f32_bf16" => self.float_dot(instruction, types == "f32_bf16"),
             "i32_i16" | "u32_u16" | "i32_i8" | "u32_u8" | "i32_iu8" | "i32_i4" | "u32_u4"
             | "i32_iu4" => self.integer_dot(instruction, family[3..4].parse().ok()?, types),
-            _ => None,
+            "f16_f16" | "bf16_bf16" => self.narrow_dot(instruction, types == "bf16_bf16"),
+            _ => self.byte_dot(instruction, types),
         }
     }
 
@@ -116,14 +117,8 @@ impl Lifter<'_> {
         let mut sum = self.source(instruction, 2, Type::F32)?;
         for high in [false, true] {
             self.operands.part = Part::Packed { high };
-            let [a, b] = self.sources(instruction, Type::F16)?.map(|half| {
-                if !is_bfloat {
-                    return self.widen_half(half);
-                }
-                let (zero, bits) = (self.constant(Type::I16, 0), self.bits_of(half));
-                let dword = self.join(zero, bits);
-                self.bitcast(Type::F32, dword)
-            });
+            let [a, b] =
+                self.sources(instruction, Type::F16)?.map(|half| self.widen(half, is_bfloat));
             sum = self.fma(a, b, sum);
         }
         Some(sum)

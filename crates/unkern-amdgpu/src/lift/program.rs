@@ -7,6 +7,7 @@ use unkern_container::{CodeObject, Kernel, KernelDescriptor, RelocationKind, Sec
 use unkern_ir::{Function, Global, Link, Space};
 
 use super::facts::{Fact, Facts, Half, Note, RETURN_ADDRESS, is_in_offset_table};
+use super::rounding::Mode;
 use super::routine::{Flow, Routine};
 use super::variable::{self, EXEC, EXEC_HIGH, FLAT_SCRATCH, SGPR_COUNT, VGPR, Variable};
 use super::{LiftError, launch};
@@ -68,8 +69,11 @@ impl<'a> Program<'a> {
             MAX_OVERLAP * object.sections.iter().map(|it| it.data.len() as u64).sum::<u64>() / 4;
         let mut next = 0;
         while next < program.routines.len() {
-            let facts =
-                if next == 0 { launch::facts(kernel, target) } else { callee_facts(target) };
+            let facts = if next == 0 {
+                launch::facts(kernel, target)
+            } else {
+                callee_facts(kernel, target)
+            };
             let routine = &mut program.routines[next];
             routine.explore(object, Decoder::new(target), facts);
             budget = budget.checked_sub(routine.steps.len() as u64).ok_or_else(|| {
@@ -177,7 +181,10 @@ impl<'a> Program<'a> {
     }
 
     pub fn space(&self, data: &Data) -> Space {
-        let is_constant = self.object.sections[data.section].kind == SectionKind::Constant;
+        let section = &self.object.sections[data.section];
+        // Only the loader writes the second kind.
+        let is_constant =
+            section.kind == SectionKind::Constant || section.name.starts_with(".data.rel.ro");
         if is_constant { Space::Constant } else { Space::Global }
     }
 
@@ -255,9 +262,9 @@ impl<'a> Program<'a> {
     }
 }
 
-fn callee_facts(target: Target) -> Facts {
+fn callee_facts(kernel: &Kernel, target: Target) -> Facts {
     let scratch_dwords = if target.has(Feature::ArchitectedFlatScratch) { 0 } else { 4 };
     let scratch = (0..scratch_dwords).map(|dword| (dword, Fact::Scratch(dword)));
     let returning = (RETURN_ADDRESS..).zip([Half::Low, Half::High].map(Fact::ReturnAddress));
-    Facts::new(scratch.chain(returning))
+    Facts::new(scratch.chain(returning), Mode::at_launch(&kernel.descriptor))
 }

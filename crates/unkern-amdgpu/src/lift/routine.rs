@@ -4,9 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
 use unkern_container::CodeObject;
 
 use super::facts::{Escaped, Facts, Indexing, Note, RETURN_ADDRESS};
+use super::jump_table::{self, JumpTable};
+use super::rounding::Mode;
 use super::variable;
 use crate::{Decoder, Field, Instruction};
 
@@ -32,6 +35,7 @@ pub struct Step {
     pub note: Note,
     pub flow: Flow,
     pub indexing: Indexing,
+    pub mode: Mode,
     /// The start of the block that it was last seen in.
     block: u64,
 }
@@ -44,12 +48,14 @@ pub struct Routine {
     pub blocks: Vec<u64>,
     pub steps: FxHashMap<u64, Step>,
     pub escaped: Escaped,
+    /// By the address of the jump.
+    pub tables: FxHashMap<u64, JumpTable>,
 }
 
 impl Routine {
     pub fn new(name: String, is_kernel: bool, code: Range<u64>) -> Self {
-        let (steps, escaped) = Default::default();
-        Self { name, is_kernel, code, blocks: Vec::new(), steps, escaped }
+        let (steps, escaped, tables) = Default::default();
+        Self { name, is_kernel, code, blocks: Vec::new(), steps, escaped, tables }
     }
 
     /// Walks the code from its start until the facts at every block have settled.
@@ -60,7 +66,7 @@ impl Routine {
             let mut facts = entries[&start].clone();
             let is_start = |address| entries.contains_key(&address);
             let successors = self.walk(object, decoder, start, &mut facts, is_start);
-            for next in successors.into_iter().flatten() {
+            for next in successors {
                 if let Some(known) = entries.get_mut(&next) {
                     pending.extend(known.meet(&facts, &mut self.escaped).then_some(next));
                 } else {
@@ -72,6 +78,12 @@ impl Routine {
             }
         }
         self.blocks = entries.into_keys().collect();
+        // A later branch into the middle of a table's block would skip the bound on its index.
+        let blocks = &self.blocks;
+        self.tables.retain(|&jump, table| {
+            blocks.partition_point(|&it| it <= jump)
+                == blocks.partition_point(|&it| it <= table.bound)
+        });
     }
 
     /// Goes through one block, and gives its successors.
@@ -82,26 +94,52 @@ impl Routine {
         block: u64,
         facts: &mut Facts,
         is_start: impl Fn(u64) -> bool,
-    ) -> [Option<u64>; 2] {
+    ) -> SmallVec<[u64; 2]> {
         let mut address = block;
         while let Some(instruction) = self.decode(object, decoder, address) {
-            let indexing = facts.indexing;
+            let (indexing, mode) = (facts.indexing, facts.mode);
             let note = facts.step(object, &instruction, address, &mut self.escaped);
             let flow = self.flow(object, &instruction, address, note);
-            let step = Step { instruction, note, flow, indexing, block };
+            let step = Step { instruction, note, flow, indexing, mode, block };
             // Two readings of the same bytes have met, so the rest becomes a block of its own.
             let earlier = self.steps.insert(address, step).map(|earlier| earlier.block);
             address += u64::from(instruction.size());
             let joins = earlier.is_none() && self.steps.contains_key(&address);
             match flow {
                 Flow::Next | Flow::Call(_) if !is_start(address) && !joins => {}
-                Flow::Next | Flow::Call(_) => return [Some(address), None],
-                Flow::Jump(target) => return [Some(target), None],
-                Flow::Branch(target) => return [Some(target), Some(address)],
+                Flow::Next | Flow::Call(_) => return smallvec![address],
+                Flow::Jump(target) => return smallvec![target],
+                Flow::Branch(target) => return smallvec![target, address],
+                Flow::Lost if instruction.operation() == "s_setpc_b64" => {
+                    return self.follow_table(object, block..address).unwrap_or_default();
+                }
                 Flow::TailCall(_) | Flow::Return | Flow::Trap | Flow::Lost => break,
             }
         }
-        [None; 2]
+        SmallVec::new()
+    }
+
+    /// The targets of the jump that ends a block, if it goes through a table.
+    fn follow_table(
+        &mut self,
+        object: &CodeObject,
+        block: Range<u64>,
+    ) -> Option<SmallVec<[u64; 2]>> {
+        let step = |address| self.steps.get(&address).map(|step| (address, step.instruction));
+        let next = |&(address, it): &(u64, Instruction)| step(address + u64::from(it.size()));
+        let steps = std::iter::successors(step(block.start), next);
+        let steps: Vec<_> = steps.take_while(|step| step.0 < block.end).collect();
+        let jump = steps.last()?.0;
+        self.tables.remove(&jump);
+        let table = jump_table::find(object, &steps)?;
+        table.targets.iter().all(|target| self.code.contains(target)).then_some(())?;
+        // The addresses in code that the block makes only serve the jump.
+        for (address, _) in steps {
+            if let Note::Address(made, _) = self.steps[&address].note {
+                self.escaped.remove(&made);
+            }
+        }
+        Some(self.tables.entry(jump).or_insert(table).targets.iter().copied().collect())
     }
 
     fn decode(&self, object: &CodeObject, decoder: Decoder, address: u64) -> Option<Instruction> {

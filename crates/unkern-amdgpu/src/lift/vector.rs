@@ -30,6 +30,7 @@ impl Lifter<'_> {
     fn vector_operation(&mut self, instruction: &Instruction, note: Note) -> Option<()> {
         let name = instruction.operation().strip_prefix("v_")?;
         let name = name.strip_suffix("_pseudo").unwrap_or(name);
+        let name = name.strip_suffix("_op_sel").unwrap_or(name);
         let (family, rest) = name.split_once('_').unwrap_or((name, ""));
         let result = match family {
             "nop" | "pipeflush" | "clrexcp" => return Some(()),
@@ -40,6 +41,11 @@ impl Lifter<'_> {
             "readlane" | "readfirstlane" | "writelane" | "swap" | "permlane16" | "permlanex16"
             | "permlane64" => return self.lane_operation(instruction, name),
             "mov" if let Some(lifted) = self.move_with_dpp(instruction) => lifted,
+            "mfma" | "wmma" => return self.matrix(instruction, family, rest),
+            "qsad" | "mqsad" => return self.quad_differences(instruction, name),
+            "cvt" if rest.ends_with("p8") || rest.ends_with("f8") => {
+                self.convert_bytes(instruction, rest)?
+            }
             "cvt" => self.convert(instruction, rest)?,
             "pk" => self.packed(instruction, rest)?,
             "dot2" | "dot2c" | "dot4" | "dot4c" | "dot8" | "dot8c" => {

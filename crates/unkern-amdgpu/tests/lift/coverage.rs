@@ -67,7 +67,7 @@ fn survey(target: Target) -> BTreeMap<(&'static str, &'static str), bool> {
     for (kernel, sample) in object.kernels.iter().zip(samples) {
         let module = lift_kernel(&object, kernel, target, Options::default()).unwrap();
         *lifts.entry((family(sample), sample.mnemonic())).or_default() |=
-            opaque_texts(&module).is_empty();
+            opaque_texts(&module).iter().all(|text| text.ends_with("no lane is active"));
     }
     lifts
 }

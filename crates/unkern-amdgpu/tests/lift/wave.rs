@@ -213,8 +213,9 @@ impl Machine for Wave<'_> {
         unreachable!("a call is made by the whole wave")
     }
 
-    fn opaque(&mut self, text: Symbol, _: bool, _: &[&[Bits]]) -> Result<Datum, Trap> {
-        Err(Trap(format!("opaque: {}", self.function.symbol(text))))
+    fn opaque(&mut self, text: Symbol, when: bool, _: &[&[Bits]]) -> Result<Datum, Trap> {
+        let trap = Trap(format!("opaque: {}", self.function.symbol(text)));
+        if when { Err(trap) } else { Ok(Datum::new()) }
     }
 
     fn event(&mut self, event: Event) -> Result<(), Trap> {

@@ -25,6 +25,8 @@ impl Frame {
         }
         if info.lanes == Crossing::Independent {
             self.compute(operation);
+        } else if matches!(operation.op, Op::MatrixProduct { .. }) {
+            self.multiply_matrices(operation, turn.program.width);
         } else {
             self.cross(operation, turn.program.width);
         }
@@ -97,6 +99,21 @@ impl Frame {
         for lane in 0..results[0].span as usize {
             let bits = eval::in_lane(*op, operand_types, result_types, &inputs, lane);
             results[0].write(&mut self.cells, 0, lane, bits.unwrap_or(0));
+        }
+    }
+
+    fn multiply_matrices(&mut self, operation: &Operation, width: usize) {
+        let Operation { op, operands, results, operand_types, result_types, .. } = operation;
+        let places = |place: &Place| 0..place.ty.lanes() * width;
+        let read = |place: &Place| -> Vec<Bits> {
+            places(place).map(|at| place.read(&self.cells, at / width, at % width)).collect()
+        };
+        let inputs: Vec<Vec<Bits>> = operands.iter().map(read).collect();
+        let inputs: Vec<&[Bits]> = inputs.iter().map(Vec::as_slice).collect();
+        // The op runs even where no lane is active, and then nothing keeps its result.
+        for at in places(&results[0]).filter(|at| inputs[3][at % width] != 0) {
+            let bits = eval::in_lane(*op, operand_types, result_types, &inputs, at);
+            results[0].write(&mut self.cells, at / width, at % width, bits.unwrap_or(0));
         }
     }
 

@@ -51,7 +51,7 @@ pub struct Settings {
     /// The result is the same for any number.
     pub threads: usize,
     pub order: Order,
-    /// Each byte of undefined values and of fresh local and private memory.
+    /// Each byte of undefined values and of fresh private memory, and the seed of fresh local memory.
     pub fill: u8,
 }
 

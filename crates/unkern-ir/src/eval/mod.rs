@@ -5,6 +5,7 @@
 pub mod builtin;
 pub(crate) mod division;
 pub mod float;
+pub mod matrix;
 pub mod memory;
 pub mod wave;
 

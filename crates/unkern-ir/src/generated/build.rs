@@ -651,6 +651,12 @@ pub trait Build: Emit {
         self.emit(Op::Opaque { text }, &[&[when], inputs].concat(), results)
     }
 
+    /// Adds a record to the kernel's `printf` buffer, if it fits: the `id` of a format, and the dwords
+    /// of its arguments.
+    fn printf(&mut self, id: u32, words: &[Value]) {
+        self.emit(Op::Printf { id }, words, &[]);
+    }
+
     /// Says that one of the front end's own instructions begins here. Its origin says which.
     fn mark(&mut self) {
         self.emit(Op::Mark, &[], &[]);
@@ -818,6 +824,58 @@ pub trait Build: Emit {
     /// sent nothing gives zero.
     fn scatter_lanes(&mut self, address: Value, value: Value, active: Value) -> Value {
         self.emit(Op::ScatterLanes, &[address, value, active], &[Type::I32])[0]
+    }
+
+    /// `a * b + c`, for matrices whose product sums `depth` terms. `control` has MFMA's `cbsz`, `abid`
+    /// and `blgp` at bits 0, 3 and 7. `clamp` saturates an integer sum. Where a 16-bit sum has a dword
+    /// to itself, `high` picks its half, and the other is that of `c`. Idle lanes take part too.
+    fn matrix_product(
+        &mut self,
+        layout: MatrixLayout,
+        left: MatrixElement,
+        right: MatrixElement,
+        total: MatrixElement,
+        depth: u32,
+        a: Value,
+        b: Value,
+        c: Value,
+        active: Value,
+    ) -> Value {
+        let t = self.type_of(c);
+        let control = 0;
+        let clamp = false;
+        let high = false;
+        self.emit(
+            Op::MatrixProduct { layout, left, right, total, depth, control, clamp, high },
+            &[a, b, c, active],
+            &[t],
+        )[0]
+    }
+
+    /// `a * b + c`, for matrices whose product sums `depth` terms. `control` has MFMA's `cbsz`, `abid`
+    /// and `blgp` at bits 0, 3 and 7. `clamp` saturates an integer sum. Where a 16-bit sum has a dword
+    /// to itself, `high` picks its half, and the other is that of `c`. Idle lanes take part too.
+    fn matrix_product_with(
+        &mut self,
+        layout: MatrixLayout,
+        left: MatrixElement,
+        right: MatrixElement,
+        total: MatrixElement,
+        depth: u32,
+        control: u32,
+        clamp: bool,
+        high: bool,
+        a: Value,
+        b: Value,
+        c: Value,
+        active: Value,
+    ) -> Value {
+        let t = self.type_of(c);
+        self.emit(
+            Op::MatrixProduct { layout, left, right, total, depth, control, clamp, high },
+            &[a, b, c, active],
+            &[t],
+        )[0]
     }
 
     /// Fetches `value` from this row of 16 lanes, or with `across` from its partner row. `selectors`

@@ -353,6 +353,13 @@ pub fn check_types(op: Op, operands: &[Type], results: &[Type]) -> Result<(), St
             s.counts(1..=usize::MAX, 0..=usize::MAX)?;
             s.operand_is(0, Type::BOOL)?;
         }
+        Op::Printf { id } => {
+            s.counts(0..=usize::MAX, 0..=0)?;
+            s.require(
+                operands.iter().all(|&word| word == Type::I32),
+                "operands.iter().all(|&word| word == Type::I32)",
+            )?;
+        }
         Op::Allocate { name, align } => {
             s.counts(1..=1, 1..=1)?;
             let p = s.result_in(0, Class::Pointer)?;
@@ -480,6 +487,18 @@ pub fn check_types(op: Op, operands: &[Type], results: &[Type]) -> Result<(), St
             s.operand_is(1, Type::I32)?;
             s.operand_is(2, Type::BOOL)?;
             s.result_is(0, Type::I32)?;
+        }
+        Op::MatrixProduct { layout, left, right, total, depth, control, clamp, high } => {
+            s.counts(4..=4, 1..=1)?;
+            let f = s.operand_in(0, Class::Int)?;
+            let t = s.operand_in(2, Class::Int)?;
+            s.require(
+                f.element_bits() == 32 && t.element_bits() == 32 && depth <= 64,
+                "f.element_bits() == 32 && t.element_bits() == 32 && depth <= 64",
+            )?;
+            s.operand_is(1, f)?;
+            s.operand_is(3, Type::BOOL)?;
+            s.result_is(0, t)?;
         }
         Op::PermuteRow { .. } => {
             s.counts(4..=4, 1..=1)?;

@@ -110,6 +110,7 @@ pub fn whole(op: Op, types: &[Type], results: &[Type], x: &[&[Bits]]) -> Option<
 }
 
 /// Computes one `lane` of a wave op, given each operand in every lane. `None` for other ops.
+/// A vector has all lanes of each element in turn, and `lane` counts on through a result's.
 pub fn in_lane(
     op: Op,
     types: &[Type],
@@ -132,6 +133,12 @@ pub fn in_lane(
         Op::Swizzle { pattern } => meaning::swizzle(pattern, x[0], x[1], lane),
         Op::GatherLanes => meaning::gather_lanes(x[0], x[1], x[2], lane),
         Op::ScatterLanes => meaning::scatter_lanes(x[0], x[1], x[2], lane),
+        Op::MatrixProduct { layout, left, right, total, depth, control, clamp, high } => {
+            meaning::matrix_product(
+                types[0], types[2], layout, left, right, total, depth, control, clamp, high, x[0],
+                x[1], x[2], x[3], lane,
+            )
+        }
         Op::PermuteRow { across, fetch_idle, zero_fill } => {
             meaning::permute_row(across, fetch_idle, zero_fill, x[0], x[1], x[2], x[3], lane)
         }
@@ -173,6 +180,7 @@ pub fn on_machine(
         Op::Call => meaning::call(x[0], &x[1..], machine),
         Op::Trap => meaning::trap(x[0][0] != 0, machine),
         Op::Opaque { text } => meaning::opaque(text, x[0][0] != 0, &x[1..], machine),
+        Op::Printf { id } => meaning::printf(id, x, machine),
         Op::Mark => meaning::mark(machine),
         Op::Allocate { name, align } => meaning::allocate(results[0], name, align, x[0], machine),
         Op::StackTop => meaning::stack_top(results[0], machine),

@@ -565,6 +565,11 @@ pub fn opaque(
 }
 
 #[inline]
+pub fn printf(id: u32, words: &[&[Bits]], machine: &mut dyn Machine) -> Result<Datum, Trap> {
+    crate::printf::append(machine, id, words)
+}
+
+#[inline]
 pub fn mark(machine: &mut dyn Machine) -> Result<Datum, Trap> {
     event(machine, Event::Mark)
 }
@@ -740,6 +745,38 @@ pub fn gather_lanes(address: &[Bits], value: &[Bits], active: &[Bits], lane: usi
 #[inline]
 pub fn scatter_lanes(address: &[Bits], value: &[Bits], active: &[Bits], lane: usize) -> Bits {
     Type::I32.wrap(wave::receive(address, value, active, lane))
+}
+
+#[inline]
+pub fn matrix_product(
+    f: Type,
+    t: Type,
+    layout: MatrixLayout,
+    left: MatrixElement,
+    right: MatrixElement,
+    total: MatrixElement,
+    depth: u32,
+    control: u32,
+    clamp: bool,
+    high: bool,
+    a: &[Bits],
+    b: &[Bits],
+    c: &[Bits],
+    active: &[Bits],
+    lane: usize,
+) -> Bits {
+    t.wrap(
+        crate::eval::matrix::Product {
+            layout,
+            factors: [left, right],
+            total,
+            depth: depth as usize,
+            control: control as usize,
+            clamps: clamp,
+            high,
+        }
+        .dword([a, b, c], active.len(), lane),
+    )
 }
 
 #[inline]

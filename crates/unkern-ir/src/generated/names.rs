@@ -255,6 +255,81 @@ impl crate::Keyword for AtomicOp {
     }
 }
 
+/// How the matrices of a product are spread over the lanes of a wave.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum MatrixLayout {
+    /// As for AMD's MFMA, in blocks of 4 by 4.
+    Mfma4,
+    /// As for MFMA, in blocks of 16 by 16.
+    Mfma16,
+    /// As for MFMA, in blocks of 32 by 32.
+    Mfma32,
+    /// As for gfx11's WMMA: every 16 lanes hold both factors whole, and each result has a dword.
+    WmmaReplicated,
+    /// As for gfx12's WMMA.
+    Wmma,
+}
+
+impl crate::Keyword for MatrixLayout {
+    const ALL: &[Self] =
+        &[Self::Mfma4, Self::Mfma16, Self::Mfma32, Self::WmmaReplicated, Self::Wmma];
+
+    fn name(self) -> &'static str {
+        ["mfma4", "mfma16", "mfma32", "wmma_replicated", "wmma"][self as usize]
+    }
+}
+
+/// The type of a matrix's elements. They are packed into dwords from the low end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum MatrixElement {
+    /// Signed, of four bits.
+    I4,
+    /// Unsigned, of four bits.
+    U4,
+    /// Signed, of eight bits.
+    I8,
+    /// Unsigned, of eight bits.
+    U8,
+    /// Signed, of 32 bits.
+    I32,
+    /// An 8-bit float with three bits of mantissa.
+    Fp8,
+    /// An 8-bit float with two bits of mantissa.
+    Bf8,
+    /// A half.
+    F16,
+    /// The upper half of a single.
+    Bf16,
+    /// A single of which ten bits of mantissa count.
+    Xf32,
+    /// A single.
+    F32,
+    /// A double.
+    F64,
+}
+
+impl crate::Keyword for MatrixElement {
+    const ALL: &[Self] = &[
+        Self::I4,
+        Self::U4,
+        Self::I8,
+        Self::U8,
+        Self::I32,
+        Self::Fp8,
+        Self::Bf8,
+        Self::F16,
+        Self::Bf16,
+        Self::Xf32,
+        Self::F32,
+        Self::F64,
+    ];
+
+    fn name(self) -> &'static str {
+        ["i4", "u4", "i8", "u8", "i32", "fp8", "bf8", "f16", "bf16", "xf32", "f32", "f64"]
+            [self as usize]
+    }
+}
+
 /// A fact about the launch, named as in OpenCL.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Query {

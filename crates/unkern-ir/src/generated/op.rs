@@ -208,6 +208,9 @@ pub enum Op {
     /// Stands for an instruction without semantics, with its real inputs and outputs. A function that
     /// has one is partial.
     Opaque { text: Symbol },
+    /// Adds a record to the kernel's `printf` buffer, if it fits: the `id` of a format, and the dwords
+    /// of its arguments.
+    Printf { id: u32 },
     /// Says that one of the front end's own instructions begins here. Its origin says which.
     Mark,
     /// Makes a local variable, which lasts until the function returns or `release` ends it. Its `name`
@@ -261,6 +264,19 @@ pub enum Op {
     /// Sends `value` to lane `address / 4`, which wraps. The highest sender wins, and a lane that is
     /// sent nothing gives zero.
     ScatterLanes,
+    /// `a * b + c`, for matrices whose product sums `depth` terms. `control` has MFMA's `cbsz`, `abid`
+    /// and `blgp` at bits 0, 3 and 7. `clamp` saturates an integer sum. Where a 16-bit sum has a dword
+    /// to itself, `high` picks its half, and the other is that of `c`. Idle lanes take part too.
+    MatrixProduct {
+        layout: MatrixLayout,
+        left: MatrixElement,
+        right: MatrixElement,
+        total: MatrixElement,
+        depth: u32,
+        control: u32,
+        clamp: bool,
+        high: bool,
+    },
     /// Fetches `value` from this row of 16 lanes, or with `across` from its partner row. `selectors`
     /// has four bits for each lane. An idle source gives `old`, or zero with `zero_fill`, unless
     /// `fetch_idle` reads it all the same.
@@ -370,30 +386,32 @@ impl Op {
             Op::Call => 95,
             Op::Trap => 96,
             Op::Opaque { .. } => 97,
-            Op::Mark => 98,
-            Op::Allocate { .. } => 99,
-            Op::StackTop => 100,
-            Op::Release => 101,
-            Op::CopyMemory { .. } => 102,
-            Op::FillMemory { .. } => 103,
-            Op::GroupCopy { .. } => 104,
-            Op::CallVariadic { .. } => 105,
-            Op::ByValue { .. } => 106,
-            Op::StartArguments { .. } => 107,
-            Op::Builtin { .. } => 108,
-            Op::Ballot => 109,
-            Op::AnyLane => 110,
-            Op::LaneBit => 111,
-            Op::CountBelow { .. } => 112,
-            Op::ReadLane => 113,
-            Op::WriteLane => 114,
-            Op::ReadFirstLane => 115,
-            Op::Dpp { .. } => 116,
-            Op::Dpp8 { .. } => 117,
-            Op::Swizzle { .. } => 118,
-            Op::GatherLanes => 119,
-            Op::ScatterLanes => 120,
-            Op::PermuteRow { .. } => 121,
+            Op::Printf { .. } => 98,
+            Op::Mark => 99,
+            Op::Allocate { .. } => 100,
+            Op::StackTop => 101,
+            Op::Release => 102,
+            Op::CopyMemory { .. } => 103,
+            Op::FillMemory { .. } => 104,
+            Op::GroupCopy { .. } => 105,
+            Op::CallVariadic { .. } => 106,
+            Op::ByValue { .. } => 107,
+            Op::StartArguments { .. } => 108,
+            Op::Builtin { .. } => 109,
+            Op::Ballot => 110,
+            Op::AnyLane => 111,
+            Op::LaneBit => 112,
+            Op::CountBelow { .. } => 113,
+            Op::ReadLane => 114,
+            Op::WriteLane => 115,
+            Op::ReadFirstLane => 116,
+            Op::Dpp { .. } => 117,
+            Op::Dpp8 { .. } => 118,
+            Op::Swizzle { .. } => 119,
+            Op::GatherLanes => 120,
+            Op::ScatterLanes => 121,
+            Op::MatrixProduct { .. } => 122,
+            Op::PermuteRow { .. } => 123,
         }
     }
 

@@ -4,7 +4,7 @@ use crate::{Effects, Lanes, OpClass, OpInfo, Type};
 
 /// The properties of every op.
 #[rustfmt::skip]
-pub static OPS: [OpInfo; 122] = [
+pub static OPS: [OpInfo; 124] = [
     OpInfo { name: "add", class: OpClass::Integer, effects: Effects::None, lanes: Lanes::Independent, commutative: true, operands: &["a", "b"], defaults: &[], results: &["sum"], examples: &["(255_i8, 3_i8) => (2_i8)"] },
     OpInfo { name: "sub", class: OpClass::Integer, effects: Effects::None, lanes: Lanes::Independent, commutative: false, operands: &["a", "b"], defaults: &[], results: &["difference"], examples: &["(1_i32, 3_i32) => (-2_i32)"] },
     OpInfo { name: "mul", class: OpClass::Integer, effects: Effects::None, lanes: Lanes::Independent, commutative: true, operands: &["a", "b"], defaults: &[], results: &["product"], examples: &["(-3_i16, 5_i16) => (-15_i16)"] },
@@ -103,6 +103,7 @@ pub static OPS: [OpInfo; 122] = [
     OpInfo { name: "call", class: OpClass::Control, effects: Effects::All, lanes: Lanes::Independent, commutative: false, operands: &["address"], defaults: &[], results: &[], examples: &["(0x100_i64, 5_i32) => (5_i32) does \"call 256\""] },
     OpInfo { name: "trap", class: OpClass::Control, effects: Effects::All, lanes: Lanes::Independent, commutative: false, operands: &["when"], defaults: &[(Type::BOOL, 1)], results: &[], examples: &["(true) => () does \"Trap\""] },
     OpInfo { name: "opaque", class: OpClass::Control, effects: Effects::All, lanes: Lanes::Independent, commutative: false, operands: &["when"], defaults: &[], results: &[], examples: &["[\"s_mystery\"](true, 5_i32) => (5_i32) does \"opaque\""] },
+    OpInfo { name: "printf", class: OpClass::Control, effects: Effects::Write, lanes: Lanes::Independent, commutative: false, operands: &[], defaults: &[], results: &[], examples: &["[1](7_i32) => ()"] },
     OpInfo { name: "mark", class: OpClass::Control, effects: Effects::Marker, lanes: Lanes::Independent, commutative: false, operands: &[], defaults: &[], results: &[], examples: &["() => () does \"Mark\""] },
     OpInfo { name: "allocate", class: OpClass::Language, effects: Effects::Marker, lanes: Lanes::Independent, commutative: false, operands: &["bytes"], defaults: &[], results: &["variable"], examples: &["[\"main.x\", 4](4_i64) => (0x300_ptr<generic>) does \"Allocate(4)\""] },
     OpInfo { name: "stack_top", class: OpClass::Language, effects: Effects::Marker, lanes: Lanes::Independent, commutative: false, operands: &[], defaults: &[], results: &["top"], examples: &["() => (0x300_ptr<generic>) does \"Top\""] },
@@ -126,5 +127,6 @@ pub static OPS: [OpInfo; 122] = [
     OpInfo { name: "swizzle", class: OpClass::Wave, effects: Effects::None, lanes: Lanes::Crosses, commutative: false, operands: &["value", "active"], defaults: &[], results: &["moved"], examples: &["[0x41f]({1_i32, 2_i32}, true) => ({2_i32, 1_i32})"] },
     OpInfo { name: "gather_lanes", class: OpClass::Wave, effects: Effects::None, lanes: Lanes::Crosses, commutative: false, operands: &["address", "value", "active"], defaults: &[], results: &["fetched"], examples: &["({4_i32, 0_i32}, {7_i32, 8_i32}, true) => ({8_i32, 7_i32})"] },
     OpInfo { name: "scatter_lanes", class: OpClass::Wave, effects: Effects::None, lanes: Lanes::Crosses, commutative: false, operands: &["address", "value", "active"], defaults: &[], results: &["received"], examples: &["(4_i32, {7_i32, 8_i32}, true) => ({0_i32, 8_i32})"] },
+    OpInfo { name: "matrix_product", class: OpClass::Wave, effects: Effects::None, lanes: Lanes::Crosses, commutative: false, operands: &["a", "b", "c", "active"], defaults: &[], results: &["sum"], examples: &["[mfma4, i8, i8, i32, 4]({0x0102_i32, 0_i32, 0_i32, 0_i32}, {1_i32, 2_i32, 0x100_i32, -1_i32}, 10_i32, true) => ({12_i32, 14_i32, 11_i32, 7_i32})"] },
     OpInfo { name: "permute_row", class: OpClass::Wave, effects: Effects::None, lanes: Lanes::Crosses, commutative: false, operands: &["value", "old", "selectors", "active"], defaults: &[], results: &["fetched"], examples: &["[false]({7_i32, 8_i32}, 0_i32, 1_i64, true) => ({8_i32, 7_i32})"] },
 ];

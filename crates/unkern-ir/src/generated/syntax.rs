@@ -58,6 +58,9 @@ pub(crate) fn print_immediates(op: Op, out: &mut Writer) {
         Op::Opaque { text } => {
             out.required(text);
         }
+        Op::Printf { id } => {
+            out.required(id);
+        }
         Op::Allocate { name, align } => {
             out.required(name);
             out.required(align);
@@ -100,6 +103,16 @@ pub(crate) fn print_immediates(op: Op, out: &mut Writer) {
         }
         Op::Swizzle { pattern } => {
             out.required(pattern);
+        }
+        Op::MatrixProduct { layout, left, right, total, depth, control, clamp, high } => {
+            out.required(layout);
+            out.required(left);
+            out.required(right);
+            out.required(total);
+            out.required(depth);
+            out.optional("control", control, 0);
+            out.optional("clamp", clamp, false);
+            out.optional("high", high, false);
         }
         Op::PermuteRow { across, fetch_idle, zero_fill } => {
             out.required(across);
@@ -212,6 +225,7 @@ pub(crate) fn parse_op(name: &str, input: &mut Reader) -> Result<Op, String> {
         "call" => Op::Call,
         "trap" => Op::Trap,
         "opaque" => Op::Opaque { text: input.required("text")? },
+        "printf" => Op::Printf { id: input.required("id")? },
         "mark" => Op::Mark,
         "allocate" => {
             Op::Allocate { name: input.required("name")?, align: input.required("align")? }
@@ -250,6 +264,16 @@ pub(crate) fn parse_op(name: &str, input: &mut Reader) -> Result<Op, String> {
         "swizzle" => Op::Swizzle { pattern: input.required("pattern")? },
         "gather_lanes" => Op::GatherLanes,
         "scatter_lanes" => Op::ScatterLanes,
+        "matrix_product" => Op::MatrixProduct {
+            layout: input.required("layout")?,
+            left: input.required("left")?,
+            right: input.required("right")?,
+            total: input.required("total")?,
+            depth: input.required("depth")?,
+            control: input.optional("control", 0)?,
+            clamp: input.optional("clamp", false)?,
+            high: input.optional("high", false)?,
+        },
         "permute_row" => Op::PermuteRow {
             across: input.required("across")?,
             fetch_idle: input.optional("fetch_idle", false)?,

@@ -4,6 +4,7 @@ mod constants;
 pub(crate) mod elements;
 mod pairs;
 mod pointers;
+mod printf;
 pub(crate) mod slots;
 mod spaces;
 mod tables;
@@ -14,7 +15,7 @@ use unkern_ir::{Function, Module};
 use crate::values::carries::drop_unused_carries;
 use crate::values::demand::drop_unused_bits;
 use crate::values::widen::widen_pairs;
-use crate::wave::{atomics, leftovers, uniform};
+use crate::wave::{atomics, dispatch, leftovers, uniform};
 use crate::{Context, flow};
 
 const MAX_ROUNDS: usize = 32;
@@ -31,6 +32,8 @@ pub(crate) fn recover_memory(function: &mut Function, module: &Module, context: 
             | fold_constant_loads(function, module, context)
             | drop_unused_carries(function, context)
             | resolve_table_loads(function, context)
+            | printf::grant_room(function, module, context)
+            | dispatch::prove_targets(function, module, context)
             | spaces::leave_generic_space(function, context)
             | slots::promote_slots(function, context)
             | uniform::fold_uniform_ops(function, context);
@@ -45,7 +48,9 @@ pub(crate) fn recover_memory(function: &mut Function, module: &Module, context: 
             steering = flow::steering(function);
         }
     }
+    printf::gather_records(function, module, context);
     pointers::recover_pointers(function, context);
+    dispatch::settle_stack(function);
     if pairs::merge_access_pairs(function, context) {
         widen_pairs(function, context);
         pairs::merge_access_pairs(function, context);

@@ -1,6 +1,7 @@
 //! From the wave form, which says what the hardware does, to the view of one work-item.
 
 pub(crate) mod atomics;
+pub(crate) mod dispatch;
 mod inline;
 mod lanes;
 pub(crate) mod leftovers;
@@ -23,6 +24,12 @@ const MAX_ROUNDS: usize = 256;
 pub(crate) fn resolve_spills(function: &mut Function, module: &Module, context: &mut Context) {
     simplify(function, context);
     inline::inline_calls(function, module, context);
+    for _ in 0..dispatch::MAX_DEPTH {
+        if !dispatch::split_calls(function, module, context) {
+            break;
+        }
+        inline::inline_calls(function, module, context);
+    }
     fold_constant_loads(function, module, context);
     follow_spills(function, context);
     slots::remove_wave_stores(function, context);

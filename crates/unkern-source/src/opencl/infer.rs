@@ -175,6 +175,11 @@ impl Writer<'_> {
             let element = commonest.map_or(UCHAR, |count| {
                 Scalar::of(if count.0 == Type::F16 { Type::I16 } else { count.0 }, false)
             });
+            let element = match function.producer(array) {
+                Some((Op::GlobalAddress { name }, _)) => self.linked_element(function.symbol(name)),
+                _ => None,
+            }
+            .unwrap_or(element);
             let is_foreign = function.producer(array).is_some_and(|(op, _)| op == Op::IntToPtr)
                 && element != UCHAR;
             let space = function.ty(array).space().unwrap_or(Space::Global);

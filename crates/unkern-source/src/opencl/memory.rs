@@ -13,6 +13,8 @@ const BYTES: Pointee = Pointee::Scalar(UCHAR);
 pub(super) fn component(index: u32, lanes: u32) -> String {
     if lanes <= 4 {
         format!(".{}", ["x", "y", "z", "w"][index as usize])
+    } else if lanes > 16 {
+        format!("[{index}]")
     } else {
         format!(".s{index:x}")
     }
@@ -118,7 +120,10 @@ impl Writer<'_> {
         let Pointee::Scalar(element) = pointer.pointee else { return None };
         let name = if let Op::GlobalAddress { name } = op {
             let global = self.module.global(self.function.symbol(name))?;
-            self.global(global, pointer, element)
+            match self.linked_element(&global.name) {
+                Some(_) => self.linked_global(global)?,
+                None => self.global(global, pointer, element),
+            }
         } else {
             let kernel = self.function.kernel.as_ref()?;
             let (bytes, wanted) = if pointer.space == Space::Local {
@@ -137,11 +142,7 @@ impl Writer<'_> {
     }
 
     fn global(&mut self, global: &Global, pointer: Pointer, element: Scalar) -> String {
-        let name =
-            self.names.claim(if pointer.space == Space::Constant { "table" } else { "variables" });
-        if !global.links.is_empty() {
-            self.gap("its data holds addresses, which the source leaves out");
-        }
+        let name = self.names.claim("table");
         let ty = if element.is_float() {
             Type::float(element.bits())
         } else {

@@ -7,9 +7,12 @@ mod helpers;
 mod infer;
 mod integers;
 mod lanes;
+mod linked;
 mod literal;
+mod matrix;
 mod memory;
 mod names;
+mod printf;
 mod roles;
 mod signature;
 mod statements;
@@ -64,6 +67,8 @@ struct Writer<'a> {
     arrays: Vec<(Op, Space, String)>,
     /// The declarations of the kernel's local and private arrays.
     own_arrays: String,
+    /// The globals that `linked` has met, with their names in the source.
+    linked: Vec<(String, String)>,
     declarations: Vec<Declaration>,
     gaps: Vec<String>,
     fences: Option<&'static str>,
@@ -97,6 +102,7 @@ pub fn print_kernel(module: &Module, function: &Function, kernel: &Kernel) -> So
         records: Vec::new(),
         arrays: Vec::new(),
         own_arrays: String::new(),
+        linked: Vec::new(),
         declarations: Vec::new(),
         gaps: function.gaps.clone(),
         fences: None,
@@ -224,7 +230,8 @@ impl<'a> Writer<'a> {
     }
 
     fn is_printable(&self, ty: Type) -> bool {
-        let has_lanes = matches!(ty.lanes(), 1..=4 | 8 | 16) && !(ty.is_vector() && ty.is_bool());
+        let has_lanes =
+            matches!(ty.lanes(), 1..=4 | 8 | 16 | 32) && !(ty.is_vector() && ty.is_bool());
         has_lanes && (!ty.is_int() || matches!(ty.element_bits(), 8 | 16 | 32 | 64))
     }
 
@@ -286,6 +293,9 @@ impl<'a> Writer<'a> {
         if !types.iter().chain([&ty]).all(|&ty| self.is_printable(ty)) {
             return None;
         }
+        if let Some(product) = self.matrix_product(op, args, ty) {
+            return Some(product);
+        }
         if has_vectors && !matches!(op, Op::Extract { .. }) {
             let (expr, element) = self.vector_op(op, args, ty, None)?;
             return Some((expr, CType::Vector(element, ty.lanes() as u32)));
@@ -333,6 +343,10 @@ impl<'a> Writer<'a> {
                     ),
                     element,
                 )
+            }
+            Op::FunctionAddress { name } => {
+                let number = self.function_number(self.function.symbol(name))?;
+                (Expr::text(format!("{number}ul")), ULONG)
             }
             Op::Query { what: Query::WorkDim, .. } => (Expr::call("get_work_dim", []), UINT),
             Op::Query { what, dimension } => {

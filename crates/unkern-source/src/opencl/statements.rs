@@ -67,6 +67,9 @@ impl Writer<'_> {
             Op::Trap => {
                 own.push(Statement::Evaluate(Expr::call("__builtin_trap", []), Addresses::NONE))
             }
+            Op::Printf { id } if let Some(call) = self.printf(id, args) => {
+                own.push(Statement::Evaluate(call, Addresses::NONE))
+            }
             Op::Mark => {}
             Op::DivScale => {
                 for (&result, value) in data

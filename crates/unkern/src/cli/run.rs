@@ -202,8 +202,10 @@ impl Run {
             let share = 100.0 * statistics.coverage.block_share();
             let _ = writeln!(io::stderr(), "{} steps, {share:.0}% of blocks", statistics.steps);
         }
-        self.write_buffers(input, &inputs, &memory)?;
-        Ok(report_gaps(input, [(&*function.name, &*unfaithful(ir))].into_iter()))
+        let printed = unkern::interp::printf::printed(ir, &memory);
+        self.write_buffers(input, &inputs, &memory, &printed.calls)?;
+        let gaps = [unfaithful(ir), Vec::from_iter(printed.gap)].concat();
+        Ok(report_gaps(input, [(&*function.name, &*gaps)].into_iter()))
     }
 
     /// Applies `--save`, and makes sure that no buffer's file replaces an input or another buffer.
@@ -242,6 +244,7 @@ impl Run {
         input: &Input,
         inputs: &Inputs,
         memory: &Memory,
+        printed: &[String],
     ) -> Result<(), Failure> {
         let addresses: Vec<u64> = memory.objects().iter().map(|object| object.address).collect();
         let results =
@@ -258,9 +261,22 @@ impl Run {
             !self.quiet && buffer.to.is_none() && buffer.data.linked(&addresses) != *bytes
         };
         self.output.write(input, |out| {
+            self.print_text(out, &printed.concat())?;
             results()
                 .filter(is_shown)
                 .try_for_each(|(buffer, bytes)| self.print(out, buffer, bytes))
+        })
+    }
+
+    /// What the kernel's `printf` said. In JSON it is a record of the type `text`.
+    fn print_text(&self, out: &mut Sink, text: &str) -> io::Result<()> {
+        if self.json && !text.is_empty() {
+            let record = serde_json::json!({"name": "printf", "type": "text", "values": [text]});
+            return write_json_line(out, &record);
+        }
+        text.split_terminator('\n').try_for_each(|line| {
+            let cells: Vec<String> = line.split('\t').map(|it| Escaped(it).to_string()).collect();
+            writeln!(out, "{}", cells.join("\t"))
         })
     }
 

@@ -182,5 +182,8 @@ pub fn run(
     if let Some(why) = unfaithful(&lifted).first() {
         return Err(unreadable(why));
     }
+    if text.code.contains("printf(") && module.object.printf_formats.is_empty() {
+        return Err(Failure::Incapable("this clang and its libraries have no printf".to_owned()));
+    }
     Ok(reference.replay(&lifted, 0))
 }

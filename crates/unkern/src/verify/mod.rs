@@ -129,6 +129,8 @@ pub fn form_of(module: &Module) -> Form {
 pub fn unfaithful(module: &Module) -> Vec<String> {
     let mut reasons: Vec<String> =
         module.functions.iter().flat_map(|function| function.gaps.clone()).collect();
+    // A stack that is too small ends in a fault.
+    reasons.retain(|reason| reason != unkern_ir::Kernel::UNKNOWN_STACK);
     if module.functions.iter().any(|function| function.floats.rounding != Rounding::Nearest) {
         reasons.push("the interpreter rounds floats to nearest, and this code does not".to_owned());
     }

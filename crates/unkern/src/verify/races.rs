@@ -37,6 +37,8 @@ pub struct Detector {
     /// By the group, for local memory, and the address.
     bytes: FxHashMap<(Option<u64>, u64), History>,
     pub worst: Option<Race>,
+    /// Whether local memory was read before anything had written it.
+    pub reads_unwritten: bool,
     /// The bytes that were written in global memory.
     pub writes: u64,
 }
@@ -50,6 +52,7 @@ impl Detector {
             epochs,
             bytes,
             worst: None,
+            reads_unwritten: false,
             writes: 0,
         }
     }
@@ -90,6 +93,7 @@ impl Observer for Detector {
             (access.address..).zip(access.value.to_le_bytes()).take(access.bytes as usize)
         {
             let history = self.bytes.entry((is_local.then_some(item.group), address)).or_default();
+            self.reads_unwritten |= is_local && !access.is_write && history.write.is_none();
             let rival = history.write.filter(|&(_, written)| !access.is_write || written != byte);
             self.worst = self.worst.max(rival.and_then(|(earlier, _)| race(earlier)));
             if access.is_write {

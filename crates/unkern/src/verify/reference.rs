@@ -15,6 +15,8 @@ pub type Contents = Vec<Vec<u8>>;
 /// Other code for the same kernel may take this many times the binary's steps, and some more.
 const STEP_FACTOR: u64 = 200;
 const SPARE_STEPS: u64 = 1 << 22;
+/// Other contents for what nothing wrote. One is not enough where such bits are computed with.
+const FILLS: [u8; 5] = [0xa5, 0xff, 0x7f, 0x3e, 0x41];
 
 /// One launch, with the binary's results.
 pub struct Case {
@@ -68,16 +70,17 @@ impl Case {
         let statistics = program.run_observed(&launch, &mut memory, &settings, &mut detector)?;
         let expected = contents(&inputs, &memory);
         let settings = Settings { step_limit: step_limit_beside(&statistics), ..settings };
-        let refilled = execute(program, &inputs, &Settings { fill: 0xa5, ..settings }).ok();
-        let changes = |(ours, theirs): (&Vec<u8>, &Vec<u8>)| match ours == theirs {
-            true => Vec::new(),
-            false => ours.iter().zip(theirs).map(|(ours, theirs)| ours != theirs).collect(),
-        };
-        let undefined = expected
-            .iter()
-            .zip(refilled.as_ref().map_or(&expected, |it| &it.0))
-            .map(changes)
-            .collect();
+        let mut undefined = vec![Vec::new(); expected.len()];
+        for &fill in &FILLS[..if detector.reads_unwritten { FILLS.len() } else { 1 }] {
+            let refilled = execute(program, &inputs, &Settings { fill, ..settings });
+            let buffers = expected.iter().zip(refilled.iter().flat_map(|it| &it.0));
+            for (marks, (ours, theirs)) in undefined.iter_mut().zip(buffers) {
+                if ours != theirs {
+                    marks.resize(ours.len(), false);
+                    (0..ours.len()).for_each(|at| marks[at] |= ours[at] != theirs[at]);
+                }
+            }
+        }
         let backward = execute(program, &inputs, &Settings { order: Order::Backward, ..settings });
         let (race, stores) = (detector.worst, detector.writes > 0);
         let mut case = Self {

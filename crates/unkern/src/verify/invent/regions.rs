@@ -2,7 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use unkern_ir::cfg::Cfg;
-use unkern_ir::{Def, Function, Op, Parameter, Space, Type, Value};
+use unkern_ir::{Def, Function, Layout, Op, Parameter, Space, Type, Value};
 
 use crate::launch::{Element, Scalar};
 
@@ -25,6 +25,8 @@ pub struct Region {
     /// The size of a value, or of each record of a buffer.
     pub stride: usize,
     pub declared: Option<Element>,
+    /// The size and the members of its struct, where the input describes one.
+    record: Option<(usize, Vec<(usize, Scalar)>)>,
     sightings: Vec<Sighting>,
     /// The greatest common divisor of the distances by which addresses in it vary.
     step: u64,
@@ -115,6 +117,17 @@ fn float_bits(function: &Function) -> FxHashSet<Value> {
     floats
 }
 
+/// `None` for a union, whose members say less than its uses.
+fn record(layout: &Layout) -> Option<(usize, Vec<(usize, Scalar)>)> {
+    let member = |(offset, member): &(u32, Parameter)| {
+        Some((*offset as usize, Element::declared(&member.type_name)?.scalar))
+    };
+    let members: Vec<_> = layout.members.iter().filter_map(member).collect();
+    let end = members.iter().try_fold(0, |end, (at, it)| (end <= *at).then(|| at + it.bytes()))?;
+    let size = layout.size as usize;
+    (end > 0 && end <= size && size as u64 <= MAX_RECORD_BYTES).then_some((size, members))
+}
+
 /// The regions, and their fields in order of region and offset.
 pub fn find(function: &Function, parameters: &[Parameter], cfg: &Cfg) -> (Vec<Region>, Vec<Field>) {
     let floats = float_bits(function);
@@ -147,6 +160,7 @@ pub fn find(function: &Function, parameters: &[Parameter], cfg: &Cfg) -> (Vec<Re
             kind,
             stride: parameter.size as usize,
             declared,
+            record: parameter.layout.as_ref().and_then(record),
             sightings: own.into_iter().collect(),
             step: 0,
         }
@@ -280,6 +294,7 @@ impl Finder<'_> {
                 kind: Kind::Buffer,
                 stride: 0,
                 declared: None,
+                record: None,
                 sightings: Vec::new(),
                 step: 0,
             });
@@ -348,6 +363,12 @@ impl Region {
                 (0..element.lanes).map(|lane| field(lane * element.scalar.bytes(), element.scalar)),
             ),
             (Kind::Value, None) => {}
+            (_, None)
+                if let Some((size, members)) = self.record.take().filter(|_| !has_pointers) =>
+            {
+                self.stride = size;
+                fields.extend(members.into_iter().map(|(offset, scalar)| field(offset, scalar)));
+            }
             (_, declared) => {
                 let likeliest = sightings.first().map_or(Scalar::UCHAR, |it| it.1);
                 let widest = sightings.iter().map(|it| it.1.bytes() as u64).max().unwrap_or(1);

@@ -1,0 +1,87 @@
+//! Notices a HIP kernel's `extern __shared__` memory. No metadata mentions it: it just lies beyond
+//! the kernel's own, and the launch says how far it reaches.
+
+use rustc_hash::FxHashMap;
+use unkern_container::{CodeObject, Kernel, ValueKind};
+use unkern_ir::cfg::Cfg;
+use unkern_ir::{Def, Function, Op, Space, Value};
+
+/// The most local memory that a group can have.
+pub const MAX_BYTES: u32 = 64 << 10;
+/// Through this, called functions find where that memory starts.
+const OFFSET_TABLE: &str = "llvm.amdgcn.dynlds.offset.table";
+const MAX_DEPTH: u32 = 64;
+
+pub fn is_used(object: &CodeObject, kernel: &Kernel, functions: &[Function]) -> bool {
+    // OpenCL passes such memory as an argument, and names the types of its arguments.
+    let arguments = kernel.metadata.iter().flat_map(|metadata| &metadata.arguments);
+    if arguments
+        .into_iter()
+        .any(|it| it.type_name.is_some() || it.kind == ValueKind::DynamicSharedPointer)
+    {
+        return false;
+    }
+    let own = i64::from(kernel.descriptor.group_segment_size);
+    functions.len() > 1 && object.symbols.iter().any(|symbol| symbol.name == OFFSET_TABLE)
+        || functions.iter().any(|function| reaches(function, own))
+}
+
+/// Whether the constants in some local address add up to `limit` or more.
+fn reaches(function: &Function, limit: i64) -> bool {
+    let mut addresses =
+        function.placed().map(|(_, inst)| &function.insts[inst]).filter_map(|data| {
+            match (data.op, &data.args[..]) {
+                (Op::IntToPtr, &[address]) => {
+                    (function.ty(data.results[0]).space() == Some(Space::Local)).then_some(address)
+                }
+                // A generic pointer is made of an aperture and such an address.
+                (Op::Join, &[low, high]) => {
+                    let aperture = Op::Aperture { space: Space::Local };
+                    function.producer(high).filter(|found| found.0 == aperture).map(|_| low)
+                }
+                _ => None,
+            }
+        });
+    let Some(first) = addresses.next() else { return false };
+    let mut sums = Sums { function, cfg: Cfg::new(function), known: FxHashMap::default() };
+    [first]
+        .into_iter()
+        .chain(addresses)
+        .any(|it| (limit..MAX_BYTES.into()).contains(&sums.of(it, 0)))
+}
+
+struct Sums<'a> {
+    function: &'a Function,
+    cfg: Cfg,
+    known: FxHashMap<Value, i64>,
+}
+
+impl Sums<'_> {
+    fn of(&mut self, value: Value, depth: u32) -> i64 {
+        if let Some(&sum) = self.known.get(&value).or((depth > MAX_DEPTH).then_some(&0)) {
+            return sum;
+        }
+        self.known.insert(value, 0);
+        let (function, depth) = (self.function, depth + 1);
+        let sum = match (function.def(value), function.producer(value)) {
+            (Def::Constant(bits), _) => i64::from(bits as i32),
+            (Def::Parameter(block), _) => {
+                let index = function.blocks[block].params.iter().position(|&it| it == value);
+                let edges = self.cfg.incoming(block).iter();
+                let args: Vec<Value> =
+                    edges.filter_map(|it| Some(it.args(function)[index?])).collect();
+                args.into_iter().map(|arg| self.of(arg, depth)).max().unwrap_or(0)
+            }
+            (_, Some((Op::Add | Op::AddCarry | Op::Or, &[a, b, ..]))) => {
+                self.of(a, depth).saturating_add(self.of(b, depth))
+            }
+            (_, Some((Op::Sub | Op::SubBorrow, &[a, ..]) | (Op::Masked, &[_, a, _]))) => {
+                self.of(a, depth)
+            }
+            (_, Some((Op::Select, &[_, a, b]))) => self.of(a, depth).max(self.of(b, depth)),
+            _ => 0,
+        };
+        self.known.insert(value, sum);
+        sum
+    }
+}

@@ -1,0 +1,128 @@
+//! Dense matrix instructions: MFMA and WMMA.
+
+use unkern_ir::{Build, Emit, Keyword, MatrixElement, MatrixLayout, Op, Type, Value, Values};
+
+use super::lifter::Lifter;
+use super::operands::{SOURCES, number};
+use crate::{Field, Generation, Instruction, Register};
+
+/// What a name such as `f32_16x16x4bf16_1k` says.
+struct Shape<'a> {
+    total: MatrixElement,
+    size: u32,
+    depth: u32,
+    factors: [&'a str; 2],
+}
+
+impl<'a> Shape<'a> {
+    fn parse(name: &'a str) -> Option<Self> {
+        let (total, rest) = name.split_once('_')?;
+        let (size, rest) = rest.split_once('x')?;
+        let (_, rest) = rest.split_once('x')?;
+        let (depth, rest) = rest.split_at(rest.find(|it: char| !it.is_ascii_digit())?);
+        let is_type = |word: &&str| word.starts_with(['b', 'f', 'i', 'x']);
+        let mut factors = rest.split('_').filter(is_type);
+        let left = factors.next()?;
+        Some(Self {
+            total: MatrixElement::from_name(total)?,
+            size: size.parse().ok()?,
+            depth: depth.parse().ok()?,
+            factors: [left, factors.next().unwrap_or(left)],
+        })
+    }
+}
+
+impl Lifter<'_> {
+    /// `name` is what follows `v_mfma_` or `v_wmma_`.
+    pub fn matrix(&mut self, instruction: &Instruction, family: &str, name: &str) -> Option<()> {
+        (self.operands.indices == [None; 4]).then_some(())?;
+        let Shape { total, size, depth, factors } = Shape::parse(name)?;
+        let layout = match (family, size) {
+            ("mfma", 4) => MatrixLayout::Mfma4,
+            ("mfma", 16) => MatrixLayout::Mfma16,
+            ("mfma", _) => MatrixLayout::Mfma32,
+            _ if self.target.generation() == Generation::Gfx11 => MatrixLayout::WmmaReplicated,
+            _ => MatrixLayout::Wmma,
+        };
+        let modifiers = SOURCES.map(|field| instruction.modifiers(field));
+        let [left, right] = [0, 1].map(|place| match factors[place].strip_prefix("iu") {
+            Some(bits) if modifiers[place].neg => MatrixElement::from_name(&format!("i{bits}")),
+            Some(bits) => MatrixElement::from_name(&format!("u{bits}")),
+            None => MatrixElement::from_name(factors[place]).filter(|_| !modifiers[place].neg),
+        });
+        let negates = modifiers[2].neg || modifiers.iter().any(|it| it.neg_hi || it.abs);
+        let clamp = number(instruction, Field::Clamp) != 0;
+        (!negates && (!clamp || total == MatrixElement::I32)).then_some(())?;
+        let destination = instruction.register(Field::Vdst)?;
+        let control =
+            control(instruction, total, u32::from(destination.dwords) * 64 / size / size)?;
+        let is_sparse = layout == MatrixLayout::WmmaReplicated && total.bits() == 16;
+        let high = is_sparse && modifiers[2].op_sel;
+        let a = self.whole_register(instruction.register(Field::Src0)?, true)?;
+        let b = self.whole_register(instruction.register(Field::Src1)?, true)?;
+        let c = self.addend(instruction, total, destination.dwords)?;
+        (self.type_of(a) == self.type_of(b)).then_some(())?;
+        let active = self.exec();
+        let sum = self.matrix_product_with(
+            layout, left?, right?, total, depth, control, clamp, high, a, b, c, active,
+        );
+        let mut dwords: Values =
+            (0..destination.dwords.into()).map(|at| self.extract(at, sum)).collect();
+        if is_sparse && instruction.register(Field::Src2) != Some(destination) {
+            for (at, dword) in (0..).zip(&mut dwords) {
+                let old = self.read_dword(destination, at, false)?;
+                let half = self.piece(*dword, Type::I16, high.into());
+                *dword = self.with_half(old, half, high);
+            }
+        }
+        self.write_dwords(destination, &dwords)
+    }
+
+    fn addend(
+        &mut self,
+        instruction: &Instruction,
+        ty: MatrixElement,
+        dwords: u8,
+    ) -> Option<Value> {
+        let operand = instruction.operand(Field::Src2)?;
+        let Some(bits) = operand.constant() else {
+            return self
+                .whole_register(operand.register().filter(|it| it.dwords == dwords)?, false);
+        };
+        // What a 16-bit constant puts in the upper half is not documented.
+        (ty.bits() > 16 || bits == 0).then_some(())?;
+        let word = |at| self.word((bits >> (32 * usize::from(at) % ty.bits().max(32))) as u32);
+        let words: Values = (0..dwords).map(word).collect();
+        Some(self.packed_dwords(&words))
+    }
+
+    fn whole_register(&mut self, register: Register, raw: bool) -> Option<Value> {
+        let dwords = (0..register.dwords.into()).map(|dword| self.read_dword(register, dword, raw));
+        let dwords: Values = dwords.collect::<Option<_>>()?;
+        Some(self.packed_dwords(&dwords))
+    }
+
+    /// One dword as it is, and more as a vector. An earlier product's result is passed on whole.
+    fn packed_dwords(&mut self, dwords: &[Value]) -> Value {
+        let ty = Type::I32.with_lanes(dwords.len() as u16);
+        let source = |(index, &dword): (u32, &Value)| match self.function.producer(dword) {
+            Some((op, &[vector])) if op == Op::Extract { index } => Some(vector),
+            _ => None,
+        };
+        let mut sources = (0..).zip(dwords).map(source);
+        match sources.next().flatten().filter(|&it| sources.all(|other| other == Some(it))) {
+            Some(vector) if self.type_of(vector) == ty => vector,
+            _ if ty.is_vector() => self.vector(ty, dwords),
+            _ => dwords[0],
+        }
+    }
+}
+
+/// `None` for a broadcast among more blocks than there are, and for any with doubles.
+fn control(instruction: &Instruction, total: MatrixElement, blocks: u32) -> Option<u32> {
+    let [size, block, pattern] =
+        [Field::Cbsz, Field::Abid, Field::Blgp].map(|field| number(instruction, field));
+    let control = size | block << 3 | pattern << 7;
+    let fits = 1 << size <= blocks && block < 1 << size && total != MatrixElement::F64;
+    (control == 0 || fits).then_some(control)
+}

@@ -1,0 +1,171 @@
+//! Products of matrices whose elements are spread over the lanes of a wave.
+//!
+//! An operand's slice has its first dword in every lane, then its second, and so on.
+
+use crate::{Bits, MatrixElement, MatrixLayout, Type};
+
+impl MatrixElement {
+    pub const fn bits(self) -> usize {
+        match self {
+            Self::I4 | Self::U4 => 4,
+            Self::I8 | Self::U8 | Self::Fp8 | Self::Bf8 => 8,
+            Self::F16 | Self::Bf16 => 16,
+            Self::I32 | Self::F32 | Self::Xf32 => 32,
+            Self::F64 => 64,
+        }
+    }
+
+    /// Every element is exactly an `f64`.
+    fn value(self, bits: Bits, layout: MatrixLayout) -> f64 {
+        match self {
+            Self::U4 | Self::U8 => bits as f64,
+            Self::I4 | Self::I8 | Self::I32 => {
+                Type::integer(self.bits() as u32).signed(bits) as f64
+            }
+            Self::Fp8 | Self::Bf8 => byte_float(bits as u8, self == Self::Bf8, layout.is_mfma()),
+            Self::Bf16 => Type::F32.real(bits << 16),
+            Self::Xf32 => Type::F32.real(bits & !0x1fff),
+            Self::F16 | Self::F32 | Self::F64 => Type::float(self.bits() as u32).real(bits),
+        }
+    }
+
+    fn nearest(self, number: f64, clamps: bool) -> Bits {
+        match self {
+            Self::Bf16 if number.is_nan() => 0x7fc0,
+            Self::Bf16 => {
+                let wide = Type::F32.rounded(number);
+                (wide + 0x7fff + (wide >> 16 & 1)) >> 16
+            }
+            Self::F16 | Self::F32 | Self::F64 => Type::float(self.bits() as u32).rounded(number),
+            _ if clamps => Type::I32.saturated(number as i128),
+            _ => Type::I32.wrap(number as i128 as Bits),
+        }
+    }
+}
+
+/// An 8-bit float with two bits of mantissa if it `is_wide`, and else three. CDNA's have a bias that
+/// is one higher, no infinity, and their only NaN in place of negative zero.
+pub fn byte_float(bits: u8, is_wide: bool, is_cdna: bool) -> f64 {
+    let (mantissa_bits, bias) = if is_wide { (2, 15) } else { (3, 7) };
+    let rest = i32::from(bits & 0x7f);
+    let (exponent, mantissa) = (rest >> mantissa_bits, rest % (1 << mantissa_bits));
+    let magnitude = match (is_cdna, is_wide, rest) {
+        (true, _, 0) if bits == 0x80 => f64::NAN,
+        (false, true, 0x7c) => f64::INFINITY,
+        (false, true, 0x7d..) | (false, false, 0x7f) => f64::NAN,
+        _ => libm::ldexp(
+            (mantissa | i32::from(exponent > 0) << mantissa_bits).into(),
+            exponent.max(1) - bias - i32::from(is_cdna) - mantissa_bits,
+        ),
+    };
+    if bits < 0x80 { magnitude } else { -magnitude }
+}
+
+impl MatrixLayout {
+    pub const fn is_mfma(self) -> bool {
+        matches!(self, Self::Mfma4 | Self::Mfma16 | Self::Mfma32)
+    }
+
+    /// The rows of the result, which has as many columns.
+    pub const fn size(self) -> usize {
+        match self {
+            Self::Mfma4 => 4,
+            Self::Mfma32 => 32,
+            _ => 16,
+        }
+    }
+}
+
+/// The immediates of a `matrix_product`.
+pub(crate) struct Product {
+    pub layout: MatrixLayout,
+    pub factors: [MatrixElement; 2],
+    pub total: MatrixElement,
+    pub depth: usize,
+    pub control: usize,
+    pub clamps: bool,
+    pub high: bool,
+}
+
+struct Wave<'a> {
+    width: usize,
+    operands: [&'a [Bits]; 3],
+}
+
+impl Wave<'_> {
+    fn items(&self, operand: usize, bits: usize) -> usize {
+        (self.operands[operand].len() / self.width * 32 / bits).max(1)
+    }
+
+    fn item(&self, operand: usize, bits: usize, index: usize, lane: usize) -> Bits {
+        let dword = |number: usize| {
+            self.operands[operand].get(number * self.width + lane % self.width).map_or(0, |&it| it)
+        };
+        let first = index * bits / 32;
+        (dword(first) | dword(first + 1) << 32) >> (index * bits % 32) & ((1 << bits) - 1)
+    }
+}
+
+impl Product {
+    /// The dword at one `place` of the result, which is counted as the operands' slices are.
+    pub fn dword(&self, operands: [&[Bits]; 3], width: usize, place: usize) -> Bits {
+        let (wave, dword, lane) = (Wave { width, operands }, place / width, place % width);
+        let sum = |item, addend| self.sum(&wave, item, addend, lane);
+        match self.total.bits() {
+            64 => sum(dword / 2, dword / 2) >> (dword % 2 * 32) & 0xffff_ffff,
+            16 if self.layout == MatrixLayout::WmmaReplicated => {
+                let shift = 16 * usize::from(self.high);
+                let kept = wave.item(2, 32, dword, lane) & (0xffff_0000 >> shift);
+                kept | sum(dword, 2 * dword + usize::from(self.high)) << shift
+            }
+            16 => sum(2 * dword, 2 * dword) | sum(2 * dword + 1, 2 * dword + 1) << 16,
+            _ => sum(dword, dword),
+        }
+    }
+
+    /// The block and the row of one of a lane's results.
+    fn position(&self, width: usize, item: usize, lane: usize) -> (usize, usize) {
+        let (group, is_double) = (lane / self.layout.size(), self.total == MatrixElement::F64);
+        match self.layout {
+            MatrixLayout::Mfma4 if is_double => (group % 4, group / 4),
+            MatrixLayout::Mfma4 => (group, item),
+            MatrixLayout::Mfma16 if is_double => (0, 4 * item + group),
+            MatrixLayout::Mfma16 => (item / 4, 4 * group + item % 4),
+            MatrixLayout::Mfma32 => (item / 16, item % 16 / 4 * 8 + 4 * group + item % 4),
+            MatrixLayout::WmmaReplicated => (0, item * (width / 16) + group),
+            MatrixLayout::Wmma => (0, group % 2 * 8 + group / 2 * 4 + item),
+        }
+    }
+
+    fn sum(&self, wave: &Wave, item: usize, addend: usize, lane: usize) -> Bits {
+        let (size, [left, right]) = (self.layout.size(), self.factors);
+        let (block, row) = self.position(wave.width, item, lane);
+        let items = wave.items(0, left.bits());
+        let groups = (self.depth / items).max(1);
+        let (first, blocks) = match self.layout {
+            MatrixLayout::WmmaReplicated => (lane & !15, 1),
+            MatrixLayout::Wmma => (0, 1),
+            _ => (0, (wave.width / size / groups).max(1)),
+        };
+        let broadcast = (block & !((1 << (self.control & 7)) - 1)) + (self.control >> 3 & 15);
+        let total = self.total;
+        let mut sum = total.value(wave.item(2, total.bits(), addend, lane), self.layout);
+        for step in 0..self.depth {
+            let start = |block| first + size * (block + blocks * (step / items));
+            let from = start(block) + lane % size;
+            let from = match self.control >> 7 & 7 {
+                0 => from,
+                pattern @ (1 | 2) => from % 32 + 32 * (pattern - 1),
+                3 => from + 16,
+                pattern => from % 16 + 16 * (pattern - 4),
+            };
+            let a = wave.item(0, left.bits(), step % items, start(broadcast) + row);
+            let b = wave.item(1, right.bits(), step % items, from);
+            sum = left.value(a, self.layout).mul_add(right.value(b, self.layout), sum);
+            if left == MatrixElement::F32 {
+                sum = f64::from(sum as f32);
+            }
+        }
+        total.nearest(sum, self.clamps)
+    }
+}

@@ -1,0 +1,93 @@
+//! Turns the code that fills the `printf` buffer back into calls.
+//!
+//! That code reserves room for a record by an atomic on the buffer's header, and then stores the
+//! record. Once the buffer is taken to be empty, each store has a constant address.
+
+use std::collections::BTreeMap;
+
+use unkern_ir::printf::{BUFFER, BUFFER_BYTES, FORMATS, Format, HEADER_BYTES};
+use unkern_ir::{AtomicOp, Bits, Build, Emit, Function, Inst, Module, Op, Type, Value};
+
+use crate::Context;
+use crate::edit::Editor;
+
+/// Where in the buffer an access of a dword goes.
+fn offset(editor: &Editor, inst: Inst) -> Option<u32> {
+    let data = &editor.function.insts[inst];
+    super::is_access(data.op).then_some(())?;
+    let moved = *data.results.first().unwrap_or(&data.args[1]);
+    let address = editor.bits(editor.unary(Op::IntToPtr, data.args[0])?)?;
+    let offset = u32::try_from(address.checked_sub(BUFFER.into())?).ok()?;
+    (editor.ty(moved) == Type::I32 && offset < BUFFER_BYTES).then_some(offset)
+}
+
+pub(super) fn grant_room(function: &mut Function, module: &Module, context: &mut Context) -> bool {
+    if module.global(FORMATS).is_none() {
+        return false;
+    }
+    let mut editor = Editor::new(function, context);
+    editor.retain(|editor, _, inst| {
+        let (op, args) = editor.visit(inst);
+        let old = match (op, offset(editor, inst)) {
+            (Op::Load { .. } | Op::Atomic { operation: AtomicOp::Add }, Some(0)) => editor.word(0),
+            (Op::Load { .. }, Some(4)) => editor.word(BUFFER_BYTES),
+            (Op::CompareSwap, Some(0)) => args[1],
+            _ => return true,
+        };
+        editor.replace(editor.result(inst), old);
+        false
+    });
+    editor.finish()
+}
+
+pub(super) fn gather_records(function: &mut Function, module: &Module, context: &mut Context) {
+    if module.global(FORMATS).is_none() {
+        return;
+    }
+    let mut editor = Editor::new(function, context);
+    let (mut record, mut home, mut is_broken) = (BTreeMap::new(), None, false);
+    editor.retain(|editor, block, inst| {
+        let (Op::Store { .. }, args) = editor.visit(inst) else { return true };
+        let place = offset(editor, inst).and_then(|offset| offset.checked_sub(HEADER_BYTES));
+        let Some(place) = place.filter(|_| editor.is(args[2], 1)) else { return true };
+        if home.replace(block) != Some(block) {
+            is_broken |= !std::mem::take(&mut record).is_empty();
+        }
+        is_broken |= record.insert(place, args[1]).is_some();
+        if let Some((id, words)) = completed(editor, module, &record) {
+            editor.printf(id, &words);
+            is_broken |= record.keys().any(|&at| at % 4 != 0 || at as usize > 4 * words.len());
+            record.clear();
+        }
+        false
+    });
+    editor.finish();
+    if is_broken || !record.is_empty() || names_buffer(function) {
+        function.add_gap("a call of printf cannot be put together from its stores");
+    }
+}
+
+/// The format's id and the dwords of its arguments, once all have been stored.
+fn completed(
+    editor: &mut Editor,
+    module: &Module,
+    record: &BTreeMap<u32, Value>,
+) -> Option<(u32, Vec<Value>)> {
+    let format = Format::find(module, editor.bits(*record.get(&0)?)? as u32)?;
+    let mut words = Vec::new();
+    for conversion in format.conversions() {
+        for within in (0..conversion.size).step_by(4) {
+            let is_padding = within >= conversion.lanes * conversion.element_bytes();
+            let word = record.get(&(4 + 4 * words.len() as u32)).copied();
+            words.push(word.or_else(|| is_padding.then(|| editor.word(0)))?);
+        }
+    }
+    Some((format.id, words))
+}
+
+fn names_buffer(function: &Function) -> bool {
+    let operands = function.placed().flat_map(|(_, inst)| function.insts[inst].args.clone());
+    let mut values = operands.chain(function.blocks.values().flat_map(|block| block.exit.uses()));
+    let high = Bits::from(BUFFER >> 32);
+    values.any(|it| function.as_constant(it).is_some_and(|bits| bits == high || bits >> 32 == high))
+}

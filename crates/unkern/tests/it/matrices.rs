@@ -1,0 +1,120 @@
+//! Matrix instructions give the product of the matrices that their lanes were loaded with.
+
+use crate::unkern;
+use crate::workshop::Workshop;
+
+/// The indices say, in terms of the lane `l` and its element `e`, where that element comes from.
+/// They follow AMD's guides to these instructions.
+struct Case {
+    call: &'static str,
+    /// The blocks, rows and depth.
+    shape: [usize; 3],
+    /// The type and the count of a lane's factors, and the same for its sums.
+    types: [(&'static str, usize); 2],
+    /// The block and the depth of a factor's element; its row is `l % rows`.
+    factor: &'static str,
+    /// The block and the row of a sum; its column is `l % rows`.
+    sum: &'static str,
+}
+
+const fn case(
+    call: &'static str,
+    shape: [usize; 3],
+    types: [(&'static str, usize); 2],
+    factor: &'static str,
+    sum: &'static str,
+) -> Case {
+    Case { call, shape, types, factor, sum }
+}
+
+#[rustfmt::skip]
+const CDNA: [Case; 7] = [
+    case("mfma_f32_16x16x4f32(a[0], b[0], c, 0, 0, 0)", [1, 16, 4], [("float", 1), ("float", 4)], "0, l / 16", "0, 4 * (l / 16) + e"),
+    case("mfma_f32_32x32x1f32(a[0], b[0], c, 0, 0, 0)", [2, 32, 1], [("float", 1), ("float", 32)], "l / 32, 0", "e / 16, 8 * (e / 4 % 4) + 4 * (l / 32) + e % 4"),
+    case("mfma_f32_32x32x8f16(a, b, c, 0, 0, 0)", [1, 32, 8], [("half", 4), ("float", 16)], "0, 4 * (l / 32) + e", "0, 8 * (e / 4) + 4 * (l / 32) + e % 4"),
+    case("mfma_f32_16x16x4f16(a, b, c, 0, 0, 0)", [4, 16, 4], [("half", 4), ("float", 16)], "l / 16, e", "e / 4, 4 * (l / 16) + e % 4"),
+    case("mfma_i32_4x4x4i8(as_int(a), as_int(b), c, 0, 0, 0)", [16, 4, 4], [("char", 4), ("int", 4)], "l / 4, e", "l / 4, e"),
+    case("mfma_f64_16x16x4f64(a[0], b[0], c, 0, 0, 0)", [1, 16, 4], [("double", 1), ("double", 4)], "0, l / 16", "0, 4 * e + l / 16"),
+    // Every block takes the last one's left factor.
+    case("mfma_f32_16x16x1f32(a[0], b[0], c, 2, 3, 0)", [4, 16, 1], [("float", 1), ("float", 16)], "l / 16, 0", "e / 4, 4 * (l / 16) + e % 4"),
+];
+
+#[rustfmt::skip]
+const RDNA3: [Case; 2] = [
+    case("wmma_f32_16x16x16_f16_w32(a, b, c)", [1, 16, 16], [("half", 16), ("float", 8)], "0, e", "0, 2 * e + l / 16"),
+    case("wmma_i32_16x16x16_iu8_w32(1, as_int4(a), 1, as_int4(b), c, 0)", [1, 16, 16], [("char", 16), ("int", 8)], "0, e", "0, 2 * e + l / 16"),
+];
+
+#[rustfmt::skip]
+const RDNA4: [Case; 1] = [
+    case("wmma_f16_16x16x16_f16_w32_gfx12(a, b, c)", [1, 16, 16], [("half", 8), ("half", 8)], "0, 8 * (l / 16) + e", "0, 8 * (l / 16) + e"),
+];
+
+fn kernel((index, case): (usize, &Case)) -> String {
+    let Case { call, shape: [_, rows, depth], types: [(f, factors), (s, sums)], factor, sum } =
+        case;
+    format!(
+        "__kernel void k{index}(__global const int *left, __global const int *right, __global int *out) {{
+            int l = get_local_id(0);
+            typedef {f} factors __attribute__((ext_vector_type({factors})));
+            typedef {s} sums __attribute__((ext_vector_type({sums})));
+            factors a, b;
+            sums c;
+            #pragma unroll
+            for (int e = 0; e < {factors}; e++) {{
+                int2 at = (int2)({factor});
+                a[e] = left[(at.x * {rows} + l % {rows}) * {depth} + at.y];
+                b[e] = right[(at.x * {depth} + at.y) * {rows} + l % {rows}];
+            }}
+            #define EACH _Pragma(\"unroll\") for (int e = 0; e < {sums}; e++)
+            #define PLACE out[(((int2)({sum})).x * {rows} + ((int2)({sum})).y) * {rows} + l % {rows}]
+            EACH c[e] = PLACE;
+            c = __builtin_amdgcn_{call};
+            EACH PLACE = c[e];
+        }}\n"
+    )
+}
+
+fn check(arch: &str, wave_size: u32, cases: &[Case]) {
+    let workshop = Workshop::new();
+    let kernels: String = cases.iter().enumerate().map(kernel).collect();
+    let source = format!("#pragma OPENCL EXTENSION cl_khr_fp16 : enable\n{kernels}");
+    let binary = workshop.compile_for(&source, arch, wave_size, &["-O2", "-cl-kernel-arg-info"]);
+    let matrix = |seed: i32| (0..2048).map(|at| (at * at * seed + at) % 23 % 11 - 5).collect();
+    let [left, right, addend]: [Vec<i32>; 3] = [3, 7, 13].map(matrix);
+    let lanes = wave_size.to_string();
+    let mut launch = ["--global", &lanes, "--local", &lanes].map(str::to_owned).to_vec();
+    for (name, values) in [("left", &left), ("right", &right), ("addend", &addend)] {
+        let bytes: Vec<u8> = values.iter().flat_map(|it| it.to_le_bytes()).collect();
+        launch.extend(["--arg".to_owned(), format!("[] from {}", workshop.write(name, bytes))]);
+    }
+    let launch: Vec<&str> = launch.iter().map(String::as_str).collect();
+    for (index, &Case { call, shape: [blocks, rows, depth], .. }) in cases.iter().enumerate() {
+        let mut expected = addend.clone();
+        for (at, sum) in expected[..blocks * rows * rows].iter_mut().enumerate() {
+            let (block, row, column) = (at / rows / rows, at / rows % rows, at % rows);
+            let own = if call.ends_with("2, 3, 0)") { 3 } else { block };
+            let term = |k| {
+                left[(own * rows + row) * depth + k] * right[(block * depth + k) * rows + column]
+            };
+            *sum += (0..depth).map(term).sum::<i32>();
+        }
+        let run = ["run", &binary, "--kernel", &format!("k{index}"), "--json"];
+        let printed = unkern(&[&run, &launch[..]].concat()).json_lines();
+        assert_eq!(printed[0]["values"], serde_json::json!(expected), "{call}");
+    }
+    let outcome = unkern(&[&["verify", &binary], &launch[..]].concat());
+    assert_eq!(outcome.status, 0, "{}", outcome.stdout);
+    assert_eq!(outcome.stdout.matches("by clang").count(), cases.len());
+}
+
+#[test]
+fn mfma() {
+    check("gfx90a", 64, &CDNA);
+}
+
+#[test]
+fn wmma() {
+    check("gfx1100", 32, &RDNA3);
+    check("gfx1200", 32, &RDNA4);
+}

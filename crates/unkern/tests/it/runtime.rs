@@ -1,0 +1,143 @@
+//! What a kernel needs beyond its arguments: `printf`, pointers to functions, data of its module,
+//! local memory that the launch sizes, and the mode register.
+
+use std::process::Command;
+
+use crate::unkern;
+use crate::workshop::Workshop;
+
+/// Reserves a record as ROCm's device libraries do. Debian's also define `printf` itself, which
+/// keeps clang 19 from compiling its calls.
+const PRINTS: &str = r#"
+__global char *__printf_alloc(uint bytes) {
+    __global uint *header = ((__global uint *__constant *)__builtin_amdgcn_implicitarg_ptr())[9];
+    for (uint used = __atomic_load_n(header, __ATOMIC_RELAXED); used + bytes + 8 <= header[1];)
+        if (__atomic_compare_exchange_n(header, &used, used + bytes, 0, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+            return (__global char *)header + 8 + used;
+    return 0;
+}
+__kernel void prints(__global int *out, float x) {
+    int id = __builtin_amdgcn_workitem_id_x();
+    if (id != 1)
+        out[id] = printf("%d: \"%5.2f\" %s %#lx %v2hld\n", id, x * id, "table", 5L << 32 | id, (int2)(id, -id));
+    if (id == 2)
+        printf("100%% done\n");
+}"#;
+
+const POINTERS: &str = r#"
+#define KERNEL extern "C" __attribute__((global)) void
+static __attribute__((device)) int twice(int x) { return 2 * x; }
+static __attribute__((device)) int square(int x) { return x * x; }
+static __attribute__((device)) int negate(int x) { return -x; }
+static __attribute__((device)) int (*const steps[])(int) = {twice, square, negate, twice};
+KERNEL chosen(int *data, int n) {
+    int id = __builtin_amdgcn_workitem_id_x();
+    data[id] = (n > 3 ? twice : square)(data[id]);
+}
+KERNEL indexed(int *data) {
+    int id = __builtin_amdgcn_workitem_id_x();
+    data[id] = steps[data[id] & 3](data[id]);
+}
+KERNEL foreign(long *data) { data[1] = (data[2] ? twice : (int (*)(int))data[0])(3); }"#;
+const HIP: &str = "--offload-arch=gfx900 --cuda-device-only -nogpuinc";
+
+const GLOBALS: &str = r#"
+__global int counts[4] = {1, 2, 3, 4};
+__constant int primes[4] = {2, 3, 5, 7};
+__constant int *__global cursor = &primes[1];
+__kernel void first(__global int *out) { out[get_global_id(0)] = counts[get_global_id(0) & 3] + *cursor; }
+__kernel void second(__global float *out) { *out = as_float(counts[1]++); cursor = primes; }"#;
+
+const SHARED: &str = r#"
+extern __attribute__((shared)) int rest[];
+__attribute__((global)) void mirror(int *out) {
+    __attribute__((shared)) int own[128];
+    int id = __builtin_amdgcn_workitem_id_x();
+    own[id] = id, rest[id] = 10 * id;
+    __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "workgroup"), __builtin_amdgcn_s_barrier();
+    out[id] = rest[127 - id] + own[id ^ 1];
+}"#;
+
+fn without_libraries(workshop: &Workshop, name: &str, source: &str, options: &str) -> String {
+    let binary = workshop.path("built");
+    let mut clang = Command::new("clang-19");
+    clang.args([&workshop.write(name, source), "-o", &binary, "-O2", "-nogpulib"]);
+    let output = clang.args(options.split(' ')).output().expect("these tests need clang-19");
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    binary
+}
+
+#[test]
+fn printf_is_run_and_decompiled() {
+    let workshop = Workshop::new();
+    let expected =
+        "0: \" 0.00\" table 0x500000000 0,0\n2: \" 3.00\" table 0x500000002 2,-2\n100% done\n";
+    let run = |file: &str| {
+        unkern(&["run", file, "-q", "--global", "3", "--arg", "[3] fill 9", "--arg", "1.5"])
+            .success()
+    };
+    for arch in ["gfx900", "gfx1100"] {
+        let options = format!("-target amdgcn-amd-amdhsa -mcpu={arch} -cl-std=CL2.0");
+        let binary = without_libraries(&workshop, "in.cl", PRINTS, &options);
+        assert_eq!(run(&binary), expected);
+        let ir = unkern(&["lift", &binary, "--after", "elements"]).success();
+        assert_eq!(run(&workshop.write("final.ir", ir)), expected);
+        let source = unkern(&["decompile", &binary]).success();
+        let allocator = &PRINTS[..PRINTS.find("__kernel").unwrap()];
+        let ids = "#define get_local_id(axis) __builtin_amdgcn_workitem_id_x()\n\
+            #define upsample(high, low) ((ulong)(high) << 32 | (low))\n";
+        let again =
+            without_libraries(&workshop, "out.cl", &[allocator, ids, &source].concat(), &options);
+        assert_eq!(run(&again), expected, "{source}");
+    }
+}
+
+#[test]
+fn calls_through_pointers_are_whole_if_their_targets_are_known() {
+    let workshop = Workshop::new();
+    let binary = without_libraries(&workshop, "in.hip", POINTERS, HIP);
+    for kernel in ["chosen", "indexed"] {
+        assert!(unkern(&["verify", &binary, "--kernel", kernel]).success().starts_with("same "));
+    }
+    let outcome = unkern(&["decompile", &binary, "--kernel", "foreign"]);
+    assert_eq!(outcome.status, 3);
+    assert!(outcome.stdout.contains("may come from outside"), "{}", outcome.stdout);
+}
+
+#[test]
+fn kernels_of_one_file_share_its_variables() {
+    let workshop = Workshop::new();
+    let binary = workshop.compile_for(GLOBALS, "gfx900", 64, &["-O2", "-cl-std=CL2.0"]);
+    let source = unkern(&["decompile", &binary]).success();
+    assert_eq!(source.matches("__global ulong module_data").count(), 1, "{source}");
+    let launch = ["--kernel", "first", "--global", "4", "--arg", "[4] fill 0"];
+    let again = workshop.compile_for(&source, "gfx900", 64, &["-O2", "-cl-std=CL2.0"]);
+    assert!(unkern(&[&["run", &again][..], &launch].concat()).success().ends_with(": 4 5 6 7\n"));
+}
+
+#[test]
+fn extern_shared_memory_has_room() {
+    let workshop = Workshop::new();
+    let binary = without_libraries(&workshop, "in.hip", SHARED, HIP);
+    let launch = ["--global", "128", "--local", "128", "--arg", "[128] fill 0"];
+    let printed = unkern(&[&["run", &binary, "--json"][..], &launch].concat()).json_lines();
+    let expected: Vec<i32> = (0..128).map(|id| 10 * (127 - id) + (id ^ 1)).collect();
+    assert_eq!(printed[0]["values"], serde_json::json!(expected));
+    assert!(unkern(&["decompile", &binary]).success().contains("shared[16384]"));
+    assert!(unkern(&[&["verify", &binary][..], &launch].concat()).success().starts_with("same "));
+}
+
+#[test]
+fn directed_rounding_survives_decompiling() {
+    let source = r#"__kernel void rounds(__global float *data, float x) {
+        float sum = data[get_global_id(0)];
+        __asm("s_setreg_imm32_b32 hwreg(HW_REG_MODE, 0, 2), 1\nv_add_f32 %0, %1, %0\n"
+              "s_setreg_imm32_b32 hwreg(HW_REG_MODE, 0, 2), 0" : "+v"(sum) : "v"(x));
+        ((__global uint *)data)[get_global_id(0)] = as_uint(sum);
+    }"#;
+    let workshop = Workshop::new();
+    let text = unkern(&["decompile", &workshop.compile(source)]).success();
+    let launch = ["--global", "2", "--arg", "[] values 1 -1", "--arg", "1e-30"];
+    let printed = unkern(&[&["run", &workshop.compile(&text)][..], &launch].concat()).success();
+    assert_eq!(printed, "data[0]: 1.0000001 -0.99999994\n", "{text}");
+}
