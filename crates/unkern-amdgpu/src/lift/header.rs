@@ -146,7 +146,15 @@ pub fn printf_formats(object: &CodeObject, kernel: &unkern_container::Kernel) ->
     let entries = object.printf_formats.iter().flat_map(|entry| entry.bytes().chain([0]));
     let bytes = Some(entries.collect::<Vec<u8>>()).filter(|bytes| !bytes.is_empty())?;
     let (name, size) = (printf::FORMATS.to_owned(), bytes.len() as u64);
-    Some(Global { name, space: Space::Constant, align: 1, size, bytes, links: Vec::new() })
+    Some(Global {
+        name,
+        space: Space::Constant,
+        align: 1,
+        size,
+        bytes,
+        links: Vec::new(),
+        variable: Default::default(),
+    })
 }
 
 /// `None` for padding.

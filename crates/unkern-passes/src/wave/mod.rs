@@ -1,6 +1,7 @@
 //! From the wave form, which says what the hardware does, to the view of one work-item.
 
 pub(crate) mod atomics;
+mod breaks;
 pub(crate) mod dispatch;
 mod inline;
 mod lanes;

@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use unkern_ir::{Block, Build, Def, Emit, Function, Inst, Op, Value};
 
 use super::masks::Masks;
-use super::waterfall;
+use super::{breaks, waterfall};
 use crate::Context;
 use crate::edit::Editor;
 
@@ -46,7 +46,7 @@ pub(crate) fn take_thread_view(function: &mut Function, context: &mut Context) {
 }
 
 /// The execution bit and the condition of a balloted value. Reading `exec` has no condition.
-fn guarded(editor: &mut Editor, balloted: Value) -> (Value, Value) {
+pub(super) fn guarded(editor: &mut Editor, balloted: Value) -> (Value, Value) {
     match editor.choice(balloted) {
         Some(node) if node.op == Op::Masked && editor.is(node.c, 0) => (node.a, node.b),
         _ => (balloted, editor.boolean(true)),
@@ -90,6 +90,9 @@ fn votes(editor: &mut Editor) -> FxHashMap<Inst, Vec<Vote>> {
     for &(_, inst) in &insts {
         let (op, args) = editor.visit(inst);
         if op != Op::Eq || !editor.is(args[1], 0) {
+            continue;
+        }
+        if breaks::follow_own_lane(editor, &mut masks, editor.result(inst), args[0]) {
             continue;
         }
         let factors = match editor.binary(Op::And, args[0]) {

@@ -60,6 +60,13 @@ fn clrx_listings_match_their_binaries() {
 }
 
 #[test]
+fn the_driver_s_loops_become_plain_ones() {
+    let file = "crates/unkern/tests/samples/driver_loops.asm";
+    let verdicts = unkern(&["verify", file]).success();
+    assert_eq!(verdicts.matches("by opencl").count(), 5, "{verdicts}");
+}
+
+#[test]
 fn other_heads_of_clrx_listings_are_read() {
     let text = sample("neighbour.rocm");
     let mut newer = text.replace(".newbinfmt", ".llvm10binfmt").replace(".skip 256", "");

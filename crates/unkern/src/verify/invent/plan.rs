@@ -109,6 +109,8 @@ impl Planner {
         let mut grid = Grid { dimensions: self.dimensions, ..Grid::line(1, 1) };
         grid.local = self.kernel.required_size.unwrap_or(local);
         let is_shifted = self.uses_offset && random.below(3) == 0;
+        // Ids of different dimensions may index one array, where they must not meet.
+        let spacing = if is_shifted && self.dimensions > 1 { random.pick(&[0, 256]) } else { 0 };
         for axis in 0..self.dimensions as usize {
             let groups = random.pick(if self.dimensions == 1 {
                 &[2, 3, 4, 2, 1][..]
@@ -117,6 +119,7 @@ impl Planner {
             });
             grid.global[axis] = grid.local[axis].saturating_mul(groups);
             grid.offset[axis] = if is_shifted { random.pick(&[1, 3, 8]) } else { 0 };
+            grid.offset[axis] += spacing * axis as u64;
         }
         grid
     }
