@@ -11,7 +11,7 @@ use unkern_ir::{
 };
 
 use crate::Context;
-use crate::edit::{Editor, schedule, simplify};
+use crate::edit::{Editor, simplify};
 
 const OTHER_TARGET: &str = "a call through a pointer that may come from outside the kernel";
 const MAX_CANDIDATES: usize = 64;
@@ -107,7 +107,6 @@ pub(super) fn split_calls(function: &mut Function, module: &Module, context: &mu
     let calls: Vec<_> = calls.filter(|it| (1..=MAX_CANDIDATES).contains(&it.2.len())).collect();
     // Last first, so that splitting a block leaves the earlier calls where they were found.
     calls.iter().rev().for_each(|(block, call, names)| split(function, *block, *call, names));
-    schedule(function, context.is_last);
     simplify(function, context);
     !calls.is_empty()
 }
