@@ -47,14 +47,13 @@ pub(crate) fn aperture(space: Space) -> u64 {
     if space == Space::Local { 0x1000_0000 } else { 0x2000_0000 }
 }
 
-/// Fresh local memory. Unless it is zero, all but the top byte of each dword varies, as equal values would
-/// cancel in a difference.
+/// Fresh local memory. Unless it is zero it varies, as equal values would cancel in a difference.
+/// A `fill` below 0x80 stays the top byte of each dword, and so sets the size of floats.
 fn leftovers(fill: u8, size: usize) -> Vec<u8> {
-    let mixed =
-        |at: usize| (at as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15 ^ u64::from(fill) << 20);
-    let byte = |at| match at % 4 {
-        3 => fill,
-        _ => ((mixed(at) ^ mixed(at) >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9) >> 56) as u8,
+    let byte = |at: usize| {
+        let mixed = (at as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15 ^ u64::from(fill) << 20);
+        let varied = ((mixed ^ mixed >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9) >> 56) as u8;
+        if at % 4 == 3 && fill < 0x80 { fill } else { varied }
     };
     if fill == 0 { vec![0; size] } else { (0..size).map(byte).collect() }
 }

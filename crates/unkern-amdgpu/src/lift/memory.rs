@@ -6,6 +6,7 @@ use super::arithmetic::Format;
 use super::facts::Note;
 use super::lifter::Lifter;
 use super::operands::number;
+use super::retry::Change;
 use super::variable::M0;
 use crate::{Encoding, Field, Generation, Instruction, Operand, Register, RegisterFile};
 
@@ -149,6 +150,11 @@ impl Lifter<'_> {
                 let data = data?;
                 let old = match name.strip_suffix("_x2").unwrap_or(name) {
                     "cmpswap" => self.swap_if_equal(access, half_of(data, 1), half_of(data, 0))?,
+                    "fcmpswap" => self.change(
+                        access,
+                        Change::FloatSwap,
+                        [half_of(data, 1), half_of(data, 0)],
+                    )?,
                     name => self.update(access, atomic_operation(name)?, data)?,
                 };
                 match register(Field::Sdst).filter(|_| is_scalar) {
@@ -328,12 +334,16 @@ impl Lifter<'_> {
             (stem, rest) if stem.trim_end_matches("st64").ends_with('2') && rest.contains('b') => {
                 return self.local_pair(instruction, access, stem, rest.ends_with("64"));
             }
-            ("cmpst" | "cmpstore", "b32" | "b64" | "rtn_b32" | "rtn_b64") => {
-                let (first, second) = (register(Field::Data0)?, register(Field::Data1)?);
-                if self.target.generation() >= Generation::Gfx11 {
-                    self.swap_if_equal(access, second, first)?
-                } else {
-                    self.swap_if_equal(access, first, second)?
+            (stem @ ("cmpst" | "cmpstore" | "mskor" | "wrap"), format) => {
+                let mut data = [register(Field::Data0)?, register(Field::Data1)?];
+                if stem.starts_with("cmp") && self.target.generation() >= Generation::Gfx11 {
+                    data.reverse();
+                }
+                match stem {
+                    "mskor" => self.change(access, Change::MaskOr, data)?,
+                    "wrap" => self.change(access, Change::Wrap, data)?,
+                    _ if format.contains('f') => self.change(access, Change::FloatSwap, data)?,
+                    _ => self.swap_if_equal(access, data[0], data[1])?,
                 }
             }
             _ => self.update(
@@ -421,6 +431,14 @@ impl Lifter<'_> {
         let ty = self.type_of(value);
         self.guarded(access, (ty, 0), |lifter, place, when| {
             Some(lifter.atomic_with(operation, place, value, when))
+        })
+    }
+
+    fn change(&mut self, access: Access, change: Change, data: [Register; 2]) -> Option<Value> {
+        let operands = [self.read(data[0])?, self.read(data[1])?];
+        let ty = self.type_of(operands[0]);
+        self.guarded(access, (ty, 0), |lifter, place, when| {
+            Some(lifter.retry(change, place, operands, when))
         })
     }
 

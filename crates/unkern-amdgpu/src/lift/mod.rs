@@ -23,6 +23,7 @@ mod operands;
 mod packed;
 mod program;
 mod registers;
+mod retry;
 mod rounding;
 mod routine;
 mod scalar;

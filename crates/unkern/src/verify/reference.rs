@@ -16,7 +16,7 @@ pub type Contents = Vec<Vec<u8>>;
 const STEP_FACTOR: u64 = 200;
 const SPARE_STEPS: u64 = 1 << 22;
 /// Other contents for what nothing wrote. One is not enough where such bits are computed with.
-const FILLS: [u8; 5] = [0xa5, 0xff, 0x7f, 0x3e, 0x41];
+const FILLS: [u8; 5] = [0xa5, 0xff, 0xc3, 0x7f, 0x3f];
 
 /// One launch, with the binary's results.
 pub struct Case {

@@ -32,6 +32,8 @@ pub struct Planner {
     kernel: Kernel,
     dimensions: u32,
     uses_offset: bool,
+    /// For each axis, whether the kernel asks anything about it.
+    asks: [bool; 3],
     regions: Vec<Region>,
     fields: Vec<Field>,
     /// For each field, with the constants that it is compared with.
@@ -51,10 +53,11 @@ impl Planner {
             |roles: Roles| (roles.clone(), roles.constants.iter().filter_map(constant).collect());
         let roles =
             roles::find(decompiled, &cfg, &fields).into_iter().map(with_constants).collect();
-        let (mut dimensions, mut uses_offset) = (1, false);
+        let (mut dimensions, mut uses_offset, mut asks) = (1, false, [false; 3]);
         for (_, inst) in decompiled.placed() {
             if let Op::Query { what, dimension } = decompiled.insts[inst].op {
                 dimensions = dimensions.max(dimension + 1);
+                asks[dimension as usize] = true;
                 uses_offset |= matches!(what, Query::GlobalId | Query::GlobalOffset);
             }
         }
@@ -63,7 +66,7 @@ impl Planner {
         let dimensions = dimensions.max(required.map_or(1, |axis| axis as u32 + 1));
         let buffers =
             (0..regions.len()).filter(|&index| regions[index].kind == Kind::Buffer).collect();
-        Some(Self { kernel, dimensions, uses_offset, regions, fields, roles, buffers })
+        Some(Self { kernel, dimensions, uses_offset, asks, regions, fields, roles, buffers })
     }
 
     pub fn draw(&self, random: &mut Random) -> Plan {
@@ -117,6 +120,8 @@ impl Planner {
             } else {
                 &[1, 2, 2, 3]
             });
+            // Further groups would only repeat the first one's accesses, and race with them.
+            let groups = if self.dimensions > 1 && !self.asks[axis] { 1 } else { groups };
             grid.global[axis] = grid.local[axis].saturating_mul(groups);
             grid.offset[axis] = if is_shifted { random.pick(&[1, 3, 8]) } else { 0 };
             grid.offset[axis] += spacing * axis as u64;
