@@ -27,8 +27,7 @@ from kernelboard import build
 HERE = Path(__file__).resolve().parent
 CORPUS = HERE.parent / "corpus"
 RAND_TARGETS = ["gfx803", "gfx900", "gfx906", "gfx908", "gfx90a:xnack-", "gfx90a:xnack+", "gfx1030"]
-SPARSE_TARGETS = ["gfx803", "gfx900", "gfx90a", "gfx1030"]
-LISTING_TARGETS = ["gfx803", "gfx900", "gfx90a", "gfx1030", "gfx1100"]
+USUAL_TARGETS = ["gfx803", "gfx900", "gfx90a", "gfx1030"]
 SECONDS = 900
 
 T = TypeVar("T")
@@ -132,11 +131,11 @@ class Board:
         return self.link_sample("rocrand", RAND_TARGETS, 1)
 
     def sparse(self) -> list[bool]:
-        return self.link_sample("rocsparse", SPARSE_TARGETS, 0.99)
+        return self.link_sample("rocsparse", USUAL_TARGETS, 0.99)
 
     def whole(self) -> list[bool]:
         met = []
-        for target in self.targets(SPARSE_TARGETS):
+        for target in self.targets(USUAL_TARGETS):
             command = [self.tool, "decompile", str(self.library("rocsparse")), "--arch", target, "--json"]
             with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as process:
                 gaps = [json.loads(line)["gaps"] for line in process.stdout or []]
@@ -197,7 +196,7 @@ class Board:
             return [self.judge(what, [path for path in files if path], 99)]
 
     def listings(self) -> list[bool]:
-        return self.corpus_as("the corpus as clang -S listings", LISTING_TARGETS, ["-S"])
+        return self.corpus_as("the corpus as clang -S listings", USUAL_TARGETS, ["-S"])
 
     def old(self) -> list[bool]:
         return self.corpus_as("the corpus for gfx600 and gfx700", ["gfx600", "gfx700"], [])

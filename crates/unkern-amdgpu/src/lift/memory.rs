@@ -7,7 +7,6 @@ use super::facts::Note;
 use super::lifter::Lifter;
 use super::operands::number;
 use super::retry::Change;
-use super::variable::M0;
 use crate::{Encoding, Field, Generation, Instruction, Operand, Register, RegisterFile};
 
 /// Bits of the cache policy that make a load see other work-items' writes.
@@ -17,11 +16,11 @@ const GFX12_SCOPE_BITS: u32 = 3 << 3;
 /// Where an access goes, and in which lanes.
 #[derive(Clone, Copy)]
 pub struct Access {
-    space: Space,
+    pub space: Space,
     pub base: Value,
     pub offset: i64,
-    when: Value,
-    volatile: bool,
+    pub when: Value,
+    pub volatile: bool,
     /// Outside a buffer, a load gives zero and a store does nothing. Either each dword is checked,
     /// or the access as a whole.
     pub bounds: Option<Bounds>,
@@ -37,7 +36,7 @@ pub struct Bounds {
 
 /// What a load or a store moves.
 #[derive(Clone, Copy)]
-enum Shape {
+pub enum Shape {
     Dwords,
     /// Less than a dword. With `half`, it goes to or comes from the low (0) or high (1) half only.
     Narrow {
@@ -47,7 +46,7 @@ enum Shape {
 }
 
 impl Shape {
-    fn parse(name: &str) -> Option<Self> {
+    pub fn parse(name: &str) -> Option<Self> {
         let (name, half) = match name.split_once("_d16") {
             None => (name, None),
             Some((name, "")) => (name, Some(0)),
@@ -69,7 +68,7 @@ impl Shape {
 
 /// The operation of an atomic's name, which has no width and no `rtn`. It knows both the spelling of
 /// DS (`min_i32`) and that of the other families (`smin`).
-fn atomic_operation(name: &str) -> Option<AtomicOp> {
+pub fn atomic_operation(name: &str) -> Option<AtomicOp> {
     let (stem, format) = match name {
         "pk_add_f16" => return Some(AtomicOp::FaddHalves),
         "pk_add_bf16" => return Some(AtomicOp::FaddBfloats),
@@ -100,7 +99,7 @@ fn atomic_operation(name: &str) -> Option<AtomicOp> {
 }
 
 /// One of the two halves of a register range.
-fn half_of(register: Register, index: u8) -> Register {
+pub fn half_of(register: Register, index: u8) -> Register {
     let dwords = register.dwords / 2;
     Register::new(register.file, register.first + u16::from(index * dwords), dwords)
 }
@@ -167,55 +166,6 @@ impl Lifter<'_> {
             }
             _ => None,
         }
-    }
-
-    /// An address moved on by a dword for each lane.
-    fn with_lane_offset(&mut self, address: Value) -> Value {
-        let lane = self.lane();
-        let (offset, ty) = (self.shl_by(lane, 2), self.type_of(address));
-        let offset = self.resize(ty, offset);
-        self.add(address, offset)
-    }
-
-    /// The local memory that `m0` and the instruction's offset point to.
-    fn local_at_m0(&mut self, instruction: &Instruction) -> Access {
-        let m0 = self.get(M0);
-        let start = self.and_with(m0, 0xffff);
-        let offset = instruction.immediate(Field::Offset).unwrap_or(0);
-        self.plain_access(instruction, Space::Local, start, offset)
-    }
-
-    /// Each lane's value goes to a dword of its own in local memory.
-    fn load_to_local(
-        &mut self,
-        instruction: &Instruction,
-        from: Access,
-        shape: &str,
-    ) -> Option<()> {
-        // Where a narrower value goes differs between processors.
-        matches!(shape, "dword" | "b32").then_some(())?;
-        let value = self.guarded(from, (Type::I32, 0), |lifter, place, when| {
-            Some(lifter.load_with(Type::I32, from.volatile, place, when))
-        })?;
-        let to = self.local_at_m0(instruction);
-        let address = self.with_lane_offset(to.base);
-        let place = self.pointer_at(Space::Local, address, to.offset);
-        self.store_with(false, place, value, to.when);
-        Some(())
-    }
-
-    /// `ds_append` and `ds_consume` move a counter by the number of active lanes.
-    fn count_lanes(&mut self, instruction: &Instruction, operation: AtomicOp) -> Option<()> {
-        let access = self.local_at_m0(instruction);
-        let mask = self.read(Register { file: RegisterFile::Exec, ..self.vcc() })?;
-        let (count, lane) = (self.popcount(mask), self.lane());
-        let (count, first) = (self.resize(Type::I32, count), self.share_first(lane));
-        let is_first = self.eq(lane, first);
-        let when = self.and(access.when, is_first);
-        let place = self.pointer_at(Space::Local, access.base, access.offset);
-        let old = self.atomic_with(operation, place, count, when);
-        let old = self.share_first(old);
-        self.write(instruction.register(Field::Vdst)?, old)
     }
 
     /// A part of an address; `None` inside if the instruction has no such part, or it is zero.
@@ -286,7 +236,7 @@ impl Lifter<'_> {
     }
 
     /// Makes one access of a type, in the lanes that run and stay within the buffer.
-    fn guarded(
+    pub fn guarded(
         &mut self,
         access: Access,
         (ty, dword): (Type, u8),
@@ -302,91 +252,12 @@ impl Lifter<'_> {
         Some(self.select(is_inside, result, zero))
     }
 
-    fn local(&mut self, instruction: &Instruction, name: &str) -> Option<()> {
-        (number(instruction, Field::Gds) == 0).then_some(())?;
-        let register = |field| instruction.register(field);
-        match name {
-            "swizzle_b32" | "permute_b32" | "bpermute_b32" => {
-                return self.permute_through_lds(instruction, name);
-            }
-            "append" => return self.count_lanes(instruction, AtomicOp::Add),
-            "consume" => return self.count_lanes(instruction, AtomicOp::Sub),
-            "read_addtid_b32" | "write_addtid_b32" => {
-                let mut access = self.local_at_m0(instruction);
-                access.base = self.with_lane_offset(access.base);
-                return match register(Field::Vdst) {
-                    Some(destination) => self.load_register(access, Shape::Dwords, destination),
-                    None => self.store_register(access, Shape::Dwords, register(Field::Data0)?),
-                };
-            }
-            _ => {}
-        }
-        let (base, offset) =
-            (self.read(register(Field::Addr)?)?, number(instruction, Field::Offset));
-        let access = self.plain_access(instruction, Space::Local, base, offset.into());
-        let old = match name.split_once('_')? {
-            ("read", shape) => {
-                return self.load_register(access, Shape::parse(shape)?, register(Field::Vdst)?);
-            }
-            ("write", shape) => {
-                return self.store_register(access, Shape::parse(shape)?, register(Field::Data0)?);
-            }
-            (stem, rest) if stem.trim_end_matches("st64").ends_with('2') && rest.contains('b') => {
-                return self.local_pair(instruction, access, stem, rest.ends_with("64"));
-            }
-            (stem @ ("cmpst" | "cmpstore" | "mskor" | "wrap"), format) => {
-                let mut data = [register(Field::Data0)?, register(Field::Data1)?];
-                if stem.starts_with("cmp") && self.target.generation() >= Generation::Gfx11 {
-                    data.reverse();
-                }
-                match stem {
-                    "mskor" => self.change(access, Change::MaskOr, data)?,
-                    "wrap" => self.change(access, Change::Wrap, data)?,
-                    _ if format.contains('f') => self.change(access, Change::FloatSwap, data)?,
-                    _ => self.swap_if_equal(access, data[0], data[1])?,
-                }
-            }
-            _ => self.update(
-                access,
-                atomic_operation(&name.replace("_rtn", ""))?,
-                register(Field::Data0)?,
-            )?,
-        };
-        self.write_old(register(Field::Vdst), old)
-    }
-
-    /// The DS instructions with two addresses.
-    fn local_pair(
+    pub fn load_register(
         &mut self,
-        instruction: &Instruction,
         access: Access,
-        stem: &str,
-        is_wide: bool,
+        shape: Shape,
+        destination: Register,
     ) -> Option<()> {
-        let (stem, stride) = stem.strip_suffix("st64").map_or((stem, 1), |stem| (stem, 64));
-        let stride = stride * if is_wide { 8 } else { 4 };
-        let parts = [(0, Field::Offset0, Field::Data0), (1, Field::Offset1, Field::Data1)];
-        for (index, offset, data) in parts {
-            let access =
-                Access { offset: stride * i64::from(number(instruction, offset)), ..access };
-            let destination = instruction.register(Field::Vdst).map(|both| half_of(both, index));
-            match stem {
-                "read2" => self.load_register(access, Shape::Dwords, destination?)?,
-                "write2" => {
-                    self.store_register(access, Shape::Dwords, instruction.register(data)?)?
-                }
-                "wrxchg2" => {
-                    let old =
-                        self.update(access, AtomicOp::Exchange, instruction.register(data)?)?;
-                    self.write_old(destination, old)?;
-                }
-                _ => return None,
-            }
-        }
-        Some(())
-    }
-
-    fn load_register(&mut self, access: Access, shape: Shape, destination: Register) -> Option<()> {
         let mut load = |ty, dword| {
             self.guarded(access, (ty, dword), |lifter, place, when| {
                 Some(lifter.load_with(ty, access.volatile, place, when))
@@ -408,7 +279,7 @@ impl Lifter<'_> {
         self.write(destination, value)
     }
 
-    fn store_register(&mut self, access: Access, shape: Shape, source: Register) -> Option<()> {
+    pub fn store_register(&mut self, access: Access, shape: Shape, source: Register) -> Option<()> {
         for dword in 0..source.dwords {
             let mut value = self.read_dword(source, dword.into(), false)?;
             if let Shape::Narrow { format, half } = shape {
@@ -423,7 +294,7 @@ impl Lifter<'_> {
         Some(())
     }
 
-    fn update(&mut self, access: Access, operation: AtomicOp, data: Register) -> Option<Value> {
+    pub fn update(&mut self, access: Access, operation: AtomicOp, data: Register) -> Option<Value> {
         let mut value = self.read(data)?;
         if operation.is_float() {
             value = self.bitcast(Type::float(32 * u32::from(data.dwords)), value);
@@ -434,7 +305,7 @@ impl Lifter<'_> {
         })
     }
 
-    fn change(&mut self, access: Access, change: Change, data: [Register; 2]) -> Option<Value> {
+    pub fn change(&mut self, access: Access, change: Change, data: [Register; 2]) -> Option<Value> {
         let operands = [self.read(data[0])?, self.read(data[1])?];
         let ty = self.type_of(operands[0]);
         self.guarded(access, (ty, 0), |lifter, place, when| {
@@ -442,7 +313,7 @@ impl Lifter<'_> {
         })
     }
 
-    fn swap_if_equal(
+    pub fn swap_if_equal(
         &mut self,
         access: Access,
         expected: Register,
@@ -456,7 +327,7 @@ impl Lifter<'_> {
     }
 
     /// A buffer's compare-and-swap names all its data as the result, and writes only the first part.
-    fn write_old(&mut self, destination: Option<Register>, old: Value) -> Option<()> {
+    pub fn write_old(&mut self, destination: Option<Register>, old: Value) -> Option<()> {
         let Some(destination) = destination else { return Some(()) };
         let old = self.bits_of(old);
         let dwords = (self.type_of(old).bits() / 32) as u8;

@@ -17,6 +17,7 @@ mod jump_table;
 mod lanes;
 mod launch;
 mod lifter;
+mod local;
 mod matrix;
 mod memory;
 mod operands;

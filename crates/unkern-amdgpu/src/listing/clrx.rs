@@ -117,7 +117,16 @@ impl Reader {
             ".rwdata" => self.program.enter(".data", Some(SectionKind::Writable)),
             ".bssdata" => self.program.enter(".bss", Some(SectionKind::Zeroed)),
             ".control_directive" => self.program.current = None,
-            ".printf" => self.printf_formats.push(arguments.join(":")),
+            ".printf" => {
+                let [id, sizes @ .., format] = &arguments[..] else {
+                    return Err("`.printf` needs an id and a format".to_owned());
+                };
+                // CLRX escapes the metadata's text once more.
+                let text = unquoted(format).replace("\\\"", "\"").replace("\\\\", "\\");
+                let count = sizes.len().to_string();
+                self.printf_formats
+                    .push([&[id, count.as_str()], sizes, &[&text]].concat().join(":"));
+            }
             ".metadata" | ".setup" | ".isametadata" | ".stub" => {
                 return Err("the kernel's settings are bytes here; disassemble with -C".to_owned());
             }

@@ -131,11 +131,8 @@ impl<'a> Scheduler<'a> {
             Group { number, waves, local: self.environment.local.clone() }
         });
         group.number = number;
-        group
-            .local
-            .objects_mut()
-            .iter_mut()
-            .for_each(|object| object.bytes_mut().fill(self.settings.fill));
+        let objects = group.local.objects_mut().iter_mut().zip(self.environment.local.objects());
+        objects.for_each(|(object, fresh)| object.bytes_mut().copy_from_slice(fresh.bytes()));
         group.waves.iter_mut().for_each(|wave| wave.start(self.program, self.environment, number));
         group
     }

@@ -11,14 +11,17 @@ use unkern_ir::{AtomicOp, Bits, Build, Emit, Function, Inst, Module, Op, Type, V
 use crate::Context;
 use crate::edit::Editor;
 
-/// Where in the buffer an access of a dword goes.
+/// Where in the buffer an access of up to a dword goes.
 fn offset(editor: &Editor, inst: Inst) -> Option<u32> {
     let data = &editor.function.insts[inst];
     super::is_access(data.op).then_some(())?;
     let moved = *data.results.first().unwrap_or(&data.args[1]);
     let address = editor.bits(editor.unary(Op::IntToPtr, data.args[0])?)?;
     let offset = u32::try_from(address.checked_sub(BUFFER.into())?).ok()?;
-    (editor.ty(moved) == Type::I32 && offset < BUFFER_BYTES).then_some(offset)
+    // Only the end of a vector of three is stored without the padding after it.
+    let is_narrow = matches!(editor.ty(moved), Type::I8 | Type::I16) && data.results.is_empty();
+    let is_whole = editor.ty(moved) == Type::I32 || is_narrow && offset % 4 == 0;
+    (is_whole && offset < BUFFER_BYTES).then_some(offset)
 }
 
 pub(super) fn grant_room(function: &mut Function, module: &Module, context: &mut Context) -> bool {
@@ -53,7 +56,7 @@ pub(super) fn gather_records(function: &mut Function, module: &Module, context: 
         if home.replace(block) != Some(block) {
             is_broken |= !std::mem::take(&mut record).is_empty();
         }
-        is_broken |= record.insert(place, args[1]).is_some();
+        is_broken |= record.insert(place, editor.resize(Type::I32, args[1])).is_some();
         if let Some((id, words)) = completed(editor, module, &record) {
             editor.printf(id, &words);
             is_broken |= record.keys().any(|&at| at % 4 != 0 || at as usize > 4 * words.len());

@@ -58,7 +58,7 @@ pub(super) fn execute(
 }
 
 impl Case {
-    /// Runs the binary three times: watched for races, with other undefined bits, and backward.
+    /// Runs the binary watched for races, with other undefined bits, and backward.
     pub(super) fn study(program: &Program, inputs: Inputs, step_limit: u64) -> Result<Self, Fault> {
         let (launch, mut memory) = inputs.load();
         let addresses = memory.objects().iter().map(|object| object.address).collect();

@@ -21,7 +21,7 @@ __kernel void prints(__global int *out, float x) {
     if (id != 1)
         out[id] = printf("%d: \"%5.2f\" %s %#lx %v2hld\n", id, x * id, "table", 5L << 32 | id, (int2)(id, -id));
     if (id == 2)
-        printf("100%% done\n");
+        printf("100%% done %v3hd\n", (short3)(id, -1, 7));
 }"#;
 
 const POINTERS: &str = r#"
@@ -70,8 +70,7 @@ fn without_libraries(workshop: &Workshop, name: &str, source: &str, options: &st
 #[test]
 fn printf_is_run_and_decompiled() {
     let workshop = Workshop::new();
-    let expected =
-        "0: \" 0.00\" table 0x500000000 0,0\n2: \" 3.00\" table 0x500000002 2,-2\n100% done\n";
+    let expected = "0: \" 0.00\" table 0x500000000 0,0\n2: \" 3.00\" table 0x500000002 2,-2\n100% done 2,-1,7\n";
     let run = |file: &str| {
         unkern(&["run", file, "-q", "--global", "3", "--arg", "[3] fill 9", "--arg", "1.5"])
             .success()

@@ -254,3 +254,20 @@ fn large_groups_and_barriers_that_some_work_items_skip_go_to_clang() {
         "",
     );
 }
+
+#[test]
+fn leftovers_in_local_memory_are_not_compared_even_where_equal_ones_cancel() {
+    let workshop = Workshop::new();
+    let source = |result: &str| {
+        format!(
+            "__kernel void k(__global uint *out) {{
+                volatile __local uint stale[4];
+                out[0] = {result}, out[1] = 5;
+            }}"
+        )
+    };
+    let binary = workshop.compile(&source("(stale[0] ^ stale[1]) >> 24"));
+    let other = workshop.write("other.cl", source("9"));
+    let launch = ["--global", "1", "--arg", "[2] fill 1"];
+    expect(&[&[&binary, "--source", &other][..], &launch].concat(), 0, "same", "opencl", "");
+}

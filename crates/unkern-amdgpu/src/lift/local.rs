@@ -1,0 +1,145 @@
+//! The DS instructions, and loads straight into local memory.
+
+use unkern_ir::{AtomicOp, Build, Emit, Space, Type, Value};
+
+use super::lifter::Lifter;
+use super::memory::{Access, Shape, atomic_operation, half_of};
+use super::operands::number;
+use super::retry::Change;
+use super::variable::M0;
+use crate::{Field, Generation, Instruction, Register, RegisterFile};
+
+impl Lifter<'_> {
+    pub fn local(&mut self, instruction: &Instruction, name: &str) -> Option<()> {
+        (number(instruction, Field::Gds) == 0).then_some(())?;
+        let register = |field| instruction.register(field);
+        match name {
+            "swizzle_b32" | "permute_b32" | "bpermute_b32" => {
+                return self.permute_through_lds(instruction, name);
+            }
+            "append" => return self.count_lanes(instruction, AtomicOp::Add),
+            "consume" => return self.count_lanes(instruction, AtomicOp::Sub),
+            "read_addtid_b32" | "write_addtid_b32" => {
+                let mut access = self.local_at_m0(instruction);
+                access.base = self.with_lane_offset(access.base);
+                return match register(Field::Vdst) {
+                    Some(destination) => self.load_register(access, Shape::Dwords, destination),
+                    None => self.store_register(access, Shape::Dwords, register(Field::Data0)?),
+                };
+            }
+            _ => {}
+        }
+        let (base, offset) =
+            (self.read(register(Field::Addr)?)?, number(instruction, Field::Offset));
+        let access = self.plain_access(instruction, Space::Local, base, offset.into());
+        let old = match name.split_once('_')? {
+            ("read", shape) => {
+                return self.load_register(access, Shape::parse(shape)?, register(Field::Vdst)?);
+            }
+            ("write", shape) => {
+                return self.store_register(access, Shape::parse(shape)?, register(Field::Data0)?);
+            }
+            (stem, rest) if stem.trim_end_matches("st64").ends_with('2') && rest.contains('b') => {
+                return self.local_pair(instruction, access, stem, rest.ends_with("64"));
+            }
+            (stem @ ("cmpst" | "cmpstore" | "mskor" | "wrap"), format) => {
+                let mut data = [register(Field::Data0)?, register(Field::Data1)?];
+                if stem.starts_with("cmp") && self.target.generation() >= Generation::Gfx11 {
+                    data.reverse();
+                }
+                match stem {
+                    "mskor" => self.change(access, Change::MaskOr, data)?,
+                    "wrap" => self.change(access, Change::Wrap, data)?,
+                    _ if format.contains('f') => self.change(access, Change::FloatSwap, data)?,
+                    _ => self.swap_if_equal(access, data[0], data[1])?,
+                }
+            }
+            _ => self.update(
+                access,
+                atomic_operation(&name.replace("_rtn", ""))?,
+                register(Field::Data0)?,
+            )?,
+        };
+        self.write_old(register(Field::Vdst), old)
+    }
+
+    /// The DS instructions with two addresses.
+    fn local_pair(
+        &mut self,
+        instruction: &Instruction,
+        access: Access,
+        stem: &str,
+        is_wide: bool,
+    ) -> Option<()> {
+        let (stem, stride) = stem.strip_suffix("st64").map_or((stem, 1), |stem| (stem, 64));
+        let stride = stride * if is_wide { 8 } else { 4 };
+        let parts = [(0, Field::Offset0, Field::Data0), (1, Field::Offset1, Field::Data1)];
+        for (index, offset, data) in parts {
+            let access =
+                Access { offset: stride * i64::from(number(instruction, offset)), ..access };
+            let destination = instruction.register(Field::Vdst).map(|both| half_of(both, index));
+            match stem {
+                "read2" => self.load_register(access, Shape::Dwords, destination?)?,
+                "write2" => {
+                    self.store_register(access, Shape::Dwords, instruction.register(data)?)?
+                }
+                "wrxchg2" => {
+                    let old =
+                        self.update(access, AtomicOp::Exchange, instruction.register(data)?)?;
+                    self.write_old(destination, old)?;
+                }
+                _ => return None,
+            }
+        }
+        Some(())
+    }
+
+    /// An address moved on by a dword for each lane.
+    pub fn with_lane_offset(&mut self, address: Value) -> Value {
+        let lane = self.lane();
+        let (offset, ty) = (self.shl_by(lane, 2), self.type_of(address));
+        let offset = self.resize(ty, offset);
+        self.add(address, offset)
+    }
+
+    /// The local memory that `m0` and the instruction's offset point to.
+    fn local_at_m0(&mut self, instruction: &Instruction) -> Access {
+        let m0 = self.get(M0);
+        let start = self.and_with(m0, 0xffff);
+        let offset = instruction.immediate(Field::Offset).unwrap_or(0);
+        self.plain_access(instruction, Space::Local, start, offset)
+    }
+
+    /// Each lane's value goes to a dword of its own in local memory.
+    pub fn load_to_local(
+        &mut self,
+        instruction: &Instruction,
+        from: Access,
+        shape: &str,
+    ) -> Option<()> {
+        // Where a narrower value goes differs between processors.
+        matches!(shape, "dword" | "b32").then_some(())?;
+        let value = self.guarded(from, (Type::I32, 0), |lifter, place, when| {
+            Some(lifter.load_with(Type::I32, from.volatile, place, when))
+        })?;
+        let to = self.local_at_m0(instruction);
+        let address = self.with_lane_offset(to.base);
+        let place = self.pointer_at(Space::Local, address, to.offset);
+        self.store_with(false, place, value, to.when);
+        Some(())
+    }
+
+    /// `ds_append` and `ds_consume` move a counter by the number of active lanes.
+    fn count_lanes(&mut self, instruction: &Instruction, operation: AtomicOp) -> Option<()> {
+        let access = self.local_at_m0(instruction);
+        let mask = self.read(Register { file: RegisterFile::Exec, ..self.vcc() })?;
+        let (count, lane) = (self.popcount(mask), self.lane());
+        let (count, first) = (self.resize(Type::I32, count), self.share_first(lane));
+        let is_first = self.eq(lane, first);
+        let when = self.and(access.when, is_first);
+        let place = self.pointer_at(Space::Local, access.base, access.offset);
+        let old = self.atomic_with(operation, place, count, when);
+        let old = self.share_first(old);
+        self.write(instruction.register(Field::Vdst)?, old)
+    }
+}
