@@ -139,7 +139,7 @@ fn float(letter: char, size: f64, precision: Option<usize>, keeps_point: bool) -
 
 fn hexadecimal(size: f64, places: usize) -> (String, Option<i32>) {
     let (stored, kept) = ((size.to_bits() >> 52) as i32, places.min(13));
-    let units = size.to_bits() % (1 << 52) | u64::from(stored > 0) << 52;
+    let units = (size.to_bits() % (1 << 52)) | (u64::from(stored > 0) << 52);
     let units = (units as f64 / (1_u64 << (52 - 4 * kept)) as f64).round_ties_even() as u64;
     let mut digits = format!("{units:0length$x}{}", "0".repeat(places - kept), length = kept + 1);
     digits.insert(1, '.');

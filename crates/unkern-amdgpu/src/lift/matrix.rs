@@ -4,7 +4,7 @@ use unkern_ir::{Build, Emit, Keyword, MatrixElement, MatrixLayout, Op, Type, Val
 
 use super::lifter::Lifter;
 use super::operands::{SOURCES, number};
-use crate::{Field, Generation, Instruction, Register};
+use crate::{Field, Generation, Instruction, Operand, Register};
 
 /// What a name such as `f32_16x16x4bf16_1k` says.
 struct Shape<'a> {
@@ -48,23 +48,23 @@ impl Lifter<'_> {
         let [left, right] = [0, 1].map(|place| match factors[place].strip_prefix("iu") {
             Some(bits) if modifiers[place].neg => MatrixElement::from_name(&format!("i{bits}")),
             Some(bits) => MatrixElement::from_name(&format!("u{bits}")),
-            None => MatrixElement::from_name(factors[place]).filter(|_| !modifiers[place].neg),
+            None => MatrixElement::from_name(factors[place]),
         });
-        let negates = modifiers[2].neg || modifiers.iter().any(|it| it.neg_hi || it.abs);
+        let (left, right) = (left?, right?);
         let clamp = number(instruction, Field::Clamp) != 0;
-        (!negates && (!clamp || total == MatrixElement::I32)).then_some(())?;
+        (!clamp || total == MatrixElement::I32).then_some(())?;
         let destination = instruction.register(Field::Vdst)?;
         let control =
             control(instruction, total, u32::from(destination.dwords) * 64 / size / size)?;
         let is_sparse = layout == MatrixLayout::WmmaReplicated && total.bits() == 16;
         let high = is_sparse && modifiers[2].op_sel;
-        let a = self.whole_register(instruction.register(Field::Src0)?, true)?;
-        let b = self.whole_register(instruction.register(Field::Src1)?, true)?;
+        let a = self.factor(instruction, Field::Src0, left)?;
+        let b = self.factor(instruction, Field::Src1, right)?;
         let c = self.addend(instruction, total, destination.dwords)?;
         (self.type_of(a) == self.type_of(b)).then_some(())?;
         let active = self.exec();
         let sum = self.matrix_product_with(
-            layout, left?, right?, total, depth, control, clamp, high, a, b, c, active,
+            layout, left, right, total, depth, control, clamp, high, a, b, c, active,
         );
         let mut dwords: Values =
             (0..destination.dwords.into()).map(|at| self.extract(at, sum)).collect();
@@ -78,28 +78,54 @@ impl Lifter<'_> {
         self.write_dwords(destination, &dwords)
     }
 
-    fn addend(
+    fn factor(
         &mut self,
         instruction: &Instruction,
+        field: Field,
         ty: MatrixElement,
-        dwords: u8,
     ) -> Option<Value> {
-        let operand = instruction.operand(Field::Src2)?;
-        let Some(bits) = operand.constant() else {
-            return self
-                .whole_register(operand.register().filter(|it| it.dwords == dwords)?, false);
+        let modifiers = instruction.modifiers(field);
+        let flipped = match ty {
+            _ if modifiers.abs => return None,
+            MatrixElement::F16 | MatrixElement::Bf16 => {
+                i64::from(modifiers.neg) << 15 | i64::from(modifiers.neg_hi) << 31
+            }
+            // Here `neg` has given the sign of the type.
+            MatrixElement::I4 | MatrixElement::I8 if !modifiers.neg_hi => 0,
+            _ => (!modifiers.neg && !modifiers.neg_hi).then_some(0)?,
         };
-        // What a 16-bit constant puts in the upper half is not documented.
-        (ty.bits() > 16 || bits == 0).then_some(())?;
-        let word = |at| self.word((bits >> (32 * usize::from(at) % ty.bits().max(32))) as u32);
-        let words: Values = (0..dwords).map(word).collect();
-        Some(self.packed_dwords(&words))
+        let dwords = self.all_dwords(instruction.register(field)?, true)?;
+        Some(self.with_signs(dwords, 0, flipped))
     }
 
-    fn whole_register(&mut self, register: Register, raw: bool) -> Option<Value> {
-        let dwords = (0..register.dwords.into()).map(|dword| self.read_dword(register, dword, raw));
-        let dwords: Values = dwords.collect::<Option<_>>()?;
-        Some(self.packed_dwords(&dwords))
+    fn addend(&mut self, instruction: &Instruction, ty: MatrixElement, count: u8) -> Option<Value> {
+        let dwords = match instruction.operand(Field::Src2)? {
+            Operand::Register(register) => self.all_dwords(register, false)?,
+            // What a 16-bit constant puts in the upper half is not documented.
+            Operand::Inline(bits) if ty.bits() > 16 || bits == 0 => {
+                let shifts = (0..usize::from(count)).map(|at| 32 * at % ty.bits().max(32));
+                shifts.map(|shift| self.word((bits >> shift) as u32)).collect()
+            }
+            _ => return None,
+        };
+        // On the addend, `neg_hi` takes the magnitude.
+        let modifiers = instruction.modifiers(Field::Src2);
+        let (cleared, flipped) = (modifiers.abs || modifiers.neg_hi, modifiers.neg);
+        (dwords.len() == count.into() && (ty == MatrixElement::F32 || !cleared && !flipped))
+            .then_some(())?;
+        Some(self.with_signs(dwords, i64::from(cleared) << 31, i64::from(flipped) << 31))
+    }
+
+    fn all_dwords(&mut self, register: Register, raw: bool) -> Option<Values> {
+        (0..register.dwords.into()).map(|dword| self.read_dword(register, dword, raw)).collect()
+    }
+
+    fn with_signs(&mut self, mut dwords: Values, cleared: i64, flipped: i64) -> Value {
+        for dword in dwords.iter_mut().filter(|_| cleared | flipped != 0) {
+            let (kept, flipped) = (self.and_with(*dword, !cleared), self.like(*dword, flipped));
+            *dword = self.xor(kept, flipped);
+        }
+        self.packed_dwords(&dwords)
     }
 
     /// One dword as it is, and more as a vector. An earlier product's result is passed on whole.

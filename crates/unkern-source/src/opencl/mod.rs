@@ -230,8 +230,8 @@ impl<'a> Writer<'a> {
     }
 
     fn is_printable(&self, ty: Type) -> bool {
-        let has_lanes =
-            matches!(ty.lanes(), 1..=4 | 8 | 16 | 32) && !(ty.is_vector() && ty.is_bool());
+        let has_lanes = matches!(ty.lanes(), 1..=4 | 8 | 16) && !(ty.is_vector() && ty.is_bool())
+            || ty == Type::I32.with_lanes(32) && self.function.wave_size.is_some();
         has_lanes && (!ty.is_int() || matches!(ty.element_bits(), 8 | 16 | 32 | 64))
     }
 

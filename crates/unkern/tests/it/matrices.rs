@@ -46,7 +46,8 @@ const RDNA3: [Case; 2] = [
 ];
 
 #[rustfmt::skip]
-const RDNA4: [Case; 1] = [
+const RDNA4: [Case; 2] = [
+    case("wmma_f32_16x16x16_f16_w32_gfx12(-a, b, -c) * -1", [1, 16, 16], [("half", 8), ("float", 8)], "0, 8 * (l / 16) + e", "0, 8 * (l / 16) + e"),
     case("wmma_f16_16x16x16_f16_w32_gfx12(a, b, c)", [1, 16, 16], [("half", 8), ("half", 8)], "0, 8 * (l / 16) + e", "0, 8 * (l / 16) + e"),
 ];
 
