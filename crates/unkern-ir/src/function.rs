@@ -136,6 +136,7 @@ impl Exit {
         self.operands().iter().chain(self.edges().iter().flat_map(|edge| &edge.args)).copied()
     }
 
+    #[inline]
     pub fn map_uses(&mut self, mut map: impl FnMut(Value) -> Value) {
         match self {
             Self::Branch(condition, _) => *condition = map(*condition),
@@ -377,7 +378,12 @@ impl Function {
     pub fn map_uses(&mut self, mut map: impl FnMut(Value) -> Value) {
         for block in self.blocks.values_mut() {
             for &inst in &block.insts {
-                self.insts[inst].args.iter_mut().for_each(|arg| *arg = map(*arg));
+                for arg in &mut self.insts[inst].args {
+                    let new = map(*arg);
+                    if std::mem::replace(arg, new) != new {
+                        self.memo.forget(inst);
+                    }
+                }
             }
             block.exit.map_uses(&mut map);
         }

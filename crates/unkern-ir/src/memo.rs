@@ -51,6 +51,13 @@ impl Key {
 }
 
 impl Memo {
+    #[inline]
+    pub(crate) fn forget(&mut self, inst: Inst) {
+        if let Some(key) = self.keys.get_mut(inst.index()) {
+            *key = VACANT;
+        }
+    }
+
     fn insert(&mut self, key: Key, inst: u32) {
         let mask = self.slots.len() - 1;
         let mut place = key.0 as usize & mask;
@@ -104,9 +111,9 @@ impl Function {
     pub fn share(&mut self, key: Key, inst: Inst) {
         let memo = &mut self.memo;
         if inst.index() >= memo.keys.len() {
-            memo.keys.resize(self.insts.len() + 64, VACANT);
+            memo.keys.resize(self.insts.len() + 256, VACANT);
         }
-        if 3 * memo.used >= 2 * memo.slots.len() {
+        if 2 * memo.used >= memo.slots.len() {
             memo.grow(self.insts.len());
         }
         memo.keys[inst.index()] = key;
@@ -115,15 +122,18 @@ impl Function {
 
     #[inline]
     pub fn unshare(&mut self, inst: Inst) {
-        if let Some(key) = self.memo.keys.get_mut(inst.index()) {
-            *key = VACANT;
-        }
+        self.memo.forget(inst);
     }
 
-    /// Whether an instruction was shared under this key, as it is unless its operands have changed.
     #[inline]
-    pub fn is_shared(&self, key: Key, inst: Inst) -> bool {
-        self.memo.keys.get(inst.index()) == Some(&key)
+    pub fn is_shared(&self, inst: Inst) -> bool {
+        self.memo.keys.get(inst.index()).is_some_and(|&key| key != VACANT)
+    }
+
+    pub fn unshare_all(&mut self) {
+        self.memo.slots.fill((VACANT, 0));
+        self.memo.keys.clear();
+        self.memo.used = 0;
     }
 
     pub fn shares_any(&self) -> bool {
@@ -139,7 +149,7 @@ impl Function {
     #[inline]
     pub fn note_zeros(&mut self, value: Value, zeros: u64) {
         if value.index() >= self.memo.zeros.len() {
-            self.memo.zeros.resize(self.value_count() + 64, 0);
+            self.memo.zeros.resize(self.value_count() + 256, 0);
         }
         self.memo.zeros[value.index()] = zeros;
     }

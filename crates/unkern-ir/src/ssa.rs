@@ -192,7 +192,7 @@ pub fn remove_copied_params(function: &mut Function, cfg: &Cfg) -> bool {
     let mut home = SecondaryMap::with_default(function.entry());
     home.resize(function.insts.len());
     function.placed().for_each(|(block, inst)| home[inst] = block);
-    let copies = copied_params(function, cfg, |inst| home[inst]);
+    let copies = copied_params(function, cfg, |inst| Some(home[inst]));
     let mut same: SecondaryMap<Value, Option<Value>> = SecondaryMap::new();
     same.resize(function.value_count());
     copies.iter().for_each(|&(param, value)| same[param] = Some(value));
@@ -204,17 +204,26 @@ pub fn remove_copied_params(function: &mut Function, cfg: &Cfg) -> bool {
 }
 
 /// The parameters that [`remove_copied_params`] removes, each with the value that it stands for.
+/// `home` gives the block of an instruction, if that is known.
 pub fn copied_params(
     function: &mut Function,
     cfg: &Cfg,
-    home: impl Fn(Inst) -> Block,
+    home: impl Fn(Inst) -> Option<Block>,
 ) -> Vec<(Value, Value)> {
     let mut same: SecondaryMap<Value, Option<Value>> = SecondaryMap::new();
     same.resize(function.value_count());
     let mut open: Vec<(Block, usize, Value)> = Vec::new();
     for &block in &cfg.order[1..] {
         let params = function.blocks[block].params.iter().enumerate();
-        open.extend(params.map(|(index, &param)| (block, index, param)));
+        // Most get the results of two ops, which settles it.
+        let is_mixed = |index: usize| {
+            let [a, b, ..] = cfg.incoming(block) else { return false };
+            let (a, b) = (a.args(function)[index], b.args(function)[index]);
+            a != b && function.inst_of(a).is_some() && function.inst_of(b).is_some()
+        };
+        open.extend(
+            params.filter(|param| !is_mixed(param.0)).map(|(index, &param)| (block, index, param)),
+        );
     }
     // Optimistic: a parameter that has not been visited yet counts as equal to anything. Each one
     // can only move toward being kept, which bounds the rounds.
@@ -239,8 +248,11 @@ pub fn copied_params(
                 }
             }
             let is_at_hand = |value| {
-                let owner = function.block_of(value).or(function.inst_of(value).map(&home));
-                owner.is_none_or(|owner| owner != block && cfg.dominates(owner, block))
+                let is_above = |owner| owner != block && cfg.dominates(owner, block);
+                match function.inst_of(value) {
+                    Some(inst) => home(inst).map_or(!saw_undefined, is_above),
+                    None => function.block_of(value).is_none_or(is_above),
+                }
             };
             let copied = match only {
                 _ if is_mixed => None,

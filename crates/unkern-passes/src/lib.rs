@@ -153,10 +153,7 @@ fn run_stage(stage: Stage, function: &mut Function, module: &Module, context: &m
         Stage::Lift => {}
         Stage::Spills => wave::resolve_spills(function, module, context),
         Stage::Thread => wave::thread::take_thread_view(function, context),
-        Stage::Exec => {
-            memory::resolve_table_loads(function, context);
-            flow::remove_exec(function, context);
-        }
+        Stage::Exec => flow::remove_exec(function, context),
         Stage::Memory => memory::recover_memory(function, module, context),
         Stage::Values => values::recover_values(function, context),
         Stage::Barriers => flow::barriers::restore_barriers(function, context),
@@ -168,9 +165,6 @@ fn run_stage(stage: Stage, function: &mut Function, module: &Module, context: &m
         Stage::Elements => {
             context.is_last = true;
             memory::elements::index_elements(function, context);
-            // Some rules have waited for this stage, so all ops are new to them.
-            function.compact();
-            edit::simplify(function, context);
             memory::vectors::merge_vector_accesses(function, context);
             values::demand::drop_unused_bits(function, context);
             idioms::guard_divisions(function, context);

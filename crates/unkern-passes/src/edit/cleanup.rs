@@ -2,54 +2,43 @@
 
 use cranelift_entity::EntitySet;
 use rustc_hash::FxHashMap;
-use unkern_ir::cfg::{Cfg, Incoming};
-use unkern_ir::ssa::{copied_params, retain_params};
+use unkern_ir::cfg::Cfg;
+use unkern_ir::ssa::{clear_unreachable, copied_params, retain_params};
 use unkern_ir::{Block, Edge, Exit, Function, Value};
 
 use super::replacements::Replacements;
 use super::schedule::Homes;
 
-/// Says whether anything changed. The uses of the parameters that go are left to be replaced.
-pub(super) fn tidy(
+/// Removes the parameters that only copy a value, and says whether there were any. Their uses are
+/// left to be replaced. Without `homes`, pure ops have no places yet, and fewer are found.
+pub(super) fn remove_needless_params(
     function: &mut Function,
-    homes: &Homes,
+    homes: Option<&Homes>,
     replacements: &mut Replacements,
 ) -> bool {
     let cfg = function.cfg();
-    for (param, value) in copied_params(function, &cfg, |inst| homes.block(&cfg, inst)) {
+    for (param, value) in copied_params(function, &cfg, |inst| Some(homes?.block(&cfg, inst))) {
         replacements.insert(param, value);
     }
-    find_twin_params(function, &cfg, replacements);
-    if !replacements.replaced.is_empty() {
-        retain_params(function, &cfg, |param| replacements.get(param).is_none());
-        merge_chains(function, &cfg);
-        return true;
+    // Before scheduling, many are dead.
+    if homes.is_some() {
+        find_twin_params(function, &cfg, replacements);
     }
-    merge_chains(function, &cfg) | skip_empty_blocks(function)
+    !replacements.replaced.is_empty()
+        && retain_params(function, &cfg, |param| replacements.get(param).is_none())
 }
 
-/// The part of [`tidy`] that can be done before pure ops have their places, which spares placing
-/// them twice. Says whether any uses are to be replaced.
-pub(super) fn tidy_floating(function: &mut Function, replacements: &mut Replacements) -> bool {
-    let cfg = function.cfg();
-    for &block in cfg.order[1..].iter() {
-        let [first, others @ ..] = cfg.incoming(block) else { continue };
-        for (index, &param) in function.blocks[block].params.iter().enumerate() {
-            let passed = |edge: &Incoming| {
-                let arg = edge.args(function)[index];
-                replacements.get(arg).unwrap_or(arg)
-            };
-            let value = passed(first);
-            if others.iter().all(|edge| [value, param].contains(&passed(edge))) {
-                replacements.insert(param, value);
-            }
-        }
+/// Removes the blocks that do nothing, and says whether there were any.
+pub(super) fn remove_needless_blocks(function: &mut Function) -> bool {
+    let mut changed = false;
+    while merge_chains(function) | skip_empty_blocks(function) {
+        changed = true;
     }
-    if !replacements.replaced.is_empty() {
-        retain_params(function, &cfg, |param| replacements.get(param).is_none());
+    if changed {
+        let cfg = function.cfg();
+        clear_unreachable(function, &cfg);
     }
-    merge_chains(function, &cfg);
-    !replacements.replaced.is_empty()
+    changed
 }
 
 /// Merges parameters of one block that always receive the same values.
@@ -77,7 +66,8 @@ fn find_twin_params(function: &Function, cfg: &Cfg, replacements: &mut Replaceme
 }
 
 /// Appends each block to the only one that jumps to it.
-fn merge_chains(function: &mut Function, cfg: &Cfg) -> bool {
+pub(super) fn merge_chains(function: &mut Function) -> bool {
+    let cfg = function.cfg();
     let mut changed = false;
     for &block in &cfg.order {
         while let Exit::Jump(Edge { target, args }) = &function.blocks[block].exit

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 use unkern_ir::cfg::Cfg;
+use unkern_ir::ssa::remove_copied_params;
 use unkern_ir::{
     Bits, Block, Emit, Exit, Function, Inst, Key, Op, Origin, Type, Value, Values, eval, values_of,
 };
@@ -146,6 +147,13 @@ impl<'a> Editor<'a> {
         has_changed
     }
 
+    /// Finishes, and tries the rules on all ops again.
+    pub fn finish_afresh(mut self) {
+        self.function.unshare_all();
+        self.has_changed = true;
+        self.finish();
+    }
+
     /// Applies the replacements and removes dead code, but tries no rule.
     pub fn prune(self) {
         let mut insts = std::mem::take(&mut self.function.insts);
@@ -160,6 +168,9 @@ impl<'a> Editor<'a> {
         }
         (self.function.insts, self.function.blocks) = (insts, blocks);
         super::schedule::schedule(self.function, false);
+        let cfg = self.function.cfg();
+        remove_copied_params(self.function, &cfg);
+        super::cleanup::remove_needless_blocks(self.function);
     }
 
     /// The block of which `value` is a parameter, unless that is the entry.

@@ -1,6 +1,6 @@
 //! Runs the rules over a function, and tidies its graph, until nothing changes.
 
-use unkern_ir::Function;
+use unkern_ir::{Exit, Function, Op, Value};
 
 use super::replacements::Replacements;
 use super::schedule::schedule;
@@ -24,11 +24,16 @@ pub(super) fn settle(
 ) {
     for round in 1.. {
         sweep(Editor::blank(function, context), std::mem::take(&mut replacements));
-        if round < MAX_ROUNDS && cleanup::tidy_floating(function, &mut replacements) {
+        let may_go_on = round < MAX_ROUNDS;
+        if may_go_on && cleanup::remove_needless_params(function, None, &mut replacements) {
             continue;
         }
+        cleanup::merge_chains(function);
         let homes = schedule(function, context.is_last);
-        if round >= MAX_ROUNDS || !cleanup::tidy(function, &homes, &mut replacements) {
+        let goes_on = may_go_on
+            && (cleanup::remove_needless_params(function, Some(&homes), &mut replacements)
+                || cleanup::remove_needless_blocks(function) && has_work_at_exits(function));
+        if !goes_on {
             break;
         }
     }
@@ -37,4 +42,18 @@ pub(super) fn settle(
     {
         panic!("a pass broke the IR: {error}\n{function}");
     }
+}
+
+/// Whether the sweep would find something after edges were moved.
+fn has_work_at_exits(function: &Function) -> bool {
+    function.blocks.values().any(|data| match &data.exit {
+        Exit::Branch(condition, [yes, no]) => {
+            let is_decided = |&arg: &Value| {
+                arg == *condition
+                    || matches!(function.producer(arg), Some((Op::Select | Op::Masked, args)) if args[0] == *condition)
+            };
+            yes.target == no.target || yes.args.iter().chain(&no.args).any(is_decided)
+        }
+        _ => false,
+    })
 }

@@ -72,23 +72,21 @@ impl Sweep<'_> {
         }
         let function = &*self.editor.function;
         let Some(inst) = function.inst_of(value) else { return (value, 0) };
-        if function.insts[inst].op.is_pure() {
+        let is_known = function.is_shared(inst);
+        if is_known || function.insts[inst].op.is_pure() {
             let news = self.visit_operands(inst);
-            let data = &self.editor.function.insts[inst];
-            let key = Key::of(data.op, &data.args);
-            let is_known = self.editor.function.is_shared(key, inst);
             if news > 0 || !is_known {
-                self.simplify(inst, key, if is_known { news - 1 } else { REACH - 1 });
+                self.simplify(inst, if is_known { news - 1 } else { REACH - 1 });
+                return self.visit(value);
             }
         }
-        self.visit(value)
+        (value, 0)
     }
 
     #[inline]
     fn visit_operands(&mut self, inst: Inst) -> u8 {
         let mut news = 0;
-        for index in 0..self.editor.function.insts[inst].args.len() {
-            let old = self.editor.function.insts[inst].args[index];
+        for (index, &old) in values_of(&self.editor.function.insts[inst].args).iter().enumerate() {
             let (new, more) = self.visit(old);
             news = news.max(more);
             if new != old {
@@ -98,9 +96,11 @@ impl Sweep<'_> {
         news
     }
 
-    fn simplify(&mut self, inst: Inst, key: Key, mut news: u8) {
+    #[inline(never)]
+    fn simplify(&mut self, inst: Inst, mut news: u8) {
         let editor = &mut self.editor;
         let (op, args) = editor.visit(inst);
+        let key = Key::of(op, &args);
         let results = values_of(&editor.function.insts[inst].results);
         let (types, zeros) = (editor.function.types(&results), editor.function.zeros(results[0]));
         editor.function.unshare(inst);

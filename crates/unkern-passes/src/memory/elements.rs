@@ -43,7 +43,8 @@ pub(crate) fn index_elements(function: &mut Function, context: &mut Context) {
         let pointer = editor.ptr_add(element, within);
         editor.replace(editor.result(inst), pointer);
     }
-    editor.finish();
+    // Some rules have waited for this stage.
+    editor.finish_afresh();
 }
 
 /// Scaling an index drops its top bits, so the compiler may have left junk in them. That would

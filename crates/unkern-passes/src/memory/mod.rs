@@ -12,10 +12,11 @@ pub(crate) mod vectors;
 
 use unkern_ir::{Function, Module};
 
+use crate::edit::Editor;
 use crate::values::carries::drop_unused_carries;
 use crate::values::demand::drop_unused_bits;
-use crate::values::widen::widen_pairs;
 use crate::wave::{atomics, dispatch, leftovers, uniform};
+use crate::values::widen::{widen_joins, widen_pairs};
 use crate::{Context, flow};
 
 const MAX_ROUNDS: usize = 32;
@@ -27,16 +28,14 @@ pub(crate) use tables::resolve_table_loads;
 pub(crate) fn recover_memory(function: &mut Function, module: &Module, context: &mut Context) {
     let mut steering = flow::steering(function);
     for _ in 0..MAX_ROUNDS {
-        let changed = widen_pairs(function, context)
+        let changed = rewrite_in_place(function, context)
             | drop_unused_bits(function, context)
             | fold_constant_loads(function, module, context)
             | drop_unused_carries(function, context)
-            | resolve_table_loads(function, context)
             | printf::grant_room(function, module, context)
             | dispatch::prove_targets(function, module, context)
             | spaces::leave_generic_space(function, context)
-            | slots::promote_slots(function, context)
-            | uniform::fold_uniform_ops(function, context);
+            | slots::promote_slots(function, context);
         if !changed
             && !atomics::split_wave_atomics(function, context)
             && !leftovers::drop_leftover_masks(function, context)
@@ -57,6 +56,15 @@ pub(crate) fn recover_memory(function: &mut Function, module: &Module, context: 
     }
     pairs::split_half_loads(function, context);
     tables::report_unresolved(function);
+}
+
+/// The steps that do not depend on each other within a round.
+fn rewrite_in_place(function: &mut Function, context: &mut Context) -> bool {
+    let mut editor = Editor::new(function, context);
+    uniform::fold_uniform_ops(&mut editor);
+    widen_joins(&mut editor);
+    resolve_table_loads(&mut editor);
+    editor.finish()
 }
 
 /// Whether an op's first operand is the pointer to memory that it touches.

@@ -1,23 +1,27 @@
 //! Replaces loads from the launch's tables by the arguments and queries that fill them.
 
-use unkern_ir::{Build, Emit, Field, FieldContent, Function, Kernel, Op, Space, Type, Value};
+use unkern_ir::{Build, Emit, Field, FieldContent, Function, LaunchTable, Op, Space, Type, Value};
 
-use crate::Context;
 use crate::analysis::linear::Linear;
 use crate::edit::Editor;
 
-pub(crate) fn resolve_table_loads(function: &mut Function, context: &mut Context) -> bool {
-    let has_tables = function
-        .placed()
-        .any(|(_, inst)| matches!(function.insts[inst].op, Op::LaunchTable { .. }));
-    let Some(kernel) = function.kernel.clone().filter(|_| has_tables) else { return false };
-    let mut editor = Editor::new(function, context);
+pub(crate) fn resolve_table_loads(editor: &mut Editor) {
+    let function = &*editor.function;
+    if !function.placed().any(|(_, inst)| matches!(function.insts[inst].op, Op::LaunchTable { .. }))
+    {
+        return;
+    }
+    let Some(kernel) = &function.kernel else { return };
+    let tables = kernel.tables.clone();
     editor.retain(|editor, _, inst| {
-        let (Op::Load { .. }, args) = editor.visit(inst) else { return true };
+        if !matches!(editor.function.insts[inst].op, Op::Load { .. }) {
+            return true;
+        }
+        let (_, args) = editor.visit(inst);
         let ty = editor.ty(editor.result(inst));
         let address =
             editor.unary(Op::IntToPtr, args[0]).filter(|_| ty.is_int() && !ty.is_vector());
-        let load = TableLoad { kernel: &kernel, ty, when: args[1] };
+        let load = TableLoad { tables: &tables, ty, when: args[1] };
         let Some(value) =
             address.and_then(|address| load.at(editor, Linear::of(editor, address), 4))
         else {
@@ -27,7 +31,6 @@ pub(crate) fn resolve_table_loads(function: &mut Function, context: &mut Context
         editor.replace(editor.result(inst), value);
         false
     });
-    editor.finish()
 }
 
 fn table_of(editor: &Editor, address: Value) -> Option<usize> {
@@ -38,7 +41,7 @@ fn table_of(editor: &Editor, address: Value) -> Option<usize> {
 }
 
 struct TableLoad<'a> {
-    kernel: &'a Kernel,
+    tables: &'a [LaunchTable],
     ty: Type,
     when: Value,
 }
@@ -52,13 +55,13 @@ impl TableLoad<'_> {
             Some((term, table_of(editor, term)?)).filter(|_| factor == 1)
         })?;
         address.add(start, address.ty.mask());
-        let fields = &self.kernel.tables[index].fields;
+        let fields = &self.tables[index].fields;
         if !address.terms.is_empty() {
             return self.within_struct(editor, fields, address);
         }
         let offset = u32::try_from(address.constant)
             .ok()
-            .filter(|&offset| offset < self.kernel.tables[index].size)?;
+            .filter(|&offset| offset < self.tables[index].size)?;
         let end = offset.checked_add(self.ty.bytes())?;
         let mut whole = editor.constant(self.ty, 0);
         for field in

@@ -14,15 +14,19 @@ const MATCH_DEPTH: u32 = 3;
 
 pub(crate) fn widen_pairs(function: &mut Function, context: &mut Context) -> bool {
     let mut editor = Editor::new(function, context);
+    widen_joins(&mut editor);
+    editor.finish()
+}
+
+pub(crate) fn widen_joins(editor: &mut Editor) {
     let mut pairs = Pairs::default();
     for (_, inst) in editor.insts_of(|op| matches!(op, Op::Join)) {
         let (_, args) = editor.visit(inst);
         if editor.ty(args[0]) == unkern_ir::Type::I32 {
-            let whole = pairs.whole(&mut editor, args[0], args[1]);
+            let whole = pairs.whole(editor, args[0], args[1]);
             editor.replace(editor.result(inst), whole);
         }
     }
-    editor.finish()
 }
 
 #[derive(Default)]

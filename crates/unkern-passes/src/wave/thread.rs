@@ -42,6 +42,7 @@ pub(crate) fn take_thread_view(function: &mut Function, context: &mut Context) {
         editor.replace(editor.result(inst), plain);
         false
     });
+    crate::memory::resolve_table_loads(&mut editor);
     editor.finish();
 }
 

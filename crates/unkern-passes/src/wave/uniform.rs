@@ -1,20 +1,19 @@
 //! Removes the cross-lane ops whose lanes all hold the same value.
 
-use unkern_ir::{Build, Function, InstData, Op};
+use unkern_ir::{Build, InstData, Op};
 
-use crate::Context;
 use crate::analysis::divergence::{Among, Divergence};
 use crate::edit::Editor;
 
-pub(crate) fn fold_uniform_ops(function: &mut Function, context: &mut Context) -> bool {
+pub(crate) fn fold_uniform_ops(editor: &mut Editor) {
+    let function = &*editor.function;
     let is_candidate = |data: &InstData| match data.op {
         Op::Eq => matches!(function.producer(data.args[0]), Some((Op::Ballot, _))),
         op => matches!(op, Op::ReadFirstLane),
     };
     if !function.placed().any(|(_, inst)| is_candidate(&function.insts[inst])) {
-        return false;
+        return;
     }
-    let mut editor = Editor::new(function, context);
     let divergence = Divergence::new(editor.function, &editor.cfg, Among::Wave);
     for (_, inst) in editor.insts_of(|op| matches!(op, Op::ReadFirstLane | Op::Eq)) {
         let (op, args) = editor.visit(inst);
@@ -32,5 +31,4 @@ pub(crate) fn fold_uniform_ops(function: &mut Function, context: &mut Context) -
             editor.replace(editor.result(inst), nobody);
         }
     }
-    editor.finish()
 }
