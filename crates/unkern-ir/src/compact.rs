@@ -1,18 +1,21 @@
 //! Copying code between functions, and renumbering a function.
 
-use cranelift_entity::SecondaryMap;
+use std::mem::take;
+
+use cranelift_entity::packed_option::PackedOption;
+use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
 
 use crate::cfg::reverse_postorder;
-use crate::{Block, Def, Function, Origin, Value, values_of};
+use crate::function::PackedDef;
+use crate::memo::Memo;
+use crate::{Bits, Block, Def, Function, InstData, Origin, Type, Value, values_of};
 
 impl Function {
     /// Copies the reachable blocks of `source`. Its entry block's contents go to the empty block
     /// `start`. Gives the new blocks, in reverse postorder.
     pub fn copy_from(&mut self, source: &Function, start: Block) -> Vec<Block> {
         let order = reverse_postorder(source);
-        self.reserve(
-            2 * order.iter().map(|&block| source.blocks[block].insts.len()).sum::<usize>(),
-        );
+        self.reserve(order.iter().map(|&block| source.blocks[block].insts.len()).sum::<usize>());
         self.blocks.reserve(order.len());
         let mut blocks = SecondaryMap::with_default(start);
         blocks.resize(source.blocks.len());
@@ -77,14 +80,76 @@ impl Function {
     /// Drops what is not reachable, and numbers everything by its place. Two functions that print
     /// alike but for numbering are the same after this, so passes treat them alike.
     pub fn compact(&mut self) {
-        let mut fresh = Function::new(&self.name);
-        fresh.copy_from(self, fresh.entry());
-        fresh.returns = std::mem::take(&mut self.returns);
-        fresh.kernel = self.kernel.take();
-        fresh.gaps = std::mem::take(&mut self.gaps);
-        (fresh.wave_size, fresh.floats) = (self.wave_size, self.floats);
-        (fresh.linkage, fresh.is_variadic, fresh.is_aligned) =
-            (self.linkage, self.is_variadic, self.is_aligned);
-        *self = fresh;
+        let order = reverse_postorder(self);
+        let (mut blocks, mut insts) = (take(&mut self.blocks), take(&mut self.insts));
+        let (values, constants) = (take(&mut self.values), take(&mut self.constants));
+        self.interned.clear();
+        self.memo = Memo::default();
+        self.reserve(order.iter().map(|&block| blocks[block].insts.len()).sum::<usize>() * 3 / 2);
+        self.blocks.reserve(order.len());
+        let mut old = Renumbering { values, constants, new: Vec::new() };
+        old.new.resize(old.values.len(), None.into());
+        let mut ranks = vec![Block::new(0); blocks.len()];
+        for (rank, &block) in order.iter().enumerate() {
+            ranks[block.index()] = Block::new(rank);
+            for param in &mut blocks[block].params {
+                *param = old.define(self, *param, PackedDef::Parameter(Block::new(rank)));
+            }
+        }
+        for &block in &order {
+            let mut data = take(&mut blocks[block]);
+            for inst in &mut data.insts {
+                let moved = &mut insts[*inst];
+                let (mut args, mut results) = (take(&mut moved.args), take(&mut moved.results));
+                *inst = self.insts.next_key();
+                args.iter_mut().for_each(|arg| *arg = old.value(self, *arg));
+                for (result, index) in results.iter_mut().zip(0..) {
+                    *result = old.define(self, *result, PackedDef::Result(*inst, index));
+                }
+                self.insts.push(InstData { op: moved.op, args, results, origin: moved.origin });
+            }
+            data.exit.map_uses(|value| old.value(self, value));
+            data.exit
+                .edges_mut()
+                .iter_mut()
+                .for_each(|edge| edge.target = ranks[edge.target.index()]);
+            self.blocks.push(data);
+        }
+        let kept = |(value, name): (Value, _)| Some((old.new[value.index()].expand()?, name));
+        self.names = take(&mut self.names).into_iter().filter_map(kept).collect();
+    }
+}
+
+/// A function's former values, and the new number of each.
+struct Renumbering {
+    values: PrimaryMap<Value, (Type, PackedDef)>,
+    constants: Vec<Bits>,
+    new: Vec<PackedOption<Value>>,
+}
+
+impl Renumbering {
+    #[inline]
+    fn define(&mut self, function: &mut Function, old: Value, def: PackedDef) -> Value {
+        let new = function.values.push((self.values[old].0, def));
+        self.new[old.index()] = new.into();
+        new
+    }
+
+    #[inline]
+    fn value(&mut self, function: &mut Function, old: Value) -> Value {
+        self.new[old.index()].expand().unwrap_or_else(|| self.constant(function, old))
+    }
+
+    #[inline(never)]
+    fn constant(&mut self, function: &mut Function, old: Value) -> Value {
+        let new = match self.values[old] {
+            (ty, PackedDef::Constant(index)) => {
+                function.intern_constant(ty, self.constants[index as usize])
+            }
+            (ty, PackedDef::Undefined) => function.intern_undefined(ty),
+            _ => panic!("{old} of `{}` is used before its definition", function.name),
+        };
+        self.new[old.index()] = new.into();
+        new
     }
 }

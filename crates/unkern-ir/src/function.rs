@@ -63,7 +63,7 @@ pub enum Def {
 
 /// A [`Def`] in less room. A constant's bits are in a table of their own.
 #[derive(Clone, Copy, Debug)]
-enum PackedDef {
+pub(crate) enum PackedDef {
     Parameter(Block),
     Result(Inst, u16),
     Constant(u32),
@@ -178,10 +178,10 @@ pub struct Function {
     pub names: FxHashMap<Value, Symbol>,
     pub blocks: PrimaryMap<Block, BlockData>,
     pub insts: PrimaryMap<Inst, InstData>,
-    values: PrimaryMap<Value, (Type, PackedDef)>,
-    constants: Vec<Bits>,
+    pub(crate) values: PrimaryMap<Value, (Type, PackedDef)>,
+    pub(crate) constants: Vec<Bits>,
     /// The undefined value of each type is under `None`.
-    interned: FxHashMap<(Type, Option<Bits>), Value>,
+    pub(crate) interned: FxHashMap<(Type, Option<Bits>), Value>,
     pub(crate) memo: Memo,
     symbols: PrimaryMap<Symbol, String>,
     symbols_by_text: FxHashMap<String, Symbol>,

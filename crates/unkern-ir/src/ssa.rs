@@ -1,5 +1,6 @@
 //! Building SSA form from assignments to variables, and removing needless block parameters.
 
+use cranelift_entity::packed_option::PackedOption;
 use cranelift_entity::{EntityRef, SecondaryMap};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -210,16 +211,16 @@ pub fn copied_params(
     cfg: &Cfg,
     home: impl Fn(Inst) -> Option<Block>,
 ) -> Vec<(Value, Value)> {
-    let mut same: SecondaryMap<Value, Option<Value>> = SecondaryMap::new();
-    same.resize(function.value_count());
+    let mut same = vec![PackedOption::<Value>::default(); function.value_count()];
     let mut open: Vec<(Block, usize, Value)> = Vec::new();
     for &block in &cfg.order[1..] {
         let params = function.blocks[block].params.iter().enumerate();
-        // Most get the results of two ops, which settles it.
+        // Most get two constants or results, which settles it.
         let is_mixed = |index: usize| {
             let [a, b, ..] = cfg.incoming(block) else { return false };
             let (a, b) = (a.args(function)[index], b.args(function)[index]);
-            a != b && function.inst_of(a).is_some() && function.inst_of(b).is_some()
+            let is_final = |arg| function.block_of(arg).is_none() && !function.is_undefined(arg);
+            a != b && is_final(a) && is_final(b)
         };
         open.extend(
             params.filter(|param| !is_mixed(param.0)).map(|(index, &param)| (block, index, param)),
@@ -238,13 +239,16 @@ pub fn copied_params(
                     && function
                         .block_of(arg)
                         .is_some_and(|owner| cfg.rank(owner) >= cfg.rank(block));
-                let value = same[arg].unwrap_or(arg);
+                let value = same[arg.index()].expand().unwrap_or(arg);
                 if is_unvisited || arg == param {
                     continue;
                 } else if function.is_undefined(value) {
                     saw_undefined = true;
                 } else {
-                    is_mixed |= *only.get_or_insert(value) != value;
+                    if *only.get_or_insert(value) != value {
+                        is_mixed = true;
+                        break;
+                    }
                 }
             }
             let is_at_hand = |value| {
@@ -260,14 +264,15 @@ pub fn copied_params(
                 None if saw_undefined => Some(function.intern_undefined(function.ty(param))),
                 None => None,
             };
-            if same[param] != copied {
-                (same[param], changed) = (copied, true);
-            }
+            changed |=
+                std::mem::replace(&mut same[param.index()], copied.into()).expand() != copied;
             copied.is_some()
         });
         is_first_round = false;
     }
-    open.into_iter().filter_map(|(_, _, param)| Some((param, same[param]?))).collect()
+    open.into_iter()
+        .filter_map(|(_, _, param)| Some((param, same[param.index()].expand()?)))
+        .collect()
 }
 
 /// Removes the parameters that `keep` rejects, and their arguments. The entry keeps all of its own.

@@ -90,6 +90,8 @@ struct Context {
     is_exact: bool,
     /// Whether only the printer is still to come, so that reading well is all that counts.
     is_last: bool,
+    /// How many passes have changed a function.
+    edits: u64,
     /// For each rule, whether it is left out, and how often it has applied.
     is_off: Vec<bool>,
     hits: Vec<u32>,
@@ -121,21 +123,26 @@ pub fn run(
         pointers: module.pointers,
         is_exact: options.exact,
         is_last: false,
+        edits: 0,
         hits: vec![0; is_off.len()],
         is_off,
     };
     let has_kernels = module.functions.iter().any(|function| function.kernel.is_some());
+    let mut compacted = vec![None; module.functions.len()];
     for &stage in Stage::ALL.iter().filter(|&&stage| done < stage && stage <= last) {
         for index in 0..module.functions.len() {
             if has_kernels && module.functions[index].kernel.is_none() {
                 continue;
             }
             let mut function = std::mem::replace(&mut module.functions[index], Function::new(""));
-            // A stage starts from the numbering that the text form gives, so text and binary agree.
             if stage == Stage::Spills {
                 wave::masks::split_masks_as_lifted(&mut function, &mut context);
             }
-            function.compact();
+            // A stage starts from the numbering that the text form gives, so text and binary agree.
+            if compacted[index] != Some((context.edits, function.insts.len())) {
+                function.compact();
+                compacted[index] = Some((context.edits, function.insts.len()));
+            }
             run_stage(stage, &mut function, module, &mut context);
             module.functions[index] = function;
         }

@@ -83,7 +83,7 @@ impl Lifter<'_> {
                     let whole = address.unwrap_or_else(|| self.table_address(table));
                     self.high(whole)
                 }
-                _ if !self.program.is_used[variable as usize] => continue,
+                Initial::Content(..) if !self.program.names_scalar(variable) => continue,
                 Initial::Scratch(_) | Initial::FlatScratch => continue,
                 Initial::Content(table, offset) => self.table_dword(table, offset),
                 Initial::PrivateSize => self.word(kernel.descriptor.private_segment_size),
@@ -109,7 +109,7 @@ impl Lifter<'_> {
             rest = self.or(y, z);
         }
         self.assign(TTMP + 7, rest);
-        if self.program.is_used[TTMP as usize + 8] {
+        if self.program.names_scalar(TTMP + 8) {
             let wave = self.table_dword(Table::Runtime, WAVE_ID);
             self.assign(TTMP + 8, wave);
         }

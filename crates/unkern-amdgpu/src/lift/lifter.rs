@@ -67,6 +67,7 @@ impl<'a> Lifter<'a> {
         let mut function = Function::new(&routine.name);
         function.wave_size = Some(program.target.wave_size());
         function.floats = header::float_mode(&program.kernel.descriptor);
+        function.reserve(5 * routine.steps.len());
         let blocks = routine.blocks.iter().map(|&start| (start, function.add_block())).collect();
         Self {
             program,
@@ -75,7 +76,7 @@ impl<'a> Lifter<'a> {
             block: function.entry(),
             function,
             address: routine.code.start,
-            variables: Variables::default(),
+            variables: Variables::with_capacity(2 * routine.steps.len()),
             registers: Registers::default(),
             operands: Operands::default(),
             mode: Mode::NEAREST,

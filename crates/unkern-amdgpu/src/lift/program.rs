@@ -11,7 +11,7 @@ use super::rounding::Mode;
 use super::routine::{Flow, Routine};
 use super::variable::{self, EXEC, EXEC_HIGH, FLAT_SCRATCH, SGPR_COUNT, VGPR, Variable};
 use super::{LiftError, launch};
-use crate::{Decoder, Feature, Generation, Target};
+use crate::{Decoder, Feature, Generation, Instruction, Target};
 
 /// How often the functions may cover the same code before the input counts as damaged.
 const MAX_OVERLAP: u64 = 16;
@@ -41,8 +41,8 @@ pub struct Program<'a> {
     pub data: Vec<Data>,
     /// What every call passes and gets back, starting with the execution bit.
     pub convention: Vec<Variable>,
-    /// For each variable, whether any instruction names it.
-    pub is_used: Vec<bool>,
+    /// For each variable, whether any instruction of a callee names it.
+    is_used: Vec<bool>,
     callees: FxHashMap<u64, usize>,
     names: FxHashSet<String>,
 }
@@ -241,7 +241,18 @@ impl<'a> Program<'a> {
         };
         let passed = (0..variable::COUNT as Variable).filter(is_passed);
         self.convention = [EXEC].into_iter().chain(passed).collect();
-        self.mark_used(0);
+    }
+
+    /// Whether any instruction may name a scalar register.
+    pub fn names_scalar(&self, scalar: Variable) -> bool {
+        let names = |instruction: &Instruction| {
+            let mut named =
+                instruction.reads().chain(instruction.writes()).flat_map(variable::all_of);
+            named.any(|variable| variable == scalar)
+                || scalar < SGPR_COUNT && instruction.operation().starts_with("s_movrel")
+        };
+        self.is_used[scalar as usize]
+            || self.routines[0].steps.values().any(|step| names(&step.instruction))
     }
 
     fn mark_used(&mut self, routine: usize) {

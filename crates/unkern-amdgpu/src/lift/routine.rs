@@ -60,6 +60,7 @@ impl Routine {
 
     /// Walks the code from its start until the facts at every block have settled.
     pub fn explore(&mut self, object: &CodeObject, decoder: Decoder, facts: Facts) {
+        self.steps.reserve(((self.code.end - self.code.start) / 5).min(1 << 16) as usize);
         let mut entries = BTreeMap::from([(self.code.start, facts)]);
         let mut pending = BTreeSet::from([self.code.start]);
         while let Some(start) = pending.pop_first() {
@@ -143,6 +144,9 @@ impl Routine {
     }
 
     fn decode(&self, object: &CodeObject, decoder: Decoder, address: u64) -> Option<Instruction> {
+        if let Some(step) = self.steps.get(&address) {
+            return Some(step.instruction);
+        }
         self.code.contains(&address).then_some(())?;
         decoder.decode(object.image.bytes(address, self.code.end - address)?)
     }

@@ -17,8 +17,12 @@ pub(super) fn remove_needless_params(
     replacements: &mut Replacements,
 ) -> bool {
     let cfg = function.cfg();
-    for (param, value) in copied_params(function, &cfg, |inst| Some(homes?.block(&cfg, inst))) {
-        replacements.insert(param, value);
+    // Places only decide for a parameter that is undefined on some edge.
+    let is_undefined = |value: Value| function.is_undefined(value);
+    if homes.is_none() || function.blocks.values().any(|data| data.exit.uses().any(is_undefined)) {
+        for (param, value) in copied_params(function, &cfg, |inst| Some(homes?.block(&cfg, inst))) {
+            replacements.insert(param, value);
+        }
     }
     // Before scheduling, many are dead.
     if homes.is_some() {

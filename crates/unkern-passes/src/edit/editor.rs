@@ -52,10 +52,13 @@ impl<'a> Editor<'a> {
     pub fn new(function: &'a mut Function, context: &'a mut Context) -> Self {
         let mut editor = Self::blank(function, context);
         if !editor.function.shares_any() {
-            for (_, inst) in editor.insts() {
-                let data = &editor.function.insts[inst];
-                if data.op.is_pure() {
-                    editor.share(Key::of(data.op, &data.args), inst);
+            for &block in &editor.cfg.clone().order {
+                for index in 0..editor.function.blocks[block].insts.len() {
+                    let inst = editor.function.blocks[block].insts[index];
+                    let data = &editor.function.insts[inst];
+                    if data.op.is_pure() {
+                        editor.share(Key::of(data.op, &data.args), inst);
+                    }
                 }
             }
         }
@@ -71,9 +74,11 @@ impl<'a> Editor<'a> {
     pub fn insts_of(&self, is_wanted: impl Fn(Op) -> bool) -> Vec<(Block, Inst)> {
         let mut found = Vec::new();
         for &block in &self.cfg.order {
-            let insts = self.function.blocks[block].insts.iter();
-            let wanted = insts.filter(|&&inst| is_wanted(self.function.insts[inst].op));
-            found.extend(wanted.map(|&inst| (block, inst)));
+            for &inst in &self.function.blocks[block].insts {
+                if is_wanted(self.function.insts[inst].op) {
+                    found.push((block, inst));
+                }
+            }
         }
         found
     }
@@ -86,6 +91,7 @@ impl<'a> Editor<'a> {
         (data.op, values_of(&data.args))
     }
 
+    #[inline]
     pub fn result(&self, inst: Inst) -> Value {
         self.function.insts[inst].results[0]
     }
@@ -110,6 +116,7 @@ impl<'a> Editor<'a> {
     }
 
     /// The value that stands for this one now.
+    #[inline]
     pub fn current(&self, mut value: Value) -> Value {
         while let Some(next) = self.replacements.get(value) {
             value = next;
@@ -174,6 +181,7 @@ impl<'a> Editor<'a> {
     }
 
     /// The block of which `value` is a parameter, unless that is the entry.
+    #[inline]
     pub fn merge_block(&self, value: Value) -> Option<Block> {
         self.function.block_of(value).filter(|&block| block != self.function.entry())
     }
@@ -181,8 +189,11 @@ impl<'a> Editor<'a> {
     /// What `value` is on each edge into `block`: the argument, if it is a parameter there.
     pub fn on_edges(&self, block: Block, value: Value) -> SmallVec<[Value; 4]> {
         let index = self.function.blocks[block].params.iter().position(|&param| param == value);
-        let edges = self.cfg.incoming(block).iter();
-        edges.map(|edge| index.map_or(value, |index| edge.args(self.function)[index])).collect()
+        let mut passed = SmallVec::new();
+        for edge in self.cfg.incoming(block) {
+            passed.push(index.map_or(value, |index| edge.args(self.function)[index]));
+        }
+        passed
     }
 
     /// Adds a parameter, which is undefined until [`pass`](Self::pass) gives it its arguments.
@@ -203,34 +214,41 @@ impl<'a> Editor<'a> {
         self.has_changed |= std::mem::replace(arg, value) != value;
     }
 
+    #[inline]
     pub fn ty(&self, value: Value) -> Type {
         self.function.ty(value)
     }
 
+    #[inline]
     pub fn bits(&self, value: Value) -> Option<Bits> {
         self.function.as_constant(value)
     }
 
+    #[inline]
     pub fn is(&self, value: Value, bits: Bits) -> bool {
         self.bits(value) == Some(self.ty(value).wrap(bits))
     }
 
     /// The bits of a value that may be set.
+    #[inline]
     pub fn possible(&self, value: Value) -> Bits {
         self.bits(value)
             .unwrap_or_else(|| self.ty(value).wrap(!Bits::from(self.function.zeros(value))))
     }
 
     /// The op whose first result is `value`.
+    #[inline]
     pub fn node(&self, value: Value) -> Option<Node> {
         let (op, args) = self.function.producer(value)?;
         Some(Node::new(op, self.ty(value), args, value))
     }
 
+    #[inline]
     pub fn unary(&self, op: Op, value: Value) -> Option<Value> {
         self.function.producer(value).filter(|found| found.0 == op).map(|(_, args)| args[0])
     }
 
+    #[inline]
     pub fn binary(&self, op: Op, value: Value) -> Option<(Value, Value)> {
         self.function
             .producer(value)
@@ -239,11 +257,13 @@ impl<'a> Editor<'a> {
     }
 
     /// Matches `op(x, constant)`.
+    #[inline]
     pub fn by_constant(&self, op: Op, value: Value) -> Option<(Value, Bits)> {
         self.binary(op, value).and_then(|(operand, constant)| Some((operand, self.bits(constant)?)))
     }
 
     /// Matches `select` and `masked`.
+    #[inline]
     pub fn choice(&self, value: Value) -> Option<Node> {
         self.node(value).filter(|node| matches!(node.op, Op::Select | Op::Masked))
     }

@@ -22,6 +22,7 @@ pub(super) fn settle(
     context: &mut Context,
     mut replacements: Replacements,
 ) {
+    context.edits += 1;
     for round in 1.. {
         sweep(Editor::blank(function, context), std::mem::take(&mut replacements));
         let may_go_on = round < MAX_ROUNDS;

@@ -59,6 +59,7 @@ pub(crate) fn restore_barriers(function: &mut Function, context: &mut Context) {
         editor: &editor,
         divergence,
         accesses,
+        checked: vec![Vec::new(); all.len()],
         all,
         fits_wave: group <= wave,
         added: Vec::new(),
@@ -123,6 +124,8 @@ struct Plan<'a> {
     fits_wave: bool,
     added: Vec<(Place, Op)>,
     taken: FxHashSet<Place>,
+    /// For each access, pending ones that were found harmless.
+    checked: Vec<Vec<usize>>,
 }
 
 impl Plan<'_> {
@@ -152,7 +155,8 @@ impl Plan<'_> {
                     let Some(later) = inst.and_then(|inst| self.accesses[inst]) else { continue };
                     // Past one wave, only a load after a plain store gets a remedy.
                     let Access { writes, is_atomic, .. } = self.all[later];
-                    let earlier = if self.fits_wave || !writes { &pending[..] } else { &[] };
+                    let is_new = (self.fits_wave || !writes) && self.checked[later] != pending;
+                    let earlier = if is_new { &pending[..] } else { &[] };
                     let remedy = earlier
                         .iter()
                         .find_map(|&earlier| self.remedy(earlier, later, (block, inst), &at_end));
@@ -164,6 +168,8 @@ impl Plan<'_> {
                             return true;
                         }
                         pending.clear();
+                    } else if is_new && !self.fits_wave {
+                        self.checked[later].clone_from(&pending);
                     }
                     if let Err(place) = pending.binary_search(&later)
                         && (self.fits_wave || (writes && !is_atomic))
@@ -224,8 +230,13 @@ impl Plan<'_> {
         if a.space != b.space || !(a.writes || b.writes) || (a.is_atomic && b.is_atomic) {
             return false;
         }
+        if let (Some(x), Some(y)) = (a.range, b.range)
+            && a.base == b.base
+            && (x.1 + i128::from(a.bytes) <= y.0 || y.1 + i128::from(b.bytes) <= x.0)
+        {
+            return false;
+        }
         let function = &*self.editor.function;
-
         let is_fixed = |base| {
             function.declared(base).is_some()
                 || self.editor.node(base).is_some_and(|node| node.op == Op::Segment)
@@ -241,22 +252,17 @@ impl Plan<'_> {
         } else if a.base != b.base {
             return true;
         }
-        if let (Some(x), Some(y)) = (a.range, b.range)
-            && a.base == b.base
-            && (x.1 + i128::from(a.bytes) <= y.0 || y.1 + i128::from(b.bytes) <= x.0)
-        {
-            return false;
-        }
         // Two buffers are taken to be the same or apart. Each work-item may keep to its own record.
         let stays_in_record = |distance: i128, stride: i128| {
             let (start, end) =
                 (distance.min(0), (distance + i128::from(b.bytes)).max(a.bytes.into()));
             end - start <= stride
         };
-        !b.offset
-            .distance_from(&a.offset)
-            .zip(a.stride)
-            .is_some_and(|(distance, stride)| stays_in_record(distance, stride))
+        !a.stride.is_some_and(|stride| {
+            b.offset
+                .distance_from(&a.offset)
+                .is_some_and(|distance| stays_in_record(distance, stride))
+        })
     }
 
     fn stride(&self, access: &Access) -> Option<i128> {

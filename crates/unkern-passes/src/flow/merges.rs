@@ -6,6 +6,7 @@ use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 use unkern_ir::{Block, Def, Function, Op, Value, Values};
 
+use super::Known;
 use crate::Context;
 use crate::analysis::bdd::Formula;
 use crate::analysis::facts::Facts;
@@ -15,17 +16,18 @@ use crate::edit::Editor;
 /// The first place where a value can be computed: a block's rank, and whether that is after its start.
 type Earliest = SecondaryMap<Value, (usize, bool)>;
 
-pub(super) fn merge_choices(function: &mut Function, context: &mut Context) -> bool {
+pub(super) fn merge_choices(
+    function: &mut Function,
+    context: &mut Context,
+    known: &mut Known,
+) -> bool {
     let mut editor = Editor::new(function, context);
     let earliest = earliest(&editor);
     let is_merge = |block: Block| {
         let edges = editor.cfg.incoming(block);
         edges.len() > 1 && edges.iter().all(|edge| !editor.cfg.is_retreating(edge.from, block))
     };
-    let choices = editor
-        .insts()
-        .into_iter()
-        .filter(|&(_, inst)| editor.function.insts[inst].op == Op::Select);
+    let choices = editor.insts_of(|op| matches!(op, Op::Select)).into_iter();
     let choices: Vec<(Value, Block)> = choices
         .map(|(_, inst)| editor.result(inst))
         .filter_map(|value| {
@@ -33,8 +35,9 @@ pub(super) fn merge_choices(function: &mut Function, context: &mut Context) -> b
                 .filter(|&(_, block)| !earliest[value].1 && is_merge(block))
         })
         .collect();
-    let Some(mut facts) =
-        (!choices.is_empty()).then(|| Facts::new(editor.function, &editor.cfg)).flatten()
+    let Some(facts) = (!choices.is_empty())
+        .then(|| known.facts(editor.function, &editor.cfg, editor.context))
+        .flatten()
     else {
         return false;
     };
@@ -55,7 +58,7 @@ pub(super) fn merge_choices(function: &mut Function, context: &mut Context) -> b
         if sides.iter().all(|side| facts.decide(editor.function, side.fact, condition).is_some()) {
             let param = editor.add_param(block, editor.ty(value));
             for mut side in sides {
-                let passed = side.value(&mut editor, &mut facts, value);
+                let passed = side.value(&mut editor, facts, value);
                 editor.pass(param, side.index, passed);
             }
             editor.replace(value, param);

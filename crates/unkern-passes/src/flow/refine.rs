@@ -5,6 +5,7 @@ use smallvec::SmallVec;
 use unkern_ir::cfg::Incoming;
 use unkern_ir::{Block, Build, Emit, Function, Inst, Op, Type, Value};
 
+use super::Known;
 use crate::Context;
 use crate::analysis::bdd::{FALSE, Formula, TRUE};
 use crate::analysis::facts::{Facts, is_logic};
@@ -14,9 +15,11 @@ use crate::edit::Editor;
 /// How deep logic is taken apart to shorten it.
 const LOGIC_DEPTH: u32 = 3;
 
-pub(super) fn use_facts(function: &mut Function, context: &mut Context) -> bool {
+pub(super) fn use_facts(function: &mut Function, context: &mut Context, known: &mut Known) -> bool {
     let mut editor = Editor::new(function, context);
-    let Some(facts) = Facts::new(editor.function, &editor.cfg) else { return false };
+    let Some(facts) = known.facts(editor.function, &editor.cfg, editor.context) else {
+        return false;
+    };
     let mut refiner =
         Refiner { facts, needs: per_inst(editor.function), refined: per_value(editor.function) };
     refiner.find_needs(&editor);
@@ -26,8 +29,8 @@ pub(super) fn use_facts(function: &mut Function, context: &mut Context) -> bool 
     editor.finish()
 }
 
-struct Refiner {
-    facts: Facts,
+struct Refiner<'a> {
+    facts: &'a mut Facts,
     /// When each pure op's result matters, within its block.
     needs: SecondaryMap<Inst, Formula>,
     /// A value that equals each one wherever that matters. Pure ops themselves are shared between
@@ -35,7 +38,7 @@ struct Refiner {
     refined: SecondaryMap<Value, Option<Value>>,
 }
 
-impl Refiner {
+impl Refiner<'_> {
     /// When an operand matters, given when its instruction does.
     fn operand_need(
         &mut self,

@@ -7,12 +7,16 @@
 use unkern_ir::cfg::Incoming;
 use unkern_ir::{Block, Edge, Exit, Function};
 
+use super::Known;
 use crate::Context;
 use crate::analysis::bdd::FALSE;
-use crate::analysis::facts::Facts;
 use crate::edit::{Definition, repair};
 
-pub(super) fn thread_jumps(function: &mut Function, context: &mut Context) -> bool {
+pub(super) fn thread_jumps(
+    function: &mut Function,
+    context: &mut Context,
+    known: &mut Known,
+) -> bool {
     let cfg = function.cfg();
     let is_passable = |block: Block| {
         function.blocks[block].insts.iter().all(|&inst| function.insts[inst].op.is_pure())
@@ -21,7 +25,8 @@ pub(super) fn thread_jumps(function: &mut Function, context: &mut Context) -> bo
     let starts =
         cfg.order.iter().filter(|&&block| cfg.incoming(block).len() > 1 && is_passable(block));
     let starts: Vec<Incoming> = starts.flat_map(|&block| cfg.incoming(block)).copied().collect();
-    let Some(mut facts) = (!starts.is_empty()).then(|| Facts::new(function, &cfg)).flatten() else {
+    let Some(facts) = (!starts.is_empty()).then(|| known.facts(function, &cfg, context)).flatten()
+    else {
         return false;
     };
 

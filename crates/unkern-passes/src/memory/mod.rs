@@ -15,8 +15,8 @@ use unkern_ir::{Function, Module};
 use crate::edit::Editor;
 use crate::values::carries::drop_unused_carries;
 use crate::values::demand::drop_unused_bits;
-use crate::wave::{atomics, dispatch, leftovers, uniform};
 use crate::values::widen::{widen_joins, widen_pairs};
+use crate::wave::{atomics, dispatch, leftovers, uniform};
 use crate::{Context, flow};
 
 const MAX_ROUNDS: usize = 32;
@@ -27,9 +27,15 @@ pub(crate) use tables::resolve_table_loads;
 /// Each step here can uncover work for the others.
 pub(crate) fn recover_memory(function: &mut Function, module: &Module, context: &mut Context) {
     let mut steering = flow::steering(function);
+    let mut trimmed_at = None;
+    let mut trim = |function: &mut Function, context: &mut Context| {
+        let changed = trimmed_at != Some(context.edits) && drop_unused_bits(function, context);
+        trimmed_at = Some(context.edits);
+        changed
+    };
     for _ in 0..MAX_ROUNDS {
         let changed = rewrite_in_place(function, context)
-            | drop_unused_bits(function, context)
+            | trim(function, context)
             | fold_constant_loads(function, module, context)
             | drop_unused_carries(function, context)
             | printf::grant_room(function, module, context)

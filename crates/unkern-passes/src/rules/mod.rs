@@ -33,12 +33,14 @@ pub(crate) struct Node {
 
 impl Node {
     /// `filler` stands for the operands that the op does not have.
+    #[inline]
     pub fn new(op: Op, ty: Type, args: &[Value], filler: Value) -> Self {
         let arg = |index: usize| args.get(index).copied().unwrap_or(filler);
         Self { op, ty, a: arg(0), b: arg(1), c: arg(2), count: args.len() }
     }
 
     /// The first two operands in both orders.
+    #[inline]
     pub fn both_ways(self) -> [(Value, Value); 2] {
         [(self.a, self.b), (self.b, self.a)]
     }

@@ -36,6 +36,9 @@ pub(crate) fn drop_unused_bits(function: &mut Function, context: &mut Context) -
                 continue;
             }
             let results = values_of(&editor.function.insts[inst].results);
+            if !differs && matches!(results[..], [only] if trimmer.wants_all(&editor, only)) {
+                continue;
+            }
             let rebuilt =
                 if differs { editor.rebuild(inst, &trimmed) } else { values_of(&results) };
             for (&old, &new) in results.iter().zip(&rebuilt) {
@@ -116,7 +119,16 @@ fn demand(editor: &Editor) -> Demand {
                     Bits::MAX
                 }
             };
-            work.extend(data.args.iter().enumerate().map(|(index, &arg)| (arg, bits(index))));
+            for (index, &arg) in data.args.iter().enumerate() {
+                let bits = if is_tracked(function.ty(arg)) {
+                    function.ty(arg).wrap(bits(index))
+                } else {
+                    Bits::MAX
+                };
+                if bits as u64 & !demand[arg] != 0 {
+                    work.push((arg, bits));
+                }
+            }
         } else if let Some(block) = editor.merge_block(value) {
             work.extend(editor.on_edges(block, value).into_iter().map(|arg| (arg, wanted)));
         }
@@ -135,9 +147,13 @@ impl Trimmer {
         self.trimmed[value].unwrap_or(value)
     }
 
+    fn wants_all(&self, editor: &Editor, value: Value) -> bool {
+        !is_tracked(editor.ty(value)) || Bits::from(self.demand[value]) == editor.ty(value).mask()
+    }
+
     fn trim(&mut self, editor: &mut Editor, old: Value, mut new: Value) {
         let (ty, wanted) = (editor.ty(old), Bits::from(self.demand[old]));
-        if is_tracked(ty) && wanted != ty.mask() {
+        if !self.wants_all(editor, old) {
             new = only(editor, new, wanted);
             if editor.possible(new) & wanted == 0 {
                 new = editor.constant(ty, 0);
