@@ -187,6 +187,20 @@ pub fn verify(
     }
 }
 
+/// PoCL miscompiles some barriers in branches. Another compiler alone cannot clear the source, as
+/// its waves would hide a barrier that is missing.
+fn blames_driver(text: &Text, reference: &Reference, (module, entry): (&Module, usize)) -> bool {
+    let function = &module.functions[entry];
+    let is_same =
+        |runs| reference.judge(runs, Route::Clang, Floats::Close).verdict == Verdict::Same;
+    let mut apart = module.clone();
+    apart.functions[entry].wave_size = Some(1);
+    function.placed().any(|(block, inst)| {
+        function.insts[inst].op == unkern_ir::Op::Barrier && block != function.entry()
+    }) && is_same(reference.replay(&apart, entry))
+        && clang::run(text, module, function, reference).is_ok_and(is_same)
+}
+
 fn check_source(
     reference: &Reference,
     (finished, entry): (&Module, usize),
@@ -228,6 +242,18 @@ fn check_source(
                 reference.report(Verdict::Inconclusive, Some(route), why)
             }
         };
+        if (route, report.verdict) == (Route::OpenCl, Verdict::Differs)
+            && printed.is_some()
+            && options.routes.contains(&Route::Clang)
+            && blames_driver(&text, reference, (finished, entry))
+        {
+            let how = report.detail.unwrap_or_default();
+            let why = format!(
+                "the OpenCL driver may mishandle its barriers, as the source passes by clang, \
+                 and its IR passes with no lanes in step; {how}"
+            );
+            return reference.report(Verdict::Inconclusive, Some(route), why);
+        }
         if let (Verdict::Same, Some(gap)) =
             (report.verdict, printed.as_ref().and_then(|it| it.gaps.first()))
         {

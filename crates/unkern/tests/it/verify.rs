@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::workshop::Workshop;
-use crate::{command, example};
+use crate::{command, example, unkern};
 
 const SAXPY: &str = "examples/saxpy.hsaco";
 
@@ -270,4 +270,13 @@ fn leftovers_in_local_memory_are_not_compared_even_where_equal_ones_cancel() {
     let other = workshop.write("other.cl", source("9"));
     let launch = ["--global", "1", "--arg", "[2] fill 1"];
     expect(&[&[&binary, "--source", &other][..], &launch].concat(), 0, "same", "opencl", "");
+}
+
+#[test]
+fn a_driver_s_fault_with_barriers_is_no_difference() {
+    let workshop = Workshop::new();
+    let binary = workshop.compile(include_str!("../samples/branching_barriers.cl"));
+    let outcome = unkern(&["verify", &binary]);
+    let is_excused = outcome.status == 3 && outcome.stdout.contains("mishandle its barriers");
+    assert!(outcome.status == 0 || is_excused, "{}", outcome.stdout);
 }
