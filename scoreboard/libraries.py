@@ -26,7 +26,7 @@ from kernelboard import build
 
 HERE = Path(__file__).resolve().parent
 CORPUS = HERE.parent / "corpus"
-RAND_TARGETS = ["gfx803", "gfx900", "gfx906", "gfx908", "gfx90a:xnack-", "gfx90a:xnack+", "gfx1030"]
+ALL_TARGETS = ["gfx803", "gfx900", "gfx906", "gfx908", "gfx90a:xnack-", "gfx90a:xnack+", "gfx1030"]
 USUAL_TARGETS = ["gfx803", "gfx900", "gfx90a", "gfx1030"]
 SECONDS = 900
 
@@ -90,7 +90,8 @@ class Board:
         return Path(found[0])
 
     def targets(self, usual: list[str]) -> list[str]:
-        return [target for target in usual if not self.args.targets or target in self.args.targets.split(",")]
+        wanted = self.args.targets
+        return [target for target in usual if not wanted or target.partition(":")[0] in wanted.split(",")]
 
     def sample(self, items: list[T]) -> list[T]:
         return random.Random(self.args.seed).sample(items, min(self.args.sample, len(items)))
@@ -128,7 +129,7 @@ class Board:
         return met
 
     def rand(self) -> list[bool]:
-        return self.link_sample("rocrand", RAND_TARGETS, 1)
+        return self.link_sample("rocrand", ALL_TARGETS, 1)
 
     def sparse(self) -> list[bool]:
         return self.link_sample("rocsparse", USUAL_TARGETS, 0.99)
@@ -203,8 +204,10 @@ class Board:
 
     def disasm(self) -> list[bool]:
         with tempfile.TemporaryDirectory(prefix="unkern-objects-") as scratch:
-            run([self.tool, "extract", str(self.library("rocsparse")), "-o", scratch])
-            files = self.sample(sorted(Path(scratch).iterdir()))
+            kernels = [kernel for target in self.targets(ALL_TARGETS) for kernel in self.kernels("rocsparse", target)]
+            for number in self.sample(sorted({kernel.code_object for kernel in kernels})):
+                run([self.tool, "extract", str(self.library("rocsparse")), "--object", str(number), "-o", scratch])
+            files = sorted(Path(scratch).iterdir())
             return [self.script(f"disasm of {len(files)} of rocSPARSE's code objects", "disasm.py", files)]
 
 

@@ -153,10 +153,10 @@ fn a_stray_access_names_the_place_the_work_item_and_the_object() {
 
 #[test]
 fn fresh_memory_and_undefined_values_have_the_chosen_bits() {
-    let body = "%5: i8 = load 0_ptr<local>\n%6: i8 = load 0_ptr<private>\n%7: i16 = join %5, %6\n%8: i32 = join %7, undefined_i16
-        store %4, %8\nstore 0_ptr<local>, 1_i8\nstore 0_ptr<private>, 1_i8\nreturn";
-    let settings = Settings { fill: 0xa5, ..Settings::default() };
-    assert_eq!(run_with(&kernel(64, body), Grid::line(2, 1), settings).unwrap(), [0xa5a5_a5a5; 2]);
+    let body = "%5: i8 = load 3_ptr<local>\n%6: i8 = load 0_ptr<private>\n%7: i16 = join %5, %6\n%8: i32 = join %7, undefined_i16
+        store %4, %8\nstore 3_ptr<local>, 1_i8\nstore 0_ptr<private>, 1_i8\nreturn";
+    let settings = Settings { fill: 0x5a, ..Settings::default() };
+    assert_eq!(run_with(&kernel(64, body), Grid::line(2, 1), settings).unwrap(), [0x5a5a_5a5a; 2]);
 }
 
 #[test]
