@@ -1,0 +1,247 @@
+//! The instructions that compute a value, as far as they need no memory, cast or call.
+
+use smallvec::smallvec;
+use unkern_ir::{Build, Builtin, Emit, Flavour, FloatCondition, Keyword, Op, Type, Value, opencl};
+
+use super::{Lowerer, Scalars};
+use crate::syntax::types::Ty;
+use crate::syntax::{Instruction, Parsed, Typed};
+
+fn binary_op(opcode: &str) -> Option<Op> {
+    use Op::*;
+    [Add, Sub, Mul, Udiv, Sdiv, Urem, Srem, And, Or, Xor, Shl, Lshr, Ashr, Fadd, Fsub, Fmul, Fdiv]
+        .into_iter()
+        .find(|op| op.name() == opcode)
+}
+
+impl<'a> Lowerer<'a, '_> {
+    /// Any instruction but a `phi` or a terminator, or a constant expression.
+    pub fn compute(&mut self, it: &'a Instruction<'a>) -> Parsed<Scalars> {
+        let predicate = it.flags.last().copied().unwrap_or("");
+        match (it.opcode, &it.operands[..]) {
+            ("call", _) => self.call(it),
+            (
+                "alloca" | "load" | "store" | "getelementptr" | "fence" | "cmpxchg" | "atomicrmw"
+                | "va_arg",
+                _,
+            ) => self.access(it),
+            (_, [value]) if let Some(to) = &it.ty => self.cast(it.opcode, value, to),
+            (_, operands @ [_, _]) if let Some(op) = binary_op(it.opcode) => {
+                self.each(operands, |this, x| Ok(this.binary(op, x[0], x[1])))
+            }
+            ("frem", operands @ [_, _]) => {
+                self.each(operands, |this, x| Ok(this.library(Builtin::Fmod, x)))
+            }
+            ("fneg", operands @ [_]) => self.each(operands, |this, x| Ok(this.code.fneg(x[0]))),
+            ("icmp", operands @ [_, _]) => {
+                self.each(operands, |this, x| this.compare(predicate, x[0], x[1]))
+            }
+            ("fcmp", operands @ [_, _]) => {
+                self.each(operands, |this, x| this.compare_floats(predicate, x[0], x[1]))
+            }
+            ("select", [condition, yes, no]) => {
+                let mut operands =
+                    [self.scalars(condition)?, self.scalars(yes)?, self.scalars(no)?];
+                if self.code.function().types(&operands[1])
+                    != self.code.function().types(&operands[2])
+                {
+                    (operands[1], operands[2]) =
+                        (self.exact_scalars(yes)?, self.exact_scalars(no)?);
+                }
+                self.each_of(&operands, |this, x| Ok(this.code.select(x[0], x[1], x[2])))
+            }
+            ("freeze", operands @ [_]) => self.each(operands, |this, x| {
+                let ty = this.code.type_of(x[0]);
+                Ok(if this.code.function().is_undefined(x[0]) {
+                    this.code.constant(ty, 0)
+                } else {
+                    this.used(x[0])
+                })
+            }),
+            (
+                "extractvalue" | "insertvalue" | "extractelement" | "insertelement"
+                | "shufflevector",
+                _,
+            ) => self.rearrange(it),
+            (opcode, _) if binary_op(opcode).is_some() => Err(self.malformed(opcode)),
+            (opcode, _) => {
+                Err(self
+                    .error(format_args!("`{opcode}` with these operands is not an instruction")))
+            }
+        }
+    }
+
+    /// Computes element by element. A scalar operand serves every element.
+    pub fn each(
+        &mut self,
+        operands: &'a [Typed<'a>],
+        element: impl FnMut(&mut Self, &[Value]) -> Parsed<Value>,
+    ) -> Parsed<Scalars> {
+        let operands =
+            operands.iter().map(|it| self.scalars(it)).collect::<Parsed<Vec<Scalars>>>()?;
+        self.each_of(&operands, element)
+    }
+
+    fn each_of(
+        &mut self,
+        operands: &[Scalars],
+        mut element: impl FnMut(&mut Self, &[Value]) -> Parsed<Value>,
+    ) -> Parsed<Scalars> {
+        let lanes = operands.iter().map(Scalars::len).max().unwrap_or(0);
+        if operands.iter().any(|it| it.len() != lanes && it.len() != 1) {
+            return Err(self.error("the operands differ in length"));
+        }
+        let at = |lane: usize| operands.iter().map(|it| it[lane % it.len()]).collect::<Scalars>();
+        (0..lanes).map(|lane| element(self, &at(lane))).collect()
+    }
+
+    /// The same value, through an op. Power analysis takes such a step for a use, as it does any
+    /// but a load, store, cast, call or `phi`.
+    fn used(&mut self, value: Value) -> Value {
+        if self.code.function().is_undefined(value)
+            || self.code.function().as_constant(value).is_some()
+        {
+            return value;
+        }
+        let always = self.code.boolean(true);
+        self.code.select(always, value, value)
+    }
+
+    pub fn library(&mut self, function: Builtin, operands: &[Value]) -> Value {
+        let ty = self.code.type_of(operands[0]);
+        self.code.builtin(ty, function, Flavour::Plain, operands[0], &operands[1..])
+    }
+
+    /// The op on a value and a constant of its type.
+    pub fn by_constant(&mut self, op: Op, value: Value, bits: u128) -> Value {
+        let ty = self.code.type_of(value);
+        let is_shift = matches!(op, Op::Shl | Op::Lshr | Op::Ashr);
+        let constant = self.code.constant(if is_shift { Type::I32 } else { ty }, bits);
+        self.code.emit(op, &[value, constant], &[ty])[0]
+    }
+
+    pub fn binary(&mut self, op: Op, a: Value, b: Value) -> Value {
+        let ty = self.code.type_of(a);
+        match op {
+            Op::And | Op::Or | Op::Xor => self.code.emit(op, &[a, b], &[ty])[0],
+            _ if ty.is_bool() => {
+                let [a, b] = [a, b].map(|it| self.as_integer(it));
+                let bit = self.binary(op, a, b);
+                self.with_type(bit, Type::BOOL)
+            }
+            Op::Shl | Op::Lshr | Op::Ashr => {
+                let count = self.resized(b, Type::I32, false);
+                self.code.emit(op, &[a, count], &[ty])[0]
+            }
+            _ => self.code.emit(op, &[a, b], &[ty])[0],
+        }
+    }
+
+    pub fn compare(&mut self, predicate: &str, mut a: Value, mut b: Value) -> Parsed<Value> {
+        let ty = self.code.type_of(a);
+        let is_equality = matches!(predicate, "eq" | "ne");
+        if ty.is_bool() && is_equality {
+            let differ = self.code.xor(a, b);
+            return Ok(if predicate == "eq" { self.code.not(differ) } else { differ });
+        }
+        if !(is_equality && ty == self.code.type_of(b)) {
+            [a, b] = [a, b].map(|it| self.as_integer(it));
+        }
+        Ok(match predicate {
+            "eq" => self.code.eq(a, b),
+            "ne" => self.code.ne(a, b),
+            "ult" => self.code.ult(a, b),
+            "ule" => self.code.ule(a, b),
+            "ugt" => self.code.ult(b, a),
+            "uge" => self.code.ule(b, a),
+            "slt" => self.code.slt(a, b),
+            "sle" => self.code.sle(a, b),
+            "sgt" => self.code.slt(b, a),
+            "sge" => self.code.sle(b, a),
+            _ => {
+                return Err(
+                    self.error(format_args!("`{predicate}` is not a comparison of integers"))
+                );
+            }
+        })
+    }
+
+    fn compare_floats(&mut self, predicate: &str, a: Value, b: Value) -> Parsed<Value> {
+        let mirrored = FloatCondition::from_name(&predicate.replace('g', "l"));
+        Ok(match (FloatCondition::from_name(predicate), mirrored) {
+            (Some(condition), _) => self.code.fcmp(condition, a, b),
+            (_, Some(condition)) => self.code.fcmp(condition, b, a),
+            _ if let Ok(truth) = predicate.parse() => self.code.boolean(truth),
+            _ => {
+                return Err(self.error(format_args!("`{predicate}` is not a comparison of floats")));
+            }
+        })
+    }
+
+    /// Which of an aggregate's scalars some indices lead to.
+    fn part(&self, mut ty: &Ty, indices: &[u32]) -> Parsed<std::ops::Range<usize>> {
+        let mut start = 0;
+        for &index in indices {
+            let (_, inner, before) = ty
+                .part(index.into())
+                .ok_or_else(|| self.error(format_args!("there is no part {index}")))?;
+            (ty, start) = (inner, start + before as usize);
+        }
+        Ok(start..start + ty.scalars as usize)
+    }
+
+    fn rearrange(&mut self, it: &'a Instruction<'a>) -> Parsed<Scalars> {
+        let operands =
+            it.operands.iter().map(|it| self.scalars(it)).collect::<Parsed<Vec<Scalars>>>()?;
+        let chosen = match (it.opcode, &operands.iter().map(|it| &it[..]).collect::<Vec<_>>()[..]) {
+            ("extractvalue", [whole]) => {
+                Some(whole[self.part(&it.operands[0].ty, &it.indices)?].into())
+            }
+            ("insertvalue", [whole, new]) => {
+                let (part, mut whole) =
+                    (self.part(&it.operands[0].ty, &it.indices)?, Scalars::from(*whole));
+                (part.len() == new.len()).then(|| whole[part].copy_from_slice(new)).map(|()| whole)
+            }
+            ("extractelement", &[vector, &[index]]) => {
+                opencl::choose(&mut self.code, vector, index).map(|it| smallvec![it])
+            }
+            ("insertelement", &[vector, &[new], &[index]]) => {
+                let index = self.resized(index, Type::I64, false);
+                let lane =
+                    |(lane, &old): (usize, &Value)| match self.code.function().as_constant(index) {
+                        Some(known) => {
+                            if known == lane as u128 {
+                                new
+                            } else {
+                                old
+                            }
+                        }
+                        None => {
+                            let lane = self.code.constant(Type::I64, lane as u128);
+                            let is_here = self.code.eq(index, lane);
+                            self.code.select(is_here, new, old)
+                        }
+                    };
+                Some(vector.iter().enumerate().map(lane).collect())
+            }
+            ("shufflevector", &[first @ &[sample, ..], second, mask]) => {
+                let (both, ty) = ([first, second].concat(), self.code.type_of(sample));
+                let lane = |&index: &Value| match self.code.function().as_constant(index) {
+                    Some(index) => both.get(index as usize).copied(),
+                    None => Some(self.code.undefined(ty)),
+                };
+                mask.iter().map(lane).collect::<Option<Scalars>>()
+            }
+            _ => None,
+        };
+        let mut chosen = chosen.ok_or_else(|| self.malformed(it.opcode))?;
+        // An insertion uses its new part. The rest was used when it was put in.
+        let is_new =
+            |value: &Value| !it.opcode.starts_with("insert") || operands[1].contains(value);
+        chosen
+            .iter_mut()
+            .filter(|value| is_new(value))
+            .for_each(|value| *value = self.used(*value));
+        Ok(chosen)
+    }
+}

@@ -1,0 +1,309 @@
+//! A function's parameters, blocks and control flow.
+
+use rustc_hash::FxHashMap;
+use unkern_ir::{self as ir, Build, Edge, Emit, Exit, Origin, Type, Value};
+
+use super::target::Target;
+use super::{Lowerer, Scalars, linkage};
+use crate::link::{Linked, Symbol};
+use crate::syntax::{Block, Function, Instruction, Name, Operand, Parsed, Position};
+
+struct Body<'a> {
+    source: &'a Function<'a>,
+    indices: FxHashMap<Name<'a>, usize>,
+    /// Where each block starts in the IR.
+    starts: Vec<ir::Block>,
+    /// The file of each debug scope so far, by the scope's number.
+    files: FxHashMap<&'a str, Option<ir::Symbol>>,
+}
+
+pub(super) fn function<'a>(
+    linked: &'a Linked<'a>,
+    target: &'a Target,
+    symbol: &'a Symbol<'a>,
+    source: &'a Function<'a>,
+) -> Parsed<ir::Function> {
+    let mut function = ir::Function::new(&symbol.name);
+    function.linkage = linkage(source.head.binding);
+    (function.is_variadic, function.is_aligned) = (source.is_variadic, !source.blocks.is_empty());
+    let mut lowerer = Lowerer::new(linked, target, symbol.file, &mut function);
+    lowerer.at = source.head.at;
+    lowerer.code.function().returns = lowerer.types(&source.returns)?;
+    lowerer.find_variables(source);
+    if source.is_kernel {
+        lowerer.kernel_parameters(source)?;
+    } else {
+        lowerer.parameters(source)?;
+    }
+    if symbol.name == "main" {
+        lowerer.call_constructors()?;
+    }
+    lowerer.check()?;
+    lowerer.blocks(source)?;
+    Ok(function)
+}
+
+/// The kind of a debug record or intrinsic, such as `declare`, and the index of its first operand.
+fn debug_kind<'a>(instruction: &Instruction<'a>) -> Option<(&'a str, usize)> {
+    match (instruction.opcode, instruction.operands.first().map(|it| &it.operand)) {
+        ("call", Some(Operand::Symbol(name))) => Some((name.strip_prefix("llvm.dbg.")?, 1)),
+        (opcode, _) => Some((opcode.strip_prefix("dbg_")?, 0)),
+    }
+}
+
+fn phis<'a>(block: &'a Block<'a>) -> impl Iterator<Item = &'a Instruction<'a>> {
+    block
+        .instructions
+        .iter()
+        .filter(|it| debug_kind(it).is_none())
+        .take_while(|it| it.opcode == "phi")
+}
+
+impl<'a> Lowerer<'a, '_> {
+    fn find_variables(&mut self, source: &'a Function<'a>) {
+        for instruction in source.blocks.iter().flat_map(|block| &block.instructions) {
+            let Some((kind, first)) = debug_kind(instruction) else { continue };
+            let described = match &instruction.operands[first..] {
+                [_, variable, _, _, place, ..] if kind == "assign" => Some((place, variable)),
+                [place, variable, how, ..] if kind != "value" || self.file().is_empty(how.at) => {
+                    Some((place, variable))
+                }
+                _ => None,
+            };
+            if let Some((place, variable)) = described
+                && let Operand::Local(local) = place.operand
+                && (kind != "value" || !self.variables.contains_key(&local))
+                && let Some(name) = self.file().variable_name(variable.at)
+            {
+                self.variables.insert(local, name);
+            }
+        }
+    }
+
+    /// `function.name` for the variable that a local points to.
+    pub fn variable_symbol(&mut self, local: Option<Name<'a>>) -> ir::Symbol {
+        let (function, local) = (self.code.function(), local.unwrap_or(Name::Text("")));
+        let name = self
+            .variables
+            .get(&local)
+            .cloned()
+            .unwrap_or_else(|| format!("{}.{local}", function.name));
+        function.intern_symbol(&name)
+    }
+
+    pub fn define(&mut self, local: Name<'a>, scalars: Scalars) -> Parsed<()> {
+        let name = self.variables.get(&local).and_then(|name| name.rsplit('.').next());
+        if let (Some(name), &[only]) = (name, &scalars[..]) {
+            let name = self.code.function().intern_symbol(name);
+            self.code.function().suggest_name(only, name);
+        }
+        match self.values.insert(local, scalars) {
+            Some(_) => Err(self.error(format_args!("`%{local}` is defined twice"))),
+            None => Ok(()),
+        }
+    }
+
+    fn add_params(&mut self, block: ir::Block, types: &[Type]) -> Scalars {
+        types.iter().map(|&ty| self.code.function().add_param(block, ty)).collect()
+    }
+
+    fn parameters(&mut self, source: &'a Function<'a>) -> Parsed<()> {
+        for parameter in &source.parameters {
+            let Operand::Local(local) = parameter.operand else { continue };
+            let mut types = self.types(&parameter.ty)?;
+            if source.blocks.is_empty() && self.is_widened(parameter) {
+                types = vec![Type::I32];
+            }
+            let mut scalars = self.add_params(self.code.appender.block, &types);
+            if let (Name::Text(_), &[only], false) =
+                (local, &scalars[..], self.variables.contains_key(&local))
+            {
+                let name = self.code.function().intern_symbol(&local.to_string());
+                self.code.function().suggest_name(only, name);
+            }
+            if let (Some(copied), [pointer], false) =
+                (&parameter.by_value, &mut scalars[..], source.blocks.is_empty())
+            {
+                let (name, bytes) = (
+                    self.variable_symbol(Some(local)),
+                    self.code.constant(Type::I64, copied.size.into()),
+                );
+                let own = self.code.allocate(types[0], name, copied.align, bytes);
+                self.code.copy_memory(copied.align, own, *pointer, bytes);
+                *pointer = own;
+            }
+            self.define(local, scalars)?;
+        }
+        Ok(())
+    }
+
+    fn blocks(&mut self, source: &'a Function<'a>) -> Parsed<()> {
+        let mut body = Body {
+            source,
+            indices: FxHashMap::default(),
+            starts: Vec::new(),
+            files: FxHashMap::default(),
+        };
+        for (index, block) in source.blocks.iter().enumerate() {
+            self.at = block.instructions[0].at;
+            if body.indices.insert(block.name, index).is_some() {
+                return Err(
+                    self.error(format_args!("the block `%{}` is defined twice", block.name))
+                );
+            }
+            let start = if index == 0 {
+                self.code.appender.block
+            } else {
+                self.code.function().add_block()
+            };
+            body.starts.push(start);
+            for phi in phis(block).filter(|_| index > 0) {
+                self.at = phi.at;
+                let types =
+                    phi.ty.as_ref().map(|ty| self.types(ty)).transpose()?.unwrap_or_default();
+                let scalars = self.add_params(start, &types);
+                phi.result.map(|local| self.define(local, scalars)).transpose()?;
+            }
+        }
+        // A block comes after one that leads to it, and so after all that dominate it.
+        let mut is_seen = vec![false; source.blocks.len()];
+        let mut work = Vec::from_iter((!source.blocks.is_empty()).then_some(0));
+        while let Some(index) = work.pop() {
+            if !std::mem::replace(&mut is_seen[index], true) {
+                self.block(&mut body, index)?;
+                let labels =
+                    source.blocks[index].instructions.last().into_iter().flat_map(|it| &it.labels);
+                work.extend(labels.rev().filter_map(|label| body.indices.get(label)));
+            }
+        }
+        Ok(())
+    }
+
+    fn origin(&mut self, body: &mut Body<'a>, location: Position) -> Option<Origin> {
+        let source = self.file();
+        let (line, scope) = (
+            source.number_field(location, "line").filter(|&it| it > 0)?,
+            source.field(location, "scope")?,
+        );
+        let file = body
+            .files
+            .entry(source.tokens.text(scope))
+            .or_insert_with(|| Some(self.code.function().intern_symbol(&source.file_name(scope)?)));
+        Some(Origin::Line { file: (*file)?, line })
+    }
+
+    fn block(&mut self, body: &mut Body<'a>, index: usize) -> Parsed<()> {
+        let block = &body.source.blocks[index];
+        self.code.appender.block = body.starts[index];
+        let phi_count = if index == 0 { 0 } else { phis(block).count() };
+        for (place, instruction) in
+            block.instructions.iter().filter(|it| debug_kind(it).is_none()).enumerate()
+        {
+            self.at = instruction.at;
+            self.code.appender.origin =
+                instruction.location.and_then(|it| self.origin(body, it)).unwrap_or_default();
+            self.code.mark();
+            match instruction.opcode {
+                "phi" if place < phi_count => {}
+                "phi" => {
+                    return Err(
+                        self.error("a `phi` stands at the start of a block that others lead to")
+                    );
+                }
+                "ret" | "br" | "switch" | "indirectbr" | "unreachable" => {
+                    self.terminator(body, block.name, instruction)?
+                }
+                _ => {
+                    let scalars = self.compute(instruction)?;
+                    instruction.result.map(|local| self.define(local, scalars)).transpose()?;
+                }
+            }
+            self.check()?;
+        }
+        Ok(())
+    }
+
+    fn edge(&mut self, body: &Body<'a>, from: Name<'a>, label: Name<'a>) -> Parsed<Edge> {
+        let index = body.indices.get(&label).copied().filter(|&index| index > 0);
+        let index = index
+            .ok_or_else(|| self.error(format_args!("there is no block `%{label}` to go to")))?;
+        let mut args = Vec::new();
+        for phi in phis(&body.source.blocks[index]) {
+            let missing = || {
+                self.file()
+                    .tokens
+                    .error(phi.at, format_args!("this `phi` has no value for `%{from}`"))
+            };
+            let place = phi.labels.iter().position(|&it| it == from).ok_or_else(missing)?;
+            args.extend(self.exact_scalars(&phi.operands[place])?);
+        }
+        Ok(Edge { target: body.starts[index], args })
+    }
+
+    pub fn end_block(&mut self, exit: Exit) {
+        let (block, origin) = (self.code.appender.block, self.code.appender.origin);
+        let data = &mut self.code.function().blocks[block];
+        (data.exit, data.exit_origin) = (exit, origin);
+    }
+
+    /// Takes an edge if a condition holds, and else goes on in a new block.
+    pub fn branch_away(&mut self, condition: Value, edge: Edge) {
+        let rest = self.code.function().add_block();
+        self.end_block(Exit::Branch(condition, [edge, Edge::to(rest)]));
+        self.code.appender.block = rest;
+    }
+
+    fn terminator(
+        &mut self,
+        body: &Body<'a>,
+        from: Name<'a>,
+        it: &'a Instruction<'a>,
+    ) -> Parsed<()> {
+        let edges = it
+            .labels
+            .iter()
+            .map(|&label| self.edge(body, from, label))
+            .collect::<Parsed<Vec<Edge>>>()?;
+        let exit = match (it.opcode, &it.operands[..], &edges[..]) {
+            ("unreachable", ..) => Exit::Unreachable,
+            ("ret", [], []) => Exit::Return(Vec::new()),
+            ("ret", [value], []) => Exit::Return(self.exact_scalars(value)?.into_vec()),
+            ("br", [], [only]) => Exit::Jump(only.clone()),
+            ("br", [condition], [yes, no]) => {
+                Exit::Branch(self.scalar(condition)?, [yes.clone(), no.clone()])
+            }
+            ("switch", [subject, cases @ ..], [default, edges @ ..]) => {
+                let subject = self.scalar(subject)?;
+                for (case, edge) in cases.iter().zip(edges) {
+                    let case = self.scalar(case)?;
+                    let is_it = self.compare("eq", subject, case)?;
+                    self.branch_away(is_it, edge.clone());
+                }
+                Exit::Jump(default.clone())
+            }
+            ("indirectbr", [address], _) => {
+                let address = self.scalar(address)?;
+                let address = self.code.ptr_to_int(address);
+                for (label, edge) in it.labels.iter().zip(edges) {
+                    let ty = self.code.type_of(address);
+                    let number = self.code.constant(ty, body.indices[label] as u128 + 1);
+                    let is_it = self.code.eq(address, number);
+                    self.branch_away(is_it, edge);
+                }
+                Exit::Unreachable
+            }
+            _ => return Err(self.malformed(it.opcode)),
+        };
+        let function = self.code.function();
+        let wanted = if it.opcode == "ret" {
+            &function.returns[..]
+        } else {
+            &[Type::BOOL][..exit.operands().len()]
+        };
+        if *function.types(exit.operands()) != *wanted {
+            return Err(self.malformed(it.opcode));
+        }
+        self.end_block(exit);
+        Ok(())
+    }
+}

@@ -1,0 +1,229 @@
+//! Addresses, locals, and accesses to memory.
+
+use smallvec::smallvec;
+use unkern_ir::{AtomicOp, Build, Edge, Emit, Exit, Keyword, MAX_INT_BITS, Op, Type, Value};
+
+use super::{Lowerer, Scalars};
+use crate::syntax::types::{Shape, Ty};
+use crate::syntax::{Instruction, Parsed, Typed};
+
+impl<'a> Lowerer<'a, '_> {
+    pub fn access(&mut self, it: &'a Instruction<'a>) -> Parsed<Scalars> {
+        let has = |flag| it.flags.contains(&flag);
+        let is_volatile = has("volatile") || has("atomic");
+        let mut result = Scalars::new();
+        if it.opcode == "store" && (has("release") || has("seq_cst")) {
+            self.code.fence();
+        }
+        match (it.opcode, &it.ty, &it.operands[..]) {
+            ("alloca", Some(ty), count) => {
+                let mut bytes = self.code.constant(Type::I64, ty.size.into());
+                if let [count] = count {
+                    let count = self.scalar(count)?;
+                    bytes = self.scaled(count, Type::I64, ty.size, false);
+                }
+                let (name, pointer) =
+                    (self.variable_symbol(it.result), self.target.pointer(it.address_space));
+                result.push(self.code.allocate(pointer, name, it.align.unwrap_or(ty.align), bytes));
+            }
+            ("load", Some(ty), [pointer]) => {
+                let pointer = self.scalar(pointer)?;
+                result = self.load(ty, pointer, is_volatile, it.align)?;
+            }
+            ("store", _, [value, pointer]) => {
+                let (scalars, pointer) = (self.exact_scalars(value)?, self.scalar(pointer)?);
+                self.store(&value.ty, &scalars, pointer, is_volatile, it.align)?;
+            }
+            ("getelementptr", Some(ty), operands @ [_, ..]) => {
+                return self.each(operands, |this, x| this.address(ty, x[0], &x[1..]));
+            }
+            ("fence", ..) => self.code.fence(),
+            ("cmpxchg", _, [pointer, expected, new]) => {
+                let (pointer, expected, new) =
+                    (self.scalar(pointer)?, self.scalar(expected)?, self.scalar(new)?);
+                let (ty, [expected, new]) =
+                    (self.code.type_of(new), [expected, new].map(|it| self.as_integer(it)));
+                let old = self.code.compare_swap(pointer, expected, new);
+                result = smallvec![self.with_type(old, ty), self.code.eq(old, expected)];
+            }
+            ("atomicrmw", _, [pointer, value]) => {
+                let (pointer, value) = (self.scalar(pointer)?, self.scalar(value)?);
+                let operation =
+                    it.flags.iter().find(|&&flag| !matches!(flag, "volatile" | "elementwise"));
+                result.push(self.update(operation.unwrap_or(&""), pointer, value)?);
+            }
+            ("va_arg", Some(ty), [list]) => return self.next_argument(ty, list),
+            _ => return Err(self.malformed(it.opcode)),
+        }
+        if matches!(it.opcode, "load" | "store") && (has("acquire") || has("seq_cst")) {
+            self.code.fence();
+        }
+        Ok(result)
+    }
+
+    /// An index times a size, as an integer of this type.
+    fn scaled(&mut self, index: Value, ty: Type, size: u64, is_signed: bool) -> Value {
+        let index = self.resized(index, ty, is_signed);
+        match self.code.function().as_constant(index) {
+            Some(bits) => self.code.constant(ty, bits * u128::from(size)),
+            None if size == 1 => index,
+            None => self.by_constant(Op::Mul, index, size.into()),
+        }
+    }
+
+    fn address(&mut self, mut ty: &Ty, mut pointer: Value, indices: &[Value]) -> Parsed<Value> {
+        let (width, mut constant) = (self.code.type_of(pointer).int(), 0_u128);
+        let start = pointer;
+        for (level, &index) in indices.iter().enumerate() {
+            match &ty.shape {
+                _ if level == 0 => {}
+                Shape::Array(_, element) | Shape::Vector(_, element) => ty = element,
+                _ => {
+                    let field = self
+                        .code
+                        .function()
+                        .as_constant(index)
+                        .and_then(|index| ty.part(index as u64));
+                    let (offset, inner, _) = field.ok_or_else(|| {
+                        self.error(format_args!("index {} names no field", level + 1))
+                    })?;
+                    (ty, constant) = (inner, constant + u128::from(offset));
+                    continue;
+                }
+            }
+            let bytes = self.scaled(index, width, ty.size, true);
+            match self.code.function().as_constant(bytes) {
+                Some(bytes) => constant += bytes,
+                None => pointer = self.code.ptr_add(pointer, bytes),
+            }
+        }
+        if constant == 0 && pointer != start {
+            return Ok(pointer);
+        }
+        let bytes = self.code.constant(width, constant);
+        Ok(self.code.ptr_add(pointer, bytes))
+    }
+
+    pub fn moved(&mut self, pointer: Value, bytes: u64) -> Value {
+        let width = self.code.type_of(pointer).int();
+        let offset = self.code.constant(width, bytes.into());
+        if bytes == 0 { pointer } else { self.code.ptr_add(pointer, offset) }
+    }
+
+    /// The offset and type of each access that a value takes.
+    fn accesses(&mut self, ty: &Ty, align: Option<u32>) -> Parsed<Vec<(u64, Type)>> {
+        let mut members = self.members(ty)?;
+        if ty.is_bit_packed() {
+            let bits = members.len() as u32 * members[0].1.bits();
+            let piece = if bits <= MAX_INT_BITS { bits } else { 8 };
+            members = (0..bits / piece).map(|index| (index.into(), Type::integer(piece))).collect();
+        }
+        let align = u64::from(align.unwrap_or(ty.align));
+        let is_aligned = |(offset, ty): &(u64, Type)| {
+            (offset | align).is_multiple_of(ty.bytes().next_power_of_two().into())
+        };
+        self.code.function().is_aligned &= members.iter().all(is_aligned);
+        Ok(members)
+    }
+
+    fn load(
+        &mut self,
+        ty: &Ty,
+        pointer: Value,
+        is_volatile: bool,
+        align: Option<u32>,
+    ) -> Parsed<Scalars> {
+        let mut scalars = Scalars::new();
+        for (offset, own) in self.accesses(ty, align)? {
+            let (place, always) = (self.moved(pointer, offset), self.code.boolean(true));
+            let loaded = self.code.load_with(
+                if own.is_bool() { own.int() } else { own },
+                is_volatile,
+                place,
+                always,
+            );
+            scalars.push(if own.is_bool() { self.with_type(loaded, own) } else { loaded });
+        }
+        let types = self.types(ty)?;
+        if ty.is_bit_packed() { self.regroup(&scalars, &types) } else { Ok(scalars) }
+    }
+
+    fn store(
+        &mut self,
+        ty: &Ty,
+        scalars: &[Value],
+        pointer: Value,
+        is_volatile: bool,
+        align: Option<u32>,
+    ) -> Parsed<()> {
+        let (offsets, types): (Vec<u64>, Vec<Type>) = self.accesses(ty, align)?.into_iter().unzip();
+        let scalars =
+            if ty.is_bit_packed() { self.regroup(scalars, &types)? } else { scalars.into() };
+        for (offset, value) in offsets.into_iter().zip(scalars) {
+            let value =
+                if self.code.type_of(value).is_bool() { self.as_integer(value) } else { value };
+            let (place, always) = (self.moved(pointer, offset), self.code.boolean(true));
+            self.code.store_with(is_volatile, place, value, always);
+        }
+        Ok(())
+    }
+
+    fn update(&mut self, operation: &str, pointer: Value, value: Value) -> Parsed<Value> {
+        let ty = self.code.type_of(value);
+        let (operation, operand) = match operation {
+            "nand" => return Ok(self.update_nand(pointer, value)),
+            "xchg" => (AtomicOp::Exchange, self.as_integer(value)),
+            "fsub" => (AtomicOp::Fadd, self.code.fneg(value)),
+            "min" => (AtomicOp::Smin, value),
+            "max" => (AtomicOp::Smax, value),
+            "uinc_wrap" => (AtomicOp::Increment, value),
+            "udec_wrap" => (AtomicOp::Decrement, value),
+            "usub_cond" => (AtomicOp::SubIfFits, value),
+            "usub_sat" => (AtomicOp::SubClamp, value),
+            _ if let Some(same) = AtomicOp::from_name(operation) => (same, value),
+            _ => {
+                return Ok(
+                    self.opaque(&format!("atomicrmw {operation}"), &[pointer, value], &[ty])[0]
+                );
+            }
+        };
+        let old = self.code.atomic(operation, pointer, operand);
+        Ok(if operation == AtomicOp::Exchange { self.with_type(old, ty) } else { old })
+    }
+
+    /// The IR has no such op, so this is a compare-and-swap loop.
+    fn update_nand(&mut self, pointer: Value, value: Value) -> Value {
+        let (ty, again, always) =
+            (self.code.type_of(value), self.code.function().add_block(), self.code.boolean(true));
+        self.end_block(Exit::Jump(Edge::to(again)));
+        self.code.appender.block = again;
+        let old = self.code.load_with(ty, true, pointer, always);
+        let both = self.code.and(old, value);
+        let new = self.code.not(both);
+        let seen = self.code.compare_swap(pointer, old, new);
+        let has_failed = self.code.ne(seen, old);
+        self.branch_away(has_failed, Edge::to(again));
+        old
+    }
+
+    /// `va_arg`, which clang leaves to the back end only where the list is a plain pointer.
+    fn next_argument(&mut self, ty: &Ty, list: &'a Typed<'a>) -> Parsed<Scalars> {
+        let (list, pointer) = (self.scalar(list)?, self.target.pointer(0));
+        if self.target.list_bytes() != pointer.bytes() {
+            let types = self.types(ty)?;
+            return Ok(self.opaque("va_arg on a list that is a struct", &[list], &types));
+        }
+        let mut place = self.code.load(pointer, list);
+        let align = ty.align.min(self.target.argument_align);
+        if align > pointer.bytes() {
+            let address = self.code.ptr_to_int(place);
+            let zero = self.code.constant(pointer.int(), 0);
+            let negated = self.code.sub(zero, address);
+            let padding = self.by_constant(Op::And, negated, (align - 1).into());
+            place = self.code.ptr_add(place, padding);
+        }
+        let next = self.moved(place, ty.size.next_multiple_of(pointer.bytes().into()));
+        self.code.store(list, next);
+        self.load(ty, place, false, None)
+    }
+}

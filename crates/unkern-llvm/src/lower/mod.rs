@@ -1,0 +1,127 @@
+//! Says a linked program in unkern's IR.
+
+mod arithmetic;
+mod body;
+mod calls;
+mod casts;
+mod data;
+mod intrinsics;
+mod kernel;
+mod memory;
+mod target;
+mod values;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
+use unkern_ir::{self as ir, Appender, Checked, Linkage, Module, Op, Value};
+
+use crate::ReadError;
+use crate::link::{Item, Linked};
+use crate::syntax::{Binding, File, Name, Parsed, Position};
+use target::Target;
+
+/// The scalars of one LLVM value, in the order in which they lie in memory.
+type Scalars = SmallVec<[Value; 2]>;
+
+/// Builds one function, or the scratch function in which a constant is worked out.
+struct Lowerer<'a, 'f> {
+    linked: &'a Linked<'a>,
+    target: &'a Target,
+    /// The index of the file whose names and tokens are in use.
+    file: usize,
+    code: Checked<'f>,
+    values: FxHashMap<Name<'a>, Scalars>,
+    /// What debug info calls the variable that a local points to, or holds the value of.
+    variables: FxHashMap<Name<'a>, String>,
+    /// The instruction that is being lowered.
+    at: Position,
+    /// How many aliases are being followed.
+    alias_depth: u32,
+}
+
+impl<'a, 'f> Lowerer<'a, 'f> {
+    fn new(
+        linked: &'a Linked<'a>,
+        target: &'a Target,
+        file: usize,
+        function: &'f mut ir::Function,
+    ) -> Self {
+        let entry = function.entry();
+        let code = Checked { appender: Appender::new(function, entry), error: None };
+        let (values, variables) = Default::default();
+        Self { linked, target, file, code, values, variables, at: 0, alias_depth: 0 }
+    }
+
+    fn file(&self) -> &'a File<'a> {
+        &self.linked.files[self.file]
+    }
+
+    fn error(&self, cause: impl ToString) -> ReadError {
+        self.file().tokens.error(self.at, cause)
+    }
+
+    fn malformed(&self, opcode: &str) -> ReadError {
+        self.error(format_args!("these operands do not suit `{opcode}`"))
+    }
+
+    /// Fails if an op since the last call had the wrong types.
+    fn check(&mut self) -> Parsed<()> {
+        self.code.error.take().map_or(Ok(()), |cause| {
+            Err(self.error(format_args!("the types do not agree: {cause}")))
+        })
+    }
+}
+
+fn linkage(binding: Binding) -> Linkage {
+    match binding {
+        Binding::Declared => Linkage::Imported,
+        Binding::Internal | Binding::Available => Linkage::Internal,
+        Binding::Weak | Binding::Strong => Linkage::Exported,
+    }
+}
+
+pub fn module<'a>(linked: &'a Linked<'a>) -> Parsed<Module> {
+    let target = Target::of(linked.files)?;
+    let mut module = Module::new(&target.processor, target.pointers);
+    for symbol in linked.symbols.iter().filter(|symbol| !symbol.name.starts_with("llvm.")) {
+        match symbol.item {
+            Item::Global(global) if global.is_alias || global.section == "llvm.metadata" => {}
+            Item::Global(global) => {
+                module.globals.push(data::global(linked, &target, symbol, global)?)
+            }
+            Item::Function(function) if function.blocks.is_empty() => {}
+            Item::Function(function) => {
+                module.functions.push(body::function(linked, &target, symbol, function)?)
+            }
+        }
+    }
+    let used = used_symbols(&module);
+    module.globals.retain(|it| it.variable.linkage != Linkage::Imported || used.contains(&it.name));
+    for symbol in linked.symbols.iter().filter(|symbol| used.contains(&symbol.name)) {
+        match symbol.item {
+            Item::Function(it) if it.blocks.is_empty() => {
+                module.functions.push(body::function(linked, &target, symbol, it)?)
+            }
+            _ => {}
+        }
+    }
+    ir::verify(&module).map_err(|error| {
+        let symbol = linked.symbols.iter().find(|symbol| symbol.name == error.name);
+        let (file, at) = symbol.map_or((0, 0), |symbol| (symbol.file, symbol.item.head().at));
+        linked.files[file].tokens.error(at, format_args!("this is not valid: {}", error.cause))
+    })?;
+    Ok(module)
+}
+
+fn used_symbols(module: &Module) -> FxHashSet<String> {
+    let links = module.globals.iter().flat_map(|global| &global.links);
+    let mut used: FxHashSet<&str> = links.map(|link| &*link.target).collect();
+    for function in &module.functions {
+        for inst in function.insts.values() {
+            if let Op::GlobalAddress { name } | Op::FunctionAddress { name } = inst.op {
+                used.insert(function.symbol(name));
+            }
+        }
+    }
+    used.into_iter().map(str::to_owned).collect()
+}

@@ -1,0 +1,183 @@
+//! Types as lists of scalars, and the scalars of each kind of operand.
+
+use smallvec::smallvec;
+use unkern_ir::{Build, Emit, MAX_INT_BITS, Space, Type, Value};
+
+use super::{Lowerer, Scalars};
+use crate::link::{Item, Symbol};
+use crate::syntax::types::{Shape, Ty};
+use crate::syntax::{Name, Operand, Parsed, Typed};
+
+/// The most scalars in one value.
+const MAX_SCALARS: u64 = 1 << 12;
+const MAX_ALIASES: u32 = 8;
+
+impl<'a> Lowerer<'a, '_> {
+    /// The type of a scalar.
+    pub fn scalar_type(&mut self, ty: &Ty) -> Parsed<Type> {
+        Ok(match &ty.shape {
+            Shape::Integer(1) => Type::BOOL,
+            &Shape::Integer(bits @ ..=MAX_INT_BITS) => Type::integer(bits),
+            Shape::Integer(bits) => {
+                return Err(self.error(format_args!(
+                    "`i{bits}` is wider than the {MAX_INT_BITS} bits that unkern supports"
+                )));
+            }
+            &Shape::Float(bits @ ..=64) => Type::float(bits),
+            Shape::Float(_) => {
+                self.code.function().add_gap("it computes `long double` as `double`");
+                Type::F64
+            }
+            &Shape::Pointer(space) => self.target.pointer(space),
+            Shape::Other(name) => {
+                return Err(
+                    self.error(format_args!("values of the type `{name}` are not supported"))
+                );
+            }
+            _ => return Err(self.error("expected a number or a pointer here")),
+        })
+    }
+
+    /// The offset and type of each scalar.
+    pub fn members(&mut self, ty: &Ty) -> Parsed<Vec<(u64, Type)>> {
+        if ty.scalars > MAX_SCALARS {
+            return Err(self.error(format_args!(
+                "a value may have {MAX_SCALARS} scalars, and this has {}",
+                ty.scalars
+            )));
+        }
+        let (mut members, mut work) = (Vec::new(), vec![(0, ty)]);
+        while let Some((start, ty)) = work.pop() {
+            match &ty.shape {
+                _ if ty.scalars == 0 => {}
+                Shape::Struct(fields) => {
+                    work.extend(fields.iter().rev().map(|(offset, ty)| (start + offset, ty)))
+                }
+                Shape::Array(count, element) | Shape::Vector(count, element) => work
+                    .extend((0..*count).rev().map(|index| (start + index * element.size, element))),
+                _ => members.push((start, self.scalar_type(ty)?)),
+            }
+        }
+        Ok(members)
+    }
+
+    pub fn types(&mut self, ty: &Ty) -> Parsed<Vec<Type>> {
+        Ok(self.members(ty)?.into_iter().map(|member| member.1).collect())
+    }
+
+    /// A pointer may have a narrower address space than its LLVM type says.
+    pub fn scalars(&mut self, typed: &'a Typed<'a>) -> Parsed<Scalars> {
+        let error = |this: &Self, cause: String| this.file().tokens.error(typed.at, cause);
+        let types = self.types(&typed.ty)?;
+        let scalars: Scalars = match &typed.operand {
+            Operand::Local(name) => {
+                let known = self.values.get(name).cloned();
+                known.ok_or_else(|| {
+                    error(self, format!("`%{name}` is not defined before this use"))
+                })?
+            }
+            Operand::Symbol(name) => {
+                let symbol = self.linked.find(self.file, name);
+                smallvec![self.address_of(
+                    symbol.ok_or_else(|| error(self, format!("`@{name}` is not declared")))?
+                )?]
+            }
+            Operand::Bits(bits) => types.iter().map(|&ty| self.code.constant(ty, *bits)).collect(),
+            Operand::Zero => types.iter().map(|&ty| self.code.constant(ty, 0)).collect(),
+            Operand::Undefined => types.iter().map(|&ty| self.code.undefined(ty)).collect(),
+            Operand::Bytes(bytes) => {
+                bytes.iter().map(|&byte| self.code.constant(Type::I8, byte.into())).collect()
+            }
+            Operand::Splat(element) => smallvec![self.scalar(element)?; types.len()],
+            Operand::Aggregate(parts) => self.all_scalars(parts)?,
+            Operand::Expression(expression) => self.compute(expression)?,
+            Operand::BlockAddress(function, block) => {
+                let number = self.block_number(function, *block);
+                let number = number
+                    .ok_or_else(|| error(self, format!("`@{function}` has no block `%{block}`")))?;
+                types.iter().map(|&ty| self.code.constant(ty, number as u128)).collect()
+            }
+            Operand::Assembly(_) | Operand::Metadata => {
+                return Err(error(self, "this is not a value".to_owned()));
+            }
+        };
+        let agrees = |(&value, ty): (&Value, &Type)| {
+            let own = self.code.type_of(value);
+            own == *ty || own.space().and(ty.space()).is_some()
+        };
+        if scalars.len() != types.len() || !scalars.iter().zip(&types).all(agrees) {
+            return Err(error(
+                self,
+                "this value does not have the type that stands before it".to_owned(),
+            ));
+        }
+        Ok(scalars)
+    }
+
+    pub fn all_scalars(&mut self, operands: &'a [Typed<'a>]) -> Parsed<Scalars> {
+        operands.iter().try_fold(Scalars::new(), |mut all, operand| {
+            all.extend(self.scalars(operand)?);
+            Ok(all)
+        })
+    }
+
+    pub fn scalar(&mut self, typed: &'a Typed<'a>) -> Parsed<Value> {
+        match self.scalars(typed)?[..] {
+            [only] => Ok(only),
+            _ => Err(self.file().tokens.error(typed.at, "expected a number or a pointer")),
+        }
+    }
+
+    /// The scalars with exactly the types that LLVM gives them.
+    pub fn exact_scalars(&mut self, typed: &'a Typed<'a>) -> Parsed<Scalars> {
+        let scalars = self.scalars(typed)?.into_iter().zip(self.types(&typed.ty)?);
+        Ok(scalars.map(|(value, ty)| self.in_space(value, ty)).collect())
+    }
+
+    fn in_space(&mut self, value: Value, ty: Type) -> Value {
+        match self.code.function().as_constant(value) {
+            _ if self.code.type_of(value) == ty => value,
+            Some(0) => self.code.constant(ty, 0),
+            _ => self.opaque("a cast between address spaces", &[value], &[ty])[0],
+        }
+    }
+
+    pub fn opaque(&mut self, what: &str, inputs: &[Value], results: &[Type]) -> Scalars {
+        let (text, always) = (self.code.function().intern_symbol(what), self.code.boolean(true));
+        self.code.opaque(results, text, always, inputs).into_iter().collect()
+    }
+
+    /// What stands for the address of a block. It is never zero.
+    fn block_number(&self, function: &str, block: Name) -> Option<usize> {
+        let Item::Function(function) = self.linked.find(self.file, function)?.item else {
+            return None;
+        };
+        Some(function.blocks.iter().position(|it| it.name == block)? + 1)
+    }
+
+    pub fn address_of(&mut self, symbol: &'a Symbol<'a>) -> Parsed<Value> {
+        let name = self.code.function().intern_symbol(&symbol.name);
+        let Item::Global(global) = symbol.item else {
+            let (address, ty) = (self.code.function_address(name), self.target.pointer(0));
+            let address = self.code.resize(ty.int(), address);
+            return Ok(self.code.int_to_ptr(ty, address));
+        };
+        if let Some(aliased) = global.value.as_ref().filter(|_| global.is_alias) {
+            if self.alias_depth == MAX_ALIASES {
+                return Err(self.linked.files[symbol.file]
+                    .tokens
+                    .error(global.head.at, "this alias leads to itself"));
+            }
+            let before = (self.file, self.at, self.alias_depth);
+            (self.file, self.at, self.alias_depth) = (symbol.file, global.head.at, before.2 + 1);
+            let address = self.scalar(aliased);
+            (self.file, self.at, self.alias_depth) = before;
+            return address;
+        }
+        let ty = match global.is_constant && self.target.is_device() {
+            true => self.target.pointers.pointer(Space::Constant),
+            false => self.target.pointer(global.address_space),
+        };
+        Ok(self.code.global_address(ty, name))
+    }
+}
