@@ -9,6 +9,8 @@ pub struct Module {
     pub target: String,
     /// The last stage that the module went through. The passes own these names.
     pub stage: String,
+    /// Whether the front end knew its pointers, floats and variables, as one for machine code does not.
+    pub is_typed: bool,
     pub pointers: PointerWidths,
     pub globals: Vec<Global>,
     pub functions: Vec<Function>,
@@ -18,7 +20,14 @@ impl Module {
     /// An empty module, as a front end starts it.
     pub fn new(target: &str, pointers: PointerWidths) -> Self {
         let (target, stage) = (target.to_owned(), "lift".to_owned());
-        Self { target, stage, pointers, globals: Vec::new(), functions: Vec::new() }
+        Self {
+            target,
+            stage,
+            is_typed: false,
+            pointers,
+            globals: Vec::new(),
+            functions: Vec::new(),
+        }
     }
 
     pub fn function(&self, name: &str) -> Option<&Function> {

@@ -10,6 +10,7 @@ mod idioms;
 mod loops;
 mod memory;
 mod rules;
+mod typed;
 mod values;
 mod wave;
 
@@ -135,7 +136,7 @@ pub fn run(
                 continue;
             }
             let mut function = std::mem::replace(&mut module.functions[index], Function::new(""));
-            if stage == Stage::Spills {
+            if stage == Stage::Spills && !module.is_typed {
                 wave::masks::split_masks_as_lifted(&mut function, &mut context);
             }
             // A stage starts from the numbering that the text form gives, so text and binary agree.
@@ -143,7 +144,12 @@ pub fn run(
                 function.compact();
                 compacted[index] = Some((context.edits, function.insts.len()));
             }
-            run_stage(stage, &mut function, module, &mut context);
+            if !(module.is_typed && typed::run_stage(stage, &mut function, module, &mut context)) {
+                run_stage(stage, &mut function, module, &mut context);
+            }
+            if stage == Stage::LAST && module.is_typed {
+                typed::return_early(&mut function);
+            }
             module.functions[index] = function;
         }
         stage.name().clone_into(&mut module.stage);

@@ -1,12 +1,12 @@
 //! Turns unkern's IR into source text.
 //!
-//! `variables` takes a function out of SSA form, `opencl` says each op in OpenCL C, and `tree`
+//! `variables` takes a function out of SSA form, `write` says each op in OpenCL C or C11, and `tree`
 //! arranges the statements and prints them. Nothing here knows a container or a mnemonic.
 
-mod opencl;
 mod tree;
 mod unit;
 mod variables;
+mod write;
 
-pub use opencl::print_kernel;
 pub use unit::{Source, whole_file};
+pub use write::{print_kernel, print_program};

@@ -1,4 +1,4 @@
-//! The source of one kernel, and of several in one file.
+//! The source of one kernel or program, and of several in one file.
 
 use std::collections::hash_map::Entry;
 
@@ -19,6 +19,8 @@ pub struct Source {
     pub(crate) kernel: Declaration,
     /// For each line of the body, the instructions of the statement that ends there.
     pub(crate) addresses: Vec<Vec<u64>>,
+    /// Whether it is a whole module in C11, and not one kernel in OpenCL C.
+    pub is_program: bool,
 }
 
 impl Source {

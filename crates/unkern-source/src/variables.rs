@@ -30,10 +30,20 @@ fn is_free(function: &Function, inst: Inst, only_addresses: bool) -> bool {
         | Op::Fneg
         | Op::Extract { .. }
         | Op::Segment
+        | Op::FunctionAddress { .. }
+        | Op::ByValue { .. }
         | Op::GlobalAddress { .. } => true,
+        Op::IntToPtr | Op::Trunc if is_function(function, data.args[0]) => true,
         Op::Bitcast => function.ty(data.args[0]).bits() > 16,
         Op::PtrAdd | Op::PtrIndex { .. } => only_addresses,
         _ => false,
+    }
+}
+
+fn is_function(function: &Function, value: Value) -> bool {
+    match function.producer(value) {
+        Some((Op::Trunc, args)) => is_function(function, args[0]),
+        found => matches!(found, Some((Op::FunctionAddress { .. }, _))),
     }
 }
 
@@ -101,6 +111,7 @@ impl Variables {
                 };
                 let is_near = usage.count == 1 && usage.place.is_some_and(|place| place.0 == block);
                 let inlines = match data.op {
+                    Op::Allocate { .. } => crate::write::is_fixed_local(function, block, inst),
                     Op::Load { volatile: false } => {
                         usage.count == 1 && usage.place == Some((block, effects))
                     }

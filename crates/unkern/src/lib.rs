@@ -9,11 +9,12 @@ mod module;
 pub mod text;
 pub mod verify;
 
-pub use decompile::{decompile, gaps, lift};
+pub use decompile::{decompile, gaps, is_program, lift};
 pub use module::{Contents, LoadError, Module, load};
 pub use unkern_amdgpu as amdgpu;
 pub use unkern_container as container;
 pub use unkern_interp as interp;
 pub use unkern_ir as ir;
+pub use unkern_llvm as llvm;
 pub use unkern_passes as passes;
 pub use unkern_source as source;

@@ -23,6 +23,7 @@ pub(super) fn module(tokens: &mut Tokens) -> Parsed<(Module, Vec<Places>)> {
     if tokens.eat("stage") {
         module.stage = tokens.string()?;
     }
+    module.is_typed = tokens.eat("typed");
     if tokens.eat("pointers") {
         for &space in Space::ALL {
             tokens.expect(space.name())?;

@@ -28,7 +28,8 @@ fn commas<T>(items: &[T], show: impl FnMut(&T) -> String) -> String {
 impl Display for Module {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         let (target, stage) = (quoted(&self.target), quoted(&self.stage));
-        write!(f, "{MAGIC} {VERSION}\ntarget {target}\nstage {stage}\npointers")?;
+        let typed = if self.is_typed { "typed\n" } else { "" };
+        write!(f, "{MAGIC} {VERSION}\ntarget {target}\nstage {stage}\n{typed}pointers")?;
         for (space, bits) in Space::ALL.iter().zip(self.pointers.0) {
             write!(f, " {} {bits}", space.name())?;
         }

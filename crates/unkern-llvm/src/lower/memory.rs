@@ -182,9 +182,11 @@ impl<'a> Lowerer<'a, '_> {
             "usub_sat" => (AtomicOp::SubClamp, value),
             _ if let Some(same) = AtomicOp::from_name(operation) => (same, value),
             _ => {
-                return Ok(
-                    self.opaque(&format!("atomicrmw {operation}"), &[pointer, value], &[ty])[0]
-                );
+                return Ok(self.opaque(
+                    &format!("atomicrmw {operation}"),
+                    &[pointer, value],
+                    &[ty],
+                )[0]);
             }
         };
         let old = self.code.atomic(operation, pointer, operand);

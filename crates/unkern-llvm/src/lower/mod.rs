@@ -83,6 +83,7 @@ fn linkage(binding: Binding) -> Linkage {
 pub fn module<'a>(linked: &'a Linked<'a>) -> Parsed<Module> {
     let target = Target::of(linked.files)?;
     let mut module = Module::new(&target.processor, target.pointers);
+    module.is_typed = true;
     for symbol in linked.symbols.iter().filter(|symbol| !symbol.name.starts_with("llvm.")) {
         match symbol.item {
             Item::Global(global) if global.is_alias || global.section == "llvm.metadata" => {}

@@ -9,7 +9,7 @@ use crate::edit::{Editor, simplify};
 const MAX_DEPTH: usize = 16;
 const MAX_INSTS: usize = 1 << 20;
 
-pub(super) fn inline_calls(function: &mut Function, module: &Module, context: &mut Context) {
+pub(crate) fn inline_calls(function: &mut Function, module: &Module, context: &mut Context) {
     for _ in 0..MAX_DEPTH {
         let mut changed = false;
         // Last first, so that splitting a block leaves the earlier calls where they were found.
@@ -69,7 +69,12 @@ fn likely_callees<'m>(
 
 fn fits(function: &Function, call: Inst, callee: &Function) -> bool {
     let data = &function.insts[call];
-    callee.kernel.is_none()
+    // A kernel would share a struct with its caller, where it should get a copy.
+    let takes_struct = || {
+        callee.params().iter().any(|&it| callee.ty(it).space() == Some(unkern_ir::Space::Private))
+    };
+    (callee.kernel.is_none() || (callee.wave_size.is_none() && !takes_struct()))
+        && callee.linkage != unkern_ir::Linkage::Imported
         && callee.wave_size == function.wave_size
         && callee.types(callee.params()) == function.types(&data.args[1..])
         && *callee.returns == *function.types(&data.results)

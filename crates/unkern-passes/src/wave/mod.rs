@@ -3,7 +3,7 @@
 pub(crate) mod atomics;
 mod breaks;
 pub(crate) mod dispatch;
-mod inline;
+pub(crate) mod inline;
 mod lanes;
 pub(crate) mod leftovers;
 pub(crate) mod masks;

@@ -15,14 +15,20 @@ entity_impl!(Variable);
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Expr {
-    /// A literal, or a name that is not a local variable's.
+    /// A literal, or a name whose value never changes.
     Text(String),
+    /// The name of a variable in memory, which any store or call may change.
+    Memory(String),
     Variable(Variable),
     Prefix(&'static str, Box<Expr>),
     Cast(String, Box<Expr>),
     Binary(&'static str, Box<[Expr; 2]>),
     Conditional(Box<[Expr; 3]>),
     Call(String, Vec<Expr>),
+    /// A pointer to a function, and then its arguments.
+    Apply(Vec<Expr>),
+    /// A struct's type and its members.
+    Compound(String, Vec<Expr>),
     Index(Box<[Expr; 2]>),
     /// The text includes `.` or `->`.
     Member(Box<Expr>, String),
@@ -51,13 +57,13 @@ impl Expr {
 
     pub fn parts(&self) -> &[Self] {
         match self {
-            Self::Text(_) | Self::Variable(_) => &[],
+            Self::Text(_) | Self::Memory(_) | Self::Variable(_) => &[],
             Self::Prefix(_, inner) | Self::Cast(_, inner) | Self::Member(inner, _) => {
                 std::slice::from_ref(inner)
             }
             Self::Binary(_, pair) | Self::Index(pair) => &**pair,
             Self::Conditional(parts) => &**parts,
-            Self::Call(_, arguments) => arguments,
+            Self::Call(_, parts) | Self::Apply(parts) | Self::Compound(_, parts) => parts,
         }
     }
 
@@ -138,6 +144,8 @@ pub(crate) enum Statement {
     Break,
     Continue,
     Return,
+    /// `return` with a value.
+    Give(Expr),
     Goto(Block),
     Label(Block),
     Comment(String),
@@ -160,7 +168,10 @@ impl Statement {
     pub fn jumps(&self) -> bool {
         match self {
             Self::If(_, yes, no) => [yes, no].iter().all(|arm| arm.last().is_some_and(Self::jumps)),
-            _ => matches!(self, Self::Break | Self::Continue | Self::Return | Self::Goto(_)),
+            _ => matches!(
+                self,
+                Self::Break | Self::Continue | Self::Return | Self::Give(_) | Self::Goto(_)
+            ),
         }
     }
 
@@ -168,7 +179,7 @@ impl Statement {
     pub fn expressions(&self) -> impl Iterator<Item = &Expr> {
         let pair = match self {
             Self::Assign(place, value, _) => [Some(place), Some(value)],
-            Self::Evaluate(value, _) => [Some(value), None],
+            Self::Evaluate(value, _) | Self::Give(value) => [Some(value), None],
             Self::Declare(_, value, _) => [value.as_ref(), None],
             Self::If(test, ..) => [Some(&test.holds), None],
             Self::Loop(repeat) => [repeat.before.as_ref(), repeat.after.as_ref()],

@@ -5,6 +5,7 @@ use unkern_ir::Block;
 
 use super::cases::Cases;
 use super::{Addresses, Expr, Loop, Statement, Variable};
+use crate::write::Dialect;
 
 pub(crate) const WIDTH: usize = 100;
 const INDENT: usize = 4;
@@ -21,6 +22,7 @@ pub(crate) struct Spelling {
 
 pub(crate) struct Printer<'a> {
     pub spellings: &'a SecondaryMap<Variable, Spelling>,
+    pub dialect: Dialect,
     pub labels: Vec<Block>,
     pub text: String,
     /// For each line so far, the instructions of the statement that ends there.
@@ -56,10 +58,17 @@ fn gap(depth: u8) -> String {
 impl Printer<'_> {
     fn expr(&self, expr: &Expr, least: u8, depth: u8) -> String {
         let inner = |expr, least| self.expr(expr, least, depth.saturating_add(1));
+        let list = |items: &[Expr]| {
+            let items: Vec<String> =
+                items.iter().map(|item| self.expr(item, 0, depth.saturating_add(1))).collect();
+            items.join(&format!(",{}", gap(depth)))
+        };
         let (level, text) = match expr {
-            Expr::Text(text) => {
-                (if text.starts_with('-') { PREFIX } else { POSTFIX }, text.clone())
-            }
+            Expr::Text(text) => (
+                if text.starts_with('-') { PREFIX } else { POSTFIX },
+                self.dialect.spell(text).into_owned(),
+            ),
+            Expr::Memory(name) => (POSTFIX, name.clone()),
             Expr::Variable(variable) => (POSTFIX, self.spellings[*variable].name.clone()),
             Expr::Prefix(operator, operand) => {
                 let operand = inner(operand, PREFIX);
@@ -72,7 +81,9 @@ impl Printer<'_> {
                     },
                 )
             }
-            Expr::Cast(ty, operand) => (PREFIX, format!("({ty}){}", inner(operand, PREFIX))),
+            Expr::Cast(ty, operand) => {
+                (PREFIX, format!("({}){}", self.dialect.spell(ty), inner(operand, PREFIX)))
+            }
             Expr::Binary(operator, pair) => {
                 let level = precedence(operator);
                 // Compilers warn of, and readers stumble on, these operators mixed with others.
@@ -112,10 +123,12 @@ impl Printer<'_> {
                 )
             }
             Expr::Call(name, arguments) => {
-                let arguments: Vec<String> =
-                    arguments.iter().map(|argument| inner(argument, 0)).collect();
-                (POSTFIX, format!("{name}({})", arguments.join(&format!(",{}", gap(depth)))))
+                (POSTFIX, format!("{}({})", self.dialect.spell(name), list(arguments)))
             }
+            Expr::Apply(parts) => {
+                (POSTFIX, format!("{}({})", inner(&parts[0], POSTFIX), list(&parts[1..])))
+            }
+            Expr::Compound(ty, members) => (POSTFIX, format!("({ty}){{{}}}", list(members))),
             Expr::Index(pair) => (
                 POSTFIX,
                 format!(
@@ -193,6 +206,7 @@ impl Printer<'_> {
                 });
                 format!("{ty}{}{name}{value}", if ty.ends_with('*') { "" } else { " " })
             }
+            Statement::Give(value) => format!("return {}", self.expr(value, 0, 0)),
             Statement::Break => "break".to_owned(),
             Statement::Continue => "continue".to_owned(),
             Statement::Goto(block) => format!("goto {}", self.label(*block)),
@@ -212,7 +226,9 @@ impl Printer<'_> {
                 matches!(place, Expr::Variable(variable) if self.spellings[*variable].wraps);
             let steps =
                 matches!(*operator, "+" | "-") && (other == "1" || (other == "1u" && wraps));
-            return if steps {
+            return if steps && matches!(place, Expr::Prefix(..)) {
+                format!("({name}){operator}{operator}")
+            } else if steps {
                 format!("{name}{operator}{operator}")
             } else {
                 format!("{name} {operator}={}{other}", gap(2))
@@ -319,10 +335,19 @@ impl Printer<'_> {
     }
 }
 
+/// The text of an expression without variables, on one line.
+pub(crate) fn constant(expr: &Expr, dialect: Dialect) -> String {
+    let (labels, text, addresses) = Default::default();
+    let marked = Printer { spellings: &SecondaryMap::new(), dialect, labels, text, addresses }
+        .expr(expr, 0, 0);
+    let pieces = marked.split(BREAK).enumerate().map(|(index, piece)| &piece[index.min(1)..]);
+    pieces.collect::<Vec<_>>().join(" ")
+}
+
 /// Whether a statement can be a body without braces.
 fn is_simple(statement: &Statement) -> bool {
-    use Statement::{Assign, Break, Continue, Evaluate, Goto, Return};
-    matches!(statement, Assign(..) | Evaluate(..) | Break | Continue | Return | Goto(_))
+    use Statement::{Assign, Break, Continue, Evaluate, Give, Goto, Return};
+    matches!(statement, Assign(..) | Evaluate(..) | Break | Continue | Return | Give(_) | Goto(_))
 }
 
 /// Items with commas between them after `head`, in lines that start at column `indent`.

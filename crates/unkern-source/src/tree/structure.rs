@@ -23,6 +23,8 @@ pub(crate) enum Ending {
     Branch(Test, [Arm; 2]),
     #[default]
     Return,
+    /// The last statement has returned a value.
+    Given,
 }
 
 impl Ending {
@@ -30,7 +32,7 @@ impl Ending {
         match self {
             Self::Jump(arm) => std::slice::from_ref(arm),
             Self::Branch(_, arms) => arms,
-            Self::Return => &[],
+            Self::Return | Self::Given => &[],
         }
     }
 }
@@ -247,6 +249,7 @@ impl Layout<'_> {
         out.extend(node.statements);
         match node.ending {
             Ending::Return => out.extend(leave(place)),
+            Ending::Given => {}
             Ending::Jump(arm) => self.take(arm, place, out),
             Ending::Branch(test, arms) => {
                 let [yes, no] = arms.map(|arm| {

@@ -1,4 +1,4 @@
-//! `unkern decompile`: OpenCL C for each kernel.
+//! `unkern decompile`: OpenCL C for each kernel, or C11 for a program.
 
 use std::collections::HashMap;
 use std::io::Write;
@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 use unkern::ir;
 use unkern::passes::Stage;
-use unkern::source::{Source, print_kernel, whole_file};
+use unkern::source::{Source, print_kernel, print_program, whole_file};
 
 use super::failure::{Failure, Status};
 use super::input::Input;
@@ -16,7 +16,7 @@ use super::pipeline::{self, Passes};
 use super::select::Selection;
 use super::text::write_json_line;
 
-/// Print OpenCL C that computes what each kernel does
+/// Print OpenCL C that computes what each kernel does, or C11 for a program
 ///
 /// If -o names a folder or ends in a slash, each kernel gets a file of its own there.
 #[derive(clap::Args)]
@@ -24,8 +24,10 @@ use super::text::write_json_line;
     after_help = "Examples:\n  unkern decompile examples/saxpy.hsaco\n  unkern decompile examples/palette.hsaco --kernel palette -o palette.cl\n  unkern decompile librocrand.so --arch gfx90a -o kernels/"
 )]
 pub struct Decompile {
-    /// A code object, library, listing or IR text, or - for standard input
+    /// A code object, library, listing, LLVM IR or IR text, or - for standard input
     file: PathBuf,
+    /// More files of LLVM IR, to link with the first
+    others: Vec<PathBuf>,
     #[command(flatten)]
     selection: Selection,
     /// Print JSON Lines with name, identifier, code_object, arch, complete, gaps, lines, and a source that compiles alone
@@ -69,7 +71,7 @@ struct Line<'a> {
 
 impl Decompile {
     pub fn run(&self) -> Result<Status, Failure> {
-        let input = Input::read(&self.file)?;
+        let input = Input::read_linked(&self.file, &self.others)?;
         let kernels = self.passes.run(&input, &self.selection, Stage::LAST, print)?;
         let mut kernels: Vec<Kernel> = kernels.into_iter().flatten().collect();
         if self.annotate {
@@ -111,7 +113,10 @@ impl Decompile {
                     .map_err(|error| Failure::io(&stem, "write", &error))?;
                 ("json", line)
             } else {
-                ("cl", kernel.source.text().into_bytes())
+                (
+                    if kernel.source.is_program { "c" } else { "cl" },
+                    kernel.source.text().into_bytes(),
+                )
             };
             folder.write(input, &format!("{stem}.{extension}"), &text)?;
         }
@@ -136,6 +141,15 @@ impl Kernel {
 }
 
 fn print(code_object: Option<usize>, module: ir::Module) -> Vec<Kernel> {
+    if unkern::is_program(&module) {
+        let source = print_program(&module);
+        return vec![Kernel {
+            name: source.name().to_owned(),
+            code_object,
+            arch: module.target,
+            source,
+        }];
+    }
     let kernel = |function: &ir::Function| {
         let source = print_kernel(&module, function, function.kernel.as_ref()?);
         Some(Kernel {

@@ -21,13 +21,20 @@ pub enum Status {
 pub struct Failure {
     status: Status,
     message: String,
+    /// Lines under the message, which are already safe to print.
+    details: String,
     help: Option<String>,
 }
 
 impl Failure {
     /// A file cannot be read, understood or written. `cause` starts with the place, if there is one.
     pub fn in_file(file: impl Display, cause: impl Display) -> Self {
-        Self { status: Status::BadInput, message: format!("{file}: {cause}"), help: None }
+        Self {
+            status: Status::BadInput,
+            message: format!("{file}: {cause}"),
+            details: String::new(),
+            help: None,
+        }
     }
 
     pub fn io(file: impl Display, action: &str, error: &io::Error) -> Self {
@@ -35,11 +42,20 @@ impl Failure {
     }
 
     pub fn usage(message: impl Display) -> Self {
-        Self { status: Status::Usage, message: message.to_string(), help: None }
+        Self {
+            status: Status::Usage,
+            message: message.to_string(),
+            details: String::new(),
+            help: None,
+        }
     }
 
     pub fn with_status(self, status: Status) -> Self {
         Self { status, ..self }
+    }
+
+    pub fn with_details(self, details: String) -> Self {
+        Self { details, ..self }
     }
 
     pub fn with_help(self, help: impl Display) -> Self {
@@ -48,7 +64,7 @@ impl Failure {
 
     /// Prints the failure on standard error.
     pub fn report(&self) -> Status {
-        let mut text = format!("error: {}\n", Escaped(&self.message));
+        let mut text = format!("error: {}\n{}", Escaped(&self.message), self.details);
         if let Some(help) = &self.help {
             text += &format!(" help: {}\n", Escaped(help));
         }

@@ -23,6 +23,8 @@ pub struct Input {
     pub bytes: Bytes,
     /// Where the bytes came from, so that output never replaces them.
     pub path: PathBuf,
+    /// The further files of one program.
+    pub linked: Vec<Input>,
     contents: OnceLock<Contents>,
 }
 
@@ -51,7 +53,21 @@ impl Input {
             (path.display().to_string(), path, File::open(path).and_then(read_file))
         };
         let bytes = bytes.map_err(|error| Failure::io(&name, "read", &error))?;
-        Ok(Self { name, bytes, path: path.to_owned(), contents: OnceLock::new() })
+        Ok(Self {
+            name,
+            bytes,
+            path: path.to_owned(),
+            linked: Vec::new(),
+            contents: OnceLock::new(),
+        })
+    }
+
+    pub fn read_linked(path: &Path, others: &[PathBuf]) -> Result<Self, Failure> {
+        let first = Self::read(path)?;
+        Ok(Self {
+            linked: others.iter().map(|path| Self::read(path)).collect::<Result<_, _>>()?,
+            ..first
+        })
     }
 
     /// Where the file's code objects are.
@@ -78,8 +94,11 @@ impl Input {
         }
     }
 
-    /// The modules in the file, if it is IR text.
+    /// The modules in the file, if it is unkern's or LLVM's IR text.
     pub fn ir(&self) -> Result<Option<Vec<ir::Module>>, Failure> {
+        if let Some(program) = self.llvm()? {
+            return Ok(Some(vec![program.module]));
+        }
         if !unkern::text::is_text(&self.bytes) {
             return Ok(None);
         }
@@ -130,6 +149,8 @@ fn help(error: &LoadError) -> Option<&'static str> {
         Format::Cubin | Format::CudaFatBinary | Format::Ptx => {
             "unkern reads no NVIDIA code; NVIDIA's cuobjdump and nvdisasm do"
         }
+        Format::LlvmBitcode => super::llvm::BITCODE_HELP,
+        Format::LlvmText => "`lift`, `decompile`, `run` and `power` read LLVM IR",
         Format::GitLfsPointer => "fetch the real file with `git lfs pull`",
         Format::Text => {
             "give the compiled binary, or a listing from clang -S, amdgpu-dis or clrxdisasm"

@@ -20,8 +20,10 @@ use super::text::write_json_line;
     after_help = "Examples:\n  unkern lift examples/saxpy.hsaco --after exec\n  unkern lift examples/reduction.hsaco --after exec --cfg | dot -Tsvg > graph.svg"
 )]
 pub struct Lift {
-    /// A code object, library, listing or IR text, or - for standard input
+    /// A code object, library, listing, LLVM IR or IR text, or - for standard input
     file: PathBuf,
+    /// More files of LLVM IR, to link with the first
+    others: Vec<PathBuf>,
     #[command(flatten)]
     selection: Selection,
     /// The last stage to run: lift, spills, thread, exec, memory, values, barriers, loops or elements
@@ -53,7 +55,7 @@ struct Record {
 
 impl Lift {
     pub fn run(&self) -> Result<Status, Failure> {
-        let input = Input::read(&self.file)?;
+        let input = Input::read_linked(&self.file, &self.others)?;
         let records = self.passes.run(&input, &self.selection, self.after, |object, module| {
             self.record(object, module)
         })?;

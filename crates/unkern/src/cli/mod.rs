@@ -9,6 +9,7 @@ mod input;
 mod launch;
 mod lift;
 mod list;
+mod llvm;
 mod output;
 mod pipeline;
 mod run;

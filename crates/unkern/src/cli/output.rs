@@ -39,7 +39,7 @@ impl Output {
             |path: &Path| ["-", "/dev/stdout"].iter().any(|name| path == Path::new(name));
         let (name, result) = match self.output.as_deref().filter(|path| !is_stdout(path)) {
             None => ("standard output".to_owned(), fill(&mut io::stdout().lock(), produce)),
-            Some(path) if is_same_file(path, &input.path) => return Err(overwrites_input(path)),
+            Some(path) if is_input(path, input) => return Err(overwrites_input(path)),
             Some(path) => (path.display().to_string(), write_path(path, produce)),
         };
         match result {
@@ -49,6 +49,10 @@ impl Output {
             _ => Ok(()),
         }
     }
+}
+
+fn is_input(path: &Path, input: &Input) -> bool {
+    [input].into_iter().chain(&input.linked).any(|it| is_same_file(path, &it.path))
 }
 
 fn overwrites_input(path: &Path) -> Failure {
@@ -69,7 +73,7 @@ impl<'a> Folder<'a> {
     /// Writes a whole file. A link of that name is replaced, not followed out of the folder.
     pub fn write(&self, input: &Input, name: &str, bytes: &[u8]) -> Result<PathBuf, Failure> {
         let path = self.0.join(name);
-        if is_same_file(&path, &input.path) {
+        if is_input(&path, input) {
             return Err(overwrites_input(&path));
         }
         let existing = fs::symlink_metadata(&path).ok().filter(fs::Metadata::is_file);

@@ -9,6 +9,13 @@ use crate::tree::Expr;
 /// unless the literal must have `ty` itself.
 pub(super) fn integer(bits: Bits, ty: Scalar, is_exact: bool, is_mask: bool) -> (Expr, Scalar) {
     let width = Type::integer(ty.bits());
+    if ty.bits() == 128 && (is_exact || bits > i32::MAX as Bits) {
+        // No literal has this type.
+        let [low, high] =
+            [bits, bits >> 64].map(|half| integer(half, Scalar::Unsigned(64), false, is_mask).0);
+        let raised = Expr::binary("<<", high.cast(Scalar::Unsigned(128)), Expr::text(64));
+        return (if bits >> 64 == 0 { low } else { Expr::binary("|", raised, low) }.cast(ty), ty);
+    }
     let number = if ty.is_signed() { width.signed(bits) } else { width.wrap(bits) as i128 };
     let magnitude = number.unsigned_abs();
     let fits = magnitude <= i32::MAX as u128;
@@ -47,4 +54,16 @@ pub(super) fn float(bits: Bits, ty: Type) -> Expr {
         return if is_double { special.cast("double") } else { special };
     }
     Expr::Text(if is_double { format!("{number:?}") } else { format!("{:?}f", number as f32) })
+}
+
+/// A string literal. Nothing in it can end it, form a trigraph or steer a terminal.
+pub(super) fn string(bytes: &[u8]) -> String {
+    let escaped = |&byte: &u8| match byte {
+        b'\n' => "\\n".to_owned(),
+        b'\t' => "\\t".to_owned(),
+        b'\\' | b'?' => format!("\\{}", char::from(byte)),
+        b' '..=b'~' if byte != b'"' => char::from(byte).to_string(),
+        _ => format!("\\{byte:03o}"),
+    };
+    format!("\"{}\"", bytes.iter().map(escaped).collect::<String>())
 }

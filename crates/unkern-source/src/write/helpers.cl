@@ -123,3 +123,17 @@ static void order_lanes(void)
     mem_fence(CLK_LOCAL_MEM_FENCE);
 #endif
 }
+//: gamma_sign_T
+static int gamma_sign_T(T value)
+{
+    int sign;
+    lgamma_r(value, &sign);
+    return sign;
+}
+//: quotient_bits_T
+static int quotient_bits_T(T a, T b)
+{
+    int quotient;
+    remquo(a, b, &quotient);
+    return quotient;
+}

@@ -1,12 +1,18 @@
-//! Says a kernel in OpenCL C that has no undefined behaviour of its own making.
+//! Says a function in OpenCL C or C11 that has no undefined behaviour of its own making.
+//!
+//! The two share all but what `c` and `dialect` hold. C may rely on wrapping and on aliasing.
 
 mod atomics;
+mod c;
 mod ctype;
+mod data;
+mod dialect;
 mod floats;
 mod helpers;
 mod infer;
 mod integers;
 mod lanes;
+mod library;
 mod linked;
 mod literal;
 mod matrix;
@@ -19,6 +25,7 @@ mod statements;
 mod vectors;
 
 use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap};
+use rustc_hash::FxHashMap;
 use unkern_ir::cfg::{Cfg, Loops};
 use unkern_ir::{
     Block, Def, Function, Inst, Kernel, Keyword, Module, Op, OpClass, Query, Rounding, Space, Type,
@@ -30,7 +37,10 @@ use crate::tree::structure::{Graph, structure};
 use crate::tree::{Expr, Variable, declare, polish};
 use crate::unit::{Declaration, Source};
 use crate::variables::Variables;
-use ctype::{CType, Pointer, Scalar, UINT, ULONG};
+pub use c::print_program;
+use ctype::{CType, Pointee, Pointer, Scalar, UINT, ULONG};
+pub(crate) use data::is_fixed_local;
+pub(crate) use dialect::Dialect;
 use names::{Names, comment};
 use signature::Record;
 
@@ -45,6 +55,9 @@ struct Local {
 }
 
 struct Writer<'a> {
+    dialect: Dialect,
+    /// The rest of the module, in C.
+    program: Option<&'a c::Program<'a>>,
     module: &'a Module,
     function: &'a Function,
     cfg: &'a Cfg,
@@ -65,6 +78,8 @@ struct Writer<'a> {
     names: Names,
     records: Vec<Record>,
     arrays: Vec<(Op, Space, String)>,
+    /// The named locals and globals so far, by their addresses.
+    objects: FxHashMap<Value, data::Object>,
     /// The declarations of the kernel's local and private arrays.
     own_arrays: String,
     /// The globals that `linked` has met, with their names in the source.
@@ -77,13 +92,19 @@ struct Writer<'a> {
     is_only_accessed: bool,
 }
 
-/// Prints a kernel that has been through all passes. Whatever OpenCL C cannot say is marked in
-/// place, and listed in the source's gaps.
-pub fn print_kernel(module: &Module, function: &Function, kernel: &Kernel) -> Source {
+fn with_writer<T>(
+    module: &Module,
+    function: &Function,
+    program: Option<&c::Program>,
+    write: impl FnOnce(Writer) -> T,
+) -> T {
     let cfg = Cfg::new(function);
     let loops = Loops::new(&cfg);
     let variables = Variables::new(function, &cfg, &loops);
-    let mut writer = Writer {
+    write(Writer {
+        dialect: if program.is_some() { Dialect::C } else { Dialect::OpenCl },
+        program,
+        objects: FxHashMap::default(),
         module,
         function,
         cfg: &cfg,
@@ -108,9 +129,24 @@ pub fn print_kernel(module: &Module, function: &Function, kernel: &Kernel) -> So
         fences: None,
         crosses_lanes: false,
         is_only_accessed: false,
-    };
+    })
+}
+
+/// Prints a kernel that has been through all passes. Whatever OpenCL C cannot say is marked in
+/// place, and listed in the source's gaps.
+pub fn print_kernel(module: &Module, function: &Function, kernel: &Kernel) -> Source {
+    with_writer(module, function, None, |writer| kernel_source(writer, kernel))
+}
+
+fn kernel_source(mut writer: Writer, kernel: &Kernel) -> Source {
+    let function = writer.function;
     let wanted = kernel.declared.as_ref().map_or(&function.name, |declared| &declared.identifier);
     let name = writer.names.claim(wanted);
+    for (_, inst) in function.placed() {
+        if let Op::Builtin { function, flavour } = function.insts[inst].op {
+            writer.names.set_aside(function, flavour);
+        }
+    }
     let signature = writer.signature(&name, kernel);
     writer.survey();
     let (body, mut addresses) = writer.body();
@@ -126,7 +162,13 @@ pub fn print_kernel(module: &Module, function: &Function, kernel: &Kernel) -> So
     let (pragmas, rest): (Vec<_>, Vec<_>) =
         writer.declarations.into_iter().partition(|item| item.text.starts_with('#'));
     let declarations = pragmas.into_iter().chain(records).chain(rest).collect();
-    Source { gaps: writer.gaps, addresses, declarations, kernel: Declaration { name, text } }
+    Source {
+        gaps: writer.gaps,
+        addresses,
+        declarations,
+        kernel: Declaration { name, text },
+        is_program: false,
+    }
 }
 
 impl<'a> Writer<'a> {
@@ -151,11 +193,11 @@ impl<'a> Writer<'a> {
         }
         if function.floats.rounding != Rounding::Nearest {
             self.gap(&format!(
-                "its floats round {}, which OpenCL C cannot ask for",
+                "its floats round {}, which the source cannot ask for",
                 function.floats.rounding.name()
             ));
         }
-        self.infer_signs();
+        self.sign_votes = infer::sign_votes(function, |value| self.variables.leader(value));
         self.infer_pointers();
     }
 
@@ -172,11 +214,15 @@ impl<'a> Writer<'a> {
         for variable in order {
             let local = self.locals[variable];
             let wraps = !matches!(local.ty, CType::Scalar(scalar) if scalar.is_signed());
-            spellings[variable] =
-                Spelling { name: self.name(local), ty: self.type_name(local.ty), wraps };
+            spellings[variable] = Spelling {
+                name: self.name(local),
+                ty: self.dialect.spell(&self.type_name(local.ty)).into_owned(),
+                wraps,
+            };
         }
         let mut printer = Printer {
             spellings: &spellings,
+            dialect: self.dialect,
             labels: Vec::new(),
             text: String::new(),
             addresses: Vec::new(),
@@ -232,7 +278,19 @@ impl<'a> Writer<'a> {
     fn is_printable(&self, ty: Type) -> bool {
         let has_lanes = matches!(ty.lanes(), 1..=4 | 8 | 16) && !(ty.is_vector() && ty.is_bool())
             || ty == Type::I32.with_lanes(32) && self.function.wave_size.is_some();
-        has_lanes && (!ty.is_int() || matches!(ty.element_bits(), 8 | 16 | 32 | 64))
+        let has_width = !ty.is_int() || matches!(ty.element_bits(), 8 | 16 | 32 | 64);
+        match self.dialect {
+            Dialect::OpenCl => has_lanes && has_width,
+            Dialect::C => !ty.is_vector() && (has_width || ty.bits() == 128),
+        }
+    }
+
+    /// The symbol of the function whose address a value is.
+    fn callee(&self, address: Value) -> Option<&'a str> {
+        let (Op::FunctionAddress { name }, _) = self.function.producer(address)? else {
+            return None;
+        };
+        Some(self.function.symbol(name))
     }
 
     fn expr(&mut self, value: Value) -> (Expr, CType) {
@@ -271,6 +329,9 @@ impl<'a> Writer<'a> {
             ),
         };
         match ctype {
+            CType::Pointer(pointer) if bits == 0 && self.dialect == Dialect::C => {
+                (Expr::text("NULL"), CType::Pointer(pointer.to(Pointee::Void)))
+            }
             CType::Scalar(_) if ty.is_int() && ty.bits() < 32 => (
                 literal::integer(bits, Scalar::of(ty, false), false, false).0,
                 CType::Scalar(Scalar::of(ty, false)),
@@ -280,7 +341,7 @@ impl<'a> Writer<'a> {
         }
     }
 
-    /// The expression for an op that has one result, if OpenCL C can say it.
+    /// The expression for an op that has one result, if the language can say it.
     fn compute(&mut self, inst: Inst) -> Option<(Expr, CType)> {
         self.block = self.homes[inst];
         let data = &self.function.insts[inst];
@@ -292,6 +353,21 @@ impl<'a> Writer<'a> {
         let has_vectors = ty.is_vector() || types.iter().any(|ty| ty.is_vector());
         if !types.iter().chain([&ty]).all(|&ty| self.is_printable(ty)) {
             return None;
+        }
+        match op {
+            Op::Builtin { function, flavour } => {
+                return self.builtin_call(function, flavour, args, ty);
+            }
+            Op::Call | Op::CallVariadic { .. } if self.dialect == Dialect::C => {
+                return self.call_in_c(inst).map(|(call, returns)| (call, returns[0]));
+            }
+            Op::CallVariadic { .. } => return self.kernel_call(args),
+            _ if self.dialect == Dialect::C
+                && (matches!(op, Op::Query { .. }) || op.info().class == OpClass::Wave) =>
+            {
+                return None;
+            }
+            _ => {}
         }
         if let Some(product) = self.matrix_product(op, args, ty) {
             return Some(product);
@@ -321,6 +397,9 @@ impl<'a> Writer<'a> {
                 )
             }
             Op::Load { volatile } => self.load(args[0], ty, volatile),
+            Op::Atomic { .. } | Op::CompareSwap if self.dialect == Dialect::C => {
+                self.atomic_in_c(op, args)?
+            }
             Op::Atomic { .. } | Op::CompareSwap => self.atomic(op, args)?,
             Op::PtrToInt => {
                 let own = Scalar::of(ty, false);
@@ -343,6 +422,9 @@ impl<'a> Writer<'a> {
                     ),
                     element,
                 )
+            }
+            Op::FunctionAddress { .. } if self.dialect == Dialect::C => {
+                (self.function_name(result)?.cast("size_t").cast(ULONG), ULONG)
             }
             Op::FunctionAddress { name } => {
                 let number = self.function_number(self.function.symbol(name))?;

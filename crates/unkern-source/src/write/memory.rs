@@ -3,7 +3,7 @@
 use unkern_ir::{Global, Op, Space, Type, Value};
 
 use super::ctype::{CType, Pointee, Pointer, Scalar, UCHAR};
-use super::{Writer, literal};
+use super::{Dialect, Writer, literal};
 use crate::tree::Expr;
 use crate::tree::print::fill;
 
@@ -74,6 +74,7 @@ impl Writer<'_> {
         result: Value,
     ) -> Option<(Expr, Pointer)> {
         let own = self.pointers[self.variables.leader(result)]?;
+        let untyped = Pointer::plain(own.space, Pointee::Void);
         Some(match op {
             Op::PtrAdd | Op::PtrIndex { .. } => {
                 let stride = if let Op::PtrIndex { stride } = op { stride } else { 1 };
@@ -90,6 +91,29 @@ impl Writer<'_> {
                     }
                     count => (Expr::binary("+", base, count), stepped),
                 }
+            }
+            Op::IntToPtr if let Some(name) = self.function_name(args[0]) => {
+                (name.cast("void *"), untyped)
+            }
+            Op::ByValue { .. } => self.pointer(args[0]),
+            Op::Load { volatile } if self.dialect == Dialect::C => {
+                (self.pointer_place(args[0], volatile, false), untyped)
+            }
+            Op::Load { volatile } => {
+                let address = self.load(args[0], self.function.ty(result).int(), volatile).0;
+                (address.cast(self.type_name(CType::Pointer(own))), own)
+            }
+            Op::Allocate { align, .. } if self.inlined(result).is_none() => {
+                (self.dialect == Dialect::C).then_some(())?;
+                (self.varying_local(result, align)?, untyped)
+            }
+            Op::StackTop if self.dialect == Dialect::C => (Expr::text("NULL"), untyped),
+            Op::Allocate { .. } => self.object(op, result, own)?,
+            Op::GlobalAddress { .. }
+                if self.program.is_some()
+                    || (self.module.is_typed && own.space != Space::Global) =>
+            {
+                self.object(op, result, own)?
             }
             Op::IntToPtr => {
                 let address = self.exactly(args[0], Scalar::of(self.function.ty(args[0]), false));
@@ -184,6 +208,10 @@ impl Writer<'_> {
         });
         let (whole, offset) = within.unwrap_or((address, 0));
         let (expr, pointer) = self.address(whole);
+        let is_c = self.dialect == Dialect::C;
+        // C output may alias, so a cast says more plainly what a change of bits would.
+        let fits =
+            |scalar: Scalar| fits(scalar) && (!is_c || scalar.is_float() == wanted.is_float());
         if is_written && pointer.space == Space::Constant {
             self.gap("it writes to constant memory");
         }
@@ -218,7 +246,7 @@ impl Writer<'_> {
         let pointee = match from.1.pointee {
             Pointee::Scalar(scalar) if fits(scalar) => from.1.pointee,
             _ if wanted.bytes() == 1 => BYTES,
-            _ => Pointee::Loose(wanted),
+            _ => self.loose(wanted),
         };
         let to = Pointer {
             pointee,
@@ -226,8 +254,8 @@ impl Writer<'_> {
             is_volatile: is_volatile || from.1.is_volatile,
             ..from.1
         };
-        let expr = if to == from.1 {
-            from.0
+        let expr = if to == from.1 || is_c {
+            self.recast(from, to)
         } else {
             self.pointer_as((from.0, from.1.to(Pointee::Void)), to)
         };

@@ -210,8 +210,9 @@ impl Writer<'_> {
             Pointee::Scalar(scalar) => scalar.stored_name(),
             Pointee::Loose(scalar) => {
                 let name = format!("loose_{scalar}");
+                let ty = self.dialect.spell(&scalar.to_string()).into_owned();
                 self.declare(&name, || {
-                    format!("typedef {scalar} __attribute__((aligned(1), may_alias)) {name};\n")
+                    format!("typedef {ty} __attribute__((aligned(1), may_alias)) {name};\n")
                 });
                 name
             }
@@ -222,14 +223,33 @@ impl Writer<'_> {
                 format!("{}{lanes}", element.stored_name())
             }
             Pointee::Record(index) => self.records[index].name.clone(),
+            Pointee::Address if self.function.is_aligned => "void *".to_owned(),
+            Pointee::Address => {
+                self.declare("loose_pointer", || {
+                    "typedef void *loose_pointer __attribute__((aligned(1)));\n".to_owned()
+                });
+                "loose_pointer".to_owned()
+            }
             Pointee::Void => "void".to_owned(),
         }
+    }
+
+    /// A name after its type, in the words of the dialect.
+    pub(super) fn declarator(&mut self, ty: CType, name: &str) -> String {
+        let ty = self.type_name(ty);
+        let gap = if ty.ends_with('*') || name.is_empty() { "" } else { " " };
+        format!("{}{gap}{name}", self.dialect.spell(&ty))
     }
 
     pub(super) fn type_name(&mut self, ty: CType) -> String {
         match ty {
             CType::Scalar(scalar) => scalar.to_string(),
             CType::Vector(element, lanes) => format!("{element}{lanes}"),
+            CType::Pointer(pointer)
+                if pointer.pointee == Pointee::Address && self.function.is_aligned =>
+            {
+                format!("void *{}*", pointer.qualifiers())
+            }
             CType::Pointer(pointer) => {
                 format!("{}{} *", pointer.qualifiers(), self.pointee_name(pointer.pointee))
             }

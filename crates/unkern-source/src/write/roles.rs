@@ -49,6 +49,11 @@ impl Writer<'_> {
             return self.names.claim("next");
         }
         let members = std::mem::take(&mut self.members[self.variables.leader(local.value)]);
+        if let Some(name) =
+            members.iter().chain([&local.value]).find_map(|&it| function.name_of(it))
+        {
+            return self.names.claim(name);
+        }
         if members.iter().any(|&member| self.is_counter(member)) {
             return self.names.first_of(&["i", "j", "k", "m", "n"]);
         }

@@ -2,9 +2,9 @@
 
 use unkern_ir::{Block, Def, Edge, Exit, Inst, Keyword, Op, Origin, Space, Value};
 
-use super::ctype::{CType, Scalar};
+use super::ctype::{CType, Pointee, Pointer, Scalar};
 use super::names::comment;
-use super::{Local, Writer};
+use super::{Dialect, Local, Writer};
 use crate::tree::structure::{Arm, Ending, Node};
 use crate::tree::{Addresses, Expr, Statement, Test, Variable};
 
@@ -24,6 +24,14 @@ impl Writer<'_> {
                     [self.arm(yes), self.arm(no)],
                 )
             }
+            exit if let Some(mut value) = self.returned(exit) => {
+                let is_returned = |last: &mut Statement| matches!(last, Statement::Assign(place @ Expr::Variable(_), ..) if *place == value);
+                if let Some(Statement::Assign(_, computed, _)) = statements.pop_if(is_returned) {
+                    value = computed;
+                }
+                statements.push(Statement::Give(value));
+                Ending::Given
+            }
             Exit::Return(_) | Exit::Unreachable => Ending::Return,
         };
         Node { statements, ending }
@@ -41,7 +49,23 @@ impl Writer<'_> {
         let call = |name: &str, flags: &str| {
             Statement::Evaluate(Expr::call(name, [Expr::text(flags)]), Addresses::NONE)
         };
+        let is_c = self.dialect == Dialect::C;
         match data.op {
+            _ if is_c && let Some(statements) = self.statements_in_c(inst) => own = statements,
+            Op::Barrier | Op::WaveBarrier { .. } if is_c => {
+                self.unsupported_statement(inst, &mut own)
+            }
+            Op::Store { volatile } if is_c && self.function.ty(args[1]).space().is_some() => {
+                let place = self.pointer_place(args[0], volatile, true);
+                let value = self
+                    .passed(args[1], CType::Pointer(Pointer::plain(Space::Generic, Pointee::Void)));
+                own.push(Statement::Assign(place, value, Addresses::NONE));
+            }
+            Op::CopyMemory { .. } | Op::FillMemory { .. } | Op::GroupCopy { .. }
+                if let Some(call) = self.on_block(data.op, args) =>
+            {
+                own.push(Statement::Evaluate(call, Addresses::NONE))
+            }
             Op::Store { volatile: false }
                 if let Some(store) = self.special_store(args[0], args[1]) =>
             {
@@ -141,8 +165,15 @@ impl Writer<'_> {
         self.fences.get_or_insert_with(|| {
             let writes = |space| {
                 function.placed().map(|(_, inst)| &function.insts[inst]).any(|data| {
-                    matches!(data.op, Op::Store { .. } | Op::Atomic { .. } | Op::CompareSwap)
-                        && function.ty(data.args[0]).space() == Some(space)
+                    matches!(
+                        data.op,
+                        Op::Store { .. }
+                            | Op::Atomic { .. }
+                            | Op::CompareSwap
+                            | Op::CopyMemory { .. }
+                            | Op::FillMemory { .. }
+                            | Op::GroupCopy { .. }
+                    ) && function.ty(data.args[0]).space() == Some(space)
                 })
             };
             match (writes(Space::Local), writes(Space::Global)) {
@@ -162,12 +193,15 @@ impl Writer<'_> {
             data.args.iter().enumerate().filter(|(index, _)| Some(*index) != data.op.guard_index());
         let (operands, types): (Vec<Expr>, Vec<CType>) =
             operands.map(|(_, &arg)| self.expr(arg)).collect::<Vec<_>>().into_iter().unzip();
-        let types: Vec<String> = types.into_iter().map(|ty| self.type_name(ty)).collect();
-        let returned = result
-            .map_or("void".to_owned(), |result| self.type_name(self.variable_type(result, None)));
+        let types: Vec<String> = types.into_iter().map(|ty| self.declarator(ty, "")).collect();
+        let returned = result.map_or("void".to_owned(), |result| {
+            self.declarator(self.variable_type(result, None), "")
+        });
         let stem: String =
             what.chars().take_while(|c| c.is_ascii_alphanumeric() || *c == '_').take(40).collect();
-        let name = self.names.numbered(&format!("unsupported_{stem}_"), 1);
+        // In C, all functions' declarations share one scope.
+        let owner = self.function_identifier().map_or(String::new(), |name| format!("in_{name}_"));
+        let name = self.names.numbered(&format!("unsupported_{stem}_{owner}"), 1);
         let head = format!("{returned} {name}(");
         self.declare(&name, || {
             crate::tree::print::fill(
@@ -184,6 +218,13 @@ impl Writer<'_> {
         match self.function.insts[inst].op {
             Op::Opaque { text } => self.function.symbol(text).to_owned(),
             Op::Atomic { operation } => format!("atomic {}", operation.name()),
+            Op::Call | Op::CallVariadic { .. }
+                if let Some(name) = self
+                    .callee(self.function.insts[inst].args[0])
+                    .filter(|_| self.module.is_typed) =>
+            {
+                format!("call {name}")
+            }
             op => op.name().to_owned(),
         }
     }
@@ -214,8 +255,19 @@ impl Writer<'_> {
     }
 
     /// An expression that can be assigned to a variable of this type.
-    fn assignable(&mut self, value: (Expr, CType), ty: CType) -> Expr {
+    pub(super) fn assignable(&mut self, value: (Expr, CType), ty: CType) -> Expr {
+        let converts = |expr: &Expr, from: Pointer, to: Pointer| {
+            let is_literal = matches!(expr, Expr::Text(text) if text.starts_with('"'));
+            let has_void =
+                to.pointee == Pointee::Void || (from.pointee == Pointee::Void && !is_literal);
+            has_void && from.is_const <= to.is_const && from.is_volatile <= to.is_volatile
+        };
         match (value, ty) {
+            ((expr, CType::Pointer(from)), CType::Pointer(to))
+                if self.dialect == Dialect::C && converts(&expr, from, to) =>
+            {
+                expr
+            }
             ((expr, CType::Pointer(from)), CType::Pointer(to)) => self.pointer_as((expr, from), to),
             ((expr, CType::Scalar(own)), CType::Scalar(to)) if !to.is_float() => {
                 super::integers::without_cast(expr, own, to)

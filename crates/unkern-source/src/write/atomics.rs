@@ -75,12 +75,7 @@ impl Writer<'_> {
 
     fn update_loop(&mut self, operation: AtomicOp, pointer: Pointer, ty: Scalar) -> Option<String> {
         let new = match operation {
-            AtomicOp::Increment => "old >= value ? 0 : old + 1",
-            AtomicOp::Decrement => "old == 0 || old > value ? value : old - 1",
-            AtomicOp::ReverseSub => "value - old",
             AtomicOp::SubClamp => "sub_sat(old, value)",
-            AtomicOp::SubIfFits => "old >= value ? old - value : old",
-            AtomicOp::Fadd => "old + value",
             AtomicOp::Fmin => "fmin(old, value)",
             AtomicOp::Fmax => "fmax(old, value)",
             AtomicOp::FaddHalves => {
@@ -89,7 +84,7 @@ impl Writer<'_> {
                 "upsample(half_bits(half_value(old >> 16) + half_value(value >> 16)),\n                \
                  half_bits(half_value(old) + half_value(value)))"
             }
-            _ => return None,
+            other => plain_update(other)?,
         };
         let word = Scalar::Unsigned(ty.bits());
         let (name, swap) = (
@@ -106,4 +101,16 @@ impl Writer<'_> {
         });
         Some(name)
     }
+}
+
+/// What an atomic op stores, if operators alone can say it.
+pub(super) fn plain_update(operation: AtomicOp) -> Option<&'static str> {
+    Some(match operation {
+        AtomicOp::Increment => "old >= value ? 0 : old + 1",
+        AtomicOp::Decrement => "old == 0 || old > value ? value : old - 1",
+        AtomicOp::ReverseSub => "value - old",
+        AtomicOp::SubIfFits => "old >= value ? old - value : old",
+        AtomicOp::Fadd => "old + value",
+        _ => return None,
+    })
 }

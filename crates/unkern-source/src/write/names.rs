@@ -1,6 +1,11 @@
 //! Identifiers: valid, distinct, and where possible telling.
 
+use std::rc::Rc;
+
 use rustc_hash::{FxHashMap, FxHashSet};
+use unkern_ir::{Builtin, Keyword};
+
+use super::Dialect;
 
 /// Keywords, types, macros, and the functions that the output calls.
 const RESERVED: &str = "auto break case const continue default do else enum extern for goto if inline \
@@ -51,24 +56,75 @@ fn is_reserved(name: &str) -> bool {
         || ["vload", "vstore", "vload_half", "vstore_half"].contains(&stem)
         || is_atomic
         || PREFIXES.iter().any(|prefix| name.starts_with(prefix))
-        || super::helpers::is_helper(name)
+        || super::helpers::is_helper(name, Dialect::OpenCl)
 }
 
 #[derive(Default)]
 pub(super) struct Names {
+    dialect: Dialect,
+    /// The names of the scope around this one.
+    outer: Rc<FxHashSet<String>>,
     taken: FxHashSet<String>,
+    /// Those of `taken` that are the library's.
+    borrowed: FxHashSet<String>,
     counts: FxHashMap<String, u32>,
 }
 
 impl Names {
+    pub fn new(dialect: Dialect, outer: Rc<FxHashSet<String>>) -> Self {
+        Self { dialect, outer, ..Self::default() }
+    }
+
+    pub fn into_taken(self) -> FxHashSet<String> {
+        self.taken
+    }
+
+    fn take(&mut self, name: &str) -> bool {
+        !self.outer.contains(name) && self.taken.insert(name.to_owned())
+    }
+
     /// The wanted name, or the nearest to it that is free.
     pub fn claim(&mut self, wanted: &str) -> String {
         let mut stem: String =
             wanted.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect();
-        if is_reserved(&stem) || !stem.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') {
+        let is_reserved = match self.dialect {
+            Dialect::OpenCl => is_reserved(&stem),
+            Dialect::C => {
+                super::c::is_reserved(&stem)
+                    || stem.starts_with("__")
+                    || stem
+                        .strip_prefix('_')
+                        .is_some_and(|rest| rest.starts_with(char::is_uppercase))
+            }
+        };
+        if is_reserved || !stem.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') {
             stem = format!("the_{}", stem.trim_start_matches('_'));
         }
-        if self.taken.insert(stem.clone()) { stem } else { self.numbered(&stem, 2) }
+        if self.take(&stem) { stem } else { self.numbered(&stem, 2) }
+    }
+
+    /// As `claim`, in C, for a symbol that others know. It may belong to the implementation.
+    pub fn claim_symbol(&mut self, wanted: &str) -> String {
+        let is_free = wanted.starts_with('_')
+            && !wanted.contains(super::dialect::is_gap)
+            && !wanted.ends_with("__")
+            && !wanted.starts_with("__builtin_");
+        if is_free && self.take(wanted) { wanted.to_owned() } else { self.claim(wanted) }
+    }
+
+    /// Keeps locals from hiding a built-in function that the body calls.
+    pub fn set_aside(&mut self, function: Builtin, flavour: unkern_ir::Flavour) {
+        self.taken.extend([
+            function.name().to_owned(),
+            format!("{}_{}", flavour.name(), function.name()),
+        ]);
+    }
+
+    /// Whether a function of C's library can be called by this name, which no local then gets.
+    pub fn borrow_from_library(&mut self, name: &str) -> bool {
+        let is_free = self.borrowed.contains(name) || self.take(name);
+        self.borrowed.extend(is_free.then(|| name.to_owned()));
+        is_free
     }
 
     /// A stem with the first free number from `first` on.
@@ -78,7 +134,7 @@ impl Names {
         loop {
             let name = format!("{stem}{gap}{count}");
             *count += 1;
-            if self.taken.insert(name.clone()) {
+            if !self.outer.contains(&name) && self.taken.insert(name.clone()) {
                 return name;
             }
         }
@@ -86,7 +142,8 @@ impl Names {
 
     /// The first free one of some names.
     pub fn first_of(&mut self, wanted: &[&str]) -> String {
-        let free = wanted.iter().find(|name| !self.taken.contains(**name));
+        let free =
+            wanted.iter().find(|name| !self.taken.contains(**name) && !self.outer.contains(**name));
         self.claim(free.unwrap_or(&wanted[0]))
     }
 }

@@ -17,6 +17,7 @@ impl Writer<'_> {
         element: Option<Scalar>,
     ) -> Option<(Expr, Scalar)> {
         match op {
+            Op::Vector if let Some(whole) = self.taken_apart(args, ty) => Some(self.number(whole)),
             Op::Vector => {
                 let element = element.unwrap_or(Scalar::of(ty, false));
                 let part = |&arg: &Value| {
@@ -32,6 +33,16 @@ impl Writer<'_> {
             Op::Load { volatile: false } => self.vector_place(args[0], ty),
             _ => None,
         }
+    }
+
+    /// The vector of floats whose elements these are, in order.
+    fn taken_apart(&self, elements: &[Value], ty: Type) -> Option<Value> {
+        let whole = *self.inlined(elements[0])?.1.first()?;
+        let is_own = |(index, &element): (u32, &Value)| {
+            self.inlined(element) == Some((Op::Extract { index }, &[whole]))
+        };
+        (ty.is_float() && self.function.ty(whole) == ty && (0..).zip(elements).all(is_own))
+            .then_some(whole)
     }
 
     fn vector_place(&mut self, address: Value, ty: Type) -> Option<(Expr, Scalar)> {

@@ -2,11 +2,12 @@
 //!
 //! An expression may have a narrower type than its value, if C's own conversion then gives the
 //! value. Arithmetic that can overflow is done unsigned, as OpenCL C leaves signed overflow undefined.
+//! C output is compiled to wrap.
 
 use unkern_ir::{Def, Exit, Op, Type, Value};
 
 use super::ctype::{CType, INT, Scalar, UINT};
-use super::{Writer, literal};
+use super::{Dialect, Writer, literal};
 use crate::tree::{Expr, Test};
 
 type Number = (Expr, Scalar);
@@ -85,7 +86,13 @@ impl Writer<'_> {
     }
 
     fn wrapping(&mut self, operator: &'static str, values: [Value; 2], ty: Type) -> Number {
-        let wide = Scalar::Unsigned(ty.bits().max(32));
+        let mut wide = Scalar::Unsigned(ty.bits().max(32));
+        if self.dialect == Dialect::C {
+            let variables =
+                values.into_iter().filter(|&it| self.function.as_constant(it).is_none());
+            let natural = variables.map(|it| self.number(it).1).fold(INT, Scalar::common);
+            wide = Scalar::integer(wide.bits(), natural.is_signed());
+        }
         let [a, b] = self.operands(values, wide, false);
         narrowed((Expr::binary(operator, a, b), wide), ty, false)
     }
@@ -115,7 +122,11 @@ impl Writer<'_> {
         let own = Scalar::of(ty, op == Op::Ashr);
         let (mut shifted, mut count) =
             (self.exactly(args[0], own), self.convertible(args[1], UINT));
-        if ty.bits() < 32
+        // OpenCL C takes the count modulo the promoted width, and C not at all.
+        let is_masked = self.dialect == Dialect::C
+            && matches!(self.function.producer(args[1]), Some((Op::And, &[_, mask])) if self.function.as_constant(mask).is_some_and(|it| it < ty.bits().into()));
+        if (ty.bits() < 32 || self.dialect == Dialect::C)
+            && !is_masked
             && self.function.as_constant(args[1]).is_none_or(|count| count >= ty.bits().into())
         {
             count = Expr::binary("&", count, Expr::text(ty.bits() - 1));
@@ -149,6 +160,10 @@ impl Writer<'_> {
     }
 
     fn builtin(&mut self, name: &str, args: &[Value], ty: Scalar) -> Number {
+        if self.dialect == Dialect::C {
+            let operands: Vec<Expr> = args.iter().map(|&arg| self.convertible(arg, ty)).collect();
+            return (self.helper(&format!("{name}_T"), ty, operands), ty);
+        }
         (Expr::Call(name.to_owned(), args.iter().map(|&arg| self.exactly(arg, ty)).collect()), ty)
     }
 
@@ -163,9 +178,11 @@ impl Writer<'_> {
                 }) =>
             {
                 let (left, own) = self.number(args[0]);
+                let result =
+                    if self.dialect == Dialect::C && own == signed { signed } else { unsigned };
                 let (right, _) =
-                    literal::integer(bits.wrapping_neg(), unsigned, own != unsigned, false);
-                (Expr::binary("-", left, right), unsigned)
+                    literal::integer(ty.wrap(bits.wrapping_neg()), result, own != result, false);
+                (Expr::binary("-", left, right), result)
             }
             Op::Add
                 if constant(1) == Some(1)
@@ -206,6 +223,13 @@ impl Writer<'_> {
                     true,
                     false,
                 );
+                if self.dialect == Dialect::C {
+                    let operands = [
+                        self.convertible(args[0], unsigned),
+                        Expr::text(count.wrapping_neg() % u128::from(ty.bits())),
+                    ];
+                    return Some((self.helper("rotate_T", unsigned, operands), unsigned));
+                }
                 let left = if left.1 == unsigned { left.0 } else { left.0.cast(unsigned) };
                 (Expr::call("rotate", [self.exactly(args[0], unsigned), left]), unsigned)
             }
@@ -255,6 +279,14 @@ impl Writer<'_> {
                 let whole = self.exactly(args[0], Scalar::Unsigned(ty.bits() * 2));
                 (Expr::binary(">>", whole, Expr::text(ty.bits())).cast(unsigned), unsigned)
             }
+            Op::Join if self.dialect == Dialect::C => {
+                let ([low, high], wide) = (
+                    [args[0], args[1]].map(|half| self.read_as(half, false).0),
+                    Scalar::Unsigned(ty.bits().max(32)),
+                );
+                let raised = Expr::binary("<<", high.cast(wide), Expr::text(ty.bits() / 2));
+                narrowed((Expr::binary("|", raised, low), wide), ty, false)
+            }
             Op::Join => (
                 self.builtin("upsample", &[args[1], args[0]], Scalar::Unsigned(ty.bits() / 2)).0,
                 unsigned,
@@ -298,6 +330,12 @@ impl Writer<'_> {
             Op::And => self.test(args[0]).and(self.test(args[1])),
             Op::Or => self.test(args[0]).or(self.test(args[1])),
             Op::Xor => compared([self.test(args[0]).holds, self.test(args[1]).holds], "!=", "=="),
+            Op::Eq | Op::Ne
+                if self.dialect == Dialect::C && self.function.ty(args[0]).space().is_some() =>
+            {
+                let equal = compared(self.compared_pointers([args[0], args[1]]), "==", "!=");
+                if op == Op::Eq { equal } else { equal.opposite() }
+            }
             Op::Eq | Op::Ne => {
                 let [a, b] = [args[0], args[1]].map(|arg| self.number(arg));
                 let is_signed = a.1.is_signed()

@@ -1,4 +1,4 @@
-//! The types of OpenCL C.
+//! The types of OpenCL C, and by other names those of C.
 
 use std::fmt;
 
@@ -73,7 +73,8 @@ impl fmt::Display for Scalar {
             ..=8 => "char",
             9..=16 => "short",
             17..=32 => "int",
-            _ => "long",
+            33..=64 => "long",
+            _ => "int128",
         };
         match *self {
             Self::Bool => write!(f, "bool"),
@@ -92,6 +93,8 @@ pub(super) enum Pointee {
     Vector(Scalar, u32),
     /// A struct, by its index among the kernel's.
     Record(usize),
+    /// A `void *`, in C.
+    Address,
     Void,
 }
 

@@ -7,16 +7,8 @@ use super::Writer;
 use super::ctype::{INT, Scalar, UINT};
 use crate::tree::Expr;
 
-/// A string literal. Nothing in it can end it, form a trigraph or steer a terminal.
 fn quoted(bytes: &[u8]) -> Expr {
-    let escaped = |&byte: &u8| match byte {
-        b'\n' => "\\n".to_owned(),
-        b'\t' => "\\t".to_owned(),
-        b'\\' | b'?' => format!("\\{}", char::from(byte)),
-        b' '..=b'~' if byte != b'"' => char::from(byte).to_string(),
-        _ => format!("\\{byte:03o}"),
-    };
-    Expr::Text(format!("\"{}\"", bytes.iter().map(escaped).collect::<String>()))
+    Expr::Text(super::literal::string(bytes))
 }
 
 impl Writer<'_> {

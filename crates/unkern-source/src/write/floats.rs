@@ -5,7 +5,7 @@ use unkern_ir::{Approximation, FloatCondition, Keyword, Op, Rounding, Type, Valu
 
 use super::ctype::{INT, Scalar, UINT};
 use super::integers::plain;
-use super::{Writer, literal};
+use super::{Dialect, Writer, literal};
 use crate::tree::print::fill;
 use crate::tree::{Expr, Test};
 
@@ -18,8 +18,13 @@ impl Writer<'_> {
         std::array::from_fn(|index| self.expr(args[index]).0)
     }
 
+    fn math_on(&mut self, name: &str, args: &[Value]) -> Expr {
+        let operands: Vec<Expr> = args.iter().map(|&arg| self.expr(arg).0).collect();
+        self.math(name, self.function.ty(args[0]), operands)
+    }
+
     /// Rounds a wider float to the `float` that holds a half.
-    fn rounded_to_half(&mut self, expr: Expr, from: Scalar, rounding: Rounding) -> Expr {
+    pub(super) fn rounded_to_half(&mut self, expr: Expr, from: Scalar, rounding: Rounding) -> Expr {
         self.rounding_helper("round_to_half_T_R", from, suffix(rounding), vec![expr])
     }
 
@@ -64,11 +69,16 @@ impl Writer<'_> {
                     converted
                 }
             }
+            Op::Ftos | Op::Ftou if self.dialect == Dialect::C => {
+                let operand = self.floats::<1>(args);
+                self.helper("truncate_T", to, operand)
+            }
             Op::Ftos | Op::Ftou => Expr::call(&format!("convert_{to}_sat"), self.floats::<1>(args)),
             Op::Fconvert { rounding } => match (self.floats(args), from.bits(), ty.bits()) {
                 ([operand], _, 16) => self.rounded_to_half(operand, from, rounding),
                 ([operand], 16, 32) => operand,
                 ([operand], 64, _) if rounding != Rounding::Nearest => {
+                    (self.dialect == Dialect::OpenCl).then_some(())?;
                     Expr::call(&format!("convert_float_{}", suffix(rounding)), [operand])
                 }
                 ([operand], ..) => operand.cast(to),
@@ -90,22 +100,21 @@ impl Writer<'_> {
         let constant = |number: f64| literal::float(ty.rounded(number), ty);
         let exact = match op {
             Op::Fneg => self.expr(args[0]).0.prefixed("-"),
-            Op::Fabs => Expr::call("fabs", self.floats::<1>(args)),
-            Op::Copysign => Expr::call("copysign", self.floats::<2>(args)),
-            Op::Fmin => Expr::call("fmin", self.floats::<2>(args)),
-            Op::Fmax => Expr::call("fmax", self.floats::<2>(args)),
-            Op::Round { rounding } => Expr::call(
-                ["rint", "ceil", "floor", "trunc"][rounding as usize],
-                self.floats::<1>(args),
-            ),
+            Op::Fabs => self.math_on("fabs", args),
+            Op::Copysign => self.math_on("copysign", args),
+            Op::Fmin => self.math_on("fmin", args),
+            Op::Fmax => self.math_on("fmax", args),
+            Op::Round { rounding } => {
+                self.math_on(["rint", "ceil", "floor", "trunc"][rounding as usize], args)
+            }
             Op::FrexpMantissa => {
                 let operand = self.floats::<1>(args);
                 self.helper("mantissa_T", own, operand)
             }
             // A `float` would round twice.
             Op::Fma if ty == Type::F16 => {
-                let wide =
-                    Expr::call("fma", self.floats::<3>(args).map(|operand| operand.cast("double")));
+                let operands = self.floats::<3>(args).map(|operand| operand.cast("double"));
+                let wide = self.math("fma", Type::F64, operands);
                 self.rounded_to_half(wide, Scalar::Float(64), Rounding::Nearest)
             }
             _ => {
@@ -143,9 +152,12 @@ impl Writer<'_> {
             }
             Op::Fmul => binary("*", self.floats(args)),
             Op::Fdiv => binary("/", self.floats(args)),
-            Op::Fma => Expr::call("fma", self.floats::<3>(args)),
-            Op::Sqrt => Expr::call("sqrt", self.floats::<1>(args)),
-            Op::Ldexp => Expr::call("ldexp", [self.expr(args[0]).0, self.exactly(args[1], INT)]),
+            Op::Fma => self.math_on("fma", args),
+            Op::Sqrt => self.math_on("sqrt", args),
+            Op::Ldexp => {
+                let operands = [self.expr(args[0]).0, self.exactly(args[1], INT)];
+                self.math("ldexp", ty, operands)
+            }
             Op::Fract => {
                 let operands = [self.expr(args[0]).0, literal::float(ty.rounded(1.0) - 1, ty)];
                 self.helper("fraction_T", own, operands)
@@ -154,13 +166,21 @@ impl Writer<'_> {
                 let [x] = self.floats(args);
                 match function {
                     Approximation::Reciprocal => binary("/", [constant(1.0), x]),
+                    Approximation::SinTurns | Approximation::CosTurns
+                        if self.dialect == Dialect::C =>
+                    {
+                        return None;
+                    }
                     Approximation::SinTurns => {
                         Expr::call("sinpi", [binary("*", [constant(2.0), x])])
                     }
                     Approximation::CosTurns => {
                         Expr::call("cospi", [binary("*", [constant(2.0), x])])
                     }
-                    named => Expr::call(named.name(), [x]),
+                    Approximation::Rsqrt if self.dialect == Dialect::C => {
+                        binary("/", [constant(1.0), self.math("sqrt", ty, [x])])
+                    }
+                    named => self.math(named.name(), ty, [x]),
                 }
             }
             Op::DivFmas => {

@@ -1,0 +1,76 @@
+//! The stages for a typed module. Its front end knew its pointers, floats and variables, and it has
+//! no waves, so nothing needs recovering. What remains is to shape it for reading.
+
+mod halves;
+mod rebuild;
+mod variables;
+mod widths;
+
+use unkern_ir::{Edge, Exit, Function, Linkage, Module, Op, Space};
+
+use crate::edit::simplify;
+use crate::{Context, Stage, flow, wave};
+
+/// Runs a stage, unless it is the same as for machine code. Says whether it did.
+pub(crate) fn run_stage(
+    stage: Stage,
+    function: &mut Function,
+    module: &Module,
+    context: &mut Context,
+) -> bool {
+    match stage {
+        Stage::Spills => {
+            if function.kernel.is_some() {
+                wave::inline::inline_calls(function, module, context);
+            }
+            let insts = &function.insts;
+            function
+                .blocks
+                .values_mut()
+                .for_each(|block| block.insts.retain(|&inst| insts[inst].op != Op::Mark));
+            variables::promote_variables(function);
+            widths::widen_odd_integers(function);
+            // C compilers have a 128-bit type only for 64-bit processors.
+            if function.kernel.is_some() || module.pointers.pointer(Space::Generic).bits() < 64 {
+                halves::split_wide_integers(function);
+            }
+            simplify(function, context);
+        }
+        Stage::Exec => flow::remove_exec(function, context),
+        Stage::Memory => {
+            // An index may have become constant.
+            if variables::promote_variables(function) {
+                widths::widen_odd_integers(function);
+                simplify(function, context);
+                flow::remove_exec(function, context);
+            }
+        }
+        Stage::Loops | Stage::Elements => return function.linkage == Linkage::Imported,
+        Stage::Lift | Stage::Thread | Stage::Values | Stage::Barriers => {}
+    }
+    true
+}
+
+/// Returns on each edge to a block that only returns a value, so that no variable carries it there.
+pub(crate) fn return_early(function: &mut Function) {
+    for block in function.blocks.keys().filter(|_| !function.returns.is_empty()).collect::<Vec<_>>()
+    {
+        let mut exit = function.blocks[block].exit.clone();
+        for edge in exit.edges_mut() {
+            let last = &function.blocks[edge.target];
+            if last.insts.is_empty() && matches!(last.exit, Exit::Return(_)) {
+                let (mut own, origin) = (last.exit.clone(), last.exit_origin);
+                own.map_uses(|value| {
+                    last.params
+                        .iter()
+                        .position(|&it| it == value)
+                        .map_or(value, |index| edge.args[index])
+                });
+                *edge = Edge::to(function.add_block());
+                (function.blocks[edge.target].exit, function.blocks[edge.target].exit_origin) =
+                    (own, origin);
+            }
+        }
+        function.blocks[block].exit = exit;
+    }
+}

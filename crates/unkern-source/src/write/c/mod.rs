@@ -1,0 +1,202 @@
+//! Says a whole module in C11. Statements and expressions are those of OpenCL C; here is the rest.
+
+mod calls;
+mod globals;
+mod library;
+mod names;
+mod signature;
+
+use std::rc::Rc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use unkern_ir::{ArgumentList, Function, Linkage, Module, Op, Space};
+
+use super::data::Object;
+use super::dialect::is_gap;
+use super::names::{Names, comment};
+use super::{Dialect, Writer, helpers, literal, with_writer};
+use crate::unit::{Declaration, Source};
+pub(super) use names::is_reserved;
+use signature::Signature;
+
+const HEAD: &str = "// Compile with -fwrapv -fno-strict-aliasing -ffp-contract=off.\n";
+
+/// What all the functions of a module agree on.
+pub(super) struct Program<'m> {
+    module: &'m Module,
+    functions: FxHashMap<&'m str, Signature>,
+    globals: FxHashMap<&'m str, globals::Datum>,
+    /// The identifiers at the top level.
+    taken: Rc<FxHashSet<String>>,
+}
+
+/// The text so far, and what must stand ahead of it.
+#[derive(Default)]
+struct Unit {
+    declarations: Vec<Declaration>,
+    gaps: Vec<String>,
+    prototypes: String,
+    bodies: String,
+}
+
+/// Prints the functions and data of a module that has been through all passes. Whatever C cannot
+/// say is marked in place, and listed in the source's gaps.
+pub fn print_program(module: &Module) -> Source {
+    let program = Program::new(module);
+    let mut unit = Unit::default();
+    if module.pointers.pointer(Space::Generic).bits() < 32 {
+        unit.gaps.push(
+            "the source needs a 32-bit `int`, which a processor with 16-bit pointers lacks"
+                .to_owned(),
+        );
+    }
+    let notes: String = unit.gaps.iter().map(|gap| format!("// PARTIAL: {gap}.\n")).collect();
+    module.functions.iter().for_each(|function| program.print_function(function, &mut unit));
+    let data = program.print_globals(&mut unit.gaps);
+    let mut parts: Vec<String> = unit.declarations.into_iter().map(|item| item.text).collect();
+    parts.extend([unit.prototypes, data, unit.bodies]);
+    let code = parts
+        .iter()
+        .map(|part| part.trim_start_matches('\n'))
+        .filter(|part| !part.is_empty())
+        .collect::<Vec<_>>()
+        .join("\n");
+    let text = format!("{HEAD}{notes}{}\n{code}", preamble(module, &code));
+    let whole = Declaration { name: "program".to_owned(), text };
+    Source {
+        gaps: unit.gaps,
+        declarations: Vec::new(),
+        kernel: whole,
+        addresses: Vec::new(),
+        is_program: true,
+    }
+}
+
+/// The headers, the checks of the target, and those of OpenCL's own words that the code uses.
+fn preamble(module: &Module, code: &str) -> String {
+    let words: FxHashSet<&str> = code.split(is_gap).collect();
+    let mut text = if words.contains("va_start") { "#include <stdarg.h>\n" } else { "" }.to_owned();
+    text += "#include <stdbool.h>\n#include <stddef.h>\n#include <stdint.h>\n\n";
+    let bytes = module.pointers.pointer(Space::Generic).bytes();
+    text += &format!(
+        "_Static_assert(sizeof(void *) == {bytes} && sizeof(int) == 4, \"the data has this layout\");\n"
+    );
+    let mut ops =
+        module.functions.iter().flat_map(|it| it.placed().map(|(_, inst)| it.insts[inst].op));
+    if let Some(Op::StartArguments { layout, align }) =
+        ops.find(|op| matches!(op, Op::StartArguments { .. }))
+    {
+        let size = [bytes, 8 + 2 * bytes, 8 + 3 * bytes][layout as usize];
+        let aligned = match layout {
+            ArgumentList::Pointer => format!(" && _Alignof(double) == {}", align.min(8)),
+            _ => String::new(),
+        };
+        text += &format!(
+            "_Static_assert(sizeof(va_list) == {size}{aligned}, \"the code reads arguments in this way\");\n"
+        );
+    }
+    let needed = helpers::templates(Dialect::C)
+        .filter(|(name, _)| helpers::BASICS.contains(name) && words.contains(name));
+    needed.fold(text, |text, (_, helper)| text + "\n" + &Dialect::C.spell(helper))
+}
+
+/// What gives a symbol its own name, where that is no identifier or is taken.
+fn label(symbol: &str, identifier: &str, linkage: Linkage) -> String {
+    match symbol == identifier || linkage == Linkage::Internal {
+        true => String::new(),
+        false => format!(" __asm__({})", literal::string(assembler_name(symbol).as_bytes())),
+    }
+}
+
+/// A symbol as assemblers read it. Nothing in it can become a directive.
+fn assembler_name(symbol: &str) -> String {
+    symbol.chars().map(|it| if is_gap(it) && !".$".contains(it) { '_' } else { it }).collect()
+}
+
+fn storage(linkage: Linkage) -> &'static str {
+    if linkage == Linkage::Internal { "static " } else { "" }
+}
+
+impl<'m> Program<'m> {
+    fn new(module: &'m Module) -> Self {
+        let mut names = Names::new(Dialect::C, Rc::default());
+        let (mut functions, mut globals) = (FxHashMap::default(), FxHashMap::default());
+        let survey = globals::Survey::of(module);
+        // Others know a symbol by its name, so it has the first choice.
+        for is_internal in [false, true] {
+            let claim = |names: &mut Names, wanted| {
+                if is_internal { names.claim(wanted) } else { names.claim_symbol(wanted) }
+            };
+            for function in module
+                .functions
+                .iter()
+                .filter(|it| (it.linkage == Linkage::Internal) == is_internal)
+            {
+                functions.insert(
+                    &*function.name,
+                    Signature::of(function, claim(&mut names, &function.name)),
+                );
+            }
+            for global in module
+                .globals
+                .iter()
+                .filter(|it| (it.variable.linkage == Linkage::Internal) == is_internal)
+            {
+                globals.insert(
+                    &*global.name,
+                    survey.datum(module, global, |wanted| claim(&mut names, wanted)),
+                );
+            }
+        }
+        Self { module, functions, globals, taken: Rc::new(names.into_taken()) }
+    }
+
+    fn print_function(&self, function: &Function, unit: &mut Unit) {
+        with_writer(self.module, function, Some(self), |mut writer: Writer| {
+            writer.names = Names::new(Dialect::C, self.taken.clone());
+            let (signature, storage) =
+                (&self.functions[&*function.name], storage(function.linkage));
+            let head = writer.function_head(signature, storage);
+            if function.name != "main" || function.linkage == Linkage::Imported || self.names_main()
+            {
+                unit.prototypes += &format!(
+                    "{head}{};\n",
+                    label(&function.name, &signature.name, function.linkage)
+                );
+            }
+            if function.linkage != Linkage::Imported {
+                writer.survey();
+                let (body, _) = writer.body();
+                let notes: String = writer
+                    .gaps
+                    .iter()
+                    .map(|gap| format!("// PARTIAL: {}.\n", comment(gap)))
+                    .collect();
+                unit.bodies += &format!("\n{notes}{head}\n{{\n{}{body}}}\n", writer.own_arrays);
+            }
+            unit.gaps.extend(writer.gaps.iter().map(|gap| format!("{}: {gap}", function.name)));
+            for item in writer.declarations {
+                if !unit.declarations.iter().any(|known| known.name == item.name) {
+                    unit.declarations.push(item);
+                }
+            }
+        })
+    }
+
+    /// Whether anything refers to `main`, so that it needs a prototype.
+    fn names_main(&self) -> bool {
+        let names_it = |function: &Function| {
+            function.insts.values().any(|it| matches!(it.op, Op::FunctionAddress { name } if function.symbol(name) == "main"))
+        };
+        self.module.functions.iter().any(names_it)
+            || self.module.globals.iter().flat_map(|it| &it.links).any(|link| link.target == "main")
+    }
+
+    fn object(&self, symbol: &str) -> Option<&Object> {
+        if let globals::Datum::Named(object) = self.globals.get(symbol)? {
+            Some(object)
+        } else {
+            None
+        }
+    }
+}
