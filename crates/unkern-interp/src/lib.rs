@@ -2,7 +2,7 @@
 //!
 //! Two drivers share one [`Memory`] and the evaluator of `unkern_ir::eval`. [`wave`] runs a kernel
 //! as a GPU does, with the lanes of a wave in step. [`scalar`] runs one work-item or program at a
-//! time. Both expect a module that has passed the IR's verifier.
+//! time. [`program`] runs a C program, with a checked memory and a library of its own. All expect a module that has passed the IR's verifier.
 
 mod environment;
 mod fault;
@@ -11,6 +11,7 @@ mod machine;
 mod memory;
 mod observer;
 pub mod printf;
+pub mod program;
 pub mod scalar;
 pub mod wave;
 

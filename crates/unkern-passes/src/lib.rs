@@ -16,6 +16,8 @@ mod wave;
 
 use unkern_ir::{Function, Keyword, Module, Op, PointerWidths};
 
+pub use typed::segments::lay_out_segments;
+
 /// The stack that a thread needs to run the passes. They follow values by recursion, and a chain
 /// of values can be as long as its function.
 pub const STACK_BYTES: usize = 512 << 20;

@@ -17,4 +17,5 @@ pub use unkern_interp as interp;
 pub use unkern_ir as ir;
 pub use unkern_llvm as llvm;
 pub use unkern_passes as passes;
+pub use unkern_power as power;
 pub use unkern_source as source;

@@ -3,6 +3,7 @@
 
 mod halves;
 mod rebuild;
+pub(crate) mod segments;
 mod variables;
 mod widths;
 

@@ -7,13 +7,30 @@ use super::text::Escaped;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Status {
-    Done = 0,
-    BadInput = 1,
-    Usage = 2,
-    Partial = 3,
-    Difference = 4,
-    StepLimit = 124,
-    Trap = 134,
+    Done,
+    BadInput,
+    Usage,
+    Partial,
+    Difference,
+    StepLimit,
+    Trap,
+    /// That of a program which has been run.
+    Own(u8),
+}
+
+impl Status {
+    pub fn code(self) -> u8 {
+        match self {
+            Self::Done => 0,
+            Self::BadInput => 1,
+            Self::Usage => 2,
+            Self::Partial => 3,
+            Self::Difference => 4,
+            Self::StepLimit => 124,
+            Self::Trap => 134,
+            Self::Own(status) => status,
+        }
+    }
 }
 
 /// What stops a command.

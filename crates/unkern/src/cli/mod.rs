@@ -12,6 +12,8 @@ mod list;
 mod llvm;
 mod output;
 mod pipeline;
+mod power;
+mod program;
 mod run;
 mod select;
 mod text;
@@ -36,7 +38,7 @@ const AFTER_HELP: &str = "\
 Example:
   unkern decompile examples/saxpy.hsaco
 
-Exit status: 0 done, 1 bad input, 2 usage, 3 partly done, 4 found a difference.";
+Exit status: 0 done, 1 bad input, 2 usage, 3 partly done, 4 found a bug or a difference.";
 
 #[derive(Subcommand)]
 enum Command {
@@ -47,6 +49,7 @@ enum Command {
     Decompile(decompile::Decompile),
     Run(run::Run),
     Verify(verify::Verify),
+    Power(power::Power),
     #[command(name = unkern::verify::WORKER_COMMAND, hide = true)]
     Worker(verify::Worker),
 }
@@ -60,8 +63,9 @@ pub fn main() -> ExitCode {
         Command::Decompile(command) => command.run(),
         Command::Run(command) => command.run(),
         Command::Verify(command) => command.run(),
+        Command::Power(command) => command.run(),
         Command::Worker(command) => command.run(),
     };
     let status: Status = result.unwrap_or_else(|failure| failure.report());
-    ExitCode::from(status as u8)
+    ExitCode::from(status.code())
 }

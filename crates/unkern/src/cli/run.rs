@@ -1,4 +1,4 @@
-//! `unkern run`: executes a kernel, or a function of IR text, on the interpreter.
+//! `unkern run`: executes a kernel, a C program, or a function of IR text, on the interpreter.
 
 use std::io::{self, Write};
 use std::num::NonZeroUsize;
@@ -10,6 +10,7 @@ use unkern::interp::wave::{Program, Settings};
 use unkern::interp::{Cause, Fault, Memory, Unobserved, scalar};
 use unkern::ir::{self, Bits, Type};
 use unkern::launch::{Buffer, Inputs, Scalar, npy, parse_sizes};
+use unkern::passes::{self, Stage};
 use unkern::verify::{form_of, unfaithful};
 
 use super::failure::{Failure, Status};
@@ -17,6 +18,8 @@ use super::input::Input;
 use super::launch::{LaunchOptions, Launches, narrow};
 use super::output::{Output, Sink};
 use super::pipeline::report_gaps;
+use super::power::System;
+use super::program::ProgramRun;
 use super::select::Selection;
 use super::text::{Escaped, write_json_line};
 use super::trace::{Tracer, show_all};
@@ -26,17 +29,20 @@ const PROGRAM_STACK_BYTES: u32 = 1 << 20;
 
 type Id = Vec<u64>;
 
-/// Execute a kernel with no GPU, and print the buffers that it changes
+/// Execute a kernel with no GPU and print the buffers that it changes, or run a program in LLVM IR
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   unkern run examples/saxpy.hsaco --launch examples/saxpy.toml
   unkern run examples/saxpy.hsaco --global 4 --arg 4 --arg 2 --arg '[] values 1 2 3 4' --arg '[4] fill 1'
+  unkern run meter.ll --nvm globals --input read_pulses=3,4,5 --fail-at 20
 
-Exit status: 0 done, 1 bad input, 2 usage, 3 partly done, 124 step limit, 134 trap or other fault.")]
+Exit status: 0 done or a program's own status, 1 bad input, 2 usage, 3 partly done, 124 step limit, 134 trap or other fault.")]
 pub struct Run {
-    /// A code object or IR text, or - for standard input
+    /// A code object, LLVM IR or IR text, or - for standard input
     file: PathBuf,
+    /// More files of LLVM IR, to link with the first
+    others: Vec<PathBuf>,
     #[command(flatten)]
     selection: Selection,
     #[command(flatten)]
@@ -50,9 +56,9 @@ pub struct Run {
     /// Show on standard error what the work-item with this global id does
     #[arg(long, value_name = "ID", value_parser = parse_sizes)]
     trace: Option<Id>,
-    /// Stop after this many steps; a step is one IR op in one wave
-    #[arg(long, value_name = "NUMBER", default_value_t = Settings::default().step_limit)]
-    max_steps: u64,
+    /// Stop after this many steps, each an IR op in a wave or an LLVM instruction [default: 2^32, or 100000000 with an option on power]
+    #[arg(long, value_name = "NUMBER")]
+    max_steps: Option<u64>,
     /// Use at most this many threads; the result is the same [default: all cores]
     #[arg(long, value_name = "NUMBER")]
     threads: Option<NonZeroUsize>,
@@ -65,8 +71,17 @@ pub struct Run {
     /// Print no buffers
     #[arg(short, long)]
     quiet: bool,
+    /// Write to this file instead of standard output. As NAME=once or NAME=idempotent: calls of NAME act on the world; may then be repeated
+    #[arg(short, long = "output", value_name = "FILE")]
+    outputs: Vec<PathBuf>,
     #[command(flatten)]
-    output: Output,
+    system: System,
+    /// Lose power just after each of these steps; with --dynamic, C:S also takes a checkpoint just before step C
+    #[arg(long, value_name = "S,...")]
+    fail_at: Option<String>,
+    /// Write the result and each checkpoint, failure, input and output to this file, as JSON
+    #[arg(long, value_name = "FILE")]
+    power_log: Option<PathBuf>,
 }
 
 fn destination(text: &str) -> Result<(String, PathBuf), String> {
@@ -107,6 +122,21 @@ fn stopped(input: &Input, fault: &Fault) -> Failure {
     }
 }
 
+/// The wave driver has no stack of variables, so a typed kernel's get their places first.
+fn runnable(input: &Input, modules: Vec<ir::Module>) -> Result<Vec<ir::Module>, Failure> {
+    if !modules.iter().any(|module| module.is_typed) {
+        return Ok(modules);
+    }
+    super::pipeline::in_parallel(modules, |mut module| {
+        if module.is_typed {
+            passes::run(&mut module, Stage::Spills, &passes::Options::default())
+                .map_err(|error| input.failure(error))?;
+            passes::lay_out_segments(&mut module);
+        }
+        Ok(module)
+    })
+}
+
 /// The only candidate, or else the one that is wanted.
 fn choose<T>(
     input: &Input,
@@ -129,9 +159,77 @@ fn choose<T>(
 }
 
 impl Run {
+    /// `--output` names a file, unless the input is a program and its value has the form `NAME=KIND`.
+    fn split_outputs(&self, is_program: bool) -> Result<(Vec<String>, Output), Failure> {
+        let is_function = |path: &&PathBuf| {
+            let is_word =
+                |word: &str| word.chars().all(|it| it.is_alphanumeric() || "_$".contains(it));
+            is_program
+                && path
+                    .to_str()
+                    .and_then(|it| it.split_once('='))
+                    .is_some_and(|(name, kind)| is_word(name) && is_word(kind))
+        };
+        let (functions, files): (Vec<_>, Vec<_>) = self.outputs.iter().partition(is_function);
+        if files.len() > 1 {
+            return Err(Failure::usage("-o names more than one file"));
+        }
+        let functions = functions.iter().map(|it| it.display().to_string()).collect();
+        Ok((functions, files.first().map(|path| Output::to(path)).unwrap_or_default()))
+    }
+
+    fn output(&self) -> Result<Output, Failure> {
+        self.split_outputs(false).map(|it| it.1)
+    }
+
+    fn step_limit(&self) -> u64 {
+        self.max_steps.unwrap_or(Settings::default().step_limit)
+    }
+
+    /// The options on power, apart from the outputs and the limit.
+    fn system(&self) -> System {
+        let mut system = self.system.clone();
+        (system.fail_at, system.power_log) = (self.fail_at.clone(), self.power_log.clone());
+        system
+    }
+
+    fn run_program(&self, input: &Input, module: &ir::Module) -> Result<Status, Failure> {
+        let sizes = [&self.launch.global, &self.launch.local, &self.launch.offset];
+        let is_launched = self.launch.launch.is_some() || sizes.iter().any(|size| size.is_some());
+        if is_launched
+            || self.selection.names_kernels()
+            || self.trace.is_some()
+            || self.json
+            || !self.save.is_empty()
+        {
+            let failure = Failure::usage(format_args!(
+                "{}: this is a program, which runs from `main`",
+                input.name
+            ));
+            return Err(
+                failure.with_help("a launch, --kernel, --trace, --save and --json are for kernels")
+            );
+        }
+        let (mut system, output) = (self.system(), self.split_outputs(true)?);
+        (system.output, system.max_steps) = (output.0, self.max_steps);
+        let (default_steps, arguments) = (self.step_limit(), &self.launch.arguments);
+        ProgramRun { system, default_steps, arguments, stats: self.stats, output: &output.1 }
+            .run(input, module)
+    }
+
     pub fn run(&self) -> Result<Status, Failure> {
-        let input = Input::read(&self.file)?;
-        let Some(modules) = input.ir()? else {
+        let input = Input::read_linked(&self.file, &self.others)?;
+        let modules = input.ir()?;
+        if let Some([only]) = modules.as_deref()
+            && unkern::is_program(only)
+        {
+            return self.run_program(&input, only);
+        }
+        if self.system() != System::default() {
+            return Err(Failure::usage("the options on power need a program in LLVM IR"));
+        }
+        let modules = modules.map(|modules| runnable(&input, modules)).transpose()?;
+        let Some(modules) = modules else {
             let modules = self.selection.modules(&input)?;
             let launches = self.launch.read()?;
             let kernels = modules
@@ -179,7 +277,7 @@ impl Run {
         let (launch, mut memory) = inputs.load();
         let threads =
             self.threads.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
-        let settings = Settings { step_limit: self.max_steps, threads, ..Settings::default() };
+        let settings = Settings { step_limit: self.step_limit(), threads, ..Settings::default() };
         let statistics = match &self.trace {
             None => Program::new(ir, entry, form_of(ir)).run(&launch, &mut memory, &settings),
             Some(id) => {
@@ -260,7 +358,7 @@ impl Run {
         let is_shown = |(buffer, bytes): &(&Buffer, &[u8])| {
             !self.quiet && buffer.to.is_none() && buffer.data.linked(&addresses) != *bytes
         };
-        self.output.write(input, |out| {
+        self.output()?.write(input, |out| {
             self.print_text(out, &printed.concat())?;
             results()
                 .filter(is_shown)
@@ -329,14 +427,14 @@ impl Run {
             .start(entry, &arguments, memory, PROGRAM_STACK_BYTES)
             .map_err(|fault| stopped(input, &fault))?;
         let returned = match self.trace {
-            Some(_) => process.run(self.max_steps, &mut Tracer::new(None)),
-            None => process.run(self.max_steps, &mut Unobserved),
+            Some(_) => process.run(self.step_limit(), &mut Tracer::new(None)),
+            None => process.run(self.step_limit(), &mut Unobserved),
         };
         let Some(returned) = returned.map_err(|fault| stopped(input, &fault))? else {
-            return Err(stopped(input, &process.fault(Cause::StepLimit(self.max_steps))));
+            return Err(stopped(input, &process.fault(Cause::StepLimit(self.step_limit()))));
         };
         let text = show_all(&function.returns, returned);
-        self.output
+        self.output()?
             .write(input, |out| if text.is_empty() { Ok(()) } else { writeln!(out, "{text}") })?;
         Ok(report_gaps(input, [(&*function.name, &*unfaithful(ir))].into_iter()))
     }

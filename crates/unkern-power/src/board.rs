@@ -1,0 +1,92 @@
+//! A program on a system: which memory is kept, and which functions are the outside world.
+
+use unkern_interp::program::{Kept, Program};
+use unkern_ir::{Function, Global, Linkage, Module};
+
+use crate::Options;
+
+/// What a call of a function does, if the device answers it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    Checkpoint,
+    /// By its index in the options.
+    Input(usize),
+    Output(usize),
+    FailIf,
+    Failures,
+    Log,
+    SetInput,
+}
+
+pub struct Board<'m> {
+    pub options: &'m Options,
+    pub program: Program<'m>,
+    /// For each function.
+    pub(crate) roles: Vec<Option<Role>>,
+    pub(crate) on_restore: Option<usize>,
+}
+
+fn role(options: &Options, function: &Function) -> Option<Role> {
+    // Linking gives a number to the second static function of a name.
+    let stem =
+        function.name.split_once('.').filter(|it| it.1.parse::<u32>().is_ok()).map(|it| it.0);
+    let is_called = |name: &str| name == function.name || Some(name) == stem;
+    let input = options.inputs.iter().position(|input| is_called(&input.name)).map(Role::Input);
+    let output =
+        options.outputs.iter().position(|output| is_called(&output.name)).map(Role::Output);
+    input.or(output).or(match &*function.name {
+        _ if is_called(&options.checkpoint) => Some(Role::Checkpoint),
+        "unkern_fail_if" => Some(Role::FailIf),
+        "unkern_failures" => Some(Role::Failures),
+        "unkern_log" => Some(Role::Log),
+        "unkern_set_input" => Some(Role::SetInput),
+        _ => None,
+    })
+}
+
+fn is_kept(options: &Options, global: &Global) -> bool {
+    let is_in = |section: &str| global.variable.section.eq_ignore_ascii_case(section);
+    (is_in(".nvm") || (options.nvm.globals && !is_in(".sram"))) && !options.restore.globals
+}
+
+impl<'m> Board<'m> {
+    pub fn new(module: &'m Module, options: &'m Options) -> Result<Self, String> {
+        let Options { nvm, restore, .. } = options;
+        let globals = module.globals.iter().map(|global| is_kept(options, global)).collect();
+        let kept = Kept { globals, stack: options.keeps_stack(), heap: nvm.heap && !restore.heap };
+        let hook = |name: &String| {
+            let fits = |it: &Function| {
+                it.name == *name && it.linkage != Linkage::Imported && it.params().is_empty()
+            };
+            module.functions.iter().position(fits).ok_or_else(|| {
+                format!("--on-restore needs a function `void {name}(void)` in the program")
+            })
+        };
+        let on_restore = options.on_restore.as_ref().map(hook).transpose()?;
+        let roles = module.functions.iter().map(|function| role(options, function)).collect();
+        let program = Program::new(module, kept, |function| role(options, function).is_some())?;
+        Ok(Self { options, program, roles, on_restore })
+    }
+
+    /// The inputs and outputs that the program never names, as after a slip of the pen.
+    pub fn idle_names(&self) -> impl Iterator<Item = &str> {
+        let inputs = self
+            .options
+            .inputs
+            .iter()
+            .enumerate()
+            .map(|(index, it)| (Role::Input(index), &*it.name));
+        let outputs = self
+            .options
+            .outputs
+            .iter()
+            .enumerate()
+            .map(|(index, it)| (Role::Output(index), &*it.name));
+        inputs.chain(outputs).filter(|(role, _)| !self.roles.contains(&Some(*role))).map(|it| it.1)
+    }
+
+    /// Whether the program names the checkpoint function.
+    pub fn has_checkpoints(&self) -> bool {
+        self.roles.contains(&Some(Role::Checkpoint))
+    }
+}

@@ -1,0 +1,156 @@
+//! `unkern power`: finds the bugs that power failures cause.
+
+mod sarif;
+mod system;
+mod text;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use unkern::power::{Board, Finding, analyse};
+
+use super::failure::{Failure, Status};
+use super::input::Input;
+use super::output::Output;
+use super::pipeline::report_gaps;
+use super::program::{stopped, warn_of_idle_names};
+use super::text::{remark, write_json_line};
+pub use system::System;
+
+const DEFAULT_REPLAYS: usize = 64;
+
+/// Find the places where a power failure changes what a program does
+#[derive(clap::Args)]
+#[command(after_help = "\
+Example:
+  clang -g -S -emit-llvm examples/meter.c -o meter.ll
+  unkern power meter.ll --nvm globals --input read_pulses=3,4,5
+
+Exit status: 0 no findings, 1 bad input, 2 usage, 3 no findings so far as it ran, 4 findings.")]
+pub struct Power {
+    /// A program as LLVM IR or IR text, or - for standard input
+    file: PathBuf,
+    /// More files of LLVM IR, to link with the first
+    others: Vec<PathBuf>,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+    /// Print a SARIF 2.1.0 log, for code review tools
+    #[arg(long, conflicts_with = "json")]
+    sarif: bool,
+    /// Replay at most this many schedules for each finding; 0 only locates [default: 64]
+    #[arg(long, value_name = "N")]
+    replays: Option<usize>,
+    /// Stop the run without failures after this many steps [default: 100000000]
+    #[arg(long, value_name = "N")]
+    max_steps: Option<u64>,
+    /// Write the report to this file instead of standard output
+    #[arg(short = 'o', value_name = "FILE")]
+    destination: Option<PathBuf>,
+    #[command(flatten)]
+    system: System,
+    /// Calls of NAME act on the world; repeating an idempotent one is harmless; may be repeated
+    #[arg(long = "output", value_name = "NAME=once|idempotent")]
+    outputs: Vec<String>,
+}
+
+/// What a report needs besides the findings.
+struct Context<'a> {
+    input: &'a Input,
+    /// Where each source file was compiled.
+    directories: BTreeMap<String, String>,
+    /// The command that runs the program on the same system.
+    command: String,
+}
+
+impl Context<'_> {
+    fn replay_command(&self, finding: &Finding) -> Option<String> {
+        Some(format!("{} --fail-at {}", self.command, finding.fail_at.as_ref()?))
+    }
+}
+
+/// A word as a shell needs it.
+fn quoted(word: &str) -> String {
+    let is_plain = !word.is_empty()
+        && word.chars().all(|it| it.is_ascii_alphanumeric() || "-_./=,:+@".contains(it));
+    if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}
+
+impl Power {
+    pub fn run(&self) -> Result<Status, Failure> {
+        let mut system = self.system.clone();
+        (system.output, system.max_steps, system.replays) =
+            (self.outputs.clone(), self.max_steps, self.replays);
+        (system.json, system.sarif) = (self.json, self.sarif);
+        let mut system = system.resolved()?;
+        system.fail_at = None;
+        let (options, input) = (system.options()?, Input::read_linked(&self.file, &self.others)?);
+        let (module, directories) = match input.llvm()? {
+            Some(program) => (Some(program.module), program.directories),
+            None => (input.ir()?.and_then(|modules| modules.into_iter().next()), BTreeMap::new()),
+        };
+        let module = module.filter(unkern::is_program).ok_or_else(|| {
+            input
+                .failure("this is not a program in LLVM IR")
+                .with_help("compile it with `clang -g -S -emit-llvm FILE.c`")
+        })?;
+        let board = Board::new(&module, &options).map_err(|cause| input.failure(cause))?;
+        warn_of_idle_names(&input, &board);
+        if options.checkpoint != unkern::power::Options::default().checkpoint
+            && !board.has_checkpoints()
+        {
+            remark(
+                "warning",
+                format_args!("{}: the program never calls `{}`", input.name, options.checkpoint),
+            );
+        }
+        let report = analyse(&board, system.replays.unwrap_or(DEFAULT_REPLAYS));
+        let report = report.map_err(|broken| stopped(&input, &broken.cause, &broken.backtrace))?;
+        let files =
+            [&self.file].into_iter().chain(&self.others).map(|path| path.display().to_string());
+        let words: Vec<String> = files.chain(system.flags()).map(|word| quoted(&word)).collect();
+        let context = Context {
+            input: &input,
+            directories,
+            command: format!("unkern run {}", words.join(" ")),
+        };
+        self.destination.as_deref().map(Output::to).unwrap_or_default().write(
+            &input,
+            |out| match () {
+                () if system.json => write_json_line(out, &report),
+                () if system.sarif => write_json_line(out, &sarif::log(&report, &context)),
+                () => text::write(out, &report, &context),
+            },
+        )?;
+        if !report.complete {
+            remark(
+                "warning",
+                format_args!(
+                    "{}: still running after {} steps, so nothing is replayed; --max-steps raises the limit",
+                    input.name, report.steps
+                ),
+            );
+        }
+        let status = report_gaps(&input, [("the program", &report.gaps[..])].into_iter());
+        Ok(match () {
+            () if !report.findings.is_empty() => Status::Difference,
+            () if !report.complete => Status::Partial,
+            () => status,
+        })
+    }
+}
+
+/// What replaying a finding has shown, as a phrase.
+fn effect(finding: &Finding) -> String {
+    match (finding.changed, &finding.effect) {
+        (_, Some(effect)) => effect.clone(),
+        (Some(_), None) => {
+            format!("the result stays the same in {}", counted(finding.replays as u64, "replay"))
+        }
+        (None, None) => "not replayed".to_owned(),
+    }
+}
+
+fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

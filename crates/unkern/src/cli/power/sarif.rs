@@ -1,0 +1,74 @@
+//! The report as a SARIF 2.1.0 log.
+
+use serde_json::{Value, json};
+use unkern::power::{Access, Finding, Kind, Report};
+
+use super::{Context, effect};
+
+/// A path as a URI reference.
+fn uri(path: &str) -> String {
+    let escaped = |byte: u8| match byte {
+        b'\\' => "/".to_owned(),
+        _ if byte.is_ascii_alphanumeric() || b"-._~/".contains(&byte) => {
+            char::from(byte).to_string()
+        }
+        _ => format!("%{byte:02X}"),
+    };
+    let reference: String = path.strip_prefix("./").unwrap_or(path).bytes().map(escaped).collect();
+    if reference.starts_with('/') { format!("file://{reference}") } else { reference }
+}
+
+/// In a message, brackets make links and braces make placeholders.
+fn message(text: &str) -> Value {
+    json!({"text": text.replace('\\', "\\\\").replace('[', "\\[").replace(']', "\\]").replace('{', "{{").replace('}', "}}")})
+}
+
+/// Without debug info, the place is the file of IR.
+fn location(access: Option<&Access>, context: &Context) -> Value {
+    let physical = match access.filter(|access| access.line > 0) {
+        Some(access) => {
+            json!({"artifactLocation": {"uri": uri(&access.file)}, "region": {"startLine": access.line}})
+        }
+        None => json!({"artifactLocation": {"uri": uri(&context.input.name)}}),
+    };
+    let function = access.map_or("main", |access| &access.function);
+    json!({"physicalLocation": physical, "logicalLocations": [{"name": function, "kind": "function"}]})
+}
+
+fn result(finding: &Finding, context: &Context) -> Value {
+    let (kind, object) = (finding.kind, &finding.object);
+    let related = finding.accesses.iter().enumerate().map(|(id, access)| {
+        let mut place = location(Some(access), context);
+        (place["id"], place["message"]) = (id.into(), message(access.op));
+        place
+    });
+    // The later step of a pair is where the harm is done.
+    let is_second = |access: &&Access| {
+        matches!(access.op, "call" | "free" | "use")
+            || (access.op, kind) == ("write", Kind::DataAccess)
+    };
+    let main = finding.accesses.iter().find(is_second).or(finding.accesses.first());
+    json!({
+        "ruleId": kind.name(),
+        "ruleIndex": kind as usize,
+        "level": if finding.changed == Some(true) { "error" } else { "warning" },
+        "message": message(&format!("{object}: {} Effect: {}.", kind.hazard(), effect(finding))),
+        "locations": [location(main, context)],
+        "relatedLocations": related.collect::<Vec<_>>(),
+        "partialFingerprints": {"kindAndObject/v1": format!("{}:{object}", kind.name())},
+        "properties": {"changed": finding.changed, "failAt": finding.fail_at, "replay": context.replay_command(finding)},
+    })
+}
+
+pub(super) fn log(report: &Report, context: &Context) -> Value {
+    let rule = |kind: Kind| json!({"id": kind.name(), "shortDescription": {"text": kind.hazard()}, "help": {"text": kind.remedy()}});
+    json!({
+        "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
+        "version": "2.1.0",
+        "runs": [{
+            "tool": {"driver": {"name": "unkern", "version": env!("CARGO_PKG_VERSION"), "rules": Kind::ALL.map(rule)}},
+            "results": report.findings.iter().map(|finding| result(finding, context)).collect::<Vec<_>>(),
+            "properties": {"complete": report.complete, "steps": report.steps},
+        }],
+    })
+}

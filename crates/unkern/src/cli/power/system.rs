@@ -1,0 +1,312 @@
+//! The options that describe a system that loses power: flags, presets and the config file.
+
+use std::path::PathBuf;
+
+use serde::Deserialize;
+use unkern::launch::Scalar;
+use unkern::power::{Freshness, Input, Mode, Number, Options, Output, Regions};
+
+use crate::cli::failure::{Failure, Status};
+use crate::cli::input;
+use crate::cli::llvm::at_span;
+
+/// The keys of a config file are the names of these flags.
+#[derive(clap::Args, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
+#[command(next_help_heading = "Power failures")]
+pub struct System {
+    /// The regions in non-volatile memory, from globals,stack,heap
+    #[arg(long, value_name = "LIST")]
+    #[serde(deserialize_with = "joined")]
+    nvm: Option<String>,
+    /// The regions that a checkpoint saves even though they are non-volatile
+    #[arg(long, value_name = "LIST")]
+    #[serde(deserialize_with = "joined")]
+    restore: Option<String>,
+    /// The function whose calls are checkpoints [default: checkpoint]
+    #[arg(long, value_name = "NAME")]
+    checkpoint: Option<String>,
+    /// A checkpoint may precede any step
+    #[arg(long)]
+    dynamic: bool,
+    /// With --dynamic, the most steps that power lasts after a checkpoint
+    #[arg(long, value_name = "N")]
+    depth: Option<u64>,
+    /// A preset: mementos, dino, ratchet, hibernus or quickrecall
+    #[arg(long, value_name = "NAME")]
+    system: Option<String>,
+    /// Calls of NAME return these numbers in turn; may be repeated
+    #[arg(long, value_name = "NAME=V,...")]
+    #[serde(deserialize_with = "listed")]
+    input: Vec<String>,
+    /// This input's samples must be fresh when they are used; may be repeated
+    #[arg(long, value_name = "NAME")]
+    #[serde(deserialize_with = "listed")]
+    most_recent: Vec<String>,
+    /// This input's samples must be saved before they are used; may be repeated
+    #[arg(long, value_name = "NAME")]
+    #[serde(deserialize_with = "listed")]
+    long_term: Vec<String>,
+    /// The steps that one charge lasts
+    #[arg(long, value_name = "N")]
+    budget: Option<u64>,
+    /// Call `void NAME(void)` after each resume
+    #[arg(long, value_name = "NAME")]
+    on_restore: Option<String>,
+    /// A TOML file whose keys are the names of these options; flags win
+    #[arg(long, value_name = "FILE")]
+    #[serde(skip)]
+    pub config: Option<PathBuf>,
+
+    // Each command has flags of its own for the rest.
+    #[arg(skip)]
+    #[serde(deserialize_with = "listed")]
+    pub output: Vec<String>,
+    #[arg(skip)]
+    pub max_steps: Option<u64>,
+    #[arg(skip)]
+    pub json: bool,
+    #[arg(skip)]
+    pub sarif: bool,
+    #[arg(skip)]
+    pub replays: Option<usize>,
+    #[arg(skip)]
+    #[serde(deserialize_with = "joined")]
+    pub fail_at: Option<String>,
+    #[arg(skip)]
+    pub power_log: Option<PathBuf>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a string or an array of strings")]
+enum Words {
+    Text(String),
+    Number(u64),
+    List(Vec<Words>),
+}
+
+impl Words {
+    fn flattened(self) -> Vec<String> {
+        match self {
+            Self::Text(text) => vec![text],
+            Self::Number(number) => vec![number.to_string()],
+            Self::List(items) => items.into_iter().flat_map(Self::flattened).collect(),
+        }
+    }
+}
+
+fn listed<'d, D: serde::Deserializer<'d>>(source: D) -> Result<Vec<String>, D::Error> {
+    Words::deserialize(source).map(Words::flattened)
+}
+
+fn joined<'d, D: serde::Deserializer<'d>>(source: D) -> Result<Option<String>, D::Error> {
+    listed(source).map(|words| Some(words.join(",")))
+}
+
+const REGIONS: [&str; 3] = ["globals", "stack", "heap"];
+
+fn regions(option: &str, list: Option<&str>) -> Result<Regions, String> {
+    let words: Vec<&str> = list
+        .unwrap_or("")
+        .split(',')
+        .map(str::trim)
+        .filter(|word| !["", "none"].contains(word))
+        .collect();
+    if let Some(other) = words.iter().find(|word| !REGIONS.contains(word)) {
+        return Err(format!(
+            "--{option}: `{other}` is not a region; they are {}",
+            REGIONS.join(", ")
+        ));
+    }
+    let [globals, stack, heap] = REGIONS.map(|region| words.contains(&region));
+    Ok(Regions { globals, stack, heap })
+}
+
+fn name_of(entry: &str) -> &str {
+    entry.split('=').next().unwrap_or(entry).trim()
+}
+
+fn input_of(entry: &str) -> Result<Input, String> {
+    let (name, values) =
+        entry.split_once('=').ok_or_else(|| format!("--input {entry}: write it as NAME=V,..."))?;
+    let number = |word: &str| {
+        let number = Scalar::integer(word.trim())
+            .map(Number::Integer)
+            .or_else(|_| Scalar::real(word.trim()).map(Number::Real));
+        number.map_err(|_| format!("--input {entry}: `{word}` is not a number"))
+    };
+    Ok(Input {
+        name: name.trim().to_owned(),
+        values: values.split(',').map(number).collect::<Result<_, _>>()?,
+        freshness: None,
+    })
+}
+
+fn output_of(entry: &str) -> Result<Output, String> {
+    match entry.split_once('=').map(|it| it.1.trim()) {
+        Some(kind @ ("once" | "idempotent")) => {
+            Ok(Output { name: name_of(entry).to_owned(), is_idempotent: kind == "idempotent" })
+        }
+        _ => Err(format!("--output {entry}: write it as NAME=once or NAME=idempotent")),
+    }
+}
+
+impl System {
+    /// These settings, and under them those of the config file, with no preset left.
+    pub fn resolved(self) -> Result<Self, Failure> {
+        let mut file = Self::default();
+        if let Some(path) = &self.config {
+            let input = input::Input::read(path)?;
+            // An editor may end lines with a lone carriage return, and an export may leave a zero.
+            let text = unkern::text::decode(&input.bytes)
+                .replace("\r\n", "\n")
+                .replace('\r', "\n")
+                .replace(['\0', '\x1a', '\u{feff}'], "");
+            let refuse = |error: toml::de::Error| {
+                at_span(&input.name, &text, error.span().unwrap_or(0..0), error.message())
+                    .with_status(Status::Usage)
+            };
+            file = toml::from_str(&text).map_err(refuse)?;
+            file.power_log = file.power_log.map(|log| path.parent().unwrap_or(path).join(log));
+        }
+        file.system = file.system.filter(|_| self.system.is_none());
+        Ok(self.with_preset()?.over(file.with_preset()?))
+    }
+
+    fn with_preset(mut self) -> Result<Self, Failure> {
+        let (all, none) = (Some(REGIONS.join(",")), Self::default());
+        let preset = match self.system.take().as_deref() {
+            None | Some("mementos") => none,
+            Some("dino") => Self { restore: Some("globals".to_owned()), ..none },
+            Some("ratchet") => Self { nvm: all, ..none },
+            Some("hibernus") => Self { dynamic: true, depth: Some(0), ..none },
+            Some("quickrecall") => Self { nvm: all, dynamic: true, depth: Some(0), ..none },
+            Some(other) => {
+                let failure = Failure::usage(format_args!("--system: `{other}` is not a preset"));
+                return Err(
+                    failure.with_help("they are mementos, dino, ratchet, hibernus and quickrecall")
+                );
+            }
+        };
+        Ok(self.over(preset))
+    }
+
+    /// What these say of one input or output replaces what `under` says of it.
+    fn over(self, under: Self) -> Self {
+        let merged = |own: &[String], under: Vec<String>, rivals: &[String]| {
+            let kept = under
+                .into_iter()
+                .filter(|entry| !rivals.iter().any(|it| name_of(it) == name_of(entry)));
+            kept.chain(own.iter().cloned()).collect()
+        };
+        let with_freshness = [&self.most_recent[..], &self.long_term].concat();
+        Self {
+            input: merged(&self.input, under.input, &self.input),
+            output: merged(&self.output, under.output, &self.output),
+            most_recent: merged(&self.most_recent, under.most_recent, &with_freshness),
+            long_term: merged(&self.long_term, under.long_term, &with_freshness),
+            nvm: self.nvm.or(under.nvm),
+            restore: self.restore.or(under.restore),
+            checkpoint: self.checkpoint.or(under.checkpoint),
+            dynamic: self.dynamic || under.dynamic,
+            depth: self.depth.or(under.depth),
+            system: None,
+            budget: self.budget.or(under.budget),
+            on_restore: self.on_restore.or(under.on_restore),
+            config: self.config,
+            max_steps: self.max_steps.or(under.max_steps),
+            json: self.json || (under.json && !self.sarif),
+            sarif: self.sarif || (under.sarif && !self.json),
+            replays: self.replays.or(under.replays),
+            fail_at: self.fail_at.or(under.fail_at),
+            power_log: self.power_log.or(under.power_log),
+        }
+    }
+
+    pub fn options(&self) -> Result<Options, Failure> {
+        self.checked().map_err(Failure::usage)
+    }
+
+    fn checked(&self) -> Result<Options, String> {
+        let mode = match (self.dynamic, self.depth) {
+            (false, None) => Mode::Static,
+            (false, Some(_)) => return Err("--depth needs --dynamic".to_owned()),
+            (true, Some(depth)) => Mode::Dynamic { depth },
+            // A given schedule says how long power lasts.
+            (true, None) if self.fail_at.is_some() => Mode::Dynamic { depth: u64::MAX },
+            (true, None) => return Err("--dynamic needs --depth N".to_owned()),
+        };
+        if self.dynamic
+            && (self.budget.is_some() || !self.most_recent.is_empty() || !self.long_term.is_empty())
+        {
+            return Err(
+                "--most-recent, --long-term and --budget need static checkpoints".to_owned()
+            );
+        }
+        if self.budget == Some(0) {
+            return Err("--budget must be at least 1".to_owned());
+        }
+        let mut inputs =
+            self.input.iter().map(|entry| input_of(entry)).collect::<Result<Vec<_>, _>>()?;
+        for (names, freshness) in
+            [(&self.most_recent, Freshness::MostRecent), (&self.long_term, Freshness::LongTerm)]
+        {
+            for name in names {
+                let input = inputs.iter_mut().find(|input| input.name == *name);
+                let input = input.ok_or_else(|| {
+                    format!("`{name}` is not an input; give its values with --input {name}=V,...")
+                })?;
+                if input.freshness.replace(freshness).is_some_and(|other| other != freshness) {
+                    return Err(format!("`{name}` cannot be both --most-recent and --long-term"));
+                }
+            }
+        }
+        let defaults = Options::default();
+        let checkpoint = self.checkpoint.clone().unwrap_or(defaults.checkpoint);
+        let mut names: Vec<&str> = self
+            .input
+            .iter()
+            .chain(&self.output)
+            .map(|entry| name_of(entry))
+            .chain([&*checkpoint])
+            .collect();
+        names.sort_unstable();
+        if let Some(pair) = names.windows(2).find(|pair| pair[0] == pair[1]) {
+            return Err(format!(
+                "`{}` is given more than one part, as an input, an output or the checkpoint",
+                pair[0]
+            ));
+        }
+        Ok(Options {
+            nvm: regions("nvm", self.nvm.as_deref())?,
+            restore: regions("restore", self.restore.as_deref())?,
+            checkpoint,
+            mode,
+            inputs,
+            outputs: self.output.iter().map(|entry| output_of(entry)).collect::<Result<_, _>>()?,
+            budget: self.budget,
+            max_steps: self.max_steps.unwrap_or(defaults.max_steps),
+            on_restore: self.on_restore.clone(),
+        })
+    }
+
+    /// The flags that give `run` the same system.
+    pub fn flags(&self) -> Vec<String> {
+        let (depth, limit) =
+            (self.depth.map(|it| it.to_string()), self.max_steps.map(|it| it.to_string()));
+        let given = [
+            ("--depth", depth.as_slice()),
+            ("--nvm", self.nvm.as_slice()),
+            ("--restore", self.restore.as_slice()),
+            ("--checkpoint", self.checkpoint.as_slice()),
+            ("--input", &self.input),
+            ("--output", &self.output),
+            ("--on-restore", self.on_restore.as_slice()),
+            ("--max-steps", limit.as_slice()),
+        ];
+        let pairs = given.into_iter().flat_map(|(flag, values)| {
+            values.iter().flat_map(move |value| [flag.to_owned(), value.clone()])
+        });
+        self.dynamic.then(|| "--dynamic".to_owned()).into_iter().chain(pairs).collect()
+    }
+}
