@@ -765,6 +765,12 @@ op segment<P: Pointer>() -> (start: P) {
     effects: launch, require: `matches!(p.space(), Some(Space::Local | Space::Private))`,
     eval: `one(0)`, example: `() => (0_ptr<local>)`,
 }
+/// The start of an array of so many `bytes` within a `segment`. No access through it leaves it, and
+/// none enters it by another way.
+op segment_part<P: Pointer>[start: u32, bytes: u32]() -> (first: P) {
+    effects: launch, require: `matches!(p.space(), Some(Space::Local | Space::Private)) && bytes > 0`,
+    eval: `one(start.into())`, example: `[16, 8]() => (16_ptr<local>)`,
+}
 /// The high half of every generic address that lies in `space`. The low half is the address there.
 op aperture[space: Space]() -> (high: i32) {
     effects: launch, require: `matches!(space, Space::Local | Space::Private)`,

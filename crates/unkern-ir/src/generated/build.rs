@@ -519,6 +519,12 @@ pub trait Build: Emit {
         self.emit(Op::Segment, &[], &[p])[0]
     }
 
+    /// The start of an array of so many `bytes` within a `segment`. No access through it leaves it, and
+    /// none enters it by another way.
+    fn segment_part(&mut self, p: Type, start: u32, bytes: u32) -> Value {
+        self.emit(Op::SegmentPart { start, bytes }, &[], &[p])[0]
+    }
+
     /// The high half of every generic address that lies in `space`. The low half is the address there.
     fn aperture(&mut self, space: Space) -> Value {
         self.emit(Op::Aperture { space }, &[], &[Type::I32])[0]

@@ -285,6 +285,14 @@ pub fn check_types(op: Op, operands: &[Type], results: &[Type]) -> Result<(), St
                 "matches!(p.space(), Some(Space::Local | Space::Private))",
             )?;
         }
+        Op::SegmentPart { start, bytes } => {
+            s.counts(0..=0, 1..=1)?;
+            let p = s.result_in(0, Class::Pointer)?;
+            s.require(
+                matches!(p.space(), Some(Space::Local | Space::Private)) && bytes > 0,
+                "matches!(p.space(), Some(Space::Local | Space::Private)) && bytes > 0",
+            )?;
+        }
         Op::Aperture { space } => {
             s.counts(0..=0, 1..=1)?;
             s.require(

@@ -157,6 +157,9 @@ pub fn on_machine(
     Some(match op {
         Op::GlobalAddress { name } => meaning::global_address(results[0], name, machine),
         Op::Segment => meaning::segment(results[0], machine),
+        Op::SegmentPart { start, bytes } => {
+            meaning::segment_part(results[0], start, bytes, machine)
+        }
         Op::Aperture { space } => meaning::aperture(space, machine),
         Op::Load { volatile } => {
             meaning::load(types[0], results[0], volatile, x[0], x[1][0] != 0, machine)

@@ -441,6 +441,16 @@ pub fn segment(p: Type, machine: &mut dyn Machine) -> Result<Datum, Trap> {
 }
 
 #[inline]
+pub fn segment_part(
+    p: Type,
+    start: u32,
+    bytes: u32,
+    machine: &mut dyn Machine,
+) -> Result<Datum, Trap> {
+    Ok(one(start.into()))
+}
+
+#[inline]
 pub fn aperture(space: Space, machine: &mut dyn Machine) -> Result<Datum, Trap> {
     Ok(one(machine.aperture(space)))
 }

@@ -4,7 +4,7 @@ use crate::{Effects, Lanes, OpClass, OpInfo, Type};
 
 /// The properties of every op.
 #[rustfmt::skip]
-pub static OPS: [OpInfo; 124] = [
+pub static OPS: [OpInfo; 125] = [
     OpInfo { name: "add", class: OpClass::Integer, effects: Effects::None, lanes: Lanes::Independent, commutative: true, operands: &["a", "b"], defaults: &[], results: &["sum"], examples: &["(255_i8, 3_i8) => (2_i8)"] },
     OpInfo { name: "sub", class: OpClass::Integer, effects: Effects::None, lanes: Lanes::Independent, commutative: false, operands: &["a", "b"], defaults: &[], results: &["difference"], examples: &["(1_i32, 3_i32) => (-2_i32)"] },
     OpInfo { name: "mul", class: OpClass::Integer, effects: Effects::None, lanes: Lanes::Independent, commutative: true, operands: &["a", "b"], defaults: &[], results: &["product"], examples: &["(-3_i16, 5_i16) => (-15_i16)"] },
@@ -88,6 +88,7 @@ pub static OPS: [OpInfo; 124] = [
     OpInfo { name: "ptr_index", class: OpClass::Memory, effects: Effects::None, lanes: Lanes::Independent, commutative: false, operands: &["pointer", "index"], defaults: &[], results: &["moved"], examples: &["[4](16_ptr<global>, -1_i64) => (12_ptr<global>)"] },
     OpInfo { name: "global_address", class: OpClass::Memory, effects: Effects::Launch, lanes: Lanes::Independent, commutative: false, operands: &[], defaults: &[], results: &["pointer"], examples: &["[\"table\"]() => (0x100_ptr<constant>)"] },
     OpInfo { name: "segment", class: OpClass::Memory, effects: Effects::Launch, lanes: Lanes::Independent, commutative: false, operands: &[], defaults: &[], results: &["start"], examples: &["() => (0_ptr<local>)"] },
+    OpInfo { name: "segment_part", class: OpClass::Memory, effects: Effects::Launch, lanes: Lanes::Independent, commutative: false, operands: &[], defaults: &[], results: &["first"], examples: &["[16, 8]() => (16_ptr<local>)"] },
     OpInfo { name: "aperture", class: OpClass::Memory, effects: Effects::Launch, lanes: Lanes::Independent, commutative: false, operands: &[], defaults: &[], results: &["high"], examples: &["[local]() => (3_i32)"] },
     OpInfo { name: "load", class: OpClass::Memory, effects: Effects::Read, lanes: Lanes::Independent, commutative: false, operands: &["pointer", "when"], defaults: &[(Type::BOOL, 1)], results: &["loaded"], examples: &["(4_ptr<global>, true) => (0x0504_i16)", "(4_ptr<local>, true) => (<4_i8, 5_i8>)"] },
     OpInfo { name: "store", class: OpClass::Memory, effects: Effects::Write, lanes: Lanes::Independent, commutative: false, operands: &["pointer", "value", "when"], defaults: &[(Type::BOOL, 1)], results: &[], examples: &["(4_ptr<global>, 7_i16, true) => () does \"store 7 at 4\"", "(4_ptr<global>, 7_i16, false) => ()"] },

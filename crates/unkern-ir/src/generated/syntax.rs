@@ -30,6 +30,10 @@ pub(crate) fn print_immediates(op: Op, out: &mut Writer) {
         Op::GlobalAddress { name } => {
             out.required(name);
         }
+        Op::SegmentPart { start, bytes } => {
+            out.required(start);
+            out.required(bytes);
+        }
         Op::Aperture { space } => {
             out.required(space);
         }
@@ -208,6 +212,9 @@ pub(crate) fn parse_op(name: &str, input: &mut Reader) -> Result<Op, String> {
         "ptr_index" => Op::PtrIndex { stride: input.required("stride")? },
         "global_address" => Op::GlobalAddress { name: input.required("name")? },
         "segment" => Op::Segment,
+        "segment_part" => {
+            Op::SegmentPart { start: input.required("start")?, bytes: input.required("bytes")? }
+        }
         "aperture" => Op::Aperture { space: input.required("space")? },
         "load" => Op::Load { volatile: input.optional("volatile", false)? },
         "store" => Op::Store { volatile: input.optional("volatile", false)? },

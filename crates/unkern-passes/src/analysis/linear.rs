@@ -19,13 +19,12 @@ pub(crate) struct Linear {
 }
 
 impl Linear {
+    pub fn zero(ty: Type) -> Self {
+        Self { ty, terms: SmallVec::new(), constant: 0, has_cancelled: false }
+    }
+
     pub fn of(editor: &Editor, value: Value) -> Self {
-        let mut sum = Self {
-            ty: editor.ty(value),
-            terms: SmallVec::new(),
-            constant: 0,
-            has_cancelled: false,
-        };
+        let mut sum = Self::zero(editor.ty(value));
         sum.gather(editor, value, 1, &mut { BUDGET });
         sum
     }

@@ -34,7 +34,7 @@ pub(super) fn schedule(function: &mut Function, for_reading: bool) -> Homes {
     for (rank, &block) in (0..).zip(&cfg.order) {
         function.blocks[block].insts.iter().for_each(|inst| places[inst.index()].rank = rank);
     }
-    let (earliest, floating) = Life::explore(function, &cfg, &places);
+    let (earliest, mut floating) = Life::explore(function, &cfg, &places);
     let is_live = |value: Value| earliest[value.index()] != DEAD;
     retain_params(function, &cfg, is_live);
 
@@ -77,8 +77,27 @@ pub(super) fn schedule(function: &mut Function, for_reading: bool) -> Homes {
         data.args.iter().for_each(|&arg| plan.need(arg, place));
     }
     let places = plan.places;
+    if for_reading {
+        put_queries_first(function, &mut floating);
+    }
     fill_blocks(function, &cfg, &fixed, &floating, &places, starts);
     Homes(places)
+}
+
+/// Source starts with its ids, by kind and dimension.
+fn put_queries_first(function: &Function, floating: &mut [Inst]) {
+    floating.sort_by_cached_key(|&inst| {
+        let data = &function.insts[inst];
+        let is_cut = matches!(data.op, Op::Trunc);
+        match if is_cut {
+            function.producer(data.args[0]).map(|made| made.0)
+        } else {
+            Some(data.op)
+        } {
+            Some(Op::Query { what, dimension }) => (what as u32, dimension, is_cut),
+            _ => (u32::MAX, 0, false),
+        }
+    });
 }
 
 /// Sorts the ops by place. `starts` comes with the number of floating ops at each place, one later.

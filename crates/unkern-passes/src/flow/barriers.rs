@@ -137,7 +137,9 @@ impl Plan<'_> {
         let count = self.added.len();
         let mut changed = true;
         while std::mem::take(&mut changed) {
-            for &block in &cfg.order {
+            let mut rank = 0;
+            'blocks: while let Some(&block) = cfg.order.get(rank) {
+                rank += 1;
                 let mut pending = Vec::new();
                 cfg.incoming(block).iter().for_each(|edge| pending.extend(&at_end[edge.from]));
                 pending.sort();
@@ -157,15 +159,21 @@ impl Plan<'_> {
                     let Access { writes, is_atomic, .. } = self.all[later];
                     let is_new = (self.fits_wave || !writes) && self.checked[later] != pending;
                     let earlier = if is_new { &pending[..] } else { &[] };
+                    let mut earlier =
+                        earlier.iter().filter(|&&earlier| writes || self.all[earlier].writes);
                     let remedy = earlier
-                        .iter()
                         .find_map(|&earlier| self.remedy(earlier, later, (block, inst), &at_end));
                     if let Some(remedy) = remedy {
                         self.added.push(remedy);
                         self.taken.insert(remedy.0);
                         // A barrier here only takes pending accesses away from what follows.
                         if remedy.0 != (block, inst) {
-                            return true;
+                            let above = cfg.rank(remedy.0.0);
+                            cfg.order[above..rank]
+                                .iter()
+                                .for_each(|&passed| at_end[passed].clear());
+                            rank = above + 1;
+                            continue 'blocks;
                         }
                         pending.clear();
                     } else if is_new && !self.fits_wave {

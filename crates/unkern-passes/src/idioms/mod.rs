@@ -3,11 +3,13 @@
 //! Each compiler version and processor expands them a little differently. So a candidate is found
 //! by its telltale instruction, and is then judged by what it computes.
 
+mod bodies;
 mod bypass;
 mod division;
 mod functions;
-mod probe;
+pub(crate) mod probe;
 mod safe_division;
+mod wide;
 
 use unkern_ir::Function;
 
@@ -24,6 +26,7 @@ pub(crate) fn fold_idioms(function: &mut Function, context: &mut Context) {
         crate::values::widen::widen_pairs(function, context);
     }
     bypass::merge_bypasses(function, context);
+    wide::fold_wide_operations(function, context);
     if !context.is_exact {
         functions::fold_functions(function, context);
     }

@@ -6,7 +6,7 @@ use unkern_ir::{Bits, FloatCondition, Function, Op, Type, Value, eval};
 
 use crate::analysis::uses::{Use, Uses};
 
-const MAX_STEPS: usize = 400;
+const MAX_STEPS: usize = 600;
 
 #[derive(Clone)]
 struct Step {
@@ -88,8 +88,9 @@ impl Probe {
     pub fn run(&mut self, inputs: &[Bits]) {
         self.bits[..self.inputs].copy_from_slice(inputs);
         for step in &self.steps {
-            let args: SmallVec<[Bits; 4]> = step.args.iter().map(|&arg| self.bits[arg]).collect();
-            let bits = eval::scalar(step.op, &step.types, &[step.ty], &args)
+            let mut args = [0; 4];
+            args.iter_mut().zip(&step.args).for_each(|(bits, &arg)| *bits = self.bits[arg]);
+            let bits = eval::scalar(step.op, &step.types, &[step.ty], &args[..step.args.len()])
                 .map_or(0, |results| results[0]);
             self.bits[step.result] = bits;
             self.outcomes[step.result] |= 1 << u8::from(bits != 0);
@@ -148,7 +149,7 @@ impl Probe {
 }
 
 /// The same numbers on every run.
-pub(super) struct Noise(pub u64);
+pub(crate) struct Noise(pub u64);
 
 impl Noise {
     pub fn next(&mut self) -> Bits {

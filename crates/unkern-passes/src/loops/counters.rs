@@ -108,6 +108,12 @@ fn distance(editor: &mut Editor, counter: &Counter, step: Value) -> Option<Value
         Some(step) if step % counter.step == 0 => {
             editor.constant(ty, (step / counter.step) as Bits)
         }
+        // A step of `x << 3` beside a counter's 8.
+        None if let Some((factor, count)) = editor.by_constant(Op::Shl, step)
+            && counter.step == 1 << (count % 64) =>
+        {
+            factor
+        }
         _ => return None,
     };
     let resize = if ty.bits() > own.bits() { counter.widens_by? } else { Op::Trunc };

@@ -2,6 +2,9 @@
 
 mod counters;
 mod guards;
+mod remainder;
+pub(crate) mod steps;
+mod trial;
 mod unrotate;
 
 use cranelift_entity::SecondaryMap;
@@ -26,6 +29,7 @@ pub(crate) fn restore_loops(function: &mut Function, context: &mut Context) {
     if !repeats || !context.is_on(crate::rules::RESTORE_LOOPS) {
         return;
     }
+    remainder::drop_unrolled_loops(function, context);
     counters::count_upward(function, context);
     for _ in 0..MAX_ROUNDS {
         if !(unrotate::test_at_top(function, context) | guards::drop_guards(function, context)) {

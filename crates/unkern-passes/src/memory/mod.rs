@@ -1,5 +1,6 @@
 //! From integer addresses to pointers, and from launch tables and stack slots to values.
 
+pub(crate) mod arrays;
 mod constants;
 pub(crate) mod elements;
 mod pairs;

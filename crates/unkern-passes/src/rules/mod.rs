@@ -9,6 +9,7 @@ mod choice;
 mod float;
 mod idioms;
 mod launch;
+mod library;
 mod promotion;
 mod widths;
 
@@ -74,19 +75,35 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Rule> {
         promotion::RULES,
         idioms::RULES,
         launch::RULES,
+        library::RULES,
     ]
     .into_iter()
     .flatten()
 }
 
 /// The rewrites of more than one op, which are switched off and counted as rules are.
-pub(crate) const LARGER: [&str; 5] =
-    ["fold_division", "fold_function", "restore_loops", "chain_cases", "merge_vectors"];
+pub(crate) const LARGER: [&str; 10] = [
+    "fold_division",
+    "fold_function",
+    "restore_loops",
+    "chain_cases",
+    "merge_vectors",
+    "fold_wide",
+    "drop_unrolled_loop",
+    "roll_up_steps",
+    "split_arrays",
+    "compute_lanewise",
+];
 pub(crate) const FOLD_DIVISION: Named = Named(0);
 pub(crate) const FOLD_FUNCTION: Named = Named(1);
 pub(crate) const RESTORE_LOOPS: Named = Named(2);
 pub(crate) const CHAIN_CASES: Named = Named(3);
 pub(crate) const MERGE_VECTORS: Named = Named(4);
+pub(crate) const FOLD_WIDE: Named = Named(5);
+pub(crate) const DROP_UNROLLED_LOOP: Named = Named(6);
+pub(crate) const ROLL_UP_STEPS: Named = Named(7);
+pub(crate) const SPLIT_ARRAYS: Named = Named(8);
+pub(crate) const COMPUTE_LANEWISE: Named = Named(9);
 
 #[derive(Clone, Copy)]
 pub(crate) struct Named(usize);

@@ -3,6 +3,7 @@
 pub(crate) mod carries;
 pub(crate) mod demand;
 mod ids;
+pub(crate) mod lanewise;
 mod parameters;
 mod retype;
 pub(crate) mod widen;

@@ -114,6 +114,11 @@ impl Pairs {
         }
         let whole = self.widened(editor, low, high).unwrap_or_else(|| editor.join(low, high));
         self.wholes.insert((low, high), whole);
+        // A signed division works on the halves of a magnitude and on the whole, which must be seen as one.
+        if editor.unary(Op::Abs, whole).is_some() {
+            let halves = [editor.low(whole), editor.high(whole)];
+            [low, high].into_iter().zip(halves).for_each(|(old, new)| editor.replace(old, new));
+        }
         whole
     }
 

@@ -1,0 +1,131 @@
+//! Undoes what the optimiser does to an inlined library function, so that one value is its result.
+
+use unkern_ir::{Approximation, Bits, Block, Build, Emit, Exit, Function, Op, Value};
+
+use crate::Context;
+use crate::analysis::uses::{Use, Uses};
+use crate::edit::Editor;
+
+/// The first 32 bits of 2 / π, by which `sin` and `cos` multiply a huge angle.
+const TWO_OVER_PI: Bits = 0xa2f9_836e;
+/// The most ops of the caller that are taken back out of a choice.
+const MAX_CHAIN: usize = 4;
+
+pub(super) fn make_whole(function: &mut Function, context: &mut Context) {
+    flatten_ranges(function, context);
+    restore_limits(function, context);
+}
+
+/// Makes a choice of each branch that gives small and large arguments a method of their own.
+fn flatten_ranges(function: &mut Function, context: &mut Context) {
+    let mut editor = Editor::new(function, context);
+    for &merge in &editor.cfg.clone().order {
+        let (&[first, second], Some(above)) =
+            (editor.cfg.incoming(merge), editor.cfg.immediate_dominator(merge))
+        else {
+            continue;
+        };
+        let Exit::Branch(test, edges) = editor.function.blocks[above].exit.clone() else {
+            continue;
+        };
+        let is_arm = |block: Block| {
+            let data = &editor.function.blocks[block];
+            editor.cfg.incoming(block).len() == 1
+                && data.exit.edges().len() == 1
+                && data.insts.iter().all(|&inst| editor.function.insts[inst].op.is_pure())
+        };
+        let side = |slot: usize| {
+            let from = if edges[slot].target == merge {
+                above
+            } else {
+                Some(edges[slot].target).filter(|&arm| is_arm(arm))?
+            };
+            [first, second].into_iter().find(|edge| edge.from == from)
+        };
+        let (Some(yes), Some(no)) = (side(0), side(1)) else { continue };
+        if [yes, no]
+            .iter()
+            .any(|edge| edge.from != above && is_for_large_arguments(&editor, test, edge.from))
+        {
+            let pairs: Vec<(Value, Value)> = yes
+                .args(editor.function)
+                .iter()
+                .copied()
+                .zip(no.args(editor.function).iter().copied())
+                .collect();
+            editor.origin = editor.function.blocks[above].exit_origin;
+            let args = pairs.into_iter().map(|(yes, no)| editor.select(test, yes, no)).collect();
+            editor.set_exit(above, Exit::Jump(unkern_ir::Edge { target: merge, args }));
+        }
+    }
+    editor.finish();
+}
+
+fn is_for_large_arguments(editor: &Editor, test: Value, arm: Block) -> bool {
+    let Some(test) = editor.node(test).filter(|test| matches!(test.op, Op::Fcmp { .. })) else {
+        return false;
+    };
+    // `tanh` changes from a polynomial to `exp` here.
+    let splits_tanh =
+        [test.a, test.b].into_iter().any(|side| editor.is(side, editor.ty(side).rounded(0.625)));
+    editor.function.blocks[arm].insts.iter().map(|&inst| &editor.function.insts[inst]).any(|data| {
+        match data.op {
+            Op::TrigPreop => true,
+            Op::Mul | Op::UmulHigh => editor.bits(data.args[1]) == Some(TWO_OVER_PI),
+            op => splits_tanh && op == Op::Approximate { function: Approximation::Exp2 },
+        }
+    })
+}
+
+/// `exp` ends by choosing zero or infinity for arguments out of range. What its caller then does
+/// with constants gets moved into those choices: `big ? f(inf) : f(x)` was `f(big ? inf : x)`.
+fn restore_limits(function: &mut Function, context: &mut Context) {
+    if !function.placed().any(|(_, inst)| matches!(function.insts[inst].op, Op::Ldexp)) {
+        return;
+    }
+    let uses = Uses::new(function);
+    let mut editor = Editor::new(function, context);
+    for (_, inst) in editor.insts_of(|op| matches!(op, Op::Ldexp)) {
+        let (_, args) = editor.visit(inst);
+        let (mut last, mut chain) = (editor.result(inst), Vec::new());
+        let (mut limited, ty) = (last, editor.ty(last));
+        if editor.unary(Op::Approximate { function: Approximation::Exp2 }, args[0]).is_none() {
+            continue;
+        }
+        while let &[Use::Operand(user, index)] = uses.of(last)
+            && chain.len() <= MAX_CHAIN
+        {
+            let (op, mut args) = editor.visit(user);
+            let through =
+                |editor: &mut Editor, chain: &[(Op, unkern_ir::Values, usize)], mut value| {
+                    for (op, args, index) in chain {
+                        let mut args = args.clone();
+                        args[*index] = value;
+                        value = editor.make(*op, ty, &args);
+                    }
+                    value
+                };
+            if !op.is_pure() || editor.ty(editor.result(user)) != ty {
+                break;
+            } else if op == Op::Select {
+                let limits = [0.0, f64::INFINITY].map(|limit| editor.real(ty, limit));
+                let other = args[3 - index];
+                let Some(limit) =
+                    limits.into_iter().find(|&limit| through(&mut editor, &chain, limit) == other)
+                else {
+                    break;
+                };
+                (args[index], args[3 - index]) = (limited, limit);
+                limited = editor.make(op, ty, &args);
+                let whole = through(&mut editor, &chain, limited);
+                editor.replace(editor.result(user), whole);
+            } else if args.iter().filter(|&&arg| editor.bits(arg).is_none()).count() == 1 {
+                chain.push((op, args, index));
+            } else {
+                break;
+            }
+            last = editor.result(user);
+        }
+    }
+    editor.finish();
+}

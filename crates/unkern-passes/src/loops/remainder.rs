@@ -1,0 +1,221 @@
+//! Rolls up a loop that was unrolled with a remainder.
+//!
+//! Of `n` turns, one loop takes `n & ~3` in fours and another takes `n & 3` singly. The second can
+//! take them all, if the first is skipped as it is for a small `n`. That this changes nothing is
+//! tested by running both forms, through every block and for each remainder.
+
+use cranelift_entity::EntitySet;
+use rustc_hash::FxHashSet;
+use unkern_ir::cfg::post_dominators;
+use unkern_ir::{Bits, Block, Exit, FloatCondition, Function, Op, Value};
+
+use super::trial::{Coverage, Region, Trial};
+use crate::Context;
+use crate::analysis::linear::Linear;
+use crate::analysis::uses::{Use, Uses};
+use crate::edit::Editor;
+use crate::rules::DROP_UNROLLED_LOOP;
+
+pub(super) fn drop_unrolled_loops(function: &mut Function, context: &mut Context) {
+    let mut editor = Editor::new(function, context);
+    let masks = editor
+        .insts_of(|op| matches!(op, Op::And))
+        .into_iter()
+        .map(|(_, inst)| editor.result(inst));
+    let masks: Vec<_> =
+        masks.filter_map(|value| Some((value, editor.by_constant(Op::And, value)?))).collect();
+    let mut splits = Vec::new();
+    for &(bulk, (count, mask)) in
+        masks.iter().filter(|(_, (_, mask))| (1..=4).contains(&mask.trailing_zeros()))
+    {
+        let (ty, low) = (editor.ty(count), (1 << mask.trailing_zeros()) - 1);
+        let rest = editor.function.intern_constant(ty, low);
+        let rest = editor.function.find_shared(
+            unkern_ir::Key::of(Op::And, &[count, rest]),
+            Op::And,
+            ty,
+            &[count, rest],
+        );
+        if let Some(rest) = rest.filter(|_| mask | low | ty.sign_bit() == ty.mask()) {
+            splits.push(Split {
+                count,
+                bulk,
+                rest: editor.result(rest),
+                factor: low + 1,
+                drops_sign: mask < ty.sign_bit(),
+            });
+        }
+    }
+    if splits.is_empty() || !editor.context.is_on(DROP_UNROLLED_LOOP) {
+        return;
+    }
+    let uses = Uses::new(editor.function);
+    let (mut plans, mut is_taken) = (Vec::new(), EntitySet::new());
+    for split in splits {
+        if let Some((skip, region)) = split.plan(&editor, &uses)
+            && region.blocks.iter().all(|block| !is_taken.contains(block))
+            && split.holds(&editor, skip, &region)
+        {
+            region.blocks.iter().for_each(|block| _ = is_taken.insert(block));
+            plans.push((split, skip));
+        }
+    }
+    for (split, (guard, slot)) in plans {
+        let around = editor.function.blocks[guard].exit.edges()[slot].clone();
+        editor.set_exit(guard, Exit::Jump(around));
+        editor.replace(split.rest, split.count);
+        editor.context.count(DROP_UNROLLED_LOOP);
+    }
+    editor.finish();
+}
+
+/// A number of turns, as the two loops share it.
+struct Split {
+    count: Value,
+    bulk: Value,
+    rest: Value,
+    factor: Bits,
+    /// Whether the unrolled loop ignores the count's top bit.
+    drops_sign: bool,
+}
+
+/// The blocks in which what is computed from a value ends up: in an effect, an exit or an edge.
+fn destinations(editor: &Editor, uses: &Uses, value: Value) -> Vec<(Block, bool)> {
+    let (mut found, mut seen, mut work) = (Vec::new(), FxHashSet::default(), vec![value]);
+    while let Some(value) = work.pop() {
+        for &place in uses.of(value) {
+            match place {
+                Use::Operand(inst, _) if editor.function.insts[inst].op.is_pure() => {
+                    work.extend(
+                        editor.function.insts[inst]
+                            .results
+                            .iter()
+                            .filter(|&&result| seen.insert(result)),
+                    );
+                }
+                _ => found.push((uses.block_of(place), !matches!(place, Use::Operand(..)))),
+            }
+        }
+    }
+    found
+}
+
+impl Split {
+    /// The edge that skips the unrolled loop, and the part of the function that would change.
+    fn plan(&self, editor: &Editor, uses: &Uses) -> Option<((Block, usize), Region)> {
+        let (function, cfg, loops) = (&*editor.function, &editor.cfg, editor.cfg.loops());
+        // The count steers a loop's exit, or is the first value of one of its variables.
+        let loop_of = |value| {
+            let entered = |&(block, _): &(Block, bool)| {
+                let mut targets =
+                    function.blocks[block].exit.edges().iter().map(|edge| edge.target);
+                targets.find(|&target| loops.is_header(target))
+            };
+            destinations(editor, uses, value).iter().filter_map(entered).min_by_key(|&header| {
+                (
+                    cfg.rank(header) < cfg.rank(uses.home(function, self.count)),
+                    std::cmp::Reverse(loops.depth(header)),
+                )
+            })
+        };
+        let (unrolled, single) = (loop_of(self.bulk)?, loop_of(self.rest)?);
+        let above = std::iter::successors(cfg.immediate_dominator(unrolled), |&block| {
+            cfg.immediate_dominator(block)
+        });
+        let guard =
+            above.take(3).find(|&block| matches!(function.blocks[block].exit, Exit::Branch(..)))?;
+        let enters = function.blocks[guard]
+            .exit
+            .edges()
+            .iter()
+            .position(|edge| cfg.dominates(edge.target, unrolled))?;
+        let changed = destinations(editor, uses, self.rest);
+        let start = changed.iter().fold(guard, |start, place| cfg.common_dominator(start, place.0));
+        let ends = post_dominators(function, cfg);
+        let last = cfg.rank(unrolled).max(cfg.rank(single));
+        let is_past = |&block: &Block| {
+            cfg.rank(block) > last
+                && !loops.contains(unrolled, block)
+                && !loops.contains(single, block)
+        };
+        let end = std::iter::successors(ends[start], |&block| ends[block]).find(is_past);
+        let (mut blocks, mut work) = (EntitySet::new(), vec![start]);
+        while let Some(block) = work.pop() {
+            for edge in
+                function.blocks[block].exit.edges().iter().filter(|edge| Some(edge.target) != end)
+            {
+                (edge.target != start && cfg.dominates(start, edge.target)).then_some(())?;
+                work.extend(blocks.insert(edge.target).then_some(edge.target));
+            }
+        }
+        let is_inside = |&(block, is_at_end): &(Block, bool)| {
+            blocks.contains(block) || (block == start && is_at_end)
+        };
+        let mut results = end.map_or(Vec::new(), |end| function.blocks[end].params.clone());
+        for data in blocks.iter().map(|block| &function.blocks[block]) {
+            let defined = data
+                .params
+                .iter()
+                .chain(data.insts.iter().flat_map(|&inst| &function.insts[inst].results));
+            results.extend(defined.filter(|&&value| {
+                uses.of(value).iter().any(|&place| !blocks.contains(uses.block_of(place)))
+            }));
+        }
+        let is_sound = unrolled != single
+            && changed.iter().all(is_inside)
+            && (!self.drops_sign || self.has_no_sign(editor, start));
+        is_sound.then_some(((guard, 1 - enters), Region { start, end, blocks, results }))
+    }
+
+    fn has_no_sign(&self, editor: &Editor, block: Block) -> bool {
+        let ty = editor.ty(self.count);
+        let mut above =
+            std::iter::successors(Some(block), |&block| editor.cfg.immediate_dominator(block))
+                .take(32);
+        editor.possible(self.count) < ty.sign_bit()
+            || above.any(|block| {
+                let [edge] = editor.cfg.incoming(block) else { return false };
+                let Exit::Branch(test, _) = editor.function.blocks[edge.from].exit else {
+                    return false;
+                };
+                edge.slot == 1
+                    && editor.by_constant(Op::Slt, test).is_some_and(|(tested, bound)| {
+                        tested == self.count && bound < ty.sign_bit()
+                    })
+            })
+    }
+
+    fn holds(&self, editor: &Editor, skip: (Block, usize), region: &Region) -> bool {
+        let sum = Linear::of(editor, self.count);
+        let Some(&(term, sign)) =
+            sum.terms.iter().find(|term| [1, sum.ty.mask()].contains(&term.1))
+        else {
+            return false;
+        };
+        let mut coverage = Coverage::default();
+        let counts = (1..=3 * self.factor + 1).chain([259]);
+        let agrees = counts.flat_map(|count| [count; 3]).zip(0..).all(|(count, seed)| {
+            // Other values may be made from the count's terms, so one of those is what is chosen.
+            let mut probe = Trial::new(editor, seed);
+            probe.given.insert(term, 0);
+            let Some(rest) = probe.bits(self.count) else { return false };
+            let chosen = sum.ty.wrap(count.wrapping_sub(rest).wrapping_mul(sign));
+            let [mut before, mut after] = [(); 2].map(|()| Trial::new(editor, seed));
+            before.given.insert(term, chosen);
+            after.given.extend([(term, chosen), (self.rest, count)]);
+            let before = before.run(region, None, &mut coverage);
+            before.is_some() && before == after.run(region, Some(skip), &mut coverage)
+        });
+        let is_covered = |block: Block| {
+            let is_equality =
+                |op| matches!(op, Op::Eq | Op::Fcmp { condition: FloatCondition::Oeq });
+            let mut insts = editor.function.blocks[block].insts.iter();
+            coverage.blocks.contains(block)
+                && insts.all(|&inst| {
+                    !is_equality(editor.function.insts[inst].op)
+                        || coverage.equalities.contains(inst)
+                })
+        };
+        agrees && region.blocks.iter().all(is_covered)
+    }
+}
