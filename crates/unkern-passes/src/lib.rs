@@ -133,7 +133,7 @@ pub fn run(
     let has_kernels = module.functions.iter().any(|function| function.kernel.is_some());
     let mut compacted = vec![None; module.functions.len()];
     for &stage in Stage::ALL.iter().filter(|&&stage| done < stage && stage <= last) {
-        for index in 0..module.functions.len() {
+        for (index, compacted) in compacted.iter_mut().enumerate() {
             if has_kernels && module.functions[index].kernel.is_none() {
                 continue;
             }
@@ -142,9 +142,9 @@ pub fn run(
                 wave::masks::split_masks_as_lifted(&mut function, &mut context);
             }
             // A stage starts from the numbering that the text form gives, so text and binary agree.
-            if compacted[index] != Some((context.edits, function.insts.len())) {
+            if *compacted != Some((context.edits, function.insts.len())) {
                 function.compact();
-                compacted[index] = Some((context.edits, function.insts.len()));
+                *compacted = Some((context.edits, function.insts.len()));
             }
             if !(module.is_typed && typed::run_stage(stage, &mut function, module, &mut context)) {
                 run_stage(stage, &mut function, module, &mut context);

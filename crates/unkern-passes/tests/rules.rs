@@ -8,7 +8,15 @@ use unkern_passes::{Options, Stage, rule_names, run};
 
 const TABLE: &str = include_str!("rules.txt");
 /// These change control flow or memory accesses, and are tested on whole kernels.
-const TESTED_ELSEWHERE: [&str; 3] = ["restore_loops", "chain_cases", "merge_vectors"];
+const TESTED_ELSEWHERE: [&str; 7] = [
+    "restore_loops",
+    "chain_cases",
+    "merge_vectors",
+    "drop_unrolled_loop",
+    "roll_up_steps",
+    "split_arrays",
+    "compute_lanewise",
+];
 const VARIABLES: [(&str, &str); 12] = [
     ("out", "ptr<global>"),
     ("a", "i32"),
@@ -120,6 +128,10 @@ fn stored(function: &Function, seed: u64) -> (Type, Bits) {
                 ][what as usize],
                 0,
             ],
+            op @ Op::Builtin { .. } => {
+                let args: Vec<&[Bits]> = args.chunks(1).collect();
+                [eval::whole(op, &types, &results, &args).unwrap()[0], 0]
+            }
             op => eval::scalar(op, &types, &results, &args)
                 .unwrap_or_else(|| [eval::in_lane(op, &types, &results, &[&args], 0).unwrap(), 0]),
         };

@@ -94,18 +94,19 @@ pub fn whole_file<'a>(sources: impl IntoIterator<Item = &'a Source>) -> String {
 
 fn renamed(text: &str, old: &str, new: &str) -> String {
     let is_gap = |c: char| !c.is_ascii_alphanumeric() && c != '_';
-    let rename = |piece: &str| match piece.strip_prefix(old) {
-        Some(rest) if rest.chars().all(is_gap) => format!("{new}{rest}"),
-        _ => piece.to_owned(),
-    };
     // The notes above a kernel quote the input.
     let notes = text.split_inclusive('\n').take_while(|line| line.starts_with("//")).map(str::len);
-    let (notes, code) = text.split_at(notes.sum());
-    // So do string literals, which hold no quotation mark of their own.
-    let outside = |(index, part): (usize, &str)| match index % 2 {
-        0 => part.split_inclusive(is_gap).map(rename).collect(),
-        _ => part.to_owned(),
-    };
-    let line = |line: &str| line.split_inclusive('"').enumerate().map(outside).collect::<String>();
-    notes.to_owned() + &code.split_inclusive('\n').map(line).collect::<String>()
+    let start: usize = notes.sum();
+    let (mut result, mut copied) = (String::with_capacity(text.len() + new.len()), 0);
+    for (at, _) in text.match_indices(old).filter(|found| found.0 >= start) {
+        let (before, after) = (&text[..at], &text[at + old.len()..]);
+        let is_word = before.chars().next_back().is_none_or(is_gap)
+            && after.chars().next().is_none_or(is_gap);
+        // So do string literals, which hold no quotation mark of their own.
+        if is_word && before.rsplit('\n').next().unwrap_or("").matches('"').count() % 2 == 0 {
+            result.extend([&text[copied..at], new]);
+            copied = at + old.len();
+        }
+    }
+    result + &text[copied..]
 }

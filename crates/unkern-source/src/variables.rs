@@ -30,6 +30,7 @@ fn is_free(function: &Function, inst: Inst, only_addresses: bool) -> bool {
         | Op::Fneg
         | Op::Extract { .. }
         | Op::Segment
+        | Op::SegmentPart { .. }
         | Op::FunctionAddress { .. }
         | Op::ByValue { .. }
         | Op::GlobalAddress { .. } => true,
@@ -45,6 +46,18 @@ fn is_function(function: &Function, value: Value) -> bool {
         Some((Op::Trunc, args)) => is_function(function, args[0]),
         found => matches!(found, Some((Op::FunctionAddress { .. }, _))),
     }
+}
+
+/// Whether a block jumps back to a loop's header, and a value is its variable plus a constant.
+fn is_step(function: &Function, cfg: &Cfg, block: Block, value: Value) -> bool {
+    let (Exit::Jump(edge), Some((Op::Add, &[counter, step]))) =
+        (&function.blocks[block].exit, function.producer(value))
+    else {
+        return false;
+    };
+    cfg.is_retreating(block, edge.target)
+        && function.block_of(counter) == Some(edge.target)
+        && function.as_constant(step).is_some()
 }
 
 impl Variables {
@@ -83,8 +96,11 @@ impl Variables {
             /// The block of the last use seen, and how many effects come before it there.
             place: Option<(Block, u32)>,
             escapes: bool,
+            /// Whether it is the next value of a counter, which the head of a `for` can say.
+            is_step: bool,
         }
         let mut usages: SecondaryMap<Value, Usage> = SecondaryMap::new();
+        usages.resize(function.value_count());
         for &block in cfg.order.iter().rev() {
             let data = &function.blocks[block];
             let has_effect = |inst: Inst| function.insts[inst].op.info().effects > Effects::Read;
@@ -99,6 +115,7 @@ impl Variables {
                     count: usage.count + 1 + u32::from(tests_loop && index >= operands),
                     place: Some((block, effects)),
                     escapes: true,
+                    is_step: is_step(function, cfg, block, value),
                 };
             }
             for &inst in data.insts.iter().rev() {
@@ -118,6 +135,7 @@ impl Variables {
                     op => {
                         op.is_pure()
                             && (is_near
+                                || (usage.is_step && usage.count == 2)
                                 || (usage.count > 0 && is_free(function, inst, !usage.escapes)))
                     }
                 };
@@ -141,6 +159,7 @@ impl Variables {
                         count: usage.count.saturating_add(count),
                         place,
                         escapes: usage.escapes || !addresses || index > 0,
+                        is_step: usage.is_step,
                     };
                 }
             }
@@ -151,6 +170,7 @@ impl Variables {
     /// Names the heaviest parts of an expression that is too long to take in.
     fn limit_weight(&mut self, function: &Function, cfg: &Cfg) {
         let mut weights: SecondaryMap<Inst, u32> = SecondaryMap::new();
+        weights.resize(function.insts.len());
         let mut named = Vec::new();
         for &inst in cfg.order.iter().flat_map(|&block| &function.blocks[block].insts) {
             let operands =

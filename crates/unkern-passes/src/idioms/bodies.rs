@@ -14,11 +14,13 @@ const MAX_CHAIN: usize = 4;
 pub(super) fn make_whole(function: &mut Function, context: &mut Context) {
     flatten_ranges(function, context);
     restore_limits(function, context);
+    restore_nan(function, context);
 }
 
 /// Makes a choice of each branch that gives small and large arguments a method of their own.
 fn flatten_ranges(function: &mut Function, context: &mut Context) {
     let mut editor = Editor::new(function, context);
+    let has_logarithm = !editor.insts_of(|op| matches!(op, Op::FrexpMantissa)).is_empty();
     for &merge in &editor.cfg.clone().order {
         let (&[first, second], Some(above)) =
             (editor.cfg.incoming(merge), editor.cfg.immediate_dominator(merge))
@@ -46,6 +48,7 @@ fn flatten_ranges(function: &mut Function, context: &mut Context) {
         if [yes, no]
             .iter()
             .any(|edge| edge.from != above && is_for_large_arguments(&editor, test, edge.from))
+            || (has_logarithm && tests_infinity(&editor, test))
         {
             let pairs: Vec<(Value, Value)> = yes
                 .args(editor.function)
@@ -59,6 +62,17 @@ fn flatten_ranges(function: &mut Function, context: &mut Context) {
         }
     }
     editor.finish();
+}
+
+/// `pow` may branch on an infinite exponent.
+fn tests_infinity(editor: &Editor, test: Value) -> bool {
+    editor.node(test).is_some_and(|test| match test.op {
+        Op::Fclass => editor.is(test.b, 0x204) || editor.is(test.b, 0x1fb),
+        Op::Fcmp { .. } => [test.a, test.b]
+            .into_iter()
+            .any(|side| editor.is(side, editor.ty(side).rounded(f64::INFINITY))),
+        _ => false,
+    })
 }
 
 fn is_for_large_arguments(editor: &Editor, test: Value, arm: Block) -> bool {
@@ -125,6 +139,42 @@ fn restore_limits(function: &mut Function, context: &mut Context) {
                 break;
             }
             last = editor.result(user);
+        }
+    }
+    editor.finish();
+}
+
+/// Likewise `sin` and `cos` end by choosing NaN for an angle that is not finite.
+fn restore_nan(function: &mut Function, context: &mut Context) {
+    let mut editor = Editor::new(function, context);
+    for (_, inst) in editor.insts_of(|op| matches!(op, Op::Select)) {
+        let ((_, mut args), ty) = (editor.visit(inst), editor.ty(editor.result(inst)));
+        let is_nan = |&side: &usize| {
+            ty.is_float() && editor.bits(args[side]).is_some_and(|bits| ty.real(bits).is_nan())
+        };
+        let Some(side) = [1, 2].into_iter().find(is_nan).map(|nan| 3 - nan) else { continue };
+        let mut chain = Vec::new();
+        while let Some((
+            op @ (Op::Fadd | Op::Fsub | Op::Fmul | Op::Fdiv | Op::Fma | Op::Fneg | Op::Fabs),
+            operands,
+        )) = editor.function.producer(args[side])
+            && let Some(&inner) = operands.iter().find(|&&operand| editor.bits(operand).is_none())
+            && operands.iter().all(|&operand| operand == inner || editor.bits(operand).is_some())
+            && chain.len() < MAX_CHAIN
+        {
+            chain.push((op, operands.to_vec()));
+            args[side] = inner;
+        }
+        if !chain.is_empty() && editor.unary(Op::Bitcast, args[side]).is_some() {
+            let mut value = editor.make(Op::Select, ty, &args);
+            for (op, mut operands) in chain.into_iter().rev() {
+                operands
+                    .iter_mut()
+                    .filter(|operand| editor.bits(**operand).is_none())
+                    .for_each(|operand| *operand = value);
+                value = editor.make(op, ty, &operands);
+            }
+            editor.replace(editor.result(inst), value);
         }
     }
     editor.finish();

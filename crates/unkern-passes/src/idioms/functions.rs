@@ -149,7 +149,8 @@ fn exponents(editor: &Editor, uses: &Uses, base: Value, mantissa: Value) -> Vec<
     }
     factors.retain(|factor| reached.len() > LEAST_STEPS && !seen.contains(factor));
     let mut found = Vec::new();
-    for candidate in factors.into_iter().take(8).flat_map(|factor| floats_above(editor, factor, 3))
+    for candidate in
+        factors.into_iter().rev().take(24).flat_map(|factor| floats_above(editor, factor, 3))
     {
         if candidate != base
             && editor.ty(candidate) == editor.ty(base)

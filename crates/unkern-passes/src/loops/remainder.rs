@@ -7,7 +7,7 @@
 use cranelift_entity::EntitySet;
 use rustc_hash::FxHashSet;
 use unkern_ir::cfg::post_dominators;
-use unkern_ir::{Bits, Block, Exit, FloatCondition, Function, Op, Value};
+use unkern_ir::{Bits, Block, Build, Emit, Exit, FloatCondition, Function, Op, Value};
 
 use super::trial::{Coverage, Region, Trial};
 use crate::Context;
@@ -57,12 +57,18 @@ pub(super) fn drop_unrolled_loops(function: &mut Function, context: &mut Context
             && split.holds(&editor, skip, &region)
         {
             region.blocks.iter().for_each(|block| _ = is_taken.insert(block));
-            plans.push((split, skip));
+            let is_positive = split.least_count(&editor, region.start) > Some(0);
+            plans.push((split, skip, is_positive));
         }
     }
-    for (split, (guard, slot)) in plans {
+    for (split, (guard, slot), is_positive) in plans {
         let around = editor.function.blocks[guard].exit.edges()[slot].clone();
         editor.set_exit(guard, Exit::Jump(around));
+        if is_positive {
+            let (zero, never) = (editor.constant(editor.ty(split.rest), 0), editor.boolean(false));
+            let has_no_turns = editor.eq(split.rest, zero);
+            editor.replace(has_no_turns, never);
+        }
         editor.replace(split.rest, split.count);
         editor.context.count(DROP_UNROLLED_LOOP);
     }
@@ -163,26 +169,22 @@ impl Split {
         }
         let is_sound = unrolled != single
             && changed.iter().all(is_inside)
-            && (!self.drops_sign || self.has_no_sign(editor, start));
+            && (!self.drops_sign || self.least_count(editor, start).is_some());
         is_sound.then_some(((guard, 1 - enters), Region { start, end, blocks, results }))
     }
 
-    fn has_no_sign(&self, editor: &Editor, block: Block) -> bool {
+    /// A bound below which the count cannot be in a block, if it is known not to be negative.
+    fn least_count(&self, editor: &Editor, block: Block) -> Option<Bits> {
         let ty = editor.ty(self.count);
-        let mut above =
-            std::iter::successors(Some(block), |&block| editor.cfg.immediate_dominator(block))
-                .take(32);
-        editor.possible(self.count) < ty.sign_bit()
-            || above.any(|block| {
-                let [edge] = editor.cfg.incoming(block) else { return false };
-                let Exit::Branch(test, _) = editor.function.blocks[edge.from].exit else {
-                    return false;
-                };
-                edge.slot == 1
-                    && editor.by_constant(Op::Slt, test).is_some_and(|(tested, bound)| {
-                        tested == self.count && bound < ty.sign_bit()
-                    })
-            })
+        let above =
+            std::iter::successors(Some(block), |&block| editor.cfg.immediate_dominator(block));
+        let tested = above.take(32).find_map(|block| {
+            let [edge] = editor.cfg.incoming(block) else { return None };
+            let Exit::Branch(test, _) = editor.function.blocks[edge.from].exit else { return None };
+            let (tested, bound) = editor.by_constant(Op::Slt, test)?;
+            (edge.slot == 1 && tested == self.count && bound < ty.sign_bit()).then_some(bound)
+        });
+        tested.or((editor.possible(self.count) < ty.sign_bit()).then_some(0))
     }
 
     fn holds(&self, editor: &Editor, skip: (Block, usize), region: &Region) -> bool {

@@ -20,13 +20,28 @@ pub(crate) fn widen_pairs(function: &mut Function, context: &mut Context) -> boo
 
 pub(crate) fn widen_joins(editor: &mut Editor) {
     let mut pairs = Pairs::default();
-    for (_, inst) in editor.insts_of(|op| matches!(op, Op::Join)) {
-        let (_, args) = editor.visit(inst);
-        if editor.ty(args[0]) == unkern_ir::Type::I32 {
+    for (_, inst) in editor.insts_of(|op| matches!(op, Op::Join | Op::Xor)) {
+        let (op, args) = editor.visit(inst);
+        if op == Op::Xor {
+            if let Some(low) = lower_half_of_magnitude(editor, editor.result(inst)) {
+                pairs.whole(editor, low, editor.result(inst));
+            }
+        } else if editor.ty(args[0]) == unkern_ir::Type::I32 {
             let whole = pairs.whole(editor, args[0], args[1]);
             editor.replace(editor.result(inst), whole);
         }
     }
+}
+
+/// A division never joins the halves of `(x + sign) ^ sign`, so they are found from the upper one.
+fn lower_half_of_magnitude(editor: &mut Editor, high: Value) -> Option<Value> {
+    let (sum, sign) = editor.node(high)?.both_ways().into_iter().find_map(|(sum, sign)| {
+        let sum = editor.node(sum).filter(|sum| sum.op == Op::AddCarry)?;
+        let (upper, 31) = editor.by_constant(Op::Ashr, sign)? else { return None };
+        sum.both_ways().contains(&(upper, sign)).then_some((sum, sign))
+    })?;
+    let lower = editor.result(editor.function.inst_of(sum.c)?);
+    (editor.node(lower)?.op == Op::AddCarry).then(|| editor.xor(lower, sign))
 }
 
 #[derive(Default)]

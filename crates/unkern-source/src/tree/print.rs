@@ -52,104 +52,130 @@ fn precedence(operator: &str) -> u8 {
 const BREAK: char = '\u{1}';
 
 fn gap(depth: u8) -> String {
-    format!("{BREAK}{}", char::from(depth.min(90) + 33))
+    let mut text = String::new();
+    push_gap(&mut text, depth);
+    text
+}
+
+fn push_gap(out: &mut String, depth: u8) {
+    out.extend([BREAK, char::from(depth.min(90) + 33)]);
+}
+
+fn level_of(expr: &Expr) -> u8 {
+    match expr {
+        Expr::Text(text) if text.starts_with('-') => PREFIX,
+        Expr::Prefix(..) | Expr::Cast(..) => PREFIX,
+        Expr::Binary(operator, _) => precedence(operator),
+        Expr::Conditional(_) => CONDITIONAL,
+        _ => POSTFIX,
+    }
 }
 
 impl Printer<'_> {
     fn expr(&self, expr: &Expr, least: u8, depth: u8) -> String {
-        let inner = |expr, least| self.expr(expr, least, depth.saturating_add(1));
-        let list = |items: &[Expr]| {
-            let items: Vec<String> =
-                items.iter().map(|item| self.expr(item, 0, depth.saturating_add(1))).collect();
-            items.join(&format!(",{}", gap(depth)))
-        };
-        let (level, text) = match expr {
-            Expr::Text(text) => (
-                if text.starts_with('-') { PREFIX } else { POSTFIX },
-                self.dialect.spell(text).into_owned(),
-            ),
-            Expr::Memory(name) => (POSTFIX, name.clone()),
-            Expr::Variable(variable) => (POSTFIX, self.spellings[*variable].name.clone()),
+        let mut text = String::with_capacity(64);
+        self.push(&mut text, expr, least, depth);
+        text
+    }
+
+    /// Adds an expression, in parentheses if it binds less tightly than `least`.
+    fn push(&self, out: &mut String, expr: &Expr, least: u8, depth: u8) {
+        let (level, inner) = (level_of(expr), depth.saturating_add(1));
+        out.extend((level < least).then_some('('));
+        match expr {
+            Expr::Text(text) => *out += &self.dialect.spell(text),
+            Expr::Memory(name) => *out += name,
+            Expr::Variable(variable) => *out += &self.spellings[*variable].name,
             Expr::Prefix(operator, operand) => {
-                let operand = inner(operand, PREFIX);
-                (
-                    PREFIX,
-                    if operand.starts_with(operator) {
-                        format!("{operator}({operand})")
-                    } else {
-                        format!("{operator}{operand}")
-                    },
-                )
+                *out += operator;
+                let start = out.len();
+                self.push(out, operand, PREFIX, inner);
+                if out[start..].starts_with(operator) {
+                    out.insert(start, '(');
+                    out.push(')');
+                }
             }
             Expr::Cast(ty, operand) => {
-                (PREFIX, format!("({}){}", self.dialect.spell(ty), inner(operand, PREFIX)))
+                out.extend(["(", &self.dialect.spell(ty), ")"]);
+                self.push(out, operand, PREFIX, inner);
             }
             Expr::Binary(operator, pair) => {
-                let level = precedence(operator);
-                // Compilers warn of, and readers stumble on, these operators mixed with others.
-                let side = |operand: &Expr, least| match operand {
-                    Expr::Binary(other, _)
-                        if other == operator && least == level && !matches!(level, 7 | 8) =>
-                    {
-                        self.expr(operand, least, depth)
-                    }
-                    Expr::Binary(other, _)
-                        if matches!(level, 4..=6 | 9) || (level, precedence(other)) == (2, 3) =>
-                    {
-                        self.expr(operand, PREFIX, depth.saturating_add(1))
-                    }
-                    _ => self.expr(
-                        operand,
-                        if matches!(level, 7 | 8) { 9 } else { least },
-                        depth.saturating_add(1),
-                    ),
-                };
-                (
-                    level,
-                    format!(
-                        "{} {operator}{}{}",
-                        side(&pair[0], level),
-                        gap(depth),
-                        side(&pair[1], level + 1)
-                    ),
-                )
+                self.push_side(out, operator, &pair[0], level, depth);
+                out.extend([" ", operator]);
+                push_gap(out, depth);
+                self.push_side(out, operator, &pair[1], level + 1, depth);
             }
             Expr::Conditional(parts) => {
-                let (test, yes) =
-                    (inner(&parts[0], CONDITIONAL + 1), inner(&parts[1], CONDITIONAL + 1));
-                (
-                    CONDITIONAL,
-                    format!("{test}{0}? {yes}{0}: {1}", gap(depth), inner(&parts[2], CONDITIONAL)),
-                )
+                self.push(out, &parts[0], CONDITIONAL + 1, inner);
+                for (mark, part, least) in
+                    [("? ", &parts[1], CONDITIONAL + 1), (": ", &parts[2], CONDITIONAL)]
+                {
+                    push_gap(out, depth);
+                    *out += mark;
+                    self.push(out, part, least, inner);
+                }
             }
             Expr::Call(name, arguments) => {
-                (POSTFIX, format!("{}({})", self.dialect.spell(name), list(arguments)))
+                *out += &self.dialect.spell(name);
+                self.push_list(out, ['(', ')'], arguments, depth);
             }
             Expr::Apply(parts) => {
-                (POSTFIX, format!("{}({})", inner(&parts[0], POSTFIX), list(&parts[1..])))
+                self.push(out, &parts[0], POSTFIX, inner);
+                self.push_list(out, ['(', ')'], &parts[1..], depth);
             }
-            Expr::Compound(ty, members) => (POSTFIX, format!("({ty}){{{}}}", list(members))),
-            Expr::Index(pair) => (
-                POSTFIX,
-                format!(
-                    "{}[{}]",
-                    inner(&pair[0], POSTFIX),
-                    self.expr(&pair[1], 0, depth.saturating_add(3))
-                ),
-            ),
-            Expr::Member(whole, member) => (POSTFIX, inner(whole, POSTFIX) + member),
-        };
-        if level < least { format!("({text})") } else { text }
+            Expr::Compound(ty, members) => {
+                out.extend(["(", ty, ")"]);
+                self.push_list(out, ['{', '}'], members, depth);
+            }
+            Expr::Index(pair) => {
+                self.push(out, &pair[0], POSTFIX, inner);
+                self.push_list(out, ['[', ']'], &pair[1..], depth.saturating_add(2));
+            }
+            Expr::Member(whole, member) => {
+                self.push(out, whole, POSTFIX, inner);
+                *out += member;
+            }
+        }
+        out.extend((level < least).then_some(')'));
+    }
+
+    fn push_side(&self, out: &mut String, operator: &str, operand: &Expr, least: u8, depth: u8) {
+        let (level, inner) = (precedence(operator), depth.saturating_add(1));
+        let compares = matches!(level, 7 | 8);
+        match operand {
+            Expr::Binary(other, _) if *other == operator && least == level && !compares => {
+                self.push(out, operand, least, depth)
+            }
+            // Compilers warn of, and readers stumble on, these operators mixed with others.
+            Expr::Binary(other, _)
+                if matches!(level, 4..=6 | 9) || (level, precedence(other)) == (2, 3) =>
+            {
+                self.push(out, operand, PREFIX, inner)
+            }
+            _ => self.push(out, operand, if compares { 9 } else { least }, inner),
+        }
+    }
+
+    fn push_list(&self, out: &mut String, [open, close]: [char; 2], items: &[Expr], depth: u8) {
+        out.push(open);
+        for (index, item) in items.iter().enumerate() {
+            if index > 0 {
+                out.push(',');
+                push_gap(out, depth);
+            }
+            self.push(out, item, 0, depth.saturating_add(1));
+        }
+        out.push(close);
     }
 
     /// Adds a line, broken at its outermost marks where it is too long.
     fn line(&mut self, depth: usize, marked: &str) {
-        let mut pieces = marked.split(BREAK);
-        let first = pieces.next().unwrap_or("");
-        let pieces: Vec<(u8, &str)> = [(0, first)]
-            .into_iter()
-            .chain(pieces.map(|piece| (piece.as_bytes()[0], &piece[1..])))
-            .collect();
+        let (mut pieces, mut start, mut nesting) = (Vec::with_capacity(16), 0, 0);
+        for (at, _) in marked.bytes().enumerate().filter(|byte| byte.1 == BREAK as u8) {
+            pieces.push((nesting, &marked[start..at]));
+            (start, nesting) = (at + 2, marked.as_bytes()[at + 1]);
+        }
+        pieces.push((nesting, &marked[start..]));
         let mut start = 0;
         while start < pieces.len() {
             let indent = (depth + if start == 0 { 0 } else { 2 }) * INDENT;
@@ -165,8 +191,10 @@ impl Printer<'_> {
                     .min_by_key(|&index| pieces[index].0)
                     .unwrap_or(end);
             }
-            let words: Vec<&str> = pieces[start..end].iter().map(|piece| piece.1).collect();
-            self.text += &format!("{:indent$}{}\n", "", words.join(" "));
+            (0..indent / INDENT).for_each(|_| self.text += "    ");
+            for (index, piece) in (start + 1..).zip(&pieces[start..end]) {
+                self.text.extend([piece.1, if index == end { "\n" } else { " " }]);
+            }
             self.addresses.push(Vec::new());
             start = end;
         }

@@ -129,6 +129,16 @@ impl Writer<'_> {
         Some(exact)
     }
 
+    /// Keeps a compiler from fusing a sum with the products among its operands.
+    pub(super) fn forbid_fusing(&mut self, operands: &[Expr]) {
+        let is_product = |expr: &Expr| matches!(expr, Expr::Binary("*", _));
+        if operands.iter().any(|operand| {
+            is_product(operand) || matches!(operand, Expr::Prefix(_, inner) if is_product(inner))
+        }) {
+            self.pragma("FP_CONTRACT OFF");
+        }
+    }
+
     fn rounded_op(
         &mut self,
         op: Op,
@@ -141,13 +151,7 @@ impl Writer<'_> {
         Some(match op {
             Op::Fadd | Op::Fsub => {
                 let operands = self.floats::<2>(args);
-                let is_product = |expr: &Expr| matches!(expr, Expr::Binary("*", _));
-                if operands.iter().any(|operand| {
-                    is_product(operand)
-                        || matches!(operand, Expr::Prefix(_, inner) if is_product(inner))
-                }) {
-                    self.pragma("FP_CONTRACT OFF");
-                }
+                self.forbid_fusing(&operands);
                 binary(if op == Op::Fadd { "+" } else { "-" }, operands)
             }
             Op::Fmul => binary("*", self.floats(args)),

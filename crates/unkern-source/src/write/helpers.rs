@@ -3,6 +3,8 @@
 //! The functions are in `helpers.cl` and, for C, in `helpers.c`, which may also use OpenCL's. There `T` is a type, `U` the unsigned type of its size, and
 //! `R` a rounding suffix; `BITS`, `MOST`, `MANTISSA` and `LEAST_NORMAL` describe `T`.
 
+use std::sync::LazyLock;
+
 use super::ctype::Scalar;
 use super::{Dialect, Writer};
 use crate::tree::Expr;
@@ -15,24 +17,26 @@ pub(super) const BASICS: [&str; 6] =
 const PORTABLE: [&str; 2] = ["funnel_right_T", "reverse_bits_T"];
 
 pub(super) fn templates(dialect: Dialect) -> impl Iterator<Item = (&'static str, &'static str)> {
-    let entries =
-        |text: &'static str| text.split("//: ").filter_map(|entry| entry.split_once('\n'));
-    let is_c = dialect == Dialect::C;
-    let own = entries(if is_c { include_str!("helpers.c") } else { "" });
-    own.chain(
-        entries(include_str!("helpers.cl"))
-            .filter(move |(name, _)| !is_c || PORTABLE.contains(name)),
-    )
+    static ALL: LazyLock<[Vec<(&str, &str)>; 2]> = LazyLock::new(|| {
+        let entries =
+            |text: &'static str| text.split("//: ").filter_map(|entry| entry.split_once('\n'));
+        let opencl: Vec<_> = entries(include_str!("helpers.cl")).collect();
+        let portable = opencl.iter().copied().filter(|(name, _)| PORTABLE.contains(name));
+        let c = entries(include_str!("helpers.c")).chain(portable).collect();
+        [opencl, c]
+    });
+    ALL[usize::from(dialect == Dialect::C)].iter().copied()
 }
 
 pub(super) fn is_helper(name: &str, dialect: Dialect) -> bool {
     let matches = |(template, _): (&str, &str)| {
-        template.split_once("_T").map_or(name == template, |(stem, _)| {
-            name.strip_prefix(stem).is_some_and(|rest| {
-                let ty = rest.split('_').nth(1).unwrap_or("").trim_start_matches('u');
-                ["char", "short", "int", "long", "int128", "float", "double"].contains(&ty)
+        template.as_bytes()[..2] == name.as_bytes()[..2]
+            && template.split_once("_T").map_or(name == template, |(stem, _)| {
+                name.strip_prefix(stem).is_some_and(|rest| {
+                    let ty = rest.split('_').nth(1).unwrap_or("").trim_start_matches('u');
+                    ["char", "short", "int", "long", "int128", "float", "double"].contains(&ty)
+                })
             })
-        })
     };
     [
         "loose_",
@@ -47,7 +51,7 @@ pub(super) fn is_helper(name: &str, dialect: Dialect) -> bool {
     .iter()
     .any(|prefix| name.starts_with(prefix))
         || BASICS.contains(&name)
-        || (name.contains('_') && templates(dialect).any(matches))
+        || (name.len() > 2 && name.contains('_') && templates(dialect).any(matches))
 }
 
 fn instantiate(template: &str, ty: Scalar, rounding: &str) -> String {

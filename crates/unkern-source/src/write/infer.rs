@@ -94,6 +94,7 @@ impl Accesses {
                             base.inspect(|&base| this.steps.push((base, stride)))
                         }
                         Op::Segment
+                        | Op::SegmentPart { .. }
                         | Op::GlobalAddress { .. }
                         | Op::IntToPtr
                         | Op::Allocate { .. }
@@ -232,7 +233,7 @@ impl Writer<'_> {
                 continue;
             }
             let is_declared = symbol.is_some()
-                || op == Some(Op::Segment)
+                || op.is_some_and(super::memory::is_array)
                 || (matches!(op, Some(Op::Allocate { .. })) && self.inlined(array).is_some());
             let element = accessed.map_or(UCHAR, |ty| {
                 Scalar::of(if ty == Type::F16 { Type::I16 } else { ty }, false)

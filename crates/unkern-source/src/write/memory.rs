@@ -20,6 +20,11 @@ pub(super) fn component(index: u32, lanes: u32) -> String {
     }
 }
 
+/// Whether an op gives the start of an array that the kernel declares.
+pub(super) fn is_array(op: Op) -> bool {
+    matches!(op, Op::Segment | Op::SegmentPart { .. })
+}
+
 /// What a pointer points to.
 pub(super) fn dereferenced(pointer: Expr) -> Expr {
     match pointer {
@@ -56,7 +61,7 @@ impl Writer<'_> {
     /// A count of elements. A narrow pointer's count is signed, as the device's may be wider.
     fn count(&mut self, value: Value, base: Value) -> Expr {
         let ty = self.function.ty(value);
-        let starts_array = self.function.producer(base).is_some_and(|(op, _)| op == Op::Segment)
+        let starts_array = self.function.producer(base).is_some_and(|(op, _)| is_array(op))
             || self.function.params().contains(&base);
         match self.function.as_constant(value) {
             Some(bits) => literal::integer(bits, Scalar::of(ty, true), false, false).0,
@@ -126,7 +131,7 @@ impl Writer<'_> {
                 });
                 (Expr::Conditional(Box::new([self.test(args[0]).holds, yes, no])), own)
             }
-            Op::Segment | Op::GlobalAddress { .. } => {
+            Op::Segment | Op::SegmentPart { .. } | Op::GlobalAddress { .. } => {
                 let name = self.array(op, own)?;
                 (Expr::Text(name), own)
             }
@@ -155,6 +160,7 @@ impl Writer<'_> {
             } else {
                 (kernel.private_bytes, "stack")
             };
+            let bytes = if let Op::SegmentPart { bytes, .. } = op { bytes } else { bytes };
             let name = self.names.claim(wanted);
             let length = bytes.div_ceil(element.bytes()).max(1);
             self.own_arrays +=
@@ -266,7 +272,7 @@ impl Writer<'_> {
     pub(super) fn address(&mut self, value: Value) -> (Expr, Pointer) {
         let steps_twice = self.inlined(value).is_some_and(|(_, args)| {
             args.first()
-                .is_some_and(|&base| self.inlined(base).is_some_and(|(op, _)| op != Op::Segment))
+                .is_some_and(|&base| self.inlined(base).is_some_and(|(op, _)| !is_array(op)))
         });
         let before = std::mem::replace(&mut self.is_only_accessed, !steps_twice);
         let pointer = self.pointer(value);

@@ -1,6 +1,7 @@
 //! Identifiers: valid, distinct, and where possible telling.
 
 use std::rc::Rc;
+use std::sync::LazyLock;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use unkern_ir::{Builtin, Keyword};
@@ -44,6 +45,8 @@ const PREFIXES: [&str; 22] = [
     "DBL_",
 ];
 
+static WORDS: LazyLock<FxHashSet<&str>> = LazyLock::new(|| RESERVED.split(' ').collect());
+
 fn is_reserved(name: &str) -> bool {
     let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
     let is_atomic =
@@ -51,7 +54,7 @@ fn is_reserved(name: &str) -> bool {
             ["add", "sub", "inc", "dec", "min", "max", "and", "or", "xor", "xchg", "cmpxchg"]
                 .contains(&rest)
         });
-    RESERVED.split(' ').any(|word| word == name)
+    WORDS.contains(name)
         || SCALARS.contains(&stem)
         || ["vload", "vstore", "vload_half", "vstore_half"].contains(&stem)
         || is_atomic
@@ -85,6 +88,10 @@ impl Names {
 
     /// The wanted name, or the nearest to it that is free.
     pub fn claim(&mut self, wanted: &str) -> String {
+        // A stem that has been numbered before has passed the checks.
+        if self.counts.contains_key(wanted) && self.taken.contains(wanted) {
+            return self.numbered(wanted, 2);
+        }
         let mut stem: String =
             wanted.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect();
         let is_reserved = match self.dialect {

@@ -121,3 +121,102 @@ void one_wave_alone(__global uint *x, __global const uint *y)
 {
     x[get_global_id(0)] += y[get_global_id(0)];
 }
+
+// has: = fma(x[
+// has: < 8; i++)
+__kernel void unrolled_sum(__global const float *x, __global const float *y, __global float *out)
+{
+    size_t i = get_global_id(0);
+    float sum = out[i];
+#pragma unroll
+    for (int k = 0; k < 8; k++)
+        sum = fma(x[i + k], y[i + 3 * k], sum);
+    out[i] = sum;
+}
+
+// The last step breaks the pattern.
+// lacks: for (
+__kernel void uneven_sum(__global const float *x, __global float *out)
+{
+    size_t i = get_global_id(0);
+    out[i] = out[i] + x[i] + x[i + 2] + x[i + 4] + x[i + 6] + x[i + 8] + x[i + 11];
+}
+
+// has: < 6; i++)
+__kernel void unrolled_stores(__global const uint *x, __global uint *out)
+{
+    size_t i = get_global_id(0);
+#pragma unroll
+    for (int k = 0; k < 6; k++)
+        out[i * 6 + k] = x[i + 2 * k] ^ 77;
+}
+
+// has: < n; i++)
+// lacks: & 3
+__kernel void with_remainder(__global const uint *x, __global uint *out, int n)
+{
+    uint hash = get_global_id(0);
+#pragma unroll 4
+    for (int k = 0; k < n; k++)
+        hash = hash * 31 + x[k];
+    out[get_global_id(0)] = hash;
+}
+
+// The two loops share the turns, but do not do the same.
+// has: & 3
+__kernel void other_remainder(__global const uint *x, __global uint *out, int n)
+{
+    uint hash = get_global_id(0);
+    if (n < 1)
+        return;
+#pragma nounroll
+    for (int k = 0; k != (n & ~3); k += 4)
+        hash = (((hash * 31 + x[k]) * 31 + x[k + 1]) * 31 + x[k + 3]) * 31 + x[k + 2];
+#pragma nounroll
+    for (int k = 0; k < (n & 3); k++)
+        hash = hash * 31 + x[(n & ~3) + k];
+    out[get_global_id(0)] = hash;
+}
+
+// has: __local float shared
+// has: __local uchar shared
+// lacks: loose_
+__kernel __attribute__((reqd_work_group_size(128, 1, 1))) void two_arrays(__global float *x)
+{
+    __local float reals[128];
+    __local uchar bytes[128];
+    size_t lid = get_local_id(0);
+    reals[lid] = x[get_global_id(0)];
+    bytes[lid] = lid * 3;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    x[get_global_id(0)] = reals[127 - lid] + bytes[lid ^ 5];
+}
+
+// One load can reach both halves.
+// has: shared[256]
+__kernel __attribute__((reqd_work_group_size(128, 1, 1))) void one_array(__global float *x)
+{
+    __local float reals[256];
+    size_t lid = get_local_id(0);
+    reals[lid] = x[get_global_id(0)];
+    reals[lid + 128] = lid;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    x[get_global_id(0)] = reals[lid + 64];
+}
+
+// has: ].wzyx
+// has: vload4(
+// has: vstore4(
+__kernel void lanewise(__global float4 *v, __global const float4 *w, __global float *x, float scale)
+{
+    size_t i = get_global_id(0);
+    v[i] = v[i] * w[i].wzyx;
+    vstore4(vload4(i, x) * scale, i, x);
+}
+
+// has: .w +
+__kernel void odd_lane(__global float4 *v, __global const float4 *w)
+{
+    size_t i = get_global_id(0);
+    v[i] = (float4)(v[i].xyz * w[i].xyz, v[i].w + w[i].w);
+}
