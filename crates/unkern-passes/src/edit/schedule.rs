@@ -81,6 +81,12 @@ pub(super) fn schedule(function: &mut Function, for_reading: bool) -> Homes {
         put_queries_first(function, &mut floating);
     }
     fill_blocks(function, &cfg, &fixed, &floating, &places, starts);
+    // Nothing keeps a dead op up to date, so it must not be found again.
+    for (index, place) in places.iter().enumerate() {
+        if place.rank == NOWHERE.rank {
+            function.unshare(Inst::new(index));
+        }
+    }
     Homes(places)
 }
 

@@ -103,7 +103,7 @@ fn restore_limits(function: &mut Function, context: &mut Context) {
         let (_, args) = editor.visit(inst);
         let (mut last, mut chain) = (editor.result(inst), Vec::new());
         let (mut limited, ty) = (last, editor.ty(last));
-        if editor.unary(Op::Approximate { function: Approximation::Exp2 }, args[0]).is_none() {
+        if editor.unary(Op::Ftos, args[1]).is_none() {
             continue;
         }
         while let &[Use::Operand(user, index)] = uses.of(last)

@@ -136,7 +136,7 @@ fn exponents(editor: &Editor, uses: &Uses, base: Value, mantissa: Value) -> Vec<
     // The base is one where the exponent is zero, so the logarithm may depend on both.
     let (mut reached, mut seen) = (vec![mantissa], FxHashSet::from_iter([mantissa]));
     let (mut next, mut factors) = (0, Vec::new());
-    while next < reached.len() && next < 4 * LEAST_STEPS {
+    while next < reached.len() && next < 8 * LEAST_STEPS {
         for &place in uses.of(reached[next]) {
             let Use::Operand(inst, index) = place else { continue };
             let data = &editor.function.insts[inst];
@@ -150,7 +150,7 @@ fn exponents(editor: &Editor, uses: &Uses, base: Value, mantissa: Value) -> Vec<
     factors.retain(|factor| reached.len() > LEAST_STEPS && !seen.contains(factor));
     let mut found = Vec::new();
     for candidate in
-        factors.into_iter().rev().take(24).flat_map(|factor| floats_above(editor, factor, 3))
+        factors.into_iter().rev().take(32).flat_map(|factor| floats_above(editor, factor, 3))
     {
         if candidate != base
             && editor.ty(candidate) == editor.ty(base)
@@ -180,11 +180,14 @@ struct Claim {
 
 impl Trial<'_> {
     fn fold(&self, editor: &mut Editor, uses: &Uses) {
+        // A body also takes its argument apart as an integer.
+        let bits_of = |operand| editor.unary(Op::Bitcast, operand).unwrap_or(operand);
         let inputs: Vec<Value> = self
             .operands
             .iter()
             .copied()
             .filter(|&operand| editor.bits(operand).is_none())
+            .map(bits_of)
             .collect();
         let mut probe = Probe::new(editor.function, uses, &inputs);
         let Some(seed) = probe.slot(self.seed) else { return };

@@ -100,6 +100,13 @@ pub(super) const RULES: &[Rule] = &[
         let moved = e.lshr(x, n.b);
         Some(e.make_by(Op::And, moved, mask >> (count % Bits::from(n.ty.bits()))))
     }),
+    // (x ^ c) >> k shifts x by itself, where that undoes a shift to the left.
+    rule("shift_before_flip", "lshr", |e, n| {
+        let ((x, bits), count) = (e.by_constant(Op::Xor, n.a)?, e.bits(n.b)?);
+        e.by_constant(Op::Shl, x).filter(|&(_, left)| left == count)?;
+        let moved = e.lshr(x, n.b);
+        Some(e.make_by(Op::Xor, moved, bits >> (count % Bits::from(n.ty.bits()))))
+    }),
     rule("shift_without_sign", "ashr", |e, n| {
         (e.possible(n.a) & n.ty.sign_bit() == 0).then(|| e.lshr(n.a, n.b))
     }),

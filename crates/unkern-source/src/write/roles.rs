@@ -64,6 +64,9 @@ impl Writer<'_> {
         ) {
             (.., CType::Pointer(_)) => "place".to_owned(),
             (.., CType::Scalar(Scalar::Bool)) => "flag".to_owned(),
+            (Some((Op::Add, _)), ..) if members.iter().any(|&it| self.is_index.contains(it)) => {
+                "index".to_owned()
+            }
             (Some((Op::Add | Op::Fadd | Op::Fma, _)), ..) => "sum".to_owned(),
             (Some((Op::Mul | Op::Fmul, _)), ..) => "product".to_owned(),
             (Some((Op::Fmin | Op::Smin | Op::Umin, _)), ..) => "least".to_owned(),
