@@ -435,7 +435,7 @@ slot(F::Src0, C::Source(1), T::V2I16, S::Operand, false, 0, &[(32, 9, 0)]), slot
 slot(F::Src2Modifiers, C::Number, T::Untyped, S::Operand, false, 0, &[(10, 1, 1), (63, 1, 0)]), slot(F::Vdst, C::Source(1), T::F32, S::Operand, true, 256, &[(56, 8, 0)]),
 slot(F::Vdst, C::SecondDestination, T::F32, S::Operand, true, 256, &[(49, 7, 1)]), slot(F::Src1, C::Source(1), T::F32, S::Operand, false, 256, &[(41, 8, 0)]),
 slot(F::Vdst, C::SecondDestination, T::I32, S::Operand, true, 256, &[(49, 7, 1)]), slot(F::Src1, C::Source(1), T::I32, S::Operand, false, 256, &[(41, 8, 0)]),
-slot(F::Src1, C::Source(1), T::V2F16, S::Operand, false, 256, &[(41, 8, 0)]), slot(F::Src2, C::Source(1), T::F32, S::Operand, false, 256, &[(49, 7, 1)]),
+slot(F::Src1, C::Source(1), T::V2F16, S::Operand, false, 256, &[(41, 8, 0)]), slot(F::Src2, C::SecondDestination, T::F32, S::Operand, false, 256, &[(49, 7, 1)]),
 slot(F::Imm, C::Literal, T::F32, S::Hex(""), false, 0, &[(64, 32, 0)]), slot(F::Vdst, C::Source(1), T::I32, S::Operand, true, 256, &[(56, 8, 0)]),
 slot(F::Src2, C::Source(1), T::F32, S::Operand, false, 256, &[(56, 8, 0)]), slot(F::Imm, C::Literal, T::F16, S::Hex16, false, 0, &[(32, 32, 0)]),
 slot(F::Src2, C::Source(1), T::F16, S::Operand, false, 256, &[(17, 8, 0)]), slot(F::Src2, C::Source(1), T::F16, S::Operand, false, 256, &[(0, 8, 0)]),

@@ -188,6 +188,13 @@ impl<'a> Reader<'a> {
                         _ => tied_to(record, name),
                     };
                     slot.bits = twin.map(bits_of).unwrap_or_default();
+                    // The second destination of a dual instruction has a bit that no field holds.
+                    let shares_bit = |other: &&Slot| {
+                        Some(other.name.as_str()) == twin && other.code == "SecondDestination"
+                    };
+                    if let Some(destination) = slots.iter().find(shares_bit) {
+                        slot.code.clone_from(&destination.code);
+                    }
                 }
                 slots.extend(self.complete(record, slot)?);
             }
