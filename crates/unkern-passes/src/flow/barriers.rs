@@ -20,6 +20,9 @@ struct Access {
     writes: bool,
     is_atomic: bool,
     block: Block,
+    /// Whether the base is a parameter or a segment, and whether nothing else can point into it.
+    is_fixed: bool,
+    is_exclusive: bool,
     /// The least and greatest offset.
     range: Option<(i128, i128)>,
     /// How far apart the addresses of neighbouring work-items are, if ids alone decide the address.
@@ -55,7 +58,14 @@ pub(crate) fn restore_barriers(function: &mut Function, context: &mut Context) {
         return;
     }
     let divergence = Divergence::new(editor.function, &editor.cfg, Among::Group);
+    let mut meeting_places: SecondaryMap<Block, Option<Block>> = SecondaryMap::new();
+    for &block in &editor.cfg.order {
+        let above = editor.cfg.immediate_dominator(block).and_then(|above| meeting_places[above]);
+        meeting_places[block] =
+            if divergence.is_reached_by_all(block) { Some(block) } else { above };
+    }
     let mut plan = Plan {
+        meeting_places,
         editor: &editor,
         divergence,
         accesses,
@@ -102,12 +112,16 @@ fn access(editor: &mut Editor, block: Block, inst: Inst) -> Option<Access> {
     let (base, offset) = editor.binary(Op::PtrAdd, args[0]).unwrap_or((args[0], zero));
     let (writes, is_atomic) =
         (!matches!(op, Op::Load { .. }), matches!(op, Op::Atomic { .. } | Op::CompareSwap));
-    let offset = Linear::of(editor, offset);
+    let (offset, declared) = (Linear::of(editor, offset), editor.function.declared(base));
     Some(Access {
         space,
         base,
         range: offset.range(editor),
         stride: None,
+        is_fixed: declared.is_some()
+            || editor.node(base).is_some_and(|node| node.op == Op::Segment),
+        is_exclusive: space == Space::Local
+            || declared.is_some_and(|declared| declared.is_restrict),
         offset,
         bytes: editor.ty(data).bytes(),
         writes,
@@ -124,6 +138,8 @@ struct Plan<'a> {
     fits_wave: bool,
     added: Vec<(Place, Op)>,
     taken: FxHashSet<Place>,
+    /// The nearest dominator of each block that all work-items reach together.
+    meeting_places: SecondaryMap<Block, Option<Block>>,
     /// For each access, pending ones that were found harmless.
     checked: Vec<Vec<usize>>,
 }
@@ -204,6 +220,8 @@ impl Plan<'_> {
         if !self.may_clash(first, second) {
             return None;
         }
+        let passes_data =
+            first.space == Space::Local && first.writes && !first.is_atomic && !second.writes;
         // Work-items that all update an element of the same name would race if they shared it.
         let is_update = earlier < later
             && first.block == second.block
@@ -217,18 +235,13 @@ impl Plan<'_> {
         }
         if self.fits_wave {
             // The source's barrier stood where all work-items pass.
-            let mut above = std::iter::successors(Some(place.0), |&block| {
-                self.editor.cfg.immediate_dominator(block)
-            });
-            let common = above.find(|&block| self.divergence.is_reached_by_all(block))?;
+            let common = self.meeting_places[place.0]?;
             if common == place.0 {
                 return Some((place, Op::Barrier));
             } else if at_end[common].binary_search(&earlier).is_ok() {
                 return Some(((common, None), Op::Barrier));
             }
         }
-        let passes_data =
-            first.space == Space::Local && first.writes && !first.is_atomic && !second.writes;
         passes_data
             .then(|| (place, Op::WaveBarrier { certain: self.reads_a_neighbour(first, second) }))
     }
@@ -244,21 +257,10 @@ impl Plan<'_> {
         {
             return false;
         }
-        let function = &*self.editor.function;
-        let is_fixed = |base| {
-            function.declared(base).is_some()
-                || self.editor.node(base).is_some_and(|node| node.op == Op::Segment)
-        };
-        if a.base != b.base && is_fixed(a.base) && is_fixed(b.base) {
-            if a.space == Space::Local
-                || [a.base, b.base]
-                    .into_iter()
-                    .any(|base| function.declared(base).is_some_and(|p| p.is_restrict))
-            {
-                return false;
-            }
-        } else if a.base != b.base {
+        if a.base != b.base && !(a.is_fixed && b.is_fixed) {
             return true;
+        } else if a.base != b.base && (a.is_exclusive || b.is_exclusive) {
+            return false;
         }
         // Two buffers are taken to be the same or apart. Each work-item may keep to its own record.
         let stays_in_record = |distance: i128, stride: i128| {

@@ -195,8 +195,9 @@ impl Split {
             return false;
         };
         let mut coverage = Coverage::default();
-        let counts = (1..=3 * self.factor + 1).chain([259]);
-        let agrees = counts.flat_map(|count| [count; 3]).zip(0..).all(|(count, seed)| {
+        let counts =
+            (1..=2 * self.factor + 1).flat_map(|count| [count; 3]).chain([self.factor * 16 + 3]);
+        let agrees = counts.zip(0..).all(|(count, seed)| {
             // Other values may be made from the count's terms, so one of those is what is chosen.
             let mut probe = Trial::new(editor, seed);
             probe.given.insert(term, 0);

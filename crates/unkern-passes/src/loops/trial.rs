@@ -96,12 +96,18 @@ impl<'a> Trial<'a> {
     fn compute(&mut self, inst: Inst) {
         let function = &*self.editor.function;
         let data = &function.insts[inst];
-        let args: Option<Vec<Bits>> = data.args.iter().map(|&arg| self.bits(arg)).collect();
+        let mut args = [0; 4];
+        let is_known = data.args.len() <= args.len()
+            && data
+                .args
+                .iter()
+                .zip(&mut args)
+                .all(|(&arg, bits)| self.bits(arg).map(|known| *bits = known).is_some());
         let (types, results) = (function.types(&data.args), function.types(&data.results));
         let is_scalar = types.iter().chain(&results).all(|ty| !ty.is_vector());
-        let bits = args
-            .filter(|_| is_scalar)
-            .and_then(|args| eval::scalar(data.op, &types, &results, &args));
+        let bits = (is_known && is_scalar)
+            .then(|| eval::scalar(data.op, &types, &results, &args[..data.args.len()]))
+            .flatten();
         for (index, &result) in data.results.iter().enumerate() {
             self.known.insert(result, bits.map(|bits| bits[index]));
         }
