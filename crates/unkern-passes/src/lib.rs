@@ -29,11 +29,11 @@ pub enum Stage {
     Lift,
     /// Calls inlined, spilled scalars found again, and steering masks made booleans.
     Spills,
-    /// The view of one work-item.
+    /// The view of one work-item, with its arguments.
     Thread,
     /// Ordinary control flow in place of the execution bit.
     Exec,
-    /// Arguments, stack slots, pointers and 64-bit pairs recovered.
+    /// Stack slots, pointers and 64-bit pairs recovered.
     Memory,
     /// Work-item ids, float types, divisions and library functions recovered.
     Values,

@@ -16,6 +16,11 @@ fn exercise(instruction: Instruction) {
         let end = register.first + u16::from(register.dwords);
         assert!(register.dwords > 0 && end <= 256, "{instruction}");
     }
+    for part in instruction.halves().unwrap_or([instruction; 2]) {
+        if ["v_fmac_f32", "v_mac_f32", "v_dot2acc_f32_f16"].contains(&part.operation()) {
+            assert_eq!(part.register(Field::Src2), part.register(Field::Vdst), "{instruction}");
+        }
+    }
     for field in [Field::Vdst, Field::Src0, Field::Src2, Field::Imm, Field::Offset, Field::OpSel] {
         instruction.modifiers(field);
         assert!(instruction.operand(field).is_none() || instruction.immediate(field).is_none());

@@ -59,8 +59,10 @@ impl Frame {
 
     fn compute(&mut self, operation: &Operation) {
         let Operation { op, operands, results, operand_types, result_types, .. } = operation;
-        let is_scalar = !operand_types.iter().chain(result_types).any(|ty| ty.is_vector());
         let (operand_types, result_types) = (&operand_types[..], &result_types[..]);
+        // Some ops take even scalars whole, and the scalar dispatcher has no answer for those.
+        let is_scalar = !operand_types.iter().chain(result_types).any(|ty| ty.is_vector())
+            && eval::scalar(*op, operand_types, result_types, &[0; 4]).is_some();
         for lane in 0..results[0].span as usize {
             if is_scalar {
                 let mut inputs = [0; 4];

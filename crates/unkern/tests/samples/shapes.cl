@@ -204,7 +204,7 @@ __kernel __attribute__((reqd_work_group_size(128, 1, 1))) void one_array(__globa
     x[get_global_id(0)] = reals[lid + 64];
 }
 
-// has: ].wzyx
+// has: .wzyx
 // has: vload4(
 // has: vstore4(
 __kernel void lanewise(__global float4 *v, __global const float4 *w, __global float *x, float scale)
