@@ -6,6 +6,7 @@
 //! and so is the same launch cut down to one work-group. The difference leaves out start-up:
 //! compiling or lifting the kernel, and filling the buffers.
 
+mod growth;
 mod library;
 
 use std::fmt::Write;
@@ -18,8 +19,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::workspace_root;
 
-const USAGE: &str =
-    "usage: cargo xtask bench [--threads N] [--arch gfx900|gfx1030] [--library FILE]";
+const USAGE: &str = "usage: cargo xtask bench [--threads N] [--arch gfx900|gfx1030] [--library FILE | --sections N]";
 const OCLGRIND_RUNS: usize = 1;
 const UNKERN_RUNS: usize = 7;
 
@@ -183,10 +183,11 @@ pub fn run(options: &[String]) -> Result<()> {
         unkern: target.join("release/unkern"),
         scratch: target.join("bench"),
     };
-    let mut library = None;
+    let (mut library, mut sections) = (None, None);
     for option in options.chunks(2) {
         match option {
             [name, path] if name == "--library" => library = Some(Path::new(path)),
+            [name, count] if name == "--sections" => sections = Some(count.parse().context(USAGE)?),
             [name, count] if name == "--threads" && count.parse::<u32>().is_ok() => {
                 count.clone_into(&mut bench.threads)
             }
@@ -202,6 +203,9 @@ pub fn run(options: &[String]) -> Result<()> {
         .status()?;
     ensure!(built.success(), "the release build failed");
     fs::create_dir_all(&bench.scratch)?;
+    if let Some(sections) = sections {
+        return growth::run(&bench, sections);
+    }
     if let Some(library) = library {
         return library::run(&bench.unkern, library, &bench.arch, &bench.scratch);
     }

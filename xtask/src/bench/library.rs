@@ -4,6 +4,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
@@ -23,12 +24,34 @@ fn time(program: &Path, options: &[&str], files: &[PathBuf]) -> Result<Seconds> 
         time for file; do "$0" "${options[@]}" "$file" >/dev/null 2>&1 || [ $? = 3 ] || exit; done"#;
     let mut bash = Command::new("bash");
     bash.args(["-c", script]).arg(program).arg(options.join(" ")).args(files).env("LC_ALL", "C");
+    // The peer has one thread. Two can share a core, which counts its time twice.
+    bash.env("RAYON_NUM_THREADS", "1");
     let output = bash.output().context("cannot start bash")?;
     ensure!(output.status.success(), "{} {options:?}: {}", program.display(), output.status);
     let text = String::from_utf8_lossy(&output.stderr);
     let numbers: Vec<f64> = text.split_whitespace().map(str::parse).collect::<Result<_, _>>()?;
     let [wall, user, system] = numbers[..].try_into().context("bash gave no times")?;
     Ok(Seconds { wall, cpu: user + system })
+}
+
+/// Runs a command, and gives the seconds that it takes and the most megabytes that it holds in
+/// memory, apart from mapped files.
+pub fn watch(command: &mut Command) -> Result<(f64, f64)> {
+    let (start, mut kilobytes) = (Instant::now(), 0.0_f64);
+    let mut child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+    let status = loop {
+        let report = fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap_or_default();
+        let held = report.lines().find_map(|line| {
+            line.strip_prefix("RssAnon:")?.split_whitespace().next()?.parse().ok()
+        });
+        kilobytes = kilobytes.max(held.unwrap_or(0.0));
+        match child.try_wait()? {
+            Some(status) => break status,
+            None => std::thread::sleep((start.elapsed() / 200).min(Duration::from_millis(100))),
+        }
+    };
+    ensure!(matches!(status.code(), Some(0 | 3)), "{command:?}: {status}");
+    Ok((start.elapsed().as_secs_f64(), kilobytes / 1024.0))
 }
 
 fn best(program: &Path, options: &[&str], files: &[PathBuf], runs: usize) -> Result<Seconds> {
@@ -70,6 +93,13 @@ pub fn run(unkern: &Path, library: &Path, arch: &str, scratch: &Path) -> Result<
         let Seconds { wall, cpu } =
             best(unkern, &[command, "--arch", arch], &[library.to_owned()], RUNS)?;
         println!("| `unkern {command} --arch {arch}` | {wall:.2} s | {cpu:.2} s |");
+    }
+    println!("\n| `unkern decompile --arch {arch}` | Elapsed | Heap |\n| --- | ---: | ---: |");
+    for threads in ["1", "2"] {
+        let mut command = Command::new(unkern);
+        command.args(["decompile", "--arch", arch]).arg(library).env("RAYON_NUM_THREADS", threads);
+        let (elapsed, heap) = watch(&mut command)?;
+        println!("| threads: {threads} | {elapsed:.1} s | {heap:.0} MB |");
     }
     Ok(fs::remove_dir_all(folder)?)
 }

@@ -75,7 +75,8 @@ impl Expr {
     }
 
     pub fn reads(&self, variable: Variable) -> bool {
-        *self == Self::Variable(variable) || self.parts().iter().any(|part| part.reads(variable))
+        matches!(*self, Self::Variable(own) if own == variable)
+            || self.parts().iter().any(|part| part.reads(variable))
     }
 }
 

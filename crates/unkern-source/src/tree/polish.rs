@@ -1,6 +1,6 @@
 //! Rewrites the tree toward what a person would have written.
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use unkern_ir::Block;
 
 use super::{Addresses, Expr, Loop, Statement, size};
@@ -161,8 +161,13 @@ fn shape_loop(mut repeat: Loop) -> Loop {
 /// Moves a counter's first value and its step into the head of a loop that tests it. Runs after
 /// variables are declared.
 pub(crate) fn form_for_loops(statements: &mut Vec<Statement>) {
-    let mut rest = std::mem::take(statements).into_iter();
-    while let Some(mut statement) = rest.next() {
+    let mut last_mentions = FxHashMap::default();
+    if statements.iter().any(|statement| matches!(statement, Statement::Loop(_))) {
+        for (index, statement) in statements.iter().enumerate() {
+            visit_mentions(statement, &mut |variable| _ = last_mentions.insert(variable, index));
+        }
+    }
+    for (index, mut statement) in std::mem::take(statements).into_iter().enumerate() {
         statement.bodies_mut().for_each(form_for_loops);
         if let Statement::Loop(repeat) = &mut statement
             && let Some(Statement::Assign(Expr::Variable(counter), next, _)) = repeat.body.last()
@@ -179,7 +184,7 @@ pub(crate) fn form_for_loops(statements: &mut Vec<Statement>) {
             bring_start_last(statements, counter);
             let starts = match statements.last() {
                 Some(Statement::Declare(declared, Some(_), _)) => {
-                    *declared == counter && !mentions(rest.as_slice(), counter)
+                    *declared == counter && last_mentions[&counter] == index
                 }
                 Some(Statement::Assign(place, _, _)) => *place == Expr::Variable(counter),
                 _ => false,
@@ -204,6 +209,11 @@ fn bring_start_last(statements: &mut [Statement], counter: super::Variable) {
     {
         statements[start..].rotate_left(1);
     }
+}
+
+fn visit_mentions(statement: &Statement, visit: &mut impl FnMut(super::Variable)) {
+    statement.expressions().for_each(|expr| expr.visit_variables(visit));
+    statement.bodies().flatten().for_each(|inner| visit_mentions(inner, visit));
 }
 
 fn mentions(statements: &[Statement], variable: super::Variable) -> bool {
