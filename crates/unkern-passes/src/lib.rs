@@ -175,11 +175,11 @@ fn run_stage(stage: Stage, function: &mut Function, module: &Module, context: &m
         Stage::Loops => {
             flow::cases::chain_cases(function, context);
             loops::restore_loops(function, context);
+            memory::arrays::split_arrays(function, context);
             loops::steps::roll_up_steps(function, context);
             values::fold_sums(function, context);
         }
         Stage::Elements => {
-            memory::arrays::split_arrays(function, context);
             context.is_last = true;
             memory::elements::index_elements(function, context);
             memory::vectors::merge_vector_accesses(function, context);

@@ -79,13 +79,16 @@ impl Linear {
 
     /// The least and greatest that the sum can be, if it cannot wrap.
     pub fn range(&self, editor: &Editor) -> Option<(i128, i128)> {
+        self.range_with(|term| editor.possible(term))
+    }
+
+    /// The same, given the most that each term can be.
+    pub fn range_with(&self, most_of: impl Fn(Value) -> Bits) -> Option<(i128, i128)> {
         let start = self.ty.signed(self.constant);
         let (least, most) =
             self.terms.iter().try_fold((start, start), |(least, most), &(value, factor)| {
-                let reach = self
-                    .ty
-                    .signed(factor)
-                    .checked_mul(i128::try_from(editor.possible(value)).ok()?)?;
+                let reach =
+                    self.ty.signed(factor).checked_mul(i128::try_from(most_of(value)).ok()?)?;
                 Some((least.checked_add(reach.min(0))?, most.checked_add(reach.max(0))?))
             })?;
         (most.checked_sub(least)? < (self.ty.mask() >> 1) as i128).then_some((least, most))

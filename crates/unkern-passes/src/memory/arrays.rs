@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use unkern_ir::{Build, Emit, Function, Inst, Op, Space, Value};
+use unkern_ir::{Bits, Block, Build, Emit, Exit, Function, Inst, Op, Space, Value};
 
 use crate::Context;
 use crate::analysis::linear::Linear;
@@ -59,11 +59,8 @@ pub(crate) fn split_arrays(function: &mut Function, context: &mut Context) {
             let first = editor.segment_part(ty, bytes.start, bytes.end - bytes.start);
             for Reach { access, offset, .. } in members {
                 editor.visit(access);
-                let within = editor.make_by(
-                    Op::Add,
-                    offset,
-                    unkern_ir::Bits::from(bytes.start).wrapping_neg(),
-                );
+                let within =
+                    editor.make_by(Op::Add, offset, Bits::from(bytes.start).wrapping_neg());
                 let pointer = editor.ptr_add(first, within);
                 editor.set_arg(access, 0, pointer);
             }
@@ -84,6 +81,25 @@ fn is_same_array(bytes: &Range<u32>, members: &[Reach], next: &Reach) -> bool {
     next.bytes.start < bytes.end || members.last().is_some_and(follows)
 }
 
+/// The most that a value can be in a block, if it counts up from zero in a loop around that block.
+fn counter_limit(editor: &Editor, counter: Value, block: Block) -> Option<Bits> {
+    let header = editor.merge_block(counter)?;
+    let Exit::Branch(test, [body, _]) = &editor.function.blocks[header].exit else { return None };
+    let (tested, bound) =
+        editor.by_constant(Op::Ult, *test).or(editor.by_constant(Op::Slt, *test))?;
+    let is_step = |&value: &Value| {
+        editor.is(value, 0)
+            || matches!(editor.by_constant(Op::Add, value), Some((from, 1..256)) if from == counter)
+    };
+    let is_inside =
+        editor.cfg.incoming(body.target).len() == 1 && editor.cfg.dominates(body.target, block);
+    (tested == counter
+        && is_inside
+        && (1..1 << 24).contains(&bound)
+        && editor.on_edges(header, counter).iter().all(is_step))
+    .then(|| bound - 1)
+}
+
 /// What each access to a segment can touch, if its start is used for nothing else.
 fn reaches(editor: &mut Editor, uses: &Uses, start: Value, size: u32) -> Option<Vec<Reach>> {
     let mut found = Vec::new();
@@ -98,8 +114,11 @@ fn reaches(editor: &mut Editor, uses: &Uses, start: Value, size: u32) -> Option<
             }
             let moved = super::is_access(data.op)
                 .then(|| editor.ty(*data.results.first().unwrap_or(&data.args[1])))?;
+            let most_of = |term| {
+                counter_limit(editor, term, uses.block_of(place)).unwrap_or(editor.possible(term))
+            };
             // An access outside the segment means nothing in source.
-            let (least, most) = Linear::of(editor, offset).range(editor)?;
+            let (least, most) = Linear::of(editor, offset).range_with(most_of)?;
             let alignment = moved.element().bytes();
             let [least, end] =
                 [least, most + i128::from(moved.bytes())].map(|at| at.clamp(0, size.into()) as u32);

@@ -192,6 +192,43 @@ __kernel __attribute__((reqd_work_group_size(128, 1, 1))) void two_arrays(__glob
     x[get_global_id(0)] = reals[127 - lid] + bytes[lid ^ 5];
 }
 
+// A counter's bound keeps each load within its array.
+// has: shared2[128]
+__kernel __attribute__((reqd_work_group_size(128, 1, 1))) void counted_arrays(__global float *x)
+{
+    __local float first[128], second[128];
+    size_t lid = get_local_id(0);
+    float sum = x[get_global_id(0)];
+    first[lid] = sum;
+    second[lid] = lid;
+    barrier(CLK_LOCAL_MEM_FENCE);
+#pragma nounroll
+    for (uint k = 0; k < 128; k++)
+        sum = fma(first[k], second[127 - k], sum);
+    x[get_global_id(0)] = sum;
+}
+
+// has: sin(
+// has: cos(
+// has: pow(
+// has: exp(-
+// lacks: rint(
+__kernel void library(__global float4 *out, __global const float2 *in)
+{
+    float2 x = in[get_global_id(0)];
+    out[get_global_id(0)] = (float4)(sin(x.x) + 1, cos(x.x), pow(x.x, x.y), 1 / (1 + exp(-x.y)));
+}
+
+// has: mul_hi(
+// lacks: >> 32
+__kernel void wide(__global long *a, __global long *b)
+{
+    size_t i = get_global_id(0);
+    long x = a[i], y = b[i];
+    a[i] = mul_hi(x, y);
+    b[i] = x % (y | 1);
+}
+
 // One load can reach both halves.
 // has: shared[256]
 __kernel __attribute__((reqd_work_group_size(128, 1, 1))) void one_array(__global float *x)
