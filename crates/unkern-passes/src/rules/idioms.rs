@@ -13,7 +13,14 @@ fn is_negation(e: &Editor, value: Value, of: Value) -> bool {
 }
 
 fn is_sign_of(e: &Editor, sign: Value, of: Value) -> bool {
-    e.by_constant(Op::Ashr, sign) == Some((of, Bits::from(e.ty(of).bits() - 1)))
+    let ty = e.ty(of);
+    // Setting low bits leaves the sign alone.
+    let before = e
+        .by_constant(Op::Or, of)
+        .filter(|found| found.1 < ty.sign_bit())
+        .map_or(of, |found| found.0);
+    e.by_constant(Op::Ashr, sign)
+        .is_some_and(|(x, count)| [of, before].contains(&x) && count == Bits::from(ty.bits() - 1))
 }
 
 /// How many of a value's top bits are surely equal.

@@ -204,7 +204,7 @@ __kernel __attribute__((reqd_work_group_size(128, 1, 1))) void counted_arrays(__
     barrier(CLK_LOCAL_MEM_FENCE);
 #pragma nounroll
     for (uint k = 0; k < 128; k++)
-        sum = fma(first[k], second[127 - k], sum);
+        sum = fma(first[k], (float)k, sum) * second[k];
     x[get_global_id(0)] = sum;
 }
 
