@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Rebuilds the example binaries. Needs Debian's clang-19, lld-19 and rocm-device-libs.
+# Rebuilds the example binaries. Needs Debian's clang-19, lld-19, rocm-device-libs and glslang-tools.
 set -euo pipefail
 cd "$(dirname "$0")"
 
@@ -21,3 +21,5 @@ build saxpy gfx900 4 on 900
 build palette gfx90a 5 on 90a
 # The device libraries predate gfx1100, and gfx1030's settings suit it.
 build reduction gfx1100 5 off 1030
+
+glslangValidator -V collatz.comp -o collatz.spv

@@ -8,6 +8,7 @@
 
 mod growth;
 mod library;
+mod mutation;
 
 use std::fmt::Write;
 use std::fs;
@@ -19,7 +20,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::workspace_root;
 
-const USAGE: &str = "usage: cargo xtask bench [--threads N] [--arch gfx900|gfx1030] [--library FILE | --sections N]";
+const USAGE: &str = "usage: cargo xtask bench [--threads N] [--arch gfx900|gfx1030] [--library FILE | --sections N | --spirv]";
 const OCLGRIND_RUNS: usize = 1;
 const UNKERN_RUNS: usize = 7;
 
@@ -183,9 +184,10 @@ pub fn run(options: &[String]) -> Result<()> {
         unkern: target.join("release/unkern"),
         scratch: target.join("bench"),
     };
-    let (mut library, mut sections) = (None, None);
+    let (mut library, mut sections, mut spirv) = (None, None, false);
     for option in options.chunks(2) {
         match option {
+            [name] if name == "--spirv" => spirv = true,
             [name, path] if name == "--library" => library = Some(Path::new(path)),
             [name, count] if name == "--sections" => sections = Some(count.parse().context(USAGE)?),
             [name, count] if name == "--threads" && count.parse::<u32>().is_ok() => {
@@ -205,6 +207,9 @@ pub fn run(options: &[String]) -> Result<()> {
     fs::create_dir_all(&bench.scratch)?;
     if let Some(sections) = sections {
         return growth::run(&bench, sections);
+    }
+    if spirv {
+        return mutation::run(&bench.unkern, &bench.scratch);
     }
     if let Some(library) = library {
         return library::run(&bench.unkern, library, &bench.arch, &bench.scratch);

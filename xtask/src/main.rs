@@ -1,14 +1,16 @@
-//! Development tasks: `cargo xtask bench`, `cargo xtask codegen` and `cargo xtask isa`.
+//! Development tasks: benchmarks, and the generators of code and tables.
 
 mod bench;
 mod codegen;
 mod isa;
+mod spirv;
 
 use std::path::Path;
 
 use anyhow::{Result, bail};
 
-const USAGE: &str = "usage: cargo xtask (bench [OPTIONS] | codegen [--check] | isa [--check])";
+const USAGE: &str =
+    "usage: cargo xtask (bench [OPTIONS] | codegen [--check] | isa [--check] | spirv [--check])";
 
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -17,6 +19,7 @@ fn main() -> Result<()> {
         "bench" => bench::run(options),
         "codegen" => codegen::run(options),
         "isa" => isa::run(options),
+        "spirv" => spirv::run(options),
         _ => bail!(USAGE),
     }
 }

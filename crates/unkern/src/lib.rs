@@ -16,6 +16,8 @@ pub use unkern_container as container;
 pub use unkern_interp as interp;
 pub use unkern_ir as ir;
 pub use unkern_llvm as llvm;
+pub use unkern_mutate as mutate;
 pub use unkern_passes as passes;
 pub use unkern_power as power;
 pub use unkern_source as source;
+pub use unkern_spirv as spirv;

@@ -45,6 +45,9 @@ struct InstructionRecord<'a> {
 impl Disasm {
     pub fn run(&self) -> Result<Status, Failure> {
         let input = Input::read(&self.file)?;
+        if input.is_spirv() && !self.raw {
+            return super::spirv::disassemble(&input, &self.selection, self.json, &self.output);
+        }
         if let Some(arch) = self.selection.objects.arch.as_ref().filter(|_| self.raw) {
             if input.bytes.is_empty() {
                 return Err(input.failure(unkern::container::Error::Empty));

@@ -151,6 +151,9 @@ fn help(error: &LoadError) -> Option<&'static str> {
         }
         Format::LlvmBitcode => super::llvm::BITCODE_HELP,
         Format::LlvmText => "`lift`, `decompile`, `run` and `power` read LLVM IR",
+        Format::SpirV => {
+            "`list`, `disasm` and `mutate` read SPIR-V; SPIRV-Cross turns a shader into GLSL"
+        }
         Format::GitLfsPointer => "fetch the real file with `git lfs pull`",
         Format::Text => {
             "give the compiled binary, or a listing from clang -S, amdgpu-dis or clrxdisasm"

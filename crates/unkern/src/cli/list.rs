@@ -71,6 +71,9 @@ struct ArgumentRecord {
 impl List {
     pub fn run(&self) -> Result<Status, Failure> {
         let input = Input::read(&self.file)?;
+        if input.is_spirv() {
+            return super::spirv::list(&input, &self.selection, self.json, &self.output);
+        }
         let modules = self.selection.modules_across(&input, Breadth::Supported)?;
         let is_one_of_many = input.contents()?.target_ids().len() > 1;
         let print = |module: &Module| {

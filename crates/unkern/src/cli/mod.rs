@@ -10,12 +10,16 @@ mod launch;
 mod lift;
 mod list;
 mod llvm;
+mod mutate;
 mod output;
 mod pipeline;
 mod power;
 mod program;
+mod replay;
 mod run;
 mod select;
+mod shrink;
+mod spirv;
 mod text;
 mod trace;
 mod verify;
@@ -49,6 +53,9 @@ enum Command {
     Decompile(decompile::Decompile),
     Run(run::Run),
     Verify(verify::Verify),
+    Mutate(mutate::Mutate),
+    Replay(replay::Replay),
+    Shrink(shrink::Shrink),
     Power(power::Power),
     #[command(name = unkern::verify::WORKER_COMMAND, hide = true)]
     Worker(verify::Worker),
@@ -63,6 +70,9 @@ pub fn main() -> ExitCode {
         Command::Decompile(command) => command.run(),
         Command::Run(command) => command.run(),
         Command::Verify(command) => command.run(),
+        Command::Mutate(command) => command.run(),
+        Command::Replay(command) => command.run(),
+        Command::Shrink(command) => command.run(),
         Command::Power(command) => command.run(),
         Command::Worker(command) => command.run(),
     };

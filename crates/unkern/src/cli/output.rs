@@ -28,6 +28,27 @@ impl Output {
         Self { output: Some(path.to_owned()) }
     }
 
+    /// Writes the bytes of a binary format, which a terminal would not survive.
+    pub fn write_binary(&self, input: &Input, bytes: &[u8]) -> Result<(), Failure> {
+        if self.output.is_none() && io::IsTerminal::is_terminal(&io::stdout()) {
+            return Err(Failure::usage("the result is binary").with_help("name a file with -o"));
+        }
+        self.write(input, |out| out.write_all(bytes))
+    }
+
+    /// Fails unless both this and a second output can be written without harm to anything.
+    pub fn check_beside(&self, other: &Path, input: &Input) -> Result<(), Failure> {
+        let own = self.output.as_deref().unwrap_or(Path::new("-"));
+        if let Some(path) = [own, other].into_iter().find(|path| is_input(path, input)) {
+            return Err(overwrites_input(path));
+        }
+        let [first, second] = [own, other].map(|path| std::path::absolute(path).ok());
+        if (first == second && own != Path::new("/dev/null")) || is_same_file(own, other) {
+            return Err(Failure::usage(format_args!("{}: both outputs go there", other.display())));
+        }
+        Ok(())
+    }
+
     /// Runs `produce` on the destination. A file appears only once it is whole, and a reader that
     /// closes its pipe ends the output quietly.
     pub fn write(

@@ -13,6 +13,7 @@ mod passes;
 mod run;
 mod runtime;
 mod shapes;
+mod spirv;
 mod verify;
 mod workshop;
 

@@ -1,0 +1,170 @@
+//! `unkern shrink`: the fewest records whose variant still shows a fault.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::hash::{BuildHasher, RandomState};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use indicatif::ProgressBar;
+use unkern::mutate::{self, Judge, Log, Record};
+use unkern::spirv::Module;
+
+use super::failure::{Failure, Status};
+use super::input::Input;
+use super::output::Output;
+use super::text::remark;
+
+/// Cut a log down to the records that a test needs
+///
+/// COMMAND runs with the path of each candidate appended, and exits 0 if that is still interesting.
+/// The outputs always hold the best result so far, so an interruption loses nothing.
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  unkern shrink examples/collatz.spv variant.json -o small.spv --log small.json -- ./crashes.sh"
+)]
+pub struct Shrink {
+    /// The SPIR-V binary that was mutated
+    file: PathBuf,
+    /// The log of `mutate`
+    #[arg(value_name = "LOG")]
+    full_log: PathBuf,
+    /// Write the smallest interesting variant here
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+    /// Write its log here
+    #[arg(long, value_name = "FILE")]
+    log: Option<PathBuf>,
+    /// A candidate whose test takes longer is not interesting
+    #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = seconds)]
+    timeout: Duration,
+    /// The test, and its arguments
+    #[arg(last = true, required = true)]
+    command: Vec<OsString>,
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let duration = text.parse().ok().and_then(|it| Duration::try_from_secs_f64(it).ok());
+    duration.filter(|it| !it.is_zero()).ok_or("it must be a number above 0")
+}
+
+struct Session<'a> {
+    options: &'a Shrink,
+    input: &'a Input,
+    best: Log,
+    candidate: PathBuf,
+    hasher: RandomState,
+    /// Different logs often give the same module.
+    verdicts: HashMap<u64, bool>,
+    timeouts: usize,
+    progress: ProgressBar,
+}
+
+impl Shrink {
+    pub fn run(&self) -> Result<Status, Failure> {
+        if [&self.output].into_iter().chain(&self.log).any(|path| path == Path::new("-")) {
+            return Err(Failure::usage(
+                "the outputs are written many times, so they must be files",
+            ));
+        }
+        let input = Input::read_linked(&self.file, std::slice::from_ref(&self.full_log))?;
+        input.spirv()?;
+        let Log { uniforms, records } = input.linked[0].log()?;
+        let context = input.context(&uniforms, &input.linked[0])?;
+        self.log.iter().try_for_each(|log| Output::to(&self.output).check_beside(log, &input))?;
+        let folder = tempfile::tempdir()
+            .map_err(|error| Failure::io("a temporary folder", "make", &error))?;
+        let mut session = Session {
+            options: self,
+            input: &input,
+            best: Log { uniforms, records: Vec::new() },
+            candidate: folder.path().join("candidate.spv"),
+            hasher: RandomState::new(),
+            verdicts: HashMap::new(),
+            timeouts: 0,
+            progress: ProgressBar::new_spinner(),
+        };
+        let before = records.len();
+        let result = mutate::shrink(&context, records, &mut session);
+        session.progress.finish_and_clear();
+        if session.timeouts > 0 {
+            remark("warning", format_args!("tests that reached --timeout: {}", session.timeouts));
+        }
+        let Some(kept) = result? else {
+            let failure = input.linked[0].failure("the whole log is not interesting");
+            return Err(failure.with_help(
+                "the command must exit 0 on the variant, whose path is appended to it",
+            ));
+        };
+        let mut kinds: Vec<&str> = kept.iter().map(|record| record.kind.name).collect();
+        kinds.sort_unstable();
+        kinds.dedup();
+        let (after, tests) = (kept.len(), session.verdicts.len());
+        let kinds =
+            if kinds.is_empty() { "the original is interesting".into() } else { kinds.join(", ") };
+        remark(
+            "note",
+            format_args!("{after} of {before} records are left after {tests} tests: {kinds}"),
+        );
+        Ok(Status::Done)
+    }
+}
+
+impl Session<'_> {
+    fn test(&mut self) -> io::Result<bool> {
+        let mut child = Command::new(&self.options.command[0])
+            .args(&self.options.command[1..])
+            .arg(&self.candidate)
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()?;
+        let start = Instant::now();
+        while start.elapsed() < self.options.timeout {
+            if let Some(status) = child.try_wait()? {
+                return Ok(status.success());
+            }
+            std::thread::sleep(
+                (start.elapsed() / 16).clamp(Duration::from_micros(200), Duration::from_millis(50)),
+            );
+        }
+        self.timeouts += 1;
+        child.kill()?;
+        child.wait().map(|_| false)
+    }
+}
+
+impl Judge for Session<'_> {
+    type Error = Failure;
+
+    fn is_interesting(&mut self, candidate: &Module) -> Result<bool, Failure> {
+        let bytes = candidate.to_bytes();
+        let key = self.hasher.hash_one(&bytes);
+        if let Some(&verdict) = self.verdicts.get(&key) {
+            return Ok(verdict);
+        }
+        std::fs::write(&self.candidate, bytes)
+            .map_err(|error| Failure::io(self.candidate.display(), "write", &error))?;
+        let verdict = self
+            .test()
+            .map_err(|error| Failure::io(self.options.command[0].display(), "run", &error))?;
+        self.verdicts.insert(key, verdict);
+        self.progress.set_message(format!(
+            "{} records after {} tests",
+            self.best.records.len(),
+            self.verdicts.len()
+        ));
+        Ok(verdict)
+    }
+
+    fn keep(&mut self, records: &[Record], module: &Module) -> Result<(), Failure> {
+        self.best.records = records.to_vec();
+        if let Some(path) = &self.options.log {
+            Output::to(path)
+                .write(self.input, |out| out.write_all(self.best.to_json().as_bytes()))?;
+        }
+        Output::to(&self.options.output).write_binary(self.input, &module.to_bytes())
+    }
+}
