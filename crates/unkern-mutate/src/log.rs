@@ -8,7 +8,7 @@ use crate::kinds::Field;
 use crate::record::Fields;
 use crate::{Kind, Place, Record, Uniform};
 
-const VERSION: u64 = 1;
+const VERSION: u32 = 1;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Log {
@@ -24,7 +24,7 @@ pub struct LogError(String);
 impl Log {
     pub fn parse(text: &str) -> Result<Self, LogError> {
         let log = json(text)?;
-        match log["version"].as_u64() {
+        match as_word(&log["version"]) {
             Some(VERSION) => {}
             Some(version) => {
                 let cause =
@@ -104,8 +104,9 @@ fn each<T>(
     items.iter().enumerate().map(read).collect()
 }
 
+/// Some JSON writers give every number a point.
 fn as_word(value: &Value) -> Option<u32> {
-    value.as_u64()?.try_into().ok()
+    value.as_f64().filter(|&number| f64::from(number as u32) == number).map(|number| number as u32)
 }
 
 fn word(object: &Value, key: &str) -> Result<u32, String> {

@@ -50,6 +50,8 @@ fn a_log_survives_its_text() {
     let sample = Sample::new("uniforms_spec.comp", "vulkan1.1", false);
     let log = Log { records: sample.mutate(1, 400, &all_kinds()).1, uniforms: sample.uniforms };
     assert_eq!(Log::parse(&log.to_json()).unwrap(), log);
+    assert_eq!(Log::parse(&log.to_json().replace("1,", "1.0,")).unwrap(), log);
+    assert!(Log::parse(&log.to_json().replace("1]", "1.5]")).is_err());
 }
 
 #[test]
