@@ -51,7 +51,7 @@ enum Command {
     Disasm(disasm::Disasm),
     Lift(lift::Lift),
     Decompile(decompile::Decompile),
-    Run(run::Run),
+    Run(Box<run::Run>),
     Verify(verify::Verify),
     Mutate(mutate::Mutate),
     Replay(replay::Replay),
