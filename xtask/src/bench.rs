@@ -9,6 +9,7 @@
 mod growth;
 mod library;
 mod mutation;
+mod programs;
 
 use std::fmt::Write;
 use std::fs;
@@ -20,7 +21,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::workspace_root;
 
-const USAGE: &str = "usage: cargo xtask bench [--threads N] [--arch gfx900|gfx1030] [--library FILE | --sections N | --spirv]";
+const USAGE: &str = "usage: cargo xtask bench [--threads N] [--arch gfx900|gfx1030] [--library FILE | --sections N | --spirv | --suite kernels|programs]";
 const OCLGRIND_RUNS: usize = 1;
 const UNKERN_RUNS: usize = 7;
 
@@ -185,6 +186,7 @@ pub fn run(options: &[String]) -> Result<()> {
         scratch: target.join("bench"),
     };
     let (mut library, mut sections, mut spirv) = (None, None, false);
+    let mut suite = None;
     for option in options.chunks(2) {
         match option {
             [name] if name == "--spirv" => spirv = true,
@@ -195,6 +197,9 @@ pub fn run(options: &[String]) -> Result<()> {
             }
             [name, arch] if name == "--arch" && ["gfx900", "gfx1030"].contains(&&**arch) => {
                 arch.clone_into(&mut bench.arch)
+            }
+            [name, which] if name == "--suite" && ["kernels", "programs"].contains(&&**which) => {
+                suite = Some(&**which)
             }
             _ => bail!(USAGE),
         }
@@ -213,6 +218,13 @@ pub fn run(options: &[String]) -> Result<()> {
     }
     if let Some(library) = library {
         return library::run(&bench.unkern, library, &bench.arch, &bench.scratch);
+    }
+    if suite != Some("kernels") {
+        programs::run(&bench.unkern, &bench.scratch)?;
+        println!();
+    }
+    if suite == Some("programs") {
+        return Ok(());
     }
     println!("`unkern run` on {} code beside Oclgrind; threads: {}\n", bench.arch, bench.threads);
     println!(

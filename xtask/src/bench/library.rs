@@ -9,23 +9,25 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 
 const OBJECTS: usize = 8;
+/// The exit status when some kernels are partial.
+const PARTIAL: i32 = 3;
 const RUNS: usize = 3;
 
 #[derive(Clone, Copy)]
-struct Seconds {
-    wall: f64,
-    cpu: f64,
+pub struct Seconds {
+    pub wall: f64,
+    pub cpu: f64,
 }
 
-/// Runs a program once for each file, with its output thrown away.
-fn time(program: &Path, options: &[&str], files: &[PathBuf]) -> Result<Seconds> {
-    // Bash reports the processor time of its children. Status 3 means that some kernels are partial.
+/// Runs a program once for each file, with its output thrown away. It must exit with zero or `status`.
+fn time(program: &Path, options: &[&str], files: &[PathBuf], status: i32) -> Result<Seconds> {
+    // Bash reports the processor time of its children.
     let script = r#"TIMEFORMAT='%3R %3U %3S'; read -ra options <<<"$1"; shift
-        time for file; do "$0" "${options[@]}" "$file" >/dev/null 2>&1 || [ $? = 3 ] || exit; done"#;
+        time for file; do "$0" "${options[@]}" "$file" >/dev/null 2>&1 || [ $? = "$ALLOWED" ] || exit; done"#;
     let mut bash = Command::new("bash");
     bash.args(["-c", script]).arg(program).arg(options.join(" ")).args(files).env("LC_ALL", "C");
     // The peer has one thread. Two can share a core, which counts its time twice.
-    bash.env("RAYON_NUM_THREADS", "1");
+    bash.env("RAYON_NUM_THREADS", "1").env("ALLOWED", status.to_string());
     let output = bash.output().context("cannot start bash")?;
     ensure!(output.status.success(), "{} {options:?}: {}", program.display(), output.status);
     let text = String::from_utf8_lossy(&output.stderr);
@@ -54,8 +56,15 @@ pub fn watch(command: &mut Command) -> Result<(f64, f64)> {
     Ok((start.elapsed().as_secs_f64(), kilobytes / 1024.0))
 }
 
-fn best(program: &Path, options: &[&str], files: &[PathBuf], runs: usize) -> Result<Seconds> {
-    let times: Vec<_> = (0..runs).map(|_| time(program, options, files)).collect::<Result<_>>()?;
+pub fn best(
+    program: &Path,
+    options: &[&str],
+    files: &[PathBuf],
+    status: i32,
+    runs: usize,
+) -> Result<Seconds> {
+    let times: Vec<_> =
+        (0..runs).map(|_| time(program, options, files, status)).collect::<Result<_>>()?;
     let least = |of: fn(&Seconds) -> f64| times.iter().map(of).fold(f64::INFINITY, f64::min);
     Ok(Seconds { wall: least(|it| it.wall), cpu: least(|it| it.cpu) })
 }
@@ -82,16 +91,16 @@ pub fn run(unkern: &Path, library: &Path, arch: &str, scratch: &Path) -> Result<
     let objects = largest(unkern, library, arch, &folder)?;
     println!("Processor time on the {} largest {arch} code objects\n", objects.len());
     println!("| Command | Time | Speed beside llvm-objdump |\n| --- | ---: | ---: |");
-    let peer = best(Path::new("llvm-objdump-19"), &["-d"], &objects, RUNS)?.cpu;
+    let peer = best(Path::new("llvm-objdump-19"), &["-d"], &objects, PARTIAL, RUNS)?.cpu;
     println!("| `llvm-objdump-19 -d` | {peer:.2} s | |");
     for (command, runs) in [("disasm", RUNS), ("decompile", 1)] {
-        let ours = best(unkern, &[command], &objects, runs)?.cpu;
+        let ours = best(unkern, &[command], &objects, PARTIAL, runs)?.cpu;
         println!("| `unkern {command}` | {ours:.2} s | {:.2}× |", peer / ours);
     }
     println!("\nThe whole library\n\n| Command | Elapsed | Processor |\n| --- | ---: | ---: |");
     for command in ["list", "disasm"] {
         let Seconds { wall, cpu } =
-            best(unkern, &[command, "--arch", arch], &[library.to_owned()], RUNS)?;
+            best(unkern, &[command, "--arch", arch], &[library.to_owned()], PARTIAL, RUNS)?;
         println!("| `unkern {command} --arch {arch}` | {wall:.2} s | {cpu:.2} s |");
     }
     println!("\n| `unkern decompile --arch {arch}` | Elapsed | Heap |\n| --- | ---: | ---: |");

@@ -5,7 +5,7 @@ use unkern_ir::{ArgumentList, Bits};
 
 use super::code::{Operation, Slot};
 use super::memory::{OPEN, UNMAPPED};
-use super::process::{Frame, Process, Stop, Varying};
+use super::process::{Caller, Frame, Process, Stop, Varying};
 use super::watcher::{Made, Place, Watcher};
 use super::{Callee, library};
 
@@ -71,9 +71,9 @@ impl<'p> Process<'p> {
     pub(super) fn push_frame(
         &mut self,
         function: usize,
-        is_called: bool,
+        made_by: Caller,
         varying: usize,
-        watcher: &mut impl Watcher,
+        watcher: &mut (impl Watcher + ?Sized),
     ) -> Result<(), Stop> {
         let (layout, routine) = (&self.program.layout, &self.program.code.routines[function]);
         let (base, free) =
@@ -101,7 +101,7 @@ impl<'p> Process<'p> {
         self.state.frames.push(Frame {
             function,
             caller,
-            is_called,
+            made_by,
             base,
             top,
             start,
@@ -146,7 +146,7 @@ impl<'p> Process<'p> {
         if let Some((_, align)) = routine.argument_list {
             self.pass_extras(call, 1 + routine.parameters.len(), align.into(), watcher)?;
         }
-        self.push_frame(function, true, varying, watcher)?;
+        self.push_frame(function, Caller::Program, varying, watcher)?;
         self.pass(&call.operands[1..], base, &routine.parameters, self.frame().base, watcher);
         Ok(())
     }
@@ -248,7 +248,13 @@ impl<'p> Process<'p> {
         self.end_varying(frame.varying);
         watcher.returned(self.state.frames.len(), frame.function);
         self.state.position = frame.caller;
-        if frame.is_called {
+        if frame.made_by == Caller::Library {
+            let sign = values
+                .first()
+                .map_or(0, |slot| slot.ty.signed(slot.get(&self.state.cells[frame.base..])));
+            return library::sorting::resume(self, Some(sign.cmp(&0)), watcher);
+        }
+        if frame.made_by == Caller::Program {
             let (results, base) = (&self.operation().results, self.frame().base);
             self.pass(values, frame.base, results, base, watcher);
             // An old-style declaration may promise a result that the function does not have.

@@ -21,12 +21,19 @@ pub enum Stop {
     Unsupported(String),
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Caller {
+    Program,
+    Library,
+    Host,
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Frame {
     pub function: usize,
     /// The caller's call. For a frame that the host made, where the caller goes on.
     pub caller: u32,
-    pub is_called: bool,
+    pub made_by: Caller,
     /// Where its cells start and end.
     pub base: usize,
     pub top: usize,
@@ -57,6 +64,7 @@ pub(super) struct State {
     pub cells: Vec<u64>,
     pub varying: Vec<Varying>,
     pub heap: Heap,
+    pub waiting: Vec<library::sorting::Waiting>,
 }
 
 impl State {
@@ -67,6 +75,7 @@ impl State {
         self.cells.extend(&other.cells[..other.frames.last().map_or(0, |frame| frame.top)]);
         self.varying.clone_from(&other.varying);
         self.heap.clone_from(&other.heap);
+        self.waiting.clone_from(&other.waiting);
     }
 }
 
@@ -121,6 +130,7 @@ impl<'p> Process<'p> {
             frames: Vec::new(),
             cells: Vec::new(),
             varying: Vec::new(),
+            waiting: Vec::new(),
             heap: Heap::new(layout),
         };
         let (output, errors, partial_functions) = Default::default();
@@ -139,7 +149,7 @@ impl<'p> Process<'p> {
         let no_room = |_| "the stack has no room for `main`".to_owned();
         let list = process.place_arguments(arguments).map_err(no_room)?;
         process
-            .push_frame(main, false, process.state.varying.len(), &mut Unwatched)
+            .push_frame(main, Caller::Host, process.state.varying.len(), &mut Unwatched)
             .map_err(no_room)?;
         let passed =
             [arguments.len() as u64, list, list + arguments.len() as u64 * layout.pointer_bytes];
@@ -226,7 +236,7 @@ impl<'p> Process<'p> {
 
     /// Calls a function that takes nothing. When it returns, the process goes on from here.
     pub fn interrupt(&mut self, function: usize) -> Result<(), Stop> {
-        self.push_frame(function, false, self.state.varying.len(), &mut Unwatched)
+        self.push_frame(function, Caller::Host, self.state.varying.len(), &mut Unwatched)
     }
 
     pub fn checkpoint(&mut self) {

@@ -62,9 +62,39 @@ fn function(name: &str) -> Option<Function> {
             |_, _, x| Ok(if x.is_infinite() { x.signum() as i128 as Bits } else { 0 })
         }
         "__finite" | "finite" => |_, _, x| Ok(x.is_finite().into()),
+        "__fpclassify" => |_, ty, x| {
+            let is_normal = x.abs() >= ty.real(1 << eval::float::layout(ty).0);
+            Ok([x.is_nan(), x.is_infinite(), x == 0.0, !is_normal]
+                .iter()
+                .take_while(|&&holds| !holds)
+                .count() as Bits)
+        },
+        // What compilers call for complex numbers.
+        "__muldc3" | "__mulsc3" => {
+            |call, ty, _| complex(call, ty, |[a, b, c, d]| [a * c - b * d, a * d + b * c])
+        }
+        "__divdc3" | "__divsc3" => |call, ty, _| complex(call, ty, quotient),
         "__signbit" => |_, _, x| Ok(x.is_sign_negative().into()),
         _ => return None,
     }))
+}
+
+fn complex(call: &mut Call, ty: Type, compute: fn([f64; 4]) -> [f64; 2]) -> Answer {
+    let parts = compute(call.numbers()?.map(|bits| ty.real(bits.into())));
+    if call.process.operation().results.is_empty() || parts.iter().any(|part| !part.is_finite()) {
+        return Err(Stop::Unsupported(
+            "complex results are modelled only where they are finite and come in registers"
+                .to_owned(),
+        ));
+    }
+    Ok(ty.rounded(parts[1]) << ty.bits() | ty.rounded(parts[0]))
+}
+
+/// Smith's method, which does not square the divisor.
+fn quotient([a, b, c, d]: [f64; 4]) -> [f64; 2] {
+    let ([a, b], [c, d]) = if c.abs() < d.abs() { ([b, -a], [d, -c]) } else { ([a, b], [c, d]) };
+    let (ratio, scale) = (d / c, d * (d / c) + c);
+    [(b * ratio + a) / scale, (b - a * ratio) / scale]
 }
 
 pub fn call(call: &mut Call, function: Function) -> Answer {

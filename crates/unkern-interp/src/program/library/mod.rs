@@ -4,6 +4,7 @@
 
 mod format;
 mod math;
+pub mod sorting;
 mod stdio;
 mod stdlib;
 mod strings;
@@ -24,6 +25,8 @@ pub enum Entry {
     Plain(fn(&mut Call) -> Answer),
     /// One that only moves values, as `memcpy` does, and tells the watcher so itself.
     Moving(fn(&mut Call) -> Answer),
+    /// One that calls back into the program, and finishes its own call later.
+    Waiting(fn(&mut Call) -> Answer),
     Math(math::Function),
 }
 
@@ -33,6 +36,8 @@ pub fn find(name: &str) -> Option<Entry> {
     match name {
         "memcpy" | "memmove" => Some(Entry::Moving(strings::copy)),
         "realloc" => Some(Entry::Moving(stdlib::realloc)),
+        "qsort" => Some(Entry::Waiting(sorting::sort)),
+        "bsearch" => Some(Entry::Waiting(sorting::search)),
         _ => plain().or_else(|| math::find(name)),
     }
 }
@@ -93,6 +98,7 @@ pub fn call(process: &mut Process, entry: Entry, watcher: &mut dyn Watcher) -> R
     let mut call = Call { process, watcher, arguments, read: Vec::new(), written: Vec::new() };
     let answer = match entry {
         Entry::Plain(function) | Entry::Moving(function) => function(&mut call),
+        Entry::Waiting(function) => return function(&mut call).map(drop),
         Entry::Math(function) => math::call(&mut call, function),
     }?;
     let Call { process, watcher, mut read, written, .. } = call;
@@ -107,10 +113,18 @@ pub fn call(process: &mut Process, entry: Entry, watcher: &mut dyn Watcher) -> R
             if matches!(entry, Entry::Moving(_)) { process.places(&operands[..1]) } else { read };
         watcher.flowed(&process.places(&operation.results), &sources);
     }
-    let base = process.frame().base;
-    operation.results.iter().for_each(|slot| slot.set(&mut process.state.cells[base..], answer));
-    process.state.position += 1;
+    finish(process, answer);
     Ok(())
+}
+
+/// The parts of a complex result lie side by side in the answer.
+fn finish(process: &mut Process, mut answer: Bits) {
+    let base = process.frame().base;
+    for slot in &process.operation().results {
+        slot.set(&mut process.state.cells[base..], answer);
+        answer = answer.unbounded_shr(slot.ty.bits());
+    }
+    process.state.position += 1;
 }
 
 impl Call<'_, '_> {
