@@ -47,7 +47,7 @@ pub fn is_llvm(text: &str) -> bool {
 
 /// Reads some texts and links them. The module has passed the verifier.
 pub fn read(texts: &[&str]) -> Result<Program, ReadError> {
-    let parse = |(index, text): (usize, &_)| syntax::parse(index, *text);
+    let parse = |(index, &text)| syntax::parse(index, text);
     let files = texts.iter().enumerate().map(parse).collect::<Result<Vec<_>, _>>()?;
     if files.is_empty() {
         return Err(ReadError { file: 0, span: 0..0, cause: "there is no text".to_owned() });

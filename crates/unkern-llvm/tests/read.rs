@@ -33,6 +33,10 @@ fn an_error_names_the_token_and_the_cause() {
             in_main("invoke void @main() to label %a unwind label %b"),
             "`invoke`: exceptions are not supported",
         ),
+        (
+            in_main(&format!("%a = add i152 0, {}\nret i32 0", "9".repeat(44))),
+            "`add`: `i152` is wider",
+        ),
         (in_main("%a = add i32 1, 2"), "`}`: expected an instruction"),
         ("define void @f() {\nret void\n".to_owned(), "`{`: this bracket is never closed"),
         (

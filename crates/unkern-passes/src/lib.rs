@@ -124,7 +124,8 @@ pub fn run(
         rule_names().map(|name| options.disabled_rules.iter().any(|off| off == name)).collect();
     let mut context = Context {
         pointers: module.pointers,
-        is_exact: options.exact,
+        // What looks like a compiler's expansion in a typed module is what its source said.
+        is_exact: options.exact || module.is_typed,
         is_last: false,
         edits: 0,
         hits: vec![0; is_off.len()],

@@ -4,7 +4,7 @@ use smallvec::smallvec;
 use unkern_ir::{Build, Emit, Kernel, Layout, Parameter, Type};
 
 use super::Lowerer;
-use crate::syntax::types::Ty;
+use crate::syntax::types::{Shape, Ty};
 use crate::syntax::{Function, Name, Operand, Parsed, Position};
 
 /// No device in use allows a larger group.
@@ -86,7 +86,8 @@ impl<'a> Lowerer<'a, '_> {
     }
 
     fn parameter_type(&mut self, ty: &Ty) -> Parsed<Type> {
-        let element = self.scalar_type(ty.element()).map_err(|_| {
+        let element = if let Shape::Vector(_, element) = &ty.shape { element } else { ty };
+        let element = self.scalar_type(element).map_err(|_| {
             self.error("a kernel takes numbers, vectors, pointers, and structs by `byval`")
         })?;
         Ok(element.with_lanes(ty.scalars as u16))

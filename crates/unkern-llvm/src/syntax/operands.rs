@@ -172,6 +172,8 @@ impl<'a> Parser<'a> {
 fn number(word: &str, ty: &Ty) -> Option<u128> {
     let hexadecimal = |digits| u128::from_str_radix(digits, 16).ok();
     let bits = match ty.shape {
+        // Lowering refuses these, and names their type.
+        Shape::Integer(129..) | Shape::Other(_) => return Some(0),
         Shape::Integer(_) => {
             return match word.strip_prefix("u0x").or(word.strip_prefix("s0x")) {
                 Some(digits) => hexadecimal(digits),
@@ -179,8 +181,7 @@ fn number(word: &str, ty: &Ty) -> Option<u128> {
             };
         }
         Shape::Float(bits) => bits,
-        // Only a function that uses such a value is refused.
-        Shape::Other(_) => return Some(0),
+
         _ => return None,
     };
     let wide = |sign: u128, exponent: u128, mantissa: f64| {

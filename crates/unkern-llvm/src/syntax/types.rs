@@ -49,11 +49,6 @@ pub(super) enum Named {
 }
 
 impl TypeData {
-    /// The type of a vector's elements, or else this one.
-    pub fn element<'t>(self: &'t Ty) -> &'t Ty {
-        if let Shape::Vector(_, element) = &self.shape { element } else { self }
-    }
-
     /// The offset and type of a field or an element, and how many scalars come before it.
     pub fn part(&self, index: u64) -> Option<(u64, &Ty, u64)> {
         match &self.shape {

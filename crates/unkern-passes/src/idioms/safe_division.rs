@@ -68,14 +68,17 @@ fn is_never_zero(editor: &Editor, divisor: Value) -> bool {
 fn is_needed(editor: &Editor, uses: &Uses, block: Block, value: Value) -> bool {
     let function = &*editor.function;
     let always_follows = |mut at: Block| {
-        // The last block that stands alone at the end is reached from everywhere.
+        // The last block that stands alone at the end is reached from everywhere, unless a call on
+        // the way does not return.
         at == block || {
             let ends = editor
                 .cfg
                 .order
                 .iter()
                 .filter(|&&end| function.blocks[end].exit.edges().is_empty());
-            at = if ends.eq([&at]) { block } else { at };
+            let is_call =
+                |(_, inst)| matches!(function.insts[inst].op, Op::Call | Op::CallVariadic { .. });
+            at = if ends.eq([&at]) && !function.placed().any(is_call) { block } else { at };
             at == block
         }
     };

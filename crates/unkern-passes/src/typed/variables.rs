@@ -11,7 +11,7 @@ use unkern_ir::{Appender, Block, Build, Emit, Function, InstData, Kind, Op, Symb
 use super::rebuild::{by, moved};
 
 /// A local that is copied or filled reads better as an array if it has more pieces than this.
-const MAX_COPIED_PIECES: usize = 8;
+const MAX_COPIED_PIECES: usize = 12;
 /// Each round frees the locals whose addresses were stored in those of the round before.
 const MAX_ROUNDS: usize = 12;
 

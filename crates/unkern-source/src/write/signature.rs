@@ -85,9 +85,9 @@ impl Record {
 impl Writer<'_> {
     /// Names the parameters, and gives the text up to the body.
     pub(super) fn signature(&mut self, name: &str, kernel: &Kernel) -> String {
-        let params = self.function.params();
+        let (function, params) = (self.function, self.function.params());
         let wanted = |(index, parameter): (usize, &Parameter)| match parameter.name.as_str() {
-            "" => format!("arg{index}"),
+            "" => function.name_of(params[index]).map_or(format!("arg{index}"), str::to_owned),
             name => name.to_owned(),
         };
         let names: Vec<String> = kernel

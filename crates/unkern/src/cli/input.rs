@@ -154,6 +154,7 @@ fn help(error: &LoadError) -> Option<&'static str> {
         Format::SpirV => {
             "`list`, `disasm` and `mutate` read SPIR-V; SPIRV-Cross turns a shader into GLSL"
         }
+        Format::LlvmText => "`lift`, `decompile`, `run`, `verify` and `power` read LLVM IR",
         Format::GitLfsPointer => "fetch the real file with `git lfs pull`",
         Format::Text => {
             "give the compiled binary, or a listing from clang -S, amdgpu-dis or clrxdisasm"

@@ -56,7 +56,7 @@ enum Command {
     Mutate(mutate::Mutate),
     Replay(replay::Replay),
     Shrink(shrink::Shrink),
-    Power(power::Power),
+    Power(Box<power::Power>),
     #[command(name = unkern::verify::WORKER_COMMAND, hide = true)]
     Worker(verify::Worker),
 }

@@ -127,3 +127,18 @@ pub fn report_gaps<'a>(
     }
     status
 }
+
+/// The wave driver has no stack of variables, so a typed kernel's get their places first.
+pub fn runnable(input: &Input, modules: Vec<ir::Module>) -> Result<Vec<ir::Module>, Failure> {
+    if !modules.iter().any(|module| module.is_typed) {
+        return Ok(modules);
+    }
+    in_parallel(modules, |mut module| {
+        if module.is_typed {
+            passes::run(&mut module, Stage::Spills, &Options::default())
+                .map_err(|error| input.failure(error))?;
+            passes::lay_out_segments(&mut module);
+        }
+        Ok(module)
+    })
+}

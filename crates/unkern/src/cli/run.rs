@@ -10,14 +10,14 @@ use unkern::interp::wave::{Program, Settings};
 use unkern::interp::{Cause, Fault, Memory, Unobserved, scalar};
 use unkern::ir::{self, Bits, Type};
 use unkern::launch::{Buffer, Inputs, Scalar, npy, parse_sizes};
-use unkern::passes::{self, Stage};
+
 use unkern::verify::{form_of, unfaithful};
 
 use super::failure::{Failure, Status};
 use super::input::Input;
 use super::launch::{LaunchOptions, Launches, narrow};
 use super::output::{Output, Sink};
-use super::pipeline::report_gaps;
+use super::pipeline::{report_gaps, runnable};
 use super::power::System;
 use super::program::ProgramRun;
 use super::select::Selection;
@@ -120,21 +120,6 @@ fn stopped(input: &Input, fault: &Fault) -> Failure {
         Cause::Unsupported(_) => failure.with_status(Status::Partial),
         _ => failure.with_status(Status::Trap),
     }
-}
-
-/// The wave driver has no stack of variables, so a typed kernel's get their places first.
-fn runnable(input: &Input, modules: Vec<ir::Module>) -> Result<Vec<ir::Module>, Failure> {
-    if !modules.iter().any(|module| module.is_typed) {
-        return Ok(modules);
-    }
-    super::pipeline::in_parallel(modules, |mut module| {
-        if module.is_typed {
-            passes::run(&mut module, Stage::Spills, &passes::Options::default())
-                .map_err(|error| input.failure(error))?;
-            passes::lay_out_segments(&mut module);
-        }
-        Ok(module)
-    })
 }
 
 /// The only candidate, or else the one that is wanted.

@@ -133,7 +133,8 @@ impl Verify {
         let wanted = launches.as_ref().and_then(Launches::kernel);
         let checked = match input.ir()? {
             Some(modules) => {
-                let modules = self.selection.ir_modules(&input, modules)?;
+                let modules =
+                    super::pipeline::runnable(&input, self.selection.ir_modules(&input, modules)?)?;
                 let functions = modules.iter().flat_map(|module| {
                     (0..module.functions.len()).map(move |index| (module, index))
                 });

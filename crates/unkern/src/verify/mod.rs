@@ -122,7 +122,7 @@ enum Failure {
 /// How the wave driver must read a module.
 pub fn form_of(module: &Module) -> Form {
     let is_wave = Stage::from_name(&module.stage).is_some_and(|stage| stage < Stage::Thread);
-    if is_wave { Form::Wave } else { Form::Thread }
+    if is_wave && !module.is_typed { Form::Wave } else { Form::Thread }
 }
 
 /// Why the interpreter may not do what the hardware does, even where it runs to the end.

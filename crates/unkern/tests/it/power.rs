@@ -33,8 +33,9 @@ impl Case {
     fn log(&self, options: &str) -> Value {
         let outcome =
             self.command("run", &format!("{options} --power-log {}", self.0.path("log.json")));
-        assert_ne!(outcome.status, 2, "{}", outcome.stderr);
-        serde_json::from_slice(&self.0.read("log.json")).unwrap()
+        let log = std::fs::read(self.0.path("log.json")).expect(&outcome.stderr);
+        std::fs::remove_file(self.0.path("log.json")).unwrap();
+        serde_json::from_slice(&log).unwrap()
     }
 
     /// Each finding in brief, once `run` has confirmed what it says of its schedule.

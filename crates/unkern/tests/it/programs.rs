@@ -245,6 +245,15 @@ fn the_source_has_the_names_from_debug_info() {
 }
 
 #[test]
+fn a_division_stays_behind_a_call_that_does_not_return() {
+    let source = "void exit(int); volatile int zero, seen; void stop(int status) { exit(status); }
+        int divide(int a, int b) { if (b) seen = a / b; if (!b) stop(5); return a / b; }
+        int main(void) { return divide(7, zero); }";
+    let workshop = Workshop::new();
+    assert_eq!(workshop.rebuilt(&workshop.emit(source, "clang-19")).0, 5);
+}
+
+#[test]
 fn a_fault_in_the_text_is_shown_in_its_line() {
     let workshop = Workshop::new();
     let path = workshop.write(
