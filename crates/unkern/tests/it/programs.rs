@@ -272,12 +272,7 @@ fn a_fault_in_the_text_is_shown_in_its_line() {
 #[test]
 fn a_kernel_in_llvm_ir_runs_as_its_gpu_code_does() {
     let workshop = Workshop::new();
-    for name in [
-        "builtins/groups",
-        "builtins/integers",
-        "kernels/app_noinline_call",
-        "kernels/basic_struct_param",
-    ] {
+    for name in ["builtins/groups", "kernels/app_noinline_call", "kernels/basic_struct_param"] {
         let source = format!("{ROOT}/corpus/{name}.cl");
         let expected = unkern(&[
             "run",
@@ -295,5 +290,17 @@ fn a_kernel_in_llvm_ir_runs_as_its_gpu_code_does() {
             expected,
             "{name}"
         );
+    }
+}
+
+#[test]
+fn the_evaluator_computes_the_built_in_functions_as_an_opencl_device_does() {
+    let workshop = Workshop::new();
+    for name in ["integers", "math", "vectors"] {
+        let source = format!("{ROOT}/corpus/builtins/{name}.cl");
+        workshop.tool(&format!("clang-19 -target spir64 -cl-std=CL1.2 -cl-kernel-arg-info -O2 -w -S -emit-llvm {source} -o kernel.ll"));
+        let verdict =
+            unkern(&["verify", &workshop.path("kernel.ll"), "--launch", &source]).success();
+        assert!(verdict.starts_with("same") && verdict.contains("by opencl"), "{verdict}");
     }
 }
