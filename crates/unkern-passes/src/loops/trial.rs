@@ -60,7 +60,7 @@ impl<'a> Trial<'a> {
             self.editor.ty(value),
             Noise(salt.wrapping_mul(0x2545_f491_4f6c_dd1d) ^ self.seed << 48).next(),
         );
-        let is_small = self.seed % 3 == 0 && ty.space().is_none();
+        let is_small = self.seed.is_multiple_of(3) && ty.space().is_none();
         match (ty.is_float(), is_small) {
             (true, true) => ty.rounded((noise % 3) as f64),
             (true, false) => ty.rounded((noise % 4001) as f64 / 1301.0 - 1.5),

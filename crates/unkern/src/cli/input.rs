@@ -150,7 +150,6 @@ fn help(error: &LoadError) -> Option<&'static str> {
             "unkern reads no NVIDIA code; NVIDIA's cuobjdump and nvdisasm do"
         }
         Format::LlvmBitcode => super::llvm::BITCODE_HELP,
-        Format::LlvmText => "`lift`, `decompile`, `run` and `power` read LLVM IR",
         Format::SpirV => {
             "`list`, `disasm` and `mutate` read SPIR-V; SPIRV-Cross turns a shader into GLSL"
         }
