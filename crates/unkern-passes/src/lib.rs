@@ -174,6 +174,9 @@ fn run_stage(stage: Stage, function: &mut Function, module: &Module, context: &m
         Stage::Values => values::recover_values(function, context),
         Stage::Barriers => flow::barriers::restore_barriers(function, context),
         Stage::Loops => {
+            if function.kernel.is_some() {
+                flow::entries::join_entries(function, context);
+            }
             flow::cases::chain_cases(function, context);
             loops::restore_loops(function, context);
             memory::arrays::split_arrays(function, context);

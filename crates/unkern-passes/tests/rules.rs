@@ -132,8 +132,10 @@ fn stored(function: &Function, seed: u64) -> (Type, Bits) {
                 let args: Vec<&[Bits]> = args.chunks(1).collect();
                 [eval::whole(op, &types, &results, &args).unwrap()[0], 0]
             }
-            op => eval::scalar(op, &types, &results, &args)
-                .unwrap_or_else(|| [eval::in_lane(op, &types, &results, &[&args], 0).unwrap(), 0]),
+            op => eval::scalar(op, &types, &results, &args).unwrap_or_else(|| {
+                let lanes: Vec<&[Bits]> = args.chunks(1).collect();
+                [eval::in_lane(op, &types, &results, &lanes, 0).unwrap(), 0]
+            }),
         };
         known.extend(data.results.iter().copied().zip(computed));
     }

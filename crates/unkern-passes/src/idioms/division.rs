@@ -148,6 +148,15 @@ fn attempts(editor: &Editor, uses: &Uses, seed: Value) -> Vec<Attempt> {
                 editor.unary(Op::High, signed(a).or(signed(b))?.0)
             });
             candidates.splice(0..0, magnitude.or(editor.unary(Op::Abs, candidates[0])));
+            // The upper half may be a constant, which the compiler has then multiplied out.
+            let uppers = uses.of(narrow).iter().filter_map(|&place| {
+                let Use::Operand(inst, 0) = place else { return None };
+                let data = &editor.function.insts[inst];
+                (data.op == Op::Join && editor.bits(data.args[1]).is_some()).then(|| data.args[1])
+            });
+            let joined = uppers
+                .filter(|_| editor.ty(narrow) == Type::I32)
+                .map(|high| attempt(Operand { low: narrow, high: Some(high) }, None, false));
             let is_signed = node.op == Op::SmulHigh || editor.unary(Op::Sext, node.a).is_some();
             let signs = |value: Value| {
                 if editor.ty(value) == Type::I64 { vec![false, true] } else { vec![is_signed] }
@@ -161,6 +170,7 @@ fn attempts(editor: &Editor, uses: &Uses, seed: Value) -> Vec<Attempt> {
                         .into_iter()
                         .map(move |sign| attempt(Operand::whole(value), None, sign))
                 })
+                .chain(joined)
                 .collect()
         }
         _ => Vec::new(),
@@ -325,6 +335,16 @@ impl Attempt {
     /// The numerators at which values first stop being zero, as a quotient does, or stop being the
     /// numerator, as a remainder does.
     fn constant_divisors(&self, editor: &Editor, probe: &Probe, made: &[usize]) -> Vec<Bits> {
+        if self.numerator.high.is_some() {
+            // Such a numerator is never small, but a remainder multiplies by its divisor.
+            let factors = made
+                .iter()
+                .filter_map(|&slot| Some(editor.by_constant(Op::Mul, probe.values[slot])?.1));
+            let mut factors: Vec<Bits> = factors.filter(|&factor| factor < 1 << 24).collect();
+            factors.sort_unstable();
+            factors.dedup();
+            return factors;
+        }
         let (root, _) = root(editor, self.numerator.low);
         let top = self.ty.bits().min(editor.ty(root).bits()) - u32::from(self.is_signed);
         let mut trial = probe.clone();
@@ -445,7 +465,9 @@ impl Attempt {
         for (turn, divisor) in divisors.into_iter().enumerate() {
             let size =
                 if self.is_signed { ty.signed(divisor).unsigned_abs() } else { divisor }.max(1);
-            let (some, last) = (noise.next() & most, most / size * size);
+            let fixed =
+                self.numerator.high.and_then(|high| editor.bits(high)).map_or(0, |high| high << 32);
+            let (some, last) = (noise.next() & most | fixed, most / size * size);
             let carried = ((some / size) >> 32 << 32) * size;
             let edges = [
                 some,

@@ -17,7 +17,7 @@ use crate::edit::Editor;
 use crate::values::carries::drop_unused_carries;
 use crate::values::demand::drop_unused_bits;
 use crate::values::widen::{widen_joins, widen_pairs};
-use crate::wave::{atomics, dispatch, leftovers, uniform};
+use crate::wave::{atomics, dispatch, leftovers, unchosen, uniform};
 use crate::{Context, flow};
 
 const MAX_ROUNDS: usize = 32;
@@ -46,6 +46,7 @@ pub(crate) fn recover_memory(function: &mut Function, module: &Module, context: 
         if !changed
             && !atomics::split_wave_atomics(function, context)
             && !leftovers::drop_leftover_masks(function, context)
+            && !unchosen::drop_unchosen_masks(function, context)
         {
             break;
         }

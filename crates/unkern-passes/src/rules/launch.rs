@@ -14,6 +14,15 @@ fn asks(e: &Editor, value: Value, query: Query) -> Option<u32> {
     }
 }
 
+fn is_all_or_none(e: &Editor, mask: Value, depth: u32) -> bool {
+    let is_part = |part| is_all_or_none(e, part, depth - 1);
+    match e.node(mask).filter(|_| depth > 0) {
+        Some(n) if n.op == Op::Select => is_part(n.b) && is_part(n.c),
+        Some(n) if n.op == Op::Not => is_part(n.a),
+        _ => e.is(mask, 0) || e.is(mask, Bits::MAX),
+    }
+}
+
 pub(super) const RULES: &[Rule] = &[
     rule("required_size", "query", |e, n| {
         let Op::Query { what: Query::LocalSize, dimension } = n.op else { return None };
@@ -52,6 +61,16 @@ pub(super) const RULES: &[Rule] = &[
         }
         let (condition, active) = e.binary(Op::Ballot, n.a)?;
         Some(e.and(active, condition))
+    }),
+    // Some lane runs this, so a mask that is all ones or zero alone decides whether any is in it.
+    rule("all_lanes_or_none", "eq", |e, n| {
+        let both = e.node(n.a).filter(|both| both.op == Op::And && e.is(n.b, 0))?;
+        let (_, mask) = both.both_ways().into_iter().find(|&(lanes, mask)| {
+            e.binary(Op::Ballot, lanes)
+                .is_some_and(|(vote, active)| e.is(vote, 1) && e.is(active, 1))
+                && is_all_or_none(e, mask, 4)
+        })?;
+        Some(e.eq(mask, n.b))
     }),
     rule("no_lanes_to_count", "count_below", |e, n| e.is(n.a, 0).then_some(n.a)),
 ];

@@ -9,6 +9,7 @@ pub(crate) mod leftovers;
 pub(crate) mod masks;
 mod prefix_sums;
 pub(crate) mod thread;
+pub(crate) mod unchosen;
 pub(crate) mod uniform;
 mod waterfall;
 

@@ -257,3 +257,10 @@ __kernel void odd_lane(__global float4 *v, __global const float4 *w)
     size_t i = get_global_id(0);
     v[i] = (float4)(v[i].xyz * w[i].xyz, v[i].w + w[i].w);
 }
+
+// has: % 1000
+__kernel void fixed_upper_half(__global const uint *x, __global ulong *out)
+{
+    size_t i = get_global_id(0);
+    out[i] = (x[i] ^ 0x4000000000000000ul) % 1000;
+}

@@ -1,0 +1,69 @@
+//! Rewrites of control flow that no small source makes a compiler call for.
+
+use unkern_ir::cfg::Cfg;
+use unkern_ir::text::parse;
+use unkern_ir::{Function, Op};
+use unkern_passes::{Options, Stage, run};
+
+fn after_passes(body: &str) -> Function {
+    let parameters = "param \"\" \"given\" size 8\n".repeat(3);
+    let text = format!(
+        "unkern-ir 1\nfunc \"k\" {{ wave 64 kernel group 256 local 0 private 0\n{parameters}
+        b0(%out: ptr<global>, %a: i32, %b: i32):\n{body} }}"
+    );
+    let mut module = parse(&text).unwrap_or_else(|error| panic!("{error}"));
+    run(&mut module, Stage::LAST, &Options::default()).unwrap();
+    module.functions.remove(0)
+}
+
+fn count(function: &Function, op: Op) -> usize {
+    function.placed().filter(|&(_, inst)| function.insts[inst].op == op).count()
+}
+
+#[test]
+fn a_loop_with_two_entries_gets_one_header() {
+    let function = after_passes(
+        "%skips: bool = eq %a, 0_i32
+        branch %skips, b2(%b), b1(%b)
+        b1(%x: i32):
+        store %out, %x
+        %y: i32 = mul %x, 3_i32
+        jump b2(%y)
+        b2(%z: i32):
+        store %out, %z
+        %next: i32 = lshr %z, 2_i32
+        %ends: bool = eq %next, 0_i32
+        branch %ends, b3, b1(%next)
+        b3:
+        return",
+    );
+    assert!(Cfg::new(&function).is_reducible(), "{function}");
+    assert_eq!(count(&function, Op::Store { volatile: false }), 2);
+}
+
+#[test]
+fn a_mask_goes_only_if_its_flag_never_chooses_it() {
+    let ballots = |flag: &str| {
+        let body = format!(
+            "%id: i64 = query[local_id, 0]
+            %vote: bool = eq %id, 5_i64
+            %first: bool = eq %a, 0_i32
+            branch %first, b1, b2
+            b1:
+            store %out, %a
+            %mask: i32 = ballot %vote
+            jump b3({flag}, %mask)
+            b2:
+            store %out, %b
+            %second: bool = eq %b, 0_i32
+            jump b3(%second, %b)
+            b3(%is_unset: bool, %held: i32):
+            store %out, 1_i32
+            %chosen: i32 = select %is_unset, 7_i32, %held
+            store %out, %chosen
+            return"
+        );
+        count(&after_passes(&body), Op::Ballot)
+    };
+    assert_eq!([ballots("true"), ballots("false")], [0, 1]);
+}
