@@ -1,4 +1,4 @@
-//! Rewrites of control flow that no small source makes a compiler call for.
+//! Rewrites that no small source makes a compiler call for.
 
 use unkern_ir::cfg::Cfg;
 use unkern_ir::text::parse;
@@ -66,4 +66,21 @@ fn a_mask_goes_only_if_its_flag_never_chooses_it() {
         count(&after_passes(&body), Op::Ballot)
     };
     assert_eq!([ballots("true"), ballots("false")], [0, 1]);
+}
+
+#[test]
+fn a_mask_goes_if_no_bit_of_it_is_shifted_into_use() {
+    let ballots = |(operands, kept): (&str, &str)| {
+        let body = format!(
+            "%vote: bool = eq %b, 5_i32
+            %mask: i32 = ballot %vote
+            %moved: i32 = funnel_right {operands}, 8_i32
+            %kept: i32 = and %moved, {kept}_i32
+            store %out, %kept
+            return"
+        );
+        count(&after_passes(&body), Op::Ballot)
+    };
+    assert_eq!([("%mask, %a", "0xffffff"), ("%mask, %a", "0x1ffffff")].map(ballots), [0, 1]);
+    assert_eq!([("%a, %mask", "0xff000000"), ("%a, %mask", "0xff800000")].map(ballots), [0, 1]);
 }

@@ -154,7 +154,7 @@ impl Trimmer {
     fn trim(&mut self, editor: &mut Editor, old: Value, mut new: Value) {
         let (ty, wanted) = (editor.ty(old), Bits::from(self.demand[old]));
         if !self.wants_all(editor, old) {
-            new = only(editor, new, wanted);
+            new = one_side(editor, only(editor, new, wanted), wanted);
             if editor.possible(new) & wanted == 0 {
                 new = editor.constant(ty, 0);
             } else if let Some(low) = self.low_half(editor, new, wanted) {
@@ -179,6 +179,24 @@ impl Trimmer {
         let mut args = unkern_ir::Values::from_slice(editor.function.producer(value)?.1);
         args[operands].iter_mut().for_each(|arg| *arg = editor.low(*arg));
         Some(editor.make(node.op, Type::I32, &args))
+    }
+}
+
+/// A funnel shift as a plain one, if the wanted bits all come from one operand. The other may be junk.
+fn one_side(editor: &mut Editor, value: Value, wanted: Bits) -> Value {
+    let Some(node) = editor.node(value).filter(|node| node.op == Op::FunnelRight) else {
+        return value;
+    };
+    let Some(count) = editor.bits(node.c).map(|count| count as u32 % node.ty.bits()) else {
+        return value;
+    };
+    let from_low = node.ty.mask() >> count;
+    if wanted & !from_low == 0 {
+        editor.make_by(Op::Lshr, node.b, count.into())
+    } else if wanted & from_low == 0 {
+        editor.make_by(Op::Shl, node.a, (node.ty.bits() - count).into())
+    } else {
+        value
     }
 }
 
