@@ -1,6 +1,6 @@
 //! The base of the generated builders.
 
-use crate::{Bits, Block, Function, Op, Origin, Type, Value, Values, check_types};
+use crate::{Bits, Block, Function, Op, Origin, PointerWidths, Type, Value, Values, check_types};
 
 /// Something that takes new ops. It gets a method for each op from [`Build`](crate::Build).
 pub trait Emit {
@@ -95,7 +95,16 @@ impl Emit for Appender<'_> {
 /// gives undefined results in place of that op's.
 pub struct Checked<'a> {
     pub appender: Appender<'a>,
+    pub pointers: PointerWidths,
     pub error: Option<String>,
+}
+
+impl<'a> Checked<'a> {
+    /// Starts in the entry block.
+    pub fn new(function: &'a mut Function, pointers: PointerWidths) -> Self {
+        let entry = function.entry();
+        Self { appender: Appender::new(function, entry), pointers, error: None }
+    }
 }
 
 impl Emit for Checked<'_> {

@@ -316,6 +316,11 @@ impl Function {
         }
     }
 
+    /// Changes the type of a parameter or a result. Its uses must follow.
+    pub fn retype(&mut self, value: Value, ty: Type) {
+        self.values[value].0 = ty;
+    }
+
     /// One more than the highest value's index.
     pub fn value_count(&self) -> usize {
         self.values.len()

@@ -10,6 +10,7 @@ mod compact;
 pub mod eval;
 mod function;
 mod generated;
+pub mod lowering;
 mod memo;
 mod module;
 pub mod opencl;

@@ -6,7 +6,6 @@
 
 mod link;
 mod lower;
-mod mangled;
 mod syntax;
 
 use std::collections::BTreeMap;

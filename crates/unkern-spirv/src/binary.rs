@@ -100,6 +100,16 @@ impl Module {
         Section::ALL.iter().flat_map(|section| self.descendants(section.node())).collect()
     }
 
+    /// Where an instruction starts in the binary form.
+    pub(crate) fn offset_of(&self, node: Node) -> usize {
+        let mut words = Vec::new();
+        self.in_order()
+            .into_iter()
+            .take_while(|&it| it != node)
+            .for_each(|it| self[it].encode(&mut words));
+        4 * (HEADER_WORDS + words.len())
+    }
+
     pub fn to_bytes(&self) -> Vec<u8> {
         let Header { big_endian, version, generator, bound, schema } = self.header;
         let mut words = vec![MAGIC, version, generator, bound, schema];

@@ -19,6 +19,7 @@ pub mod storage {
     pub const CROSS_WORKGROUP: u32 = 5;
     pub const PRIVATE: u32 = 6;
     pub const FUNCTION: u32 = 7;
+    pub const GENERIC: u32 = 8;
     pub const PUSH_CONSTANT: u32 = 9;
     pub const STORAGE_BUFFER: u32 = 12;
 }
@@ -27,12 +28,29 @@ pub mod decoration {
     pub const RELAXED_PRECISION: u32 = 0;
     pub const BLOCK: u32 = 2;
     pub const BUFFER_BLOCK: u32 = 3;
+    pub const PACKED: u32 = 10;
     pub const BUILT_IN: u32 = 11;
+    pub const RESTRICT: u32 = 19;
+    pub const VOLATILE: u32 = 21;
+    pub const CONSTANT: u32 = 22;
     pub const NON_WRITABLE: u32 = 24;
+    pub const SATURATED: u32 = 28;
     pub const BINDING: u32 = 33;
     pub const DESCRIPTOR_SET: u32 = 34;
+    pub const PARAMETER_ATTRIBUTE: u32 = 38;
+    pub const ROUNDING_MODE: u32 = 39;
     pub const LINKAGE: u32 = 41;
     pub const NO_CONTRACTION: u32 = 42;
+    pub const ALIGNMENT: u32 = 44;
+}
+
+/// What a kernel's module can say of a function's parameter.
+pub mod attribute {
+    pub const ZERO_EXTENDED: u32 = 0;
+    pub const SIGN_EXTENDED: u32 = 1;
+    pub const BY_VALUE: u32 = 2;
+    pub const NO_ALIAS: u32 = 4;
+    pub const NO_WRITE: u32 = 6;
 }
 
 /// `ty` and `id` are 0 where the opcode has none. An unknown opcode keeps all its words in `args`.

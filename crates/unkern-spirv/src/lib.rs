@@ -2,13 +2,15 @@
 //!
 //! Sections hold global instructions and functions, a function holds its parameters and labels,
 //! and a label holds its block. Every edit is journalled, so [`Module::check_edits`] looks only at
-//! what changed and [`Module::roll_back`] undoes it.
+//! what changed and [`Module::roll_back`] undoes it. [`Module::lower`] says a module of OpenCL
+//! kernels in unkern's IR.
 
 mod binary;
 mod check;
 mod flow;
 pub mod grammar;
 mod instruction;
+mod lower;
 mod module;
 #[path = "generated/op.rs"]
 pub mod op;
@@ -19,7 +21,8 @@ mod typing;
 
 pub use binary::{ReadError, is_spirv};
 pub use flow::Flow;
-pub use instruction::{Id, Instruction, Words, decoration, storage};
+pub use instruction::{Id, Instruction, Words, attribute, decoration, storage};
+pub use lower::LowerError;
 pub use module::{Header, MAX_ID, Module, Node, Section};
 pub use query::{EntryPoint, Scalar};
 pub use structure::{Construct, Role};

@@ -1,6 +1,6 @@
 //! Questions about a module's types, constants, decorations and functions.
 
-use crate::{Id, Module, Node, Section, op};
+use crate::{Id, Module, Node, Section, decoration, op};
 
 const SHADER_CAPABILITY: u32 = 1;
 const KERNEL_CAPABILITY: u32 = 6;
@@ -62,13 +62,22 @@ impl Module {
 
     /// The operands of a decoration that an id has, itself or through a group.
     pub fn decoration(&self, id: Id, decoration: u32) -> Option<&[u32]> {
+        self.decorated_with(id, &[decoration])
+    }
+
+    pub fn has_attribute(&self, parameter: Id, attribute: u32) -> bool {
+        self.decorated_with(parameter, &[decoration::PARAMETER_ATTRIBUTE, attribute]).is_some()
+    }
+
+    /// What follows `start` in a decoration that begins so.
+    fn decorated_with(&self, id: Id, start: &[u32]) -> Option<&[u32]> {
         let direct = |target: Id| {
-            let mut all = self.annotations(target).map(|node| &self[node]);
-            all.find(|it| it.op == op::Decorate && it.args.starts_with(&[target, decoration]))
+            let all = self.annotations(target).map(|node| &self[node]);
+            let mut own = all.filter(|it| it.op == op::Decorate && it.arg(0) == target);
+            own.find_map(|it| it.args_from(1).strip_prefix(start))
         };
         let mut groups = self.annotations(id).filter(|&node| self[node].op == op::GroupDecorate);
-        let found = direct(id).or_else(|| groups.find_map(|node| direct(self[node].arg(0))));
-        found.map(|it| it.args_from(2))
+        direct(id).or_else(|| groups.find_map(|node| direct(self[node].arg(0))))
     }
 
     pub fn has_member_decoration(&self, id: Id, decoration: u32) -> bool {

@@ -56,7 +56,7 @@ pub(super) fn call(
                 let b = arguments[1].elements.get(lane).copied().unwrap_or(a);
                 let (returned, stored) = two_results(code, name, a, b);
                 let offset = lane as u32 * code.type_of(stored).bytes();
-                let place = moved(code, out.elements[0], offset);
+                let place = code.moved(out.elements[0], offset.into());
                 code.store(place, stored);
                 returned
             };
@@ -69,12 +69,6 @@ pub(super) fn call(
         _ => return None,
     }
     Some(Vec::new())
-}
-
-fn moved(code: &mut Checked, pointer: Value, bytes: u32) -> Value {
-    let ty = code.type_of(pointer).int();
-    let bytes = code.constant(ty, bytes.into());
-    code.ptr_add(pointer, bytes)
 }
 
 /// Where `vload` or `vstore` finds each element.
@@ -92,7 +86,7 @@ fn vector_places(
     let offset = code.resize(index, offset.elements[0]);
     let bytes = code.mul(offset, stride);
     let first = code.ptr_add(start.elements[0], bytes);
-    (0..ty.lanes() as u32).map(|lane| moved(code, first, lane * size)).collect()
+    (0..ty.lanes() as u32).map(|lane| code.moved(first, (lane * size).into())).collect()
 }
 
 /// What a function returns, and what it stores.

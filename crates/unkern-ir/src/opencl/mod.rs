@@ -1,12 +1,17 @@
-//! Says the built-in functions of OpenCL C 1.2, all but those on images, in ops.
+//! Says the built-in functions of OpenCL C 1.2, all but those on images, in ops. Of 2.0 it has
+//! the `work_group_` functions and the queries.
 //!
 //! A front end gives [`call`] the function's name in OpenCL C and its operands. A vector goes in
 //! and comes out as a list of scalars.
 
+mod groups;
+mod mangled;
 mod memory;
 mod numbers;
 
-use crate::{Build, Builtin, Checked, Emit, Flavour, Keyword, Query, Type, Value};
+use crate::{Build, Builtin, Checked, Emit, Flavour, Keyword, Query, Type, Value, Values};
+pub use groups::{GROUP_SLOT, add_group_slot};
+pub use numbers::relation;
 
 #[derive(Clone, Debug, Default)]
 pub struct Argument {
@@ -33,9 +38,12 @@ pub fn call(
         return Some(values);
     }
     let result = result?;
-    if let Some(what) = name.strip_prefix("get_").and_then(Query::from_name) {
-        let answer = query(code, what, arguments.first().map(|dimension| dimension.elements[0]));
+    if let Some(what) = name.strip_prefix("get_") {
+        let answer = named_query(code, what, arguments.first().map(|it| it.elements[0]))?;
         return Some(vec![code.resize(result, answer)]);
+    }
+    if let Some(name) = name.strip_prefix("work_group_") {
+        return groups::call(code, name, arguments);
     }
     if let Some(values) = whole_vectors(code, name, arguments, result) {
         return Some(values);
@@ -55,6 +63,48 @@ pub fn call(
     (0..result.lanes()).map(element).collect()
 }
 
+/// As [`call`], by the symbol that clang gives the function. `results` has a type for each element.
+pub fn call_mangled(
+    code: &mut Checked,
+    symbol: &str,
+    operands: &[Values],
+    results: &[Type],
+) -> Option<Vec<Value>> {
+    let (name, parameters) = mangled::demangle(symbol).filter(|it| it.1.len() == operands.len())?;
+    let argument = |(elements, parameter): (&Values, mangled::Parameter)| Argument {
+        elements: elements.to_vec(),
+        is_signed: parameter.is_signed,
+        pointee_bytes: parameter.bytes,
+    };
+    let arguments: Vec<Argument> = operands.iter().zip(parameters).map(argument).collect();
+    call(code, name, &arguments, whole_type(results))
+}
+
+/// The scalar or vector type whose elements have these types. `None` for no elements.
+pub fn whole_type(elements: &[Type]) -> Option<Type> {
+    elements.first().map(|ty| ty.with_lanes(elements.len() as u16))
+}
+
+/// OpenCL's name for a scalar or vector type.
+pub fn type_name(ty: Type, is_signed: bool) -> String {
+    let names = if ty.is_float() {
+        ["", "half", "float", "double"]
+    } else {
+        ["char", "short", "int", "long"]
+    };
+    let name = names.get(ty.element().bytes().ilog2() as usize).unwrap_or(&"");
+    let lanes = if ty.is_vector() { ty.lanes().to_string() } else { String::new() };
+    format!("{}{name}{lanes}", if is_signed || ty.is_float() { "" } else { "u" })
+}
+
+/// Clang spells a vector's base type with an attribute.
+pub fn short_type_name(name: &str) -> String {
+    let vector = name
+        .split_once(" __attribute__((ext_vector_type(")
+        .and_then(|(element, rest)| Some((element, rest.split_once(")))")?)));
+    vector.map_or(name.to_owned(), |(element, (lanes, star))| format!("{element}{lanes}{star}"))
+}
+
 /// The element at an index that need not be constant. One beyond the end gives the last.
 pub fn choose(code: &mut Checked, elements: &[Value], index: Value) -> Option<Value> {
     let (&last, rest) = elements.split_last()?;
@@ -68,6 +118,23 @@ pub fn choose(code: &mut Checked, elements: &[Value], index: Value) -> Option<Va
         let is_here = code.eq(index, at);
         code.select(is_here, element, others)
     }))
+}
+
+fn named_query(code: &mut Checked, name: &str, dimension: Option<Value>) -> Option<Value> {
+    Some(match name {
+        // All groups of a launch have one size.
+        "enqueued_local_size" => query(code, Query::LocalSize, dimension),
+        "local_linear_id" => groups::own_number(code),
+        "global_linear_id" => {
+            let place = [0, 1, 2].map(|dimension| {
+                let [id, offset] =
+                    [Query::GlobalId, Query::GlobalOffset].map(|it| code.query(it, dimension));
+                code.sub(id, offset)
+            });
+            groups::linear(code, place, Query::GlobalSize)
+        }
+        _ => query(code, Query::from_name(name)?, dimension),
+    })
 }
 
 fn query(code: &mut Checked, what: Query, dimension: Option<Value>) -> Value {
@@ -119,17 +186,11 @@ fn whole_vectors(
             let fast = name.strip_prefix("fast_");
             let function =
                 Builtin::from_name(fast.unwrap_or(name)).filter(|it| it.is_geometric())?;
-            let whole = |argument: &Argument| match argument.elements[..] {
-                [only] => only,
-                ref elements => code.vector(result.with_lanes(elements.len() as u16), elements),
-            };
-            let operands: Vec<Value> = arguments.iter().map(whole).collect();
+            let operands =
+                arguments.iter().map(|it| code.whole(&it.elements)).collect::<Option<Vec<_>>>()?;
             let flavour = if fast.is_some() { Flavour::Fast } else { Flavour::Plain };
             let made = code.builtin(result, function, flavour, *operands.first()?, &operands[1..]);
-            Some(match result.lanes() as u32 {
-                1 => vec![made],
-                lanes => (0..lanes).map(|index| code.extract(index, made)).collect(),
-            })
+            Some(code.elements(made).into_vec())
         }
     }
 }

@@ -103,7 +103,8 @@ fn plain_op(name: &str, ty: Type, is_signed: bool) -> Option<Op> {
     })
 }
 
-fn relation(code: &mut Checked, name: &str, operands: &[Value]) -> Option<Value> {
+/// What a function such as `isnan` says of one element, as a `bool`.
+pub fn relation(code: &mut Checked, name: &str, operands: &[Value]) -> Option<Value> {
     use FloatCondition::*;
     let mut is_among = |value, classes| {
         let classes = code.word(classes);

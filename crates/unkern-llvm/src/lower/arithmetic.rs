@@ -1,7 +1,8 @@
 //! The instructions that compute a value, as far as they need no memory, cast or call.
 
 use smallvec::smallvec;
-use unkern_ir::{Build, Builtin, Emit, Flavour, FloatCondition, Keyword, Op, Type, Value, opencl};
+use unkern_ir::lowering::by_lane;
+use unkern_ir::{Build, Builtin, Emit, Op, Value, opencl};
 
 use super::{Lowerer, Scalars};
 use crate::syntax::types::Ty;
@@ -27,10 +28,10 @@ impl<'a> Lowerer<'a, '_> {
             ) => self.access(it),
             (_, [value]) if let Some(to) = &it.ty => self.cast(it.opcode, value, to),
             (_, operands @ [_, _]) if let Some(op) = binary_op(it.opcode) => {
-                self.each(operands, |this, x| Ok(this.binary(op, x[0], x[1])))
+                self.each(operands, |this, x| Ok(this.code.binary(op, x[0], x[1])))
             }
             ("frem", operands @ [_, _]) => {
-                self.each(operands, |this, x| Ok(this.library(Builtin::Fmod, x)))
+                self.each(operands, |this, x| Ok(this.code.library(Builtin::Fmod, x)))
             }
             ("fneg", operands @ [_]) => self.each(operands, |this, x| Ok(this.code.fneg(x[0]))),
             ("icmp", operands @ [_, _]) => {
@@ -87,12 +88,8 @@ impl<'a> Lowerer<'a, '_> {
         operands: &[Scalars],
         mut element: impl FnMut(&mut Self, &[Value]) -> Parsed<Value>,
     ) -> Parsed<Scalars> {
-        let lanes = operands.iter().map(Scalars::len).max().unwrap_or(0);
-        if operands.iter().any(|it| it.len() != lanes && it.len() != 1) {
-            return Err(self.error("the operands differ in length"));
-        }
-        let at = |lane: usize| operands.iter().map(|it| it[lane % it.len()]).collect::<Scalars>();
-        (0..lanes).map(|lane| element(self, &at(lane))).collect()
+        let lanes = by_lane(operands).ok_or_else(|| self.error("the operands differ in length"))?;
+        lanes.iter().map(|lane| element(self, lane)).collect()
     }
 
     /// The same value, through an op. Power analysis takes such a step for a use, as it does any
@@ -107,75 +104,19 @@ impl<'a> Lowerer<'a, '_> {
         self.code.select(always, value, value)
     }
 
-    pub fn library(&mut self, function: Builtin, operands: &[Value]) -> Value {
-        let ty = self.code.type_of(operands[0]);
-        self.code.builtin(ty, function, Flavour::Plain, operands[0], &operands[1..])
-    }
-
-    /// The op on a value and a constant of its type.
-    pub fn by_constant(&mut self, op: Op, value: Value, bits: u128) -> Value {
-        let ty = self.code.type_of(value);
-        let is_shift = matches!(op, Op::Shl | Op::Lshr | Op::Ashr);
-        let constant = self.code.constant(if is_shift { Type::I32 } else { ty }, bits);
-        self.code.emit(op, &[value, constant], &[ty])[0]
-    }
-
-    pub fn binary(&mut self, op: Op, a: Value, b: Value) -> Value {
-        let ty = self.code.type_of(a);
-        match op {
-            Op::And | Op::Or | Op::Xor => self.code.emit(op, &[a, b], &[ty])[0],
-            _ if ty.is_bool() => {
-                let [a, b] = [a, b].map(|it| self.as_integer(it));
-                let bit = self.binary(op, a, b);
-                self.with_type(bit, Type::BOOL)
-            }
-            Op::Shl | Op::Lshr | Op::Ashr => {
-                let count = self.resized(b, Type::I32, false);
-                self.code.emit(op, &[a, count], &[ty])[0]
-            }
-            _ => self.code.emit(op, &[a, b], &[ty])[0],
-        }
-    }
-
-    pub fn compare(&mut self, predicate: &str, mut a: Value, mut b: Value) -> Parsed<Value> {
-        let ty = self.code.type_of(a);
-        let is_equality = matches!(predicate, "eq" | "ne");
-        if ty.is_bool() && is_equality {
-            let differ = self.code.xor(a, b);
-            return Ok(if predicate == "eq" { self.code.not(differ) } else { differ });
-        }
-        if !(is_equality && ty == self.code.type_of(b)) {
-            [a, b] = [a, b].map(|it| self.as_integer(it));
-        }
-        Ok(match predicate {
-            "eq" => self.code.eq(a, b),
-            "ne" => self.code.ne(a, b),
-            "ult" => self.code.ult(a, b),
-            "ule" => self.code.ule(a, b),
-            "ugt" => self.code.ult(b, a),
-            "uge" => self.code.ule(b, a),
-            "slt" => self.code.slt(a, b),
-            "sle" => self.code.sle(a, b),
-            "sgt" => self.code.slt(b, a),
-            "sge" => self.code.sle(b, a),
-            _ => {
-                return Err(
-                    self.error(format_args!("`{predicate}` is not a comparison of integers"))
-                );
-            }
+    pub fn compare(&mut self, predicate: &str, a: Value, b: Value) -> Parsed<Value> {
+        let holds = self.code.compare(predicate, a, b);
+        holds.ok_or_else(|| {
+            self.error(format_args!("`{predicate}` is not a comparison of integers"))
         })
     }
 
     fn compare_floats(&mut self, predicate: &str, a: Value, b: Value) -> Parsed<Value> {
-        let mirrored = FloatCondition::from_name(&predicate.replace('g', "l"));
-        Ok(match (FloatCondition::from_name(predicate), mirrored) {
-            (Some(condition), _) => self.code.fcmp(condition, a, b),
-            (_, Some(condition)) => self.code.fcmp(condition, b, a),
-            _ if let Ok(truth) = predicate.parse() => self.code.boolean(truth),
-            _ => {
-                return Err(self.error(format_args!("`{predicate}` is not a comparison of floats")));
-            }
-        })
+        let holds = match predicate.parse() {
+            Ok(truth) => Some(self.code.boolean(truth)),
+            Err(_) => self.code.compare_floats(predicate, a, b),
+        };
+        holds.ok_or_else(|| self.error(format_args!("`{predicate}` is not a comparison of floats")))
     }
 
     /// Which of an aggregate's scalars some indices lead to.
@@ -206,23 +147,7 @@ impl<'a> Lowerer<'a, '_> {
                 opencl::choose(&mut self.code, vector, index).map(|it| smallvec![it])
             }
             ("insertelement", &[vector, &[new], &[index]]) => {
-                let index = self.resized(index, Type::I64, false);
-                let lane =
-                    |(lane, &old): (usize, &Value)| match self.code.function().as_constant(index) {
-                        Some(known) => {
-                            if known == lane as u128 {
-                                new
-                            } else {
-                                old
-                            }
-                        }
-                        None => {
-                            let lane = self.code.constant(Type::I64, lane as u128);
-                            let is_here = self.code.eq(index, lane);
-                            self.code.select(is_here, new, old)
-                        }
-                    };
-                Some(vector.iter().enumerate().map(lane).collect())
+                Some(self.code.with_element(vector, new, index))
             }
             ("shufflevector", &[first @ &[sample, ..], second, mask]) => {
                 let (both, ty) = ([first, second].concat(), self.code.type_of(sample));

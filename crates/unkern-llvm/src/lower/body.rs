@@ -1,7 +1,7 @@
 //! A function's parameters, blocks and control flow.
 
 use rustc_hash::FxHashMap;
-use unkern_ir::{self as ir, Build, Edge, Emit, Exit, Origin, Type, Value};
+use unkern_ir::{self as ir, Build, Edge, Emit, Exit, Origin, Type};
 
 use super::target::Target;
 use super::{Lowerer, Scalars, linkage};
@@ -103,10 +103,6 @@ impl<'a> Lowerer<'a, '_> {
         }
     }
 
-    fn add_params(&mut self, block: ir::Block, types: &[Type]) -> Scalars {
-        types.iter().map(|&ty| self.code.function().add_param(block, ty)).collect()
-    }
-
     fn parameters(&mut self, source: &'a Function<'a>) -> Parsed<()> {
         for parameter in &source.parameters {
             let Operand::Local(local) = parameter.operand else { continue };
@@ -114,7 +110,7 @@ impl<'a> Lowerer<'a, '_> {
             if source.blocks.is_empty() && self.is_widened(parameter) {
                 types = vec![Type::I32];
             }
-            let mut scalars = self.add_params(self.code.appender.block, &types);
+            let mut scalars = self.code.add_params(self.code.appender.block, &types);
             if let (Name::Text(_), &[only], false) =
                 (local, &scalars[..], self.variables.contains_key(&local))
             {
@@ -124,13 +120,8 @@ impl<'a> Lowerer<'a, '_> {
             if let (Some(copied), [pointer], false) =
                 (&parameter.by_value, &mut scalars[..], source.blocks.is_empty())
             {
-                let (name, bytes) = (
-                    self.variable_symbol(Some(local)),
-                    self.code.constant(Type::I64, copied.size.into()),
-                );
-                let own = self.code.allocate(types[0], name, copied.align, bytes);
-                self.code.copy_memory(copied.align, own, *pointer, bytes);
-                *pointer = own;
+                let name = self.variable_symbol(Some(local));
+                *pointer = self.code.local_copy(*pointer, name, copied.size, copied.align);
             }
             self.define(local, scalars)?;
         }
@@ -161,7 +152,7 @@ impl<'a> Lowerer<'a, '_> {
                 self.at = phi.at;
                 let types =
                     phi.ty.as_ref().map(|ty| self.types(ty)).transpose()?.unwrap_or_default();
-                let scalars = self.add_params(start, &types);
+                let scalars = self.code.add_params(start, &types);
                 phi.result.map(|local| self.define(local, scalars)).transpose()?;
             }
         }
@@ -240,19 +231,6 @@ impl<'a> Lowerer<'a, '_> {
         Ok(Edge { target: body.starts[index], args })
     }
 
-    pub fn end_block(&mut self, exit: Exit) {
-        let (block, origin) = (self.code.appender.block, self.code.appender.origin);
-        let data = &mut self.code.function().blocks[block];
-        (data.exit, data.exit_origin) = (exit, origin);
-    }
-
-    /// Takes an edge if a condition holds, and else goes on in a new block.
-    pub fn branch_away(&mut self, condition: Value, edge: Edge) {
-        let rest = self.code.function().add_block();
-        self.end_block(Exit::Branch(condition, [edge, Edge::to(rest)]));
-        self.code.appender.block = rest;
-    }
-
     fn terminator(
         &mut self,
         body: &Body<'a>,
@@ -277,7 +255,7 @@ impl<'a> Lowerer<'a, '_> {
                 for (case, edge) in cases.iter().zip(edges) {
                     let case = self.scalar(case)?;
                     let is_it = self.compare("eq", subject, case)?;
-                    self.branch_away(is_it, edge.clone());
+                    self.code.branch_away(is_it, edge.clone());
                 }
                 Exit::Jump(default.clone())
             }
@@ -288,7 +266,7 @@ impl<'a> Lowerer<'a, '_> {
                     let ty = self.code.type_of(address);
                     let number = self.code.constant(ty, body.indices[label] as u128 + 1);
                     let is_it = self.code.eq(address, number);
-                    self.branch_away(is_it, edge);
+                    self.code.branch_away(is_it, edge);
                 }
                 Exit::Unreachable
             }
@@ -303,7 +281,7 @@ impl<'a> Lowerer<'a, '_> {
         if *function.types(exit.operands()) != *wanted {
             return Err(self.malformed(it.opcode));
         }
-        self.end_block(exit);
+        self.code.end_block(exit);
         Ok(())
     }
 }

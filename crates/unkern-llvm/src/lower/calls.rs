@@ -4,7 +4,6 @@ use unkern_ir::{Build, Emit, Op, Type, Value, opencl};
 
 use super::{Lowerer, Scalars};
 use crate::link::Item;
-use crate::mangled::demangle;
 use crate::syntax::types::{Shape, Ty};
 use crate::syntax::{Instruction, Operand, Parsed, Typed, symbol_text};
 
@@ -36,6 +35,7 @@ impl<'a> Lowerer<'a, '_> {
                 is_imported = function.blocks.is_empty();
                 if is_imported
                     && self.target.is_device()
+                    && name.starts_with("_Z")
                     && let Some(made) = self.builtin(name, arguments, returns)?
                 {
                     return Ok(made);
@@ -74,7 +74,7 @@ impl<'a> Lowerer<'a, '_> {
         }
         match function.producer(source) {
             Some((Op::FunctionAddress { .. }, _)) => source,
-            _ => self.resized(pointer, Type::I64, false),
+            _ => self.code.resized(pointer, Type::I64, false),
         }
     }
 
@@ -126,7 +126,7 @@ impl<'a> Lowerer<'a, '_> {
             return Ok(Scalars::new());
         }
         let inputs = self.all_scalars(arguments)?;
-        Ok(self.opaque(&format!("asm {text}"), &inputs, results))
+        Ok(self.code.unknown(&format!("asm {text}"), &inputs, results))
     }
 
     fn builtin(
@@ -135,22 +135,9 @@ impl<'a> Lowerer<'a, '_> {
         arguments: &'a [Typed<'a>],
         returns: &Ty,
     ) -> Parsed<Option<Scalars>> {
-        let Some((name, parameters)) = demangle(symbol).filter(|it| it.1.len() == arguments.len())
-        else {
-            return Ok(None);
-        };
-        let mut operands = Vec::new();
-        for (argument, parameter) in arguments.iter().zip(parameters) {
-            let elements = self.scalars(argument)?.into_vec();
-            operands.push(opencl::Argument {
-                elements,
-                is_signed: parameter.is_signed,
-                pointee_bytes: parameter.bytes,
-            });
-        }
+        let operands = arguments.iter().map(|it| self.scalars(it)).collect::<Parsed<Vec<_>>>()?;
         let types = self.types(returns)?;
-        let result = types.first().map(|ty| ty.with_lanes(types.len() as u16));
-        Ok(opencl::call(&mut self.code, name, &operands, result).map(Scalars::from_vec))
+        Ok(opencl::call_mangled(&mut self.code, symbol, &operands, &types).map(Scalars::from_vec))
     }
 
     /// Calls the functions that run before `main`, at its start.

@@ -1,18 +1,14 @@
 //! Globals and their first contents.
 
 use rustc_hash::FxHashMap;
-use unkern_ir::{self as ir, Bits, Link, Op, Space, Type, Value, Variable, eval};
+use unkern_ir::lowering::{MAX_GLOBAL_BYTES, evaluate};
+use unkern_ir::{self as ir, Space, Type, Variable};
 
 use super::target::Target;
 use super::{Lowerer, linkage};
 use crate::link::{Linked, Symbol};
 use crate::syntax::types::{Shape, Ty};
 use crate::syntax::{Global, Operand, Parsed, Typed, symbol_text};
-
-const MAX_BYTES: u64 = 1 << 30;
-
-/// A number, which may count from the address of a symbol.
-type Constant = (Option<ir::Symbol>, Bits);
 
 pub(super) fn global<'a>(
     linked: &'a Linked<'a>,
@@ -23,9 +19,11 @@ pub(super) fn global<'a>(
     let mut scratch = ir::Function::new("");
     let mut lowerer = Lowerer::new(linked, target, symbol.file, &mut scratch);
     lowerer.at = source.head.at;
-    if source.ty.size > MAX_BYTES {
-        return Err(lowerer
-            .error(format_args!("this takes {} bytes; the limit is {MAX_BYTES}", source.ty.size)));
+    if source.ty.size > MAX_GLOBAL_BYTES {
+        return Err(lowerer.error(format_args!(
+            "this takes {} bytes; the limit is {MAX_GLOBAL_BYTES}",
+            source.ty.size
+        )));
     }
     let file = lowerer.file();
     let described =
@@ -103,14 +101,11 @@ impl<'a> Lowerer<'a, '_> {
 
     fn write(&mut self, global: &mut ir::Global, offset: u64, value: &'a Typed<'a>) -> Parsed<()> {
         self.at = value.at;
-        let mut put = |offset: u64, bytes: &[u8]| {
-            let (start, end) = (offset as usize, offset as usize + bytes.len());
-            global.bytes.resize(global.bytes.len().max(end), 0);
-            global.bytes[start..end].copy_from_slice(bytes);
-        };
         match &value.operand {
             Operand::Zero | Operand::Undefined => {}
-            Operand::Bytes(bytes) if bytes.len() as u64 == value.ty.size => put(offset, bytes),
+            Operand::Bytes(bytes) if bytes.len() as u64 == value.ty.size => {
+                global.write_bytes(offset, bytes)
+            }
             Operand::Bytes(bytes) => {
                 return Err(self.error(format_args!(
                     "this string has {} bytes, and its type {}",
@@ -150,18 +145,13 @@ impl<'a> Lowerer<'a, '_> {
                 for ((within, ty), scalar) in self.members(&value.ty)?.into_iter().zip(scalars) {
                     let function = &*self.code.appender.function;
                     match evaluate(function, scalar, &mut FxHashMap::default()) {
-                        Some((None, bits)) => {
-                            put(offset + within, &bits.to_le_bytes()[..ty.bytes() as usize])
-                        }
-                        Some((Some(symbol), addend))
-                            if ty.bits() == self.target.pointers.pointer(Space::Global).bits() =>
+                        Some((symbol, bits))
+                            if symbol.is_none()
+                                || ty.bits()
+                                    == self.target.pointers.pointer(Space::Global).bits() =>
                         {
-                            let target = function.symbol(symbol).to_owned();
-                            global.links.push(Link {
-                                offset: offset + within,
-                                target,
-                                addend: ty.signed(addend) as i64,
-                            });
+                            let target = symbol.map(|it| function.symbol(it));
+                            global.write_scalar(offset + within, ty, target, bits);
                         }
                         _ => {
                             return Err(self
@@ -173,35 +163,4 @@ impl<'a> Lowerer<'a, '_> {
         }
         Ok(())
     }
-}
-
-fn evaluate(
-    function: &ir::Function,
-    value: Value,
-    known: &mut FxHashMap<Value, Constant>,
-) -> Option<Constant> {
-    if let Some(&constant) = known.get(&value) {
-        return Some(constant);
-    }
-    let Some((op, args)) = function.producer(value) else {
-        return Some((None, function.as_constant(value).unwrap_or(0)));
-    };
-    let (symbols, numbers): (Vec<_>, Vec<_>) = args
-        .iter()
-        .map(|&arg| evaluate(function, arg, known))
-        .collect::<Option<Vec<_>>>()?
-        .into_iter()
-        .unzip();
-    let symbol = match (op, &symbols[..]) {
-        (Op::GlobalAddress { name } | Op::FunctionAddress { name }, _) => {
-            return Some((Some(name), 0));
-        }
-        (Op::IntToPtr | Op::PtrToInt | Op::Trunc, &[symbol]) => symbol,
-        (Op::PtrAdd | Op::Add | Op::Sub, &[symbol, None]) | (Op::Add, &[None, symbol]) => symbol,
-        (Op::Sub, [a, b]) if a == b => None,
-        _ => symbols.iter().all(Option::is_none).then_some(None)?,
-    };
-    let [bits, _] = eval::scalar(op, &function.types(args), &[function.ty(value)], &numbers)?;
-    known.insert(value, (symbol, bits));
-    Some((symbol, bits))
 }

@@ -85,7 +85,7 @@ impl<'a> Lowerer<'a, '_> {
                 .on_vectors(name, &operands, results)
                 .or_else(|| self.each_element(name, &operands, results));
         }
-        Ok(made.unwrap_or_else(|| self.opaque(&format!("llvm.{full_name}"), &all, results)))
+        Ok(made.unwrap_or_else(|| self.code.unknown(&format!("llvm.{full_name}"), &all, results)))
     }
 
     fn on_memory(
@@ -97,7 +97,7 @@ impl<'a> Lowerer<'a, '_> {
     ) -> Option<Scalars> {
         match (name.trim_end_matches(".inline"), operands, results) {
             (kind @ ("memcpy" | "memmove" | "memset"), &[to, from, bytes, ..], []) => {
-                let bytes = self.resized(bytes, Type::I64, false);
+                let bytes = self.code.resized(bytes, Type::I64, false);
                 if kind == "memset" {
                     self.code.fill_memory(align, to, from, bytes)
                 } else {
@@ -124,8 +124,8 @@ impl<'a> Lowerer<'a, '_> {
             }
             // The table has been rewritten to hold whole addresses.
             ("load.relative", &[table, offset], &[ty]) => {
-                let offset = self.resized(offset, ty.int(), true);
-                let offset = self.by_constant(Op::Mul, offset, (ty.bytes() / 4).into());
+                let offset = self.code.resized(offset, ty.int(), true);
+                let offset = self.code.by_constant(Op::Mul, offset, (ty.bytes() / 4).into());
                 let place = self.code.ptr_add(table, offset);
                 return Some(smallvec![self.code.load(ty, place)]);
             }
@@ -151,7 +151,7 @@ impl<'a> Lowerer<'a, '_> {
                     use Op::*;
                     let ops =
                         [Add, Mul, And, Or, Xor, Smin, Smax, Umin, Umax, Fadd, Fmul, Fmin, Fmax];
-                    Some(self.binary(
+                    Some(self.code.binary(
                         ops.into_iter().find(|op| op.name() == operation)?,
                         so_far,
                         next,
@@ -172,7 +172,7 @@ impl<'a> Lowerer<'a, '_> {
         for (lane, (&when, &value)) in mask.iter().zip(data).enumerate() {
             let ty = self.code.type_of(value);
             let place = match places[..] {
-                [start] => self.moved(start, lane as u64 * u64::from(ty.bytes())),
+                [start] => self.code.moved(start, lane as u64 * u64::from(ty.bytes())),
                 _ => *places.get(lane)?,
             };
             if results.is_empty() {
@@ -216,8 +216,8 @@ impl<'a> Lowerer<'a, '_> {
             }
             ("sincos", [_]) => {
                 return Some((
-                    self.library(Builtin::Sin, operands),
-                    self.library(Builtin::Cos, operands),
+                    self.code.library(Builtin::Sin, operands),
+                    self.code.library(Builtin::Cos, operands),
                 ));
             }
             ("modf", [_]) => {
@@ -233,7 +233,7 @@ impl<'a> Lowerer<'a, '_> {
         let op = [Op::Add, Op::Sub, Op::Mul]
             .into_iter()
             .find(|op| Some(op.name()) == operation.get(1..))?;
-        let wrapped = self.binary(op, a, b);
+        let wrapped = self.code.binary(op, a, b);
         let overflows = match operation {
             "uadd" => self.code.ult(wrapped, a),
             "usub" => self.code.ult(a, b),
@@ -251,7 +251,7 @@ impl<'a> Lowerer<'a, '_> {
             _ => {
                 let (high, sign) = (
                     self.code.smul_high(a, b),
-                    self.by_constant(Op::Ashr, wrapped, (ty.bits() - 1).into()),
+                    self.code.by_constant(Op::Ashr, wrapped, (ty.bits() - 1).into()),
                 );
                 self.code.ne(high, sign)
             }
@@ -271,11 +271,11 @@ impl<'a> Lowerer<'a, '_> {
         let mut limit = self.code.constant(ty, u128::MAX);
         if is_signed {
             let signs = self.code.xor(a, b);
-            let is_negative = self.by_constant(Op::Lshr, signs, (ty.bits() - 1).into());
-            limit = self.by_constant(Op::Add, is_negative, ty.mask() >> 1);
+            let is_negative = self.code.by_constant(Op::Lshr, signs, (ty.bits() - 1).into());
+            limit = self.code.by_constant(Op::Add, is_negative, ty.mask() >> 1);
             [a, b] = [a, b].map(|it| self.code.abs(it));
         }
-        let divisor = self.by_constant(Op::Umax, b, 1);
+        let divisor = self.code.by_constant(Op::Umax, b, 1);
         let most = self.code.udiv(limit, divisor);
         let zero = self.code.constant(ty, 0);
         let (exceeds, counts) = (self.code.ult(most, a), self.code.ne(b, zero));
@@ -286,9 +286,9 @@ impl<'a> Lowerer<'a, '_> {
         if let Some(op) = plain_op(name) {
             let operands = operands.get(..op.info().operands.len())?;
             return Some(match (op, operands) {
-                (Op::Smin | Op::Smax | Op::Umin | Op::Umax, &[a, b]) => self.binary(op, a, b),
+                (Op::Smin | Op::Smax | Op::Umin | Op::Umax, &[a, b]) => self.code.binary(op, a, b),
                 (Op::Ldexp, &[a, power]) => {
-                    let power = self.resized(power, Type::I32, true);
+                    let power = self.code.resized(power, Type::I32, true);
                     self.code.ldexp(a, power)
                 }
                 _ => self.code.emit(op, operands, &[ty])[0],
@@ -308,14 +308,14 @@ impl<'a> Lowerer<'a, '_> {
                 self.code.select(has_nan, nan, chosen)
             }
             ("powi", &[a, power]) => {
-                let power = self.resized(power, Type::I32, true);
-                self.library(Builtin::Pown, &[a, power])
+                let power = self.code.resized(power, Type::I32, true);
+                self.code.library(Builtin::Pown, &[a, power])
             }
             ("lround" | "llround" | "lrint" | "llrint", &[a]) => {
                 let whole = if name.ends_with("rint") {
                     self.code.round(Rounding::Nearest, a)
                 } else {
-                    self.library(Builtin::Round, operands)
+                    self.code.library(Builtin::Round, operands)
                 };
                 self.code.ftos(ty, whole)
             }
@@ -329,9 +329,9 @@ impl<'a> Lowerer<'a, '_> {
             ("bswap", &[a]) => {
                 let last = u128::from(ty.bytes() - 1);
                 let byte = |this: &mut Self, index: u128| {
-                    let low = this.by_constant(Op::Lshr, a, index * 8);
-                    let low = this.by_constant(Op::And, low, 0xff);
-                    this.by_constant(Op::Shl, low, (last - index) * 8)
+                    let low = this.code.by_constant(Op::Lshr, a, index * 8);
+                    let low = this.code.by_constant(Op::And, low, 0xff);
+                    this.code.by_constant(Op::Shl, low, (last - index) * 8)
                 };
                 let first = byte(self, 0);
                 (1..=last).fold(first, |so_far, index| {
@@ -342,7 +342,7 @@ impl<'a> Lowerer<'a, '_> {
             ("fshl" | "fshr", &[high, low, count]) => self.funnel(name == "fshl", high, low, count),
             ("ptrmask", &[pointer, mask]) => {
                 let (address, mask) =
-                    (self.code.ptr_to_int(pointer), self.resized(mask, ty.int(), true));
+                    (self.code.ptr_to_int(pointer), self.code.resized(mask, ty.int(), true));
                 let masked = self.code.and(address, mask);
                 let distance = self.code.sub(masked, address);
                 self.code.ptr_add(pointer, distance)
@@ -355,7 +355,7 @@ impl<'a> Lowerer<'a, '_> {
                 let half = self.code.fconvert(Type::F16, a);
                 self.code.bitcast(ty, half)
             }
-            _ => self.library(Builtin::from_name(name).filter(|_| ty.is_float())?, operands),
+            _ => self.code.library(Builtin::from_name(name).filter(|_| ty.is_float())?, operands),
         })
     }
 
@@ -366,19 +366,19 @@ impl<'a> Lowerer<'a, '_> {
         if matches!(bits, 8 | 16 | 32 | 64)
             && (!is_left || high == low || known.is_some_and(|it| it > 0))
         {
-            let mut count = self.resized(count, Type::I32, false);
+            let mut count = self.code.resized(count, Type::I32, false);
             if is_left {
                 let whole = self.code.word(bits);
                 count = self.code.sub(whole, count);
             }
             return self.code.funnel_right(high, low, count);
         }
-        let count = self.by_constant(Op::Urem, count, bits.into());
-        let (count, last) = (self.resized(count, Type::I32, false), self.code.word(bits - 1));
+        let count = self.code.by_constant(Op::Urem, count, bits.into());
+        let (count, last) = (self.code.resized(count, Type::I32, false), self.code.word(bits - 1));
         let rest = self.code.sub(last, count);
         let (high, low) = match is_left {
-            true => (high, self.by_constant(Op::Lshr, low, 1)),
-            false => (self.by_constant(Op::Shl, high, 1), low),
+            true => (high, self.code.by_constant(Op::Lshr, low, 1)),
+            false => (self.code.by_constant(Op::Shl, high, 1), low),
         };
         let (left, right) = if is_left { (count, rest) } else { (rest, count) };
         let (high, low) = (self.code.shl(high, left), self.code.lshr(low, right));

@@ -1,36 +1,15 @@
 //! A kernel's parameters, as OpenCL's metadata and debug info describe them.
 
-use smallvec::smallvec;
-use unkern_ir::{Build, Emit, Kernel, Layout, Parameter, Type};
+use unkern_ir::lowering::MAX_GROUP_SIZE;
+use unkern_ir::opencl::{short_type_name, type_name};
+use unkern_ir::{Emit, Kernel, Layout, Parameter, Type};
 
 use super::Lowerer;
 use crate::syntax::types::{Shape, Ty};
 use crate::syntax::{Function, Name, Operand, Parsed, Position};
 
-/// No device in use allows a larger group.
-const MAX_GROUP_SIZE: u32 = 1 << 14;
 /// No real type has more typedefs and qualifiers around it.
 const MAX_WRAPPERS: usize = 32;
-
-/// OpenCL's name for a type that has no name of its own.
-fn opencl_name(ty: Type, is_signed: bool) -> String {
-    let names = if ty.is_float() {
-        ["", "half", "float", "double"]
-    } else {
-        ["char", "short", "int", "long"]
-    };
-    let name = names.get(ty.element().bytes().ilog2() as usize).unwrap_or(&"");
-    let lanes = if ty.is_vector() { ty.lanes().to_string() } else { String::new() };
-    format!("{}{name}{lanes}", if is_signed || ty.is_float() { "" } else { "u" })
-}
-
-/// Clang spells a vector's base type with an attribute.
-fn short_name(name: &str) -> String {
-    let vector = name
-        .split_once(" __attribute__((ext_vector_type(")
-        .and_then(|(element, rest)| Some((element, rest.split_once(")))")?)));
-    vector.map_or(name.to_owned(), |(element, (lanes, star))| format!("{element}{lanes}{star}"))
-}
 
 impl<'a> Lowerer<'a, '_> {
     pub fn kernel_parameters(&mut self, source: &'a Function<'a>) -> Parsed<()> {
@@ -56,10 +35,7 @@ impl<'a> Lowerer<'a, '_> {
             let Operand::Local(local) = typed.operand else { continue };
             let (entry, ty) = (self.code.appender.block, self.parameter_type(&typed.ty)?);
             let value = self.code.function().add_param(entry, ty);
-            let scalars = match ty.lanes() as u32 {
-                1 => smallvec![value],
-                lanes => (0..lanes).map(|lane| self.code.extract(lane, value)).collect(),
-            };
+            let scalars = self.code.elements(value);
             self.define(local, scalars)?;
             let own_name = self.code.function().name_of(value).map(str::to_owned);
             let own_name = own_name.or(matches!(local, Name::Text(_)).then(|| local.to_string()));
@@ -67,7 +43,7 @@ impl<'a> Lowerer<'a, '_> {
                 |word| qualifiers.get(index).is_some_and(|all| all.split(' ').any(|it| it == word));
             let mut parameter = Parameter {
                 name: names.get(index).cloned().or(own_name).unwrap_or_default(),
-                type_name: base_types.get(index).map(|it| short_name(it)).unwrap_or_default(),
+                type_name: base_types.get(index).map(|it| short_type_name(it)).unwrap_or_default(),
                 size: typed.by_value.as_ref().unwrap_or(&typed.ty).size as u32,
                 is_const: has("const"),
                 is_restrict: has("restrict"),
@@ -77,7 +53,7 @@ impl<'a> Lowerer<'a, '_> {
             if parameter.builtin_type().is_none() {
                 let declared = types.get(index).cloned().unwrap_or_default();
                 parameter.type_name =
-                    if ty.space().is_some() { declared } else { opencl_name(ty, true) };
+                    if ty.space().is_some() { declared } else { type_name(ty, true) };
             }
             kernel.parameters.push(parameter);
         }
@@ -118,13 +94,13 @@ impl<'a> Lowerer<'a, '_> {
                 matches!(bits, 8 | 16 | 32 | 64) && file.number_field(node, "size") == Some(bits);
             let ty =
                 if encoding.ends_with("float") { Type::float(bits) } else { Type::integer(bits) };
-            let type_name = is_plain.then(|| opencl_name(ty, encoding.contains("_signed")))?;
+            let name = is_plain.then(|| type_name(ty, encoding.contains("_signed")))?;
             let offset = file.number_field(node, "offset").unwrap_or(0) / 8;
             Some((
                 offset,
                 Parameter {
                     name: file.text_field(node, "name")?,
-                    type_name,
+                    type_name: name,
                     ..Parameter::default()
                 },
             ))

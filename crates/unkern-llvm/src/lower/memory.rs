@@ -1,6 +1,7 @@
 //! Addresses, locals, and accesses to memory.
 
 use smallvec::smallvec;
+use unkern_ir::lowering::Access;
 use unkern_ir::{AtomicOp, Build, Edge, Emit, Exit, Keyword, MAX_INT_BITS, Op, Type, Value};
 
 use super::{Lowerer, Scalars};
@@ -11,6 +12,8 @@ impl<'a> Lowerer<'a, '_> {
     pub fn access(&mut self, it: &'a Instruction<'a>) -> Parsed<Scalars> {
         let has = |flag| it.flags.contains(&flag);
         let is_volatile = has("volatile") || has("atomic");
+        let access =
+            |pointer, ty: &Ty| Access { pointer, align: it.align.unwrap_or(ty.align), is_volatile };
         let mut result = Scalars::new();
         if it.opcode == "store" && (has("release") || has("seq_cst")) {
             self.code.fence();
@@ -20,7 +23,7 @@ impl<'a> Lowerer<'a, '_> {
                 let mut bytes = self.code.constant(Type::I64, ty.size.into());
                 if let [count] = count {
                     let count = self.scalar(count)?;
-                    bytes = self.scaled(count, Type::I64, ty.size, false);
+                    bytes = self.code.scaled(count, Type::I64, ty.size, false);
                 }
                 let (name, pointer) =
                     (self.variable_symbol(it.result), self.target.pointer(it.address_space));
@@ -28,11 +31,11 @@ impl<'a> Lowerer<'a, '_> {
             }
             ("load", Some(ty), [pointer]) => {
                 let pointer = self.scalar(pointer)?;
-                result = self.load(ty, pointer, is_volatile, it.align)?;
+                result = self.load(ty, access(pointer, ty))?;
             }
             ("store", _, [value, pointer]) => {
                 let (scalars, pointer) = (self.exact_scalars(value)?, self.scalar(pointer)?);
-                self.store(&value.ty, &scalars, pointer, is_volatile, it.align)?;
+                self.store(&value.ty, &scalars, access(pointer, &value.ty))?;
             }
             ("getelementptr", Some(ty), operands @ [_, ..]) => {
                 return self.each(operands, |this, x| this.address(ty, x[0], &x[1..]));
@@ -42,9 +45,9 @@ impl<'a> Lowerer<'a, '_> {
                 let (pointer, expected, new) =
                     (self.scalar(pointer)?, self.scalar(expected)?, self.scalar(new)?);
                 let (ty, [expected, new]) =
-                    (self.code.type_of(new), [expected, new].map(|it| self.as_integer(it)));
+                    (self.code.type_of(new), [expected, new].map(|it| self.code.as_integer(it)));
                 let old = self.code.compare_swap(pointer, expected, new);
-                result = smallvec![self.with_type(old, ty), self.code.eq(old, expected)];
+                result = smallvec![self.code.with_type(old, ty), self.code.eq(old, expected)];
             }
             ("atomicrmw", _, [pointer, value]) => {
                 let (pointer, value) = (self.scalar(pointer)?, self.scalar(value)?);
@@ -59,16 +62,6 @@ impl<'a> Lowerer<'a, '_> {
             self.code.fence();
         }
         Ok(result)
-    }
-
-    /// An index times a size, as an integer of this type.
-    fn scaled(&mut self, index: Value, ty: Type, size: u64, is_signed: bool) -> Value {
-        let index = self.resized(index, ty, is_signed);
-        match self.code.function().as_constant(index) {
-            Some(bits) => self.code.constant(ty, bits * u128::from(size)),
-            None if size == 1 => index,
-            None => self.by_constant(Op::Mul, index, size.into()),
-        }
     }
 
     fn address(&mut self, mut ty: &Ty, mut pointer: Value, indices: &[Value]) -> Parsed<Value> {
@@ -91,7 +84,7 @@ impl<'a> Lowerer<'a, '_> {
                     continue;
                 }
             }
-            let bytes = self.scaled(index, width, ty.size, true);
+            let bytes = self.code.scaled(index, width, ty.size, true);
             match self.code.function().as_constant(bytes) {
                 Some(bytes) => constant += bytes,
                 None => pointer = self.code.ptr_add(pointer, bytes),
@@ -104,67 +97,29 @@ impl<'a> Lowerer<'a, '_> {
         Ok(self.code.ptr_add(pointer, bytes))
     }
 
-    pub fn moved(&mut self, pointer: Value, bytes: u64) -> Value {
-        let width = self.code.type_of(pointer).int();
-        let offset = self.code.constant(width, bytes.into());
-        if bytes == 0 { pointer } else { self.code.ptr_add(pointer, offset) }
-    }
-
     /// The offset and type of each access that a value takes.
-    fn accesses(&mut self, ty: &Ty, align: Option<u32>) -> Parsed<Vec<(u64, Type)>> {
+    fn accesses(&mut self, ty: &Ty) -> Parsed<Vec<(u64, Type)>> {
         let mut members = self.members(ty)?;
         if ty.is_bit_packed() {
             let bits = members.len() as u32 * members[0].1.bits();
             let piece = if bits <= MAX_INT_BITS { bits } else { 8 };
             members = (0..bits / piece).map(|index| (index.into(), Type::integer(piece))).collect();
         }
-        let align = u64::from(align.unwrap_or(ty.align));
-        let is_aligned = |(offset, ty): &(u64, Type)| {
-            (offset | align).is_multiple_of(ty.bytes().next_power_of_two().into())
-        };
-        self.code.function().is_aligned &= members.iter().all(is_aligned);
         Ok(members)
     }
 
-    fn load(
-        &mut self,
-        ty: &Ty,
-        pointer: Value,
-        is_volatile: bool,
-        align: Option<u32>,
-    ) -> Parsed<Scalars> {
-        let mut scalars = Scalars::new();
-        for (offset, own) in self.accesses(ty, align)? {
-            let (place, always) = (self.moved(pointer, offset), self.code.boolean(true));
-            let loaded = self.code.load_with(
-                if own.is_bool() { own.int() } else { own },
-                is_volatile,
-                place,
-                always,
-            );
-            scalars.push(if own.is_bool() { self.with_type(loaded, own) } else { loaded });
-        }
-        let types = self.types(ty)?;
+    fn load(&mut self, ty: &Ty, access: Access) -> Parsed<Scalars> {
+        let (members, types) = (self.accesses(ty)?, self.types(ty)?);
+        let scalars = self.code.load_members(access, &members);
         if ty.is_bit_packed() { self.regroup(&scalars, &types) } else { Ok(scalars) }
     }
 
-    fn store(
-        &mut self,
-        ty: &Ty,
-        scalars: &[Value],
-        pointer: Value,
-        is_volatile: bool,
-        align: Option<u32>,
-    ) -> Parsed<()> {
-        let (offsets, types): (Vec<u64>, Vec<Type>) = self.accesses(ty, align)?.into_iter().unzip();
+    fn store(&mut self, ty: &Ty, scalars: &[Value], access: Access) -> Parsed<()> {
+        let members = self.accesses(ty)?;
+        let types: Vec<Type> = members.iter().map(|member| member.1).collect();
         let scalars =
             if ty.is_bit_packed() { self.regroup(scalars, &types)? } else { scalars.into() };
-        for (offset, value) in offsets.into_iter().zip(scalars) {
-            let value =
-                if self.code.type_of(value).is_bool() { self.as_integer(value) } else { value };
-            let (place, always) = (self.moved(pointer, offset), self.code.boolean(true));
-            self.code.store_with(is_volatile, place, value, always);
-        }
+        self.code.store_members(access, &members, &scalars);
         Ok(())
     }
 
@@ -172,7 +127,7 @@ impl<'a> Lowerer<'a, '_> {
         let ty = self.code.type_of(value);
         let (operation, operand) = match operation {
             "nand" => return Ok(self.update_nand(pointer, value)),
-            "xchg" => (AtomicOp::Exchange, self.as_integer(value)),
+            "xchg" => (AtomicOp::Exchange, self.code.as_integer(value)),
             "fsub" => (AtomicOp::Fadd, self.code.fneg(value)),
             "min" => (AtomicOp::Smin, value),
             "max" => (AtomicOp::Smax, value),
@@ -182,7 +137,7 @@ impl<'a> Lowerer<'a, '_> {
             "usub_sat" => (AtomicOp::SubClamp, value),
             _ if let Some(same) = AtomicOp::from_name(operation) => (same, value),
             _ => {
-                return Ok(self.opaque(
+                return Ok(self.code.unknown(
                     &format!("atomicrmw {operation}"),
                     &[pointer, value],
                     &[ty],
@@ -190,21 +145,21 @@ impl<'a> Lowerer<'a, '_> {
             }
         };
         let old = self.code.atomic(operation, pointer, operand);
-        Ok(if operation == AtomicOp::Exchange { self.with_type(old, ty) } else { old })
+        Ok(if operation == AtomicOp::Exchange { self.code.with_type(old, ty) } else { old })
     }
 
     /// The IR has no such op, so this is a compare-and-swap loop.
     fn update_nand(&mut self, pointer: Value, value: Value) -> Value {
         let (ty, again, always) =
             (self.code.type_of(value), self.code.function().add_block(), self.code.boolean(true));
-        self.end_block(Exit::Jump(Edge::to(again)));
+        self.code.end_block(Exit::Jump(Edge::to(again)));
         self.code.appender.block = again;
         let old = self.code.load_with(ty, true, pointer, always);
         let both = self.code.and(old, value);
         let new = self.code.not(both);
         let seen = self.code.compare_swap(pointer, old, new);
         let has_failed = self.code.ne(seen, old);
-        self.branch_away(has_failed, Edge::to(again));
+        self.code.branch_away(has_failed, Edge::to(again));
         old
     }
 
@@ -213,7 +168,7 @@ impl<'a> Lowerer<'a, '_> {
         let (list, pointer) = (self.scalar(list)?, self.target.pointer(0));
         if self.target.list_bytes() != pointer.bytes() {
             let types = self.types(ty)?;
-            return Ok(self.opaque("va_arg on a list that is a struct", &[list], &types));
+            return Ok(self.code.unknown("va_arg on a list that is a struct", &[list], &types));
         }
         let mut place = self.code.load(pointer, list);
         let align = ty.align.min(self.target.argument_align);
@@ -221,11 +176,11 @@ impl<'a> Lowerer<'a, '_> {
             let address = self.code.ptr_to_int(place);
             let zero = self.code.constant(pointer.int(), 0);
             let negated = self.code.sub(zero, address);
-            let padding = self.by_constant(Op::And, negated, (align - 1).into());
+            let padding = self.code.by_constant(Op::And, negated, (align - 1).into());
             place = self.code.ptr_add(place, padding);
         }
-        let next = self.moved(place, ty.size.next_multiple_of(pointer.bytes().into()));
+        let next = self.code.moved(place, ty.size.next_multiple_of(pointer.bytes().into()));
         self.code.store(list, next);
-        self.load(ty, place, false, None)
+        self.load(ty, Access { pointer: place, align: ty.align, is_volatile: false })
     }
 }

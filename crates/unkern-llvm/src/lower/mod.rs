@@ -11,9 +11,9 @@ mod memory;
 mod target;
 mod values;
 
-use rustc_hash::{FxHashMap, FxHashSet};
-use smallvec::SmallVec;
-use unkern_ir::{self as ir, Appender, Checked, Linkage, Module, Op, Value};
+use rustc_hash::FxHashMap;
+use unkern_ir::lowering::used_symbols;
+use unkern_ir::{self as ir, Checked, Linkage, Module};
 
 use crate::ReadError;
 use crate::link::{Item, Linked};
@@ -21,7 +21,7 @@ use crate::syntax::{Binding, File, Name, Parsed, Position};
 use target::Target;
 
 /// The scalars of one LLVM value, in the order in which they lie in memory.
-type Scalars = SmallVec<[Value; 2]>;
+type Scalars = ir::Values;
 
 /// Builds one function, or the scratch function in which a constant is worked out.
 struct Lowerer<'a, 'f> {
@@ -46,8 +46,7 @@ impl<'a, 'f> Lowerer<'a, 'f> {
         file: usize,
         function: &'f mut ir::Function,
     ) -> Self {
-        let entry = function.entry();
-        let code = Checked { appender: Appender::new(function, entry), error: None };
+        let code = Checked::new(function, target.pointers);
         let (values, variables) = Default::default();
         Self { linked, target, file, code, values, variables, at: 0, alias_depth: 0 }
     }
@@ -66,9 +65,7 @@ impl<'a, 'f> Lowerer<'a, 'f> {
 
     /// Fails if an op since the last call had the wrong types.
     fn check(&mut self) -> Parsed<()> {
-        self.code.error.take().map_or(Ok(()), |cause| {
-            Err(self.error(format_args!("the types do not agree: {cause}")))
-        })
+        self.code.check().map_err(|cause| self.error(cause))
     }
 }
 
@@ -96,6 +93,7 @@ pub fn module<'a>(linked: &'a Linked<'a>) -> Parsed<Module> {
             }
         }
     }
+    ir::opencl::add_group_slot(&mut module);
     let used = used_symbols(&module);
     module.globals.retain(|it| it.variable.linkage != Linkage::Imported || used.contains(&it.name));
     for symbol in linked.symbols.iter().filter(|symbol| used.contains(&symbol.name)) {
@@ -112,17 +110,4 @@ pub fn module<'a>(linked: &'a Linked<'a>) -> Parsed<Module> {
         linked.files[file].tokens.error(at, format_args!("this is not valid: {}", error.cause))
     })?;
     Ok(module)
-}
-
-fn used_symbols(module: &Module) -> FxHashSet<String> {
-    let links = module.globals.iter().flat_map(|global| &global.links);
-    let mut used: FxHashSet<&str> = links.map(|link| &*link.target).collect();
-    for function in &module.functions {
-        for inst in function.insts.values() {
-            if let Op::GlobalAddress { name } | Op::FunctionAddress { name } = inst.op {
-                used.insert(function.symbol(name));
-            }
-        }
-    }
-    used.into_iter().map(str::to_owned).collect()
 }

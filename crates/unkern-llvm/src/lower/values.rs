@@ -1,6 +1,7 @@
 //! Types as lists of scalars, and the scalars of each kind of operand.
 
 use smallvec::smallvec;
+use unkern_ir::lowering::MAX_SCALARS;
 use unkern_ir::{Build, Emit, MAX_INT_BITS, Space, Type, Value};
 
 use super::{Lowerer, Scalars};
@@ -8,8 +9,6 @@ use crate::link::{Item, Symbol};
 use crate::syntax::types::{Shape, Ty};
 use crate::syntax::{Name, Operand, Parsed, Typed};
 
-/// The most scalars in one value.
-const MAX_SCALARS: u64 = 1 << 12;
 const MAX_ALIASES: u32 = 8;
 
 impl<'a> Lowerer<'a, '_> {
@@ -101,11 +100,7 @@ impl<'a> Lowerer<'a, '_> {
                 return Err(error(self, "this is not a value".to_owned()));
             }
         };
-        let agrees = |(&value, ty): (&Value, &Type)| {
-            let own = self.code.type_of(value);
-            own == *ty || own.space().and(ty.space()).is_some()
-        };
-        if scalars.len() != types.len() || !scalars.iter().zip(&types).all(agrees) {
+        if !self.code.agree(&scalars, &types) {
             return Err(error(
                 self,
                 "this value does not have the type that stands before it".to_owned(),
@@ -131,20 +126,7 @@ impl<'a> Lowerer<'a, '_> {
     /// The scalars with exactly the types that LLVM gives them.
     pub fn exact_scalars(&mut self, typed: &'a Typed<'a>) -> Parsed<Scalars> {
         let scalars = self.scalars(typed)?.into_iter().zip(self.types(&typed.ty)?);
-        Ok(scalars.map(|(value, ty)| self.in_space(value, ty)).collect())
-    }
-
-    fn in_space(&mut self, value: Value, ty: Type) -> Value {
-        match self.code.function().as_constant(value) {
-            _ if self.code.type_of(value) == ty => value,
-            Some(0) => self.code.constant(ty, 0),
-            _ => self.opaque("a cast between address spaces", &[value], &[ty])[0],
-        }
-    }
-
-    pub fn opaque(&mut self, what: &str, inputs: &[Value], results: &[Type]) -> Scalars {
-        let (text, always) = (self.code.function().intern_symbol(what), self.code.boolean(true));
-        self.code.opaque(results, text, always, inputs).into_iter().collect()
+        Ok(scalars.map(|(value, ty)| self.code.in_space(value, ty)).collect())
     }
 
     /// What stands for the address of a block. It is never zero.

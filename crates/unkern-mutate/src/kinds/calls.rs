@@ -1,7 +1,7 @@
 //! Calls that are added, made from a region, or replaced by their callee.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use unkern_spirv::{Section, storage};
+use unkern_spirv::{Section, attribute, storage};
 
 use super::prelude::*;
 use crate::fuzzer::MAX_COPIED;
@@ -160,8 +160,6 @@ fn outline_function(c: &mut Context, fields: &Fields) -> Outcome {
 }
 
 pub const NON_UNIFORM: u32 = 5300;
-const PARAMETER_ATTRIBUTE: u32 = 38;
-const BY_VALUE: u32 = 2;
 
 fn inline_function(c: &mut Context, fields: &Fields) -> Outcome {
     let call = c.at(fields)?;
@@ -177,9 +175,7 @@ fn inline_function(c: &mut Context, fields: &Fields) -> Outcome {
     for (index, parameter) in c.parameters(callee).into_iter().enumerate() {
         let (Instruction { ty, id, .. }, mut argument) =
             (c[parameter].clone(), c[call].arg(index + 1));
-        let is_copied =
-            c.annotations(id).any(|it| c[it].args_from(1) == [PARAMETER_ATTRIBUTE, BY_VALUE]);
-        need(!is_copied, "a parameter is a copy of its pointee")?;
+        need(!c.has_attribute(id, attribute::BY_VALUE), "a parameter is a copy of its pointee")?;
         // The uses of an irrelevant argument may not be irrelevant one by one.
         if c.is_plain(ty) {
             argument = c.emit(call, op::CopyObject, ty, &[argument])?;

@@ -4,6 +4,7 @@
 mod halves;
 mod rebuild;
 pub(crate) mod segments;
+mod spaces;
 mod variables;
 mod widths;
 
@@ -30,6 +31,10 @@ pub(crate) fn run_stage(
                 .values_mut()
                 .for_each(|block| block.insts.retain(|&inst| insts[inst].op != Op::Mark));
             variables::promote_variables(function);
+            // The address of a local may have been generic.
+            while function.kernel.is_some() && spaces::narrow_generic_pointers(function) {
+                variables::promote_variables(function);
+            }
             widths::widen_odd_integers(function);
             // C compilers have a 128-bit type only for 64-bit processors.
             if function.kernel.is_some() || module.pointers.pointer(Space::Generic).bits() < 64 {

@@ -24,7 +24,7 @@ use super::text::write_json_line;
     after_help = "Examples:\n  unkern decompile examples/saxpy.hsaco\n  unkern decompile examples/palette.hsaco --kernel palette -o palette.cl\n  unkern decompile librocrand.so --arch gfx90a -o kernels/"
 )]
 pub struct Decompile {
-    /// A code object, library, listing, LLVM IR or IR text, or - for standard input
+    /// A code object, library, listing, SPIR-V, LLVM IR or IR text, or - for standard input
     file: PathBuf,
     /// More files of LLVM IR, to link with the first
     others: Vec<PathBuf>,

@@ -94,12 +94,14 @@ impl Input {
         }
     }
 
-    /// The modules in the file, if it is unkern's or LLVM's IR text.
+    /// The modules in the file, if it is unkern's or LLVM's IR text, or SPIR-V.
     pub fn ir(&self) -> Result<Option<Vec<ir::Module>>, Failure> {
         if let Some(program) = self.llvm()? {
             return Ok(Some(vec![program.module]));
         }
-        if !unkern::text::is_text(&self.bytes) {
+        if self.is_spirv() {
+            return Ok(Some(vec![self.spirv_kernels()?]));
+        } else if !unkern::text::is_text(&self.bytes) {
             return Ok(None);
         }
         let text = unkern::text::decode(&self.bytes);
@@ -150,9 +152,7 @@ fn help(error: &LoadError) -> Option<&'static str> {
             "unkern reads no NVIDIA code; NVIDIA's cuobjdump and nvdisasm do"
         }
         Format::LlvmBitcode => super::llvm::BITCODE_HELP,
-        Format::SpirV => {
-            "`list`, `disasm` and `mutate` read SPIR-V; SPIRV-Cross turns a shader into GLSL"
-        }
+        Format::SpirV => "`list`, `disasm`, `decompile` and `mutate` read SPIR-V",
         Format::LlvmText => "`lift`, `decompile`, `run`, `verify` and `power` read LLVM IR",
         Format::GitLfsPointer => "fetch the real file with `git lfs pull`",
         Format::Text => {

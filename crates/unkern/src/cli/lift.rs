@@ -20,7 +20,7 @@ use super::text::write_json_line;
     after_help = "Examples:\n  unkern lift examples/saxpy.hsaco --after exec\n  unkern lift examples/reduction.hsaco --after exec --cfg | dot -Tsvg > graph.svg"
 )]
 pub struct Lift {
-    /// A code object, library, listing, LLVM IR or IR text, or - for standard input
+    /// A code object, library, listing, SPIR-V, LLVM IR or IR text, or - for standard input
     file: PathBuf,
     /// More files of LLVM IR, to link with the first
     others: Vec<PathBuf>,

@@ -39,7 +39,7 @@ Examples:
 
 Exit status: 0 done or a program's own status, 1 bad input, 2 usage, 3 partly done, 124 step limit, 134 trap or other fault.")]
 pub struct Run {
-    /// A code object, LLVM IR or IR text, or - for standard input
+    /// A code object, SPIR-V, LLVM IR or IR text, or - for standard input
     file: PathBuf,
     /// More files of LLVM IR, to link with the first
     others: Vec<PathBuf>,

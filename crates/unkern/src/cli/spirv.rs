@@ -1,11 +1,11 @@
-//! SPIR-V on the command line: reading modules and logs, `list` and `disasm`.
+//! SPIR-V on the command line: reading modules, kernels and logs, `list` and `disasm`.
 
 use std::io::Write;
 
 use serde::Serialize;
 use unkern::container::identify;
 use unkern::mutate::{Context, Log, ModuleError, Uniform};
-use unkern::spirv::{self, EntryPoint, Id, Module, decoration, grammar, op};
+use unkern::spirv::{self, EntryPoint, Id, LowerError, Module, decoration, grammar, op};
 
 use super::failure::{Failure, Status};
 use super::input::Input;
@@ -34,6 +34,18 @@ impl Input {
             );
         }
         Module::read(&self.bytes).map_err(|error| self.failure(error))
+    }
+
+    pub fn spirv_kernels(&self) -> Result<unkern::ir::Module, Failure> {
+        self.spirv()?.lower().map_err(|error| {
+            self.failure(&error).with_help(match error {
+                LowerError::Shader(_) => "SPIRV-Cross turns a shader into GLSL, HLSL or MSL",
+                LowerError::NoEntryPoint => "spirv-link joins a library to the kernels that use it",
+                LowerError::Invalid(_) => {
+                    "`unkern disasm` shows the instructions, and spirv-val checks them"
+                }
+            })
+        })
     }
 
     pub fn log(&self) -> Result<Log, Failure> {

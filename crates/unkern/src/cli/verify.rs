@@ -31,7 +31,7 @@ Examples:
 Without a launch, the inputs are invented.
 Exit status: 0 all the same, 1 bad input, 2 usage, 3 not all are known to be the same, 4 one differs.")]
 pub struct Verify {
-    /// A code object or IR text, or - for standard input
+    /// A code object, SPIR-V, LLVM IR or IR text, or - for standard input
     file: PathBuf,
     #[command(flatten)]
     selection: Selection,

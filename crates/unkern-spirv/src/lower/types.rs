@@ -1,0 +1,228 @@
+//! Types: their scalars, and where OpenCL C puts those in memory.
+
+use std::ops::Range;
+
+use unkern_ir::lowering::MAX_SCALARS;
+use unkern_ir::{self as ir, MAX_INT_BITS, Space, Type};
+
+use super::{Lowered, Program};
+use crate::{Id, Instruction, Section, decoration, op, storage};
+
+/// SPIR-V's own limit on the nesting of structs.
+const MAX_DEPTH: u32 = 255;
+
+pub(super) struct Ty {
+    pub size: u64,
+    pub align: u32,
+    pub scalars: u64,
+    depth: u32,
+    pub shape: Shape,
+}
+
+pub(super) enum Shape {
+    Scalar(Type),
+    /// An image, an event or the like, which only its own instructions look into.
+    Handle(Type),
+    /// The length and the element of a vector or an array.
+    Row(u64, Id),
+    /// Each member after its offset. `void` has none.
+    Struct(Vec<(u64, Id)>),
+}
+
+impl Ty {
+    fn single(ty: Type, shape: fn(Type) -> Shape) -> Option<Self> {
+        let align = ty.bytes().next_power_of_two();
+        Some(Self { size: align.into(), align, scalars: 1, depth: 0, shape: shape(ty) })
+    }
+}
+
+/// A built-in variable counts as private: a work-item has its own.
+pub(super) fn space_of(class: u32) -> Option<Space> {
+    Some(match class {
+        storage::UNIFORM_CONSTANT => Space::Constant,
+        storage::WORKGROUP => Space::Local,
+        storage::CROSS_WORKGROUP => Space::Global,
+        storage::FUNCTION | storage::INPUT => Space::Private,
+        storage::GENERIC => Space::Generic,
+        _ => return None,
+    })
+}
+
+impl Program<'_> {
+    /// A type that cannot be laid out is left out, which is an error only where it is used.
+    pub fn lay_out_types(&mut self) {
+        let module = self.module;
+        for it in module.children(Section::Globals.node()).iter().map(|&node| &module[node]) {
+            let id = if it.op == op::TypeForwardPointer { it.arg(0) } else { it.id };
+            let is_declared = it.is_type() || module.def(id).op == op::TypePointer;
+            if is_declared && let Some(ty) = self.lay_out(module.def(id)) {
+                self.types.extend((ty.depth <= MAX_DEPTH).then_some((id, ty)));
+            }
+        }
+    }
+
+    fn lay_out(&self, it: &Instruction) -> Option<Ty> {
+        let address = self.pointers.pointer(Space::Global);
+        match (it.op, it.arg(0)) {
+            (op::TypeBool, _) => Ty::single(Type::BOOL, Shape::Scalar),
+            (op::TypeInt, bits @ 1..=MAX_INT_BITS) => {
+                Ty::single(Type::integer(bits), Shape::Scalar)
+            }
+            // A further operand names an encoding that is not IEEE's.
+            (op::TypeFloat, bits @ (16 | 32 | 64)) if it.args.len() == 1 => {
+                Ty::single(Type::float(bits), Shape::Scalar)
+            }
+            (op::TypePointer, class) => {
+                Ty::single(self.pointers.pointer(space_of(class)?), Shape::Scalar)
+            }
+            (op::TypeEvent, _) => Ty::single(address.int(), Shape::Handle),
+            (op::TypeImage..=op::TypeSampledImage | op::TypeDeviceEvent..=op::TypePipe, _) => {
+                Ty::single(address, Shape::Handle)
+            }
+            (op::TypeVector, lane) => {
+                let (lanes, own) = (it.arg(1), self.types.get(&lane)?);
+                let fits = matches!(own.shape, Shape::Scalar(_)) && (2..=16).contains(&lanes);
+                let align = fits.then(|| own.align * lanes.next_power_of_two())?;
+                let shape = Shape::Row(lanes.into(), lane);
+                Some(Ty { size: align.into(), align, scalars: lanes.into(), depth: 1, shape })
+            }
+            (op::TypeArray, element) => {
+                let (own, length) = (self.types.get(&element)?, self.number(it.arg(1))?);
+                Some(Ty {
+                    size: own.size.checked_mul(length)?,
+                    align: own.align,
+                    scalars: own.scalars.checked_mul(length)?,
+                    depth: own.depth + 1,
+                    shape: Shape::Row(length, element),
+                })
+            }
+            (op::TypeVoid | op::TypeStruct, _) => self.lay_out_struct(it),
+            _ => None,
+        }
+    }
+
+    fn lay_out_struct(&self, it: &Instruction) -> Option<Ty> {
+        let is_packed = self.module.decoration(it.id, decoration::PACKED).is_some();
+        let (mut size, mut align, mut scalars, mut depth) = (0_u64, 1, 0_u64, 0);
+        let mut members = Vec::new();
+        for &member in &it.args {
+            let own = self.types.get(&member)?;
+            let own_align = if is_packed { 1 } else { own.align };
+            let offset = size.checked_next_multiple_of(own_align.into())?;
+            members.push((offset, member));
+            (size, scalars) = (offset.checked_add(own.size)?, scalars.checked_add(own.scalars)?);
+            (align, depth) = (align.max(own_align), depth.max(own.depth + 1));
+        }
+        let size = size.checked_next_multiple_of(align.into())?;
+        Some(Ty { size, align, scalars, depth, shape: Shape::Struct(members) })
+    }
+
+    /// The value of an integer constant. A specialisation constant has its default.
+    pub fn number(&self, id: Id) -> Option<u64> {
+        self.module.constant(id).or_else(|| {
+            let mut number = None;
+            let work = |lowerer: &mut super::Lowerer| {
+                number = lowerer.evaluated(id)?.first().filter(|it| it.1.is_none()).map(|it| it.2);
+                Ok(())
+            };
+            self.build(&mut ir::Function::new(""), self.module.node(id), work).ok()?;
+            number?.try_into().ok()
+        })
+    }
+
+    pub fn ty(&self, id: Id) -> Lowered<&Ty> {
+        self.types
+            .get(&id)
+            .ok_or_else(|| format!("%{id} is no type that a kernel can compute with"))
+    }
+
+    /// The type that a value points to.
+    pub fn pointee(&self, pointer: Id) -> Lowered<Id> {
+        let ty = self.module.pointer(self.module.type_of(pointer));
+        ty.map(|it| it.1).ok_or_else(|| format!("%{pointer} is not a pointer"))
+    }
+
+    /// The offset and type of each scalar.
+    pub fn members(&self, id: Id) -> Lowered<Vec<(u64, Type)>> {
+        let count = self.ty(id)?.scalars;
+        if count > MAX_SCALARS {
+            return Err(format!("a value may have {MAX_SCALARS} scalars, and this has {count}"));
+        }
+        let mut members = Vec::new();
+        self.gather(&self.types[&id], 0, &mut members);
+        Ok(members)
+    }
+
+    fn gather(&self, ty: &Ty, start: u64, members: &mut Vec<(u64, Type)>) {
+        match ty.shape {
+            _ if ty.scalars == 0 => {}
+            Shape::Scalar(scalar) | Shape::Handle(scalar) => members.push((start, scalar)),
+            Shape::Row(length, element) => {
+                let element = &self.types[&element];
+                (0..length)
+                    .for_each(|index| self.gather(element, start + index * element.size, members));
+            }
+            Shape::Struct(ref all) => {
+                all.iter()
+                    .for_each(|(offset, id)| self.gather(&self.types[id], start + offset, members));
+            }
+        }
+    }
+
+    pub fn scalar_types(&self, id: Id) -> Lowered<Vec<Type>> {
+        Ok(self.members(id)?.into_iter().map(|member| member.1).collect())
+    }
+
+    /// The offset and type of a part that exists.
+    pub fn part(&self, id: Id, index: u64) -> Lowered<(u64, Id)> {
+        let part = match self.ty(id)?.shape {
+            Shape::Row(length, element) if index < length => {
+                Some((index * self.types[&element].size, element))
+            }
+            Shape::Struct(ref members) => members.get(index as usize).copied(),
+            _ => None,
+        };
+        part.ok_or_else(|| format!("%{id} has no part {index}"))
+    }
+
+    /// Which of a composite's scalars some indices lead to.
+    pub fn scalars_at(&self, mut id: Id, path: &[u32]) -> Lowered<Range<usize>> {
+        let mut start = 0;
+        for &index in path {
+            let inner = self.part(id, index.into())?.1;
+            start += match &self.types[&id].shape {
+                Shape::Struct(all) => {
+                    all[..index as usize].iter().map(|it| self.types[&it.1].scalars).sum()
+                }
+                _ => u64::from(index) * self.types[&inner].scalars,
+            };
+            id = inner;
+        }
+        Ok(start as usize..(start + self.ty(id)?.scalars) as usize)
+    }
+
+    /// The type that all scalars of a type have, if looking at `budget` parts shows that there is one.
+    pub fn common_scalar(&self, id: Id, budget: &mut u32) -> Option<Type> {
+        *budget = budget.checked_sub(1)?;
+        let ty = self.types.get(&id)?;
+        match &ty.shape {
+            &Shape::Scalar(scalar) => (u64::from(scalar.bits()) == 8 * ty.size).then_some(scalar),
+            &Shape::Row(_, element) => self.common_scalar(element, budget),
+            Shape::Struct(members) => {
+                let first = self.common_scalar(members.first()?.1, budget);
+                first.filter(|_| {
+                    members[1..].iter().all(|it| self.common_scalar(it.1, budget) == first)
+                })
+            }
+            Shape::Handle(_) => None,
+        }
+    }
+
+    /// The alignment of a variable, which a decoration may raise.
+    pub fn variable_align(&self, variable: Id) -> Lowered<u32> {
+        let asked =
+            self.module.decoration(variable, decoration::ALIGNMENT).and_then(<[u32]>::first);
+        let asked = asked.copied().filter(|it| it.is_power_of_two()).unwrap_or(1);
+        Ok(asked.max(self.ty(self.pointee(variable)?)?.align))
+    }
+}
