@@ -188,6 +188,8 @@ impl Walk<'_> {
         for &to in successors {
             let target = self.flow.nodes[to as usize];
             if self.leaves(structure, block, inner, target)? {
+                let is_own = structure.roles[to as usize] == Role::Merge(block);
+                need(branch != op::Switch || is_own, "a switch leads to another's exit")?;
                 continue;
             }
             staying += 1;
@@ -220,7 +222,11 @@ impl Walk<'_> {
             let ends = |&it: &Node| structure.roles[module.position(it)] == Role::Merge(target);
             let is_latch = others.iter().all(|it| *it == target || ends(it));
             let selects = module.merge(block).is_some() && block != target;
-            need(is_latch && !selects, "a back edge is not the end of its continue construct")?;
+            // A header that is its own continue target is the whole loop.
+            let continues = module[module.merge(target).unwrap_or_default()].arg(1);
+            let is_whole = block == target || continues != module[target].id;
+            let is_end = is_latch && !selects && is_whole;
+            need(is_end, "a back edge is not the end of its continue construct")?;
             self.back_edges += 1;
             return Ok(true);
         }
