@@ -13,6 +13,10 @@ use crate::{Kind, Record, Uniform};
 
 pub type Outcome<T = ()> = Result<T, Fault>;
 
+/// The most ids that one record may take beyond its own. Without a limit, a short log of copies
+/// could double the module with each record.
+const MAX_OVERFLOW: usize = 1000;
+
 #[derive(Debug, thiserror::Error)]
 pub enum ModuleError {
     #[error("uniforms[{index}]: {cause}")]
@@ -45,6 +49,10 @@ pub struct Context {
     offered: Option<Vec<Id>>,
     taken: Vec<Id>,
     pub(crate) next_id: Id,
+    /// Whether `next_id` is above all ids of the log that is replayed, and so can serve its records.
+    has_room: bool,
+    /// How many more ids the replayed record may take from there.
+    overflow: usize,
     /// An unknown instruction may define any id below the original bound.
     first_free: Id,
     /// The type or constant for want of which the last record was refused.
@@ -92,11 +100,21 @@ impl Context {
             offered: None,
             taken: Vec::new(),
             next_id: module.header.bound.max(1),
+            has_room: false,
+            overflow: 0,
             first_free,
             missing: None,
             work: 0,
             module,
         })
+    }
+
+    /// Lets the records of this log take ids above all of its own. Once others are dropped, a record
+    /// may find more code to copy than it has fresh ids for.
+    pub fn make_room(&mut self, log: &[Record]) {
+        let ids = log.iter().flat_map(|record| &record.fresh).filter(|&&id| id <= MAX_ID);
+        self.next_id = ids.fold(self.next_id, |next, &id| next.max(id + 1));
+        self.has_room = true;
     }
 
     /// Applies a record, or says why it does not apply and changes nothing.
@@ -107,28 +125,26 @@ impl Context {
         let is_free = |&id: &Id| (self.first_free..=MAX_ID).contains(&id) && !self.is_taken(id);
         need(ids.len() == record.fresh.len() && ids.iter().all(is_free), "a fresh id is in use")?;
         self.offered = Some(record.fresh.iter().rev().copied().collect());
+        self.overflow = if self.has_room && !ids.is_empty() { MAX_OVERFLOW } else { 0 };
         self.transact(record.kind, &record.fields)
     }
 
     /// Applies those of the records that apply, and returns their indices.
     pub fn replay(&mut self, records: &[Record]) -> Vec<usize> {
+        self.make_room(records);
         (0..records.len()).filter(|&index| self.apply(&records[index]).is_ok()).collect()
     }
 
     /// Like `apply`, but finds its own fresh ids and returns them.
     pub(crate) fn attempt(&mut self, kind: &Kind, fields: &Fields) -> Outcome<Vec<Id>> {
         self.offered = None;
-        let first = self.next_id;
-        let outcome = self.transact(kind, fields);
-        if outcome.is_err() {
-            self.next_id = first;
-        }
-        outcome.map(|()| std::mem::take(&mut self.taken))
+        self.transact(kind, fields).map(|()| std::mem::take(&mut self.taken))
     }
 
     fn transact(&mut self, kind: &Kind, fields: &Fields) -> Outcome {
         self.missing = None;
         self.taken.clear();
+        let first = self.next_id;
         let outcome = (kind.apply)(self, fields).and_then(|()| {
             let is_frozen = |function| self.frozen.contains(&function);
             let thawed = self.frozen.is_empty() || !self.edited_functions().any(is_frozen);
@@ -142,13 +158,18 @@ impl Context {
         } else {
             self.module.roll_back();
             self.pending.clear();
+            self.next_id = first;
         }
         outcome
     }
 
     pub(crate) fn fresh(&mut self) -> Outcome<Id> {
-        let id = match &mut self.offered {
-            Some(offered) => offered.pop(),
+        let id = match self.offered.as_mut().map(Vec::pop) {
+            Some(None) if self.overflow > 0 => {
+                self.overflow -= 1;
+                self.reserve()
+            }
+            Some(offered) => offered,
             None => self.reserve(),
         };
         self.taken.extend(id);

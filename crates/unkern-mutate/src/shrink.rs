@@ -39,8 +39,16 @@ pub fn shrink<E>(
 impl<E> Shrinker<'_, E> {
     /// Keeps those of the records that apply, if their result is interesting.
     fn offer(&mut self, mut records: Vec<Record>) -> Result<bool, E> {
-        let mut context = self.original.clone();
-        records.retain(|record| context.apply(record).is_ok());
+        let context = loop {
+            let (mut context, before) = (self.original.clone(), records.len());
+            context.make_room(&records);
+            let room = context.next_id;
+            records.retain(|record| context.apply(record).is_ok());
+            // Overflow ids count from the log's highest, which may have been in a skipped record.
+            if context.next_id == room || records.len() == before {
+                break context;
+            }
+        };
         let is_interesting = self.judge.is_interesting(&context)?;
         if is_interesting {
             self.judge.keep(&records, &context)?;
@@ -79,6 +87,7 @@ impl<E> Shrinker<'_, E> {
 
     fn shrink_function(&mut self, index: usize) -> Result<bool, E> {
         let mut before = self.original.clone();
+        before.make_room(&self.records);
         before.replay(&self.records[..index]);
         let mut body = decode_function(&self.records[index].fields.list).unwrap_or_default();
         let mut has_shrunk = false;

@@ -1,6 +1,6 @@
 use std::collections::BTreeSet;
 
-use unkern_mutate::{Context, Log, Record};
+use unkern_mutate::{Context, Log, Record, Uniform};
 use unkern_spirv::{Module, op};
 
 use crate::{Sample, all_kinds, draw};
@@ -42,23 +42,45 @@ fn a_struct_refuses_each_bad_member() {
     }
 }
 
-/// A line of `traps.txt` is a kind, its place, its other fields, and why it is refused, if it is.
+/// Each paragraph of `traps.txt` opens with a module and its environment. A further line is a kind,
+/// its place, its other fields, and why it is refused, if it is.
 #[test]
 fn rare_traps_are_refused() {
-    let sample = Sample::new("traps.spvasm", "vulkan1.1", false);
-    let mut context = sample.context();
-    for line in include_str!("traps.txt").lines() {
-        let columns: Vec<&str> = line.split('|').map(str::trim).collect();
-        let at = match columns[1].split(' ').collect::<Vec<_>>()[..] {
-            [base, opcode, skip] => {
-                format!(r#""at": {{"base": {base}, "opcode": {opcode}, "skip": {skip}}},"#)
-            }
-            _ => String::new(),
-        };
-        let record = format!(r#"{{"kind": "{}", {at} {}}}"#, columns[0], columns[2]);
-        assert_eq!(refusal(&mut context, &record), columns[3], "{line}");
+    let mut faults = Vec::new();
+    for paragraph in include_str!("traps.txt").split("\n\n") {
+        let mut lines = paragraph.lines();
+        let (name, environment) = lines.next().unwrap().split_once(' ').unwrap();
+        let sample = Sample::new(name, environment, false);
+        let mut context = sample.context();
+        for line in lines {
+            let columns: Vec<&str> = line.split('|').map(str::trim).collect();
+            let at = match columns[1].split(' ').collect::<Vec<_>>()[..] {
+                [base, opcode, skip] => {
+                    format!(r#""at": {{"base": {base}, "opcode": {opcode}, "skip": {skip}}},"#)
+                }
+                _ => String::new(),
+            };
+            let record = format!(r#"{{"kind": "{}", {at} {}}}"#, columns[0], columns[2]);
+            let reason = refusal(&mut context, &record);
+            faults.extend((reason != columns[3]).then(|| format!("{line}\n  gives {reason:?}")));
+        }
+        sample.validate(&context);
     }
-    sample.validate(&context);
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
+}
+
+#[test]
+fn a_uniform_fact_must_fit_the_module() {
+    let sample = Sample::new("uniforms_spec.comp", "vulkan1.0", false);
+    let good = || sample.uniforms[0].clone();
+    for (fact, cause) in [
+        (Uniform { binding: 9, ..good() }, "no uniform block has this set and binding"),
+        (Uniform { indices: vec![], ..good() }, "the indices lead to no scalar"),
+        (Uniform { words: vec![0, 0], ..good() }, "the number of words is not that of the scalar"),
+    ] {
+        let error = Context::new(sample.module.clone(), &[good(), fact]).err().unwrap();
+        assert_eq!(error.to_string(), format!("uniforms[1]: {cause}"));
+    }
 }
 
 #[test]

@@ -1,6 +1,6 @@
 use std::collections::BTreeSet;
 
-use unkern_mutate::{Kind, Log};
+use unkern_mutate::{Kind, Log, Record};
 
 use crate::{Sample, all_kinds, draw};
 
@@ -43,6 +43,20 @@ fn any_part_of_a_log_gives_a_valid_module() {
             sample.validate(&context);
         }
     }
+}
+
+#[test]
+fn a_record_that_copies_more_than_it_did_takes_overflow_ids() {
+    let sample = Sample::new("kernel.spvasm", "opencl1.2", false);
+    let (_, mut records) = sample.mutate(1, 2, &[Kind::named("inline_function").unwrap()]);
+    let highest = *records.iter().flat_map(|it| &it.fresh).max().unwrap();
+    let missing = records[0].fresh.split_off(1).len() as u32;
+    assert_eq!(sample.context().apply(&records[0]), Err("there are too few fresh ids"));
+    records.push(Record { fresh: vec![highest], ..records[0].clone() });
+    let mut context = sample.context();
+    assert_eq!(context.replay(&records)[0], 0);
+    assert_eq!(context.header.bound, highest + missing + 1);
+    sample.validate(&context);
 }
 
 #[test]

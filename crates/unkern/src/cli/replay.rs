@@ -34,6 +34,7 @@ impl Replay {
         let log = input.linked[0].log()?;
         let mut context = input.context(&log.uniforms, &input.linked[0])?;
         let records = &log.records[..self.first.unwrap_or(usize::MAX).min(log.records.len())];
+        context.make_room(&log.records);
         let mut skipped = 0;
         for (index, record) in records.iter().enumerate() {
             let Err(reason) = context.apply(record) else { continue };
