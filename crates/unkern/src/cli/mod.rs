@@ -6,6 +6,7 @@ mod disasm;
 mod extract;
 mod failure;
 mod input;
+mod job;
 mod launch;
 mod lift;
 mod list;

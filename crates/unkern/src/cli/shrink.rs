@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::hash::{BuildHasher, RandomState};
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
+use std::process::Command;
+use std::time::Duration;
 
 use indicatif::ProgressBar;
 use unkern::mutate::{self, Judge, Log, Record};
@@ -14,6 +14,7 @@ use unkern::spirv::Module;
 
 use super::failure::{Failure, Status};
 use super::input::Input;
+use super::job;
 use super::output::Output;
 use super::text::remark;
 
@@ -37,7 +38,7 @@ pub struct Shrink {
     /// Write its log here
     #[arg(long, value_name = "FILE")]
     log: Option<PathBuf>,
-    /// A candidate whose test takes longer is not interesting
+    /// A candidate whose test takes longer is not interesting; all that the test started is stopped
     #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = seconds)]
     timeout: Duration,
     /// The test, and its arguments
@@ -112,30 +113,6 @@ impl Shrink {
     }
 }
 
-impl Session<'_> {
-    fn test(&mut self) -> io::Result<bool> {
-        let mut child = Command::new(&self.options.command[0])
-            .args(&self.options.command[1..])
-            .arg(&self.candidate)
-            .stdin(Stdio::null())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .spawn()?;
-        let start = Instant::now();
-        while start.elapsed() < self.options.timeout {
-            if let Some(status) = child.try_wait()? {
-                return Ok(status.success());
-            }
-            std::thread::sleep(
-                (start.elapsed() / 16).clamp(Duration::from_micros(200), Duration::from_millis(50)),
-            );
-        }
-        self.timeouts += 1;
-        child.kill()?;
-        child.wait().map(|_| false)
-    }
-}
-
 impl Judge for Session<'_> {
     type Error = Failure;
 
@@ -147,9 +124,12 @@ impl Judge for Session<'_> {
         }
         std::fs::write(&self.candidate, bytes)
             .map_err(|error| Failure::io(self.candidate.display(), "write", &error))?;
-        let verdict = self
-            .test()
-            .map_err(|error| Failure::io(self.options.command[0].display(), "run", &error))?;
+        let Shrink { command, timeout, .. } = self.options;
+        let status =
+            job::run(Command::new(&command[0]).args(&command[1..]).arg(&self.candidate), *timeout)
+                .map_err(|error| Failure::io(command[0].display(), "run", &error))?;
+        self.timeouts += usize::from(status.is_none());
+        let verdict = status.is_some_and(|status| status.success());
         self.verdicts.insert(key, verdict);
         self.progress.set_message(format!(
             "{} records after {} tests",

@@ -1,31 +1,13 @@
 use std::fs;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
-use crate::{example, unkern, unkern_with_stdin};
+use crate::workshop::Workshop;
+use crate::{command, example, unkern, unkern_with_stdin};
 
 const SHADER: &str = "examples/collatz.spv";
 
-struct Scratch(tempfile::TempDir);
-
-impl Scratch {
-    fn new() -> Self {
-        Self(tempfile::tempdir().unwrap())
-    }
-
-    fn path(&self, name: &str) -> String {
-        self.0.path().join(name).display().to_string()
-    }
-
-    fn read(&self, name: &str) -> Vec<u8> {
-        fs::read(self.path(name)).unwrap()
-    }
-
-    fn write(&self, name: &str, bytes: impl AsRef<[u8]>) -> String {
-        fs::write(self.path(name), bytes).unwrap();
-        self.path(name)
-    }
-
-    fn assemble(&self, text: &str) -> Vec<u8> {
+impl Workshop {
+    pub fn assemble(&self, text: &str) -> Vec<u8> {
         let source = self.write("text", text);
         let arguments = ["--preserve-numeric-ids", &source, "-o", &self.path("assembled")];
         assert!(Command::new("spirv-as").args(arguments).status().unwrap().success(), "{text}");
@@ -43,7 +25,7 @@ fn list_shows_the_entry_point() {
 
 #[test]
 fn the_text_assembles_to_the_same_instructions() {
-    let scratch = Scratch::new();
+    let scratch = Workshop::new();
     let mut odd = scratch.assemble(
         r#"OpName %1 "a \"quoted\" \\ name"
         %1 = OpTypeFloat 32 %2 = OpTypeFloat 16 %3 = OpTypeInt 64 1 %4 = OpTypeFloat 64
@@ -66,7 +48,7 @@ fn the_text_assembles_to_the_same_instructions() {
 
 #[test]
 fn a_variant_replays_and_shrinks() {
-    let scratch = Scratch::new();
+    let scratch = Workshop::new();
     let [log, again, small] = ["4.json", "again", "small.json"].map(|name| scratch.path(name));
     unkern(&[
         "mutate",
@@ -102,9 +84,31 @@ fn a_variant_replays_and_shrinks() {
         .fails(1, "the whole log is not interesting");
 }
 
+/// The test is a script whose child hangs, as a driver would. That child holds a pipe open.
+#[cfg(unix)]
+#[test]
+fn a_test_ends_with_its_children() {
+    let scratch = Workshop::new();
+    let log = scratch.write("log", r#"{"version": 1, "transformations": []}"#);
+    let (pipe, small) = (scratch.path("pipe"), scratch.path("small"));
+    assert!(Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+    let script = format!("(sleep 30; echo survived) >{pipe} & wait");
+    for (timeout, is_interrupted) in [("1", false), ("60", true)] {
+        let arguments = ["shrink", SHADER, &log, "-o", &small, "--timeout", timeout, "--"];
+        let mut shrink = command(&arguments);
+        let mut shrink = shrink.args(["sh", "-c", &script]).stderr(Stdio::null()).spawn().unwrap();
+        let reader = fs::File::open(&pipe).unwrap();
+        if is_interrupted {
+            shrink.kill().unwrap();
+        }
+        assert_eq!(std::io::read_to_string(reader).unwrap(), "");
+        shrink.wait().unwrap();
+    }
+}
+
 #[test]
 fn bad_modules_logs_and_facts_are_named() {
-    let scratch = Scratch::new();
+    let scratch = Workshop::new();
     let out = scratch.path("out");
     unkern_with_stdin(&["disasm", "-"], &example("collatz.spv")[..24])
         .fails(1, "byte 0x14: the file ends inside");
