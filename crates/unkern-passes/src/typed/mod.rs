@@ -2,6 +2,7 @@
 //! no waves, so nothing needs recovering. What remains is to shape it for reading.
 
 mod halves;
+mod idle;
 mod rebuild;
 pub(crate) mod segments;
 mod spaces;
@@ -42,7 +43,13 @@ pub(crate) fn run_stage(
             }
             simplify(function, context);
         }
-        Stage::Exec => flow::remove_exec(function, context),
+        Stage::Exec => {
+            // In a program such a loop may be there to take time.
+            while function.kernel.is_some() && idle::skip_idle_loops(function) {
+                simplify(function, context);
+            }
+            flow::remove_exec(function, context);
+        }
         Stage::Memory => {
             // An index may have become constant.
             if variables::promote_variables(function) {
@@ -50,11 +57,24 @@ pub(crate) fn run_stage(
                 simplify(function, context);
                 flow::remove_exec(function, context);
             }
+            if function.kernel.is_some() && rebuilds_narrow_address(function, module) {
+                function.add_gap("it keeps addresses in 32 bits, so it needs a 32-bit device");
+            }
         }
         Stage::Loops | Stage::Elements => return function.linkage == Linkage::Imported,
         Stage::Lift | Stage::Thread | Stage::Values | Stage::Barriers => {}
     }
     true
+}
+
+/// Whether a pointer comes from memory or from a number, where a 64-bit device's would not fit.
+fn rebuilds_narrow_address(function: &Function, module: &Module) -> bool {
+    let mut insts = function.placed().map(|(_, inst)| &function.insts[inst]);
+    module.pointers.pointer(Space::Global).bits() < 64
+        && insts.any(|data| {
+            matches!(data.op, Op::IntToPtr | Op::Load { .. })
+                && function.ty(data.results[0]).space().is_some()
+        })
 }
 
 /// Returns on each edge to a block that only returns a value, so that no variable carries it there.

@@ -50,7 +50,7 @@ pub(super) fn narrow_generic_pointers(function: &mut Function) -> bool {
                 continue;
             }
             let all = data.args.iter().chain(&data.results).map(|&it| function.ty(it));
-            let narrow = all.filter(|ty| ty.space().is_some_and(|it| it != Space::Generic)).last();
+            let narrow = all.rev().find(|ty| ty.space().is_some_and(|it| it != Space::Generic));
             if let Some(ty) = narrow.filter(|_| joins(data.op)) {
                 function.insts[inst].args =
                     data.args.iter().map(|&it| follow(function, it, ty)).collect();

@@ -20,6 +20,8 @@ struct Local {
     name: Option<Symbol>,
     size: u64,
     escapes: bool,
+    has_volatile_access: bool,
+    has_plain_access: bool,
     /// The type of the first load or store of each range of bytes.
     accesses: BTreeMap<(u64, u64), Type>,
     /// The ranges that are copied or filled, with their alignment.
@@ -85,6 +87,10 @@ impl Frame {
                 frame.locals[local].escapes = true;
             }
         }
+        // Nothing outside a kernel sees its locals. One that is always volatile was declared so.
+        for local in frame.locals.iter_mut().filter(|local| local.has_volatile_access) {
+            local.escapes |= function.kernel.is_none() || !local.has_plain_access;
+        }
         frame
     }
 
@@ -98,13 +104,16 @@ impl Frame {
         offset: u64,
     ) -> Option<()> {
         let local = &mut self.locals[index];
-        let end = |bytes: u64| offset.checked_add(bytes).filter(|&end| end <= local.size);
+        let size = local.size;
+        let end = |bytes: u64| offset.checked_add(bytes).filter(|&end| end <= size);
         match (data.op, operand) {
             (Op::PtrAdd, 0) => {
                 let step = function.ty(data.args[1]).signed(function.as_constant(data.args[1])?);
                 self.places[data.results[0]] = Some((index, offset.wrapping_add(step as u64)));
             }
-            (Op::Load { volatile: false } | Op::Store { volatile: false }, 0) => {
+            (Op::Load { volatile } | Op::Store { volatile }, 0) => {
+                local.has_volatile_access |= volatile;
+                local.has_plain_access |= !volatile;
                 let ty = function.ty(data.results.first().copied().unwrap_or(data.args[1]));
                 let is_plain =
                     function.as_constant(*data.args.last()?) == Some(1) && !ty.is_vector();
