@@ -185,7 +185,8 @@ impl Environment {
             let name = format!("the {} table", table.name);
             environment.tables.push(allocate(memory, &name, bytes, 64, false)?);
         }
-        if module.global(printf::FORMATS).is_some() {
+        let is_printf = |it: &Function| it.name == printf::FUNCTION && it.is_variadic;
+        if module.global(printf::FORMATS).is_some() || module.functions.iter().any(is_printf) {
             let mut bytes = vec![0; printf::BUFFER_BYTES as usize];
             bytes[4..8].copy_from_slice(&printf::BUFFER_BYTES.to_le_bytes());
             memory.place("the printf buffer", printf::BUFFER, bytes, true);

@@ -1,7 +1,7 @@
 //! The world of one work-item, as the evaluator's ops with effects see it.
 
 use unkern_ir::eval::{self, Datum, Event, Machine, Trap};
-use unkern_ir::{Bits, Function, Op, Query, Space, Symbol, Type};
+use unkern_ir::{Bits, Function, Op, Query, Space, Symbol, Type, printf};
 
 use crate::environment::{Environment, aperture};
 use crate::memory::little_endian;
@@ -57,11 +57,27 @@ impl<'a, 'b, O: Observer + ?Sized> Item<'a, 'b, O> {
         operands: &[&[Bits]],
     ) -> Result<Datum, Cause> {
         self.is_coherent = is_coherent(op);
+        if matches!(op, Op::CallVariadic { .. })
+            && self.shared.environment.symbol_address(printf::FUNCTION).map(Bits::from)
+                == Some(operands[0][0])
+        {
+            return self
+                .printf(&types[1..], &operands[1..])
+                .map(|()| results.iter().map(|_| 0).collect());
+        }
         match eval::on_machine(op, types, results, operands, self) {
             Some(Ok(elements)) => Ok(elements),
             Some(Err(trap)) => Err(self.cause.take().unwrap_or(Cause::Trap(trap.0))),
             None => Err(Cause::Unsupported(format!("`{}` needs a whole wave", op.name()))),
         }
+    }
+
+    #[cold]
+    fn printf(&mut self, types: &[Type], arguments: &[&[Bits]]) -> Result<(), Cause> {
+        let words = crate::printf::call(self, types, arguments)
+            .map_err(|trap| self.cause.take().unwrap_or(Cause::Trap(trap.0)))?;
+        let (types, words) = (vec![Type::I32; words.len()], words.chunks(1).collect::<Vec<_>>());
+        self.run(Op::Printf { id: printf::TEXT }, &types, &[], &words).map(drop)
     }
 
     fn stop(&mut self, cause: Cause) -> Trap {

@@ -1,7 +1,8 @@
 //! Turns the records that a kernel's `printf` has left into text, as OpenCL defines it.
 
 use rustc_hash::FxHashMap;
-use unkern_ir::printf::{BUFFER, BUFFER_BYTES, Conversion, Format, HEADER_BYTES, Piece};
+use unkern_ir::eval::{Machine, Trap};
+use unkern_ir::printf::{BUFFER, BUFFER_BYTES, Conversion, Format, HEADER_BYTES, Piece, TEXT};
 use unkern_ir::{Bits, Module, Type};
 
 use crate::Memory;
@@ -32,6 +33,13 @@ pub fn printed(module: &Module, memory: &Memory) -> Printed {
     let mut formats = FxHashMap::default();
     while let Some(&id) = rest.first_chunk() {
         let id = u32::from_le_bytes(id);
+        if id == TEXT
+            && let Some(length) = rest.get(4..8).map(|it| little_endian(it) as usize)
+            && let Some(record) = rest.split_off(..8 + length.next_multiple_of(4))
+        {
+            printed.calls.push(String::from_utf8_lossy(&record[8..8 + length]).into_owned());
+            continue;
+        }
         let format = formats.entry(id).or_insert_with(|| Format::find(module, id)).as_ref();
         let record =
             format.and_then(|it| Some((it, rest.split_off(..it.record_bytes() as usize)?)));
@@ -42,6 +50,51 @@ pub fn printed(module: &Module, memory: &Memory) -> Printed {
         printed.calls.push(render(format, &record[4..]));
     }
     printed
+}
+
+/// The dwords of the [`TEXT`] record for a call, whose first argument points to the format.
+pub(crate) fn call(
+    machine: &mut dyn Machine,
+    types: &[Type],
+    arguments: &[&[Bits]],
+) -> Result<Vec<Bits>, Trap> {
+    let misfit = || Trap("the format of a printf does not fit its arguments".to_owned());
+    let mut string = |ty: Type, mut address: u64| {
+        let (space, mut bytes) = (ty.space().ok_or_else(misfit)?, Vec::new());
+        while let byte @ 1.. = machine.load(space, address, 1)? as u8 {
+            bytes.push(byte);
+            address += 1;
+        }
+        Ok(bytes)
+    };
+    let mut rest = types.iter().copied().zip(arguments);
+    let (ty, format) = rest.next().ok_or_else(misfit)?;
+    let format = String::from_utf8_lossy(&string(ty, format[0] as u64)?).into_owned();
+    // Each element is widened to eight bytes.
+    let mut sizes = rest.clone().map(|(ty, _)| 8 * ty.lanes().next_power_of_two() as u32);
+    let mut format = Format::new(TEXT, format, &mut sizes).ok_or_else(misfit)?;
+    let mut record = Vec::new();
+    for piece in &mut format.pieces {
+        let Piece::Argument(conversion) = piece else { continue };
+        let (ty, elements) = rest.next().ok_or_else(misfit)?;
+        if (conversion.is_float(), conversion.lanes as usize) != (ty.is_float(), ty.lanes()) {
+            return Err(misfit());
+        }
+        let wide = |&bits: &Bits| match ty.is_float() {
+            true => ty.element().real(bits).to_le_bytes(),
+            false => (bits as u64).to_le_bytes(),
+        };
+        let mut bytes = elements.iter().flat_map(wide).collect::<Vec<_>>();
+        if conversion.letter == 's' {
+            bytes = string(ty, elements[0] as u64)?;
+            conversion.size = bytes.len() as u32 + 1;
+        }
+        bytes.resize(conversion.size as usize, 0);
+        record.extend(bytes);
+    }
+    let text = render(&format, &record);
+    let words = text.as_bytes().chunks(4).map(little_endian);
+    Ok([text.len() as Bits].into_iter().chain(words).collect())
 }
 
 fn render(format: &Format, mut arguments: &[u8]) -> String {

@@ -13,6 +13,10 @@ pub const HEADER_BYTES: u32 = 8;
 /// The global that holds the formats, each as `id:count:size:…:text` and a zero. A module without
 /// it has no buffer.
 pub const FORMATS: &str = "printf formats";
+/// The function that a typed module imports instead. Its buffer holds only records of [`TEXT`].
+pub const FUNCTION: &str = "printf";
+/// The id of a record that is finished text: a length in bytes, and those bytes.
+pub const TEXT: u32 = u32::MAX;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Format {
@@ -105,6 +109,12 @@ impl Format {
             .fold(rest.to_owned(), |text, (written, meant)| {
                 text.replace(&format!("\\{written}"), meant)
             });
+        let format = Self::new(id, text, &mut sizes)?;
+        sizes.next().is_none().then_some(format)
+    }
+
+    /// Takes a size for each conversion. `None` if one is missing or does not fit.
+    pub fn new(id: u32, text: String, sizes: &mut dyn Iterator<Item = u32>) -> Option<Self> {
         let (mut pieces, mut rest) = (Vec::new(), text.as_str());
         while let Some((plain, after)) = rest.split_once('%') {
             pieces.push(Piece::Text(plain.to_owned()));
@@ -115,7 +125,7 @@ impl Format {
             });
         }
         pieces.push(Piece::Text(rest.to_owned()));
-        sizes.next().is_none().then_some(Self { id, text, pieces })
+        Some(Self { id, text, pieces })
     }
 
     /// The format with this id. Objects that were linked together may disagree on it.

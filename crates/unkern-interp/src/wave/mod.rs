@@ -142,6 +142,10 @@ impl<'m> Program<'m> {
         Self { module, entry, form, width, codes, coverage, traced }
     }
 
+    pub fn module(&self) -> &'m Module {
+        self.module
+    }
+
     pub fn kernel(&self) -> &'m Function {
         &self.module.functions[self.entry]
     }

@@ -5,7 +5,7 @@ use unkern_ir::{self as ir, Build, Emit, Linkage, Space, Type, Values, opencl};
 use super::{Lowered, Lowerer, MALFORMED, Program};
 use crate::{Id, Instruction, grammar, op};
 
-pub(super) const PRINTF: &str = "printf";
+pub(super) const PRINTF: &str = ir::printf::FUNCTION;
 
 /// How the name of a function of OpenCL C ends for an `FPRoundingMode`.
 pub(super) fn rounding_suffix(mode: u32) -> &'static str {

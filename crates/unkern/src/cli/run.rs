@@ -259,7 +259,7 @@ impl Run {
         let mut inputs =
             spec.realise(function).map_err(|error| Failure::in_file(&launches.name, error))?;
         self.direct_buffers(&mut inputs, [Some(input), launches.file.as_ref()])?;
-        let (launch, mut memory) = inputs.load();
+        let (launch, mut memory) = inputs.load_for(ir);
         let threads =
             self.threads.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
         let settings = Settings { step_limit: self.step_limit(), threads, ..Settings::default() };

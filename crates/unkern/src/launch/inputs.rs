@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use unkern_interp::{Argument, Grid, Launch, Memory};
-use unkern_ir::PointerWidths;
+use unkern_ir::{Module, Space};
 
 use super::Scalar;
 
@@ -85,10 +85,19 @@ impl Layout {
 impl Inputs {
     /// A launch for the interpreter. The first objects of its memory are the buffers, in order.
     pub fn load(&self) -> (Launch, Memory) {
-        let mut memory = Memory::new(PointerWidths::GPU.0[0]);
+        self.load_with(64)
+    }
+
+    /// As [`load`](Self::load), with 32-bit addresses if the kernel has those.
+    pub fn load_for(&self, module: &Module) -> (Launch, Memory) {
+        self.load_with(if module.pointers.pointer(Space::Global).bits() == 32 { 32 } else { 64 })
+    }
+
+    fn load_with(&self, pointer_bits: u32) -> (Launch, Memory) {
+        let mut memory = Memory::new(pointer_bits);
         let add = |buffer: &Buffer| memory.add(&buffer.name, buffer.data.bytes.clone(), 256, true);
         let addresses: Option<Vec<u64>> = self.buffers.iter().map(add).collect();
-        let addresses = addresses.expect("a launch has few enough buffers for 64-bit addresses");
+        let addresses = addresses.expect("the limits on buffers leave room in 32 bits");
         for (buffer, object) in self.buffers.iter().zip(memory.objects_mut()) {
             if !buffer.data.pointers.is_empty() {
                 object.bytes_mut().copy_from_slice(&buffer.data.linked(&addresses));
@@ -96,7 +105,9 @@ impl Inputs {
         }
         let argument = |input: &Input| match input {
             Input::Value(data) => Argument::Bytes(data.linked(&addresses)),
-            Input::Buffer(index) => Argument::Bytes(addresses[*index].to_le_bytes().to_vec()),
+            Input::Buffer(index) => Argument::Bytes(
+                addresses[*index].to_le_bytes()[..pointer_bits as usize / 8].to_vec(),
+            ),
             Input::Local(bytes) => Argument::Local(*bytes),
         };
         (

@@ -50,12 +50,16 @@ fn slots(function: &Function, kernel: &Kernel, source: &str) -> Vec<Slot> {
     let parameters = kernel.parameters.iter().zip(function.params()).zip(declared);
     let slot =
         |((parameter, &value), (name, declaration)): ((&unkern_ir::Parameter, _), (&str, _))| {
+            let [own, declared] = [&*parameter.type_name, declaration].map(Element::declared);
+            // SPIR-V has no signs, so the source knows them better.
+            let is_alike = |it: &Element| {
+                own.is_none_or(|own| (own.scalar.ty, own.lanes) == (it.scalar.ty, it.lanes))
+            };
             Slot {
                 name: if name.is_empty() { parameter.name.clone() } else { name.to_owned() },
                 ty: function.ty(value),
                 size: parameter.size as usize,
-                element: Element::declared(&parameter.type_name)
-                    .or_else(|| Element::declared(declaration)),
+                element: declared.filter(is_alike).or(own),
             }
         };
     parameters.map(slot).collect()

@@ -52,7 +52,7 @@ pub(super) fn execute(
     inputs: &Inputs,
     settings: &Settings,
 ) -> Result<(Contents, Statistics), Fault> {
-    let (launch, mut memory) = inputs.load();
+    let (launch, mut memory) = inputs.load_for(program.module());
     let statistics = program.run(&launch, &mut memory, settings)?;
     Ok((contents(inputs, &memory), statistics))
 }
@@ -60,7 +60,7 @@ pub(super) fn execute(
 impl Case {
     /// Runs the binary watched for races, with other undefined bits, and backward.
     pub(super) fn study(program: &Program, inputs: Inputs, step_limit: u64) -> Result<Self, Fault> {
-        let (launch, mut memory) = inputs.load();
+        let (launch, mut memory) = inputs.load_for(program.module());
         let addresses = memory.objects().iter().map(|object| object.address).collect();
         let before = contents(&inputs, &memory);
         let largest_group =
