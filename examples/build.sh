@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Rebuilds the example binaries. Needs Debian's clang-19, lld-19, rocm-device-libs and glslang-tools.
+# Rebuilds the example binaries. Needs Debian's clang-19, lld-19, rocm-device-libs, glslang-tools,
+# clang-15 and llvm-spirv-15.
 set -euo pipefail
 cd "$(dirname "$0")"
 
@@ -23,3 +24,4 @@ build palette gfx90a 5 on 90a
 build reduction gfx1100 5 off 1030
 
 glslangValidator -V collatz.comp -o collatz.spv
+clang-15 saxpy.cl -cl-std=CL1.2 -cl-kernel-arg-info -O2 -target spir64 -c -emit-llvm -o - | llvm-spirv-15 - -o saxpy.spv

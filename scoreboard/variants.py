@@ -29,8 +29,9 @@ from pathlib import Path
 
 from kernelboard import build, readability, report
 from kernelboard.cli import DEFAULT_CORPUS
+from kernelboard.generate import random_kernel
 from kernelboard.header import Kernel
-from kernelboard.judge import TOOL_SECONDS, Outcome, Result, Settings, judge_input
+from kernelboard.judge import TOOL_SECONDS, Outcome, Result, Settings, has_sound_reference, judge_input
 
 
 @dataclass(frozen=True)
@@ -107,6 +108,7 @@ def make_parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("--tool", default="target/release/unkern", metavar="PATH")
     add("--corpus", type=Path, default=DEFAULT_CORPUS, metavar="DIR", help="folder of .cl files")
+    add("--random", type=int, default=0, metavar="N", help="N generated kernels, not the corpus")
     add("--count", type=int, default=200, metavar="N", help="seeds (default: 200)")
     add("--first-seed", type=int, default=1, metavar="S", help="default: 1")
     add("--steps", type=int, default=300, metavar="K", help="for each variant (default: 300)")
@@ -127,6 +129,7 @@ def main() -> int:
     if missing:
         parser.error(f"not found or not executable: {', '.join(missing)}")
     kernels = [Kernel(path.stem, path.read_text()) for path in sorted(options.corpus.glob("*.cl"))]
+    kernels = [random_kernel(1, index) for index in range(options.random)] or kernels
     variants = plan(kernels, options) if kernels else []
     if not variants:
         parser.error("no kernels selected")
@@ -136,6 +139,12 @@ def main() -> int:
         tempfile.TemporaryDirectory(prefix="unkern-scoreboard-") as scratch,
         ProcessPoolExecutor(max(options.jobs, 1), None, use_scratch, (scratch,)) as pool,
     ):
+        if options.random:
+            used = {variant.kernel.label: variant.kernel for variant in variants}
+            for label, is_sound in zip(used, pool.map(has_sound_reference, used.values()), strict=True):
+                if not is_sound:
+                    print(f"{label}: left out, PoCL's reference is unsound", file=sys.stderr)
+                    variants = [variant for variant in variants if variant.kernel.label != label]
         results = list(pool.map(task, variants))
     if options.json is not None:
         options.json.write_text(json.dumps(report.as_json(results), indent=1) + "\n")

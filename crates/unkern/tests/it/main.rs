@@ -17,6 +17,7 @@ mod run;
 mod runtime;
 mod shapes;
 mod spirv;
+mod spirv_kernels;
 mod verify;
 mod workshop;
 
