@@ -53,15 +53,15 @@ impl Instruction {
     }
 
     fn implicit(self, written: bool) -> impl Iterator<Item = Register> {
-        IMPLICIT.into_iter().filter_map(move |(file, reads, writes)| {
+        let form = self.form();
+        let is_used = move |entry: &&(_, u32, u32)| form.has(if written { entry.2 } else { entry.1 });
+        IMPLICIT.iter().filter(is_used).map(move |&(file, ..)| {
             let dwords = match file {
                 RegisterFile::Exec | RegisterFile::Vcc => self.implicit_mask_dwords(),
                 RegisterFile::FlatScratch => 2,
                 _ => 1,
             };
-            self.form()
-                .has(if written { writes } else { reads })
-                .then_some(Register::new(file, 0, dwords))
+            Register::new(file, 0, dwords)
         })
     }
 

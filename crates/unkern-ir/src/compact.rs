@@ -6,7 +6,7 @@ use cranelift_entity::packed_option::PackedOption;
 use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
 
 use crate::cfg::reverse_postorder;
-use crate::function::PackedDef;
+use crate::function::{OpSet, PackedDef};
 use crate::memo::Memo;
 use crate::{Bits, Block, Def, Function, InstData, Origin, Type, Value, values_of};
 
@@ -84,7 +84,7 @@ impl Function {
         let (mut blocks, mut insts) = (take(&mut self.blocks), take(&mut self.insts));
         let (values, constants) = (take(&mut self.values), take(&mut self.constants));
         self.interned.clear();
-        self.memo = Memo::default();
+        (self.memo, self.made) = (Memo::default(), OpSet::EMPTY);
         self.reserve(order.iter().map(|&block| blocks[block].insts.len()).sum::<usize>() * 3 / 2);
         self.blocks.reserve(order.len());
         let mut old = Renumbering { values, constants, new: Vec::new() };
@@ -104,8 +104,9 @@ impl Function {
                 *inst = self.insts.next_key();
                 args.iter_mut().for_each(|arg| *arg = old.value(self, *arg));
                 for (result, index) in results.iter_mut().zip(0..) {
-                    *result = old.define(self, *result, PackedDef::Result(*inst, index));
+                    *result = old.define(self, *result, PackedDef::Result(*inst, index, moved.op.index() as u8));
                 }
+                self.made.insert(moved.op);
                 self.insts.push(InstData { op: moved.op, args, results, origin: moved.origin });
             }
             data.exit.map_uses(|value| old.value(self, value));

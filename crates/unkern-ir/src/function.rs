@@ -5,7 +5,8 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::memo::Memo;
-use crate::{Bits, FloatMode, Kernel, Linkage, Op, Parameter, Type};
+use crate::properties::PURE;
+use crate::{Bits, FloatMode, Kernel, Linkage, OPS, Op, Parameter, Type};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Value(u32);
@@ -65,13 +66,45 @@ pub enum Def {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum PackedDef {
     Parameter(Block),
-    Result(Inst, u16),
+    /// Ends with the index of the op, so that most patterns fail without a look at the instruction.
+    Result(Inst, u16, u8),
     Constant(u32),
     Undefined,
 }
 
+/// A small number for what gives a value: the index of the op whose first result it is, or else
+/// one of those that follow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Maker(pub u8);
+
+impl Maker {
+    pub const CONSTANT: Self = Self(OPS.len() as u8);
+    pub const UNDEFINED: Self = Self(Self::CONSTANT.0 + 1);
+    pub const OTHER: Self = Self(Self::CONSTANT.0 + 2);
+    pub const COUNT: usize = Self::OTHER.0 as usize + 1;
+}
+
+/// A set of ops, whatever their immediates.
+#[derive(Clone, Debug)]
+pub(crate) struct OpSet([bool; OPS.len()]);
+
+impl OpSet {
+    pub const EMPTY: Self = Self([false; OPS.len()]);
+
+    #[inline]
+    pub fn insert(&mut self, op: Op) {
+        self.0[op.index()] = true;
+    }
+
+    #[inline]
+    fn contains(&self, op: Op) -> bool {
+        self.0[op.index()]
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct InstData {
+    /// Only its immediates may change, as the results remember which op it is.
     pub op: Op,
     pub args: Values,
     pub results: Values,
@@ -183,6 +216,8 @@ pub struct Function {
     /// The undefined value of each type is under `None`.
     pub(crate) interned: FxHashMap<(Type, Option<Bits>), Value>,
     pub(crate) memo: Memo,
+    /// The ops of all instructions, those in no block too.
+    pub(crate) made: OpSet,
     symbols: PrimaryMap<Symbol, String>,
     symbols_by_text: FxHashMap<String, Symbol>,
 }
@@ -207,6 +242,7 @@ impl Function {
             constants: Vec::new(),
             interned: FxHashMap::default(),
             memo: Memo::default(),
+            made: OpSet::EMPTY,
             symbols: PrimaryMap::new(),
             symbols_by_text: FxHashMap::default(),
         }
@@ -243,11 +279,15 @@ impl Function {
     #[inline]
     pub fn make_inst(&mut self, op: Op, args: &[Value], types: &[Type], origin: Origin) -> Inst {
         let inst = self.insts.next_key();
-        let mut results = Values::new();
-        for (index, &ty) in types.iter().enumerate() {
+        let mut define = |index: usize, ty: Type| {
             let index = u16::try_from(index).expect("an op has fewer than 2^16 results");
-            results.push(self.values.push((ty, PackedDef::Result(inst, index))));
-        }
+            self.values.push((ty, PackedDef::Result(inst, index, op.index() as u8)))
+        };
+        let results = match *types {
+            [only] => values_of(&[define(0, only)]),
+            _ => types.iter().enumerate().map(|(index, &ty)| define(index, ty)).collect(),
+        };
+        self.made.insert(op);
         self.insts.push(InstData { op, args: values_of(args), results, origin })
     }
 
@@ -343,7 +383,7 @@ impl Function {
     pub fn def(&self, value: Value) -> Def {
         match self.values[value].1 {
             PackedDef::Parameter(block) => Def::Parameter(block),
-            PackedDef::Result(inst, index) => Def::Result(inst, index.into()),
+            PackedDef::Result(inst, index, _) => Def::Result(inst, index.into()),
             PackedDef::Constant(index) => Def::Constant(self.constants[index as usize]),
             PackedDef::Undefined => Def::Undefined,
         }
@@ -363,7 +403,7 @@ impl Function {
     /// The instruction that has `value` among its results.
     #[inline]
     pub fn inst_of(&self, value: Value) -> Option<Inst> {
-        if let PackedDef::Result(inst, _) = self.values[value].1 { Some(inst) } else { None }
+        if let PackedDef::Result(inst, ..) = self.values[value].1 { Some(inst) } else { None }
     }
 
     /// The block that has `value` among its parameters.
@@ -375,8 +415,44 @@ impl Function {
     /// The op and operands of the instruction whose first result is `value`.
     #[inline]
     pub fn producer(&self, value: Value) -> Option<(Op, &[Value])> {
-        let PackedDef::Result(inst, 0) = self.values[value].1 else { return None };
+        let PackedDef::Result(inst, 0, _) = self.values[value].1 else { return None };
         Some((self.insts[inst].op, &self.insts[inst].args))
+    }
+
+    /// The operands of the instruction whose first result is `value`, if it has this op.
+    #[inline(always)]
+    pub fn operands_of(&self, op: Op, value: Value) -> Option<&[Value]> {
+        let PackedDef::Result(inst, 0, index) = self.values[value].1 else { return None };
+        let data = (usize::from(index) == op.index()).then(|| &self.insts[inst])?;
+        (data.op == op).then_some(&data.args)
+    }
+
+    /// The instruction that has `value` among its results, if its op is pure.
+    #[inline]
+    pub fn pure_inst_of(&self, value: Value) -> Option<Inst> {
+        let PackedDef::Result(inst, _, index) = self.values[value].1 else { return None };
+        PURE[usize::from(index)].then_some(inst)
+    }
+
+    #[inline]
+    pub fn maker(&self, value: Value) -> Maker {
+        match self.values[value].1 {
+            PackedDef::Result(_, 0, index) => Maker(index),
+            PackedDef::Constant(_) => Maker::CONSTANT,
+            PackedDef::Undefined => Maker::UNDEFINED,
+            PackedDef::Result(..) | PackedDef::Parameter(_) => Maker::OTHER,
+        }
+    }
+
+    /// Whether a block holds the op, with any immediates.
+    pub fn has_op(&self, op: Op) -> bool {
+        self.may_have(op) && self.placed().any(|(_, it)| self.insts[it].op.index() == op.index())
+    }
+
+    /// A quick test that fails only if no instruction has the op, with any immediates.
+    #[inline]
+    pub fn may_have(&self, op: Op) -> bool {
+        self.made.contains(op)
     }
 
     /// Rewrites every use of a value in the blocks.

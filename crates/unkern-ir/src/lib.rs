@@ -24,7 +24,7 @@ mod verify;
 
 pub use builder::{Appender, Checked, Emit};
 pub use function::{
-    Block, BlockData, Def, Edge, Exit, Function, Inst, InstData, Origin, Symbol, Value, Values,
+    Block, BlockData, Def, Edge, Exit, Function, Inst, InstData, Maker, Origin, Symbol, Value, Values,
     values_of,
 };
 pub use generated::build::Build;

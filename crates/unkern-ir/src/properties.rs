@@ -61,6 +61,16 @@ impl OpInfo {
     }
 }
 
+/// By the op's index. It has an entry for every byte, which saves a check of bounds.
+pub(crate) static PURE: [bool; 256] = {
+    let (mut pure, mut op) = ([false; 256], 0);
+    while op < OPS.len() {
+        pure[op] = OPS[op].is_pure();
+        op += 1;
+    }
+    pure
+};
+
 static GUARDS: [Option<u8>; OPS.len()] = {
     let mut guards = [None; OPS.len()];
     let mut op = 0;
@@ -95,7 +105,7 @@ impl Op {
     /// Whether the op gives the same results wherever it stands, and may be moved or merged.
     #[inline]
     pub fn is_pure(self) -> bool {
-        self.info().is_pure()
+        PURE[self.index()]
     }
 
     /// Whether the op must stay even if its results are unused.

@@ -18,15 +18,21 @@ pub enum Kind {
 }
 
 /// A scalar, or a vector of scalars.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Type {
-    kind: Kind,
-    element_bits: u16,
-    lanes: u16,
-}
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Type(u32);
+
+/// From the top, that word has 4 bits for the kind, 12 for an element's width and 16 for the lanes.
+const KIND_SHIFT: u32 = 28;
+const WIDTH_SHIFT: u32 = 16;
+const WIDEST: u32 = 0xfff;
+const BOOL: u32 = 0;
+const INT: u32 = 1;
+const FLOAT: u32 = 2;
+/// The first address space. The others follow.
+const POINTER: u32 = 3;
 
 impl Type {
-    pub const BOOL: Self = Self::scalar(Kind::Bool, 1);
+    pub const BOOL: Self = Self::scalar(BOOL, 1);
     pub const I8: Self = Self::integer(8);
     pub const I16: Self = Self::integer(16);
     pub const I32: Self = Self::integer(32);
@@ -35,31 +41,43 @@ impl Type {
     pub const F32: Self = Self::float(32);
     pub const F64: Self = Self::float(64);
 
-    const fn scalar(kind: Kind, bits: u32) -> Self {
-        Self { kind, element_bits: bits as u16, lanes: 1 }
+    /// A width that does not fit stays one that is not valid.
+    #[inline]
+    const fn scalar(kind: u32, bits: u32) -> Self {
+        Self(kind << KIND_SHIFT | (if bits < WIDEST { bits } else { WIDEST }) << WIDTH_SHIFT | 1)
+    }
+
+    #[inline]
+    const fn kind_code(self) -> u32 {
+        self.0 >> KIND_SHIFT
+    }
+
+    #[inline]
+    const fn reshaped(self, kind: u32, bits: u32) -> Self {
+        Self::scalar(kind, bits).with_lanes(self.0 as u16)
     }
 
     pub const fn integer(bits: u32) -> Self {
-        Self::scalar(Kind::Int, bits)
+        Self::scalar(INT, bits)
     }
 
     pub const fn float(bits: u32) -> Self {
-        Self::scalar(Kind::Float, bits)
+        Self::scalar(FLOAT, bits)
     }
 
     /// [`PointerWidths::pointer`](crate::PointerWidths::pointer) gives the one that a module uses.
     pub const fn pointer(space: Space, bits: u32) -> Self {
-        Self::scalar(Kind::Pointer(space), bits)
+        Self::scalar(POINTER + space as u32, bits)
     }
 
     pub const fn with_lanes(self, lanes: u16) -> Self {
-        Self { lanes, ..self }
+        Self(self.0 & !0xffff | lanes as u32)
     }
 
     /// Whether the type is within the IR's limits.
     pub fn is_valid(self) -> bool {
         let bits = self.element_bits();
-        let element_fits = match self.kind {
+        let element_fits = match self.kind() {
             Kind::Bool => bits == 1,
             Kind::Int => (1..=MAX_INT_BITS).contains(&bits),
             Kind::Float => matches!(bits, 16 | 32 | 64),
@@ -70,50 +88,56 @@ impl Type {
 
     #[inline]
     pub const fn kind(self) -> Kind {
-        self.kind
+        match self.kind_code() {
+            BOOL => Kind::Bool,
+            INT => Kind::Int,
+            FLOAT => Kind::Float,
+            code => Kind::Pointer(Space::ALL[(code - POINTER) as usize]),
+        }
     }
 
     #[inline]
     pub const fn lanes(self) -> usize {
-        self.lanes as usize
+        self.0 as u16 as usize
     }
 
     #[inline]
     pub const fn element_bits(self) -> u32 {
-        self.element_bits as u32
+        self.0 >> WIDTH_SHIFT & WIDEST
     }
 
     /// The width of the whole value.
     #[inline]
     pub const fn bits(self) -> u32 {
-        self.element_bits() * self.lanes as u32
+        self.element_bits() * self.lanes() as u32
     }
 
     /// The size in memory. Each element takes whole bytes.
     #[inline]
     pub const fn bytes(self) -> u32 {
-        self.element_bits().div_ceil(8) * self.lanes as u32
+        self.element_bits().div_ceil(8) * self.lanes() as u32
     }
 
     pub fn is_bool(self) -> bool {
-        self.kind == Kind::Bool
+        self.kind_code() == BOOL
     }
 
     pub fn is_int(self) -> bool {
-        self.kind == Kind::Int
+        self.kind_code() == INT
     }
 
     pub fn is_float(self) -> bool {
-        self.kind == Kind::Float
+        self.kind_code() == FLOAT
     }
 
     pub fn is_vector(self) -> bool {
-        self.lanes > 1
+        self.lanes() > 1
     }
 
     /// The address space, if this is a pointer.
+    #[inline]
     pub fn space(self) -> Option<Space> {
-        if let Kind::Pointer(space) = self.kind { Some(space) } else { None }
+        if let Kind::Pointer(space) = self.kind() { Some(space) } else { None }
     }
 
     #[inline]
@@ -123,23 +147,23 @@ impl Type {
 
     /// A `bool` for each element.
     pub const fn bools(self) -> Self {
-        Self::BOOL.with_lanes(self.lanes)
+        self.reshaped(BOOL, 1)
     }
 
     #[inline]
     pub const fn half(self) -> Self {
-        Self { element_bits: self.element_bits / 2, ..self }
+        self.reshaped(self.kind_code(), self.element_bits() / 2)
     }
 
     #[inline]
     pub const fn double(self) -> Self {
-        Self { element_bits: self.element_bits * 2, ..self }
+        self.reshaped(self.kind_code(), self.element_bits() * 2)
     }
 
     /// The integer type of the same shape.
     #[inline]
     pub const fn int(self) -> Self {
-        Self { kind: Kind::Int, ..self }
+        self.reshaped(INT, self.element_bits())
     }
 
     /// All bits of an element.
@@ -176,7 +200,7 @@ impl Type {
     /// The value of a float element.
     #[inline]
     pub fn real(self, bits: Bits) -> f64 {
-        match self.element_bits {
+        match self.element_bits() {
             16 => float::widen_half(bits as u16),
             32 => f64::from(f32::from_bits(bits as u32)),
             _ => f64::from_bits(bits as u64),
@@ -186,7 +210,7 @@ impl Type {
     /// The float element nearest to a number.
     #[inline]
     pub fn rounded(self, number: f64) -> Bits {
-        match self.element_bits {
+        match self.element_bits() {
             16 => float::round(self, number, Rounding::Nearest),
             32 => Bits::from((number as f32).to_bits()),
             _ => Bits::from(number.to_bits()),
@@ -194,22 +218,15 @@ impl Type {
     }
 }
 
-impl std::hash::Hash for Type {
-    #[inline]
-    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
-        state.write_u32(self.element_bits().wrapping_add(u32::from(self.lanes) << 16));
-    }
-}
-
 impl fmt::Display for Type {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self.kind {
+        match self.kind() {
             Kind::Bool => write!(f, "bool")?,
-            Kind::Int => write!(f, "i{}", self.element_bits)?,
-            Kind::Float => write!(f, "f{}", self.element_bits)?,
+            Kind::Int => write!(f, "i{}", self.element_bits())?,
+            Kind::Float => write!(f, "f{}", self.element_bits())?,
             Kind::Pointer(space) => write!(f, "ptr<{}>", space.name())?,
         }
-        if self.is_vector() { write!(f, "x{}", self.lanes) } else { Ok(()) }
+        if self.is_vector() { write!(f, "x{}", self.lanes()) } else { Ok(()) }
     }
 }
 

@@ -105,7 +105,9 @@ impl Lifter<'_> {
 
     /// One of the equal pieces of an integer, counted from the low end.
     pub fn piece(&mut self, whole: Value, ty: Type, index: u32) -> Value {
-        if index == 1 && self.type_of(whole) == ty.double() {
+        if index == 0 {
+            return self.resize(ty, whole);
+        } else if index == 1 && self.type_of(whole) == ty.double() {
             return self.high(whole);
         }
         let shifted = self.shr_by(false, whole, index * ty.bits());

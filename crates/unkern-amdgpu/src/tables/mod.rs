@@ -84,6 +84,8 @@ pub struct Form {
     flags: u8,
     image: Option<u8>,
     slots: &'static [u16],
+    /// A bit for the field of each slot.
+    fields: u128,
     /// The text after the mnemonic; `$A` is the first slot, `$B` the second.
     pub template: &'static str,
 }
@@ -99,7 +101,13 @@ const fn form(
     slots: &'static [u16],
     template: &'static str,
 ) -> Form {
+    let (mut fields, mut index) = (0, 0);
+    while index < slots.len() {
+        fields |= 1 << SLOTS[slots[index] as usize].field as u32;
+        index += 1;
+    }
     Form {
+        fields,
         mask: mask as u64,
         third_mask: (mask >> 64) as u32,
         third_value,
@@ -125,7 +133,9 @@ impl Form {
         self.slots.iter().map(|&number| &SLOTS[usize::from(number)])
     }
 
+    #[inline]
     pub fn slot(&self, field: Field) -> Option<&'static Slot> {
+        (self.fields >> field as u32 & 1 != 0).then_some(())?;
         self.slots().find(|slot| slot.field == field)
     }
 

@@ -1,6 +1,6 @@
 //! Which bits of a value may be set.
 
-use unkern_ir::{Bits, Op, Query};
+use unkern_ir::{Bits, Op, Query, Type};
 
 use crate::edit::Editor;
 use crate::rules::Node;
@@ -8,6 +8,12 @@ use crate::rules::Node;
 /// All bits up to the highest that `limit` has.
 pub(crate) fn up_to(limit: Bits) -> Bits {
     Bits::MAX.checked_shr(limit.leading_zeros()).unwrap_or(0)
+}
+
+/// How far a constant shifts. It seldom has to wrap, and dividing is slow.
+#[inline]
+pub(crate) fn shift_count(ty: Type, count: Bits) -> u32 {
+    if (count as u32) < ty.bits() { count as u32 } else { count as u32 % ty.bits() }
 }
 
 fn from_bit(lowest: u32) -> Bits {
@@ -20,7 +26,8 @@ pub(crate) fn possible_bits(editor: &Editor, node: Node) -> Bits {
         return Bits::MAX;
     }
     let (a, b) = (editor.possible(node.a), editor.possible(node.b));
-    let count = editor.bits(node.b).map(|count| count as u32 % ty.bits());
+    let is_shift = matches!(node.op, Op::Shl | Op::Lshr | Op::Ashr);
+    let count = editor.bits(node.b).filter(|_| is_shift).map(|count| shift_count(ty, count));
     let from = editor.ty(node.a);
     match (node.op, count) {
         (Op::And, _) => a & b,

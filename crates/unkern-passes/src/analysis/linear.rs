@@ -54,15 +54,15 @@ impl Linear {
     }
 
     pub fn add(&mut self, value: Value, factor: Bits) {
-        match self.terms.iter().position(|term| term.0 == value) {
-            Some(index) => {
-                self.terms[index].1 = self.ty.wrap(self.terms[index].1.wrapping_add(factor))
-            }
-            None => self.terms.push((value, self.ty.wrap(factor))),
+        let index = self.terms.iter().position(|term| term.0 == value);
+        let total = self.ty.wrap(index.map_or(0, |it| self.terms[it].1).wrapping_add(factor));
+        match (index, total) {
+            (Some(index), 0) => _ = self.terms.remove(index),
+            (Some(index), _) => self.terms[index].1 = total,
+            (None, 0) => {}
+            (None, _) => self.terms.push((value, total)),
         }
-        let before = self.terms.len();
-        self.terms.retain(|term| term.1 != 0);
-        self.has_cancelled |= self.terms.len() < before;
+        self.has_cancelled |= total == 0;
     }
 
     pub fn factor(&self, value: Value) -> Bits {

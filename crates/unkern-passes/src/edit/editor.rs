@@ -226,7 +226,7 @@ impl<'a> Editor<'a> {
 
     #[inline]
     pub fn is(&self, value: Value, bits: Bits) -> bool {
-        self.bits(value) == Some(self.ty(value).wrap(bits))
+        self.bits(value).is_some_and(|own| own == self.ty(value).wrap(bits))
     }
 
     /// The bits of a value that may be set.
@@ -243,29 +243,29 @@ impl<'a> Editor<'a> {
         Some(Node::new(op, self.ty(value), args, value))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn unary(&self, op: Op, value: Value) -> Option<Value> {
-        self.function.producer(value).filter(|found| found.0 == op).map(|(_, args)| args[0])
+        self.function.operands_of(op, value).map(|args| args[0])
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn binary(&self, op: Op, value: Value) -> Option<(Value, Value)> {
-        self.function
-            .producer(value)
-            .filter(|found| found.0 == op)
-            .map(|(_, args)| (args[0], args[1]))
+        self.function.operands_of(op, value).map(|args| (args[0], args[1]))
     }
 
     /// Matches `op(x, constant)`.
-    #[inline]
+    #[inline(always)]
     pub fn by_constant(&self, op: Op, value: Value) -> Option<(Value, Bits)> {
-        self.binary(op, value).and_then(|(operand, constant)| Some((operand, self.bits(constant)?)))
+        let (operand, constant) = self.binary(op, value)?;
+        Some((operand, self.bits(constant)?))
     }
 
     /// Matches `select` and `masked`.
     #[inline]
     pub fn choice(&self, value: Value) -> Option<Node> {
-        self.node(value).filter(|node| matches!(node.op, Op::Select | Op::Masked))
+        let maker = usize::from(self.function.maker(value).0);
+        let is_choice = maker == Op::Select.index() || maker == Op::Masked.index();
+        if is_choice { self.node(value) } else { None }
     }
 
     /// Builds an op that has one result.

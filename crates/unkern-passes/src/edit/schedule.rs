@@ -65,13 +65,18 @@ pub(super) fn schedule(function: &mut Function, for_reading: bool) -> Homes {
         }
     }
     let mut starts = vec![0; fixed.len() + 1];
+    let loops = cfg.loops();
+    let repeats: Vec<bool> = cfg.order.iter().map(|&block| loops.depth(block) > 0).collect();
     for &inst in floating.iter().rev() {
         let data = &function.insts[inst];
         let mut place = plan.places[inst.index()];
-        if cfg.loops().depth(cfg.order[place.rank as usize]) > 0 {
+        if repeats[place.rank as usize] {
             let first = data.results.iter().map(|result| earliest[result.index()]).min();
-            place = plan.out_of_loops(inst, first.unwrap_or(0), for_reading);
-            plan.places[inst.index()] = place;
+            // Most are computed from something in their own block.
+            if let Some(first) = first.filter(|&first| first != place.rank) {
+                place = plan.out_of_loops(inst, first, for_reading);
+                plan.places[inst.index()] = place;
+            }
         }
         starts[place.number as usize + 1] += 1;
         data.args.iter().for_each(|&arg| plan.need(arg, place));
@@ -147,9 +152,7 @@ struct Life<'a> {
     /// The live pure ops, each after its operands.
     floating: Vec<Inst>,
     /// The live parameters, whose arguments are still to be visited.
-    pending: Vec<Value>,
-    /// Each parameter's place in its block, and for other values whether their op was entered.
-    marks: Vec<u32>,
+    pending: Vec<(Block, Value)>,
 }
 
 impl Life<'_> {
@@ -160,12 +163,12 @@ impl Life<'_> {
             places,
             earliest: vec![DEAD; function.value_count()],
             floating: Vec::with_capacity(function.insts.len()),
-            pending: Vec::new(),
-            marks: vec![0; function.value_count()],
+            pending: Vec::with_capacity(64),
         };
+        let mut indices = vec![0_u32; function.value_count()];
         for &block in &cfg.order {
             let data = &function.blocks[block];
-            (0..).zip(&data.params).for_each(|(index, param)| life.marks[param.index()] = index);
+            (0..).zip(&data.params).for_each(|(index, param)| indices[param.index()] = index);
         }
         for &block in &cfg.order {
             let data = &function.blocks[block];
@@ -177,17 +180,16 @@ impl Life<'_> {
             data.exit.operands().iter().for_each(|&value| _ = life.reach(value));
         }
         let mut next = 0;
-        while let Some(&param) = life.pending.get(next) {
-            let (block, index) = (function.block_of(param), life.marks[param.index()] as usize);
-            for edge in cfg.incoming(block.expect("a parameter")) {
-                life.reach(edge.args(function)[index]);
+        while let Some(&(block, param)) = life.pending.get(next) {
+            for edge in cfg.incoming(block) {
+                life.reach(edge.args(function)[indices[param.index()] as usize]);
             }
             next += 1;
         }
         (life.earliest, life.floating)
     }
 
-    #[inline]
+    #[inline(always)]
     fn reach(&mut self, value: Value) -> u32 {
         match self.earliest[value.index()] {
             DEAD => self.enter(value),
@@ -198,19 +200,21 @@ impl Life<'_> {
     fn enter(&mut self, value: Value) -> u32 {
         let function = self.function;
         let rank = if let Some(inst) = function.inst_of(value) {
-            let data = &function.insts[inst];
-            let operands = data.args.iter().fold(0, |rank, &arg| rank.max(self.reach(arg)));
-            let is_new = std::mem::replace(&mut self.marks[data.results[0].index()], 1) == 0;
-            if !data.op.is_pure() {
-                self.places[inst.index()].rank
-            } else {
-                if is_new {
+            let (data, mut operands) = (&function.insts[inst], 0);
+            for &arg in &data.args {
+                operands = operands.max(self.reach(arg));
+            }
+            if data.op.is_pure() {
+                let is_live = |other: &Value| self.earliest[other.index()] != DEAD;
+                if data.results.len() == 1 || !data.results.iter().any(is_live) {
                     self.floating.push(inst);
                 }
                 operands
+            } else {
+                self.places[inst.index()].rank
             }
         } else if let Some(block) = function.block_of(value) {
-            self.pending.push(value);
+            self.pending.push((block, value));
             self.cfg.rank(block) as u32
         } else {
             0
@@ -234,18 +238,23 @@ impl Plan<'_> {
     }
 
     /// Moves a value's op up so that it comes before a use. A fixed op already does.
-    #[inline]
+    #[inline(always)]
     fn need(&mut self, value: Value, user: Place) {
-        let Some(inst) = self.function.inst_of(value) else { return };
-        let known = self.places[inst.index()];
-        let mut first = known.min(user);
-        if known.rank != user.rank && known.rank != NOWHERE.rank {
-            let common = self.cfg.common_rank(known.rank, user.rank);
-            if common != first.rank {
-                first = self.end_of(common);
-            }
+        let Some(inst) = self.function.pure_inst_of(value) else { return };
+        let known = &mut self.places[inst.index()];
+        if known.rank == NOWHERE.rank {
+            *known = user;
+        } else if known.rank == user.rank {
+            known.number = known.number.min(user.number);
+        } else {
+            self.places[inst.index()] = self.above_both(self.places[inst.index()], user);
         }
-        self.places[inst.index()] = first;
+    }
+
+    #[inline(never)]
+    fn above_both(&self, a: Place, b: Place) -> Place {
+        let (first, common) = (a.min(b), self.cfg.common_rank(a.rank, b.rank));
+        if common == first.rank { first } else { self.end_of(common) }
     }
 
     fn out_of_loops(&self, inst: Inst, earliest: u32, for_reading: bool) -> Place {

@@ -39,9 +39,11 @@ pub(super) fn sweep(editor: Editor, replacements: Replacements) {
         let mut insts = std::mem::take(&mut sweep.editor.function.blocks[block].insts);
         ballots.clear();
         insts.retain(|&inst| {
-            !sweep.editor.function.insts[inst].op.is_pure()
-                && sweep.stays(inst)
-                && sweep.is_first_ballot(inst, &mut ballots)
+            if sweep.editor.function.insts[inst].op.is_pure() {
+                sweep.skim(inst);
+                return false;
+            }
+            sweep.stays(inst) && sweep.is_first_ballot(inst, &mut ballots)
         });
         let mut exit = std::mem::take(&mut sweep.editor.function.blocks[block].exit);
         exit.map_uses(|value| sweep.visit(value).0);
@@ -53,6 +55,24 @@ pub(super) fn sweep(editor: Editor, replacements: Replacements) {
 }
 
 impl Sweep<'_> {
+    /// Most ops hear no news, and that is quicker to see in their order than from their uses.
+    #[inline]
+    fn skim(&mut self, inst: Inst) {
+        let function = &*self.editor.function;
+        let data = &function.insts[inst];
+        let is_quiet = |&arg: &Value| match self.outcomes[arg.index()] {
+            Outcome { value, news } if value.is_some() => value == arg.into() && news == 0,
+            _ => function.inst_of(arg).is_none() && self.replacements.get(arg).is_none(),
+        };
+        if function.is_shared(inst)
+            && let [result] = data.results[..]
+            && data.args.iter().all(is_quiet)
+            && self.outcomes[result.index()].value.is_none()
+        {
+            self.outcomes[result.index()].value = result.into();
+        }
+    }
+
     /// What stands for a value, and how far the news of a change there goes.
     #[inline]
     fn visit(&mut self, value: Value) -> (Value, u8) {
@@ -71,14 +91,12 @@ impl Sweep<'_> {
             return (new, REACH);
         }
         let function = &*self.editor.function;
-        let Some(inst) = function.inst_of(value) else { return (value, 0) };
+        let Some(inst) = function.pure_inst_of(value) else { return (value, 0) };
         let is_known = function.is_shared(inst);
-        if is_known || function.insts[inst].op.is_pure() {
-            let news = self.visit_operands(inst);
-            if news > 0 || !is_known {
-                self.simplify(inst, if is_known { news - 1 } else { REACH - 1 });
-                return self.visit(value);
-            }
+        let news = self.visit_operands(inst);
+        if news > 0 || !is_known {
+            self.simplify(inst, if is_known { news - 1 } else { REACH - 1 });
+            return self.visit(value);
         }
         (value, 0)
     }
@@ -101,18 +119,31 @@ impl Sweep<'_> {
         let editor = &mut self.editor;
         let (op, args) = editor.visit(inst);
         let key = Key::of(op, &args);
-        let results = values_of(&editor.function.insts[inst].results);
-        let (types, zeros) = (editor.function.types(&results), editor.function.zeros(results[0]));
+        let [result] = editor.function.insts[inst].results[..] else {
+            return self.simplify_all(inst, key, news);
+        };
+        let (ty, zeros) = (editor.ty(result), editor.function.zeros(result));
         editor.function.unshare(inst);
-        if let Some(known) = editor.existing_all(key, op, &types, &args) {
-            return results
-                .iter()
-                .zip(&known)
-                .for_each(|(&old, &new)| self.conclude(old, new, REACH));
+        if let Some(known) = editor.existing(key, op, ty, &args) {
+            return self.conclude(result, known, REACH);
         }
         editor.share(key, inst);
-        news = news.max(u8::from(editor.function.zeros(results[0]) != zeros));
-        results.iter().for_each(|&result| self.conclude(result, result, news));
+        news = news.max(u8::from(editor.function.zeros(result) != zeros));
+        self.conclude(result, result, news);
+    }
+
+    /// The same for an op with several results, to which no rule applies.
+    fn simplify_all(&mut self, inst: Inst, key: Key, news: u8) {
+        let editor = &mut self.editor;
+        let ((op, args), results) = (editor.visit(inst), editor.function.insts[inst].results.clone());
+        editor.function.unshare(inst);
+        let known = editor.existing_all(key, op, &editor.function.types(&results), &args);
+        if known.is_none() {
+            editor.share(key, inst);
+        }
+        for (&old, &new) in results.iter().zip(known.as_ref().unwrap_or(&results)) {
+            self.conclude(old, new, if known.is_some() { REACH } else { news });
+        }
     }
 
     /// Notes the outcome for a value, unless the pass has replaced it.
@@ -146,8 +177,9 @@ impl Sweep<'_> {
                     self.editor.function.insts[inst].args = args;
                 }
             }
-        } else if op == Op::Ballot {
-            self.conclude(self.editor.result(inst), self.editor.result(inst), news);
+        }
+        if let [result] = self.editor.function.insts[inst].results[..] {
+            self.conclude(result, result, if matches!(op, Op::Ballot) { news } else { 0 });
         }
         true
     }
@@ -198,11 +230,8 @@ impl Editor<'_> {
     /// What `value` is where `condition` is known, as far as a glance at its top shows.
     #[inline]
     pub fn given(&mut self, condition: Value, truth: bool, mut value: Value) -> Value {
-        while let Some((Op::Select | Op::Masked, &[tested, yes, no])) =
-            self.function.producer(value)
-            && tested == condition
-        {
-            value = if truth { yes } else { no };
+        while let Some(choice) = self.choice(value).filter(|choice| choice.a == condition) {
+            value = if truth { choice.b } else { choice.c };
         }
         if value == condition { self.boolean(truth) } else { value }
     }

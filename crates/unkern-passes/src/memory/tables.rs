@@ -7,8 +7,7 @@ use crate::edit::Editor;
 
 pub(crate) fn resolve_table_loads(editor: &mut Editor) {
     let function = &*editor.function;
-    if !function.placed().any(|(_, inst)| matches!(function.insts[inst].op, Op::LaunchTable { .. }))
-    {
+    if !function.has_op(Op::LaunchTable { index: 0 }) {
         return;
     }
     let Some(kernel) = &function.kernel else { return };

@@ -40,7 +40,7 @@ pub(super) const RULES: &[Rule] = &[
         Some(e.not(opposite))
     }),
     // c < x is the opposite of x < c + 1.
-    rule("constant_bound_last", "ult slt", |e, n| {
+    rule("constant_bound_last", "ult slt of constant", |e, n| {
         let (bound, ty) = (e.bits(n.a)?, e.ty(n.a));
         if bound == ty.mask() >> u32::from(n.op == Op::Slt) {
             return Some(e.boolean(false));
@@ -52,17 +52,17 @@ pub(super) const RULES: &[Rule] = &[
     rule("compare_with_itself", "eq ult slt", |e, n| {
         (n.a == n.b).then(|| e.boolean(n.op == Op::Eq))
     }),
-    rule("compare_out_of_range", "eq ult", |e, n| match (n.op, e.bits(n.b)?) {
+    rule("compare_out_of_range", "eq ult of constant", |e, n| match (n.op, e.bits(n.b)?) {
         (Op::Eq, bits) if bits & !e.possible(n.a) != 0 => Some(e.boolean(false)),
         (Op::Ult, bound) if bound == 0 || bound > e.possible(n.a) => Some(e.boolean(bound != 0)),
         _ => None,
     }),
-    rule("below_one", "ult", |e, n| {
+    rule("below_one", "ult of constant", |e, n| {
         let zero = e.is(n.b, 1).then(|| e.constant(e.ty(n.a), 0))?;
         Some(e.eq(n.a, zero))
     }),
     // A test or a cast of `c ? 1 : 0` is decided on each side.
-    rule("into_constant_choice", "eq ult slt and xor trunc high", |e, n| {
+    rule("into_constant_choice", "eq ult slt and xor trunc high of select zext", |e, n| {
         let (condition, yes, no) = two_constants(e, n.a).filter(|_| e.bits(n.b).is_some())?;
         let [yes, no] = [yes, no].map(|bits| {
             let side = e.constant(e.ty(n.a), bits);
@@ -75,7 +75,7 @@ pub(super) const RULES: &[Rule] = &[
         None if n.b == n.c || e.function.is_undefined(n.c) => Some(n.b),
         None => (e.function.is_undefined(n.b) || e.function.is_undefined(n.a)).then_some(n.c),
     }),
-    rule("choice_on_opposite", "select masked", |e, n| {
+    rule("choice_on_opposite", "select masked of not", |e, n| {
         let condition = e.unary(Op::Not, n.a).filter(|_| n.op == Op::Select || !n.ty.is_bool())?;
         Some(e.make(n.op, n.ty, &[condition, n.c, n.b]))
     }),
@@ -92,7 +92,7 @@ pub(super) const RULES: &[Rule] = &[
         let condition = if (fixed == 0) == no.is_some() { n.a } else { e.not(n.a) };
         Some(if fixed == 0 { e.and(condition, other) } else { e.or(condition, other) })
     }),
-    rule("choice_is_zero_or_one", "select", |e, n| {
+    rule("choice_is_zero_or_one", "select of constant", |e, n| {
         let condition = match (e.bits(n.b)?, e.bits(n.c)?) {
             (1, 0) if n.ty.is_int() => n.a,
             (0, 1) if n.ty.is_int() => e.not(n.a),
@@ -100,7 +100,7 @@ pub(super) const RULES: &[Rule] = &[
         };
         Some(e.zext(n.ty, condition))
     }),
-    rule("choice_is_extreme", "select", |e, n| {
+    rule("choice_is_extreme", "select of ult slt", |e, n| {
         let test = e.node(n.a).filter(|test| matches!(test.op, Op::Ult | Op::Slt))?;
         let op = match (test.op, (test.a, test.b) == (n.b, n.c), (test.a, test.b) == (n.c, n.b)) {
             (Op::Ult, true, _) => Op::Umin,

@@ -37,14 +37,14 @@ pub(super) const RULES: &[Rule] = &[
         let inner = e.unary(Op::Fneg, n.a).or(e.unary(Op::Fabs, n.a))?;
         Some(e.fabs(inner))
     }),
-    rule("add_negated", "fadd", |e, n| {
+    rule("add_negated", "fadd of fneg", |e, n| {
         let (x, y) =
             n.both_ways().into_iter().find_map(|(x, y)| Some((x, e.unary(Op::Fneg, y)?)))?;
         Some(e.fsub(x, y))
     }),
     // Compilers write max(x, x) to quieten a NaN.
     rule("extreme_of_itself", "fmin fmax", |_, n| (n.a == n.b).then_some(n.a)),
-    rule("sign_bit_as_float", "bitcast", |e, n| {
+    rule("sign_bit_as_float", "bitcast of xor and", |e, n| {
         let inner = e.node(n.a).filter(|_| n.ty.is_float())?;
         let op = match (inner.op, e.bits(inner.b)?) {
             (Op::Xor, bits) if bits == n.ty.sign_bit() => Op::Fneg,

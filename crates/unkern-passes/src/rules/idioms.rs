@@ -44,12 +44,12 @@ fn biased(e: &Editor, value: Value) -> Option<(Value, Bits)> {
 }
 
 pub(super) const RULES: &[Rule] = &[
-    rule("absolute_by_maximum", "smax", |e, n| {
+    rule("absolute_by_maximum", "smax of sub", |e, n| {
         let (x, _) = n.both_ways().into_iter().find(|&(x, negated)| is_negation(e, negated, x))?;
         Some(e.abs(x))
     }),
     // (x + s) ^ s and (x ^ s) - s, with s the sign of x.
-    rule("absolute_by_sign", "xor sub", |e, n| {
+    rule("absolute_by_sign", "xor sub of ashr", |e, n| {
         let inner_op = if n.op == Op::Xor { Op::Add } else { Op::Xor };
         let x = n.both_ways().into_iter().take(if n.op == Op::Xor { 2 } else { 1 }).find_map(
             |(inner, sign)| {
@@ -59,14 +59,14 @@ pub(super) const RULES: &[Rule] = &[
         )?;
         Some(e.abs(x.0))
     }),
-    rule("sign_of_both_halves", "sext", |e, n| {
+    rule("sign_of_both_halves", "sext of ashr", |e, n| {
         let (upper, _) =
             e.by_constant(Op::Ashr, n.a).filter(|&(upper, _)| is_sign_of(e, n.a, upper))?;
         let whole = e.unary(Op::High, upper).filter(|&whole| e.ty(whole) == n.ty)?;
         Some(e.make_by(Op::Ashr, whole, Bits::from(n.ty.bits() - 1)))
     }),
     // n - n / d * d, with the product in any form.
-    rule("remainder", "add sub", |e, n| {
+    rule("remainder", "add sub of mul shl", |e, n| {
         let is_quotient = |value| e.node(value).filter(|q| matches!(q.op, Op::Udiv | Op::Sdiv));
         let (x, quotient) = n
             .both_ways()
@@ -96,12 +96,12 @@ pub(super) const RULES: &[Rule] = &[
             &[x, quotient.b],
         ))
     }),
-    rule("signed_division_by_power", "ashr", |e, n| {
+    rule("signed_division_by_power", "ashr of add", |e, n| {
         let (x, power) = biased(e, n.a)
             .filter(|&(_, power)| e.is(n.b, power) && power + 1 < n.ty.bits().into())?;
         Some(e.make_by(Op::Sdiv, x, 1 << power))
     }),
-    rule("signed_remainder_by_power", "sub", |e, n| {
+    rule("signed_remainder_by_power", "sub of and", |e, n| {
         let (sum, mask) = e.by_constant(Op::And, n.b)?;
         let (x, power) = biased(e, sum).filter(|&(x, power)| {
             x == n.a && mask == n.ty.wrap(Bits::MAX << power) && power + 1 < n.ty.bits().into()
@@ -133,7 +133,7 @@ pub(super) const RULES: &[Rule] = &[
                 e.resize(n.ty, groups)
             })
     }),
-    rule("groups_fill_launch", "mul", |e, n| {
+    rule("groups_fill_launch", "mul of trunc query", |e, n| {
         let asked = |value| {
             e.node(e.unary(Op::Trunc, value).filter(|_| n.ty.bits() >= 32).unwrap_or(value))
                 .map(|query| query.op)
@@ -149,12 +149,12 @@ pub(super) const RULES: &[Rule] = &[
         Some(e.resize(n.ty, total))
     }),
     // A 24-bit multiply extends operands that often fit anyway.
-    rule("sign_is_already_there", "ashr", |e, n| {
+    rule("sign_is_already_there", "ashr of shl", |e, n| {
         let (x, count) = e.by_constant(Op::Shl, n.a).filter(|&(_, count)| e.is(n.b, count))?;
         (Bits::from(sign_bits(e, x)) > count).then_some(x)
     }),
     // ((x << k) >> 31) & c picks c by one bit of x.
-    rule("mask_from_bit", "and", |e, n| {
+    rule("mask_from_bit", "and of ashr", |e, n| {
         let top = Bits::from(n.ty.bits() - 1);
         let (moved, _) = e
             .by_constant(Op::Ashr, n.a)
@@ -164,12 +164,12 @@ pub(super) const RULES: &[Rule] = &[
         let is_clear = e.eq(bit, zero);
         Some(e.select(is_clear, zero, n.b))
     }),
-    rule("narrow_an_upper_test", "eq", |e, n| {
+    rule("narrow_an_upper_test", "eq of join", |e, n| {
         let (_, high) = e.binary(Op::Join, n.a).filter(|&(low, _)| e.is(low, 0) && e.is(n.b, 0))?;
         let zero = e.constant(e.ty(high), 0);
         Some(e.eq(high, zero))
     }),
-    rule("scale_twice", "shl mul", |e, n| {
+    rule("scale_twice", "shl mul of mul shl", |e, n| {
         let inner = e
             .node(n.a)
             .filter(|inner| inner.op != n.op && matches!(inner.op, Op::Mul | Op::Shl))?;
@@ -186,7 +186,7 @@ pub(super) const RULES: &[Rule] = &[
         let counted = e.unary(Op::Clz, choice.c).or(e.unary(Op::Ctz, choice.c))?;
         (e.by_constant(Op::Eq, choice.a) == Some((counted, 0))).then_some(choice.c)
     }),
-    rule("copy_sign_bit", "bitcast", |e, n| {
+    rule("copy_sign_bit", "bitcast of or", |e, n| {
         let both = e.node(n.a).filter(|both| n.ty.is_float() && both.op == Op::Or)?;
         let (magnitude, sign) = both.both_ways().into_iter().find_map(|(low, top)| {
             let magnitude =
@@ -200,7 +200,7 @@ pub(super) const RULES: &[Rule] = &[
         Some(e.copysign(magnitude, sign))
     }),
     // The upper half is exact as a double, so the sum rounds once.
-    rule("convert_in_halves", "fadd", |e, n| {
+    rule("convert_in_halves", "fadd of ldexp", |e, n| {
         let (op, low, high) = n.both_ways().into_iter().filter(|_| n.ty == Type::F64).find_map(
             |(upper, lower)| {
                 let upper =
@@ -240,7 +240,7 @@ pub(super) const RULES: &[Rule] = &[
         Some(e.fdiv(a, b))
     }),
     // Not exact. s * (a * rcp(b * s)), where s scales a huge b down, is a / b without denormals.
-    rule("divide_scaled", "fmul", |e, n| {
+    rule("divide_scaled", "fmul of select masked", |e, n| {
         let (a, b) = n.both_ways().into_iter().filter(|_| !e.context.is_exact).find_map(
             |(scale, rest)| {
                 let choice = e

@@ -29,7 +29,7 @@ pub(super) const RULES: &[Rule] = &[
         let size = e.function.kernel.as_ref()?.required_size?[dimension as usize];
         Some(e.constant(n.ty, size.into()))
     }),
-    rule("group_is_in_launch", "ult", |e, n| {
+    rule("group_is_in_launch", "ult of trunc query", |e, n| {
         (asks(e, n.a, Query::GroupId)? == asks(e, n.b, Query::NumGroups)?).then(|| e.boolean(true))
     }),
     // The last group is as large as the others: min(size, total - group * size) = size.
@@ -46,7 +46,7 @@ pub(super) const RULES: &[Rule] = &[
         })
     }),
     // A work-item's distance from the global offset fits in 32 bits.
-    rule("widen_distance_from_offset", "zext", |e, n| {
+    rule("widen_distance_from_offset", "zext of sub", |e, n| {
         let (id, offset) = e.binary(Op::Sub, n.a).filter(|_| n.ty.bits() == 64)?;
         let dimension = asks(e, id, Query::GlobalId)?;
         (asks(e, offset, Query::GlobalOffset)? == dimension).then(|| {
@@ -63,7 +63,7 @@ pub(super) const RULES: &[Rule] = &[
         Some(e.and(active, condition))
     }),
     // Some lane runs this, so a mask that is all ones or zero alone decides whether any is in it.
-    rule("all_lanes_or_none", "eq", |e, n| {
+    rule("all_lanes_or_none", "eq of and", |e, n| {
         let both = e.node(n.a).filter(|both| both.op == Op::And && e.is(n.b, 0))?;
         let (_, mask) = both.both_ways().into_iter().find(|&(lanes, mask)| {
             e.binary(Op::Ballot, lanes)

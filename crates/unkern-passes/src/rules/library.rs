@@ -67,7 +67,7 @@ pub(super) const RULES: &[Rule] = &[
         Some(e.zext(n.ty, converted))
     }),
     // a ^ (m & (a ^ b)) and (a & ~m) | (b & m)
-    rule("name_bitselect", "xor or", |e, n| {
+    rule("name_bitselect", "xor or of and", |e, n| {
         is_due(e, n)?;
         let (a, b, mask) = n.both_ways().into_iter().find_map(|(first, second)| {
             let masked = e.node(second).filter(|masked| masked.op == Op::And)?;
@@ -101,7 +101,7 @@ pub(super) const RULES: &[Rule] = &[
         let left = e.resize(n.ty, left);
         Some(call(e, Builtin::Rotate, false, &[n.a, left]))
     }),
-    rule("name_abs_diff", "sub", |e, n| {
+    rule("name_abs_diff", "sub of umax smax", |e, n| {
         is_due(e, n)?;
         let most = e.node(n.a).filter(|most| matches!(most.op, Op::Umax | Op::Smax))?;
         let least = if most.op == Op::Umax { Op::Umin } else { Op::Smin };
@@ -109,7 +109,7 @@ pub(super) const RULES: &[Rule] = &[
             .then(|| call(e, Builtin::AbsDiff, most.op == Op::Smax, &[most.a, most.b]))
     }),
     // (a >> 1) + (b >> 1) + (a & b & 1), and (a & b) + ((a ^ b) >> 1)
-    rule("name_hadd", "add", |e, n| {
+    rule("name_hadd", "add of and", |e, n| {
         is_due(e, n)?;
         let halved = |value| {
             e.node(value).filter(|half| matches!(half.op, Op::Ashr | Op::Lshr) && e.is(half.b, 1))
@@ -134,12 +134,12 @@ pub(super) const RULES: &[Rule] = &[
         Some(call(e, Builtin::Hadd, shift == Op::Ashr, &[pair.0, pair.1]))
     }),
     // The masks stay, as OpenCL leaves open what becomes of larger operands.
-    rule("name_mul24", "mul", |e, n| {
+    rule("name_mul24", "mul of and", |e, n| {
         is_due(e, n).filter(|()| n.ty == Type::I32)?;
         let is_cut = |factor| matches!(e.by_constant(Op::And, factor), Some((_, 0xff_ffff)));
         (is_cut(n.a) && is_cut(n.b)).then(|| call(e, Builtin::Mul24, false, &[n.a, n.b]))
     }),
-    rule("name_mad24", "add", |e, n| {
+    rule("name_mad24", "add of builtin", |e, n| {
         let (product, addend) = n.both_ways().into_iter().find_map(|(product, addend)| {
             Some((
                 e.node(product).filter(|product| {

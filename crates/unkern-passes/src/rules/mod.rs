@@ -15,7 +15,7 @@ mod widths;
 
 use std::sync::LazyLock;
 
-use unkern_ir::{OPS, Op, Type, Value};
+use unkern_ir::{Maker, OPS, Op, Type, Value};
 
 use crate::edit::Editor;
 pub(crate) use bits::only;
@@ -56,7 +56,8 @@ type Rewrite = fn(&mut Editor, Node) -> Option<Value>;
 
 pub(crate) struct Rule {
     pub name: &'static str,
-    /// The names of the ops that it is tried on, with spaces between.
+    /// The names of the ops that it is tried on, with spaces between. After ` of ` may come what one
+    /// of the first two operands has to be: the result of some ops, `constant` or `undefined`.
     ops: &'static str,
     rewrite: Rewrite,
 }
@@ -65,20 +66,20 @@ const fn rule(name: &'static str, ops: &'static str, rewrite: Rewrite) -> Rule {
     Rule { name, ops, rewrite }
 }
 
+const FAMILIES: [&[Rule]; 9] = [
+    arithmetic::RULES,
+    bits::RULES,
+    widths::RULES,
+    choice::RULES,
+    float::RULES,
+    promotion::RULES,
+    idioms::RULES,
+    launch::RULES,
+    library::RULES,
+];
+
 pub(crate) fn all() -> impl Iterator<Item = &'static Rule> {
-    [
-        arithmetic::RULES,
-        bits::RULES,
-        widths::RULES,
-        choice::RULES,
-        float::RULES,
-        promotion::RULES,
-        idioms::RULES,
-        launch::RULES,
-        library::RULES,
-    ]
-    .into_iter()
-    .flatten()
+    FAMILIES.into_iter().flatten()
 }
 
 /// The rewrites of more than one op, which are switched off and counted as rules are.
@@ -110,30 +111,62 @@ pub(crate) struct Named(usize);
 
 impl Named {
     pub fn number(self) -> usize {
-        all().count() + self.0
+        FAMILIES.iter().map(|rules| rules.len()).sum::<usize>() + self.0
     }
 }
 
-/// For each op, its rules with their places in [`all`].
-static BY_OP: LazyLock<Vec<Vec<(usize, Rewrite)>>> = LazyLock::new(|| {
-    let mut table = vec![Vec::new(); OPS.len()];
+/// The rules of one op.
+#[derive(Clone, Default)]
+struct Shelf {
+    /// Each with its place in [`all`].
+    rules: Vec<(usize, Rewrite)>,
+    /// For each maker of an operand, a bit for each of those rules that may then apply.
+    by_maker: Vec<u32>,
+}
+
+fn maker_named(name: &str) -> usize {
+    match name {
+        "constant" => Maker::CONSTANT.0.into(),
+        "undefined" => Maker::UNDEFINED.0.into(),
+        _ => OPS.iter().position(|info| info.name == name).expect("a rule names real ops"),
+    }
+}
+
+static BY_OP: LazyLock<Vec<Shelf>> = LazyLock::new(|| {
+    let mut table = vec![Shelf::default(); OPS.len()];
     for (number, rule) in all().enumerate() {
-        for name in rule.ops.split(' ') {
-            let index =
-                OPS.iter().position(|info| info.name == name).expect("a rule names real ops");
-            table[index].push((number, rule.rewrite));
+        let (ops, makers) = match rule.ops.split_once(" of ") {
+            Some((ops, makers)) => (ops, makers.split(' ').map(maker_named).collect()),
+            None => (rule.ops, Vec::from_iter(0..Maker::COUNT)),
+        };
+        for name in ops.split(' ') {
+            let shelf = &mut table[maker_named(name)];
+            let bit = 1_u32.checked_shl(shelf.rules.len() as u32).expect("an op has few rules");
+            shelf.by_maker.resize(Maker::COUNT, 0);
+            makers.iter().for_each(|&maker| shelf.by_maker[maker] |= bit);
+            shelf.rules.push((number, rule.rewrite));
         }
     }
     table
 });
 
+#[inline]
 pub(crate) fn apply(editor: &mut Editor, node: Node) -> Option<Value> {
     if node.ty.is_vector() || editor.ty(node.a).is_vector() {
         return None;
     }
-    BY_OP[node.op.index()].iter().find_map(|&(number, rewrite)| {
-        let simpler = if editor.context.is_off[number] { None } else { rewrite(editor, node) }?;
-        editor.context.hits[number] += 1;
-        Some(simpler)
-    })
+    let shelf = &BY_OP[node.op.index()];
+    let fitting = |operand| shelf.by_maker.get(usize::from(editor.function.maker(operand).0));
+    let mut left = fitting(node.a)? | fitting(node.b)?;
+    while left != 0 {
+        let (number, rewrite) = shelf.rules[left.trailing_zeros() as usize];
+        if !editor.context.is_off[number]
+            && let Some(simpler) = rewrite(editor, node)
+        {
+            editor.context.hits[number] += 1;
+            return Some(simpler);
+        }
+        left &= left - 1;
+    }
+    None
 }

@@ -15,14 +15,14 @@ pub(crate) fn is_sign_of(e: &Editor, high: Value, low: Value) -> bool {
 
 pub(super) const RULES: &[Rule] = &[
     // A 64-bit value travels as two registers. Rejoining its own halves gives it back.
-    rule("rejoin_halves", "join", |e, n| {
+    rule("rejoin_halves", "join of high trunc", |e, n| {
         let whole =
             e.unary(Op::High, n.b).or(e.unary(Op::Trunc, n.a)).filter(|&x| e.ty(x) == n.ty)?;
         (e.low(whole) == n.a && e.high(whole) == n.b).then_some(whole)
     }),
-    rule("join_with_zero", "join", |e, n| e.is(n.b, 0).then(|| e.zext(n.ty, n.a))),
-    rule("join_with_sign", "join", |e, n| is_sign_of(e, n.b, n.a).then(|| e.sext(n.ty, n.a))),
-    rule("upper_half", "high", |e, n| {
+    rule("join_with_zero", "join of constant", |e, n| e.is(n.b, 0).then(|| e.zext(n.ty, n.a))),
+    rule("join_with_sign", "join of ashr", |e, n| is_sign_of(e, n.b, n.a).then(|| e.sext(n.ty, n.a))),
+    rule("upper_half", "high of join sext", |e, n| {
         let whole = e.node(n.a)?;
         match whole.op {
             Op::Join => Some(whole.b),
@@ -32,11 +32,11 @@ pub(super) const RULES: &[Rule] = &[
             _ => None,
         }
     }),
-    rule("shift_to_upper_half", "trunc", |e, n| {
+    rule("shift_to_upper_half", "trunc of lshr ashr", |e, n| {
         let (whole, count) = e.by_constant(Op::Lshr, n.a).or(e.by_constant(Op::Ashr, n.a))?;
         (e.ty(whole) == n.ty.double() && count == n.ty.bits().into()).then(|| e.high(whole))
     }),
-    rule("narrow_a_resize", "trunc", |e, n| {
+    rule("narrow_a_resize", "trunc of zext sext trunc join", |e, n| {
         let inner = e
             .node(n.a)
             .filter(|inner| matches!(inner.op, Op::Zext | Op::Sext | Op::Trunc | Op::Join))?;
@@ -46,7 +46,7 @@ pub(super) const RULES: &[Rule] = &[
         }
         (inner.op != Op::Join).then(|| e.make(inner.op, n.ty, &[inner.a]))
     }),
-    rule("bits_cut_off", "trunc", |e, n| {
+    rule("bits_cut_off", "trunc of and or xor add zext sext", |e, n| {
         let simpler = only(e, n.a, n.ty.mask());
         (simpler != n.a).then(|| e.trunc(n.ty, simpler))
     }),
@@ -64,7 +64,7 @@ pub(super) const RULES: &[Rule] = &[
         Some(e.join(low, high))
     }),
     // {0, h} | l is {l, h}.
-    rule("fill_lower_half", "or add xor", |e, n| {
+    rule("fill_lower_half", "or add xor of join", |e, n| {
         let (high, rest) = n.both_ways().into_iter().find_map(|(upper, rest)| {
             let (low, high) = e.binary(Op::Join, upper)?;
             (e.is(low, 0) && e.possible(rest) <= n.ty.half().mask()).then_some((high, rest))
@@ -72,12 +72,12 @@ pub(super) const RULES: &[Rule] = &[
         let low = e.low(rest);
         Some(e.join(low, high))
     }),
-    rule("widen_twice", "zext sext", |e, n| {
+    rule("widen_twice", "zext sext of zext sext", |e, n| {
         let inner = e.node(n.a).filter(|inner| inner.op == n.op || inner.op == Op::Zext)?;
         let keeps_sign = inner.op == n.op || e.ty(inner.a).bits() < inner.ty.bits();
         keeps_sign.then(|| e.make(inner.op, n.ty, &[inner.a]))
     }),
-    rule("widen_what_fitted", "zext", |e, n| {
+    rule("widen_what_fitted", "zext of trunc", |e, n| {
         let whole = e.unary(Op::Trunc, n.a)?;
         (e.possible(whole) <= e.ty(n.a).mask()).then(|| e.resize(n.ty, whole))
     }),
@@ -85,7 +85,7 @@ pub(super) const RULES: &[Rule] = &[
         (e.possible(n.a) & e.ty(n.a).sign_bit() == 0).then(|| e.zext(n.ty, n.a))
     }),
     // (x << 24) >> 24 with the sign is a signed byte.
-    rule("signed_field", "ashr", |e, n| {
+    rule("signed_field", "ashr of shl", |e, n| {
         let ((x, left), right) = (e.by_constant(Op::Shl, n.a)?, e.bits(n.b)?);
         let kept =
             n.ty.bits().checked_sub(left as u32).filter(|bits| matches!(bits, 8 | 16 | 32))?;
@@ -95,7 +95,7 @@ pub(super) const RULES: &[Rule] = &[
         })
     }),
     // {0, i} >> 30 is how compilers write (long)i * 4.
-    rule("scale_from_upper_half", "ashr lshr", |e, n| {
+    rule("scale_from_upper_half", "ashr lshr of join", |e, n| {
         let (_, index) = e.binary(Op::Join, n.a).filter(|&(low, _)| e.is(low, 0))?;
         let left = Bits::from(n.ty.bits() / 2).checked_sub(e.bits(n.b)?)?;
         let wide = if n.op == Op::Ashr { e.sext(n.ty, index) } else { e.zext(n.ty, index) };

@@ -11,7 +11,7 @@ use crate::Context;
 use crate::edit::Editor;
 
 pub(super) fn split_masks(function: &mut Function, context: &mut Context) {
-    if function.placed().any(|(_, inst)| matches!(function.insts[inst].op, Op::LaneBit)) {
+    if function.has_op(Op::LaneBit) {
         let mut editor = Editor::new(function, context);
         replace_lane_bits(&mut editor);
         editor.finish();

@@ -158,12 +158,13 @@ impl Names {
 /// Text from the input, made safe to stand in a line comment.
 pub(super) fn comment(text: &str) -> String {
     // A backslash, or its trigraph, would join the next line to the comment.
-    let escaped = text.chars().map(|c| {
-        if matches!(c, ' '..='~') && c != '\\' {
-            c.to_string()
-        } else {
-            format!("<U+{:04X}>", u32::from(c))
+    let mut escaped = String::with_capacity(text.len());
+    for c in text.chars() {
+        match c {
+            '?' if escaped.ends_with('?') => escaped += " ?",
+            ' '..='~' if c != '\\' => escaped.push(c),
+            _ => escaped += &format!("<U+{:04X}>", u32::from(c)),
         }
-    });
-    escaped.collect::<String>().replace("??", "? ?")
+    }
+    escaped
 }

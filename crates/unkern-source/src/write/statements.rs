@@ -144,19 +144,20 @@ impl Writer<'_> {
 
     /// The addresses of an op, and of those that are written inside its operands.
     fn addresses(&self, origin: Origin, operands: &[Value]) -> Addresses {
-        let mut found = Vec::from_iter(if let Origin::Address(address) = origin {
-            Some(address)
-        } else {
-            None
-        });
-        let parts = operands.iter().filter_map(|&operand| self.function.inst_of(operand));
-        for data in parts
-            .filter(|&part| self.variables.is_inlined(part))
-            .map(|part| &self.function.insts[part])
-        {
-            found.extend(self.addresses(data.origin, &data.args).0);
-        }
+        let mut found = Vec::with_capacity(8);
+        self.add_addresses(origin, operands, &mut found);
         Addresses(found)
+    }
+
+    fn add_addresses(&self, origin: Origin, operands: &[Value], found: &mut Vec<u64>) {
+        if let Origin::Address(address) = origin {
+            found.push(address);
+        }
+        let parts = operands.iter().filter_map(|&operand| self.function.inst_of(operand));
+        for part in parts.filter(|&part| self.variables.is_inlined(part)) {
+            let data = &self.function.insts[part];
+            self.add_addresses(data.origin, &data.args, found);
+        }
     }
 
     /// The memory that a barrier may have to order: all that the kernel writes.
