@@ -54,7 +54,8 @@ impl Instruction {
 
     fn implicit(self, written: bool) -> impl Iterator<Item = Register> {
         let form = self.form();
-        let is_used = move |entry: &&(_, u32, u32)| form.has(if written { entry.2 } else { entry.1 });
+        let is_used =
+            move |entry: &&(_, u32, u32)| form.has(if written { entry.2 } else { entry.1 });
         IMPLICIT.iter().filter(is_used).map(move |&(file, ..)| {
             let dwords = match file {
                 RegisterFile::Exec | RegisterFile::Vcc => self.implicit_mask_dwords(),

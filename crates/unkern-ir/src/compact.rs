@@ -104,7 +104,11 @@ impl Function {
                 *inst = self.insts.next_key();
                 args.iter_mut().for_each(|arg| *arg = old.value(self, *arg));
                 for (result, index) in results.iter_mut().zip(0..) {
-                    *result = old.define(self, *result, PackedDef::Result(*inst, index, moved.op.index() as u8));
+                    *result = old.define(
+                        self,
+                        *result,
+                        PackedDef::Result(*inst, index, moved.op.index() as u8),
+                    );
                 }
                 self.made.insert(moved.op);
                 self.insts.push(InstData { op: moved.op, args, results, origin: moved.origin });

@@ -1,6 +1,6 @@
 //! Functions in SSA form.
 
-use cranelift_entity::{EntityRef, PrimaryMap, entity_impl};
+use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap, entity_impl};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -27,16 +27,21 @@ entity_impl!(Symbol, "symbol");
 
 pub type Values = SmallVec<[Value; 4]>;
 
-/// Copies a short list several times faster than `clone` does.
-#[inline]
+/// Copies a short list several times faster than `clone` does, and with no branch on its length.
+#[inline(always)]
 pub fn values_of(list: &[Value]) -> Values {
-    match *list {
-        [] => Values::new(),
-        [a] => Values::from_buf_and_len([a; 4], 1),
-        [a, b] => Values::from_buf_and_len([a, b, b, b], 2),
-        [a, b, c] => Values::from_buf_and_len([a, b, c, c], 3),
-        _ => Values::from_slice(list),
+    match list.len().wrapping_sub(1) {
+        last @ 0..4 => {
+            let items = [list[0], list[last.min(1)], list[last.min(2)], list[last]];
+            Values::from_buf_and_len(items, list.len())
+        }
+        _ => other_values_of(list),
     }
+}
+
+#[inline(never)]
+fn other_values_of(list: &[Value]) -> Values {
+    Values::from_slice(list)
 }
 
 /// Where in the input an op came from.
@@ -311,6 +316,11 @@ impl Function {
         value
     }
 
+    /// The constants and the undefined values, in no order.
+    pub fn fixed_values(&self) -> impl Iterator<Item = Value> + '_ {
+        self.interned.values().copied()
+    }
+
     /// Makes room for so many more instructions.
     pub fn reserve(&mut self, insts: usize) {
         self.insts.reserve(insts);
@@ -366,6 +376,19 @@ impl Function {
         self.values.len()
     }
 
+    /// A side table that starts at its full size, so that filling it never has to grow it.
+    pub fn per_value<T: Clone + Default>(&self) -> SecondaryMap<Value, T> {
+        sized(self.values.len())
+    }
+
+    pub fn per_inst<T: Clone + Default>(&self) -> SecondaryMap<Inst, T> {
+        sized(self.insts.len())
+    }
+
+    pub fn per_block<T: Clone + Default>(&self) -> SecondaryMap<Block, T> {
+        sized(self.blocks.len())
+    }
+
     #[inline]
     pub fn ty(&self, value: Value) -> Type {
         self.values[value].0
@@ -375,6 +398,7 @@ impl Function {
     pub fn types(&self, values: &[Value]) -> SmallVec<[Type; 4]> {
         match *values {
             [only] => SmallVec::from_buf_and_len([self.ty(only); 4], 1),
+            [a, b] => SmallVec::from_buf_and_len([a, b, b, b].map(|it| self.ty(it)), 2),
             _ => values.iter().map(|&value| self.ty(value)).collect(),
         }
     }
@@ -476,4 +500,10 @@ impl Function {
             .iter()
             .flat_map(|(block, data)| data.insts.iter().map(move |&inst| (block, inst)))
     }
+}
+
+fn sized<K: EntityRef, T: Clone + Default>(size: usize) -> SecondaryMap<K, T> {
+    let mut table = SecondaryMap::new();
+    table.resize(size);
+    table
 }

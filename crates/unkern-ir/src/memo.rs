@@ -111,7 +111,7 @@ impl Function {
     pub fn share(&mut self, key: Key, inst: Inst) {
         let memo = &mut self.memo;
         if inst.index() >= memo.keys.len() {
-            memo.keys.resize(self.insts.len() + 256, VACANT);
+            memo.keys.resize(self.insts.len() * 3 / 2 + 64, VACANT);
         }
         if 2 * memo.used >= memo.slots.len() {
             memo.grow(self.insts.len());
@@ -128,6 +128,13 @@ impl Function {
     #[inline]
     pub fn is_shared(&self, inst: Inst) -> bool {
         self.memo.keys.get(inst.index()).is_some_and(|&key| key != VACANT)
+    }
+
+    /// Unshares the instructions for which, in order, `keeps` says no.
+    #[inline]
+    pub fn retain_shared(&mut self, keeps: impl Iterator<Item = bool>) {
+        let keys = self.memo.keys.iter_mut().zip(keeps);
+        keys.for_each(|(key, stays)| *key = if stays { *key } else { VACANT });
     }
 
     pub fn unshare_all(&mut self) {
@@ -149,7 +156,7 @@ impl Function {
     #[inline]
     pub fn note_zeros(&mut self, value: Value, zeros: u64) {
         if value.index() >= self.memo.zeros.len() {
-            self.memo.zeros.resize(self.value_count() + 256, 0);
+            self.memo.zeros.resize(self.value_count() * 3 / 2 + 64, 0);
         }
         self.memo.zeros[value.index()] = zeros;
     }

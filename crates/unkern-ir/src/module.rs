@@ -174,7 +174,7 @@ impl Parameter {
     pub fn builtin_type(&self) -> Option<(Type, bool)> {
         let name = self.type_name.strip_suffix('*').unwrap_or(&self.type_name).trim_end();
         let is_unsigned = name.starts_with('u');
-        let name = name.trim_start_matches("unsigned ").trim_start_matches("signed ");
+        let name = name.strip_prefix("unsigned ").or(name.strip_prefix("signed ")).unwrap_or(name);
         let (scalar, lanes) =
             name.split_at(name.find(|c: char| c.is_ascii_digit()).unwrap_or(name.len()));
         let lanes = if lanes.is_empty() {

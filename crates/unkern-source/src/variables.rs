@@ -63,8 +63,8 @@ fn is_step(function: &Function, cfg: &Cfg, block: Block, value: Value) -> bool {
 impl Variables {
     pub fn new(function: &Function, cfg: &Cfg, loops: &Loops) -> Self {
         let mut this = Self {
-            inlined: EntitySet::new(),
-            statements: SecondaryMap::new(),
+            inlined: EntitySet::with_capacity(function.insts.len()),
+            statements: function.per_block(),
             leaders: SecondaryMap::new(),
         };
         this.choose_inlined(function, cfg);
@@ -177,24 +177,19 @@ impl Variables {
                 function.insts[inst].args.iter().filter_map(|&arg| function.inst_of(arg));
             let mut parts: SmallVec<[Inst; 4]> =
                 operands.filter(|&part| self.inlined.contains(part)).collect();
-            parts.sort_by_key(|&part| weights[part]);
             let own = u32::from(!matches!(
                 function.insts[inst].op,
                 Op::Zext | Op::Sext | Op::PtrIndex { .. }
             ));
             while own + parts.iter().map(|&part| weights[part]).sum::<u32>() > MAX_WEIGHT {
+                parts.sort_by_key(|&part| weights[part]);
                 let heaviest = parts.pop().expect("the weight has parts");
                 weights[heaviest] = 0;
                 named.push(heaviest);
             }
             weights[inst] = own + parts.iter().map(|&part| weights[part]).sum::<u32>();
         }
-        let named: FxHashSet<Inst> = named.into_iter().collect();
-        let all = function.placed().map(|(_, inst)| inst);
-        let kept: Vec<Inst> =
-            all.filter(|inst| self.inlined.contains(*inst) && !named.contains(inst)).collect();
-        self.inlined.clear();
-        kept.into_iter().for_each(|inst| _ = self.inlined.insert(inst));
+        named.into_iter().for_each(|inst| _ = self.inlined.remove(inst));
     }
 
     /// Adds the named values that the expression for `value` reads.
@@ -301,48 +296,38 @@ impl Variables {
         cfg: &Cfg,
         tracked: &EntitySet<Value>,
     ) -> SecondaryMap<Value, Vec<Value>> {
-        let mut live_in: SecondaryMap<Block, FxHashSet<Value>> = SecondaryMap::new();
+        let mut live_in: SecondaryMap<Block, FxHashSet<Value>> = function.per_block();
         let mut clashes: SecondaryMap<Value, Vec<Value>> = SecondaryMap::new();
-        let tracked_reads = |values: &mut dyn Iterator<Item = Value>| {
-            self.reads_of(function, values).into_iter().filter(|&value| tracked.contains(value))
-        };
+        let events: Vec<Vec<Event>> =
+            cfg.order.iter().map(|&block| self.events(function, block, tracked)).collect();
         let mut is_settled = false;
         loop {
             let mut changed = false;
-            for &block in cfg.order.iter().rev() {
-                let data = &function.blocks[block];
-                let mut live: FxHashSet<Value> = data
-                    .exit
-                    .edges()
-                    .iter()
-                    .flat_map(|edge| &live_in[edge.target])
-                    .copied()
-                    .collect();
-                live.extend(tracked_reads(&mut data.exit.uses()));
-                let mut define = |values: &[Value], live: &mut FxHashSet<Value>| {
-                    live.extend(values.iter().filter(|&&value| tracked.contains(value)));
-                    for &value in
-                        values.iter().filter(|&&value| is_settled && tracked.contains(value))
-                    {
-                        for &other in live.iter().filter(|&&other| {
-                            other != value && function.ty(other) == function.ty(value)
-                        }) {
-                            clashes[value].push(other);
-                            clashes[other].push(value);
+            for (&block, events) in cfg.order.iter().zip(&events).rev() {
+                let mut after =
+                    function.blocks[block].exit.edges().iter().map(|it| &live_in[it.target]);
+                let mut live = after.next().cloned().unwrap_or_default();
+                live.extend(after.flatten());
+                for &event in events {
+                    match event {
+                        Event::Lives(value) => _ = live.insert(value),
+                        Event::Ends(value) => _ = live.remove(&value),
+                        Event::IsAssigned(value) if is_settled => {
+                            let ty = function.ty(value);
+                            for &other in
+                                live.iter().filter(|&&it| it != value && function.ty(it) == ty)
+                            {
+                                clashes[value].push(other);
+                                clashes[other].push(value);
+                            }
                         }
+                        Event::IsAssigned(_) => {}
                     }
-                    values.iter().for_each(|value| _ = live.remove(value));
-                };
-                for inst in self.statements[block].iter().rev().map(|&inst| &function.insts[inst]) {
-                    // Several results are assigned one by one, while the operands are still needed.
-                    if inst.results.len() > 1 {
-                        live.extend(tracked_reads(&mut inst.args.iter().copied()));
-                    }
-                    define(&inst.results, &mut live);
-                    live.extend(tracked_reads(&mut inst.args.iter().copied()));
                 }
-                define(&data.params, &mut live);
-                changed |= live.len() != live_in[block].len();
+                // Earlier blocks are still to come in this round, so only a loop needs another.
+                let is_header =
+                    cfg.incoming(block).iter().any(|it| cfg.is_retreating(it.from, block));
+                changed |= is_header && live.len() != live_in[block].len();
                 live_in[block] = live;
             }
             if is_settled {
@@ -351,4 +336,33 @@ impl Variables {
             is_settled = !changed;
         }
     }
+
+    /// What happens to the tracked values in a block, from its end to its start.
+    fn events(&self, function: &Function, block: Block, tracked: &EntitySet<Value>) -> Vec<Event> {
+        let (data, mut events) = (&function.blocks[block], Vec::new());
+        let mut add = |event: fn(Value) -> Event, values: &[Value]| {
+            events.extend(values.iter().copied().filter(|&it| tracked.contains(it)).map(event));
+        };
+        const DEFINITION: [fn(Value) -> Event; 3] = [Event::Lives, Event::IsAssigned, Event::Ends];
+        add(Event::Lives, &self.reads_of(function, data.exit.uses()));
+        for inst in self.statements[block].iter().rev().map(|&inst| &function.insts[inst]) {
+            let reads = self.reads_of(function, inst.args.iter().copied());
+            // Several results are assigned one by one, while the operands are still needed.
+            if inst.results.len() > 1 {
+                add(Event::Lives, &reads);
+            }
+            DEFINITION.into_iter().for_each(|event| add(event, &inst.results));
+            add(Event::Lives, &reads);
+        }
+        DEFINITION.into_iter().for_each(|event| add(event, &data.params));
+        events
+    }
+}
+
+/// A step of the backward walk that finds lifetimes.
+#[derive(Clone, Copy)]
+enum Event {
+    Lives(Value),
+    IsAssigned(Value),
+    Ends(Value),
 }

@@ -12,18 +12,36 @@ use std::ptr::null_mut;
 const GRAIN: usize = 16;
 /// Each class is twice the size of the one before, up to 256 KB.
 const CLASSES: usize = 15;
-/// The most bytes that a thread keeps of each class. They are not given back when it ends.
+/// The most bytes and blocks that a thread keeps of each class. They are not given back when it ends.
 const KEPT_BYTES: usize = 2 << 20;
+const KEPT_BLOCKS: usize = 1 << 15;
 
-/// A list of free blocks, each of which starts with the address of the next.
+/// A stack of free blocks. It is apart from them, as they have often left the cache.
 struct Shelf {
-    first: Cell<*mut u8>,
-    bytes: Cell<usize>,
+    blocks: Cell<*mut *mut u8>,
+    count: Cell<usize>,
+    room: Cell<usize>,
 }
 
 thread_local! {
-    static SHELVES: [Shelf; CLASSES] =
-        const { [const { Shelf { first: Cell::new(null_mut()), bytes: Cell::new(0) } }; CLASSES] };
+    static SHELVES: [Shelf; CLASSES] = const {
+        [const { Shelf { blocks: Cell::new(null_mut()), count: Cell::new(0), room: Cell::new(0) } }; CLASSES]
+    };
+}
+
+impl Shelf {
+    /// Says whether there is room for one more block, after making the stack on first use.
+    #[cold]
+    fn open(&self, class: usize) -> bool {
+        if self.room.get() == 0 {
+            let room = KEPT_BLOCKS.min(KEPT_BYTES / (GRAIN << class));
+            let layout = Layout::array::<*mut u8>(room).expect("a stack is small");
+            // SAFETY: the size is not zero.
+            self.blocks.set(unsafe { System.alloc(layout) }.cast());
+            self.room.set(if self.blocks.get().is_null() { 0 } else { room });
+        }
+        self.count.get() < self.room.get()
+    }
 }
 
 pub struct Recycling;
@@ -46,13 +64,12 @@ unsafe impl GlobalAlloc for Recycling {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         let Some(class) = class_of(layout) else { return unsafe { System.alloc(layout) } };
         SHELVES.with(|shelves| {
-            let (shelf, block) = (&shelves[class], shelves[class].first.get());
-            if block.is_null() {
+            let shelf = &shelves[class];
+            let Some(last) = shelf.count.get().checked_sub(1) else {
                 return unsafe { System.alloc(layout_of(class)) };
-            }
-            shelf.first.set(unsafe { block.cast::<*mut u8>().read() });
-            shelf.bytes.set(shelf.bytes.get() - (GRAIN << class));
-            block
+            };
+            shelf.count.set(last);
+            unsafe { shelf.blocks.get().add(last).read() }
         })
     }
 
@@ -61,11 +78,11 @@ unsafe impl GlobalAlloc for Recycling {
         let Some(class) = class_of(layout) else { return unsafe { System.dealloc(block, layout) } };
         SHELVES.with(|shelves| {
             let shelf = &shelves[class];
-            if shelf.bytes.get() >= KEPT_BYTES {
+            if shelf.count.get() == shelf.room.get() && !shelf.open(class) {
                 return unsafe { System.dealloc(block, layout_of(class)) };
             }
-            unsafe { block.cast::<*mut u8>().write(shelf.first.replace(block)) };
-            shelf.bytes.set(shelf.bytes.get() + (GRAIN << class));
+            unsafe { shelf.blocks.get().add(shelf.count.get()).write(block) };
+            shelf.count.set(shelf.count.get() + 1);
         })
     }
 

@@ -386,12 +386,14 @@ impl Facts {
         let reloaded = (operation == "v_readlane_b32")
             .then(|| Some((Place::Scalar(named(Field::Vdst)?), self.get(lane(Field::Src0)?)?)));
         if !self.known.is_empty() || self.indexing != Some(0) {
-            for variable in instruction.writes().flat_map(variable::all_of) {
-                self.known.retain(|entry| entry.0.register() != Some(variable));
+            instruction.writes().flat_map(variable::all_of).for_each(|variable| {
+                if self.known.iter().any(|entry| entry.0.register() == Some(variable)) {
+                    self.known.retain(|entry| entry.0.register() != Some(variable));
+                }
                 if variable == M0 && self.indexing != Some(0) && operation != "s_set_gpr_idx_idx" {
                     self.indexing = None;
                 }
-            }
+            });
         }
         self.known.extend(reloaded.flatten());
         match operation {

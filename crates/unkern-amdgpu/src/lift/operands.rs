@@ -5,7 +5,9 @@ use unkern_ir::{Build, Emit, FloatCondition, Type, Value};
 
 use super::lifter::Lifter;
 use super::variable::M0;
-use crate::{Encoding, Field, Generation, Instruction, Operand, Register, RegisterFile, SourceModifiers};
+use crate::{
+    Encoding, Field, Generation, Instruction, Operand, Register, RegisterFile, SourceModifiers,
+};
 
 pub const SOURCES: [Field; 3] = [Field::Src0, Field::Src1, Field::Src2];
 /// The place of the destination, after the sources.
@@ -98,7 +100,9 @@ impl Lifter<'_> {
     pub fn source(&mut self, instruction: &Instruction, place: usize, ty: Type) -> Option<Value> {
         let modifiers = instruction.modifiers(SOURCES[place]);
         let (mut value, negates, absolute) = match self.operands.part {
-            Part::Whole => (self.selected(instruction, place, ty, modifiers)?, modifiers.neg, modifiers.abs),
+            Part::Whole => {
+                (self.selected(instruction, place, ty, modifiers)?, modifiers.neg, modifiers.abs)
+            }
             Part::Packed { high } => self.packed_source(instruction, place, ty, high)?,
             Part::Mixed => {
                 let value = self.mixed_source(instruction, place)?;
@@ -114,7 +118,13 @@ impl Lifter<'_> {
     }
 
     /// The bits of a source that SDWA or `op_sel` selects.
-    fn selected(&mut self, instruction: &Instruction, place: usize, ty: Type, modifiers: SourceModifiers) -> Option<Value> {
+    fn selected(
+        &mut self,
+        instruction: &Instruction,
+        place: usize,
+        ty: Type,
+        modifiers: SourceModifiers,
+    ) -> Option<Value> {
         let whole = self.source_bits(instruction, place, ty.bits().max(32))?;
         let selector = [Field::Src0Sel, Field::Src1Sel].get(place);
         if let Some((piece, index)) =
@@ -267,7 +277,8 @@ impl Lifter<'_> {
         let mut value = self.finish(instruction, value)?;
         let is_half = self.type_of(value) == Type::I16;
         let is_vector = matches!(register.file, RegisterFile::Vgpr | RegisterFile::Agpr);
-        let is_high = instruction.writes_high_half() || is_half && instruction.operation().contains("_mixhi_");
+        let is_high = instruction.writes_high_half()
+            || is_half && instruction.operation().contains("_mixhi_");
         if let Some((piece, index)) = selection(instruction, Field::DstSel)? {
             value = self.placed(instruction, register, value, piece, index)?;
         } else if is_half && is_vector && (is_high || self.keeps_other_half(instruction)) {

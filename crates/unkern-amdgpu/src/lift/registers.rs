@@ -3,8 +3,7 @@
 //! A vector write is only `masked` once something can tell idle lanes from active ones: until then
 //! the register is *unsettled*, and reads within a lane see the plain new value.
 
-use smallvec::SmallVec;
-use unkern_ir::{Build, Emit, Space, Type, Value, Values};
+use unkern_ir::{Build, Emit, Space, Type, Value, Values, values_of};
 
 use super::lifter::Lifter;
 use super::variable::{self, EXEC, SCC, SGPR_COUNT, VCC, VGPR, Variable};
@@ -16,7 +15,7 @@ const MAX_INDEXED: u32 = 32;
 #[derive(Default)]
 pub struct Registers {
     /// The current instruction's writes, and whether each reaches idle lanes too.
-    staged: SmallVec<[(Variable, Value, bool); 8]>,
+    staged: Vec<(Variable, Value, bool)>,
     /// Each unsettled register, with its value in active lanes and the address that wrote it.
     unsettled: Vec<(Variable, Value, u64)>,
 }
@@ -95,7 +94,8 @@ impl Lifter<'_> {
 
     pub fn commit(&mut self) {
         let mut exec = None;
-        for (variable, value, in_all_lanes) in std::mem::take(&mut self.registers.staged) {
+        for index in 0..self.registers.staged.len() {
+            let (variable, value, in_all_lanes) = self.registers.staged[index];
             let entry = (variable, value, self.address);
             match (self.unsettled_index(variable), in_all_lanes) {
                 _ if variable == EXEC => exec = Some(value),
@@ -107,6 +107,7 @@ impl Lifter<'_> {
                 }
             }
         }
+        self.discard();
         if let Some(exec) = exec {
             self.settle_all();
             self.assign(EXEC, exec);
@@ -250,6 +251,9 @@ impl Lifter<'_> {
     /// The dwords of a 32-bit or 64-bit integer.
     pub fn dwords(&mut self, value: Value) -> Values {
         let count = self.type_of(value).bits() / 32;
-        (0..count).map(|dword| self.piece(value, Type::I32, dword)).collect()
+        match count {
+            1 => values_of(&[self.piece(value, Type::I32, 0)]),
+            _ => (0..count).map(|dword| self.piece(value, Type::I32, dword)).collect(),
+        }
     }
 }

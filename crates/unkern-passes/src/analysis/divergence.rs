@@ -47,13 +47,13 @@ impl Divergence {
         let (uses, loops, rejoins) =
             (Uses::new(function), cfg.loops(), post_dominators(function, cfg));
         let mut this = Self {
-            varying: EntitySet::new(),
-            fed_unevenly: EntitySet::new(),
+            varying: EntitySet::with_capacity(function.value_count()),
+            fed_unevenly: EntitySet::with_capacity(function.insts.len()),
             split: EntitySet::new(),
         };
         let insts = function.placed().map(|(_, inst)| &function.insts[inst]);
         let sources = insts.filter(|inst| varies_by_itself(function, inst, among));
-        let mut values: Vec<Value> = sources.flat_map(|inst| inst.results.clone()).collect();
+        let mut values: Vec<Value> = sources.flat_map(|inst| &inst.results).copied().collect();
         if function.kernel.is_none() {
             values.extend(function.params());
         }
@@ -75,7 +75,7 @@ impl Divergence {
                         data.op,
                         Op::Ballot | Op::AnyLane | Op::ReadLane | Op::ReadFirstLane
                     ) {
-                        values.extend(&data.results);
+                        data.results.iter().for_each(|&result| values.push(result));
                     }
                 }
                 Some(Use::Argument(_, param)) => values.push(param),
@@ -167,6 +167,7 @@ fn region(function: &Function, branch: Block, rejoin: Option<Block>) -> Vec<Bloc
 fn joins(function: &Function, cfg: &Cfg, branch: Block, rejoin: Option<Block>) -> Vec<Block> {
     // Each block is labelled with the side, or the latest join, from which it is reached.
     let mut labels: SecondaryMap<Block, Option<(Block, usize)>> = SecondaryMap::new();
+    labels.resize(function.blocks.len());
     let mut found = Vec::new();
     for &block in &cfg.order[cfg.rank(branch)..] {
         if Some(block) == rejoin || (block != branch && labels[block].is_none()) {

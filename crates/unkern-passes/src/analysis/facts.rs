@@ -11,7 +11,6 @@ use unkern_ir::cfg::{Cfg, Incoming};
 use unkern_ir::{Block, Def, Exit, Function, Op, Type, Value};
 
 use super::bdd::{Diagrams, FALSE, Formula, TRUE};
-use crate::analysis::tables::{per_block, per_value};
 
 pub(crate) struct Facts {
     pub diagrams: Diagrams,
@@ -42,10 +41,10 @@ impl Facts {
     pub fn new(function: &Function, cfg: &Cfg) -> Option<Self> {
         let mut facts = Self {
             diagrams: Diagrams::new(BASE_STEPS + STEPS_PER_OP * function.insts.len()),
-            formulas: per_value(function),
-            on_entry: per_block(function),
+            formulas: function.per_value(),
+            on_entry: function.per_block(),
             atoms: Vec::new(),
-            numbers: per_value(function),
+            numbers: function.per_value(),
         };
         let last_ranks = last_ranks(function, cfg);
         for &block in &cfg.order {
@@ -192,11 +191,11 @@ impl Facts {
 /// For each value, the last rank at which it, or logic or a choice made from it, is used.
 fn last_ranks(function: &Function, cfg: &Cfg) -> SecondaryMap<Value, usize> {
     let loops = cfg.loops();
-    let mut ends: SecondaryMap<Block, usize> = per_block(function);
+    let mut ends: SecondaryMap<Block, usize> = function.per_block();
     for (rank, &block) in cfg.order.iter().enumerate() {
         ends[loops.around(block).last().unwrap_or(block)] = rank;
     }
-    let mut last: SecondaryMap<Value, usize> = per_value(function);
+    let mut last: SecondaryMap<Value, usize> = function.per_value();
     for &block in cfg.order.iter().rev() {
         let here = ends[loops.around(block).last().unwrap_or(block)];
         let data = &function.blocks[block];

@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 use unkern_ir::{Bits, Build, Emit, Op, Type, Value};
 
+use super::bits::shift_count;
 use crate::edit::Editor;
 
 /// How many ops are looked into. Shared sums would otherwise unfold without bound.
@@ -29,6 +30,14 @@ impl Linear {
         sum
     }
 
+    /// A pointer's base, and its offset from there.
+    pub fn of_pointer(editor: &Editor, pointer: Value) -> (Value, Self) {
+        match editor.binary(Op::PtrAdd, pointer) {
+            Some((base, offset)) => (base, Self::of(editor, offset)),
+            None => (pointer, Self::zero(editor.ty(pointer).int())),
+        }
+    }
+
     fn gather(&mut self, editor: &Editor, value: Value, factor: Bits, budget: &mut u32) {
         if let Some(bits) = editor.bits(value) {
             self.constant = self.ty.wrap(self.constant.wrapping_add(bits.wrapping_mul(factor)));
@@ -44,7 +53,7 @@ impl Linear {
             (Op::Or, _) if is_disjoint() => (1, 1),
             (Op::Sub, _) => (1, Bits::MAX),
             (Op::Mul, Some(scale)) => (scale, 0),
-            (Op::Shl, Some(count)) => (1 << (count as u32 % self.ty.bits()), 0),
+            (Op::Shl, Some(count)) => (1 << shift_count(self.ty, count), 0),
             _ => return self.add(value, factor),
         };
         self.gather(editor, node.a, factor.wrapping_mul(first), budget);

@@ -6,5 +6,4 @@ pub(crate) mod copies;
 pub(crate) mod divergence;
 pub(crate) mod facts;
 pub(crate) mod linear;
-pub(crate) mod tables;
 pub(crate) mod uses;

@@ -6,7 +6,8 @@ use smallvec::SmallVec;
 use unkern_ir::cfg::Cfg;
 use unkern_ir::ssa::remove_copied_params;
 use unkern_ir::{
-    Bits, Block, Emit, Exit, Function, Inst, Key, Op, Origin, Type, Value, Values, eval, values_of,
+    Bits, Block, Emit, Exit, Function, Inst, Key, Maker, Op, Origin, Type, Value, Values, eval,
+    values_of,
 };
 
 use super::replacements::Replacements;
@@ -72,7 +73,7 @@ impl<'a> Editor<'a> {
 
     /// Those of [`insts`](Self::insts) whose op is wanted.
     pub fn insts_of(&self, is_wanted: impl Fn(Op) -> bool) -> Vec<(Block, Inst)> {
-        let mut found = Vec::new();
+        let mut found = Vec::with_capacity(self.function.insts.len());
         for &block in &self.cfg.order {
             for &inst in &self.function.blocks[block].insts {
                 if is_wanted(self.function.insts[inst].op) {
@@ -84,7 +85,7 @@ impl<'a> Editor<'a> {
     }
 
     /// An instruction's op and operands. What is built next takes its origin.
-    #[inline]
+    #[inline(always)]
     pub fn visit(&mut self, inst: Inst) -> (Op, Values) {
         let data = &self.function.insts[inst];
         self.origin = data.origin;
@@ -115,6 +116,14 @@ impl<'a> Editor<'a> {
         self.function.blocks[block].exit = exit;
     }
 
+    pub fn map_exit(&mut self, block: Block, map: impl Fn(Value) -> Value) {
+        self.function.blocks[block].exit.map_uses(|old| {
+            let new = map(old);
+            self.has_changed |= new != old;
+            new
+        });
+    }
+
     /// The value that stands for this one now.
     #[inline]
     pub fn current(&self, mut value: Value) -> Value {
@@ -124,13 +133,21 @@ impl<'a> Editor<'a> {
         value
     }
 
-    /// Visits each instruction in order. The ops that `visit` builds come before it, and it stays
-    /// if `visit` says so.
-    pub fn retain(&mut self, mut visit: impl FnMut(&mut Self, Block, Inst) -> bool) {
+    /// Visits each instruction in order whose op is wanted. The ops that `visit` builds come before
+    /// it, and it stays if `visit` says so.
+    pub fn retain_among(
+        &mut self,
+        is_wanted: impl Fn(Op) -> bool,
+        mut visit: impl FnMut(&mut Self, Block, Inst) -> bool,
+    ) {
         for index in 0..self.cfg.order.len() {
             let block = self.cfg.order[index];
             let mut kept = Vec::with_capacity(self.function.blocks[block].insts.len());
             for inst in self.function.blocks[block].insts.clone() {
+                if !is_wanted(self.function.insts[inst].op) {
+                    kept.push(inst);
+                    continue;
+                }
                 self.origin = self.function.insts[inst].origin;
                 let stays = visit(self, block, inst);
                 self.has_changed |= !stays || !self.unplaced.is_empty();
@@ -143,6 +160,11 @@ impl<'a> Editor<'a> {
             }
             self.function.blocks[block].insts = kept;
         }
+    }
+
+    /// The same for all instructions.
+    pub fn retain(&mut self, visit: impl FnMut(&mut Self, Block, Inst) -> bool) {
+        self.retain_among(|_| true, visit);
     }
 
     /// Applies the replacements and simplifies. Says whether the pass changed anything.
@@ -263,9 +285,13 @@ impl<'a> Editor<'a> {
     /// Matches `select` and `masked`.
     #[inline]
     pub fn choice(&self, value: Value) -> Option<Node> {
+        if self.is_choice(value) { self.node(value) } else { None }
+    }
+
+    #[inline]
+    pub fn is_choice(&self, value: Value) -> bool {
         let maker = usize::from(self.function.maker(value).0);
-        let is_choice = maker == Op::Select.index() || maker == Op::Masked.index();
-        if is_choice { self.node(value) } else { None }
+        maker == Op::Select.index() || maker == Op::Masked.index()
     }
 
     /// Builds an op that has one result.
@@ -315,7 +341,7 @@ impl<'a> Editor<'a> {
         simpler
     }
 
-    /// The same for an op with any number of results. Rules are for those with one.
+    /// The same for an op with several results, for which there are no rules.
     pub(super) fn existing_all(
         &mut self,
         key: Key,
@@ -323,9 +349,7 @@ impl<'a> Editor<'a> {
         types: &[Type],
         args: &[Value],
     ) -> Option<Values> {
-        if let [ty] = *types {
-            return self.existing(key, op, ty, args).map(|value| values_of(&[value]));
-        } else if let Some(inst) = self.function.find_shared(key, op, types[0], args) {
+        if let Some(inst) = self.function.find_shared(key, op, types[0], args) {
             return Some(values_of(&self.function.insts[inst].results));
         }
         let results = self.fold(op, args, types)?;
@@ -335,7 +359,8 @@ impl<'a> Editor<'a> {
     #[inline]
     fn fold(&self, op: Op, args: &[Value], types: &[Type]) -> Option<[Bits; 2]> {
         // A constant address still has to be given its base.
-        if args.iter().any(|&arg| self.bits(arg).is_none()) || op == Op::IntToPtr {
+        let is_open = |&arg: &Value| self.function.maker(arg) != Maker::CONSTANT;
+        if args.iter().any(is_open) || matches!(op, Op::IntToPtr) {
             return None;
         }
         let bits: SmallVec<[Bits; 4]> = args.iter().filter_map(|&arg| self.bits(arg)).collect();
@@ -349,6 +374,9 @@ impl Emit for Editor<'_> {
     }
 
     fn emit(&mut self, op: Op, args: &[Value], results: &[Type]) -> Values {
+        if let ([ty], true) = (results, op.is_pure()) {
+            return values_of(&[self.make(op, *ty, args)]);
+        }
         self.function.assert_well_typed(op, args, results);
         let key = Key::of(op, args);
         if op.is_pure()

@@ -5,6 +5,7 @@
 
 mod cleanup;
 mod editor;
+mod life;
 mod repair;
 mod replacements;
 mod schedule;

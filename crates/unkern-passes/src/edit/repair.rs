@@ -70,10 +70,7 @@ impl Repair {
         if let Some(kind) = self.kinds[value] {
             return kind;
         }
-        let pure = function
-            .inst_of(value)
-            .map(|inst| &function.insts[inst])
-            .filter(|inst| inst.op.is_pure());
+        let pure = function.pure_inst_of(value).map(|inst| &function.insts[inst]);
         let depends = pure.is_some_and(|inst| {
             inst.args.iter().any(|&arg| self.kind(function, arg) != Kind::Untouched)
         });
@@ -87,6 +84,9 @@ impl Repair {
     }
 
     fn value_in(&mut self, editor: &mut Editor, block: Block, value: Value) -> Value {
+        if self.kinds[value] == Some(Kind::Untouched) {
+            return value;
+        }
         match (self.kind(editor.function, value), editor.function.def(value)) {
             (Kind::Redefined, _) => {
                 let ty = editor.ty(value);

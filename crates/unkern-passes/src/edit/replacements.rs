@@ -13,7 +13,7 @@ pub(super) struct Replacements {
 impl Replacements {
     pub fn insert(&mut self, old: Value, new: Value) {
         if old.index() >= self.by_value.len() {
-            self.by_value.resize(2 * old.index() + 1, None.into());
+            self.by_value.resize(2 * old.index() + 1024, None.into());
         }
         self.by_value[old.index()] = new.into();
         self.replaced.push(old);

@@ -4,24 +4,37 @@
 use cranelift_entity::EntityRef;
 use unkern_ir::cfg::Cfg;
 use unkern_ir::ssa::{clear_unreachable, retain_params};
-use unkern_ir::{Block, Exit, Function, Inst, Op, Value};
+use unkern_ir::{Block, Exit, Function, Inst, Op};
+
+use super::life::{DEAD, Floating, Life};
 
 /// Before an op that cannot move, or at the end of a block. Those are numbered through the function.
+/// The block's rank is in the upper half, and that number in the lower.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Place {
-    rank: u32,
-    number: u32,
+struct Place(u64);
+
+impl Place {
+    const NOWHERE: Self = Self(u64::MAX);
+
+    fn new(rank: u32, number: u32) -> Self {
+        Self(u64::from(rank) << 32 | u64::from(number))
+    }
+
+    fn rank(self) -> u32 {
+        (self.0 >> 32) as u32
+    }
+
+    fn number(self) -> usize {
+        self.0 as u32 as usize
+    }
 }
 
-const NOWHERE: Place = Place { rank: u32::MAX, number: 0 };
-const DEAD: u32 = u32::MAX;
-
-/// Where each live instruction stands.
-pub(super) struct Homes(Vec<Place>);
+/// The rank of the block in which each live instruction stands.
+pub(super) struct Homes(Vec<u32>);
 
 impl Homes {
     pub fn block(&self, cfg: &Cfg, inst: Inst) -> Block {
-        cfg.order[self.0[inst.index()].rank as usize]
+        cfg.order[self.0[inst.index()] as usize]
     }
 }
 
@@ -30,74 +43,64 @@ impl Homes {
 pub(super) fn schedule(function: &mut Function, for_reading: bool) -> Homes {
     let cfg = function.cfg();
     clear_unreachable(function, &cfg);
-    let mut places = vec![NOWHERE; function.insts.len()];
+    let (mut homes, mut count) = (vec![DEAD; function.insts.len()], cfg.order.len());
     for (rank, &block) in (0..).zip(&cfg.order) {
-        function.blocks[block].insts.iter().for_each(|inst| places[inst.index()].rank = rank);
+        function.blocks[block].insts.iter().for_each(|inst| homes[inst.index()] = rank);
+        count += function.blocks[block].insts.len();
     }
-    let (earliest, mut floating) = Life::explore(function, &cfg, &places);
-    let is_live = |value: Value| earliest[value.index()] != DEAD;
-    retain_params(function, &cfg, is_live);
+    let (living, floating) = Life::explore(function, &cfg, &homes);
+    retain_params(function, &cfg, |value| living.contains(value));
 
-    let mut ends = Vec::with_capacity(cfg.order.len());
-    let mut fixed: Vec<Option<Inst>> = Vec::with_capacity(function.insts.len() / 2);
-    for &block in &cfg.order {
+    let (places, ends) = (vec![Place::NOWHERE; floating.len()], vec![0; cfg.order.len()]);
+    let mut plan = Plan { function, cfg: &cfg, places, ends };
+    let mut fixed: Vec<Option<Inst>> = Vec::with_capacity(count);
+    for (rank, &block) in (0..).zip(&cfg.order) {
         for &inst in &function.blocks[block].insts {
             let data = &function.insts[inst];
-            if data.results.iter().any(|&result| is_live(result)) || data.op.has_side_effects() {
-                places[inst.index()].number = fixed.len() as u32;
+            if data.op.has_side_effects() || data.results.iter().any(|&it| living.contains(it)) {
+                let place = Place::new(rank, fixed.len() as u32);
+                data.args.iter().for_each(|&arg| plan.need(living.op_of(arg), place));
                 fixed.push(Some(inst));
             }
         }
-        ends.push(fixed.len() as u32);
+        plan.ends[rank as usize] = fixed.len() as u32;
+        let (exit, end) = (&function.blocks[block].exit, plan.end_of(rank));
+        exit.uses().for_each(|value| plan.need(living.op_of(value), end));
         fixed.push(None);
-    }
-    let mut plan = Plan { function, cfg: &cfg, places, ends: &ends };
-    let mut rank = 0;
-    for (number, &inst) in (0..).zip(&fixed) {
-        let place = Place { rank, number };
-        match inst {
-            Some(inst) => function.insts[inst].args.iter().for_each(|&arg| plan.need(arg, place)),
-            None => {
-                let exit = &function.blocks[cfg.order[rank as usize]].exit;
-                exit.uses().for_each(|value| plan.need(value, place));
-                rank += 1;
-            }
-        }
     }
     let mut starts = vec![0; fixed.len() + 1];
     let loops = cfg.loops();
     let repeats: Vec<bool> = cfg.order.iter().map(|&block| loops.depth(block) > 0).collect();
-    for &inst in floating.iter().rev() {
-        let data = &function.insts[inst];
-        let mut place = plan.places[inst.index()];
-        if repeats[place.rank as usize] {
-            let first = data.results.iter().map(|result| earliest[result.index()]).min();
-            // Most are computed from something in their own block.
-            if let Some(first) = first.filter(|&first| first != place.rank) {
-                place = plan.out_of_loops(inst, first, for_reading);
-                plan.places[inst.index()] = place;
-            }
+    for (index, op) in floating.iter().enumerate().skip(1).rev() {
+        let mut place = plan.places[index];
+        if repeats[place.rank() as usize] & (op.earliest != place.rank()) {
+            place = plan.out_of_loops(op, place, for_reading);
+            plan.places[index] = place;
         }
-        starts[place.number as usize + 1] += 1;
-        data.args.iter().for_each(|&arg| plan.need(arg, place));
+        starts[place.number() + 1] += 1;
+        homes[op.inst.index()] = place.rank();
+        op.operands.into_iter().for_each(|operand| plan.need(operand, place));
+        if op.has_more_operands {
+            let rest = function.insts[op.inst].args[op.operands.len()..].iter();
+            rest.for_each(|&arg| plan.need(living.op_of(arg), place));
+        }
     }
-    let places = plan.places;
+    let placed = floating.iter().map(|op| op.inst).zip(plan.places).skip(1);
     if for_reading {
-        put_queries_first(function, &mut floating);
+        let mut placed: Vec<(Inst, Place)> = placed.collect();
+        put_queries_first(function, &mut placed);
+        fill_blocks(function, &cfg, &fixed, placed.into_iter(), starts);
+    } else {
+        fill_blocks(function, &cfg, &fixed, placed, starts);
     }
-    fill_blocks(function, &cfg, &fixed, &floating, &places, starts);
     // Nothing keeps a dead op up to date, so it must not be found again.
-    for (index, place) in places.iter().enumerate() {
-        if place.rank == NOWHERE.rank {
-            function.unshare(Inst::new(index));
-        }
-    }
-    Homes(places)
+    function.retain_shared(homes.iter().map(|&home| home != DEAD));
+    Homes(homes)
 }
 
 /// Source starts with its ids, by kind and dimension.
-fn put_queries_first(function: &Function, floating: &mut [Inst]) {
-    floating.sort_by_cached_key(|&inst| {
+fn put_queries_first(function: &Function, placed: &mut [(Inst, Place)]) {
+    placed.sort_by_cached_key(|&(inst, _)| {
         let data = &function.insts[inst];
         let is_cut = matches!(data.op, Op::Trunc);
         match if is_cut {
@@ -116,19 +119,18 @@ fn fill_blocks(
     function: &mut Function,
     cfg: &Cfg,
     fixed: &[Option<Inst>],
-    floating: &[Inst],
-    places: &[Place],
+    floating: impl Iterator<Item = (Inst, Place)>,
     mut starts: Vec<u32>,
 ) {
     for (number, inst) in fixed.iter().enumerate() {
         starts[number + 1] += starts[number] + u32::from(inst.is_some());
     }
     let mut all = vec![Inst::new(0); starts[fixed.len()] as usize];
-    for &inst in floating {
-        let next = &mut starts[places[inst.index()].number as usize];
+    floating.for_each(|(inst, place)| {
+        let next = &mut starts[place.number()];
         all[*next as usize] = inst;
         *next += 1;
-    }
+    });
     let (mut blocks, mut first) = (cfg.order.iter(), 0);
     for (&inst, &next) in fixed.iter().zip(&starts) {
         if let Some(inst) = inst {
@@ -142,128 +144,45 @@ fn fill_blocks(
     }
 }
 
-/// The search for live values.
-struct Life<'a> {
-    function: &'a Function,
-    cfg: &'a Cfg,
-    places: &'a [Place],
-    /// For each live value, the rank of the first block in which it can be computed.
-    earliest: Vec<u32>,
-    /// The live pure ops, each after its operands.
-    floating: Vec<Inst>,
-    /// The live parameters, whose arguments are still to be visited.
-    pending: Vec<(Block, Value)>,
-}
-
-impl Life<'_> {
-    fn explore(function: &Function, cfg: &Cfg, places: &[Place]) -> (Vec<u32>, Vec<Inst>) {
-        let mut life = Life {
-            function,
-            cfg,
-            places,
-            earliest: vec![DEAD; function.value_count()],
-            floating: Vec::with_capacity(function.insts.len()),
-            pending: Vec::with_capacity(64),
-        };
-        let mut indices = vec![0_u32; function.value_count()];
-        for &block in &cfg.order {
-            let data = &function.blocks[block];
-            (0..).zip(&data.params).for_each(|(index, param)| indices[param.index()] = index);
-        }
-        for &block in &cfg.order {
-            let data = &function.blocks[block];
-            for inst in data.insts.iter().map(|&inst| &function.insts[inst]) {
-                if inst.op.has_side_effects() {
-                    inst.args.iter().for_each(|&arg| _ = life.reach(arg));
-                }
-            }
-            data.exit.operands().iter().for_each(|&value| _ = life.reach(value));
-        }
-        let mut next = 0;
-        while let Some(&(block, param)) = life.pending.get(next) {
-            for edge in cfg.incoming(block) {
-                life.reach(edge.args(function)[indices[param.index()] as usize]);
-            }
-            next += 1;
-        }
-        (life.earliest, life.floating)
-    }
-
-    #[inline(always)]
-    fn reach(&mut self, value: Value) -> u32 {
-        match self.earliest[value.index()] {
-            DEAD => self.enter(value),
-            rank => rank,
-        }
-    }
-
-    fn enter(&mut self, value: Value) -> u32 {
-        let function = self.function;
-        let rank = if let Some(inst) = function.inst_of(value) {
-            let (data, mut operands) = (&function.insts[inst], 0);
-            for &arg in &data.args {
-                operands = operands.max(self.reach(arg));
-            }
-            if data.op.is_pure() {
-                let is_live = |other: &Value| self.earliest[other.index()] != DEAD;
-                if data.results.len() == 1 || !data.results.iter().any(is_live) {
-                    self.floating.push(inst);
-                }
-                operands
-            } else {
-                self.places[inst.index()].rank
-            }
-        } else if let Some(block) = function.block_of(value) {
-            self.pending.push((block, value));
-            self.cfg.rank(block) as u32
-        } else {
-            0
-        };
-        self.earliest[value.index()] = rank;
-        rank
-    }
-}
-
 struct Plan<'a> {
     function: &'a Function,
     cfg: &'a Cfg,
+    /// For each floating op, the last place that comes before all its uses so far.
     places: Vec<Place>,
     /// The number of the place at the end of each rank.
-    ends: &'a [u32],
+    ends: Vec<u32>,
 }
 
 impl Plan<'_> {
     fn end_of(&self, rank: u32) -> Place {
-        Place { rank, number: self.ends[rank as usize] }
+        Place::new(rank, self.ends[rank as usize])
     }
 
-    /// Moves a value's op up so that it comes before a use. A fixed op already does.
+    /// Moves a floating op up so that it comes before a use. Op 0 needs no place, but costs less
+    /// to treat as the others than to tell from them.
     #[inline(always)]
-    fn need(&mut self, value: Value, user: Place) {
-        let Some(inst) = self.function.pure_inst_of(value) else { return };
-        let known = &mut self.places[inst.index()];
-        if known.rank == NOWHERE.rank {
-            *known = user;
-        } else if known.rank == user.rank {
-            known.number = known.number.min(user.number);
-        } else {
-            self.places[inst.index()] = self.above_both(self.places[inst.index()], user);
+    fn need(&mut self, op: u32, user: Place) {
+        self.places[0] = Place::NOWHERE;
+        let known = self.places[op as usize];
+        let mut first = known.min(user);
+        if (known != Place::NOWHERE) & (known.rank() != user.rank()) {
+            first = self.above_both(known, user);
         }
+        self.places[op as usize] = first;
     }
 
     #[inline(never)]
     fn above_both(&self, a: Place, b: Place) -> Place {
-        let (first, common) = (a.min(b), self.cfg.common_rank(a.rank, b.rank));
-        if common == first.rank { first } else { self.end_of(common) }
+        let (first, common) = (a.min(b), self.cfg.common_rank(a.rank(), b.rank()));
+        if common == first.rank() { first } else { self.end_of(common) }
     }
 
-    fn out_of_loops(&self, inst: Inst, earliest: u32, for_reading: bool) -> Place {
-        let (loops, mut best) = (self.cfg.loops(), self.places[inst.index()]);
-        let mut block = self.cfg.order[best.rank as usize];
-        let mut depth = loops.depth(block);
+    fn out_of_loops(&self, op: &Floating, last: Place, for_reading: bool) -> Place {
+        let (loops, own) = (self.cfg.loops(), self.cfg.order[last.rank() as usize]);
+        let (mut best, mut block, mut depth) = (last, own, loops.depth(own));
         while let Some(header) = loops.innermost(block)
-            && self.cfg.rank(header) > earliest as usize
-            && self.leaves_loops(inst, for_reading)
+            && self.cfg.rank(header) > op.earliest as usize
+            && self.leaves_loops(op.inst, own, for_reading)
             && let Some(above) = self.cfg.immediate_dominator(header)
         {
             block = above;
@@ -274,20 +193,19 @@ impl Plan<'_> {
         best
     }
 
-    fn leaves_loops(&self, inst: Inst, for_reading: bool) -> bool {
+    fn leaves_loops(&self, inst: Inst, block: Block, for_reading: bool) -> bool {
         let (function, data) = (self.function, &self.function.insts[inst]);
         match data.op {
             Op::Udiv | Op::Urem | Op::Sdiv | Op::Srem => false,
             _ if !for_reading => true,
             Op::Query { .. } | Op::Approximate { .. } | Op::Sqrt | Op::Fdiv => true,
             Op::Trunc if let Some((Op::Query { .. }, _)) = function.producer(data.args[0]) => true,
-            _ => self.would_crowd_test(inst),
+            _ => self.would_crowd_test(inst, block),
         }
     }
 
     /// Whether an op would stand in a loop's header that otherwise only tests.
-    fn would_crowd_test(&self, inst: Inst) -> bool {
-        let block = self.cfg.order[self.places[inst.index()].rank as usize];
+    fn would_crowd_test(&self, inst: Inst, block: Block) -> bool {
         let data = &self.function.blocks[block];
         self.cfg.loops().is_header(block)
             && data.insts.is_empty()

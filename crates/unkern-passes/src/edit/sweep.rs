@@ -34,17 +34,30 @@ pub(super) fn sweep(editor: Editor, replacements: Replacements) {
     let cfg = editor.cfg.clone();
     let outcomes = vec![Outcome::default(); editor.function.value_count()];
     let mut sweep = Sweep { editor, replacements, outcomes };
+    let function = &*sweep.editor.function;
+    let params = cfg.order.iter().flat_map(|&block| &function.blocks[block].params);
+    let given = function.fixed_values().chain(params.copied());
+    given.for_each(|value| sweep.outcomes[value.index()].value = value.into());
+    sweep
+        .replacements
+        .replaced
+        .iter()
+        .for_each(|old| sweep.outcomes[old.index()] = Outcome::default());
     let mut ballots = Vec::new();
     for &block in &cfg.order {
         let mut insts = std::mem::take(&mut sweep.editor.function.blocks[block].insts);
         ballots.clear();
-        insts.retain(|&inst| {
+        let mut kept = 0;
+        for index in 0..insts.len() {
+            let inst = insts[index];
             if sweep.editor.function.insts[inst].op.is_pure() {
                 sweep.skim(inst);
-                return false;
+            } else if sweep.stays(inst) && sweep.is_first_ballot(inst, &mut ballots) {
+                insts[kept] = inst;
+                kept += 1;
             }
-            sweep.stays(inst) && sweep.is_first_ballot(inst, &mut ballots)
-        });
+        }
+        insts.truncate(kept);
         let mut exit = std::mem::take(&mut sweep.editor.function.blocks[block].exit);
         exit.map_uses(|value| sweep.visit(value).0);
         sweep.editor.origin = sweep.editor.function.blocks[block].exit_origin;
@@ -60,21 +73,24 @@ impl Sweep<'_> {
     fn skim(&mut self, inst: Inst) {
         let function = &*self.editor.function;
         let data = &function.insts[inst];
-        let is_quiet = |&arg: &Value| match self.outcomes[arg.index()] {
-            Outcome { value, news } if value.is_some() => value == arg.into() && news == 0,
-            _ => function.inst_of(arg).is_none() && self.replacements.get(arg).is_none(),
+        let is_quiet = |arg: Value| {
+            let outcome = self.outcomes[arg.index()];
+            (outcome.value == arg.into()) & (outcome.news == 0)
         };
-        if function.is_shared(inst)
-            && let [result] = data.results[..]
-            && data.args.iter().all(is_quiet)
-            && self.outcomes[result.index()].value.is_none()
+        if let (&[result], last @ 0..3) = (&data.results[..], data.args.len().wrapping_sub(1)) {
+            let [a, b, c] = [0, last.min(1), last].map(|index| is_quiet(data.args[index]));
+            let is_settled = a & b & c & function.is_shared(inst);
+            let outcome = &mut self.outcomes[result.index()].value;
+            *outcome = if is_settled & outcome.is_none() { result.into() } else { *outcome };
+        } else if let ([], &[result]) = (&data.args[..], &data.results[..])
+            && function.is_shared(inst)
         {
-            self.outcomes[result.index()].value = result.into();
+            self.visit(result);
         }
     }
 
     /// What stands for a value, and how far the news of a change there goes.
-    #[inline]
+    #[inline(always)]
     fn visit(&mut self, value: Value) -> (Value, u8) {
         let outcome = self.outcomes[value.index()];
         match outcome.value.expand() {
@@ -101,7 +117,7 @@ impl Sweep<'_> {
         (value, 0)
     }
 
-    #[inline]
+    #[inline(always)]
     fn visit_operands(&mut self, inst: Inst) -> u8 {
         let mut news = 0;
         for (index, &old) in values_of(&self.editor.function.insts[inst].args).iter().enumerate() {
@@ -135,7 +151,8 @@ impl Sweep<'_> {
     /// The same for an op with several results, to which no rule applies.
     fn simplify_all(&mut self, inst: Inst, key: Key, news: u8) {
         let editor = &mut self.editor;
-        let ((op, args), results) = (editor.visit(inst), editor.function.insts[inst].results.clone());
+        let ((op, args), results) =
+            (editor.visit(inst), editor.function.insts[inst].results.clone());
         editor.function.unshare(inst);
         let known = editor.existing_all(key, op, &editor.function.types(&results), &args);
         if known.is_none() {

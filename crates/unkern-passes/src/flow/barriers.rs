@@ -44,7 +44,7 @@ pub(crate) fn restore_barriers(function: &mut Function, context: &mut Context) {
         return;
     }
     let mut editor = Editor::new(function, context);
-    let mut accesses: SecondaryMap<Inst, Option<usize>> = SecondaryMap::new();
+    let mut accesses: SecondaryMap<Inst, Option<usize>> = editor.function.per_inst();
     let mut all = Vec::new();
     for (block, inst) in editor.insts_of(|op| !op.is_pure()) {
         if let Some(access) =
@@ -108,11 +108,10 @@ fn access(editor: &mut Editor, block: Block, inst: Inst) -> Option<Access> {
         .ty(args[0])
         .space()
         .filter(|space| !matches!(space, Space::Private | Space::Constant))?;
-    let zero = editor.function.intern_constant(editor.ty(args[0]).int(), 0);
-    let (base, offset) = editor.binary(Op::PtrAdd, args[0]).unwrap_or((args[0], zero));
+    let (base, offset) = Linear::of_pointer(editor, args[0]);
     let (writes, is_atomic) =
         (!matches!(op, Op::Load { .. }), matches!(op, Op::Atomic { .. } | Op::CompareSwap));
-    let (offset, declared) = (Linear::of(editor, offset), editor.function.declared(base));
+    let declared = editor.function.declared(base);
     Some(Access {
         space,
         base,

@@ -10,7 +10,6 @@ use super::Known;
 use crate::Context;
 use crate::analysis::bdd::Formula;
 use crate::analysis::facts::Facts;
-use crate::analysis::tables::per_value;
 use crate::edit::Editor;
 
 /// The first place where a value can be computed: a block's rank, and whether that is after its start.
@@ -68,7 +67,7 @@ pub(super) fn merge_choices(
 }
 
 fn earliest(editor: &Editor) -> Earliest {
-    let mut earliest: Earliest = per_value(editor.function);
+    let mut earliest: Earliest = editor.function.per_value();
     for (rank, &block) in editor.cfg.order.iter().enumerate() {
         let data = &editor.function.blocks[block];
         data.params.iter().for_each(|&param| earliest[param] = (rank, false));

@@ -9,7 +9,6 @@ use super::Known;
 use crate::Context;
 use crate::analysis::bdd::{FALSE, Formula, TRUE};
 use crate::analysis::facts::{Facts, is_logic};
-use crate::analysis::tables::{per_inst, per_value};
 use crate::edit::Editor;
 
 /// How deep logic is taken apart to shorten it.
@@ -21,7 +20,7 @@ pub(super) fn use_facts(function: &mut Function, context: &mut Context, known: &
         return false;
     };
     let mut refiner =
-        Refiner { facts, needs: per_inst(editor.function), refined: per_value(editor.function) };
+        Refiner { facts, needs: editor.function.per_inst(), refined: editor.function.per_value() };
     refiner.find_needs(&editor);
     for block in editor.cfg.order.clone() {
         refiner.refine_block(&mut editor, block);
@@ -61,11 +60,11 @@ impl Refiner<'_> {
 
     fn find_needs(&mut self, editor: &Editor) {
         let function = &*editor.function;
-        let mut homes = per_inst(function);
+        let mut homes = function.per_inst();
         function.placed().for_each(|(block, inst)| homes[inst] = Some(block));
         for &block in editor.cfg.order.iter().rev() {
             let demand = |this: &mut Self, value: Value, need: Formula| {
-                if let Some(inst) = function.inst_of(value) {
+                if let Some(inst) = function.pure_inst_of(value) {
                     let need = if homes[inst] == Some(block) { need } else { TRUE };
                     this.needs[inst] = this.facts.diagrams.or(this.needs[inst], need);
                 }
@@ -84,8 +83,13 @@ impl Refiner<'_> {
                 {
                     self.needs[inst] = TRUE;
                 }
+                let own = self.needs[inst];
+                let is_conditional = matches!(data.op, Op::Select) || !data.op.is_pure();
                 for (index, &arg) in data.args.iter().enumerate() {
-                    let need = self.operand_need(function, inst, index, self.needs[inst]);
+                    let need = match is_conditional && function.pure_inst_of(arg).is_some() {
+                        true => self.operand_need(function, inst, index, own),
+                        false => own,
+                    };
                     demand(self, arg, need);
                 }
             }
@@ -97,11 +101,14 @@ impl Refiner<'_> {
         if known == FALSE {
             return;
         }
-        for inst in editor.function.blocks[block].insts.clone() {
+        for index in 0..editor.function.blocks[block].insts.len() {
+            let inst = editor.function.blocks[block].insts[index];
             let (op, args) = editor.visit(inst);
             let (mut refined, mut differs) = (args, false);
             for (index, arg) in refined.iter_mut().enumerate() {
-                let new = if editor.ty(*arg) == Type::BOOL || editor.choice(*arg).is_some() {
+                let new = if editor.is_choice(*arg)
+                    || editor.ty(*arg) == Type::BOOL && editor.bits(*arg).is_none()
+                {
                     let fact = self.facts.diagrams.and(known, self.needs[inst]);
                     let fact = self.operand_need(editor.function, inst, index, fact);
                     self.value(editor, fact, *arg, LOGIC_DEPTH)
@@ -138,7 +145,21 @@ impl Refiner<'_> {
         editor.set_exit(block, exit);
     }
 
-    fn value(&mut self, editor: &mut Editor, fact: Formula, mut value: Value, depth: u32) -> Value {
+    #[inline]
+    fn value(&mut self, editor: &mut Editor, fact: Formula, value: Value, depth: u32) -> Value {
+        match editor.is_choice(value) || editor.ty(value) == Type::BOOL {
+            true => self.decided(editor, fact, value, depth),
+            false => self.refined[value].unwrap_or(value),
+        }
+    }
+
+    fn decided(
+        &mut self,
+        editor: &mut Editor,
+        fact: Formula,
+        mut value: Value,
+        depth: u32,
+    ) -> Value {
         while let Some(choice) = editor.choice(value).filter(|_| fact != FALSE)
             && let Some(truth) = self.facts.decide(editor.function, fact, choice.a)
         {

@@ -94,7 +94,7 @@ fn is_for_large_arguments(editor: &Editor, test: Value, arm: Block) -> bool {
 /// `exp` ends by choosing zero or infinity for arguments out of range. What its caller then does
 /// with constants gets moved into those choices: `big ? f(inf) : f(x)` was `f(big ? inf : x)`.
 fn restore_limits(function: &mut Function, context: &mut Context) {
-    if !function.placed().any(|(_, inst)| matches!(function.insts[inst].op, Op::Ldexp)) {
+    if !function.has_op(Op::Ldexp) {
         return;
     }
     let uses = Uses::new(function);

@@ -4,20 +4,22 @@ use unkern_ir::{Bits, Build, Emit, Exit, Function, Op, Type, Value};
 
 use super::{Carried, Shape, Survey};
 use crate::Context;
+use crate::analysis::uses::Uses;
 use crate::edit::Editor;
 
 /// Turns `left = n; do ... while (--left != 0)` into a count from zero up to `n`.
 pub(super) fn count_upward(function: &mut Function, context: &mut Context) {
     let mut editor = Editor::new(function, context);
-    let survey = Survey::new(&editor);
+    let (survey, mut uses) = (Survey::new(&editor), None);
     for shape in &survey.shapes {
         let Exit::Branch(test, _) = editor.function.blocks[shape.latch.from].exit else { continue };
+        let Some((_, 0)) = editor.by_constant(Op::Eq, test) else { continue };
+        let uses = &*uses.get_or_insert_with(|| Uses::new(editor.function));
         let step = |editor: &Editor, variable| survey.step(editor, shape.header, variable);
         let counts_down = |&&variable: &&Carried| {
             editor.by_constant(Op::Eq, test) == Some((variable.next, 0))
                 && step(&editor, variable).is_some_and(|step| editor.is(step, Bits::MAX))
-                && (survey.uses.of(variable.value).len(), survey.uses.of(variable.next).len())
-                    == (1, 2)
+                && (uses.of(variable.value).len(), uses.of(variable.next).len()) == (1, 2)
         };
         let Some(&left) = shape.variables.iter().find(counts_down) else { continue };
         let ty = editor.ty(left.value);
@@ -62,7 +64,7 @@ fn counter(editor: &Editor, survey: &Survey, shape: &Shape) -> Option<Counter> {
     };
     [(shape.header, false), (shape.latch.from, true)].into_iter().find_map(|(block, is_next)| {
         let Exit::Branch(test, edges) = &editor.function.blocks[block].exit else { return None };
-        let stays = edges.each_ref().map(|edge| survey.loops.contains(shape.header, edge.target));
+        let stays = edges.each_ref().map(|edge| survey.loops().contains(shape.header, edge.target));
         let test =
             editor.node(*test).filter(|test| matches!(test.op, Op::Slt | Op::Ult | Op::Eq))?;
         let (tested, (variable, step)) =

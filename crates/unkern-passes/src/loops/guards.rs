@@ -59,7 +59,7 @@ fn needless_guard(editor: &mut Editor, survey: &Survey, shape: &Shape) -> Option
     let (outer, inner, leaves) = (
         *outer,
         *inner,
-        ways.iter().position(|edge| !survey.loops.contains(shape.header, edge.target))?,
+        ways.iter().position(|edge| !survey.loops().contains(shape.header, edge.target))?,
     );
     let (skipped, left) = (
         destination(editor, around[1 - guard.slot].clone()),

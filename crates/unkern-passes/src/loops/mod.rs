@@ -7,14 +7,14 @@ pub(crate) mod steps;
 mod trial;
 mod unrotate;
 
+use std::sync::Arc;
+
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
-use unkern_ir::cfg::{Incoming, Loops};
-use unkern_ir::{Block, Def, Function, Op, Value, Values};
+use unkern_ir::cfg::{Cfg, Incoming, Loops};
+use unkern_ir::{Block, Def, Function, Inst, Op, Value, Values};
 
 use crate::Context;
-use crate::analysis::tables::per_value;
-use crate::analysis::uses::Uses;
 use crate::edit::Editor;
 
 /// Nested and neighbouring loops take a round each.
@@ -57,17 +57,17 @@ struct Carried {
 
 /// The loops of a function, and where each value is computed.
 struct Survey {
-    loops: Loops,
-    uses: Uses,
+    cfg: Arc<Cfg>,
+    homes: SecondaryMap<Inst, Block>,
     shapes: Vec<Shape>,
-    /// The last block on whose parameters or effects each value depends.
-    earliest: SecondaryMap<Value, Option<Block>>,
+    /// The rank of the last block on whose parameters or effects each value depends.
+    earliest: SecondaryMap<Value, u32>,
 }
 
 impl Survey {
     fn new(editor: &Editor) -> Self {
         let (function, cfg) = (&*editor.function, &editor.cfg);
-        let loops = Loops::new(cfg);
+        let loops = cfg.loops();
         let shape = |&header: &Block| {
             let &[entry, latch] = cfg.incoming(header) else { return None };
             let params = function.blocks[header].params.iter().enumerate();
@@ -83,31 +83,39 @@ impl Survey {
                 variables: variables.collect(),
             })
         };
-        let mut earliest: SecondaryMap<Value, Option<Block>> = per_value(function);
-        for &block in &cfg.order {
-            function.blocks[block].params.iter().for_each(|&param| earliest[param] = Some(block));
-            for data in function.blocks[block].insts.iter().map(|&inst| &function.insts[inst]) {
-                let latest = data
-                    .args
-                    .iter()
-                    .filter_map(|&arg| earliest[arg])
-                    .max_by_key(|&block| cfg.rank(block));
-                data.results.iter().for_each(|&result| {
-                    earliest[result] = if data.op.is_pure() { latest } else { Some(block) }
-                });
+        let mut earliest: SecondaryMap<Value, u32> = function.per_value();
+        let mut homes = SecondaryMap::with_default(function.entry());
+        homes.resize(function.insts.len());
+        for (rank, &block) in (0..).zip(&cfg.order) {
+            function.blocks[block].params.iter().for_each(|&param| earliest[param] = rank);
+            for &inst in &function.blocks[block].insts {
+                let data = &function.insts[inst];
+                let latest = data.args.iter().fold(0, |latest, &arg| earliest[arg].max(latest));
+                let own = if data.op.is_pure() { latest } else { rank };
+                data.results.iter().for_each(|&result| earliest[result] = own);
+                homes[inst] = block;
             }
         }
-        Self {
-            shapes: cfg.order.iter().filter_map(shape).collect(),
-            uses: Uses::new(function),
-            loops,
-            earliest,
-        }
+        let shapes = cfg.order.iter().filter_map(shape).collect();
+        Self { cfg: cfg.clone(), homes, shapes, earliest }
+    }
+
+    fn loops(&self) -> &Loops {
+        self.cfg.loops()
+    }
+
+    fn earliest(&self, value: Value) -> Block {
+        self.cfg.order[self.earliest[value] as usize]
+    }
+
+    /// The block that defines a value that is no constant.
+    fn home(&self, function: &Function, value: Value) -> Block {
+        function.inst_of(value).map_or_else(|| self.earliest(value), |inst| self.homes[inst])
     }
 
     /// Whether a value that the function already had is the same on each turn of a loop.
     fn is_invariant(&self, header: Block, value: Value) -> bool {
-        self.earliest[value].is_none_or(|block| !self.loops.contains(header, block))
+        !self.loops().contains(header, self.earliest(value))
     }
 
     /// What a loop adds to a variable on each turn.

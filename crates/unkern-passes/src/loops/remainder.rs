@@ -200,11 +200,11 @@ impl Split {
         let agrees = counts.zip(0..).all(|(count, seed)| {
             // Other values may be made from the count's terms, so one of those is what is chosen.
             let mut probe = Trial::new(editor, seed);
-            probe.given.insert(term, 0);
+            probe.given.push((term, 0));
             let Some(rest) = probe.bits(self.count) else { return false };
             let chosen = sum.ty.wrap(count.wrapping_sub(rest).wrapping_mul(sign));
             let [mut before, mut after] = [(); 2].map(|()| Trial::new(editor, seed));
-            before.given.insert(term, chosen);
+            before.given.push((term, chosen));
             after.given.extend([(term, chosen), (self.rest, count)]);
             let before = before.run(region, None, &mut coverage);
             before.is_some() && before == after.run(region, Some(skip), &mut coverage)

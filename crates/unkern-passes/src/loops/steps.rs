@@ -7,7 +7,6 @@ use unkern_ir::{Bits, Block, Build, Edge, Emit, Exit, Function, Inst, Op, Type, 
 
 use crate::Context;
 use crate::analysis::linear::Linear;
-use crate::analysis::tables::per_value;
 use crate::analysis::uses::Uses;
 use crate::edit::Editor;
 use crate::rules::ROLL_UP_STEPS;
@@ -86,7 +85,7 @@ fn chains(editor: &Editor) -> Vec<Vec<Value>> {
                 | Op::Umax
         )
     };
-    let mut links: SecondaryMap<Value, (usize, Option<Value>)> = per_value(editor.function);
+    let mut links: SecondaryMap<Value, (usize, Option<Value>)> = editor.function.per_value();
     let (mut long, mut is_continued) = (Vec::new(), EntitySet::new());
     for (_, inst) in editor.insts_of(is_update) {
         let (data, value) = (&editor.function.insts[inst], editor.result(inst));
@@ -122,13 +121,6 @@ fn chains(editor: &Editor) -> Vec<Vec<Value>> {
         chain
     };
     long.into_iter().filter(|&last| !is_continued.contains(last)).map(chain).collect()
-}
-
-fn base_and_offset(editor: &Editor, pointer: Value) -> (Value, Linear) {
-    match editor.binary(Op::PtrAdd, pointer) {
-        Some((base, offset)) => (base, Linear::of(editor, offset)),
-        None => (pointer, Linear::zero(editor.ty(pointer).int())),
-    }
 }
 
 /// The stores through one base that follow each other with only loads between them.
@@ -234,7 +226,7 @@ impl Matcher<'_> {
             }
             (Some((Op::Load { .. }, a)), Some((Op::Load { .. }, b))) => {
                 let (a, b) =
-                    (base_and_offset(self.editor, a[0]), base_and_offset(self.editor, b[0]));
+                    (Linear::of_pointer(self.editor, a[0]), Linear::of_pointer(self.editor, b[0]));
                 1 + u32::from(a.0 == b.0) * (1 + u32::from(a.1.distance_from(&b.1).is_some()))
             }
             (a, b) => u32::from(a.map(|made| made.0) == b.map(|made| made.0)),
@@ -250,7 +242,7 @@ fn is_address_part(op: Op) -> bool {
 fn growth(editor: &Editor, values: &[Value]) -> Option<Bits> {
     let ty = editor.ty(values[0]);
     let parts = |value| match ty.space() {
-        Some(_) => Some(base_and_offset(editor, value)),
+        Some(_) => Some(Linear::of_pointer(editor, value)),
         None => (ty.is_int() && ty.bits() >= 32).then(|| (values[0], Linear::of(editor, value))),
     };
     let (base, first) = parts(values[0])?;
@@ -264,7 +256,8 @@ fn growth(editor: &Editor, values: &[Value]) -> Option<Bits> {
 
 impl Survey {
     fn new(editor: &Editor) -> Self {
-        let (insts, mut positions, mut effects) = (editor.insts(), SecondaryMap::new(), vec![0]);
+        let (insts, mut positions, mut effects) =
+            (editor.insts(), editor.function.per_inst(), vec![0]);
         for (position, &(_, inst)) in insts.iter().enumerate() {
             positions[inst] = position;
             effects.push(

@@ -38,7 +38,7 @@ pub(super) struct Trial<'a> {
     editor: &'a Editor<'a>,
     seed: u64,
     /// The values that are given, and do not change.
-    pub given: FxHashMap<Value, Bits>,
+    pub given: Vec<(Value, Bits)>,
     known: FxHashMap<Value, Option<Bits>>,
     outcome: Outcome,
 }
@@ -48,8 +48,8 @@ impl<'a> Trial<'a> {
         Self {
             editor,
             seed,
-            given: FxHashMap::default(),
-            known: FxHashMap::default(),
+            given: Vec::new(),
+            known: FxHashMap::with_capacity_and_hasher(200, Default::default()),
             outcome: Outcome::default(),
         }
     }
@@ -76,7 +76,8 @@ impl<'a> Trial<'a> {
     /// A value's bits, or `None` if they are undefined or cannot be computed.
     pub fn bits(&mut self, value: Value) -> Option<Bits> {
         let function = &*self.editor.function;
-        if let Some(bits) = self.given.get(&value).copied().or(function.as_constant(value)) {
+        let given = self.given.iter().rfind(|given| given.0 == value);
+        if let Some(bits) = given.map(|given| given.1).or(function.as_constant(value)) {
             return Some(bits);
         } else if let Some(&known) = self.known.get(&value) {
             return known;

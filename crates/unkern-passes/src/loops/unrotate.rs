@@ -1,5 +1,6 @@
 //! Moves a loop's test from its end to its top, where that test is known to hold on the way in.
 
+use cranelift_entity::EntitySet;
 use rustc_hash::FxHashMap;
 use unkern_ir::{Bits, Block, Build, Edge, Emit, Exit, Function, Op, Value};
 
@@ -11,22 +12,26 @@ pub(super) fn test_at_top(function: &mut Function, context: &mut Context) -> boo
     let mut editor = Editor::new(function, context);
     let survey = Survey::new(&editor);
     let (mut definitions, mut changed): (Vec<Definition>, Vec<Block>) = (Vec::new(), Vec::new());
+    let mut escaping = None;
     for shape in survey.shapes.iter().rev() {
         // The survey knows nothing of the blocks that are added, so only loops apart from each
         // other are changed at once.
         let is_near = |&other: &Block| {
-            survey.loops.contains(shape.header, other)
+            survey.loops().contains(shape.header, other)
                 || other == shape.entry.from
                 || editor
                     .cfg
                     .incoming(other)
                     .iter()
-                    .any(|edge| survey.loops.contains(shape.header, edge.from))
+                    .any(|edge| survey.loops().contains(shape.header, edge.from))
         };
         if !changed.iter().any(is_near)
             && let Some(test) = provable_test(&mut editor, &survey, shape)
         {
+            let escaping = escaping.get_or_insert_with(|| used_after_loops(&editor, &survey));
+            let first = definitions.len();
             move_test(&mut editor, &survey, shape, &test, &mut definitions);
+            definitions.extract_if(first.., |it| !escaping.contains(it.original)).for_each(drop);
             editor.context.count(crate::rules::RESTORE_LOOPS);
             changed.push(shape.header);
         }
@@ -35,6 +40,35 @@ pub(super) fn test_at_top(function: &mut Function, context: &mut Context) -> boo
         repair(function, context, &definitions);
     }
     !changed.is_empty()
+}
+
+/// The values of a loop that code after it needs. Only those have to be found again.
+fn used_after_loops(editor: &Editor, survey: &Survey) -> EntitySet<Value> {
+    let (function, loops, mut work) = (&*editor.function, survey.loops(), Vec::new());
+    for &block in &editor.cfg.order {
+        let mut note = |value: Value, user: Block| {
+            let home = survey.earliest(value);
+            if home != user && loops.innermost(home).is_some_and(|it| !loops.contains(it, user)) {
+                work.push(value);
+            }
+        };
+        let data = &function.blocks[block];
+        let args = data.insts.iter().flat_map(|&inst| &function.insts[inst].args);
+        args.chain(data.exit.operands()).for_each(|&value| note(value, block));
+        for edge in data.exit.edges() {
+            edge.args
+                .iter()
+                .for_each(|&value| [block, edge.target].into_iter().for_each(|it| note(value, it)));
+        }
+    }
+    let mut found = EntitySet::with_capacity(function.value_count());
+    while let Some(value) = work.pop() {
+        let pure = function.pure_inst_of(value);
+        if let (true, Some(inst)) = (found.insert(value), pure) {
+            work.extend(&function.insts[inst].args);
+        }
+    }
+    found
 }
 
 /// The condition under which a loop goes on, in terms of the values for its next turn.
@@ -148,8 +182,8 @@ fn provable_test(editor: &mut Editor, survey: &Survey, shape: &Shape) -> Option<
     let Exit::Branch(condition, edges) = &editor.function.blocks[shape.latch.from].exit else {
         return None;
     };
-    if survey.loops.contains(shape.header, edges[1 - shape.latch.slot].target)
-        || survey.loops.innermost(shape.latch.from) != Some(shape.header)
+    if survey.loops().contains(shape.header, edges[1 - shape.latch.slot].target)
+        || survey.loops().innermost(shape.latch.from) != Some(shape.header)
     {
         return None;
     }
@@ -217,7 +251,7 @@ fn move_test(
     // After the loop, a value of its last turn is a parameter of the new top where one has it.
     let function = &mut *editor.function;
     let inside =
-        editor.cfg.order.iter().filter(|&&block| survey.loops.contains(shape.header, block));
+        editor.cfg.order.iter().filter(|&&block| survey.loops().contains(shape.header, block));
     let mut computed: Vec<Value> = Vec::new();
     for data in inside.map(|&block| &function.blocks[block]) {
         let effects =
@@ -226,7 +260,7 @@ fn move_test(
     }
     for original in computed {
         definitions.push(Definition {
-            block: survey.uses.home(function, original),
+            block: survey.home(function, original),
             original,
             value: original,
         });
@@ -238,7 +272,7 @@ fn move_test(
     }
     for (original, value) in nexts().filter(|pair| !survey.is_invariant(shape.header, pair.0)) {
         definitions.push(Definition {
-            block: survey.uses.home(function, original),
+            block: survey.home(function, original),
             original,
             value: original,
         });

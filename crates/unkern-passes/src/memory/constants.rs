@@ -11,10 +11,7 @@ pub(crate) fn fold_constant_loads(
     module: &Module,
     context: &mut Context,
 ) -> bool {
-    if !function
-        .placed()
-        .any(|(_, inst)| matches!(function.insts[inst].op, Op::GlobalAddress { .. }))
-    {
+    if module.globals.is_empty() {
         return false;
     }
     let mut editor = Editor::new(function, context);

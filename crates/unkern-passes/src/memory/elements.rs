@@ -102,7 +102,7 @@ struct Family {
 fn strides(editor: &Editor, divider: &Divider) -> SecondaryMap<Value, u32> {
     let function = &*editor.function;
     let mut copies = Copies::of(function, |op| op == Op::PtrAdd);
-    let mut families: SecondaryMap<Value, Family> = SecondaryMap::new();
+    let mut families: SecondaryMap<Value, Family> = function.per_value();
     for (&param, declared) in
         function.params().iter().zip(function.kernel.iter().flat_map(|kernel| &kernel.parameters))
     {
@@ -140,7 +140,7 @@ fn strides(editor: &Editor, divider: &Divider) -> SecondaryMap<Value, u32> {
             families[copies.leader(data.args[0])].accesses[bytes.ilog2().min(3) as usize] += 1;
         }
     }
-    let mut strides = SecondaryMap::new();
+    let mut strides = function.per_value();
     for value in copies.values().filter(|&value| function.ty(value).space().is_some()) {
         let family = &families[copies.leader(value)];
         let commonest =
@@ -190,6 +190,7 @@ fn low_zeros(editor: &Editor) -> SecondaryMap<Value, u32> {
     const MANY: u32 = 16;
     let function = &*editor.function;
     let mut zeros = SecondaryMap::with_default(MANY);
+    zeros.resize(function.value_count());
     let mut changed = true;
     while std::mem::take(&mut changed) {
         for &block in &editor.cfg.order {
@@ -219,7 +220,17 @@ fn low_zeros(editor: &Editor) -> SecondaryMap<Value, u32> {
                     _ => 0,
                 };
                 let found = found.max(editor.possible(value).trailing_zeros()).min(MANY);
-                changed |= std::mem::replace(&mut zeros[value], found) != found;
+                zeros[value] = found;
+            }
+            // Only a loop's variable can have been judged by what was not yet known.
+            for edge in
+                data.exit.edges().iter().filter(|it| editor.cfg.is_retreating(block, it.target))
+            {
+                let mut pairs = function.blocks[edge.target].params.iter().zip(&edge.args);
+                changed |= pairs.any(|(&param, &arg)| {
+                    let passed = editor.bits(arg).map_or(zeros[arg], Bits::trailing_zeros);
+                    function.ty(param).is_int() && passed < zeros[param]
+                });
             }
         }
     }

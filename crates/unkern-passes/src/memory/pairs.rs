@@ -10,17 +10,14 @@ use crate::edit::Editor;
 /// Merges the two 32-bit accesses that move one 64-bit value.
 pub(super) fn merge_access_pairs(function: &mut Function, context: &mut Context) -> bool {
     let mut editor = Editor::new(function, context);
-    let insts = editor.insts();
-    let mut is_joined: SecondaryMap<Value, Option<Value>> = SecondaryMap::new();
-    for &(_, inst) in &insts {
-        if let (Op::Join, args) = editor.visit(inst) {
-            is_joined[args[0]] = Some(args[1]);
-        }
+    let mut is_joined: SecondaryMap<Value, Option<Value>> = editor.function.per_value();
+    for (_, inst) in editor.insts_of(|op| matches!(op, Op::Join)) {
+        let args = &editor.function.insts[inst].args;
+        is_joined[args[0]] = Some(args[1]);
     }
-    let accesses: Vec<_> =
-        insts.into_iter().filter(|&(_, inst)| !editor.function.insts[inst].op.is_pure()).collect();
-    let (mut partners, mut is_paired) =
-        (SecondaryMap::<Inst, Option<Inst>>::new(), SecondaryMap::<Inst, bool>::new());
+    let accesses = editor.insts_of(|op| !op.is_pure());
+    let mut partners: SecondaryMap<Inst, Option<Inst>> = editor.function.per_inst();
+    let mut is_paired: SecondaryMap<Inst, bool> = editor.function.per_inst();
     for window in accesses.windows(2) {
         let [(block, first), (other, second)] = [window[0], window[1]];
         if block == other && !is_paired[first] && are_halves(&mut editor, first, second, &is_joined)
@@ -28,7 +25,7 @@ pub(super) fn merge_access_pairs(function: &mut Function, context: &mut Context)
             (partners[second], is_paired[first], is_paired[second]) = (Some(first), true, true);
         }
     }
-    editor.retain(|editor, _, inst| {
+    editor.retain_among(super::is_access, |editor, _, inst| {
         let Some(first) = partners[inst] else { return !is_paired[inst] };
         let ((_, upper), (op, mut args)) = (editor.visit(inst), editor.visit(first));
         if matches!(op, Op::Load { .. }) {
@@ -60,22 +57,22 @@ fn are_halves(
         Op::Store { .. } => (lower[1], upper[1]),
         _ => return false,
     };
-    let [(base, start), (other_base, end)] = [lower[0], upper[0]].map(|pointer| {
-        let zero = editor.constant(editor.ty(pointer).int(), 0);
-        let (base, offset) = editor.binary(Op::PtrAdd, pointer).unwrap_or((pointer, zero));
-        (base, Linear::of(editor, offset))
-    });
+    let base_of = |pointer| editor.binary(Op::PtrAdd, pointer).map_or(pointer, |step| step.0);
+    let base = base_of(lower[0]);
+    if [low, high].map(|half| editor.ty(half)) != [Type::I32; 2] || base != base_of(upper[0]) {
+        return false;
+    }
     let is_one_value = is_joined[low] == Some(high)
         || editor
             .unary(Op::High, high)
             .is_some_and(|whole| editor.unary(Op::Trunc, low) == Some(whole))
         || (matches!(op, Op::Store { .. })
-            && crate::values::widen::is_carry_pair(editor, low, high))
-        || (start.constant % 8 == 0 && points_to_wide_elements(editor, base));
-    [low, high].map(|half| editor.ty(half)) == [Type::I32; 2]
-        && base == other_base
-        && end.distance_from(&start) == Some(4)
-        && is_one_value
+            && crate::values::widen::is_carry_pair(editor, low, high));
+    if !is_one_value && !points_to_wide_elements(editor, base) {
+        return false;
+    }
+    let [start, end] = [lower[0], upper[0]].map(|pointer| Linear::of_pointer(editor, pointer).1);
+    end.distance_from(&start) == Some(4) && (is_one_value || start.constant % 8 == 0)
 }
 
 fn points_to_wide_elements(editor: &Editor, base: Value) -> bool {
@@ -88,8 +85,13 @@ fn points_to_wide_elements(editor: &Editor, base: Value) -> bool {
 
 /// Splits each word that is loaded through a pointer to `half` into its two elements.
 pub(super) fn split_half_loads(function: &mut Function, context: &mut Context) {
+    let is_half =
+        |parameter: &Parameter| parameter.builtin_type().is_some_and(|it| it.0 == Type::F16);
+    if !function.kernel.iter().flat_map(|kernel| &kernel.parameters).any(is_half) {
+        return;
+    }
     let mut editor = Editor::new(function, context);
-    editor.retain(|editor, _, inst| {
+    editor.retain_among(super::is_access, |editor, _, inst| {
         let (Op::Load { volatile: false }, args) = editor.visit(inst) else { return true };
         let base = editor.binary(Op::PtrAdd, args[0]).map_or(args[0], |(base, _)| base);
         let declared = editor.function.declared(base).and_then(Parameter::builtin_type);

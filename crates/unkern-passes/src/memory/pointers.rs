@@ -6,7 +6,6 @@ use unkern_ir::{Build, Emit, Function, Op, Space, Type, Value};
 
 use super::spaces::in_aperture;
 use crate::Context;
-use crate::analysis::tables::per_value;
 use crate::edit::Editor;
 
 /// What an integer has to do with pointers. Each case is less precise than those before it.
@@ -76,7 +75,7 @@ pub(super) fn recover_pointers(function: &mut Function, context: &mut Context) {
 
 fn provenance(editor: &Editor) -> SecondaryMap<Value, Provenance> {
     let function = &*editor.function;
-    let mut known: SecondaryMap<Value, Provenance> = per_value(function);
+    let mut known: SecondaryMap<Value, Provenance> = function.per_value();
     // Sums are worked out afresh on each round, and only parameters accumulate.
     let mut changed = true;
     while std::mem::take(&mut changed) {

@@ -21,6 +21,7 @@ struct SlotAccess {
 }
 
 /// The integer address of an access to the stack frame.
+#[inline]
 fn frame_address(function: &Function, inst: Inst) -> Option<Value> {
     let data = &function.insts[inst];
     let pointer = *data.args.first().filter(|_| super::is_access(data.op))?;
@@ -30,6 +31,7 @@ fn frame_address(function: &Function, inst: Inst) -> Option<Value> {
     (op == Op::IntToPtr).then(|| args[0])
 }
 
+#[inline]
 fn slot_access(function: &Function, inst: Inst) -> Option<SlotAccess> {
     let address = u32::try_from(function.as_constant(frame_address(function, inst)?)?).ok()?;
     let data = &function.insts[inst];
@@ -189,6 +191,10 @@ pub(crate) fn forward_wave_loads(function: &mut Function, context: &mut Context)
 
 /// Removes the whole-register spills, once no reload can be left.
 pub(crate) fn remove_wave_stores(function: &mut Function, context: &mut Context) {
+    let stores = wave_accesses(function, true);
+    if stores.is_empty() {
+        return;
+    }
     let may_reload = function.placed().any(|(_, inst)| {
         let data = &function.insts[inst];
         let is_guarded = |when| {
@@ -198,8 +204,7 @@ pub(crate) fn remove_wave_stores(function: &mut Function, context: &mut Context)
         let is_load = matches!(data.op, Op::Load { .. }) && frame_address(function, inst).is_some();
         data.op == Op::Call || (is_load && !is_guarded(data.args[1]))
     });
-    let stores = wave_accesses(function, true);
-    if !may_reload && !stores.is_empty() {
+    if !may_reload {
         let mut editor = Editor::new(function, context);
         editor.retain(|_, _, inst| !stores.contains(&inst));
         editor.finish();

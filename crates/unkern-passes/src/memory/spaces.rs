@@ -16,7 +16,7 @@ pub(super) fn in_aperture(editor: &Editor, value: Value) -> Option<(Space, Value
 }
 
 pub(super) fn leave_generic_space(function: &mut Function, context: &mut Context) -> bool {
-    if !function.placed().any(|(_, inst)| matches!(function.insts[inst].op, Op::Aperture { .. })) {
+    if !function.has_op(Op::Aperture { space: Space::Generic }) {
         return false;
     }
     let mut editor = Editor::new(function, context);

@@ -12,24 +12,24 @@ pub(crate) fn resolve_table_loads(editor: &mut Editor) {
     }
     let Some(kernel) = &function.kernel else { return };
     let tables = kernel.tables.clone();
-    editor.retain(|editor, _, inst| {
-        if !matches!(editor.function.insts[inst].op, Op::Load { .. }) {
-            return true;
-        }
-        let (_, args) = editor.visit(inst);
-        let ty = editor.ty(editor.result(inst));
-        let address =
-            editor.unary(Op::IntToPtr, args[0]).filter(|_| ty.is_int() && !ty.is_vector());
-        let load = TableLoad { tables: &tables, ty, when: args[1] };
-        let Some(value) =
-            address.and_then(|address| load.at(editor, Linear::of(editor, address), 4))
-        else {
-            editor.unplaced.clear();
-            return true;
-        };
-        editor.replace(editor.result(inst), value);
-        false
-    });
+    editor.retain_among(
+        |op| matches!(op, Op::Load { .. }),
+        |editor, _, inst| {
+            let (_, args) = editor.visit(inst);
+            let ty = editor.ty(editor.result(inst));
+            let address =
+                editor.unary(Op::IntToPtr, args[0]).filter(|_| ty.is_int() && !ty.is_vector());
+            let load = TableLoad { tables: &tables, ty, when: args[1] };
+            let Some(value) =
+                address.and_then(|address| load.at(editor, Linear::of(editor, address), 4))
+            else {
+                editor.unplaced.clear();
+                return true;
+            };
+            editor.replace(editor.result(inst), value);
+            false
+        },
+    );
 }
 
 fn table_of(editor: &Editor, address: Value) -> Option<usize> {

@@ -6,9 +6,14 @@ use super::{Rule, rule};
 
 pub(super) const RULES: &[Rule] = &[
     // An op that can give any result from some operand is as undefined as that operand.
-    rule("spread_undefined", "add sub xor not trunc high bitcast fneg lane_bit of undefined", |e, n| {
-        (e.function.is_undefined(n.a) || e.function.is_undefined(n.b)).then(|| e.undefined(n.ty))
-    }),
+    rule(
+        "spread_undefined",
+        "add sub xor not trunc high bitcast fneg lane_bit of undefined",
+        |e, n| {
+            (e.function.is_undefined(n.a) || e.function.is_undefined(n.b))
+                .then(|| e.undefined(n.ty))
+        },
+    ),
     rule("undefined_is_zero", "and or mul shl lshr ashr join zext sext of undefined", |e, n| {
         let [a, b] =
             [n.a, n.b].map(|x| if e.function.is_undefined(x) { e.constant(e.ty(x), 0) } else { x });
@@ -20,9 +25,11 @@ pub(super) const RULES: &[Rule] = &[
         "add mul umul_high smul_high and or xor eq ne umin umax smin smax of constant",
         |e, n| (e.bits(n.a).is_some() && e.bits(n.b).is_none()).then(|| n.with(e, n.b, n.a)),
     ),
-    rule("zero_changes_nothing", "add sub or xor shl lshr ashr umax ptr_add ptr_index of constant", |e, n| {
-        e.is(n.b, 0).then_some(n.a)
-    }),
+    rule(
+        "zero_changes_nothing",
+        "add sub or xor shl lshr ashr umax ptr_add ptr_index of constant",
+        |e, n| e.is(n.b, 0).then_some(n.a),
+    ),
     rule("no_bit_can_be_set", "and mul umul_high shl lshr ashr trunc high umin query", |e, n| {
         (n.ty.wrap(crate::analysis::bits::possible_bits(e, n)) == 0).then(|| e.constant(n.ty, 0))
     }),

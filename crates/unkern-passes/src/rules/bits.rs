@@ -30,8 +30,12 @@ fn are_opposite(e: &Editor, a: Value, b: Value) -> bool {
 }
 
 pub(super) const RULES: &[Rule] = &[
-    rule("mask_keeps_all", "and of constant", |e, n| (e.possible(n.a) & !e.bits(n.b)? == 0).then_some(n.a)),
-    rule("mask_sets_all", "or of constant", |e, n| (e.possible(n.a) & !e.bits(n.b)? == 0).then_some(n.b)),
+    rule("mask_keeps_all", "and of constant", |e, n| {
+        (e.possible(n.a) & !e.bits(n.b)? == 0).then_some(n.a)
+    }),
+    rule("mask_sets_all", "or of constant", |e, n| {
+        (e.possible(n.a) & !e.bits(n.b)? == 0).then_some(n.b)
+    }),
     rule("flip_all", "xor of constant", |e, n| e.is(n.b, Bits::MAX).then(|| e.not(n.a))),
     rule("flip_twice", "not of not", |e, n| e.unary(Op::Not, n.a)),
     rule("with_opposite", "and or xor of not", |e, n| {

@@ -21,7 +21,9 @@ pub(super) const RULES: &[Rule] = &[
         (e.low(whole) == n.a && e.high(whole) == n.b).then_some(whole)
     }),
     rule("join_with_zero", "join of constant", |e, n| e.is(n.b, 0).then(|| e.zext(n.ty, n.a))),
-    rule("join_with_sign", "join of ashr", |e, n| is_sign_of(e, n.b, n.a).then(|| e.sext(n.ty, n.a))),
+    rule("join_with_sign", "join of ashr", |e, n| {
+        is_sign_of(e, n.b, n.a).then(|| e.sext(n.ty, n.a))
+    }),
     rule("upper_half", "high of join sext", |e, n| {
         let whole = e.node(n.a)?;
         match whole.op {

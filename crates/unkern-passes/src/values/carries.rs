@@ -1,19 +1,23 @@
 //! Expands the carry ops that were not part of wider arithmetic.
 
-use unkern_ir::{Build, Function, InstData, Op};
+use cranelift_entity::SecondaryMap;
+use unkern_ir::{Build, Function, InstData, Op, Value};
 
 use crate::Context;
-use crate::analysis::uses::Uses;
 use crate::edit::Editor;
 
 /// Expands those that neither take nor give a carry, and so cannot be half of anything.
 pub(crate) fn drop_unused_carries(function: &mut Function, context: &mut Context) -> bool {
-    if !function.placed().any(|(_, inst)| is_carry(function.insts[inst].op)) {
+    if !function.has_op(Op::AddCarry) && !function.has_op(Op::SubBorrow) {
         return false;
     }
-    let uses = Uses::new(function);
+    let mut is_used: SecondaryMap<Value, bool> = function.per_value();
+    for data in function.blocks.values() {
+        let args = data.insts.iter().flat_map(|&inst| &function.insts[inst].args);
+        args.copied().chain(data.exit.uses()).for_each(|value| is_used[value] = true);
+    }
     expand(function, context, |editor, data| {
-        editor.is(data.args[2], 0) && uses.of(data.results[1]).is_empty()
+        editor.is(data.args[2], 0) && !is_used[data.results[1]]
     })
 }
 

@@ -4,11 +4,10 @@
 //! operand register holds anything, and a 16-bit result keeps its register's old upper half.
 
 use cranelift_entity::SecondaryMap;
-use unkern_ir::{Bits, Build, Def, Emit, Function, Op, Type, Value, values_of};
+use unkern_ir::{Bits, Build, Emit, Function, Op, Type, Value, values_of};
 
 use crate::Context;
-use crate::analysis::bits::up_to;
-use crate::analysis::tables::per_value;
+use crate::analysis::bits::{shift_count, up_to};
 use crate::edit::Editor;
 use crate::rules::only;
 
@@ -17,7 +16,7 @@ type Demand = SecondaryMap<Value, u64>;
 
 pub(crate) fn drop_unused_bits(function: &mut Function, context: &mut Context) -> bool {
     let mut editor = Editor::new(function, context);
-    let mut trimmer = Trimmer { demand: demand(&editor), trimmed: per_value(editor.function) };
+    let mut trimmer = Trimmer { demand: demand(&editor), trimmed: editor.function.per_value() };
     // Pure ops are shared with those that are built here, which may demand more. So only the ops
     // with a place are changed, to use new pure ones.
     for block in editor.cfg.order.clone() {
@@ -28,26 +27,26 @@ pub(crate) fn drop_unused_bits(function: &mut Function, context: &mut Context) -
                 let new = trimmer.current(*arg);
                 differs |= std::mem::replace(arg, new) != new;
             }
-            if !op.is_pure() {
+            if !op.is_pure() && differs {
                 trimmed
-                    .into_iter()
+                    .iter()
                     .enumerate()
-                    .for_each(|(index, arg)| editor.set_arg(inst, index, arg));
+                    .for_each(|(index, &arg)| editor.set_arg(inst, index, arg));
+            }
+            let results = &editor.function.insts[inst].results;
+            if !op.is_pure()
+                || !differs && matches!(results[..], [only] if trimmer.wants_all(&editor, only))
+            {
                 continue;
             }
-            let results = values_of(&editor.function.insts[inst].results);
-            if !differs && matches!(results[..], [only] if trimmer.wants_all(&editor, only)) {
-                continue;
-            }
+            let results = values_of(results);
             let rebuilt =
                 if differs { editor.rebuild(inst, &trimmed) } else { values_of(&results) };
             for (&old, &new) in results.iter().zip(&rebuilt) {
                 trimmer.trim(&mut editor, old, new);
             }
         }
-        let mut exit = editor.function.blocks[block].exit.clone();
-        exit.map_uses(|value| trimmer.current(value));
-        editor.set_exit(block, exit);
+        editor.map_exit(block, |value| trimmer.current(value));
     }
     let is_narrow =
         |&param: &Value| editor.ty(param) == Type::I64 && trimmer.demand[param] >> 32 == 0;
@@ -59,8 +58,8 @@ pub(crate) fn drop_unused_bits(function: &mut Function, context: &mut Context) -
 /// The bits of an operand that the `wanted` bits of a result depend on.
 fn operand_bits(editor: &Editor, op: Op, args: &[Value], index: usize, wanted: Bits) -> Bits {
     let ty = editor.ty(args[index]);
-    let count =
-        args.get(1).and_then(|&count| editor.bits(count)).map(|count| count as u32 % ty.bits());
+    let is_shift = matches!(op, Op::Shl | Op::Lshr | Op::Ashr);
+    let count = is_shift.then(|| editor.bits(args[1])).flatten().map(|it| shift_count(ty, it));
     let sign_if_above = |bits: Bits| if bits > ty.mask() { bits | ty.sign_bit() } else { bits };
     match (op, index, count) {
         _ if wanted == 0 => 0,
@@ -89,49 +88,57 @@ fn is_tracked(ty: Type) -> bool {
 
 fn demand(editor: &Editor) -> Demand {
     let function = &*editor.function;
-    let mut work: Vec<(Value, Bits)> = function
-        .blocks
-        .values()
-        .flat_map(|data| data.exit.operands())
-        .map(|&value| (value, Bits::MAX))
-        .collect();
-    for data in function
-        .placed()
-        .map(|(_, inst)| &function.insts[inst])
-        .filter(|data| data.op.has_side_effects())
-    {
-        work.extend(data.args.iter().map(|&arg| (arg, Bits::MAX)));
-    }
-    let mut demand: Demand = per_value(function);
-    while let Some((value, bits)) = work.pop() {
-        let ty = function.ty(value);
-        let grown = demand[value] | if is_tracked(ty) { ty.wrap(bits) as u64 } else { u64::MAX };
-        if std::mem::replace(&mut demand[value], grown) == grown {
-            continue;
-        }
-        let wanted = if is_tracked(ty) { grown.into() } else { Bits::MAX };
-        if let Def::Result(inst, _) = function.def(value) {
-            let data = &function.insts[inst];
-            let bits = |index| {
-                if is_tracked(ty) {
-                    operand_bits(editor, data.op, &data.args, index, wanted)
-                } else {
-                    Bits::MAX
+    let mut demand: Demand = function.per_value();
+    // What has been passed on to operands. Only loops need more than one round, and then few ops.
+    let mut passed: Demand = function.per_value();
+    let all_of = |value| {
+        Some(function.ty(value))
+            .filter(|&ty| is_tracked(ty))
+            .map_or(u64::MAX, |ty| ty.mask() as u64)
+    };
+    let (mut is_first, mut changed) = (true, true);
+    while std::mem::take(&mut changed) {
+        for &block in editor.cfg.order.iter().rev() {
+            let data = &function.blocks[block];
+            data.exit.operands().iter().for_each(|&value| demand[value] = all_of(value));
+            for inst in data.insts.iter().rev().map(|&inst| &function.insts[inst]) {
+                if is_first && inst.op.has_side_effects() {
+                    inst.args.iter().for_each(|&arg| demand[arg] = all_of(arg));
                 }
-            };
-            for (index, &arg) in data.args.iter().enumerate() {
-                let bits = if is_tracked(function.ty(arg)) {
-                    function.ty(arg).wrap(bits(index))
-                } else {
-                    Bits::MAX
-                };
-                if bits as u64 & !demand[arg] != 0 {
-                    work.push((arg, bits));
+                for &result in &inst.results {
+                    let wanted = demand[result];
+                    if std::mem::replace(&mut passed[result], wanted) == wanted {
+                        continue;
+                    }
+                    let is_partial = is_tracked(function.ty(result));
+                    for (index, &arg) in inst.args.iter().enumerate() {
+                        if function.as_constant(arg).is_none() {
+                            demand[arg] |= match is_partial && is_tracked(function.ty(arg)) {
+                                true => {
+                                    all_of(arg)
+                                        & operand_bits(
+                                            editor,
+                                            inst.op,
+                                            &inst.args,
+                                            index,
+                                            wanted.into(),
+                                        ) as u64
+                                }
+                                false => all_of(arg),
+                            };
+                        }
+                    }
                 }
             }
-        } else if let Some(block) = editor.merge_block(value) {
-            work.extend(editor.on_edges(block, value).into_iter().map(|arg| (arg, wanted)));
+            for edge in editor.cfg.incoming(block) {
+                let is_late = editor.cfg.is_retreating(edge.from, block);
+                for (&param, &arg) in data.params.iter().zip(edge.args(function)) {
+                    changed |= is_late && demand[param] & !demand[arg] != 0;
+                    demand[arg] |= demand[param];
+                }
+            }
         }
+        is_first = false;
     }
     demand
 }

@@ -16,6 +16,7 @@ pub(super) fn fold_sums(function: &mut Function, context: &mut Context) -> bool 
         }
         let mut sum = Linear::of(&editor, value);
         let has_id = editor.function.kernel.is_some()
+            && sum.terms.len() > 1
             && (0..DIMENSIONS).fold(false, |found, d| fold_id(&mut editor, &mut sum, d) | found);
         if has_id || sum.has_cancelled {
             let simpler = sum.build(&mut editor);

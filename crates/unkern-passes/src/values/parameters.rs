@@ -1,5 +1,6 @@
 //! Gives a type to each parameter that the input has none for, from how the kernel uses it.
 
+use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 use unkern_ir::{Function, Op, Origin, Type, Value};
 
@@ -30,7 +31,7 @@ pub(crate) fn infer_parameter_types(function: &mut Function, context: &mut Conte
     let elements = accessed_elements(function, &hints);
     let mut has_changed = false;
     for (index, value) in untyped {
-        let (ty, own) = (function.ty(value), hints.get(&value).copied().unwrap_or_default());
+        let (ty, own) = (function.ty(value), hints[value]);
         let name = match elements.get(&value) {
             Some(&(element, is_signed)) => type_name(element, is_signed).map(|name| name + "*"),
             None if ty.is_int() && ty.bits() >= 32 && own.uses > 0 && own.as_float == own.uses => {
@@ -50,13 +51,13 @@ pub(crate) fn infer_parameter_types(function: &mut Function, context: &mut Conte
     }
 }
 
-fn gather_hints(function: &Function) -> FxHashMap<Value, Hints> {
-    let mut hints: FxHashMap<Value, Hints> = FxHashMap::default();
+fn gather_hints(function: &Function) -> SecondaryMap<Value, Hints> {
+    let mut hints: SecondaryMap<Value, Hints> = function.per_value();
     for block in function.blocks.values() {
-        block.exit.uses().for_each(|value| hints.entry(value).or_default().uses += 1);
+        block.exit.uses().for_each(|value| hints[value].uses += 1);
         for data in block.insts.iter().map(|&inst| &function.insts[inst]) {
             for &arg in &data.args {
-                let own = hints.entry(arg).or_default();
+                let own = &mut hints[arg];
                 own.uses += 1;
                 own.as_float +=
                     u32::from(data.op == Op::Bitcast && function.ty(data.results[0]).is_float());
@@ -73,7 +74,7 @@ fn gather_hints(function: &Function) -> FxHashMap<Value, Hints> {
 /// For each pointer that others are made from: the narrowest type accessed, and whether it is signed.
 fn accessed_elements(
     function: &Function,
-    hints: &FxHashMap<Value, Hints>,
+    hints: &SecondaryMap<Value, Hints>,
 ) -> FxHashMap<Value, (Type, bool)> {
     let mut elements: FxHashMap<Value, (Type, bool)> = FxHashMap::default();
     for data in function.placed().map(|(_, inst)| &function.insts[inst]) {
@@ -82,8 +83,7 @@ fn accessed_elements(
             Op::Store { .. } | Op::Atomic { .. } | Op::CompareSwap => data.args[1],
             _ => continue,
         };
-        let (ty, own) =
-            (function.ty(value).element(), hints.get(&value).copied().unwrap_or_default());
+        let (ty, own) = (function.ty(value).element(), hints[value]);
         let was_float = matches!(function.producer(value), Some((Op::Bitcast, &[from])) if function.ty(from).is_float());
         let is_float = ty.is_int() && ty.bits() >= 16 && (own.as_float > 0 || was_float);
         let ty = if is_float { Type::float(ty.bits().min(64)) } else { ty };

@@ -10,7 +10,7 @@ use crate::edit::Editor;
 pub(super) fn retype_floats(function: &mut Function, context: &mut Context) {
     let mut editor = Editor::new(function, context);
     let is_float = float_carriers(&editor);
-    let mut floats: SecondaryMap<Value, Option<Value>> = SecondaryMap::new();
+    let mut floats: SecondaryMap<Value, Option<Value>> = editor.function.per_value();
     let float_type = |editor: &Editor, value| Type::float(editor.ty(value).bits());
     let as_float =
         |editor: &mut Editor, floats: &SecondaryMap<Value, Option<Value>>, value: Value| {
@@ -23,27 +23,33 @@ pub(super) fn retype_floats(function: &mut Function, context: &mut Context) {
     for &(block, param) in &params {
         floats[param] = Some(editor.add_param(block, float_type(&editor, param)));
     }
-    editor.retain(|editor, _, inst| {
-        let (op, args) = editor.visit(inst);
-        let result =
-            editor.function.insts[inst].results.first().copied().filter(|&result| is_float[result]);
-        match (op, result) {
-            (Op::Select, Some(result)) => {
-                let [yes, no] = [args[1], args[2]].map(|side| as_float(editor, &floats, side));
-                floats[result] = Some(editor.select(args[0], yes, no));
+    editor.retain_among(
+        |op| matches!(op, Op::Select | Op::Load { .. } | Op::Store { .. }),
+        |editor, _, inst| {
+            let (op, args) = editor.visit(inst);
+            let result = editor.function.insts[inst]
+                .results
+                .first()
+                .copied()
+                .filter(|&result| is_float[result]);
+            match (op, result) {
+                (Op::Select, Some(result)) => {
+                    let [yes, no] = [args[1], args[2]].map(|side| as_float(editor, &floats, side));
+                    floats[result] = Some(editor.select(args[0], yes, no));
+                }
+                (Op::Load { .. }, Some(result)) => {
+                    floats[result] = Some(editor.make(op, float_type(editor, result), &args));
+                    return false;
+                }
+                (Op::Store { .. }, _) if is_float[args[1]] => {
+                    let stored = as_float(editor, &floats, args[1]);
+                    editor.set_arg(inst, 1, stored);
+                }
+                _ => {}
             }
-            (Op::Load { .. }, Some(result)) => {
-                floats[result] = Some(editor.make(op, float_type(editor, result), &args));
-                return false;
-            }
-            (Op::Store { .. }, _) if is_float[args[1]] => {
-                let stored = as_float(editor, &floats, args[1]);
-                editor.set_arg(inst, 1, stored);
-            }
-            _ => {}
-        }
-        true
-    });
+            true
+        },
+    );
     for (block, param) in params {
         for (edge, arg) in editor.on_edges(block, param).into_iter().enumerate() {
             let passed = as_float(&mut editor, &floats, arg);
@@ -70,7 +76,7 @@ fn points_to_floats(editor: &Editor, pointer: Value) -> bool {
 fn float_carriers(editor: &Editor) -> SecondaryMap<Value, bool> {
     let function = &*editor.function;
     let mut copies = Copies::of(function, |_| false);
-    let mut votes: SecondaryMap<Value, i32> = SecondaryMap::new();
+    let mut votes: SecondaryMap<Value, i32> = function.per_value();
     for inst in function.placed().map(|(_, inst)| &function.insts[inst]) {
         let vote = match inst.op {
             Op::Load { .. } | Op::Store { .. } => i32::from(points_to_floats(editor, inst.args[0])),
@@ -83,7 +89,7 @@ fn float_carriers(editor: &Editor) -> SecondaryMap<Value, bool> {
             .chain(&inst.results)
             .for_each(|&value| votes[copies.leader(value)] += vote);
     }
-    let mut is_float = SecondaryMap::new();
+    let mut is_float = function.per_value();
     for value in copies.values() {
         is_float[value] =
             votes[copies.leader(value)] > 0 && [Type::I32, Type::I64].contains(&function.ty(value));

@@ -9,6 +9,9 @@ use crate::edit::Editor;
 
 pub(super) fn resolve_lane_reads(function: &mut Function, context: &mut Context) -> bool {
     let Some(size) = function.wave_size.map(Bits::from) else { return false };
+    if !function.may_have(Op::WriteLane) {
+        return false;
+    }
     let mut writes: FxHashMap<Bits, Vec<Value>> = FxHashMap::default();
     for data in function
         .placed()

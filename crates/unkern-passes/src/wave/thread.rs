@@ -17,10 +17,11 @@ pub(crate) fn take_thread_view(function: &mut Function, context: &mut Context) {
     waterfall::fold_waterfalls(function, context);
     let mut editor = Editor::new(function, context);
     let mut votes = votes(&mut editor);
-    editor.retain(|editor, _, inst| {
+    let is_of_wave = |op: Op| op.is_convergent() || matches!(op, Op::Live | Op::Masked);
+    editor.retain_among(is_of_wave, |editor, _, inst| {
         let (op, args) = editor.visit(inst);
-        for vote in votes.remove(&inst).unwrap_or_default() {
-            vote.cast(editor);
+        if matches!(op, Op::Ballot) {
+            votes.remove(&inst).into_iter().flatten().for_each(|vote| vote.cast(editor));
         }
         let plain = match op {
             Op::AnyLane => args[0],
@@ -82,15 +83,15 @@ impl Vote {
 /// The votes, each under the ballot at whose place it is taken.
 fn votes(editor: &mut Editor) -> FxHashMap<Inst, Vec<Vote>> {
     let insts = editor.insts();
-    let mut places: SecondaryMap<Inst, Option<(usize, Block)>> = SecondaryMap::new();
+    let mut places: SecondaryMap<Inst, Option<(usize, Block)>> = editor.function.per_inst();
     insts
         .iter()
         .enumerate()
         .for_each(|(index, &(block, inst))| places[inst] = Some((index, block)));
     let (mut masks, mut votes) = (Masks::default(), FxHashMap::<Inst, Vec<Vote>>::default());
-    for &(_, inst) in &insts {
-        let (op, args) = editor.visit(inst);
-        if op != Op::Eq || !editor.is(args[1], 0) {
+    for (_, inst) in editor.insts_of(|op| matches!(op, Op::Eq)) {
+        let (_, args) = editor.visit(inst);
+        if !editor.is(args[1], 0) {
             continue;
         }
         if breaks::follow_own_lane(editor, &mut masks, editor.result(inst), args[0]) {

@@ -8,7 +8,7 @@ use crate::edit::Editor;
 pub(crate) fn fold_uniform_ops(editor: &mut Editor) {
     let function = &*editor.function;
     let is_candidate = |data: &InstData| match data.op {
-        Op::Eq => matches!(function.producer(data.args[0]), Some((Op::Ballot, _))),
+        Op::Eq => function.operands_of(Op::Ballot, data.args[0]).is_some(),
         op => matches!(op, Op::ReadFirstLane),
     };
     if !function.placed().any(|(_, inst)| is_candidate(&function.insts[inst])) {

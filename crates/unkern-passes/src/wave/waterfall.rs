@@ -4,25 +4,27 @@
 //! lane, serves all lanes that hold the same, and repeats. Each lane is served with its own value.
 
 use rustc_hash::FxHashSet;
-use unkern_ir::{Function, Op, Value};
+use unkern_ir::{Function, Inst, Op, Value};
 
 use crate::Context;
 use crate::analysis::uses::{Use, Uses};
 use crate::edit::Editor;
 
 pub(super) fn fold_waterfalls(function: &mut Function, context: &mut Context) {
-    if !function.placed().any(|(_, inst)| function.insts[inst].op == Op::ReadFirstLane) {
+    let repeats = |block| function.blocks[block].exit.edges().iter().any(|it| it.target == block);
+    let insts =
+        function.blocks.iter().filter(|(block, _)| repeats(*block)).flat_map(|it| &it.1.insts);
+    let reads: Vec<Inst> = insts
+        .copied()
+        .filter(|&inst| matches!(function.insts[inst].op, Op::ReadFirstLane))
+        .collect();
+    if reads.is_empty() {
         return;
     }
     let uses = Uses::new(function);
     let mut editor = Editor::new(function, context);
-    for (block, inst) in editor.insts() {
-        let (op, args) = editor.visit(inst);
-        let repeats =
-            editor.function.blocks[block].exit.edges().iter().any(|edge| edge.target == block);
-        if op != Op::ReadFirstLane || !repeats {
-            continue;
-        }
+    for inst in reads {
+        let (_, args) = editor.visit(inst);
         let first = editor.result(inst);
         let own = editor.given(args[1], true, args[0]);
         let test = uses.of(first).iter().find_map(|&place| {

@@ -3,7 +3,7 @@
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
-use super::{Addresses, Expr, Statement, Variable};
+use super::{Addresses, Expr, Statement, Variable, take_all};
 
 /// A statement: the number of each list around it, from the outside in, with its index there.
 type Path = Vec<(usize, usize)>;
@@ -74,7 +74,7 @@ fn insert(
 ) {
     let list = *lists;
     *lists += 1;
-    for (index, mut statement) in std::mem::take(statements).into_iter().enumerate() {
+    for (index, mut statement) in take_all(statements).into_iter().enumerate() {
         statement.bodies_mut().for_each(|body| insert(body, lists, declarations, initial));
         for variable in declarations.remove(&(list, index)).unwrap_or_default() {
             match statement {

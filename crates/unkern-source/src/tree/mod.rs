@@ -210,6 +210,11 @@ impl Statement {
     }
 }
 
+/// Empties a list that is about to be filled again.
+fn take_all(statements: &mut Vec<Statement>) -> Vec<Statement> {
+    std::mem::replace(statements, Vec::with_capacity(statements.len()))
+}
+
 /// The number of statements, with those inside others.
 pub(crate) fn size(statements: &[Statement]) -> usize {
     statements

@@ -3,7 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use unkern_ir::Block;
 
-use super::{Addresses, Expr, Loop, Statement, size};
+use super::{Addresses, Expr, Loop, Statement, size, take_all};
 
 pub(crate) fn polish(body: &mut Vec<Statement>) {
     let mut targets = FxHashSet::default();
@@ -21,7 +21,7 @@ fn collect_targets(statements: &[Statement], targets: &mut FxHashSet<Block>) {
 }
 
 fn tidy(statements: &mut Vec<Statement>, targets: &FxHashSet<Block>) {
-    for mut statement in std::mem::take(statements) {
+    for mut statement in take_all(statements) {
         statement.bodies_mut().for_each(|body| tidy(body, targets));
         match statement {
             Statement::Label(block) if !targets.contains(&block) => {}
@@ -167,7 +167,7 @@ pub(crate) fn form_for_loops(statements: &mut Vec<Statement>) {
             visit_mentions(statement, &mut |variable| _ = last_mentions.insert(variable, index));
         }
     }
-    for (index, mut statement) in std::mem::take(statements).into_iter().enumerate() {
+    for (index, mut statement) in take_all(statements).into_iter().enumerate() {
         statement.bodies_mut().for_each(form_for_loops);
         if let Statement::Loop(repeat) = &mut statement
             && let Some(Statement::Assign(Expr::Variable(counter), next, _)) = repeat.body.last()

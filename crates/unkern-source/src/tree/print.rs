@@ -1,6 +1,7 @@
 //! Prints the tree with the fewest parentheses that read well, in lines of bounded width.
 
 use cranelift_entity::SecondaryMap;
+use smallvec::SmallVec;
 use unkern_ir::Block;
 
 use super::cases::Cases;
@@ -73,7 +74,7 @@ fn level_of(expr: &Expr) -> u8 {
 
 impl Printer<'_> {
     fn expr(&self, expr: &Expr, least: u8, depth: u8) -> String {
-        let mut text = String::with_capacity(64);
+        let mut text = String::with_capacity(WIDTH);
         self.push(&mut text, expr, least, depth);
         text
     }
@@ -170,7 +171,7 @@ impl Printer<'_> {
 
     /// Adds a line, broken at its outermost marks where it is too long.
     fn line(&mut self, depth: usize, marked: &str) {
-        let (mut pieces, mut start, mut nesting) = (Vec::with_capacity(16), 0, 0);
+        let (mut pieces, mut start, mut nesting) = (SmallVec::<[(u8, &str); 16]>::new(), 0, 0);
         for (at, _) in marked.bytes().enumerate().filter(|byte| byte.1 == BREAK as u8) {
             pieces.push((nesting, &marked[start..at]));
             (start, nesting) = (at + 2, marked.as_bytes()[at + 1]);
@@ -229,10 +230,9 @@ impl Printer<'_> {
             Statement::Evaluate(value, _) => self.expr(value, 0, 0),
             Statement::Declare(variable, value, _) => {
                 let Spelling { name, ty, .. } = &self.spellings[*variable];
-                let value = value.as_ref().map_or(String::new(), |value| {
-                    format!(" ={}{}", gap(2), self.expr(value, 0, 0))
-                });
-                format!("{ty}{}{name}{value}", if ty.ends_with('*') { "" } else { " " })
+                let mut text = String::with_capacity(WIDTH);
+                text.extend([&**ty, if ty.ends_with('*') { "" } else { " " }, name]);
+                value.iter().fold(text, |text, value| self.assigned(text, value))
             }
             Statement::Give(value) => format!("return {}", self.expr(value, 0, 0)),
             Statement::Break => "break".to_owned(),
@@ -262,7 +262,14 @@ impl Printer<'_> {
                 format!("{name} {operator}={}{other}", gap(2))
             };
         }
-        format!("{name} ={}{}", gap(2), self.expr(value, 0, 0))
+        self.assigned(name, value)
+    }
+
+    fn assigned(&self, mut place: String, value: &Expr) -> String {
+        place += " =";
+        push_gap(&mut place, 2);
+        self.push(&mut place, value, 0, 0);
+        place
     }
 
     pub fn statements(&mut self, statements: &[Statement], depth: usize) {

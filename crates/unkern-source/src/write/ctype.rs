@@ -61,6 +61,23 @@ impl Scalar {
         if a.bits() > b.bits() || (a.bits() == b.bits() && b.is_signed()) { a } else { b }
     }
 
+    pub fn name(self) -> &'static str {
+        let unsigned = |bits| match bits {
+            ..=8 => "uchar",
+            9..=16 => "ushort",
+            17..=32 => "uint",
+            33..=64 => "ulong",
+            _ => "uint128",
+        };
+        match self {
+            Self::Bool => "bool",
+            Self::Signed(bits) => &unsigned(bits)[1..],
+            Self::Unsigned(bits) => unsigned(bits),
+            Self::Float(64) => "double",
+            Self::Float(_) => "float",
+        }
+    }
+
     /// The name of the type in memory.
     pub fn stored_name(self) -> String {
         if self == Self::Float(16) { "half".to_owned() } else { self.to_string() }
@@ -69,19 +86,7 @@ impl Scalar {
 
 impl fmt::Display for Scalar {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let integer = |bits| match bits {
-            ..=8 => "char",
-            9..=16 => "short",
-            17..=32 => "int",
-            33..=64 => "long",
-            _ => "int128",
-        };
-        match *self {
-            Self::Bool => write!(f, "bool"),
-            Self::Signed(bits) => write!(f, "{}", integer(bits)),
-            Self::Unsigned(bits) => write!(f, "u{}", integer(bits)),
-            Self::Float(bits) => write!(f, "{}", if bits == 64 { "double" } else { "float" }),
-        }
+        f.write_str(self.name())
     }
 }
 
@@ -117,16 +122,13 @@ impl Pointer {
 
     /// What stands before the pointee's name.
     pub fn qualifiers(self) -> String {
-        let space = match self.space {
-            Space::Private | Space::Generic => String::new(),
-            space => format!("__{} ", space.name()),
-        };
-        let is_const = self.is_const && self.space != Space::Constant;
-        format!(
-            "{space}{}{}",
-            if is_const { "const " } else { "" },
-            if self.is_volatile { "volatile " } else { "" }
-        )
+        let mut text = String::with_capacity(32);
+        if !matches!(self.space, Space::Private | Space::Generic) {
+            text.extend(["__", self.space.name(), " "]);
+        }
+        text.extend((self.is_const && self.space != Space::Constant).then_some("const "));
+        text.extend(self.is_volatile.then_some("volatile "));
+        text
     }
 }
 

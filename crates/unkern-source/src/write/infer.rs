@@ -12,7 +12,7 @@ pub(super) fn sign_votes(
     function: &Function,
     leader: impl Fn(Value) -> Value,
 ) -> SecondaryMap<Value, i32> {
-    let mut votes = SecondaryMap::new();
+    let mut votes = function.per_value();
     for inst in function.placed().map(|(_, inst)| &function.insts[inst]) {
         let vote = match inst.op {
             Op::Abs
@@ -63,7 +63,7 @@ impl Accesses {
     }
 
     fn along(function: &Function, cfg: &Cfg) -> Self {
-        let mut bases: SecondaryMap<Value, Option<Value>> = SecondaryMap::new();
+        let mut bases: SecondaryMap<Value, Option<Value>> = function.per_value();
         let mut this = Self { counts: SecondaryMap::new(), arrays: Vec::new(), steps: Vec::new() };
         for &block in &cfg.order {
             for (index, &param) in function.blocks[block].params.iter().enumerate() {

@@ -381,7 +381,7 @@ pub(super) fn without_cast(expr: Expr, own: Scalar, ty: Scalar) -> Expr {
             if own.bits() >= ty.bits()
                 && ty != Scalar::Bool
                 && !own.is_float()
-                && name == own.to_string() =>
+                && name == own.name() =>
         {
             *inner
         }

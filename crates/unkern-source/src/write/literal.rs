@@ -32,9 +32,12 @@ pub(super) fn integer(bits: Bits, ty: Scalar, is_exact: bool, is_mask: bool) -> 
     // A number with a run of decimal zeros was written in decimal.
     let is_round = magnitude < 1 << 16 || magnitude.to_string().contains("000");
     let is_hexadecimal = if is_mask { magnitude > 63 } else { !is_round };
-    let sign = if number < 0 { "-" } else { "" };
-    let digits = if is_hexadecimal { format!("{magnitude:#x}") } else { magnitude.to_string() };
-    (Expr::Text(format!("{sign}{digits}{suffix}")), own)
+    let digits = match u64::try_from(magnitude) {
+        _ if is_hexadecimal => format!("{magnitude:#x}"),
+        Ok(narrow) => narrow.to_string(),
+        Err(_) => magnitude.to_string(),
+    };
+    (Expr::Text(if number < 0 { ["-", &digits, suffix].concat() } else { digits + suffix }), own)
 }
 
 pub(super) fn float(bits: Bits, ty: Type) -> Expr {

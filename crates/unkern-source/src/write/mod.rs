@@ -33,7 +33,7 @@ use unkern_ir::{
 };
 
 use crate::tree::print::{Printer, Spelling};
-use crate::tree::structure::{Graph, structure};
+use crate::tree::structure::structure;
 use crate::tree::{Expr, Variable, declare, polish};
 use crate::unit::{Declaration, Source};
 use crate::variables::Variables;
@@ -68,6 +68,7 @@ struct Writer<'a> {
     block: Block,
     is_used: EntitySet<Value>,
     is_index: EntitySet<Value>,
+    was_written: EntitySet<Value>,
     /// The block parameters that share each leader's variable.
     members: SecondaryMap<Value, Vec<Value>>,
     sign_votes: SecondaryMap<Value, i32>,
@@ -112,12 +113,13 @@ fn with_writer<T>(
         variables: &variables,
         homes: SecondaryMap::with_default(function.entry()),
         block: function.entry(),
-        is_used: EntitySet::new(),
+        is_used: EntitySet::with_capacity(function.value_count()),
+        was_written: EntitySet::with_capacity(function.value_count()),
         is_index: EntitySet::new(),
-        members: SecondaryMap::new(),
+        members: function.per_value(),
         sign_votes: SecondaryMap::new(),
-        pointers: SecondaryMap::new(),
-        named: SecondaryMap::new(),
+        pointers: function.per_value(),
+        named: function.per_value(),
         locals: PrimaryMap::new(),
         names: Names::default(),
         records: Vec::new(),
@@ -174,6 +176,7 @@ fn kernel_source(mut writer: Writer, kernel: &Kernel) -> Source {
 impl<'a> Writer<'a> {
     fn survey(&mut self) {
         let function = self.function;
+        self.homes.resize(function.insts.len());
         for (block, data) in &function.blocks {
             data.params
                 .iter()
@@ -202,7 +205,7 @@ impl<'a> Writer<'a> {
     }
 
     fn body(&mut self) -> (String, Vec<Vec<u64>>) {
-        let mut graph = Graph::new();
+        let mut graph = self.function.per_block();
         self.cfg.order.iter().for_each(|&block| graph[block] = self.node(block));
         let mut body = structure(graph, self.cfg, self.loops);
         polish::polish(&mut body);
@@ -306,7 +309,11 @@ impl<'a> Writer<'a> {
                     (self.unsupported(inst, Some(value)), self.variable_type(value, None))
                 });
                 // An op may look at its operand twice, which must not double the work at each level.
-                self.named[value] = Some(made.clone()).filter(|_| ty.space().is_none());
+                if ty.space().is_none()
+                    && (!self.was_written.insert(value) || !self.gaps.is_empty())
+                {
+                    self.named[value] = Some(made.clone());
+                }
                 made
             }
             _ => {

@@ -139,7 +139,7 @@ impl Names {
         let gap = if stem.ends_with(|c: char| c.is_ascii_digit()) { "_" } else { "" };
         let count = self.counts.entry(stem.to_owned()).or_insert(first);
         loop {
-            let name = format!("{stem}{gap}{count}");
+            let name = [stem, gap, &count.to_string()].concat();
             *count += 1;
             if !self.outer.contains(&name) && self.taken.insert(name.clone()) {
                 return name;

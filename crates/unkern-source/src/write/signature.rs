@@ -251,7 +251,7 @@ impl Writer<'_> {
                 format!("void *{}*", pointer.qualifiers())
             }
             CType::Pointer(pointer) => {
-                format!("{}{} *", pointer.qualifiers(), self.pointee_name(pointer.pointee))
+                pointer.qualifiers() + &self.pointee_name(pointer.pointee) + " *"
             }
         }
     }

@@ -10,7 +10,7 @@ use crate::tree::{Addresses, Expr, Statement, Test, Variable};
 
 impl Writer<'_> {
     pub(super) fn node(&mut self, block: Block) -> Node {
-        let mut statements = Vec::new();
+        let mut statements = Vec::with_capacity(self.variables.statements[block].len());
         for &inst in &self.variables.statements[block] {
             self.statement(inst, &mut statements);
         }
