@@ -1,6 +1,6 @@
 //! Copying code between functions, and renumbering a function.
 
-use std::mem::take;
+use std::mem::{replace, take};
 
 use cranelift_entity::packed_option::PackedOption;
 use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
@@ -8,7 +8,7 @@ use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
 use crate::cfg::reverse_postorder;
 use crate::function::{OpSet, PackedDef};
 use crate::memo::Memo;
-use crate::{Bits, Block, Def, Function, InstData, Origin, Type, Value, values_of};
+use crate::{Bits, Block, Def, Function, InstData, Op, Origin, Type, Value, Values, values_of};
 
 impl Function {
     /// Copies the reachable blocks of `source`. Its entry block's contents go to the empty block
@@ -87,6 +87,7 @@ impl Function {
         (self.memo, self.made) = (Memo::default(), OpSet::EMPTY);
         self.reserve(order.iter().map(|&block| blocks[block].insts.len()).sum::<usize>() * 3 / 2);
         self.blocks.reserve(order.len());
+        let mut renumbered = take(&mut self.insts);
         let mut old = Renumbering { values, constants, new: Vec::new() };
         old.new.resize(old.values.len(), None.into());
         let mut ranks = vec![Block::new(0); blocks.len()];
@@ -99,19 +100,18 @@ impl Function {
         for &block in &order {
             let mut data = take(&mut blocks[block]);
             for inst in &mut data.insts {
-                let moved = &mut insts[*inst];
-                let (mut args, mut results) = (take(&mut moved.args), take(&mut moved.results));
-                *inst = self.insts.next_key();
-                args.iter_mut().for_each(|arg| *arg = old.value(self, *arg));
-                for (result, index) in results.iter_mut().zip(0..) {
-                    *result = old.define(
-                        self,
-                        *result,
-                        PackedDef::Result(*inst, index, moved.op.index() as u8),
-                    );
+                let (op, args, results, origin) =
+                    (Op::Mark, Values::new(), Values::new(), Origin::Unknown);
+                // Changed where it lands, as a copy of what was just written would stall.
+                *inst = renumbered
+                    .push(replace(&mut insts[*inst], InstData { op, args, results, origin }));
+                let moved = &mut renumbered[*inst];
+                moved.args.iter_mut().for_each(|arg| *arg = old.value(self, *arg));
+                for (result, index) in moved.results.iter_mut().zip(0..) {
+                    let def = PackedDef::Result(*inst, index, moved.op.index() as u8);
+                    *result = old.define(self, *result, def);
                 }
                 self.made.insert(moved.op);
-                self.insts.push(InstData { op: moved.op, args, results, origin: moved.origin });
             }
             data.exit.map_uses(|value| old.value(self, value));
             data.exit
@@ -120,6 +120,7 @@ impl Function {
                 .for_each(|edge| edge.target = ranks[edge.target.index()]);
             self.blocks.push(data);
         }
+        self.insts = renumbered;
         let kept = |(value, name): (Value, _)| Some((old.new[value.index()].expand()?, name));
         self.names = take(&mut self.names).into_iter().filter_map(kept).collect();
     }

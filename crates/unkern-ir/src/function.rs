@@ -44,6 +44,13 @@ fn other_values_of(list: &[Value]) -> Values {
     Values::from_slice(list)
 }
 
+/// The same for a list that is already one, in a single move.
+#[inline(always)]
+pub fn copy_of(list: &Values) -> Values {
+    // SAFETY: a list that has not spilled owns no memory, and its items are `Copy`.
+    if list.spilled() { other_values_of(list) } else { unsafe { std::ptr::read(list) } }
+}
+
 /// Where in the input an op came from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Origin {
@@ -283,16 +290,29 @@ impl Function {
     /// Makes an instruction that stands in no block yet.
     #[inline]
     pub fn make_inst(&mut self, op: Op, args: &[Value], types: &[Type], origin: Origin) -> Inst {
+        self.made.insert(op);
+        let (&[ty], 1..=4) = (types, args.len()) else {
+            return self.make_uncommon_inst(op, args, types, origin);
+        };
+        let def = PackedDef::Result(self.insts.next_key(), 0, op.index() as u8);
+        let results = values_of(&[self.values.push((ty, def))]);
+        self.insts.push(InstData { op, args: values_of(args), results, origin })
+    }
+
+    #[inline(never)]
+    fn make_uncommon_inst(
+        &mut self,
+        op: Op,
+        args: &[Value],
+        types: &[Type],
+        origin: Origin,
+    ) -> Inst {
         let inst = self.insts.next_key();
-        let mut define = |index: usize, ty: Type| {
+        let define = |(index, &ty): (usize, &Type)| {
             let index = u16::try_from(index).expect("an op has fewer than 2^16 results");
             self.values.push((ty, PackedDef::Result(inst, index, op.index() as u8)))
         };
-        let results = match *types {
-            [only] => values_of(&[define(0, only)]),
-            _ => types.iter().enumerate().map(|(index, &ty)| define(index, ty)).collect(),
-        };
-        self.made.insert(op);
+        let results = types.iter().enumerate().map(define).collect();
         self.insts.push(InstData { op, args: values_of(args), results, origin })
     }
 

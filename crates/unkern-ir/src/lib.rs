@@ -25,7 +25,7 @@ mod verify;
 pub use builder::{Appender, Checked, Emit};
 pub use function::{
     Block, BlockData, Def, Edge, Exit, Function, Inst, InstData, Maker, Origin, Symbol, Value,
-    Values, values_of,
+    Values, copy_of, values_of,
 };
 pub use generated::build::Build;
 pub use generated::check::check_types;

@@ -207,34 +207,41 @@ pub fn remove_copied_params(function: &mut Function, cfg: &Cfg) -> bool {
 /// The parameters that [`remove_copied_params`] removes, each with the value that it stands for.
 /// `home` gives the block of an instruction, if that is known.
 pub fn copied_params(
-    function: &mut Function,
+    function: &Function,
     cfg: &Cfg,
     home: impl Fn(Inst) -> Option<Block>,
 ) -> Vec<(Value, Value)> {
-    let mut same = vec![PackedOption::<Value>::default(); function.value_count()];
     let mut open: Vec<(Block, usize, Value)> = Vec::new();
     for &block in &cfg.order[1..] {
-        let params = function.blocks[block].params.iter().enumerate();
-        // Most get two constants or results, which settles it.
-        let is_mixed = |index: usize| {
-            let [a, b, ..] = cfg.incoming(block) else { return false };
-            let (a, b) = (a.args(function)[index], b.args(function)[index]);
-            let is_final = |arg| function.block_of(arg).is_none() && !function.is_undefined(arg);
-            a != b && is_final(a) && is_final(b)
+        let params = &function.blocks[block].params;
+        let (first, second) = match cfg.incoming(block) {
+            _ if params.is_empty() => continue,
+            [a, .., b] => (a.args(function), b.args(function)),
+            edges => (edges[0].args(function), edges[0].args(function)),
         };
-        open.extend(
-            params.filter(|param| !is_mixed(param.0)).map(|(index, &param)| (block, index, param)),
-        );
+        // Most get two constants or results, which settles it.
+        let is_final = |arg| function.block_of(arg).is_none() & !function.is_undefined(arg);
+        for (index, (&param, (&a, &b))) in params.iter().zip(first.iter().zip(second)).enumerate() {
+            if !((a != b) & is_final(a) & is_final(b)) {
+                open.push((block, index, param));
+            }
+        }
     }
+    let count = if open.is_empty() { 0 } else { function.value_count() };
+    let mut same = vec![PackedOption::<Value>::default(); count];
     // Optimistic: a parameter that has not been visited yet counts as equal to anything. Each one
     // can only move toward being kept, which bounds the rounds.
     let mut changed = true;
     let mut is_first_round = true;
     while std::mem::take(&mut changed) {
+        let (mut current, mut edges) = (function.entry(), SmallVec::<[&[Value]; 4]>::new());
         open.retain(|&(block, index, param)| {
-            let (mut only, mut is_mixed, mut saw_undefined) = (None, false, false);
-            for edge in cfg.incoming(block) {
-                let arg = edge.args(function)[index];
+            if std::mem::replace(&mut current, block) != block {
+                edges.clear();
+                cfg.incoming(block).iter().for_each(|edge| edges.push(edge.args(function)));
+            }
+            let (mut only, mut is_mixed, mut undefined) = (None, false, None);
+            for arg in edges.iter().map(|args| args[index]) {
                 let is_unvisited = is_first_round
                     && function
                         .block_of(arg)
@@ -243,7 +250,7 @@ pub fn copied_params(
                 if is_unvisited || arg == param {
                     continue;
                 } else if function.is_undefined(value) {
-                    saw_undefined = true;
+                    undefined = Some(value);
                 } else {
                     if *only.get_or_insert(value) != value {
                         is_mixed = true;
@@ -254,15 +261,14 @@ pub fn copied_params(
             let is_at_hand = |value| {
                 let is_above = |owner| owner != block && cfg.dominates(owner, block);
                 match function.inst_of(value) {
-                    Some(inst) => home(inst).map_or(!saw_undefined, is_above),
+                    Some(inst) => home(inst).map_or(undefined.is_none(), is_above),
                     None => function.block_of(value).is_none_or(is_above),
                 }
             };
             let copied = match only {
                 _ if is_mixed => None,
                 Some(value) => Some(value).filter(|&value| is_at_hand(value)),
-                None if saw_undefined => Some(function.intern_undefined(function.ty(param))),
-                None => None,
+                None => undefined,
             };
             changed |=
                 std::mem::replace(&mut same[param.index()], copied.into()).expand() != copied;
@@ -277,20 +283,21 @@ pub fn copied_params(
 
 /// Removes the parameters that `keep` rejects, and their arguments. The entry keeps all of its own.
 pub fn retain_params(function: &mut Function, cfg: &Cfg, keep: impl Fn(Value) -> bool) -> bool {
-    let mut removed = false;
+    let (mut removed, mut kept) = (false, Vec::new());
     for &block in &cfg.order[1..] {
         if function.blocks[block].params.iter().all(|&param| keep(param)) {
             continue;
         }
         removed = true;
         let mut params = std::mem::take(&mut function.blocks[block].params);
-        for edge in cfg.incoming(block) {
-            let mut owners = params.iter();
-            edge.edge_mut(function)
-                .args
-                .retain(|_| owners.next().is_some_and(|&param| keep(param)));
-        }
-        params.retain(|&param| keep(param));
+        kept.clear();
+        kept.extend((0..params.len()).filter(|&index| keep(params[index])));
+        let compact = |list: &mut Vec<Value>| {
+            kept.iter().enumerate().for_each(|(to, &from)| list[to] = list[from]);
+            list.truncate(kept.len());
+        };
+        cfg.incoming(block).iter().for_each(|edge| compact(&mut edge.edge_mut(function).args));
+        compact(&mut params);
         function.blocks[block].params = params;
     }
     removed

@@ -169,7 +169,7 @@ fn run_stage(stage: Stage, function: &mut Function, module: &Module, context: &m
         Stage::Lift => {}
         Stage::Spills => wave::resolve_spills(function, module, context),
         Stage::Thread => wave::thread::take_thread_view(function, context),
-        Stage::Exec => flow::remove_exec(function, context),
+        Stage::Exec => flow::remove_exec_and_votes(function, context),
         Stage::Memory => memory::recover_memory(function, module, context),
         Stage::Values => values::recover_values(function, context),
         Stage::Barriers => flow::barriers::restore_barriers(function, context),

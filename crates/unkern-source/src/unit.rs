@@ -1,5 +1,6 @@
 //! The source of one kernel or program, and of several in one file.
 
+use std::borrow::Cow;
 use std::collections::hash_map::Entry;
 
 use rustc_hash::FxHashMap;
@@ -48,6 +49,11 @@ impl Source {
         self.kernel.text = annotated.collect();
     }
 
+    /// Frees the memory that [`lines`](Self::lines) and [`annotate`](Self::annotate) would need.
+    pub fn forget_addresses(&mut self) {
+        self.addresses = Vec::new();
+    }
+
     /// Text that compiles alone.
     pub fn text(&self) -> String {
         whole_file([self])
@@ -63,9 +69,10 @@ pub fn whole_file<'a>(sources: impl IntoIterator<Item = &'a Source>) -> String {
     for source in sources {
         let mut renames: Vec<(&str, String)> = Vec::new();
         for item in source.declarations.iter().chain([&source.kernel]) {
-            let original =
-                renames.iter().fold(item.text.clone(), |text, (old, new)| renamed(&text, old, new));
-            let (mut name, mut text) = (item.name.clone(), original.clone());
+            let rename =
+                |text: Cow<str>, (old, new): &(&str, String)| renamed(&text, old, new).into();
+            let original = renames.iter().fold(Cow::from(&item.text), rename);
+            let (mut name, mut text) = (item.name.clone(), Cow::from(&*original));
             let is_kernel = std::ptr::eq(item, &source.kernel);
             // Many instances of a template have one name, and no two kernels can share it.
             let first = if is_kernel { *next_numbers.entry(&item.name).or_insert(2) } else { 2 };
@@ -74,7 +81,7 @@ pub fn whole_file<'a>(sources: impl IntoIterator<Item = &'a Source>) -> String {
                     break;
                 }
                 name = format!("{}_{number}", item.name);
-                text = renamed(&original, &item.name, &name);
+                text = renamed(&original, &item.name, &name).into();
                 if is_kernel {
                     next_numbers.insert(&item.name, number + 1);
                 }
@@ -85,7 +92,7 @@ pub fn whole_file<'a>(sources: impl IntoIterator<Item = &'a Source>) -> String {
             if let Entry::Vacant(entry) = declared.entry(name) {
                 file += if file.is_empty() { "" } else { "\n" };
                 file += &text;
-                entry.insert(if is_kernel { String::new() } else { text });
+                entry.insert(if is_kernel { String::new() } else { text.into_owned() });
             }
         }
     }

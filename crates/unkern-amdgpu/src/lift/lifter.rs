@@ -58,7 +58,10 @@ impl Emit for Lifter<'_> {
         }
         let inst = self.function.make_inst(op, args, results, Origin::Address(self.address));
         self.function.blocks[self.block].insts.push(inst);
-        values_of(&self.function.insts[inst].results)
+        match self.function.insts[inst].results[..] {
+            [only] => values_of(&[only]),
+            ref all => values_of(all),
+        }
     }
 }
 

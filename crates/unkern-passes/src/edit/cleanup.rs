@@ -1,7 +1,10 @@
 //! Removes blocks and parameters that do nothing.
 
+use std::cell::Cell;
+
 use cranelift_entity::EntitySet;
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 use unkern_ir::cfg::Cfg;
 use unkern_ir::ssa::{clear_unreachable, copied_params, retain_params};
 use unkern_ir::{Block, Edge, Exit, Function, Value};
@@ -9,25 +12,27 @@ use unkern_ir::{Block, Edge, Exit, Function, Value};
 use super::replacements::Replacements;
 use super::schedule::Homes;
 
-/// Removes the parameters that only copy a value, and says whether there were any. Their uses are
-/// left to be replaced. Without `homes`, pure ops have no places yet, and fewer are found.
-pub(super) fn remove_needless_params(
+/// Finds the parameters that only copy a value. Without `homes`, pure ops have no places yet, and
+/// it says whether those might have shown more.
+pub(super) fn find_copied_params(
     function: &mut Function,
     homes: Option<&Homes>,
     replacements: &mut Replacements,
 ) -> bool {
+    let (cfg, was_asked) = (function.cfg(), Cell::new(false));
+    let home = |inst| {
+        was_asked.set(true);
+        Some(homes?.block(&cfg, inst))
+    };
+    for (param, value) in copied_params(function, &cfg, home) {
+        replacements.insert(param, value);
+    }
+    was_asked.get()
+}
+
+/// Removes the parameters that are replaced, and says whether there were any.
+pub(super) fn remove_replaced_params(function: &mut Function, replacements: &Replacements) -> bool {
     let cfg = function.cfg();
-    // Places only decide for a parameter that is undefined on some edge.
-    let is_undefined = |value: Value| function.is_undefined(value);
-    if homes.is_none() || function.blocks.values().any(|data| data.exit.uses().any(is_undefined)) {
-        for (param, value) in copied_params(function, &cfg, |inst| Some(homes?.block(&cfg, inst))) {
-            replacements.insert(param, value);
-        }
-    }
-    // Before scheduling, many are dead.
-    if homes.is_some() {
-        find_twin_params(function, &cfg, replacements);
-    }
     !replacements.replaced.is_empty()
         && retain_params(function, &cfg, |param| replacements.get(param).is_none())
 }
@@ -46,14 +51,16 @@ pub(super) fn remove_needless_blocks(function: &mut Function) -> bool {
 }
 
 /// Merges parameters of one block that always receive the same values.
-fn find_twin_params(function: &Function, cfg: &Cfg, replacements: &mut Replacements) {
-    let mut seen: FxHashMap<u64, usize> = FxHashMap::default();
+pub(super) fn find_twin_params(function: &mut Function, replacements: &mut Replacements) {
+    let (cfg, mut seen) = (function.cfg(), FxHashMap::<u64, usize>::default());
     for &block in cfg.order[1..].iter().filter(|&&block| function.blocks[block].params.len() > 1) {
         let params = &function.blocks[block].params;
+        let edges: SmallVec<[&[Value]; 4]> =
+            cfg.incoming(block).iter().map(|edge| edge.args(function)).collect();
         seen.clear();
         for (index, &param) in params.iter().enumerate() {
             let args = |index: usize| {
-                let passed = cfg.incoming(block).iter().map(move |edge| edge.args(function)[index]);
+                let passed = edges.iter().map(move |args| args[index]);
                 passed.map(|arg| replacements.get(arg).unwrap_or(arg))
             };
             if replacements.get(param).is_some() {

@@ -6,6 +6,7 @@ use unkern_ir::ssa::Variables;
 use unkern_ir::{Block, Def, Emit, Function, Inst, Value, Values};
 
 use super::Editor;
+use super::cleanup::{find_copied_params, remove_replaced_params};
 use crate::Context;
 
 /// From the start of `block` on, uses of `original` mean `value`.
@@ -26,20 +27,20 @@ pub(crate) fn repair(function: &mut Function, context: &mut Context, definitions
     let mut editor = Editor::new(function, context);
     for block in editor.cfg.order.clone() {
         repair.rebuilt.clear();
-        let mut insts = std::mem::take(&mut editor.function.blocks[block].insts);
-        insts.retain(|&inst| {
+        let insts = std::mem::take(&mut editor.function.blocks[block].insts);
+        for &inst in &insts {
             let data = &editor.function.insts[inst];
-            let is_pure = data.op.is_pure();
             // A pure op that is itself redefined elsewhere may still use other redefined values.
-            if is_pure && repair.kinds[data.results[0]] == Some(Kind::Redefined) {
+            if data.op.is_pure() && repair.kinds[data.results[0]] == Some(Kind::Redefined) {
                 let args = repair.operands_in(&mut editor, block, inst);
                 let rebuilt = editor.rebuild(inst, &args)[0];
                 repair.variables.write(block, editor.result(inst).as_u32(), rebuilt);
             }
-            !is_pure
-        });
+        }
         for &inst in &insts {
-            editor.function.insts[inst].args = repair.operands_in(&mut editor, block, inst);
+            if !editor.function.insts[inst].op.is_pure() {
+                editor.function.insts[inst].args = repair.operands_in(&mut editor, block, inst);
+            }
         }
         let mut exit = std::mem::take(&mut editor.function.blocks[block].exit);
         exit.map_uses(|value| repair.value_in(&mut editor, block, value));
@@ -47,6 +48,9 @@ pub(crate) fn repair(function: &mut Function, context: &mut Context, definitions
         (data.insts, data.exit) = (insts, exit);
     }
     repair.variables.connect(editor.function, &editor.cfg);
+    // Most parameters that the reads added only copy a value. That is best known before a sweep.
+    find_copied_params(editor.function, None, &mut editor.replacements);
+    remove_replaced_params(editor.function, &editor.replacements);
     editor.has_changed = true;
     editor.finish();
 }

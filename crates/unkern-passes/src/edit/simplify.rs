@@ -26,14 +26,24 @@ pub(super) fn settle(
     for round in 1.. {
         sweep(Editor::blank(function, context), std::mem::take(&mut replacements));
         let may_go_on = round < MAX_ROUNDS;
-        if may_go_on && cleanup::remove_needless_params(function, None, &mut replacements) {
+        let needs_homes =
+            may_go_on && cleanup::find_copied_params(function, None, &mut replacements);
+        if cleanup::remove_replaced_params(function, &replacements) {
             continue;
         }
         cleanup::merge_chains(function);
         let homes = schedule(function, context.is_last);
-        let goes_on = may_go_on
-            && (cleanup::remove_needless_params(function, Some(&homes), &mut replacements)
-                || cleanup::remove_needless_blocks(function) && has_work_at_exits(function));
+        if needs_homes {
+            cleanup::find_copied_params(function, Some(&homes), &mut replacements);
+        }
+        // Before scheduling, many twins are dead.
+        if may_go_on {
+            cleanup::find_twin_params(function, &mut replacements);
+        }
+        let goes_on = cleanup::remove_replaced_params(function, &replacements)
+            || may_go_on
+                && cleanup::remove_needless_blocks(function)
+                && has_work_at_exits(function);
         if !goes_on {
             break;
         }

@@ -14,7 +14,6 @@ pub(crate) mod vectors;
 use unkern_ir::{Function, Module};
 
 use crate::edit::Editor;
-use crate::values::carries::drop_unused_carries;
 use crate::values::demand::drop_unused_bits;
 use crate::values::widen::{widen_joins, widen_pairs};
 use crate::wave::{atomics, dispatch, leftovers, unchosen, uniform};
@@ -38,19 +37,19 @@ pub(crate) fn recover_memory(function: &mut Function, module: &Module, context: 
         let changed = rewrite_in_place(function, context)
             | trim(function, context)
             | fold_constant_loads(function, module, context)
-            | drop_unused_carries(function, context)
             | printf::grant_room(function, module, context)
             | dispatch::prove_targets(function, module, context)
-            | spaces::leave_generic_space(function, context)
-            | slots::promote_slots(function, context);
+            | spaces::leave_generic_space(function, context);
+        let has_new_values = slots::promote_slots(function, context);
         if !changed
+            && !has_new_values
             && !atomics::split_wave_atomics(function, context)
             && !leftovers::drop_leftover_masks(function, context)
             && !unchosen::drop_unchosen_masks(function, context)
         {
             break;
         }
-        if flow::steering(function) != steering {
+        if has_new_values || flow::steering(function) != steering {
             flow::remove_exec(function, context);
             steering = flow::steering(function);
         }

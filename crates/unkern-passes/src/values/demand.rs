@@ -40,6 +40,16 @@ pub(crate) fn drop_unused_bits(function: &mut Function, context: &mut Context) -
                 continue;
             }
             let results = values_of(results);
+            // A carry op that neither takes nor gives a carry cannot be half of anything.
+            if let Op::AddCarry | Op::SubBorrow = op
+                && editor.is(trimmed[2], 0)
+                && trimmer.demand[results[1]] == 0
+            {
+                let plain = if op == Op::AddCarry { Op::Add } else { Op::Sub };
+                let plain = editor.make(plain, editor.ty(results[0]), &trimmed[..2]);
+                trimmer.trim(&mut editor, results[0], plain);
+                continue;
+            }
             let rebuilt =
                 if differs { editor.rebuild(inst, &trimmed) } else { values_of(&results) };
             for (&old, &new) in results.iter().zip(&rebuilt) {

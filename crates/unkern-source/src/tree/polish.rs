@@ -162,8 +162,10 @@ fn shape_loop(mut repeat: Loop) -> Loop {
 /// variables are declared.
 pub(crate) fn form_for_loops(statements: &mut Vec<Statement>) {
     let mut last_mentions = FxHashMap::default();
-    if statements.iter().any(|statement| matches!(statement, Statement::Loop(_))) {
-        for (index, statement) in statements.iter().enumerate() {
+    let is_tested_first =
+        |it: &Statement| matches!(it, Statement::Loop(Loop { before: Some(_), .. }));
+    if let Some(first) = statements.iter().position(is_tested_first) {
+        for (index, statement) in statements.iter().enumerate().skip(first) {
             visit_mentions(statement, &mut |variable| _ = last_mentions.insert(variable, index));
         }
     }

@@ -72,11 +72,20 @@ struct Line<'a> {
 impl Decompile {
     pub fn run(&self) -> Result<Status, Failure> {
         let input = Input::read_linked(&self.file, &self.others)?;
-        let kernels = self.passes.run(&input, &self.selection, Stage::LAST, print)?;
-        let mut kernels: Vec<Kernel> = kernels.into_iter().flatten().collect();
-        if self.annotate {
-            kernels.iter_mut().for_each(|kernel| kernel.source.annotate());
-        }
+        let finish = |code_object, module| {
+            let mut kernels = print(code_object, module);
+            for source in kernels.iter_mut().map(|kernel| &mut kernel.source) {
+                if self.annotate {
+                    source.annotate();
+                }
+                if !self.json {
+                    source.forget_addresses();
+                }
+            }
+            kernels
+        };
+        let kernels = self.passes.run(&input, &self.selection, Stage::LAST, finish)?;
+        let kernels: Vec<Kernel> = kernels.into_iter().flatten().collect();
         if kernels.is_empty() {
             return Err(input.failure("the file has no kernels"));
         }
