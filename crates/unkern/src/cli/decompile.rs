@@ -5,16 +5,15 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use serde::Serialize;
-use unkern::ir;
-use unkern::passes::Stage;
-use unkern::source::{Source, print_kernel, print_program, whole_file};
+use unkern_ir::text::quoted;
 
 use super::failure::{Failure, Status};
 use super::input::Input;
 use super::output::{Folder, Output, file_name};
-use super::pipeline::{self, Passes};
-use super::select::Selection;
-use super::text::write_json_line;
+use super::pipeline::{Passes, each_unit, report_gaps};
+use super::select::Select;
+use super::terminal::write_json_line;
+use crate::{Error, Source, Unit};
 
 /// Print OpenCL C that computes what each kernel does, or C11 for a program
 ///
@@ -29,7 +28,7 @@ pub struct Decompile {
     /// More files of LLVM IR, to link with the first
     others: Vec<PathBuf>,
     #[command(flatten)]
-    selection: Selection,
+    select: Select,
     /// Print JSON Lines with name, identifier, code_object, arch, complete, gaps, lines, and a source that compiles alone
     #[arg(long)]
     json: bool,
@@ -42,13 +41,6 @@ pub struct Decompile {
     output: Output,
 }
 
-struct Kernel {
-    name: String,
-    code_object: Option<usize>,
-    arch: String,
-    source: Source,
-}
-
 #[derive(Serialize)]
 struct Record<'a> {
     name: &'a str,
@@ -57,7 +49,7 @@ struct Record<'a> {
     code_object: Option<usize>,
     arch: &'a str,
     complete: bool,
-    gaps: &'a [String],
+    gaps: Vec<String>,
     source: String,
     lines: Vec<Line<'a>>,
 }
@@ -69,104 +61,79 @@ struct Line<'a> {
     addresses: &'a [u64],
 }
 
+type Printed = Result<Source, Error>;
+
 impl Decompile {
     pub fn run(&self) -> Result<Status, Failure> {
         let input = Input::read_linked(&self.file, &self.others)?;
-        let finish = |code_object, module| {
-            let mut kernels = print(code_object, module);
-            for source in kernels.iter_mut().map(|kernel| &mut kernel.source) {
-                if self.annotate {
-                    source.annotate();
-                }
-                if !self.json {
-                    source.forget_addresses();
-                }
+        let file = input.open()?;
+        let units = self.select.units(&input, &file)?;
+        let options = self.passes.options().annotate(self.annotate);
+        let results = each_unit(&input, &units, |unit| {
+            let mut source = unit.decompile(&options)?;
+            if !self.json {
+                source.printed.forget_addresses();
             }
-            kernels
-        };
-        let kernels = self.passes.run(&input, &self.selection, Stage::LAST, finish)?;
-        let kernels: Vec<Kernel> = kernels.into_iter().flatten().collect();
-        if kernels.is_empty() {
-            return Err(input.failure("the file has no kernels"));
-        }
+            Ok(source)
+        })?;
+        self.passes.report(results.iter().flatten().map(|source| &source.hits));
+        let all = || units.iter().zip(&results);
         match self.output.folder() {
-            Some(folder) => self.write_files(&input, &Folder::create(folder)?, &kernels)?,
-            None if self.json => self.output.write(&input, |out| {
-                kernels.iter().try_for_each(|kernel| write_json_line(out, &kernel.record()))
+            Some(folder) => self.write_files(&Folder::create(folder)?, all())?,
+            None if self.json => self.output.write(|out| {
+                all().try_for_each(|(unit, printed)| write_json_line(out, &record(unit, printed)))
             })?,
-            None => self.output.write(&input, |out| {
-                out.write_all(whole_file(kernels.iter().map(|kernel| &kernel.source)).as_bytes())
+            None => self.output.write(|out| {
+                for (unit, _) in all().filter(|(_, printed)| printed.is_err()) {
+                    writeln!(out, "// PARTIAL: the kernel {} is left out.\n", quoted(unit.name()))?;
+                }
+                out.write_all(Source::join(results.iter().flatten()).as_bytes())
             })?,
         }
-        Ok(pipeline::report_gaps(
+        Ok(report_gaps(
             &input,
-            kernels.iter().map(|kernel| (&*kernel.name, &*kernel.source.gaps)),
+            all().map(|(unit, it)| (unit.name(), it.as_ref().map(Source::gaps))),
         ))
     }
 
-    fn write_files(
+    fn write_files<'a>(
         &self,
-        input: &Input,
         folder: &Folder,
-        kernels: &[Kernel],
+        all: impl Iterator<Item = (&'a Unit<'a>, &'a Printed)>,
     ) -> Result<(), Failure> {
         // In lower case, as some file systems take `a` and `A` for one name.
         let mut counts: HashMap<String, u32> = HashMap::new();
-        for kernel in kernels {
-            let stem = file_name(kernel.source.name());
+        for (unit, printed) in all {
+            let Ok(source) = printed else { continue };
+            let stem = file_name(source.identifier());
             let count = counts.entry(stem.to_lowercase()).and_modify(|it| *it += 1).or_insert(1);
             let stem = if *count == 1 { stem } else { format!("{stem}.{count}") };
             let (extension, text) = if self.json {
                 let mut line = Vec::new();
-                write_json_line(&mut line, &kernel.record())
+                write_json_line(&mut line, &record(unit, printed))
                     .map_err(|error| Failure::io(&stem, "write", &error))?;
                 ("json", line)
             } else {
-                (
-                    if kernel.source.is_program { "c" } else { "cl" },
-                    kernel.source.text().into_bytes(),
-                )
+                (if unit.is_kernel() { "cl" } else { "c" }, source.text().into_bytes())
             };
-            folder.write(input, &format!("{stem}.{extension}"), &text)?;
+            folder.write(&format!("{stem}.{extension}"), &text)?;
         }
         Ok(())
     }
 }
 
-impl Kernel {
-    fn record(&self) -> Record<'_> {
-        let Self { name, code_object, arch, source } = self;
-        Record {
-            name,
-            identifier: source.name(),
-            code_object: *code_object,
-            arch,
-            complete: source.gaps.is_empty(),
-            gaps: &source.gaps,
-            source: source.text(),
-            lines: source.lines().map(|(line, addresses)| Line { line, addresses }).collect(),
-        }
+/// A unit that has failed has no source, and its error for a gap.
+fn record<'a>(unit: &'a Unit, printed: &'a Printed) -> Record<'a> {
+    let gaps = printed.as_ref().map_or_else(|it| vec![it.to_string()], |it| it.gaps().to_vec());
+    let lines = printed.iter().flat_map(Source::lines);
+    Record {
+        name: unit.name(),
+        identifier: printed.as_ref().map_or("", Source::identifier),
+        code_object: unit.code_object(),
+        arch: unit.arch(),
+        complete: gaps.is_empty(),
+        gaps,
+        source: printed.as_ref().map(Source::text).unwrap_or_default(),
+        lines: lines.map(|(line, addresses)| Line { line, addresses }).collect(),
     }
-}
-
-fn print(code_object: Option<usize>, module: ir::Module) -> Vec<Kernel> {
-    if unkern::is_program(&module) {
-        let source = print_program(&module);
-        return vec![Kernel {
-            name: source.name().to_owned(),
-            code_object,
-            arch: module.target,
-            source,
-        }];
-    }
-    let kernel = |function: &ir::Function| {
-        let source = print_kernel(&module, function, function.kernel.as_ref()?);
-        Some(Kernel {
-            name: function.name.clone(),
-            code_object,
-            arch: module.target.clone(),
-            source,
-        })
-    };
-    module.functions.iter().filter_map(kernel).collect()
 }

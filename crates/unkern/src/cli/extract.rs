@@ -4,13 +4,14 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use serde::Serialize;
-use unkern::container::{Format, identify};
+use unkern_container::{Format, identify};
 
 use super::failure::{Failure, Status};
 use super::input::Input;
 use super::output::{Folder, Output, file_name};
-use super::select::{Breadth, Objects};
-use super::text::{Escaped, Progress, write_json_line};
+use super::select::SelectObjects;
+use super::terminal::{Progress, write_json_line};
+use crate::text::Escaped;
 
 /// Write each code object of a library, program or bundle to a file of its own
 #[derive(clap::Args)]
@@ -22,7 +23,7 @@ pub struct Extract {
     #[arg(short, long, value_name = "DIR")]
     output: PathBuf,
     #[command(flatten)]
-    objects: Objects,
+    objects: SelectObjects,
     /// Print JSON Lines with code_object, target, path and bytes, instead of the paths
     #[arg(long)]
     json: bool,
@@ -39,24 +40,26 @@ struct Record<'a> {
 impl Extract {
     pub fn run(&self) -> Result<Status, Failure> {
         let input = Input::read(&self.file)?;
-        let contents = input.contents()?;
+        let file = input.open()?;
+        let contents = file.objects().map_err(|error| input.error(error))?;
         if contents.listing.is_some() {
             return Err(input.failure("this is a listing, which holds no binary to write out"));
         }
-        let indices = self.objects.indices(&input, Breadth::Every)?;
+        let indices = self.objects.selection().all_object_indices(contents);
+        let indices = indices.map_err(|error| input.error(error))?;
         let folder = Folder::create(&self.output)?;
-        let digits = (contents.target_ids().len() - 1).to_string().len();
+        let digits = (contents.target_ids.len() - 1).to_string().len();
         let progress = Progress::new(indices.len(), "code objects");
         let mut records = Vec::new();
         let write = |code_object: usize, bytes: &[u8]| {
-            let target = &contents.target_ids()[code_object];
+            let target = &contents.target_ids[code_object];
             let extension = match identify(bytes) {
                 Format::CodeObject { .. } => "hsaco",
                 Format::LlvmBitcode => "bc",
                 _ => "bin",
             };
             let name = format!("{code_object:0digits$}-{}.{extension}", file_name(target));
-            let path = folder.write(&input, &name, bytes)?.display().to_string();
+            let path = folder.write(&name, bytes)?.display().to_string();
             records.push(Record { code_object, target, path, bytes: bytes.len() });
             progress.step();
             Ok(())
@@ -64,7 +67,7 @@ impl Extract {
         let written = contents.directory.for_each(&input.bytes, &indices, write);
         drop(progress);
         written.map_err(|error| input.failure(error))??;
-        Output::default().write(&input, |out| {
+        Output::default().write(|out| {
             records.iter().try_for_each(|record| match self.json {
                 true => write_json_line(out, record),
                 false => writeln!(out, "{}", Escaped(&record.path)),

@@ -3,7 +3,8 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
-use super::text::Escaped;
+use super::terminal::remark;
+use crate::{Error, ErrorKind};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Status {
@@ -79,14 +80,28 @@ impl Failure {
         Self { help: Some(help.to_string()), ..self }
     }
 
+    pub fn with_help_of(self, error: &Error) -> Self {
+        Self { help: error.help().map(str::to_owned).or(self.help), ..self }
+    }
+
+    /// Gives the status and the help for what has ended a run.
+    pub fn of_run(self, kind: ErrorKind) -> Self {
+        match kind {
+            ErrorKind::StepLimit => {
+                self.with_status(Status::StepLimit).with_help("--max-steps raises the limit")
+            }
+            ErrorKind::Unsupported => self.with_status(Status::Partial),
+            ErrorKind::Fault => self.with_status(Status::Trap),
+            _ => self,
+        }
+    }
+
     /// Prints the failure on standard error.
     pub fn report(&self) -> Status {
-        let mut text = format!("error: {}\n{}", Escaped(&self.message), self.details);
-        if let Some(help) = &self.help {
-            text += &format!(" help: {}\n", Escaped(help));
-        }
+        remark("error", &self.message);
         // If standard error is closed, the status is all that is left to say it with.
-        let _ = io::stderr().write_all(text.as_bytes());
+        let _ = io::stderr().write_all(self.details.as_bytes());
+        self.help.iter().for_each(|help| remark(" help", help));
         self.status
     }
 }

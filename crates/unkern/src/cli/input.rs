@@ -1,18 +1,22 @@
-//! Reads the input file.
+//! Reads input files, and remembers them so that no output replaces one.
 
 use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, Read};
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::Mutex;
 
 use memmap2::Mmap;
-use unkern::container::{Error, Format};
-use unkern::{Contents, LoadError, Module, ir};
 
+use super::excerpt::at_span;
 use super::failure::Failure;
-use super::text::remark;
+use super::output::is_same_file;
+use super::terminal::remark;
+use crate::{Error, ErrorKind, text};
+
+/// Every file that the command has read.
+static READ: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
 /// A pipe or a device may never end.
 const STREAM_LIMIT: u64 = 1 << 30;
@@ -21,11 +25,9 @@ pub struct Input {
     /// What messages call the file.
     pub name: String,
     pub bytes: Bytes,
-    /// Where the bytes came from, so that output never replaces them.
     pub path: PathBuf,
     /// The further files of one program.
     pub linked: Vec<Input>,
-    contents: OnceLock<Contents>,
 }
 
 pub enum Bytes {
@@ -53,13 +55,8 @@ impl Input {
             (path.display().to_string(), path, File::open(path).and_then(read_file))
         };
         let bytes = bytes.map_err(|error| Failure::io(&name, "read", &error))?;
-        Ok(Self {
-            name,
-            bytes,
-            path: path.to_owned(),
-            linked: Vec::new(),
-            contents: OnceLock::new(),
-        })
+        note_read(path);
+        Ok(Self { name, bytes, path: path.to_owned(), linked: Vec::new() })
     }
 
     pub fn read_linked(path: &Path, others: &[PathBuf]) -> Result<Self, Failure> {
@@ -70,46 +67,30 @@ impl Input {
         })
     }
 
-    /// Where the file's code objects are.
-    pub fn contents(&self) -> Result<&Contents, Failure> {
-        if let Some(contents) = self.contents.get() {
-            return Ok(contents);
-        }
-        let contents = Contents::read(&self.bytes).map_err(|error| self.load_failure(&error))?;
-        for warning in contents.listing.iter().flat_map(|listing| &listing.warnings) {
+    /// Reads this file, with those linked to it.
+    pub fn open(&self) -> Result<crate::File<'_>, Failure> {
+        let all: Vec<&[u8]> = [self].into_iter().chain(&self.linked).map(|it| &*it.bytes).collect();
+        let file = crate::File::link(&all).map_err(|error| self.error(error))?;
+        for warning in file.warnings() {
             remark("warning", format_args!("{}: {warning}", self.name));
         }
-        Ok(self.contents.get_or_init(|| contents))
+        Ok(file)
     }
 
-    /// Reads some of the file's code objects.
-    pub fn modules(&self, indices: &[usize]) -> Result<Vec<Module<'_>>, Failure> {
-        self.contents()?.modules(&self.bytes, indices).map_err(|error| self.load_failure(&error))
-    }
-
-    pub fn load_failure(&self, error: &LoadError) -> Failure {
-        match help(error) {
-            Some(help) => self.failure(error).with_help(help),
-            None => self.failure(error),
-        }
-    }
-
-    /// The modules in the file, if it is unkern's or LLVM's IR text, or SPIR-V.
-    pub fn ir(&self) -> Result<Option<Vec<ir::Module>>, Failure> {
-        if let Some(program) = self.llvm()? {
-            return Ok(Some(vec![program.module]));
-        }
-        if self.is_spirv() {
-            return Ok(Some(vec![self.spirv_kernels()?]));
-        } else if !unkern::text::is_text(&self.bytes) {
-            return Ok(None);
-        }
-        let text = unkern::text::decode(&self.bytes);
-        let parsed = ir::text::is_ir(&text).then(|| ir::text::parse_all(&text)).transpose();
-        parsed.map_err(|error| {
-            let place = format_args!("{}:{}:{}", self.name, error.line, error.column);
-            Failure::in_file(place, &error.cause)
-        })
+    /// An error of the library, with the name of the file at fault.
+    pub fn error(&self, error: Error) -> Failure {
+        let input = error.input().checked_sub(1).map_or(self, |index| &self.linked[index]);
+        let failure = match (error.span.clone(), error.position()) {
+            _ if error.kind() == ErrorKind::Usage => Failure::usage(&error),
+            (Some(span), _) => {
+                at_span(&input.name, &text::decode(&input.bytes), span, &error.cause)
+            }
+            (_, Some((line, column))) => {
+                Failure::in_file(format_args!("{}:{line}:{column}", input.name), &error.cause)
+            }
+            _ => input.failure(&error),
+        };
+        failure.with_help_of(&error)
     }
 
     /// A fault in this file.
@@ -137,28 +118,10 @@ fn read_stream(stream: impl Read) -> io::Result<Bytes> {
     Ok(Bytes::Read(bytes))
 }
 
-fn help(error: &LoadError) -> Option<&'static str> {
-    let format = match error {
-        LoadError::UnknownProcessor(_) | LoadError::UnsupportedProcessor(_) => {
-            return Some("unkern reads code for gfx600 to gfx1201");
-        }
-        LoadError::InObject { cause, .. } => return help(cause),
-        LoadError::Container(Error::Unsupported(format)) => format,
-        _ => return None,
-    };
-    Some(match format {
-        Format::Gzip | Format::Zip | Format::Xz | Format::Zstd => "unpack it first",
-        Format::Cubin | Format::CudaFatBinary | Format::Ptx => {
-            "unkern reads no NVIDIA code; NVIDIA's cuobjdump and nvdisasm do"
-        }
-        Format::LlvmBitcode => super::llvm::BITCODE_HELP,
-        Format::SpirV => "`list`, `disasm`, `decompile` and `mutate` read SPIR-V",
-        Format::LlvmText => "`lift`, `decompile`, `run`, `verify` and `power` read LLVM IR",
-        Format::GitLfsPointer => "fetch the real file with `git lfs pull`",
-        Format::Text => {
-            "give the compiled binary, or a listing from clang -S, amdgpu-dis or clrxdisasm"
-        }
-        Format::Unknown => "for bare machine code, use `unkern disasm --raw --arch ARCH`",
-        _ => return None,
-    })
+pub fn note_read(path: &Path) {
+    READ.lock().expect("nothing panics with this lock").push(path.to_owned());
+}
+
+pub fn has_been_read(path: &Path) -> bool {
+    READ.lock().expect("nothing panics with this lock").iter().any(|it| is_same_file(path, it))
 }

@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use unkern::launch::{self, ArgumentSpec, Spec, parse_sizes};
+use unkern_launch::parse_sizes;
 
 use super::failure::Failure;
 use super::input::Input;
+use crate::{Error, ErrorKind, Launch, Unit};
 
 /// An alias keeps clap from taking the list for a repeated option.
 type Sizes = Vec<u64>;
@@ -33,81 +34,58 @@ pub struct LaunchOptions {
 }
 
 /// The launches that the options describe.
+#[derive(Default)]
 pub struct Launches {
-    /// What messages call their origin.
-    pub name: String,
     pub file: Option<Input>,
-    pub specs: Vec<Spec>,
+    pub all: Vec<Launch>,
 }
 
 impl LaunchOptions {
-    pub fn is_given(&self) -> bool {
-        let sizes = [&self.global, &self.local, &self.offset];
+    pub fn has_sizes(&self) -> bool {
         self.launch.is_some()
-            || sizes.iter().any(|size| size.is_some())
-            || !self.arguments.is_empty()
+            || [&self.global, &self.local, &self.offset].iter().any(|it| it.is_some())
     }
 
     /// What the command line says replaces what the file says.
-    pub fn read(&self) -> Result<Launches, Failure> {
+    pub fn read(&self, max_steps: u64) -> Result<Launches, Failure> {
         let file = self.launch.as_deref().map(Input::read).transpose()?;
-        let mut specs = match (&file, &self.launch) {
+        let written = match (&file, &self.launch) {
             (Some(file), Some(path)) => {
                 let directory = path.parent().unwrap_or(Path::new(""));
-                launch::parse(&file.bytes, directory).map_err(|error| file.failure(error))?
+                Launch::parse(&file.bytes, directory).map_err(|error| file.error(error))?
             }
-            _ if self.global.is_some() => vec![Spec::default()],
+            _ if self.global.is_some() => vec![Launch::default()],
             _ => {
                 let help = "give --launch FILE, or --global SIZE and an --arg for each parameter";
                 return Err(Failure::usage("the launch has no size").with_help(help));
             }
         };
-        let argument = |text: &String| {
-            let is_name =
-                |name: &str| name.trim().chars().all(|it| it.is_alphanumeric() || it == '_');
-            let named = text.split_once('=').filter(|(name, _)| is_name(name));
-            let (name, words) =
-                named.map_or((None, text.as_str()), |(name, words)| (Some(name.trim()), words));
-            ArgumentSpec::parse(&format!("--arg {text}"), name, words, Path::new(""))
-                .map_err(Failure::usage)
+        let complete = |mut launch: Launch| {
+            launch = self.global.iter().fold(launch, |it, size| it.global(size));
+            launch = self.local.iter().fold(launch, |it, size| it.local(size));
+            launch = self.offset.iter().fold(launch, |it, id| it.offset(id));
+            launch = self.seed.into_iter().fold(launch, Launch::seed);
+            self.arguments.iter().fold(launch, |it, text| it.argument(text)).max_steps(max_steps)
         };
-        let arguments = self.arguments.iter().map(argument).collect::<Result<Vec<_>, _>>()?;
-        for spec in &mut specs {
-            for (given, sizes) in [
-                (&self.global, &mut spec.global),
-                (&self.local, &mut spec.local),
-                (&self.offset, &mut spec.offset),
-            ] {
-                given.iter().for_each(|given| given.clone_into(sizes));
-            }
-            spec.seed = self.seed.unwrap_or(spec.seed);
-            for argument in &arguments {
-                match spec
-                    .arguments
-                    .iter_mut()
-                    .find(|old| old.name.is_some() && old.name == argument.name)
-                {
-                    Some(old) => *old = ArgumentSpec { to: old.to.take(), ..argument.clone() },
-                    None => spec.arguments.push(argument.clone()),
-                }
-            }
-        }
-        let name = file.as_ref().map_or("the launch".to_owned(), |file| file.name.clone());
-        Ok(Launches { name, file, specs })
+        Ok(Launches { file, all: written.into_iter().map(complete).collect() })
     }
 }
 
 impl Launches {
-    /// The kernel that they were written for.
-    pub fn kernel(&self) -> Option<&str> {
-        self.specs.first()?.kernel.as_deref()
+    /// Keeps the kernels that they were written for, if there is any.
+    pub fn narrow(&self, units: &mut Vec<Unit>) {
+        let wanted = self.all.first().and_then(Launch::kernel);
+        if units.iter().any(|unit| Some(unit.name()) == wanted) {
+            units.retain(|unit| Some(unit.name()) == wanted);
+        }
     }
-}
 
-/// The kernels that a launch was written for, if the file has any of them.
-pub fn narrow<T>(mut kernels: Vec<T>, name: fn(&T) -> &str, wanted: Option<&str>) -> Vec<T> {
-    if kernels.iter().any(|it| Some(name(it)) == wanted) {
-        kernels.retain(|it| Some(name(it)) == wanted);
+    /// Lays an error at the door of the launch or of the input.
+    pub fn blame(&self, input: &Input, error: Error) -> Failure {
+        match (error.kind(), &self.file) {
+            (ErrorKind::Launch, Some(file)) => file.error(error),
+            (ErrorKind::Launch, None) => Failure::in_file("the launch", error),
+            _ => input.error(error),
+        }
     }
-    kernels
 }

@@ -4,15 +4,17 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use serde::Serialize;
-use unkern::ir::{self, text::dot};
-use unkern::passes::Stage;
+use unkern_ir::{self as ir, Keyword, text::dot};
+use unkern_passes::Stage;
 
 use super::failure::{Failure, Status};
 use super::input::Input;
 use super::output::Output;
-use super::pipeline::{self, Passes};
-use super::select::Selection;
-use super::text::write_json_line;
+use super::pipeline::{Passes, each_unit, report_gaps};
+use super::select::Select;
+use super::terminal::write_json_line;
+use crate::decompile::gaps;
+use crate::unit::{Hits, advance};
 
 /// Print the IR as text, which is itself an input
 #[derive(clap::Args)]
@@ -25,9 +27,9 @@ pub struct Lift {
     /// More files of LLVM IR, to link with the first
     others: Vec<PathBuf>,
     #[command(flatten)]
-    selection: Selection,
+    select: Select,
     /// The last stage to run: lift, spills, thread, exec, memory, values, barriers, loops or elements
-    #[arg(long, value_name = "STAGE", default_value = "lift", value_parser = pipeline::stage)]
+    #[arg(long, value_name = "STAGE", default_value = "lift", value_parser = stage)]
     after: Stage,
     /// Print each function's control-flow graph in Graphviz's DOT language
     #[arg(long)]
@@ -51,30 +53,40 @@ struct Record {
     text: String,
     #[serde(skip)]
     gaps: Vec<String>,
+    #[serde(skip)]
+    hits: Hits,
+}
+
+fn stage(name: &str) -> Result<Stage, String> {
+    let names: Vec<&str> = Stage::ALL.iter().map(|stage| stage.name()).collect();
+    Stage::from_name(name).ok_or_else(|| format!("the stages are {}", names.join(", ")))
 }
 
 impl Lift {
     pub fn run(&self) -> Result<Status, Failure> {
         let input = Input::read_linked(&self.file, &self.others)?;
-        let records = self.passes.run(&input, &self.selection, self.after, |object, module| {
-            self.record(object, module)
+        let file = input.open()?;
+        let (units, options) = (self.select.units(&input, &file)?, self.passes.options());
+        let records = each_unit(&input, &units, |unit| {
+            let mut module = unit.lift(Default::default())?;
+            let hits = advance(&mut module, self.after, &options.passes)?;
+            Ok(self.record(unit.code_object(), module, hits))
         })?;
-        self.output.write(&input, |out| {
-            records.iter().enumerate().try_for_each(|(index, record)| match self.json {
+        self.passes.report(records.iter().flatten().map(|record| &record.hits));
+        self.output.write(|out| {
+            records.iter().flatten().enumerate().try_for_each(|(index, record)| match self.json {
                 true => write_json_line(out, record),
                 false => write!(out, "{}{}", if index == 0 { "" } else { "\n" }, record.text),
             })
         })?;
-        Ok(pipeline::report_gaps(
-            &input,
-            records.iter().map(|record| (&*record.name, &*record.gaps)),
-        ))
+        let gaps = records.iter().map(|record| record.as_ref().map(|record| &*record.gaps));
+        Ok(report_gaps(&input, units.iter().map(|unit| unit.name()).zip(gaps)))
     }
 
-    fn record(&self, code_object: Option<usize>, module: ir::Module) -> Record {
+    fn record(&self, code_object: Option<usize>, module: ir::Module, hits: Hits) -> Record {
         let text =
             if self.cfg { module.functions.iter().map(dot).collect() } else { module.to_string() };
-        let gaps = unkern::gaps(&module);
+        let gaps = gaps(&module);
         let name =
             module.functions.first().map(|function| function.name.clone()).unwrap_or_default();
         Record {
@@ -85,6 +97,7 @@ impl Lift {
             complete: gaps.is_empty(),
             text,
             gaps,
+            hits,
         }
     }
 }

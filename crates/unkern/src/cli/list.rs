@@ -2,17 +2,21 @@
 
 use std::io::{self, Write};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use rayon::prelude::*;
 use serde::Serialize;
-use unkern::Module;
-use unkern::container::{AddressSpace, Argument, Demangled, Kernel};
 
 use super::failure::{Failure, Status};
 use super::input::Input;
 use super::output::Output;
-use super::select::{Breadth, Selection};
-use super::text::{Escaped, write_json_line};
+use super::select::Select;
+use super::terminal::{remark, write_json_line};
+use crate::describe::signature;
+use crate::file::Content;
+use crate::objects::Module;
+use crate::text::{Escaped, counted, summary};
+use crate::{File, Parameter, Selection, Unit};
 
 /// List kernels, with their arguments and their use of registers and memory
 #[derive(clap::Args)]
@@ -20,39 +24,36 @@ use super::text::{Escaped, write_json_line};
     after_help = "Examples:\n  unkern list examples/saxpy.hsaco\n  unkern list examples/reduction.hsaco --kernel 'reduce*' --json"
 )]
 pub struct List {
-    /// A code object, library or listing, or - for standard input
+    /// A code object, library, listing, SPIR-V, LLVM IR or IR text, or - for standard input
     file: PathBuf,
     #[command(flatten)]
-    selection: Selection,
-    /// Print JSON Lines, one object for each kernel
+    select: Select,
+    /// Print JSON Lines, one object for each kernel, or for each function of a program
     #[arg(long)]
     json: bool,
     #[command(flatten)]
     output: Output,
 }
 
-/// What only the metadata knows is `null` for a kernel that has none.
+/// What the input does not say is `null`.
 #[derive(Serialize)]
-struct KernelRecord<'a> {
+struct Record<'a> {
     name: &'a str,
     /// The C++ signature, if the name is mangled.
     demangled: Option<String>,
-    #[serde(skip)]
-    shown_name: String,
-    code_object: usize,
+    code_object: Option<usize>,
     arch: &'a str,
     /// `arch` with its feature settings.
     target: String,
-    code_object_version: u16,
-    wave_size: u32,
-    code_bytes: u64,
+    code_object_version: Option<u16>,
+    wave_size: Option<u32>,
+    code_bytes: Option<u64>,
     sgprs: Option<u32>,
     vgprs: Option<u32>,
     agprs: Option<u32>,
-    local_bytes: u32,
-    private_bytes: u32,
+    local_bytes: Option<u32>,
+    private_bytes: Option<u32>,
     reqd_work_group_size: Option<[u32; 3]>,
-    /// Without the hidden ones.
     arguments: Option<Vec<ArgumentRecord>>,
 }
 
@@ -64,33 +65,58 @@ struct ArgumentRecord {
     kind: &'static str,
     address_space: Option<&'static str>,
     qualifiers: Vec<&'static str>,
-    offset: u32,
+    offset: Option<u32>,
     size: u32,
 }
 
 impl List {
     pub fn run(&self) -> Result<Status, Failure> {
         let input = Input::read(&self.file)?;
-        if input.is_spirv() {
-            return super::spirv::list(&input, &self.selection, self.json, &self.output);
+        let (file, selection) = (input.open()?, self.select.selection());
+        match file.content {
+            Content::Spirv => super::spirv::list(&input, &selection, self.json, &self.output)?,
+            Content::Objects(_) => self.list_objects(&input, &file, &selection)?,
+            Content::Ir { .. } => {
+                let units = file.list(&selection).map_err(|error| input.error(error))?;
+                let mut groups =
+                    units.chunk_by(|a, b| a.is_kernel() && b.is_kernel() && a.arch() == b.arch());
+                self.output.write(|out| {
+                    groups.try_for_each(|units| {
+                        let count = units.iter().map(|unit| unit.functions().len()).sum();
+                        let noun = if units[0].is_kernel() { "kernel" } else { "function" };
+                        let (arch, count) = (Escaped(units[0].arch()), counted(count, noun));
+                        self.write(out, &format!("{arch}, {count}"), units)
+                    })
+                })?;
+            }
         }
-        let modules = self.selection.modules_across(&input, Breadth::Supported)?;
-        let is_one_of_many = input.contents()?.target_ids().len() > 1;
-        let print = |module: &Module| {
-            let kernels = self.selection.kernels(module);
-            let records: Vec<_> = kernels.map(|kernel| KernelRecord::new(module, kernel)).collect();
-            let mut text = Vec::new();
-            if self.json {
-                records.iter().try_for_each(|record| write_json_line(&mut text, record))?;
-            } else if !records.is_empty() || !self.selection.names_kernels() {
-                if is_one_of_many {
-                    write!(text, "object {}: ", module.index)?;
-                }
-                write_table(&mut text, module, &records)?;
+        Ok(Status::Done)
+    }
+
+    fn list_objects(
+        &self,
+        input: &Input,
+        file: &File,
+        selection: &Selection,
+    ) -> Result<(), Failure> {
+        let failure = |error| input.error(error);
+        let objects = file.objects().map_err(failure)?;
+        let modules = file.code_objects(selection).map_err(failure)?;
+        let mut left = selection.all_object_indices(objects).map_err(failure)?;
+        left.retain(|index| modules.binary_search_by_key(index, |module| module.index).is_err());
+        if !left.is_empty() {
+            let ids = summary(left.iter().map(|&index| objects.target_ids[index].clone()));
+            let cause = format_args!("leaving out the code for {ids}: not supported");
+            remark("warning", format_args!("{}: {cause}", input.name));
+        }
+        let print = |module: &Arc<Module>| {
+            let (units, mut text) = (Unit::in_code_object(module, selection), Vec::new());
+            if !units.is_empty() || !selection.names_kernels() {
+                self.write(&mut text, &heading(module, objects.target_ids.len() > 1), &units)?;
             }
             Ok::<_, io::Error>(text)
         };
-        self.output.write(&input, |out| {
+        self.output.write(|out| {
             modules.chunks(32).try_for_each(|modules| {
                 let texts: Vec<_> = match modules {
                     [module] => vec![print(module)],
@@ -98,115 +124,72 @@ impl List {
                 };
                 texts.into_iter().try_for_each(|text| out.write_all(&text?))
             })
-        })?;
-        Ok(Status::Done)
+        })
     }
-}
 
-impl<'a> KernelRecord<'a> {
-    fn new(module: &Module, kernel: &'a Kernel) -> Self {
-        let metadata = kernel.metadata.as_ref();
-        let demangled = Demangled::new(&kernel.name);
-        Self {
-            name: &kernel.name,
-            shown_name: demangled.as_ref().map_or(&*kernel.name, Demangled::qualified_name).into(),
-            demangled: demangled.map(|name| name.signature),
-            code_object: module.index,
-            target: module.target_id(),
-            arch: module.target.name(),
-            code_object_version: module.object.version,
-            wave_size: kernel.descriptor.wave_size(),
-            code_bytes: kernel.size,
-            sgprs: metadata.map(|metadata| metadata.sgpr_count),
-            vgprs: metadata.map(|metadata| metadata.vgpr_count),
-            agprs: metadata.map(|metadata| metadata.agpr_count),
-            local_bytes: kernel.descriptor.group_segment_size,
-            private_bytes: kernel.descriptor.private_segment_size,
-            reqd_work_group_size: metadata.and_then(|metadata| metadata.reqd_workgroup_size),
-            arguments: module.object.arguments(kernel).map(|arguments| {
-                arguments
-                    .into_iter()
-                    .filter(|argument| argument.hidden().is_none())
-                    .map(ArgumentRecord::new)
-                    .collect()
-            }),
+    fn write(&self, out: &mut impl Write, heading: &str, units: &[Unit]) -> io::Result<()> {
+        if self.json {
+            let mut records = units.iter().flat_map(|unit| {
+                unit.functions().into_iter().map(move |name| Record::new(unit, name))
+            });
+            return records.try_for_each(|record| write_json_line(out, &record));
         }
-    }
-
-    fn signature(&self) -> String {
-        let Some(arguments) = &self.arguments else { return self.shown_name.clone() };
-        let arguments: Vec<_> = arguments.iter().map(ArgumentRecord::declaration).collect();
-        format!("{}({})", self.shown_name, arguments.join(", "))
-    }
-}
-
-impl ArgumentRecord {
-    fn new(argument: Argument) -> Self {
-        let qualifiers = [
-            ("const", argument.is_const),
-            ("volatile", argument.is_volatile),
-            ("restrict", argument.is_restrict),
-        ];
-        Self {
-            name: argument.name,
-            type_name: argument.type_name,
-            kind: argument.kind.name(),
-            address_space: argument.address_space.map(AddressSpace::name),
-            qualifiers: qualifiers
-                .into_iter()
-                .filter_map(|(name, present)| present.then_some(name))
-                .collect(),
-            offset: argument.offset,
-            size: argument.size,
+        writeln!(out, "{heading}")?;
+        if units.iter().any(|unit| unit.gpu().is_some()) {
+            writeln!(out, "WAVE  SGPRS  VGPRS   LOCAL  PRIVATE     CODE  KERNEL")?;
         }
-    }
-
-    fn declaration(&self) -> String {
-        let size = format!("<{} bytes>", self.size);
-        let type_name = self.type_name.as_deref().unwrap_or(if self.address_space.is_some() {
-            "void*"
-        } else {
-            &size
-        });
-        let (after, before): (Vec<&str>, Vec<&str>) =
-            self.qualifiers.iter().partition(|&&word| word == "restrict");
-        let words = self
-            .address_space
-            .into_iter()
-            .chain(before)
-            .chain([type_name])
-            .chain(after)
-            .chain(self.name.as_deref());
-        words.collect::<Vec<_>>().join(" ")
+        units.iter().try_for_each(|unit| write_rows(out, unit))
     }
 }
 
-fn write_table(out: &mut Vec<u8>, module: &Module, records: &[KernelRecord]) -> io::Result<()> {
+fn heading(module: &Module, is_one_of_many: bool) -> String {
     let object = &module.object;
+    let number = if is_one_of_many { format!("object {}: ", module.index) } else { String::new() };
     let linkage = if object.relocatable { " (relocatable)" } else { "" };
-    let (count, plural) = (object.kernels.len(), if object.kernels.len() == 1 { "" } else { "s" });
-    writeln!(
-        out,
-        "{}, code object v{}{linkage}, {count} kernel{plural}",
-        module.target_id(),
-        object.version
-    )?;
-    if count > 0 {
-        writeln!(out, "WAVE  SGPRS  VGPRS   LOCAL  PRIVATE     CODE  KERNEL")?;
+    let (target, count) = (module.target_id(), counted(object.kernels.len(), "kernel"));
+    format!("{number}{target}, code object v{}{linkage}, {count}", object.version)
+}
+
+fn write_rows(out: &mut impl Write, unit: &Unit) -> io::Result<()> {
+    if !unit.is_kernel() {
+        return unit.functions().iter().try_for_each(|name| writeln!(out, "  {}", Escaped(name)));
     }
-    let known = |count: Option<u32>| count.map_or("?".to_owned(), |count| count.to_string());
-    for record in records {
-        writeln!(
+    let it = unit.resources();
+    if let Some(code_bytes) = it.code_bytes {
+        let [wave, sgprs, vgprs, local, private] =
+            [it.wave_size, it.sgprs, it.vgprs, it.local_bytes, it.private_bytes]
+                .map(|count| count.map_or("?".to_owned(), |count| count.to_string()));
+        write!(
             out,
-            "{:>4}  {:>5}  {:>5}  {:>6}  {:>7}  {:>7}  {}",
-            record.wave_size,
-            known(record.sgprs),
-            known(record.vgprs),
-            record.local_bytes,
-            record.private_bytes,
-            record.code_bytes,
-            Escaped(&record.signature()),
+            "{wave:>4}  {sgprs:>5}  {vgprs:>5}  {local:>6}  {private:>7}  {code_bytes:>7}"
         )?;
     }
-    Ok(())
+    writeln!(out, "  {}", Escaped(&signature(&unit.short_name(), unit.parameters().as_deref())))
+}
+
+impl<'a> Record<'a> {
+    fn new(unit: &'a Unit, name: &'a str) -> Self {
+        let (resources, module) = (unit.resources(), unit.gpu().map(|(module, _)| module));
+        let argument = |it: Parameter| {
+            let Parameter { name, type_name, address_space, qualifiers, size, kind, offset } = it;
+            ArgumentRecord { name, type_name, kind, address_space, qualifiers, offset, size }
+        };
+        Self {
+            name,
+            demangled: unit.demangled(),
+            code_object: unit.code_object(),
+            arch: unit.arch(),
+            target: module.map_or_else(|| unit.arch().to_owned(), Module::target_id),
+            code_object_version: module.map(|module| module.object.version),
+            wave_size: resources.wave_size,
+            code_bytes: resources.code_bytes,
+            sgprs: resources.sgprs,
+            vgprs: resources.vgprs,
+            agprs: resources.agprs,
+            local_bytes: resources.local_bytes,
+            private_bytes: resources.private_bytes,
+            reqd_work_group_size: resources.group_size,
+            arguments: unit.parameters().map(|all| all.into_iter().map(argument).collect()),
+        }
+    }
 }

@@ -1,8 +1,9 @@
 //! The command line: one file for each command, beside the pieces that they share.
 
-mod assembly;
+mod buffers;
 mod decompile;
 mod disasm;
+mod excerpt;
 mod extract;
 mod failure;
 mod input;
@@ -10,7 +11,6 @@ mod job;
 mod launch;
 mod lift;
 mod list;
-mod llvm;
 mod mutate;
 mod output;
 mod pipeline;
@@ -21,15 +21,18 @@ mod run;
 mod select;
 mod shrink;
 mod spirv;
-mod text;
+mod terminal;
 mod trace;
 mod verify;
 
+use std::backtrace::{Backtrace, BacktraceStatus};
+use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use failure::Status;
+use crate::guard;
+use failure::{Failure, Status};
 
 /// Turns compiled accelerator code back into source.
 #[derive(Parser)]
@@ -58,12 +61,27 @@ enum Command {
     Replay(replay::Replay),
     Shrink(shrink::Shrink),
     Power(Box<power::Power>),
-    #[command(name = unkern::verify::WORKER_COMMAND, hide = true)]
+    #[command(name = unkern_verify::WORKER_COMMAND, hide = true)]
     Worker(verify::Worker),
 }
 
+/// Runs the `unkern` command.
 pub fn main() -> ExitCode {
-    let result = match Cli::parse().command {
+    // Each panic is caught, and then reported as an error.
+    std::panic::set_hook(Box::new(|panic| {
+        guard::PANIC_PLACE.set(panic.location().map(ToString::to_string));
+        let trace = Backtrace::capture();
+        if trace.status() == BacktraceStatus::Captured {
+            let _ = write!(std::io::stderr(), "{trace}");
+        }
+    }));
+    let result = guard::caught(|| Ok(run(Cli::parse().command)))
+        .unwrap_or_else(|error| Err(Failure::in_file("unkern", &error).with_help_of(&error)));
+    ExitCode::from(result.unwrap_or_else(|failure| failure.report()).code())
+}
+
+fn run(command: Command) -> Result<Status, Failure> {
+    match command {
         Command::List(command) => command.run(),
         Command::Extract(command) => command.run(),
         Command::Disasm(command) => command.run(),
@@ -76,7 +94,5 @@ pub fn main() -> ExitCode {
         Command::Shrink(command) => command.run(),
         Command::Power(command) => command.run(),
         Command::Worker(command) => command.run(),
-    };
-    let status: Status = result.unwrap_or_else(|failure| failure.report());
-    ExitCode::from(status.code())
+    }
 }

@@ -6,13 +6,13 @@ use std::process::{Command, Stdio};
 
 use glob::Pattern;
 use rayon::prelude::*;
-use unkern::mutate::{self, Context, Kind, Log, Options};
-use unkern::spirv::Module;
+use unkern_mutate::{self as mutate, Context, Kind, Log, Options};
+use unkern_spirv::Module;
 
 use super::failure::{Failure, Status};
 use super::input::Input;
 use super::output::{Folder, Output};
-use super::text::{Progress, remark};
+use super::terminal::{Progress, remark};
 
 /// Change a SPIR-V module at random, in ways that keep what it computes
 ///
@@ -67,7 +67,7 @@ impl Mutate {
         let input = Input::read_linked(&self.file, &others)?;
         let (donor_files, facts) = input.linked.split_at(self.donors.len());
         let read = |facts: &Input| {
-            mutate::read_uniforms(&unkern::text::decode(&facts.bytes))
+            mutate::read_uniforms(&crate::text::decode(&facts.bytes))
                 .map_err(|error| facts.failure(error))
         };
         let uniforms = facts.first().map(read).transpose()?.unwrap_or_default();
@@ -105,12 +105,12 @@ impl Mutate {
             if self.count.is_some() {
                 return Err(Failure::usage("--count needs a folder").with_help("add -o variants/"));
             }
-            self.log.iter().try_for_each(|log| self.output.check_beside(log, &input))?;
+            self.log.iter().try_for_each(|log| self.output.check_beside(log))?;
             let (module, log, verdict) = variant(self.seed)?;
             if let Some(path) = &self.log {
-                Output::to(path).write(&input, |out| out.write_all(log.as_bytes()))?;
+                Output::to(path).write(|out| out.write_all(log.as_bytes()))?;
             }
-            self.output.write_binary(&input, &module)?;
+            self.output.write_binary(&module)?;
             return verdict.map(|()| Status::Done);
         };
         if self.log.is_some() {
@@ -124,8 +124,8 @@ impl Mutate {
             let seed = self.seed.wrapping_add(offset.into());
             let (module, log, verdict) = variant(seed)?;
             let folder = Folder::create(path)?;
-            folder.write(&input, &format!("{seed}.json"), log.as_bytes())?;
-            folder.write(&input, &format!("{seed}.spv"), &module)?;
+            folder.write(&format!("{seed}.json"), log.as_bytes())?;
+            folder.write(&format!("{seed}.spv"), &module)?;
             progress.step();
             verdict
         })?;

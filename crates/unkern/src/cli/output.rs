@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use super::failure::Failure;
-use super::input::Input;
+use super::input::has_been_read;
 
 #[derive(clap::Args, Default)]
 pub struct Output {
@@ -24,22 +24,27 @@ impl Output {
         self.output.as_deref().filter(|path| path.is_dir() || ends_in_slash(path))
     }
 
+    /// Whether what is written may be coloured.
+    pub fn has_colour(&self) -> bool {
+        self.output.is_none() && super::terminal::has_colour(&io::stdout())
+    }
+
     pub fn to(path: &Path) -> Self {
         Self { output: Some(path.to_owned()) }
     }
 
     /// Writes the bytes of a binary format, which a terminal would not survive.
-    pub fn write_binary(&self, input: &Input, bytes: &[u8]) -> Result<(), Failure> {
+    pub fn write_binary(&self, bytes: &[u8]) -> Result<(), Failure> {
         if self.output.is_none() && io::IsTerminal::is_terminal(&io::stdout()) {
             return Err(Failure::usage("the result is binary").with_help("name a file with -o"));
         }
-        self.write(input, |out| out.write_all(bytes))
+        self.write(|out| out.write_all(bytes))
     }
 
     /// Fails unless both this and a second output can be written without harm to anything.
-    pub fn check_beside(&self, other: &Path, input: &Input) -> Result<(), Failure> {
+    pub fn check_beside(&self, other: &Path) -> Result<(), Failure> {
         let own = self.output.as_deref().unwrap_or(Path::new("-"));
-        if let Some(path) = [own, other].into_iter().find(|path| is_input(path, input)) {
+        if let Some(path) = [own, other].into_iter().find(|path| has_been_read(path)) {
             return Err(overwrites_input(path));
         }
         let [first, second] = [own, other].map(|path| std::path::absolute(path).ok());
@@ -51,16 +56,12 @@ impl Output {
 
     /// Runs `produce` on the destination. A file appears only once it is whole, and a reader that
     /// closes its pipe ends the output quietly.
-    pub fn write(
-        &self,
-        input: &Input,
-        produce: impl FnOnce(&mut Sink) -> io::Result<()>,
-    ) -> Result<(), Failure> {
+    pub fn write(&self, produce: impl FnOnce(&mut Sink) -> io::Result<()>) -> Result<(), Failure> {
         let is_stdout =
             |path: &Path| ["-", "/dev/stdout"].iter().any(|name| path == Path::new(name));
         let (name, result) = match self.output.as_deref().filter(|path| !is_stdout(path)) {
             None => ("standard output".to_owned(), fill(&mut io::stdout().lock(), produce)),
-            Some(path) if is_input(path, input) => return Err(overwrites_input(path)),
+            Some(path) if has_been_read(path) => return Err(overwrites_input(path)),
             Some(path) => (path.display().to_string(), write_path(path, produce)),
         };
         match result {
@@ -70,10 +71,6 @@ impl Output {
             _ => Ok(()),
         }
     }
-}
-
-fn is_input(path: &Path, input: &Input) -> bool {
-    [input].into_iter().chain(&input.linked).any(|it| is_same_file(path, &it.path))
 }
 
 fn overwrites_input(path: &Path) -> Failure {
@@ -92,9 +89,9 @@ impl<'a> Folder<'a> {
     }
 
     /// Writes a whole file. A link of that name is replaced, not followed out of the folder.
-    pub fn write(&self, input: &Input, name: &str, bytes: &[u8]) -> Result<PathBuf, Failure> {
+    pub fn write(&self, name: &str, bytes: &[u8]) -> Result<PathBuf, Failure> {
         let path = self.0.join(name);
-        if is_input(&path, input) {
+        if has_been_read(&path) {
             return Err(overwrites_input(&path));
         }
         let existing = fs::symlink_metadata(&path).ok().filter(fs::Metadata::is_file);
@@ -162,12 +159,12 @@ fn follow_links(path: &Path) -> io::Result<PathBuf> {
 }
 
 #[cfg(unix)]
-fn is_same_file(a: &Path, b: &Path) -> bool {
+pub fn is_same_file(a: &Path, b: &Path) -> bool {
     use std::os::unix::fs::MetadataExt;
     matches!((fs::metadata(a), fs::metadata(b)), (Ok(a), Ok(b)) if a.is_file() && (a.dev(), a.ino()) == (b.dev(), b.ino()))
 }
 
 #[cfg(not(unix))]
-fn is_same_file(a: &Path, b: &Path) -> bool {
+pub fn is_same_file(a: &Path, b: &Path) -> bool {
     matches!((a.canonicalize(), b.canonicalize()), (Ok(a), Ok(b)) if a == b)
 }

@@ -1,15 +1,16 @@
-//! What `lift` and `decompile` share: the kernels of an input as IR, worked on in parallel.
+//! Works on the units of an input in parallel, so that one that fails spoils no other.
 
 use std::io::Write;
 
 use rayon::prelude::*;
-use unkern::ir::{self, Keyword};
-use unkern::passes::{self, Options, STACK_BYTES, Stage};
+use unkern_passes::{self as passes, STACK_BYTES};
 
 use super::failure::{Failure, Status};
 use super::input::Input;
-use super::select::Selection;
-use super::text::{Progress, remark};
+use super::terminal::{Progress, remark};
+use crate::error::Result;
+use crate::unit::Hits;
+use crate::{DecompileOptions, Error, Unit, guard};
 
 #[derive(clap::Args)]
 pub struct Passes {
@@ -33,112 +34,94 @@ fn rule(name: &str) -> Result<String, String> {
     }
 }
 
-pub fn stage(name: &str) -> Result<Stage, String> {
-    let names: Vec<&str> = Stage::ALL.iter().map(|stage| stage.name()).collect();
-    Stage::from_name(name).ok_or_else(|| format!("the stages are {}", names.join(", ")))
-}
-
 impl Passes {
-    /// Takes each selected kernel through the stages up to `last`, and then through `finish`,
-    /// which also gets the number of the code object, if there is one. The results are in file order.
-    pub fn run<T: Send>(
-        &self,
-        input: &Input,
-        selection: &Selection,
-        last: Stage,
-        finish: impl Fn(Option<usize>, ir::Module) -> T + Sync,
-    ) -> Result<Vec<T>, Failure> {
-        let options = Options { exact: self.exact, disabled_rules: self.disabled_rules.clone() };
-        let process = |code_object, mut module: ir::Module| {
-            let hits =
-                passes::run(&mut module, last, &options).map_err(|error| input.failure(error))?;
-            Ok((finish(code_object, module), hits))
+    pub fn options(&self) -> DecompileOptions {
+        let mut options = DecompileOptions::default().exact(self.exact);
+        options.passes.disabled_rules.clone_from(&self.disabled_rules);
+        options
+    }
+
+    /// Prints what `--stats` asks for.
+    pub fn report<'a>(&self, hits: impl Iterator<Item = &'a Hits> + Clone) {
+        let total = |name| {
+            let own = hits.clone().flatten().filter(|hit| hit.0 == name);
+            own.map(|hit| u64::from(hit.1)).sum::<u64>()
         };
-        let done = match input.ir()? {
-            Some(modules) => {
-                in_parallel(selection.ir_modules(input, modules)?, |module| process(None, module))
-            }
-            None => {
-                let modules = selection.modules(input)?;
-                let kernels = modules.iter().flat_map(|module| {
-                    selection.kernels(module).map(move |kernel| (module, kernel))
-                });
-                in_parallel(kernels.collect(), |(module, kernel)| {
-                    let ir = unkern::lift(module, kernel).map_err(|error| input.failure(error))?;
-                    process(Some(module.index), ir)
-                })
-            }
-        }?;
-        if done.is_empty() {
-            return Err(input.failure("the file has no kernels"));
-        }
-        let (results, hits): (Vec<T>, Vec<_>) = done.into_iter().unzip();
-        if self.stats {
-            print_hits(&hits.concat());
-        }
-        Ok(results)
+        let totals = passes::rule_names().filter(|_| self.stats).map(|name| (total(name), name));
+        let mut totals: Vec<_> = totals.filter(|entry| entry.0 > 0).collect();
+        totals.sort_by_key(|&(count, name)| (std::cmp::Reverse(count), name));
+        let lines: String =
+            totals.iter().map(|(count, name)| format!("{count:>9} {name}\n")).collect();
+        let _ = std::io::stderr().write_all(lines.as_bytes());
     }
 }
 
-pub fn in_parallel<I: Send, T: Send>(
-    items: Vec<I>,
-    work: impl Fn(I) -> Result<T, Failure> + Sync,
-) -> Result<Vec<T>, Failure> {
-    let threads = rayon::ThreadPoolBuilder::new()
+/// The result for each unit, in order. If every unit fails, so does the command.
+pub fn each_unit<T: Send>(
+    input: &Input,
+    units: &[Unit],
+    work: impl Fn(&Unit) -> Result<T> + Sync,
+) -> Result<Vec<Result<T>>, Failure> {
+    let pool = rayon::ThreadPoolBuilder::new()
         .stack_size(STACK_BYTES)
-        .num_threads(usize::from(items.len() <= 1));
-    let pool = threads.build().map_err(|error| {
-        Failure::in_file("unkern", format_args!("cannot start threads: {error}"))
-    })?;
-    let progress = Progress::new(items.len(), "kernels");
-    let work = |item| {
-        let result = work(item);
+        .start_handler(|_| guard::IS_DEEP.set(true))
+        .num_threads(thread_count().min(units.len()).max(1))
+        .build()
+        .map_err(|error| input.error(guard::no_thread(error)))?;
+    let progress = Progress::new(units.len(), "kernels");
+    let work = |unit| {
+        let result = guard::caught(|| work(unit));
         progress.step();
         result
     };
-    // Collected first, so that the error reported is the first in the file on every run.
-    let results: Vec<_> =
-        pool.install(|| items.into_par_iter().with_max_len(1).map(work).collect());
-    results.into_iter().collect()
+    let results: Vec<_> = pool.install(|| units.par_iter().with_max_len(1).map(work).collect());
+    match results.first() {
+        None => Err(input.failure("the file has no kernels")),
+        Some(Err(error)) if results.iter().all(Result::is_err) => Err(input.error(error.clone())),
+        _ => Ok(results),
+    }
 }
 
-fn print_hits(hits: &[(&str, u32)]) {
-    let total =
-        |name| hits.iter().filter(|hit| hit.0 == name).map(|hit| u64::from(hit.1)).sum::<u64>();
-    let mut totals: Vec<(u64, &str)> =
-        passes::rule_names().map(|name| (total(name), name)).filter(|entry| entry.0 > 0).collect();
-    totals.sort_by_key(|&(count, name)| (std::cmp::Reverse(count), name));
-    let lines: String = totals.iter().map(|(count, name)| format!("{count:>9} {name}\n")).collect();
-    let _ = std::io::stderr().write_all(lines.as_bytes());
+/// One for each core, but the stacks may take only a quarter of a limited address space.
+fn thread_count() -> usize {
+    let asked = std::env::var("RAYON_NUM_THREADS").ok().and_then(|it| it.parse().ok());
+    let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+    asked.filter(|&count| count > 0).unwrap_or_else(cores).min(address_space() / (4 * STACK_BYTES))
 }
 
-/// Says on standard error which kernels are partial, and gives the exit status.
+#[cfg(target_os = "linux")]
+fn address_space() -> usize {
+    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
+    // SAFETY: the call writes only to `limit`.
+    unsafe { libc::getrlimit(libc::RLIMIT_AS, &mut limit) };
+    usize::try_from(limit.rlim_cur).unwrap_or(usize::MAX)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn address_space() -> usize {
+    usize::MAX
+}
+
+/// Says on standard error which units are partial or left out, and gives the exit status.
 pub fn report_gaps<'a>(
     input: &Input,
-    kernels: impl Iterator<Item = (&'a str, &'a [String])>,
+    units: impl IntoIterator<Item = (&'a str, Result<&'a [String], &'a Error>)>,
 ) -> Status {
     let mut status = Status::Done;
-    for (name, gaps) in kernels {
-        let Some((first, rest)) = gaps.split_first() else { continue };
-        let more =
-            if rest.is_empty() { String::new() } else { format!(" (and {} more)", rest.len()) };
-        remark("warning", format_args!("{}: {name} is partial: {first}{more}", input.name));
+    for (name, gaps) in units {
+        match gaps {
+            Ok([]) => continue,
+            Ok([first, rest @ ..]) => {
+                let more = (!rest.is_empty()).then(|| format!(" (and {} more)", rest.len()));
+                let (file, more) = (&input.name, more.unwrap_or_default());
+                remark("warning", format_args!("{file}: {name} is partial: {first}{more}"));
+            }
+            Err(error) => {
+                let cause = format_args!("{name} is left out: {error}");
+                input.failure(cause).with_help_of(error).report();
+            }
+        }
         status = Status::Partial;
     }
     status
-}
-
-/// The wave driver has no stack of variables, so a typed kernel's get their places first.
-pub fn runnable(input: &Input, modules: Vec<ir::Module>) -> Result<Vec<ir::Module>, Failure> {
-    if !modules.iter().any(|module| module.is_typed) {
-        return Ok(modules);
-    }
-    in_parallel(modules, |mut module| {
-        if module.is_typed {
-            passes::run(&mut module, Stage::Spills, &Options::default())
-                .map_err(|error| input.failure(error))?;
-            passes::lay_out_segments(&mut module);
-        }
-        Ok(module)
-    })
 }

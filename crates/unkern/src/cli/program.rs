@@ -3,16 +3,18 @@
 use std::io::{self, Write};
 
 use serde::Serialize;
-use unkern::interp::program::Location;
-use unkern::ir::{Linkage, Module};
-use unkern::power::{self, Board, Device, End, Event, Mode, Outcome, Schedule};
+use unkern_interp::program::Location;
+use unkern_ir::{Linkage, Module};
+use unkern_power::{self as power, Board, Device, End, Event, Mode, Outcome, Schedule};
 
 use super::failure::{Failure, Status};
 use super::input::Input;
 use super::output::Output;
 use super::pipeline::report_gaps;
 use super::power::System;
-use super::text::{Escaped, remark, write_json_line};
+use super::terminal::{remark, write_json_line};
+use crate::run::exit_status;
+use crate::text::Escaped;
 
 /// The steps after which output is passed on, so that a long run shows it as it goes.
 const SLICE_STEPS: u64 = 1 << 23;
@@ -109,7 +111,7 @@ impl ProgramRun<'_> {
             Device::new(&board, &arguments, schedule).map_err(|cause| input.failure(cause))?;
         device.events = system.power_log.as_ref().map(|_| Vec::new());
         let (mut end, mut stdout) = (None, Vec::new());
-        self.output.write(input, |out| {
+        self.output.write(|out| {
             while end.is_none() {
                 let until = device.steps().saturating_add(SLICE_STEPS).min(options.max_steps);
                 end = device.run(until).or((until == options.max_steps).then_some(End::Limit));
@@ -140,23 +142,16 @@ impl ProgramRun<'_> {
                 events,
                 events_left_out,
             };
-            Output::to(path).write(input, |out| write_json_line(out, &log))?;
+            Output::to(path).write(|out| write_json_line(out, &log))?;
         }
         if self.stats {
             let _ = writeln!(io::stderr(), "{steps} steps");
         }
-        let is_partial =
-            report_gaps(input, [("the program", &gaps[..])].into_iter()) == Status::Partial;
-        let failure =
-            |cause: &str, status| Err(stopped(input, cause, &backtrace).with_status(status));
-        match &end {
-            End::Exit(_) if is_partial => Ok(Status::Partial),
-            End::Exit(status) => Ok(Status::Own(*status)),
-            End::Limit => failure(&format!("still running after {steps} steps"), Status::StepLimit)
-                .map_err(|it| it.with_help("--max-steps raises the limit")),
-            End::Trap(cause) => failure(cause, Status::Trap),
-            End::Unsupported(cause) => failure(cause, Status::Partial),
-            End::BadInput(cause) => failure(cause, Status::BadInput),
+        let is_partial = report_gaps(input, [("the program", Ok(&gaps[..]))]) == Status::Partial;
+        match exit_status(&end, steps) {
+            Ok(_) if is_partial => Ok(Status::Partial),
+            Ok(status) => Ok(Status::Own(status)),
+            Err(error) => Err(stopped(input, &error.cause, &backtrace).of_run(error.kind())),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::failure::{Failure, Status};
 use super::input::Input;
 use super::output::Output;
-use super::text::remark;
+use super::terminal::remark;
 
 /// Apply a log of `mutate` again; records that do not apply are skipped
 #[derive(clap::Args)]
@@ -55,6 +55,6 @@ impl Replay {
                 ),
             );
         }
-        self.output.write_binary(&input, &context.to_bytes()).map(|()| Status::Done)
+        self.output.write_binary(&context.to_bytes()).map(|()| Status::Done)
     }
 }

@@ -4,27 +4,27 @@ use std::io::{self, Write};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use serde::Serialize;
-use unkern::amdgpu::lift;
-use unkern::interp::wave::{Program, Settings};
-use unkern::interp::{Cause, Fault, Memory, Unobserved, scalar};
-use unkern::ir::{self, Bits, Type};
-use unkern::launch::{Buffer, Inputs, Scalar, npy, parse_sizes};
+use unkern_amdgpu::lift;
+use unkern_interp::wave::Settings;
+use unkern_interp::{Cause, Fault, Memory, Unobserved, scalar};
+use unkern_ir::{self as ir, Bits, Type};
+use unkern_launch::{Scalar, parse_sizes};
+use unkern_verify::unfaithful;
 
-use unkern::verify::{form_of, unfaithful};
-
+use super::buffers::Buffers;
 use super::failure::{Failure, Status};
-use super::input::Input;
-use super::launch::{LaunchOptions, Launches, narrow};
-use super::output::{Output, Sink};
-use super::pipeline::{report_gaps, runnable};
+use super::input::{Input, note_read};
+use super::launch::LaunchOptions;
+use super::output::Output;
+use super::pipeline::report_gaps;
 use super::power::System;
 use super::program::ProgramRun;
-use super::select::Selection;
-use super::text::{Escaped, write_json_line};
+use super::select::Select;
 use super::trace::{Tracer, show_all};
+use crate::file::Content;
+use crate::run::run_kernel;
+use crate::{Error, File, guard};
 
-const VALUES_PER_LINE: usize = 8;
 const PROGRAM_STACK_BYTES: u32 = 1 << 20;
 
 type Id = Vec<u64>;
@@ -44,15 +44,14 @@ pub struct Run {
     /// More files of LLVM IR, to link with the first
     others: Vec<PathBuf>,
     #[command(flatten)]
-    selection: Selection,
+    select: Select,
     #[command(flatten)]
     launch: LaunchOptions,
     /// Which of a header's three launches to run
     #[arg(long, value_name = "NUMBER", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=3))]
     turn: u8,
-    /// Write a buffer to a raw or .npy file instead of printing it; may be repeated
-    #[arg(long, value_name = "NAME=FILE", value_parser = destination)]
-    save: Vec<(String, PathBuf)>,
+    #[command(flatten)]
+    buffers: Buffers,
     /// Show on standard error what the work-item with this global id does
     #[arg(long, value_name = "ID", value_parser = parse_sizes)]
     trace: Option<Id>,
@@ -65,12 +64,6 @@ pub struct Run {
     /// Report the steps and the share of blocks reached on standard error
     #[arg(long)]
     stats: bool,
-    /// Print JSON Lines with name, type and values
-    #[arg(long)]
-    json: bool,
-    /// Print no buffers
-    #[arg(short, long)]
-    quiet: bool,
     /// Write to this file instead of standard output. As NAME=once or NAME=idempotent: calls of NAME act on the world; may then be repeated
     #[arg(short, long = "output", value_name = "FILE")]
     outputs: Vec<PathBuf>,
@@ -84,52 +77,8 @@ pub struct Run {
     power_log: Option<PathBuf>,
 }
 
-fn destination(text: &str) -> Result<(String, PathBuf), String> {
-    let (name, path) = text.split_once('=').ok_or("write it as NAME=FILE")?;
-    Ok((name.to_owned(), path.into()))
-}
-
-#[derive(Serialize)]
-struct Record<'a> {
-    name: &'a str,
-    #[serde(rename = "type")]
-    ty: String,
-    values: Values<'a>,
-}
-
-/// JSON has no infinities and no NaN, so those are strings.
-struct Values<'a>(Scalar, &'a [u8]);
-
-impl Serialize for Values<'_> {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Self(scalar, bytes) = *self;
-        serializer.collect_seq(bytes.chunks_exact(scalar.bytes()).map(|bytes| {
-            let text = scalar.show(scalar.read(bytes));
-            text.parse().map_or(serde_json::Value::String(text), serde_json::Value::Number)
-        }))
-    }
-}
-
-fn stopped(input: &Input, fault: &Fault) -> Failure {
-    let failure = input.failure(fault);
-    match fault.cause {
-        Cause::BadLaunch(_) => failure,
-        Cause::StepLimit(_) => {
-            failure.with_status(Status::StepLimit).with_help("--max-steps raises the limit")
-        }
-        Cause::Unsupported(_) => failure.with_status(Status::Partial),
-        _ => failure.with_status(Status::Trap),
-    }
-}
-
-/// The only candidate, or else the one that is wanted.
-fn choose<T>(
-    input: &Input,
-    found: Vec<T>,
-    name: fn(&T) -> &str,
-    wanted: Option<&str>,
-) -> Result<T, Failure> {
-    let mut found = narrow(found, name, wanted);
+/// The only candidate.
+fn choose<T>(input: &Input, mut found: Vec<T>, name: fn(&T) -> &str) -> Result<T, Failure> {
     if found.len() > 1 {
         let names: Vec<&str> = found.iter().take(20).map(name).collect();
         let failure = Failure::usage(format_args!(
@@ -179,13 +128,11 @@ impl Run {
     }
 
     fn run_program(&self, input: &Input, module: &ir::Module) -> Result<Status, Failure> {
-        let sizes = [&self.launch.global, &self.launch.local, &self.launch.offset];
-        let is_launched = self.launch.launch.is_some() || sizes.iter().any(|size| size.is_some());
-        if is_launched
-            || self.selection.names_kernels()
+        if self.launch.has_sizes()
+            || !self.select.patterns.is_empty()
             || self.trace.is_some()
-            || self.json
-            || !self.save.is_empty()
+            || self.buffers.json
+            || !self.buffers.save.is_empty()
         {
             let failure = Failure::usage(format_args!(
                 "{}: this is a program, which runs from `main`",
@@ -204,185 +151,66 @@ impl Run {
 
     pub fn run(&self) -> Result<Status, Failure> {
         let input = Input::read_linked(&self.file, &self.others)?;
-        let modules = input.ir()?;
-        if let Some([only]) = modules.as_deref()
-            && unkern::is_program(only)
+        let file = input.open()?;
+        let without_kernels = match &file.content {
+            Content::Ir { modules, .. } if !modules.iter().any(|it| it.has_kernels()) => {
+                &modules[..]
+            }
+            _ => &[],
+        };
+        if let [only] = without_kernels
+            && only.is_program()
         {
             return self.run_program(&input, only);
         }
         if self.system() != System::default() {
             return Err(Failure::usage("the options on power need a program in LLVM IR"));
         }
-        let modules = modules.map(|modules| runnable(&input, modules)).transpose()?;
-        let Some(modules) = modules else {
-            let modules = self.selection.modules(&input)?;
-            let launches = self.launch.read()?;
-            let kernels = modules
-                .iter()
-                .flat_map(|module| self.selection.kernels(module).map(move |it| (module, it)));
-            let (module, kernel) =
-                choose(&input, kernels.collect(), |it| &it.1.name, launches.kernel())?;
-            let options = lift::Options { marks: self.trace.is_some() };
-            let ir = lift::lift_kernel(&module.object, kernel, module.target, options)
-                .map_err(|error| input.failure(error))?;
-            return self.run_kernel(&input, &launches, &ir, 0, Tracer::new(Some((module, kernel))));
-        };
-        let has_kernels = modules.iter().flat_map(|it| &it.functions).any(|it| it.kernel.is_some());
-        let launches = has_kernels.then(|| self.launch.read()).transpose()?;
-        let functions = modules
+        if without_kernels.is_empty() {
+            return self.run_kernel(&input, &file);
+        }
+        let selection = self.select.selection();
+        let mut entries: Vec<_> = without_kernels
             .iter()
-            .flat_map(|module| (0..module.functions.len()).map(move |index| (module, index)));
-        let entries = functions.filter(|&(module, index)| {
-            let function = &module.functions[index];
-            function.kernel.is_some() == has_kernels && self.selection.admits(&function.name)
-        });
-        let wanted = launches.as_ref().map_or(Some("main"), Launches::kernel);
-        let (module, entry) =
-            choose(&input, entries.collect(), |it| &it.0.functions[it.1].name, wanted)?;
-        match &launches {
-            Some(launches) => self.run_kernel(&input, launches, module, entry, Tracer::new(None)),
-            None => self.run_function(&input, module, entry),
+            .flat_map(|module| module.functions.iter().enumerate().map(move |it| (module, it)))
+            .filter(|(_, (_, function))| selection.admits(&function.name))
+            .collect();
+        if entries.iter().any(|(_, (_, function))| function.name == "main") {
+            entries.retain(|(_, (_, function))| function.name == "main");
         }
+        let (module, (entry, _)) = choose(&input, entries, |(_, (_, function))| &function.name)?;
+        self.run_function(&input, module, entry)
     }
 
-    fn run_kernel(
-        &self,
-        input: &Input,
-        launches: &Launches,
-        ir: &ir::Module,
-        entry: usize,
-        mut tracer: Tracer,
-    ) -> Result<Status, Failure> {
-        let function = &ir.functions[entry];
-        let spec = launches.specs.get(usize::from(self.turn) - 1);
-        let spec = spec.ok_or_else(|| Failure::usage("--turn needs a launch header"))?;
-        let mut inputs =
-            spec.realise(function).map_err(|error| Failure::in_file(&launches.name, error))?;
-        self.direct_buffers(&mut inputs, [Some(input), launches.file.as_ref()])?;
-        let (launch, mut memory) = inputs.load_for(ir);
-        let threads =
-            self.threads.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
-        let settings = Settings { step_limit: self.step_limit(), threads, ..Settings::default() };
-        let statistics = match &self.trace {
-            None => Program::new(ir, entry, form_of(ir)).run(&launch, &mut memory, &settings),
-            Some(id) => {
-                let item =
-                    launch.grid.item_at([0, 1, 2].map(|axis| id.get(axis).copied().unwrap_or(0)));
-                let item = item.ok_or_else(|| {
-                    Failure::usage("the launch has no work-item with the id that --trace names")
-                })?;
-                Program::tracing(ir, entry, form_of(ir), item).run_observed(
-                    &launch,
-                    &mut memory,
-                    &settings,
-                    &mut tracer,
-                )
-            }
-        };
+    fn run_kernel(&self, input: &Input, file: &File) -> Result<Status, Failure> {
+        let mut units = self.select.units(input, file)?;
+        let launches = self.launch.read(self.step_limit())?;
+        launches.narrow(&mut units);
+        units.retain(|unit| unit.is_kernel());
+        let unit = choose(input, units, |unit| unit.name())?;
+        let launch = launches.all.get(usize::from(self.turn) - 1).cloned();
+        let mut launch = launch.ok_or_else(|| Failure::usage("--turn needs a launch header"))?;
+        launch.threads = self.threads.map(NonZeroUsize::get);
+        let failure = |error: Error| launches.blame(input, error.clone()).of_run(error.kind());
+        // These are the steps of `Unit::run`, with `--save` checked before the run and not after.
+        let options = lift::Options { marks: self.trace.is_some() };
+        let module = guard::deep(|| unit.runnable(options)).map_err(failure)?;
+        let mut inputs = launch.inputs(&module.functions[0]).map_err(failure)?;
+        self.buffers.direct(&mut inputs)?;
+        let mut tracer = Tracer::new(unit.gpu());
+        let trace = self.trace.as_deref().map(|id| (id, &mut tracer));
+        let outcome = run_kernel(&module, &inputs, &launch, trace);
         drop(tracer);
-        let statistics = statistics.map_err(|fault| stopped(input, &fault))?;
+        let outcome = outcome.map_err(failure)?;
         if self.stats {
-            let share = 100.0 * statistics.coverage.block_share();
-            let _ = writeln!(io::stderr(), "{} steps, {share:.0}% of blocks", statistics.steps);
+            let (steps, share) = (outcome.steps, 100.0 * outcome.coverage);
+            let _ = writeln!(io::stderr(), "{steps} steps, {share:.0}% of blocks");
         }
-        let printed = unkern::interp::printf::printed(ir, &memory);
-        self.write_buffers(input, &inputs, &memory, &printed.calls)?;
-        let gaps = [unfaithful(ir), Vec::from_iter(printed.gap)].concat();
-        Ok(report_gaps(input, [(&*function.name, &*gaps)].into_iter()))
-    }
-
-    /// Applies `--save`, and makes sure that no buffer's file replaces an input or another buffer.
-    fn direct_buffers(
-        &self,
-        inputs: &mut Inputs,
-        sources: [Option<&Input>; 2],
-    ) -> Result<(), Failure> {
-        for (name, path) in &self.save {
-            let Some(buffer) = inputs.buffers.iter_mut().find(|buffer| buffer.name == *name) else {
-                let names: Vec<&str> = inputs.buffers.iter().map(|buffer| &*buffer.name).collect();
-                let failure = Failure::usage(format_args!("--save: there is no buffer `{name}`"));
-                return Err(failure.with_help(format_args!("the buffers are {}", names.join(", "))));
-            };
-            buffer.to = Some(path.clone());
-        }
-        let whole = |path: &PathBuf| {
-            path.canonicalize().or_else(|_| std::path::absolute(path)).unwrap_or(path.clone())
-        };
-        let mut taken: Vec<PathBuf> =
-            sources.into_iter().flatten().map(|source| whole(&source.path)).collect();
-        for path in inputs.buffers.iter().filter_map(|buffer| buffer.to.as_ref()) {
-            if taken.contains(&whole(path)) {
-                return Err(Failure::usage(format_args!(
-                    "{}: a buffer would overwrite an input or another buffer",
-                    path.display()
-                )));
-            }
-            taken.push(whole(path));
-        }
-        Ok(())
-    }
-
-    fn write_buffers(
-        &self,
-        input: &Input,
-        inputs: &Inputs,
-        memory: &Memory,
-        printed: &[String],
-    ) -> Result<(), Failure> {
-        let addresses: Vec<u64> = memory.objects().iter().map(|object| object.address).collect();
-        let results =
-            || inputs.buffers.iter().zip(memory.objects().iter().map(|object| object.bytes()));
-        for (buffer, bytes) in results() {
-            let Some(path) = &buffer.to else { continue };
-            let is_npy =
-                path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("npy"));
-            let encoded = is_npy.then(|| npy::encode(buffer.layout.scalar(), bytes));
-            Output::to(path)
-                .write(input, |out| out.write_all(encoded.as_deref().unwrap_or(bytes)))?;
-        }
-        let is_shown = |(buffer, bytes): &(&Buffer, &[u8])| {
-            !self.quiet && buffer.to.is_none() && buffer.data.linked(&addresses) != *bytes
-        };
-        self.output()?.write(input, |out| {
-            self.print_text(out, &printed.concat())?;
-            results()
-                .filter(is_shown)
-                .try_for_each(|(buffer, bytes)| self.print(out, buffer, bytes))
-        })
-    }
-
-    /// What the kernel's `printf` said. In JSON it is a record of the type `text`.
-    fn print_text(&self, out: &mut Sink, text: &str) -> io::Result<()> {
-        if self.json && !text.is_empty() {
-            let record = serde_json::json!({"name": "printf", "type": "text", "values": [text]});
-            return write_json_line(out, &record);
-        }
-        text.split_terminator('\n').try_for_each(|line| {
-            let cells: Vec<String> = line.split('\t').map(|it| Escaped(it).to_string()).collect();
-            writeln!(out, "{}", cells.join("\t"))
-        })
-    }
-
-    fn print(&self, out: &mut Sink, buffer: &Buffer, bytes: &[u8]) -> io::Result<()> {
-        let scalar = buffer.layout.scalar();
-        if self.json {
-            return write_json_line(
-                out,
-                &Record {
-                    name: &buffer.name,
-                    ty: scalar.to_string(),
-                    values: Values(scalar, bytes),
-                },
-            );
-        }
-        for (row, bytes) in bytes.chunks(VALUES_PER_LINE * scalar.bytes()).enumerate() {
-            write!(out, "{}[{}]:", Escaped(&buffer.name), row * VALUES_PER_LINE)?;
-            bytes
-                .chunks_exact(scalar.bytes())
-                .try_for_each(|it| write!(out, " {}", scalar.show(scalar.read(it))))?;
-            writeln!(out)?;
-        }
-        Ok(())
+        self.buffers.save_all(&inputs, &outcome)?;
+        // A buffer may go back to the file that it came from, but what is printed may not.
+        inputs.sources.iter().for_each(|path| note_read(path));
+        self.output()?.write(|out| self.buffers.print_all(out, &inputs, &outcome))?;
+        Ok(report_gaps(input, [(unit.name(), Ok(&*outcome.gaps))]))
     }
 
     /// Runs a function that is no kernel, and prints what it returns.
@@ -393,6 +221,10 @@ impl Run {
         entry: usize,
     ) -> Result<Status, Failure> {
         let function = &ir.functions[entry];
+        let stopped = |fault: &Fault| {
+            let error = Error::of_fault(fault);
+            input.failure(&error).of_run(error.kind())
+        };
         let types = function.types(function.params());
         let mut types = types.iter().flat_map(|&ty| std::iter::repeat_n(ty, ty.lanes()));
         let number = |word: &String| match types.next().unwrap_or(Type::I64) {
@@ -410,17 +242,17 @@ impl Run {
             (scalar::Program::new(ir), Memory::new(ir.pointers.pointer(ir::Space::Global).bits()));
         let mut process = program
             .start(entry, &arguments, memory, PROGRAM_STACK_BYTES)
-            .map_err(|fault| stopped(input, &fault))?;
+            .map_err(|fault| stopped(&fault))?;
         let returned = match self.trace {
             Some(_) => process.run(self.step_limit(), &mut Tracer::new(None)),
             None => process.run(self.step_limit(), &mut Unobserved),
         };
-        let Some(returned) = returned.map_err(|fault| stopped(input, &fault))? else {
-            return Err(stopped(input, &process.fault(Cause::StepLimit(self.step_limit()))));
+        let Some(returned) = returned.map_err(|fault| stopped(&fault))? else {
+            return Err(stopped(&process.fault(Cause::StepLimit(self.step_limit()))));
         };
         let text = show_all(&function.returns, returned);
         self.output()?
-            .write(input, |out| if text.is_empty() { Ok(()) } else { writeln!(out, "{text}") })?;
-        Ok(report_gaps(input, [(&*function.name, &*unfaithful(ir))].into_iter()))
+            .write(|out| if text.is_empty() { Ok(()) } else { writeln!(out, "{text}") })?;
+        Ok(report_gaps(input, [(&*function.name, Ok(&*unfaithful(ir)))]))
     }
 }

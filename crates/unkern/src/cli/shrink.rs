@@ -9,14 +9,14 @@ use std::process::Command;
 use std::time::Duration;
 
 use indicatif::ProgressBar;
-use unkern::mutate::{self, Judge, Log, Record};
-use unkern::spirv::Module;
+use unkern_mutate::{self as mutate, Judge, Log, Record};
+use unkern_spirv::Module;
 
 use super::failure::{Failure, Status};
 use super::input::Input;
 use super::job;
 use super::output::Output;
-use super::text::remark;
+use super::terminal::remark;
 
 /// Cut a log down to the records that a test needs
 ///
@@ -53,7 +53,6 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
 
 struct Session<'a> {
     options: &'a Shrink,
-    input: &'a Input,
     best: Log,
     candidate: PathBuf,
     hasher: RandomState,
@@ -74,12 +73,11 @@ impl Shrink {
         input.spirv()?;
         let Log { uniforms, records } = input.linked[0].log()?;
         let context = input.context(&uniforms, &input.linked[0])?;
-        self.log.iter().try_for_each(|log| Output::to(&self.output).check_beside(log, &input))?;
+        self.log.iter().try_for_each(|log| Output::to(&self.output).check_beside(log))?;
         let folder = tempfile::tempdir()
             .map_err(|error| Failure::io("a temporary folder", "make", &error))?;
         let mut session = Session {
             options: self,
-            input: &input,
             best: Log { uniforms, records: Vec::new() },
             candidate: folder.path().join("candidate.spv"),
             hasher: RandomState::new(),
@@ -142,9 +140,8 @@ impl Judge for Session<'_> {
     fn keep(&mut self, records: &[Record], module: &Module) -> Result<(), Failure> {
         self.best.records = records.to_vec();
         if let Some(path) = &self.options.log {
-            Output::to(path)
-                .write(self.input, |out| out.write_all(self.best.to_json().as_bytes()))?;
+            Output::to(path).write(|out| out.write_all(self.best.to_json().as_bytes()))?;
         }
-        Output::to(&self.options.output).write_binary(self.input, &module.to_bytes())
+        Output::to(&self.options.output).write_binary(&module.to_bytes())
     }
 }

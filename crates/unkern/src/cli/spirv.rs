@@ -1,55 +1,29 @@
-//! SPIR-V on the command line: reading modules, kernels and logs, `list` and `disasm`.
+//! SPIR-V on the command line: reading modules and logs, and listing entry points.
 
 use std::io::Write;
 
 use serde::Serialize;
-use unkern::container::identify;
-use unkern::mutate::{Context, Log, ModuleError, Uniform};
-use unkern::spirv::{self, EntryPoint, Id, LowerError, Module, decoration, grammar, op};
+use unkern_mutate::{Context, Log, ModuleError, Uniform};
+use unkern_spirv::{EntryPoint, Id, Module, decoration, grammar, op};
 
-use super::failure::{Failure, Status};
+use super::failure::Failure;
 use super::input::Input;
 use super::output::Output;
-use super::select::Selection;
-use super::text::{Escaped, write_json_line};
+use super::terminal::write_json_line;
+use crate::Selection;
+use crate::file::read_spirv;
+use crate::text::Escaped;
 
 const LOCAL_SIZE: u32 = 17;
 const MAX_TYPE_DEPTH: u32 = 8;
 
 impl Input {
-    pub fn is_spirv(&self) -> bool {
-        spirv::is_spirv(&self.bytes)
-    }
-
     pub fn spirv(&self) -> Result<Module, Failure> {
-        if !self.is_spirv() {
-            let what = if self.bytes.is_empty() {
-                "empty".into()
-            } else {
-                identify(&self.bytes).to_string()
-            };
-            let failure = self.failure(format_args!("this is {what}, not a SPIR-V binary"));
-            return Err(
-                failure.with_help("glslangValidator -V compiles GLSL, and spirv-as assembles text")
-            );
-        }
-        Module::read(&self.bytes).map_err(|error| self.failure(error))
-    }
-
-    pub fn spirv_kernels(&self) -> Result<unkern::ir::Module, Failure> {
-        self.spirv()?.lower().map_err(|error| {
-            self.failure(&error).with_help(match error {
-                LowerError::Shader(_) => "SPIRV-Cross turns a shader into GLSL, HLSL or MSL",
-                LowerError::NoEntryPoint => "spirv-link joins a library to the kernels that use it",
-                LowerError::Invalid(_) => {
-                    "`unkern disasm` shows the instructions, and spirv-val checks them"
-                }
-            })
-        })
+        read_spirv(&self.bytes).map_err(|error| self.error(error))
     }
 
     pub fn log(&self) -> Result<Log, Failure> {
-        Log::parse(&unkern::text::decode(&self.bytes)).map_err(|error| self.failure(error))
+        Log::parse(&crate::text::decode(&self.bytes)).map_err(|error| self.failure(error))
     }
 
     /// This module, ready for transformations, with the uniforms that the file `facts` gave.
@@ -59,21 +33,6 @@ impl Input {
             _ => self.failure(error),
         })
     }
-}
-
-pub fn disassemble(
-    input: &Input,
-    selection: &Selection,
-    json: bool,
-    output: &Output,
-) -> Result<Status, Failure> {
-    if json || selection.names_kernels() {
-        return Err(Failure::usage(
-            "SPIR-V is printed as a whole module, without --json or --kernel",
-        ));
-    }
-    let text = input.spirv()?.disassemble();
-    output.write(input, |out| out.write_all(text.as_bytes())).map(|()| Status::Done)
 }
 
 #[derive(Serialize)]
@@ -102,14 +61,14 @@ pub fn list(
     selection: &Selection,
     json: bool,
     output: &Output,
-) -> Result<Status, Failure> {
+) -> Result<(), Failure> {
     let module = input.spirv()?;
     let entries = module.entry_points().into_iter().filter(|entry| selection.admits(&entry.name));
     let records: Vec<_> = entries.map(|entry| entry_record(&module, entry)).collect();
     if records.is_empty() && selection.names_kernels() {
         return Err(input.failure("no entry point matches --kernel"));
     }
-    output.write(input, |out| {
+    output.write(|out| {
         if json {
             return records.iter().try_for_each(|record| write_json_line(out, record));
         }
@@ -142,8 +101,7 @@ pub fn list(
             }
         }
         Ok(())
-    })?;
-    Ok(Status::Done)
+    })
 }
 
 fn entry_record(module: &Module, entry: EntryPoint) -> EntryRecord {

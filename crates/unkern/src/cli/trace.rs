@@ -2,13 +2,13 @@
 
 use std::io::{self, BufWriter, Stderr, Write};
 
-use unkern::Module;
-use unkern::amdgpu::Decoder;
-use unkern::container::Kernel;
-use unkern::interp::{Executed, Observer};
-use unkern::ir::{Bits, Op, Origin, Type};
+use unkern_amdgpu::Decoder;
+use unkern_container::Kernel;
+use unkern_interp::{Executed, Observer};
+use unkern_ir::{Bits, Op, Origin, Type};
 
-use super::text::Escaped;
+use crate::objects::Module;
+use crate::text::Escaped;
 
 pub struct Tracer<'a> {
     /// The machine code, unless the input is IR.

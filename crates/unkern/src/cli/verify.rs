@@ -4,19 +4,18 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
-use unkern::interp::wave::Settings;
-use unkern::ir::{self, Keyword};
-use unkern::launch::to_files;
-use unkern::passes;
-use unkern::verify::{self, Options, OwnSource, Report, Route, Verdict};
+use unkern_interp::wave::Settings;
+use unkern_launch::to_files;
 
 use super::failure::{Failure, Status};
 use super::input::Input;
-use super::launch::{LaunchOptions, Launches, narrow};
+use super::launch::{LaunchOptions, Launches};
 use super::output::{Output, Sink};
-use super::pipeline::in_parallel;
-use super::select::Selection;
-use super::text::{Escaped, write_json_line};
+use super::pipeline::each_unit;
+use super::select::Select;
+use super::terminal::{painted, quoted, remark, write_json_line};
+use crate::text::{Escaped, counted};
+use crate::{ErrorKind, Route, Selection, Unit, Verdict, Verification, VerifyOptions};
 
 const INSTALL_HINT: &str = "to run the source text, install an OpenCL driver such as PoCL; \
     for code that crosses lanes, install clang and ROCm's device libraries";
@@ -34,7 +33,7 @@ pub struct Verify {
     /// A code object, SPIR-V, LLVM IR or IR text, or - for standard input
     file: PathBuf,
     #[command(flatten)]
-    selection: Selection,
+    select: Select,
     /// Check this OpenCL C in place of the decompiler's
     #[arg(long, value_name = "FILE")]
     source: Option<PathBuf>,
@@ -69,179 +68,133 @@ pub struct Worker {
 
 impl Worker {
     pub fn run(&self) -> Result<Status, Failure> {
-        verify::serve(&self.directory)
+        unkern_verify::serve(&self.directory)
             .map_err(|error| Failure::in_file(self.directory.display(), error))?;
         Ok(Status::Done)
     }
 }
 
 fn route(name: &str) -> Result<Route, String> {
-    Route::from_name(name).ok_or_else(|| "the routes are opencl, clang and ir".to_owned())
-}
-
-struct Checked {
-    name: String,
-    arch: String,
-    /// The number of its code object, if the file has several.
-    object: Option<usize>,
-    report: Report,
+    let route =
+        [Route::OpenCl, Route::Clang, Route::Ir].into_iter().find(|it| it.to_string() == name);
+    route.ok_or_else(|| "the routes are opencl, clang and ir".to_owned())
 }
 
 #[derive(Serialize)]
 struct Record<'a> {
     name: &'a str,
     arch: &'a str,
-    verdict: &'a str,
-    route: Option<&'a str>,
+    verdict: String,
+    route: Option<String>,
     coverage: f64,
     launches: usize,
     detail: Option<&'a str>,
     reproduce: Option<&'a str>,
 }
 
-/// A word as a shell takes it.
-fn quoted(word: &str) -> String {
-    let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "_-+./,:=".contains(letter);
-    if !word.is_empty() && word.chars().all(is_plain) {
-        word.to_owned()
-    } else {
-        format!("'{}'", word.replace('\'', r"'\''"))
+/// Options for the driver's process to be this program.
+pub fn options_with_worker() -> VerifyOptions {
+    let worker = std::env::current_exe().unwrap_or_else(|_| "unkern".into());
+    VerifyOptions::default().worker(&worker)
+}
+
+/// The exit status for some verdicts.
+pub fn status(verdicts: impl Iterator<Item = Verdict> + Clone) -> Status {
+    match verdicts.clone().find(|&verdict| verdict == Verdict::Differs) {
+        Some(_) => Status::Difference,
+        None if verdicts.clone().all(|verdict| verdict == Verdict::Same) => Status::Done,
+        None => Status::Partial,
     }
 }
 
 impl Verify {
     pub fn run(&self) -> Result<Status, Failure> {
         let input = Input::read(&self.file)?;
-        let launches = self.launch.is_given().then(|| self.launch.read()).transpose()?;
-        let options = self.options()?;
-        let check = |module: &ir::Module, entry: usize, object| {
-            let function = &module.functions[entry];
-            let realise = |launches: &Launches| {
-                let inputs = launches.specs.iter().map(|spec| spec.realise(function));
-                inputs
-                    .collect::<Result<_, _>>()
-                    .map_err(|error| Failure::in_file(&launches.name, error))
-            };
-            let report = verify::verify(
-                module,
-                entry,
-                launches.as_ref().map(realise).transpose()?,
-                &options,
-            );
-            Ok(Checked { name: function.name.clone(), arch: module.target.clone(), object, report })
+        let launches = match self.launch.has_sizes() || !self.launch.arguments.is_empty() {
+            true => self.launch.read(self.max_steps)?,
+            false => Launches::default(),
         };
-        let wanted = launches.as_ref().and_then(Launches::kernel);
-        let checked = match input.ir()? {
-            Some(modules) => {
-                let modules =
-                    super::pipeline::runnable(&input, self.selection.ir_modules(&input, modules)?)?;
-                let functions = modules.iter().flat_map(|module| {
-                    (0..module.functions.len()).map(move |index| (module, index))
-                });
-                let kernels =
-                    functions.filter(|it| it.0.functions[it.1].kernel.is_some()).collect();
-                in_parallel(
-                    narrow(kernels, |it| &it.0.functions[it.1].name, wanted),
-                    |(module, entry)| check(module, entry, None),
-                )
+        let (options, file) = (self.options(&launches)?, input.open()?);
+        let mut units = self.select.units(&input, &file)?;
+        launches.narrow(&mut units);
+        let results = each_unit(&input, &units, |unit| match unit.verify(&options) {
+            Err(error) if matches!(error.kind(), ErrorKind::Launch | ErrorKind::Usage) => {
+                Ok(Err(launches.blame(&input, error)))
             }
-            None => {
-                let modules = self.selection.modules(&input)?;
-                let kernels = modules
-                    .iter()
-                    .flat_map(|module| self.selection.kernels(module).map(move |it| (module, it)));
-                in_parallel(
-                    narrow(kernels.collect(), |it| &it.1.name, wanted),
-                    |(module, kernel)| {
-                        check(
-                            &unkern::lift(module, kernel).map_err(|error| input.failure(error))?,
-                            0,
-                            Some(module.index).filter(|&index| index > 0 || modules.len() > 1),
-                        )
-                    },
-                )
-            }
-        }?;
-        if checked.is_empty() {
-            return Err(input.failure("the file has no kernels"));
-        }
-        let reproduce = |(index, checked)| self.reproduction(&input, index, checked);
-        let commands = checked.iter().enumerate().map(reproduce).collect::<Result<Vec<_>, _>>()?;
-        self.output.write(&input, |out| {
-            checked
-                .iter()
-                .zip(&commands)
-                .try_for_each(|(it, command)| self.print(out, it, command.as_deref()))
+            result => result.map(Ok),
         })?;
-        let any = |verdict| checked.iter().any(|checked| checked.report.verdict == verdict);
-        let found_no_route =
-            |it: &Checked| it.report.route.is_none() && it.report.launches > 0 && !self.passes;
-        if self.route.is_none() && (any(Verdict::SameIr) || checked.iter().any(found_no_route)) {
-            let _ = writeln!(io::stderr(), "help: {INSTALL_HINT}");
+        let results: Vec<Verification> = results
+            .into_iter()
+            .map(|result| result.unwrap_or_else(|error| Ok(Verification::failed(&error))))
+            .collect::<Result<_, _>>()?;
+        let has_objects = file.objects().is_ok_and(|objects| objects.target_ids.len() > 1);
+        let all = || units.iter().zip(&results);
+        let reproduce = |(index, (unit, result)): (usize, (&Unit, _))| {
+            self.reproduction(index, unit, unit.code_object().filter(|_| has_objects), result)
+        };
+        let commands = all().enumerate().map(reproduce).collect::<Result<Vec<_>, _>>()?;
+        self.output.write(|out| {
+            all().zip(&commands).try_for_each(|((unit, result), command)| {
+                self.print(out, unit, result, command.as_deref())
+            })
+        })?;
+        let lacks_compiler = |it: &Verification| {
+            it.verdict == Verdict::SameIr || (it.route.is_none() && it.launches > 0 && !self.passes)
+        };
+        if self.route.is_none() && results.iter().any(lacks_compiler) {
+            remark("help", INSTALL_HINT);
         }
-        Ok(match (any(Verdict::Differs), any(Verdict::SameIr) || any(Verdict::Inconclusive)) {
-            (true, _) => Status::Difference,
-            (_, true) => Status::Partial,
-            _ => Status::Done,
-        })
+        Ok(status(results.iter().map(|result| result.verdict)))
     }
 
-    fn options(&self) -> Result<Options, Failure> {
-        let read = |path: &Path| {
-            let text = unkern::text::decode(&Input::read(path)?.bytes).into_owned();
-            let whole = std::path::absolute(path).unwrap_or_default();
-            Ok(OwnSource { text, directory: whole.parent().unwrap_or(Path::new(".")).to_owned() })
-        };
+    fn options(&self, launches: &Launches) -> Result<VerifyOptions, Failure> {
         if self.source.is_some() && self.route == Some(Route::Ir) {
             return Err(Failure::usage("--route ir cannot run the text that --source names"));
         }
-        Ok(Options {
-            source: self.source.as_deref().map(read).transpose()?,
-            routes: self.route.map_or(Route::ALL.to_vec(), |route| vec![route]),
-            passes: passes::Options { exact: self.exact, ..passes::Options::default() },
-            by_stage: self.passes,
-            seed: self.launch.seed.unwrap_or(0),
-            step_limit: self.max_steps,
-            worker: std::env::current_exe().unwrap_or_else(|_| "unkern".into()),
-        })
+        let mut options = options_with_worker().exact(self.exact);
+        if let Some(path) = &self.source {
+            let (source, whole) =
+                (Input::read(path)?, std::path::absolute(path).unwrap_or_default());
+            let directory = whole.parent().unwrap_or(Path::new("."));
+            options = options.source(&crate::text::decode(&source.bytes), directory);
+        }
+        options = self.route.into_iter().fold(options, VerifyOptions::route);
+        options = launches.all.iter().cloned().fold(options, VerifyOptions::launch);
+        options.by_stage = self.passes;
+        Ok(options.seed(self.launch.seed.unwrap_or(0)))
     }
 
     /// The command that shows a difference again. With `--keep`, writes the launch that it names.
     fn reproduction(
         &self,
-        input: &Input,
         index: usize,
-        checked: &Checked,
+        unit: &Unit,
+        object: Option<usize>,
+        result: &Verification,
     ) -> Result<Option<String>, Failure> {
-        let Some(witness) = &checked.report.witness else { return Ok(None) };
+        let Some(witness) = &result.witness else { return Ok(None) };
         let path = |path: &Path| quoted(&path.display().to_string());
-        let kernel = quoted(&glob::Pattern::escape(&checked.name));
-        let mut command = format!(
-            "unkern verify {} --kernel {kernel} --arch {}",
-            path(&self.file),
-            quoted(&checked.arch)
-        );
+        let kernel = quoted(&glob::Pattern::escape(unit.name()));
+        let mut command = format!("unkern verify {} --kernel {kernel}", path(&self.file),);
         let mut add = |option: &str, value: Option<String>| {
             command.extend(value.map(|it| format!(" --{option} {it}")))
         };
-        add("object", checked.object.map(|number| number.to_string()));
+        add("arch", Selection::default().arch(unit.arch()).ok().map(|_| unit.arch().to_owned()));
+        add("object", object.map(|number| number.to_string()));
         add("source", self.source.as_deref().map(path));
-        add(
-            "route",
-            checked.report.route.filter(|_| !self.passes).map(|route| route.name().to_owned()),
-        );
+        add("route", result.route.filter(|_| !self.passes).map(|route| route.to_string()));
         if let Some(directory) = &self.keep {
             std::fs::create_dir_all(directory)
                 .map_err(|error| Failure::io(directory.display(), "create", &error))?;
-            let plain: String = checked
-                .name
+            let plain: String = unit
+                .name()
                 .chars()
                 .filter(|&it| it.is_ascii_alphanumeric() || it == '_')
                 .take(64)
                 .collect();
             let stem = format!("{plain}-{index}");
-            for (name, bytes) in to_files(witness, &checked.name, &stem) {
-                Output::to(&directory.join(name)).write(input, |out| out.write_all(&bytes))?;
+            for (name, bytes) in to_files(witness, unit.name(), &stem) {
+                Output::to(&directory.join(name)).write(|out| out.write_all(&bytes))?;
             }
             add("launch", Some(path(&directory.join(stem + ".toml"))));
         } else {
@@ -269,11 +222,15 @@ impl Verify {
         Ok(Some(command))
     }
 
-    fn print(&self, out: &mut Sink, checked: &Checked, reproduce: Option<&str>) -> io::Result<()> {
-        let Checked { name, arch, report: Report { coverage, launches, .. }, .. } = checked;
-        let (verdict, route) =
-            (checked.report.verdict.name(), checked.report.route.map(Route::name));
-        let detail = checked.report.detail.as_deref();
+    fn print(
+        &self,
+        out: &mut Sink,
+        unit: &Unit,
+        result: &Verification,
+        reproduce: Option<&str>,
+    ) -> io::Result<()> {
+        let &Verification { verdict, route, coverage, launches, .. } = result;
+        let (name, arch, detail) = (unit.name(), unit.arch(), result.detail.as_deref());
         if self.json {
             let coverage = (coverage * 1e4).floor() / 1e4;
             return write_json_line(
@@ -281,20 +238,25 @@ impl Verify {
                 &Record {
                     name,
                     arch,
-                    verdict,
-                    route,
+                    verdict: verdict.to_string(),
+                    route: route.map(|route| route.to_string()),
                     coverage,
-                    launches: *launches,
+                    launches,
                     detail,
                     reproduce,
                 },
             );
         }
-        write!(out, "{verdict:<12} {} ({}", Escaped(name), Escaped(arch))?;
+        let verdict = painted(&format!("{verdict:<12}"), self.output.has_colour());
+        write!(out, "{verdict} {} ({}", Escaped(name), Escaped(arch))?;
         route.iter().try_for_each(|route| write!(out, ", by {route}"))?;
-        if *launches > 0 {
-            let plural = if *launches == 1 { "" } else { "es" };
-            write!(out, ", {launches} launch{plural}, {}% of blocks", (100.0 * coverage).floor())?;
+        if launches > 0 {
+            write!(
+                out,
+                ", {}, {}% of blocks",
+                counted(launches, "launch"),
+                (100.0 * coverage).floor()
+            )?;
         }
         writeln!(out, ")")?;
         detail.iter().try_for_each(|detail| writeln!(out, "    {}", Escaped(detail)))?;

@@ -59,7 +59,7 @@ fn a_kernel_is_listed_alone() {
 fn masks_follow_the_wave_size_of_the_kernel() {
     let mut bytes = crate::example("reduction.hsaco");
     assert!(unkern_with_stdin(&["disasm", "-"], &bytes).success().contains("_e32 vcc_lo,"));
-    let object = unkern::container::CodeObject::parse(&bytes).unwrap();
+    let object = unkern_container::CodeObject::parse(&bytes).unwrap();
     let descriptor = object.image.bytes(object.kernels[0].descriptor_address, 64).unwrap();
     let at = bytes.windows(64).position(|window| window == descriptor).unwrap();
     bytes[at + 57] &= !4;

@@ -124,14 +124,14 @@ fn clang_listings_match_their_binaries() {
 
 /// A code object as amdgpu-dis prints it, with the metadata that clang prints for it.
 fn disassembly(binary: &[u8], assembly: &str) -> String {
-    let module = &unkern::load(binary).unwrap()[0];
-    let kernel = &module.object.kernels[0];
+    let object = unkern_container::CodeObject::parse(binary).unwrap();
+    let kernel = &object.kernels[0];
     let mut text = format!(
         "// llvm-mc -triple=amdgcn--amdhsa -mcpu={} -mattr=+wavefrontsize32\n",
-        module.target
+        unkern_amdgpu::Target::from_elf_mach(object.processor.mach).unwrap()
     );
     text += "\t.section\t.dynsym,#alloc\n\t.ascii \"//\"\n\t.section\t.rodata,#alloc\n";
-    let data = module.object.section_at(kernel.descriptor_address).unwrap();
+    let data = object.section_at(kernel.descriptor_address).unwrap();
     for (word, address) in data.data.as_chunks().0.iter().zip((data.address..).step_by(4)) {
         if address == kernel.descriptor_address {
             text += &format!("\t.type\t{0}.kd,@object\n{0}.kd:\n", kernel.name);
@@ -139,19 +139,20 @@ fn disassembly(binary: &[u8], assembly: &str) -> String {
         text += &format!("\t.long {0:#x}// {address:012X}: {0:08X}\n", u32::from_le_bytes(*word));
     }
     text += "\t.text\n";
-    for run in unkern::listing::module_runs(module) {
-        text += &format!("\t.type\t{0},@function\n{0}:\n", run.labels[0].name);
-        for item in run.items(&unkern::amdgpu::Decoder::new(run.target)) {
-            let words = item
-                .bytes
-                .as_chunks()
-                .0
-                .iter()
-                .map(|it| format!(" {:08X}", u32::from_le_bytes(*it)));
+    let print =
+        |unkern::Instruction { address, bytes, text: instruction, .. }: unkern::Instruction| {
+            if let Some(function) = object.function_at(address) {
+                text += &format!("\t.type\t{0},@function\n{0}:\n", function.name);
+            }
+            let words =
+                bytes.as_chunks().0.iter().map(|it| format!(" {:08X}", u32::from_le_bytes(*it)));
             let words: String = words.collect();
-            text += &format!("\t{} // {:012X}:{words}\n", item.instruction.unwrap(), item.address);
-        }
-    }
+            instruction
+                .map(|it| text += &format!("\t{it} // {address:012X}:{words}\n"))
+                .ok_or(address)
+        };
+    let file = unkern::File::open(binary).unwrap();
+    file.disassemble(&Default::default()).unwrap().for_each(print).unwrap();
     let metadata = &assembly[assembly.find("\t.amdgpu_metadata").unwrap()..];
     text + &metadata.replace("amdgpu_metadata", "amdgpu_pal_metadata").replace(" 8\n", " 0x8\n")
 }
@@ -236,7 +237,9 @@ fn a_damaged_listing_is_refused_or_read() {
             .zip(["é", "\"", "(", "-", ",", "99999999999", "\n", "@"].iter().cycle())
         {
             let damaged = format!("{}{insert}{}", &text[..at], &text[at..]);
-            refused += usize::from(unkern::Contents::read(damaged.as_bytes()).is_err());
+            let kind = unkern::File::open(damaged.as_bytes()).err().map(|error| error.kind());
+            assert_ne!(kind, Some(unkern::ErrorKind::Internal), "{damaged}");
+            refused += usize::from(kind.is_some());
         }
     }
     assert!(refused > 50, "{refused}");

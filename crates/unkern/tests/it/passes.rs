@@ -1,12 +1,12 @@
 //! No pass changes what a kernel does: random kernels are interpreted after every stage.
 
-use unkern::interp::wave::Program;
-use unkern::ir::Op;
-use unkern::passes::{self, Options, STACK_BYTES, Stage};
-use unkern::verify::{Verdict, first_change, form_of, invent};
+use unkern_interp::wave::Program;
+use unkern_ir::Op;
+use unkern_passes::{self as passes, Options, STACK_BYTES, Stage};
+use unkern_verify::{Verdict, first_change, form_of, invent};
 
 use crate::workshop::Workshop;
-use crate::{example, unkern};
+use crate::{example, unkern, unkern_with_stdin};
 
 const KERNELS_PER_BUILD: u64 = 8;
 
@@ -144,8 +144,8 @@ fn no_pass_changes_a_random_kernel() {
 fn the_first_pass_that_breaks_a_kernel_is_named() {
     let search = || {
         let bytes = example("saxpy.hsaco");
-        let modules = unkern::load(&bytes).unwrap();
-        let binary = unkern::lift(&modules[0], &modules[0].object.kernels[0]).unwrap();
+        let text = unkern_with_stdin(&["lift", "-"], &bytes).success();
+        let binary = unkern_ir::text::parse(&text).unwrap();
         let (mut finished, options) =
             (binary.clone(), Options { exact: true, ..Options::default() });
         passes::run(&mut finished, Stage::Values, &options).unwrap();

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use serde_json::{Value, json};
-use unkern::spirv::{Module, grammar, op};
+use unkern_spirv::{Module, grammar, op};
 
 use crate::workshop::Workshop;
 use crate::{ROOT, example, unkern, unkern_with_stdin};
@@ -210,20 +210,22 @@ fn a_damaged_kernel_is_refused_or_decompiled() {
         state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
         (state >> 33) as usize % limit
     };
-    let work = move || {
-        let mut outcomes = [0, 0];
-        for mut bytes in modules.iter().cycle().take(900).cloned() {
-            // Most words are small ids, and the low byte of a first word is most of its opcode.
-            let [to, from] = [(); 2].map(|()| 4 * draw(bytes.len() / 4));
-            bytes[to] = bytes[from];
-            let lowered = Module::read(&bytes).ok().and_then(|it| it.lower().ok());
-            outcomes[usize::from(lowered.is_some())] += 1;
-            if let Some(mut ir) = lowered {
-                assert!(!unkern::decompile(&mut ir, &Default::default()).unwrap().is_empty());
+    let mut outcomes = [0, 0];
+    for mut bytes in modules.iter().cycle().take(900).cloned() {
+        // Most words are small ids, and the low byte of a first word is most of its opcode.
+        let [to, from] = [(); 2].map(|()| 4 * draw(bytes.len() / 4));
+        bytes[to] = bytes[from];
+        let file = unkern::File::open(&bytes);
+        match file.as_ref().map_err(Clone::clone).and_then(|it| it.list(&Default::default())) {
+            Ok(units) => {
+                outcomes[1] += 1;
+                units.iter().for_each(|unit| drop(unit.decompile(&Default::default()).unwrap()));
+            }
+            Err(error) => {
+                outcomes[0] += 1;
+                assert_ne!(error.kind(), unkern::ErrorKind::Internal, "{error}");
             }
         }
-        assert!(outcomes.iter().all(|&count| count > 50), "{outcomes:?}");
-    };
-    let thread = std::thread::Builder::new().stack_size(unkern::passes::STACK_BYTES);
-    thread.spawn(work).unwrap().join().unwrap();
+    }
+    assert!(outcomes.iter().all(|&count| count > 50), "{outcomes:?}");
 }

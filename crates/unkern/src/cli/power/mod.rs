@@ -7,14 +7,17 @@ mod text;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use unkern::power::{Board, Finding, analyse};
+use unkern_container::{Format, identify};
+use unkern_power::{Board, Finding, analyse};
 
 use super::failure::{Failure, Status};
 use super::input::Input;
 use super::output::Output;
 use super::pipeline::report_gaps;
 use super::program::{stopped, warn_of_idle_names};
-use super::text::{remark, write_json_line};
+use super::terminal::{quoted, remark, write_json_line};
+use crate::file::{Content, is_ir};
+use crate::text::counted;
 pub use system::System;
 
 const DEFAULT_REPLAYS: usize = 64;
@@ -58,7 +61,7 @@ pub struct Power {
 struct Context<'a> {
     input: &'a Input,
     /// Where each source file was compiled.
-    directories: BTreeMap<String, String>,
+    directories: &'a BTreeMap<String, String>,
     /// The command that runs the program on the same system.
     command: String,
 }
@@ -67,13 +70,6 @@ impl Context<'_> {
     fn replay_command(&self, finding: &Finding) -> Option<String> {
         Some(format!("{} --fail-at {}", self.command, finding.fail_at.as_ref()?))
     }
-}
-
-/// A word as a shell needs it.
-fn quoted(word: &str) -> String {
-    let is_plain = !word.is_empty()
-        && word.chars().all(|it| it.is_ascii_alphanumeric() || "-_./=,:+@".contains(it));
-    if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }
 
 impl Power {
@@ -85,18 +81,25 @@ impl Power {
         let mut system = system.resolved()?;
         system.fail_at = None;
         let (options, input) = (system.options()?, Input::read_linked(&self.file, &self.others)?);
-        let (module, directories) = match input.llvm()? {
-            Some(program) => (Some(program.module), program.directories),
-            None => (input.ir()?.and_then(|modules| modules.into_iter().next()), BTreeMap::new()),
+        let file = match input.open() {
+            // The library's word for a C file is that it is no binary.
+            Err(_) if identify(&input.bytes) == Format::Text && !is_ir(&input.bytes) => None,
+            file => Some(file?),
         };
-        let module = module.filter(unkern::is_program).ok_or_else(|| {
+        let program = match file.as_ref().map(|file| &file.content) {
+            Some(Content::Ir { modules, directories }) => {
+                modules.first().filter(|it| it.is_program()).map(|module| (module, directories))
+            }
+            _ => None,
+        };
+        let (module, directories) = program.ok_or_else(|| {
             input
                 .failure("this is not a program in LLVM IR")
                 .with_help("compile it with `clang -g -S -emit-llvm FILE.c`")
         })?;
-        let board = Board::new(&module, &options).map_err(|cause| input.failure(cause))?;
+        let board = Board::new(module, &options).map_err(|cause| input.failure(cause))?;
         warn_of_idle_names(&input, &board);
-        if options.checkpoint != unkern::power::Options::default().checkpoint
+        if options.checkpoint != unkern_power::Options::default().checkpoint
             && !board.has_checkpoints()
         {
             remark(
@@ -114,14 +117,11 @@ impl Power {
             directories,
             command: format!("unkern run {}", words.join(" ")),
         };
-        self.destination.as_deref().map(Output::to).unwrap_or_default().write(
-            &input,
-            |out| match () {
-                () if system.json => write_json_line(out, &report),
-                () if system.sarif => write_json_line(out, &sarif::log(&report, &context)),
-                () => text::write(out, &report, &context),
-            },
-        )?;
+        self.destination.as_deref().map(Output::to).unwrap_or_default().write(|out| match () {
+            () if system.json => write_json_line(out, &report),
+            () if system.sarif => write_json_line(out, &sarif::log(&report, &context)),
+            () => text::write(out, &report, &context),
+        })?;
         if !report.complete {
             remark(
                 "warning",
@@ -131,7 +131,7 @@ impl Power {
                 ),
             );
         }
-        let status = report_gaps(&input, [("the program", &report.gaps[..])].into_iter());
+        let status = report_gaps(&input, [("the program", Ok(&report.gaps[..]))]);
         Ok(match () {
             () if !report.findings.is_empty() => Status::Difference,
             () if !report.complete => Status::Partial,
@@ -145,12 +145,8 @@ fn effect(finding: &Finding) -> String {
     match (finding.changed, &finding.effect) {
         (_, Some(effect)) => effect.clone(),
         (Some(_), None) => {
-            format!("the result stays the same in {}", counted(finding.replays as u64, "replay"))
+            format!("the result stays the same in {}", counted(finding.replays, "replay"))
         }
         (None, None) => "not replayed".to_owned(),
     }
-}
-
-fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

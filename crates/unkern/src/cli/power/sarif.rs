@@ -1,7 +1,7 @@
 //! The report as a SARIF 2.1.0 log.
 
 use serde_json::{Value, json};
-use unkern::power::{Access, Finding, Kind, Report};
+use unkern_power::{Access, Finding, Kind, Report};
 
 use super::{Context, effect};
 

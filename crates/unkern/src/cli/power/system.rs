@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use serde::Deserialize;
-use unkern::launch::Scalar;
-use unkern::power::{Freshness, Input, Mode, Number, Options, Output, Regions};
+use unkern_launch::Scalar;
+use unkern_power::{Freshness, Input, Mode, Number, Options, Output, Regions};
 
+use crate::cli::excerpt::at_span;
 use crate::cli::failure::{Failure, Status};
 use crate::cli::input;
-use crate::cli::llvm::at_span;
 
 /// The keys of a config file are the names of these flags.
 #[derive(clap::Args, Clone, Default, PartialEq, Deserialize)]
@@ -157,11 +157,8 @@ impl System {
         let mut file = Self::default();
         if let Some(path) = &self.config {
             let input = input::Input::read(path)?;
-            // An editor may end lines with a lone carriage return, and an export may leave a zero.
-            let text = unkern::text::decode(&input.bytes)
-                .replace("\r\n", "\n")
-                .replace('\r', "\n")
-                .replace(['\0', '\x1a', '\u{feff}'], "");
+            // An export may leave a zero.
+            let text = crate::text::decode(&input.bytes).replace(['\0', '\x1a', '\u{feff}'], "");
             let refuse = |error: toml::de::Error| {
                 at_span(&input.name, &text, error.span().unwrap_or(0..0), error.message())
                     .with_status(Status::Usage)

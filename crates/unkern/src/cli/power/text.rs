@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use unkern::power::{Access, Report};
+use unkern_power::{Access, Report};
 
-use super::{Context, counted, effect};
-use crate::cli::text::Escaped;
+use super::{Context, effect};
+use crate::text::{Escaped, counted};
 
 /// No source file is larger, and a device is no source file.
 const MAX_SOURCE_BYTES: u64 = 16 << 20;
@@ -28,8 +28,8 @@ fn source_lines(file: &str, context: &Context) -> Vec<String> {
         .map(|folder| folder.join(file))
         .find(is_source);
     let bytes = path.and_then(|path| std::fs::read(path).ok()).unwrap_or_default();
-    let text = unkern::text::decode(&bytes).replace("\r\n", "\n");
-    text.split(['\n', '\r'])
+    let text = crate::text::decode(&bytes);
+    text.split('\n')
         .map(|line| line.trim().replace('\t', " ").chars().take(MAX_LINE_CHARS).collect())
         .collect()
 }
@@ -75,12 +75,12 @@ pub(super) fn write(out: &mut impl Write, report: &Report, context: &Context) ->
     let findings = if report.findings.is_empty() {
         "no findings".to_owned()
     } else {
-        counted(report.findings.len() as u64, "finding")
+        counted(report.findings.len(), "finding")
     };
     writeln!(
         out,
         "{findings} in {}{}{window}",
         if report.complete { "" } else { "the first " },
-        counted(report.steps, "step")
+        counted(report.steps as usize, "step")
     )
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use unkern_ir::Type;
 
-use crate::launch::{Buffer, Scalar};
+use unkern_launch::{Buffer, Scalar};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Floats {

@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use super::process::first_error;
 use super::reference::Contents;
 use super::{Failure, Reference, Text};
-use crate::launch::{Data, Input};
+use unkern_launch::{Data, Input};
 
 pub const JOB: &str = "job";
 pub const BUILT: &str = "built";

@@ -6,6 +6,8 @@ use std::process::Command;
 use std::time::Duration;
 use std::{env, fs};
 
+use unkern_amdgpu::{Target, lift};
+use unkern_container::CodeObject;
 use unkern_ir::{Function, Module};
 
 use super::process::{self, first_error, scratch_failure};
@@ -172,17 +174,17 @@ pub fn run(
     let unreadable = |why: &dyn std::fmt::Display| {
         Failure::Inconclusive(format!("the recompiled source cannot be run: {why}"))
     };
-    let modules = crate::load(&bytes).map_err(|error| unreadable(&error))?;
-    let mut kernels =
-        modules.iter().flat_map(|module| module.object.kernels.iter().map(move |it| (module, it)));
+    let object = CodeObject::parse(&bytes).map_err(|error| unreadable(&error))?;
     let absent = || Failure::Inconclusive(format!("the source has no kernel {}", text.kernel));
-    let (module, kernel) =
-        kernels.find(|(_, kernel)| kernel.name == text.kernel).ok_or_else(absent)?;
-    let lifted = crate::lift(module, kernel).map_err(|error| unreadable(&error))?;
+    let kernel = object.kernels.iter().find(|it| it.name == text.kernel).ok_or_else(absent)?;
+    let target = Target::from_elf_mach(object.processor.mach);
+    let target = target.ok_or_else(|| unreadable(&"its processor is not supported"))?;
+    let lifted = lift::lift_kernel(&object, kernel, target, lift::Options::default())
+        .map_err(|error| unreadable(&error))?;
     if let Some(why) = unfaithful(&lifted).first() {
         return Err(unreadable(why));
     }
-    if text.code.contains("printf(") && module.object.printf_formats.is_empty() {
+    if text.code.contains("printf(") && object.printf_formats.is_empty() {
         return Err(Failure::Incapable("this clang and its libraries have no printf".to_owned()));
     }
     Ok(reference.replay(&lifted, 0))

@@ -3,7 +3,7 @@
 use unkern_amdgpu::{Decoder, Instruction, Target};
 use unkern_container::{Kernel, Section, SectionKind, Symbol, SymbolKind};
 
-use crate::Module;
+use crate::objects::Module;
 
 /// Code that is decoded from its start: the bytes from one symbol to the next.
 pub struct Run<'a> {

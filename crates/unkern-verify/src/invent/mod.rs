@@ -15,9 +15,9 @@ use unkern_ir::Function;
 use super::races::Race;
 use super::reference::execute;
 use super::{Case, Reference};
-use crate::launch::Inputs;
-use crate::launch::random::Random;
 use plan::{Plan, Planner};
+use unkern_launch::Inputs;
+use unkern_launch::random::Random;
 
 /// Short launches come first. The limit doubles whenever this many in a row overrun it.
 const OVERRUNS: u32 = 6;

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use unkern_interp::Grid;
 use unkern_ir::{Function, Kernel, Space, Type};
@@ -39,6 +39,7 @@ struct Record {
 struct Maker {
     random: Random,
     buffers: Vec<Buffer>,
+    sources: Vec<PathBuf>,
     room: u64,
 }
 
@@ -73,7 +74,7 @@ impl Spec {
         let grid = self.grid(kernel).map_err(LaunchError)?;
         let slots = slots(function, kernel, &self.source);
         let random = Random::new(&function.name, self.turn, self.seed);
-        let mut maker = Maker { random, buffers: Vec::new(), room: MAX_BYTES };
+        let mut maker = Maker { random, buffers: Vec::new(), sources: Vec::new(), room: MAX_BYTES };
         let mut arguments = Vec::new();
         for (index, (slot, spec)) in
             slots.iter().zip(self.assign(&function.name, &slots)?).enumerate()
@@ -85,13 +86,15 @@ impl Spec {
             };
             arguments.push(maker.argument(slot, spec, &name)?);
         }
-        Ok(Inputs { grid, arguments, buffers: maker.buffers })
+        Ok(Inputs { grid, arguments, buffers: maker.buffers, sources: maker.sources })
     }
 
     fn grid(&self, kernel: &Kernel) -> Result<Grid, String> {
         let dimensions = self.global.len();
         if dimensions == 0 {
             return Err("the launch has no global size".to_owned());
+        } else if dimensions > 3 {
+            return Err("a launch has at most three dimensions".to_owned());
         }
         for (name, sizes) in [("local size", &self.local), ("offset", &self.offset)] {
             if !sizes.is_empty() && sizes.len() != dimensions {
@@ -199,6 +202,7 @@ impl Maker {
                 vec![0; slot.size].into()
             }
             _ if is_buffer => return self.buffer(spec, element, name).map(Input::Buffer),
+            Content::Bytes(bytes) => bytes.clone().into(),
             Content::Numbers(words) => {
                 let element = element.or_else(|| guess(slot.ty, words));
                 value(element.ok_or_else(|| fail(NO_TYPE.to_owned()))?, words).map_err(fail)?.into()
@@ -288,6 +292,11 @@ impl Maker {
             Content::Array { count, fill } => {
                 plain(self.filled(element, *count, fill).map_err(fail)?)
             }
+            Content::Bytes(bytes) => {
+                self.reserve(bytes.len() as u64).map_err(fail)?;
+                let fits = |it: &Element| bytes.len().is_multiple_of(it.bytes());
+                plain((element.filter(fits).map_or(Scalar::UCHAR, |it| it.scalar), bytes.clone()))
+            }
             Content::File { count, path } => {
                 let read = self.read(path, element, *count, spec.element.is_some());
                 plain(read.map_err(|cause| fail(format!("{}: {cause}", path.display())))?)
@@ -337,6 +346,7 @@ impl Maker {
         count: Option<u64>,
         is_stated: bool,
     ) -> Result<(Scalar, Vec<u8>), String> {
+        self.sources.push(path.to_owned());
         let mut file = Vec::new();
         let read =
             File::open(path).and_then(|opened| opened.take(self.room + 1).read_to_end(&mut file));

@@ -4,11 +4,11 @@
 //! the bytes of every argument and buffer. `docs/run.md` describes the formats.
 
 mod file;
-pub(crate) mod fill;
+pub mod fill;
 mod header;
 mod inputs;
 pub mod npy;
-pub(crate) mod random;
+pub mod random;
 mod realise;
 mod scalar;
 mod spec;
@@ -32,10 +32,9 @@ impl LaunchError {
 }
 
 /// The launches that a file describes. Paths in it start from `directory`.
-pub fn parse(bytes: &[u8], directory: &Path) -> Result<Vec<Spec>, LaunchError> {
-    let text = crate::text::decode(bytes).replace("\r\n", "\n").replace('\r', "\n");
-    if header::is_present(&text) {
-        return header::parse(&text, directory);
+pub fn parse(text: &str, directory: &Path) -> Result<Vec<Spec>, LaunchError> {
+    if header::is_present(text) {
+        return header::parse(text, directory);
     }
     let sets =
         |key| text.lines().any(|line| line.trim_start().starts_with(key) && line.contains('='));
@@ -44,5 +43,5 @@ pub fn parse(bytes: &[u8], directory: &Path) -> Result<Vec<Spec>, LaunchError> {
             "it has no `// launch:` line, and is not a TOML launch file".to_owned(),
         ));
     }
-    file::parse(&text, directory).map(|spec| vec![spec])
+    file::parse(text, directory).map(|spec| vec![spec])
 }

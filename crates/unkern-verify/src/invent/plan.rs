@@ -6,9 +6,9 @@ use unkern_ir::{Bits, Function, Kernel, Op, Query, Space, Type, Value};
 
 use super::regions::{self, Field, Kind, Region};
 use super::roles::{self, Roles};
-use crate::launch::fill::Fill;
-use crate::launch::random::Random;
-use crate::launch::{Buffer, Data, Input, Inputs, Layout, Scalar};
+use unkern_launch::fill::Fill;
+use unkern_launch::random::Random;
+use unkern_launch::{Buffer, Data, Input, Inputs, Layout, Scalar};
 
 const FIRST_RECORDS: usize = 1024;
 const MAX_FIRST_BYTES: usize = 1 << 18;
@@ -214,7 +214,12 @@ impl Planner {
             Kind::Local => Input::Local(plan.sizes[index] as u32),
         };
         let arguments = (0..self.kernel.parameters.len()).map(argument).collect();
-        Inputs { grid: plan.grid, arguments, buffers: self.buffers.iter().map(buffer).collect() }
+        Inputs {
+            grid: plan.grid,
+            arguments,
+            buffers: self.buffers.iter().map(buffer).collect(),
+            sources: Vec::new(),
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use unkern_ir::cfg::Cfg;
 use unkern_ir::{Def, Function, Layout, Op, Parameter, Space, Type, Value};
 
-use crate::launch::{Element, Scalar};
+use unkern_launch::{Element, Scalar};
 
 const MAX_DEPTH: usize = 64;
 const MAX_REGIONS: usize = 1024;

@@ -1,32 +1,32 @@
-//! What reaches the terminal: text from an input, which must not steer it, notes and progress.
+//! What reaches the terminal: JSON that cannot steer it, colour, notes and progress.
 
-use std::fmt::{self, Write as _};
+use std::fmt;
 use std::io::{self, IsTerminal, Write};
 
+use anstream::stream::RawStream;
+use anstream::{AutoStream, ColorChoice};
+use clap::builder::styling::AnsiColor;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
-/// Control codes, line separators and the marks that reorder text.
-pub fn is_unsafe(character: char) -> bool {
-    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+use crate::text::{Escaped, is_unsafe};
+
+/// Whether a stream is a terminal that takes colour, and `NO_COLOR` does not forbid it.
+pub fn has_colour(stream: &impl RawStream) -> bool {
+    AutoStream::choice(stream) != ColorChoice::Never
 }
 
-/// Displays text with its control codes as escapes.
-pub struct Escaped<'a>(pub &'a str);
-
-impl fmt::Display for Escaped<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.0.bytes().all(|byte| (b' '..0x7f).contains(&byte)) {
-            return f.write_str(self.0);
-        }
-        self.0.chars().try_for_each(|character| {
-            if is_unsafe(character) {
-                write!(f, "{}", character.escape_default())
-            } else {
-                f.write_char(character)
-            }
-        })
-    }
+/// A word in the colour of its meaning, if `is_coloured`.
+pub fn painted(word: &str, is_coloured: bool) -> String {
+    let colour = match word.trim() {
+        _ if !is_coloured => return word.to_owned(),
+        "error" | "differs" => AnsiColor::Red,
+        "warning" | "inconclusive" | "same-ir" => AnsiColor::Yellow,
+        "same" => AnsiColor::Green,
+        _ => AnsiColor::Cyan,
+    };
+    let style = colour.on_default().bold();
+    format!("{style}{word}{style:#}")
 }
 
 /// Writes one line of JSON Lines.
@@ -59,7 +59,18 @@ impl serde_json::ser::Formatter for EscapingFormatter {
 
 /// Prints a line such as `warning: ...` on standard error.
 pub fn remark(kind: &str, message: impl fmt::Display) {
+    let kind = painted(kind, has_colour(&io::stderr()));
     let _ = writeln!(io::stderr(), "{kind}: {}", Escaped(&message.to_string()));
+}
+
+/// A word as a shell takes it.
+pub fn quoted(word: &str) -> String {
+    let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "-_./=,:+@".contains(letter);
+    if !word.is_empty() && word.chars().all(is_plain) {
+        word.to_owned()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
+    }
 }
 
 /// A bar on standard error, if that is a terminal and the work lasts. It is gone once dropped.

@@ -24,9 +24,9 @@ pub use reference::{Case, Reference};
 pub use stages::{Change, first_change};
 pub use worker::serve;
 
-use crate::launch::Inputs;
 use compare::Floats;
 use reference::Contents;
+use unkern_launch::Inputs;
 
 /// The hidden command by which `unkern` starts the process that loads an OpenCL driver.
 pub const WORKER_COMMAND: &str = "opencl-worker";
@@ -46,22 +46,6 @@ pub enum Route {
     OpenCl,
     Clang,
     Ir,
-}
-
-impl Keyword for Verdict {
-    const ALL: &[Self] = &[Self::Same, Self::SameIr, Self::Differs, Self::Inconclusive];
-
-    fn name(self) -> &'static str {
-        ["same", "same-ir", "differs", "inconclusive"][self as usize]
-    }
-}
-
-impl Keyword for Route {
-    const ALL: &[Self] = &[Self::OpenCl, Self::Clang, Self::Ir];
-
-    fn name(self) -> &'static str {
-        ["opencl", "clang", "ir"][self as usize]
-    }
 }
 
 #[derive(Clone, Debug)]

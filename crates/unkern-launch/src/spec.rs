@@ -47,6 +47,8 @@ pub enum Content {
         count: Option<u64>,
         path: PathBuf,
     },
+    /// A buffer's contents, or else the value itself.
+    Bytes(Vec<u8>),
     /// A struct or, where a pointer is wanted, a buffer that holds it.
     Fields(Vec<ArgumentSpec>),
 }
@@ -67,6 +69,10 @@ pub fn parse_sizes(text: &str) -> Result<Vec<u64>, String> {
 impl ArgumentSpec {
     pub(super) fn new(place: &str, content: Content) -> Self {
         Self { place: place.to_owned(), name: None, element: None, offset: None, content, to: None }
+    }
+
+    pub fn of_bytes(place: &str, bytes: Vec<u8>) -> Self {
+        Self::new(place, Content::Bytes(bytes))
     }
 
     /// Reads what follows `arg NAME:` in a header.

@@ -49,6 +49,8 @@ pub struct Inputs {
     pub grid: Grid,
     pub arguments: Vec<Input>,
     pub buffers: Vec<Buffer>,
+    /// The files that buffers were read from.
+    pub sources: Vec<PathBuf>,
 }
 
 impl Data {

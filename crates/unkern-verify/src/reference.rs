@@ -7,7 +7,7 @@ use unkern_ir::{Module, Op};
 use super::compare::{Floats, Sides};
 use super::races::{Detector, Race};
 use super::{Failure, Report, Route, Runs, Verdict, form_of};
-use crate::launch::Inputs;
+use unkern_launch::Inputs;
 
 /// The bytes of each buffer.
 pub type Contents = Vec<Vec<u8>>;

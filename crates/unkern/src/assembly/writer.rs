@@ -4,11 +4,10 @@
 use std::fmt::Write as _;
 use std::io::{self, Write};
 
-use unkern::amdgpu::{Decoder, Target};
-use unkern::listing::{Item, Run};
+use unkern_amdgpu::{Decoder, Target};
 
-use super::output::Sink;
-use super::text::Escaped;
+use super::runs::{Item, Run};
+use crate::text::Escaped;
 
 const COMMENT_COLUMN: usize = 63;
 const ADDRESS_DIGITS: usize = 6;
@@ -43,7 +42,7 @@ impl Writer {
         Self { target: None, lines: vec![EMPTY; count], text: String::new() }
     }
 
-    pub fn write(&mut self, out: &mut Sink, run: &Run) -> io::Result<()> {
+    pub fn write(&mut self, out: &mut impl Write, run: &Run) -> io::Result<()> {
         writeln!(out)?;
         for label in run.labels {
             writeln!(out, "{}:", Escaped(&label.name))?;

@@ -1,0 +1,189 @@
+//! Chooses code objects by processor or number, and kernels by name.
+
+use std::sync::Arc;
+
+use glob::Pattern;
+use unkern_amdgpu::{Generation, Target};
+use unkern_container::Demangled;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::objects::Objects;
+use crate::text::summary;
+use crate::unit::SharedIr;
+
+/// A part of a file. The default is all of it that unkern can read.
+///
+/// ```
+/// let selection = unkern::Selection::default().arch("gfx90a")?.kernel("blas::gemm<*>")?;
+/// # Ok::<(), unkern::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    patterns: Vec<Pattern>,
+    pub(crate) arch: Option<Arch>,
+    object: Option<usize>,
+}
+
+/// A processor, and the feature settings that were asked for.
+#[derive(Clone, Debug)]
+pub(crate) struct Arch {
+    pub target: Target,
+    id: String,
+}
+
+impl Selection {
+    /// Adds the kernels whose symbol matches a glob. A C++ kernel also goes by `scale`,
+    /// `blas::scale`, `blas::scale<float>` and its whole signature.
+    pub fn kernel(mut self, glob: &str) -> Result<Self> {
+        self.patterns.push(Pattern::new(glob).map_err(|it| Error::new(ErrorKind::Usage, it))?);
+        Ok(self)
+    }
+
+    /// Keeps only the code for a processor, such as `gfx90a` or `gfx90a:xnack+`. Of two builds for
+    /// it, the one with `xnack-` is taken.
+    pub fn arch(self, name: &str) -> Result<Self> {
+        let arch = Arch::parse(name).map_err(|cause| Error::new(ErrorKind::Usage, cause))?;
+        Ok(Self { arch: Some(arch), ..self })
+    }
+
+    /// Keeps only one code object. They are numbered from 0, in file order.
+    pub fn object(self, number: usize) -> Self {
+        Self { object: Some(number), ..self }
+    }
+
+    pub(crate) fn names_kernels(&self) -> bool {
+        !self.patterns.is_empty()
+    }
+
+    pub(crate) fn admits(&self, name: &str) -> bool {
+        !self.names_kernels() || self.patterns.iter().any(|pattern| matches(pattern, name))
+    }
+
+    /// The numbers of the selected code objects, whether or not their processors are supported.
+    pub(crate) fn all_object_indices(&self, objects: &Objects) -> Result<Vec<usize>> {
+        let ids = &objects.target_ids;
+        let mut indices: Vec<usize> = match self.object {
+            Some(index) if index < ids.len() => vec![index],
+            Some(index) => {
+                let error = not_found(format_args!("there is no code object {index}"));
+                return Err(error.with_help(format_args!("the last is {}", ids.len() - 1)));
+            }
+            None => (0..ids.len()).collect(),
+        };
+        let Some(arch) = &self.arch else { return Ok(indices) };
+        let held = summary(indices.iter().map(|&index| ids[index].clone()));
+        indices.retain(|&index| arch.suits(&ids[index]));
+        match (preferred(objects, &indices), self.object) {
+            // Objects that leave a feature open go with those that set it.
+            (Some(best), _) => indices.retain(|&index| best.suits(&ids[index])),
+            (None, _) if !indices.is_empty() => {}
+            (None, None) => return Err(arch.missing(&held)),
+            (None, Some(index)) => {
+                let cause = format_args!("code object {index} is for {held}, not {}", arch.id);
+                return Err(not_found(cause));
+            }
+        }
+        Ok(indices)
+    }
+
+    /// Those of them that can be read, unless there is none.
+    pub(crate) fn object_indices(&self, objects: &Objects) -> Result<Vec<usize>> {
+        let (supported, others): (Vec<_>, Vec<_>) = self
+            .all_object_indices(objects)?
+            .into_iter()
+            .partition(|&index| target_of(&objects.target_ids[index]).is_some());
+        Ok(if supported.is_empty() { others } else { supported })
+    }
+
+    /// The modules for the selected processor. It is an error if a pattern matches no kernel in them.
+    pub(crate) fn ir_modules(&self, modules: &[Arc<SharedIr>]) -> Result<Vec<Arc<SharedIr>>> {
+        if self.object.is_some() {
+            let cause = "--object chooses a code object, and IR text has none";
+            return Err(Error::new(ErrorKind::Usage, cause));
+        }
+        let mut modules = modules.to_vec();
+        if let Some(arch) = &self.arch {
+            let held = summary(modules.iter().map(|module| module.target.clone()));
+            modules.retain(|module| module.target == arch.target.name());
+            if modules.is_empty() {
+                return Err(arch.missing(&held));
+            }
+        }
+        let functions = modules.iter().flat_map(|module| &module.functions);
+        let kernels = functions.filter(|function| function.kernel.is_some());
+        self.check_patterns(&kernels.map(|kernel| &*kernel.name).collect::<Vec<_>>())?;
+        Ok(modules)
+    }
+
+    pub(crate) fn check_patterns(&self, names: &[&str]) -> Result<()> {
+        let is_idle = |pattern: &&Pattern| !names.iter().any(|name| matches(pattern, name));
+        let Some(pattern) = self.patterns.iter().find(is_idle) else { return Ok(()) };
+        let error = not_found(format_args!("no kernel matches `{pattern}`"));
+        let short =
+            |name: &&str| Demangled::new(name).map_or(name.to_string(), |it| it.identifier());
+        Err(match names {
+            [] => error.with_help("the file has no kernels"),
+            _ => error
+                .with_help(format_args!("the kernels are {}", summary(names.iter().map(short)))),
+        })
+    }
+}
+
+impl Arch {
+    fn parse(text: &str) -> Result<Self, String> {
+        let id = text.to_ascii_lowercase();
+        let mut parts = id.split(':');
+        let Some(target) = parts.next().and_then(Target::from_name) else {
+            let names: Vec<_> = Target::all().map(|target| target.name()).collect();
+            return Err(format!("the processors are {}", names.join(", ")));
+        };
+        if !parts.all(|feature| ["xnack+", "xnack-", "sramecc+", "sramecc-"].contains(&feature)) {
+            return Err("the features are xnack and sramecc, each followed by + or -".to_owned());
+        }
+        Ok(Self { target, id })
+    }
+
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    fn missing(&self, held: &str) -> Error {
+        not_found(format_args!("there is no code for {}; the file holds {held}", self.id))
+    }
+
+    /// Code that leaves a feature open suits either setting.
+    pub fn suits(&self, target_id: &str) -> bool {
+        let agrees = |wanted: &str| {
+            target_id.contains(wanted) || !target_id.contains(wanted.trim_end_matches(['+', '-']))
+        };
+        target_of(target_id) == Some(self.target) && self.id.split(':').skip(1).all(agrees)
+    }
+}
+
+fn not_found(cause: std::fmt::Arguments) -> Error {
+    Error::new(ErrorKind::NotFound, cause)
+}
+
+fn target_of(target_id: &str) -> Option<Target> {
+    Target::from_name(target_id.split(':').next()?)
+}
+
+/// The processor to take from some code objects, if only one is wanted. Gfx9 has the plainest code,
+/// and `xnack-` is what most machines run.
+pub(crate) fn preferred(objects: &Objects, indices: &[usize]) -> Option<Arch> {
+    let arches = indices.iter().filter_map(|&index| Arch::parse(&objects.target_ids[index]).ok());
+    arches.min_by_key(|Arch { target, id }| {
+        let age = Target::all().position(|other| other == *target);
+        let xnack = (id.contains("xnack+"), !id.contains("xnack-"));
+        (target.generation() != Generation::Gfx9, age, xnack, id.clone())
+    })
+}
+
+fn matches(pattern: &Pattern, symbol: &str) -> bool {
+    let fits = |name: &str| pattern.as_str() == name || pattern.matches(name);
+    fits(symbol)
+        || Demangled::new(symbol).is_some_and(|name| {
+            let (short, template) = (name.identifier(), name.template_name());
+            [&short, &template, name.qualified_name(), &name.signature].into_iter().any(fits)
+        })
+}
