@@ -164,7 +164,7 @@ pub fn run(
     Ok(rule_names().zip(context.hits).filter(|&(_, hits)| hits > 0).collect())
 }
 
-fn run_stage(stage: Stage, function: &mut Function, module: &Module, context: &mut Context) {
+fn run_stage(stage: Stage, function: &mut Function, module: &mut Module, context: &mut Context) {
     match stage {
         Stage::Lift => {}
         Stage::Spills => wave::resolve_spills(function, module, context),
@@ -179,7 +179,7 @@ fn run_stage(stage: Stage, function: &mut Function, module: &Module, context: &m
             }
             flow::cases::chain_cases(function, context);
             loops::restore_loops(function, context);
-            memory::arrays::split_arrays(function, context);
+            memory::arrays::split_arrays(function, module, context);
             loops::steps::roll_up_steps(function, context);
             values::fold_sums(function, context);
         }

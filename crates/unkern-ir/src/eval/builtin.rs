@@ -156,6 +156,8 @@ fn real(function: Builtin, a: f64, b: f64, c: f64) -> f64 {
         }
         Maxmag => a.max(b),
         Minmag => a.min(b),
+        // The host's library has another view of a signalling NaN.
+        Pow if a == 1.0 || b == 0.0 => 1.0,
         Pow => a.powf(b),
         Powr if (b * a.ln()).is_nan() => f64::NAN,
         Powr => a.abs().powf(b),

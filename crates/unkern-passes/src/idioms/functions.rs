@@ -89,7 +89,7 @@ pub(super) fn fold_functions(function: &mut Function, context: &mut Context) {
     }
     super::bodies::make_whole(function, context);
     let uses = Uses::new(function);
-    let mut editor = Editor::new(function, context);
+    let (mut editor, mut folded) = (Editor::new(function, context), FxHashSet::default());
     for (_, inst) in editor.insts_of(may_be_telltale) {
         let ((op, args), seed) = (editor.visit(inst), editor.result(inst));
         let candidates = suspects(&editor, inst);
@@ -97,18 +97,19 @@ pub(super) fn fold_functions(function: &mut Function, context: &mut Context) {
             .into_iter()
             .filter(|_| !candidates.is_empty())
         {
-            Trial { seed, operands: &[argument], candidates }.fold(&mut editor, &uses);
+            Trial { seed, operands: &[argument], candidates }.fold(&mut editor, &uses, &mut folded);
         }
         for base in
             floats_above(&editor, args[0], 4).into_iter().filter(|_| op == Op::FrexpMantissa)
         {
             for exponent in exponents(&editor, &uses, base, seed) {
                 Trial { seed, operands: &[base, exponent], candidates: POWER_OF_TWO_OPERANDS }
-                    .fold(&mut editor, &uses);
+                    .fold(&mut editor, &uses, &mut folded);
             }
         }
     }
     editor.finish();
+    super::natives::name_natives(function, context, &folded);
 }
 
 /// The floats from which one is computed, nearest first.
@@ -179,7 +180,7 @@ struct Claim {
 }
 
 impl Trial<'_> {
-    fn fold(&self, editor: &mut Editor, uses: &Uses) {
+    fn fold(&self, editor: &mut Editor, uses: &Uses, results: &mut FxHashSet<Value>) {
         // A body also takes its argument apart as an integer.
         let bits_of = |operand| editor.unary(Op::Bitcast, operand).unwrap_or(operand);
         let inputs: Vec<Value> = self
@@ -205,6 +206,7 @@ impl Trial<'_> {
             let (old, folded) = (probe.values[slot], editor.make(op, ty, &operands));
             let new = editor.bitcast(editor.ty(old), folded);
             editor.replace(old, new);
+            results.insert(folded);
             editor.context.count(FOLD_FUNCTION);
         }
     }

@@ -7,6 +7,7 @@ mod bodies;
 mod bypass;
 mod division;
 mod functions;
+mod natives;
 pub(crate) mod probe;
 mod safe_division;
 mod wide;

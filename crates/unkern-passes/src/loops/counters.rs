@@ -1,11 +1,14 @@
 //! Undoes strength reduction: a count that runs down, and values that step along with the counter.
 
-use unkern_ir::{Bits, Build, Emit, Exit, Function, Op, Type, Value};
+use unkern_ir::{Bits, Block, Build, Emit, Exit, Function, Op, Type, Value};
 
 use super::{Carried, Shape, Survey};
 use crate::Context;
 use crate::analysis::uses::Uses;
 use crate::edit::Editor;
+
+/// With a step below 2^16, so many turns cannot take a counter past 2^31.
+const MAX_TURNS: Bits = 1 << 15;
 
 /// Turns `left = n; do ... while (--left != 0)` into a count from zero up to `n`.
 pub(super) fn count_upward(function: &mut Function, context: &mut Context) {
@@ -28,21 +31,75 @@ pub(super) fn count_upward(function: &mut Function, context: &mut Context) {
                 && editor.is(other.first, 0)
                 && step(&editor, other).is_some_and(|step| editor.is(step, 1))
         };
-        let next =
-            shape.variables.iter().find(counts_up).map(|counter| counter.next).unwrap_or_else(
-                || {
-                    let counter = editor.add_param(shape.header, ty);
-                    let (zero, next) =
-                        (editor.constant(ty, 0), editor.make_by(Op::Add, counter, 1));
-                    editor.pass(counter, 0, zero);
-                    editor.pass(counter, 1, next);
-                    next
-                },
-            );
+        let next = shape.variables.iter().find(counts_up).map(|counter| counter.next);
+        let next = next.unwrap_or_else(|| add_counter(&mut editor, shape.header, ty, 1));
         let is_done = editor.eq(next, left.first);
         editor.replace(test, is_done);
     }
     editor.finish();
+}
+
+/// Counts from zero the turns of a loop that has a fixed number of them, where the compiler tests
+/// only the low half of its counter, or starts it one step below zero.
+pub(super) fn count_from_zero(function: &mut Function, context: &mut Context) {
+    let mut editor = Editor::new(function, context);
+    for &header in &editor.cfg.clone().order {
+        let &[entry, latch] = editor.cfg.incoming(header) else { continue };
+        let Exit::Branch(test, edges) = &editor.function.blocks[latch.from].exit else { continue };
+        let Some(node) =
+            editor.node(*test).filter(|it| matches!(it.op, Op::Eq | Op::Ult | Op::Slt))
+        else {
+            continue;
+        };
+        let (low, ahead) = editor.by_constant(Op::Add, node.a).unwrap_or((node.a, 0));
+        let (test, own) = (*test, editor.unary(Op::Trunc, low).unwrap_or(low));
+        let data = &editor.function.blocks[header];
+        let Some(index) = data.params.iter().position(|&param| param == own) else { continue };
+        let next = latch.args(editor.function)[index];
+        let (Some(first), Some((from, step @ 1..0x1_0000)), Some(bound)) = (
+            editor.bits(entry.args(editor.function)[index]),
+            editor.by_constant(Op::Add, next),
+            editor.bits(node.b),
+        ) else {
+            continue;
+        };
+        let (ty, narrow) = (editor.ty(own), editor.ty(low));
+        let is_odd = if first == 0 { low != own } else { ty.wrap(first + step) == 0 };
+        let leaves = !editor.cfg.loops().contains(header, edges[1 - latch.slot].target);
+        if from != own
+            || !is_odd
+            || !leaves
+            || narrow.bits() < 32
+            || !editor.cfg.dominates(header, latch.from)
+        {
+            continue;
+        }
+        let is_last = |turn: &Bits| {
+            let tested = narrow.wrap(first + ahead + turn * step);
+            let holds = match node.op {
+                Op::Eq => tested == bound,
+                Op::Ult => tested < bound,
+                _ => narrow.signed(tested) < narrow.signed(bound),
+            };
+            holds == (latch.slot == 1)
+        };
+        let Some(last) = (0..MAX_TURNS).find(is_last) else { continue };
+        let next = if first == 0 { next } else { add_counter(&mut editor, header, ty, step) };
+        let end = editor.constant(ty, (last + 1) * step);
+        let is_done = editor.eq(next, end);
+        let same = if latch.slot == 1 { is_done } else { editor.not(is_done) };
+        editor.replace(test, same);
+    }
+    editor.finish();
+}
+
+/// Gives a loop a variable that starts at zero, and gives its value for the next turn.
+fn add_counter(editor: &mut Editor, header: Block, ty: Type, step: Bits) -> Value {
+    let counter = editor.add_param(header, ty);
+    let (zero, next) = (editor.constant(ty, 0), editor.make_by(Op::Add, counter, step));
+    editor.pass(counter, 0, zero);
+    editor.pass(counter, 1, next);
+    next
 }
 
 /// A variable that a constant steps, and the op that widens it without a jump in its values.
@@ -72,10 +129,14 @@ fn counter(editor: &Editor, survey: &Survey, shape: &Shape) -> Option<Counter> {
                 Some((value, stepped(value, is_next)?))
                     .filter(|_| survey.is_invariant(shape.header, bound))
             })?;
-        // Below a bound, a step of one cannot wrap. Nor can a count from zero that stops at a number.
+        // Below a bound, a step for which there is room cannot wrap. Nor can a count from zero that
+        // stops at a number.
+        let has_room = step == 1
+            || (step > 1 && editor.possible(test.b) < editor.ty(tested).sign_bit() - step as Bits);
+        let climbs = has_room && tested == test.a && !is_next;
         let widens_by = match (test.op, stays) {
-            (Op::Slt, [true, false]) if step == 1 && tested == test.a && !is_next => Some(Op::Sext),
-            (Op::Ult, [true, false]) if step == 1 && tested == test.a && !is_next => Some(Op::Zext),
+            (Op::Slt, [true, false]) if climbs => Some(Op::Sext),
+            (Op::Ult, [true, false]) if climbs => Some(Op::Zext),
             (Op::Eq, [false, true]) if step == 1 && editor.is(variable.first, 0) => Some(Op::Zext),
             _ => None,
         };

@@ -2,6 +2,7 @@
 
 mod counters;
 mod guards;
+mod partial;
 mod remainder;
 pub(crate) mod steps;
 mod trial;
@@ -31,12 +32,14 @@ pub(crate) fn restore_loops(function: &mut Function, context: &mut Context) {
     }
     remainder::drop_unrolled_loops(function, context);
     counters::count_upward(function, context);
+    counters::count_from_zero(function, context);
     for _ in 0..MAX_ROUNDS {
         if !(unrotate::test_at_top(function, context) | guards::drop_guards(function, context)) {
             break;
         }
     }
     counters::index_by_counter(function, context);
+    partial::shorten_turns(function, context);
 }
 
 /// A loop with one way in and one way round.

@@ -16,7 +16,7 @@ const LEAST_STEPS: usize = 5;
 const MAX_DEPTH: u32 = 8;
 
 /// What one value is on each turn.
-enum Pattern {
+pub(super) enum Pattern {
     Same(Value),
     /// The result of the turn before.
     Carried,
@@ -26,21 +26,21 @@ enum Pattern {
 }
 
 /// Steps in one block that can be a loop.
-struct Run {
+pub(super) struct Run {
     block: Block,
     /// The loop stands where this op does.
     place: Inst,
-    turns: usize,
+    pub turns: usize,
     /// The operands of a store, or the one value that is carried.
-    body: Vec<Pattern>,
+    pub body: Vec<Pattern>,
     /// The first and the last carried value.
-    carried: Option<(Value, Value)>,
+    pub carried: Option<(Value, Value)>,
     stores: Vec<Inst>,
 }
 
 pub(crate) fn roll_up_steps(function: &mut Function, context: &mut Context) {
     let mut editor = Editor::new(function, context);
-    let (chains, rows) = (chains(&editor), rows_of_stores(&editor));
+    let (chains, rows) = (chains(&editor, LEAST_STEPS), rows_of_stores(&editor, LEAST_STEPS));
     if (chains.is_empty() && rows.is_empty()) || !editor.context.is_on(ROLL_UP_STEPS) {
         return;
     }
@@ -68,7 +68,7 @@ pub(crate) fn roll_up_steps(function: &mut Function, context: &mut Context) {
 }
 
 /// Each longest sequence of like ops in which one is made from the one before.
-fn chains(editor: &Editor) -> Vec<Vec<Value>> {
+pub(super) fn chains(editor: &Editor, least: usize) -> Vec<Vec<Value>> {
     let is_update = |op| {
         matches!(
             op,
@@ -108,9 +108,7 @@ fn chains(editor: &Editor) -> Vec<Vec<Value>> {
             continue;
         }
         links[value] = (best.0 + 1, best.1);
-        if links[value].0 >= LEAST_STEPS
-            && best.1.is_some_and(|earlier| is_continued.insert(earlier))
-        {
+        if links[value].0 >= least && best.1.is_some_and(|earlier| is_continued.insert(earlier)) {
             long.push(value);
         }
     }
@@ -124,7 +122,7 @@ fn chains(editor: &Editor) -> Vec<Vec<Value>> {
 }
 
 /// The stores through one base that follow each other with only loads between them.
-fn rows_of_stores(editor: &Editor) -> Vec<Vec<Inst>> {
+pub(super) fn rows_of_stores(editor: &Editor, least: usize) -> Vec<Vec<Inst>> {
     let effects = editor.insts_of(Op::has_side_effects);
     let base = |inst: Inst| {
         let data = Some(&editor.function.insts[inst])
@@ -138,13 +136,13 @@ fn rows_of_stores(editor: &Editor) -> Vec<Vec<Inst>> {
             .then_some(base)
     };
     let rows = effects.chunk_by(|a, b| a.0 == b.0 && base(a.1).is_some() && base(a.1) == base(b.1));
-    rows.filter(|row| row.len() >= LEAST_STEPS)
+    rows.filter(|row| row.len() >= least)
         .map(|row| row.iter().map(|store| store.1).collect())
         .collect()
 }
 
-struct Survey {
-    uses: Uses,
+pub(super) struct Survey {
+    pub uses: Uses,
     insts: Vec<(Block, Inst)>,
     positions: SecondaryMap<Inst, usize>,
     /// For each position, how many ops with side effects come before it.
@@ -255,7 +253,7 @@ fn growth(editor: &Editor, values: &[Value]) -> Option<Bits> {
 }
 
 impl Survey {
-    fn new(editor: &Editor) -> Self {
+    pub fn new(editor: &Editor) -> Self {
         let (insts, mut positions, mut effects) =
             (editor.insts(), editor.function.per_inst(), vec![0]);
         for (position, &(_, inst)) in insts.iter().enumerate() {
@@ -312,7 +310,7 @@ impl Survey {
         values.iter().all(|&value| self.ready(editor, value, &mut known) <= limit)
     }
 
-    fn sum(&self, editor: &Editor, chain: &[Value]) -> Option<Run> {
+    pub fn sum(&self, editor: &Editor, chain: &[Value]) -> Option<Run> {
         let mut matcher = self.matcher(editor, chain);
         let body = vec![matcher.pattern(chain, 0)?];
         let (&last, earlier) = chain.split_last()?;
@@ -345,7 +343,7 @@ impl Survey {
         })
     }
 
-    fn stores(&self, editor: &Editor, row: &[Inst]) -> Option<Run> {
+    pub fn stores(&self, editor: &Editor, row: &[Inst]) -> Option<Run> {
         let mut matcher = self.matcher(editor, &[]);
         let operand = |index: usize| {
             row.iter().map(|&store| editor.function.insts[store].args[index]).collect::<Vec<_>>()
@@ -389,8 +387,17 @@ fn build(editor: &mut Editor, run: &Run) {
     function.blocks[header].exit_origin = editor.origin;
     let turn = function.add_param(header, Type::I32);
     let carried = run.carried.map(|(first, _)| function.add_param(header, function.ty(first)));
-    let values: Vec<Value> =
-        run.body.iter().map(|pattern| instance(editor, pattern, turn, carried)).collect();
+    let grown = |editor: &mut Editor, first: Value, step: Bits| {
+        let ty = editor.ty(first);
+        let turns = if ty.bits() > 32 {
+            editor.sext(ty.int(), turn)
+        } else {
+            editor.resize(ty.int(), turn)
+        };
+        let distance = editor.make_by(Op::Mul, turns, step);
+        editor.make(if ty.is_int() { Op::Add } else { Op::PtrAdd }, ty, &[first, distance])
+    };
+    let values = instances(editor, &run.body, carried, &grown);
     match run.carried.zip(carried) {
         Some(((_, last), result)) => editor.replace(last, result),
         None => _ = editor.emit(Op::Store { volatile: false }, &values, &[]),
@@ -407,24 +414,21 @@ fn build(editor: &mut Editor, run: &Run) {
     editor.set_exit(body, jump(next, carried.map(|_| values[0])));
 }
 
-fn instance(editor: &mut Editor, pattern: &Pattern, turn: Value, carried: Option<Value>) -> Value {
-    match *pattern {
+/// Builds patterns for one turn. `grown` builds a value that grows.
+pub(super) fn instances(
+    editor: &mut Editor,
+    patterns: &[Pattern],
+    carried: Option<Value>,
+    grown: &dyn Fn(&mut Editor, Value, Bits) -> Value,
+) -> Vec<Value> {
+    let instance = |pattern: &Pattern| match *pattern {
         Pattern::Same(value) => value,
         Pattern::Carried => carried.expect("only a sum has this pattern"),
-        Pattern::Growing(first, step) => {
-            let ty = editor.ty(first);
-            let turns = if ty.bits() > 32 {
-                editor.sext(ty.int(), turn)
-            } else {
-                editor.resize(ty.int(), turn)
-            };
-            let distance = editor.make_by(Op::Mul, turns, step);
-            editor.make(if ty.is_int() { Op::Add } else { Op::PtrAdd }, ty, &[first, distance])
-        }
+        Pattern::Growing(first, step) => grown(editor, first, step),
         Pattern::Made(op, ty, ref operands) => {
-            let args: Vec<Value> =
-                operands.iter().map(|operand| instance(editor, operand, turn, carried)).collect();
+            let args = instances(editor, operands, carried, grown);
             editor.make(op, ty, &args)
         }
-    }
+    };
+    patterns.iter().map(instance).collect()
 }

@@ -1,8 +1,9 @@
-//! Splits local memory and the stack frame into arrays, wherever no access can cross the cut.
+//! Splits local memory, the stack frame and constant data into arrays, wherever no access can cross
+//! the cut.
 
 use std::ops::Range;
 
-use unkern_ir::{Bits, Block, Build, Emit, Exit, Function, Inst, Op, Space, Value};
+use unkern_ir::{Bits, Block, Build, Emit, Exit, Function, Global, Inst, Module, Op, Space, Value};
 
 use crate::Context;
 use crate::analysis::linear::Linear;
@@ -18,45 +19,46 @@ struct Reach {
     alignment: u32,
 }
 
-pub(crate) fn split_arrays(function: &mut Function, context: &mut Context) {
+/// Some bytes, and all accesses to them.
+type Array = (Range<u32>, Vec<Reach>);
+
+pub(crate) fn split_arrays(function: &mut Function, module: &mut Module, context: &mut Context) {
     let mut editor = Editor::new(function, context);
-    let segments = editor.insts_of(|op| matches!(op, Op::Segment));
-    let Some(kernel) = editor
-        .function
-        .kernel
-        .as_ref()
-        .filter(|_| !segments.is_empty() && editor.context.is_on(SPLIT_ARRAYS))
+    let starts = editor.insts_of(|op| matches!(op, Op::Segment | Op::GlobalAddress { .. }));
+    let kernel = editor.function.kernel.as_ref();
+    let Some(kernel) = kernel.filter(|_| !starts.is_empty() && editor.context.is_on(SPLIT_ARRAYS))
     else {
         return;
     };
     let (local_bytes, private_bytes, uses) =
         (kernel.local_bytes, kernel.private_bytes, Uses::new(editor.function));
-    for (_, inst) in segments {
+    for (_, inst) in starts {
         let (start, ty) = (editor.result(inst), editor.ty(editor.result(inst)));
-        let size = if ty.space() == Some(Space::Local) { local_bytes } else { private_bytes };
-        let Some(mut reaches) = reaches(&mut editor, &uses, start, size) else { continue };
-        reaches.sort_by_key(|reach| reach.bytes.start);
-        let mut arrays: Vec<(Range<u32>, Vec<Reach>)> = Vec::new();
-        for reach in reaches {
-            match arrays.last_mut().filter(|(bytes, members)| is_same_array(bytes, members, &reach))
-            {
-                Some((bytes, members)) => {
-                    bytes.end = bytes.end.max(reach.bytes.end);
-                    members.push(reach);
-                }
-                None => arrays.push((reach.bytes.clone(), vec![reach])),
-            }
-        }
-        // Each array must keep the alignment of all its accesses.
-        let is_aligned = |(bytes, members): &(Range<u32>, Vec<Reach>)| {
-            members.iter().all(|reach| bytes.start % reach.alignment == 0)
+        let (size, table) = match editor.function.insts[inst].op {
+            Op::GlobalAddress { name } => match table(module, editor.function.symbol(name)) {
+                Some(index) => (module.globals[index].size as u32, Some(index)),
+                None => continue,
+            },
+            _ if ty.space() == Some(Space::Local) => (local_bytes, None),
+            _ => (private_bytes, None),
         };
-        if arrays.len() < 2 || !arrays.iter().all(is_aligned) {
+        let Some(arrays) = reaches(&mut editor, &uses, start, size).and_then(arrays) else {
+            continue;
+        };
+        // The rest of a section belongs to other kernels.
+        let is_cut = table.is_some() && arrays.first().is_some_and(|only| only.0 != (0..size));
+        if arrays.len() < 2 && !is_cut {
             continue;
         }
         editor.context.count(SPLIT_ARRAYS);
         for (bytes, members) in arrays {
-            let first = editor.segment_part(ty, bytes.start, bytes.end - bytes.start);
+            let first = match table {
+                Some(whole) => {
+                    let name = editor.function.intern_symbol(&add_part(module, whole, &bytes));
+                    editor.global_address(ty, name)
+                }
+                None => editor.segment_part(ty, bytes.start, bytes.end - bytes.start),
+            };
             for Reach { access, offset, .. } in members {
                 editor.visit(access);
                 let within =
@@ -67,6 +69,54 @@ pub(crate) fn split_arrays(function: &mut Function, context: &mut Context) {
         }
     }
     editor.finish();
+}
+
+/// The index of a global, if it is a section of constant numbers to which no data points.
+fn table(module: &Module, name: &str) -> Option<usize> {
+    let index = module.globals.iter().position(|global| global.name == name)?;
+    let global = &module.globals[index];
+    let mut links = module.globals.iter().flat_map(|other| &other.links);
+    let is_plain = global.space == Space::Constant && global.links.is_empty();
+    (is_plain && !module.is_typed && global.size < 1 << 31 && links.all(|link| link.target != name))
+        .then_some(index)
+}
+
+/// Makes a global of some bytes of another, and gives its name.
+fn add_part(module: &mut Module, whole: usize, bytes: &Range<u32>) -> String {
+    let whole = &module.globals[whole];
+    let name = format!("{}.{}.{}", whole.name, bytes.start, bytes.end);
+    let [start, end] = [bytes.start, bytes.end].map(|at| whole.bytes.len().min(at as usize));
+    let part = Global {
+        name: name.clone(),
+        space: whole.space,
+        align: 1 << (whole.align | bytes.start).trailing_zeros().min(31),
+        size: bytes.len() as u64,
+        bytes: whole.bytes[start..end].to_vec(),
+        links: Vec::new(),
+        variable: Default::default(),
+    };
+    if module.global(&name).is_none() {
+        module.globals.push(part);
+    }
+    name
+}
+
+/// The accesses that may touch the same bytes, unless a cut would spoil the alignment of one.
+fn arrays(mut reaches: Vec<Reach>) -> Option<Vec<Array>> {
+    reaches.sort_by_key(|reach| reach.bytes.start);
+    let mut arrays: Vec<Array> = Vec::new();
+    for reach in reaches {
+        match arrays.last_mut().filter(|(bytes, members)| is_same_array(bytes, members, &reach)) {
+            Some((bytes, members)) => {
+                bytes.end = bytes.end.max(reach.bytes.end);
+                members.push(reach);
+            }
+            None => arrays.push((reach.bytes.clone(), vec![reach])),
+        }
+    }
+    let is_aligned =
+        |(bytes, members): &Array| members.iter().all(|reach| bytes.start % reach.alignment == 0);
+    arrays.iter().all(is_aligned).then_some(arrays)
 }
 
 /// Fixed places of one size that follow each other are likelier elements than variables.
@@ -82,7 +132,7 @@ fn is_same_array(bytes: &Range<u32>, members: &[Reach], next: &Reach) -> bool {
 }
 
 /// The most that a value can be in a block, if it counts up from zero in a loop around that block.
-fn counter_limit(editor: &Editor, counter: Value, block: Block) -> Option<Bits> {
+pub(super) fn counter_limit(editor: &Editor, counter: Value, block: Block) -> Option<Bits> {
     let header = editor.merge_block(counter)?;
     let Exit::Branch(test, [body, _]) = &editor.function.blocks[header].exit else { return None };
     let (tested, bound) =

@@ -2,8 +2,9 @@
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
-use unkern_ir::{Bits, Build, Function, Op, Value};
+use unkern_ir::{Bits, Build, Emit, Exit, Function, Op, Value};
 
+use super::arrays::counter_limit;
 use crate::Context;
 use crate::analysis::copies::Copies;
 use crate::analysis::linear::Linear;
@@ -287,6 +288,15 @@ impl Divider {
             for (edge, arg) in editor.on_edges(block, value).into_iter().enumerate() {
                 let passed = self.shifted(editor, arg, shift);
                 editor.pass(param, edge, passed);
+            }
+            // A counter that stays below a bound is tested without its scale too.
+            let latch = editor.cfg.incoming(block).last().map(|edge| edge.from);
+            if let Some(most) = latch.and_then(|latch| counter_limit(editor, value, latch))
+                && let Exit::Branch(test, _) = editor.function.blocks[block].exit
+            {
+                let bound = editor.constant(ty, (most >> shift) + 1);
+                let stays = editor.ult(param, bound);
+                editor.replace(test, stays);
             }
             let scaled = editor.make_by(Op::Shl, param, shift.into());
             editor.replace(value, scaled);

@@ -1,19 +1,22 @@
 //! Merges the accesses to the elements of one vector.
 
 use cranelift_entity::{EntitySet, SecondaryMap};
-use unkern_ir::{Build, Function, Inst, Op, Type, Value};
+use unkern_ir::{Bits, Build, Emit, Function, Inst, Op, Type, Value};
 
 use crate::Context;
 use crate::edit::Editor;
 use crate::rules::MERGE_VECTORS;
+use crate::values::demand::drop_unused_bits;
 
-/// An access to one element of a vector that a parameter is declared to point to.
+/// An access to elements of a vector that a parameter is declared to point to.
 #[derive(Clone, Copy)]
 struct Element {
     inst: Inst,
     vector: Value,
     ty: Type,
     index: u32,
+    /// How many elements it moves.
+    count: u32,
 }
 
 pub(crate) fn merge_vector_accesses(function: &mut Function, context: &mut Context) {
@@ -25,6 +28,7 @@ pub(crate) fn merge_vector_accesses(function: &mut Function, context: &mut Conte
     if !has_vectors || !context.is_on(MERGE_VECTORS) {
         return;
     }
+    let had_words = split_words(function, context);
     let mut editor = Editor::new(function, context);
     let (mut groups, mut is_merged) = (SecondaryMap::<Inst, Vec<Element>>::new(), EntitySet::new());
     for data in editor.function.blocks.values() {
@@ -63,6 +67,44 @@ pub(crate) fn merge_vector_accesses(function: &mut Function, context: &mut Conte
         !is_merged.contains(inst)
     });
     editor.finish();
+    // Each round frees one more element from the word that held it.
+    for _ in 0..if had_words { 4 } else { 0 } {
+        if !drop_unused_bits(function, context) {
+            break;
+        }
+    }
+}
+
+/// Gives each small element an access of its own, where a word moves several.
+fn split_words(function: &mut Function, context: &mut Context) -> bool {
+    let mut editor = Editor::new(function, context);
+    editor.retain(|editor, _, inst| {
+        let Some(word) = element(editor, inst).filter(|word| word.count > 1) else { return true };
+        let ((op, args), small) = (editor.visit(inst), word.ty.element());
+        let wide = Type::integer(small.bits() * word.count);
+        let mut whole = editor.constant(wide, 0);
+        for part in 0..word.count {
+            let offset = Bits::from((word.index + part) * small.bytes());
+            let offset = editor.constant(editor.ty(word.vector).int(), offset);
+            let (place, shift) =
+                (editor.ptr_add(word.vector, offset), (part * small.bits()).into());
+            if matches!(op, Op::Load { .. }) {
+                let loaded = editor.load(small, place);
+                let widened = editor.zext(wide, loaded);
+                let placed = editor.make_by(Op::Shl, widened, shift);
+                whole = editor.or(whole, placed);
+            } else {
+                let moved = editor.make_by(Op::Lshr, args[1], shift);
+                let stored = editor.trunc(small, moved);
+                editor.store(place, stored);
+            }
+        }
+        if matches!(op, Op::Load { .. }) {
+            editor.replace(editor.result(inst), whole);
+        }
+        false
+    });
+    editor.finish()
 }
 
 fn element(editor: &Editor, inst: Inst) -> Option<Element> {
@@ -78,12 +120,13 @@ fn element(editor: &Editor, inst: Inst) -> Option<Element> {
         if let Op::PtrIndex { stride } = node.op { Some((node.a, stride)) } else { None }
     });
     let (ty, _) = editor.function.declared(step.map_or(vector, |step| step.0))?.builtin_type()?;
-    let size = ty.element().bytes();
+    let (size, is_word) = (ty.element().bytes(), [Type::I16, Type::I32].contains(&scalar));
     let fits = ty.is_vector()
         && ty.element() != Type::F16
-        && scalar.bytes() == size
+        && (scalar.bytes() == size || (size < scalar.bytes() && is_word))
         && offset % u128::from(size) == 0
-        && offset < ty.bytes().into();
+        && offset < ty.bytes().into()
+        && offset as u32 + scalar.bytes() <= ty.bytes();
     let is_aligned = step.is_none_or(|step| step.1 == size * ty.lanes().next_power_of_two() as u32);
     let is_plain = data.op.guard_index().is_some_and(|guard| editor.is(data.args[guard], 1))
         && ty.lanes() != 3;
@@ -92,6 +135,7 @@ fn element(editor: &Editor, inst: Inst) -> Option<Element> {
         vector,
         ty,
         index: offset as u32 / size,
+        count: scalar.bytes() / size,
     })
 }
 

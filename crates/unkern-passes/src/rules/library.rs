@@ -133,22 +133,29 @@ pub(super) const RULES: &[Rule] = &[
         })?;
         Some(call(e, Builtin::Hadd, shift == Op::Ashr, &[pair.0, pair.1]))
     }),
-    // The masks stay, as OpenCL leaves open what becomes of larger operands.
-    rule("name_mul24", "mul of and", |e, n| {
+    // The cuts stay, as OpenCL leaves open what becomes of larger operands.
+    rule("name_mul24", "mul of and ashr", |e, n| {
         is_due(e, n).filter(|()| n.ty == Type::I32)?;
-        let is_cut = |factor| matches!(e.by_constant(Op::And, factor), Some((_, 0xff_ffff)));
-        (is_cut(n.a) && is_cut(n.b)).then(|| call(e, Builtin::Mul24, false, &[n.a, n.b]))
+        let is_signed = |factor| match e.by_constant(Op::Ashr, factor) {
+            Some((raised, 8)) => {
+                matches!(e.by_constant(Op::Shl, raised), Some((_, 8))).then_some(true)
+            }
+            _ => matches!(e.by_constant(Op::And, factor), Some((_, 0xff_ffff))).then_some(false),
+        };
+        let is_signed = is_signed(n.a).filter(|&first| is_signed(n.b) == Some(first))?;
+        Some(call(e, Builtin::Mul24, is_signed, &[n.a, n.b]))
     }),
     rule("name_mad24", "add of builtin", |e, n| {
-        let (product, addend) = n.both_ways().into_iter().find_map(|(product, addend)| {
-            Some((
-                e.node(product).filter(|product| {
-                    product.op == Op::Builtin { function: Builtin::Mul24, flavour: Flavour::Plain }
-                })?,
-                addend,
+        n.both_ways().into_iter().find_map(|(product, addend)| {
+            let product = e.node(product)?;
+            let Op::Builtin { function: Builtin::Mul24, flavour } = product.op else { return None };
+            Some(call(
+                e,
+                Builtin::Mad24,
+                flavour == Flavour::Signed,
+                &[product.a, product.b, addend],
             ))
-        })?;
-        Some(call(e, Builtin::Mad24, false, &[product.a, product.b, addend]))
+        })
     }),
     // Not exact. The hardware takes its angles in turns.
     rule("name_native_angle", "approximate", |e, n| {

@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 
 use cranelift_entity::{EntitySet, SecondaryMap};
-use unkern_ir::{Build, Function, Inst, Op, Origin, Value};
+use unkern_ir::{Build, Function, Inst, Op, Origin, Type, Value};
 
 use crate::Context;
 use crate::analysis::linear::Linear;
@@ -62,16 +62,17 @@ pub(crate) fn compute_lanewise(function: &mut Function, context: &mut Context) {
     }
     let mut recipes = Vec::new();
     for (group, elements) in groups {
-        let recipe = recipe(&editor, uses(), elements, MAX_DEPTH);
+        let ty = editor.ty(elements[0]);
+        let recipe = recipe(&editor, uses(), ty, elements, MAX_DEPTH);
         if matches!(recipe, Recipe::Computed(..) | Recipe::Loaded(_)) {
-            recipes.push((group, recipe));
+            recipes.push((group, ty, recipe));
         }
     }
     let mut builder = Builder { loads: SecondaryMap::new() };
     let mut is_merged = EntitySet::new();
-    for (group, recipe) in recipes {
+    for (group, ty, recipe) in recipes {
         editor.visit(group[0]);
-        let whole = builder.build(&mut editor, &recipe);
+        let whole = builder.build(&mut editor, ty, &recipe);
         editor.set_arg(group[0], 1, whole);
         group[1..].iter().for_each(|&store| _ = is_merged.insert(store));
         editor.context.count(COMPUTE_LANEWISE);
@@ -135,19 +136,33 @@ fn likeness(editor: &Editor, a: Value, b: Value) -> u32 {
     }
 }
 
-fn recipe(editor: &Editor, uses: &Uses, elements: Vec<Value>, depth: u32) -> Recipe {
+/// A value whose low bits are those of this one, for as many as an element has.
+fn without_resizing(editor: &Editor, ty: Type, value: Value) -> Value {
+    let resized =
+        [Op::Trunc, Op::Zext, Op::Sext].into_iter().find_map(|op| editor.unary(op, value));
+    let masked = editor.by_constant(Op::And, value).filter(|&(_, mask)| ty.wrap(!mask) == 0);
+    resized
+        .or(masked.map(|(inner, _)| inner))
+        .filter(|&inner| ty.bits() < 32 && editor.ty(inner).bits() >= ty.bits())
+        .map_or(value, |inner| without_resizing(editor, ty, inner))
+}
+
+/// The elements have the type `ty`, or are wider integers whose low bits count.
+fn recipe(editor: &Editor, uses: &Uses, ty: Type, mut elements: Vec<Value>, depth: u32) -> Recipe {
+    elements.iter_mut().for_each(|element| *element = without_resizing(editor, ty, *element));
     let function = &*editor.function;
     let Some(made) =
         elements.iter().map(|&element| function.producer(element)).collect::<Option<Vec<_>>>()
     else {
         return Recipe::Elements(elements);
     };
-    let ((op, first), ty) = (made[0], editor.ty(elements[0]));
+    let (op, first) = made[0];
     if elements.iter().all(|&element| element == elements[0]) {
         return Recipe::Elements(elements);
-    } else if made
-        .iter()
-        .all(|(op, args)| matches!(op, Op::Extract { .. }) && Some(&args[0]) == first.first())
+    } else if editor.ty(elements[0]) == ty
+        && made
+            .iter()
+            .all(|(op, args)| matches!(op, Op::Extract { .. }) && Some(&args[0]) == first.first())
     {
         return Recipe::Swizzle(elements);
     } else if !made.iter().all(|other| other.0 == op) {
@@ -156,6 +171,7 @@ fn recipe(editor: &Editor, uses: &Uses, elements: Vec<Value>, depth: u32) -> Rec
     let insts: Vec<Inst> =
         elements.iter().filter_map(|&element| function.inst_of(element)).collect();
     if op == (Op::Load { volatile: false })
+        && editor.ty(elements[0]) == ty
         && are_neighbours(editor, &insts)
         && are_adjacent(editor, uses, &insts)
     {
@@ -181,7 +197,7 @@ fn recipe(editor: &Editor, uses: &Uses, elements: Vec<Value>, depth: u32) -> Rec
             | Op::Xor
     );
     if !has_vector_form
-        || ty.bits() < 32
+        || ty == Type::F16
         || depth == 0
         || elements.iter().any(|&element| uses.of(element).len() > 1)
     {
@@ -190,7 +206,9 @@ fn recipe(editor: &Editor, uses: &Uses, elements: Vec<Value>, depth: u32) -> Rec
     let mut operands = vec![Vec::new(); first.len()];
     for (_, args) in &made {
         let fit = |a: usize, b: usize| {
-            likeness(editor, first[0], args[a]) + likeness(editor, first[1], args[b])
+            let bare = |value| without_resizing(editor, ty, value);
+            likeness(editor, bare(first[0]), bare(args[a]))
+                + likeness(editor, bare(first[1]), bare(args[b]))
         };
         let swaps = op.info().commutative && fit(1, 0) > fit(0, 1);
         for (index, operand) in operands.iter_mut().enumerate() {
@@ -198,7 +216,7 @@ fn recipe(editor: &Editor, uses: &Uses, elements: Vec<Value>, depth: u32) -> Rec
         }
     }
     let operands: Vec<Recipe> =
-        operands.into_iter().map(|operand| recipe(editor, uses, operand, depth - 1)).collect();
+        operands.into_iter().map(|operand| recipe(editor, uses, ty, operand, depth - 1)).collect();
     if operands.iter().any(Recipe::has_vectors) {
         Recipe::Computed(op, operands)
     } else {
@@ -212,20 +230,19 @@ struct Builder {
 }
 
 impl Builder {
-    fn build(&mut self, editor: &mut Editor, recipe: &Recipe) -> Value {
-        let vector_of = |editor: &Editor, elements: &[Value]| {
-            editor.ty(elements[0]).with_lanes(elements.len() as u16)
-        };
+    fn build(&mut self, editor: &mut Editor, element: Type, recipe: &Recipe) -> Value {
         match recipe {
             Recipe::Swizzle(elements) if let Some(whole) = in_order(editor, elements) => whole,
             Recipe::Elements(elements) | Recipe::Swizzle(elements) => {
-                editor.vector(vector_of(editor, elements), elements)
+                let cut = |&it: &Value| {
+                    if editor.ty(it) == element { it } else { editor.trunc(element, it) }
+                };
+                let elements: Vec<Value> = elements.iter().map(cut).collect();
+                editor.vector(element.with_lanes(elements.len() as u16), &elements)
             }
             Recipe::Loaded(elements) => {
-                let (first, ty) = (
-                    editor.function.inst_of(elements[0]).expect("a load"),
-                    vector_of(editor, elements),
-                );
+                let first = editor.function.inst_of(elements[0]).expect("a load");
+                let ty = element.with_lanes(elements.len() as u16);
                 if let Some(known) = self.loads[first].map(|load| editor.result(load)) {
                     return if editor.ty(known) == ty {
                         known
@@ -244,7 +261,7 @@ impl Builder {
             }
             Recipe::Computed(op, operands) => {
                 let args: Vec<Value> =
-                    operands.iter().map(|operand| self.build(editor, operand)).collect();
+                    operands.iter().map(|operand| self.build(editor, element, operand)).collect();
                 editor.make(*op, editor.ty(args[0]), &args)
             }
         }

@@ -149,6 +149,14 @@ pub(super) fn numbers(global: &Global, bytes: u32) -> impl Iterator<Item = u128>
         .map(|bytes| bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u128::from(byte)))
 }
 
+/// Whether a global's numbers are all near zero, with some below it.
+pub(super) fn has_small_negatives(global: &Global, ty: Type) -> bool {
+    let signed = || numbers(global, ty.bytes()).map(|bits| ty.signed(bits));
+    ty.is_int()
+        && signed().all(|number| number.unsigned_abs() < 1 << (ty.bits() / 2))
+        && signed().any(|number| number < 0)
+}
+
 /// The type of a global's elements. `accessed` is that of its commonest accesses.
 pub(super) fn element_of(global: &Global, accessed: Option<Type>) -> Scalar {
     let ty = global
@@ -156,17 +164,17 @@ pub(super) fn element_of(global: &Global, accessed: Option<Type>) -> Scalar {
         .element
         .or(accessed)
         .filter(|ty| matches!(ty.bits(), 8 | 16 | 32 | 64 | 128));
-    match ty {
-        None => UCHAR,
-        // A literal cannot say every NaN.
-        Some(ty)
-            if ty.is_float()
-                && (ty == Type::F16
-                    || numbers(global, ty.bytes()).any(|bits| ty.real(bits).is_nan())) =>
-        {
-            Scalar::Unsigned(ty.bits())
-        }
-        Some(ty) => Scalar::of(ty, ty.is_int() && ty.bits() == 32),
+    ty.map_or(UCHAR, |ty| able_to_say(global, Scalar::of(ty, ty.is_int() && ty.bits() == 32)))
+}
+
+/// This type, or an integer if its literals cannot say all of a global's numbers, as for most NaNs.
+pub(super) fn able_to_say(global: &Global, element: Scalar) -> Scalar {
+    let Scalar::Float(width) = element else { return element };
+    let is_nan = |bits| Type::float(width).real(bits).is_nan();
+    if width == 16 || numbers(global, element.bytes()).any(is_nan) {
+        Scalar::Unsigned(width)
+    } else {
+        element
     }
 }
 

@@ -42,6 +42,9 @@ pub(super) fn sign_votes(
         let is_shift = matches!(inst.op, Op::Shl | Op::Lshr | Op::Ashr);
         for &arg in &inst.args[..if is_shift { 1 } else { inst.args.len() }] {
             votes[leader(arg)] += vote;
+            if let Some((Op::Extract { .. }, &[vector])) = function.producer(arg) {
+                votes[leader(vector)] += vote;
+            }
         }
     }
     votes
@@ -235,10 +238,11 @@ impl Writer<'_> {
             let is_declared = symbol.is_some()
                 || op.is_some_and(super::memory::is_array)
                 || (matches!(op, Some(Op::Allocate { .. })) && self.inlined(array).is_some());
-            let element = accessed.map_or(UCHAR, |ty| {
-                Scalar::of(if ty == Type::F16 { Type::I16 } else { ty }, false)
-            });
             let global = symbol.and_then(|symbol| self.module.global(symbol));
+            let element = accessed.map_or(UCHAR, |ty| {
+                let is_signed = global.is_some_and(|it| super::data::has_small_negatives(it, ty));
+                Scalar::of(if ty == Type::F16 { Type::I16 } else { ty }, is_signed)
+            });
             let pointee = match (accessed, global) {
                 (Some(ty), _) if self.dialect == Dialect::C => {
                     element_in_c(ty, is_declared || function.is_aligned)
@@ -248,7 +252,8 @@ impl Writer<'_> {
                     Pointee::Scalar(super::data::element_of(global, accessed))
                 }
                 (_, Some(global)) => {
-                    Pointee::Scalar(self.linked_element(&global.name).unwrap_or(element))
+                    let own = || super::data::able_to_say(global, element);
+                    Pointee::Scalar(self.linked_element(&global.name).unwrap_or_else(own))
                 }
                 _ if is_declared || element == UCHAR => Pointee::Scalar(element),
                 _ => Pointee::Loose(element),
@@ -265,7 +270,7 @@ impl Writer<'_> {
                 self.pointers[leader].unwrap_or(Pointer::plain(space, Pointee::Scalar(UCHAR))),
             );
         }
-        let leans_signed = matches!(natural, Some(CType::Scalar(scalar)) if scalar.is_signed());
+        let leans_signed = matches!(natural, Some(CType::Scalar(scalar) | CType::Vector(scalar, _)) if scalar.is_signed());
         let scalar = Scalar::of(ty, self.sign_votes[leader] + i32::from(leans_signed) > 0);
         if ty.is_vector() {
             CType::Vector(scalar, ty.lanes() as u32)

@@ -3,9 +3,9 @@
 use unkern_ir::{Global, Op, Space, Type, Value};
 
 use super::ctype::{CType, Pointee, Pointer, Scalar, UCHAR};
+use super::data::Object;
 use super::{Dialect, Writer, literal};
 use crate::tree::Expr;
-use crate::tree::print::fill;
 
 const BYTES: Pointee = Pointee::Scalar(UCHAR);
 
@@ -172,30 +172,12 @@ impl Writer<'_> {
     }
 
     fn global(&mut self, global: &Global, pointer: Pointer, element: Scalar) -> String {
-        let name = self.names.claim("table");
-        let ty = if element.is_float() {
-            Type::float(element.bits())
-        } else {
-            Type::integer(element.bits())
-        };
-        let used = global.bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
-        let items = global.bytes[..used].chunks(element.bytes() as usize).map(|bytes| {
-            let bits = bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u128::from(byte));
-            match if ty.is_float() {
-                literal::float(bits, ty)
-            } else {
-                literal::integer(bits, element, false, false).0
-            } {
-                Expr::Text(text) => text,
-                _ if ty.real(bits).is_nan() => "NAN".to_owned(),
-                _ => if ty.real(bits) < 0.0 { "-INFINITY" } else { "INFINITY" }.to_owned(),
-            }
-        });
-        let items: Vec<String> = items.chain((used == 0).then(|| "0".to_owned())).collect();
-        let length = global.size.div_ceil(element.bytes().into()).max(1);
-        let head = format!("{}{element} {name}[{length}] = {{\n    ", pointer.qualifiers());
-        self.declare(&name, || fill(&head, &items, "\n};\n", 4));
-        name
+        let length = Some(global.size.div_ceil(element.bytes().into()).max(1));
+        let table = Object { name: self.names.claim("table"), pointer, length, align: None };
+        let dialect = self.dialect;
+        let text = || table.definition(&table.declarator(dialect), global, element, dialect);
+        self.declare(&table.name, text);
+        table.name
     }
 
     /// The memory at a pointer as a place of the size of `ty`, and the type that it has there.

@@ -54,7 +54,8 @@ impl Writer<'_> {
 
     /// Arithmetic on each element. Integers are unsigned, as they may overflow.
     fn lanewise(&mut self, op: Op, args: &[Value], ty: Type) -> Option<(Expr, Scalar)> {
-        let element = Some(Scalar::of(ty, false)).filter(|element| element.bits() >= 32)?;
+        let element =
+            Some(Scalar::of(ty, false)).filter(|&it| it != Scalar::Float(16) && it.bits() >= 8)?;
         let operator = match op {
             Op::Add | Op::Fadd => "+",
             Op::Sub | Op::Fsub => "-",

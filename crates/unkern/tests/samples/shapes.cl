@@ -264,3 +264,90 @@ __kernel void fixed_upper_half(__global const uint *x, __global ulong *out)
     size_t i = get_global_id(0);
     out[i] = (x[i] ^ 0x4000000000000000ul) % 1000;
 }
+
+// has: < 64; i++)
+// lacks: + 1
+__kernel void without_remainder(__global const float *x, __global const float *w, __global float *out)
+{
+    size_t i = get_global_id(0);
+    float sum = 0;
+#pragma unroll 4
+    for (int k = 0; k < 64; k++)
+        sum = fma(x[i + k], w[k], sum);
+    out[i] = sum;
+}
+
+// has: < 8; i++)
+// lacks: + 1
+__kernel void stores_without_remainder(__global const uint *x, __global uint *out)
+{
+#pragma unroll 2
+    for (int k = 0; k < 8; k++)
+        out[get_global_id(0) * 8 + k] = x[k] ^ 77;
+}
+
+// The next turn does not follow evenly.
+// has: < 64; i += 4)
+// has: x[i + 1
+__kernel void with_gaps(__global const float *x, __global float *out)
+{
+    float sum = 0;
+#pragma nounroll
+    for (int k = 0; k < 64; k += 4)
+        sum = sum + x[k] + x[k + 1];
+    out[get_global_id(0)] = sum;
+}
+
+// has: = a[gid] - b[gid];
+__kernel void small_vectors(__global const uchar4 *a, __global const uchar4 *b, __global uchar4 *out)
+{
+    size_t i = get_global_id(0);
+    out[i] = a[i] - b[i];
+}
+
+// has: short2 a_item = a[gid];
+// lacks: >> 16
+__kernel void small_elements(__global const short2 *a, __global int *out)
+{
+    short2 pair = a[get_global_id(0)];
+    out[get_global_id(0)] = pair.x * pair.x - pair.y;
+}
+
+// has: __constant float table
+// has: [4] = {-1, 5, -7, 11};
+__constant float weights[4] = {0.1f, 0.2f, 0.3f, 0.4f};
+__constant int offsets[4] = {-1, 5, -7, 11};
+__kernel void two_tables(__global const uint *x, __global float *out)
+{
+    uint code = x[get_global_id(0)];
+    out[get_global_id(0)] = weights[code & 3] * weights[code >> 2 & 3] + offsets[code >> 4 & 3];
+}
+
+// An index without bounds leaves the tables as one, and -1 has the bits of a NaN.
+// lacks: NAN
+__kernel void one_table(__global const uint *x, __global float *out)
+{
+    uint code = x[get_global_id(0)], at = code % (code % 3 + 1);
+    out[get_global_id(0)] = weights[at] * weights[at + 1] + offsets[at];
+}
+
+// has: native_divide(
+// has: native_exp(
+__kernel void estimates(__global float *x, __global const float *y)
+{
+    size_t i = get_global_id(0);
+    x[i] = native_divide(x[i], y[i]) + __builtin_amdgcn_exp2f(y[i + 1] * M_LOG2E_F);
+}
+
+// lacks: native_
+__kernel void no_estimates(__global float *x)
+{
+    x[get_global_id(0)] = exp2(x[get_global_id(0)] * M_LOG2E_F);
+}
+
+// has: pow(
+// lacks: ldexp
+__kernel void power_of_doubles(__global double *x, __global const double *y)
+{
+    x[get_global_id(0)] = pow(x[get_global_id(0)], y[get_global_id(0)]);
+}
