@@ -12,6 +12,12 @@ const COMPRESSED_MAGIC: &[u8; 4] = b"CCOB";
 const ENTRY_LIMIT: u64 = 1024;
 const ID_LIMIT: u64 = 1024;
 const UNPACKED_ENTRY_LIMIT: u64 = 1 << 30;
+const RATIO_LIMIT: u64 = 1000;
+
+/// The bytes that the bundles of a file may unpack to, all together.
+pub(crate) fn allowance(file: &[u8]) -> u64 {
+    UNPACKED_ENTRY_LIMIT + RATIO_LIMIT * file.len() as u64
+}
 
 /// One bundle of a file.
 pub(crate) struct Bundle {
@@ -39,11 +45,12 @@ pub(crate) struct Stream {
 }
 
 impl Bundle {
-    /// Reads the directory of the bundle at `start`, which must end within `file`.
-    pub fn read(file: &[u8], start: usize) -> Result<Self, Error> {
+    /// Reads the directory of the bundle at `start`, which must end within `file`. What it
+    /// unpacks to is taken from the `allowance`.
+    pub fn read(file: &[u8], start: usize, allowance: &mut u64) -> Result<Self, Error> {
         let bytes = &file[start..];
         if bytes.starts_with(COMPRESSED_MAGIC) {
-            return Self::read_compressed(file, start);
+            return Self::read_compressed(file, start, allowance);
         }
         let mut rest = bytes;
         let members = read_directory(&mut rest).map_err(|error| bad(start, &error))?;
@@ -52,7 +59,7 @@ impl Bundle {
         Ok(Self { members, stream: None, size })
     }
 
-    fn read_compressed(file: &[u8], start: usize) -> Result<Self, Error> {
+    fn read_compressed(file: &[u8], start: usize, allowance: &mut u64) -> Result<Self, Error> {
         let number = |offset: usize, size: usize| {
             let bytes = file_range(file, (start + offset) as u64, size as u64, place(start))?;
             Ok::<_, Error>(bytes.iter().rfold(0, |value, &byte| value << 8 | u64::from(byte)))
@@ -82,9 +89,9 @@ impl Bundle {
             }
             Ok(members)
         };
-        if plain_size > ENTRY_LIMIT * UNPACKED_ENTRY_LIMIT {
-            return Err(corrupt("its unpacked size is above 1 TiB"));
-        }
+        *allowance = allowance.checked_sub(plain_size).ok_or_else(|| {
+            corrupt("the file would unpack to more than the limit, 1 GiB and 1000 times its size")
+        })?;
         let members = read().map_err(|error| bad(start, &error))?;
         if total_size.is_none() {
             stream.range.end -= rest.len();

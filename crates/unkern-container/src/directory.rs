@@ -7,7 +7,7 @@ use object::LittleEndian as LE;
 use object::read::archive::ArchiveFile;
 use object::read::elf::{FileHeader, SectionHeader};
 
-use crate::bundle::{Bundle, Stream};
+use crate::bundle::{self, Bundle, Stream};
 use crate::elf::Header;
 use crate::error::file_range;
 use crate::{Error, Format, identify};
@@ -18,6 +18,8 @@ pub struct Directory {
     entries: Vec<Entry>,
     /// What else the file holds, for the error if it holds no code object.
     foreign: Option<String>,
+    /// The bytes that further bundles may unpack to.
+    allowance: u64,
 }
 
 #[derive(Debug)]
@@ -33,7 +35,7 @@ impl Directory {
     /// Reads a code object, a bundle, a host ELF file with a fat binary, or an archive of those.
     /// It is an error if there is no code object.
     pub fn read(file: &[u8]) -> Result<Self, Error> {
-        let mut directory = Self::default();
+        let mut directory = Self { allowance: bundle::allowance(file), ..Self::default() };
         let format = identify(file);
         match format {
             Format::Empty => return Err(Error::Empty),
@@ -199,7 +201,7 @@ impl Directory {
     fn add_bundles(&mut self, file: &[u8], mut start: usize) -> Result<(), Error> {
         while let Some(padding) = file[start..].iter().position(|&byte| byte != 0) {
             start += padding;
-            let Bundle { members, stream, size } = Bundle::read(file, start)?;
+            let Bundle { members, stream, size } = Bundle::read(file, start, &mut self.allowance)?;
             let base = if stream.is_some() { 0 } else { start as u64 };
             for member in members.into_iter().filter(|member| !member.id.starts_with("host-")) {
                 if !member.id.contains("-amdgcn-") {

@@ -70,6 +70,15 @@ fn a_truncated_bundle_is_refused() {
 }
 
 #[test]
+fn bundles_share_one_limit_on_what_they_unpack_to() {
+    let mut large = compressed(2, true);
+    large[12..16].copy_from_slice(&(600_u32 << 20).to_le_bytes());
+    assert_eq!(kernel_count(&large), Ok(2));
+    let error = Directory::read(&large.repeat(2)).unwrap_err().to_string();
+    assert!(error.contains("more than the limit, 1 GiB and 1000 times its size"), "{error}");
+}
+
+#[test]
 fn a_damaged_header_is_refused_or_harmless() {
     let drivers: [&[u8]; 2] = [
         include_bytes!("../../../../corpus/formats/pick.amdcl2.bin"),
