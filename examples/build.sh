@@ -25,3 +25,9 @@ build reduction gfx1100 5 off 1030
 
 glslangValidator -V collatz.comp -o collatz.spv
 clang-15 saxpy.cl -cl-std=CL1.2 -cl-kernel-arg-info -O2 -target spir64 -c -emit-llvm -o - | llvm-spirv-15 - -o saxpy.spv
+
+clang-19 -x hip scale.hip -O2 -g -fdebug-compilation-dir=. -fPIC -nogpuinc -nogpulib -c \
+    --offload-arch=gfx90a,gfx1030 --offload-compress -o scale.o
+ld.lld-19 -shared --strip-all scale.o -o libscale.so
+rm scale.o
+chmod -x libscale.so

@@ -1,7 +1,8 @@
-//! Development tasks: benchmarks, and the generators of code and tables.
+//! Development tasks: benchmarks, the archive, and the generators of code and tables.
 
 mod bench;
 mod codegen;
+mod dist;
 mod isa;
 mod spirv;
 
@@ -9,8 +10,7 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 
-const USAGE: &str =
-    "usage: cargo xtask (bench [OPTIONS] | codegen [--check] | isa [--check] | spirv [--check])";
+const USAGE: &str = "usage: cargo xtask (bench [OPTIONS] | codegen [--check] | dist [--debug] | isa [--check] | spirv [--check])";
 
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -18,6 +18,7 @@ fn main() -> Result<()> {
     match task.as_str() {
         "bench" => bench::run(options),
         "codegen" => codegen::run(options),
+        "dist" => dist::run(options),
         "isa" => isa::run(options),
         "spirv" => spirv::run(options),
         _ => bail!(USAGE),

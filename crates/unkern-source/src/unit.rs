@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::hash_map::Entry;
+use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
@@ -20,6 +21,8 @@ pub struct Source {
     pub(crate) kernel: Declaration,
     /// For each line of the body, the instructions of the statement that ends there.
     pub(crate) addresses: Vec<Vec<u64>>,
+    /// The functions at the end of a program, each with the number of its lines.
+    pub(crate) functions: Vec<(String, usize)>,
     /// Whether it is a whole module in C11, and not one kernel in OpenCL C.
     pub is_program: bool,
 }
@@ -35,6 +38,18 @@ impl Source {
     pub fn lines(&self) -> impl Iterator<Item = (usize, &[u64])> {
         let first = self.text().lines().count() - self.addresses.len();
         (first..).zip(self.addresses.iter().map(Vec::as_slice)).filter(|line| !line.1.is_empty())
+    }
+
+    /// The symbols of a program's functions, with their lines in [`text`](Self::text), counted from 0.
+    pub fn functions(&self) -> Vec<(&str, Range<usize>)> {
+        // An empty line stands before each.
+        let all: usize = self.functions.iter().map(|(_, lines)| lines + 1).sum();
+        let mut end = self.text().lines().count() - all;
+        let placed = self.functions.iter().map(|(name, lines)| {
+            end += lines + 1;
+            (name.as_str(), end - lines..end)
+        });
+        placed.collect()
     }
 
     /// Puts those addresses in a comment at the end of each line.

@@ -69,24 +69,27 @@ impl Unit<'_> {
     /// Source that computes what the unit does, but for its [`gaps`](Source::gaps).
     pub fn decompile(&self, options: &DecompileOptions) -> Result<Source> {
         let mut source =
-            guard::deep(|| self.print(|| self.lift(lift::Options::default()), options))?;
+            guard::deep(|| self.print(|| self.lift(lift::Options::default()), options, |_| {}))?;
         if options.annotate {
             source.printed.annotate();
         }
         Ok(source)
     }
 
-    /// Prints the module that `lifted` makes, which is called again only after a panic.
+    /// Prints the module that `lifted` makes, which is called again only after a panic. `finish`
+    /// gets it after the passes.
     pub(crate) fn print(
         &self,
         lifted: impl Fn() -> Result<ir::Module>,
         options: &DecompileOptions,
+        finish: fn(&mut ir::Module),
     ) -> Result<Source> {
         if matches!(&self.code, Code::IrProgram(module) if !module.is_program()) {
             return Err(Error::new(ErrorKind::NotFound, "the file has no kernels"));
         }
         let print = |mut module: ir::Module| {
             let hits = advance(&mut module, Stage::LAST, &options.passes)?;
+            finish(&mut module);
             let first = module.functions.first();
             let printed = match first.and_then(|it| Some((it, it.kernel.as_ref()?))) {
                 Some((function, kernel)) => print_kernel(&module, function, kernel),

@@ -98,6 +98,16 @@ impl<'a> File<'a> {
         })
     }
 
+    /// The program, if the file holds one and no kernels.
+    pub(crate) fn program(&self) -> Option<Unit<'_>> {
+        match &self.content {
+            Content::Ir { modules, .. } if modules.len() == 1 && modules[0].is_program() => {
+                Unit::in_ir(modules, &Selection::default()).pop()
+            }
+            _ => None,
+        }
+    }
+
     /// The selected code objects. It is an error if a pattern matches no kernel in them.
     pub(crate) fn code_objects(&self, selection: &Selection) -> Result<Vec<Arc<Module<'_>>>> {
         let objects = self.objects()?;

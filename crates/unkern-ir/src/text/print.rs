@@ -191,14 +191,19 @@ impl Function {
         }
     }
 
-    fn write_block(&self, block: Block, out: &mut dyn Write) -> fmt::Result {
-        let with_list = |block: Block, list: String| {
-            if list.is_empty() { block.to_string() } else { format!("{block}({list})") }
-        };
-        let edge = |edge: &Edge| with_list(edge.target, self.show_values(&edge.args));
+    fn show_target(block: Block, list: String) -> String {
+        if list.is_empty() { block.to_string() } else { format!("{block}({list})") }
+    }
+
+    /// A block's label and parameters, as one line of text.
+    pub fn show_head(&self, block: Block) -> String {
+        Self::show_target(block, self.show_typed(&self.blocks[block].params)) + ":"
+    }
+
+    /// How a block ends, as one line of text.
+    pub fn show_exit(&self, block: Block) -> String {
+        let edge = |edge: &Edge| Self::show_target(edge.target, self.show_values(&edge.args));
         let data = &self.blocks[block];
-        writeln!(out, "{}:", with_list(block, self.show_typed(&data.params)))?;
-        data.insts.iter().try_for_each(|&inst| writeln!(out, "    {}", self.show_inst(inst)))?;
         let exit = match &data.exit {
             Exit::Jump(only) => format!("jump {}", edge(only)),
             Exit::Branch(condition, edges) => {
@@ -207,7 +212,14 @@ impl Function {
             Exit::Return(values) => format!("return {}", self.show_values(values)),
             Exit::Unreachable => "unreachable".to_owned(),
         };
-        writeln!(out, "    {}{}", exit.trim_end(), self.show_origin(data.exit_origin))
+        exit.trim_end().to_owned() + &self.show_origin(data.exit_origin)
+    }
+
+    fn write_block(&self, block: Block, out: &mut dyn Write) -> fmt::Result {
+        writeln!(out, "{}", self.show_head(block))?;
+        let insts = &self.blocks[block].insts;
+        insts.iter().try_for_each(|&inst| writeln!(out, "    {}", self.show_inst(inst)))?;
+        writeln!(out, "    {}", self.show_exit(block))
     }
 }
 

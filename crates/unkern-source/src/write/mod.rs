@@ -151,11 +151,7 @@ fn kernel_source(mut writer: Writer, kernel: &Kernel) -> Source {
     }
     let signature = writer.signature(&name, kernel);
     writer.survey();
-    let (body, mut addresses) = writer.body();
-    addresses.iter_mut().for_each(|line| {
-        line.sort_unstable();
-        line.dedup();
-    });
+    let (body, addresses) = writer.body();
     let text = format!("{}{signature}\n{{\n{}{body}}}\n", writer.notes(&name), writer.own_arrays);
     let records = writer
         .records
@@ -169,6 +165,7 @@ fn kernel_source(mut writer: Writer, kernel: &Kernel) -> Source {
         addresses,
         declarations,
         kernel: Declaration { name, text },
+        functions: Vec::new(),
         is_program: false,
     }
 }
@@ -231,6 +228,10 @@ impl<'a> Writer<'a> {
             addresses: Vec::new(),
         };
         printer.statements(&body, 1);
+        printer.addresses.iter_mut().for_each(|line| {
+            line.sort_unstable();
+            line.dedup();
+        });
         (printer.text, printer.addresses)
     }
 

@@ -1,7 +1,7 @@
 //! Machine code and SPIR-V as text.
 
 pub mod runs;
-mod writer;
+pub mod writer;
 
 use std::io::{self, BufWriter, Write};
 use std::sync::Arc;

@@ -1,5 +1,7 @@
 //! Cuts code into runs, and runs into instructions and undecodable bytes.
 
+use std::ops::Range;
+
 use unkern_amdgpu::{Decoder, Instruction, Target};
 use unkern_container::{Kernel, Section, SectionKind, Symbol, SymbolKind};
 
@@ -70,10 +72,14 @@ pub fn module_runs<'a>(module: &'a Module) -> Vec<Run<'a>> {
 
 /// The code of one kernel, without the functions that it calls.
 pub fn kernel_runs<'a>(module: &'a Module, kernel: &Kernel) -> Vec<Run<'a>> {
-    let Some(section) = module.object.section_at(kernel.address) else { return Vec::new() };
-    split(module, section, kernel.address, kernel.address + kernel.size, |_| {
-        module.kernel_target(kernel)
-    })
+    let code = kernel.address..kernel.address + kernel.size;
+    function_runs(module, code, module.kernel_target(kernel))
+}
+
+/// Some code that lies within one section.
+pub fn function_runs<'a>(module: &'a Module, code: Range<u64>, target: Target) -> Vec<Run<'a>> {
+    let Some(section) = module.object.section_at(code.start) else { return Vec::new() };
+    split(module, section, code.start, code.end, |_| target)
 }
 
 fn split<'a>(

@@ -108,10 +108,7 @@ impl Writer {
         let text = &mut self.text;
         text.clear();
         text.push_str("    ");
-        match &item.instruction {
-            Some(instruction) => instruction.print(item.address, text),
-            None => print_data(item.bytes, text),
-        }
+        print_item(item, text);
         text.push_str(&BLANKS[..COMMENT_COLUMN.saturating_sub(text.len())]);
         text.push_str(" // ");
         let column = text.len();
@@ -128,6 +125,14 @@ impl Writer {
         }
         text.push('\n');
         (target == Some(None)).then_some(column)
+    }
+}
+
+/// The instruction, or a directive for the bytes.
+pub fn print_item(item: &Item, text: &mut String) {
+    match &item.instruction {
+        Some(instruction) => instruction.print(item.address, text),
+        None => print_data(item.bytes, text),
     }
 }
 

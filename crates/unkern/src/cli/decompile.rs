@@ -20,7 +20,7 @@ use crate::{Error, Source, Unit};
 /// If -o names a folder or ends in a slash, each kernel gets a file of its own there.
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  unkern decompile examples/saxpy.hsaco\n  unkern decompile examples/palette.hsaco --kernel palette -o palette.cl\n  unkern decompile librocrand.so --arch gfx90a -o kernels/"
+    after_help = "Examples:\n  unkern decompile examples/saxpy.hsaco\n  unkern decompile examples/palette.hsaco --kernel palette -o palette.cl\n  unkern decompile examples/libscale.so --arch gfx90a -o kernels/"
 )]
 pub struct Decompile {
     /// A code object, library, listing, SPIR-V, LLVM IR or IR text, or - for standard input

@@ -15,7 +15,7 @@ use crate::{Assembly, Instruction};
 /// Print assembly in LLVM's syntax; bytes that are no instruction print as data
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  unkern disasm examples/palette.hsaco --kernel palette\n  unkern disasm --raw --arch gfx1100 dump.bin"
+    after_help = "Examples:\n  unkern disasm examples/palette.hsaco --kernel palette\n  printf '\\000\\000\\260\\277' | unkern disasm --raw --arch gfx1100 -"
 )]
 pub struct Disasm {
     /// A code object, library, listing or SPIR-V, or - for standard input

@@ -15,7 +15,7 @@ use crate::text::Escaped;
 
 /// Write each code object of a library, program or bundle to a file of its own
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  unkern extract librocrand.so --arch gfx90a -o objects")]
+#[command(after_help = "Example:\n  unkern extract examples/libscale.so --arch gfx90a -o objects")]
 pub struct Extract {
     /// A library, program, archive or bundle, or - for standard input
     file: PathBuf,

@@ -19,7 +19,7 @@ use crate::unit::{Hits, advance};
 /// Print the IR as text, which is itself an input
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  unkern lift examples/saxpy.hsaco --after exec\n  unkern lift examples/reduction.hsaco --after exec --cfg | dot -Tsvg > graph.svg"
+    after_help = "Examples:\n  unkern lift examples/saxpy.hsaco --after exec\n  unkern lift examples/reduction.hsaco --after exec --cfg -o graph.dot"
 )]
 pub struct Lift {
     /// A code object, library, listing, SPIR-V, LLVM IR or IR text, or - for standard input

@@ -11,12 +11,14 @@ mod job;
 mod launch;
 mod lift;
 mod list;
+mod manual;
 mod mutate;
 mod output;
 mod pipeline;
 mod power;
 mod program;
 mod replay;
+mod report;
 mod run;
 mod select;
 mod shrink;
@@ -57,10 +59,13 @@ enum Command {
     Decompile(decompile::Decompile),
     Run(Box<run::Run>),
     Verify(verify::Verify),
+    Report(report::Report),
     Mutate(mutate::Mutate),
     Replay(replay::Replay),
     Shrink(shrink::Shrink),
     Power(Box<power::Power>),
+    Completions(manual::Completions),
+    Man(manual::Man),
     #[command(name = unkern_verify::WORKER_COMMAND, hide = true)]
     Worker(verify::Worker),
 }
@@ -89,10 +94,13 @@ fn run(command: Command) -> Result<Status, Failure> {
         Command::Decompile(command) => command.run(),
         Command::Run(command) => command.run(),
         Command::Verify(command) => command.run(),
+        Command::Report(command) => command.run(),
         Command::Mutate(command) => command.run(),
         Command::Replay(command) => command.run(),
         Command::Shrink(command) => command.run(),
         Command::Power(command) => command.run(),
+        Command::Completions(command) => command.run(),
+        Command::Man(command) => command.run(),
         Command::Worker(command) => command.run(),
     }
 }

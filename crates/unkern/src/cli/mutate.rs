@@ -19,7 +19,7 @@ use super::terminal::{Progress, remark};
 /// If -o names a folder or ends in a slash, each variant goes there as SEED.spv, beside its log SEED.json.
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  unkern mutate examples/collatz.spv --seed 1 -o variant.spv --log variant.json\n  unkern mutate examples/collatz.spv --count 100 -o variants/"
+    after_help = "Examples:\n  unkern mutate examples/collatz.spv --seed 1 -o variant.spv --log variant.json\n  unkern mutate examples/collatz.spv --count 10 -o variants/"
 )]
 pub struct Mutate {
     /// A SPIR-V binary, or - for standard input

@@ -33,11 +33,17 @@ impl Output {
         Self { output: Some(path.to_owned()) }
     }
 
-    /// Writes the bytes of a binary format, which a terminal would not survive.
-    pub fn write_binary(&self, bytes: &[u8]) -> Result<(), Failure> {
+    /// Fails if a result that is not for reading as text would go to a terminal.
+    pub fn refuse_terminal(&self, what: &str) -> Result<(), Failure> {
         if self.output.is_none() && io::IsTerminal::is_terminal(&io::stdout()) {
-            return Err(Failure::usage("the result is binary").with_help("name a file with -o"));
+            let failure = Failure::usage(format_args!("the result is {what}"));
+            return Err(failure.with_help("name a file with -o"));
         }
+        Ok(())
+    }
+
+    pub fn write_binary(&self, bytes: &[u8]) -> Result<(), Failure> {
+        self.refuse_terminal("binary")?;
         self.write(|out| out.write_all(bytes))
     }
 

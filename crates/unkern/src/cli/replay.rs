@@ -10,7 +10,7 @@ use super::terminal::remark;
 /// Apply a log of `mutate` again; records that do not apply are skipped
 #[derive(clap::Args)]
 #[command(
-    after_help = "Example:\n  unkern replay examples/collatz.spv variant.json --first 40 -o early.spv"
+    after_help = "Example:\n  unkern mutate examples/collatz.spv --seed 1 -o variant.spv --log variant.json\n  unkern replay examples/collatz.spv variant.json --first 40 -o early.spv"
 )]
 pub struct Replay {
     /// The SPIR-V binary that was mutated

@@ -35,7 +35,8 @@ type Id = Vec<u64>;
 Examples:
   unkern run examples/saxpy.hsaco --launch examples/saxpy.toml
   unkern run examples/saxpy.hsaco --global 4 --arg 4 --arg 2 --arg '[] values 1 2 3 4' --arg '[4] fill 1'
-  unkern run meter.ll --nvm globals --input read_pulses=3,4,5 --fail-at 20
+  clang -g -S -emit-llvm examples/meter.c -o meter.ll
+  unkern run meter.ll --nvm globals --input read_pulses=3,4,5 --fail-at 16; echo $?
 
 Exit status: 0 done or a program's own status, 1 bad input, 2 usage, 3 partly done, 124 step limit, 134 trap or other fault.")]
 pub struct Run {

@@ -24,7 +24,7 @@ use super::terminal::remark;
 /// The outputs always hold the best result so far, so an interruption loses nothing.
 #[derive(clap::Args)]
 #[command(
-    after_help = "Example:\n  unkern shrink examples/collatz.spv variant.json -o small.spv --log small.json -- ./crashes.sh"
+    after_help = "Example:\n  unkern mutate examples/collatz.spv --seed 1 -o variant.spv --log variant.json\n  unkern shrink examples/collatz.spv variant.json -o small.spv --log small.json -- examples/interesting.sh"
 )]
 pub struct Shrink {
     /// The SPIR-V binary that was mutated

@@ -37,6 +37,9 @@ struct Unit {
     gaps: Vec<String>,
     prototypes: String,
     bodies: String,
+    /// For each line of `bodies`.
+    addresses: Vec<Vec<u64>>,
+    functions: Vec<(String, usize)>,
 }
 
 /// Prints the functions and data of a module that has been through all passes. Whatever C cannot
@@ -62,12 +65,15 @@ pub fn print_program(module: &Module) -> Source {
         .collect::<Vec<_>>()
         .join("\n");
     let text = format!("{HEAD}{notes}{}\n{code}", preamble(module, &code));
+    // A source has none for its last line.
+    unit.addresses.pop();
     let whole = Declaration { name: "program".to_owned(), text };
     Source {
         gaps: unit.gaps,
         declarations: Vec::new(),
         kernel: whole,
-        addresses: Vec::new(),
+        addresses: unit.addresses,
+        functions: unit.functions,
         is_program: true,
     }
 }
@@ -166,13 +172,18 @@ impl<'m> Program<'m> {
             }
             if function.linkage != Linkage::Imported {
                 writer.survey();
-                let (body, _) = writer.body();
+                let (body, addresses) = writer.body();
                 let notes: String = writer
                     .gaps
                     .iter()
                     .map(|gap| format!("// PARTIAL: {}.\n", comment(gap)))
                     .collect();
-                unit.bodies += &format!("\n{notes}{head}\n{{\n{}{body}}}\n", writer.own_arrays);
+                let text = format!("\n{notes}{head}\n{{\n{}{body}}}\n", writer.own_arrays);
+                let lines = text.lines().count();
+                let ahead = std::iter::repeat_n(Vec::new(), lines - 1 - addresses.len());
+                unit.addresses.extend(ahead.chain(addresses).chain([Vec::new()]));
+                unit.functions.push((function.name.clone(), lines - 1));
+                unit.bodies += &text;
             }
             unit.gaps.extend(writer.gaps.iter().map(|gap| format!("{}: {gap}", function.name)));
             for item in writer.declarations {

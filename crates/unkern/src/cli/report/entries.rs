@@ -1,0 +1,204 @@
+//! Gathers what the page shows of a unit.
+
+use unkern_amdgpu::{Decoder, lift};
+use unkern_container::Kernel;
+use unkern_ir::{self as ir, Op, Origin};
+use unkern_report::{self as report, Entry, Listing, Row, Summary};
+
+use crate::assembly::runs::function_runs;
+use crate::assembly::writer::print_item;
+use crate::describe::signature;
+use crate::error::Result;
+use crate::objects::Module;
+use crate::text::{Escaped, counted};
+use crate::unit::Hits;
+use crate::{DecompileOptions, Error, Selection, Source, Unit, Verdict, Verification};
+
+pub struct Described {
+    /// One for a kernel, and one for each function of a program.
+    pub entries: Vec<Entry>,
+    pub gaps: Vec<String>,
+    pub verdict: Option<Verdict>,
+    pub hits: Hits,
+}
+
+pub fn describe(
+    unit: &Unit,
+    options: &DecompileOptions,
+    selection: &Selection,
+    verification: Option<Verification>,
+) -> Result<Described> {
+    let source = unit.decompile(options)?;
+    let lifted = unit.lift(lift::Options { marks: true })?;
+    // Without machine code, a second printing traces each statement to the ops that it came from.
+    let mut numbered = None;
+    let traced = match unit.gpu() {
+        Some(_) => None,
+        None => {
+            let numbered = numbered.insert(lifted.clone());
+            report::number_ops(numbered);
+            Some(unit.print(|| Ok(numbered.clone()), options, report::numbers_as_addresses)?)
+        }
+    };
+    let listing = |range: std::ops::Range<usize>| match (unit.gpu(), &numbered) {
+        (Some((module, kernel)), _) => gpu_listing(module, kernel, &lifted),
+        (None, numbered) => {
+            let numbered = numbered.as_ref().unwrap_or(&lifted);
+            Listing::of_ir(&lifted.functions[range.clone()], &numbered.functions[range])
+        }
+    };
+    let text = source.text();
+    let lines = traced.as_ref().unwrap_or(&source).lines();
+    let origins: Vec<(usize, &[u64])> = lines.map(|(line, origins)| (line - 1, origins)).collect();
+    let finish = |mut summary: Summary, source: report::Source, listing: Listing| {
+        verification.iter().for_each(|it| add_verdict(&mut summary, it));
+        Entry::new(escaped(summary), &source, &listing)
+    };
+    let entries = if unit.is_kernel() {
+        let shown = report::Source { language: "OpenCL C", text: &text, origins };
+        vec![finish(summary(unit, source.gaps()), shown, listing(0..lifted.functions.len()))]
+    } else {
+        let indices: rustc_hash::FxHashMap<&str, usize> =
+            lifted.functions.iter().map(|function| &*function.name).zip(0..).collect();
+        let parts = program_parts(&source, &text, &origins);
+        let shown = parts
+            .into_iter()
+            .filter(|(it, _)| selection.admits(&it.symbol) || it.symbol.is_empty());
+        let entry = |(summary, source): (Summary, _)| {
+            let index = indices.get(&*summary.symbol);
+            finish(summary, source, index.map(|&at| listing(at..at + 1)).unwrap_or_default())
+        };
+        shown.map(entry).collect()
+    };
+    let (gaps, verdict) = (source.gaps().to_vec(), verification.map(|it| it.verdict));
+    Ok(Described { entries, gaps, verdict, hits: source.hits })
+}
+
+/// The entry of a unit that has no source.
+pub fn failed(unit: &Unit, error: &Error) -> Entry {
+    let notes: Vec<_> =
+        [error.to_string()].into_iter().chain(error.help().map(Into::into)).collect();
+    let summary = Summary { status: "failed", ..summary(unit, &notes) };
+    Entry::new(escaped(summary), &report::Source::default(), &Listing::default())
+}
+
+fn status(gaps: &[String]) -> &'static str {
+    if gaps.is_empty() { "complete" } else { "partial" }
+}
+
+fn summary(unit: &Unit, gaps: &[String]) -> Summary {
+    let it = unit.resources();
+    let bytes = |count: u64| format!("{count} B");
+    let used = |count: Option<u32>| count.filter(|&count| count > 0).map(u64::from);
+    let facts = [
+        ("VGPRs", it.vgprs.map(|count| count.to_string())),
+        ("SGPRs", it.sgprs.map(|count| count.to_string())),
+        ("code", it.code_bytes.map(bytes)),
+        ("AGPRs", used(it.agprs).map(|count| count.to_string())),
+        ("local", used(it.local_bytes).map(bytes)),
+        ("private", used(it.private_bytes).map(bytes)),
+        ("lanes", it.wave_size.map(|count| count.to_string())),
+        ("group", it.group_size.map(|[x, y, z]| format!("{x}×{y}×{z}"))),
+        ("", Some(unit.arch().to_owned())),
+        ("", unit.code_object().filter(|&it| it > 0).map(|it| format!("object {it}"))),
+    ];
+    Summary {
+        name: unit.short_name(),
+        signature: signature(&unit.short_name(), unit.parameters().as_deref()),
+        symbol: unit.name().to_owned(),
+        status: status(gaps),
+        verdict: None,
+        facts: facts.into_iter().filter_map(|(name, value)| Some((name, value?))).collect(),
+        notes: gaps.to_vec(),
+    }
+}
+
+fn add_verdict(summary: &mut Summary, verification: &Verification) {
+    let &Verification { verdict, route, coverage, launches, .. } = verification;
+    summary.verdict = Some(verdict.to_string());
+    summary.notes.extend(verification.detail.clone());
+    if let Some(route) = route {
+        let share = (100.0 * coverage).floor();
+        let launches = counted(launches, "launch");
+        summary.facts.push(("", format!("{launches} by {route}, {share}% of blocks")));
+    }
+}
+
+/// The page shows text as text, but a mark that reorders it could still mislead.
+fn escaped(mut summary: Summary) -> Summary {
+    let Summary { name, signature, notes, facts, .. } = &mut summary;
+    let values = facts.iter_mut().map(|fact| &mut fact.1);
+    for text in [name, signature].into_iter().chain(notes).chain(values) {
+        *text = Escaped(text).to_string();
+    }
+    summary
+}
+
+/// Each function of a program's text, and then what stands ahead of them.
+fn program_parts<'a>(
+    source: &Source,
+    text: &'a str,
+    origins: &[(usize, &'a [u64])],
+) -> Vec<(Summary, report::Source<'a>)> {
+    let ends = text.match_indices('\n').map(|(at, _)| at + 1);
+    let starts: Vec<usize> = [0].into_iter().chain(ends).collect();
+    let part = |symbol: &str, name: &str, lines: std::ops::Range<usize>, gaps: Vec<String>| {
+        let text = &text[starts[lines.start]..starts[lines.end]];
+        let [first, end] = [lines.start, lines.end].map(|it| origins.partition_point(|x| x.0 < it));
+        let origins = origins[first..end].iter().map(|&(line, it)| (line - lines.start, it));
+        let head = text.lines().filter(|line| !line.starts_with("//"));
+        let head: Vec<&str> = head.take_while(|&line| line != "{").map(str::trim).collect();
+        let summary = Summary {
+            name: name.to_owned(),
+            signature: if symbol.is_empty() { name.to_owned() } else { head.join(" ") },
+            symbol: symbol.to_owned(),
+            status: status(&gaps),
+            verdict: None,
+            facts: vec![("lines", lines.len().to_string())],
+            notes: gaps,
+        };
+        (summary, report::Source { language: "C11", text, origins: origins.collect() })
+    };
+    let (mut gaps, mut parts) = (source.gaps().to_vec(), Vec::new());
+    let functions = source.printed.functions();
+    for (name, lines) in &functions {
+        let prefix = format!("{name}: ");
+        let own = gaps.extract_if(.., |gap| gap.starts_with(&prefix)).collect();
+        parts.push(part(name, name, lines.clone(), own));
+    }
+    let end = functions.first().map_or(starts.len() - 1, |(_, lines)| lines.start);
+    parts.push(part("", "(declarations)", 0..end, gaps));
+    parts
+}
+
+/// The kernel, and then each function that it calls.
+fn gpu_listing(module: &Module, kernel: &Kernel, lifted: &ir::Module) -> Listing {
+    let (target, mut rows) = (module.kernel_target(kernel), Vec::new());
+    let first_mark = |function: &ir::Function| {
+        function.insts.values().find_map(|data| match (data.op, data.origin) {
+            (Op::Mark, Origin::Address(address)) => Some(address),
+            _ => None,
+        })
+    };
+    let callees = lifted.functions[1..].iter().filter_map(|function| {
+        let start = first_mark(function)?;
+        Some((&function.name, start, module.object.function_size(start)?))
+    });
+    for (name, start, size) in
+        [(&kernel.name, kernel.address, kernel.size)].into_iter().chain(callees)
+    {
+        rows.push(Row::label(&Escaped(name).to_string()));
+        let (runs, decoder) =
+            (function_runs(module, start..start + size, target), Decoder::new(target));
+        let mut address = start;
+        for item in runs.iter().flat_map(|run| run.items(&decoder)) {
+            let mut text = String::new();
+            print_item(&item, &mut text);
+            let branch = item.instruction.as_ref().and_then(|it| it.branch_target(item.address));
+            text.extend(branch.map(|target| format!(" → {target:06x}")));
+            rows.push(Row::instruction(item.address, address, text));
+            address += item.bytes.len() as u64;
+        }
+    }
+    Listing::of_machine_code(rows, &lifted.functions)
+}
