@@ -15,9 +15,9 @@ fn tool(workshop: &Workshop, line: &str) {
     assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
 }
 
-/// Compiles `library.hip` to a host object file.
+/// Compiles `scale.hip` to a host object file.
 fn hip(workshop: &Workshop, name: &str, options: &str) -> String {
-    workshop.write("library.hip", include_str!("library.hip"));
+    workshop.write("library.hip", crate::example("scale.hip"));
     let common = "clang-19 -x hip library.hip -O2 -fPIC -nogpuinc -nogpulib -c";
     tool(workshop, &format!("{common} -o {name} {options}"));
     workshop.path(name)

@@ -1,13 +1,16 @@
 //! Tests of the real binary.
 
+mod api;
 mod bad_input;
 mod decompile;
 mod disasm;
 mod lanes;
 mod libraries;
+mod limits;
 mod list;
 mod listings;
 mod matrices;
+mod names;
 mod output;
 mod passes;
 mod power;
@@ -18,6 +21,7 @@ mod runtime;
 mod shapes;
 mod spirv;
 mod spirv_kernels;
+mod stored;
 mod verify;
 mod workshop;
 

@@ -44,3 +44,30 @@ fn a_closed_pipe_ends_quietly() {
     let output = command(&["disasm", "examples/saxpy.hsaco"]).stdout(writer).output().unwrap();
     assert_eq!((output.status.code(), &output.stderr[..]), (Some(0), &[][..]));
 }
+
+#[test]
+fn no_other_input_is_overwritten_either() {
+    let workshop = crate::workshop::Workshop::new();
+    let file = workshop.write("in", example("saxpy.cl"));
+    for [command, option] in [["run", "--launch"], ["verify", "--source"]] {
+        let arguments = [command, "examples/saxpy.hsaco", option, &file, "-o", &file];
+        unkern(&arguments).fails(2, "would overwrite the input");
+    }
+    assert_eq!(workshop.read("in"), example("saxpy.cl"));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn colour_follows_the_terminal_and_no_color() {
+    let on_terminal = |line: &str| {
+        let line = line.replace("unkern", env!("CARGO_BIN_EXE_unkern"));
+        let mut script = std::process::Command::new("script");
+        script.args(["-qc", &line, "/dev/null"]).current_dir(crate::ROOT).env("TERM", "xterm");
+        let output = script.env_remove("NO_COLOR").env_remove("CLICOLOR").output().unwrap();
+        String::from_utf8(output.stdout).unwrap()
+    };
+    assert!(on_terminal("unkern list missing").starts_with("\x1b[1m\x1b[31merror\x1b[0m: missing"));
+    assert!(on_terminal("NO_COLOR=1 unkern list missing").starts_with("error: missing"));
+    assert!(on_terminal("unkern list missing 2>&1 | cat").starts_with("error: missing"));
+    assert!(on_terminal("unkern report examples/saxpy.hsaco").contains("name a file with -o"));
+}

@@ -7,7 +7,7 @@ use crate::{example, unkern, unkern_with_stdin};
 
 const SAXPY: &str = "examples/saxpy.hsaco";
 const STRUCTS: &str = include_str!("../samples/structs.cl");
-const LAUNCH_1: &str = include_str!("../samples/launch-1.toml");
+const LAUNCH_1: &str = include_str!("../stored/launch-1.toml");
 
 fn saxpy(arguments: [&str; 4], options: &[&str]) -> crate::Outcome {
     let arguments = arguments.into_iter().flat_map(|argument| ["--arg", argument]);

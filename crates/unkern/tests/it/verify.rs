@@ -190,7 +190,7 @@ fn pointers_inside_structs_are_followed_on_both_sides() {
     let source = include_str!("../samples/structs.cl");
     let binary = workshop.compile_for(source, "gfx900", 64, &["-O2"]);
     let (good, launch) =
-        (workshop.write("good.cl", source), "crates/unkern/tests/samples/launch-1.toml");
+        (workshop.write("good.cl", source), "crates/unkern/tests/stored/launch-1.toml");
     expect(&[&binary, "--source", &good, "--launch", launch], 0, "same", "opencl", "");
     assert_eq!(expect(&[&binary, "--source", &good], 0, "same", "opencl", "")["coverage"], 1.0);
     let bad = workshop.write("bad.cl", source.replace("offsets[i]", "offsets[0]"));

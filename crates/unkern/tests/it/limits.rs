@@ -1,0 +1,36 @@
+//! Past a limit, a command refuses at once and says which.
+
+use crate::workshop::Workshop;
+use crate::{unkern, unkern_with_stdin};
+
+#[test]
+fn a_kernel_that_is_too_large_spoils_no_other() {
+    let kernel = |name: &str, body: &str| {
+        format!(
+            ".text\n.p2align 8\n.type {name},@function\n{name}:\n{body}\ns_endpgm\n.rodata\n.p2align 6
+             .amdhsa_kernel {name}\n.amdhsa_next_free_vgpr 1\n.amdhsa_next_free_sgpr 1\n.end_amdhsa_kernel\n"
+        )
+    };
+    let target = ".amdgcn_target \"amdgcn-amd-amdhsa--gfx900\"\n".to_owned();
+    let listing = target + &kernel("huge", ".zero 8388608") + &kernel("small", "");
+    let cause = "bytes of code; the limit for a function is 8388608";
+    let outcome = unkern_with_stdin(&["decompile", "-"], listing.as_bytes());
+    assert!(outcome.status == 3 && outcome.stderr.contains(cause), "{}", outcome.stderr);
+    assert!(outcome.stdout.starts_with("// PARTIAL: the kernel \"huge\" is left out.\n"));
+    assert!(outcome.stdout.contains("__kernel void small("), "{}", outcome.stdout);
+    unkern_with_stdin(&["decompile", "-", "--kernel", "huge"], listing.as_bytes()).fails(1, cause);
+    let page = unkern_with_stdin(&["report", "-"], listing.as_bytes());
+    assert!(page.status == 3 && page.stdout.contains(r#""status":"failed""#));
+}
+
+#[test]
+fn a_report_of_too_many_functions_says_how_to_narrow_it() {
+    let workshop = Workshop::new();
+    let functions = (0..1001).map(|number| format!("define void @f{number}() {{\n ret void\n}}\n"));
+    let file = workshop.write("many.ll", functions.collect::<String>());
+    let message =
+        "it has 1001 functions, and a report takes 1000\n help: choose some with --kernel";
+    unkern(&["report", &file]).fails(1, message);
+    let page = unkern(&["report", &file, "--kernel", "f99?"]).success();
+    assert_eq!(page.matches(r#""symbol":"f"#).count(), 10);
+}
