@@ -15,6 +15,7 @@ mod directory;
 mod elf;
 mod error;
 mod format;
+pub mod hexagon;
 mod image;
 mod metadata;
 mod processor;

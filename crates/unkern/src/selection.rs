@@ -21,13 +21,14 @@ use crate::unit::SharedIr;
 pub struct Selection {
     patterns: Vec<Pattern>,
     pub(crate) arch: Option<Arch>,
-    object: Option<usize>,
+    pub(crate) object: Option<usize>,
 }
 
 /// A processor, and the feature settings that were asked for.
 #[derive(Clone, Debug)]
 pub(crate) struct Arch {
-    pub target: Target,
+    /// `None` for Hexagon.
+    pub target: Option<Target>,
     id: String,
 }
 
@@ -104,7 +105,7 @@ impl Selection {
         let mut modules = modules.to_vec();
         if let Some(arch) = &self.arch {
             let held = summary(modules.iter().map(|module| module.target.clone()));
-            modules.retain(|module| module.target == arch.target.name());
+            modules.retain(|module| module.target == arch.target.map_or(&*arch.id, |it| it.name()));
             if modules.is_empty() {
                 return Err(arch.missing(&held));
             }
@@ -132,15 +133,18 @@ impl Selection {
 impl Arch {
     fn parse(text: &str) -> Result<Self, String> {
         let id = text.to_ascii_lowercase();
+        if id == "hexagon" {
+            return Ok(Self { target: None, id });
+        }
         let mut parts = id.split(':');
         let Some(target) = parts.next().and_then(Target::from_name) else {
             let names: Vec<_> = Target::all().map(|target| target.name()).collect();
-            return Err(format!("the processors are {}", names.join(", ")));
+            return Err(format!("the processors are {} and hexagon", names.join(", ")));
         };
         if !parts.all(|feature| ["xnack+", "xnack-", "sramecc+", "sramecc-"].contains(&feature)) {
             return Err("the features are xnack and sramecc, each followed by + or -".to_owned());
         }
-        Ok(Self { target, id })
+        Ok(Self { target: Some(target), id })
     }
 
     pub fn id(&self) -> &str {
@@ -156,7 +160,9 @@ impl Arch {
         let agrees = |wanted: &str| {
             target_id.contains(wanted) || !target_id.contains(wanted.trim_end_matches(['+', '-']))
         };
-        target_of(target_id) == Some(self.target) && self.id.split(':').skip(1).all(agrees)
+        self.target.is_some()
+            && target_of(target_id) == self.target
+            && self.id.split(':').skip(1).all(agrees)
     }
 }
 
@@ -173,9 +179,9 @@ fn target_of(target_id: &str) -> Option<Target> {
 pub(crate) fn preferred(objects: &Objects, indices: &[usize]) -> Option<Arch> {
     let arches = indices.iter().filter_map(|&index| Arch::parse(&objects.target_ids[index]).ok());
     arches.min_by_key(|Arch { target, id }| {
-        let age = Target::all().position(|other| other == *target);
+        let age = Target::all().position(|other| Some(other) == *target);
         let xnack = (id.contains("xnack+"), !id.contains("xnack-"));
-        (target.generation() != Generation::Gfx9, age, xnack, id.clone())
+        (target.is_none_or(|it| it.generation() != Generation::Gfx9), age, xnack, id.clone())
     })
 }
 

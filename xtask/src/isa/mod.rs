@@ -1,6 +1,7 @@
 //! `cargo xtask isa`: turns LLVM's TableGen descriptions into decoder tables.
 
 mod amdgpu;
+mod hexagon;
 mod llvm;
 mod records;
 
@@ -8,16 +9,18 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 
-const USAGE: &str = "usage: cargo xtask isa [--check] [--llvm DIR]";
+const USAGE: &str = "usage: cargo xtask isa [--check] [--llvm DIR] [amdgpu | hexagon]";
 
 pub fn run(options: &[String]) -> Result<()> {
     let mut check = false;
     let mut folder = None;
+    let mut only = None;
     let mut options = options.iter();
     while let Some(option) = options.next() {
         match (option.as_str(), options.as_slice()) {
             ("--check", _) => check = true,
             ("--llvm", [_, ..]) => folder = options.next().map(PathBuf::from),
+            (target @ ("amdgpu" | "hexagon"), _) => only = Some(target),
             _ => bail!(USAGE),
         }
     }
@@ -25,5 +28,11 @@ pub fn run(options: &[String]) -> Result<()> {
         Some(folder) => llvm::Source::at(folder)?,
         None => llvm::Source::from_debian()?,
     };
-    amdgpu::generate(&source, check)
+    if only != Some("hexagon") {
+        amdgpu::generate(&source, check)?;
+    }
+    if only != Some("amdgpu") {
+        hexagon::generate(&source, check)?;
+    }
+    Ok(())
 }

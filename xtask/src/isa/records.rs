@@ -80,6 +80,12 @@ impl Record {
         self.superclasses.split(' ').any(|name| name == class)
     }
 
+    /// Whether an instruction has an encoding that a disassembler may meet.
+    pub fn is_decodable(&self) -> bool {
+        !self.text("Inst").is_empty()
+            && !["isPseudo", "isCodeGenOnly", "isAsmParserOnly"].iter().any(|flag| self.flag(flag))
+    }
+
     /// A string without its quotes, the name of a record, or any other value as it is printed.
     pub fn text(&self, field: &str) -> &str {
         match self.fields.iter().find(|(name, _)| **name == *field).map(|(_, value)| &**value) {

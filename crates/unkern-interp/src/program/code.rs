@@ -13,6 +13,9 @@ pub enum Kind {
     Truncate,
     /// `b` is the number of unused bits above the operand.
     SignExtend,
+    Not,
+    High,
+    Join,
     Add,
     Sub,
     Mul,

@@ -27,31 +27,35 @@ struct Compiler<'a> {
 
 pub fn compile(module: &Module, layout: &Layout) -> Code {
     let mut code = Code::default();
-    for (index, function) in (0..).zip(&module.functions) {
-        let routine = Routine {
-            start: code.instructions.len() as u32,
-            frame_align: layout.pointer_bytes * 2,
-            ..Routine::default()
-        };
-        let (cells, starts, jumps, origin) = Default::default();
-        let mut compiler = Compiler {
-            code: &mut code,
-            layout,
-            function,
-            index,
-            routine,
-            cells,
-            pending_step: None,
-            origin,
-            starts,
-            jumps,
-        };
-        compiler.assign_cells();
-        compiler.blocks();
-        let routine = compiler.routine;
-        code.routines.push(routine);
-    }
+    module.functions.iter().for_each(|function| add(&mut code, function, layout));
     code
+}
+
+/// Gives a function the next routine.
+pub fn add(code: &mut Code, function: &Function, layout: &Layout) {
+    let index = code.routines.len() as u32;
+    let routine = Routine {
+        start: code.instructions.len() as u32,
+        frame_align: layout.pointer_bytes * 2,
+        ..Routine::default()
+    };
+    let (cells, starts, jumps, origin) = Default::default();
+    let mut compiler = Compiler {
+        code,
+        layout,
+        function,
+        index,
+        routine,
+        cells,
+        pending_step: None,
+        origin,
+        starts,
+        jumps,
+    };
+    compiler.assign_cells();
+    compiler.blocks();
+    let routine = compiler.routine;
+    code.routines.push(routine);
 }
 
 /// The instruction that does an op on scalars of up to 64 bits, if there is one.
@@ -67,6 +71,9 @@ fn quick_kind(op: Op, operand: Type, result: Type) -> Option<Kind> {
         Op::Trunc => Kind::Truncate,
         Op::Sext => Kind::SignExtend,
         Op::Add | Op::PtrAdd => Kind::Add,
+        Op::Not => Kind::Not,
+        Op::High => Kind::High,
+        Op::Join => Kind::Join,
         Op::Sub => Kind::Sub,
         Op::Mul => Kind::Mul,
         Op::And => Kind::And,

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use super::quick::Quick;
+
 /// The unit in which memory is saved for a checkpoint. Each region starts a page.
 pub const PAGE: u64 = 128;
 
@@ -68,23 +70,6 @@ impl Memory {
         tags[..N].copy_from_slice(self.tags.get(start..start.wrapping_add(N))?);
         let wanted = u64::from_le_bytes([bit; 8]);
         (u64::from_le_bytes(tags) & wanted == wanted).then_some(())
-    }
-
-    #[inline(always)]
-    pub fn load<const N: usize>(&self, address: u64) -> Option<u64> {
-        let (start, mut value) = (address as usize, [0; 8]);
-        self.allows::<N>(start, READABLE)?;
-        value[..N].copy_from_slice(self.bytes.get(start..start + N)?);
-        Some(u64::from_le_bytes(value))
-    }
-
-    #[inline(always)]
-    pub fn store<const N: usize>(&mut self, address: u64, value: u64) -> Option<()> {
-        let start = address as usize;
-        self.allows::<N>(start, WRITABLE)?;
-        self.will_change(start..start + N);
-        self.bytes.get_mut(start..start + N)?.copy_from_slice(&value.to_le_bytes()[..N]);
-        Some(())
     }
 
     /// The first byte of a range that may not be read, or written.
@@ -206,5 +191,24 @@ impl Memory {
         self.untouched = other.untouched.clone();
         self.journal.clone_from(&other.journal);
         self.journal.iter().for_each(|page| self.is_saved[page.start / PAGE as usize] = true);
+    }
+}
+
+impl Quick for Memory {
+    #[inline(always)]
+    fn load<const N: usize>(&mut self, address: u64) -> Option<u64> {
+        let (start, mut value) = (address as usize, [0; 8]);
+        self.allows::<N>(start, READABLE)?;
+        value[..N].copy_from_slice(self.bytes.get(start..start + N)?);
+        Some(u64::from_le_bytes(value))
+    }
+
+    #[inline(always)]
+    fn store<const N: usize>(&mut self, address: u64, value: u64) -> Option<()> {
+        let start = address as usize;
+        self.allows::<N>(start, WRITABLE)?;
+        self.will_change(start..start + N);
+        self.bytes.get_mut(start..start + N)?.copy_from_slice(&value.to_le_bytes()[..N]);
+        Some(())
     }
 }

@@ -12,7 +12,10 @@ mod heap;
 mod layout;
 mod library;
 mod memory;
+mod pages;
 mod process;
+mod processor;
+mod quick;
 mod stray;
 mod watcher;
 
@@ -21,7 +24,9 @@ use unkern_ir::{ArgumentList, Function, Linkage, Module, Origin};
 use code::Code;
 use layout::Layout;
 pub use layout::{Kept, Region};
+pub use pages::{Pages, Refusal};
 pub use process::{Process, Stop};
+pub use processor::{Halt, Processor};
 pub use watcher::{Made, Place, Unwatched, Watcher};
 
 /// A place in the code.

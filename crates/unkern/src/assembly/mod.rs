@@ -68,7 +68,9 @@ impl<'a> Assembly<'a> {
     /// Bare code for a processor such as `gfx1100`, starting at address 0.
     pub fn raw(bytes: &'a [u8], arch: &str) -> Result<Self> {
         let arch = Selection::default().arch(arch)?.arch.expect("it has just been set");
-        Ok(Self(Listed::Raw(bytes, arch.target)))
+        let target =
+            arch.target.ok_or_else(|| Error::new(ErrorKind::Usage, "this call is for GPUs"))?;
+        Ok(Self(Listed::Raw(bytes, target)))
     }
 
     /// Writes what `unkern disasm` prints. Control codes in names are escaped.

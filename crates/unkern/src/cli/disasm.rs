@@ -30,6 +30,8 @@ pub struct Disasm {
     json: bool,
     #[command(flatten)]
     output: Output,
+    #[command(flatten)]
+    hexagon: super::hexagon::Options,
 }
 
 #[derive(Serialize)]
@@ -42,7 +44,9 @@ struct InstructionRecord<'a> {
 impl Disasm {
     pub fn run(&self) -> Result<Status, Failure> {
         let input = Input::read(&self.file)?;
-        if let Some(arch) = self.select.objects.arch.as_ref().filter(|_| self.raw) {
+        if self.hexagon.apply_to(&input, &self.select, self.raw)? {
+            return self.hexagon.open(input, self.raw)?.disassemble(self.json, &self.output);
+        } else if let Some(arch) = self.select.objects.arch.as_ref().filter(|_| self.raw) {
             if input.bytes.is_empty() {
                 return Err(input.failure(unkern_container::Error::Empty));
             }

@@ -6,6 +6,7 @@ mod disasm;
 mod excerpt;
 mod extract;
 mod failure;
+mod hexagon;
 mod input;
 mod job;
 mod launch;

@@ -42,7 +42,8 @@ Exit status: 0 done or a program's own status, 1 bad input, 2 usage, 3 partly do
 pub struct Run {
     /// A code object, SPIR-V, LLVM IR or IR text, or - for standard input
     file: PathBuf,
-    /// More files of LLVM IR, to link with the first
+    /// More files of LLVM IR, to link with the first; or the arguments of Hexagon code
+    #[arg(allow_negative_numbers = true)]
     others: Vec<PathBuf>,
     #[command(flatten)]
     select: Select,
@@ -76,6 +77,8 @@ pub struct Run {
     /// Write the result and each checkpoint, failure, input and output to this file, as JSON
     #[arg(long, value_name = "FILE")]
     power_log: Option<PathBuf>,
+    #[command(flatten)]
+    hexagon: super::hexagon::Options,
 }
 
 /// The only candidate.
@@ -150,8 +153,33 @@ impl Run {
             .run(input, module)
     }
 
+    fn run_hexagon(&self, input: Input) -> Result<Status, Failure> {
+        let is_for_kernels =
+            self.launch.has_sizes() || self.trace.is_some() || !self.buffers.save.is_empty();
+        if is_for_kernels || self.system() != System::default() {
+            return Err(Failure::usage(
+                "a launch, --trace, --save and the options on power are not for Hexagon code",
+            ));
+        }
+        let words = self.others.iter().map(|it| it.display().to_string());
+        let (arguments, output) =
+            (words.chain(self.launch.arguments.iter().cloned()).collect(), &self.output()?);
+        let (max_steps, stats, json) = (self.step_limit(), self.stats, self.buffers.json);
+        self.hexagon.open(input, false)?.run(&super::hexagon::Run {
+            arguments,
+            max_steps,
+            stats,
+            json,
+            output,
+        })
+    }
+
     pub fn run(&self) -> Result<Status, Failure> {
-        let input = Input::read_linked(&self.file, &self.others)?;
+        let mut input = Input::read(&self.file)?;
+        if self.hexagon.apply_to(&input, &self.select, false)? {
+            return self.run_hexagon(input);
+        }
+        input.linked = self.others.iter().map(|it| Input::read(it)).collect::<Result<_, _>>()?;
         let file = input.open()?;
         let without_kernels = match &file.content {
             Content::Ir { modules, .. } if !modules.iter().any(|it| it.has_kernels()) => {

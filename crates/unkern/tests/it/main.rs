@@ -4,6 +4,7 @@ mod api;
 mod bad_input;
 mod decompile;
 mod disasm;
+mod hexagon;
 mod lanes;
 mod libraries;
 mod limits;

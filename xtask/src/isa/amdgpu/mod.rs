@@ -11,7 +11,6 @@ mod template;
 use anyhow::{Context, Result};
 
 use super::llvm::Source;
-use super::records::Record;
 use crate::write_generated;
 
 const FOLDER: &str = "crates/unkern-amdgpu/src/tables";
@@ -29,16 +28,11 @@ pub fn generate(source: &Source, check: bool) -> Result<()> {
     let processors = processor::read(&records, &source.read("include/llvm/BinaryFormat/ELF.h")?)?;
     let reader = instruction::Reader::new(&records, &processors)?;
     let mut instructions = Vec::new();
-    for record in records.instances("InstSI").filter(|record| is_decodable(record)) {
+    for record in records.instances("InstSI").filter(|record| record.is_decodable()) {
         instructions.extend(reader.read(record).with_context(|| format!("in {}", record.name))?);
     }
     let tables = emit::tables(&processors, &instructions)?;
     write_generated(&format!("{FOLDER}/generated.rs"), tables.source.as_bytes(), check)?;
     write_generated(&format!("{FOLDER}/opcodes.bin"), &tables.opcodes, check)?;
     write_generated(&format!("{FOLDER}/index.bin"), &tables.index, check)
-}
-
-fn is_decodable(record: &Record) -> bool {
-    !record.text("Inst").is_empty()
-        && !["isPseudo", "isCodeGenOnly", "isAsmParserOnly"].iter().any(|flag| record.flag(flag))
 }

@@ -44,7 +44,7 @@ impl<'a> Operations<'a> {
             if record.flag("hasSideEffects") {
                 operations.with_side_effects.insert(neutral(pseudo));
             }
-            if super::is_decodable(record) {
+            if record.is_decodable() {
                 operations.siblings.entry(sibling_key(record)).or_insert_with(|| neutral(pseudo));
             } else if let Ok(profile) = records.get(record.text("Pfl")) {
                 operations.profiles.entry(neutral(pseudo)).or_insert(profile);
