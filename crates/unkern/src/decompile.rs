@@ -198,7 +198,7 @@ mod tests {
         let text = ["first", "bad", "last"].map(function).concat();
         let [Ok(source)] = &decompile_broken(&text)[..] else { panic!() };
         assert_eq!(source.text().matches("return ").count(), 2, "{}", source.text());
-        assert!(source.text().contains("// PARTIAL: bad: its body is left out."));
+        assert!(source.text().contains("// PARTIAL: its body is left out."));
         let is_reported = |gap: &String| gap.starts_with("bad: internal error");
         assert!(source.gaps().iter().any(is_reported), "{:?}", source.gaps());
     }

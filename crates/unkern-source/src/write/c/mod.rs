@@ -163,6 +163,10 @@ impl<'m> Program<'m> {
             let (signature, storage) =
                 (&self.functions[&*function.name], storage(function.linkage));
             let head = writer.function_head(signature, storage);
+            let note = |gap: &String| format!("// PARTIAL: {}.\n", comment(gap));
+            if function.linkage == Linkage::Imported {
+                unit.prototypes.extend(writer.gaps.iter().map(note));
+            }
             if function.name != "main" || function.linkage == Linkage::Imported || self.names_main()
             {
                 unit.prototypes += &format!(
@@ -173,11 +177,7 @@ impl<'m> Program<'m> {
             if function.linkage != Linkage::Imported {
                 writer.survey();
                 let (body, addresses) = writer.body();
-                let notes: String = writer
-                    .gaps
-                    .iter()
-                    .map(|gap| format!("// PARTIAL: {}.\n", comment(gap)))
-                    .collect();
+                let notes: String = writer.gaps.iter().map(note).collect();
                 let text = format!("\n{notes}{head}\n{{\n{}{body}}}\n", writer.own_arrays);
                 let lines = text.lines().count();
                 let ahead = std::iter::repeat_n(Vec::new(), lines - 1 - addresses.len());
