@@ -988,8 +988,15 @@ op scatter_lanes(address: i32, value: i32, active: bool) -> (received: i32) {
 /// to itself, `high` picks its half, and the other is that of `c`. Idle lanes take part too.
 op matrix_product<F: Int, T: Int>[layout: MatrixLayout, left: MatrixElement, right: MatrixElement, total: MatrixElement, depth: u32, control: u32 = 0, clamp: bool = false, high: bool = false](a: F, b: F, c: T, active: bool) -> (sum: T) {
     lanes: crosses, require: `f.element_bits() == 32 && t.element_bits() == 32 && depth <= 64`,
-    eval: `crate::eval::matrix::Product { layout, factors: [left, right], total, depth: depth as usize, control: control as usize, clamps: clamp, high }.dword([a, b, c], active.len(), lane)`,
+    eval: `crate::eval::matrix::Product { layout, factors: [left, right], total, depth: depth as usize, control: control as usize, clamps: clamp, high }.dword(&[a, b, c], active.len(), lane)`,
     example: `[mfma4, i8, i8, i32, 4]({0x0102_i32, 0_i32, 0_i32, 0_i32}, {1_i32, 2_i32, 0x100_i32, -1_i32}, 10_i32, true) => ({12_i32, 14_i32, 11_i32, 7_i32})`,
+}
+/// A `matrix_product` whose `a` holds two of every four terms. From its lowest bits up, `indices`
+/// has two bits for each element of `a`, which say which of the four it is.
+op sparse_matrix_product<F: Int, G: Int, T: Int>[layout: MatrixLayout, left: MatrixElement, right: MatrixElement, total: MatrixElement, depth: u32, clamp: bool = false](a: F, b: G, c: T, indices: i32, active: bool) -> (sum: T) {
+    lanes: crosses, require: `f.element_bits() == 32 && g.element_bits() == 32 && t.element_bits() == 32 && depth <= 64`,
+    eval: `crate::eval::matrix::Product { layout, factors: [left, right], total, depth: depth as usize, control: 0, clamps: clamp, high: false }.dword(&[a, b, c, indices], active.len(), lane)`,
+    example: `[mfma4, i8, i8, i32, 4]({0x0102_i32, 0_i32, 0_i32, 0_i32}, {1_i32, 0x100_i32, 0x10000_i32, 0x1000000_i32}, 10_i32, 0xd_i32, true) => ({10_i32, 12_i32, 10_i32, 11_i32})`,
 }
 /// Fetches `value` from this row of 16 lanes, or with `across` from its partner row. `selectors`
 /// has four bits for each lane. An idle source gives `old`, or zero with `zero_fill`, unless

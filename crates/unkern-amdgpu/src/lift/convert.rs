@@ -4,7 +4,8 @@ use unkern_ir::{Build, Emit, Rounding, Type, Value};
 
 use super::arithmetic::Format;
 use super::lifter::Lifter;
-use crate::Instruction;
+use super::rounding::Mode;
+use crate::{Field, Instruction};
 
 impl Lifter<'_> {
     /// `name` is what follows `cvt_`.
@@ -19,6 +20,9 @@ impl Lifter<'_> {
             let sixteenths = self.field_at(true, dword, 0, 4);
             let (whole, step) = (self.sitof(Type::F32, sixteenths), self.real(Type::F32, 0.0625));
             return Some(self.fmul(whole, step));
+        }
+        if matches!(name, "pk_u8_f32" | "pkaccum_u8_f32") {
+            return self.insert_byte(instruction);
         }
         let (rest, from) = Format::split(name)?;
         let (manner, to) = Format::split(rest).or_else(|| Some(("", Format::parse(rest)?)))?;
@@ -38,6 +42,25 @@ impl Lifter<'_> {
             Some(self.bits_of(half))
         });
         Some(self.join(low?, high?))
+    }
+
+    /// Rounds a single to a byte, and puts that in the third source, or else in the destination.
+    fn insert_byte(&mut self, instruction: &Instruction) -> Option<Value> {
+        self.mode.rounds_as(Mode::NEAREST).then_some(())?;
+        let single = self.source(instruction, 0, Type::F32)?;
+        let whole = self.round(Rounding::Nearest, single);
+        let (number, ones) = (self.ftou(Type::I32, whole), self.word(0xff));
+        let (byte, place) = (self.umin(number, ones), self.source(instruction, 1, Type::I32)?);
+        let old = match instruction.operand(Field::Src2) {
+            Some(_) => self.source(instruction, 2, Type::I32)?,
+            None => self.read(instruction.register(Field::Vdst)?)?,
+        };
+        let place = self.and_with(place, 3);
+        let shift = self.shl_by(place, 3);
+        let (mask, raised) = (self.shl(ones, shift), self.shl(byte, shift));
+        let others = self.not(mask);
+        let kept = self.and(old, others);
+        Some(self.or(kept, raised))
     }
 
     fn converted(&mut self, manner: &str, value: Value, from: Format, to: Format) -> Option<Value> {

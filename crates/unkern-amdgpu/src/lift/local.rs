@@ -2,6 +2,7 @@
 
 use unkern_ir::{AtomicOp, Build, Emit, Space, Type, Value};
 
+use super::arithmetic::Format;
 use super::lifter::Lifter;
 use super::memory::{Access, Shape, atomic_operation, half_of};
 use super::operands::number;
@@ -32,7 +33,11 @@ impl Lifter<'_> {
         let (base, offset) =
             (self.read(register(Field::Addr)?)?, number(instruction, Field::Offset));
         let access = self.plain_access(instruction, Space::Local, base, offset.into());
+        if let Some((stem, format)) = name.split_once("_src2_") {
+            return self.update_from_local(access, stem, format);
+        }
         let old = match name.split_once('_')? {
+            ("condxchg32", _) => self.exchange_marked(access, register(Field::Data0)?)?,
             ("read", shape) => {
                 return self.load_register(access, Shape::parse(shape)?, register(Field::Vdst)?);
             }
@@ -61,6 +66,42 @@ impl Lifter<'_> {
             )?,
         };
         self.write_old(register(Field::Vdst), old)
+    }
+
+    /// The `src2` instructions take their operand from a second address. The offset gives its
+    /// distance in dwords, or says that the top of the first address does.
+    fn update_from_local(&mut self, access: Access, stem: &str, format: &str) -> Option<()> {
+        let (base, distance) = match access.offset & 0x8000 {
+            0 => (access.base, self.word(((access.offset as i32) << 17 >> 17) as u32)),
+            _ => (self.and_with(access.base, 0x1_ffff), self.shr_by(true, access.base, 17)),
+        };
+        let distance = self.shl_by(distance, 2);
+        let source = self.add(base, distance);
+        let source = self.pointer_at(Space::Local, source, 0);
+        let value = self.load_with(Format::parse(format)?.ty.int(), false, source, access.when);
+        let operation = match stem {
+            "write" => AtomicOp::Exchange,
+            _ => atomic_operation(&format!("{stem}_{format}"))?,
+        };
+        self.update_by(Access { base, offset: 0, ..access }, operation, value).map(drop)
+    }
+
+    /// `ds_condxchg32` writes those dwords of a pair whose top bit is set, without that bit.
+    fn exchange_marked(&mut self, access: Access, data: Register) -> Option<Value> {
+        let address = self.plus(access.base, access.offset);
+        let address = self.and_with(address, 0xfff8);
+        let [low, high] = [0, 1].map(|index| {
+            let dword = self.read_dword(data, index, false)?;
+            let new = self.and_with(dword, 0x7fff_ffff);
+            let is_unmarked = self.eq(new, dword);
+            let is_marked = self.not(is_unmarked);
+            let place = self.pointer_at(Space::Local, address, 4 * i64::from(index));
+            let [reads, writes] = [is_unmarked, is_marked].map(|it| self.and(access.when, it));
+            let seen = self.load_with(Type::I32, true, place, reads);
+            let replaced = self.atomic_with(AtomicOp::Exchange, place, new, writes);
+            Some(self.select(is_marked, replaced, seen))
+        });
+        Some(self.join(low?, high?))
     }
 
     /// The DS instructions with two addresses.

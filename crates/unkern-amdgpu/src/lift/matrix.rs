@@ -1,4 +1,4 @@
-//! Dense matrix instructions: MFMA and WMMA.
+//! Matrix instructions: MFMA and WMMA, and the sparse SMFMAC and SWMMAC.
 
 use unkern_ir::{Build, Emit, Keyword, MatrixElement, MatrixLayout, Op, Type, Value, Values};
 
@@ -33,14 +33,14 @@ impl<'a> Shape<'a> {
 }
 
 impl Lifter<'_> {
-    /// `name` is what follows `v_mfma_` or `v_wmma_`.
+    /// `name` is what follows the family, such as `v_mfma_`.
     pub fn matrix(&mut self, instruction: &Instruction, family: &str, name: &str) -> Option<()> {
         (self.operands.indices == [None; 4]).then_some(())?;
         let Shape { total, size, depth, factors } = Shape::parse(name)?;
         let layout = match (family, size) {
             ("mfma", 4) => MatrixLayout::Mfma4,
-            ("mfma", 16) => MatrixLayout::Mfma16,
-            ("mfma", _) => MatrixLayout::Mfma32,
+            ("mfma" | "smfmac", 16) => MatrixLayout::Mfma16,
+            ("mfma" | "smfmac", _) => MatrixLayout::Mfma32,
             _ if self.target.generation() == Generation::Gfx11 => MatrixLayout::WmmaReplicated,
             _ => MatrixLayout::Wmma,
         };
@@ -54,21 +54,31 @@ impl Lifter<'_> {
         let clamp = number(instruction, Field::Clamp) != 0;
         (!clamp || total == MatrixElement::I32).then_some(())?;
         let destination = instruction.register(Field::Vdst)?;
-        let control =
-            control(instruction, total, u32::from(destination.dwords) * 64 / size / size)?;
-        let is_sparse = layout == MatrixLayout::WmmaReplicated && total.bits() == 16;
-        let high = is_sparse && modifiers[2].op_sel;
-        let a = self.factor(instruction, Field::Src0, left)?;
-        let b = self.factor(instruction, Field::Src1, right)?;
-        let c = self.addend(instruction, total, destination.dwords)?;
-        (self.type_of(a) == self.type_of(b)).then_some(())?;
+        let is_spread = layout == MatrixLayout::WmmaReplicated && total.bits() == 16;
+        let high = is_spread && modifiers[2].op_sel;
+        let a = self.factor(instruction, 0, left)?;
+        let b = self.factor(instruction, 1, right)?;
         let active = self.exec();
-        let sum = self.matrix_product_with(
-            layout, left, right, total, depth, control, clamp, high, a, b, c, active,
-        );
+        let sum = if family.starts_with('s') {
+            let held = self.type_of(a).bits() / left.bits() as u32;
+            let indices = self.sparse_indices(instruction, held)?;
+            let c = self.all_dwords(destination, false)?;
+            let c = self.packed_dwords(&c);
+            self.sparse_matrix_product_with(
+                layout, left, right, total, depth, clamp, a, b, c, indices, active,
+            )
+        } else {
+            let blocks = u32::from(destination.dwords) * 64 / size / size;
+            let control = control(instruction, total, blocks)?;
+            let c = self.addend(instruction, total, destination.dwords)?;
+            (self.type_of(a) == self.type_of(b)).then_some(())?;
+            self.matrix_product_with(
+                layout, left, right, total, depth, control, clamp, high, a, b, c, active,
+            )
+        };
         let mut dwords: Values =
             (0..destination.dwords.into()).map(|at| self.extract(at, sum)).collect();
-        if is_sparse && instruction.register(Field::Src2) != Some(destination) {
+        if is_spread && instruction.register(Field::Src2) != Some(destination) {
             for (at, dword) in (0..).zip(&mut dwords) {
                 let old = self.read_dword(destination, at, false)?;
                 let half = self.piece(*dword, Type::I16, high.into());
@@ -78,13 +88,24 @@ impl Lifter<'_> {
         self.write_dwords(destination, &dwords)
     }
 
+    /// The set of indices that the instruction chooses, for so many elements in each lane.
+    fn sparse_indices(&mut self, instruction: &Instruction, held: u32) -> Option<Value> {
+        let [broadcast, block, key] =
+            [Field::Cbsz, Field::Abid, Field::IndexKey].map(|field| number(instruction, field));
+        let first_bit = 2 * held * if broadcast == 0 { block | key } else { 0 };
+        (first_bit < 32).then_some(())?;
+        let sets = instruction.register(Field::Idx).or(instruction.register(Field::Src2))?;
+        let sets = self.read_dword(sets, 0, true)?;
+        Some(self.shr_by(false, sets, first_bit))
+    }
+
     fn factor(
         &mut self,
         instruction: &Instruction,
-        field: Field,
+        place: usize,
         ty: MatrixElement,
     ) -> Option<Value> {
-        let modifiers = instruction.modifiers(field);
+        let modifiers = instruction.modifiers(SOURCES[place]);
         let flipped = match ty {
             _ if modifiers.abs => return None,
             MatrixElement::F16 | MatrixElement::Bf16 => {
@@ -94,12 +115,27 @@ impl Lifter<'_> {
             MatrixElement::I4 | MatrixElement::I8 if !modifiers.neg_hi => 0,
             _ => (!modifiers.neg && !modifiers.neg_hi).then_some(0)?,
         };
-        let dwords = self.all_dwords(instruction.register(field)?, true)?;
+        let mut dwords = self.all_dwords(instruction.register(SOURCES[place])?, true)?;
+        self.negate_doubles(instruction, place, ty, &mut dwords);
         Some(self.with_signs(dwords, 0, flipped))
     }
 
+    /// With doubles, each bit of `blgp` negates one of the three matrices.
+    fn negate_doubles(
+        &mut self,
+        instruction: &Instruction,
+        place: usize,
+        ty: MatrixElement,
+        dwords: &mut [Value],
+    ) {
+        if ty == MatrixElement::F64 && number(instruction, Field::Blgp) >> place & 1 != 0 {
+            let sign = self.word(1 << 31);
+            dwords.iter_mut().skip(1).step_by(2).for_each(|high| *high = self.xor(*high, sign));
+        }
+    }
+
     fn addend(&mut self, instruction: &Instruction, ty: MatrixElement, count: u8) -> Option<Value> {
-        let dwords = match instruction.operand(Field::Src2)? {
+        let mut dwords = match instruction.operand(Field::Src2)? {
             Operand::Register(register) => self.all_dwords(register, false)?,
             // What a 16-bit constant puts in the upper half is not documented.
             Operand::Inline(bits) if ty.bits() > 16 || bits == 0 => {
@@ -108,6 +144,7 @@ impl Lifter<'_> {
             }
             _ => return None,
         };
+        self.negate_doubles(instruction, 2, ty, &mut dwords);
         // On the addend, `neg_hi` takes the magnitude.
         let modifiers = instruction.modifiers(Field::Src2);
         let (cleared, flipped) = (modifiers.abs || modifiers.neg_hi, modifiers.neg);
@@ -148,7 +185,11 @@ impl Lifter<'_> {
 fn control(instruction: &Instruction, total: MatrixElement, blocks: u32) -> Option<u32> {
     let [size, block, pattern] =
         [Field::Cbsz, Field::Abid, Field::Blgp].map(|field| number(instruction, field));
+    if total == MatrixElement::F64 {
+        // Only gfx940 and later, which spell the type apart, can negate.
+        let can_negate = instruction.mnemonic().ends_with("_f64");
+        return (size | block == 0 && (pattern == 0 || can_negate)).then_some(0);
+    }
     let control = size | block << 3 | pattern << 7;
-    let fits = 1 << size <= blocks && block < 1 << size && total != MatrixElement::F64;
-    (control == 0 || fits).then_some(control)
+    (control == 0 || 1 << size <= blocks && block < 1 << size).then_some(control)
 }

@@ -295,9 +295,19 @@ impl Lifter<'_> {
     }
 
     pub fn update(&mut self, access: Access, operation: AtomicOp, data: Register) -> Option<Value> {
-        let mut value = self.read(data)?;
+        let value = self.read(data)?;
+        self.update_by(access, operation, value)
+    }
+
+    pub fn update_by(
+        &mut self,
+        access: Access,
+        operation: AtomicOp,
+        mut value: Value,
+    ) -> Option<Value> {
         if operation.is_float() {
-            value = self.bitcast(Type::float(32 * u32::from(data.dwords)), value);
+            let bits = self.type_of(value).bits();
+            value = self.bitcast(Type::float(bits), value);
         }
         let ty = self.type_of(value);
         self.guarded(access, (ty, 0), |lifter, place, when| {

@@ -69,7 +69,7 @@ impl Lifter<'_> {
             }
             Op::Sitof | Op::Uitof => ty != Type::F64,
             Op::Fadd | Op::Fsub | Op::Fmul | Op::Fma | Op::Ldexp | Op::Fract | Op::DivFmas => true,
-            Op::MatrixProduct { total, .. } => {
+            Op::MatrixProduct { total, .. } | Op::SparseMatrixProduct { total, .. } => {
                 self.is_misrounded |= total != unkern_ir::MatrixElement::I32;
                 false
             }

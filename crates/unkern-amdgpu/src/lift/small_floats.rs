@@ -1,6 +1,6 @@
-//! Reading 8-bit floats, and dot products with 16-bit results.
+//! 8-bit floats, and dot products with 16-bit results.
 
-use unkern_ir::{Build, Emit, Type, Value};
+use unkern_ir::{Build, Emit, FloatCondition, Rounding, Type, Value};
 
 use super::lifter::Lifter;
 use super::operands::{SOURCES, number};
@@ -57,6 +57,48 @@ impl Lifter<'_> {
         let [low, high] = [0, 1].map(|index| {
             let single = self.widen_byte(kind, dword, index);
             self.bits_of(single)
+        });
+        Some(self.join(low, high))
+    }
+
+    /// The nearest 8-bit float. What is too large becomes NaN, or infinity if `kind` has one.
+    fn narrow_single(&mut self, kind: &str, single: Value) -> Value {
+        let (is_wide, is_cdna) = (kind == "bf8", self.target.generation() == Generation::Gfx9);
+        let (kept, bias) = if is_wide { (2, 15) } else { (3, 7) };
+        let (dropped, bias) = (23 - kept, bias + i32::from(is_cdna));
+        let size = self.fabs(single);
+        let bits = self.bits_of(size);
+        let odd = self.field_at(false, bits, dropped, 1);
+        let rebased = self.plus(bits, (1 << (dropped - 1)) - 1 - (i64::from(127 - bias) << 23));
+        let rounded = self.add(rebased, odd);
+        let normal = self.shr_by(false, rounded, dropped);
+        let steps = self.real(Type::F32, 2_f64.powi(bias - 1 + kept as i32));
+        let steps = self.fmul(size, steps);
+        let steps = self.round(Rounding::Nearest, steps);
+        let (denormal, least_normal) =
+            (self.ftou(Type::I32, steps), self.word(((128 - bias) as u32) << 23));
+        let is_denormal = self.ult(bits, least_normal);
+        let code = self.select(is_denormal, denormal, normal);
+        let signed = self.bits_of(single);
+        let sign = self.shr_by(false, signed, 24);
+        let sign = self.and_with(sign, 0x80);
+        if is_cdna {
+            let (byte, nan, is_zero) = (self.or(sign, code), self.word(0x80), self.equals(code, 0));
+            let (byte, fits) = (self.select(is_zero, code, byte), self.ult(code, nan));
+            return self.select(fits, byte, nan);
+        }
+        let (nan, past_all) = (self.word(0x7f), self.word(if is_wide { 0x7c } else { 0x7f }));
+        let (code, is_nan) =
+            (self.umin(code, past_all), self.fcmp(FloatCondition::Uno, single, single));
+        let code = self.select(is_nan, nan, code);
+        self.or(sign, code)
+    }
+
+    /// `v_cvt_pk_fp8_f32` and `v_cvt_pk_bf8_f32`.
+    pub fn narrow_pair(&mut self, instruction: &Instruction, kind: &str) -> Option<Value> {
+        let [low, high] = self.sources(instruction, Type::F32)?.map(|single| {
+            let byte = self.narrow_single(kind, single);
+            self.trunc(Type::I8, byte)
         });
         Some(self.join(low, high))
     }

@@ -41,10 +41,16 @@ impl Lifter<'_> {
             "readlane" | "readfirstlane" | "writelane" | "swap" | "permlane16" | "permlanex16"
             | "permlane64" => return self.lane_operation(instruction, name),
             "mov" if let Some(lifted) = self.move_with_dpp(instruction) => lifted,
-            "mfma" | "wmma" => return self.matrix(instruction, family, rest),
+            "mfma" | "wmma" | "smfmac" | "swmmac" => return self.matrix(instruction, family, rest),
             "qsad" | "mqsad" => return self.quad_differences(instruction, name),
             "cvt" if rest.ends_with("p8") || rest.ends_with("f8") => {
                 self.convert_bytes(instruction, rest)?
+            }
+            "cvt"
+                if let Some(kind @ ("fp8" | "bf8")) =
+                    rest.strip_prefix("pk_").and_then(|it| it.strip_suffix("_f32")) =>
+            {
+                self.narrow_pair(instruction, kind)?
             }
             "cvt" => self.convert(instruction, rest)?,
             "pk" => self.packed(instruction, rest)?,

@@ -25,7 +25,8 @@ impl Frame {
         }
         if info.lanes == Crossing::Independent {
             self.compute(operation);
-        } else if matches!(operation.op, Op::MatrixProduct { .. }) {
+        } else if matches!(operation.op, Op::MatrixProduct { .. } | Op::SparseMatrixProduct { .. })
+        {
             self.multiply_matrices(operation, turn.program.width);
         } else {
             self.cross(operation, turn.program.width);
@@ -113,7 +114,7 @@ impl Frame {
         let inputs: Vec<Vec<Bits>> = operands.iter().map(read).collect();
         let inputs: Vec<&[Bits]> = inputs.iter().map(Vec::as_slice).collect();
         // The op runs even where no lane is active, and then nothing keeps its result.
-        for at in places(&results[0]).filter(|at| inputs[3][at % width] != 0) {
+        for at in places(&results[0]).filter(|at| inputs[inputs.len() - 1][at % width] != 0) {
             let bits = eval::in_lane(*op, operand_types, result_types, &inputs, at);
             results[0].write(&mut self.cells, at / width, at % width, bits.unwrap_or(0));
         }

@@ -76,7 +76,7 @@ impl MatrixLayout {
     }
 }
 
-/// The immediates of a `matrix_product`.
+/// The immediates of a `matrix_product` or a `sparse_matrix_product`.
 pub(crate) struct Product {
     pub layout: MatrixLayout,
     pub factors: [MatrixElement; 2],
@@ -89,8 +89,11 @@ pub(crate) struct Product {
 
 struct Wave<'a> {
     width: usize,
-    operands: [&'a [Bits]; 3],
+    operands: &'a [&'a [Bits]],
 }
+
+/// The place of a sparse product's indices among its operands.
+const INDICES: usize = 3;
 
 impl Wave<'_> {
     fn items(&self, operand: usize, bits: usize) -> usize {
@@ -108,7 +111,7 @@ impl Wave<'_> {
 
 impl Product {
     /// The dword at one `place` of the result, which is counted as the operands' slices are.
-    pub fn dword(&self, operands: [&[Bits]; 3], width: usize, place: usize) -> Bits {
+    pub fn dword(&self, operands: &[&[Bits]], width: usize, place: usize) -> Bits {
         let (wave, dword, lane) = (Wave { width, operands }, place / width, place % width);
         let sum = |item, addend| self.sum(&wave, item, addend, lane);
         match self.total.bits() {
@@ -138,8 +141,42 @@ impl Product {
     }
 
     fn sum(&self, wave: &Wave, item: usize, addend: usize, lane: usize) -> Bits {
-        let (size, [left, right]) = (self.layout.size(), self.factors);
+        let (total, [left, right]) = (self.total, self.factors);
         let (block, row) = self.position(wave.width, item, lane);
+        let is_sparse = wave.operands.len() > INDICES;
+        let mut sum = total.value(wave.item(2, total.bits(), addend, lane), self.layout);
+        for step in 0..self.depth >> usize::from(is_sparse) {
+            let [a, b] = match is_sparse {
+                true => self.sparse_term(wave, row, lane, step),
+                false => self.dense_term(wave, (block, row), lane, step),
+            };
+            sum = left.value(a, self.layout).mul_add(right.value(b, self.layout), sum);
+            if left == MatrixElement::F32 {
+                sum = f64::from(sum as f32);
+            }
+        }
+        total.nearest(sum, self.clamps)
+    }
+
+    /// The factors of one of the terms that a sparse matrix holds. They are in the same group of
+    /// lanes, unless a wave of 64 spreads the dense one further.
+    fn sparse_term(&self, wave: &Wave, row: usize, lane: usize, step: usize) -> [Bits; 2] {
+        let (size, bits) = (self.layout.size(), self.factors.map(MatrixElement::bits));
+        let [held, dense] = [0, 1].map(|operand| wave.items(operand, bits[operand]));
+        let (group, item) = (step / held, step % held);
+        let term = item / 2 * 4 + wave.item(INDICES, 2, item, size * group + row) as usize;
+        let from = size * (group + 2 * (term / dense)) + lane % size;
+        [wave.item(0, bits[0], item, size * group + row), wave.item(1, bits[1], term % dense, from)]
+    }
+
+    fn dense_term(
+        &self,
+        wave: &Wave,
+        (block, row): (usize, usize),
+        lane: usize,
+        step: usize,
+    ) -> [Bits; 2] {
+        let (size, [left, right]) = (self.layout.size(), self.factors);
         let items = wave.items(0, left.bits());
         let groups = (self.depth / items).max(1);
         let (first, blocks) = match self.layout {
@@ -148,24 +185,15 @@ impl Product {
             _ => (0, (wave.width / size / groups).max(1)),
         };
         let broadcast = (block & !((1 << (self.control & 7)) - 1)) + (self.control >> 3 & 15);
-        let total = self.total;
-        let mut sum = total.value(wave.item(2, total.bits(), addend, lane), self.layout);
-        for step in 0..self.depth {
-            let start = |block| first + size * (block + blocks * (step / items));
-            let from = start(block) + lane % size;
-            let from = match self.control >> 7 & 7 {
-                0 => from,
-                pattern @ (1 | 2) => from % 32 + 32 * (pattern - 1),
-                3 => from + 16,
-                pattern => from % 16 + 16 * (pattern - 4),
-            };
-            let a = wave.item(0, left.bits(), step % items, start(broadcast) + row);
-            let b = wave.item(1, right.bits(), step % items, from);
-            sum = left.value(a, self.layout).mul_add(right.value(b, self.layout), sum);
-            if left == MatrixElement::F32 {
-                sum = f64::from(sum as f32);
-            }
-        }
-        total.nearest(sum, self.clamps)
+        let start = |block| first + size * (block + blocks * (step / items));
+        let from = start(block) + lane % size;
+        let from = match self.control >> 7 & 7 {
+            0 => from,
+            pattern @ (1 | 2) => from % 32 + 32 * (pattern - 1),
+            3 => from + 16,
+            pattern => from % 16 + 16 * (pattern - 4),
+        };
+        let a = wave.item(0, left.bits(), step % items, start(broadcast) + row);
+        [a, wave.item(1, right.bits(), step % items, from)]
     }
 }

@@ -884,6 +884,54 @@ pub trait Build: Emit {
         )[0]
     }
 
+    /// A `matrix_product` whose `a` holds two of every four terms. From its lowest bits up, `indices`
+    /// has two bits for each element of `a`, which say which of the four it is.
+    fn sparse_matrix_product(
+        &mut self,
+        layout: MatrixLayout,
+        left: MatrixElement,
+        right: MatrixElement,
+        total: MatrixElement,
+        depth: u32,
+        a: Value,
+        b: Value,
+        c: Value,
+        indices: Value,
+        active: Value,
+    ) -> Value {
+        let t = self.type_of(c);
+        let clamp = false;
+        self.emit(
+            Op::SparseMatrixProduct { layout, left, right, total, depth, clamp },
+            &[a, b, c, indices, active],
+            &[t],
+        )[0]
+    }
+
+    /// A `matrix_product` whose `a` holds two of every four terms. From its lowest bits up, `indices`
+    /// has two bits for each element of `a`, which say which of the four it is.
+    fn sparse_matrix_product_with(
+        &mut self,
+        layout: MatrixLayout,
+        left: MatrixElement,
+        right: MatrixElement,
+        total: MatrixElement,
+        depth: u32,
+        clamp: bool,
+        a: Value,
+        b: Value,
+        c: Value,
+        indices: Value,
+        active: Value,
+    ) -> Value {
+        let t = self.type_of(c);
+        self.emit(
+            Op::SparseMatrixProduct { layout, left, right, total, depth, clamp },
+            &[a, b, c, indices, active],
+            &[t],
+        )[0]
+    }
+
     /// Fetches `value` from this row of 16 lanes, or with `across` from its partner row. `selectors`
     /// has four bits for each lane. An idle source gives `old`, or zero with `zero_fill`, unless
     /// `fetch_idle` reads it all the same.

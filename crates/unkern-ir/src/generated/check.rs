@@ -508,6 +508,16 @@ pub fn check_types(op: Op, operands: &[Type], results: &[Type]) -> Result<(), St
             s.operand_is(3, Type::BOOL)?;
             s.result_is(0, t)?;
         }
+        Op::SparseMatrixProduct { layout, left, right, total, depth, clamp } => {
+            s.counts(5..=5, 1..=1)?;
+            let f = s.operand_in(0, Class::Int)?;
+            let g = s.operand_in(1, Class::Int)?;
+            let t = s.operand_in(2, Class::Int)?;
+            s.require(f.element_bits() == 32 && g.element_bits() == 32 && t.element_bits() == 32 && depth <= 64, "f.element_bits() == 32 && g.element_bits() == 32 && t.element_bits() == 32 && depth <= 64")?;
+            s.operand_is(3, Type::I32)?;
+            s.operand_is(4, Type::BOOL)?;
+            s.result_is(0, t)?;
+        }
         Op::PermuteRow { .. } => {
             s.counts(4..=4, 1..=1)?;
             s.operand_is(0, Type::I32)?;

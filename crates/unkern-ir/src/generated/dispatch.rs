@@ -139,6 +139,12 @@ pub fn in_lane(
                 x[1], x[2], x[3], lane,
             )
         }
+        Op::SparseMatrixProduct { layout, left, right, total, depth, clamp } => {
+            meaning::sparse_matrix_product(
+                types[0], types[1], types[2], layout, left, right, total, depth, clamp, x[0], x[1],
+                x[2], x[3], x[4], lane,
+            )
+        }
         Op::PermuteRow { across, fetch_idle, zero_fill } => {
             meaning::permute_row(across, fetch_idle, zero_fill, x[0], x[1], x[2], x[3], lane)
         }

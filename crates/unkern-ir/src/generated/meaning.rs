@@ -785,7 +785,39 @@ pub fn matrix_product(
             clamps: clamp,
             high,
         }
-        .dword([a, b, c], active.len(), lane),
+        .dword(&[a, b, c], active.len(), lane),
+    )
+}
+
+#[inline]
+pub fn sparse_matrix_product(
+    f: Type,
+    g: Type,
+    t: Type,
+    layout: MatrixLayout,
+    left: MatrixElement,
+    right: MatrixElement,
+    total: MatrixElement,
+    depth: u32,
+    clamp: bool,
+    a: &[Bits],
+    b: &[Bits],
+    c: &[Bits],
+    indices: &[Bits],
+    active: &[Bits],
+    lane: usize,
+) -> Bits {
+    t.wrap(
+        crate::eval::matrix::Product {
+            layout,
+            factors: [left, right],
+            total,
+            depth: depth as usize,
+            control: 0,
+            clamps: clamp,
+            high: false,
+        }
+        .dword(&[a, b, c, indices], active.len(), lane),
     )
 }
 

@@ -280,6 +280,16 @@ pub enum Op {
         clamp: bool,
         high: bool,
     },
+    /// A `matrix_product` whose `a` holds two of every four terms. From its lowest bits up, `indices`
+    /// has two bits for each element of `a`, which say which of the four it is.
+    SparseMatrixProduct {
+        layout: MatrixLayout,
+        left: MatrixElement,
+        right: MatrixElement,
+        total: MatrixElement,
+        depth: u32,
+        clamp: bool,
+    },
     /// Fetches `value` from this row of 16 lanes, or with `across` from its partner row. `selectors`
     /// has four bits for each lane. An idle source gives `old`, or zero with `zero_fill`, unless
     /// `fetch_idle` reads it all the same.
@@ -415,7 +425,8 @@ impl Op {
             Op::GatherLanes => 121,
             Op::ScatterLanes => 122,
             Op::MatrixProduct { .. } => 123,
-            Op::PermuteRow { .. } => 124,
+            Op::SparseMatrixProduct { .. } => 124,
+            Op::PermuteRow { .. } => 125,
         }
     }
 

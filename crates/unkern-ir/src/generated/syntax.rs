@@ -118,6 +118,14 @@ pub(crate) fn print_immediates(op: Op, out: &mut Writer) {
             out.optional("clamp", clamp, false);
             out.optional("high", high, false);
         }
+        Op::SparseMatrixProduct { layout, left, right, total, depth, clamp } => {
+            out.required(layout);
+            out.required(left);
+            out.required(right);
+            out.required(total);
+            out.required(depth);
+            out.optional("clamp", clamp, false);
+        }
         Op::PermuteRow { across, fetch_idle, zero_fill } => {
             out.required(across);
             out.optional("fetch_idle", fetch_idle, false);
@@ -280,6 +288,14 @@ pub(crate) fn parse_op(name: &str, input: &mut Reader) -> Result<Op, String> {
             control: input.optional("control", 0)?,
             clamp: input.optional("clamp", false)?,
             high: input.optional("high", false)?,
+        },
+        "sparse_matrix_product" => Op::SparseMatrixProduct {
+            layout: input.required("layout")?,
+            left: input.required("left")?,
+            right: input.required("right")?,
+            total: input.required("total")?,
+            depth: input.required("depth")?,
+            clamp: input.optional("clamp", false)?,
         },
         "permute_row" => Op::PermuteRow {
             across: input.required("across")?,

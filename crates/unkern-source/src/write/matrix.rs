@@ -1,4 +1,4 @@
-//! Matrix products, as clang's MFMA and WMMA built-ins.
+//! Matrix products, as clang's built-ins for them.
 
 use unkern_ir::{Keyword, MatrixElement, MatrixLayout, Op, Type, Value};
 
@@ -25,14 +25,14 @@ impl Writer<'_> {
     }
 
     /// Some dwords as the built-ins take elements of this type.
-    fn fragment(&mut self, value: Value, element: MatrixElement, is_mfma: bool) -> Expr {
+    fn fragment(&mut self, value: Value, element: MatrixElement, has_longs: bool) -> Expr {
         let bits = self.function.ty(value).bits() as usize;
         let name = match element {
             MatrixElement::F16 => self.vector_name("half", bits / 16),
             MatrixElement::Bf16 => self.vector_name("short", bits / 16),
             MatrixElement::F32 | MatrixElement::Xf32 => self.vector_name("float", bits / 32),
             MatrixElement::F64 => self.vector_name("double", bits / 64),
-            _ if is_mfma && bits == 64 => "long".to_owned(),
+            _ if has_longs && bits == 64 => "long".to_owned(),
             _ => self.vector_name("int", bits / 32),
         };
         let dwords = if bits == 32 { self.exactly(value, UINT) } else { self.expr(value).0 };
@@ -46,22 +46,32 @@ impl Writer<'_> {
         ty: Type,
     ) -> Option<(Expr, CType)> {
         use MatrixElement::*;
-        let Op::MatrixProduct { layout, left, right, total, depth, control, clamp, high } = op
-        else {
-            return None;
+        let (layout, left, right, total, depth, control, clamp, high) = match op {
+            Op::MatrixProduct { layout, left, right, total, depth, control, clamp, high } => {
+                (layout, left, right, total, depth, control, clamp, high)
+            }
+            Op::SparseMatrixProduct { layout, left, right, total, depth, clamp } => {
+                (layout, left, right, total, depth, 0, clamp, false)
+            }
+            _ => return None,
         };
         let (wave_size, size, is_mfma) =
             (self.function.wave_size?, layout.size(), layout.is_mfma());
+        let is_sparse = matches!(op, Op::SparseMatrixProduct { .. });
+        // Clang 19 takes the indices as a `short`, which is too few for 16 elements.
+        (!is_sparse || self.function.ty(args[0]).bits() as usize <= 8 * left.bits())
+            .then_some(())?;
+        let is_dense_mfma = is_mfma && !is_sparse;
         self.crosses_lanes = true;
         let result = self.vector_name("uint", ty.lanes());
         let [a, b, c] = [(0, left), (1, right), (2, total)]
-            .map(|(index, element)| self.fragment(args[index], element, is_mfma));
+            .map(|(index, element)| self.fragment(args[index], element, is_dense_mfma));
         let dwords = self.function.ty(args[0]).lanes();
         let factors = match left {
             Fp8 | Bf8 => format!("_{}_{}", left.name(), right.name()),
             I4 | U4 | I8 | U8 if !is_mfma => format!("_iu{}", left.bits()),
-            Bf16 if is_mfma && dwords == 2 => "bf16_1k".to_owned(),
-            _ if !is_mfma || left == Xf32 || left == I8 && dwords == 2 => {
+            Bf16 if is_dense_mfma && dwords == 2 => "bf16_1k".to_owned(),
+            _ if !is_dense_mfma || left == Xf32 || left == I8 && dwords == 2 => {
                 format!("_{}", left.name())
             }
             _ => left.name().to_owned(),
@@ -69,15 +79,23 @@ impl Writer<'_> {
         let shape = format!("{}_{size}x{size}x{depth}{factors}", total.name());
         let is_signed = |element| Expr::text(matches!(element, I4 | I8));
         let is_tied = layout == MatrixLayout::WmmaReplicated && total.bits() == 16;
+        let indices = is_sparse.then(|| self.exactly(args[3], UINT));
         let operands = if is_mfma {
-            let settings = [control & 7, control >> 3 & 15, control >> 7].map(Expr::text);
-            [[a, b, c], settings].concat()
+            let [size, block, pattern] =
+                [control & 7, control >> 3 & 15, control >> 7].map(Expr::text);
+            match indices {
+                Some(indices) => vec![a, b, c, indices, size, block],
+                None => vec![a, b, c, size, block, pattern],
+            }
         } else if total == I32 {
-            vec![is_signed(left), a, is_signed(right), b, c, Expr::text(clamp)]
+            let matrices = [is_signed(left), a, is_signed(right), b, c];
+            matrices.into_iter().chain(indices).chain([Expr::text(clamp)]).collect()
         } else {
-            [a, b, c].into_iter().chain(is_tied.then(|| Expr::text(high))).collect()
+            [a, b, c].into_iter().chain(indices).chain(is_tied.then(|| Expr::text(high))).collect()
         };
         let name = match layout {
+            _ if is_sparse && is_mfma => format!("smfmac_{shape}"),
+            _ if is_sparse => format!("swmmac_{shape}_w{wave_size}"),
             MatrixLayout::Wmma => format!("wmma_{shape}_w{wave_size}_gfx12"),
             MatrixLayout::WmmaReplicated if is_tied => format!("wmma_{shape}_tied_w{wave_size}"),
             MatrixLayout::WmmaReplicated => format!("wmma_{shape}_w{wave_size}"),

@@ -40,20 +40,43 @@ const CDNA: [Case; 7] = [
 ];
 
 #[rustfmt::skip]
+const CDNA3: [Case; 5] = [
+    case("mfma_f64_16x16x4f64(a[0], b[0], c, 0, 0, 5) * -1", [1, 16, 4], [("double", 1), ("double", 4)], "0, l / 16", "0, 4 * e + l / 16"),
+    case("smfmac_f32_16x16x32_f16(held, b, c, which, 0, 0)", [1, 16, 32], [("half", 8), ("float", 4)], "0, 8 * (l / 16) + e", "0, 4 * (l / 16) + e"),
+    case("smfmac_f32_32x32x16_f16(held, b, c, which << 16, 0, 2)", [1, 32, 16], [("half", 8), ("float", 16)], "0, 8 * (l / 32) + e", "0, 8 * (e / 4) + 4 * (l / 32) + e % 4"),
+    case("smfmac_i32_16x16x64_i8(as_int2(held), as_int4(b), c, which << 16, 0, 1)", [1, 16, 64], [("char", 16), ("int", 4)], "0, 16 * (l / 16) + e", "0, 4 * (l / 16) + e"),
+    // A broadcast size leaves the choice of indices at the first.
+    case("smfmac_i32_16x16x64_i8(as_int2(held), as_int4(b), c, which, 1, 1)", [1, 16, 64], [("char", 16), ("int", 4)], "0, 16 * (l / 16) + e", "0, 4 * (l / 16) + e"),
+];
+
+#[rustfmt::skip]
 const RDNA3: [Case; 2] = [
     case("wmma_f32_16x16x16_f16_w32(a, b, c)", [1, 16, 16], [("half", 16), ("float", 8)], "0, e", "0, 2 * e + l / 16"),
     case("wmma_i32_16x16x16_iu8_w32(1, as_int4(a), 1, as_int4(b), c, 0)", [1, 16, 16], [("char", 16), ("int", 8)], "0, e", "0, 2 * e + l / 16"),
 ];
 
 #[rustfmt::skip]
-const RDNA4: [Case; 2] = [
+const RDNA4: [Case; 4] = [
+    case("swmmac_f32_16x16x32_f16_w32(held, b, c, which)", [1, 16, 32], [("half", 16), ("float", 8)], "0, 16 * (e / 8) + 8 * (l / 16) + e % 8", "0, 8 * (l / 16) + e"),
+    case("swmmac_i32_16x16x32_iu8_w32(1, as_int2(held), 1, as_int4(b), c, which, 0)", [1, 16, 32], [("char", 16), ("int", 8)], "0, 16 * (l / 16) + e", "0, 8 * (l / 16) + e"),
     case("wmma_f32_16x16x16_f16_w32_gfx12(-a, b, -c) * -1", [1, 16, 16], [("half", 8), ("float", 8)], "0, 8 * (l / 16) + e", "0, 8 * (l / 16) + e"),
     case("wmma_f16_16x16x16_f16_w32_gfx12(a, b, c)", [1, 16, 16], [("half", 8), ("half", 8)], "0, 8 * (l / 16) + e", "0, 8 * (l / 16) + e"),
 ];
 
+/// A sparse product keeps the terms `k` of a row for which `(k + row) % 4 < 2`.
+const COMPRESS: &str = "
+    __typeof__(a.lo) held;
+    int which = 0;
+    _Pragma(\"unroll\") for (int e = 0; e < vec_step(held); e++) {
+        int first = -l & 3, place = first == 3 ? e % 2 * 3 : first + e % 2;
+        _Pragma(\"unroll\") for (int k = 0; k < 4; k++) held[e] = k == 0 || k == place ? a[e / 2 * 4 + k] : held[e];
+        which |= place << 2 * e;
+    }";
+
 fn kernel((index, case): (usize, &Case)) -> String {
     let Case { call, shape: [_, rows, depth], types: [(f, factors), (s, sums)], factor, sum } =
         case;
+    let compress = if call.starts_with('s') { COMPRESS } else { "" };
     format!(
         "__kernel void k{index}(__global const int *left, __global const int *right, __global int *out) {{
             int l = get_local_id(0);
@@ -70,6 +93,7 @@ fn kernel((index, case): (usize, &Case)) -> String {
             #define EACH _Pragma(\"unroll\") for (int e = 0; e < {sums}; e++)
             #define PLACE out[(((int2)({sum})).x * {rows} + ((int2)({sum})).y) * {rows} + l % {rows}]
             EACH c[e] = PLACE;
+            {compress}
             c = __builtin_amdgcn_{call};
             EACH PLACE = c[e];
         }}\n"
@@ -98,7 +122,8 @@ fn check(arch: &str, wave_size: u32, cases: &[Case]) {
             let term = |k| {
                 left[(own * rows + row) * depth + k] * right[(block * depth + k) * rows + column]
             };
-            *sum += (0..depth).map(term).sum::<i32>();
+            let is_held = |k: &usize| !call.starts_with('s') || (k + row) % 4 < 2;
+            *sum += (0..depth).filter(is_held).map(term).sum::<i32>();
         }
         let run = ["run", &binary, "--kernel", &format!("k{index}"), "--json"];
         let printed = unkern(&[&run, &launch[..]].concat()).json_lines();
@@ -112,6 +137,7 @@ fn check(arch: &str, wave_size: u32, cases: &[Case]) {
 #[test]
 fn mfma() {
     check("gfx90a", 64, &CDNA);
+    check("gfx942", 64, &CDNA3);
 }
 
 #[test]
