@@ -28,7 +28,7 @@ CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e]")
 
 
 def code_range(data: bytes) -> range:
-    """The executable segment of an ELF file, or else all of the file."""
+    """The executable segment of a linked ELF file, or else all of the file."""
     if data[:4] == b"\x7fELF" and len(data) >= 64:
 
         def number(at: int, size: int) -> int:
@@ -137,7 +137,8 @@ def main() -> int:
     options = parser.parse_args()
     formats: dict[str, list[Seed]] = collections.defaultdict(list)
     for seed in seeds(options.tool, options.every):
-        if seed[0] not in ("amdgpu", "settings"):
+        # The other seeds are no input of these commands.
+        if seed[0] not in ("amdgpu", "hexagon", "settings"):
             formats[seed[0]].append(seed)
     groups = list(formats.values())
 
@@ -156,7 +157,7 @@ def main() -> int:
                 options.keep.mkdir(parents=True, exist_ok=True)
                 (options.keep / done.name).write_bytes(done.data)
     for target, counts in decompiled.items():
-        print(f"{target:<10} decompile exits " + ", ".join(f"{it}: {count}" for it, count in sorted(counts.items())))
+        print(f"{target:<12} decompile exits " + ", ".join(f"{it}: {count}" for it, count in sorted(counts.items())))
     print(f"{options.count - failed} of {options.count} damaged inputs end well")
     return 1 if failed else 0
 

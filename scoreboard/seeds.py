@@ -4,6 +4,7 @@
 import argparse
 import io
 import json
+import re
 import shutil
 import struct
 import subprocess
@@ -13,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 from kernelboard import build
+from programs import HEXAGON_CC
 
 ROOT = Path(__file__).resolve().parent.parent
 CORPUS, EXAMPLES = ROOT / "corpus", ROOT / "examples"
@@ -86,6 +88,23 @@ def programs(tool: Path, every: int) -> Iterator[Seed]:
     yield "ir", "program.ir", subprocess.run([tool, "lift", "-"], input=meter, check=True, capture_output=True).stdout
 
 
+def hexagon(every: int) -> Iterator[Seed]:
+    """Objects, libraries and stripped executables, and their bare code."""
+    links = ["", "-shared", "-static --strip-all --unresolved-symbols=ignore-all -e main"]
+    for index, source in enumerate(sorted((CORPUS / "programs").glob("*.c"))[::every]):
+        flags = re.findall("// hexagon-flags: (.*)", source.read_text()) + [["-O2", "-Os", "-O2", "-O0"][index % 4]]
+        link = links[index % 3]
+        command = " ".join([*HEXAGON_CC, *flags, "-fPIC" * (link == "-shared"), "-c {it} -o {out}"])
+        contents = output(command, it=source)
+        with tempfile.NamedTemporaryFile() as file:
+            Path(file.name).write_bytes(contents)
+            if link:
+                contents = output("ld.lld-19 -z max-page-size=4096 {it} -o {out} " + link, it=file.name)
+            code = output("llvm-objcopy-19 -O binary -j .text {it} {out}", it=file.name)
+        yield "hexagon_elf", f"{source.stem}.elf", contents
+        yield "hexagon", f"{source.stem}.code", code[:2048]
+
+
 def settings(tool: Path) -> Iterator[Seed]:
     for seed in range(12):
         mutate = "{tool} mutate {it} --seed {seed} --steps 40 -o variant --log {out}"
@@ -115,7 +134,8 @@ def seeds(tool: Path, every: int) -> list[Seed]:
         ("spirv", f"{path.name}.spv", output("glslangValidator --quiet -V {it} -o {out}", it=path))
         for path in sorted((CORPUS / "shaders").glob("*.comp"))[:: 2 * every]
     ]
-    return [*stored(), *kernels(tool, every), *containers(), *programs(tool, every), *shaders, *settings(tool)]
+    compiled = [*kernels(tool, every), *containers(), *programs(tool, every), *hexagon(every), *shaders]
+    return [*stored(), *compiled, *settings(tool)]
 
 
 def tool_path(text: str) -> Path:
