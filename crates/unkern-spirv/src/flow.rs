@@ -76,10 +76,6 @@ impl Flow {
         self.blocks_at(self.successors.get(module.position(block)))
     }
 
-    pub fn reachable_count(&self) -> usize {
-        self.dominators.iter().filter(|&&it| it != UNREACHED).count()
-    }
-
     fn blocks_at(&self, edges: Option<&Edges>) -> SmallVec<[Node; 4]> {
         edges.into_iter().flatten().map(|&at| self.nodes[at as usize]).collect()
     }

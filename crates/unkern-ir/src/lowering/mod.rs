@@ -1,5 +1,6 @@
 //! What the front ends of typed modules share. Most of it is methods of [`Checked`].
 
+mod composite;
 mod constants;
 mod memory;
 mod scalars;
@@ -7,16 +8,13 @@ mod scalars;
 use rustc_hash::FxHashSet;
 
 use crate::{Block, Build, Checked, Edge, Emit, Exit, Module, Op, Type, Value, Values};
+pub use composite::Composite;
 pub use constants::{Constant, evaluate};
 pub use memory::{Access, SPACE_CAST};
 pub use scalars::by_lane;
 
 /// No device in use allows a larger group.
 pub const MAX_GROUP_SIZE: u32 = 1 << 14;
-/// The most scalars in one value.
-pub const MAX_SCALARS: u64 = 1 << 12;
-/// The largest global.
-pub const MAX_GLOBAL_BYTES: u64 = 1 << 30;
 
 impl Checked<'_> {
     pub fn end_block(&mut self, exit: Exit) {

@@ -1,7 +1,7 @@
 //! The instructions that compute a value, as far as they need no memory, cast or call.
 
 use smallvec::smallvec;
-use unkern_ir::lowering::by_lane;
+use unkern_ir::lowering::{Composite, by_lane};
 use unkern_ir::{Build, Builtin, Emit, Op, Value, opencl};
 
 use super::{Lowerer, Scalars};
@@ -120,15 +120,8 @@ impl<'a> Lowerer<'a, '_> {
     }
 
     /// Which of an aggregate's scalars some indices lead to.
-    fn part(&self, mut ty: &Ty, indices: &[u32]) -> Parsed<std::ops::Range<usize>> {
-        let mut start = 0;
-        for &index in indices {
-            let (_, inner, before) = ty
-                .part(index.into())
-                .ok_or_else(|| self.error(format_args!("there is no part {index}")))?;
-            (ty, start) = (inner, start + before as usize);
-        }
-        Ok(start..start + ty.scalars as usize)
+    fn part(&self, ty: &Ty, indices: &[u32]) -> Parsed<std::ops::Range<usize>> {
+        ty.scalars_at(indices).map_err(|cause| self.error(cause))
     }
 
     fn rearrange(&mut self, it: &'a Instruction<'a>) -> Parsed<Scalars> {

@@ -1,8 +1,8 @@
 //! Globals and their first contents.
 
 use rustc_hash::FxHashMap;
-use unkern_ir::lowering::{MAX_GLOBAL_BYTES, evaluate};
-use unkern_ir::{self as ir, Space, Type, Variable};
+use unkern_ir::lowering::{Composite, evaluate};
+use unkern_ir::{self as ir, Space, Variable};
 
 use super::target::Target;
 use super::{Lowerer, linkage};
@@ -19,12 +19,7 @@ pub(super) fn global<'a>(
     let mut scratch = ir::Function::new("");
     let mut lowerer = Lowerer::new(linked, target, symbol.file, &mut scratch);
     lowerer.at = source.head.at;
-    if source.ty.size > MAX_GLOBAL_BYTES {
-        return Err(lowerer.error(format_args!(
-            "this takes {} bytes; the limit is {MAX_GLOBAL_BYTES}",
-            source.ty.size
-        )));
-    }
+    let size = source.ty.global_size().map_err(|cause| lowerer.error(cause))?;
     let file = lowerer.file();
     let described =
         source.head.attachment("dbg").map(|node| file.field(node, "var").unwrap_or(node));
@@ -32,14 +27,14 @@ pub(super) fn global<'a>(
         linkage: linkage(source.head.binding),
         name: described.and_then(|variable| file.variable_name(variable)).unwrap_or_default(),
         section: symbol_text(source.section),
-        element: lowerer.common_scalar(&source.ty, &mut 1000),
+        element: source.ty.common_scalar(|it| lowerer.scalar_type(it).ok()),
     };
     let space = match target.space(source.address_space) {
         _ if source.is_constant => Space::Constant,
         Space::Local => Space::Local,
         _ => Space::Global,
     };
-    let (align, size) = (source.align.unwrap_or(source.ty.align), source.ty.size);
+    let align = source.align.unwrap_or(source.ty.align);
     let mut global = ir::Global {
         name: symbol.name.clone(),
         space,
@@ -80,25 +75,6 @@ fn relative_targets<'a>(table: &'a Global<'a>) -> Option<Vec<&'a Typed<'a>>> {
 }
 
 impl<'a> Lowerer<'a, '_> {
-    /// The type of all scalars in a type, if looking at `budget` parts shows that there is one.
-    fn common_scalar(&mut self, ty: &Ty, budget: &mut u32) -> Option<Type> {
-        *budget = budget.checked_sub(1)?;
-        match &ty.shape {
-            Shape::Array(_, element) | Shape::Vector(_, element) => {
-                self.common_scalar(element, budget)
-            }
-            Shape::Struct(fields) => {
-                let mut each = fields.iter().map(|field| self.common_scalar(&field.1, budget));
-                let first = each.next()?;
-                first.filter(|_| each.all(|other| other == first))
-            }
-            _ => self
-                .scalar_type(ty)
-                .ok()
-                .filter(|scalar| !scalar.is_bool() && u64::from(scalar.bits()) == ty.size * 8),
-        }
-    }
-
     fn write(&mut self, global: &mut ir::Global, offset: u64, value: &'a Typed<'a>) -> Parsed<()> {
         self.at = value.at;
         match &value.operand {

@@ -1,11 +1,11 @@
 //! Addresses, locals, and accesses to memory.
 
 use smallvec::smallvec;
-use unkern_ir::lowering::Access;
+use unkern_ir::lowering::{Access, Composite};
 use unkern_ir::{AtomicOp, Build, Edge, Emit, Exit, Keyword, MAX_INT_BITS, Op, Type, Value};
 
 use super::{Lowerer, Scalars};
-use crate::syntax::types::{Shape, Ty};
+use crate::syntax::types::{Shape, Ty, TypeData};
 use crate::syntax::{Instruction, Parsed, Typed};
 
 impl<'a> Lowerer<'a, '_> {
@@ -64,7 +64,12 @@ impl<'a> Lowerer<'a, '_> {
         Ok(result)
     }
 
-    fn address(&mut self, mut ty: &Ty, mut pointer: Value, indices: &[Value]) -> Parsed<Value> {
+    fn address(
+        &mut self,
+        mut ty: &TypeData,
+        mut pointer: Value,
+        indices: &[Value],
+    ) -> Parsed<Value> {
         let (width, mut constant) = (self.code.type_of(pointer).int(), 0_u128);
         let start = pointer;
         for (level, &index) in indices.iter().enumerate() {
@@ -77,7 +82,7 @@ impl<'a> Lowerer<'a, '_> {
                         .function()
                         .as_constant(index)
                         .and_then(|index| ty.part(index as u64));
-                    let (offset, inner, _) = field.ok_or_else(|| {
+                    let (offset, inner) = field.ok_or_else(|| {
                         self.error(format_args!("index {} names no field", level + 1))
                     })?;
                     (ty, constant) = (inner, constant + u128::from(offset));

@@ -1,19 +1,19 @@
 //! Types as lists of scalars, and the scalars of each kind of operand.
 
 use smallvec::smallvec;
-use unkern_ir::lowering::MAX_SCALARS;
+use unkern_ir::lowering::Composite;
 use unkern_ir::{Build, Emit, MAX_INT_BITS, Space, Type, Value};
 
 use super::{Lowerer, Scalars};
 use crate::link::{Item, Symbol};
-use crate::syntax::types::{Shape, Ty};
+use crate::syntax::types::{Shape, Ty, TypeData};
 use crate::syntax::{Name, Operand, Parsed, Typed};
 
 const MAX_ALIASES: u32 = 8;
 
 impl<'a> Lowerer<'a, '_> {
     /// The type of a scalar.
-    pub fn scalar_type(&mut self, ty: &Ty) -> Parsed<Type> {
+    pub fn scalar_type(&mut self, ty: &TypeData) -> Parsed<Type> {
         Ok(match &ty.shape {
             Shape::Integer(1) => Type::BOOL,
             &Shape::Integer(bits @ ..=MAX_INT_BITS) => Type::integer(bits),
@@ -39,25 +39,8 @@ impl<'a> Lowerer<'a, '_> {
 
     /// The offset and type of each scalar.
     pub fn members(&mut self, ty: &Ty) -> Parsed<Vec<(u64, Type)>> {
-        if ty.scalars > MAX_SCALARS {
-            return Err(self.error(format_args!(
-                "a value may have {MAX_SCALARS} scalars, and this has {}",
-                ty.scalars
-            )));
-        }
-        let (mut members, mut work) = (Vec::new(), vec![(0, ty)]);
-        while let Some((start, ty)) = work.pop() {
-            match &ty.shape {
-                _ if ty.scalars == 0 => {}
-                Shape::Struct(fields) => {
-                    work.extend(fields.iter().rev().map(|(offset, ty)| (start + offset, ty)))
-                }
-                Shape::Array(count, element) | Shape::Vector(count, element) => work
-                    .extend((0..*count).rev().map(|index| (start + index * element.size, element))),
-                _ => members.push((start, self.scalar_type(ty)?)),
-            }
-        }
-        Ok(members)
+        let leaves = ty.leaves().map_err(|cause| self.error(cause))?;
+        leaves.into_iter().map(|(offset, ty)| Ok((offset, self.scalar_type(ty)?))).collect()
     }
 
     pub fn types(&mut self, ty: &Ty) -> Parsed<Vec<Type>> {

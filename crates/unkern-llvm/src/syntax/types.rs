@@ -2,6 +2,8 @@
 
 use std::rc::Rc;
 
+use unkern_ir::lowering::Composite;
+
 use super::tokens::{Position, Token};
 use super::{Parsed, Parser};
 
@@ -48,21 +50,33 @@ pub(super) enum Named {
     Read(Ty),
 }
 
-impl TypeData {
-    /// The offset and type of a field or an element, and how many scalars come before it.
-    pub fn part(&self, index: u64) -> Option<(u64, &Ty, u64)> {
+impl Composite for &TypeData {
+    fn size(self) -> u64 {
+        self.size
+    }
+
+    fn scalars(self) -> u64 {
+        self.scalars
+    }
+
+    fn is_row(self) -> bool {
+        matches!(self.shape, Shape::Array(..) | Shape::Vector(..))
+    }
+
+    fn part(self, index: u64) -> Option<(u64, Self)> {
         match &self.shape {
             Shape::Array(count, element) | Shape::Vector(count, element) if index < *count => {
-                Some((index * element.size, element, index * element.scalars))
+                Some((index * element.size, element))
             }
             Shape::Struct(fields) => {
-                let (offset, ty) = fields.get(usize::try_from(index).ok()?)?;
-                Some((*offset, ty, fields[..index as usize].iter().map(|it| it.1.scalars).sum()))
+                fields.get(usize::try_from(index).ok()?).map(|(offset, ty)| (*offset, &**ty))
             }
             _ => None,
         }
     }
+}
 
+impl TypeData {
     /// Whether it is a vector whose elements do not each start a byte of their own.
     pub fn is_bit_packed(&self) -> bool {
         matches!(&self.shape, Shape::Vector(_, it) if matches!(it.shape, Shape::Integer(bits) if u64::from(bits) != it.size * 8))

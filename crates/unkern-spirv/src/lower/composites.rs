@@ -1,6 +1,7 @@
 //! The instructions that only pick and gather scalars.
 
 use smallvec::smallvec;
+use unkern_ir::lowering::Composite;
 use unkern_ir::{Emit, Type, Values, opencl};
 
 use super::{Lowered, Lowerer, MALFORMED};
@@ -12,7 +13,7 @@ const NO_LANE: u32 = u32::MAX;
 impl Lowerer<'_, '_> {
     pub fn rearrange(&mut self, it: &Instruction, types: &[Type]) -> Lowered<Values> {
         let path = |this: &Self, at| {
-            this.program.scalars_at(this.module.type_of(it.arg(at)), it.args_from(at + 1))
+            this.program.laid(this.module.type_of(it.arg(at)))?.scalars_at(it.args_from(at + 1))
         };
         let made = match it.op {
             op::CompositeConstruct => {

@@ -1,10 +1,10 @@
 //! Global variables: their addresses, their first contents, and the built-in ones.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use unkern_ir::lowering::{Access, MAX_GLOBAL_BYTES, evaluate};
+use unkern_ir::lowering::{Access, Composite, evaluate};
 use unkern_ir::{self as ir, Bits, Build, Emit, Linkage, Space, Type, Value, Values, opencl};
 
-use super::types::{Shape, space_of};
+use super::types::{Laid, Shape, space_of};
 use super::{Lowered, Lowerer, Program};
 use crate::{Id, Instruction, ReadError, decoration, grammar, op};
 
@@ -118,13 +118,10 @@ impl Lowerer<'_, '_> {
 
     fn contents(&mut self, it: &Instruction, budget: &mut u32) -> Lowered<ir::Global> {
         let (program, ty) = (self.program, self.program.pointee(it.id)?);
-        let size = program.ty(ty)?.size;
-        if size > MAX_GLOBAL_BYTES {
-            return Err(format!("this takes {size} bytes; the limit is {MAX_GLOBAL_BYTES}"));
-        }
+        let size = program.laid(ty)?.global_size()?;
         let linkage =
             if program.linkage(it.id).is_some() { Linkage::Exported } else { Linkage::Internal };
-        let element = program.common_scalar(ty, &mut 1000);
+        let element = program.laid(ty)?.common_scalar(Laid::scalar);
         let mut global = ir::Global {
             name: program.symbols[&it.id].clone(),
             space: program.space_of_global(it)?,

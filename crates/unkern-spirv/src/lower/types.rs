@@ -1,8 +1,7 @@
 //! Types: their scalars, and where OpenCL C puts those in memory.
 
-use std::ops::Range;
-
-use unkern_ir::lowering::MAX_SCALARS;
+use rustc_hash::FxHashMap;
+use unkern_ir::lowering::Composite;
 use unkern_ir::{self as ir, MAX_INT_BITS, Space, Type};
 
 use super::{Lowered, Program};
@@ -33,6 +32,46 @@ impl Ty {
     fn single(ty: Type, shape: fn(Type) -> Shape) -> Option<Self> {
         let align = ty.bytes().next_power_of_two();
         Some(Self { size: align.into(), align, scalars: 1, depth: 0, shape: shape(ty) })
+    }
+}
+
+/// A type, with the table in which its parts are found.
+#[derive(Clone, Copy)]
+pub(super) struct Laid<'a> {
+    types: &'a FxHashMap<Id, Ty>,
+    id: Id,
+    ty: &'a Ty,
+}
+
+impl Laid<'_> {
+    /// Its type, if it is a number or a pointer.
+    pub fn scalar(self) -> Option<Type> {
+        if let Shape::Scalar(scalar) = self.ty.shape { Some(scalar) } else { None }
+    }
+}
+
+impl Composite for Laid<'_> {
+    fn size(self) -> u64 {
+        self.ty.size
+    }
+
+    fn scalars(self) -> u64 {
+        self.ty.scalars
+    }
+
+    fn is_row(self) -> bool {
+        matches!(self.ty.shape, Shape::Row(..))
+    }
+
+    fn part(self, index: u64) -> Option<(u64, Self)> {
+        let (offset, id) = match self.ty.shape {
+            Shape::Row(length, element) if index < length => {
+                (index * self.types[&element].size, element)
+            }
+            Shape::Struct(ref members) => *members.get(usize::try_from(index).ok()?)?,
+            _ => return None,
+        };
+        Some((offset, Self { id, ty: &self.types[&id], ..self }))
     }
 }
 
@@ -142,31 +181,17 @@ impl Program<'_> {
         ty.map(|it| it.1).ok_or_else(|| format!("%{pointer} is not a pointer"))
     }
 
-    /// The offset and type of each scalar.
-    pub fn members(&self, id: Id) -> Lowered<Vec<(u64, Type)>> {
-        let count = self.ty(id)?.scalars;
-        if count > MAX_SCALARS {
-            return Err(format!("a value may have {MAX_SCALARS} scalars, and this has {count}"));
-        }
-        let mut members = Vec::new();
-        self.gather(&self.types[&id], 0, &mut members);
-        Ok(members)
+    pub fn laid(&self, id: Id) -> Lowered<Laid<'_>> {
+        Ok(Laid { types: &self.types, id, ty: self.ty(id)? })
     }
 
-    fn gather(&self, ty: &Ty, start: u64, members: &mut Vec<(u64, Type)>) {
-        match ty.shape {
-            _ if ty.scalars == 0 => {}
-            Shape::Scalar(scalar) | Shape::Handle(scalar) => members.push((start, scalar)),
-            Shape::Row(length, element) => {
-                let element = &self.types[&element];
-                (0..length)
-                    .for_each(|index| self.gather(element, start + index * element.size, members));
-            }
-            Shape::Struct(ref all) => {
-                all.iter()
-                    .for_each(|(offset, id)| self.gather(&self.types[id], start + offset, members));
-            }
-        }
+    /// The offset and type of each scalar.
+    pub fn members(&self, id: Id) -> Lowered<Vec<(u64, Type)>> {
+        let member = |(offset, leaf): (u64, Laid)| match leaf.ty.shape {
+            Shape::Scalar(scalar) | Shape::Handle(scalar) => (offset, scalar),
+            _ => unreachable!("any other type has parts, or no scalars"),
+        };
+        Ok(self.laid(id)?.leaves()?.into_iter().map(member).collect())
     }
 
     pub fn scalar_types(&self, id: Id) -> Lowered<Vec<Type>> {
@@ -175,47 +200,8 @@ impl Program<'_> {
 
     /// The offset and type of a part that exists.
     pub fn part(&self, id: Id, index: u64) -> Lowered<(u64, Id)> {
-        let part = match self.ty(id)?.shape {
-            Shape::Row(length, element) if index < length => {
-                Some((index * self.types[&element].size, element))
-            }
-            Shape::Struct(ref members) => members.get(index as usize).copied(),
-            _ => None,
-        };
+        let part = self.laid(id)?.part(index).map(|(offset, part)| (offset, part.id));
         part.ok_or_else(|| format!("%{id} has no part {index}"))
-    }
-
-    /// Which of a composite's scalars some indices lead to.
-    pub fn scalars_at(&self, mut id: Id, path: &[u32]) -> Lowered<Range<usize>> {
-        let mut start = 0;
-        for &index in path {
-            let inner = self.part(id, index.into())?.1;
-            start += match &self.types[&id].shape {
-                Shape::Struct(all) => {
-                    all[..index as usize].iter().map(|it| self.types[&it.1].scalars).sum()
-                }
-                _ => u64::from(index) * self.types[&inner].scalars,
-            };
-            id = inner;
-        }
-        Ok(start as usize..(start + self.ty(id)?.scalars) as usize)
-    }
-
-    /// The type that all scalars of a type have, if looking at `budget` parts shows that there is one.
-    pub fn common_scalar(&self, id: Id, budget: &mut u32) -> Option<Type> {
-        *budget = budget.checked_sub(1)?;
-        let ty = self.types.get(&id)?;
-        match &ty.shape {
-            &Shape::Scalar(scalar) => (u64::from(scalar.bits()) == 8 * ty.size).then_some(scalar),
-            &Shape::Row(_, element) => self.common_scalar(element, budget),
-            Shape::Struct(members) => {
-                let first = self.common_scalar(members.first()?.1, budget);
-                first.filter(|_| {
-                    members[1..].iter().all(|it| self.common_scalar(it.1, budget) == first)
-                })
-            }
-            Shape::Handle(_) => None,
-        }
     }
 
     /// The alignment of a variable, which a decoration may raise.
