@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use crate::memo::Memo;
 use crate::properties::PURE;
+use crate::work;
 use crate::{Bits, FloatMode, Kernel, Linkage, OPS, Op, Parameter, Type};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -282,6 +283,7 @@ impl Function {
     }
 
     pub fn add_param(&mut self, block: Block, ty: Type) -> Value {
+        work::spend(work::VALUE);
         let value = self.values.push((ty, PackedDef::Parameter(block)));
         self.blocks[block].params.push(value);
         value
@@ -290,6 +292,7 @@ impl Function {
     /// Makes an instruction that stands in no block yet.
     #[inline]
     pub fn make_inst(&mut self, op: Op, args: &[Value], types: &[Type], origin: Origin) -> Inst {
+        work::spend(work::VALUE + args.len() + types.len());
         self.made.insert(op);
         let (&[ty], 1..=4) = (types, args.len()) else {
             return self.make_uncommon_inst(op, args, types, origin);
@@ -381,6 +384,7 @@ impl Function {
     /// Records a reason why the function is partial.
     pub fn add_gap(&mut self, reason: impl Into<String>) {
         let reason = reason.into();
+        work::spend(self.gaps.len() / 4);
         if !self.gaps.contains(&reason) {
             self.gaps.push(reason);
         }

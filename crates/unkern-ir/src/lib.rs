@@ -21,6 +21,7 @@ pub mod text;
 mod types;
 mod typing;
 mod verify;
+pub mod work;
 
 pub use builder::{Appender, Checked, Emit};
 pub use function::{

@@ -14,7 +14,7 @@ mod typed;
 mod values;
 mod wave;
 
-use unkern_ir::{Function, Keyword, Module, Op, PointerWidths};
+use unkern_ir::{Function, Keyword, Module, Op, PointerWidths, work};
 
 pub use typed::segments::lay_out_segments;
 
@@ -131,6 +131,7 @@ pub fn run(
         hits: vec![0; is_off.len()],
         is_off,
     };
+    work::grant(module.functions.iter().map(|function| function.insts.len()).sum(), work::PER_OP);
     let has_kernels = module.functions.iter().any(|function| function.kernel.is_some());
     let mut compacted = vec![None; module.functions.len()];
     for &stage in Stage::ALL.iter().filter(|&&stage| done < stage && stage <= last) {

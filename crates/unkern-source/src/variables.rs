@@ -5,7 +5,7 @@ use cranelift_entity::{EntitySet, SecondaryMap};
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 use unkern_ir::cfg::{Cfg, Loops};
-use unkern_ir::{Block, Def, Effects, Exit, Function, Inst, Op, Value};
+use unkern_ir::{Block, Def, Effects, Exit, Function, Inst, Op, Value, work};
 
 /// The most ops in one expression.
 const MAX_WEIGHT: u32 = 14;
@@ -281,6 +281,7 @@ impl Variables {
             } else {
                 (joined, kept)
             };
+            work::spend(if kept == joined { 0 } else { clashes[fewer].len() });
             if kept != joined && !clashes[fewer].iter().any(|&clash| self.leader(clash) == other) {
                 self.leaders[joined] = Some(kept);
                 let moved = std::mem::take(&mut clashes[joined]);
@@ -308,11 +309,13 @@ impl Variables {
                     function.blocks[block].exit.edges().iter().map(|it| &live_in[it.target]);
                 let mut live = after.next().cloned().unwrap_or_default();
                 live.extend(after.flatten());
+                work::spend(live.len());
                 for &event in events {
                     match event {
                         Event::Lives(value) => _ = live.insert(value),
                         Event::Ends(value) => _ = live.remove(&value),
                         Event::IsAssigned(value) if is_settled => {
+                            work::spend(2 * live.len());
                             let ty = function.ty(value);
                             for &other in
                                 live.iter().filter(|&&it| it != value && function.ty(it) == ty)

@@ -15,7 +15,7 @@ pub enum ErrorKind {
     Unsupported,
     /// The input is damaged, or breaks a limit of its reader.
     Invalid,
-    /// A unit has more code than unkern works on.
+    /// A unit has more code, or takes more work, than unkern allows.
     TooLarge,
     /// Nothing in the file matches the selection.
     NotFound,

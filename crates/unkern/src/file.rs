@@ -129,6 +129,7 @@ impl<'a> File<'a> {
     }
 
     fn spirv_kernels(&self) -> Result<ir::Module> {
+        ir::work::grant(self.bytes.len(), ir::work::PER_BYTE);
         read_spirv(self.bytes)?.lower().map_err(|error| {
             let (kind, help) = match error {
                 LowerError::Shader(_) => {
@@ -176,6 +177,7 @@ fn is_llvm(bytes: &[u8]) -> bool {
 
 fn read_llvm(inputs: &[&[u8]]) -> Result<Content> {
     let texts: Vec<_> = inputs.iter().map(|bytes| text::decode(bytes)).collect();
+    ir::work::grant(texts.iter().map(|text| text.len()).sum(), ir::work::PER_BYTE);
     let read = unkern_llvm::read(&texts.iter().map(|text| &**text).collect::<Vec<_>>());
     let program = read.map_err(|error| {
         let position = text::position(&texts[error.file], error.span.start);
@@ -193,6 +195,7 @@ fn read_other(bytes: &[u8]) -> Result<Content> {
     let Some(text) = text.as_deref().filter(|text| ir::text::is_ir(text)) else {
         return Ok(Content::Objects(Box::new(Objects::read(bytes, text.as_deref())?)));
     };
+    ir::work::grant(text.len(), ir::work::PER_BYTE);
     let modules = ir::text::parse_all(text).map_err(|error| {
         Error::new(ErrorKind::Invalid, &error.cause).at((error.line, error.column), None)
     })?;

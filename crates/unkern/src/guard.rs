@@ -1,8 +1,9 @@
-//! Gives work the stack that it needs, and keeps a panic from spreading beyond it.
+//! Gives work the stack that it needs and a limit, and keeps a panic from spreading beyond it.
 
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use unkern_ir::work::limited;
 use unkern_passes::STACK_BYTES;
 
 use crate::error::{Error, ErrorKind, Result};
@@ -17,8 +18,9 @@ thread_local! {
     pub static PANIC_PLACE: Cell<Option<String>> = const { Cell::new(None) };
 }
 
-/// Turns a panic into an error.
+/// Turns a panic, and work beyond the limit, into an error.
 pub fn caught<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let work = || limited(work).unwrap_or_else(|it| Err(Error::new(ErrorKind::TooLarge, it)));
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| {
         let text = payload.downcast_ref::<&str>().copied();
         let text = text.or(payload.downcast_ref::<String>().map(String::as_str)).unwrap_or("");

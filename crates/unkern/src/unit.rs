@@ -75,6 +75,7 @@ impl<'a> Unit<'a> {
             Code::Gpu(module, index) => {
                 let kernel = &module.object.kernels[*index];
                 check_size(&kernel.name, kernel.size, MAX_KERNEL_BYTES, "bytes of code")?;
+                ir::work::grant(kernel.size as usize, ir::work::PER_CODE_BYTE);
                 lift::lift_kernel(&module.object, kernel, module.target, options)
                     .map_err(|error| Error::new(ErrorKind::Invalid, error))?
             }

@@ -42,6 +42,8 @@ pub fn evaluate(
 impl Global {
     pub fn write_bytes(&mut self, offset: u64, bytes: &[u8]) {
         let (start, end) = (offset as usize, offset as usize + bytes.len());
+        // Zeros ahead of them cost an input nothing, and each is printed.
+        crate::work::spend(end.saturating_sub(self.bytes.len()).saturating_mul(2));
         self.bytes.resize(self.bytes.len().max(end), 0);
         self.bytes[start..end].copy_from_slice(bytes);
     }

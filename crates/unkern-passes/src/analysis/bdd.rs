@@ -3,6 +3,8 @@
 //! The highest variable is tested first. Facts mostly grow by what is known of the newest booleans,
 //! which then costs nothing for the older ones.
 
+use unkern_ir::work;
+
 /// A boolean function of numbered variables.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Formula(u32);
@@ -137,6 +139,7 @@ impl Diagrams {
             return result;
         }
         self.steps_left -= 1;
+        work::spend(4);
         let top = self.level(condition).max(self.level(yes)).max(self.level(no));
         let (a, b, c) = (self.sides(condition, top), self.sides(yes, top), self.sides(no, top));
         let sides = [self.choose(a[0], b[0], c[0]), self.choose(a[1], b[1], c[1])];
@@ -161,6 +164,7 @@ impl Diagrams {
             return answer == TRUE;
         }
         self.steps_left -= 1;
+        work::spend(4);
         let top = self.level(fact).max(self.level(formula));
         let (a, b) = (self.sides(fact, top), self.sides(formula, top));
         let can = self.can_have(a[0], b[0], truth) || self.can_have(a[1], b[1], truth);
@@ -203,6 +207,7 @@ impl Diagrams {
         } else if number == self.projections {
             return known;
         }
+        work::spend(1);
         let sides =
             [self.project_part(node.sides[0], rename), self.project_part(node.sides[1], rename)];
         let result = match rename(node.level - 1) {

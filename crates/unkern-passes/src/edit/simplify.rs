@@ -1,6 +1,6 @@
 //! Runs the rules over a function, and tidies its graph, until nothing changes.
 
-use unkern_ir::{Exit, Function, Op, Value};
+use unkern_ir::{Exit, Function, Op, Value, work};
 
 use super::replacements::Replacements;
 use super::schedule::schedule;
@@ -24,6 +24,7 @@ pub(super) fn settle(
 ) {
     context.edits += 1;
     for round in 1.. {
+        work::spend(2 * function.value_count());
         sweep(Editor::blank(function, context), std::mem::take(&mut replacements));
         let may_go_on = round < MAX_ROUNDS;
         let needs_homes =

@@ -1,5 +1,6 @@
 //! Inlines calls. Machine code passes whole register files, so a callee has no signature of its own.
 
+use rustc_hash::{FxHashMap, FxHashSet};
 use unkern_ir::{Appender, Block, Build, Edge, Exit, Function, Inst, Module, Op, Value};
 
 use crate::Context;
@@ -8,27 +9,50 @@ use crate::edit::{Editor, simplify};
 /// Deeper calls, which are recursive in practice, stay calls.
 const MAX_DEPTH: usize = 16;
 const MAX_INSTS: usize = 1 << 20;
+/// Constant arguments can end a recursion. Any other only grows, so it gets few ops.
+const MAX_RECURSIVE_INSTS: usize = 1 << 13;
 
 pub(crate) fn inline_calls(function: &mut Function, module: &Module, context: &mut Context) {
+    let (mut recursive, mut recursive_insts) = (FxHashMap::default(), 0);
     for _ in 0..MAX_DEPTH {
-        let mut changed = false;
+        let (mut changed, mut results) = (false, FxHashMap::default());
         // Last first, so that splitting a block leaves the earlier calls where they were found.
         let callees = likely_callees(function, module, context);
         for (block, call) in calls(function).into_iter().rev() {
-            let Some(&(_, callee)) = callees.iter().find(|(known, _)| *known == call) else {
-                continue;
-            };
+            let Some(&callee) = callees.get(&call) else { continue };
+            if *recursive.entry(&callee.name).or_insert_with(|| is_recursive(callee, module)) {
+                recursive_insts += callee.insts.len();
+                if recursive_insts > MAX_RECURSIVE_INSTS.max(2 * callee.insts.len()) {
+                    continue;
+                }
+            }
             if function.insts.len() < MAX_INSTS && fits(function, call, callee) {
-                inline(function, block, call, callee);
+                results.extend(inline(function, block, call, callee));
                 changed = true;
             }
         }
         if !changed {
             return;
         }
+        function.map_uses(|value| results.get(&value).copied().unwrap_or(value));
         simplify(function, context);
         function.compact();
     }
+}
+
+/// Whether a function names itself, or names one that leads back to it.
+fn is_recursive(start: &Function, module: &Module) -> bool {
+    let (mut pending, mut seen) = (vec![start], FxHashSet::default());
+    while let Some(function) = pending.pop() {
+        for data in function.insts.values() {
+            if let Op::FunctionAddress { name } = data.op
+                && seen.insert(function.symbol(name))
+            {
+                pending.extend(module.function(function.symbol(name)));
+            }
+        }
+    }
+    seen.contains(&*start.name)
 }
 
 fn calls(function: &Function) -> Vec<(Block, Inst)> {
@@ -41,9 +65,9 @@ fn likely_callees<'m>(
     function: &Function,
     module: &'m Module,
     context: &Context,
-) -> Vec<(Inst, &'m Function)> {
+) -> FxHashMap<Inst, &'m Function> {
     if calls(function).is_empty() {
-        return Vec::new();
+        return FxHashMap::default();
     }
     let (mut copy, mut context) = (function.clone(), context.clone());
     let mut editor = Editor::new(&mut copy, &mut context);
@@ -80,11 +104,20 @@ fn fits(function: &Function, call: Inst, callee: &Function) -> bool {
         && *callee.returns == *function.types(&data.results)
 }
 
-fn inline(function: &mut Function, block: Block, call: Inst, callee: &Function) {
+/// Gives each result of the call with the value that must take its place.
+fn inline(
+    function: &mut Function,
+    block: Block,
+    call: Inst,
+    callee: &Function,
+) -> Vec<(Value, Value)> {
     let data = function.insts[call].clone();
     let (start, after) = (function.add_block(), function.add_block());
-    let position =
-        function.blocks[block].insts.iter().position(|&inst| inst == call).expect("it stands here");
+    let position = function.blocks[block]
+        .insts
+        .iter()
+        .rposition(|&inst| inst == call)
+        .expect("it stands here");
     function.blocks[after].insts = function.blocks[block].insts.split_off(position + 1);
     function.blocks[block].insts.pop();
     let enter = Exit::Jump(Edge { target: start, args: data.args[1..].to_vec() });
@@ -106,11 +139,6 @@ fn inline(function: &mut Function, block: Block, call: Inst, callee: &Function) 
         }
     }
     callee.gaps.iter().for_each(|gap| function.add_gap(gap));
-    let results: Vec<Value> =
-        callee.returns.iter().map(|&ty| function.add_param(after, ty)).collect();
-    let first = data.results.first().map_or(0, |first| first.as_u32());
-    // An instruction's results are numbered in a row.
-    function.map_uses(|value| {
-        results.get(value.as_u32().wrapping_sub(first) as usize).copied().unwrap_or(value)
-    });
+    let results = data.results.iter().zip(&callee.returns);
+    results.map(|(&result, &ty)| (result, function.add_param(after, ty))).collect()
 }

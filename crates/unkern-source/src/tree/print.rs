@@ -9,6 +9,8 @@ use super::{Addresses, Expr, Loop, Statement, Variable};
 use crate::write::Dialect;
 
 pub(crate) const WIDTH: usize = 100;
+/// Deeper statements stand no further right, or the text would grow with the square of the depth.
+const MAX_INDENTED: usize = 32;
 const INDENT: usize = 4;
 
 /// How a variable is written.
@@ -179,7 +181,7 @@ impl Printer<'_> {
         pieces.push((nesting, &marked[start..]));
         let mut start = 0;
         while start < pieces.len() {
-            let indent = (depth + if start == 0 { 0 } else { 2 }) * INDENT;
+            let indent = (depth.min(MAX_INDENTED) + if start == 0 { 0 } else { 2 }) * INDENT;
             let mut width = indent;
             let fitting = pieces[start..].iter().take_while(|piece| {
                 width += piece.1.len() + 1;

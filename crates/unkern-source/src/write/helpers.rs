@@ -83,6 +83,7 @@ fn instantiate(template: &str, ty: Scalar, rounding: &str) -> String {
 impl Writer<'_> {
     /// Adds a declaration unless one of that name is there.
     pub(super) fn declare(&mut self, name: &str, text: impl FnOnce() -> String) {
+        unkern_ir::work::spend(self.declarations.len() / 4);
         if !self.declarations.iter().any(|known| known.name == name) {
             self.declarations.push(Declaration { name: name.to_owned(), text: text() });
         }

@@ -34,3 +34,19 @@ fn a_report_of_too_many_functions_says_how_to_narrow_it() {
     let page = unkern(&["report", &file, "--kernel", "f99?"]).success();
     assert_eq!(page.matches(r#""symbol":"f"#).count(), 10);
 }
+
+#[test]
+fn a_few_bytes_cannot_ask_for_endless_work() {
+    let padded = "{ [900000000 x i8], i32 }";
+    let text = format!("@g = global {padded} {{ [900000000 x i8] zeroinitializer, i32 1 }}");
+    let outcome = unkern_with_stdin(&["list", "-"], text.as_bytes());
+    outcome.fails(1, "this takes more work than the limit for an input of its size");
+
+    let calls = "call void @f()\n".repeat(3);
+    let text = format!(
+        "target triple = \"spir64\"\ndefine void @f() {{\n{calls}ret void\n}}
+         define spir_kernel void @k() {{\n{calls}ret void\n}}"
+    );
+    let outcome = unkern_with_stdin(&["decompile", "-"], text.as_bytes());
+    assert!(outcome.status == 3 && outcome.stderr.contains("k is partial"), "{}", outcome.stderr);
+}

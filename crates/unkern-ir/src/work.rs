@@ -1,0 +1,70 @@
+//! Bounds the work that one input can cause, the same on every machine.
+//!
+//! A few bytes can ask for a great deal: a recursion to inline, huge values to split, thousands of
+//! registers alive across thousands of blocks. So whatever may grow faster than its input [`spend`]s
+//! steps, each of which takes some tens of nanoseconds or a few bytes. The count belongs to the
+//! thread, and running out unwinds to [`limited`], so no pass has to carry it or to handle it.
+
+use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+
+/// The steps that any job has, whatever its size.
+const BASE: usize = 1 << 26;
+/// What is [`grant`]ed for each byte of text or SPIR-V, for each byte of machine code, and for each op
+/// that goes through the passes. Compiled libraries take up to some 200 for an op.
+pub const PER_BYTE: usize = 1 << 6;
+pub const PER_CODE_BYTE: usize = 1 << 9;
+pub const PER_OP: usize = 1 << 12;
+/// What a new op or parameter costs.
+pub(crate) const VALUE: usize = 32;
+
+thread_local! {
+    static LEFT: Cell<usize> = const { Cell::new(usize::MAX) };
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("this takes more work than the limit for an input of its size")]
+pub struct Exhausted;
+
+/// Runs a job with steps of its own. Outside of one there is no limit.
+pub fn limited<T>(job: impl FnOnce() -> T) -> Result<T, Exhausted> {
+    let outer = LEFT.replace(BASE);
+    let result = catch_unwind(AssertUnwindSafe(job));
+    LEFT.set(outer);
+    result.map_err(|payload| *payload.downcast().unwrap_or_else(|other| resume_unwind(other)))
+}
+
+pub fn grant(count: usize, rate: usize) {
+    LEFT.set(LEFT.get().saturating_add(count.saturating_mul(rate)));
+}
+
+#[inline]
+pub fn spend(steps: usize) {
+    match LEFT.get().checked_sub(steps) {
+        Some(left) => LEFT.set(left),
+        None => give_up(),
+    }
+}
+
+#[cold]
+fn give_up() -> ! {
+    resume_unwind(Box::new(Exhausted))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_job_has_its_own_steps_and_what_it_is_granted() {
+        let job = || {
+            spend(BASE);
+            assert!(limited(|| spend(BASE + 1)).is_err());
+            grant(2, 3);
+            spend(6);
+        };
+        assert!(limited(job).is_ok());
+        assert!(limited(|| (job(), spend(1))).is_err());
+        assert!(catch_unwind(|| limited(|| panic!())).is_err());
+    }
+}
