@@ -24,25 +24,22 @@ LIMITS = ["prlimit", "--cpu=10", "--as=4000000000", "--core=0"]
 # Only a hang that takes no processor time gets this far.
 WALL_SECONDS = 120
 EDGES = [0, 1, 0x7F, 0x80, 0xFF, 0x7FFF, 0xFFFF, 0x7FFF_FFFF, 0x8000_0000, 0xFFFF_FFFF, 1 << 40, (1 << 64) - 1]
+EXECUTABLE = 4
 CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e]")
 
 
 def code_range(data: bytes) -> range:
-    """The executable segment of a linked ELF file, or else all of the file."""
+    """The first code of an ELF file, or else all of the file."""
     if data[:4] == b"\x7fELF" and len(data) >= 64:
 
         def number(at: int, size: int) -> int:
             return int.from_bytes(data[at : at + size], "little")
 
-        wide = data[4] == 2
-        table, count = (number(32, 8), number(56, 2)) if wide else (number(28, 4), number(44, 2))
-        for at in range(table, table + count * (56 if wide else 32), 56 if wide else 32):
-            flags, start, size = (
-                (number(at + 4, 4), number(at + 8, 8), number(at + 32, 8))
-                if wide
-                else (number(at + 24, 4), number(at + 4, 4), number(at + 16, 4))
-            )
-            if flags & 1 and size > 0 and start + size <= len(data):
+        word = 8 if data[4] == 2 else 4
+        table, count = number(24 + 2 * word, word), number(36 + 3 * word, 2)
+        for at in range(table, table + count * (16 + 6 * word), 16 + 6 * word):
+            flags, start, size = (number(at + 8 + index * word, word) for index in (0, 2, 3))
+            if flags & EXECUTABLE and size > 0 and start + size <= len(data):
                 return range(start, start + size)
     return range(len(data))
 
@@ -69,6 +66,26 @@ def damage_bytes(data: bytes, draw: random.Random) -> bytes:
             case _:
                 return data[:at]
     return bytes(out)
+
+
+def nudge_bytes(data: bytes, draw: random.Random) -> bytes:
+    """Changes a few words a little, so that the file often stays valid and reaches the passes."""
+    out, places = bytearray(data), code_range(data)
+    for _ in range(draw.choice([1, 1, 2, 6])):
+        at = draw.choice(places) & ~3 | draw.choice([0, 0, 0, 1, 2]) * data.startswith(b"\x7fELF")
+        out[min(at, len(out) - 1)] ^= draw.choice([1, 1, 2, 3, 4, 8])
+    return bytes(out)
+
+
+def nudge_text(data: bytes, draw: random.Random) -> bytes:
+    """The same for text: a word becomes a number, or a near word that follows the same two characters."""
+    words = list(re.finditer(rb"(?<=\W)\w+(?=[^:\w])(?! =)", data))
+    index = draw.randrange(len(words))
+    start, end = words[index].span()
+    near = words[max(0, index - 80) : index + 20]
+    like = [it[0] for it in near if data[it.start() - 2 : it.start()] == data[start - 2 : start]]
+    numbers = [b"%d" % it for it in EDGES] if words[index][0].isdigit() and data[start - 1] not in b"%!#" else []
+    return data[:start] + draw.choice(like + numbers) + data[end:]
 
 
 def damage_text(data: bytes, draw: random.Random) -> bytes:
@@ -102,7 +119,7 @@ def trial(tool: Path, seed: Seed, number: int) -> Trial:
     target, name, data = seed
     draw = random.Random(number)
     is_text = target in ("listing", "llvm", "ir") and draw.random() < 0.8
-    data = (damage_text if is_text else damage_bytes)(data, draw)
+    data = draw.choice([damage_text, nudge_text] if is_text else [damage_bytes, nudge_bytes])(data, draw)
     statuses, faults = [], []
     with tempfile.NamedTemporaryFile(prefix="unkern-damaged-") as file:
         file.write(data)

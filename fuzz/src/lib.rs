@@ -4,14 +4,15 @@
 
 use std::fmt::Write;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use unkern::{DecompileOptions, Error, ErrorKind, File, Launch, Selection, Unit};
 use unkern_amdgpu::Target;
 use unkern_mutate::{Context, Log, Options};
 use unkern_spirv::Module;
 
-const SAXPY: &[u8] = include_bytes!("../../examples/saxpy.hsaco");
-const COLLATZ: &[u8] = include_bytes!("../../examples/collatz.spv");
+static SAXPY: LazyLock<Vec<u8>> = LazyLock::new(|| example("saxpy.hsaco"));
+static COLLATZ: LazyLock<Vec<u8>> = LazyLock::new(|| example("collatz.spv"));
 const STEPS: u64 = 2000;
 
 /// Under `cargo fuzz`, a target. In any other build, a program that replays the files it is given.
@@ -26,6 +27,10 @@ macro_rules! target {
             std::env::args_os().skip(1).try_for_each(|path| Ok($body(&std::fs::read(path)?)))
         }
     };
+}
+
+fn example(name: &str) -> Vec<u8> {
+    std::fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples").join(name)).unwrap()
 }
 
 /// Any error will do, but for a panic that the library has caught.
@@ -128,10 +133,10 @@ pub fn settings(bytes: &[u8]) {
     }
     let text = String::from_utf8_lossy(bytes);
     if let Ok(uniforms) = unkern_mutate::read_uniforms(&text) {
-        context(COLLATZ, &uniforms);
+        context(&COLLATZ, &uniforms);
     }
     if let Ok(log) = Log::parse(&text)
-        && let Some(mut context) = context(COLLATZ, &log.uniforms)
+        && let Some(mut context) = context(&COLLATZ, &log.uniforms)
     {
         context.replay(&log.records);
         Module::read(&context.to_bytes()).unwrap();
@@ -139,7 +144,7 @@ pub fn settings(bytes: &[u8]) {
     // A launch can name any file to fill a buffer from.
     let launches = allowed(Launch::parse(bytes, Path::new(""))).filter(|_| !text.contains("from"));
     if let Some(launch) = launches.into_iter().flatten().last() {
-        let file = File::open(SAXPY).unwrap();
+        let file = File::open(&SAXPY).unwrap();
         allowed(file.list(&Selection::default()).unwrap()[0].run(&launch.max_steps(STEPS)));
     }
 }
