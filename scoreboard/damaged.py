@@ -19,7 +19,6 @@ from pathlib import Path
 
 from seeds import Seed, seeds, tool_path
 
-COMMANDS = ["list", "disasm", "decompile"]
 LIMITS = ["prlimit", "--cpu=10", "--as=4000000000", "--core=0"]
 # Only a hang that takes no processor time gets this far.
 WALL_SECONDS = 120
@@ -115,7 +114,7 @@ class Trial:
     faults: list[str]
 
 
-def trial(tool: Path, seed: Seed, number: int) -> Trial:
+def trial(tool: Path, commands: list[str], seed: Seed, number: int) -> Trial:
     target, name, data = seed
     draw = random.Random(number)
     is_text = target in ("listing", "llvm", "ir") and draw.random() < 0.8
@@ -124,7 +123,7 @@ def trial(tool: Path, seed: Seed, number: int) -> Trial:
     with tempfile.NamedTemporaryFile(prefix="unkern-damaged-") as file:
         file.write(data)
         file.flush()
-        for command in COMMANDS:
+        for command in commands:
             try:
                 done = subprocess.run(
                     [*LIMITS, tool, command, file.name], capture_output=True, timeout=WALL_SECONDS, check=False
@@ -146,12 +145,14 @@ def trial(tool: Path, seed: Seed, number: int) -> Trial:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tool", type=tool_path, default="target/release/unkern")
+    parser.add_argument("--commands", default="list,disasm,decompile")
     parser.add_argument("--count", type=int, default=10_000)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--every", type=int, default=1, help="start from only each Nth file of the corpus")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--keep", type=Path, help="write the inputs that fail into this folder")
     options = parser.parse_args()
+    commands = options.commands.split(",")
     formats: dict[str, list[Seed]] = collections.defaultdict(list)
     for seed in seeds(options.tool, options.every):
         # The other seeds are no input of these commands.
@@ -160,21 +161,22 @@ def main() -> int:
     groups = list(formats.values())
 
     def run(number: int) -> Trial:
-        return trial(options.tool, random.Random(-number).choice(groups[number % len(groups)]), number)
+        seed = random.Random(-number).choice(groups[number % len(groups)])
+        return trial(options.tool, commands, seed, number)
 
-    decompiled: dict[str, collections.Counter[int]] = collections.defaultdict(collections.Counter)
+    statuses: dict[str, collections.Counter[int]] = collections.defaultdict(collections.Counter)
     failed = 0
     with ThreadPoolExecutor(options.jobs) as pool:
         for done in pool.map(run, range(options.first_seed, options.first_seed + options.count)):
-            decompiled[done.target].update(done.statuses[-1:])
+            statuses[done.target].update(done.statuses[-1:])
             if done.faults:
                 failed += 1
                 print(f"FAIL {done.name}: {'; '.join(done.faults)}", flush=True)
             if done.faults and options.keep:
                 options.keep.mkdir(parents=True, exist_ok=True)
                 (options.keep / done.name).write_bytes(done.data)
-    for target, counts in decompiled.items():
-        print(f"{target:<12} decompile exits " + ", ".join(f"{it}: {count}" for it, count in sorted(counts.items())))
+    for target, counts in statuses.items():
+        print(f"{target:<12} {commands[-1]} exits " + ", ".join(f"{it}: {count}" for it, count in sorted(counts.items())))
     print(f"{options.count - failed} of {options.count} damaged inputs end well")
     return 1 if failed else 0
 

@@ -7,6 +7,8 @@ const stored = document.querySelectorAll("script.panes");
 const panes = { L: new CodePane("source"), I: new CodePane("assembly"), B: new GraphPane("graph") };
 const NO_GRAPH = { frame: [0, 0, 0, 0], size: [0, 0], nodes: [], edges: [] };
 const LISTED_FACTS = 3;
+// Instances of a template differ only late in their names, so a longer name gets three lines.
+const NAME_COLUMNS = 28;
 let shown = { number: null };
 
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
@@ -15,7 +17,7 @@ const badges = it => statuses(it).map(word => element("span", `status ${word}`, 
 
 const entries = functions.map((it, number) => {
   const figures = it.facts.slice(0, LISTED_FACTS).map(([name, value]) => `${value} ${name}`.trim());
-  const entry = element("a", "", element("b", "", it.name), element("small", "", figures.join(" · ")),
+  const entry = element("a", it.name.length > NAME_COLUMNS ? "long" : "", element("b", "", it.name), element("small", "", figures.join(" · ")),
     element("small", "", ...badges(it)));
   Object.assign(entry, { id: `function-${number}`, href: `#${number + 1}`, title: it.name, tabIndex: -1 });
   entry.setAttribute("role", "option");
@@ -29,6 +31,7 @@ function search() {
     const text = [it.signature, it.symbol, ...statuses(it)].join(" ").toLowerCase();
     return !(entries[number].hidden = !words.every(word => text.includes(word)));
   });
+  byId("functions").scrollTop = 0;
   const total = counted(functions.length, "function");
   const flaws = ["partial", "failed", "differs"]
     .map(word => [matching.filter(it => statuses(it).includes(word)).length, word])

@@ -48,6 +48,9 @@ pub fn describe(
         }
     };
     let text = source.text();
+    debug_assert!(
+        traced.as_ref().is_none_or(|it| it.text().lines().count() == text.lines().count())
+    );
     let lines = traced.as_ref().unwrap_or(&source).lines();
     let origins: Vec<(usize, &[u64])> = lines.map(|(line, origins)| (line - 1, origins)).collect();
     let finish = |mut summary: Summary, source: report::Source, listing: Listing| {
