@@ -180,16 +180,6 @@ impl<'a> CodeObject<'a> {
         (first.address == address && first.kind == SymbolKind::Function).then_some(first)
     }
 
-    /// The function or data object that covers an address.
-    pub fn symbol_containing(&self, address: u64) -> Option<&Symbol<'a>> {
-        let before =
-            &self.symbols[..self.symbols.partition_point(|symbol| symbol.address <= address)];
-        before
-            .iter()
-            .rfind(|symbol| symbol.size > 0)
-            .filter(|symbol| address - symbol.address < symbol.size)
-    }
-
     /// The size of the function that starts at an address in a code section. Without a symbol that
     /// says, the function is taken to reach the next one or the section's end.
     pub fn function_size(&self, address: u64) -> Option<u64> {

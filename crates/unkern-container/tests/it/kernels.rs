@@ -64,7 +64,7 @@ fn functions_and_constants_are_found() {
     );
     let levels = object.symbols.iter().find(|symbol| symbol.name == "levels").unwrap();
     assert_eq!(object.image.bytes(levels.address + 4, 4), Some(&[18, 0, 0, 0][..]));
-    assert_eq!(object.symbol_containing(levels.address + 31).unwrap().name, "levels");
+    assert_eq!(levels.size, 32);
 }
 
 #[test]

@@ -24,13 +24,6 @@ pub struct Program<'m> {
 pub struct Process<'p> {
     program: &'p Program<'p>,
     environment: Environment,
-    state: Snapshot,
-}
-
-/// All that changes while a program runs. It shares each object of memory with the process until
-/// the process writes that object, so taking one copies little more than the call frames.
-#[derive(Clone)]
-pub struct Snapshot {
     thread: Thread,
     memory: Memory,
 }
@@ -62,7 +55,7 @@ impl<'m> Program<'m> {
             vec![0; private_bytes as usize],
             WorkItem::default(),
         );
-        Ok(Process { program: self, environment, state: Snapshot { thread, memory } })
+        Ok(Process { program: self, environment, thread, memory })
     }
 
     /// Runs a kernel group by group, and gives the number of steps. A step is one op in one
@@ -137,50 +130,23 @@ impl Process<'_> {
         steps: u64,
         observer: &mut O,
     ) -> Result<Option<&[Bits]>, Fault> {
-        let Snapshot { thread, memory: global } = &mut self.state;
-        let (environment, local) = (&self.environment, &mut Memory::new(32));
+        let Self { program, environment, thread, memory: global } = self;
+        let local = &mut Memory::new(32);
         let mut shared =
             Shared { environment, global, local, observer: Some(observer), has_changed: false };
         let end = thread.steps.saturating_add(steps);
         loop {
-            match thread.run(self.program, &mut shared, end - thread.steps) {
+            match thread.run(program, &mut shared, end - thread.steps) {
                 Ok(Pause::End) => return Ok(Some(&thread.returned)),
                 Ok(Pause::Turn) => return Ok(None),
                 Ok(Pause::Barrier) => {}
-                Err(cause) => return Err(thread.fault(self.program, cause)),
+                Err(cause) => return Err(thread.fault(program, cause)),
             }
         }
     }
 
     /// A fault at the place where the program stands. It must not have returned.
     pub fn fault(&self, cause: Cause) -> Fault {
-        self.state.thread.fault(self.program, cause)
-    }
-
-    /// The number of ops that have run.
-    pub fn steps(&self) -> u64 {
-        self.state.thread.steps
-    }
-
-    pub fn memory(&self) -> &Memory {
-        &self.state.memory
-    }
-
-    pub fn memory_mut(&mut self) -> &mut Memory {
-        &mut self.state.memory
-    }
-
-    /// The address of a global or a function.
-    pub fn address_of(&self, name: &str) -> Option<u64> {
-        self.environment.symbol_address(name)
-    }
-
-    pub fn snapshot(&self) -> Snapshot {
-        self.state.clone()
-    }
-
-    /// Goes back, or forward, to a snapshot of this process.
-    pub fn restore(&mut self, snapshot: &Snapshot) {
-        self.state.clone_from(snapshot);
+        self.thread.fault(self.program, cause)
     }
 }

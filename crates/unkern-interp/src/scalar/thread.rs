@@ -31,7 +31,6 @@ struct Frame {
     base: usize,
 }
 
-#[derive(Clone)]
 pub struct Thread {
     pub id: WorkItem,
     pub steps: u64,

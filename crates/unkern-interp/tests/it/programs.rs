@@ -34,22 +34,7 @@ fn a_program_runs_with_any_pointer_width() {
         let program = Program::new(&module);
         let mut process = program.start(0, &[10], Memory::new(bits), 0).unwrap();
         assert_eq!(process.run(1000, &mut Unobserved).unwrap(), Some(&[155][..]));
-        assert_eq!(u128::from(process.address_of("total").unwrap()) >> bits, 0);
     }
-}
-
-#[test]
-fn a_snapshot_brings_back_frames_and_memory() {
-    let module = module(16, SUM);
-    let program = Program::new(&module);
-    let mut process = program.start(0, &[10], Memory::new(16), 0).unwrap();
-    assert_eq!(process.run(18, &mut Unobserved).unwrap(), None);
-    let (snapshot, total) = (process.snapshot(), process.address_of("total").unwrap());
-    process.memory_mut().write(total, 2, 0).unwrap();
-    assert_eq!(process.run(1000, &mut Unobserved).unwrap(), Some(&[36][..]));
-    process.restore(&snapshot);
-    assert_eq!((process.steps(), process.memory_mut().read(total, 2)), (18, Some(119)));
-    assert_eq!(process.run(1000, &mut Unobserved).unwrap(), Some(&[155][..]));
 }
 
 #[derive(Default)]

@@ -2,6 +2,7 @@
 
 mod cases;
 pub(crate) mod declare;
+mod expressions;
 pub(crate) mod polish;
 pub(crate) mod print;
 pub(crate) mod structure;
