@@ -101,6 +101,20 @@ struct Context {
 }
 
 impl Context {
+    fn new(module: &Module, options: &Options) -> Self {
+        let is_off: Vec<bool> =
+            rule_names().map(|name| options.disabled_rules.iter().any(|off| off == name)).collect();
+        Self {
+            pointers: module.pointers,
+            // What looks like a compiler's expansion in a typed module is what its source said.
+            is_exact: options.exact || module.is_typed,
+            is_last: false,
+            edits: 0,
+            hits: vec![0; is_off.len()],
+            is_off,
+        }
+    }
+
     fn is_on(&self, rewrite: rules::Named) -> bool {
         !self.is_off[rewrite.number()]
     }
@@ -120,17 +134,7 @@ pub fn run(
     options: &Options,
 ) -> Result<Vec<(&'static str, u32)>, UnknownStage> {
     let done = Stage::from_name(&module.stage).ok_or_else(|| UnknownStage(module.stage.clone()))?;
-    let is_off: Vec<bool> =
-        rule_names().map(|name| options.disabled_rules.iter().any(|off| off == name)).collect();
-    let mut context = Context {
-        pointers: module.pointers,
-        // What looks like a compiler's expansion in a typed module is what its source said.
-        is_exact: options.exact || module.is_typed,
-        is_last: false,
-        edits: 0,
-        hits: vec![0; is_off.len()],
-        is_off,
-    };
+    let mut context = Context::new(module, options);
     work::grant(module.functions.iter().map(|function| function.insts.len()).sum(), work::PER_OP);
     let has_kernels = module.functions.iter().any(|function| function.kernel.is_some());
     let mut compacted = vec![None; module.functions.len()];
@@ -176,6 +180,7 @@ fn run_stage(stage: Stage, function: &mut Function, module: &mut Module, context
         Stage::Barriers => flow::barriers::restore_barriers(function, context),
         Stage::Loops => {
             if function.kernel.is_some() {
+                flow::tails::share_branches(function, context);
                 flow::entries::join_entries(function, context);
             }
             flow::cases::chain_cases(function, context);

@@ -84,3 +84,28 @@ fn a_mask_goes_if_no_bit_of_it_is_shifted_into_use() {
     assert_eq!([("%mask, %a", "0xffffff"), ("%mask, %a", "0x1ffffff")].map(ballots), [0, 1]);
     assert_eq!([("%a, %mask", "0xff000000"), ("%a, %mask", "0xff800000")].map(ballots), [0, 1]);
 }
+
+#[test]
+fn arms_share_their_last_branch_only_if_it_tests_the_same() {
+    let branches = |other: &str| {
+        let function = after_passes(&format!(
+            "%first: bool = eq %a, 0_i32
+            %second: bool = eq %b, 0_i32
+            %third: bool = eq %b, 7_i32
+            branch %first, b1, b2
+            b1:
+            store %out, 1_i32
+            branch %second, b3(%b), b4
+            b2:
+            store %out, 2_i32
+            branch {other}, b3(%a), b4
+            b3(%passed: i32):
+            store %out, %passed
+            jump b4
+            b4:
+            return"
+        ));
+        function.blocks.values().filter(|data| data.exit.edges().len() == 2).count()
+    };
+    assert_eq!(["%second", "%third"].map(branches), [2, 3]);
+}

@@ -8,7 +8,7 @@ use unkern_passes::{Options, Stage, rule_names, run};
 
 const TABLE: &str = include_str!("rules.txt");
 /// These change control flow or memory accesses, and are tested on whole kernels.
-const TESTED_ELSEWHERE: [&str; 7] = [
+const TESTED_ELSEWHERE: [&str; 8] = [
     "restore_loops",
     "chain_cases",
     "merge_vectors",
@@ -16,6 +16,7 @@ const TESTED_ELSEWHERE: [&str; 7] = [
     "roll_up_steps",
     "split_arrays",
     "compute_lanewise",
+    "share_branches",
 ];
 const VARIABLES: [(&str, &str); 12] = [
     ("out", "ptr<global>"),

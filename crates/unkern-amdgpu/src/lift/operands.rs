@@ -1,7 +1,7 @@
 //! Reads the sources and writes the result of an ALU instruction, in whatever encoding.
 
 use unkern_ir::eval::wave::is_dpp_control;
-use unkern_ir::{Build, Emit, FloatCondition, Type, Value};
+use unkern_ir::{Build, Emit, FloatCondition, Op, Type, Value};
 
 use super::lifter::Lifter;
 use super::variable::M0;
@@ -222,7 +222,27 @@ impl Lifter<'_> {
         let file = instruction.register(Field::Src2).map(|register| register.file);
         (!matches!(file, Some(RegisterFile::Vgpr | RegisterFile::Agpr))).then_some(())?;
         let mask = self.source_bits(instruction, 2, self.target.wave_size())?;
-        Some(self.lane_bit(mask))
+        Some(self.own_vote(mask).unwrap_or_else(|| self.lane_bit(mask)))
+    }
+
+    /// The condition that the lanes now running have put in a mask. It is this lane's bit wherever
+    /// the result is kept.
+    fn own_vote(&mut self, mask: Value) -> Option<Value> {
+        let (active, function) = (self.exec(), &self.function);
+        let half_of =
+            |half, wanted| function.producer(half).filter(|it| it.0 == wanted).map(|it| it.1[0]);
+        let whole = match function.producer(mask)? {
+            (Op::Join, &[low, high]) => {
+                half_of(low, Op::Trunc).filter(|&it| half_of(high, Op::High) == Some(it))?
+            }
+            _ => mask,
+        };
+        let (Op::Masked, &[voters, condition, _]) =
+            function.producer(half_of(whole, Op::Ballot)?)?
+        else {
+            return None;
+        };
+        (voters == active).then_some(condition)
     }
 
     /// A condition that is false in the lanes that do not run the instruction.

@@ -73,8 +73,9 @@ impl Sweep<'_> {
     fn skim(&mut self, inst: Inst) {
         let function = &*self.editor.function;
         let data = &function.insts[inst];
+        // An op that was visited out of turn can have operands that are newer than the sweep.
         let is_quiet = |arg: Value| {
-            let outcome = self.outcomes[arg.index()];
+            let outcome = self.outcomes.get(arg.index()).copied().unwrap_or_default();
             (outcome.value == arg.into()) & (outcome.news == 0)
         };
         if let (&[result], last @ 0..3) = (&data.results[..], data.args.len().wrapping_sub(1)) {
@@ -251,5 +252,35 @@ impl Editor<'_> {
             value = if truth { choice.b } else { choice.c };
         }
         if value == condition { self.boolean(truth) } else { value }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use unkern_ir::text::parse;
+
+    use super::*;
+    use crate::{Context, Options};
+
+    #[test]
+    fn a_value_can_be_replaced_by_a_later_one_that_is_yet_to_be_simplified() {
+        let text = r#"unkern-ir 1
+            func "f" { b0(%out: ptr<global>, %a: i32):
+                %early: i32 = not %a
+                store %out, %early
+                %product: i32 = mul %a, 8_i32
+                %late: i32 = xor %product, %a
+                store %out, %late
+                return
+            }"#;
+        let mut module = parse(text).unwrap();
+        let mut context = Context::new(&module, &Options::default());
+        let mut editor = Editor::blank(&mut module.functions[0], &mut context);
+        let [early, late] = [0, 3].map(|index| editor.result(editor.insts()[index].1));
+        editor.replace(early, late);
+        editor.finish();
+        let function = &module.functions[0];
+        let ops = function.placed().map(|(_, inst)| function.insts[inst].op.info().name);
+        assert_eq!(Vec::from_iter(ops), ["shl", "xor", "store", "store"]);
     }
 }

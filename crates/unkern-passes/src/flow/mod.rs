@@ -6,6 +6,7 @@ pub(crate) mod entries;
 mod guards;
 mod merges;
 mod refine;
+pub(crate) mod tails;
 mod threading;
 
 use unkern_ir::Function;

@@ -89,6 +89,8 @@ struct Family {
     /// The declared sizes of an element and of its scalars.
     declared: Option<(u32, u32)>,
     is_record: bool,
+    /// The size of that struct, if the input describes it.
+    record_size: Option<u32>,
     /// Whether it is a struct that is passed by value.
     is_passed: bool,
     /// The largest factor of a variable offset.
@@ -112,6 +114,7 @@ fn strides(editor: &Editor, divider: &Divider) -> SecondaryMap<Value, u32> {
             (ty.element().bytes() * ty.lanes().next_power_of_two() as u32, ty.element().bytes())
         };
         family.declared = declared.builtin_type().map(sizes);
+        family.record_size = declared.layout.as_ref().map(|it| it.size).filter(|&size| size > 0);
         family.is_passed = function.ty(param).space() == Some(unkern_ir::Space::Private);
         family.is_record = family.declared.is_none()
             && declared.type_name.ends_with('*')
@@ -155,6 +158,12 @@ fn strides(editor: &Editor, divider: &Divider) -> SecondaryMap<Value, u32> {
                 }
             }
             None if family.is_passed && family.common_factor == 0 => 0,
+            None if let Some(size) = family.record_size
+                && family.is_record
+                && family.common_factor.is_multiple_of(size) =>
+            {
+                size
+            }
             // An array inside a struct has a small step of its own.
             None if family.is_record
                 && family.common_factor <= 8

@@ -20,6 +20,7 @@ use crate::wave::{atomics, dispatch, leftovers, unchosen, uniform};
 use crate::{Context, flow};
 
 const MAX_ROUNDS: usize = 32;
+const PAIRING_ROUNDS: usize = 3;
 
 pub(crate) use constants::fold_constant_loads;
 pub(crate) use tables::resolve_table_loads;
@@ -57,9 +58,12 @@ pub(crate) fn recover_memory(function: &mut Function, module: &Module, context: 
     printf::gather_records(function, module, context);
     pointers::recover_pointers(function, context);
     dispatch::settle_stack(function);
-    if pairs::merge_access_pairs(function, context) {
+    // Each wide value that is found shows the width of the accesses beside it.
+    for _ in 0..PAIRING_ROUNDS {
+        if !pairs::merge_access_pairs(function, context) {
+            break;
+        }
         widen_pairs(function, context);
-        pairs::merge_access_pairs(function, context);
     }
     pairs::split_half_loads(function, context);
     tables::report_unresolved(function);

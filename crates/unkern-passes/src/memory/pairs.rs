@@ -1,9 +1,10 @@
 //! Fits the width of accesses to the values that they move.
 
 use cranelift_entity::SecondaryMap;
-use unkern_ir::{Build, Emit, Function, Inst, Op, Parameter, Type, Value};
+use unkern_ir::{Block, Build, Emit, Function, Inst, InstData, Op, Parameter, Type, Value};
 
 use crate::Context;
+use crate::analysis::copies::Copies;
 use crate::analysis::linear::Linear;
 use crate::edit::Editor;
 
@@ -16,11 +17,14 @@ pub(super) fn merge_access_pairs(function: &mut Function, context: &mut Context)
         is_joined[args[0]] = Some(args[1]);
     }
     let accesses = editor.insts_of(|op| !op.is_pure());
+    let is_wide = pointers_to_wide_elements(&editor, &accesses);
     let mut partners: SecondaryMap<Inst, Option<Inst>> = editor.function.per_inst();
     let mut is_paired: SecondaryMap<Inst, bool> = editor.function.per_inst();
     for window in accesses.windows(2) {
         let [(block, first), (other, second)] = [window[0], window[1]];
-        if block == other && !is_paired[first] && are_halves(&mut editor, first, second, &is_joined)
+        if block == other
+            && !is_paired[first]
+            && are_halves(&mut editor, first, second, &is_joined, &is_wide)
         {
             (partners[second], is_paired[first], is_paired[second]) = (Some(first), true, true);
         }
@@ -49,6 +53,7 @@ fn are_halves(
     first: Inst,
     second: Inst,
     is_joined: &SecondaryMap<Value, Option<Value>>,
+    is_wide: &SecondaryMap<Value, bool>,
 ) -> bool {
     let ((op, lower), (other, upper)) = (editor.visit(first), editor.visit(second));
     let (low, high) = match op {
@@ -68,19 +73,54 @@ fn are_halves(
             .is_some_and(|whole| editor.unary(Op::Trunc, low) == Some(whole))
         || (matches!(op, Op::Store { .. })
             && crate::values::widen::is_carry_pair(editor, low, high));
-    if !is_one_value && !points_to_wide_elements(editor, base) {
+    if !is_one_value && !is_wide[base] {
         return false;
     }
     let [start, end] = [lower[0], upper[0]].map(|pointer| Linear::of_pointer(editor, pointer).1);
     end.distance_from(&start) == Some(4) && (is_one_value || start.constant % 8 == 0)
 }
 
-fn points_to_wide_elements(editor: &Editor, base: Value) -> bool {
-    editor
-        .function
-        .declared(base)
-        .and_then(Parameter::builtin_type)
-        .is_some_and(|(ty, _)| ty.element_bits() == 64)
+/// The pointers whose elements all have 64 bits. Where no declaration tells, some accesses must be
+/// that wide, and none may move a dword by itself.
+fn pointers_to_wide_elements(
+    editor: &Editor,
+    accesses: &[(Block, Inst)],
+) -> SecondaryMap<Value, bool> {
+    let function = &*editor.function;
+    let mut copies = Copies::of(function, |op| op == Op::PtrAdd);
+    let mut verdicts: SecondaryMap<Value, Option<bool>> = function.per_value();
+    let accesses: Vec<_> = accesses
+        .iter()
+        .map(|it| &function.insts[it.1])
+        .filter(|it| super::is_access(it.op))
+        .collect();
+    for run in accesses.chunk_by(|a, b| a.origin == b.origin) {
+        let moved =
+            |data: &InstData| function.ty(data.results.first().copied().unwrap_or(data.args[1]));
+        let verdict = &mut verdicts[copies.leader(run[0].args[0])];
+        match run.iter().map(|data| moved(data).bits()).sum::<u32>() % 64 {
+            0 if moved(run[0]).bits() == 64 => _ = verdict.get_or_insert(true),
+            0 => {}
+            _ => *verdict = Some(false),
+        }
+    }
+    for &param in function.params() {
+        if let Some(is_wide) = function.declared(param).and_then(has_wide_elements) {
+            verdicts[copies.leader(param)] = Some(is_wide);
+        }
+    }
+    let mut is_wide = function.per_value();
+    for value in copies.values().filter(|&value| function.ty(value).space().is_some()) {
+        is_wide[value] = verdicts[copies.leader(value)] == Some(true);
+    }
+    is_wide
+}
+
+fn has_wide_elements(declared: &Parameter) -> Option<bool> {
+    let Some(layout) = &declared.layout else {
+        return Some(declared.builtin_type()?.0.element_bits() == 64);
+    };
+    Some(layout.members.iter().all(|(_, member)| has_wide_elements(member) == Some(true)))
 }
 
 /// Splits each word that is loaded through a pointer to `half` into its two elements.

@@ -83,7 +83,7 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Rule> {
 }
 
 /// The rewrites of more than one op, which are switched off and counted as rules are.
-pub(crate) const LARGER: [&str; 10] = [
+pub(crate) const LARGER: [&str; 11] = [
     "fold_division",
     "fold_function",
     "restore_loops",
@@ -94,6 +94,7 @@ pub(crate) const LARGER: [&str; 10] = [
     "roll_up_steps",
     "split_arrays",
     "compute_lanewise",
+    "share_branches",
 ];
 pub(crate) const FOLD_DIVISION: Named = Named(0);
 pub(crate) const FOLD_FUNCTION: Named = Named(1);
@@ -105,6 +106,7 @@ pub(crate) const DROP_UNROLLED_LOOP: Named = Named(6);
 pub(crate) const ROLL_UP_STEPS: Named = Named(7);
 pub(crate) const SPLIT_ARRAYS: Named = Named(8);
 pub(crate) const COMPUTE_LANEWISE: Named = Named(9);
+pub(crate) const SHARE_BRANCHES: Named = Named(10);
 
 #[derive(Clone, Copy)]
 pub(crate) struct Named(usize);

@@ -9,6 +9,13 @@ use crate::edit::Editor;
 /// Whether `high` is all copies of the sign of `low`.
 pub(crate) fn is_sign_of(e: &Editor, high: Value, low: Value) -> bool {
     let top = Bits::from(e.ty(low).bits() - 1);
+    let has_no_sign = |part| e.possible(part) & e.ty(low).sign_bit() == 0;
+    let parts = e.node(low).filter(|n| n.op == Op::Or).map(|n| n.both_ways());
+    let is_from =
+        |(signed, rest)| has_no_sign(rest) && e.by_constant(Op::Ashr, high) == Some((signed, top));
+    if parts.is_some_and(|parts| parts.into_iter().any(is_from)) {
+        return true;
+    }
     let unshifted = e.by_constant(Op::Ashr, low).map_or(low, |(x, _)| x);
     e.by_constant(Op::Ashr, high) == Some((unshifted, top))
 }
@@ -23,6 +30,14 @@ pub(super) const RULES: &[Rule] = &[
     rule("join_with_zero", "join of constant", |e, n| e.is(n.b, 0).then(|| e.zext(n.ty, n.a))),
     rule("join_with_sign", "join of ashr", |e, n| {
         is_sign_of(e, n.b, n.a).then(|| e.sext(n.ty, n.a))
+    }),
+    // A choice between two doubles needs no instruction for the half in which they agree.
+    rule("choose_whole_constant", "join of select", |e, n| {
+        let choice = e
+            .choice(n.b)
+            .filter(|it| [n.a, it.b, it.c].iter().all(|&part| e.bits(part).is_some()))?;
+        let (yes, no) = (e.join(n.a, choice.b), e.join(n.a, choice.c));
+        Some(e.select(choice.a, yes, no))
     }),
     rule("upper_half", "high of join sext", |e, n| {
         let whole = e.node(n.a)?;
@@ -73,6 +88,18 @@ pub(super) const RULES: &[Rule] = &[
         })?;
         let low = e.low(rest);
         Some(e.join(low, high))
+    }),
+    rule("count_both_halves", "add of popcount", |e, n| {
+        let is_upper = |x| {
+            let parts = e.binary(Op::And, x).map_or([x, x], <[Value; 2]>::from);
+            parts.into_iter().all(|part| e.unary(Op::High, part).is_some())
+        };
+        let (a, b) = (e.unary(Op::Popcount, n.a)?, e.unary(Op::Popcount, n.b)?);
+        let (low, high) =
+            [(a, b), (b, a)].into_iter().find(|it| n.ty == Type::I32 && is_upper(it.1))?;
+        let whole = e.join(low, high);
+        let count = e.popcount(whole);
+        Some(e.low(count))
     }),
     rule("widen_twice", "zext sext of zext sext", |e, n| {
         let inner = e.node(n.a).filter(|inner| inner.op == n.op || inner.op == Op::Zext)?;

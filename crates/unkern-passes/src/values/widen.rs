@@ -147,18 +147,8 @@ impl Pairs {
         if let Some((op, lows, highs)) = carried(editor, low, high) {
             return Some(self.binary(editor, op, lows, highs));
         }
-        // The upper register may be used as it is, after a constant has changed the lower one.
-        if let Some(lower) =
-            editor.node(low).filter(|node| matches!(node.op, Op::And | Op::Or | Op::Xor))
-            && let Some(bits) = editor.bits(lower.b)
-            && affinity(editor, lower.a, high, 0) == 4
-        {
-            let whole = self.whole(editor, lower.a, high);
-            return Some(editor.make_by(
-                lower.op,
-                whole,
-                if lower.op == Op::And { bits | !lower.ty.mask() } else { bits },
-            ));
+        if let Some(changed) = self.with_one_half_changed(editor, low, high) {
+            return Some(changed);
         }
         if let Some(sum) =
             self.upper_sum(editor, low, high).or_else(|| self.product(editor, low, high))
@@ -180,6 +170,47 @@ impl Pairs {
             }
             _ => None,
         }
+    }
+
+    /// Logic on a wide value needs no instruction for a half that it leaves as it is.
+    fn with_one_half_changed(
+        &mut self,
+        editor: &mut Editor,
+        low: Value,
+        high: Value,
+    ) -> Option<Value> {
+        let logic = |editor: &Editor, half| {
+            editor.node(half).filter(|node| matches!(node.op, Op::And | Op::Or | Op::Xor))
+        };
+        let neutral =
+            |editor: &mut Editor, op| editor.word(if op == Op::And { u32::MAX } else { 0 });
+        if let Some(lower) = logic(editor, low).filter(|_| !is_sign_of(editor, high, low))
+            && let Some((own, other)) = lower.both_ways().into_iter().find(|&(own, other)| {
+                let is_plain = lower.op == Op::Or || editor.bits(other).is_some();
+                is_plain && affinity(editor, own, high, 0) == 4
+            })
+        {
+            let (whole, kept) = (self.whole(editor, own, high), neutral(editor, lower.op));
+            let other = editor.join(other, kept);
+            return Some(editor.make(lower.op, editor.ty(whole), &[whole, other]));
+        }
+        // The sign of a double is changed so, or changed only if it is negative.
+        let signed = |editor: &Editor, half| {
+            let sign = |op| if op == Op::And { 0x7fff_ffff } else { 0x8000_0000 };
+            logic(editor, half)
+                .filter(|it| editor.is(it.b, sign(it.op)) && affinity(editor, low, it.a, 0) >= 3)
+        };
+        if let Some(upper) = signed(editor, high) {
+            let (whole, kept) = (self.whole(editor, low, upper.a), neutral(editor, upper.op));
+            let other = editor.join(kept, upper.b);
+            return Some(editor.make(upper.op, editor.ty(whole), &[whole, other]));
+        }
+        let choice = editor.choice(high)?;
+        let is_either = |(changed, plain)| signed(editor, changed).is_some_and(|it| it.a == plain);
+        [(choice.b, choice.c), (choice.c, choice.b)].into_iter().any(is_either).then(|| {
+            let (yes, no) = (self.whole(editor, low, choice.b), self.whole(editor, low, choice.c));
+            editor.make(choice.op, choice.ty.double(), &[choice.a, yes, no])
+        })
     }
 
     /// Any pairing of the halves gives the right result. The likeliest gives the simplest.

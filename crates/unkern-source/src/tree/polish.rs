@@ -57,19 +57,13 @@ fn branch(
     if swaps {
         (test, yes, no) = (test.opposite(), no, yes);
     }
-    if let ([Statement::Assign(place, a, _)], [Statement::Assign(other, b, _)]) =
+    if let ([Statement::Assign(place, a, first)], [Statement::Assign(other, b, second)]) =
         (&yes[..], &no[..])
         && place == other
-        && [a, b]
-            .iter()
-            .all(|side| matches!(side, Expr::Text(text) if text == "true" || text == "false"))
+        && let Some(value) = as_one_value(&test, a, b)
     {
-        let value = if *a == Expr::text("true") { test.holds } else { test.fails };
-        return out.push(Statement::Assign(
-            place.clone(),
-            if a == b { a.clone() } else { value },
-            test.addresses,
-        ));
+        let addresses = [&test.addresses.0[..], &first.0, &second.0].concat();
+        return out.push(Statement::Assign(place.clone(), value, Addresses(addresses)));
     }
     if yes.is_empty() {
         return;
@@ -82,6 +76,32 @@ fn branch(
     }
     out.push(Statement::If(test, yes, no));
     out.extend(rest);
+}
+
+/// A choice between two truths, or between a truth or zero and what is loaded. Any other literal
+/// could change its value on the way to the other side's type.
+fn as_one_value(test: &super::Test, yes: &Expr, no: &Expr) -> Option<Expr> {
+    fn loads(expr: &Expr) -> bool {
+        matches!(expr, Expr::Index(_) | Expr::Prefix("*", _)) || expr.parts().iter().any(loads)
+    }
+    let (test, value, literal) = match (yes, no) {
+        (_, Expr::Text(literal)) => (test.clone(), yes, literal),
+        (Expr::Text(literal), _) => (test.clone().opposite(), no, literal),
+        _ => return None,
+    };
+    let is_short = loads(value) && !matches!(value, Expr::Conditional(_));
+    let truth = || super::Test::new(value.clone(), value.clone());
+    match (value, &literal[..]) {
+        (Expr::Text(text), "true" | "false") if text == literal => Some(value.clone()),
+        (Expr::Text(text), "false") if text == "true" => Some(test.holds),
+        (Expr::Text(text), "true") if text == "false" => Some(test.fails),
+        (_, "false") if is_short => Some(test.and(truth()).holds),
+        (_, "true") if is_short => Some(test.opposite().or(truth()).holds),
+        (_, "0" | "0.0f" | "0.0") if is_short => {
+            Some(Expr::Conditional(Box::new([test.holds, value.clone(), Expr::text(literal)])))
+        }
+        _ => None,
+    }
 }
 
 /// Takes out an arm that only gives variables the first values that the other arm gives them too.

@@ -7,6 +7,24 @@ use super::ctype::{INT, Scalar, UINT, ULONG};
 use crate::tree::Expr;
 
 impl Writer<'_> {
+    fn is_all_lanes(&self, mask: Value) -> bool {
+        self.function.as_constant(mask) == Some(u32::MAX.into())
+    }
+
+    /// Whether these terms count every lane below this one, in both halves of the wave.
+    pub(super) fn counts_all_lanes_below(&self, terms: &[Value]) -> bool {
+        let first_lane = |term| match self.inlined(term)? {
+            (Op::CountBelow { first }, &[mask]) if self.is_all_lanes(mask) => Some(first),
+            _ => None,
+        };
+        matches!([terms[0], terms[1]].map(first_lane), [Some(0), Some(32)] | [Some(32), Some(0)])
+    }
+
+    pub(super) fn lane_index(&mut self) -> Expr {
+        self.crosses_lanes = true;
+        self.helper("lane_index", UINT, [])
+    }
+
     pub(super) fn wave_op(&mut self, op: Op, args: &[Value], ty: Type) -> Option<(Expr, Scalar)> {
         let size = self.function.wave_size?;
         self.crosses_lanes = true;
@@ -53,6 +71,9 @@ impl Writer<'_> {
                     _ => (Expr::binary("!=", mask, code(0)), Scalar::Bool),
                 }
             }
+            Op::CountBelow { first: 0 } if size == 32 && self.is_all_lanes(args[0]) => {
+                (self.lane_index(), UINT)
+            }
             Op::CountBelow { first } => (
                 builtin(
                     if first == 0 { "mbcnt_lo" } else { "mbcnt_hi" },
@@ -63,12 +84,12 @@ impl Writer<'_> {
             Op::LaneBit => {
                 let mask = self
                     .exactly(args[0], Scalar::Unsigned(self.function.ty(args[0]).bits().max(size)));
-                let moved = Expr::binary(">>", mask, self.helper("lane_index", UINT, []));
+                let moved = Expr::binary(">>", mask, self.lane_index());
                 (Expr::binary("!=", Expr::binary("&", moved, code(1)), code(0)), Scalar::Bool)
             }
             Op::WriteLane => {
                 let index = Expr::binary("&", self.convertible(args[2], UINT), code(size - 1));
-                let is_here = Expr::binary("==", self.helper("lane_index", UINT, []), index);
+                let is_here = Expr::binary("==", self.lane_index(), index);
                 let [old, new] = [0, 1].map(|index| self.exactly(args[index], UINT));
                 (Expr::Conditional(Box::new([is_here, new, old])), UINT)
             }

@@ -223,8 +223,8 @@ impl Writer<'_> {
         };
         if let Some((name, scalar)) = member {
             let member = match dereferenced(expr) {
-                Expr::Prefix("*", pointer) if name.starts_with(".field") => {
-                    Expr::Member(pointer, name.replacen('.', "->", 1))
+                Expr::Prefix("*", record) if matches!(pointer.pointee, Pointee::Record(_)) => {
+                    Expr::Member(record, name.replacen('.', "->", 1))
                 }
                 whole => Expr::Member(Box::new(whole), name),
             };

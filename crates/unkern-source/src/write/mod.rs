@@ -442,6 +442,7 @@ impl<'a> Writer<'a> {
             Op::Query { what, dimension } => {
                 (Expr::call(&format!("get_{}", what.name()), [Expr::text(dimension)]), ULONG)
             }
+            Op::Add if self.counts_all_lanes_below(args) => (self.lane_index(), UINT),
             _ if op.info().class == OpClass::Wave => self.wave_op(op, args, ty)?,
             _ if ty.is_bool() => (self.logic(op, args)?.holds, Scalar::Bool),
             _ if let Some(converted) = self.conversion(op, args, ty) => converted,

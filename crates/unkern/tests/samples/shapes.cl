@@ -351,3 +351,33 @@ __kernel void power_of_doubles(__global double *x, __global const double *y)
 {
     x[get_global_id(0)] = pow(x[get_global_id(0)], y[get_global_id(0)]);
 }
+
+// has: x[gid] : 0.0f
+// has: == 7
+// lacks: else
+__kernel void guarded_load(__global const float *x, __global float *y, __global int *z, uint n)
+{
+    uint i = get_global_id(0);
+    y[i] = (i < n ? x[i] : 0) * 3;
+    z[i] = i > n && z[i + 1] == 7;
+}
+
+// lacks: upsample
+// lacks: loose_
+__kernel void signs_of_doubles(__global const double *x, __global double *y, int n)
+{
+    double sum = 0;
+    for (int i = get_local_id(0); i < (n & 63); i += 2) {
+        double size = x[i] < 0 ? -x[i] : x[i];
+        sum += size > 0.5;
+    }
+    y[get_group_id(0) << 10 | get_local_id(0)] = sum;
+}
+
+// has: lane_index()
+// lacks: >> 32
+__kernel void lanes_before(__global uint *x, ulong mask)
+{
+    uint lane = __builtin_amdgcn_mbcnt_hi(~0u, __builtin_amdgcn_mbcnt_lo(~0u, 0));
+    x[get_global_id(0)] = popcount(mask >> lane & mask);
+}
