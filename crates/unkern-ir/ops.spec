@@ -899,6 +899,17 @@ op call_variadic[fixed: u32](address: i64, arguments: ..) -> (..) {
 op by_value<P: Pointer>[bytes: u32, align: u32](pointer: P) -> (same: P) {
     require: `align.is_power_of_two()`, eval: `pointer`, example: `[24, 8](16_ptr<generic>) => (16_ptr<generic>)`,
 }
+/// The address of a member of so many `bytes`, at an `offset` in the local that `whole` points to.
+/// Accesses through it may reach the other members.
+op member<P: Pointer>[offset: u32, bytes: u32](whole: P) -> (part: P) {
+    require: `bytes > 0`, eval: `whole.wrapping_add(Bits::from(offset))`,
+    example: `[4, 8](16_ptr<generic>) => (20_ptr<generic>)`,
+}
+/// A value that the front end cannot give, such as a register that the function never sets. A
+/// function that uses it is partial.
+op unknown<T: Logical>[what: symbol]() -> (value: T) {
+    effects: launch, eval: `machine.opaque(what, true, &[&[0]])?`, example: `["r7"]() => (0_i32) does "opaque"`,
+}
 /// C's `va_start`. An argument in memory is aligned to its size, from a pointer's up to `align`.
 op start_arguments<P: Pointer>[layout: ArgumentList, align: u32](list: P) {
     effects: write, require: `align.is_power_of_two()`, eval: `machine.frame(Frame::StartArguments(list[0]))?`,

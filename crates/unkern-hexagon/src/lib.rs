@@ -17,6 +17,7 @@ mod instruction;
 mod library;
 pub mod listing;
 mod print;
+pub mod program;
 mod register;
 pub mod run;
 mod semantics;

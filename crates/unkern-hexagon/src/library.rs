@@ -1,6 +1,11 @@
 //! What is known about routines by their names: the compiler's runtime, and the C library.
 
+use std::sync::LazyLock;
+
+use rustc_hash::FxHashMap;
 use unkern_ir::{Op, Type};
+
+use crate::semantics::code::POINTER;
 
 /// The library function that a routine is, under its usual name.
 pub(crate) fn plain_name(name: &str) -> &str {
@@ -47,4 +52,128 @@ pub(crate) fn spill(name: &str) -> Option<(Spill, u8)> {
         _ => return None,
     };
     Some((kind, last.parse().ok().filter(|it| (17..28).contains(it))?))
+}
+
+/// Whether a name is that of a helper, which stands for an instruction that C lacks.
+pub(crate) fn is_helper(name: &str) -> bool {
+    name.starts_with("Q6_")
+}
+
+/// How a function of C's library is declared.
+#[derive(Clone, Debug)]
+pub(crate) struct Prototype {
+    pub parameters: Vec<Type>,
+    pub result: Option<Type>,
+    pub is_variadic: bool,
+    pub never_returns: bool,
+}
+
+/// The result and the parameters of some functions. The letters stand for `int`, a pointer,
+/// `long long`, `float`, `double`, `void`, no return, and more arguments.
+const PROTOTYPES: &[(&str, &str)] = &[
+    ("i:", "getchar rand clock"),
+    (
+        "i:i",
+        "putchar abs labs toupper tolower isalpha isdigit isspace isalnum isupper islower isprint close",
+    ),
+    ("i:p", "puts strlen atoi atol fflush fclose fgetc getc feof ferror"),
+    ("i:ip", "fputc putc"),
+    ("i:pp", "strcmp strcasecmp fputs strspn strcspn"),
+    ("i:pi", "strnlen"),
+    ("i:ppi", "memcmp bcmp strncmp strncasecmp strtol strtoul"),
+    ("i:ipi", "read write"),
+    ("i:piip", "fread fwrite"),
+    ("i:p.", "printf scanf"),
+    ("i:pp.", "sprintf fprintf sscanf"),
+    ("i:pip.", "snprintf"),
+    ("p:", "__errno_location"),
+    ("p:i", "malloc strerror"),
+    ("p:p", "strdup getenv"),
+    ("p:ii", "calloc memalign aligned_alloc"),
+    ("p:pi", "realloc strchr strrchr"),
+    ("p:pp", "strcpy strcat strstr fopen"),
+    ("p:pii", "memset memchr"),
+    ("p:ppi", "memcpy memmove strncpy strncat"),
+    ("p:pip", "fgets"),
+    ("l:l", "llabs"),
+    ("l:ppi", "strtoll strtoull"),
+    (
+        "f:f",
+        "sqrtf sinf cosf tanf asinf acosf atanf tanhf expf exp2f logf log2f log10f floorf ceilf roundf truncf rintf fabsf",
+    ),
+    ("f:ff", "powf fmodf atan2f hypotf fminf fmaxf"),
+    ("f:fff", "fmaf"),
+    ("f:fi", "ldexpf"),
+    (
+        "d:d",
+        "sqrt sin cos tan asin acos atan tanh exp exp2 log log2 log10 floor ceil round trunc rint fabs",
+    ),
+    ("d:dd", "pow fmod atan2 hypot fmin fmax"),
+    ("d:ddd", "fma"),
+    ("d:di", "ldexp"),
+    ("d:p", "atof"),
+    ("d:pp", "strtod"),
+    ("v:i", "srand"),
+    ("v:p", "free perror"),
+    ("n:", "abort __stack_chk_fail"),
+    ("n:i", "exit _exit _Exit"),
+    ("n:ppip", "__assert_fail"),
+];
+
+pub(crate) fn prototype(name: &str) -> Option<Prototype> {
+    static BY_NAME: LazyLock<FxHashMap<&str, &str>> = LazyLock::new(|| {
+        PROTOTYPES.iter().flat_map(|it| it.1.split(' ').map(|name| (name, it.0))).collect()
+    });
+    if let Some((op, ty)) = operator(name) {
+        return Some(operator_prototype(op, ty));
+    }
+    let (result, parameters) = BY_NAME.get(plain_name(name))?.split_once(':')?;
+    let ty =
+        |letter| Some([Type::I32, POINTER, Type::I64, Type::F32, Type::F64]["iplfd".find(letter)?]);
+    Some(Prototype {
+        parameters: parameters.chars().filter_map(ty).collect(),
+        result: result.chars().find_map(ty),
+        is_variadic: parameters.ends_with('.'),
+        never_returns: result == "n",
+    })
+}
+
+/// What is known of a function that a file defines. Only its result counts.
+pub(crate) fn own_prototype(name: &str) -> Option<Prototype> {
+    prototype(if name == "main" { "rand" } else { name })
+}
+
+pub(crate) fn operator_prototype(op: Op, ty: Type) -> Prototype {
+    let parameters = vec![ty; if op == Op::Sqrt { 1 } else { 2 }];
+    Prototype { parameters, result: Some(ty), is_variadic: false, never_returns: false }
+}
+
+/// Whether a function of the library returns its first argument.
+pub(crate) fn gives_first(name: &str) -> bool {
+    matches!(name, "memcpy" | "memmove" | "memset" | "strcpy" | "strcat" | "strncpy" | "strncat")
+}
+
+impl Prototype {
+    /// The first register of each parameter, and its type.
+    pub fn places(&self) -> impl Iterator<Item = (u8, Type)> {
+        self.parameters.iter().scan(0, |next: &mut u8, &ty| {
+            let words = ty.bytes() as u8 / 4;
+            *next = next.next_multiple_of(words) + words;
+            Some((*next - words, ty))
+        })
+    }
+
+    /// A bit for each register that it takes.
+    pub fn takes(&self) -> u8 {
+        self.places().fold(0, |all, (number, ty)| all | words(ty) << number)
+    }
+
+    /// The same for its result.
+    pub fn gives(&self) -> u8 {
+        self.result.map_or(0, words)
+    }
+}
+
+fn words(ty: Type) -> u8 {
+    if ty.bits() == 64 { 3 } else { 1 }
 }

@@ -11,6 +11,8 @@ pub struct Module {
     pub stage: String,
     /// Whether the front end knew its pointers, floats and variables, as one for machine code does not.
     pub is_typed: bool,
+    /// Whether a typed module is from machine code, which has variables but only words in them.
+    pub has_plain_words: bool,
     pub pointers: PointerWidths,
     pub globals: Vec<Global>,
     pub functions: Vec<Function>,
@@ -24,6 +26,7 @@ impl Module {
             target,
             stage,
             is_typed: false,
+            has_plain_words: false,
             pointers,
             globals: Vec::new(),
             functions: Vec::new(),
@@ -91,6 +94,8 @@ pub struct Variable {
     /// `name`, or `function.name` for a static local.
     pub name: String,
     pub section: String,
+    /// The struct of which it is a member. That has no gaps, and its members stand together in order.
+    pub group: String,
     /// The type that all its scalars have.
     pub element: Option<Type>,
 }

@@ -139,6 +139,9 @@ pub fn run(
     let has_kernels = module.functions.iter().any(|function| function.kernel.is_some());
     let mut compacted = vec![None; module.functions.len()];
     for &stage in Stage::ALL.iter().filter(|&&stage| done < stage && stage <= last) {
+        if stage == Stage::Values && module.has_plain_words {
+            typed::words::type_signatures(module);
+        }
         for (index, compacted) in compacted.iter_mut().enumerate() {
             if has_kernels && module.functions[index].kernel.is_none() {
                 continue;
@@ -157,6 +160,9 @@ pub fn run(
             }
             if stage == Stage::LAST && module.is_typed {
                 typed::return_early(&mut function);
+                if module.has_plain_words {
+                    typed::words::clear_tests(&mut function);
+                }
             }
             module.functions[index] = function;
         }

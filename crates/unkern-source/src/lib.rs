@@ -9,4 +9,4 @@ mod variables;
 mod write;
 
 pub use unit::{Source, whole_file};
-pub use write::{print_kernel, print_program};
+pub use write::{c_identifier, print_kernel, print_program};

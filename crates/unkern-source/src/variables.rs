@@ -33,6 +33,7 @@ fn is_free(function: &Function, inst: Inst, only_addresses: bool) -> bool {
         | Op::SegmentPart { .. }
         | Op::FunctionAddress { .. }
         | Op::ByValue { .. }
+        | Op::Member { .. }
         | Op::GlobalAddress { .. } => true,
         Op::IntToPtr | Op::Trunc if is_function(function, data.args[0]) => true,
         Op::Bitcast => function.ty(data.args[0]).bits() > 16,

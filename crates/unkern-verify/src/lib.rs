@@ -5,6 +5,7 @@
 
 mod clang;
 mod compare;
+pub mod host;
 mod invent;
 mod opencl;
 mod process;

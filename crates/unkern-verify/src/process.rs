@@ -21,11 +21,21 @@ pub struct Ended {
 pub fn run(
     command: &mut Command,
     directory: &Path,
+    is_late: impl FnMut(Duration) -> bool,
+) -> io::Result<Ended> {
+    run_into(command, Stdio::null(), directory, is_late)
+}
+
+/// The same, with a place for its standard output.
+pub fn run_into(
+    command: &mut Command,
+    stdout: Stdio,
+    directory: &Path,
     mut is_late: impl FnMut(Duration) -> bool,
 ) -> io::Result<Ended> {
     let log = directory.join("log");
     let mut child =
-        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(File::create(&log)?).spawn()?;
+        command.stdin(Stdio::null()).stdout(stdout).stderr(File::create(&log)?).spawn()?;
     let start = Instant::now();
     let status = loop {
         match child.try_wait()? {

@@ -1,6 +1,5 @@
 //! Takes a unit through the passes to source.
 
-use unkern_amdgpu::lift;
 use unkern_ir::{self as ir, BlockData, Function, Linkage, Op};
 use unkern_passes::{self as passes, Stage};
 use unkern_source::{print_kernel, print_program, whole_file};
@@ -69,7 +68,7 @@ impl Unit<'_> {
     /// Source that computes what the unit does, but for its [`gaps`](Source::gaps).
     pub fn decompile(&self, options: &DecompileOptions) -> Result<Source> {
         let mut source =
-            guard::deep(|| self.print(|| self.lift(lift::Options::default()), options, |_| {}))?;
+            guard::deep(|| self.print(|| self.lift_for(&options.passes), options, |_| {}))?;
         if options.annotate {
             source.printed.annotate();
         }
@@ -149,8 +148,12 @@ pub(crate) fn gaps(module: &ir::Module) -> Vec<String> {
     for function in &module.functions {
         gaps.extend(function.gaps.iter().cloned());
         for (_, inst) in function.placed() {
-            if let Op::Opaque { text } = function.insts[inst].op {
-                gaps.push(format!("`{}` has no semantics", function.symbol(text)));
+            match function.insts[inst].op {
+                Op::Opaque { text } => {
+                    gaps.push(format!("`{}` has no semantics", function.symbol(text)))
+                }
+                Op::Unknown { what } => gaps.push(format!("it uses {}", function.symbol(what))),
+                _ => {}
             }
         }
     }

@@ -53,7 +53,7 @@ impl Unit<'_> {
         match &self.code {
             Code::Gpu(module, index) => &module.object.kernels[*index].name,
             Code::IrKernel(module, index) => &module.functions[*index].name,
-            Code::IrProgram(_) => "program",
+            Code::IrProgram(_) | Code::Hexagon(_) => "program",
         }
     }
 
@@ -67,6 +67,7 @@ impl Unit<'_> {
         match &self.code {
             Code::Gpu(module, _) => module.target.name(),
             Code::IrKernel(module, _) | Code::IrProgram(module) => &module.target,
+            Code::Hexagon(_) => "hexagon",
         }
     }
 
@@ -82,6 +83,9 @@ impl Unit<'_> {
 
     /// The symbols of the functions that a program defines, or that of the kernel.
     pub fn functions(&self) -> Vec<&str> {
+        if let Code::Hexagon(machine) = &self.code {
+            return machine.functions().unwrap_or_default().iter().map(|it| &*it.name).collect();
+        }
         let Code::IrProgram(module) = &self.code else { return vec![self.name()] };
         let defined = module.functions.iter().filter(|it| it.linkage != Linkage::Imported);
         defined.map(|function| &*function.name).collect()

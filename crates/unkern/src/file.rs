@@ -3,14 +3,16 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use unkern_container::hexagon::is_hexagon;
 use unkern_container::{Format, identify};
 use unkern_ir as ir;
 use unkern_spirv::{self as spirv, LowerError};
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::hexagon::{self, Machine};
 use crate::objects::{Module, Objects};
 use crate::selection::Selection;
-use crate::unit::{SharedIr, Unit};
+use crate::unit::{Code, SharedIr, Unit};
 use crate::{guard, text};
 
 const BITCODE_HELP: &str =
@@ -19,14 +21,15 @@ const BITCODE_HELP: &str =
 /// An input, in any format that unkern reads.
 ///
 /// That is an AMD GPU code object, a library, archive or bundle of them, an assembly listing,
-/// SPIR-V, LLVM IR as text, or unkern's own IR text. The format is told from the content. Opening
+/// an ELF file for Hexagon, SPIR-V, LLVM IR as text, or unkern's own IR text. The format is told from the content. Opening
 /// reads little of a large library: a code object is unpacked and read once it is selected.
 pub struct File<'a> {
     pub(crate) bytes: &'a [u8],
-    pub(crate) content: Content,
+    pub(crate) content: Content<'a>,
 }
 
-pub(crate) enum Content {
+pub(crate) enum Content<'a> {
+    Hexagon(Arc<Machine<'a>>),
     Objects(Box<Objects>),
     /// It is read again for each use, as its tree cannot be shared among threads.
     Spirv,
@@ -88,6 +91,10 @@ impl<'a> File<'a> {
                 let modules = self.code_objects(selection)?;
                 Ok(modules.iter().flat_map(|it| Unit::in_code_object(it, selection)).collect())
             }
+            Content::Hexagon(machine) => {
+                machine.check(selection).and_then(|()| machine.image())?;
+                Ok(vec![Unit { code: Code::Hexagon(machine.clone()) }])
+            }
             Content::Spirv => {
                 let module = Arc::new(SharedIr::new(self.spirv_kernels()?));
                 Ok(Unit::in_ir(&selection.ir_modules(&[module])?, selection))
@@ -96,6 +103,10 @@ impl<'a> File<'a> {
                 Ok(Unit::in_ir(&selection.ir_modules(modules)?, selection))
             }
         })
+    }
+
+    pub(crate) fn hexagon(&self) -> Option<&Machine<'a>> {
+        if let Content::Hexagon(machine) = &self.content { Some(machine) } else { None }
     }
 
     /// The program, if the file holds one and no kernels.
@@ -120,6 +131,10 @@ impl<'a> File<'a> {
     pub(crate) fn objects(&self) -> Result<&Objects> {
         let what = match &self.content {
             Content::Objects(objects) => return Ok(objects),
+            Content::Hexagon(_) => {
+                let cause = "this is Hexagon code, which has no code objects";
+                return Err(Error::new(ErrorKind::Unsupported, cause));
+            }
             Content::Spirv => "a SPIR-V module",
             Content::Ir { .. } => "IR text",
         };
@@ -175,7 +190,7 @@ fn is_llvm(bytes: &[u8]) -> bool {
     text::is_text(bytes) && unkern_llvm::is_llvm(&text::decode(&bytes[..bytes.len().min(1 << 16)]))
 }
 
-fn read_llvm(inputs: &[&[u8]]) -> Result<Content> {
+fn read_llvm<'a>(inputs: &[&[u8]]) -> Result<Content<'a>> {
     let texts: Vec<_> = inputs.iter().map(|bytes| text::decode(bytes)).collect();
     ir::work::grant(texts.iter().map(|text| text.len()).sum(), ir::work::PER_BYTE);
     let read = unkern_llvm::read(&texts.iter().map(|text| &**text).collect::<Vec<_>>());
@@ -187,8 +202,10 @@ fn read_llvm(inputs: &[&[u8]]) -> Result<Content> {
     Ok(Content::Ir { modules, directories: program.directories })
 }
 
-fn read_other(bytes: &[u8]) -> Result<Content> {
-    if spirv::is_spirv(bytes) {
+fn read_other(bytes: &[u8]) -> Result<Content<'_>> {
+    if is_hexagon(bytes) {
+        return hexagon::Options::default().read(bytes).map(Content::Hexagon);
+    } else if spirv::is_spirv(bytes) {
         return read_spirv(bytes).map(|_| Content::Spirv);
     }
     let text = text::is_text(bytes).then(|| text::decode(bytes));

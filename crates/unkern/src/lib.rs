@@ -45,6 +45,7 @@ mod describe;
 mod error;
 mod file;
 mod guard;
+pub mod hexagon;
 mod launch;
 mod objects;
 mod run;

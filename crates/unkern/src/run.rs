@@ -64,6 +64,7 @@ impl Unit<'_> {
     /// ```
     pub fn run(&self, launch: &Launch) -> Result<Outcome> {
         guard::deep(|| match &self.code {
+            Code::Hexagon(machine) => machine.run(launch),
             Code::IrProgram(module) => run_program(module, launch),
             _ => {
                 let module = self.runnable(lift::Options::default())?;

@@ -10,6 +10,7 @@ use unkern_ir::{self as ir, Function, Op};
 use unkern_passes::{self as passes, Stage};
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::hexagon::Machine;
 use crate::objects::Module;
 use crate::selection::Selection;
 
@@ -31,6 +32,8 @@ pub(crate) enum Code<'a> {
     IrKernel(Arc<SharedIr>, usize),
     /// A module without kernels.
     IrProgram(Arc<SharedIr>),
+    /// All functions of a file.
+    Hexagon(Arc<Machine<'a>>),
 }
 
 /// A module that its units take their parts from.
@@ -81,12 +84,21 @@ impl<'a> Unit<'a> {
             }
             Code::IrKernel(module, index) => module.kernel_alone(*index),
             Code::IrProgram(module) => module.module.clone(),
+            Code::Hexagon(machine) => machine.lift(false)?,
         };
         for function in &module.functions {
             let ops = function.insts.len() as u64;
             check_size(&function.name, ops, MAX_FUNCTION_OPS as u64, "ops of IR")?;
         }
         Ok(module)
+    }
+
+    /// The module for passes with these options.
+    pub(crate) fn lift_for(&self, options: &passes::Options) -> Result<ir::Module> {
+        match &self.code {
+            Code::Hexagon(machine) if options.exact => machine.lift(true),
+            _ => self.lift(lift::Options::default()),
+        }
     }
 
     /// A module for the wave driver. That has no stack of variables, so a typed kernel's get their
@@ -172,9 +184,9 @@ impl SharedIr {
         let mut functions: Vec<Function> =
             [kernel].into_iter().chain(others).map(|it| self.functions[it].clone()).collect();
         functions[1..].iter_mut().for_each(|function| function.kernel = None);
-        let ir::Module { target, stage, is_typed, pointers, globals, .. } = &self.module;
+        let ir::Module { target, stage, globals, .. } = &self.module;
         let (target, stage, globals) = (target.clone(), stage.clone(), globals.clone());
-        ir::Module { target, stage, is_typed: *is_typed, pointers: *pointers, globals, functions }
+        ir::Module { target, stage, globals, functions, ..self.module }
     }
 }
 

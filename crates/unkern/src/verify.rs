@@ -8,6 +8,8 @@ use unkern_launch::Inputs;
 use unkern_verify::{self as verify, OwnSource};
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::hexagon::verify::Trial;
+use crate::unit::Code;
 use crate::{Launch, Unit, guard};
 
 /// How to verify. By default, the decompiler's source is checked on invented inputs.
@@ -21,6 +23,8 @@ pub struct VerifyOptions {
     worker: Option<PathBuf>,
     /// Checks each stage of the passes in place of source.
     pub(crate) by_stage: bool,
+    /// Those of a function in Hexagon code.
+    pub(crate) arguments: Vec<unkern_hexagon::run::Argument>,
 }
 
 impl VerifyOptions {
@@ -67,6 +71,8 @@ pub enum Route {
     Clang,
     /// The IR that the text was printed from is interpreted, which needs no other program.
     Ir,
+    /// Built by the host's C compiler, and run there. This is for Hexagon code.
+    Host,
 }
 
 /// Whether a unit and its source agree. It displays as `unkern verify` prints it.
@@ -91,7 +97,8 @@ pub struct Verification {
     pub verdict: Verdict,
     /// `None` if it never came to running the source.
     pub route: Option<Route>,
-    /// The share of the binary's basic blocks that the inputs reached, from 0 to 1.
+    /// The share of the binary's basic blocks that the inputs reached, from 0 to 1. For Hexagon
+    /// code, that of its functions.
     pub coverage: f64,
     /// How many launches were compared.
     pub launches: usize,
@@ -108,7 +115,8 @@ const ROUTES: [(Route, verify::Route); 3] = [
 ];
 
 impl Unit<'_> {
-    /// Runs a kernel and its source on the same inputs, and compares every buffer.
+    /// Runs a kernel and its source on the same inputs, and compares every buffer. Hexagon code runs
+    /// on the interpreter and its source on the host, and their output and status are compared.
     ///
     /// ```
     /// use unkern::{File, Route, Selection, Verdict, VerifyOptions};
@@ -122,7 +130,21 @@ impl Unit<'_> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn verify(&self, options: &VerifyOptions) -> Result<Verification> {
-        if !self.is_kernel() {
+        if let Code::Hexagon(machine) = &self.code {
+            if options.by_stage || options.route.is_some_and(|it| it != Route::Host) {
+                return Err(Error::new(
+                    ErrorKind::Usage,
+                    "Hexagon code is only compared with its source on the host",
+                ));
+            }
+            let trial = Trial {
+                source: options.source.as_ref().map(|it| (&*it.0, &*it.1)),
+                arguments: &options.arguments,
+                is_exact: options.is_exact,
+                max_steps: options.launches.first().cloned().unwrap_or_default().step_limit(),
+            };
+            return guard::deep(|| machine.verify(&trial));
+        } else if !self.is_kernel() {
             return Err(Error::new(ErrorKind::NotFound, "the file has no kernels"));
         }
         let own = |(text, directory)| OwnSource { text, directory };
@@ -172,6 +194,6 @@ impl std::fmt::Display for Verdict {
 
 impl std::fmt::Display for Route {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.pad(["opencl", "clang", "ir"][*self as usize])
+        f.pad(["opencl", "clang", "ir", "host"][*self as usize])
     }
 }

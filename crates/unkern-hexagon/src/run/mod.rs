@@ -192,6 +192,11 @@ impl<'a> Process<'a> {
         self.processor.memory.read(address.into(), &mut bytes).map(|()| bytes)
     }
 
+    /// Whether it has come to an address by a jump or a call.
+    pub fn has_run(&self, address: u32) -> bool {
+        self.blocks.contains_key(&address)
+    }
+
     /// The number of packets that it has run.
     pub fn steps(&self) -> u64 {
         self.processor.steps

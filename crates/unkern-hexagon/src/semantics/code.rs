@@ -21,6 +21,10 @@ pub(crate) struct Builder {
 }
 
 impl Builder {
+    pub fn block(&self) -> Block {
+        self.block
+    }
+
     fn simpler(&mut self, op: Op, args: &[Value], ty: Type) -> Option<Value> {
         let function = &self.function;
         let bits = |index: usize| function.as_constant(args[index]);

@@ -73,6 +73,14 @@ impl<'c> Lifter<'_, 'c> {
             Expr::Call(Call { name, arguments, .. }) => {
                 let kinds = [("and", Assign::And), ("or", Assign::Or), ("xor", Assign::Xor)];
                 let how = kinds.iter().find(|it| it.0 == *name)?.1;
+                // Compilers make a constant from any predicate and its opposite.
+                if let [Expr::Operand(own, _), Expr::Not(other)] = &arguments[..]
+                    && let Expr::Operand(other, _) = **other
+                    && self.instruction.register(*own) == self.instruction.register(other)
+                {
+                    let holds = how != Assign::And;
+                    return Some((self.code.word(255 * u32::from(holds)), self.code.truth(holds)));
+                }
                 let (a, b) = (self.logic(&arguments[0])?, self.logic(&arguments[1])?);
                 Some((how.apply(a.0, b.0), how.apply(a.1, b.1)))
             }

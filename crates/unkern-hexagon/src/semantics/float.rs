@@ -147,9 +147,12 @@ fn library_sum<'c>(a: Term<'c>, b: Term<'c>, c: Term<'c>) -> Term<'c> {
     let cancels = is_infinite & is(c, INFINITE) & (a ^ b ^ c).lt(0);
     let total = canonical(fused(a, b, c));
     let overflows = is(total, INFINITE) & !(is(a, INFINITE) | is(b, INFINITE) | is(c, INFINITE));
-    let is_finite = !(is(a, INFINITE | NAN) | is(b, INFINITE | NAN));
-    let keeps_zero = is(c, ZERO) & (is(a, ZERO) | is(b, ZERO)) & is_finite;
-    cancels.select(total.like(0), keeps_zero.select(c, total - overflows.zx(32)))
+    keeps_zero(a, b, c).select(c, cancels.select(total.like(0), total - overflows.zx(32)))
+}
+
+/// The steps of a division leave a zero sum as it is, with its sign, if a factor is zero.
+fn keeps_zero<'c>(a: Term<'c>, b: Term<'c>, c: Term<'c>) -> Term<'c> {
+    is(c, ZERO) & (is(a, ZERO) | is(b, ZERO))
 }
 
 /// `(a * b + c) * 2^exponent`, rounded once. The sum is first rounded to an odd double.
@@ -165,7 +168,7 @@ fn scaled_sum<'c>(a: Term<'c>, b: Term<'c>, c: Term<'c>, exponent: Term<'c>) -> 
     let error = add(sub(product, sub(total, taken)), sub(addend, taken)).raw();
     let toward_zero = total.raw() - (total.raw() ^ error).lt(0).zx(64);
     let odd = is(error, NORMAL | DENORMAL).select(toward_zero | 1, total.raw());
-    canonical(narrowed(scale(odd, exponent).float()))
+    keeps_zero(a, b, c).select(c, canonical(narrowed(scale(odd, exponent).float())))
 }
 
 /// The estimate of a reciprocal, or an operand scaled so that Newton's steps meet no denormals.

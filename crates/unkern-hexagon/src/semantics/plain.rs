@@ -49,7 +49,9 @@ pub(super) fn relate<'c>(relation: &str, a: Term<'c>, b: Term<'c>) -> Term<'c> {
 pub(super) fn compute<'c>(site: &Site<'c>) -> Option<Term<'c>> {
     let (name, code, bits) = (site.name, site.code, site.bits);
     let has_halves = site.arguments.iter().any(|it| it.bits() == 16);
-    if !site.modifiers.is_empty() || site.is_conjugate {
+    if let ("add", ":raw:lo" | ":raw:hi", &[a, b]) = (name, site.modifiers, &site.arguments[..]) {
+        return Some(b + if site.modifiers == ":raw:lo" { a.zx(32) } else { a.high() }.sx(64));
+    } else if !site.modifiers.is_empty() || site.is_conjugate {
         return None;
     }
     Some(match site.arguments[..] {

@@ -130,6 +130,12 @@ fn is_testable(instruction: &Instruction) -> bool {
         address_of(instruction).is_some_and(|(_, parts)| parts.len() > 1 && parts[0] == parts[1]);
     named.all(|it| !is_reversed(it) && (it.class == Class::VectorQuad || it.parts().all(is_held)))
         && !is_doubled
+        && instruction
+            .writes()
+            .flat_map(Register::parts)
+            .filter(|it| it.to_string() == "r29")
+            .count()
+            < 2
 }
 
 /// A valid packet with this opcode in it, and with what that needs: producers, an extender, or the
@@ -187,10 +193,18 @@ pub fn mixed_packet(opcodes: &[&'static Opcode], address: u32, random: &mut Rand
             })
             .collect();
         with_parse_bits(&mut words, [random.below(4) == 0, random.below(8) == 0]);
-        if aim(&mut words, address).is_some() {
+        if aim(&mut words, address).is_some_and(|it| has_slots_apart(&it)) {
             return words;
         }
     }
+}
+
+/// Instructions in the wrong order share a slot in QEMU, so that one's condition cancels the other.
+fn has_slots_apart(packet: &Packet) -> bool {
+    let fits_any = |name: &str| ["A2_", "C2_cmp", "C2_mux"].iter().any(|it| name.starts_with(it));
+    let all = packet.instructions.iter();
+    all.clone().filter(|it| it.is_conditional() && it.flow().is_none()).count() < 2
+        || all.clone().skip(1).all(|it| fits_any(it.opcode().name))
 }
 
 /// Points branches at the slot's second exit, and absolute addresses at the window.

@@ -69,11 +69,16 @@ impl Layout {
         for is_kept in [true, false] {
             free = free.next_multiple_of(PAGE);
             layout.other_globals = free;
+            let mut last = None;
             for (index, global) in module.globals.iter().enumerate() {
                 if (layout.kept.globals.get(index) == Some(&true)) == is_kept {
-                    let address =
-                        (free + layout.gap(global.size)).next_multiple_of(global.align.into());
-                    free = address + global.size.min(MAX_GLOBAL_BYTES) + layout.gap(global.size);
+                    let group = &global.variable.group;
+                    let address = match last.take() {
+                        Some((earlier, end)) if earlier == group && !group.is_empty() => end,
+                        _ => (free + layout.gap(global.size)).next_multiple_of(global.align.into()),
+                    };
+                    let end = address + global.size.min(MAX_GLOBAL_BYTES);
+                    (free, last) = (end + layout.gap(global.size), Some((group, end)));
                     layout.globals[index] = address;
                     layout.symbols.insert(global.name.clone(), address);
                 }

@@ -725,6 +725,19 @@ pub trait Build: Emit {
         self.emit(Op::ByValue { bytes, align }, &[pointer], &[p])[0]
     }
 
+    /// The address of a member of so many `bytes`, at an `offset` in the local that `whole` points to.
+    /// Accesses through it may reach the other members.
+    fn member(&mut self, offset: u32, bytes: u32, whole: Value) -> Value {
+        let p = self.type_of(whole);
+        self.emit(Op::Member { offset, bytes }, &[whole], &[p])[0]
+    }
+
+    /// A value that the front end cannot give, such as a register that the function never sets. A
+    /// function that uses it is partial.
+    fn unknown(&mut self, t: Type, what: Symbol) -> Value {
+        self.emit(Op::Unknown { what }, &[], &[t])[0]
+    }
+
     /// C's `va_start`. An argument in memory is aligned to its size, from a pointer's up to `align`.
     fn start_arguments(&mut self, layout: ArgumentList, align: u32, list: Value) {
         self.emit(Op::StartArguments { layout, align }, &[list], &[]);

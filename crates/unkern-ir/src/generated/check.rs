@@ -414,6 +414,16 @@ pub fn check_types(op: Op, operands: &[Type], results: &[Type]) -> Result<(), St
             s.require(align.is_power_of_two(), "align.is_power_of_two()")?;
             s.result_is(0, p)?;
         }
+        Op::Member { offset, bytes } => {
+            s.counts(1..=1, 1..=1)?;
+            let p = s.operand_in(0, Class::Pointer)?;
+            s.require(bytes > 0, "bytes > 0")?;
+            s.result_is(0, p)?;
+        }
+        Op::Unknown { .. } => {
+            s.counts(0..=0, 1..=1)?;
+            let t = s.result_in(0, Class::Logical)?;
+        }
         Op::StartArguments { layout, align } => {
             s.counts(1..=1, 0..=0)?;
             let p = s.operand_in(0, Class::Pointer)?;

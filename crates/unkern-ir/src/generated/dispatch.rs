@@ -92,6 +92,9 @@ pub fn scalar(op: Op, types: &[Type], results: &[Type], x: &[Bits]) -> Option<[B
         Op::ByValue { bytes, align } => {
             [meaning::by_value(types[0].element(), bytes, align, x[0]), 0]
         }
+        Op::Member { offset, bytes } => {
+            [meaning::member(types[0].element(), offset, bytes, x[0]), 0]
+        }
         _ => return None,
     })
 }
@@ -204,6 +207,7 @@ pub fn on_machine(
             meaning::group_copy(types[0], types[1], element_bytes, x[0], x[1], x[2], x[3], machine)
         }
         Op::CallVariadic { fixed } => meaning::call_variadic(fixed, x[0], &x[1..], machine),
+        Op::Unknown { what } => meaning::unknown(results[0], what, machine),
         Op::StartArguments { layout, align } => {
             meaning::start_arguments(types[0], layout, align, x[0], machine)
         }

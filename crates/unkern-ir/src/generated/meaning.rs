@@ -660,6 +660,16 @@ pub fn by_value(p: Type, bytes: u32, align: u32, pointer: Bits) -> Bits {
 }
 
 #[inline]
+pub fn member(p: Type, offset: u32, bytes: u32, whole: Bits) -> Bits {
+    p.wrap(whole.wrapping_add(Bits::from(offset)))
+}
+
+#[inline]
+pub fn unknown(t: Type, what: Symbol, machine: &mut dyn Machine) -> Result<Datum, Trap> {
+    machine.opaque(what, true, &[&[0]])
+}
+
+#[inline]
 pub fn start_arguments(
     p: Type,
     layout: ArgumentList,

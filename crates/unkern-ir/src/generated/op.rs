@@ -235,6 +235,12 @@ pub enum Op {
     /// The same pointer. As an argument that no parameter of a defined function takes, it passes the
     /// struct of this many `bytes` that it points to.
     ByValue { bytes: u32, align: u32 },
+    /// The address of a member of so many `bytes`, at an `offset` in the local that `whole` points to.
+    /// Accesses through it may reach the other members.
+    Member { offset: u32, bytes: u32 },
+    /// A value that the front end cannot give, such as a register that the function never sets. A
+    /// function that uses it is partial.
+    Unknown { what: Symbol },
     /// C's `va_start`. An argument in memory is aligned to its size, from a pointer's up to `align`.
     StartArguments { layout: ArgumentList, align: u32 },
     /// A function of the library. Only the geometric ones take vectors. The evaluator gives a result
@@ -410,23 +416,25 @@ impl Op {
             Op::GroupCopy { .. } => 106,
             Op::CallVariadic { .. } => 107,
             Op::ByValue { .. } => 108,
-            Op::StartArguments { .. } => 109,
-            Op::Builtin { .. } => 110,
-            Op::Ballot => 111,
-            Op::AnyLane => 112,
-            Op::LaneBit => 113,
-            Op::CountBelow { .. } => 114,
-            Op::ReadLane => 115,
-            Op::WriteLane => 116,
-            Op::ReadFirstLane => 117,
-            Op::Dpp { .. } => 118,
-            Op::Dpp8 { .. } => 119,
-            Op::Swizzle { .. } => 120,
-            Op::GatherLanes => 121,
-            Op::ScatterLanes => 122,
-            Op::MatrixProduct { .. } => 123,
-            Op::SparseMatrixProduct { .. } => 124,
-            Op::PermuteRow { .. } => 125,
+            Op::Member { .. } => 109,
+            Op::Unknown { .. } => 110,
+            Op::StartArguments { .. } => 111,
+            Op::Builtin { .. } => 112,
+            Op::Ballot => 113,
+            Op::AnyLane => 114,
+            Op::LaneBit => 115,
+            Op::CountBelow { .. } => 116,
+            Op::ReadLane => 117,
+            Op::WriteLane => 118,
+            Op::ReadFirstLane => 119,
+            Op::Dpp { .. } => 120,
+            Op::Dpp8 { .. } => 121,
+            Op::Swizzle { .. } => 122,
+            Op::GatherLanes => 123,
+            Op::ScatterLanes => 124,
+            Op::MatrixProduct { .. } => 125,
+            Op::SparseMatrixProduct { .. } => 126,
+            Op::PermuteRow { .. } => 127,
         }
     }
 
@@ -437,6 +445,7 @@ impl Op {
             Op::FunctionAddress { name, .. } => Some(name),
             Op::Opaque { text, .. } => Some(text),
             Op::Allocate { name, .. } => Some(name),
+            Op::Unknown { what, .. } => Some(what),
             _ => None,
         }
     }

@@ -4,7 +4,7 @@ use crate::{Effects, Lanes, OpClass, OpInfo, Type};
 
 /// The properties of every op.
 #[rustfmt::skip]
-pub static OPS: [OpInfo; 126] = [
+pub static OPS: [OpInfo; 128] = [
     OpInfo { name: "add", class: OpClass::Integer, effects: Effects::None, lanes: Lanes::Independent, commutative: true, operands: &["a", "b"], defaults: &[], results: &["sum"], examples: &["(255_i8, 3_i8) => (2_i8)"] },
     OpInfo { name: "sub", class: OpClass::Integer, effects: Effects::None, lanes: Lanes::Independent, commutative: false, operands: &["a", "b"], defaults: &[], results: &["difference"], examples: &["(1_i32, 3_i32) => (-2_i32)"] },
     OpInfo { name: "mul", class: OpClass::Integer, effects: Effects::None, lanes: Lanes::Independent, commutative: true, operands: &["a", "b"], defaults: &[], results: &["product"], examples: &["(-3_i16, 5_i16) => (-15_i16)"] },
@@ -114,6 +114,8 @@ pub static OPS: [OpInfo; 126] = [
     OpInfo { name: "group_copy", class: OpClass::Language, effects: Effects::All, lanes: Lanes::Independent, commutative: false, operands: &["to", "from", "count", "stride"], defaults: &[], results: &[], examples: &["[4](4_ptr<local>, 8_ptr<global>, 0_i64, 1_i64) => ()"] },
     OpInfo { name: "call_variadic", class: OpClass::Language, effects: Effects::All, lanes: Lanes::Independent, commutative: false, operands: &["address"], defaults: &[], results: &[], examples: &["[1](0x100_i64, 5_i32) => (5_i32) does \"call 256\""] },
     OpInfo { name: "by_value", class: OpClass::Language, effects: Effects::None, lanes: Lanes::Independent, commutative: false, operands: &["pointer"], defaults: &[], results: &["same"], examples: &["[24, 8](16_ptr<generic>) => (16_ptr<generic>)"] },
+    OpInfo { name: "member", class: OpClass::Language, effects: Effects::None, lanes: Lanes::Independent, commutative: false, operands: &["whole"], defaults: &[], results: &["part"], examples: &["[4, 8](16_ptr<generic>) => (20_ptr<generic>)"] },
+    OpInfo { name: "unknown", class: OpClass::Language, effects: Effects::Launch, lanes: Lanes::Independent, commutative: false, operands: &[], defaults: &[], results: &["value"], examples: &["[\"r7\"]() => (0_i32) does \"opaque\""] },
     OpInfo { name: "start_arguments", class: OpClass::Language, effects: Effects::Write, lanes: Lanes::Independent, commutative: false, operands: &["list"], defaults: &[], results: &[], examples: &["[pointer, 4](16_ptr<generic>) => () does \"StartArguments(16)\""] },
     OpInfo { name: "builtin", class: OpClass::Language, effects: Effects::None, lanes: Lanes::Independent, commutative: false, operands: &["first"], defaults: &[], results: &["result"], examples: &["[hadd, signed](-1_i8, -4_i8) => (-3_i8)", "[dot, plain](<1.0_f32, 2.0_f32>, <3.0_f32, 4.0_f32>) => (11.0_f32)", "[pown, plain](2.0_f64, -2_i32) => (0.25_f64)", "[convert_rtz, plain](-1_i32) => (4294967040.0_f32)"] },
     OpInfo { name: "ballot", class: OpClass::Wave, effects: Effects::None, lanes: Lanes::Crosses, commutative: false, operands: &["condition", "active"], defaults: &[(Type::BOOL, 1)], results: &["mask"], examples: &["({true, false, true, true}, {true, true, true, false}) => (5_i32)"] },

@@ -85,6 +85,13 @@ pub(crate) fn print_immediates(op: Op, out: &mut Writer) {
             out.required(bytes);
             out.required(align);
         }
+        Op::Member { offset, bytes } => {
+            out.required(offset);
+            out.required(bytes);
+        }
+        Op::Unknown { what } => {
+            out.required(what);
+        }
         Op::StartArguments { layout, align } => {
             out.required(layout);
             out.required(align);
@@ -254,6 +261,10 @@ pub(crate) fn parse_op(name: &str, input: &mut Reader) -> Result<Op, String> {
         "by_value" => {
             Op::ByValue { bytes: input.required("bytes")?, align: input.required("align")? }
         }
+        "member" => {
+            Op::Member { offset: input.required("offset")?, bytes: input.required("bytes")? }
+        }
+        "unknown" => Op::Unknown { what: input.required("what")? },
         "start_arguments" => Op::StartArguments {
             layout: input.required("layout")?,
             align: input.required("align")?,

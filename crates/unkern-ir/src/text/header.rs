@@ -24,6 +24,7 @@ pub(super) fn module(tokens: &mut Tokens) -> Parsed<(Module, Vec<Places>)> {
         module.stage = tokens.string()?;
     }
     module.is_typed = tokens.eat("typed");
+    module.has_plain_words = module.is_typed && tokens.eat("words");
     if tokens.eat("pointers") {
         for &space in Space::ALL {
             tokens.expect(space.name())?;
@@ -66,6 +67,7 @@ fn global(tokens: &mut Tokens, pointers: PointerWidths) -> Parsed<Global> {
         linkage: linkage(tokens),
         name: tokens.eat("declared").then(|| tokens.string()).transpose()?.unwrap_or_default(),
         section: tokens.eat("section").then(|| tokens.string()).transpose()?.unwrap_or_default(),
+        group: tokens.eat("in").then(|| tokens.string()).transpose()?.unwrap_or_default(),
         element: tokens.eat("of").then(|| body::ty(tokens, pointers)).transpose()?,
     };
     tokens.expect("{")?;

@@ -28,7 +28,11 @@ fn commas<T>(items: &[T], show: impl FnMut(&T) -> String) -> String {
 impl Display for Module {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         let (target, stage) = (quoted(&self.target), quoted(&self.stage));
-        let typed = if self.is_typed { "typed\n" } else { "" };
+        let typed = match (self.is_typed, self.has_plain_words) {
+            (true, true) => "typed words\n",
+            (true, false) => "typed\n",
+            (false, _) => "",
+        };
         write!(f, "{MAGIC} {VERSION}\ntarget {target}\nstage {stage}\n{typed}pointers")?;
         for (space, bits) in Space::ALL.iter().zip(self.pointers.0) {
             write!(f, " {} {bits}", space.name())?;
@@ -43,11 +47,11 @@ impl Display for Global {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         let Self { name, space, align, size, .. } = self;
         write!(f, "global {} {} size {size} align {align}", quoted(name), space.name())?;
-        let Variable { linkage, name, section, element } = &self.variable;
+        let Variable { linkage, name, section, group, element } = &self.variable;
         if *linkage != Linkage::Exported {
             write!(f, " {}", linkage.name())?;
         }
-        for (label, text) in [("declared", name), ("section", section)] {
+        for (label, text) in [("declared", name), ("section", section), ("in", group)] {
             if !text.is_empty() {
                 write!(f, " {label} {}", quoted(text))?;
             }

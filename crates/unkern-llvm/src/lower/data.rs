@@ -24,6 +24,7 @@ pub(super) fn global<'a>(
     let described =
         source.head.attachment("dbg").map(|node| file.field(node, "var").unwrap_or(node));
     let variable = Variable {
+        group: String::new(),
         linkage: linkage(source.head.binding),
         name: described.and_then(|variable| file.variable_name(variable)).unwrap_or_default(),
         section: symbol_text(source.section),

@@ -54,7 +54,7 @@ impl Copies {
         Value::new(index)
     }
 
-    fn unite(&mut self, function: &Function, a: Value, b: Value) {
+    pub fn unite(&mut self, function: &Function, a: Value, b: Value) {
         if function.as_constant(b).is_none() && !function.is_undefined(b) {
             let (a, b) = (self.leader(a), self.leader(b));
             self.parents[a.index()] = b.as_u32();

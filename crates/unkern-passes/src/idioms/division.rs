@@ -12,6 +12,9 @@ use crate::Context;
 use crate::analysis::uses::{Use, Uses};
 use crate::edit::Editor;
 
+/// The most remainders of a constant divisor that are tried.
+const MAX_REMAINDERS: Bits = 64;
+
 pub(super) fn fold_divisions(function: &mut Function, context: &mut Context) -> bool {
     let is_telltale = |op| {
         matches!(
@@ -425,6 +428,16 @@ impl Attempt {
         claims.retain(|claim| {
             ever_set.contains(&claim.slot) && probe.has_met_special_cases(claim.slot)
         });
+        // What is made from the true result and passes for it may differ where no sample has looked.
+        if self.divisor.is_none() {
+            for first in claims.clone() {
+                let later = probe.after(first.slot, |_| false);
+                let is_echo = |it: &Claim| {
+                    (it.op, it.shift) == (first.op, first.shift) && it.slot != first.slot
+                };
+                claims.retain(|it| !(is_echo(it) && later.contains(&it.slot)));
+            }
+        }
         claims
     }
 
@@ -481,9 +494,13 @@ impl Attempt {
                 size - 1,
                 most + 1,
             ];
-            for numerator in
-                edges.into_iter().chain(thresholds.iter().copied().filter(|_| turn == 0))
-            {
+            // Code that goes on from a remainder may single out any.
+            let count =
+                if self.divisor.is_none() && turn == 3 { size.min(MAX_REMAINDERS) } else { 0 };
+            let remainders = (0..count)
+                .map(|it| (some / size * size).saturating_sub(size) + it * (size / count));
+            let extra = thresholds.iter().copied().filter(|_| turn == 0).chain(remainders);
+            for numerator in edges.into_iter().chain(extra) {
                 samples.push([ty.wrap(numerator), divisor]);
                 if self.is_signed {
                     let other = if turn % 2 == 1 && self.divisor.is_some() {

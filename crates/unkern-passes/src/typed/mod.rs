@@ -8,6 +8,7 @@ pub(crate) mod segments;
 mod spaces;
 mod variables;
 mod widths;
+pub(crate) mod words;
 
 use unkern_ir::{Edge, Exit, Function, Linkage, Module, Op, Space};
 
@@ -57,10 +58,14 @@ pub(crate) fn run_stage(
                 simplify(function, context);
                 flow::remove_exec(function, context);
             }
+            if module.has_plain_words {
+                words::join_pairs(function, context);
+            }
             if function.kernel.is_some() && rebuilds_narrow_address(function, module) {
                 function.add_gap("it keeps addresses in 32 bits, so it needs a 32-bit device");
             }
         }
+        Stage::Values if module.has_plain_words => words::type_values(function, context),
         Stage::Loops | Stage::Elements => return function.linkage == Linkage::Imported,
         Stage::Lift | Stage::Thread | Stage::Values | Stage::Barriers => {}
     }

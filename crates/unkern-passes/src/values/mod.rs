@@ -5,7 +5,7 @@ pub(crate) mod demand;
 mod ids;
 pub(crate) mod lanewise;
 mod parameters;
-mod retype;
+pub(crate) mod retype;
 pub(crate) mod widen;
 
 use unkern_ir::Function;

@@ -7,7 +7,7 @@ use crate::Context;
 use crate::analysis::copies::Copies;
 use crate::edit::Editor;
 
-pub(super) fn retype_floats(function: &mut Function, context: &mut Context) {
+pub(crate) fn retype_floats(function: &mut Function, context: &mut Context) {
     let mut editor = Editor::new(function, context);
     let is_float = float_carriers(&editor);
     let mut floats: SecondaryMap<Value, Option<Value>> = editor.function.per_value();

@@ -53,3 +53,21 @@ fn tests_for<'a>(
         _ => false,
     }
 }
+
+/// The subject of a run of tests, and the numbers that it has been compared with.
+#[derive(Default)]
+pub(super) struct Numbers<'a>(Option<&'a Expr>, Vec<&'a str>);
+
+impl<'a> Numbers<'a> {
+    /// Whether a condition tests the subject for more numbers, which it then adds.
+    pub fn admits(&mut self, condition: &'a Expr) -> bool {
+        let (mut subject, count) = (self.0, self.1.len());
+        let fits = tests_for(condition, &mut subject, &mut self.1);
+        if fits {
+            self.0 = subject
+        } else {
+            self.1.truncate(count)
+        }
+        fits
+    }
+}

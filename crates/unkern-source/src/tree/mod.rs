@@ -1,5 +1,6 @@
 //! The syntax tree of a C-like function: how it is arranged, tidied and printed.
 
+pub(crate) mod calls;
 mod cases;
 pub(crate) mod declare;
 mod expressions;

@@ -3,6 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use unkern_ir::Block;
 
+use super::cases::Cases;
 use super::{Addresses, Expr, Loop, Statement, size, take_all};
 
 pub(crate) fn polish(body: &mut Vec<Statement>) {
@@ -22,6 +23,12 @@ fn collect_targets(statements: &[Statement], targets: &mut FxHashSet<Block>) {
 
 fn tidy(statements: &mut Vec<Statement>, targets: &FxHashSet<Block>) {
     for mut statement in take_all(statements) {
+        // Only a `switch` has its tests right inside each other, with no labels between.
+        if let Some(count) = Cases::of(&statement).map(|it| it.tests.len()) {
+            tidy_cases(&mut statement, count, targets);
+            statements.push(statement);
+            continue;
+        }
         statement.bodies_mut().for_each(|body| tidy(body, targets));
         match statement {
             Statement::Label(block) if !targets.contains(&block) => {}
@@ -34,6 +41,12 @@ fn tidy(statements: &mut Vec<Statement>, targets: &FxHashSet<Block>) {
             other => statements.push(other),
         }
     }
+}
+
+fn tidy_cases(chain: &mut Statement, count: usize, targets: &FxHashSet<Block>) {
+    let Statement::If(_, case, rest) = chain else { return };
+    tidy(case, targets);
+    if count > 1 { tidy_cases(&mut rest[0], count - 1, targets) } else { tidy(rest, targets) }
 }
 
 fn branch(

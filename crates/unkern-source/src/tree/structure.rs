@@ -8,6 +8,7 @@ use cranelift_entity::{EntitySet, SecondaryMap};
 use unkern_ir::Block;
 use unkern_ir::cfg::{Cfg, Loops};
 
+use super::cases::Numbers;
 use super::{Expr, Loop, Statement, Test};
 
 /// An edge, with the assignments that are made on it.
@@ -21,6 +22,8 @@ pub(crate) struct Arm {
 pub(crate) enum Ending {
     Jump(Arm),
     Branch(Test, [Arm; 2]),
+    /// Tests of one subject, with an arm for each and one for the rest.
+    Switch(Vec<Test>, Vec<Arm>),
     #[default]
     Return,
     /// The last statement has returned a value.
@@ -32,6 +35,7 @@ impl Ending {
         match self {
             Self::Jump(arm) => std::slice::from_ref(arm),
             Self::Branch(_, arms) => arms,
+            Self::Switch(_, arms) => arms,
             Self::Return | Self::Given => &[],
         }
     }
@@ -48,8 +52,20 @@ pub(crate) type Graph = SecondaryMap<Block, Node>;
 /// The most statements on a way out of a loop that is written inside the loop.
 const SHORT: usize = 8;
 
-pub(crate) fn structure(mut graph: Graph, cfg: &Cfg, loops: &Loops) -> Vec<Statement> {
-    let absorbed = merge_conditions(&mut graph, cfg, loops);
+/// The fewest cases for which a `switch` is worth a `goto`.
+const LEAST_CASES: usize = 4;
+
+/// With `keeps_switches`, a run of tests becomes a `switch` even if its cases share code.
+pub(crate) fn structure(
+    mut graph: Graph,
+    cfg: &Cfg,
+    loops: &Loops,
+    keeps_switches: bool,
+) -> Vec<Statement> {
+    let mut absorbed = merge_conditions(&mut graph, cfg, loops);
+    if keeps_switches {
+        merge_cases(&mut graph, cfg, &mut absorbed);
+    }
     let blocks = || cfg.order.iter().copied().filter(|&block| absorbed[block].is_none());
     let mut ways_in: SecondaryMap<Block, u32> = SecondaryMap::new();
     for block in blocks() {
@@ -181,11 +197,45 @@ fn merge_conditions(
     absorbed
 }
 
+/// Joins each run of branches that compare one subject with numbers.
+fn merge_cases(graph: &mut Graph, cfg: &Cfg, absorbed: &mut SecondaryMap<Block, Option<Block>>) {
+    for &head in &cfg.order {
+        let (mut tests, mut arms, mut blocks) = (Vec::<Test>::new(), Vec::new(), Vec::new());
+        let (mut block, mut rest, mut seen) = (head, None, Numbers::default());
+        while let Ending::Branch(test, [yes, no]) = &graph[block].ending
+            && absorbed[block].is_none()
+        {
+            let (test, case, other) = match () {
+                () if seen.admits(&test.holds) => (test.clone(), yes, no),
+                () if seen.admits(&test.fails) => (test.clone().opposite(), no, yes),
+                () => break,
+            };
+            tests.push(test);
+            arms.push(case.clone());
+            blocks.push(block);
+            (block, rest) = (other.target, Some(other));
+            if !(other.copies.is_empty()
+                && cfg.incoming(block).len() == 1
+                && graph[block].statements.is_empty())
+            {
+                break;
+            }
+        }
+        if tests.len() >= LEAST_CASES {
+            arms.extend(rest.cloned());
+            blocks[1..].iter().for_each(|&it| absorbed[it] = Some(head));
+            graph[head].ending = Ending::Switch(tests, arms);
+        }
+    }
+}
+
 /// Where control goes from the end of some statements.
 #[derive(Clone, Copy, PartialEq)]
 enum Next {
     Block(Block),
     End,
+    /// No statement leads there.
+    Unsaid,
 }
 
 #[derive(Clone, Copy)]
@@ -258,6 +308,22 @@ impl Layout<'_> {
                     statements
                 });
                 out.push(Statement::If(test, yes, no));
+            }
+            Ending::Switch(tests, arms) => {
+                // In a `switch`, `break` does not leave the loop.
+                let place = Place { around: place.around.map(|it| (it.0, Next::Unsaid)), ..place };
+                let mut arms: Vec<Vec<Statement>> = (arms.into_iter())
+                    .map(|arm| {
+                        let mut statements = Vec::new();
+                        self.take(arm, place, &mut statements);
+                        statements
+                    })
+                    .collect();
+                let rest = arms.pop().unwrap_or_default();
+                let chain = tests.into_iter().zip(arms).rev();
+                out.extend(
+                    chain.fold(rest, |rest, (test, arm)| vec![Statement::If(test, arm, rest)]),
+                );
             }
         }
     }

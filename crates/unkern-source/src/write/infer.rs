@@ -101,6 +101,7 @@ impl Accesses {
                         | Op::GlobalAddress { .. }
                         | Op::IntToPtr
                         | Op::Allocate { .. }
+                        | Op::Member { .. }
                         | Op::Load { .. }
                         | Op::Call
                         | Op::CallVariadic { .. } => {
@@ -222,7 +223,10 @@ impl Writer<'_> {
                 self.records[index].size.get_or_insert(stride);
             }
         }
-        for &array in &accesses.arrays {
+        if self.dialect == Dialect::C {
+            self.declare_members(&accesses);
+        }
+        for &array in accesses.arrays.iter().filter(|it| !self.objects.contains_key(it)) {
             let (space, accessed) =
                 (function.ty(array).space().unwrap_or(Space::Global), accesses.commonest(array));
             let op = function.inst_of(array).map(|inst| function.insts[inst].op);

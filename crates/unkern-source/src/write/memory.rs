@@ -65,6 +65,7 @@ impl Writer<'_> {
             || self.function.params().contains(&base);
         match self.function.as_constant(value) {
             Some(bits) => literal::integer(bits, Scalar::of(ty, true), false, false).0,
+            None if self.module.has_plain_words => self.number(value).0,
             None if ty.bits() < 64 && !(starts_array && self.is_only_accessed) => {
                 self.read_as(value, true).0
             }
@@ -101,6 +102,7 @@ impl Writer<'_> {
                 (name.cast("void *"), untyped)
             }
             Op::ByValue { .. } => self.pointer(args[0]),
+            Op::Member { .. } => self.objects.get(&result)?.address(),
             Op::Load { volatile } if self.dialect == Dialect::C => {
                 (self.pointer_place(args[0], volatile, false), untyped)
             }
@@ -119,6 +121,9 @@ impl Writer<'_> {
                     || (self.module.is_typed && own.space != Space::Global) =>
             {
                 self.object(op, result, own)?
+            }
+            Op::IntToPtr if self.module.has_plain_words => {
+                (self.number(args[0]).0.cast(self.type_name(CType::Pointer(own))), own)
             }
             Op::IntToPtr => {
                 let address = self.exactly(args[0], Scalar::of(self.function.ty(args[0]), false));

@@ -34,10 +34,10 @@ use unkern_ir::{
 
 use crate::tree::print::{Printer, Spelling};
 use crate::tree::structure::structure;
-use crate::tree::{Expr, Variable, declare, polish};
+use crate::tree::{Expr, Variable, calls, declare, polish};
 use crate::unit::{Declaration, Source};
 use crate::variables::Variables;
-pub use c::print_program;
+pub use c::{c_identifier, print_program};
 use ctype::{CType, Pointee, Pointer, Scalar, UINT, ULONG};
 pub(crate) use data::is_fixed_local;
 pub(crate) use dialect::Dialect;
@@ -76,6 +76,8 @@ struct Writer<'a> {
     /// The parameters, the variables by their leaders, and the expressions already made.
     named: SecondaryMap<Value, Option<(Expr, CType)>>,
     locals: PrimaryMap<Variable, Local>,
+    /// The variables that a call sets, with the cast that it needs to stand for one.
+    call_results: FxHashMap<Variable, Option<String>>,
     names: Names,
     records: Vec<Record>,
     arrays: Vec<(Op, Space, String)>,
@@ -121,6 +123,7 @@ fn with_writer<T>(
         pointers: function.per_value(),
         named: function.per_value(),
         locals: PrimaryMap::new(),
+        call_results: FxHashMap::default(),
         names: Names::default(),
         records: Vec::new(),
         arrays: Vec::new(),
@@ -204,8 +207,11 @@ impl<'a> Writer<'a> {
     fn body(&mut self) -> (String, Vec<Vec<u64>>) {
         let mut graph = self.function.per_block();
         self.cfg.order.iter().for_each(|&block| graph[block] = self.node(block));
-        let mut body = structure(graph, self.cfg, self.loops);
+        let mut body = structure(graph, self.cfg, self.loops, self.module.has_plain_words);
         polish::polish(&mut body);
+        if !self.call_results.is_empty() {
+            calls::inline_calls(&mut body, &self.call_results);
+        }
         let initial =
             |variable: Variable| self.locals[variable].may_be_unset.then(|| Expr::text(0));
         let order = declare::declare(&mut body, !self.cfg.is_reducible(), &initial);
@@ -413,7 +419,7 @@ impl<'a> Writer<'a> {
                 let own = Scalar::of(ty, false);
                 let address = self.pointer(args[0]).0;
                 (
-                    if own == ULONG {
+                    if own == ULONG || self.module.has_plain_words {
                         address.cast("size_t")
                     } else {
                         address.cast("size_t").cast(own)

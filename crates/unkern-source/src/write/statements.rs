@@ -115,6 +115,10 @@ impl Writer<'_> {
                     own.push(match self.is_used.contains(result) {
                         true => {
                             let (variable, ty) = self.variable(result, Some(value.1));
+                            if is_c && matches!(data.op, Op::Call | Op::CallVariadic { .. }) {
+                                let cast = (ty != value.1).then(|| self.type_name(ty));
+                                self.call_results.insert(variable, cast);
+                            }
                             Statement::Assign(
                                 Expr::Variable(variable),
                                 self.assignable(value, ty),
@@ -189,7 +193,10 @@ impl Writer<'_> {
     pub(super) fn unsupported(&mut self, inst: Inst, result: Option<Value>) -> Expr {
         let data = &self.function.insts[inst];
         let what = self.describe(inst);
-        self.gap(&format!("no source says what `{what}` does"));
+        self.gap(&match data.op {
+            Op::Unknown { .. } => format!("it uses {what}"),
+            _ => format!("no source says what `{what}` does"),
+        });
         let operands =
             data.args.iter().enumerate().filter(|(index, _)| Some(*index) != data.op.guard_index());
         let (operands, types): (Vec<Expr>, Vec<CType>) =
@@ -217,7 +224,9 @@ impl Writer<'_> {
 
     fn describe(&self, inst: Inst) -> String {
         match self.function.insts[inst].op {
-            Op::Opaque { text } => self.function.symbol(text).to_owned(),
+            Op::Opaque { text } | Op::Unknown { what: text } => {
+                self.function.symbol(text).to_owned()
+            }
             Op::Atomic { operation } => format!("atomic {}", operation.name()),
             Op::Call | Op::CallVariadic { .. }
                 if let Some(name) = self

@@ -10,6 +10,7 @@ use unkern_amdgpu::{Decoder, Target};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::file::{Content, File, read_spirv};
+use crate::hexagon::{self, Machine};
 use crate::objects::Module;
 use crate::{Selection, guard};
 use runs::{Run, kernel_runs, module_runs};
@@ -23,9 +24,10 @@ enum Listed<'a> {
     /// Bare code, from address 0.
     Raw(&'a [u8], Target),
     Spirv(String),
+    Hexagon(Arc<Machine<'a>>),
 }
 
-/// One instruction of machine code, or bytes that are none.
+/// One instruction of machine code, one packet of Hexagon code, or bytes that are none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Instruction<'a> {
@@ -53,7 +55,10 @@ impl File<'_> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn disassemble(&self, selection: &Selection) -> Result<Assembly<'_>> {
-        guard::caught(|| match self.content {
+        guard::caught(|| match &self.content {
+            Content::Hexagon(machine) => {
+                machine.check(selection).and_then(|()| Listed::hexagon(machine))
+            }
             Content::Spirv if selection.names_kernels() => {
                 Err(Error::new(ErrorKind::Usage, "SPIR-V is printed as a whole module"))
             }
@@ -64,13 +69,23 @@ impl File<'_> {
     }
 }
 
+impl<'a> Listed<'a> {
+    fn hexagon(machine: &Arc<Machine<'a>>) -> Result<Self> {
+        match machine.binary.regions.iter().any(|it| it.is_executable && !it.bytes.is_empty()) {
+            true => Ok(Self::Hexagon(machine.clone())),
+            false => Err(Error::new(ErrorKind::NotFound, "the file has no code")),
+        }
+    }
+}
+
 impl<'a> Assembly<'a> {
-    /// Bare code for a processor such as `gfx1100`, starting at address 0.
+    /// Bare code for a processor such as `gfx1100` or `hexagon`, starting at address 0.
     pub fn raw(bytes: &'a [u8], arch: &str) -> Result<Self> {
         let arch = Selection::default().arch(arch)?.arch.expect("it has just been set");
-        let target =
-            arch.target.ok_or_else(|| Error::new(ErrorKind::Usage, "this call is for GPUs"))?;
-        Ok(Self(Listed::Raw(bytes, target)))
+        match arch.target {
+            Some(target) => Ok(Self(Listed::Raw(bytes, target))),
+            None => Listed::hexagon(&hexagon::Options::default().base(0).read(bytes)?).map(Self),
+        }
     }
 
     /// Writes what `unkern disasm` prints. Control codes in names are escaped.
@@ -79,6 +94,9 @@ impl<'a> Assembly<'a> {
             return out.write_all(text.as_bytes());
         }
         let mut out = BufWriter::with_capacity(1 << 16, out);
+        if let Listed::Hexagon(machine) = &self.0 {
+            machine.write_listing(&mut out)?;
+        }
         self.each_part(|target, runs| {
             writeln!(out, "// {}", target.name())?;
             let mut writer = Writer::new(runs);
@@ -93,6 +111,18 @@ impl<'a> Assembly<'a> {
         &self,
         mut visit: impl FnMut(Instruction) -> Result<(), E>,
     ) -> Result<(), E> {
+        if let Listed::Hexagon(machine) = &self.0 {
+            return machine.listing().runs().try_for_each(|run| {
+                run.visit(|item| {
+                    let text = item.packet.ok().map(|it| it.llvm_text());
+                    visit(Instruction {
+                        address: item.address.into(),
+                        bytes: item.bytes,
+                        text: text.as_deref(),
+                    })
+                })
+            });
+        }
         let mut text = String::new();
         self.each_part(|target, runs| {
             let decoder = Decoder::new(target);
@@ -121,7 +151,7 @@ impl<'a> Assembly<'a> {
                 };
                 visit(module.target, &runs)
             }),
-            Listed::Spirv(_) => Ok(()),
+            Listed::Spirv(_) | Listed::Hexagon(_) => Ok(()),
         }
     }
 }

@@ -23,7 +23,7 @@ use crate::{Error, Source, Unit};
     after_help = "Examples:\n  unkern decompile examples/saxpy.hsaco\n  unkern decompile examples/palette.hsaco --kernel palette -o palette.cl\n  unkern decompile examples/libscale.so --arch gfx90a -o kernels/"
 )]
 pub struct Decompile {
-    /// A code object, library, listing, SPIR-V, LLVM IR or IR text, or - for standard input
+    /// A code object, library, listing, Hexagon code, SPIR-V, LLVM IR or IR text, or - for standard input
     file: PathBuf,
     /// More files of LLVM IR, to link with the first
     others: Vec<PathBuf>,
@@ -39,6 +39,8 @@ pub struct Decompile {
     passes: Passes,
     #[command(flatten)]
     output: Output,
+    #[command(flatten)]
+    hexagon: super::hexagon::Options,
 }
 
 #[derive(Serialize)]
@@ -65,8 +67,8 @@ type Printed = Result<Source, Error>;
 
 impl Decompile {
     pub fn run(&self) -> Result<Status, Failure> {
-        let input = Input::read_linked(&self.file, &self.others)?;
-        let file = input.open()?;
+        let input = self.hexagon.with_parts(Input::read_linked(&self.file, &self.others)?)?;
+        let file = self.hexagon.open(&input, &self.select, false)?;
         let units = self.select.units(&input, &file)?;
         let options = self.passes.options().annotate(self.annotate);
         let results = each_unit(&input, &units, |unit| {

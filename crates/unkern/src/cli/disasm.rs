@@ -43,23 +43,26 @@ struct InstructionRecord<'a> {
 
 impl Disasm {
     pub fn run(&self) -> Result<Status, Failure> {
-        let input = Input::read(&self.file)?;
-        if self.hexagon.apply_to(&input, &self.select, self.raw)? {
-            return self.hexagon.open(input, self.raw)?.disassemble(self.json, &self.output);
-        } else if let Some(arch) = self.select.objects.arch.as_ref().filter(|_| self.raw) {
+        let input = self.hexagon.with_parts(Input::read(&self.file)?)?;
+        let is_hexagon = self.hexagon.apply_to(&input, &self.select, self.raw)?;
+        if let Some(arch) = self.select.objects.arch.as_ref().filter(|_| self.raw && !is_hexagon) {
             if input.bytes.is_empty() {
                 return Err(input.failure(unkern_container::Error::Empty));
             }
             return self.write(&Assembly::raw(&input.bytes, arch).map_err(|it| input.error(it))?);
         }
-        let file = input.open()?;
+        let file = self.hexagon.open(&input, &self.select, self.raw)?;
         if matches!(file.content, Content::Spirv) && (self.json || !self.select.patterns.is_empty())
         {
             let message = "SPIR-V is printed as a whole module, without --json or --kernel";
             return Err(Failure::usage(message));
         }
         let selection = self.select.for_one_processor(&input, &file)?;
-        self.write(&file.disassemble(&selection).map_err(|error| input.error(error))?)
+        let assembly = file.disassemble(&selection).map_err(|error| input.error(error))?;
+        match file.hexagon().filter(|_| self.json) {
+            Some(machine) => super::hexagon::write_packets(machine, &self.output),
+            None => self.write(&assembly),
+        }
     }
 
     fn write(&self, assembly: &Assembly) -> Result<Status, Failure> {

@@ -22,7 +22,7 @@ use crate::unit::{Hits, advance};
     after_help = "Examples:\n  unkern lift examples/saxpy.hsaco --after exec\n  unkern lift examples/reduction.hsaco --after exec --cfg -o graph.dot"
 )]
 pub struct Lift {
-    /// A code object, library, listing, SPIR-V, LLVM IR or IR text, or - for standard input
+    /// A code object, library, listing, Hexagon code, SPIR-V, LLVM IR or IR text, or - for standard input
     file: PathBuf,
     /// More files of LLVM IR, to link with the first
     others: Vec<PathBuf>,
@@ -41,6 +41,8 @@ pub struct Lift {
     passes: Passes,
     #[command(flatten)]
     output: Output,
+    #[command(flatten)]
+    hexagon: super::hexagon::Options,
 }
 
 #[derive(Serialize)]
@@ -64,11 +66,11 @@ fn stage(name: &str) -> Result<Stage, String> {
 
 impl Lift {
     pub fn run(&self) -> Result<Status, Failure> {
-        let input = Input::read_linked(&self.file, &self.others)?;
-        let file = input.open()?;
+        let input = self.hexagon.with_parts(Input::read_linked(&self.file, &self.others)?)?;
+        let file = self.hexagon.open(&input, &self.select, false)?;
         let (units, options) = (self.select.units(&input, &file)?, self.passes.options());
         let records = each_unit(&input, &units, |unit| {
-            let mut module = unit.lift(Default::default())?;
+            let mut module = unit.lift_for(&options.passes)?;
             let hits = advance(&mut module, self.after, &options.passes)?;
             Ok(self.record(unit.code_object(), module, hits))
         })?;

@@ -24,7 +24,7 @@ use crate::{File, Parameter, Selection, Unit};
     after_help = "Examples:\n  unkern list examples/saxpy.hsaco\n  unkern list examples/reduction.hsaco --kernel 'reduce*' --json"
 )]
 pub struct List {
-    /// A code object, library, listing, SPIR-V, LLVM IR or IR text, or - for standard input
+    /// A code object, library, listing, Hexagon code, SPIR-V, LLVM IR or IR text, or - for standard input
     file: PathBuf,
     #[command(flatten)]
     select: Select,
@@ -33,6 +33,8 @@ pub struct List {
     json: bool,
     #[command(flatten)]
     output: Output,
+    #[command(flatten)]
+    hexagon: super::hexagon::Options,
 }
 
 /// What the input does not say is `null`.
@@ -71,9 +73,13 @@ struct ArgumentRecord {
 
 impl List {
     pub fn run(&self) -> Result<Status, Failure> {
-        let input = Input::read(&self.file)?;
-        let (file, selection) = (input.open()?, self.select.selection());
-        match file.content {
+        let input = self.hexagon.with_parts(Input::read(&self.file)?)?;
+        let (file, selection) =
+            (self.hexagon.open(&input, &self.select, false)?, self.select.selection());
+        match &file.content {
+            Content::Hexagon(machine) => {
+                super::hexagon::write_functions(&input, machine, self.json, &self.output)?
+            }
             Content::Spirv => super::spirv::list(&input, &selection, self.json, &self.output)?,
             Content::Objects(_) => self.list_objects(&input, &file, &selection)?,
             Content::Ir { .. } => {

@@ -165,13 +165,10 @@ impl Run {
         let (arguments, output) =
             (words.chain(self.launch.arguments.iter().cloned()).collect(), &self.output()?);
         let (max_steps, stats, json) = (self.step_limit(), self.stats, self.buffers.json);
-        self.hexagon.open(input, false)?.run(&super::hexagon::Run {
-            arguments,
-            max_steps,
-            stats,
-            json,
-            output,
-        })
+        let input = self.hexagon.with_parts(input)?;
+        let file = self.hexagon.open(&input, &self.select, false)?;
+        let machine = file.hexagon().expect("the options apply to it");
+        super::hexagon::Run { arguments, max_steps, stats, json, output }.run(&input, machine)
     }
 
     pub fn run(&self) -> Result<Status, Failure> {

@@ -30,11 +30,14 @@ Examples:
 Without a launch, the inputs are invented.
 Exit status: 0 all the same, 1 bad input, 2 usage, 3 not all are known to be the same, 4 one differs.")]
 pub struct Verify {
-    /// A code object, SPIR-V, LLVM IR or IR text, or - for standard input
+    /// A code object, Hexagon code, SPIR-V, LLVM IR or IR text, or - for standard input
     file: PathBuf,
+    /// The arguments of the Hexagon code's --function
+    #[arg(allow_negative_numbers = true, requires = "functions")]
+    words: Vec<String>,
     #[command(flatten)]
     select: Select,
-    /// Check this OpenCL C in place of the decompiler's
+    /// Check this source in place of the decompiler's
     #[arg(long, value_name = "FILE")]
     source: Option<PathBuf>,
     #[command(flatten)]
@@ -59,6 +62,8 @@ pub struct Verify {
     json: bool,
     #[command(flatten)]
     output: Output,
+    #[command(flatten)]
+    hexagon: super::hexagon::Options,
 }
 
 #[derive(clap::Args)]
@@ -109,15 +114,32 @@ pub fn status(verdicts: impl Iterator<Item = Verdict> + Clone) -> Status {
 
 impl Verify {
     pub fn run(&self) -> Result<Status, Failure> {
-        let input = Input::read(&self.file)?;
+        let input = self.hexagon.with_parts(Input::read(&self.file)?)?;
         let launches = match self.launch.has_sizes() || !self.launch.arguments.is_empty() {
             true => self.launch.read(self.max_steps)?,
             false => Launches::default(),
         };
-        let (options, file) = (self.options(&launches)?, input.open()?);
+        let (mut options, file) =
+            (self.options(&launches)?, self.hexagon.open(&input, &self.select, false)?);
+        if let Some(machine) = file.hexagon() {
+            if !launches.all.is_empty() {
+                return Err(Failure::usage("a launch is not for Hexagon code"));
+            }
+            options.arguments = super::hexagon::arguments(&input, machine, &self.words)?;
+            options = options.launch(crate::Launch::default().max_steps(self.max_steps));
+        }
         let mut units = self.select.units(&input, &file)?;
         launches.narrow(&mut units);
         let results = each_unit(&input, &units, |unit| match unit.verify(&options) {
+            Err(error)
+                if unit.arch() == "hexagon"
+                    && matches!(
+                        error.kind(),
+                        ErrorKind::Fault | ErrorKind::StepLimit | ErrorKind::Unsupported
+                    ) =>
+            {
+                Ok(Ok(Verification::failed(&error)))
+            }
             Err(error) if matches!(error.kind(), ErrorKind::Launch | ErrorKind::Usage) => {
                 Ok(Err(launches.blame(&input, error)))
             }
@@ -141,7 +163,7 @@ impl Verify {
         let lacks_compiler = |it: &Verification| {
             it.verdict == Verdict::SameIr || (it.route.is_none() && it.launches > 0 && !self.passes)
         };
-        if self.route.is_none() && results.iter().any(lacks_compiler) {
+        if self.route.is_none() && file.hexagon().is_none() && results.iter().any(lacks_compiler) {
             remark("help", INSTALL_HINT);
         }
         Ok(status(results.iter().map(|result| result.verdict)))
@@ -253,9 +275,10 @@ impl Verify {
         if launches > 0 {
             write!(
                 out,
-                ", {}, {}% of blocks",
+                ", {}, {}% of {}",
                 counted(launches, "launch"),
-                (100.0 * coverage).floor()
+                (100.0 * coverage).floor(),
+                if unit.is_kernel() { "blocks" } else { "functions" }
             )?;
         }
         writeln!(out, ")")?;

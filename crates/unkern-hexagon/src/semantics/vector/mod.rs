@@ -25,7 +25,7 @@ pub(crate) enum Buffer {
 
 impl Buffer {
     /// More than a packet can need.
-    const SPARES: u8 = 16;
+    pub const SPARES: u8 = 16;
     pub const COUNT: usize = 36 + Self::SPARES as usize;
 
     pub fn index(self) -> usize {

@@ -29,6 +29,12 @@ impl<'m> Survey<'m> {
         let mut survey = Self::default();
         for function in &module.functions {
             let accesses = Accesses::of(function);
+            let insts = function.placed().map(|(_, inst)| &function.insts[inst]);
+            let operands = insts
+                .filter(|it| !matches!(it.op, Op::Load { .. }))
+                .flat_map(|it| it.args.iter().copied());
+            let held: FxHashSet<_> =
+                operands.chain(function.blocks.values().flat_map(|it| it.exit.uses())).collect();
             let global = |value| match function.producer(value)? {
                 (Op::GlobalAddress { name }, _) => Some(function.symbol(name)),
                 _ => None,
@@ -41,7 +47,13 @@ impl<'m> Survey<'m> {
                     data.op,
                     Op::Eq | Op::Ne | Op::PtrToInt | Op::PtrAdd | Op::PtrIndex { .. }
                 ) {
-                    survey.are_measured.extend(data.args.iter().filter_map(|&arg| global(arg)));
+                    // A literal that is only indexed may have another address each time.
+                    let is_indexed = module.has_plain_words
+                        && matches!(data.op, Op::PtrAdd | Op::PtrIndex { .. })
+                        && !held.contains(&data.results[0]);
+                    survey.are_measured.extend(
+                        data.args.iter().filter_map(|&arg| global(arg)).filter(|_| !is_indexed),
+                    );
                 }
             }
         }
@@ -54,12 +66,17 @@ impl<'m> Survey<'m> {
         global: &'m Global,
         claim: impl FnOnce(&'m str) -> String,
     ) -> Datum {
-        if let Some(text) = text_of(global)
-            .filter(|_| is_literal(global) && !self.are_measured.contains(&*global.name))
-        {
+        if let Some(text) = text_of(global).filter(|_| {
+            is_literal(global) && !is_member(global) && !self.are_measured.contains(&*global.name)
+        }) {
             return Datum::Literal(literal::string(text));
         }
-        let accessed = self.accessed.get(&*global.name).copied();
+        // A member's type must leave it in its place.
+        let fits = |ty: &Type| {
+            !is_member(global)
+                || (global.size | u64::from(global.align)).is_multiple_of(ty.bytes().into())
+        };
+        let accessed = self.accessed.get(&*global.name).copied().filter(fits);
         let holds_addresses = !global.links.is_empty()
             || global.variable.element.or(accessed).is_some_and(|ty| ty.space().is_some());
         let element = element_of(global, accessed);
@@ -76,8 +93,13 @@ impl<'m> Survey<'m> {
         } else {
             &global.name
         });
-        Datum::Named(Object::new(name, pointer, bytes, global.size, global.align, &module.target))
+        let align = if is_member(global) { 1 } else { global.align };
+        Datum::Named(Object::new(name, pointer, bytes, global.size, align, &module.target))
     }
+}
+
+fn is_member(global: &Global) -> bool {
+    !global.variable.group.is_empty()
 }
 
 impl Program<'_> {
@@ -93,7 +115,31 @@ impl Program<'_> {
     pub(super) fn print_globals(&self, gaps: &mut Vec<String>) -> String {
         let (mut ahead, mut text) = (String::new(), String::new());
         let mut linked_earlier = FxHashSet::default();
-        for global in &self.module.globals {
+        let is_one = |a: &Global, b: &Global| is_member(a) && a.variable.group == b.variable.group;
+        for members in self.module.globals.chunk_by(is_one) {
+            let global = &members[0];
+            if is_member(global) {
+                let is_needed = members.iter().any(|it| linked_earlier.contains(&*it.name));
+                let (declaration, values) = self.group(members, is_needed, gaps);
+                if is_needed {
+                    ahead += &format!("{declaration};\n");
+                }
+                let name = &self.groups[&*global.variable.group];
+                let qualifier = if global.space == Space::Constant { "const " } else { "" };
+                let head = if is_needed {
+                    format!("static {qualifier}struct {name} {name}")
+                } else {
+                    declaration
+                };
+                text += &if values.is_empty() {
+                    format!("{head};\n")
+                } else {
+                    format!("{head} = {{\n{values}}};\n")
+                };
+                linked_earlier
+                    .extend(members.iter().flat_map(|it| &it.links).map(|link| &*link.target));
+                continue;
+            }
             let (Some(object), linkage) = (self.object(&global.name), global.variable.linkage)
             else {
                 continue;
@@ -125,6 +171,49 @@ impl Program<'_> {
             };
         }
         ahead + &text
+    }
+
+    /// The declaration of a struct of globals, and the lines of its initialiser.
+    fn group(&self, members: &[Global], has_tag: bool, gaps: &mut Vec<String>) -> (String, String) {
+        let name = &self.groups[&*members[0].variable.group];
+        let (mut fields, mut values) = (String::new(), String::new());
+        for (global, object) in members.iter().filter_map(|it| Some((it, self.object(&it.name)?))) {
+            let pointer = Pointer { is_const: false, ..object.pointer };
+            let own = Object {
+                name: object.name[name.len() + 1..].to_owned(),
+                pointer,
+                ..object.clone()
+            };
+            fields += &format!("    {};\n", own.declarator(Dialect::C));
+            let head = format!(".{}", own.name);
+            let value = match pointer.pointee {
+                Pointee::Scalar(element) => own.definition(&head, global, element, Dialect::C),
+                _ => own.initialised(&head, self.addresses(global, gaps), Dialect::C),
+            };
+            if pointer.pointee == Pointee::Address
+                && !(global.size | u64::from(global.align)).is_multiple_of(4)
+            {
+                gaps.push(format!("{} holds an address, and is not made of words", global.name));
+            }
+            if let Some(value) = value.strip_suffix(";\n").filter(|it| *it != head) {
+                values += &format!("    {},\n", value.replace('\n', "\n    "));
+            }
+        }
+        let qualifier = if members[0].space == Space::Constant { "const " } else { "" };
+        let align = members
+            .iter()
+            .map(|it| it.align)
+            .max()
+            .filter(|&it| it > 4)
+            .map(|it| format!("_Alignas({it}) "));
+        let tag = if has_tag { format!("{name} ") } else { String::new() };
+        (
+            format!(
+                "static {}{qualifier}struct {tag}{{\n{fields}}} {name}",
+                align.unwrap_or_default()
+            ),
+            values,
+        )
     }
 
     /// A global's contents as a list of `void *`.

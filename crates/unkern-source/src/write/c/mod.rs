@@ -3,6 +3,7 @@
 mod calls;
 mod globals;
 mod library;
+mod members;
 mod names;
 mod signature;
 
@@ -11,7 +12,7 @@ use std::rc::Rc;
 use rustc_hash::{FxHashMap, FxHashSet};
 use unkern_ir::{ArgumentList, Function, Linkage, Module, Op, Space};
 
-use super::data::Object;
+use super::data::{Object, wanted_name};
 use super::dialect::is_gap;
 use super::names::{Names, comment};
 use super::{Dialect, Writer, helpers, literal, with_writer};
@@ -26,6 +27,8 @@ pub(super) struct Program<'m> {
     module: &'m Module,
     functions: FxHashMap<&'m str, Signature>,
     globals: FxHashMap<&'m str, globals::Datum>,
+    /// The identifier of each struct of globals.
+    groups: FxHashMap<&'m str, String>,
     /// The identifiers at the top level.
     taken: Rc<FxHashSet<String>>,
 }
@@ -53,7 +56,12 @@ pub fn print_program(module: &Module) -> Source {
                 .to_owned(),
         );
     }
-    let notes: String = unit.gaps.iter().map(|gap| format!("// PARTIAL: {gap}.\n")).collect();
+    let mut notes: String = unit.gaps.iter().map(|gap| format!("// PARTIAL: {gap}.\n")).collect();
+    let has_members = |it: &Function| it.has_op(Op::Member { offset: 0, bytes: 1 });
+    if !program.groups.is_empty() || module.functions.iter().any(has_members) {
+        notes +=
+            "// Do not optimise: an index may lead from one member of a struct into another.\n";
+    }
     module.functions.iter().for_each(|function| program.print_function(function, &mut unit));
     let data = program.print_globals(&mut unit.gaps);
     let mut parts: Vec<String> = unit.declarations.into_iter().map(|item| item.text).collect();
@@ -78,6 +86,11 @@ pub fn print_program(module: &Module) -> Source {
     }
 }
 
+/// What [`print_program`] calls one of a module's functions.
+pub fn c_identifier(module: &Module, symbol: &str) -> String {
+    Program::new(module).functions.remove(symbol).map_or_else(|| symbol.to_owned(), |it| it.name)
+}
+
 /// The headers, the checks of the target, and those of OpenCL's own words that the code uses.
 fn preamble(module: &Module, code: &str) -> String {
     let words: FxHashSet<&str> = code.split(is_gap).collect();
@@ -94,7 +107,9 @@ fn preamble(module: &Module, code: &str) -> String {
     {
         let size = [bytes, 8 + 2 * bytes, 8 + 3 * bytes][layout as usize];
         let aligned = match layout {
-            ArgumentList::Pointer => format!(" && _Alignof(double) == {}", align.min(8)),
+            ArgumentList::Pointer if !module.has_plain_words => {
+                format!(" && _Alignof(double) == {}", align.min(8))
+            }
             _ => String::new(),
         };
         text += &format!(
@@ -154,7 +169,16 @@ impl<'m> Program<'m> {
                 );
             }
         }
-        Self { module, functions, globals, taken: Rc::new(names.into_taken()) }
+        let mut groups = FxHashMap::default();
+        for global in module.globals.iter().filter(|it| !it.variable.group.is_empty()) {
+            let group = &*global.variable.group;
+            let group: &String =
+                groups.entry(group).or_insert_with(|| names.claim(wanted_name(group, "data")));
+            if let Some(globals::Datum::Named(object)) = globals.get_mut(&*global.name) {
+                object.name = format!("{group}.{}", object.name);
+            }
+        }
+        Self { module, functions, globals, groups, taken: Rc::new(names.into_taken()) }
     }
 
     fn print_function(&self, function: &Function, unit: &mut Unit) {

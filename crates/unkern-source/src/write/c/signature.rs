@@ -1,6 +1,6 @@
 //! The types of a function's parameters and results.
 
-use unkern_ir::{Exit, Function, Linkage, Space, Type, Value};
+use unkern_ir::{Exit, Function, Linkage, Op, Space, Type, Value};
 
 use crate::tree::Expr;
 use crate::tree::print::fill;
@@ -38,7 +38,19 @@ impl Signature {
             (ty, _) => plain_type(ty),
         };
         let parameters = function.params().iter().map(parameter).collect();
-        let returns = function.returns.iter().map(|&ty| plain_type(ty)).collect();
+        let mut returns: Vec<CType> = function.returns.iter().map(|&ty| plain_type(ty)).collect();
+        let given = function.blocks.values().filter_map(|it| match &it.exit {
+            Exit::Return(values) => function.producer(*values.first()?),
+            _ => None,
+        });
+        let mut ops = given.map(|it| it.0).peekable();
+        if function.returns == [Type::I32]
+            && function.name != "main"
+            && ops.peek().is_some()
+            && ops.all(|op| matches!(op, Op::Lshr | Op::Udiv | Op::Urem))
+        {
+            returns[0] = CType::Scalar(Scalar::of(Type::I32, false));
+        }
         Self { name, parameters, returns, is_variadic: function.is_variadic }
     }
 }

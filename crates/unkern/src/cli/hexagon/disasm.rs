@@ -1,21 +1,15 @@
-//! `unkern disasm` for Hexagon: a line, or a JSON record, for each packet.
+//! `unkern disasm --json` for Hexagon: a record for each packet.
 
-use std::fmt::Write as _;
-use std::io::{self, Write};
+use std::io;
 
 use serde::Serialize;
-use unkern_hexagon::listing::{Item, Listing, Run};
-use unkern_hexagon::{Access, Instruction, Operand, Packet, Register, Value, push_hex};
+use unkern_hexagon::listing::{Item, Run};
+use unkern_hexagon::{Access, Instruction, Operand, Packet, Register, Value};
 
-use super::File;
 use crate::cli::failure::{Failure, Status};
 use crate::cli::output::{Output, Sink};
 use crate::cli::terminal::write_json_line;
-use crate::text::Escaped;
-
-const COMMENT_COLUMN: usize = 80;
-const SPACES: &str =
-    "                                                                                ";
+use crate::hexagon::Machine;
 
 #[derive(Serialize)]
 struct PacketRecord<'a> {
@@ -68,82 +62,9 @@ struct PredicateRecord {
     producer: Option<usize>,
 }
 
-impl File<'_> {
-    pub fn disassemble(&self, is_json: bool, output: &Output) -> Result<Status, Failure> {
-        let binary = self.binary()?;
-        let mut starts = Vec::new();
-        if !self.options.functions.is_empty() {
-            let image = self.image()?;
-            for name in &self.options.functions {
-                starts.push(self.function(&image, name)?);
-            }
-        }
-        let listing = Listing::new(&binary, &starts);
-        if listing.runs().next().is_none() {
-            return Err(self.input.failure("the file has no code"));
-        }
-        output.write(|out| match is_json {
-            true => listing.runs().try_for_each(|run| write_json(out, &run)),
-            false => {
-                writeln!(out, "// hexagon")?;
-                listing.runs().try_for_each(|run| write_text(out, &listing, &run))
-            }
-        })?;
-        Ok(Status::Done)
-    }
-}
-
-fn write_text(out: &mut Sink, listing: &Listing, run: &Run) -> io::Result<()> {
-    if run.starts_region {
-        writeln!(out, "\n// {}", Escaped(&run.region.name))?;
-    }
-    writeln!(out)?;
-    run.labels.iter().try_for_each(|label| writeln!(out, "{}:", Escaped(&label.name)))?;
-    let mut line = String::new();
-    run.visit(|Item { address, bytes, packet }| {
-        line.clear();
-        line.push_str("    ");
-        match packet {
-            Ok(packet) => packet.print(&mut line),
-            Err(_) => push_data(&mut line, bytes),
-        }
-        line.push_str(&SPACES[..COMMENT_COLUMN.saturating_sub(line.len())]);
-        line.push_str(" // ");
-        push_hex(&mut line, address, 6);
-        line.push(':');
-        for word in bytes.as_chunks().0 {
-            line.push(' ');
-            push_hex(&mut line, u32::from_le_bytes(*word), 8);
-        }
-        match packet {
-            Ok(packet) => listing.mentions(run, packet, |name, offset| {
-                let _ = match offset {
-                    0 => write!(line, " <{}>", Escaped(name)),
-                    ..0 => write!(line, " <{}-{:#x}>", Escaped(name), offset.unsigned_abs()),
-                    _ => write!(line, " <{}+{offset:#x}>", Escaped(name)),
-                };
-            }),
-            Err(cause) => _ = write!(line, " ({cause})"),
-        }
-        line.push('\n');
-        out.write_all(line.as_bytes())
-    })
-}
-
-fn push_data(line: &mut String, bytes: &[u8]) {
-    let width = if bytes.len().is_multiple_of(4) { 4 } else { 1 };
-    for (index, part) in bytes.chunks(width).enumerate() {
-        line.push_str(match (index, width) {
-            (0, 4) => ".word 0x",
-            (0, _) => ".byte 0x",
-            _ => ", 0x",
-        });
-        push_hex(
-            line,
-            part.iter().rev().fold(0, |bits, &it| bits << 8 | u32::from(it)),
-            2 * width as u32,
-        );
-    }
+pub fn write_packets(machine: &Machine, output: &Output) -> Result<Status, Failure> {
+    output.write(|out| machine.listing().runs().try_for_each(|run| write_json(out, &run)))?;
+    Ok(Status::Done)
 }
 
 fn write_json(out: &mut Sink, run: &Run) -> io::Result<()> {

@@ -3,16 +3,16 @@
 use std::io::{self, Write};
 
 use serde::Serialize;
-use unkern_container::hexagon::Kind;
 use unkern_hexagon::Image;
 use unkern_hexagon::run::{Argument, End, Process, Streams};
 use unkern_launch::Scalar;
 
-use super::File;
 use crate::cli::failure::{Failure, Status};
+use crate::cli::input::Input;
 use crate::cli::output::{Output, Sink};
 use crate::cli::pipeline::report_gaps;
 use crate::cli::terminal::write_json_line;
+use crate::hexagon::Machine;
 
 /// The steps after which output is passed on, so that a long run shows it as it goes.
 const SLICE_STEPS: u64 = 1 << 22;
@@ -75,30 +75,44 @@ fn argument(image: &Image, text: &str) -> Result<Argument, String> {
     })
 }
 
-impl File<'_> {
-    pub fn run(&self, run: &Run) -> Result<Status, Failure> {
-        let (input, image) = (&self.input, self.image()?);
-        let mut process =
-            Process::new(&image, self.settings()).map_err(|cause| input.failure(cause))?;
-        let buffers = self.enter(&image, &mut process, run)?;
+/// The arguments for a function, from the command line.
+pub fn arguments(
+    input: &Input,
+    machine: &Machine,
+    words: &[String],
+) -> Result<Vec<Argument>, Failure> {
+    let image = machine.image().map_err(|error| input.error(error))?;
+    let parsed = |text: &String| {
+        argument(image, text).map_err(|cause| {
+            Failure::usage(format_args!("`{text}`: {cause}")).with_help(ARGUMENT_HELP)
+        })
+    };
+    words.iter().map(parsed).collect()
+}
+
+/// The place in the arguments, the address and the length of a buffer.
+type Placed = (usize, u32, usize);
+
+impl Run<'_> {
+    pub fn run(&self, input: &Input, machine: &Machine) -> Result<Status, Failure> {
+        let (mut process, buffers) = self.enter(input, machine)?;
         let mut end = None;
-        run.output.write(|out| {
+        self.output.write(|out| {
             let mut kept = Vec::new();
             while end.is_none() {
-                let until = process.steps().saturating_add(SLICE_STEPS).min(run.max_steps);
-                let output: &mut dyn Write = if run.json { &mut kept } else { out };
+                let until = process.steps().saturating_add(SLICE_STEPS).min(self.max_steps);
+                let output: &mut dyn Write = if self.json { &mut kept } else { out };
                 let streams =
                     &mut Streams { input: &mut io::stdin(), output, errors: &mut io::stderr() };
                 end = Some(process.run(until, streams)?)
-                    .filter(|it| *it != End::Limit || until == run.max_steps);
+                    .filter(|it| *it != End::Limit || until == self.max_steps);
                 out.flush()?;
             }
-            let Some(End::Returned(pair)) =
-                end.as_ref().filter(|_| !self.options.functions.is_empty())
+            let Some(End::Returned(pair)) = end.as_ref().filter(|_| !machine.starts.is_empty())
             else {
                 return out.write_all(&kept);
             };
-            let read = |&(argument, address, length): &(usize, u32, usize)| {
+            let read = |&(argument, address, length): &Placed| {
                 let bytes = process.read(address, length).unwrap_or_default();
                 Buffer {
                     argument,
@@ -109,17 +123,15 @@ impl File<'_> {
             let (buffers, output) =
                 (buffers.iter().map(read).collect(), String::from_utf8_lossy(&kept).into());
             Returned { r0: *pair as u32, r1: (pair >> 32) as u32, buffers, output }
-                .write(out, run.json)
+                .write(out, self.json)
         })?;
-        if run.stats {
+        if self.stats {
             let _ = writeln!(io::stderr(), "{} steps", process.steps());
         }
         let status = report_gaps(input, [("the program", Ok(&process.gaps[..]))]);
         match end {
             Some(End::Exit(own)) if status == Status::Done => Ok(Status::Own(own)),
-            Some(End::Returned(own))
-                if status == Status::Done && self.options.functions.is_empty() =>
-            {
+            Some(End::Returned(own)) if status == Status::Done && machine.starts.is_empty() => {
                 Ok(Status::Own(own as u8))
             }
             Some(End::Limit) => Err(input
@@ -132,52 +144,32 @@ impl File<'_> {
         }
     }
 
-    /// Stands at the start of the program or the function. Gives the place in the arguments, the
-    /// address and the length of each buffer.
-    fn enter(
+    /// A process at the start of the program or the function.
+    fn enter<'a>(
         &self,
-        image: &Image,
-        process: &mut Process,
-        run: &Run,
-    ) -> Result<Vec<(usize, u32, usize)>, Failure> {
-        let input = &self.input;
-        let name = match &self.options.functions[..] {
-            [name] => name,
-            [] if run.json => return Err(Failure::usage("--json needs --function")),
+        input: &Input,
+        machine: &'a Machine,
+    ) -> Result<(Process<'a>, Vec<Placed>), Failure> {
+        let function = match machine.starts[..] {
+            [function] => function,
+            [] if self.json => return Err(Failure::usage("--json needs --function")),
             [] => {
-                let words = ["main"].into_iter().chain(run.arguments.iter().map(String::as_str));
-                let words: Vec<&[u8]> = words.map(str::as_bytes).collect();
-                let is_linked = !matches!(image.binary.kind, Kind::Object | Kind::Shared);
-                let started = match (image.binary.entry, image.symbol("main")) {
-                    (Some(entry), _) if is_linked => process.start(entry, &words),
-                    (_, Some(main)) => process.call_main(main, &words),
-                    _ => {
-                        return Err(input
-                            .failure("the file has no entry and no `main`")
-                            .with_help("--function names a function to call"));
-                    }
-                };
-                return started.map(|()| Vec::new()).map_err(|cause| input.failure(cause));
+                let words = ["main"].into_iter().chain(self.arguments.iter().map(String::as_str));
+                let started = machine.started(&words.map(str::as_bytes).collect::<Vec<_>>());
+                return started.map(|it| (it, Vec::new())).map_err(|error| input.error(error));
             }
             _ => return Err(Failure::usage("`run` calls one --function")),
         };
-        let parsed = |text: &String| {
-            argument(image, text).map_err(|cause| {
-                Failure::usage(format_args!("`{text}`: {cause}")).with_help(ARGUMENT_HELP)
-            })
-        };
-        let arguments = run.arguments.iter().map(parsed).collect::<Result<Vec<_>, _>>()?;
-        let addresses = process
-            .call(self.function(image, name)?, &arguments)
-            .map_err(|cause| input.failure(cause))?;
+        let arguments = arguments(input, machine, &self.arguments)?;
+        let mut process = machine.process().map_err(|error| input.error(error))?;
+        let addresses = process.call(function, &arguments).map_err(|cause| input.failure(cause))?;
         let lengths = arguments.iter().enumerate().filter_map(|(index, it)| match it {
             Argument::Bytes(bytes) => Some((index, bytes.len())),
             _ => None,
         });
-        Ok(lengths
-            .zip(addresses)
-            .map(|((index, length), address)| (index, address, length))
-            .collect())
+        let buffers =
+            lengths.zip(addresses).map(|((index, length), address)| (index, address, length));
+        Ok((process, buffers.collect()))
     }
 }
 

@@ -1,0 +1,113 @@
+//! What lies at the target of a call: a function, the stub of one, or a routine that spills registers.
+
+use crate::image::Reference;
+use crate::library::{self, Prototype, Spill};
+use crate::register::FP;
+use crate::{Class, Flow, Image, Instruction, Packet, Register};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Callee {
+    Routine(u32),
+    /// By its made-up address.
+    Import(u32),
+    Pointer,
+}
+
+/// No routine that saves or restores registers has more packets.
+const MAX_SPILL_PACKETS: usize = 8;
+
+impl Image<'_> {
+    pub(super) fn packet(&self, address: u32) -> Option<Packet> {
+        self.is_code(address).then(|| self.decoder.decode(self.stored(address), address).ok())?
+    }
+
+    /// The packets from an address on, as they lie in memory.
+    pub(super) fn packets(&self, address: u32) -> impl Iterator<Item = Packet> {
+        std::iter::successors(self.packet(address), |it| self.packet(it.end()))
+    }
+
+    pub(super) fn word(&self, address: u32) -> Option<u32> {
+        self.stored(address).first_chunk().map(|it| u32::from_le_bytes(*it))
+    }
+
+    /// The function that a call of this address ends up in.
+    pub(super) fn callee(&self, target: u32) -> Callee {
+        let address = self.stub_target(target).unwrap_or(target);
+        if self.imports.contains_key(&address) {
+            Callee::Import(address)
+        } else {
+            Callee::Routine(address)
+        }
+    }
+
+    /// A stub starts with the address of its slot in the linkage table.
+    fn stub_target(&self, address: u32) -> Option<u32> {
+        self.region(address).filter(|it| it.name == ".plt")?;
+        let packet = self.packet(address)?;
+        let first = packet.instructions.iter().find(|it| it.is("C4_addipc"))?;
+        let slot = address.wrapping_add(first.number(1));
+        self.word(slot).filter(|_| self.references.get(&slot) == Some(&Reference::Stub))
+    }
+
+    pub(super) fn prototype(&self, callee: Callee) -> Option<Prototype> {
+        let Callee::Import(address) = callee else { return None };
+        library::prototype(self.import(address)?)
+    }
+
+    /// What a routine does if it only saves or restores registers, and the last of those.
+    pub(super) fn spill(&self, callee: Callee) -> Option<(Spill, u8)> {
+        let address = match callee {
+            Callee::Import(address) => return library::spill(self.import(address)?),
+            Callee::Routine(address) => address,
+            Callee::Pointer => return None,
+        };
+        let (mut last, mut stores, mut loads, mut leaves) = (0, false, false, false);
+        for packet in self.packets(address).take(MAX_SPILL_PACKETS) {
+            let mut end = None;
+            for instruction in packet.instructions.iter().filter(|it| !it.is("A2_nop")) {
+                (!instruction.is_conditional()).then_some(())?;
+                let ends_frame = instruction.opcode().syntax.contains("dealloc");
+                leaves |= ends_frame;
+                if instruction.flow() == Some(Flow::Return) {
+                    end = Some(ends_frame);
+                } else if !ends_frame {
+                    last = last.max(spilled_pair(instruction)? + 1);
+                    stores |= instruction.opcode().may_store();
+                    loads |= instruction.opcode().may_load();
+                }
+            }
+            match (end, stores, loads && leaves) {
+                (None, ..) => {}
+                (Some(false), true, false) if !loads && !leaves => {
+                    return Some((Spill::Save, last));
+                }
+                (Some(true), false, true) => return Some((Spill::Return, last)),
+                (Some(false), false, true) => return Some((Spill::Leave, last)),
+                _ => return None,
+            }
+        }
+        None
+    }
+}
+
+/// The low register of the pair that an instruction moves to or from its usual place in a frame.
+fn spilled_pair(instruction: &Instruction) -> Option<u8> {
+    let [pair, base, offset] = match instruction.opcode().name {
+        "S2_storerd_io" => [2, 0, 1],
+        "L2_loadrd_io" => [0, 1, 2],
+        _ => return None,
+    };
+    let number = instruction.register(pair)?.number;
+    let is_usual = (16..28).contains(&number)
+        && instruction.register(base)? == Register { class: Class::General, number: FP }
+        && instruction.number(offset) as i32 == 4 * (14 - i32::from(number));
+    is_usual.then_some(number)
+}
+
+pub(super) fn is_padding(packet: &Packet) -> bool {
+    packet.ends_loop == [false; 2] && packet.instructions.iter().all(|it| it.is("A2_nop"))
+}
+
+pub(super) fn makes_frame(packet: &Packet) -> bool {
+    packet.instructions.iter().any(|it| it.opcode().name.ends_with("_allocframe"))
+}

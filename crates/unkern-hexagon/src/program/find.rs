@@ -1,0 +1,215 @@
+//! Finds the functions of a file, with or without symbols.
+//!
+//! Symbols, the entry and the targets of calls are sure starts. Code that none of those reach starts
+//! a function if it follows one, makes a frame, or has its address mentioned.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use unkern_container::SymbolKind;
+use unkern_container::hexagon::{Kind, Region, Symbol};
+
+use super::callee::{Callee, is_padding, makes_frame};
+use super::flow::{Body, Place, is_transfer};
+use super::lift::Scene;
+use super::mention::Mention;
+use super::switch;
+use crate::{Flow, Image, MAX_PACKET_BYTES, Packet, invalid_size};
+
+/// The packets that must decode before a call, for it to be more than a chance in data.
+const LEAST_RUN: u32 = 2;
+
+pub(super) struct Routine<'a> {
+    pub address: u32,
+    pub symbol: Option<&'a Symbol>,
+    pub body: Body,
+}
+
+pub(super) struct Found<'a> {
+    /// In order of address.
+    pub routines: Vec<Routine<'a>>,
+    /// The addresses in the immediates of all that decodes.
+    pub mentions: Vec<Mention>,
+    /// Those, and the ones that data holds, in order.
+    pub pointed: Vec<u32>,
+}
+
+struct Finder<'a, 's> {
+    scene: &'s Scene<'s>,
+    image: &'a Image<'a>,
+    symbols: BTreeMap<u32, &'a Symbol>,
+    starts: BTreeSet<u32>,
+    pointed: Vec<u32>,
+    bodies: BTreeMap<u32, Body>,
+}
+
+fn has_functions(region: &&Region) -> bool {
+    region.is_executable && region.name != ".plt"
+}
+
+pub(super) fn find<'a>(image: &'a Image<'a>, scene: &Scene, given: &[u32]) -> Found<'a> {
+    let mut symbols = BTreeMap::<u32, &Symbol>::new();
+    let rank = |it: &Symbol| (it.kind == SymbolKind::Function, it.is_global, !it.is_weak);
+    for symbol in image.binary.symbols.iter().filter(|it| !it.name.is_empty()) {
+        let is_start = symbol.kind == SymbolKind::Function
+            || (symbol.kind == SymbolKind::Label && symbol.is_global);
+        if let Some(address) = symbol.address.filter(|&it| is_start && image.packet(it).is_some()) {
+            let best = symbols.entry(address).or_insert(symbol);
+            *best = if rank(symbol) > rank(best) { symbol } else { best };
+        }
+    }
+    let sure = symbols.keys().chain(given).chain(&image.binary.entry).copied();
+    let starts = sure.filter(|&it| image.packet(it).is_some()).collect();
+    let (pointed, bodies) = Default::default();
+    let mut finder = Finder { scene, image, symbols, starts, pointed, bodies };
+    let mut mentions = Vec::new();
+    for region in &image.binary.regions {
+        if has_functions(&region) {
+            finder.sweep(region, &mut mentions);
+        }
+        // Without sections, data may share a segment with code.
+        if !region.is_executable || matches!(image.binary.kind, Kind::Firmware | Kind::Raw) {
+            finder.pointed.extend(image.mentions_in(region).map(|it| it.1.address));
+        }
+    }
+    finder.pointed.extend(mentions.iter().map(|it| it.address));
+    finder.pointed.sort_unstable();
+    finder.pointed.dedup();
+    image.binary.regions.iter().filter(has_functions).for_each(|region| finder.cover(region));
+    while let Some(&start) = finder.starts.iter().find(|it| !finder.bodies.contains_key(it)) {
+        finder
+            .starts
+            .range(start..)
+            .copied()
+            .collect::<Vec<_>>()
+            .into_iter()
+            .for_each(|it| finder.follow(it));
+    }
+    let Finder { symbols, bodies, pointed, .. } = finder;
+    let routine =
+        |(address, body)| Routine { address, symbol: symbols.get(&address).copied(), body };
+    Found { routines: bodies.into_iter().map(routine).collect(), mentions, pointed }
+}
+
+impl Finder<'_, '_> {
+    /// Decodes a region from end to end, for the addresses and the calls in it.
+    fn sweep(&mut self, region: &Region, mentions: &mut Vec<Mention>) {
+        let (image, mut packet) = (self.image, Packet::default());
+        let (mut address, mut run) = (region.address, LEAST_RUN);
+        while let rest @ [_, ..] = &region.bytes[(address - region.address) as usize..] {
+            if image.decoder.decode_into(rest, address, &mut packet).is_err() {
+                (address, run) = (address + invalid_size(rest) as u32, 0);
+                continue;
+            }
+            mentions.extend(image.mentions(&packet));
+            let calls = packet.instructions.iter().filter(|it| it.flow() == Some(Flow::Call));
+            for target in calls.filter_map(|it| it.target()).filter(|_| run >= LEAST_RUN) {
+                if !self.starts.contains(&target) && self.may_start(target) {
+                    self.starts.insert(target);
+                }
+            }
+            (address, run) = (packet.end(), run + 1);
+        }
+    }
+
+    /// The end of the function that a symbol says an address is in.
+    fn known_end(&self, address: u32) -> Option<u32> {
+        let (start, symbol) = self.symbols.range(..=address).next_back()?;
+        Some(start.saturating_add(symbol.size)).filter(|&end| address < end)
+    }
+
+    /// Whether a packet starts here, and the one before it does not run into it.
+    fn may_start(&self, address: u32) -> bool {
+        let image = self.image;
+        let is_free = image.region(address).is_some_and(|it| has_functions(&it))
+            && self.known_end(address).is_none();
+        let Some(own) = image.packet(address).filter(|_| is_free) else { return false };
+        let ends_packet = |at: u32| image.word(at).is_none_or(|it| matches!(it >> 14 & 3, 0 | 3));
+        let before = |words: u32| address.wrapping_sub(4 * words);
+        let words = (1..=MAX_PACKET_BYTES as u32 / 4).find(|&it| ends_packet(before(it + 1)));
+        let is_closed = |it: Packet| {
+            is_padding(&it)
+                || it.instructions.iter().any(|it| is_transfer(it) && !it.is_conditional())
+        };
+        makes_frame(&own)
+            || (ends_packet(before(1))
+                && words.and_then(|it| image.packet(before(it))).is_none_or(is_closed))
+    }
+
+    fn trace(&self, start: u32) -> Body {
+        let region = self.image.region(start).map_or(start, Region::end);
+        let next = self.starts.range(start + 1..).next().map_or(region, |&it| it.min(region));
+        let has_end = self.symbols.get(&start).is_some_and(|it| it.size > 0);
+        switch::trace(self.scene, start..next, &self.pointed, has_end)
+    }
+
+    fn accept(&mut self, start: u32, body: Body) {
+        for callee in body.ways().filter_map(|it| it.callee()) {
+            if let Callee::Routine(address) = callee {
+                self.starts.insert(address);
+            }
+        }
+        self.starts.insert(start);
+        self.bodies.insert(start, body);
+    }
+
+    fn follow(&mut self, start: u32) {
+        if !self.bodies.contains_key(&start) {
+            self.accept(start, self.trace(start));
+        }
+    }
+
+    /// Traces the functions of a region in order, and tries what lies between them.
+    fn cover(&mut self, region: &Region) {
+        let (image, end) = (self.image, region.address + region.bytes.len() as u32);
+        let mut address = region.address.checked_next_multiple_of(4).unwrap_or(end);
+        let (mut follows_code, mut tried_up_to) = (image.binary.kind != Kind::Firmware, 0);
+        while address < end {
+            let packet = image.packet(address);
+            let is_likely = |packet: &Packet| {
+                address >= tried_up_to
+                    && !is_padding(packet)
+                    && (follows_code
+                        || makes_frame(packet)
+                        || (self.pointed.binary_search(&address).is_ok()
+                            && self.may_start(address)))
+            };
+            if self.starts.contains(&address) {
+                self.follow(address);
+            } else if packet.as_ref().is_some_and(is_likely) {
+                let body = self.trace(address);
+                match self.is_plausible(&body) {
+                    true => self.accept(address, body),
+                    // Later candidates in the same run would fail in the same way, and at length.
+                    false => tried_up_to = body.nodes[0].last,
+                }
+            }
+            let after = self
+                .bodies
+                .get(&address)
+                .map(|it| it.end.max(self.known_end(address).unwrap_or(0)));
+            let is_gap = packet.as_ref().map_or(image.word(address) == Some(0), is_padding);
+            follows_code = after.is_some() || (follows_code && is_gap);
+            let next = after.or(packet.map(|it| it.end())).unwrap_or(address.saturating_add(4));
+            let start = self.starts.range(address + 1..).next().copied();
+            address = start.unwrap_or(end).min(next.checked_next_multiple_of(4).unwrap_or(end));
+        }
+    }
+
+    /// Whether code for which nothing else speaks stays on packets, and ends as a function does.
+    fn is_plausible(&self, body: &Body) -> bool {
+        let is_odd = |node: &super::flow::Node| {
+            node.ways.iter().any(|way| match (way.to, way.callee()) {
+                (Place::Lost(_), _) => true,
+                (Place::Nowhere, None) => way.action == super::flow::Action::None,
+                (_, Some(Callee::Routine(to))) => {
+                    let runs_on = self.image.packet(node.last).is_some_and(|it| {
+                        it.end() == to && !it.instructions.iter().any(is_transfer)
+                    });
+                    runs_on || !(self.starts.contains(&to) || self.may_start(to))
+                }
+                _ => false,
+            })
+        };
+        !body.nodes.iter().any(is_odd)
+    }
+}

@@ -1,0 +1,176 @@
+//! Finds the values of a lifted function that are addresses of data, or places on the stack.
+
+use cranelift_entity::SecondaryMap;
+use unkern_ir::cfg::Cfg;
+use unkern_ir::{Block, Function, InstData, Op, Type, Value};
+
+use super::lift::Lifted;
+use crate::Image;
+
+/// What the ABI aligns the stack pointer to.
+pub(super) const STACK_ALIGN: u32 = 8;
+const MAX_ALIGN: u32 = 4096;
+/// A frame and its arguments lie within this distance of the stack pointer at the entry.
+const MAX_OFFSET: u32 = 1 << 26;
+const MAX_SPILLED_ADDRESSES: usize = 16;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) enum Known {
+    #[default]
+    Unseen,
+    Address(u32),
+    /// An address that came back from a slot, if no pointer has changed that meanwhile.
+    Reloaded(u32),
+    /// So far from the stack pointer at the entry. `root` is the place whose address was taken.
+    Stack {
+        offset: i32,
+        root: Option<i32>,
+    },
+    Varies,
+}
+
+use Known::{Address, Reloaded, Stack, Unseen, Varies};
+
+impl Known {
+    fn meet(self, other: Self) -> Self {
+        match (self, other) {
+            (Unseen, known) | (known, Unseen) => known,
+            _ if self == other => self,
+            (Address(a) | Reloaded(a), Address(b) | Reloaded(b)) if a == b => Reloaded(a),
+            (Stack { offset, root }, Stack { offset: b, root: other }) if offset == b => {
+                Stack { offset, root: root.into_iter().chain(other).min() }
+            }
+            _ => Varies,
+        }
+    }
+
+    pub fn offset(self) -> Option<i32> {
+        if let Stack { offset, .. } = self { Some(offset) } else { None }
+    }
+}
+
+/// The addresses that slots of the stack hold, by their offsets.
+type Slots = Vec<(i32, u32)>;
+
+pub(super) struct Facts {
+    pub values: SecondaryMap<Value, Known>,
+    /// The stack pointer at the entry is taken to be a multiple of this. The code cannot tell, as
+    /// it aligns what it needs aligned.
+    pub align: u32,
+}
+
+impl std::ops::Index<Value> for Facts {
+    type Output = Known;
+
+    fn index(&self, value: Value) -> &Known {
+        &self.values[value]
+    }
+}
+
+impl Facts {
+    pub fn of(lifted: &Lifted, image: &Image) -> Self {
+        let (function, cfg) = (&lifted.function, Cfg::new(&lifted.function));
+        let mut facts = Self { values: function.per_value(), align: STACK_ALIGN };
+        for value in function.fixed_values().filter(|&it| !function.is_undefined(it)) {
+            facts.values[value] = Varies;
+        }
+        function.params().iter().for_each(|&it| facts.values[it] = Varies);
+        let mut slots: SecondaryMap<Block, Option<Slots>> = function.per_block();
+        let mut changed = true;
+        while std::mem::take(&mut changed) {
+            for &block in &cfg.order {
+                let incoming = cfg.incoming(block);
+                for (index, &param) in function.blocks[block].params.iter().enumerate() {
+                    let args = incoming.iter().map(|edge| facts[edge.args(function)[index]]);
+                    let known = args.fold(Unseen, Known::meet);
+                    changed |= facts.learn(param, known);
+                }
+                let mut earlier = incoming.iter().filter_map(|edge| slots[edge.from].as_ref());
+                let mut own = earlier.next().cloned().unwrap_or_default();
+                earlier.for_each(|other| own.retain(|it| other.contains(it)));
+                for data in function.blocks[block].insts.iter().map(|&it| &function.insts[it]) {
+                    let known = match data.results[..] {
+                        [only] if only == lifted.stack => Stack { offset: 0, root: None },
+                        [only] if let Some(it) = lifted.addresses.get(&only) => Address(it.address),
+                        _ => facts.result(function, image, data, &mut own),
+                    };
+                    data.results.iter().for_each(|&it| changed |= facts.learn(it, known));
+                }
+                if let Some(before) = &slots[block] {
+                    own.retain(|it| before.contains(it));
+                }
+                changed |= slots[block].as_ref().is_none_or(|it| it.len() != own.len());
+                slots[block] = Some(own);
+            }
+        }
+        facts
+    }
+
+    fn learn(&mut self, value: Value, known: Known) -> bool {
+        let met = self[value].meet(known);
+        std::mem::replace(&mut self.values[value], met) != met
+    }
+
+    fn result(
+        &mut self,
+        function: &Function,
+        image: &Image,
+        data: &InstData,
+        slots: &mut Slots,
+    ) -> Known {
+        let (mut base, mut number) = match data.args[..] {
+            [] => return Varies,
+            [only] => (only, None),
+            [a, b, ..] => (a, function.as_constant(b)),
+        };
+        if let (Op::Add | Op::And | Op::Or, Some(bits)) = (data.op, function.as_constant(base)) {
+            (base, number) = (data.args[1], Some(bits));
+        }
+        let stack = |offset: i32, root| match offset.unsigned_abs() < MAX_OFFSET {
+            true => Stack { offset, root },
+            false => Varies,
+        };
+        match (data.op, self[base], number.map(|it| it as u32)) {
+            (Op::IntToPtr, known @ (Address(_) | Reloaded(_) | Stack { .. }), _) => known,
+            (Op::PtrToInt, Stack { offset, root }, _) => stack(offset, root.or(Some(offset))),
+            (Op::Add, Address(address), Some(step)) => Address(address.wrapping_add(step)),
+            (Op::Add, Reloaded(address), Some(step)) => Reloaded(address.wrapping_add(step)),
+            (Op::Add, Stack { offset, root }, Some(step)) => {
+                stack(offset.wrapping_add_unsigned(step), root)
+            }
+            (Op::Sub, Stack { offset, root }, Some(step)) => {
+                stack(offset.wrapping_sub_unsigned(step), root)
+            }
+            (Op::And | Op::Or, Stack { offset, root }, Some(mask)) => {
+                let changed = if data.op == Op::And { !mask } else { mask };
+                if changed >= if offset < 0 { MAX_ALIGN } else { STACK_ALIGN } {
+                    return Varies;
+                }
+                self.align = self.align.max((changed + 1).next_power_of_two());
+                stack(
+                    if data.op == Op::And { offset & mask as i32 } else { offset | mask as i32 },
+                    root,
+                )
+            }
+            (Op::Load { .. }, Stack { offset, .. }, _) => {
+                let is_word = function.ty(data.results[0]) == Type::I32;
+                let held = slots.iter().find(|it| it.0 == offset && is_word);
+                held.map_or(Varies, |it| Reloaded(it.1))
+            }
+            (Op::Store { .. }, Stack { offset, .. }, _) => {
+                let bytes = function.ty(data.args[1]).bytes() as i32;
+                slots.retain(|it| it.0 + 4 <= offset || it.0 >= offset + bytes);
+                if let Address(address) | Reloaded(address) = self[data.args[1]]
+                    && function.as_constant(data.args[2]) == Some(1)
+                    && (image.is_in_offset_table(address)
+                        || image.region(address).is_some_and(|it| !it.is_writable))
+                    && slots.len() < MAX_SPILLED_ADDRESSES
+                {
+                    slots.push((offset, address));
+                }
+                Varies
+            }
+            _ => Varies,
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! Takes one function through the steps from its packets to IR with variables.
+
+use rustc_hash::FxHashMap;
+use unkern_ir::{Function, Linkage};
+
+use super::Whole;
+use super::callee::Callee;
+use super::calls::Stacked;
+use super::frame::Frame;
+use super::idioms::fold_idioms;
+use super::known::Facts;
+use super::lift::{Lifted, lift};
+use super::mention::Mention;
+use super::stack::{Outgoing, Usage, pass_arguments};
+use super::tidy::{drop_dead_code, tidy};
+use crate::semantics::Event;
+
+/// What a function takes and passes on the stack.
+#[derive(Default)]
+pub(super) struct Survey {
+    pub stack_bytes: u32,
+    pub is_variadic: bool,
+    /// The bytes of each call that may have any, and whether it fills all registers too.
+    pub calls: Vec<(Callee, u32, bool)>,
+}
+
+pub(super) struct Finished {
+    pub function: Function,
+    /// The addresses that it uses.
+    pub mentions: Vec<Mention>,
+    pub events: Vec<Event>,
+}
+
+struct Draft {
+    lifted: Lifted,
+    facts: Facts,
+    usage: Usage,
+    /// The offsets of the lowest stack pointer, and of the saved registers.
+    bounds: std::ops::Range<i32>,
+}
+
+impl Whole<'_> {
+    fn draft(&self, index: usize) -> Draft {
+        let body = &self.routines[index].body;
+        let mut lifted = lift(self.scene, body, Some((self, index)));
+        let facts = Facts::of(&lifted, self.scene.image);
+        let pointers = facts
+            .values
+            .values()
+            .filter(|it| matches!(it, super::known::Known::Stack { root: None, .. }));
+        let bottom = pointers.filter_map(|it| it.offset()).fold(0, i32::min);
+        let top = tidy(&mut lifted, &facts, self, body);
+        fold_idioms(&mut lifted.function);
+        drop_dead_code(&mut lifted.function, |name| self.is_pure(name));
+        let usage = Usage::of(&lifted.function, &facts, &lifted.sites);
+        Draft { lifted, facts, usage, bounds: bottom..top.max(bottom) }
+    }
+
+    pub(super) fn survey(&self, index: usize) -> Survey {
+        let Draft { lifted, facts, usage, bounds } = self.draft(index);
+        let (stack_bytes, is_variadic) = usage.incoming();
+        let outgoing = Outgoing::new(&lifted.function, &facts, &usage, bounds.end);
+        let call = |site: &super::calls::Site| {
+            let bytes = outgoing.arguments(site).iter().map(|it| it.1.bytes()).sum();
+            (site.callee, bytes, site.fills_registers)
+        };
+        Survey { stack_bytes, is_variadic, calls: lifted.sites.iter().map(call).collect() }
+    }
+
+    pub(super) fn finish(&self, index: usize) -> Finished {
+        let Draft { lifted, mut facts, usage, bounds } = self.draft(index);
+        let Lifted { mut function, sites, addresses, events, .. } = lifted;
+        let routine = &self.routines[index];
+        let mut outgoing_end = None;
+        if !sites.is_empty() {
+            let outgoing = Outgoing::new(&function, &facts, &usage, bounds.end);
+            let arguments: FxHashMap<_, _> =
+                sites.iter().map(|it| (it.call, outgoing.arguments(it))).collect();
+            let is_sure = sites
+                .iter()
+                .all(|it| it.stacked != Stacked::Unsure || arguments[&it.call].is_empty());
+            outgoing_end = pass_arguments(&mut function, &mut facts, &arguments)
+                .filter(|_| is_sure)
+                .map(|it| it.end);
+        }
+        let usage = if sites.is_empty() { usage } else { Usage::of(&function, &facts, &[]) };
+        let frame = Frame {
+            bounds,
+            outgoing_end,
+            is_optimised: routine.body.habits.is_bundled,
+            is_exact: self.scene.settings.exact,
+            shape: self.abi.shapes[index],
+            passed_bytes: self.passed_bytes[index],
+        };
+        frame.rewrite(&mut function, &facts, &usage);
+        let live = drop_dead_code(&mut function, |name| self.is_pure(name));
+        let mentions =
+            addresses.into_iter().filter(|it| live.contains(it.0)).map(|it| it.1).collect();
+        function.name = self.data.symbols[&routine.address].0.clone();
+        let is_exported = routine.symbol.is_none_or(|it| it.is_global);
+        function.linkage = if is_exported { Linkage::Exported } else { Linkage::Internal };
+        function.is_aligned = true;
+        function.compact();
+        Finished { function, mentions, events }
+    }
+}

@@ -1,0 +1,295 @@
+//! Gives types to parameters and results, and makes one parameter of the two words of a pair.
+//!
+//! A pair starts at an even word, and all types travel as words, so no call changes for the machine.
+
+use cranelift_entity::EntitySet;
+use rustc_hash::{FxHashMap, FxHashSet};
+use unkern_ir::{
+    Appender, Build, Emit, Exit, Function, InstData, Linkage, Module, Op, Space, Type, Value,
+};
+
+use super::addresses::Addresses;
+use crate::analysis::copies::Copies;
+
+/// What is known of a function passes to its callers and callees in each round.
+const MAX_ROUNDS: usize = 4;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Word {
+    /// A parameter of this type starts here. One of 64 bits may be whole already.
+    Start(Type),
+    /// The upper half of a pair, or a word that nothing reads.
+    Dropped,
+}
+
+#[derive(Clone, PartialEq)]
+struct Signature {
+    words: Vec<Word>,
+    result: Option<Type>,
+}
+
+type Signatures = FxHashMap<String, Signature>;
+
+fn callee<'f>(function: &'f Function, data: &InstData) -> Option<&'f str> {
+    match (data.op, function.producer(*data.args.first()?)?) {
+        (Op::Call | Op::CallVariadic { .. }, (Op::FunctionAddress { name }, _)) => {
+            Some(function.symbol(name))
+        }
+        _ => None,
+    }
+}
+
+fn insts(function: &Function) -> impl Iterator<Item = &InstData> {
+    function.placed().map(|(_, inst)| &function.insts[inst])
+}
+
+pub(crate) fn type_signatures(module: &mut Module) {
+    let pointer = module.pointers.pointer(Space::Generic);
+    let mut pointed: FxHashSet<&str> =
+        module.globals.iter().flat_map(|it| &it.links).map(|it| &*it.target).collect();
+    for function in &module.functions {
+        for data in insts(function) {
+            let held = &data.args[usize::from(callee(function, data).is_some())..];
+            pointed.extend(held.iter().filter_map(|&it| match function.producer(it)? {
+                (Op::FunctionAddress { name }, _) => Some(function.symbol(name)),
+                _ => None,
+            }));
+        }
+    }
+    let is_open = |it: &&Function| {
+        it.linkage != Linkage::Imported
+            && it.returns.len() < 2
+            && it.params().iter().all(|&param| it.ty(param).is_int())
+    };
+    let mut signatures = Signatures::default();
+    for function in module.functions.iter().filter(is_open) {
+        signatures
+            .insert(function.name.clone(), shape(function, pointed.contains(&*function.name)));
+    }
+    for _ in 0..MAX_ROUNDS {
+        let learn = |changed, it: &Function| {
+            spread(it, &mut signatures, pointer, pointed.contains(&*it.name)) | changed
+        };
+        if !module.functions.iter().fold(false, learn) {
+            break;
+        }
+    }
+    module.functions.iter_mut().for_each(|function| rewrite(function, &signatures));
+}
+
+/// The pairs, and the words that can go. What calls through a pointer pass must all stay.
+fn shape(function: &Function, is_pointed_to: bool) -> Signature {
+    let params = function.params();
+    let mut words: Vec<Word> = params.iter().map(|&it| Word::Start(function.ty(it))).collect();
+    let (mut used, mut joined) = (EntitySet::new(), FxHashSet::default());
+    for data in insts(function) {
+        data.args.iter().for_each(|&it| _ = used.insert(it));
+        joined.extend((data.op == Op::Join).then(|| (data.args[0], data.args[1])));
+    }
+    function.blocks.values().flat_map(|it| it.exit.uses()).for_each(|it| _ = used.insert(it));
+    let is_spare = |index: usize| !used.contains(params[index]) && !is_pointed_to;
+    if !function.is_variadic && params.iter().all(|&it| function.ty(it) == Type::I32) {
+        for index in (1..params.len())
+            .step_by(2)
+            .filter(|&it| joined.contains(&(params[it - 1], params[it])))
+        {
+            (words[index - 1], words[index]) = (Word::Start(Type::I64), Word::Dropped);
+            if index > 2 && is_spare(index - 2) {
+                words[index - 2] = Word::Dropped;
+            }
+        }
+        (0..params.len())
+            .rev()
+            .take_while(|&it| is_spare(it))
+            .for_each(|it| words[it] = Word::Dropped);
+    }
+    Signature { words, result: function.returns.first().copied() }
+}
+
+/// Learns from one function which words of its own and of its callees are pointers or floats.
+fn spread(
+    function: &Function,
+    signatures: &mut Signatures,
+    pointer: Type,
+    is_pointed_to: bool,
+) -> bool {
+    let params = function.params();
+    let returned = || {
+        function.blocks.values().filter_map(|it| {
+            if let Exit::Return(values) = &it.exit { values.first().copied() } else { None }
+        })
+    };
+    // Each value that crosses a call, with the function and the word that it is there.
+    let mut crossings: Vec<(Value, &str, Option<usize>)> = Vec::new();
+    let mut cross = |name, args: &[Value], results: &mut dyn Iterator<Item = Value>| {
+        let Some(signature) = signatures.get(name) else { return };
+        for (index, word) in signature.words.iter().enumerate().take(args.len()) {
+            let whole = match *word {
+                Word::Start(ty) if ty.bits() == function.ty(args[index]).bits() => {
+                    Some(args[index])
+                }
+                Word::Start(_) => function.operands_of(Op::Trunc, args[index]).map(|it| it[0]),
+                Word::Dropped => None,
+            };
+            crossings.extend(whole.map(|it| (it, name, Some(index))));
+        }
+        crossings.extend(results.map(|it| (it, name, None)));
+    };
+    cross(&*function.name, params, &mut returned());
+    for data in insts(function) {
+        if let Some(name) = callee(function, data) {
+            cross(name, &data.args[1..], &mut data.results.iter().copied());
+        }
+    }
+    for data in insts(function).filter(|it| {
+        it.op == Op::Join
+            && signatures.contains_key(&function.name)
+            && function.ty(it.args[0]) == Type::I32
+    }) {
+        let index = params
+            .iter()
+            .position(|&it| it == data.args[0])
+            .filter(|&it| params.get(it + 1) == Some(&data.args[1]));
+        crossings.extend(index.map(|it| (data.results[0], &*function.name, Some(it))));
+    }
+    let ty_of = |signatures: &Signatures, name: &str, place: Option<usize>| match place
+        .map(|it| signatures[name].words[it])
+    {
+        Some(Word::Start(ty)) => Some(ty),
+        Some(Word::Dropped) => None,
+        None => signatures[name].result,
+    };
+    let having = |is_it: &dyn Fn(Type) -> bool| -> Vec<Value> {
+        crossings
+            .iter()
+            .filter(|it| ty_of(signatures, it.1, it.2).is_some_and(is_it))
+            .map(|it| it.0)
+            .collect()
+    };
+    let mut addresses = Addresses::of(function, having(&|ty| ty == pointer));
+    let mut floats = Floats::of(function, having(&Type::is_float));
+    let mut changed = false;
+    for (value, name, place) in crossings {
+        let (own, is_inside) = (function.ty(value), name == function.name);
+        // A function says best what it takes and gives. A float comes back elsewhere on some machines.
+        let found = match () {
+            () if ty_of(signatures, name, place) != Some(own)
+                || name == "main" && place != Some(1) =>
+            {
+                continue;
+            }
+            () if addresses.has(value) && is_inside => pointer,
+            () if floats.has(value) && is_inside && !(is_pointed_to && place.is_none()) => {
+                Type::float(own.bits())
+            }
+            () => continue,
+        };
+        let signature = signatures.get_mut(name).expect("it has been looked up");
+        match place {
+            Some(index) => signature.words[index] = Word::Start(found),
+            None => signature.result = Some(found),
+        }
+        changed = true;
+    }
+    changed
+}
+
+/// The integers whose copies are cast to or from floats, and are not computed with.
+struct Floats(Copies, EntitySet<Value>);
+
+impl Floats {
+    fn of(function: &Function, known: Vec<Value>) -> Self {
+        let (mut copies, mut floats) = (Copies::of(function, |_| false), EntitySet::new());
+        let casts = insts(function)
+            .filter(|it| it.op == Op::Bitcast)
+            .flat_map(|it| [it.args[0], it.results[0]]);
+        casts
+            .chain(known)
+            .filter(|&it| function.as_constant(it).is_none())
+            .for_each(|it| _ = floats.insert(copies.leader(it)));
+        let computes = |op: Op| {
+            op.is_pure()
+                && !matches!(
+                    op,
+                    Op::Bitcast | Op::Select | Op::Join | Op::Trunc | Op::High | Op::And
+                )
+        };
+        for data in insts(function).filter(|it| computes(it.op)) {
+            data.args
+                .iter()
+                .chain(&data.results)
+                .for_each(|&it| _ = floats.remove(copies.leader(it)));
+        }
+        Self(copies, floats)
+    }
+
+    fn has(&mut self, value: Value) -> bool {
+        self.1.contains(self.0.leader(value))
+    }
+}
+
+/// The same bits in another type.
+fn cast(code: &mut Appender, value: Value, to: Type) -> Value {
+    match code.type_of(value) {
+        from if from == to => value,
+        _ if to.space().is_some() => code.int_to_ptr(to, value),
+        from if from.space().is_some() => code.ptr_to_int(value),
+        _ => code.bitcast(to, value),
+    }
+}
+
+fn rewrite(function: &mut Function, signatures: &Signatures) {
+    let mut replacements = FxHashMap::default();
+    let own = signatures.get(&function.name);
+    for block in function.blocks.keys() {
+        let insts = std::mem::take(&mut function.blocks[block].insts);
+        let code = &mut Appender::new(function, block);
+        if let Some(own) = own.filter(|_| block == code.function.entry()) {
+            let params = std::mem::take(&mut code.function.blocks[block].params);
+            for (index, &word) in own.words.iter().enumerate() {
+                let Word::Start(ty) = word else { continue };
+                let param = code.function.add_param(block, ty);
+                code.function.inherit_name(params[index], param);
+                let bits = cast(code, param, ty.int());
+                let halves = if ty.int() != code.type_of(params[index]) {
+                    vec![code.low(bits), code.high(bits)]
+                } else {
+                    vec![bits]
+                };
+                replacements.extend(params[index..].iter().copied().zip(halves));
+            }
+        }
+        for inst in insts {
+            let data = code.function.insts[inst].clone();
+            let Some(signature) = callee(code.function, &data).and_then(|it| signatures.get(it))
+            else {
+                code.function.blocks[block].insts.push(inst);
+                continue;
+            };
+            code.origin = data.origin;
+            let (mut args, words) = (vec![data.args[0]], &data.args[1..]);
+            for (index, &word) in signature.words.iter().enumerate() {
+                let Word::Start(ty) = word else { continue };
+                let bits = if ty.int() != code.type_of(words[index]) {
+                    code.join(words[index], words[index + 1])
+                } else {
+                    words[index]
+                };
+                args.push(cast(code, bits, ty));
+            }
+            args.extend(&words[signature.words.len()..]);
+            let results = code.emit(data.op, &args, signature.result.as_slice());
+            for (&old, new) in data.results.iter().zip(results) {
+                replacements.insert(old, cast(code, new, code.function.ty(old)));
+            }
+        }
+        if let (Some(ty), Exit::Return(values)) =
+            (own.and_then(|it| it.result), code.function.blocks[block].exit.clone())
+        {
+            code.function.blocks[block].exit = Exit::Return(vec![cast(code, values[0], ty)]);
+        }
+    }
+    own.inspect(|it| function.returns = it.result.into_iter().collect());
+    function.map_uses(|value| replacements.get(&value).copied().unwrap_or(value));
+    function.compact();
+}

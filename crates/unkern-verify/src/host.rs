@@ -1,0 +1,78 @@
+//! Builds a C program for a 32-bit processor with the host's compiler, and runs it.
+
+use std::fs;
+use std::io::Read;
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use crate::process::{self, first_error};
+
+const BUILD_TIME: Duration = Duration::from_secs(600);
+const FLAGS: [&str; 6] =
+    ["-std=c11", "-w", "-fwrapv", "-fno-strict-aliasing", "-ffp-contract=off", "-m32"];
+/// The x87 would round floats in another way.
+const X86_FLAGS: [&str; 2] = ["-msse2", "-mfpmath=sse"];
+
+/// What a program has done.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Ran {
+    /// `None` if a signal or the limit on time ended it.
+    pub status: Option<u8>,
+    pub is_late: bool,
+    pub stdout: Vec<u8>,
+}
+
+/// Builds some files with `$CC`, or else `cc`, and runs it until it has taken `time` or written more than
+/// `most` bytes. Its `#include` lines look in `directory`. An error says why that cannot be done.
+pub fn build_and_run(
+    texts: &[&str],
+    directory: Option<&Path>,
+    time: Duration,
+    most: u64,
+) -> Result<Ran, String> {
+    let scratch = |error: std::io::Error| format!("cannot work in a temporary directory: {error}");
+    let folder = tempfile::tempdir().map_err(scratch)?;
+    let [program, output] = ["program", "output"].map(|it| folder.path().join(it));
+    let sources: Vec<_> =
+        (0..texts.len()).map(|it| folder.path().join(format!("source{it}.c"))).collect();
+    sources
+        .iter()
+        .zip(texts)
+        .try_for_each(|(path, text)| fs::write(path, text))
+        .map_err(scratch)?;
+    let compiler = std::env::var("CC")
+        .ok()
+        .filter(|it| !it.trim().is_empty())
+        .unwrap_or_else(|| "cc".to_owned());
+    let mut words = compiler.split_whitespace();
+    let mut command = Command::new(words.next().expect("it is not empty"));
+    command.args(words).args(FLAGS).args(if cfg!(target_arch = "x86_64") {
+        &X86_FLAGS[..]
+    } else {
+        &[]
+    });
+    directory.inspect(|it| _ = command.arg("-I").arg(it));
+    command.args(&sources).args(["-lm", "-o"]).arg(&program);
+    let built = process::run(&mut command, folder.path(), |time| time > BUILD_TIME);
+    let built = built
+        .map_err(|error| format!("cannot run `{compiler}`: {error}; set CC to a C compiler"))?;
+    if !built.status.is_some_and(|it| it.success()) {
+        let cause = first_error(&built.log).replace(&format!("{}/", folder.path().display()), "");
+        return Err(format!("`{compiler} -m32` cannot build the source: {cause}"));
+    }
+    let mut command = Command::new(&program);
+    command.current_dir(folder.path()).env_clear();
+    let is_full = || fs::metadata(&output).is_ok_and(|it| it.len() > most);
+    let sink = fs::File::create(&output).map_err(scratch)?.into();
+    let ended =
+        process::run_into(&mut command, sink, folder.path(), |taken| taken > time || is_full());
+    let ended =
+        ended.map_err(|error| format!("cannot run what `{compiler} -m32` builds: {error}"))?;
+    let mut stdout = Vec::new();
+    fs::File::open(&output)
+        .and_then(|it| it.take(most + 1).read_to_end(&mut stdout))
+        .map_err(scratch)?;
+    let status = ended.status.and_then(|it| it.code()).map(|it| it as u8);
+    Ok(Ran { status, is_late: ended.status.is_none() && !is_full(), stdout })
+}
