@@ -140,7 +140,6 @@ impl<'c> Site<'c> {
                 self.predicate.set(Some(partial.below(a) | (partial + carry).below(partial)));
                 partial + carry
             }
-            "add" if self.has("raw") => b? + a.lane(chosen, 32, true),
             "add" if a.bits() == 64 => self.saturating_sum(a, b?),
             "add" | "sub" => {
                 let exact = if self.name == "add" { wide + b?.sx(64) } else { wide - b?.sx(64) };
