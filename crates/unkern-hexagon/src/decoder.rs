@@ -156,6 +156,19 @@ impl Decoder {
         self.decode_into(bytes, address, &mut packet).map(|()| packet)
     }
 
+    /// As [`decode`](Self::decode), but a load may share its result with another instruction.
+    pub(crate) fn decode_to_run(&self, bytes: &[u8], address: u32) -> Result<Packet, Invalid> {
+        let mut packet = Packet::default();
+        match self.decode_into(bytes, address, &mut packet) {
+            Err(Invalid::WrittenTwice(_))
+                if validity::contested(&packet).is_some_and(|it| it != 0) =>
+            {
+                Ok(packet)
+            }
+            outcome => outcome.map(|()| packet),
+        }
+    }
+
     /// As [`decode`](Self::decode), into a packet that is used again and again.
     pub fn decode_into(
         &self,

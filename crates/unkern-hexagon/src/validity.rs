@@ -105,16 +105,35 @@ fn written_twice(registers: u64) -> Invalid {
     Invalid::WrittenTwice(Register { class, number: bit % 32 })
 }
 
-/// Two instructions may name one result if they have different predicates.
-fn check_rewrites(list: &[Instruction]) -> Result<(), Invalid> {
+/// The registers that two instructions both write. They may if they have different predicates.
+fn clash(first: &Instruction, second: &Instruction) -> Result<u64, Invalid> {
     let sense = |it: &Instruction| it.predicate().map(|it| (it.register, it.is_negated));
-    for (index, first) in list.iter().enumerate() {
-        for second in &list[..index] {
-            let both = exclusive_writes(first)? & exclusive_writes(second)?;
-            if both != 0 && sense(first).zip(sense(second)).is_none_or(|(a, b)| a == b) {
-                return Err(written_twice(both));
-            }
-        }
-    }
-    Ok(())
+    let both = exclusive_writes(first)? & exclusive_writes(second)?;
+    Ok(if both != 0 && sense(first).zip(sense(second)).is_none_or(|(a, b)| a == b) {
+        both
+    } else {
+        0
+    })
+}
+
+fn pairs(list: &[Instruction]) -> impl Iterator<Item = (&Instruction, &Instruction)> {
+    list.iter()
+        .enumerate()
+        .flat_map(|(index, first)| list[..index].iter().map(move |it| (first, it)))
+}
+
+fn check_rewrites(list: &[Instruction]) -> Result<(), Invalid> {
+    pairs(list).try_for_each(|(first, second)| match clash(first, second)? {
+        0 => Ok(()),
+        both => Err(written_twice(both)),
+    })
+}
+
+/// A bit for each general register that a load and another instruction both write. `None` if the packet
+/// has another clash. Clang makes such packets of volatile loads whose values nothing uses.
+pub(crate) fn contested(packet: &Packet) -> Option<u32> {
+    pairs(&packet.instructions).try_fold(0, |all, (first, second)| {
+        let both = u32::try_from(clash(first, second).ok()?).ok()?;
+        (both == 0 || first.opcode().may_load() || second.opcode().may_load()).then_some(all | both)
+    })
 }

@@ -18,7 +18,8 @@ const MAX_SPILL_PACKETS: usize = 8;
 
 impl Image<'_> {
     pub(super) fn packet(&self, address: u32) -> Option<Packet> {
-        self.is_code(address).then(|| self.decoder.decode(self.stored(address), address).ok())?
+        self.is_code(address)
+            .then(|| self.decoder.decode_to_run(self.stored(address), address).ok())?
     }
 
     /// The packets from an address on, as they lie in memory.

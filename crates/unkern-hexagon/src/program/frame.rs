@@ -287,10 +287,11 @@ impl Frame {
         if self.passed_bytes > 0 {
             let copy = allocate(code, "aligned", 8, self.passed_bytes);
             let (address, seven, zero) = (code.ptr_to_int(pointer), code.word(7), code.word(0));
-            let (odd, bytes) =
-                (code.and(address, seven), code.constant(Type::I64, self.passed_bytes.into()));
-            code.copy_memory(4, copy, pointer, bytes);
+            let odd = code.and(address, seven);
             let is_aligned = code.eq(odd, zero);
+            let [none, all] = [0, self.passed_bytes].map(|it| code.constant(Type::I64, it.into()));
+            let bytes = code.select(is_aligned, none, all);
+            code.copy_memory(4, copy, pointer, bytes);
             pointer = code.select(is_aligned, pointer, copy);
         }
         Some(Piece { start: 0, pointer })

@@ -17,7 +17,7 @@ use crate::image::Reference;
 use crate::register::{FP, SP, control};
 use crate::semantics::code::{Code, POINTER, Term};
 use crate::semantics::{self, Buffer, Cell, Event, Host, Settings, Terms};
-use crate::{Class, Image, Instruction, Packet, Register};
+use crate::{Class, Image, Instruction, Packet, Register, validity};
 
 /// The global that holds `usr`, in a file that reads or writes that.
 pub(super) const STATUS: &str = "hexagon_usr";
@@ -334,6 +334,13 @@ impl<'c> State<'c> {
         (self.code.builder().function.inst_of(result.value).expect("it is a result"), result)
     }
 
+    /// Leaves nothing in some general registers.
+    fn forget(&mut self, registers: u32) {
+        for cell in (0..32).filter(|it| registers >> it & 1 != 0).map(Cell::general) {
+            self.set(cell, unknown(self.code, Type::I32, &format!("{UNSET}{}", cell_name(cell))));
+        }
+    }
+
     pub fn node(&mut self, index: usize) {
         let (image, node) = (self.scene.image, &self.body.nodes[index]);
         for packet in image.packets(node.start) {
@@ -348,6 +355,7 @@ impl<'c> State<'c> {
             self.taking = taken_addresses(&packet);
             let transfers = semantics::lift_packet(self.code, self, &packet);
             self.taking = 0;
+            self.forget(validity::contested(&packet).unwrap_or(0));
             self.count_from_one(&packet);
             if packet.address == node.last {
                 return self.leave(index, &packet, &transfers);

@@ -295,7 +295,7 @@ impl<'a> Process<'a> {
             memory.read(address.into(), bytes).ok()?;
             let packet = image
                 .decoder
-                .decode(bytes, address)
+                .decode_to_run(bytes, address)
                 .map_err(|cause| failure = End::Trap(cause.to_string()))
                 .ok()?;
             for word in (address..packet.end()).step_by(4) {

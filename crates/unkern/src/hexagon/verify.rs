@@ -40,18 +40,18 @@ impl Machine<'_> {
             _ => return Err(Error::new(ErrorKind::Usage, "`verify` calls one --function")),
         };
         let mut module = self.lift(trial.is_exact)?;
+        let address = function.or(self.entry()).or(self.image()?.symbol("main"));
+        let is_called = |it: &&ir::Function| {
+            Some(it.blocks[it.entry()].exit_origin)
+                == address.map(|it| ir::Origin::Address(it.into()))
+        };
+        let name = module.functions.iter().find(is_called).map(|it| it.name.clone());
         advance(
             &mut module,
             Stage::LAST,
             &unkern_passes::Options { exact: trial.is_exact, ..Default::default() },
         )?;
-        let address = function.or(self.entry()).or(self.image()?.symbol("main"));
-        let is_called = |it: &&ir::Function| {
-            it.linkage != Linkage::Imported
-                && it.blocks[it.entry()].exit_origin
-                    == ir::Origin::Address(address.unwrap_or(0).into())
-        };
-        let called = module.functions.iter().find(is_called);
+        let called = module.functions.iter().find(|it| Some(&it.name) == name.as_ref());
         let (expected, coverage) = match function {
             Some(address) => {
                 self.call(address, trial, called.and_then(|it| it.returns.first().copied()))?

@@ -7,6 +7,8 @@ use crate::analysis::copies::Copies;
 
 /// Chains of sums that are longer than this keep some of their casts.
 const MAX_ROUNDS: usize = 8;
+/// A word that is compared with a number below this is a number too.
+const FIRST_ADDRESS: u64 = 4096;
 
 pub(super) struct Addresses {
     copies: Copies,
@@ -64,6 +66,13 @@ impl Addresses {
                     [&data.args[..], &data.results]
                 }
                 Op::Slt | Op::Sitof | Op::Uitof | Op::Bitcast => [&data.args[..], &[]],
+                Op::Ult
+                    if data.args.iter().any(|&it| {
+                        function.as_constant(it).is_some_and(|it| it < FIRST_ADDRESS)
+                    }) =>
+                {
+                    [&data.args[..], &[]]
+                }
                 Op::And if function.as_constant(data.args[1]).is_some_and(|it| it >> 31 == 0) => {
                     [&data.results[..], &[]]
                 }

@@ -1,5 +1,7 @@
 //! Hexagon code through the commands. Inputs are built by clang and lld.
 
+mod decompile;
+mod helpers;
 mod inputs;
 mod running;
 
