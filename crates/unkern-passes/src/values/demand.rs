@@ -33,6 +33,14 @@ pub(crate) fn drop_unused_bits(function: &mut Function, context: &mut Context) -
                     .enumerate()
                     .for_each(|(index, &arg)| editor.set_arg(inst, index, arg));
             }
+            // A load that nothing wants has lost its address, so no use may keep it.
+            if !op.is_pure() && !op.has_side_effects() {
+                for result in values_of(&editor.function.insts[inst].results) {
+                    if trimmer.demand[result] == 0 {
+                        trimmer.trim(&mut editor, result, result);
+                    }
+                }
+            }
             let results = &editor.function.insts[inst].results;
             if !op.is_pure()
                 || !differs && matches!(results[..], [only] if trimmer.wants_all(&editor, only))

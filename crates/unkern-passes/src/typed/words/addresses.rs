@@ -8,7 +8,7 @@ use crate::analysis::copies::Copies;
 /// Chains of sums that are longer than this keep some of their casts.
 const MAX_ROUNDS: usize = 8;
 /// A word that is compared with a number below this is a number too.
-const FIRST_ADDRESS: u64 = 4096;
+const FIRST_ADDRESS: u128 = 4096;
 
 pub(super) struct Addresses {
     copies: Copies,
