@@ -7,6 +7,7 @@
 //! compiling or lifting the kernel, and filling the buffers.
 
 mod growth;
+mod hexagon;
 mod library;
 mod mutation;
 mod programs;
@@ -21,7 +22,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::workspace_root;
 
-const USAGE: &str = "usage: cargo xtask bench [--threads N] [--arch gfx900|gfx1030] [--library FILE | --sections N | --spirv | --suite kernels|programs]";
+const USAGE: &str = "usage: cargo xtask bench [--threads N] [--arch gfx900|gfx1030] [--library FILE | --sections N | --spirv | --suite kernels|programs|hexagon]";
 const OCLGRIND_RUNS: usize = 1;
 const UNKERN_RUNS: usize = 7;
 
@@ -198,7 +199,9 @@ pub fn run(options: &[String]) -> Result<()> {
             [name, arch] if name == "--arch" && ["gfx900", "gfx1030"].contains(&&**arch) => {
                 arch.clone_into(&mut bench.arch)
             }
-            [name, which] if name == "--suite" && ["kernels", "programs"].contains(&&**which) => {
+            [name, which]
+                if name == "--suite" && ["kernels", "programs", "hexagon"].contains(&&**which) =>
+            {
                 suite = Some(&**which)
             }
             _ => bail!(USAGE),
@@ -218,6 +221,9 @@ pub fn run(options: &[String]) -> Result<()> {
     }
     if let Some(library) = library {
         return library::run(&bench.unkern, library, &bench.arch, &bench.scratch);
+    }
+    if suite == Some("hexagon") {
+        return hexagon::run(&bench.unkern, &bench.scratch);
     }
     if suite != Some("kernels") {
         programs::run(&bench.unkern, &bench.scratch)?;

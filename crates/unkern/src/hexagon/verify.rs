@@ -92,7 +92,7 @@ impl Machine<'_> {
             c_identifier(&module, &called.name)
         };
         let driver = match function {
-            Some(_) => call_in_c(called, &name, trial.arguments),
+            Some(_) => call_in_c(called, &name, trial),
             None => {
                 format!("return ((int (*)(int, char **)){name})(1, (char *[]){{\"main\", 0}});")
             }
@@ -184,13 +184,17 @@ fn reach(module: &ir::Module) -> Option<String> {
 }
 
 /// Statements that call a function with the words that the ABI makes of some arguments.
-fn call_in_c(function: &ir::Function, name: &str, arguments: &[Argument]) -> String {
+fn call_in_c(function: &ir::Function, name: &str, trial: &Trial) -> String {
     let (mut text, mut words, mut shown) = (String::new(), Vec::new(), String::new());
-    for (index, argument) in arguments.iter().enumerate() {
+    let is_own = trial.source.is_none();
+    for (index, argument) in trial.arguments.iter().enumerate() {
         match argument {
             Argument::Word(word) => words.push(format!("{word}u")),
             Argument::Pair(pair) => {
-                words.resize(words.len().next_multiple_of(2), "0".to_owned());
+                words.resize(
+                    words.len().next_multiple_of(if is_own { 2 } else { 1 }),
+                    "0".to_owned(),
+                );
                 words.extend([*pair as u32, (pair >> 32) as u32].map(|it| format!("{it}u")));
             }
             Argument::Bytes(bytes) => {
@@ -211,6 +215,8 @@ fn call_in_c(function: &ir::Function, name: &str, arguments: &[Argument]) -> Str
         passed.extend((next - count..next).map(|it| words.get(it).map_or("0", |it| it)));
     }
     passed.extend(words.iter().skip(6).map(String::as_str).filter(|_| function.is_variadic));
+    // Another source takes the arguments as they were given.
+    let passed = if is_own { passed.join(", ") } else { words.join(", ") };
     let result = function.returns.first().copied();
     let ty = match result {
         Some(Type::F32) => "float",
@@ -219,8 +225,7 @@ fn call_in_c(function: &ir::Function, name: &str, arguments: &[Argument]) -> Str
     };
     let bytes = result.filter(|it| it.space().is_none()).map_or(0, Type::bytes);
     format!(
-        "{text}{ty} drive_result = (({ty} (*)()){name})({}); drive_show(&drive_result, {bytes}); {shown}return 0;",
-        passed.join(", ")
+        "{text}{ty} drive_result = (({ty} (*)()){name})({passed}); drive_show(&drive_result, {bytes}); {shown}return 0;"
     )
 }
 

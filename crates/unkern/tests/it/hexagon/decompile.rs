@@ -129,6 +129,13 @@ fn a_register_that_a_load_shares_holds_nothing() {
 }
 
 #[test]
+fn a_load_whose_bits_are_all_shifted_out_goes_with_its_address() {
+    let source = ".text\n.globl f\n.type f,@function\nf:\nr2 = memw(r0+#4)\nr3 = memw(r0+#0)\nr1:0 = asr(r3:2,#36)\njumpr r31\n";
+    let workshop = Workshop::new();
+    assert_same(&[&workshop.object(source, ""), "--function", "f", "hex=500000f007000000"]);
+}
+
+#[test]
 fn saturation_sets_the_overflow_bit_if_the_code_looks() {
     let source = "int overflows(int a, int b) {
         int status;
