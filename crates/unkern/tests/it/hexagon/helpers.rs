@@ -103,9 +103,9 @@ fn the_c_for_an_instruction_does_what_it_does() {
     let every = std::env::var("UNKERN_EVERY").map_or(12, |it| it.parse().unwrap());
     let opaque = COVERAGE.split_once("## Opaque").unwrap().1;
     let computes = |it: &&Opcode| {
-        !(it.may_load() || it.may_store() || it.is_half() || it.name.starts_with('Y'))
-            && ![".new", ".tmp", "pc", "mem"].iter().any(|part| it.syntax.contains(part))
-            && !opaque.contains(&format!("`{}`", it.name))
+        let needs_more = [".new", ".tmp", "pc", "mem"].iter().any(|part| it.syntax.contains(part));
+        let is_opaque = it.name.starts_with('Y') || opaque.contains(&format!("`{}`", it.name));
+        !(it.may_load() || it.may_store() || it.is_half() || needs_more || is_opaque)
     };
     let all = Opcode::all().iter().filter(computes).zip(1_u32..).step_by(every);
     let cases: Vec<_> =
