@@ -89,6 +89,7 @@ impl Unit<'_> {
         let print = |mut module: ir::Module| {
             let hits = advance(&mut module, Stage::LAST, &options.passes)?;
             finish(&mut module);
+            module.globals.iter().for_each(ir::Global::pay_for_padding);
             let first = module.functions.first();
             let printed = match first.and_then(|it| Some((it, it.kernel.as_ref()?))) {
                 Some((function, kernel)) => print_kernel(&module, function, kernel),

@@ -42,10 +42,19 @@ pub fn evaluate(
 impl Global {
     pub fn write_bytes(&mut self, offset: u64, bytes: &[u8]) {
         let (start, end) = (offset as usize, offset as usize + bytes.len());
-        // Zeros ahead of them cost an input nothing, and each is printed.
-        crate::work::spend(end.saturating_sub(self.bytes.len()).saturating_mul(2));
+        self.pay_up_to(end as u64);
         self.bytes.resize(self.bytes.len().max(end), 0);
         self.bytes[start..end].copy_from_slice(bytes);
+    }
+
+    /// Counts the work of printing the zeros that stand ahead of its last address.
+    pub fn pay_for_padding(&self) {
+        self.pay_up_to(self.links.iter().map(|link| link.offset).max().unwrap_or(0));
+    }
+
+    /// Zeros cost an input nothing, yet each that something follows is printed.
+    fn pay_up_to(&self, end: u64) {
+        crate::work::spend((end as usize).saturating_sub(self.bytes.len()).saturating_mul(2));
     }
 
     /// Writes a number, or the address that lies so far from the start of `target`.

@@ -37,10 +37,13 @@ fn a_report_of_too_many_functions_says_how_to_narrow_it() {
 
 #[test]
 fn a_few_bytes_cannot_ask_for_endless_work() {
-    let padded = "{ [900000000 x i8], i32 }";
-    let text = format!("@g = global {padded} {{ [900000000 x i8] zeroinitializer, i32 1 }}");
-    let outcome = unkern_with_stdin(&["list", "-"], text.as_bytes());
-    outcome.fails(1, "this takes more work than the limit for an input of its size");
+    for (ty, value) in [("i32", "1"), ("ptr", "@g")] {
+        let zeros = "[900000000 x i8]";
+        let text =
+            format!("@g = global {{ {zeros}, {ty} }} {{ {zeros} zeroinitializer, {ty} {value} }}");
+        let outcome = unkern_with_stdin(&["decompile", "-"], text.as_bytes());
+        outcome.fails(1, "this takes more work than the limit for an input of its size");
+    }
 
     let calls = "call void @f()\n".repeat(3);
     let text = format!(
