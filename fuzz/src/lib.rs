@@ -50,8 +50,8 @@ fn decompile(unit: &Unit) {
     }
 }
 
-fn read(bytes: &[u8], work: impl Fn(&Unit)) {
-    let (Some(file), all) = (allowed(File::open(bytes)), Selection::default()) else { return };
+fn read(file: Result<File, Error>, work: impl Fn(&Unit)) {
+    let (Some(file), all) = (allowed(file), Selection::default()) else { return };
     if let Some(assembly) = allowed(file.disassemble(&all)) {
         let mut text = Vec::new();
         assembly.write(&mut text).unwrap();
@@ -63,20 +63,27 @@ fn read(bytes: &[u8], work: impl Fn(&Unit)) {
     }
 }
 
+fn decompile_and_start(unit: &Unit) {
+    decompile(unit);
+    if !unit.is_kernel() {
+        allowed(unit.run(&Launch::default().max_steps(STEPS)));
+    }
+}
+
 /// Lists, disassembles and decompiles a file, and starts it if it is a program.
 pub fn any_file(bytes: &[u8]) {
-    read(bytes, |unit| {
-        decompile(unit);
-        if !unit.is_kernel() {
-            allowed(unit.run(&Launch::default().max_steps(STEPS)));
-        }
-    });
+    read(File::open(bytes), decompile_and_start);
+}
+
+/// Bare code.
+pub fn hexagon(bytes: &[u8]) {
+    read(unkern::hexagon::Options::default().base(0x1_0000).open(bytes), decompile_and_start);
 }
 
 /// Most changes leave the code as it was, so only one input in eight is also decompiled.
 pub fn code_objects(bytes: &[u8]) {
     let sum = bytes.iter().fold(0_u8, |sum, &byte| sum.wrapping_add(byte));
-    read(bytes, if sum % 8 == 0 { decompile } else { |_: &Unit| {} });
+    read(File::open(bytes), if sum % 8 == 0 { decompile } else { |_: &Unit| {} });
 }
 
 /// A byte for the processor's number, a kernel descriptor, and then the kernel's code.

@@ -1,5 +1,7 @@
 //! The code that a function came from, as rows, and the blocks that they make up.
 
+use std::ops::RangeInclusive;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 use unkern_ir::cfg::reverse_postorder;
 use unkern_ir::{self as ir, Function, Module, Op, Origin};
@@ -59,6 +61,23 @@ impl Listing {
                 });
             }
         }
+        Self { notation: "Assembly", rows, blocks }
+    }
+
+    /// Instructions in order of address, in blocks that are given by their addresses and successors.
+    pub fn of_ranges<'a>(
+        mut rows: Vec<Row>,
+        ranges: impl Iterator<Item = (RangeInclusive<u64>, &'a [usize])>,
+    ) -> Self {
+        let block = |(index, (range, successors)): (usize, (RangeInclusive<u64>, &[usize]))| {
+            let first = rows.partition_point(|row| row.origin < Some(*range.start()));
+            let end = rows.partition_point(|row| row.origin <= Some(*range.end()));
+            let members = &mut rows[first..end];
+            members.iter_mut().for_each(|row| row.block = Some(index));
+            let label = members.first().map(|row| row.place.clone()).unwrap_or_default();
+            Block { label, rows: members.len(), successors: successors.to_vec() }
+        };
+        let blocks = ranges.enumerate().map(block).collect();
         Self { notation: "Assembly", rows, blocks }
     }
 

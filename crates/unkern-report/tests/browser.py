@@ -156,6 +156,17 @@ class Report(unittest.TestCase):
         click("#source .row", "twice(")
         self.assertTrue(any(" = call " in row for row in lit()[1]), lit())
 
+    def test_hexagon_packets_light_their_lines(self):
+        binary = folder / "fir.o"
+        clang = ["clang-19", "--target=hexagon", "-mv67", "-Os", "-ffunction-sections", "-c"]
+        subprocess.run([*clang, EXAMPLES / "fir.c", "-o", binary], check=True)
+        visit(report(binary, "--kernel", "main"))
+        self.assertEqual(texts("#functions b"), ["main", "(declarations)"])
+        click("#assembly .row", "<putchar>")
+        lines, _, blocks = lit()
+        self.assertTrue(len(blocks) == 1 and any("putchar(" in line for line in lines), lit())
+        self.assertTrue(texts("svg .edge.back"))
+
     def test_a_thousand_kernels_make_only_what_is_in_view(self):
         binary = folder / "many.hsaco"
         code = "".join(f"kernel void k{n}(global int *p) {{ p[{n}] = {n}; }}" for n in range(999))

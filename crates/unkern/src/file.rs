@@ -112,6 +112,7 @@ impl<'a> File<'a> {
     /// The program, if the file holds one and no kernels.
     pub(crate) fn program(&self) -> Option<Unit<'_>> {
         match &self.content {
+            Content::Hexagon(machine) => Some(Unit { code: Code::Hexagon(machine.clone()) }),
             Content::Ir { modules, .. } if modules.len() == 1 && modules[0].is_program() => {
                 Unit::in_ir(modules, &Selection::default()).pop()
             }

@@ -6,6 +6,7 @@ use std::ops::Range;
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
+use super::Block;
 use super::callee::{Callee, is_padding, makes_frame};
 use super::effects::{Effects, Habits, Tally};
 use super::switch::Switch;
@@ -136,6 +137,20 @@ impl Body {
 
     pub fn index_of(&self, start: u32) -> usize {
         self.nodes.partition_point(|it| it.start < start)
+    }
+
+    pub fn blocks(&self) -> Vec<Block> {
+        let block = |node: &Node| {
+            let inside = |way: &Way| if let Place::Inside(to) = way.to { Some(to) } else { None };
+            let cases = self.switches.get(&node.last).into_iter().flat_map(|it| &it.targets);
+            let targets = node.ways.iter().filter_map(inside).chain(cases.copied());
+            let index = |to: u32| self.nodes.binary_search_by_key(&to, |it| it.start).ok();
+            let mut successors: Vec<usize> = targets.filter_map(index).collect();
+            successors.sort_unstable();
+            successors.dedup();
+            Block { packets: node.start..=node.last, successors }
+        };
+        self.nodes.iter().map(block).collect()
     }
 
     pub fn ways(&self) -> impl Iterator<Item = &Way> {

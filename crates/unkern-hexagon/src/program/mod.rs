@@ -28,6 +28,8 @@ mod switch;
 mod tidy;
 mod ways;
 
+use std::ops::RangeInclusive;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{Image, Settings, library};
@@ -49,6 +51,17 @@ pub struct Function {
     /// The bytes from there to the end of its last packet.
     pub size: u32,
     pub has_symbol: bool,
+    /// In order of address.
+    pub blocks: Vec<Block>,
+}
+
+/// Packets that run one after another.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Block {
+    /// The addresses of the first and of the last.
+    pub packets: RangeInclusive<u32>,
+    /// Among the blocks of its function.
+    pub successors: Vec<usize>,
 }
 
 /// The functions of a file in order of address. `starts` are the addresses of some more.
@@ -59,6 +72,7 @@ pub fn functions(image: &Image, starts: &[u32]) -> Vec<Function> {
         address: it.address,
         size: it.body.end - it.address,
         has_symbol: it.symbol.is_some(),
+        blocks: it.body.blocks(),
     };
     found.routines.iter().map(function).collect()
 }

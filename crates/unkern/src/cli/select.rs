@@ -16,7 +16,7 @@ pub struct Select {
     pub objects: SelectObjects,
 }
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Clone)]
 pub struct SelectObjects {
     /// Only code for this processor, such as gfx90a or gfx90a:xnack+
     #[arg(long, value_name = "ARCH", value_parser = arch)]

@@ -32,34 +32,43 @@ fn write_text(out: &mut impl Write, listing: &Listing, run: &Run) -> io::Result<
     writeln!(out)?;
     run.labels.iter().try_for_each(|label| writeln!(out, "{}:", Escaped(&label.name)))?;
     let mut line = String::new();
-    run.visit(|Item { address, bytes, packet }| {
+    run.visit(|item| {
         line.clear();
         line.push_str("    ");
-        match packet {
-            Ok(packet) => packet.print(&mut line),
-            Err(_) => push_data(&mut line, bytes),
-        }
+        push_item(&mut line, &item);
         line.push_str(&SPACES[..COMMENT_COLUMN.saturating_sub(line.len())]);
         line.push_str(" // ");
-        push_hex(&mut line, address, 6);
+        push_hex(&mut line, item.address, 6);
         line.push(':');
-        for word in bytes.as_chunks().0 {
+        for word in item.bytes.as_chunks().0 {
             line.push(' ');
             push_hex(&mut line, u32::from_le_bytes(*word), 8);
         }
-        match packet {
-            Ok(packet) => listing.mentions(run, packet, |name, offset| {
-                let _ = match offset {
-                    0 => write!(line, " <{}>", Escaped(name)),
-                    ..0 => write!(line, " <{}-{:#x}>", Escaped(name), offset.unsigned_abs()),
-                    _ => write!(line, " <{}+{offset:#x}>", Escaped(name)),
-                };
-            }),
-            Err(cause) => _ = write!(line, " ({cause})"),
-        }
+        push_mentions(&mut line, listing, run, &item);
         line.push('\n');
         out.write_all(line.as_bytes())
     })
+}
+
+pub fn push_item(line: &mut String, item: &Item) {
+    match item.packet {
+        Ok(packet) => packet.print(line),
+        Err(_) => push_data(line, item.bytes),
+    }
+}
+
+/// The symbols that a packet refers to, or why some bytes are no packet.
+pub fn push_mentions(line: &mut String, listing: &Listing, run: &Run, item: &Item) {
+    match &item.packet {
+        Ok(packet) => listing.mentions(run, packet, |name, offset| {
+            let _ = match offset {
+                0 => write!(line, " <{}>", Escaped(name)),
+                ..0 => write!(line, " <{}-{:#x}>", Escaped(name), offset.unsigned_abs()),
+                _ => write!(line, " <{}+{offset:#x}>", Escaped(name)),
+            };
+        }),
+        Err(cause) => _ = write!(line, " ({cause})"),
+    }
 }
 
 fn push_data(line: &mut String, bytes: &[u8]) {

@@ -33,6 +33,7 @@ pub use unkern_hexagon::{
     Register, Value,
 };
 use unkern_hexagon::{Image, Settings};
+use unkern_ir::work;
 use unkern_launch::Scalar;
 
 use crate::error::{Error, ErrorKind, Result};
@@ -152,11 +153,20 @@ impl<'a> Machine<'a> {
         if let Some(known) = self.functions.get() {
             return Ok(known);
         }
-        let found = guard::caught(|| Ok(program::functions(image, &self.starts)))?;
+        let found = guard::caught(|| {
+            self.grant_work();
+            Ok(program::functions(image, &self.starts))
+        })?;
         Ok(self.functions.get_or_init(|| found))
     }
 
+    fn grant_work(&self) {
+        let code = self.binary.regions.iter().filter(|it| it.is_executable);
+        work::grant(code.map(|it| it.bytes.len()).sum(), work::PER_CODE_BYTE);
+    }
+
     pub fn lift(&self, exact: bool) -> Result<unkern_ir::Module> {
+        self.grant_work();
         let module =
             program::lift(self.image()?, &self.starts, Settings { exact, ..self.settings });
         match module.functions.is_empty() {

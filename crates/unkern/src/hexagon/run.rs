@@ -9,6 +9,8 @@ use crate::{Launch, Outcome};
 
 impl Machine<'_> {
     pub fn process(&self) -> Result<Process<'_>> {
+        // Code is lifted as it is reached, and a run has its own limit.
+        unkern_ir::work::grant(usize::MAX, 1);
         Process::new(self.image()?, self.settings)
             .map_err(|cause| Error::new(ErrorKind::Invalid, cause))
     }

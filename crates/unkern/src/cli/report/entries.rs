@@ -1,17 +1,15 @@
 //! Gathers what the page shows of a unit.
 
-use unkern_amdgpu::{Decoder, lift};
-use unkern_container::Kernel;
-use unkern_ir::{self as ir, Op, Origin};
-use unkern_report::{self as report, Entry, Listing, Row, Summary};
+use rustc_hash::FxHashMap;
+use unkern_amdgpu::lift;
+use unkern_ir as ir;
+use unkern_report::{self as report, Entry, Listing, Summary};
 
-use crate::assembly::runs::function_runs;
-use crate::assembly::writer::print_item;
+use super::listings;
 use crate::describe::signature;
 use crate::error::Result;
-use crate::objects::Module;
 use crate::text::{Escaped, counted};
-use crate::unit::Hits;
+use crate::unit::{Code, Hits};
 use crate::{DecompileOptions, Error, Selection, Source, Unit, Verdict, Verification};
 
 pub struct Described {
@@ -31,22 +29,14 @@ pub fn describe(
     let source = unit.decompile(options)?;
     let lifted = unit.lift(lift::Options { marks: true })?;
     // Without machine code, a second printing traces each statement to the ops that it came from.
-    let mut numbered = None;
-    let traced = match unit.gpu() {
-        Some(_) => None,
-        None => {
-            let numbered = numbered.insert(lifted.clone());
-            report::number_ops(numbered);
-            Some(unit.print(|| Ok(numbered.clone()), options, report::numbers_as_addresses)?)
-        }
-    };
-    let listing = |range: std::ops::Range<usize>| match (unit.gpu(), &numbered) {
-        (Some((module, kernel)), _) => gpu_listing(module, kernel, &lifted),
-        (None, numbered) => {
-            let numbered = numbered.as_ref().unwrap_or(&lifted);
-            Listing::of_ir(&lifted.functions[range.clone()], &numbered.functions[range])
-        }
-    };
+    let (mut numbered, mut traced) = (None, None);
+    if matches!(unit.code, Code::IrKernel(..) | Code::IrProgram(_)) {
+        let numbered = numbered.insert(lifted.clone());
+        report::number_ops(numbered);
+        traced =
+            Some(unit.print(|| Ok(numbered.clone()), options, report::numbers_as_addresses)?);
+    }
+    let numbered = numbered.as_ref().unwrap_or(&lifted);
     let text = source.text();
     debug_assert!(
         traced.as_ref().is_none_or(|it| it.text().lines().count() == text.lines().count())
@@ -54,27 +44,53 @@ pub fn describe(
     let lines = traced.as_ref().unwrap_or(&source).lines();
     let origins: Vec<(usize, &[u64])> = lines.map(|(line, origins)| (line - 1, origins)).collect();
     let finish = |mut summary: Summary, source: report::Source, listing: Listing| {
-        verification.iter().for_each(|it| add_verdict(&mut summary, it));
+        verification.iter().for_each(|it| add_verdict(&mut summary, it, unit));
         Entry::new(escaped(summary), &source, &listing)
     };
     let entries = if unit.is_kernel() {
-        let shown = report::Source { language: "OpenCL C", text: &text, origins };
-        vec![finish(summary(unit, source.gaps()), shown, listing(0..lifted.functions.len()))]
-    } else {
-        let indices: rustc_hash::FxHashMap<&str, usize> =
-            lifted.functions.iter().map(|function| &*function.name).zip(0..).collect();
-        let parts = program_parts(&source, &text, &origins);
-        let shown = parts
-            .into_iter()
-            .filter(|(it, _)| selection.admits(&it.symbol) || it.symbol.is_empty());
-        let entry = |(summary, source): (Summary, _)| {
-            let index = indices.get(&*summary.symbol);
-            finish(summary, source, index.map(|&at| listing(at..at + 1)).unwrap_or_default())
+        let listing = match unit.gpu() {
+            Some((module, kernel)) => listings::gpu(module, kernel, &lifted),
+            None => Listing::of_ir(&lifted.functions, &numbered.functions),
         };
-        shown.map(entry).collect()
+        let shown = report::Source { language: "OpenCL C", text: &text, origins };
+        vec![finish(summary(unit, source.gaps()), shown, listing)]
+    } else {
+        let mut parts = program_parts(&source, &text, &origins);
+        parts.retain(|(it, _)| selection.admits(&it.symbol) || it.symbol.is_empty());
+        let mut found = program_listings(unit, &lifted, numbered, selection)?;
+        let entry = |(summary, source): (Summary, _)| {
+            let listing = found.remove(&*summary.symbol).unwrap_or_default();
+            finish(summary, source, listing)
+        };
+        parts.into_iter().map(entry).collect()
     };
     let (gaps, verdict) = (source.gaps().to_vec(), verification.map(|it| it.verdict));
     Ok(Described { entries, gaps, verdict, hits: source.hits })
+}
+
+/// For each selected function its machine code, or else its IR.
+fn program_listings<'a>(
+    unit: &Unit,
+    lifted: &'a ir::Module,
+    numbered: &ir::Module,
+    selection: &Selection,
+) -> Result<FxHashMap<&'a str, Listing>> {
+    let machine = if let Code::Hexagon(machine) = &unit.code { Some(machine) } else { None };
+    let all = machine.map(|machine| machine.functions()).transpose()?.unwrap_or_default();
+    let (mut found, mut names, mut routines) = (FxHashMap::default(), Vec::new(), Vec::new());
+    let functions = lifted.functions.iter().enumerate();
+    for (at, function) in functions.filter(|(_, function)| selection.admits(&function.name)) {
+        if let Some(routine) = listings::routine_of(all, function) {
+            names.push(&*function.name);
+            routines.push(routine);
+        } else {
+            let listing = Listing::of_ir(&lifted.functions[at..=at], &numbered.functions[at..=at]);
+            found.insert(&*function.name, listing);
+        }
+    }
+    let packets = machine.into_iter().flat_map(|machine| listings::hexagon(machine, &routines));
+    found.extend(names.into_iter().zip(packets));
+    Ok(found)
 }
 
 /// The entry of a unit that has no source.
@@ -116,14 +132,15 @@ fn summary(unit: &Unit, gaps: &[String]) -> Summary {
     }
 }
 
-fn add_verdict(summary: &mut Summary, verification: &Verification) {
+fn add_verdict(summary: &mut Summary, verification: &Verification, unit: &Unit) {
     let &Verification { verdict, route, coverage, launches, .. } = verification;
     summary.verdict = Some(verdict.to_string());
     summary.notes.extend(verification.detail.clone());
     if let Some(route) = route {
         let share = (100.0 * coverage).floor();
         let launches = counted(launches, "launch");
-        summary.facts.push(("", format!("{launches} by {route}, {share}% of blocks")));
+        let parts = if unit.is_kernel() { "blocks" } else { "functions" };
+        summary.facts.push(("", format!("{launches} by {route}, {share}% of {parts}")));
     }
 }
 
@@ -172,36 +189,4 @@ fn program_parts<'a>(
     let end = functions.first().map_or(starts.len() - 1, |(_, lines)| lines.start);
     parts.push(part("", "(declarations)", 0..end, gaps));
     parts
-}
-
-/// The kernel, and then each function that it calls.
-fn gpu_listing(module: &Module, kernel: &Kernel, lifted: &ir::Module) -> Listing {
-    let (target, mut rows) = (module.kernel_target(kernel), Vec::new());
-    let first_mark = |function: &ir::Function| {
-        function.insts.values().find_map(|data| match (data.op, data.origin) {
-            (Op::Mark, Origin::Address(address)) => Some(address),
-            _ => None,
-        })
-    };
-    let callees = lifted.functions[1..].iter().filter_map(|function| {
-        let start = first_mark(function)?;
-        Some((&function.name, start, module.object.function_size(start)?))
-    });
-    for (name, start, size) in
-        [(&kernel.name, kernel.address, kernel.size)].into_iter().chain(callees)
-    {
-        rows.push(Row::label(&Escaped(name).to_string()));
-        let (runs, decoder) =
-            (function_runs(module, start..start + size, target), Decoder::new(target));
-        let mut address = start;
-        for item in runs.iter().flat_map(|run| run.items(&decoder)) {
-            let mut text = String::new();
-            print_item(&item, &mut text);
-            let branch = item.instruction.as_ref().and_then(|it| it.branch_target(item.address));
-            text.extend(branch.map(|target| format!(" → {target:06x}")));
-            rows.push(Row::instruction(item.address, address, text));
-            address += item.bytes.len() as u64;
-        }
-    }
-    Listing::of_machine_code(rows, &lifted.functions)
 }

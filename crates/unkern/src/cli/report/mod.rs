@@ -1,6 +1,7 @@
 //! `unkern report`: source, assembly and control flow side by side, in one HTML page.
 
 mod entries;
+mod listings;
 
 use std::path::PathBuf;
 
@@ -24,7 +25,7 @@ Examples:
 The page is one file, and needs no network.
 Exit status: 0 done, 1 bad input, 2 usage, 3 partly done or not known to be the same, 4 a kernel differs.")]
 pub struct Report {
-    /// A code object, library, listing, SPIR-V, LLVM IR or IR text, or - for standard input
+    /// A code object, library, listing, Hexagon code, SPIR-V, LLVM IR or IR text, or - for standard input
     file: PathBuf,
     /// More files of LLVM IR, to link with the first
     others: Vec<PathBuf>,
@@ -40,16 +41,20 @@ pub struct Report {
     passes: Passes,
     #[command(flatten)]
     output: Output,
+    #[command(flatten)]
+    hexagon: super::hexagon::Options,
 }
 
 impl Report {
     pub fn run(&self) -> Result<Status, Failure> {
         self.output.refuse_terminal("a web page")?;
-        let input = Input::read_linked(&self.file, &self.others)?;
-        let file = input.open()?;
+        let input = self.hexagon.with_parts(Input::read_linked(&self.file, &self.others)?)?;
         // A program is decompiled whole, so there `--kernel` only chooses what is shown.
+        let whole = Select { patterns: Vec::new(), objects: self.select.objects.clone() };
+        let file = self.hexagon.open(&input, &whole, false)?;
         let (selection, program) = (self.select.selection(), file.program());
         let units = program.map_or_else(|| self.select.units(&input, &file), |it| Ok(vec![it]))?;
+        file.hexagon().map(|it| it.functions()).transpose().map_err(|error| input.error(error))?;
         let names: Vec<&str> = units.iter().flat_map(Unit::functions).collect();
         selection.check_patterns(&names).map_err(|error| input.error(error))?;
         let count = names.iter().filter(|name| selection.admits(name)).count();

@@ -1,0 +1,3 @@
+#![cfg_attr(fuzzing, no_main)]
+
+unkern_fuzz::target!(unkern_fuzz::hexagon);
