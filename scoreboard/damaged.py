@@ -7,6 +7,7 @@ not, and with no control code in what it prints.
 
 import argparse
 import collections
+import fnmatch
 import os
 import random
 import re
@@ -146,6 +147,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tool", type=tool_path, default="target/release/unkern")
     parser.add_argument("--commands", default="list,disasm,decompile")
+    parser.add_argument("--only", default="*", metavar="GLOB", help="formats, by the names of their fuzz targets")
     parser.add_argument("--count", type=int, default=10_000)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--every", type=int, default=1, help="start from only each Nth file of the corpus")
@@ -158,7 +160,7 @@ def main() -> int:
         # The other seeds are no input of these commands.
         if seed[0] not in ("amdgpu", "hexagon", "settings"):
             formats[seed[0]].append(seed)
-    groups = list(formats.values())
+    groups = [group for name, group in formats.items() if fnmatch.fnmatch(name, options.only)]
 
     def run(number: int) -> Trial:
         seed = random.Random(-number).choice(groups[number % len(groups)])
