@@ -34,13 +34,14 @@ fn inline<'a>(
             let call = cast.iter().fold(call.clone(), Expr::cast);
             let is_placed = match &mut statement {
                 Statement::Assign(place, ..) if !is_inert_place(place) => false,
-                Statement::Assign(_, value, addresses) | Statement::Evaluate(value, addresses) => {
+                Statement::Assign(_, value, addresses)
+                | Statement::Evaluate(value, addresses)
+                | Statement::Give(value, addresses) => {
                     place(value, *result, &call) && {
                         addresses.0.extend(&own.0);
                         true
                     }
                 }
-                Statement::Give(value) => place(value, *result, &call),
                 _ => false,
             };
             statements.truncate(statements.len() - usize::from(is_placed));

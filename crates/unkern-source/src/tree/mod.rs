@@ -148,7 +148,7 @@ pub(crate) enum Statement {
     Continue,
     Return,
     /// `return` with a value.
-    Give(Expr),
+    Give(Expr, Addresses),
     Goto(Block),
     Label(Block),
     Comment(String),
@@ -173,7 +173,7 @@ impl Statement {
             Self::If(_, yes, no) => [yes, no].iter().all(|arm| arm.last().is_some_and(Self::jumps)),
             _ => matches!(
                 self,
-                Self::Break | Self::Continue | Self::Return | Self::Give(_) | Self::Goto(_)
+                Self::Break | Self::Continue | Self::Return | Self::Give(..) | Self::Goto(_)
             ),
         }
     }
@@ -182,7 +182,7 @@ impl Statement {
     pub fn expressions(&self) -> impl Iterator<Item = &Expr> {
         let pair = match self {
             Self::Assign(place, value, _) => [Some(place), Some(value)],
-            Self::Evaluate(value, _) | Self::Give(value) => [Some(value), None],
+            Self::Evaluate(value, _) | Self::Give(value, _) => [Some(value), None],
             Self::Declare(_, value, _) => [value.as_ref(), None],
             Self::If(test, ..) => [Some(&test.holds), None],
             Self::Loop(repeat) => [repeat.before.as_ref(), repeat.after.as_ref()],

@@ -74,6 +74,7 @@ impl Printer<'_> {
     fn locate_simple(&mut self, statement: &Statement) {
         if let Statement::Assign(.., addresses)
         | Statement::Evaluate(_, addresses)
+        | Statement::Give(_, addresses)
         | Statement::Declare(.., addresses) = statement
         {
             self.locate(addresses);
@@ -99,7 +100,7 @@ impl Printer<'_> {
                 text.extend([&**ty, if ty.ends_with('*') { "" } else { " " }, name]);
                 value.iter().fold(text, |text, value| self.assigned(text, value))
             }
-            Statement::Give(value) => format!("return {}", self.expr(value, 0, 0)),
+            Statement::Give(value, _) => format!("return {}", self.expr(value, 0, 0)),
             Statement::Break => "break".to_owned(),
             Statement::Continue => "continue".to_owned(),
             Statement::Goto(block) => format!("goto {}", self.label(*block)),
@@ -247,7 +248,7 @@ pub(crate) fn constant(expr: &Expr, dialect: Dialect) -> String {
 /// Whether a statement can be a body without braces.
 fn is_simple(statement: &Statement) -> bool {
     use Statement::{Assign, Break, Continue, Evaluate, Give, Goto, Return};
-    matches!(statement, Assign(..) | Evaluate(..) | Break | Continue | Return | Give(_) | Goto(_))
+    matches!(statement, Assign(..) | Evaluate(..) | Break | Continue | Return | Give(..) | Goto(_))
 }
 
 /// Items with commas between them after `head`, in lines that start at column `indent`.

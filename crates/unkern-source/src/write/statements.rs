@@ -26,10 +26,13 @@ impl Writer<'_> {
             }
             exit if let Some(mut value) = self.returned(exit) => {
                 let is_returned = |last: &mut Statement| matches!(last, Statement::Assign(place @ Expr::Variable(_), ..) if *place == value);
-                if let Some(Statement::Assign(_, computed, _)) = statements.pop_if(is_returned) {
+                let origin = self.function.blocks[block].exit_origin;
+                let mut addresses = self.addresses(origin, exit.operands());
+                if let Some(Statement::Assign(_, computed, own)) = statements.pop_if(is_returned) {
                     value = computed;
+                    addresses.0.extend(own.0);
                 }
-                statements.push(Statement::Give(value));
+                statements.push(Statement::Give(value, addresses));
                 Ending::Given
             }
             Exit::Return(_) | Exit::Unreachable => Ending::Return,
