@@ -85,6 +85,11 @@ fn meaning(kind: u32) -> Option<(Origin, Field)> {
     })
 }
 
+/// Whether the addend of such a relocation also makes up for its word's distance from its packet.
+pub(crate) fn counts_from_packet(kind: u32) -> bool {
+    meaning(kind).is_some_and(|it| it.0 == Origin::Place && it.1 != Field::Word)
+}
+
 const NO_RELOCATION: u32 = 0;
 const JUMP_SLOT: u32 = 34;
 

@@ -99,7 +99,9 @@ impl<'a> Listing<'a> {
             let place = instruction.address + run.shift;
             let found = match self.relocations.binary_search_by_key(&place, |it| it.place) {
                 _ if instruction.entry.is_extender => None,
-                Ok(index) => self.relocated(&self.relocations[index]),
+                Ok(index) => {
+                    self.relocated(&self.relocations[index], instruction.address - packet.address)
+                }
                 Err(_) if instruction.entry.flow.is_none() => None,
                 Err(_) => {
                     instruction.target().and_then(|it| self.nearest(it.wrapping_add(run.shift)))
@@ -112,10 +114,15 @@ impl<'a> Listing<'a> {
         }
     }
 
-    fn relocated(&self, relocation: &Relocation) -> Option<(&str, i32)> {
+    /// `depth` is the distance of the relocation's word from the start of its packet.
+    fn relocated(&self, relocation: &Relocation, depth: u32) -> Option<(&str, i32)> {
+        let extra = if crate::image::counts_from_packet(relocation.kind) { depth } else { 0 };
         let symbol = &self.binary.symbols[relocation.symbol?];
         let section = || Some(&*self.binary.regions[self.binary.region_at(symbol.address?)?].name);
-        Some((if symbol.name.is_empty() { section()? } else { &symbol.name }, relocation.addend))
+        Some((
+            if symbol.name.is_empty() { section()? } else { &symbol.name },
+            relocation.addend.wrapping_sub_unsigned(extra),
+        ))
     }
 
     fn nearest(&self, address: u32) -> Option<(&str, i32)> {

@@ -350,6 +350,16 @@ impl Function {
         self.values.reserve(insts + insts / 2);
     }
 
+    /// Compacts it and gives back its spare memory, for when it waits among many others.
+    pub fn shrink(&mut self) {
+        self.compact();
+        self.insts.shrink_to_fit();
+        self.values.shrink_to_fit();
+        self.blocks.shrink_to_fit();
+        self.interned.shrink_to_fit();
+        self.blocks.values_mut().for_each(|block| block.insts.shrink_to_fit());
+    }
+
     pub fn intern_symbol(&mut self, text: &str) -> Symbol {
         self.symbols_by_text.get(text).copied().unwrap_or_else(|| {
             let symbol = self.symbols.push(text.to_owned());

@@ -164,11 +164,19 @@ pub fn run(
                     typed::words::clear_tests(&mut function);
                 }
             }
+            if !has_kernels {
+                function.shrink();
+                *compacted = Some((context.edits, function.insts.len()));
+            }
             module.functions[index] = function;
         }
         stage.name().clone_into(&mut module.stage);
     }
-    module.functions.iter_mut().for_each(Function::compact);
+    module.functions.iter_mut().for_each(if has_kernels {
+        Function::compact
+    } else {
+        Function::shrink
+    });
     if has_kernels {
         drop_unused_functions(module);
     }

@@ -55,6 +55,8 @@ pub(super) struct Habits {
     pub moves_stack: bool,
     /// Whether it goes back to an earlier value, as at the end of an array of varying length.
     pub restores_stack: bool,
+    /// Whether it copies the stack pointer, as it does to put arguments there. A local's address is a sum.
+    pub copies_stack: bool,
     /// The bytes of its frame, but for such arrays.
     pub frame_bytes: u32,
     /// The most that it aligns an address to, beyond what the stack has anyway.
@@ -170,6 +172,9 @@ impl Habits {
                 self.moves_stack = true;
                 self.restores_stack |= opcode.name != "A2_sub";
             }
+            self.copies_stack |= opcode.name == "A2_tfr"
+                && has(read, Cell::general(SP))
+                && !has(written, Cell::general(crate::register::FP));
             if opcode.name == "A2_andir" {
                 let align = instruction.number(2).wrapping_neg();
                 self.align = self.align.max(if matches!(align, 16..=4096) { align } else { 0 });

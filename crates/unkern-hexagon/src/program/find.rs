@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use unkern_container::SymbolKind;
 use unkern_container::hexagon::{Kind, Region, Symbol};
+use unkern_ir::work;
 
 use super::callee::{Callee, is_padding, makes_frame};
 use super::flow::{Body, Place, is_transfer};
@@ -17,6 +18,8 @@ use crate::{Flow, Image, MAX_PACKET_BYTES, Packet, invalid_size};
 
 /// The packets that must decode before a call, for it to be more than a chance in data.
 const LEAST_RUN: u32 = 2;
+/// A function is lifted to find its switches, to survey its calls, and for good.
+const MAX_LIFTS: usize = 4;
 
 pub(super) struct Routine<'a> {
     pub address: u32,
@@ -47,6 +50,8 @@ fn has_functions(region: &&Region) -> bool {
 }
 
 pub(super) fn find<'a>(image: &'a Image<'a>, scene: &Scene, given: &[u32]) -> Found<'a> {
+    let code_bytes = image.binary.regions.iter().filter(has_functions).map(|it| it.bytes.len());
+    work::grant(MAX_LIFTS * code_bytes.sum::<usize>(), work::PER_CODE_BYTE);
     let mut symbols = BTreeMap::<u32, &Symbol>::new();
     let rank = |it: &Symbol| (it.kind == SymbolKind::Function, it.is_global, !it.is_weak);
     for symbol in image.binary.symbols.iter().filter(|it| !it.name.is_empty()) {

@@ -48,9 +48,8 @@ impl Image<'_> {
         is_relative: bool,
     ) -> Option<Mention> {
         let opcode = instruction.opcode();
-        let hole = format_args!("#${}", opcode.extendable);
         let place = (opcode.may_load() || opcode.may_store())
-            .then(|| opcode.syntax.split_once(&format!("{hole})")))
+            .then(|| opcode.syntax.split_once(&format!("#${})", opcode.extendable)))
             .flatten();
         let is_accessed = place.is_some_and(|it| it.0.ends_with('(') || it.0.ends_with("(gp+"));
         let is_base = place.is_some_and(|it| it.0.ends_with('=') || it.0.contains("<<"));

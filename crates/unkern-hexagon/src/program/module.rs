@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use unkern_container::SymbolKind;
 use unkern_ir::{Function, Global, Linkage, Module, Op, PointerWidths, Space, Type, Variable};
@@ -46,8 +45,7 @@ pub fn lift(image: &Image, starts: &[u32], settings: Settings) -> Module {
     routines.retain(|it| !is_spill(it) || called.contains(&it.address));
     let scene = Scene::new(image, settings);
     let whole = Whole::new(&scene, &routines, data, &pointed);
-    let finished: Vec<Finished> =
-        (0..routines.len()).into_par_iter().map(|it| whole.finish(it)).collect();
+    let finished: Vec<Finished> = (0..routines.len()).map(|it| whole.finish(it)).collect();
     whole.module(finished)
 }
 
@@ -115,8 +113,7 @@ impl<'a> Whole<'a> {
         };
         whole.note_import_results();
         whole.abi.is_surveying = true;
-        let surveys: Vec<Survey> =
-            (0..routines.len()).into_par_iter().map(|it| whole.survey(it)).collect();
+        let surveys: Vec<Survey> = (0..routines.len()).map(|it| whole.survey(it)).collect();
         let calls = || surveys.iter().flat_map(|it| &it.calls);
         let mut library_calls = calls().filter(|it| image.prototype(it.0).is_some()).peekable();
         if library_calls.peek().is_some()

@@ -11,7 +11,7 @@ use super::idioms::fold_idioms;
 use super::known::Facts;
 use super::lift::{Lifted, lift};
 use super::mention::Mention;
-use super::stack::{Outgoing, Usage, pass_arguments};
+use super::stack::{Outgoing, Usage, drop_dead_copies, pass_arguments};
 use super::tidy::{drop_dead_code, tidy};
 use crate::semantics::Event;
 
@@ -52,14 +52,20 @@ impl Whole<'_> {
         let top = tidy(&mut lifted, &facts, self, body);
         fold_idioms(&mut lifted.function);
         drop_dead_code(&mut lifted.function, |name| self.is_pure(name));
-        let usage = Usage::of(&lifted.function, &facts, &lifted.sites);
+        let mut usage = Usage::of(&lifted.function, &facts, &lifted.sites);
+        let is_fixed = body.habits.copies_stack && !body.habits.moves_stack;
+        if is_fixed && drop_dead_copies(&mut lifted.function, &facts, &usage, bottom) {
+            drop_dead_code(&mut lifted.function, |name| self.is_pure(name));
+            usage = Usage::of(&lifted.function, &facts, &lifted.sites);
+        }
         Draft { lifted, facts, usage, bounds: bottom..top.max(bottom) }
     }
 
     pub(super) fn survey(&self, index: usize) -> Survey {
         let Draft { lifted, facts, usage, bounds } = self.draft(index);
         let (stack_bytes, is_variadic) = usage.incoming();
-        let outgoing = Outgoing::new(&lifted.function, &facts, &usage, bounds.end);
+        let copies_stack = self.routines[index].body.habits.copies_stack;
+        let outgoing = Outgoing::new(&lifted.function, &facts, &usage, bounds.end, copies_stack);
         let call = |site: &super::calls::Site| {
             let bytes = outgoing.arguments(site).iter().map(|it| it.1.bytes()).sum();
             (site.callee, bytes, site.fills_registers)
@@ -73,12 +79,21 @@ impl Whole<'_> {
         let routine = &self.routines[index];
         let mut outgoing_end = None;
         if !sites.is_empty() {
-            let outgoing = Outgoing::new(&function, &facts, &usage, bounds.end);
+            let outgoing = Outgoing::new(
+                &function,
+                &facts,
+                &usage,
+                bounds.end,
+                routine.body.habits.copies_stack,
+            );
             let arguments: FxHashMap<_, _> =
                 sites.iter().map(|it| (it.call, outgoing.arguments(it))).collect();
             let is_sure = sites
                 .iter()
                 .all(|it| it.stacked != Stacked::Unsure || arguments[&it.call].is_empty());
+            if sites.iter().any(|it| outgoing.may_miss(it, &arguments[&it.call])) {
+                function.add_gap("a call may have more arguments on the stack than are found");
+            }
             outgoing_end = pass_arguments(&mut function, &mut facts, &arguments)
                 .filter(|_| is_sure)
                 .map(|it| it.end);
@@ -100,7 +115,7 @@ impl Whole<'_> {
         let is_exported = routine.symbol.is_none_or(|it| it.is_global);
         function.linkage = if is_exported { Linkage::Exported } else { Linkage::Internal };
         function.is_aligned = true;
-        function.compact();
+        function.shrink();
         Finished { function, mentions, events }
     }
 }

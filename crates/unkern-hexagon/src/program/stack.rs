@@ -128,6 +128,33 @@ impl Usage {
     }
 }
 
+/// Drops the stores that put the stack pointer in slots which nothing can read. Says whether it has.
+pub(super) fn drop_dead_copies(
+    function: &mut Function,
+    facts: &Facts,
+    usage: &Usage,
+    bottom: i32,
+) -> bool {
+    let read = usage.accesses.iter().filter(|it| !it.is_write).map(|it| it.bytes.start);
+    let read = FxHashSet::from_iter(read);
+    let dead_slot = |data: &InstData| match data.op {
+        Op::Store { .. } if facts[data.args[1]].offset() == Some(bottom) => {
+            facts[data.args[0]].offset().filter(|it| *it < 0 && !read.contains(it))
+        }
+        _ => None,
+    };
+    let slots: Vec<i32> =
+        function.placed().filter_map(|it| dead_slot(&function.insts[it.1])).collect();
+    let is_alone = |highest: &i32| {
+        usage.escapes.iter().filter(|it| it.root <= *highest).count() == slots.len()
+    };
+    let is_dead = slots.iter().max().is_some_and(is_alone);
+    if is_dead {
+        rewrite(function, |code, inst| dead_slot(&code.function.insts[inst]).is_none());
+    }
+    is_dead
+}
+
 /// The distance of an address above the stack pointer.
 fn above(function: &Function, facts: &Facts, stack: Value, pointer: Value) -> Option<u32> {
     let distance = match (facts[pointer].offset(), facts[stack].offset()) {
@@ -163,10 +190,19 @@ pub(super) struct Outgoing<'a> {
     /// The starts of the accesses that read, and the lowest address that escapes. Those are locals.
     loaded: FxHashSet<i32>,
     lowest_escape: i32,
+    top: i32,
+    /// Whether a copy of the stack pointer may serve to store arguments.
+    copies_stack: bool,
 }
 
 impl<'a> Outgoing<'a> {
-    pub fn new(function: &'a Function, facts: &'a Facts, usage: &Usage, top: i32) -> Self {
+    pub fn new(
+        function: &'a Function,
+        facts: &'a Facts,
+        usage: &Usage,
+        top: i32,
+        copies_stack: bool,
+    ) -> Self {
         let mut places = FxHashMap::default();
         for (block, data) in &function.blocks {
             let calls =
@@ -176,7 +212,16 @@ impl<'a> Outgoing<'a> {
         let loaded =
             usage.accesses.iter().filter(|it| !it.is_write).map(|it| it.bytes.start).collect();
         let lowest_escape = usage.escapes.iter().map(|it| it.root).fold(top, i32::min);
-        Self { function, facts, cfg: Cfg::new(function), places, loaded, lowest_escape }
+        Self {
+            function,
+            facts,
+            cfg: Cfg::new(function),
+            places,
+            loaded,
+            lowest_escape,
+            top,
+            copies_stack,
+        }
     }
 
     /// The size of each store that puts an argument on the stack for a call, by its place there.
@@ -218,10 +263,46 @@ impl<'a> Outgoing<'a> {
         stores
     }
 
+    /// All the bytes below the locals, if a copy of the stack pointer escapes. Then any may be a call's arguments.
+    fn unfollowed(&self, site: &Site) -> Option<u32> {
+        let stack = *self.function.insts[site.call].args.last()?;
+        let bottom = self.facts[stack]
+            .offset()
+            .filter(|&it| self.copies_stack && it == self.lowest_escape)?;
+        let end = self.loaded.iter().copied().filter(|&it| it >= bottom).fold(self.top, i32::min);
+        Some((end.max(bottom) - bottom) as u32 & !3)
+    }
+
+    /// Whether a call may have arguments that are not found.
+    pub fn may_miss(&self, site: &Site, arguments: &[(Option<u32>, Type)]) -> bool {
+        let (function, facts) = (self.function, self.facts);
+        let stack = *function.insts[site.call].args.last().expect("it has the stack pointer");
+        let is_spill = |it: &InstData| {
+            matches!(it.op, Op::Store { .. })
+                && above(function, facts, stack, it.args[1]) == Some(0)
+                && facts[it.args[0]].offset().is_some_and(|it| self.loaded.contains(&it))
+        };
+        let is_adrift = || {
+            self.copies_stack
+                && facts[stack].offset().is_none()
+                && self.places.get(&site.call).is_some_and(|it| {
+                    function.blocks[it.0].insts[..it.1]
+                        .iter()
+                        .any(|&it| is_spill(&function.insts[it]))
+                })
+        };
+        arguments.iter().map(|it| it.1.bytes()).sum::<u32>() >= MAX_ARGUMENT_BYTES
+            || (site.stacked == Stacked::Words && is_adrift())
+    }
+
     /// The place and the type of each argument that a call has on the stack. Padding has no place.
     pub fn arguments(&self, site: &Site) -> Vec<(Option<u32>, Type)> {
-        if let Stacked::Exactly(bytes) = site.stacked {
-            return (0..bytes).step_by(4).map(|it| (Some(it), Type::I32)).collect();
+        let exact = if let Stacked::Exactly(bytes) = site.stacked { Some(bytes) } else { None };
+        if let Some(bytes) = exact.or_else(|| self.unfollowed(site)) {
+            return (0..bytes.min(MAX_ARGUMENT_BYTES))
+                .step_by(4)
+                .map(|it| (Some(it), Type::I32))
+                .collect();
         }
         let stores = self.stores(site);
         if site.stacked == Stacked::Unsure && !stores.contains_key(&0) {

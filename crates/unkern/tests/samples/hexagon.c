@@ -90,6 +90,35 @@ KEEP static int eight(int a, int b, int c, int d, int e, int f, int g, int h) {
     return a + 2 * b + 3 * c + 4 * d + 5 * e + 6 * f + 7 * g + 8 * h;
 }
 
+struct Small {
+    int cells[6];
+};
+
+struct Large {
+    int cells[40];
+};
+
+KEEP static int pick_small(struct Small a, int i, struct Small b) {
+    return a.cells[i] * b.cells[i + 4];
+}
+
+KEEP static int pick_large(struct Large a, int i, struct Large b) {
+    return a.cells[i] * b.cells[i + 38];
+}
+
+// Without optimisation, the arguments are stored through a copy of the stack pointer that is spilled.
+KEEP static int small_by_value(int x) {
+    struct Small a = {{1, x, 3, 4, 5, 6}}, b = {{7, 8, 9, 10, 11, x + 5}};
+    return pick_small(a, x, b);
+}
+
+KEEP static int large_by_value(int x) {
+    struct Large a, b;
+    for (int i = 0; i < 40; i++)
+        a.cells[i] = i + x, b.cells[i] = i * x;
+    return pick_large(a, x, b);
+}
+
 KEEP static int same(int x) {
     return x;
 }
@@ -113,6 +142,7 @@ int main(void) {
     show(total(2, 1, 1ll << 33, 2, 5ll) >> 8);
     show(variadic(1, 3, -(1ll << 35)) >> 8);
     show(many(1, 2, 3, 4, 5, 6, 7, one) + identity(9));
+    show(small_by_value(one) + large_by_value(one));
     for (uint32_t n = 100; n < 131; n += 5)
         show(quotients(n * one));
     return 7;
