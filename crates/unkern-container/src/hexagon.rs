@@ -87,6 +87,17 @@ pub fn is_hexagon(bytes: &[u8]) -> bool {
     identify(bytes) == Format::Elf { machine: elf::EM_HEXAGON.0 }
 }
 
+/// Whether a section holds the compiler's own numbers. They count as small data, and nothing writes them.
+fn is_literal_pool(section: &[u8]) -> bool {
+    [".gnu.linkonce.l", ".lit4", ".lit8"].iter().any(|it| section.starts_with(it.as_bytes()))
+}
+
+/// Whether code reaches a section from `gp`.
+pub fn is_small_data(section: &[u8]) -> bool {
+    let prefixes = [".sdata", ".sbss", ".scommon", ".gnu.linkonce.s", "common"];
+    is_literal_pool(section) || prefixes.iter().any(|it| section.starts_with(it.as_bytes()))
+}
+
 /// The number of program headers that an ELF file says it has.
 pub fn segment_count(bytes: &[u8]) -> usize {
     Header::parse(bytes).map_or(0, |header| header.e_phnum(LE).into())
@@ -260,7 +271,10 @@ impl<'a> Binary<'a> {
     ) -> Result<(), Error> {
         let (mut budget, mut free, mut total) = (NameBudget::new(bytes), OBJECT_BASE, 0);
         let mut addresses = vec![None; table.len()];
-        for (index, section) in table.enumerate() {
+        // Small data lies together, ahead of the common blocks.
+        let mut sections: Vec<_> = table.enumerate().collect();
+        sections.sort_by_cached_key(|it| table.section_name(LE, it.1).is_ok_and(is_small_data));
+        for (index, section) in sections {
             let (flags, size) = (section.sh_flags(LE).0, section.sh_size(LE));
             let place = format!("section {}", index.0);
             let stored = match section.sh_type(LE) {
@@ -285,7 +299,7 @@ impl<'a> Binary<'a> {
             addresses[index.0] = Some(address);
             self.regions.push(Region {
                 align,
-                is_writable: flags & elf::SHF_WRITE.0 != 0,
+                is_writable: flags & elf::SHF_WRITE.0 != 0 && !is_literal_pool(name.as_bytes()),
                 is_executable: flags & elf::SHF_EXECINSTR.0 != 0,
                 is_strings: self.kind == Kind::Object && flags & elf::SHF_STRINGS.0 != 0,
                 ..Region::new(&name, address, size, stored)

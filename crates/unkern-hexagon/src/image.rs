@@ -1,7 +1,7 @@
 //! A file as it lies in memory: relocated, with an address for each import.
 
 use rustc_hash::FxHashMap;
-use unkern_container::hexagon::{Binary, Kind, Region, Relocation};
+use unkern_container::hexagon::{Binary, Kind, Region, Relocation, is_small_data};
 
 use crate::Decoder;
 use crate::decoder::scatter;
@@ -130,9 +130,7 @@ impl<'a> Image<'a> {
                 });
             symbol.address = Some(*address);
         }
-        let is_small = |region: &&Region| {
-            [".sdata", ".sbss", "common"].iter().any(|it| region.name.starts_with(it))
-        };
+        let is_small = |region: &&Region| is_small_data(region.name.as_bytes());
         let small_data = match binary.kind {
             Kind::Object => binary.regions.iter().find(is_small).map(|it| it.address & !63),
             _ => binary.symbols.iter().find(|it| it.name == "_SDA_BASE_").and_then(|it| it.address),

@@ -19,7 +19,7 @@ fn assert_same(arguments: &[&str]) {
 #[test]
 fn hard_shapes_behave_the_same_in_every_build() {
     let workshop = Workshop::new();
-    for options in ["-O0 -fno-pic", "-O2 -fno-pic", "-Os -fPIC"] {
+    for options in ["-O0 -fno-pic", "-O2 -fno-pic -G8", "-Os -fPIC"] {
         let mut file = workshop.object(SHAPES, options);
         if options.ends_with("-fPIC") {
             workshop.tool("ld.lld-19 -shared code.o -o code.so");
