@@ -132,6 +132,8 @@ fn check_rewrites(list: &[Instruction]) -> Result<(), Invalid> {
 /// A bit for each general register that a load and another instruction both write. `None` if the packet
 /// has another clash. Clang makes such packets of volatile loads whose values nothing uses.
 pub(crate) fn contested(packet: &Packet) -> Option<u32> {
+    // A word of zeros is two such loads, but it is padding.
+    packet.instructions.iter().all(|it| it.word != 0).then_some(())?;
     pairs(&packet.instructions).try_fold(0, |all, (first, second)| {
         let both = u32::try_from(clash(first, second).ok()?).ok()?;
         (both == 0 || first.opcode().may_load() || second.opcode().may_load()).then_some(all | both)

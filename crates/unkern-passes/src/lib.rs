@@ -138,8 +138,11 @@ pub fn run(
     work::grant(module.functions.iter().map(|function| function.insts.len()).sum(), work::PER_OP);
     let has_kernels = module.functions.iter().any(|function| function.kernel.is_some());
     let mut compacted = vec![None; module.functions.len()];
-    for &stage in Stage::ALL.iter().filter(|&&stage| done < stage && stage <= last) {
-        if stage == Stage::Values && module.has_plain_words {
+    let stages: Vec<Stage> =
+        Stage::ALL.iter().copied().filter(|&it| done < it && it <= last).collect();
+    // A program's functions learn of each other only ahead of `values`, so each can do several stages at once.
+    for stages in stages.chunk_by(|_, &next| !has_kernels && next != Stage::Values) {
+        if stages[0] == Stage::Values && module.has_plain_words {
             typed::words::type_signatures(module);
         }
         for (index, compacted) in compacted.iter_mut().enumerate() {
@@ -147,36 +150,37 @@ pub fn run(
                 continue;
             }
             let mut function = std::mem::replace(&mut module.functions[index], Function::new(""));
-            if stage == Stage::Spills && !module.is_typed {
-                wave::masks::split_masks_as_lifted(&mut function, &mut context);
-            }
-            // A stage starts from the numbering that the text form gives, so text and binary agree.
-            if *compacted != Some((context.edits, function.insts.len())) {
-                function.compact();
-                *compacted = Some((context.edits, function.insts.len()));
-            }
-            if !(module.is_typed && typed::run_stage(stage, &mut function, module, &mut context)) {
-                run_stage(stage, &mut function, module, &mut context);
-            }
-            if stage == Stage::LAST && module.is_typed {
-                typed::return_early(&mut function);
-                if module.has_plain_words {
-                    typed::words::clear_tests(&mut function);
+            for &stage in stages {
+                if stage == Stage::Spills && !module.is_typed {
+                    wave::masks::split_masks_as_lifted(&mut function, &mut context);
+                }
+                // A stage starts from the numbering that the text form gives, so text and binary agree.
+                if *compacted != Some((context.edits, function.insts.len())) {
+                    function.compact();
+                    *compacted = Some((context.edits, function.insts.len()));
+                }
+                if !(module.is_typed
+                    && typed::run_stage(stage, &mut function, module, &mut context))
+                {
+                    run_stage(stage, &mut function, module, &mut context);
+                }
+                if stage == Stage::LAST && module.is_typed {
+                    typed::return_early(&mut function);
+                    if module.has_plain_words {
+                        typed::words::clear_tests(&mut function);
+                    }
                 }
             }
             if !has_kernels {
                 function.shrink();
-                *compacted = Some((context.edits, function.insts.len()));
             }
             module.functions[index] = function;
         }
-        stage.name().clone_into(&mut module.stage);
+        stages[stages.len() - 1].name().clone_into(&mut module.stage);
     }
-    module.functions.iter_mut().for_each(if has_kernels {
-        Function::compact
-    } else {
-        Function::shrink
-    });
+    if has_kernels || stages.is_empty() {
+        module.functions.iter_mut().for_each(Function::compact);
+    }
     if has_kernels {
         drop_unused_functions(module);
     }

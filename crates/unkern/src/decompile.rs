@@ -1,5 +1,7 @@
 //! Takes a unit through the passes to source.
 
+use std::cell::Cell;
+
 use unkern_ir::{self as ir, BlockData, Function, Linkage, Op};
 use unkern_passes::{self as passes, Stage};
 use unkern_source::{print_kernel, print_program, whole_file};
@@ -67,8 +69,24 @@ impl Source {
 impl Unit<'_> {
     /// Source that computes what the unit does, but for its [`gaps`](Source::gaps).
     pub fn decompile(&self, options: &DecompileOptions) -> Result<Source> {
-        let mut source =
-            guard::deep(|| self.print(|| self.lift_for(&options.passes), options, |_| {}))?;
+        let mut source = guard::deep(|| {
+            let (is_first, early) = (Cell::new(true), Cell::new(Hits::new()));
+            let lifted = || match &self.code {
+                // After a panic, all stages must run where the faulty function can be left out.
+                Code::Hexagon(machine) if is_first.replace(false) => {
+                    let (module, hits) = machine.lift_and_advance(&options.passes)?;
+                    early.set(hits);
+                    Ok(module)
+                }
+                _ => {
+                    early.take();
+                    self.lift_for(&options.passes)
+                }
+            };
+            let mut source = self.print(lifted, options, |_| {})?;
+            source.hits.extend(early.take());
+            Ok(source)
+        })?;
         if options.annotate {
             source.printed.annotate();
         }

@@ -306,7 +306,7 @@ impl<'a> Data<'a> {
             (0..self.pieces.len()).filter(|&it| is_seen(&self.pieces[it])).collect();
         let (mut used, mut symbols) = (BTreeSet::new(), FxHashSet::default());
         let mut groups: FxHashMap<usize, Range<usize>> = FxHashMap::default();
-        let mut guesses = 0;
+        let (mut guesses, mut mentioned) = (0, FxHashSet::default());
         while !work.is_empty() || !pending.is_empty() {
             for mention in std::mem::take(&mut work) {
                 let target = self.target(mention);
@@ -315,6 +315,7 @@ impl<'a> Data<'a> {
                     Target::Symbol(address) => _ = symbols.insert(address),
                     Target::Piece(index) => {
                         pending.push(index);
+                        mentioned.insert(index);
                         let area = self.pieces[index].area;
                         if self.may_stray(mention, index) && !groups.contains_key(&area) {
                             groups.insert(area, self.group(area));
@@ -374,7 +375,8 @@ impl<'a> Data<'a> {
                         Some(last) => last.size += copy.size,
                         None => globals.push(copy),
                     }
-                    apart.extend((piece.role != Role::JumpTable).then_some(global));
+                    let is_needed = piece.role != Role::JumpTable || mentioned.contains(&index);
+                    apart.extend(is_needed.then_some(global));
                     continue;
                 }
                 global.variable.group = name;

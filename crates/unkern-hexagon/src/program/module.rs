@@ -20,7 +20,15 @@ use crate::semantics::{Buffer, Event};
 use crate::{Image, Settings};
 
 /// All the functions and data of a file. `starts` are the addresses of some more functions.
-pub fn lift(image: &Image, starts: &[u32], settings: Settings) -> Module {
+///
+/// `prepare` gets each function as soon as it is lifted, in a module of its own. It may take that through
+/// some stages, which saves much memory in a large file.
+pub fn lift(
+    image: &Image,
+    starts: &[u32],
+    settings: Settings,
+    prepare: &mut dyn FnMut(&mut Module),
+) -> Module {
     let mut found = find(image, &Scene::new(image, settings), starts);
     let pointed = std::mem::take(&mut found.pointed);
     // Their calls are folded away.
@@ -44,9 +52,7 @@ pub fn lift(image: &Image, starts: &[u32], settings: Settings) -> Module {
     let Found { mut routines, .. } = found;
     routines.retain(|it| !is_spill(it) || called.contains(&it.address));
     let scene = Scene::new(image, settings);
-    let whole = Whole::new(&scene, &routines, data, &pointed);
-    let finished: Vec<Finished> = (0..routines.len()).map(|it| whole.finish(it)).collect();
-    whole.module(finished)
+    Whole::new(&scene, &routines, data, &pointed).module(prepare)
 }
 
 fn buffers() -> impl Iterator<Item = String> {
@@ -156,21 +162,26 @@ impl<'a> Whole<'a> {
         }
     }
 
-    fn module(&self, finished: Vec<Finished>) -> Module {
+    fn module(&self, prepare: &mut dyn FnMut(&mut Module)) -> Module {
         let (image, settings) = (self.scene.image, self.scene.settings);
         let mut module =
             Module::new(&format!("hexagonv{}", image.binary.version), PointerWidths([32; 5]));
         (module.is_typed, module.has_plain_words) = (true, true);
-        let has_floats = finished.iter().any(|it| it.events.contains(&Event::Floats));
         let (mut mentions, mut functions, mut used) = (Vec::new(), Vec::new(), BTreeSet::new());
-        for Finished { mut function, mentions: own, events } in finished {
-            if has_floats && events.iter().any(|&it| it != Event::Floats) {
-                function
-                    .add_gap("it uses `usr`, whose rounding mode and flags the floats of C lack");
-            }
+        let (mut has_floats, mut status_users) = (false, Vec::new());
+        for index in 0..self.routines.len() {
+            let Finished { function, mentions: own, events } = self.finish(index);
+            has_floats |= events.contains(&Event::Floats);
+            status_users.extend(events.iter().any(|&it| it != Event::Floats).then_some(index));
             used.extend(symbols_in(&function).map(str::to_owned));
             mentions.extend(own);
-            functions.push(function);
+            let mut alone = Module { functions: vec![function], ..module.clone() };
+            prepare(&mut alone);
+            functions.append(&mut alone.functions);
+        }
+        for index in status_users.into_iter().filter(|_| has_floats) {
+            functions[index]
+                .add_gap("it uses `usr`, whose rounding mode and flags the floats of C lack");
         }
         let (globals, linked) = self
             .data
@@ -216,7 +227,9 @@ impl<'a> Whole<'a> {
         let own = buffers().map(|it| (it, settings.vector_bytes)).chain([(STATUS.to_owned(), 4)]);
         let own = own.filter(|it| used.contains(&it.0));
         module.globals.extend(own.map(|(name, size)| variable(&name, size, 4, Linkage::Internal)));
-        module.functions.extend(helpers.into_iter().chain(functions));
+        module.functions.extend(helpers);
+        prepare(&mut module);
+        module.functions.extend(functions);
         module
     }
 }

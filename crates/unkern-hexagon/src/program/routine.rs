@@ -115,7 +115,7 @@ impl Whole<'_> {
         let is_exported = routine.symbol.is_none_or(|it| it.is_global);
         function.linkage = if is_exported { Linkage::Exported } else { Linkage::Internal };
         function.is_aligned = true;
-        function.shrink();
+        function.compact();
         Finished { function, mentions, events }
     }
 }

@@ -33,11 +33,13 @@ pub use unkern_hexagon::{
     Register, Value,
 };
 use unkern_hexagon::{Image, Settings};
-use unkern_ir::work;
+use unkern_ir::Module;
 use unkern_launch::Scalar;
+use unkern_passes::Stage;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::file::Content;
+use crate::unit::{Hits, advance};
 use crate::{File, Selection, guard};
 
 /// How to read Hexagon code.
@@ -153,22 +155,31 @@ impl<'a> Machine<'a> {
         if let Some(known) = self.functions.get() {
             return Ok(known);
         }
-        let found = guard::caught(|| {
-            self.grant_work();
-            Ok(program::functions(image, &self.starts))
-        })?;
+        let found = guard::caught(|| Ok(program::functions(image, &self.starts)))?;
         Ok(self.functions.get_or_init(|| found))
     }
 
-    fn grant_work(&self) {
-        let code = self.binary.regions.iter().filter(|it| it.is_executable);
-        work::grant(code.map(|it| it.bytes.len()).sum(), work::PER_CODE_BYTE);
+    pub fn lift(&self, exact: bool) -> Result<Module> {
+        self.lift_with(exact, &mut |part| part.functions.iter_mut().for_each(|it| it.shrink()))
     }
 
-    pub fn lift(&self, exact: bool) -> Result<unkern_ir::Module> {
-        self.grant_work();
-        let module =
-            program::lift(self.image()?, &self.starts, Settings { exact, ..self.settings });
+    /// The module after the stages that need no other function. Those leave far less IR.
+    pub fn lift_and_advance(&self, options: &unkern_passes::Options) -> Result<(Module, Hits)> {
+        let mut hits = BTreeMap::new();
+        let module = self.lift_with(options.exact, &mut |part| {
+            let own = advance(part, Stage::Memory, options).expect("the lifter names a stage");
+            own.into_iter().for_each(|(name, count)| *hits.entry(name).or_insert(0) += count);
+        })?;
+        Ok((module, hits.into_iter().collect()))
+    }
+
+    fn lift_with(&self, exact: bool, prepare: &mut dyn FnMut(&mut Module)) -> Result<Module> {
+        let module = program::lift(
+            self.image()?,
+            &self.starts,
+            Settings { exact, ..self.settings },
+            prepare,
+        );
         match module.functions.is_empty() {
             true => Err(Error::new(ErrorKind::NotFound, "no function is found in the file")
                 .with_help("--function ADDRESS says where one starts")),

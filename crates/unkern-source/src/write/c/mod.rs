@@ -66,13 +66,12 @@ pub fn print_program(module: &Module) -> Source {
     let data = program.print_globals(&mut unit.gaps);
     let mut parts: Vec<String> = unit.declarations.into_iter().map(|item| item.text).collect();
     parts.extend([unit.prototypes, data, unit.bodies]);
-    let code = parts
-        .iter()
-        .map(|part| part.trim_start_matches('\n'))
-        .filter(|part| !part.is_empty())
-        .collect::<Vec<_>>()
-        .join("\n");
-    let text = format!("{HEAD}{notes}{}\n{code}", preamble(module, &code));
+    parts.retain(|part| part.contains(|it| it != '\n'));
+    let head = format!("{HEAD}{notes}{}\n", preamble(module, &parts));
+    // The last part can be huge, so the others go in ahead of it.
+    let mut text = parts.pop().unwrap_or_default();
+    let ahead = parts.iter().fold(head, |all, part| all + part.trim_start_matches('\n') + "\n");
+    text.replace_range(..text.len() - text.trim_start_matches('\n').len(), &ahead);
     // A source has none for its last line.
     unit.addresses.pop();
     let whole = Declaration { name: "program".to_owned(), text };
@@ -92,8 +91,10 @@ pub fn c_identifier(module: &Module, symbol: &str) -> String {
 }
 
 /// The headers, the checks of the target, and those of OpenCL's own words that the code uses.
-fn preamble(module: &Module, code: &str) -> String {
-    let words: FxHashSet<&str> = code.split(is_gap).collect();
+fn preamble(module: &Module, code: &[String]) -> String {
+    let is_telling = |word: &&str| *word == "va_start" || helpers::BASICS.contains(word);
+    let words: FxHashSet<&str> =
+        code.iter().flat_map(|it| it.split(is_gap)).filter(is_telling).collect();
     let mut text = if words.contains("va_start") { "#include <stdarg.h>\n" } else { "" }.to_owned();
     text += "#include <stdbool.h>\n#include <stddef.h>\n#include <stdint.h>\n\n";
     let bytes = module.pointers.pointer(Space::Generic).bytes();

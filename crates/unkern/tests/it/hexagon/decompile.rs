@@ -184,6 +184,15 @@ fn a_function_that_nothing_leads_to_can_be_named() {
 }
 
 #[test]
+fn zeros_between_functions_are_padding() {
+    let code = [0x529f_c000_u32, 0, 0xf301_4200, 0x529f_c000].map(u32::to_le_bytes).concat();
+    let workshop = Workshop::new();
+    let listed = unkern(&["list", "--json", "--base", "0x1000", &workshop.write("bare.bin", code)]);
+    let starts: Vec<_> = listed.json_lines().iter().map(|it| it["address"].clone()).collect();
+    assert_eq!(starts, [0x1000, 0x1008]);
+}
+
+#[test]
 fn verify_finds_a_difference_and_runs_no_foreign_call() {
     let source = "int scale(short *items, long long by) { items[1] *= by; return items[0]; }";
     let workshop = Workshop::new();
