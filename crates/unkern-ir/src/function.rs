@@ -330,6 +330,8 @@ impl Function {
     fn intern(&mut self, ty: Type, bits: Option<Bits>) -> Value {
         if let Some(&known) = self.interned.get(&(ty, bits)) {
             return known;
+        } else if self.interned.is_empty() && self.index_fixed_values() {
+            return self.intern(ty, bits);
         }
         let def =
             bits.map_or(PackedDef::Undefined, |_| PackedDef::Constant(self.constants.len() as u32));
@@ -339,8 +341,21 @@ impl Function {
         value
     }
 
-    /// The constants and the undefined values, in no order.
+    /// Makes again the index that `shrink` drops. Says whether it has anything.
+    #[cold]
+    fn index_fixed_values(&mut self) -> bool {
+        let entry = |(value, &(ty, def))| match def {
+            PackedDef::Constant(index) => Some(((ty, Some(self.constants[index as usize])), value)),
+            PackedDef::Undefined => Some(((ty, None), value)),
+            _ => None,
+        };
+        self.interned.extend(self.values.iter().filter_map(entry));
+        !self.interned.is_empty()
+    }
+
+    /// The constants and the undefined values, in no order. A function that was shrunk must be compacted first.
     pub fn fixed_values(&self) -> impl Iterator<Item = Value> + '_ {
+        debug_assert!(self.constants.is_empty() || !self.interned.is_empty());
         self.interned.values().copied()
     }
 
@@ -350,17 +365,21 @@ impl Function {
         self.values.reserve(insts + insts / 2);
     }
 
-    /// Compacts it and gives back its spare memory, for when it waits among many others.
+    /// Compacts it and gives back its spare memory and its indices, for when it waits among many others.
     pub fn shrink(&mut self) {
         self.compact();
         self.insts.shrink_to_fit();
         self.values.shrink_to_fit();
         self.blocks.shrink_to_fit();
-        self.interned.shrink_to_fit();
+        self.constants.shrink_to_fit();
+        (self.interned, self.symbols_by_text) = Default::default();
         self.blocks.values_mut().for_each(|block| block.insts.shrink_to_fit());
     }
 
     pub fn intern_symbol(&mut self, text: &str) -> Symbol {
+        if self.symbols_by_text.is_empty() {
+            self.symbols_by_text.extend(self.symbols.iter().map(|it| (it.1.clone(), it.0)));
+        }
         self.symbols_by_text.get(text).copied().unwrap_or_else(|| {
             let symbol = self.symbols.push(text.to_owned());
             self.symbols_by_text.insert(text.to_owned(), symbol);

@@ -173,6 +173,7 @@ pub fn run(
             }
             if !has_kernels {
                 function.shrink();
+                *compacted = None;
             }
             module.functions[index] = function;
         }

@@ -131,6 +131,10 @@ impl Facts {
             false => Varies,
         };
         match (data.op, self[base], number.map(|it| it as u32)) {
+            // The end of a loop is visited before its body has said what it passes there.
+            (Op::IntToPtr | Op::PtrToInt, Unseen, _) | (Op::Add | Op::Sub, Unseen, Some(_)) => {
+                Unseen
+            }
             (Op::IntToPtr, known @ (Address(_) | Reloaded(_) | Stack { .. }), _) => known,
             (Op::PtrToInt, Stack { offset, root }, _) => stack(offset, root.or(Some(offset))),
             (Op::Add, Address(address), Some(step)) => Address(address.wrapping_add(step)),

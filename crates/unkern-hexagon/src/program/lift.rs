@@ -285,7 +285,8 @@ impl<'c> State<'c> {
     fn address(&mut self, mention: Mention) -> Term<'c> {
         let has_labels = self.body.switches.values().any(|it| it.table.is_none());
         let target = match self.whole.map(|it| it.0.data.target(mention)) {
-            Some(Target::Label) if has_labels || mention.is_guess => {
+            Some(Target::Label) if has_labels => return self.code.word(mention.address),
+            Some(Target::Label | Target::Nothing) if mention.is_guess => {
                 return self.code.word(mention.address);
             }
             Some(target) => target,

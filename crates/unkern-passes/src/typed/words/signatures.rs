@@ -291,5 +291,5 @@ fn rewrite(function: &mut Function, signatures: &Signatures) {
     }
     own.inspect(|it| function.returns = it.result.into_iter().collect());
     function.map_uses(|value| replacements.get(&value).copied().unwrap_or(value));
-    function.compact();
+    function.shrink();
 }
