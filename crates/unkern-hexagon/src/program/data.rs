@@ -222,10 +222,38 @@ impl<'a> Data<'a> {
                 .piece_at(anchor.wrapping_sub(1))
                 .filter(|_| !self.image.is_code(anchor))) =>
             {
-                Target::Piece(piece)
+                Target::Piece(self.meant(mention, piece))
             }
             _ if self.image.is_code(mention.address) => Target::Label,
             _ => Target::Nothing,
+        }
+    }
+
+    /// The piece that a mention counts from. One that lies in a jump table, or in an exported variable
+    /// that its relocation does not name, has strayed there from a neighbour.
+    fn meant(&self, mention: Mention, index: usize) -> usize {
+        let has_strayed = match self.pieces[index].role {
+            Role::JumpTable => true,
+            Role::Named { is_exported: true } => {
+                self.symbol(mention).is_some_and(|it| it.name.is_empty())
+            }
+            _ => false,
+        };
+        if !has_strayed {
+            return index;
+        }
+        let area = &self.areas[self.pieces[index].area];
+        let mut others = (index..area.end).chain((area.start..index).rev());
+        others.find(|&it| self.is_member(it)).unwrap_or(index)
+    }
+
+    /// Whether other files do not see a piece, and it may be reached from its neighbours.
+    fn is_member(&self, index: usize) -> bool {
+        match self.pieces[index].role {
+            Role::Named { is_exported } => !is_exported,
+            Role::Literal => !self.image.is_relocatable(),
+            Role::Unnamed => true,
+            Role::JumpTable => false,
         }
     }
 
@@ -306,7 +334,7 @@ impl<'a> Data<'a> {
             (0..self.pieces.len()).filter(|&it| is_seen(&self.pieces[it])).collect();
         let (mut used, mut symbols) = (BTreeSet::new(), FxHashSet::default());
         let mut groups: FxHashMap<usize, Range<usize>> = FxHashMap::default();
-        let (mut guesses, mut mentioned) = (0, FxHashSet::default());
+        let mut guesses = 0;
         while !work.is_empty() || !pending.is_empty() {
             for mention in std::mem::take(&mut work) {
                 let target = self.target(mention);
@@ -315,7 +343,6 @@ impl<'a> Data<'a> {
                     Target::Symbol(address) => _ = symbols.insert(address),
                     Target::Piece(index) => {
                         pending.push(index);
-                        mentioned.insert(index);
                         let area = self.pieces[index].area;
                         if self.may_stray(mention, index) && !groups.contains_key(&area) {
                             groups.insert(area, self.group(area));
@@ -375,8 +402,7 @@ impl<'a> Data<'a> {
                         Some(last) => last.size += copy.size,
                         None => globals.push(copy),
                     }
-                    let is_needed = piece.role != Role::JumpTable || mentioned.contains(&index);
-                    apart.extend(is_needed.then_some(global));
+                    apart.extend((piece.role != Role::JumpTable).then_some(global));
                     continue;
                 }
                 global.variable.group = name;
@@ -400,12 +426,7 @@ impl<'a> Data<'a> {
     /// The pieces of an area from the first to the last that must keep their distance.
     fn group(&self, area: usize) -> Range<usize> {
         let all = self.areas[area].clone();
-        let is_member = |&it: &usize| match self.pieces[it].role {
-            Role::Named { is_exported } => !is_exported,
-            Role::Literal => !self.image.is_relocatable(),
-            Role::Unnamed => true,
-            Role::JumpTable => false,
-        };
+        let is_member = |&it: &usize| self.is_member(it);
         let first = all.clone().find(is_member).unwrap_or(all.start);
         first..all.rev().find(is_member).map_or(first, |it| it + 1)
     }

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use rustc_hash::FxHashMap;
 use unkern_ir::ssa::Variables;
-use unkern_ir::{Block, Build, Edge, Emit, Exit, Function, Inst, Linkage, Op, Type, Value};
+use unkern_ir::{Block, Build, Edge, Exit, Function, Inst, Linkage, Op, Type, Value};
 
 use super::Whole;
 use super::calls::Site;
@@ -328,9 +328,14 @@ impl<'c> State<'c> {
 
     /// An op that keeps a value up to date while the function is built.
     pub fn note_value(&self, value: Term<'c>) -> (Inst, Term<'c>) {
+        self.note_value_if(value, self.code.truth(true))
+    }
+
+    /// The same for a value that matters only if a condition holds, which is the op's first operand.
+    pub fn note_value_if(&self, value: Term<'c>, when: Term<'c>) -> (Inst, Term<'c>) {
         let result = self.code.make(|it| {
-            let (text, always) = (it.function.intern_symbol("note"), it.boolean(true));
-            it.opaque(&[Type::I32], text, always, &[value.value])[0]
+            let text = it.function.intern_symbol("note");
+            it.opaque(&[Type::I32], text, when.value, &[value.value])[0]
         });
         (self.code.builder().function.inst_of(result.value).expect("it is a result"), result)
     }

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use rustc_hash::FxHashSet;
+use unkern_ir::cfg::Cfg;
 use unkern_ir::{Function, Op, Value};
 
 use super::flow::{Action, Body};
@@ -34,15 +36,56 @@ pub(super) struct Lookup {
     pub index: Option<Value>,
 }
 
+/// The side that a choice takes, if it is made on a condition that is known to hold or to fail.
+pub(super) fn decided(
+    function: &Function,
+    choice: Value,
+    condition: Value,
+    holds: bool,
+) -> Option<Value> {
+    let plain = |it| function.operands_of(Op::Not, it).map_or((it, true), |it| (it[0], false));
+    let &[own, yes, no] = function.operands_of(Op::Select, choice)? else { return None };
+    let (own, tested) = (plain(own), plain(condition));
+    (own.0 == tested.0).then_some(if (own.1 == tested.1) == holds { yes } else { no })
+}
+
+/// Whether a jump's target is a sum on some path. Then it is a case, and no function.
+pub(super) fn is_computed(function: &Function, cfg: &Cfg, target: Value) -> bool {
+    let (mut work, mut seen) = (vec![target], FxHashSet::default());
+    while let Some(value) = work.pop() {
+        unkern_ir::work::spend(1);
+        match (function.producer(value), function.block_of(value)) {
+            _ if !seen.insert(value) => {}
+            (Some((Op::Add, _)), _) => return true,
+            (Some((Op::Select, sides)), _) => work.extend(&sides[1..]),
+            (None, Some(block)) => {
+                let place = function.blocks[block].params.iter().position(|&it| it == value);
+                work.extend(
+                    cfg.incoming(block).iter().filter_map(|it| Some(it.args(function)[place?])),
+                );
+            }
+            _ => {}
+        }
+    }
+    false
+}
+
 impl Lookup {
-    pub fn of(function: &Function, facts: &Facts, target: Value) -> Option<Self> {
+    /// `note` has the operands of a jump's note: its condition and its target.
+    pub fn of(function: &Function, facts: &Facts, note: &[Value]) -> Option<Self> {
+        let taken = |value: Value| {
+            let sides =
+                std::iter::successors(Some(value), |&it| decided(function, it, note[0], true));
+            sides.last().unwrap_or(value)
+        };
+        let target = taken(note[1]);
         let address = |value: Value| match facts[value] {
             Known::Address(address) | Known::Reloaded(address) => Some(address),
             _ => None,
         };
         let based = |sum: Value| {
             let &[a, b] = function.operands_of(Op::Add, sum)? else { return None };
-            [(a, b), (b, a)].into_iter().find_map(|it| Some((address(it.0)?, it.0, it.1)))
+            [(a, b), (b, a)].into_iter().find_map(|it| Some((address(it.0)?, it.0, taken(it.1))))
         };
         let relative = based(target);
         let (Op::Load { .. }, &[pointer, _]) =
@@ -50,7 +93,7 @@ impl Lookup {
         else {
             return None;
         };
-        let entry = function.operands_of(Op::IntToPtr, pointer)?[0];
+        let entry = taken(function.operands_of(Op::IntToPtr, pointer)?[0]);
         let (table, base, _) = relative.or(based(entry))?;
         let index = based(entry).filter(|it| it.0 == table).and_then(|(.., offset)| {
             let &[index, shift] = function.operands_of(Op::Shl, offset)? else { return None };
@@ -73,7 +116,7 @@ pub(super) fn trace(scene: &Scene, bounds: Range<u32>, pointed: &[u32], has_end:
         let facts = Facts::of(&lifted, image);
         let function = &lifted.function;
         let lookups: Vec<_> = (lifted.jumps.iter())
-            .map(|it| (it.0, Lookup::of(function, &facts, function.insts[it.1].args[1])))
+            .map(|it| (it.0, Lookup::of(function, &facts, &function.insts[it.1].args)))
             .collect();
         let mut tables: Vec<u32> = lookups.iter().flat_map(|it| &it.1).map(|it| it.table).collect();
         tables.sort_unstable();

@@ -11,7 +11,7 @@ use super::data::Target;
 use super::flow::Body;
 use super::known::{Facts, Known};
 use super::lift::{Lifted, UNSET};
-use super::switch::Lookup;
+use super::switch::{Lookup, is_computed};
 
 /// The bytes of the frame pointer and the return address, at the top of a frame.
 pub(super) const RECORD_BYTES: i32 = 8;
@@ -60,6 +60,7 @@ pub(super) fn tidy(lifted: &mut Lifted, facts: &Facts, whole: &Whole, body: &Bod
         }
     }
     let jumps: FxHashMap<Inst, u32> = lifted.jumps.iter().map(|it| (it.1, it.0)).collect();
+    let cfg = (!jumps.is_empty()).then(|| Cfg::new(function));
     let mut top = -RECORD_BYTES - body.saved_bytes as i32;
     let image = whole.scene.image;
     rewrite(function, |code, inst| {
@@ -69,7 +70,7 @@ pub(super) fn tidy(lifted: &mut Lifted, facts: &Facts, whole: &Whole, body: &Bod
             _ if dropped.contains(inst) => return false,
             _ if let Some(packet) = jumps.get(&inst) => {
                 let table = body.switches.get(packet).and_then(|it| it.table);
-                match (table, Lookup::of(function, facts, args[1])) {
+                match (table, Lookup::of(function, facts, &args)) {
                     (Some(_), Some(Lookup { index: Some(index), .. })) => index,
                     (Some(_), Some(Lookup { entry, base, .. })) => {
                         let (offset, two) = (code.sub(entry, base), code.word(2));
@@ -77,7 +78,7 @@ pub(super) fn tidy(lifted: &mut Lifted, facts: &Facts, whole: &Whole, body: &Bod
                     }
                     (table, lookup) => {
                         let is_computed =
-                            function.producer(args[1]).is_some_and(|it| it.0 == Op::Add);
+                            cfg.as_ref().is_some_and(|it| is_computed(function, it, args[1]));
                         if table.is_some() || is_computed || lookup.is_some_and(|it| it.is_relative)
                         {
                             let place = image.describe(*packet);

@@ -7,6 +7,7 @@ use unkern_ir::{Build, Edge, Emit, Exit, Op, Origin, Type};
 use super::effects::{AT_ENTRY, Cells, after_call};
 use super::flow::{Action, Body, Node, Place, Way};
 use super::lift::State;
+use super::switch::decided;
 use super::tidy::unset;
 use crate::Packet;
 use crate::register::{FP, SP, control};
@@ -89,13 +90,13 @@ impl<'c> State<'c> {
                 continue;
             }
             let transfer = transfers.next();
-            let (target, defined) = (transfer.map(|it| it.target), self.defined);
+            let (transfer, defined) = (transfer.copied(), self.defined);
             let Some(when) = transfer.and_then(|it| it.when) else {
-                return self.take(index, node, way, target);
+                return self.take(index, node, way, transfer);
             };
             let otherwise = code.fork(when);
             self.decide(&mut written.clone(), when, true);
-            self.take(index, node, way, target);
+            self.take(index, node, way, transfer);
             code.enter(otherwise);
             self.defined = defined;
             self.decide(&mut written, when, false);
@@ -105,16 +106,8 @@ impl<'c> State<'c> {
     /// Settles the conditional writes whose predicate a branch has just tested.
     fn decide(&mut self, written: &mut [(Cell, Term<'c>)], condition: Term<'c>, holds: bool) {
         for (cell, value) in written {
-            let chosen = {
-                let function = &self.code.builder().function;
-                let plain =
-                    |it| function.operands_of(Op::Not, it).map_or((it, true), |it| (it[0], false));
-                let Some(&[own, yes, no]) = function.operands_of(Op::Select, value.value) else {
-                    continue;
-                };
-                let (own, tested) = (plain(own), plain(condition.value));
-                (own.0 == tested.0).then_some(if (own.1 == tested.1) == holds { yes } else { no })
-            };
+            let chosen =
+                decided(&self.code.builder().function, value.value, condition.value, holds);
             if let Some(chosen) = chosen {
                 // The write that is not made may leave nothing there.
                 let is_unset = unset(&self.code.builder().function, chosen).is_some();
@@ -148,19 +141,19 @@ impl<'c> State<'c> {
         self.set(counter, if tested_end.is_some() { code.word(1) } else { count });
     }
 
-    fn take(&mut self, index: usize, node: &Node, way: &Way, target: Option<Term<'c>>) {
+    fn take(&mut self, index: usize, node: &Node, way: &Way, transfer: Option<Transfer<'c>>) {
         let code = self.code;
-        match (way.action, target) {
+        match (way.action, transfer) {
             (Action::Leave, _) => {
                 let frame = self.held(Cell::general(FP));
                 self.set(Cell::general(SP), frame + 8);
             }
-            (Action::Trap, Some(number)) => self.trap(index, number),
-            (Action::Dispatch, Some(target)) if !self.dispatch(node, target) => return,
+            (Action::Trap, Some(trap)) => self.trap(index, trap.target),
+            (Action::Dispatch, Some(jump)) if !self.dispatch(node, jump) => return,
             _ => {}
         }
         if let Some(callee) = self.body.callee(node, way) {
-            self.call(index, way, callee, target);
+            self.call(index, way, callee, transfer.map(|it| it.target));
         }
         match way.to {
             Place::Inside(to) => {
@@ -187,8 +180,9 @@ impl<'c> State<'c> {
     }
 
     /// Branches to the cases of a jump. Says whether it may go elsewhere too.
-    fn dispatch(&mut self, node: &Node, target: Term<'c>) -> bool {
-        let (code, (note, index)) = (self.code, self.note_value(target));
+    fn dispatch(&mut self, node: &Node, Transfer { target, when, .. }: Transfer<'c>) -> bool {
+        let code = self.code;
+        let (note, index) = self.note_value_if(target, when.unwrap_or(code.truth(true)));
         self.lifted.jumps.push((node.last, note));
         let Some(switch) = self.body.switches.get(&node.last) else { return true };
         let mut cases: BTreeMap<u32, Vec<u32>> = BTreeMap::new();

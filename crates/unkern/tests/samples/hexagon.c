@@ -23,6 +23,14 @@ KEEP static int neighbours(int i) {
     return table[i - 1] + before[i - 1] + table[i + 2] + end_of_before[-4 * i];
 }
 
+// The address lies in, or before, a variable that is exported.
+const int exported[3] = {1, 2, 3};
+
+KEEP static int mirrored(int letter) {
+    static const char letters[] = "ZYXWVUTSRQPONMLKJIHGFEDCBA";
+    return letters[letter - 'a'];
+}
+
 KEEP static int backwards(const int *end, int count) {
     int sum = 0;
     while (count--)
@@ -135,6 +143,7 @@ KEEP static uint32_t quotients(uint32_t n) {
 
 int main(void) {
     show(neighbours(one));
+    show(mirrored('c' + one));
     show(from_the_end(one));
     show(through_a_member(one));
     show(labels((const unsigned char[]){0, one, 0, 1, 2}));

@@ -136,6 +136,29 @@ fn a_load_whose_bits_are_all_shifted_out_goes_with_its_address() {
 }
 
 #[test]
+fn a_jump_through_a_table_may_be_predicated() {
+    let source = |predicate: &str| {
+        format!(
+            ".text\n.globl f\n.type f,@function\nf:\nr2 = add(pc,##cases@PCREL)\np1 = cmp.gtu(r0,#2)
+            {{ p0 = cmp.gtu(r0,#1); if (!p0.new) r0 = memw(r2+r0<<#2) }}\nif (!{predicate}) r0 = add(r0,r2)
+            if (!p0) jumpr r0\n{{ r0 = #5; jumpr r31 }}\n1: {{ r0 = #6; jumpr r31 }}\n2: {{ r0 = #7; jumpr r31 }}
+            .size f, .-f\n.section .rodata\n.p2align 2\ncases: .word 1b-cases, 2b-cases\n"
+        )
+    };
+    let workshop = Workshop::new();
+    let shared = |predicate| {
+        workshop.object(&source(predicate), "");
+        workshop.tool("ld.lld-19 -shared code.o -o code.so");
+        workshop.path("code.so")
+    };
+    let file = shared("p0");
+    ["1", "2"].iter().for_each(|case| assert_same(&[&file, "--function", "f", case]));
+    let outcome = unkern(&["decompile", &shared("p1")]);
+    assert_eq!(outcome.status, 3);
+    assert_has(&outcome.stderr, &["the targets of the jump"]);
+}
+
+#[test]
 fn saturation_sets_the_overflow_bit_if_the_code_looks() {
     let source = "int overflows(int a, int b) {
         int status;
@@ -153,7 +176,10 @@ fn saturation_sets_the_overflow_bit_if_the_code_looks() {
 
 #[test]
 fn stripped_firmware_has_the_same_functions_and_says_that_it_guesses() {
-    let library = "int putchar(int c) { linux(64, 1, (int)&c, 1); return c; }";
+    let library = "int putchar(int c) { linux(64, 1, (int)&c, 1); return c; }
+        void __hexagon_memcpy_likely_aligned_min32bytes_mult8bytes(volatile char *to, char *from, int count) {
+            while (count--) *to++ = *from++;
+        }";
     let shapes = SHAPES.replace("    show(labels(", "    if (0) show(labels(");
     let workshop = Workshop::new();
     let executable = workshop.executable(&format!("{library}{shapes}"), "-O2 -fno-pic");
