@@ -75,15 +75,17 @@ fn accept(list: &mut [Instruction], consumer: usize, producer: usize, new: Regis
     fits.then_some(())
 }
 
-/// A bit for each general and vector register that it writes. Writes to a predicate are and-ed.
+/// A bit for each general and vector register that it writes. Writes to a predicate are and-ed, and
+/// a `.tmp` result is not kept.
 #[inline]
 fn exclusive_writes(instruction: &Instruction) -> Result<u64, Invalid> {
     let mut written = 0;
     for Register { class, number } in instruction.registers(Access::Read) {
         let own = match class {
+            // As for LLVM, that goes for the address register of a `.tmp` load too.
+            _ if instruction.entry.is_temporary => 0,
             Class::General => 1 << number,
             Class::Pair => 3 << number,
-            _ if instruction.entry.is_temporary => 0,
             Class::Vector => 1 << (32 + number),
             Class::VectorPair => 3 << (32 + (number & !1)),
             Class::VectorQuad => 15 << (32 + number),

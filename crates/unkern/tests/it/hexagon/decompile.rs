@@ -210,6 +210,16 @@ fn a_function_that_nothing_leads_to_can_be_named() {
 }
 
 #[test]
+fn a_temporary_load_clashes_with_nothing_as_for_llvm() {
+    let code = [0x2900_4041_u32, 0x7800_4013, 0xf3e0_c200].map(u32::to_le_bytes).concat();
+    let packet = unkern::hexagon::Decoder::default().decode(&code, 0).unwrap();
+    assert_eq!(
+        packet.to_string(),
+        "{ v1.tmp = vmem(r0++#0x0); r19 = #0x0; r0 = combine(r2.l,r0.l) }"
+    );
+}
+
+#[test]
 fn zeros_between_functions_are_padding() {
     let code = [0x529f_c000_u32, 0, 0xf301_4200, 0x529f_c000].map(u32::to_le_bytes).concat();
     let workshop = Workshop::new();
