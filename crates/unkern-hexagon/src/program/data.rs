@@ -56,6 +56,8 @@ pub(super) struct Data<'a> {
     pieces: Vec<Piece>,
     /// The pieces of each section, or of each run of data between functions.
     areas: Vec<Range<usize>>,
+    /// The addresses of the symbols that relocations name. Code reaches those in no other way.
+    bound: FxHashSet<u32>,
     /// The name of each function and import, and whether it is a function.
     pub symbols: FxHashMap<u32, (String, bool)>,
 }
@@ -88,7 +90,14 @@ impl<'a> Data<'a> {
         symbols: FxHashMap<u32, (String, bool)>,
         names: &mut Names,
     ) -> Self {
-        let mut data = Self { image, pieces: Vec::new(), areas: Vec::new(), symbols };
+        let bound = image.references.values().filter_map(|it| match *it {
+            Reference::Address(symbol) if image.binary.kind == Kind::Shared => {
+                Some(&image.binary.symbols[symbol?]).filter(|it| !it.name.is_empty())?.address
+            }
+            _ => None,
+        });
+        let bound = bound.collect();
+        let mut data = Self { image, pieces: Vec::new(), areas: Vec::new(), bound, symbols };
         let mut named = BTreeMap::<u32, &Symbol>::new();
         let rank = |it: &Symbol| (it.size, it.is_global);
         for symbol in image.binary.symbols.iter().filter(|it| it.kind != SymbolKind::Function) {
@@ -217,7 +226,10 @@ impl<'a> Data<'a> {
             Some((_, is_function)) if !is_function || anchor == mention.address => {
                 Target::Symbol(anchor)
             }
-            _ if self.image.is_in_offset_table(anchor) => Target::OffsetTable,
+            _ if self.image.is_in_offset_table(anchor) => {
+                let is_held = !mention.is_relative && mention.symbol.is_none() && !mention.is_guess;
+                self.ended(mention).filter(|_| is_held).map_or(Target::OffsetTable, Target::Piece)
+            }
             _ if let Some(piece) = self.piece_at(anchor).or(self
                 .piece_at(anchor.wrapping_sub(1))
                 .filter(|_| !self.image.is_code(anchor))) =>
@@ -235,7 +247,8 @@ impl<'a> Data<'a> {
         let has_strayed = match self.pieces[index].role {
             Role::JumpTable => true,
             Role::Named { is_exported: true } => {
-                self.symbol(mention).is_some_and(|it| it.name.is_empty())
+                let is_bound = self.bound.contains(&self.pieces[index].bytes.start);
+                self.symbol(mention).map_or(is_bound, |it| it.name.is_empty())
             }
             _ => false,
         };
@@ -244,7 +257,22 @@ impl<'a> Data<'a> {
         }
         let area = &self.areas[self.pieces[index].area];
         let mut others = (index..area.end).chain((area.start..index).rev());
-        others.find(|&it| self.is_member(it)).unwrap_or(index)
+        self.ended(mention).or_else(|| others.find(|&it| self.is_member(it))).unwrap_or(index)
+    }
+
+    /// The member that ends where a mention points.
+    fn ended(&self, mention: Mention) -> Option<usize> {
+        let index = self.piece_at(mention.address.wrapping_sub(1))?;
+        (self.pieces[index].bytes.end == mention.address && self.is_member(index)).then_some(index)
+    }
+
+    /// Whether an address in data may be the start of an exported variable, or the end of the one before it.
+    fn is_ambiguous(&self, mention: Mention, target: Target) -> bool {
+        let is_variable = |it: &Piece| it.role != Role::Unnamed || it.bytes.len() >= 8;
+        matches!(target, Target::Piece(it) if self.pieces[it].role == Role::Named { is_exported: true })
+            && mention.symbol.is_none()
+            && !mention.is_guess
+            && self.ended(mention).is_some_and(|it| is_variable(&self.pieces[it]))
     }
 
     /// Whether other files do not see a piece, and it may be reached from its neighbours.
@@ -443,6 +471,12 @@ impl<'a> Data<'a> {
         let mut links = Vec::new();
         for (place, mention) in self.links_of(piece) {
             let (offset, target) = (place - start, self.target(mention));
+            if self.is_ambiguous(mention, target) {
+                gap(format!(
+                    "{} holds an address that may be a variable's start or another's end",
+                    piece.name
+                ));
+            }
             if let Some((name, base)) = self.name(target) {
                 bytes[offset as usize..][..4].fill(0);
                 let addend = i64::from(mention.address.wrapping_sub(base) as i32);

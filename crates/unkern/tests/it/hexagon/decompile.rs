@@ -159,6 +159,21 @@ fn a_jump_through_a_table_may_be_predicated() {
 }
 
 #[test]
+fn the_end_of_an_array_is_not_taken_for_the_exported_variable_after_it() {
+    let source = "static int cells[2] = {7, 8};
+        int *volatile end = cells + 2;
+        int main(void) { cells[1]++; return end[-1]; }";
+    let workshop = Workshop::new();
+    workshop.object(source, "-O1 -fPIC");
+    workshop.tool("ld.lld-19 -shared code.o -o code.so");
+    assert_same(&[&workshop.path("code.so")]);
+    workshop.tool("ld.lld-19 -shared -Bsymbolic code.o -o code.so");
+    let outcome = unkern(&["decompile", &workshop.path("code.so")]);
+    assert_eq!(outcome.status, 3);
+    assert_has(&outcome.stderr, &["a variable's start or another's end"]);
+}
+
+#[test]
 fn saturation_sets_the_overflow_bit_if_the_code_looks() {
     let source = "int overflows(int a, int b) {
         int status;
