@@ -150,9 +150,9 @@ fn library_sum<'c>(a: Term<'c>, b: Term<'c>, c: Term<'c>) -> Term<'c> {
     keeps_zero(a, b, c).select(c, cancels.select(total.like(0), total - overflows.zx(32)))
 }
 
-/// The steps of a division leave a zero sum as it is, with its sign, if a factor is zero.
+/// The steps of a division leave a zero sum as it is, with its sign, if a factor is zero and none is a NaN.
 fn keeps_zero<'c>(a: Term<'c>, b: Term<'c>, c: Term<'c>) -> Term<'c> {
-    is(c, ZERO) & (is(a, ZERO) | is(b, ZERO))
+    is(c, ZERO) & (is(a, ZERO) | is(b, ZERO)) & !(is(a, NAN) | is(b, NAN))
 }
 
 /// `(a * b + c) * 2^exponent`, rounded once. The sum is first rounded to an odd double.
