@@ -245,7 +245,11 @@ fn every_opcode_does_what_it_does_under_qemu() {
     let verdicts = compare(&packets, states, random);
     assert_no_mismatch(&verdicts);
     assert!(verdicts.untested.len() < 40, "QEMU stops on {} opcodes", verdicts.untested.len());
-    expect_test::expect_file!["../../../../docs/hexagon-coverage.md"].assert_eq(&page(&verdicts));
+    // A predicated opcode that one side lacks is found out only if its predicate holds.
+    if (rounds, setting("UNKERN_SEED", 1)) == (1, 1) {
+        expect_test::expect_file!["../../../../docs/hexagon-coverage.md"]
+            .assert_eq(&page(&verdicts));
+    }
 }
 
 #[test]
