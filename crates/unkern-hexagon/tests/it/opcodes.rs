@@ -238,7 +238,8 @@ fn every_opcode_does_what_it_does_under_qemu() {
         }
     }
     let states = |group: usize| match all[group].name.as_bytes()[0] {
-        b'V' => 2,
+        b'V' if !all[group].syntax.starts_with("if") => 2,
+        b'V' => 12,
         b'F' => 100,
         _ => 8,
     } * rounds.div_ceil(12);
