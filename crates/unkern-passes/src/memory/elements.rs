@@ -53,6 +53,16 @@ pub(crate) fn index_elements(function: &mut Function, context: &mut Context) {
 /// a short shift that fills them with zeros.
 fn may_have_junk_on_top(editor: &Editor, index: Value) -> bool {
     let top = editor.ty(index).bits().saturating_sub(8);
+    // Such is the stride of a reduction, which starts small and is halved.
+    let only_shrinks = |value| {
+        let is_small = |arg| {
+            editor.possible(arg) >> top == 0
+                || editor.binary(Op::Lshr, arg).is_some_and(|(halved, _)| halved == value)
+        };
+        editor
+            .merge_block(value)
+            .is_some_and(|it| editor.on_edges(it, value).into_iter().all(is_small))
+    };
     let (mut seen, mut work) = (FxHashSet::default(), vec![index]);
     while let Some(value) = work.pop() {
         if editor.possible(value) >> top == 0 || !seen.insert(value) {
@@ -66,7 +76,7 @@ fn may_have_junk_on_top(editor: &Editor, index: Value) -> bool {
             work.extend(editor.on_edges(block, value));
         } else if let Some(node) = editor.node(value) {
             match node.op {
-                Op::Lshr => return true,
+                Op::Lshr if !only_shrinks(node.a) => return true,
                 Op::Add | Op::Sub | Op::Mul | Op::And | Op::Or | Op::Xor => {
                     work.extend([node.a, node.b])
                 }

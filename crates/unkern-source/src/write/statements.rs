@@ -82,6 +82,10 @@ impl Writer<'_> {
                 own.push(Statement::Assign(place, value, Addresses::NONE));
             }
             Op::Barrier => own.push(call("barrier", self.fences())),
+            // From gfx10 on, a barrier ends by invalidating a cache.
+            Op::Fence
+                if self.fences().contains("GLOBAL")
+                    && out.last() == Some(&call("barrier", self.fences())) => {}
             Op::Fence => own.push(call("mem_fence", "CLK_GLOBAL_MEM_FENCE")),
             Op::WaveBarrier { certain: true } => {
                 self.crosses_lanes = true;

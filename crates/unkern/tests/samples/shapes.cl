@@ -381,3 +381,17 @@ __kernel void lanes_before(__global uint *x, ulong mask)
     uint lane = __builtin_amdgcn_mbcnt_hi(~0u, __builtin_amdgcn_mbcnt_lo(~0u, 0));
     x[get_global_id(0)] = popcount(mask >> lane & mask);
 }
+
+// has: part[lid + i]
+// lacks: mem_fence
+__kernel void halved_stride(__global float *x, __local float *part)
+{
+    uint lid = get_local_id(0);
+    part[lid] = x[get_global_id(0)];
+    for (uint stride = get_local_size(0) / 2; stride > 0; stride /= 2) {
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (lid < stride)
+            part[lid] += part[lid + stride];
+    }
+    x[get_global_id(0)] = part[lid];
+}
