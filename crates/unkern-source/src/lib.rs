@@ -8,5 +8,5 @@ mod unit;
 mod variables;
 mod write;
 
-pub use unit::{Source, whole_file};
+pub use unit::{Source, whole_file, write_file};
 pub use write::{c_identifier, print_kernel, print_program};

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::hash_map::Entry;
+use std::io::{self, Write};
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
@@ -78,9 +79,19 @@ impl Source {
 /// Text that holds several kernels. What they share stands once, and a name that two of them use
 /// for different things gets a number.
 pub fn whole_file<'a>(sources: impl IntoIterator<Item = &'a Source>) -> String {
+    let mut file = Vec::new();
+    write_file(sources, &mut file).expect("a list takes all bytes");
+    String::from_utf8(file).expect("every piece is text")
+}
+
+/// Writes the text of [`whole_file`] piece by piece, as a library's can be hundreds of megabytes.
+pub fn write_file<'a>(
+    sources: impl IntoIterator<Item = &'a Source>,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     let mut declared: FxHashMap<String, String> = FxHashMap::default();
     let mut next_numbers: FxHashMap<&str, u32> = FxHashMap::default();
-    let mut file = String::new();
+    let mut has_text = false;
     for source in sources {
         let mut renames: Vec<(&str, String)> = Vec::new();
         for item in source.declarations.iter().chain([&source.kernel]) {
@@ -105,13 +116,13 @@ pub fn whole_file<'a>(sources: impl IntoIterator<Item = &'a Source>) -> String {
                 renames.push((&item.name, name.clone()));
             }
             if let Entry::Vacant(entry) = declared.entry(name) {
-                file += if file.is_empty() { "" } else { "\n" };
-                file += &text;
+                write!(out, "{}{text}", if has_text { "\n" } else { "" })?;
+                has_text |= !text.is_empty();
                 entry.insert(if is_kernel { String::new() } else { text.into_owned() });
             }
         }
     }
-    file
+    Ok(())
 }
 
 fn renamed(text: &str, old: &str, new: &str) -> String {

@@ -10,10 +10,10 @@ use std::ptr::null_mut;
 
 /// The size of the smallest class, and the alignment of all.
 const GRAIN: usize = 16;
-/// Each class is twice the size of the one before, up to 256 KB.
-const CLASSES: usize = 15;
+/// Each class is twice the size of the one before, up to 2 MB.
+const CLASSES: usize = 18;
 /// The most bytes and blocks that a thread keeps of each class. They are not given back when it ends.
-const KEPT_BYTES: usize = 2 << 20;
+const KEPT_BYTES: usize = 4 << 20;
 const KEPT_BLOCKS: usize = 1 << 15;
 
 /// A stack of free blocks. It is apart from them, as they have often left the cache.
@@ -123,18 +123,18 @@ mod tests {
 
     #[test]
     fn a_class_is_the_smallest_that_holds_its_layouts() {
-        for size in (1..5000).chain([256 << 10]) {
+        for size in (1..5000).chain([2 << 20]) {
             let class = class_of(Layout::from_size_align(size, 8).unwrap()).unwrap();
             assert_eq!(layout_of(class).size(), size.next_power_of_two().max(GRAIN));
         }
-        assert_eq!(class_of(Layout::from_size_align((256 << 10) + 1, 8).unwrap()), None);
+        assert_eq!(class_of(Layout::from_size_align((2 << 20) + 1, 8).unwrap()), None);
         assert_eq!(class_of(Layout::from_size_align(64, 64).unwrap()), None);
     }
 
     #[test]
     fn a_block_keeps_its_bytes_through_every_class_and_comes_back_zeroed() {
         let mut bytes: Vec<u8> = Vec::new();
-        (0..1 << 20).for_each(|index| bytes.push((index % 251) as u8));
+        (0..5 << 20).for_each(|index| bytes.push((index % 251) as u8));
         bytes.truncate(1000);
         bytes.shrink_to_fit();
         assert!(bytes.iter().zip(0..).all(|(&byte, index)| u32::from(byte) == index % 251));

@@ -47,7 +47,9 @@ impl Emit for Lifter<'_> {
 
     fn emit(&mut self, op: Op, args: &[Value], results: &[Type]) -> Values {
         self.function.assert_well_typed(op, args, results);
-        if let Some(known) = self.folded(op, args, results).or_else(|| self.undone(op, args)) {
+        if let Some(known) =
+            self.folded(op, args, results).or_else(|| self.undone(op, args, results))
+        {
             return values_of(&[known]);
         }
         if !self.mode.rounds_as(Mode::NEAREST)
@@ -112,7 +114,7 @@ impl<'a> Lifter<'a> {
     }
 
     fn lift_block(&mut self) -> Exit {
-        while let Some(step) = self.routine.steps.get(&self.address) {
+        while let Some(step) = self.routine.steps.get(self.address) {
             if self.options.marks {
                 self.mark();
             }
@@ -219,13 +221,17 @@ impl<'a> Lifter<'a> {
     }
 
     /// What an op gives back if it only undoes the way that a value was put in registers.
-    fn undone(&self, op: Op, args: &[Value]) -> Option<Value> {
+    fn undone(&self, op: Op, args: &[Value], results: &[Type]) -> Option<Value> {
         let made = |index: usize| self.function.producer(args[index]);
         match op {
             Op::Join => match (made(0)?, made(1)?) {
                 ((Op::Trunc, &[whole]), (Op::High, &[other])) if whole == other => Some(whole),
                 _ => None,
             },
+            Op::Bitcast => {
+                let original = self.function.operands_of(Op::Bitcast, args[0])?[0];
+                (self.function.ty(original) == results[0]).then_some(original)
+            }
             Op::LaneBit => match made(0)? {
                 (Op::Ballot, &[bit, when]) if self.function.as_constant(when) == Some(1) => {
                     Some(bit)

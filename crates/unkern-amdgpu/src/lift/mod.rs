@@ -29,6 +29,7 @@ mod rounding;
 mod routine;
 mod scalar;
 mod small_floats;
+mod steps;
 mod variable;
 mod vector;
 

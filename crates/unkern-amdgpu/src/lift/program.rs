@@ -90,7 +90,7 @@ impl<'a> Program<'a> {
     fn add_references(&mut self, index: usize) {
         let routine = &self.routines[index];
         let mut references = Vec::new();
-        for (&at, step) in &routine.steps {
+        for (at, step) in routine.steps.iter() {
             match (step.flow, step.note) {
                 (Flow::Call(Some(target)) | Flow::TailCall(target), _) => {
                     references.push((at, target, true));
@@ -252,12 +252,12 @@ impl<'a> Program<'a> {
                 || scalar < SGPR_COUNT && instruction.operation().starts_with("s_movrel")
         };
         self.is_used[scalar as usize]
-            || self.routines[0].steps.values().any(|step| names(&step.instruction))
+            || self.routines[0].steps.iter().any(|(_, step)| names(&step.instruction))
     }
 
     fn mark_used(&mut self, routine: usize) {
         let vgprs = VGPR as usize..(VGPR + self.vgpr_count()) as usize;
-        for step in self.routines[routine].steps.values() {
+        for (_, step) in self.routines[routine].steps.iter() {
             let instruction = &step.instruction;
             for variable in
                 instruction.reads().chain(instruction.writes()).flat_map(variable::all_of)

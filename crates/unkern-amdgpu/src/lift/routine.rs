@@ -10,6 +10,7 @@ use unkern_container::CodeObject;
 use super::facts::{Escaped, Facts, Indexing, Note, RETURN_ADDRESS};
 use super::jump_table::{self, JumpTable};
 use super::rounding::Mode;
+use super::steps::Steps;
 use super::variable;
 use crate::{Decoder, Field, Instruction};
 
@@ -46,7 +47,7 @@ pub struct Routine {
     pub code: Range<u64>,
     /// Where blocks start, in order. One may start at an address that has no step.
     pub blocks: Vec<u64>,
-    pub steps: FxHashMap<u64, Step>,
+    pub steps: Steps,
     pub escaped: Escaped,
     /// By the address of the jump.
     pub tables: FxHashMap<u64, JumpTable>,
@@ -74,7 +75,7 @@ impl Routine {
                     entries.insert(next, facts.clone());
                     pending.insert(next);
                     // The block that this one splits must now flow into it.
-                    pending.extend(self.steps.get(&next).map(|step| step.block));
+                    pending.extend(self.steps.get(next).map(|step| step.block));
                 }
             }
         }
@@ -103,9 +104,9 @@ impl Routine {
             let flow = self.flow(object, &instruction, address, note);
             let step = Step { instruction, note, flow, indexing, mode, block };
             // Two readings of the same bytes have met, so the rest becomes a block of its own.
-            let earlier = self.steps.insert(address, step).map(|earlier| earlier.block);
+            let is_new = self.steps.insert(address, step);
             address += u64::from(instruction.size());
-            let joins = earlier.is_none() && self.steps.contains_key(&address);
+            let joins = is_new && self.steps.get(address).is_some();
             match flow {
                 Flow::Next | Flow::Call(_) if !is_start(address) && !joins => {}
                 Flow::Next | Flow::Call(_) => return smallvec![address],
@@ -126,7 +127,7 @@ impl Routine {
         object: &CodeObject,
         block: Range<u64>,
     ) -> Option<SmallVec<[u64; 2]>> {
-        let step = |address| self.steps.get(&address).map(|step| (address, step.instruction));
+        let step = |address| self.steps.get(address).map(|step| (address, step.instruction));
         let next = |&(address, it): &(u64, Instruction)| step(address + u64::from(it.size()));
         let steps = std::iter::successors(step(block.start), next);
         let steps: Vec<_> = steps.take_while(|step| step.0 < block.end).collect();
@@ -136,7 +137,7 @@ impl Routine {
         table.targets.iter().all(|target| self.code.contains(target)).then_some(())?;
         // The addresses in code that the block makes only serve the jump.
         for (address, _) in steps {
-            if let Note::Address(made, _) = self.steps[&address].note {
+            if let Note::Address(made, _) = self.steps.get(address)?.note {
                 self.escaped.remove(&made);
             }
         }
@@ -144,7 +145,7 @@ impl Routine {
     }
 
     fn decode(&self, object: &CodeObject, decoder: Decoder, address: u64) -> Option<Instruction> {
-        if let Some(step) = self.steps.get(&address) {
+        if let Some(step) = self.steps.get(address) {
             return Some(step.instruction);
         }
         self.code.contains(&address).then_some(())?;

@@ -89,7 +89,7 @@ impl Decompile {
                 for (unit, _) in all().filter(|(_, printed)| printed.is_err()) {
                     writeln!(out, "// PARTIAL: the kernel {} is left out.\n", quoted(unit.name()))?;
                 }
-                out.write_all(Source::join(results.iter().flatten()).as_bytes())
+                unkern_source::write_file(results.iter().flatten().map(|it| &it.printed), out)
             })?,
         }
         Ok(report_gaps(
