@@ -69,6 +69,62 @@ fn a_mask_goes_only_if_its_flag_never_chooses_it() {
 }
 
 #[test]
+fn a_lanes_bit_of_a_number_goes_only_if_logic_always_hides_it() {
+    let bits = |(logic, flag): (&str, &str)| {
+        let body = format!(
+            "%first: bool = eq %a, 0_i32
+            %second: bool = eq %b, 0_i32
+            %third: bool = eq %b, 7_i32
+            branch %first, b1, b2(%second, %third)
+            b1:
+            store %out, %a
+            %wide: i64 = zext %b
+            %junk: bool = lane_bit %wide
+            jump b2({flag}, %junk)
+            b2(%flag: bool, %held: bool):
+            store %out, 1_i32
+            %goes_on: bool = {logic} %flag, %held
+            branch %goes_on, b3, b4
+            b3:
+            store %out, 2_i32
+            return
+            b4:
+            return"
+        );
+        count(&after_passes(&body), Op::LaneBit)
+    };
+    assert_eq!([("and", "false"), ("and", "true"), ("and", "%third")].map(bits), [0, 1, 1]);
+    assert_eq!([("or", "true"), ("or", "false"), ("xor", "true")].map(bits), [0, 1, 1]);
+}
+
+#[test]
+fn a_vote_that_is_tested_after_a_merge_goes_only_if_it_is_uniform() {
+    let ballots = |voter: &str| {
+        let body = format!(
+            "%wide_id: i64 = query[local_id, 0]
+            %id: i32 = trunc %wide_id
+            %first: bool = ult %id, %a
+            %held: i64 = zext %b
+            branch %first, b1, b2(%held)
+            b1:
+            store %out, %a
+            %vote: bool = eq {voter}, 5_i32
+            %cast: bool = masked %first, %vote, false
+            %mask: i64 = ballot %cast
+            jump b2(%mask)
+            b2(%merged: i64):
+            store %out, 1_i32
+            %is_empty: bool = eq %merged, 0_i64
+            %chosen: i32 = select %is_empty, 7_i32, %a
+            store %out, %chosen
+            return"
+        );
+        count(&after_passes(&body), Op::Ballot)
+    };
+    assert_eq!(["%b", "%id"].map(ballots), [0, 1]);
+}
+
+#[test]
 fn a_mask_goes_if_no_bit_of_it_is_shifted_into_use() {
     let ballots = |(operands, kept): (&str, &str)| {
         let body = format!(

@@ -1,23 +1,33 @@
 //! Removes the leftover masks that are passed along with a flag, which then never chooses them.
 //!
-//! In a copy of the function, each value that may come from a ballot gets a boolean that says
-//! whether it does. A ballot is junk if the facts show those to be false wherever it could be seen.
+//! Such junk is a ballot, or this lane's bit of a number that a mask's register held before. In a
+//! copy of the function, each value that may come from one gets a boolean that says whether it does.
+//! It is junk if the facts show those to be false wherever it could be seen.
+
+use std::collections::BTreeSet;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use unkern_ir::{Build, Emit, Function, Inst, Op, Type, Value};
+use unkern_ir::{Block, Build, Emit, Function, Inst, Op, Type, Value};
 
 use crate::analysis::uses::{Use, Uses};
 use crate::edit::Editor;
 use crate::{Context, flow};
 
-/// The values that may be made from a ballot, and the ops with a place that use them.
+/// Where a value can be seen.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+enum Sink {
+    Op(Inst),
+    Exit(Block),
+}
+
+/// The values that may be made from a mask, and where they are seen.
 #[derive(Default)]
 struct Spread {
     values: FxHashSet<Value>,
-    sinks: Vec<Inst>,
+    sinks: Vec<Sink>,
 }
 
-/// `None` if the mask can steer, or reaches an effect with no merge on the way.
+/// `None` if the mask is seen with no merge on the way.
 fn spread(function: &Function, uses: &Uses, mask: Value) -> Option<Spread> {
     let (mut spread, mut work, mut merged) = (Spread::default(), vec![mask], Vec::new());
     for has_merged in [false, true] {
@@ -30,7 +40,8 @@ fn spread(function: &Function, uses: &Uses, mask: Value) -> Option<Spread> {
                     Use::Operand(inst, _) if function.insts[inst].op.is_pure() => {
                         work.extend(&function.insts[inst].results)
                     }
-                    Use::Operand(inst, _) if has_merged => spread.sinks.push(inst),
+                    Use::Operand(inst, _) if has_merged => spread.sinks.push(Sink::Op(inst)),
+                    Use::Exit(block) if has_merged => spread.sinks.push(Sink::Exit(block)),
                     _ => return None,
                 }
             }
@@ -41,11 +52,11 @@ fn spread(function: &Function, uses: &Uses, mask: Value) -> Option<Spread> {
 }
 
 pub(crate) fn drop_unchosen_masks(function: &mut Function, context: &mut Context) -> bool {
-    let is_ballot = |&inst: &Inst| matches!(function.insts[inst].op, Op::Ballot);
+    let is_mask = |&inst: &Inst| matches!(function.insts[inst].op, Op::Ballot | Op::LaneBit);
     let masks: Vec<Value> = function
         .placed()
         .map(|(_, inst)| inst)
-        .filter(is_ballot)
+        .filter(is_mask)
         .map(|inst| function.insts[inst].results[0])
         .collect();
     if masks.is_empty() {
@@ -63,20 +74,30 @@ pub(crate) fn drop_unchosen_masks(function: &mut Function, context: &mut Context
         tainted: spreads.iter().flat_map(|(_, spread)| &spread.values).copied().collect(),
         known: spreads.iter().map(|&(mask, _)| (mask, editor.boolean(true))).collect(),
     };
-    let sinks: FxHashSet<Inst> =
+    let sinks: BTreeSet<Sink> =
         spreads.iter().flat_map(|(_, spread)| &spread.sinks).copied().collect();
     let mut alarms = FxHashMap::default();
+    let mut add_alarm = |editor: &mut Editor, sink: Sink, seen: &[Value]| {
+        let text = editor.function.intern_symbol(&format!("\0{sink:?}"));
+        let is_junk = shadows.any(editor, seen);
+        editor.opaque(&[], text, is_junk, &[]);
+        alarms.insert(sink, Op::Opaque { text });
+    };
     editor.retain(|editor, _, inst| {
-        if sinks.contains(&inst) {
-            let text = editor.function.intern_symbol(&format!("\0{inst}"));
+        if sinks.contains(&Sink::Op(inst)) {
             let args = editor.visit(inst).1;
-            let is_junk = shadows.any(editor, &args);
-            editor.opaque(&[], text, is_junk, &[]);
-            alarms.insert(inst, Op::Opaque { text });
+            add_alarm(editor, Sink::Op(inst), &args);
         }
         true
     });
-    editor.finish();
+    for &sink in &sinks {
+        if let Sink::Exit(block) = sink {
+            let seen = editor.function.blocks[block].exit.operands().to_vec();
+            add_alarm(&mut editor, sink, &seen);
+            editor.function.blocks[block].insts.append(&mut editor.unplaced);
+        }
+    }
+    editor.finish_afresh();
     flow::remove_exec(&mut copy, &mut scratch);
     let alive: FxHashSet<Op> = copy.placed().map(|(_, inst)| copy.insts[inst].op).collect();
     let mut editor = Editor::new(function, context);
@@ -126,6 +147,14 @@ impl Shadows {
                 let [test, yes, no] = [0, 1, 2].map(|index| self.of(editor, args[index]));
                 let chosen = editor.select(args[0], yes, no);
                 editor.or(test, chosen)
+            }
+            // One side of `and` or `or` matters only where the other leaves the result open.
+            (op @ (Op::And | Op::Or), args) if editor.ty(value) == Type::BOOL => {
+                let [a, b] = [0, 1].map(|index| self.of(editor, args[index]));
+                let [after_a, after_b] =
+                    [args[0], args[1]].map(|it| if op == Op::And { it } else { editor.not(it) });
+                let ways = [editor.and(a, b), editor.and(a, after_b), editor.and(b, after_a)];
+                ways.into_iter().fold(editor.boolean(false), |any, way| editor.or(any, way))
             }
             (_, args) => self.any(editor, &args),
         };
