@@ -125,6 +125,27 @@ fn a_vote_that_is_tested_after_a_merge_goes_only_if_it_is_uniform() {
 }
 
 #[test]
+fn a_test_of_the_active_lanes_goes_only_if_its_mask_has_all_or_none() {
+    let ballots = |lanes: &str| {
+        let body = format!(
+            "%active: i64 = ballot true
+            store %out, 1_i32
+            %pointer: ptr<global> = ptr_add %out, 4_i64
+            %read: i32 = load %pointer
+            %holds: bool = eq %read, %b
+            %mask: i64 = select %holds, {lanes}_i64, 0_i64
+            %both: i64 = and %active, %mask
+            %is_empty: bool = eq %both, 0_i64
+            %chosen: i32 = select %is_empty, 7_i32, %a
+            store %out, %chosen
+            return"
+        );
+        count(&after_passes(&body), Op::Ballot)
+    };
+    assert_eq!(["-1", "0xff"].map(ballots), [0, 1]);
+}
+
+#[test]
 fn a_mask_goes_if_no_bit_of_it_is_shifted_into_use() {
     let ballots = |(operands, kept): (&str, &str)| {
         let body = format!(

@@ -19,6 +19,8 @@ pub(crate) struct Facts {
     /// Variable `2 * n` is atom `n`, and `2 * n + 1` is its next value while an edge is taken.
     atoms: Vec<Atom>,
     numbers: SecondaryMap<Value, u32>,
+    /// Whether anything is known of the parameters of a loop's header.
+    follows_loops: bool,
 }
 
 /// The work that formulas may take.
@@ -39,7 +41,13 @@ pub(crate) fn is_logic(op: Op) -> bool {
 impl Facts {
     /// `None` if the formulas grow too large.
     pub fn new(function: &Function, cfg: &Cfg) -> Option<Self> {
+        // Flags that go round loops make most of the growth. Weaker facts remove enough of them.
+        Self::find(function, cfg, true).or_else(|| Self::find(function, cfg, false))
+    }
+
+    fn find(function: &Function, cfg: &Cfg, follows_loops: bool) -> Option<Self> {
         let mut facts = Self {
+            follows_loops,
             diagrams: Diagrams::new(BASE_STEPS + STEPS_PER_OP * function.insts.len()),
             formulas: function.per_value(),
             on_entry: function.per_block(),
@@ -139,8 +147,10 @@ impl Facts {
         mut fact: Formula,
     ) -> Formula {
         let target = function.blocks[edge.from].exit.edges()[edge.slot].target;
+        let is_followed = self.follows_loops || !cfg.loops().is_header(target);
         for (&param, &arg) in function.blocks[target].params.iter().zip(edge.args(function)) {
-            if self.formulas[param].is_some()
+            if is_followed
+                && self.formulas[param].is_some()
                 && let Some(passed) = self.formula(function, arg)
             {
                 let next = self.diagrams.variable(self.numbers[param] + 1);

@@ -33,6 +33,7 @@ pub(super) const RULES: &[Rule] = &[
     rule("mask_keeps_all", "and of constant", |e, n| {
         (e.possible(n.a) & !e.bits(n.b)? == 0).then_some(n.a)
     }),
+    rule("and_false", "and of constant", |e, n| (n.ty.is_bool() && e.is(n.b, 0)).then_some(n.b)),
     rule("mask_sets_all", "or of constant", |e, n| {
         (e.possible(n.a) & !e.bits(n.b)? == 0).then_some(n.b)
     }),

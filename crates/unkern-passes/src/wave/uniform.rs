@@ -1,7 +1,8 @@
 //! Removes the cross-lane ops whose lanes all hold the same value.
 
-use unkern_ir::{Build, Emit, Op, Type, Value};
+use unkern_ir::{Bits, Build, Emit, Op, Type, Value};
 
+use super::masks::Masks;
 use crate::analysis::divergence::{Among, Divergence};
 use crate::edit::Editor;
 
@@ -16,6 +17,7 @@ pub(crate) fn fold_uniform_ops(editor: &mut Editor) {
         let data = &editor.function.insts[inst];
         let is_ballot = |&value: &Value| editor.binary(Op::Ballot, value).is_some();
         data.op == Op::ReadFirstLane
+            || editor.is(data.args[1], 0) && among_active(editor, data.args[0]).is_some()
             || editor.is(data.args[1], 0) && merged(editor, data.args[0]).iter().any(is_ballot)
     });
     if candidates.is_empty() {
@@ -28,10 +30,48 @@ pub(crate) fn fold_uniform_ops(editor: &mut Editor) {
             if divergence.has_uniform_operands(inst) {
                 editor.replace(editor.result(inst), args[0]);
             }
+        } else if let Some(mask) = among_active(editor, args[0]) {
+            let everybody = Masks::default().bit(editor, mask);
+            let nobody = editor.not(everybody);
+            editor.replace(editor.result(inst), nobody);
         } else if let Some(nobody) = is_empty(editor, &divergence, args[0]) {
             editor.replace(editor.result(inst), nobody);
         }
     }
+}
+
+/// Matches `exec & mask`, for a mask that has all lanes or none.
+fn among_active(editor: &Editor, value: Value) -> Option<Value> {
+    let (a, b) = editor.binary(Op::And, value)?;
+    let is_exec = |mask| {
+        editor
+            .by_constant(Op::Ballot, mask)
+            .is_some_and(|(bit, when)| when == 1 && editor.is(bit, 1))
+    };
+    let mask = if is_exec(a) { b } else { Some(a).filter(|_| is_exec(b))? };
+    is_all_or_none(editor, mask).then_some(mask)
+}
+
+fn is_all_or_none(editor: &Editor, mask: Value) -> bool {
+    let (mut found, mut next) = (vec![mask], 0);
+    while let Some(&value) = found.get(next) {
+        let parts = match (editor.merge_block(value), editor.node(value)) {
+            _ if found.len() > MAX_MERGED => return false,
+            _ if editor.is(value, 0) || editor.is(value, Bits::MAX) => Vec::new(),
+            (Some(block), _) => editor.on_edges(block, value).to_vec(),
+            (_, Some(node)) => match node.op {
+                Op::And | Op::Or | Op::Xor => vec![node.a, node.b],
+                Op::Select => vec![node.b, node.c],
+                Op::Not => vec![node.a],
+                Op::Join if node.a == node.b => vec![node.a],
+                _ => return false,
+            },
+            _ => return false,
+        };
+        parts.into_iter().for_each(|part| found.extend((!found.contains(&part)).then_some(part)));
+        next += 1;
+    }
+    true
 }
 
 /// A value, and those that merges pass to it.
