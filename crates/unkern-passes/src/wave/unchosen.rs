@@ -1,8 +1,8 @@
 //! Removes the leftover masks that are passed along with a flag, which then never chooses them.
 //!
-//! Such junk is a ballot, or this lane's bit of a number that a mask's register held before. In a
-//! copy of the function, each value that may come from one gets a boolean that says whether it does.
-//! It is junk if the facts show those to be false wherever it could be seen.
+//! Such junk is a ballot, this lane's bit of a number that a mask's register held before, or the
+//! address of a launch table. In a copy of the function, each value that may come from one gets a
+//! boolean that says whether it does. It goes if the facts show those to be false wherever it is seen.
 
 use std::collections::BTreeSet;
 
@@ -52,7 +52,9 @@ fn spread(function: &Function, uses: &Uses, mask: Value) -> Option<Spread> {
 }
 
 pub(crate) fn drop_unchosen_masks(function: &mut Function, context: &mut Context) -> bool {
-    let is_mask = |&inst: &Inst| matches!(function.insts[inst].op, Op::Ballot | Op::LaneBit);
+    let is_mask = |&inst: &Inst| {
+        matches!(function.insts[inst].op, Op::Ballot | Op::LaneBit | Op::LaunchTable { .. })
+    };
     let masks: Vec<Value> = function
         .placed()
         .map(|(_, inst)| inst)
