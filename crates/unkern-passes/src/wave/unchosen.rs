@@ -2,7 +2,8 @@
 //!
 //! Such junk is a ballot, this lane's bit of a number that a mask's register held before, or the
 //! address of a launch table. In a copy of the function, each value that may come from one gets a
-//! boolean that says whether it does. It goes if the facts show those to be false wherever it is seen.
+//! boolean that says whether it does. It goes if the facts show those to be false wherever it is
+//! seen.
 
 use std::collections::BTreeSet;
 
