@@ -17,6 +17,12 @@ pub(crate) struct Shared<'a, O: ?Sized> {
     pub has_changed: bool,
 }
 
+impl<O: Observer + ?Sized> Shared<'_, O> {
+    pub fn is_watched(&self) -> bool {
+        self.observer.as_ref().is_some_and(|observer| observer.watches_accesses())
+    }
+}
+
 pub(crate) struct Item<'a, 'b, O: ?Sized> {
     shared: &'a mut Shared<'b, O>,
     private: &'a mut [u8],

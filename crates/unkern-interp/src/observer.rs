@@ -3,6 +3,7 @@
 use unkern_ir::{Bits, Function, Inst, Space};
 
 use crate::WorkItem;
+use crate::wave::Tapped;
 
 /// Each hook does nothing unless it is replaced.
 pub trait Observer {
@@ -13,6 +14,16 @@ pub trait Observer {
     /// Memory has been read or written. An atomic op does both.
     #[inline]
     fn accessed(&mut self, _: &Access) {}
+
+    /// Whether it must hear of each access, which slows the wave driver.
+    #[inline]
+    fn watches_accesses(&self) -> bool {
+        true
+    }
+
+    /// A wave has run an op that was chosen for [`Program::tapped`](crate::wave::Program::tapped).
+    #[inline]
+    fn tapped(&mut self, _: &mut Tapped) {}
 
     /// A whole work-group has met at a barrier.
     #[inline]

@@ -102,7 +102,7 @@ impl Frame {
         if chosen == 0 {
             return Ok(());
         }
-        let is_plain = turn.shared.observer.is_none() && turn.settings.order == Order::Forward;
+        let is_plain = !turn.shared.is_watched() && turn.settings.order == Order::Forward;
         let left = if is_plain {
             self.transfer_within_object(transfer, chosen, lanes, turn)
         } else {

@@ -106,6 +106,8 @@ pub enum Step {
     General(u32),
     Call(u32),
     Trace(u32),
+    /// With the id and the guard of its [`Tap`](super::Tap).
+    Tap(u32, (u32, Option<Place>)),
     Barrier,
 }
 

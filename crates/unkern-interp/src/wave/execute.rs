@@ -435,6 +435,7 @@ impl Frame {
             }
             Step::General(index) => self.evaluate(operation(index), self.lanes, lanes, turn)?,
             Step::Trace(index) => self.trace(operation(index), lanes, turn),
+            Step::Tap(index, tap) => self.tap(tap, operation(index), lanes, turn),
             _ => copy(step, &mut self.cells, self.lanes, width),
         }
         Ok(())

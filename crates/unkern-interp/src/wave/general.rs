@@ -129,7 +129,7 @@ impl Frame {
     ) -> Result<(), Stop> {
         let Operation { op, operands, results, operand_types, result_types, .. } = operation;
         let is_uniform = results.first().is_some_and(|result| result.is_uniform());
-        if is_uniform && (turn.shared.observer.is_none() || operation.access.is_none()) {
+        if is_uniform && (!turn.shared.is_watched() || operation.access.is_none()) {
             chosen &= chosen.wrapping_neg();
         } else if is_uniform && chosen & lanes.live != 0 {
             // An observer should hear that every work-item reads it.

@@ -16,6 +16,9 @@ mod parallel;
 mod prepare;
 mod schedule;
 mod shape;
+mod tap;
+
+use std::ops::Range;
 
 use unkern_ir::{Function, Module, Op, Space};
 
@@ -23,6 +26,8 @@ use crate::environment::Environment;
 use crate::machine::is_coherent;
 use crate::{Fault, Launch, Memory, Observer, WorkItem};
 use code::Code;
+pub use execute::each_bit;
+pub use tap::{Chooser, Column, Tap, Tapped};
 
 const DEFAULT_WAVE_SIZE: u32 = 64;
 
@@ -121,22 +126,33 @@ pub struct Program<'m> {
 impl<'m> Program<'m> {
     /// Prepares the module's function with the index `entry`.
     pub fn new(module: &'m Module, entry: usize, form: Form) -> Self {
-        Self::prepare(module, entry, form, None)
+        Self::prepare(module, entry, form, None, &mut |_, _| None)
     }
 
     /// As [`new`](Self::new), and an observer hears of every op that one work-item runs.
     pub fn tracing(module: &'m Module, entry: usize, form: Form, item: WorkItem) -> Self {
-        Self::prepare(module, entry, form, Some(item))
+        Self::prepare(module, entry, form, Some(item), &mut |_, _| None)
     }
 
-    fn prepare(module: &'m Module, entry: usize, form: Form, traced: Option<WorkItem>) -> Self {
+    /// As [`new`](Self::new), and an observer hears of the chosen ops. Each costs one more step.
+    pub fn tapped(module: &'m Module, entry: usize, form: Form, choose: &mut Chooser) -> Self {
+        Self::prepare(module, entry, form, None, choose)
+    }
+
+    fn prepare(
+        module: &'m Module,
+        entry: usize,
+        form: Form,
+        traced: Option<WorkItem>,
+        choose: &mut Chooser,
+    ) -> Self {
         let width =
             module.functions[entry].wave_size.unwrap_or(DEFAULT_WAVE_SIZE).clamp(1, 64) as usize;
         let mut coverage = Coverage::default();
         let prepare = |(index, function)| {
             let options =
                 prepare::Options { width, is_entry: index == entry, is_traced: traced.is_some() };
-            prepare::prepare(function, options, &mut coverage)
+            prepare::prepare(function, options, &mut coverage, &mut |inst| choose(index, inst))
         };
         let codes = module.functions.iter().enumerate().map(prepare).collect();
         Self { module, entry, form, width, codes, coverage, traced }
@@ -174,9 +190,23 @@ impl<'m> Program<'m> {
         settings: &Settings,
         observer: &mut dyn Observer,
     ) -> Result<Statistics, Fault> {
+        // Groups are counted only once the launch has been checked.
+        self.run_groups(launch, 0..u64::MAX, memory, settings, observer)
+    }
+
+    /// As [`run_observed`](Self::run_observed), for those of the launch's groups that are in a range.
+    pub fn run_groups(
+        &self,
+        launch: &Launch,
+        groups: Range<u64>,
+        memory: &mut Memory,
+        settings: &Settings,
+        observer: &mut dyn Observer,
+    ) -> Result<Statistics, Fault> {
         let environment = self.environment(launch, memory, settings)?;
+        let groups = groups.start..groups.end.min(launch.grid.group_count());
         let mut scheduler = schedule::Scheduler::new(self, &environment, settings);
-        scheduler.run(0..launch.grid.group_count(), memory, Some(observer), &|| false)?;
+        scheduler.run(groups, memory, Some(observer), &|| false)?;
         Ok(scheduler.statistics)
     }
 

@@ -7,7 +7,7 @@ use unkern_ir::{self as ir, Def, Function, Inst, InstData, Op, Origin, Query, Ty
 
 use super::code::{Block, Code, Edge, Exit, Operation, Place, Step, Transfer, part_count};
 use super::shape::Shape;
-use super::{Coverage, kernels};
+use super::{Coverage, Tap, kernels};
 
 #[derive(Clone, Copy)]
 pub struct Options {
@@ -34,7 +34,12 @@ struct Builder<'a> {
 }
 
 /// Also makes room in `coverage` for the function's blocks and accesses.
-pub fn prepare(function: &Function, options: Options, coverage: &mut Coverage) -> Code {
+pub fn prepare(
+    function: &Function,
+    options: Options,
+    coverage: &mut Coverage,
+    choose: &mut dyn FnMut(Inst) -> Option<Tap>,
+) -> Code {
     let shape = Shape::new(function, options);
     let code = Code { first_block: coverage.blocks.len(), ..Code::default() };
     coverage.blocks.extend(shape.order.iter().map(|_| false));
@@ -51,7 +56,7 @@ pub fn prepare(function: &Function, options: Options, coverage: &mut Coverage) -
         origin: Origin::Unknown,
     };
     builder.code.parameters = function.params().iter().map(|&it| builder.place(it)).collect();
-    shape.order.iter().for_each(|&block| builder.block(block));
+    shape.order.iter().for_each(|&block| builder.block(block, choose));
     builder.code
 }
 
@@ -156,7 +161,7 @@ impl Builder<'_> {
         }
     }
 
-    fn block(&mut self, block: ir::Block) {
+    fn block(&mut self, block: ir::Block, choose: &mut dyn FnMut(Inst) -> Option<Tap>) {
         let (function, shape) = (self.function, self.shape);
         let data = &function.blocks[block];
         let is_traced = self.options.is_traced;
@@ -166,9 +171,17 @@ impl Builder<'_> {
             is_traced || shape.is_needed(data) && !shape.is_alias(data) && !does_nothing
         };
         let insts: Vec<Inst> = data.insts.iter().copied().filter(runs).collect();
+        let taps: FxHashMap<Inst, Tap> =
+            insts.iter().filter_map(|&inst| Some((inst, choose(inst)?))).collect();
+        let guard = |inst| taps.get(&inst)?.guard.filter(|&guard| shape.needed.contains(guard));
         let mentions = |inst: Inst| {
             let data = &function.insts[inst];
-            data.args.iter().chain(&data.results).map(|&value| shape.root(value))
+            data.args
+                .iter()
+                .chain(&data.results)
+                .copied()
+                .chain(guard(inst))
+                .map(|it| shape.root(it))
         };
         let mut last_use = FxHashMap::default();
         for &inst in &insts {
@@ -179,6 +192,14 @@ impl Builder<'_> {
         let first = self.next_step();
         for &inst in &insts {
             self.inst(inst, shape.diverges && block != function.entry());
+            if let Some(tap) = taps.get(&inst) {
+                let results = &function.insts[inst].results;
+                let homes: SmallVec<[Place; 1]> =
+                    results.iter().map(|&it| self.place(it)).collect();
+                let (operation, guard) =
+                    (self.operation(inst, &homes, false), guard(inst).map(|it| self.place(it)));
+                self.push(Step::Tap(operation, (tap.id, guard)));
+            }
             mentions(inst)
                 .filter(|root| last_use[root] == Some(inst))
                 .for_each(|it| self.retire(it));
