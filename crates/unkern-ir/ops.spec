@@ -192,6 +192,12 @@ enum Query {
     global_id,
     /// The number of dimensions in use.
     work_dim,
+    /// The group size that the launch asks for. Its last group may be smaller.
+    enqueued_local_size,
+    /// `global_size / enqueued_local_size`.
+    full_groups,
+    /// `global_size % enqueued_local_size`.
+    left_over,
 }
 
 /// A function of OpenCL C's library, by its name there. C's `math.h` has many of them too.

@@ -59,6 +59,19 @@ pub struct KernelMetadata {
     pub vgpr_spill_count: u32,
 }
 
+impl KernelMetadata {
+    /// Whether the last group of a launch may be smaller than the others, as from OpenCL C 2.0 on.
+    pub fn allows_partial_groups(&self) -> bool {
+        // Before version 5 nothing says so. HIP then passes for OpenCL C 2.0, but names no types.
+        let may_tell = |argument: &Argument| {
+            argument.type_name.is_some() || argument.hidden() == Some(HiddenArgument::RemainderX)
+        };
+        self.uniform_work_group_size == 0
+            && self.language_version.is_some_and(|version| version >= [2, 0])
+            && self.arguments.iter().any(may_tell)
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
 pub struct Argument {
     #[serde(rename = ".name")]

@@ -79,8 +79,9 @@ impl Grid {
         match what {
             Query::LocalId => coordinate(item.index.into(), self.local, axis),
             Query::GroupId => coordinate(item.group, self.groups(), axis),
-            Query::LocalSize => self.local[axis].into(),
-            Query::NumGroups => self.groups()[axis].into(),
+            Query::LeftOver => 0,
+            Query::LocalSize | Query::EnqueuedLocalSize => self.local[axis].into(),
+            Query::NumGroups | Query::FullGroups => self.groups()[axis].into(),
             Query::GlobalSize => self.global[axis].into(),
             Query::GlobalOffset => self.offset[axis],
             Query::GlobalId => {

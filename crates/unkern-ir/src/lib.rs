@@ -16,6 +16,7 @@ mod module;
 pub mod opencl;
 pub mod printf;
 mod properties;
+mod requirement;
 pub mod ssa;
 pub mod text;
 mod types;
@@ -39,5 +40,6 @@ pub use module::{
     Linkage, Module, Parameter, PointerWidths, Variable,
 };
 pub use properties::{Effects, Keyword, Lanes, OpInfo};
+pub use requirement::Requirement;
 pub use types::{Bits, Kind, Type};
 pub use verify::{VerifyError, verify, verify_function};

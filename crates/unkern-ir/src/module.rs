@@ -1,6 +1,8 @@
 //! Modules, their data, and how a kernel is launched.
 
-use crate::{Bits, Function, Keyword, Query, Rounding, Space, Type};
+use std::collections::BTreeSet;
+
+use crate::{Bits, Function, Keyword, Query, Requirement, Rounding, Space, Type};
 
 /// Functions and data for one target.
 #[derive(Clone, Debug)]
@@ -110,8 +112,6 @@ pub struct Link {
 }
 
 /// What makes a function a kernel. Its entry block has one parameter for each of `parameters`.
-///
-/// All work-groups of a launch have the same size, as OpenCL 1.2 requires.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Kernel {
     pub parameters: Vec<Parameter>,
@@ -126,6 +126,8 @@ pub struct Kernel {
     pub tables: Vec<LaunchTable>,
     /// What the source called it, if its symbol is mangled.
     pub declared: Option<Declared>,
+    /// What the passes have relied on.
+    pub requires: BTreeSet<Requirement>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
+use unkern_ir::Requirement;
 
 /// A pragma, type, table or function that a kernel needs ahead of it.
 #[derive(Clone, Debug, PartialEq)]
@@ -18,6 +19,10 @@ pub(crate) struct Declaration {
 pub struct Source {
     /// Why the source may not do all that the input does. Empty if it is complete.
     pub gaps: Vec<String>,
+    /// What its compiler and its launch must see to.
+    pub requires: Vec<Requirement>,
+    /// The same in words.
+    pub explanations: Vec<String>,
     pub(crate) declarations: Vec<Declaration>,
     pub(crate) kernel: Declaration,
     /// For each line of the body, the instructions of the statement that ends there.
@@ -32,6 +37,11 @@ impl Source {
     /// The kernel's name in the source. It differs from the input's where that is no identifier.
     pub fn name(&self) -> &str {
         &self.kernel.name
+    }
+
+    /// The options by which clang meets the requirements.
+    pub fn flags(&self) -> Vec<&'static str> {
+        self.requires.iter().flat_map(|it| it.flags()).copied().collect()
     }
 
     /// The lines of [`text`](Self::text), counted from 1, that come from instructions, with their

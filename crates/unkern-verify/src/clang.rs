@@ -14,7 +14,6 @@ use super::process::{self, first_error, scratch_failure};
 use super::{Failure, Reference, Runs, Text, unfaithful};
 
 const BUILD_TIME: Duration = Duration::from_secs(300);
-const DEFAULT_GROUP_SIZE: u32 = 256;
 const LIBRARY_PLACES: [&str; 4] = [
     "/opt/rocm/amdgcn/bitcode",
     "/usr/lib/x86_64-linux-gnu/amdgcn/bitcode",
@@ -94,11 +93,6 @@ fn compile(
     directory: &Path,
 ) -> Result<Vec<u8>, Failure> {
     let wave_size = original.wave_size.unwrap_or(64);
-    // Unless it is told otherwise, clang relies on groups being small.
-    let largest = original.kernel.as_ref().map_or(0, |kernel| kernel.largest_group());
-    let widen =
-        format!("-D__kernel=__kernel __attribute__((amdgpu_flat_work_group_size(1, {largest})))");
-    let needs_widening = largest > DEFAULT_GROUP_SIZE && !text.code.contains("work_group_size");
     let incapable = |why: &str| Failure::Incapable(why.to_owned());
     let libraries = libraries(target, wave_size)
         .ok_or_else(|| incapable("ROCm's device libraries are not installed"))?;
@@ -122,7 +116,6 @@ fn compile(
             ]);
             command.args(["-fno-crash-diagnostics", "-Xclang", "-finclude-default-header"]);
             command.args((wave_size == 64).then_some("-mwavefrontsize64"));
-            command.args(needs_widening.then_some(&widen));
             command.args(text.directory.iter().flat_map(|directory| [Path::new("-I"), directory]));
             for library in &libraries {
                 command.args(["-Xclang", "-mlink-builtin-bitcode", "-Xclang"]).arg(library);

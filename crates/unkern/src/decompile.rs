@@ -53,6 +53,16 @@ impl Source {
         &self.printed.gaps
     }
 
+    /// What the text needs of its compiler and its launch, such as a wave size or flushed denormals.
+    pub fn requires(&self) -> &[String] {
+        &self.printed.explanations
+    }
+
+    /// The options by which clang meets those needs.
+    pub fn compiler_flags(&self) -> Vec<&'static str> {
+        self.printed.flags()
+    }
+
     /// The lines of [`text`](Self::text) that come from machine code, counted from 1, each with the
     /// addresses of its instructions.
     pub fn lines(&self) -> impl Iterator<Item = (usize, &[u64])> {

@@ -56,16 +56,36 @@ pub fn describe(object: &CodeObject, kernel: &unkern_container::Kernel, function
     }
     let max_group_size = metadata.and_then(|metadata| metadata.max_flat_workgroup_size);
     let required_size = metadata.and_then(|metadata| metadata.reqd_workgroup_size);
+    let mut tables = vec![arguments, dispatch_table(), queue_table(), runtime_table()];
+    tables.iter_mut().flat_map(|table| &mut table.fields).for_each(|field| {
+        field.content =
+            for_group_sizes(&field.content, metadata.is_some_and(|it| it.allows_partial_groups()));
+    });
     function.kernel = Some(Kernel {
         parameters,
         required_size: required_size.filter(|size| !size.contains(&0)),
         max_group_size: max_group_size.filter(|&size| size > 0).unwrap_or(DEFAULT_GROUP_SIZE),
         local_bytes: descriptor.group_segment_size,
         private_bytes,
-        tables: vec![arguments, dispatch_table(), queue_table(), runtime_table()],
+        tables,
+        requires: Default::default(),
         declared: Demangled::new(&kernel.name)
             .map(|name| Declared { identifier: name.identifier(), signature: name.signature }),
     });
+}
+
+/// A table gives the size that the launch asks for, which is each group's own only if none is partial.
+fn for_group_sizes(content: &FieldContent, may_be_partial: bool) -> FieldContent {
+    match (content, may_be_partial) {
+        (&FieldContent::Query(Query::LocalSize, axis), true) => {
+            FieldContent::Query(Query::EnqueuedLocalSize, axis)
+        }
+        (&FieldContent::Query(Query::NumGroups, axis), true) => {
+            FieldContent::Query(Query::FullGroups, axis)
+        }
+        (FieldContent::Query(Query::LeftOver, _), false) => FieldContent::Constant(0),
+        _ => content.clone(),
+    }
 }
 
 fn arguments(
@@ -167,7 +187,7 @@ fn hidden_content(hidden: HiddenArgument, object: &CodeObject) -> Option<FieldCo
         }
         H::BlockCountX | H::BlockCountY | H::BlockCountZ => query(Query::NumGroups, H::BlockCountX),
         H::GroupSizeX | H::GroupSizeY | H::GroupSizeZ => query(Query::LocalSize, H::GroupSizeX),
-        H::RemainderX | H::RemainderY | H::RemainderZ => FieldContent::Constant(0),
+        H::RemainderX | H::RemainderY | H::RemainderZ => query(Query::LeftOver, H::RemainderX),
         H::GridDims => FieldContent::Query(Query::WorkDim, 0),
         H::PrivateBase => FieldContent::Aperture(Space::Private),
         H::SharedBase => FieldContent::Aperture(Space::Local),

@@ -184,10 +184,10 @@ impl Machine for Wave<'_> {
         match what {
             Query::LocalId => id,
             Query::GroupId => group,
-            Query::LocalSize => size,
-            Query::NumGroups => group + 1,
+            Query::LocalSize | Query::EnqueuedLocalSize => size,
+            Query::NumGroups | Query::FullGroups => group + 1,
             Query::GlobalSize => (group + 1) * size,
-            Query::GlobalOffset => 0,
+            Query::GlobalOffset | Query::LeftOver => 0,
             Query::GlobalId => group * size + id,
             Query::WorkDim => 3,
         }

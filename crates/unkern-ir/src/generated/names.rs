@@ -349,6 +349,12 @@ pub enum Query {
     GlobalId,
     /// The number of dimensions in use.
     WorkDim,
+    /// The group size that the launch asks for. Its last group may be smaller.
+    EnqueuedLocalSize,
+    /// `global_size / enqueued_local_size`.
+    FullGroups,
+    /// `global_size % enqueued_local_size`.
+    LeftOver,
 }
 
 impl crate::Keyword for Query {
@@ -361,6 +367,9 @@ impl crate::Keyword for Query {
         Self::GlobalOffset,
         Self::GlobalId,
         Self::WorkDim,
+        Self::EnqueuedLocalSize,
+        Self::FullGroups,
+        Self::LeftOver,
     ];
 
     fn name(self) -> &'static str {
@@ -373,6 +382,9 @@ impl crate::Keyword for Query {
             "global_offset",
             "global_id",
             "work_dim",
+            "enqueued_local_size",
+            "full_groups",
+            "left_over",
         ][self as usize]
     }
 }

@@ -122,8 +122,7 @@ pub fn choose(code: &mut Checked, elements: &[Value], index: Value) -> Option<Va
 
 fn named_query(code: &mut Checked, name: &str, dimension: Option<Value>) -> Option<Value> {
     Some(match name {
-        // All groups of a launch have one size.
-        "enqueued_local_size" => query(code, Query::LocalSize, dimension),
+        "full_groups" | "left_over" => return None,
         "local_linear_id" => groups::own_number(code),
         "global_linear_id" => {
             let place = [0, 1, 2].map(|dimension| {
@@ -138,7 +137,10 @@ fn named_query(code: &mut Checked, name: &str, dimension: Option<Value>) -> Opti
 }
 
 fn query(code: &mut Checked, what: Query, dimension: Option<Value>) -> Value {
-    let is_size = matches!(what, Query::LocalSize | Query::GlobalSize | Query::NumGroups);
+    let is_size = matches!(
+        what,
+        Query::LocalSize | Query::EnqueuedLocalSize | Query::GlobalSize | Query::NumGroups
+    );
     let beyond = code.constant(Type::I64, is_size.into());
     let dimension = dimension.unwrap_or_else(|| code.word(0));
     match code.function().as_constant(dimension) {

@@ -128,6 +128,9 @@ fn kernel(tokens: &mut Tokens) -> Parsed<Kernel> {
         let (identifier, signature) = (tokens.string()?, tokens.string()?);
         kernel.declared = Some(Declared { identifier, signature });
     }
+    while tokens.eat("requires") {
+        kernel.requires.insert(tokens.keyword()?);
+    }
     while tokens.eat("param") {
         kernel.parameters.push(Parameter {
             name: tokens.string()?,

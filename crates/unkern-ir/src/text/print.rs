@@ -83,6 +83,7 @@ impl Display for Kernel {
         if let Some(it) = &self.declared {
             writeln!(f, "    declared {} {}", quoted(&it.identifier), quoted(&it.signature))?;
         }
+        self.requires.iter().try_for_each(|it| writeln!(f, "    requires {}", it.name()))?;
         for p in &self.parameters {
             write!(f, "    param {} {} size {}", quoted(&p.name), quoted(&p.type_name), p.size)?;
             let qualifiers =

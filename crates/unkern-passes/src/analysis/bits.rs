@@ -76,8 +76,10 @@ fn largest_answer(editor: &Editor, what: Query, dimension: u32) -> Bits {
     });
     match what {
         Query::LocalId => size.saturating_sub(1).into(),
-        Query::LocalSize => size.into(),
-        Query::GroupId | Query::NumGroups | Query::GlobalSize => u32::MAX.into(),
+        Query::LocalSize | Query::EnqueuedLocalSize | Query::LeftOver => size.into(),
+        Query::GroupId | Query::NumGroups | Query::FullGroups | Query::GlobalSize => {
+            u32::MAX.into()
+        }
         Query::WorkDim => 3,
         Query::GlobalOffset | Query::GlobalId => u64::MAX.into(),
     }

@@ -50,6 +50,7 @@ fn is_never_zero(editor: &Editor, divisor: Value) -> bool {
         Op::Query { what, .. } => matches!(
             what,
             unkern_ir::Query::LocalSize
+                | unkern_ir::Query::EnqueuedLocalSize
                 | unkern_ir::Query::GlobalSize
                 | unkern_ir::Query::NumGroups
         ),

@@ -2,7 +2,7 @@
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
-use unkern_ir::{Bits, Build, Emit, Exit, Function, Op, Value};
+use unkern_ir::{Bits, Block, Build, Emit, Exit, Function, Op, Requirement, Value};
 
 use super::arrays::counter_limit;
 use crate::Context;
@@ -14,7 +14,7 @@ pub(crate) fn index_elements(function: &mut Function, context: &mut Context) {
     let mut editor = Editor::new(function, context);
     let mut divider = Divider { zeros: low_zeros(&editor), quotients: FxHashMap::default() };
     let strides = strides(&editor, &divider);
-    for (_, inst) in editor.insts_of(|op| matches!(op, Op::PtrAdd)) {
+    for (block, inst) in editor.insts_of(|op| matches!(op, Op::PtrAdd)) {
         let (_, args) = editor.visit(inst);
         let mut offset = Linear::of(&editor, args[1]);
         if strides[args[0]] == 0 && offset.terms.is_empty() {
@@ -34,10 +34,17 @@ pub(crate) fn index_elements(function: &mut Function, context: &mut Context) {
         let within = constant.rem_euclid(stride.into());
         offset.constant = offset.ty.wrap((constant - within) as Bits);
         let mut index = divider.sum(&mut editor, &offset, stride);
-        if offset.ty.bits() <= 32 && stride > 1 && may_have_junk_on_top(&editor, index) {
-            let unused = stride.trailing_zeros().into();
-            let raised = editor.make_by(Op::Shl, index, unused);
-            index = editor.make_by(Op::Ashr, raised, unused);
+        match (offset.ty.bits() <= 32 && stride > 1).then(|| top_bits(&editor, index, block)) {
+            Some(TopBits::Junk) => {
+                let unused = stride.trailing_zeros().into();
+                let raised = editor.make_by(Op::Shl, index, unused);
+                index = editor.make_by(Op::Ashr, raised, unused);
+            }
+            // A typed module's indices are its source's own.
+            Some(TopBits::Unknown) if editor.function.wave_size.is_some() => {
+                editor.function.require(Requirement::NarrowPointers)
+            }
+            _ => {}
         }
         rest.constant = within as Bits;
         let (element, within) = (editor.ptr_index(stride, args[0], index), rest.build(&mut editor));
@@ -48,10 +55,18 @@ pub(crate) fn index_elements(function: &mut Function, context: &mut Context) {
     editor.finish_afresh();
 }
 
+#[derive(PartialEq)]
+enum TopBits {
+    Clean,
+    /// They come from the kernel's data.
+    Unknown,
+    Junk,
+}
+
 /// Scaling an index drops its top bits, so the compiler may have left junk in them. That would
 /// show on a device whose pointers are wider. Its marks are a constant that lacks those bits, and
 /// a short shift that fills them with zeros.
-fn may_have_junk_on_top(editor: &Editor, index: Value) -> bool {
+fn top_bits(editor: &Editor, index: Value, place: Block) -> TopBits {
     let top = editor.ty(index).bits().saturating_sub(8);
     // Such is the stride of a reduction, which starts small and is halved.
     let only_shrinks = |value| {
@@ -63,30 +78,45 @@ fn may_have_junk_on_top(editor: &Editor, index: Value) -> bool {
             .merge_block(value)
             .is_some_and(|it| editor.on_edges(it, value).into_iter().all(is_small))
     };
-    let (mut seen, mut work) = (FxHashSet::default(), vec![index]);
+    let (mut seen, mut work, mut found) = (FxHashSet::default(), vec![index], TopBits::Clean);
     while let Some(value) = work.pop() {
-        if editor.possible(value) >> top == 0 || !seen.insert(value) {
+        let is_small = editor.possible(value) >> top == 0
+            || only_shrinks(value)
+            || counter_limit(editor, value, place).is_some();
+        if is_small || !seen.insert(value) {
             continue;
         }
         if let Some(bits) = editor.bits(value) {
             if !bits & editor.ty(value).mask() >> top << top != 0 {
-                return true;
+                return TopBits::Junk;
             }
         } else if let Some(block) = editor.merge_block(value) {
+            found = TopBits::Unknown;
             work.extend(editor.on_edges(block, value));
-        } else if let Some(node) = editor.node(value) {
-            match node.op {
-                Op::Lshr if !only_shrinks(node.a) => return true,
-                Op::Add | Op::Sub | Op::Mul | Op::And | Op::Or | Op::Xor => {
+        } else {
+            match editor.node(value).map(|node| (node.op, node)) {
+                Some((Op::Lshr, node)) if !only_shrinks(node.a) => return TopBits::Junk,
+                Some((Op::Lshr, _)) => {}
+                Some((Op::Add | Op::Sub | Op::Mul | Op::And | Op::Or | Op::Xor, node)) => {
+                    let is_scaled = node.op == Op::Mul && editor.possible(node.b) >> 8 != 0;
+                    found = if is_scaled { TopBits::Unknown } else { found };
                     work.extend([node.a, node.b])
                 }
-                Op::Shl | Op::Not => work.push(node.a),
-                Op::Select => work.extend([node.b, node.c]),
-                _ => {}
+                Some((Op::Shl, node)) => {
+                    found = if editor.bits(node.b).is_some_and(|it| it < 8) {
+                        found
+                    } else {
+                        TopBits::Unknown
+                    };
+                    work.push(node.a)
+                }
+                Some((Op::Not, node)) => work.push(node.a),
+                Some((Op::Select, node)) => work.extend([node.b, node.c]),
+                _ => found = TopBits::Unknown,
             }
         }
     }
-    false
+    found
 }
 
 fn gcd(a: u32, b: u32) -> u32 {

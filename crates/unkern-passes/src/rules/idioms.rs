@@ -108,46 +108,6 @@ pub(super) const RULES: &[Rule] = &[
         })?;
         Some(e.make_by(Op::Srem, x, 1 << power))
     }),
-    // A launch's size is a whole number of groups.
-    rule("count_groups", "udiv urem", |e, n| {
-        let asked = |value| {
-            e.node(e.unary(Op::Trunc, value).filter(|_| n.ty.bits() >= 32).unwrap_or(value))
-                .map(|query| query.op)
-        };
-        let Op::Query { what: unkern_ir::Query::GlobalSize, dimension } = asked(n.a)? else {
-            return None;
-        };
-        let required = e
-            .function
-            .kernel
-            .as_ref()?
-            .required_size
-            .is_some_and(|size| e.is(n.b, size[dimension as usize].into()));
-        (required || asked(n.b)? == Op::Query { what: unkern_ir::Query::LocalSize, dimension })
-            .then(|| {
-                let groups = if n.op == Op::Udiv {
-                    e.query(unkern_ir::Query::NumGroups, dimension)
-                } else {
-                    e.constant(Type::I64, 0)
-                };
-                e.resize(n.ty, groups)
-            })
-    }),
-    rule("groups_fill_launch", "mul of trunc query", |e, n| {
-        let asked = |value| {
-            e.node(e.unary(Op::Trunc, value).filter(|_| n.ty.bits() >= 32).unwrap_or(value))
-                .map(|query| query.op)
-        };
-        let dimension = n.both_ways().into_iter().find_map(|(groups, size)| {
-            let Op::Query { what: unkern_ir::Query::NumGroups, dimension } = asked(groups)? else {
-                return None;
-            };
-            (asked(size)? == Op::Query { what: unkern_ir::Query::LocalSize, dimension })
-                .then_some(dimension)
-        })?;
-        let total = e.query(unkern_ir::Query::GlobalSize, dimension);
-        Some(e.resize(n.ty, total))
-    }),
     // A 24-bit multiply extends operands that often fit anyway.
     rule("sign_is_already_there", "ashr of shl", |e, n| {
         let (x, count) = e.by_constant(Op::Shl, n.a).filter(|&(_, count)| e.is(n.b, count))?;

@@ -19,6 +19,7 @@ use unkern_ir::{Maker, OPS, Op, Type, Value};
 
 use crate::edit::Editor;
 pub(crate) use bits::only;
+pub(crate) use launch::rely_on_equal_groups;
 pub(crate) use widths::is_sign_of;
 
 /// An op with its result type and first three operands.

@@ -5,6 +5,7 @@ use unkern_ir::{Build, DIMENSIONS, Emit, Function, Op, Query, Type, Value};
 use crate::Context;
 use crate::analysis::linear::Linear;
 use crate::edit::Editor;
+use crate::rules::rely_on_equal_groups;
 
 pub(super) fn fold_sums(function: &mut Function, context: &mut Context) -> bool {
     let mut editor = Editor::new(function, context);
@@ -17,7 +18,10 @@ pub(super) fn fold_sums(function: &mut Function, context: &mut Context) -> bool 
         let mut sum = Linear::of(&editor, value);
         let has_id = editor.function.kernel.is_some()
             && sum.terms.len() > 1
-            && (0..DIMENSIONS).fold(false, |found, d| fold_id(&mut editor, &mut sum, d) | found);
+            && (0..DIMENSIONS).fold(false, |found, d| {
+                let sizes = [Query::LocalSize, Query::EnqueuedLocalSize];
+                sizes.into_iter().any(|size| fold_id(&mut editor, &mut sum, size, d)) | found
+            });
         if has_id || sum.has_cancelled {
             let simpler = sum.build(&mut editor);
             editor.replace(value, simpler);
@@ -26,8 +30,8 @@ pub(super) fn fold_sums(function: &mut Function, context: &mut Context) -> bool 
     editor.finish()
 }
 
-/// Rewrites `group_id * local_size + local_id` as `global_id - global_offset`.
-fn fold_id(editor: &mut Editor, sum: &mut Linear, dimension: u32) -> bool {
+/// Rewrites `group_id * size + local_id` as `global_id - global_offset`.
+fn fold_id(editor: &mut Editor, sum: &mut Linear, asked: Query, dimension: u32) -> bool {
     let ty = sum.ty;
     let is_id = |term: &(Value, _)| {
         let asked = editor.node(editor.unary(Op::Trunc, term.0).unwrap_or(term.0));
@@ -35,7 +39,7 @@ fn fold_id(editor: &mut Editor, sum: &mut Linear, dimension: u32) -> bool {
     };
     let Some((local_id, factor)) = sum.terms.iter().copied().find(is_id) else { return false };
     let [group, size, global_id, offset] =
-        [Query::GroupId, Query::LocalSize, Query::GlobalId, Query::GlobalOffset].map(|what| {
+        [Query::GroupId, asked, Query::GlobalId, Query::GlobalOffset].map(|what| {
             let answer = editor.query(what, dimension);
             editor.resize(ty, answer)
         });
@@ -49,6 +53,9 @@ fn fold_id(editor: &mut Editor, sum: &mut Linear, dimension: u32) -> bool {
             sum.add(local_id, factor.wrapping_neg());
             sum.add(global_id, factor);
             sum.add(offset, factor.wrapping_neg());
+            if asked == Query::LocalSize && editor.bits(size).is_none() {
+                rely_on_equal_groups(editor);
+            }
             return true;
         }
     }

@@ -112,6 +112,13 @@ static uint lane_index(void)
 {
     return __builtin_amdgcn_mbcnt_hi(~0u, __builtin_amdgcn_mbcnt_lo(~0u, 0));
 }
+//: kept_apart
+// Keeps clang from merging a DPP move into a subtraction or shift whose operands it then swaps.
+static int kept_apart(int value)
+{
+    __asm__("" : "+v"(value));
+    return value;
+}
 //: order_lanes
 // The binary's lanes run in step. If these accesses pass data between work-items, which its code
 // does not show, the device needs sub-groups.

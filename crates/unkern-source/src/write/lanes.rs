@@ -1,5 +1,6 @@
 //! Ops that know about the lanes of a wave, as clang's AMDGPU built-ins.
 
+use cranelift_entity::EntitySet;
 use unkern_ir::{Op, Type, Value};
 
 use super::Writer;
@@ -23,6 +24,46 @@ impl Writer<'_> {
     pub(super) fn lane_index(&mut self) -> Expr {
         self.crosses_lanes = true;
         self.helper("lane_index", UINT, [])
+    }
+
+    /// The values that a compiler may make the moved operand of a `subrev` or a reversed shift. Clang
+    /// takes DPP to move the first operand of those, and the hardware moves the second.
+    pub(super) fn reversible_operands(&self) -> EntitySet<Value> {
+        let (function, mut found) = (self.function, EntitySet::new());
+        if !function.has_op(Op::Dpp { control: 0, rows: 0, banks: 0, zero_fill: false })
+            && !function.has_op(Op::Dpp8 { selectors: 0 })
+        {
+            return found;
+        }
+        let (mut uses, mut work) = (function.per_value::<u32>(), Vec::new());
+        let is_negative = |value| match function.producer(value) {
+            Some((op, _)) => matches!(op, Op::Sub | Op::Not | Op::Sext | Op::Mul | Op::Select),
+            None => function.as_constant(value).is_some(),
+        };
+        for data in function.placed().map(|(_, inst)| &function.insts[inst]) {
+            data.args.iter().for_each(|&arg| uses[arg] += 1);
+            match data.op {
+                Op::Sub | Op::UsubSat | Op::SsubSat | Op::Not => work.extend(&data.args),
+                Op::Shl | Op::Lshr | Op::Ashr => work.push(data.args[1]),
+                Op::Add | Op::Mul if data.args.iter().any(|&arg| is_negative(arg)) => {
+                    work.extend(&data.args)
+                }
+                _ => {}
+            }
+        }
+        while let Some(value) = work.pop() {
+            match function.producer(value).filter(|_| found.insert(value)) {
+                // A sum is only taken apart if nothing else needs it.
+                Some((Op::Add | Op::Or | Op::Select, args)) if uses[value] <= 1 => {
+                    work.extend(args)
+                }
+                Some((Op::Zext | Op::Sext | Op::Trunc | Op::High | Op::Join | Op::And, args)) => {
+                    work.extend(args)
+                }
+                _ => {}
+            }
+        }
+        found
     }
 
     pub(super) fn wave_op(&mut self, op: Op, args: &[Value], ty: Type) -> Option<(Expr, Scalar)> {

@@ -19,6 +19,7 @@ mod matrix;
 mod memory;
 mod names;
 mod printf;
+mod requirements;
 mod roles;
 mod signature;
 mod statements;
@@ -38,7 +39,7 @@ use crate::tree::{Expr, Variable, calls, declare, polish};
 use crate::unit::{Declaration, Source};
 use crate::variables::Variables;
 pub use c::{c_identifier, print_program};
-use ctype::{CType, Pointee, Pointer, Scalar, UINT, ULONG};
+use ctype::{CType, INT, Pointee, Pointer, Scalar, UINT, ULONG};
 pub(crate) use data::is_fixed_local;
 pub(crate) use dialect::Dialect;
 use names::{Names, comment};
@@ -68,6 +69,7 @@ struct Writer<'a> {
     block: Block,
     is_used: EntitySet<Value>,
     is_index: EntitySet<Value>,
+    is_reversible: EntitySet<Value>,
     was_written: EntitySet<Value>,
     /// The block parameters that share each leader's variable.
     members: SecondaryMap<Value, Vec<Value>>,
@@ -118,6 +120,7 @@ fn with_writer<T>(
         is_used: EntitySet::with_capacity(function.value_count()),
         was_written: EntitySet::with_capacity(function.value_count()),
         is_index: EntitySet::new(),
+        is_reversible: EntitySet::new(),
         members: function.per_value(),
         sign_votes: SecondaryMap::new(),
         pointers: function.per_value(),
@@ -155,7 +158,10 @@ fn kernel_source(mut writer: Writer, kernel: &Kernel) -> Source {
     let signature = writer.signature(&name, kernel);
     writer.survey();
     let (body, addresses) = writer.body();
-    let text = format!("{}{signature}\n{{\n{}{body}}}\n", writer.notes(&name), writer.own_arrays);
+    let requires = Vec::from_iter(writer.requirements(kernel));
+    let explanations: Vec<String> = requires.iter().map(|&it| writer.explain(it)).collect();
+    let notes = writer.notes(&name, &explanations);
+    let text = format!("{notes}{signature}\n{{\n{}{body}}}\n", writer.own_arrays);
     let records = writer
         .records
         .iter()
@@ -165,6 +171,8 @@ fn kernel_source(mut writer: Writer, kernel: &Kernel) -> Source {
     let declarations = pragmas.into_iter().chain(records).chain(rest).collect();
     Source {
         gaps: writer.gaps,
+        requires,
+        explanations,
         addresses,
         declarations,
         kernel: Declaration { name, text },
@@ -201,6 +209,7 @@ impl<'a> Writer<'a> {
             ));
         }
         self.sign_votes = infer::sign_votes(function, |value| self.variables.leader(value));
+        self.is_reversible = self.reversible_operands();
         self.infer_pointers();
     }
 
@@ -242,19 +251,14 @@ impl<'a> Writer<'a> {
     }
 
     /// The comments above the kernel.
-    fn notes(&self, name: &str) -> String {
+    fn notes(&self, name: &str, requires: &[String]) -> String {
         let mut notes = Vec::new();
         let declared = self.function.kernel.as_ref().and_then(|kernel| kernel.declared.as_ref());
         notes.extend(declared.map(|declared| format!("Declared as {}", declared.signature)));
         if name != self.function.name {
             notes.push(format!("The kernel's own name is {}", self.function.name));
         }
-        if let Some(size) = self.function.wave_size.filter(|_| self.crosses_lanes) {
-            notes.push(format!(
-                "Its work-items share data within waves of {size} lanes. Compile it for {}",
-                self.module.target
-            ));
-        }
+        notes.extend(requires.iter().map(|what| format!("Requires {what}")));
         notes.extend(self.gaps.iter().map(|gap| format!("PARTIAL: {gap}")));
         notes.iter().map(|note| format!("// {}.\n", comment(note))).collect()
     }
@@ -445,10 +449,22 @@ impl<'a> Writer<'a> {
                 (Expr::text(format!("{number}ul")), ULONG)
             }
             Op::Query { what: Query::WorkDim, .. } => (Expr::call("get_work_dim", []), UINT),
+            Op::Query { what: what @ (Query::FullGroups | Query::LeftOver), dimension } => {
+                let [total, size] = ["get_global_size", "get_enqueued_local_size"]
+                    .map(|name| Expr::call(name, [Expr::text(dimension)]));
+                (
+                    Expr::binary(if what == Query::FullGroups { "/" } else { "%" }, total, size),
+                    ULONG,
+                )
+            }
             Op::Query { what, dimension } => {
                 (Expr::call(&format!("get_{}", what.name()), [Expr::text(dimension)]), ULONG)
             }
             Op::Add if self.counts_all_lanes_below(args) => (self.lane_index(), UINT),
+            Op::Dpp { .. } | Op::Dpp8 { .. } if self.is_reversible.contains(result) => {
+                let moved = self.wave_op(op, args, ty)?.0;
+                (self.helper("kept_apart", INT, [moved]), INT)
+            }
             _ if op.info().class == OpClass::Wave => self.wave_op(op, args, ty)?,
             _ if ty.is_bool() => (self.logic(op, args)?.holds, Scalar::Bool),
             _ if let Some(converted) = self.conversion(op, args, ty) => converted,

@@ -20,7 +20,7 @@ const SCALARS: [&str; 13] = [
     "bool", "char", "uchar", "short", "ushort", "int", "uint", "long", "ulong", "half", "float",
     "double", "quad",
 ];
-const PREFIXES: [&str; 22] = [
+const PREFIXES: [&str; 23] = [
     "__",
     "as_char",
     "as_uchar",
@@ -33,6 +33,7 @@ const PREFIXES: [&str; 22] = [
     "as_float",
     "as_double",
     "convert_",
+    "get_enqueued_",
     "get_global_",
     "get_local_",
     "get_group_",

@@ -81,6 +81,9 @@ impl Writer<'_> {
                     "offset",
                     "gid",
                     "dimensions",
+                    "enqueued_size",
+                    "full_groups",
+                    "left_over",
                 ][what as usize];
                 let is_flat = !function.placed().any(|(_, inst)| {
                     matches!(function.insts[inst].op, Op::Query { dimension: 1.., .. })

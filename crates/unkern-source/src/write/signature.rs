@@ -100,10 +100,8 @@ impl Writer<'_> {
         let parameters: Vec<String> = parameters
             .map(|((&value, parameter), name)| self.parameter(value, parameter, name))
             .collect();
-        let head = match kernel.required_size {
-            Some([x, y, z]) => format!(
-                "__kernel __attribute__((reqd_work_group_size({x}, {y}, {z})))\nvoid {name}("
-            ),
+        let head = match self.group_attribute(kernel) {
+            Some(attribute) => format!("__kernel __attribute__(({attribute}))\nvoid {name}("),
             None => format!("__kernel void {name}("),
         };
         let column = head.len() - head.rfind('\n').map_or(0, |at| at + 1);

@@ -29,7 +29,7 @@ pub struct Decompile {
     others: Vec<PathBuf>,
     #[command(flatten)]
     select: Select,
-    /// Print JSON Lines with name, identifier, code_object, arch, complete, gaps, lines, and a source that compiles alone
+    /// Print JSON Lines with name, identifier, code_object, arch, complete, gaps, requires, flags, lines, and a source that compiles alone
     #[arg(long)]
     json: bool,
     /// Put the addresses of its instructions beside each statement
@@ -52,6 +52,9 @@ struct Record<'a> {
     arch: &'a str,
     complete: bool,
     gaps: Vec<String>,
+    requires: &'a [String],
+    /// The options by which clang meets them.
+    flags: Vec<&'static str>,
     source: String,
     lines: Vec<Line<'a>>,
 }
@@ -135,6 +138,8 @@ fn record<'a>(unit: &'a Unit, printed: &'a Printed) -> Record<'a> {
         arch: unit.arch(),
         complete: gaps.is_empty(),
         gaps,
+        requires: printed.as_ref().map_or(&[], Source::requires),
+        flags: printed.as_ref().map(Source::compiler_flags).unwrap_or_default(),
         source: printed.as_ref().map(Source::text).unwrap_or_default(),
         lines: lines.map(|(line, addresses)| Line { line, addresses }).collect(),
     }

@@ -82,6 +82,8 @@ pub fn print_program(module: &Module) -> Source {
         addresses: unit.addresses,
         functions: unit.functions,
         is_program: true,
+        requires: Vec::new(),
+        explanations: Vec::new(),
     }
 }
 
