@@ -629,7 +629,9 @@ op fconvert<T: Float, U: Float>[rounding: Rounding = nearest](a: T) -> (converte
     example: `(65520.0_f32) => (0x7c00_f16)`, example: `[rounding=zero](65520.0_f32) => (65504.0_f16)`,
 }
 
-/// Arithmetic on floats, as in IEEE 754. No op is fused with another.
+/// Arithmetic on floats, as in IEEE 754. No op is fused with another. In a function that flushes
+/// denormals, these ops, `fcmp`, `fconvert` and `builtin` read and give them as zeros; `fneg`,
+/// `fabs` and `copysign` do not.
 class float;
 
 /// Adds.
@@ -653,6 +655,15 @@ op fma<T: Float>(a: T, b: T, c: T) -> (sum: T) {
     commutative: true, eval: `float::fused(t, a, b, c)`,
     example: `(4097.0_f32, 4097.0_f32, -16785408.0_f32) => (1.0_f32)`,
 }
+/// `fma`, which keeps denormals even in a function that flushes them.
+op gradual_fma(a: f32, b: f32, c: f32) -> (sum: f32) {
+    commutative: true, eval: `float::fused(Type::F32, a, b, c)`,
+    example: `(0x00000001_f32, 2.0_f32, 0.0_f32) => (0x00000002_f32)`,
+}
+/// A denormal becomes the zero of its sign, and all else stays.
+op flush<T: Float>(a: T) -> (flushed: T) {
+    eval: `float::flush(t, a)`, example: `(0x80000001_f32) => (-0.0_f32)`, example: `(0x0400_f16) => (0x0400_f16)`,
+}
 /// Flips the sign bit.
 op fneg<T: Float>(a: T) -> (negated: T) { eval: `a ^ t.sign_bit()`, example: `(0.0_f32) => (-0.0_f32)` }
 /// Clears the sign bit.
@@ -668,6 +679,16 @@ op fmin<T: Float>(a: T, b: T) -> (least: T) {
 /// The larger one, or the one that is not NaN. Positive zero is the larger zero.
 op fmax<T: Float>(a: T, b: T) -> (most: T) {
     commutative: true, eval: `float::maximum(t, a, b)`, example: `(-0.0_f32, 0.0_f32) => (0.0_f32)`,
+}
+/// `fmin`, but the first signalling NaN is the result, made quiet.
+op fmin_signalling<T: Float>(a: T, b: T) -> (least: T) {
+    eval: `float::signalled(t, a, b).unwrap_or(float::minimum(t, a, b))`,
+    example: `(1.0_f32, 0x7fa00000_f32) => (0x7fe00000_f32)`, example: `(1.0_f32, 0x7fc00000_f32) => (1.0_f32)`,
+}
+/// `fmax`, but the first signalling NaN is the result, made quiet.
+op fmax_signalling<T: Float>(a: T, b: T) -> (most: T) {
+    eval: `float::signalled(t, a, b).unwrap_or(float::maximum(t, a, b))`,
+    example: `(0x7d00_f16, 1.0_f16) => (0x7f00_f16)`, example: `(1.0_f32, 2.0_f32) => (2.0_f32)`,
 }
 /// The square root.
 op sqrt<T: Float>(a: T) -> (root: T) { eval: `t.rounded(t.real(a).sqrt())`, example: `(2.25_f32) => (1.5_f32)` }
@@ -692,9 +713,10 @@ op frexp_mantissa<T: Float>(a: T) -> (mantissa: T) {
 op frexp_exponent<T: Float>(a: T) -> (exponent: i32) {
     require: `!t.is_vector()`, eval: `libm::frexp(t.real(a)).1 as Bits`, example: `(6.0_f32) => (3_i32)`,
 }
-/// An approximation. The evaluator gives the rounded true value.
+/// An approximation. The evaluator gives the rounded true value. On `f32`, `reciprocal`, `sqrt`,
+/// `rsqrt`, `exp2` and `log2` are the GPU's own: they read and give denormals as zeros in every function.
 op approximate<T: Float>[function: Approximation](a: T) -> (estimate: T) {
-    eval: `t.rounded(float::approximate(function, t.real(a)))`,
+    eval: `float::estimate(t, function, a)`, example: `[exp2](-140.0_f32) => (0.0_f32)`,
     example: `[rsqrt](4.0_f32) => (0.5_f32)`, example: `[sin_turns](0.25_f32) => (1.0_f32)`,
 }
 /// Scales `a`, which is the numerator or the denominator, so that Newton's steps toward their
@@ -704,12 +726,14 @@ op div_scale<T: Float>(a: T, denominator: T, numerator: T) -> (scaled: T, rescal
     example: `(3.0_f32, 3.0_f32, 1.0_f32) => (3.0_f32, false)`,
     example: `(1.0_f32, 1.0_f32, 1e38_f32) => (1.8446744e19_f32, true)`,
 }
-/// `fma`, which also undoes the scaling of `div_scale` if `rescale` is set.
+/// `fma`, which also undoes the scaling of `div_scale` if `rescale` is set. It flushes no operand.
 op div_fmas<T: Float>(a: T, b: T, c: T, rescale: bool) -> (sum: T) {
     require: `t.element_bits() >= 32`, eval: `division::fmas(t, a, b, c, rescale)`,
     example: `(0.0_f32, 0.0_f32, 2.0_f32, true) => (3.6893488e19_f32)`,
+    example: `(0.0_f32, 0.0_f32, 1.0_f32, true) => (0x1f800000_f32)`,
 }
 /// Gives an estimated quotient its sign, and its value where zeros, infinities or NaN decide it.
+/// An `estimate` that is not finite has overflowed. It is never flushed.
 op div_fixup<T: Float>(estimate: T, denominator: T, numerator: T) -> (quotient: T) {
     eval: `division::fixup(t, estimate, denominator, numerator)`,
     example: `(5.0_f32, 0.0_f32, -1.0_f32) => (0xff800000_f32)`,

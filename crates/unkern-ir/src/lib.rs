@@ -13,6 +13,7 @@ mod generated;
 pub mod lowering;
 mod memo;
 mod module;
+mod oddities;
 pub mod opencl;
 pub mod printf;
 mod properties;

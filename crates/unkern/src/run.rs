@@ -67,7 +67,7 @@ impl Unit<'_> {
             Code::Hexagon(machine) => machine.run(launch),
             Code::IrProgram(module) => run_program(module, launch),
             _ => {
-                let module = self.runnable(lift::Options::default())?;
+                let module = self.runnable(lift::Options { marks: false, is_strict: true })?;
                 let inputs = launch.inputs(&module.functions[0])?;
                 run_kernel(&module, &inputs, launch, None::<(&[u64], &mut Unobserved)>)
             }

@@ -69,10 +69,14 @@ impl Lifter<'_> {
         Some(Exit::Jump(self.edge(last)))
     }
 
-    /// Functions are lifted for the rounding that the kernel starts with.
-    fn check_rounding(&mut self) {
-        if !self.mode.rounds_as(Mode::at_launch(&self.program.kernel.descriptor)) {
+    /// Functions are lifted for the mode that the kernel starts with.
+    fn check_mode(&mut self) {
+        let launch = Mode::at_launch(&self.program.kernel.descriptor);
+        if !self.mode.rounds_as(launch) {
             self.function.add_gap("a change of rounding lasts across a call or a return");
+        }
+        if !self.mode.flushes_as(launch) {
+            self.function.add_gap("a change of the denormal mode lasts across a call or a return");
         }
     }
 
@@ -81,7 +85,7 @@ impl Lifter<'_> {
     }
 
     fn passed_registers(&mut self) -> Vec<Value> {
-        self.check_rounding();
+        self.check_mode();
         self.settle_all();
         self.program.convention.iter().map(|&variable| self.get(variable)).collect()
     }

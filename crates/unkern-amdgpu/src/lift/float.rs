@@ -1,10 +1,10 @@
 //! Float arithmetic, for the vector, packed and scalar units alike.
 
-use unkern_ir::{Approximation, Build, Emit, FloatCondition, Rounding, Type, Value};
+use unkern_ir::{Approximation, Build, Emit, FloatCondition, Op, Rounding, Type, Value};
 
 use super::arithmetic::Format;
 use super::lifter::Lifter;
-use crate::Instruction;
+use crate::{Generation, Instruction};
 
 impl Lifter<'_> {
     pub fn float(
@@ -37,8 +37,7 @@ impl Lifter<'_> {
             }
             "mad_legacy" | "mac_legacy" if ty == Type::F32 => {
                 let [a, b, c] = self.sources(instruction, ty)?;
-                let product = self.legacy_product(a, b);
-                self.fadd(product, c)
+                self.unfused([a, b, c], Self::legacy_product)
             }
             "fma_legacy" | "fmac_legacy" if ty == Type::F32 => {
                 let [a, b, c] = self.sources(instruction, ty)?;
@@ -119,8 +118,12 @@ impl Lifter<'_> {
             "sqrt" => self.approximate(Approximation::Sqrt, a),
             "exp" | "exp_legacy" => self.approximate(Approximation::Exp2, a),
             "log" | "log_legacy" => self.approximate(Approximation::Log2, a),
-            "sin" => self.approximate(Approximation::SinTurns, a),
-            "cos" => self.approximate(Approximation::CosTurns, a),
+            "sin" | "cos" => {
+                let function =
+                    if stem == "sin" { Approximation::SinTurns } else { Approximation::CosTurns };
+                let angle = if ty == Type::F32 { self.angle(a) } else { a };
+                self.approximate(function, angle)
+            }
             _ => return None,
         })
     }
@@ -130,8 +133,38 @@ impl Lifter<'_> {
         if stem.starts_with('f') {
             return self.fma(a, b, c);
         }
-        let product = self.fmul(a, b);
-        self.fadd(product, c)
+        self.unfused([a, b, c], Self::fmul)
+    }
+
+    /// The `mad` instructions flush denormals in every mode.
+    fn unfused(
+        &mut self,
+        sources: [Value; 3],
+        multiply: fn(&mut Self, Value, Value) -> Value,
+    ) -> Value {
+        let [a, b, c] = sources.map(|source| self.flushed(source));
+        let product = multiply(self, a, b);
+        let product = self.flushed(product);
+        let sum = self.fadd(product, c);
+        self.flushed(sum)
+    }
+
+    /// Up to gfx8, an angle of more than 256 turns counts as none.
+    fn angle(&mut self, turns: Value) -> Value {
+        let is_reduced = self.function.operands_of(Op::Fract, turns).is_some();
+        if is_reduced || self.target.generation() > Generation::Gfx8 {
+            return turns;
+        }
+        let (size, most) = (self.fabs(turns), self.real(Type::F32, 256.0));
+        // An infinity still gives NaN.
+        let (is_outside, none) =
+            (self.fcmp(FloatCondition::Olt, most, size), self.fsub(size, size));
+        self.select(is_outside, none, turns)
+    }
+
+    /// Whether a minimum or a maximum gives way to a signalling NaN, and `omod` is off.
+    pub fn is_ieee(&self) -> bool {
+        self.program.kernel.descriptor.ieee_mode && self.target.generation() < Generation::Gfx12
     }
 
     fn has_zero(&mut self, a: Value, b: Value) -> Value {
@@ -180,8 +213,15 @@ impl Lifter<'_> {
         Some(self.choose(second, format, chosen, c))
     }
 
+    fn heeds_signals(&self, floats: &[Value]) -> bool {
+        self.is_ieee() && floats.iter().any(|&float| self.function.may_signal(float))
+    }
+
     fn choose(&mut self, name: &str, format: Format, a: Value, b: Value) -> Value {
         let is_least = name.starts_with("min");
+        if format.ty.is_float() && self.heeds_signals(&[a, b]) {
+            return if is_least { self.fmin_signalling(a, b) } else { self.fmax_signalling(a, b) };
+        }
         let chosen = if is_least { self.least(format, a, b) } else { self.most(format, a, b) };
         if !name.ends_with("imum") {
             return chosen;
@@ -192,7 +232,8 @@ impl Lifter<'_> {
 
     /// One source clamped between the others. With a NaN among them, it is their minimum.
     fn median(&mut self, instruction: &Instruction, format: Format) -> Option<Value> {
-        let mut sources = self.sources::<3>(instruction, format.ty)?;
+        let given = self.sources::<3>(instruction, format.ty)?;
+        let mut sources = given;
         sources.sort_by_key(|&source| self.known(source).is_some());
         let [a, b, c] = sources;
         let (lower, upper) = (self.least(format, b, c), self.most(format, b, c));
@@ -200,6 +241,16 @@ impl Lifter<'_> {
         let median = self.least(format, raised, upper);
         if !format.ty.is_float() {
             return Some(median);
+        }
+        // This instruction is the library's `clamp`, which is not meant for signalling NaNs.
+        let checked =
+            given.into_iter().filter(|&it| self.options.is_strict || self.known(it).is_some());
+        if self.heeds_signals(&checked.collect::<Vec<_>>()) {
+            let least = self.fmin_signalling(given[0], given[1]);
+            let least = self.fmin_signalling(least, given[2]);
+            let [one, other] = [b, c].map(|it| self.fcmp(FloatCondition::Uno, a, it));
+            let has_nan = self.or(one, other);
+            return Some(self.select(has_nan, least, median));
         }
         let (has_nan, least) = (self.fcmp(FloatCondition::Uno, b, c), self.fmin(a, lower));
         Some(self.select(has_nan, least, median))

@@ -1,12 +1,11 @@
 //! Describes a kernel's parameters and launch tables, from its descriptor and metadata.
 
 use unkern_container::{
-    AddressSpace, Argument, CodeObject, Demangled, DenormalMode, HiddenArgument, KernelDescriptor,
-    Record, ValueKind,
+    AddressSpace, Argument, CodeObject, Demangled, HiddenArgument, Record, ValueKind,
 };
 use unkern_ir::{
-    Declared, Denormals, Field, FieldContent, FloatMode, Function, Global, Kernel, LaunchTable,
-    Layout, Parameter, Query, Rounding, Space, Type, printf,
+    Declared, Field, FieldContent, Function, Global, Kernel, LaunchTable, Layout, Parameter, Query,
+    Space, Type, printf,
 };
 
 use super::arithmetic::pointer;
@@ -30,17 +29,6 @@ const DEFAULT_GROUP_SIZE: u32 = 1024;
 const DYNAMIC_STACK_BYTES: u32 = 16 << 10;
 /// A scalar load may read this far past the last byte that is wanted.
 const WIDEST_LOAD: u32 = 64;
-
-pub fn float_mode(descriptor: &KernelDescriptor) -> FloatMode {
-    let denormals =
-        |mode| if mode == DenormalMode::Keep { Denormals::Keep } else { Denormals::Flush };
-    FloatMode {
-        // Each op says how it rounds.
-        rounding: Rounding::Nearest,
-        single: denormals(descriptor.float32.denormals),
-        other: denormals(descriptor.float16_64.denormals),
-    }
-}
 
 /// Makes a function the kernel, and gives it its parameters.
 pub fn describe(object: &CodeObject, kernel: &unkern_container::Kernel, function: &mut Function) {

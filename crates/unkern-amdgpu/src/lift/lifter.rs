@@ -17,7 +17,7 @@ use super::program::Program;
 use super::registers::Registers;
 use super::rounding::Mode;
 use super::routine::{Flow, Routine, Step};
-use super::{Options, header, variable};
+use super::{Options, variable};
 use crate::{Encoding, Field, Instruction, Register, RegisterFile, Target};
 
 pub struct Lifter<'a> {
@@ -32,12 +32,12 @@ pub struct Lifter<'a> {
     pub operands: Operands,
     /// As it is before the current instruction.
     pub mode: Mode,
-    /// Whether that instruction rounds in a way that the IR cannot say.
+    /// Whether that instruction rounds or flushes in a way that the IR cannot say.
     pub is_misrounded: bool,
     /// The result of each instruction that bounds the index of a jump table.
     pub indices: FxHashMap<u64, Value>,
     blocks: FxHashMap<u64, Block>,
-    options: Options,
+    pub options: Options,
 }
 
 impl Emit for Lifter<'_> {
@@ -51,6 +51,9 @@ impl Emit for Lifter<'_> {
             self.folded(op, args, results).or_else(|| self.undone(op, args, results))
         {
             return values_of(&[known]);
+        }
+        if let Some(values) = self.with_flushing(op, args, results) {
+            return values;
         }
         if !self.mode.rounds_as(Mode::NEAREST)
             && let &[ty] = results
@@ -71,7 +74,7 @@ impl<'a> Lifter<'a> {
     pub fn new(program: &'a Program<'a>, routine: &'a Routine, options: Options) -> Self {
         let mut function = Function::new(&routine.name);
         function.wave_size = Some(program.target.wave_size());
-        function.floats = header::float_mode(&program.kernel.descriptor);
+        function.floats = program.floats;
         function.reserve(5 * routine.steps.len());
         let blocks = routine.blocks.iter().map(|&start| (start, function.add_block())).collect();
         Self {
@@ -84,7 +87,7 @@ impl<'a> Lifter<'a> {
             variables: Variables::with_capacity(2 * routine.steps.len()),
             registers: Registers::default(),
             operands: Operands::default(),
-            mode: Mode::NEAREST,
+            mode: program.plain_mode,
             is_misrounded: false,
             indices: FxHashMap::default(),
             blocks,

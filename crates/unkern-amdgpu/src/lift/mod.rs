@@ -8,6 +8,7 @@ mod arithmetic;
 mod buffer;
 mod control;
 mod convert;
+mod denormals;
 mod dynamic_local;
 mod facts;
 mod float;
@@ -45,6 +46,9 @@ use program::Program;
 pub struct Options {
     /// Emits a `mark` op at each instruction.
     pub marks: bool,
+    /// Also spells out what the hardware does in cases that compiled code does not meet, even where
+    /// the code gives no sign of them. That suits a run, and would clutter source.
+    pub is_strict: bool,
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -148,15 +148,17 @@ impl Lifter<'_> {
         place: usize,
         bits: u32,
     ) -> Option<Value> {
+        let is_moved = matches!(instruction.encoding(), Encoding::Dpp16 | Encoding::Dpp8)
+            && place == self.moved_place(instruction);
         let register = match instruction.operand(SOURCES[place])? {
+            Operand::Register(register) if register.file == RegisterFile::Vgpr => register,
+            _ if is_moved => return None,
             Operand::Register(register) => register,
             Operand::Inline(constant) | Operand::Literal(constant) => {
                 return Some(self.constant(Type::integer(bits), constant.into()));
             }
         };
         (u32::from(register.dwords) * 32 == bits).then_some(())?;
-        let is_moved =
-            place == 0 && matches!(instruction.encoding(), Encoding::Dpp16 | Encoding::Dpp8);
         let index = self.index(instruction, place, register);
         if index.is_none() && !is_moved {
             return self.read(register);
@@ -167,6 +169,17 @@ impl Lifter<'_> {
         };
         let low = read(0)?;
         if bits == 32 { Some(low) } else { read(1).map(|high| self.join(low, high)) }
+    }
+
+    /// The source that DPP moves. Some reversed operations swap their sources before that.
+    fn moved_place(&self, instruction: &Instruction) -> usize {
+        let name = instruction.operation();
+        let swaps = match name.split('_').nth(1) {
+            Some("subrev" | "subbrev") => !name.contains("_f"),
+            Some("lshlrev" | "lshrrev" | "ashrrev") => self.target.generation() < Generation::Gfx11,
+            _ => false,
+        };
+        swaps.into()
     }
 
     fn moved_source(
@@ -271,14 +284,19 @@ impl Lifter<'_> {
         if !ty.is_float() {
             return (scale == 0 && (clamps == 0 || self.operands.handles_clamp)).then_some(value);
         }
-        if scale != 0 {
-            let factor = self.real(ty, [1.0, 2.0, 4.0, 0.5][scale as usize & 3]);
+        let is_gfx12 = self.target.generation() >= Generation::Gfx12;
+        if scale != 0 && (is_gfx12 || !self.is_ieee() && self.mode.flushing(ty)?.outputs) {
+            // It leaves no denormal and no negative zero.
+            let (factor, zero) =
+                (self.real(ty, [1.0, 2.0, 4.0, 0.5][scale as usize & 3]), self.real(ty, 0.0));
+            value = self.flushed(value);
             value = self.fmul(value, factor);
+            value = self.flushed(value);
+            value = self.fadd(value, zero);
         }
         if self.saturates(instruction) {
             let mut clamped = self.clamp(value, 0.0, 1.0);
-            let generation = self.target.generation();
-            if !self.program.kernel.descriptor.dx10_clamp && generation < Generation::Gfx12 {
+            if !self.program.kernel.descriptor.dx10_clamp && !is_gfx12 {
                 let is_nan = self.fcmp(FloatCondition::Uno, value, value);
                 clamped = self.select(is_nan, value, clamped);
             }

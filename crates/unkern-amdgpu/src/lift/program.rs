@@ -4,18 +4,20 @@ use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use unkern_container::{CodeObject, Kernel, KernelDescriptor, RelocationKind, SectionKind};
-use unkern_ir::{Function, Global, Link, Space};
+use unkern_ir::{FloatMode, Function, Global, Link, Space};
 
 use super::facts::{Fact, Facts, Half, Note, RETURN_ADDRESS, is_in_offset_table};
 use super::rounding::Mode;
 use super::routine::{Flow, Routine};
 use super::variable::{self, EXEC, EXEC_HIGH, FLAT_SCRATCH, SGPR_COUNT, VGPR, Variable};
-use super::{LiftError, launch};
+use super::{LiftError, denormals, launch};
 use crate::{Decoder, Feature, Generation, Instruction, Target};
 
 /// How often the functions may cover the same code before the input counts as damaged.
 const MAX_OVERLAP: u64 = 16;
 const MAX_ALIGNMENT: u32 = 256;
+/// Firmware that preloads arguments skips so many bytes, which are there for firmware that cannot.
+const PRELOAD_PROLOGUE: u64 = 256;
 
 /// The part of a data section that becomes a global.
 pub struct Data {
@@ -39,6 +41,9 @@ pub struct Program<'a> {
     /// The kernel comes first.
     pub routines: Vec<Routine>,
     pub data: Vec<Data>,
+    pub floats: FloatMode,
+    /// The mode that `floats` stands for.
+    pub plain_mode: Mode,
     /// What every call passes and gets back, starting with the execution bit.
     pub convention: Vec<Variable>,
     /// For each variable, whether any instruction of a callee names it.
@@ -53,13 +58,18 @@ impl<'a> Program<'a> {
         kernel: &'a Kernel,
         target: Target,
     ) -> Result<Self, LiftError> {
-        let code = kernel.address..kernel.address + kernel.size;
+        let preloads =
+            kernel.descriptor.kernarg_preload_length > 0 && target.has(Feature::KernargPreload);
+        let skipped = if preloads { PRELOAD_PROLOGUE.min(kernel.size) } else { 0 };
+        let code = kernel.address + skipped..kernel.address + kernel.size;
         let mut program = Self {
             object,
             kernel,
             target,
             routines: vec![Routine::new(kernel.name.clone(), true, code)],
             data: Vec::new(),
+            floats: FloatMode::default(),
+            plain_mode: Mode::NEAREST,
             convention: Vec::new(),
             is_used: vec![false; variable::COUNT],
             callees: FxHashMap::default(),
@@ -84,6 +94,9 @@ impl<'a> Program<'a> {
             next += 1;
         }
         program.choose_convention();
+        let launch = Mode::at_launch(&kernel.descriptor);
+        program.floats = denormals::float_mode(launch, &program.routines);
+        program.plain_mode = Mode::plain(program.floats);
         Ok(program)
     }
 

@@ -4,7 +4,7 @@
 //! lowest bit that says whether anything was lost, and a directed conversion then rounds it once.
 
 use unkern_container::KernelDescriptor;
-use unkern_ir::{Build, Emit, FloatCondition, Op, Rounding, Type, Value};
+use unkern_ir::{Build, Emit, FloatCondition, FloatMode, Op, Rounding, Type, Value};
 
 use super::control::MODE;
 use super::lifter::Lifter;
@@ -16,8 +16,22 @@ pub struct Mode {
     known: u8,
 }
 
+/// Which denormals become zeros.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Flushing {
+    pub inputs: bool,
+    pub outputs: bool,
+}
+
+impl Flushing {
+    pub const NONE: Self = Self { inputs: false, outputs: false };
+    pub const BOTH: Self = Self { inputs: true, outputs: true };
+}
+
 impl Mode {
     const ROUNDING: u8 = 15;
+    const DENORMALS: u8 = 0xf0;
+    const HALF_DENORMALS: u8 = 0xc0;
     pub const NEAREST: Self = Self::new(0);
 
     pub fn at_launch(descriptor: &KernelDescriptor) -> Self {
@@ -26,6 +40,31 @@ impl Mode {
 
     const fn new(bits: u8) -> Self {
         Self { bits, known: u8::MAX }
+    }
+
+    /// The mode in which ops need nothing added, in a function with these `floats`.
+    pub fn plain(floats: FloatMode) -> Self {
+        Self::new(if floats.flushes(Type::F32) { Self::HALF_DENORMALS } else { Self::DENORMALS })
+    }
+
+    pub fn flushing(self, ty: Type) -> Option<Flushing> {
+        let shift = if ty == Type::F32 { 4 } else { 6 };
+        let kept = self.get(3 << shift)? >> shift;
+        Some(Flushing { inputs: kept & 1 == 0, outputs: kept & 2 == 0 })
+    }
+
+    pub fn flushes_as(self, other: Self) -> bool {
+        self.get(Self::DENORMALS).is_some_and(|bits| other.get(Self::DENORMALS) == Some(bits))
+    }
+
+    pub fn flushing_as(mut self, other: Self) -> Self {
+        self.set(Self::DENORMALS, other.get(Self::DENORMALS));
+        self
+    }
+
+    /// For an instruction that only uses halves as a means.
+    pub fn keep_halves(&mut self) {
+        self.set(Self::HALF_DENORMALS, Some(Self::HALF_DENORMALS));
     }
 
     /// What `s_getreg_b32` reads, given its register, offset and width.
@@ -77,7 +116,7 @@ impl Lifter<'_> {
         };
         let rounding = rounds.then(|| self.mode.rounding(ty))?;
         (rounding != Some(Rounding::Nearest)).then_some(())?;
-        let mode = std::mem::replace(&mut self.mode, Mode::NEAREST);
+        let mode = std::mem::replace(&mut self.mode, self.program.plain_mode);
         let result = rounding.filter(|_| ty != Type::F64).and_then(|rounding| {
             let wide = self.on_doubles(op, args, rounding)?;
             Some(self.fconvert_with(ty, rounding, wide))

@@ -222,8 +222,7 @@ impl Lifter<'_> {
             "mul_hi" => return Some(self.umul_high(a, b)),
             "min" | "max" => {
                 let is_min = stem == "min";
-                // Manuals disagree on what `s_max` sets for equal operands; compilers ignore it.
-                let chose_first = self.compare(if is_min { "lt" } else { "gt" }, format, a, b)?;
+                let chose_first = self.compare(if is_min { "lt" } else { "ge" }, format, a, b)?;
                 self.stage(SCC, chose_first);
                 return Some(if is_min {
                     self.least(format, a, b)

@@ -9,6 +9,7 @@ use crate::{Encoding, Field, Generation, Instruction};
 impl Lifter<'_> {
     /// `kind` is `fp8` or `bf8`. Either becomes a half by a shift, up to a power of two.
     fn widen_byte(&mut self, kind: &str, dword: Value, index: u32) -> Value {
+        self.mode.keep_halves();
         let byte = self.field_at(false, dword, 8 * index, 8);
         let (is_wide, is_cdna) = (kind == "bf8", self.target.generation() == Generation::Gfx9);
         let (sign, rest) = (self.and_with(byte, 0x80), self.and_with(byte, 0x7f));

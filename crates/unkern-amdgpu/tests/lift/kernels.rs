@@ -96,7 +96,7 @@ fn parameters_have_their_source_types() {
 #[test]
 fn each_instruction_gets_a_mark() {
     let bytes = assemble("gfx900", 64, &["s_nop 0\nv_mov_b32 v0, 1000\ns_endpgm".to_owned()]);
-    let kernel = &lift_all(&bytes, Options { marks: true })[0].functions[0];
+    let kernel = &lift_all(&bytes, Options { marks: true, is_strict: false })[0].functions[0];
     let marks =
         kernel.placed().map(|(_, inst)| &kernel.insts[inst]).filter(|inst| inst.op == Op::Mark);
     let Origin::Address(start) = kernel.blocks[kernel.entry()].exit_origin else { panic!() };

@@ -149,7 +149,9 @@ impl<'a> Wave<'a> {
         for lane in 0..size {
             self.lane = lane;
             let own: Vec<Bits> = args.iter().map(|lanes| lanes[lane]).collect();
-            let computed = if let Some(bits) = eval::scalar(inst.op, &types, &result_types, &own) {
+            let computed = if let Some(bits) =
+                self.function.floats.scalar(inst.op, &types, &result_types, &own)
+            {
                 Datum::from_slice(&bits)
             } else if let Some(bits) = eval::in_lane(inst.op, &types, &result_types, &across, lane)
             {

@@ -1,7 +1,6 @@
 //! One work-item or program: its call frames, and the loop that steps it.
 
 use smallvec::SmallVec;
-use unkern_ir::eval;
 use unkern_ir::{Bits, Op};
 
 use super::Program;
@@ -138,11 +137,18 @@ impl Thread {
             results.clear();
             match operation.kind {
                 Kind::Scalar => results.extend(
-                    eval::scalar(op, operand_types, result_types, &operands).unwrap_or_default(),
+                    function
+                        .floats
+                        .scalar(op, operand_types, result_types, &operands)
+                        .unwrap_or_default(),
                 ),
                 Kind::Vector => {
-                    let computed =
-                        eval::pure(op, operand_types, result_types, &split(operation, &operands));
+                    let computed = function.floats.pure(
+                        op,
+                        operand_types,
+                        result_types,
+                        &split(operation, &operands),
+                    );
                     results.extend(computed.into_iter().flatten().flatten());
                 }
                 Kind::Effect if op == Op::Call => {

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 use unkern_ir::eval::{self, Datum};
-use unkern_ir::{Bits, Effects, Lanes as Crossing, MAX_WAVE_SIZE, Op};
+use unkern_ir::{Bits, Effects, FloatMode, Lanes as Crossing, MAX_WAVE_SIZE, Op};
 
 use super::Order;
 use super::code::{Operation, Place};
@@ -24,7 +24,7 @@ impl Frame {
             return self.affect(operation, chosen, lanes, turn);
         }
         if info.lanes == Crossing::Independent {
-            self.compute(operation);
+            self.compute(operation, turn.program.module.functions[self.function].floats);
         } else if matches!(operation.op, Op::MatrixProduct { .. } | Op::SparseMatrixProduct { .. })
         {
             self.multiply_matrices(operation, turn.program.width);
@@ -58,7 +58,7 @@ impl Frame {
         }
     }
 
-    fn compute(&mut self, operation: &Operation) {
+    fn compute(&mut self, operation: &Operation, floats: FloatMode) {
         let Operation { op, operands, results, operand_types, result_types, .. } = operation;
         let (operand_types, result_types) = (&operand_types[..], &result_types[..]);
         // Some ops take even scalars whole, and the scalar dispatcher has no answer for those.
@@ -72,7 +72,7 @@ impl Frame {
                     .zip(operands)
                     .for_each(|(input, it)| *input = it.read(&self.cells, 0, lane));
                 let computed =
-                    eval::scalar(*op, operand_types, result_types, &inputs).unwrap_or_default();
+                    floats.scalar(*op, operand_types, result_types, &inputs).unwrap_or_default();
                 results
                     .iter()
                     .zip(computed)
@@ -82,7 +82,7 @@ impl Frame {
                     operands.iter().map(|&it| self.elements(it, lane)).collect();
                 let inputs: SmallVec<[&[Bits]; 4]> =
                     inputs.iter().map(|input| &input[..]).collect();
-                let computed = eval::pure(*op, operand_types, result_types, &inputs);
+                let computed = floats.pure(*op, operand_types, result_types, &inputs);
                 self.deliver(results, lane, computed.into_iter().flatten().flatten());
             }
         }

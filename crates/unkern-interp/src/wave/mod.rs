@@ -105,7 +105,7 @@ impl Coverage {
 pub struct Statistics {
     pub steps: u64,
     pub coverage: Coverage,
-    /// Whether a wave has met a barrier with only some of its work-items. A GPU lets that pass.
+    /// Whether only some work-items of a group have met at a barrier. A GPU lets that pass.
     pub has_partial_barrier: bool,
 }
 

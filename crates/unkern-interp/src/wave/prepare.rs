@@ -320,6 +320,40 @@ impl Builder<'_> {
         self.code.operations.len() as u32 - 1
     }
 
+    /// Runs an op's only kernel between steps that flush its denormals.
+    fn flushing(
+        &mut self,
+        data: &InstData,
+        kernel: kernels::Kernel,
+        mut inputs: [u32; 3],
+        result: Place,
+    ) {
+        let (function, span) = (self.function, result.span);
+        let flush = |applies: bool, ty| {
+            kernels::find(Op::Flush, ty, ty, 0).filter(|_| applies && function.floats.flushes(ty))
+        };
+        let mut held: SmallVec<[Place; 4]> = SmallVec::new();
+        for (at, (&arg, input)) in data.args.iter().zip(&mut inputs).enumerate() {
+            let applies = data.op.reads_by_mode(at) && function.ty(arg).is_float();
+            if let Some(kernel) = flush(applies && function.may_be_denormal(arg), function.ty(arg))
+            {
+                let flushed = self.temporary(Type::I64, span);
+                self.push(Step::Compute { kernel, out: flushed.cell, inputs: [*input; 3], span });
+                *input = flushed.cell;
+                held.push(flushed);
+            }
+        }
+        let mut last = kernel;
+        if let Some(flush) = flush(data.op.writes_by_mode(), result.ty) {
+            let unflushed = self.temporary(Type::I64, span);
+            self.push(Step::Compute { kernel, out: unflushed.cell, inputs, span });
+            (last, inputs) = (flush, [unflushed.cell; 3]);
+            held.push(unflushed);
+        }
+        self.push(Step::Compute { kernel: last, out: result.cell, inputs, span });
+        held.into_iter().for_each(|place| self.release(place));
+    }
+
     /// Emits steps that need no evaluator's dispatch, if the op has any.
     fn fast(&mut self, inst: Inst, data: &InstData, results: &[Place]) -> Option<()> {
         let (args, types) = (&data.args, self.function.types(&data.args));
@@ -365,6 +399,10 @@ impl Builder<'_> {
                 let span = results.first()?.span;
                 let inputs =
                     [0, 1, 2].map(|index| self.cell(args[index.min(args.len() - 1)], span));
+                if self.function.floats.affects(op, &types, &[results[0].ty]) {
+                    self.flushing(data, found[0], inputs, results[0]);
+                    return Some(());
+                }
                 for (kernel, result) in found.into_iter().zip(results) {
                     self.push(Step::Compute { kernel, out: result.cell, inputs, span });
                 }

@@ -169,7 +169,11 @@ impl<'a> Scheduler<'a> {
         };
         let is_absent =
             |wave: &&Wave| wave.state == State::Ended || wave.position() != waiting.position();
-        if let Some(absent) = group.waves.iter().find(is_absent) {
+        let absent = group.waves.iter().find(is_absent);
+        self.statistics.has_partial_barrier |= absent.is_some();
+        // A GPU only counts the waves that have not ended, at whichever barrier. Code that is not
+        // yet compiled for a size of wave cannot rely on that.
+        if let Some(absent) = absent.filter(|_| program.kernel().wave_size.is_none()) {
             let number = absent.lanes.first.index as usize / program.width;
             let (function, origin) = absent.origin(program);
             let why = match absent.state {
@@ -178,7 +182,8 @@ impl<'a> Scheduler<'a> {
             };
             return Err(self.fault(waiting, Cause::Barrier(why)));
         }
-        group.waves.iter_mut().for_each(|wave| wave.state = State::Ready);
+        let waiting = group.waves.iter_mut().filter(|wave| wave.state == State::AtBarrier);
+        waiting.for_each(|wave| wave.state = State::Ready);
         if let Some(observer) = observer {
             observer.passed_barrier(group.number);
         }

@@ -35,23 +35,25 @@ fn a_missing_barrier_shows_as_two_results_for_two_orders() {
 }
 
 #[test]
-fn a_barrier_that_a_wave_misses_is_a_fault() {
+fn a_barrier_that_a_wave_misses_is_a_fault_unless_the_code_is_a_gpus() {
     for (other, why) in [("", "wave 1 has ended"), ("barrier @0x20\n", "wave 1 waits at 0x20")] {
-        let module = kernel(
-            32,
+        let mut module = kernel(
+            64,
             &format!(
-                "%5: bool = ult %2, 32_i32\nbranch %5, b1, b2\nb1:\nbarrier @0x10\nreturn\nb2:\n{other}return"
+                "%5: bool = ult %2, 64_i32\nbranch %5, b1, b2\nb1:\nbarrier @0x10\nreturn\nb2:\n{other}return"
             ),
         );
-        let fault = run(&module, 64, 64).unwrap_err();
+        assert!(run(&module, 128, 128).is_ok());
+        module.functions[0].wave_size = None;
+        let fault = run(&module, 128, 128).unwrap_err();
         assert_eq!((fault.cause, &*fault.place), (Cause::Barrier(why.into()), "0x10"));
-        let (launch, mut memory) = launch(Grid::line(64, 64), &[]);
+        let (launch, mut memory) = launch(Grid::line(128, 128), &[]);
         let fault = scalar::Program::new(&module)
             .run_kernel(0, &launch, &mut memory, 10_000, &mut Unobserved)
             .unwrap_err();
         assert_eq!(
             (fault.cause, &*fault.place),
-            (Cause::Barrier("work-item 32 of the group does not".into()), "0x10")
+            (Cause::Barrier("work-item 64 of the group does not".into()), "0x10")
         );
     }
 }

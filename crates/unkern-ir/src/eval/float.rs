@@ -110,11 +110,35 @@ pub(crate) fn class(ty: Type, bits: Bits) -> u32 {
     if bits & ty.sign_bit() == 0 { 6 + distance_from_zero } else { 5 - distance_from_zero }
 }
 
+/// A denormal becomes the zero of its sign.
+#[inline]
+pub fn flush(ty: Type, bits: Bits) -> Bits {
+    if biased_exponent(ty, bits) == 0 { bits & ty.sign_bit() } else { bits }
+}
+
+pub fn is_signalling(ty: Type, bits: Bits) -> bool {
+    class(ty, bits) == 0
+}
+
+/// A NaN as a quiet one.
+#[inline]
+pub(crate) fn quiet(ty: Type, nan: Bits) -> Bits {
+    nan | 1 << (layout(ty).0 - 1)
+}
+
+/// The first signalling NaN, made quiet.
+#[inline]
+pub(crate) fn signalled(ty: Type, a: Bits, b: Bits) -> Option<Bits> {
+    [a, b].into_iter().find(|&bits| is_signalling(ty, bits)).map(|nan| quiet(ty, nan))
+}
+
 #[inline]
 pub(crate) fn minimum(ty: Type, a: Bits, b: Bits) -> Bits {
     let (x, y) = (ty.real(a), ty.real(b));
     if x == y {
         a | b
+    } else if x.is_nan() && y.is_nan() {
+        quiet(ty, a)
     } else if x < y || y.is_nan() {
         a
     } else {
@@ -133,9 +157,24 @@ pub(crate) fn fract(ty: Type, bits: Bits) -> Bits {
     if fraction == one { one - 1 } else { fraction }
 }
 
+/// Whether `approximate` flushes denormals even in a function that keeps them.
+#[inline]
+pub fn always_flushes(ty: Type, function: Approximation) -> bool {
+    use Approximation::*;
+    ty.element_bits() == 32 && matches!(function, Reciprocal | Sqrt | Rsqrt | Exp2 | Log2)
+}
+
+#[inline]
+pub(crate) fn estimate(ty: Type, function: Approximation, bits: Bits) -> Bits {
+    let flushed = |bits| if always_flushes(ty, function) { flush(ty, bits) } else { bits };
+    flushed(ty.rounded(approximate(function, ty.real(flushed(bits)))))
+}
+
 #[inline]
 pub(crate) fn approximate(function: Approximation, x: f64) -> f64 {
-    let angle = || (x - x.round()) * std::f64::consts::TAU;
+    // Within a quarter turn of zero, the zeros of both functions come out exactly.
+    let sine = |turns: f64| libm::sin(turns * std::f64::consts::TAU);
+    let turns = || if x == 0.0 { x } else { x - x.round() };
     match function {
         Approximation::Reciprocal => 1.0 / x,
         Approximation::Sqrt => x.sqrt(),
@@ -147,8 +186,11 @@ pub(crate) fn approximate(function: Approximation, x: f64) -> f64 {
         Approximation::Log => libm::log(x),
         Approximation::Log10 => libm::log10(x),
         Approximation::Tanh => libm::tanh(x),
-        Approximation::SinTurns => libm::sin(angle()),
-        Approximation::CosTurns => libm::cos(angle()),
+        Approximation::SinTurns => match turns() {
+            turns if turns.abs() > 0.25 => sine(0.5_f64.copysign(turns) - turns),
+            turns => sine(turns),
+        },
+        Approximation::CosTurns => sine(0.25 - turns().abs()),
     }
 }
 

@@ -3,6 +3,7 @@
 //! [`meaning`] has a function for each op, and the dispatchers choose among them.
 
 pub mod builtin;
+mod denormals;
 pub(crate) mod division;
 pub mod float;
 pub mod matrix;

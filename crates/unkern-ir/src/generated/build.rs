@@ -372,6 +372,17 @@ pub trait Build: Emit {
         self.emit(Op::Fma, &[a, b, c], &[t])[0]
     }
 
+    /// `fma`, which keeps denormals even in a function that flushes them.
+    fn gradual_fma(&mut self, a: Value, b: Value, c: Value) -> Value {
+        self.emit(Op::GradualFma, &[a, b, c], &[Type::F32])[0]
+    }
+
+    /// A denormal becomes the zero of its sign, and all else stays.
+    fn flush(&mut self, a: Value) -> Value {
+        let t = self.type_of(a);
+        self.emit(Op::Flush, &[a], &[t])[0]
+    }
+
     /// Flips the sign bit.
     fn fneg(&mut self, a: Value) -> Value {
         let t = self.type_of(a);
@@ -400,6 +411,18 @@ pub trait Build: Emit {
     fn fmax(&mut self, a: Value, b: Value) -> Value {
         let t = self.type_of(a);
         self.emit(Op::Fmax, &[a, b], &[t])[0]
+    }
+
+    /// `fmin`, but the first signalling NaN is the result, made quiet.
+    fn fmin_signalling(&mut self, a: Value, b: Value) -> Value {
+        let t = self.type_of(a);
+        self.emit(Op::FminSignalling, &[a, b], &[t])[0]
+    }
+
+    /// `fmax`, but the first signalling NaN is the result, made quiet.
+    fn fmax_signalling(&mut self, a: Value, b: Value) -> Value {
+        let t = self.type_of(a);
+        self.emit(Op::FmaxSignalling, &[a, b], &[t])[0]
     }
 
     /// The square root.
@@ -437,7 +460,8 @@ pub trait Build: Emit {
         self.emit(Op::FrexpExponent, &[a], &[Type::I32])[0]
     }
 
-    /// An approximation. The evaluator gives the rounded true value.
+    /// An approximation. The evaluator gives the rounded true value. On `f32`, `reciprocal`, `sqrt`,
+    /// `rsqrt`, `exp2` and `log2` are the GPU's own: they read and give denormals as zeros in every function.
     fn approximate(&mut self, function: Approximation, a: Value) -> Value {
         let t = self.type_of(a);
         self.emit(Op::Approximate { function }, &[a], &[t])[0]
@@ -451,13 +475,14 @@ pub trait Build: Emit {
         (results[0], results[1])
     }
 
-    /// `fma`, which also undoes the scaling of `div_scale` if `rescale` is set.
+    /// `fma`, which also undoes the scaling of `div_scale` if `rescale` is set. It flushes no operand.
     fn div_fmas(&mut self, a: Value, b: Value, c: Value, rescale: Value) -> Value {
         let t = self.type_of(a);
         self.emit(Op::DivFmas, &[a, b, c, rescale], &[t])[0]
     }
 
     /// Gives an estimated quotient its sign, and its value where zeros, infinities or NaN decide it.
+    /// An `estimate` that is not finite has overflowed. It is never flushed.
     fn div_fixup(&mut self, estimate: Value, denominator: Value, numerator: Value) -> Value {
         let t = self.type_of(estimate);
         self.emit(Op::DivFixup, &[estimate, denominator, numerator], &[t])[0]

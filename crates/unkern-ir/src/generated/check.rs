@@ -168,7 +168,15 @@ pub fn check_types(op: Op, operands: &[Type], results: &[Type]) -> Result<(), St
             let u = s.result_in(0, Class::Float)?;
             s.require(t.lanes() == u.lanes() && t != u, "t.lanes() == u.lanes() && t != u")?;
         }
-        Op::Fadd | Op::Fsub | Op::Fmul | Op::Fdiv | Op::Copysign | Op::Fmin | Op::Fmax => {
+        Op::Fadd
+        | Op::Fsub
+        | Op::Fmul
+        | Op::Fdiv
+        | Op::Copysign
+        | Op::Fmin
+        | Op::Fmax
+        | Op::FminSignalling
+        | Op::FmaxSignalling => {
             s.counts(2..=2, 1..=1)?;
             let t = s.operand_in(0, Class::Float)?;
             s.operand_is(1, t)?;
@@ -181,7 +189,15 @@ pub fn check_types(op: Op, operands: &[Type], results: &[Type]) -> Result<(), St
             s.operand_is(2, t)?;
             s.result_is(0, t)?;
         }
-        Op::Fneg
+        Op::GradualFma => {
+            s.counts(3..=3, 1..=1)?;
+            s.operand_is(0, Type::F32)?;
+            s.operand_is(1, Type::F32)?;
+            s.operand_is(2, Type::F32)?;
+            s.result_is(0, Type::F32)?;
+        }
+        Op::Flush
+        | Op::Fneg
         | Op::Fabs
         | Op::Sqrt
         | Op::Round { .. }

@@ -311,6 +311,16 @@ pub fn fma(t: Type, a: Bits, b: Bits, c: Bits) -> Bits {
 }
 
 #[inline]
+pub fn gradual_fma(a: Bits, b: Bits, c: Bits) -> Bits {
+    Type::F32.wrap(float::fused(Type::F32, a, b, c))
+}
+
+#[inline]
+pub fn flush(t: Type, a: Bits) -> Bits {
+    t.wrap(float::flush(t, a))
+}
+
+#[inline]
 pub fn fneg(t: Type, a: Bits) -> Bits {
     t.wrap(a ^ t.sign_bit())
 }
@@ -333,6 +343,16 @@ pub fn fmin(t: Type, a: Bits, b: Bits) -> Bits {
 #[inline]
 pub fn fmax(t: Type, a: Bits, b: Bits) -> Bits {
     t.wrap(float::maximum(t, a, b))
+}
+
+#[inline]
+pub fn fmin_signalling(t: Type, a: Bits, b: Bits) -> Bits {
+    t.wrap(float::signalled(t, a, b).unwrap_or(float::minimum(t, a, b)))
+}
+
+#[inline]
+pub fn fmax_signalling(t: Type, a: Bits, b: Bits) -> Bits {
+    t.wrap(float::signalled(t, a, b).unwrap_or(float::maximum(t, a, b)))
 }
 
 #[inline]
@@ -367,7 +387,7 @@ pub fn frexp_exponent(t: Type, a: Bits) -> Bits {
 
 #[inline]
 pub fn approximate(t: Type, function: Approximation, a: Bits) -> Bits {
-    t.wrap(t.rounded(float::approximate(function, t.real(a))))
+    t.wrap(float::estimate(t, function, a))
 }
 
 #[inline]

@@ -765,7 +765,9 @@ pub enum OpClass {
     Choice,
     /// Changes of width and of kind.
     Conversion,
-    /// Arithmetic on floats, as in IEEE 754. No op is fused with another.
+    /// Arithmetic on floats, as in IEEE 754. No op is fused with another. In a function that flushes
+    /// denormals, these ops, `fcmp`, `fconvert` and `builtin` read and give them as zeros; `fneg`,
+    /// `fabs` and `copysign` do not.
     Float,
     /// Building vectors and taking them apart. Ops of the classes above work on each element.
     Vector,

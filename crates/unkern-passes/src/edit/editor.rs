@@ -7,7 +7,7 @@ use unkern_ir::cfg::Cfg;
 use unkern_ir::ssa::remove_copied_params;
 use unkern_ir::{
     Bits, Block, Emit, Exit, Function, Inst, Key, Maker, Op, Origin, Type, Value, Values, copy_of,
-    eval, values_of,
+    values_of,
 };
 
 use super::replacements::Replacements;
@@ -364,7 +364,7 @@ impl<'a> Editor<'a> {
             return None;
         }
         let bits: SmallVec<[Bits; 4]> = args.iter().filter_map(|&arg| self.bits(arg)).collect();
-        eval::scalar(op, &self.function.types(args), types, &bits)
+        self.function.floats.scalar(op, &self.function.types(args), types, &bits)
     }
 }
 

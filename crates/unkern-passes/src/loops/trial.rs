@@ -2,7 +2,7 @@
 
 use cranelift_entity::EntitySet;
 use rustc_hash::{FxHashMap, FxHashSet};
-use unkern_ir::{Bits, Block, Exit, Inst, Op, Value, eval};
+use unkern_ir::{Bits, Block, Exit, Inst, Op, Value};
 
 use crate::edit::Editor;
 use crate::idioms::probe::Noise;
@@ -107,7 +107,7 @@ impl<'a> Trial<'a> {
         let (types, results) = (function.types(&data.args), function.types(&data.results));
         let is_scalar = types.iter().chain(&results).all(|ty| !ty.is_vector());
         let bits = (is_known && is_scalar)
-            .then(|| eval::scalar(data.op, &types, &results, &args[..data.args.len()]))
+            .then(|| function.floats.scalar(data.op, &types, &results, &args[..data.args.len()]))
             .flatten();
         for (index, &result) in data.results.iter().enumerate() {
             self.known.insert(result, bits.map(|bits| bits[index]));

@@ -17,6 +17,7 @@ fn is_quotient_estimate(e: &Editor, value: Value, denominator: Value, numerator:
         match n.op {
             Op::DivScale => (n.b, n.c) == operands,
             Op::Fma
+            | Op::GradualFma
             | Op::Fmul
             | Op::Fneg
             | Op::Approximate { function: Approximation::Reciprocal } => {
@@ -31,6 +32,19 @@ fn is_quotient_estimate(e: &Editor, value: Value, denominator: Value, numerator:
     })
 }
 
+/// A value without the `max(x, x)` by which compilers quieten a NaN.
+fn unquieted(e: &mut Editor, value: Value) -> Value {
+    let Some(n) = e.node(value) else { return value };
+    match n.op {
+        Op::Fmax | Op::FmaxSignalling if n.a == n.b => n.a,
+        Op::Fneg | Op::Fabs => match unquieted(e, n.a) {
+            inner if inner == n.a => value,
+            inner => e.make(n.op, n.ty, &[inner]),
+        },
+        _ => value,
+    }
+}
+
 pub(super) const RULES: &[Rule] = &[
     rule("negate_twice", "fneg", |e, n| e.unary(Op::Fneg, n.a)),
     rule("sign_is_dropped", "fabs", |e, n| {
@@ -42,8 +56,20 @@ pub(super) const RULES: &[Rule] = &[
             n.both_ways().into_iter().find_map(|(x, y)| Some((x, e.unary(Op::Fneg, y)?)))?;
         Some(e.fsub(x, y))
     }),
-    // Compilers write max(x, x) to quieten a NaN.
-    rule("extreme_of_itself", "fmin fmax", |_, n| (n.a == n.b).then_some(n.a)),
+    rule("extreme_of_itself", "fmin fmax", |e, n| {
+        let is_flushed = e.function.floats.flushes(n.ty) && e.function.may_be_denormal(n.a);
+        (n.a == n.b && !is_flushed).then_some(n.a)
+    }),
+    rule("extreme_of_quiet", "fmin_signalling fmax_signalling", |e, n| {
+        let op = if n.op == Op::FminSignalling { Op::Fmin } else { Op::Fmax };
+        let may_signal = e.function.may_signal(n.a) || e.function.may_signal(n.b);
+        (!may_signal).then(|| e.make(op, n.ty, &[n.a, n.b]))
+    }),
+    rule("needless_quieting", "fmin fmax", |e, n| {
+        let (a, b) = (unquieted(e, n.a), unquieted(e, n.b));
+        ((a, b) != (n.a, n.b) && a != b).then(|| e.make(n.op, n.ty, &[a, b]))
+    }),
+    rule("needless_flush", "flush", |e, n| (!e.function.may_be_denormal(n.a)).then_some(n.a)),
     rule("sign_bit_as_float", "bitcast of xor and", |e, n| {
         let inner = e.node(n.a).filter(|_| n.ty.is_float())?;
         let op = match (inner.op, e.bits(inner.b)?) {

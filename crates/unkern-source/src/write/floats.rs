@@ -104,6 +104,20 @@ impl Writer<'_> {
             Op::Copysign => self.math_on("copysign", args),
             Op::Fmin => self.math_on("fmin", args),
             Op::Fmax => self.math_on("fmax", args),
+            Op::FminSignalling | Op::FmaxSignalling => {
+                let name = if op == Op::FminSignalling { "fmin" } else { "fmax" };
+                let [a, b] = self.floats(args);
+                self.helper(&format!("ieee_{name}_T"), own, [a, b])
+            }
+            Op::Flush => {
+                let least_normal = literal::float(1 << unkern_ir::eval::float::layout(ty).0, ty);
+                let [operand] = self.floats(args);
+                self.helper("flush_T", own, [operand, least_normal])
+            }
+            Op::GradualFma => {
+                let operands = self.floats::<3>(args);
+                self.helper("gradual_fma", own, operands)
+            }
             Op::Round { rounding } => {
                 self.math_on(["rint", "ceil", "floor", "trunc"][rounding as usize], args)
             }

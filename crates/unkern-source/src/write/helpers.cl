@@ -72,29 +72,66 @@ static int division_scale_T(T value, T denominator, T numerator)
 {
     int above = as_U(fabs(numerator)) >> MANTISSA;
     int below = as_U(fabs(denominator)) >> MANTISSA;
-    bool is_tiny = fabs(numerator / denominator) < LEAST_NORMAL;
-    if (numerator == 0 || denominator == 0)
-        return 0;
+    bool is_huge = below >= (BITS == 32 ? 253 : 2045);
     if (above - below >= (BITS == 32 ? 96 : 768))
         return value == denominator ? 2 * BITS + 1 : 1;
-    if (below == 0)
-        return 2 * BITS;
-    if (fabs(1 / denominator) < LEAST_NORMAL)
-        return !is_tiny ? -2 * BITS : value == denominator ? -2 * BITS + 1 : 1;
-    if (is_tiny)
-        return value == numerator ? 2 * BITS + 1 : 1;
-    return above <= MANTISSA + 1 ? 2 * BITS : 0;
+    if (below - above >= (BITS == 32 ? 96 : 768))
+        return is_huge != (value == denominator) ? 1 : is_huge ? -2 * BITS + 1 : 2 * BITS + 1;
+    return is_huge ? -2 * BITS : below == 0 || above <= MANTISSA + 1 ? 2 * BITS : 0;
 }
 //: division_step_T
+// Rounds once: where scaling meets a tie, what the sum lost decides it.
 static T division_step_T(T a, T b, T c, bool rescale)
 {
-    return ldexp(fma(a, b, c), !rescale ? 0 : fabs(c) >= 1 ? 2 * BITS : -2 * BITS);
+    int power = !rescale ? 0 : fabs(c) >= 2 ? 2 * BITS : -2 * BITS;
+    T sum = fma(a, b, c), lost = fma(a, b, c - sum), rounded = ldexp(sum, power);
+    T nudged = ldexp(nextafter(sum, lost * INFINITY), power);
+    return lost != 0 && sum - ldexp(rounded, -power) == ldexp(nudged, -power) - sum ? nudged : rounded;
 }
 //: division_fixup_T
 static T division_fixup_T(T estimate, T denominator, T numerator)
 {
+    int gap = (int)(as_U(fabs(denominator)) >> MANTISSA) - (int)(as_U(fabs(numerator)) >> MANTISSA);
     T quotient = numerator / denominator;
-    return isfinite(quotient) && quotient != 0 ? copysign(estimate, quotient) : quotient;
+    if (!isfinite(numerator) || !isfinite(denominator) || numerator == 0 || denominator == 0)
+        return quotient;
+    return copysign(gap > (BITS == 32 ? 150 : 1075) ? 0 : isnan(estimate) ? INFINITY : estimate, quotient);
+}
+//: flush_T
+static T flush_T(T x, T least_normal)
+{
+    return fabs(x) < least_normal ? copysign((T)0, x) : x;
+}
+//: ieee_fmin_T
+// As fmin, but a signalling NaN wins.
+static T ieee_fmin_T(T a, T b)
+{
+    T nan = isnan(a) && !(as_U(a) >> (MANTISSA - 1) & 1) ? a : b;
+    return isnan(nan) && !(as_U(nan) >> (MANTISSA - 1) & 1) ? nan + nan : fmin(a, b);
+}
+//: ieee_fmax_T
+// As fmax, but a signalling NaN wins.
+static T ieee_fmax_T(T a, T b)
+{
+    T nan = isnan(a) && !(as_U(a) >> (MANTISSA - 1) & 1) ? a : b;
+    return isnan(nan) && !(as_U(nan) >> (MANTISSA - 1) & 1) ? nan + nan : fmax(a, b);
+}
+//: gradual_fma
+// As fma, with denormals even where the compiler flushes them.
+static float gradual_fma(float a, float b, float c)
+{
+    double x[3] = {a, b, c};
+    uint bits[3] = {as_uint(a), as_uint(b), as_uint(c)};
+    for (int i = 0; i < 3; i++)
+        if (!(bits[i] & 0x7f800000))
+            x[i] = (bits[i] & 0x7fffff) * (bits[i] >> 31 ? -0x1p-149 : 0x1p-149);
+    double product = x[0] * x[1], sum = product + x[2], part = sum - product;
+    double lost = (product - (sum - part)) + (x[2] - part);
+    if (isfinite(sum) && lost != 0 && !(as_ulong(sum) & 1))
+        sum = nextafter(sum, lost * INFINITY);
+    if (!(fabs(sum) < 0x1p-126))
+        return sum;
+    return as_float((uint)(as_ulong(sum) >> 63 << 31) | (uint)rint(fabs(sum) * 0x1p149));
 }
 //: two_over_pi_segment
 // The 53 bits of 2 / pi that matter for reducing an angle.

@@ -219,7 +219,7 @@ impl Run {
         launch.threads = self.threads.map(NonZeroUsize::get);
         let failure = |error: Error| launches.blame(input, error.clone()).of_run(error.kind());
         // These are the steps of `Unit::run`, with `--save` checked before the run and not after.
-        let options = lift::Options { marks: self.trace.is_some() };
+        let options = lift::Options { marks: self.trace.is_some(), is_strict: true };
         let module = guard::deep(|| unit.runnable(options)).map_err(failure)?;
         let mut inputs = launch.inputs(&module.functions[0]).map_err(failure)?;
         self.buffers.direct(&mut inputs)?;

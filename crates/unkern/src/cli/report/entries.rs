@@ -27,7 +27,7 @@ pub fn describe(
     verification: Option<Verification>,
 ) -> Result<Described> {
     let source = unit.decompile(options)?;
-    let lifted = unit.lift(lift::Options { marks: true })?;
+    let lifted = unit.lift(lift::Options { marks: true, is_strict: false })?;
     // Without machine code, a second printing traces each statement to the ops that it came from.
     let (mut numbered, mut traced) = (None, None);
     if matches!(unit.code, Code::IrKernel(..) | Code::IrProgram(_)) {
