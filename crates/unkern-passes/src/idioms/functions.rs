@@ -32,6 +32,17 @@ const fn builtin(function: Builtin) -> Op {
     Op::Builtin { function, flavour: Flavour::Plain }
 }
 
+/// The library's function, where the op itself would flush denormals.
+fn unflushed(op: Op) -> Op {
+    match op {
+        Op::Approximate { function: Exp2 } => builtin(Builtin::Exp2),
+        Op::Approximate { function: Log2 } => builtin(Builtin::Log2),
+        Op::Approximate { function: Sqrt } => builtin(Builtin::Sqrt),
+        Op::Approximate { function: Rsqrt } => builtin(Builtin::Rsqrt),
+        _ => op,
+    }
+}
+
 const POWERS: &[Op] = &[approximate(Exp2), approximate(Exp), approximate(Exp10), approximate(Tanh)];
 const LOGARITHMS: &[Op] = &[approximate(Log2), approximate(Log), approximate(Log10)];
 const CIRCULAR: &[Op] = &[builtin(Builtin::Sin), builtin(Builtin::Cos), builtin(Builtin::Tan)];
@@ -203,7 +214,7 @@ impl Trial<'_> {
             if op == approximate(Sqrt) && editor.unary(approximate(Rsqrt), self.seed).is_some() {
                 op = Op::Sqrt;
             }
-            let (old, folded) = (probe.values[slot], editor.make(op, ty, &operands));
+            let (old, folded) = (probe.values[slot], editor.make(unflushed(op), ty, &operands));
             let new = editor.bitcast(editor.ty(old), folded);
             editor.replace(old, new);
             results.insert(folded);
@@ -246,8 +257,9 @@ impl Trial<'_> {
                 let args =
                     [&[if claim.negates { first ^ ty.sign_bit() } else { first }][..], &[second]];
                 let count = self.operands.len();
-                let exact = eval::pure(claim.op, &[ty; 2][..count], &[ty], &args[..count])
-                    .map_or(0, |results| results[0][0]);
+                let exact =
+                    eval::pure(unflushed(claim.op), &[ty; 2][..count], &[ty], &args[..count])
+                        .map_or(0, |results| results[0][0]);
                 let found = probe.bits[claim.slot];
                 let are_nan = [found, exact].map(|bits| ty.real(bits).is_nan());
                 let is_close = found.abs_diff(exact) <= tolerance(claim.op)
