@@ -84,6 +84,10 @@ impl Instruction {
         Some(match self.source(slot)? {
             Source::Register(register) => Operand::Register(register),
             Source::Integer(value) => Operand::Inline(i64::from(value) as u64 & width),
+            // An integer op reads the low half of the single.
+            Source::Float(value) if value_type == OperandType::I16 => {
+                Operand::Inline(value.bits(OperandType::F32) & width)
+            }
             Source::Float(value) => Operand::Inline(value.bits(value_type)),
             Source::Literal => Operand::Literal(match value_type {
                 OperandType::F64 => u64::from(self.literal()) << 32,

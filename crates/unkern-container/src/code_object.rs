@@ -1,6 +1,7 @@
 //! AMD HSA code objects, versions 2 to 6, and the binaries of the OpenCL driver.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::OnceLock;
 
 use crate::declaration::Subprograms;
@@ -30,6 +31,8 @@ pub struct CodeObject<'a> {
     /// The metadata's record of each `printf` call: id, argument sizes and format.
     pub printf_formats: Vec<String>,
     pub image: Image<'a>,
+    /// Where a listing may not say what its binary did, and why; sorted, and without overlaps.
+    pub doubts: Vec<(Range<u64>, String)>,
     pub(crate) subprograms: OnceLock<Subprograms>,
 }
 
@@ -131,6 +134,7 @@ impl<'a> CodeObject<'a> {
             sections,
             symbols,
             kernels: Vec::new(),
+            doubts: Vec::new(),
             subprograms: OnceLock::new(),
             printf_formats: metadata.printf_formats,
         };
@@ -162,6 +166,13 @@ impl<'a> CodeObject<'a> {
             symbol.size = KernelDescriptor::SETUP_SIZE as u64;
         }
         self.symbols.extend(functions);
+    }
+
+    /// The reasons to doubt some of the bytes at these addresses.
+    pub fn doubts_in(&self, addresses: Range<u64>) -> impl Iterator<Item = &str> {
+        let first = self.doubts.partition_point(|doubt| doubt.0.end <= addresses.start);
+        let doubts = self.doubts[first..].iter();
+        doubts.take_while(move |doubt| doubt.0.start < addresses.end).map(|doubt| &*doubt.1)
     }
 
     pub fn section_at(&self, address: u64) -> Option<&Section<'a>> {

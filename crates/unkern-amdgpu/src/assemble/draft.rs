@@ -331,6 +331,8 @@ impl<'a> Draft<'a> {
             _ if is_literal || !fits(width) => {}
             (0..=64, _) => return Ok(128 + signed as u32),
             (-16..0, _) => return Ok(192 + signed.unsigned_abs() as u32),
+            // To an integer op, a half's bits are not what its inline constant gives.
+            (_, Some(_)) if value_type == OperandType::I16 && !is_real && self.has_room() => {}
             (_, Some(index)) => return Ok(240 + index as u32),
             _ => {}
         }
@@ -346,15 +348,19 @@ impl<'a> Draft<'a> {
         self.literal(word)
     }
 
-    fn literal(&mut self, word: u32) -> Result<u32, String> {
+    /// Whether the encoding can have a literal.
+    fn has_room(&self) -> bool {
         use Encoding::*;
-        let has_room = match self.instruction.encoding() {
+        match self.instruction.encoding() {
             Sop1 | Sop2 | Sopc | Sopk | Vop1 | Vop2 | Vopc | Vopd => true,
             Vop3 | Vop3p => self.instruction.target.generation() >= Generation::Gfx10,
             _ => false,
-        };
+        }
+    }
+
+    fn literal(&mut self, word: u32) -> Result<u32, String> {
         match self.literal.replace(word) {
-            _ if !has_room => Err("this encoding has no room for a literal".to_owned()),
+            _ if !self.has_room() => Err("this encoding has no room for a literal".to_owned()),
             Some(other) if other != word => {
                 Err("an instruction has room for one literal".to_owned())
             }

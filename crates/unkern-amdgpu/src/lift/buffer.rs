@@ -4,7 +4,7 @@ use unkern_ir::{Build, Emit, Space, Type, Value};
 
 use super::facts::{Descriptor, descriptor_field};
 use super::lifter::Lifter;
-use super::memory::{Access, Bounds};
+use super::memory::{Access, Bounds, aligned_offset};
 use super::operands::number;
 use crate::{Encoding, Field, Generation, Instruction, Register};
 
@@ -32,8 +32,10 @@ impl Lifter<'_> {
         let is_set = |field| number(instruction, field) != 0;
         let generation = self.target.generation();
         let pointer = self.read(dwords(0, 2))?;
-        let scalar = self.term(instruction, Field::Soffset)?;
-        let offset = instruction.immediate(Field::Offset).unwrap_or(0);
+        let pointer = self.aligned(instruction, pointer);
+        let scalar =
+            self.term(instruction, Field::Soffset)?.map(|it| self.aligned(instruction, it));
+        let offset = aligned_offset(instruction);
         let mut access = self.plain_access(instruction, Space::Global, pointer, offset);
         let has_address = instruction.operand(Field::Vaddr).is_some();
         // These stand in for the global instructions that gfx6 lacks. The descriptor starts with a
@@ -41,7 +43,9 @@ impl Lifter<'_> {
         let is_whole_memory = known.size == Some(u32::MAX) && known.control.is_some_and(is_plain);
         if is_set(Field::Addr64) || generation < Generation::Gfx8 && is_whole_memory && !has_address
         {
-            let vector = self.term(instruction, Field::Vaddr)?;
+            let is_plain =
+                known.top.is_none_or(|top| top == 0) && known.control.is_none_or(is_plain);
+            let vector = self.term(instruction, Field::Vaddr).filter(|_| is_plain)?;
             access.base = self.moved(pointer, [vector, scalar]);
             return Some(access);
         }
@@ -67,7 +71,7 @@ impl Lifter<'_> {
                 let start = self.zext(Type::I64, start);
                 let start = self.moved(start, [scalar, None]);
                 let size = self.zext(Type::I64, size);
-                access.bounds = Some(Bounds { start, size }).filter(|_| !is_whole_memory);
+                access.bounds = Some(Bounds { start, size });
             }
             // gfx8 counts the size of such a buffer in bytes, and the others in records.
             (1 | 3, Some(index))

@@ -102,6 +102,11 @@ impl Lifter<'_> {
             None if step.note != Note::Plain || self.program.routines.len() == 1 => return None,
             None => self.read(step.instruction.register(Field::Src0)?)?,
         };
+        let link = step.instruction.register(Field::Sdst).and_then(|it| variable::of(it, 0));
+        let conduct = target.and_then(|target| self.program.conduct.get(&target));
+        if let Some(breach) = conduct.and_then(|conduct| conduct.breach(step, link)) {
+            self.function.add_gap(breach);
+        }
         let unknown = self.undefined(Type::I32);
         self.write_dwords(step.instruction.register(Field::Sdst)?, &[unknown; 2])?;
         self.commit();

@@ -2,9 +2,10 @@
 //! the kernel's own, and the launch says how far it reaches.
 
 use rustc_hash::FxHashMap;
-use unkern_container::{CodeObject, Kernel, ValueKind};
-use unkern_ir::cfg::Cfg;
+use unkern_container::{Argument, CodeObject, Kernel, ValueKind};
 use unkern_ir::{Def, Function, Op, Space, Value};
+
+use super::review::Flow;
 
 /// The most local memory that a group can have.
 pub const MAX_BYTES: u32 = 64 << 10;
@@ -12,13 +13,21 @@ pub const MAX_BYTES: u32 = 64 << 10;
 const OFFSET_TABLE: &str = "llvm.amdgcn.dynlds.offset.table";
 const MAX_DEPTH: u32 = 64;
 
+fn arguments(kernel: &Kernel) -> impl Iterator<Item = &Argument> {
+    kernel.metadata.iter().flat_map(|metadata| &metadata.arguments)
+}
+
+/// OpenCL names the types of its arguments, and has no such memory but what they pass.
+pub fn is_opencl(kernel: &Kernel) -> bool {
+    arguments(kernel).any(|it| it.type_name.is_some())
+}
+
+pub fn is_passed(kernel: &Kernel) -> bool {
+    arguments(kernel).any(|it| it.kind == ValueKind::DynamicSharedPointer)
+}
+
 pub fn is_used(object: &CodeObject, kernel: &Kernel, functions: &[Function]) -> bool {
-    // OpenCL passes such memory as an argument, and names the types of its arguments.
-    let arguments = kernel.metadata.iter().flat_map(|metadata| &metadata.arguments);
-    if arguments
-        .into_iter()
-        .any(|it| it.type_name.is_some() || it.kind == ValueKind::DynamicSharedPointer)
-    {
+    if is_passed(kernel) || is_opencl(kernel) {
         return false;
     }
     let own = i64::from(kernel.descriptor.group_segment_size);
@@ -43,7 +52,7 @@ fn reaches(function: &Function, limit: i64) -> bool {
             }
         });
     let Some(first) = addresses.next() else { return false };
-    let mut sums = Sums { function, cfg: Cfg::new(function), known: FxHashMap::default() };
+    let mut sums = Sums { flow: Flow::new(function), known: FxHashMap::default() };
     [first]
         .into_iter()
         .chain(addresses)
@@ -51,8 +60,7 @@ fn reaches(function: &Function, limit: i64) -> bool {
 }
 
 struct Sums<'a> {
-    function: &'a Function,
-    cfg: Cfg,
+    flow: Flow<'a>,
     known: FxHashMap<Value, i64>,
 }
 
@@ -62,14 +70,11 @@ impl Sums<'_> {
             return sum;
         }
         self.known.insert(value, 0);
-        let (function, depth) = (self.function, depth + 1);
+        let (function, depth) = (self.flow.function, depth + 1);
         let sum = match (function.def(value), function.producer(value)) {
             (Def::Constant(bits), _) => i64::from(bits as i32),
             (Def::Parameter(block), _) => {
-                let index = function.blocks[block].params.iter().position(|&it| it == value);
-                let edges = self.cfg.incoming(block).iter();
-                let args: Vec<Value> =
-                    edges.filter_map(|it| Some(it.args(function)[index?])).collect();
+                let args = self.flow.passed(block, value);
                 args.into_iter().map(|arg| self.of(arg, depth)).max().unwrap_or(0)
             }
             (_, Some((Op::Add | Op::AddCarry | Op::Or, &[a, b, ..]))) => {

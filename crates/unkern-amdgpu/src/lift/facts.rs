@@ -5,9 +5,11 @@ use rustc_hash::FxHashSet;
 use unkern_container::{CodeObject, RelocationKind};
 
 use super::control::{MODE, hardware_field};
+use super::convention::Sgprs;
+use super::dynamic_local::MAX_BYTES;
 use super::rounding::Mode;
-use super::variable::{self, M0, SCC, Variable};
-use crate::{Encoding, Field, Instruction, Operand, Register, RegisterFile};
+use super::variable::{self, M0, SCC, SGPR_COUNT, Variable};
+use crate::{Encoding, Field, Generation, Instruction, Operand, Register, RegisterFile};
 
 /// Where the calling convention keeps the return address.
 pub const RETURN_ADDRESS: Variable = 30;
@@ -68,6 +70,8 @@ pub enum Note {
     Buffer(Descriptor),
     /// Its `Src2` holds this constant.
     Selector(u32),
+    /// It accesses local memory while `m0` allows only so many bytes.
+    Limit(u32),
     /// It goes to this address.
     Target(u64),
     Return,
@@ -160,6 +164,20 @@ impl Facts {
         (self.pair(instruction, field) == halves(Fact::Address, address)).then_some(address)
     }
 
+    pub fn lacks_scratch(&self) -> bool {
+        (0..4).any(|dword| {
+            self.get(Place::Scalar(dword)).is_some_and(|it| it != Fact::Scratch(dword))
+        })
+    }
+
+    /// Drops the facts about the registers that a callee spoils, and gives those that still have one.
+    pub fn spoil(&mut self, spoiled: Sgprs) -> Sgprs {
+        let bit =
+            |place| if let Place::Scalar(sgpr @ ..SGPR_COUNT) = place { 1 << sgpr } else { 0 };
+        self.known.retain(|entry| bit(entry.0) & spoiled == 0);
+        self.known.iter().fold(0, |all, entry| all | bit(entry.0))
+    }
+
     /// Moves past one instruction.
     pub fn step(
         &mut self,
@@ -220,6 +238,11 @@ impl Facts {
             Note::Selector(selector)
         } else if instruction.operation().starts_with("buffer_") && (0..4).all(is_scratch) {
             Note::Scratch
+        } else if instruction.encoding() == Encoding::Ds
+            && instruction.target().generation() <= Generation::Gfx8
+            && let Some(Fact::Literal(limit @ ..MAX_BYTES)) = self.get(Place::Scalar(M0))
+        {
+            Note::Limit(limit)
         } else if let Some(field) = descriptor_field(instruction) {
             let fact = |dword| self.of(instruction, field, dword);
             let [size, control] = [2, 3].map(|dword| fact(dword).and_then(Fact::literal));
@@ -410,12 +433,12 @@ impl Facts {
                     .flat_map(variable::all_of)
                     .for_each(|v| self.set(Place::Scalar(v), None));
             }
-            // Code only reads after a call what the callee keeps, or a result, which is no address.
+            // These are for arguments and results. The routine drops what else the callee spoils.
             "s_swappc_b64" | "s_call_b64" => {
                 self.forget(escaped, |entry| {
                     matches!(
                         *entry,
-                        (Place::Scalar(..RETURN_ADDRESS), Fact::Literal(_) | Fact::Top(_))
+                        (Place::Scalar(..RETURN_ADDRESS | M0), Fact::Literal(_) | Fact::Top(_))
                     )
                 });
             }

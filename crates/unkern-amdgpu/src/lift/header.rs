@@ -23,7 +23,6 @@ pub enum Table {
 /// Offsets in [`Table::Runtime`].
 pub const DISPATCH_ID: u32 = 0;
 pub const GROUP_INFO: u32 = 8;
-pub const WAVE_ID: u32 = 12;
 
 const DEFAULT_GROUP_SIZE: u32 = 1024;
 const DYNAMIC_STACK_BYTES: u32 = 16 << 10;
@@ -231,9 +230,8 @@ fn runtime_table() -> LaunchTable {
     let fields = vec![
         field(DISPATCH_ID, 8, unknown("the dispatch id")),
         field(GROUP_INFO, 4, unknown("the work-group's information word")),
-        field(WAVE_ID, 4, unknown("the wave's place in its group")),
     ];
-    table("runtime", 16, fields)
+    table("runtime", 12, fields)
 }
 
 fn table(name: &str, size: u32, fields: Vec<Field>) -> LaunchTable {

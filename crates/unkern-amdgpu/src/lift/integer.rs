@@ -187,8 +187,12 @@ impl Lifter<'_> {
         let (result, carry) =
             if adds { self.add_carry_with(a, b, carry) } else { self.sub_borrow_with(a, b, carry) };
         self.write_mask(instruction, carry)?;
-        if takes_carry || !self.saturates(instruction) {
+        if !self.saturates(instruction) {
             return Some(result);
+        }
+        if takes_carry {
+            let limit = self.word(if adds { u32::MAX } else { 0 });
+            return Some(self.select(carry, limit, result));
         }
         Some(if adds { self.uadd_sat(a, b) } else { self.usub_sat(a, b) })
     }

@@ -21,7 +21,11 @@ impl Lifter<'_> {
         let destination = instruction.register(Field::Vdst)?;
         let result = match name {
             "readfirstlane_b32" => {
-                let (value, active) = (self.source_bits(instruction, 0, 32)?, self.exec());
+                // With no lane active, it reads an idle one.
+                let raw =
+                    self.options.is_strict.then(|| self.raw(instruction, Field::Src0)).flatten();
+                let (value, active) =
+                    (raw.or_else(|| self.source_bits(instruction, 0, 32))?, self.exec());
                 self.read_first_lane(value, active)
             }
             "readlane_b32" => {

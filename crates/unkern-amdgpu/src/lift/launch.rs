@@ -5,11 +5,15 @@ use unkern_ir::{Build, Emit, Query, Space, Type, Value};
 
 use super::arithmetic::pointer;
 use super::facts::{Fact, Facts};
-use super::header::{self, DISPATCH_ID, GROUP_INFO, Table, WAVE_ID};
+use super::header::{self, DISPATCH_ID, GROUP_INFO, Table};
 use super::lifter::Lifter;
 use super::rounding::Mode;
-use super::variable::{EXEC, SGPR_COUNT, TTMP, VGPR, Variable};
+use super::unmodelled::Unmodelled;
+use super::variable::{EXEC, FLAT_SCRATCH, M0, SGPR_COUNT, TTMP, VGPR, Variable};
 use crate::{Feature, Target};
+
+/// Where `ttmp8` has the five bits of the wave's number.
+const WAVE_ID_SHIFT: u32 = 25;
 
 /// What the hardware puts in one scalar register.
 #[derive(Clone, Copy)]
@@ -84,13 +88,24 @@ impl Lifter<'_> {
                     self.high(whole)
                 }
                 Initial::Content(..) if !self.program.names_scalar(variable) => continue,
-                Initial::Scratch(_) | Initial::FlatScratch => continue,
+                // Compilers name `s0` where any value will do.
+                Initial::Scratch(0) => continue,
+                Initial::Scratch(_) => self.unknown_register("the scratch descriptor", None),
+                Initial::FlatScratch => {
+                    self.unknown_register("the address of scratch memory", None)
+                }
                 Initial::Content(table, offset) => self.table_dword(table, offset),
                 Initial::PrivateSize => self.word(kernel.descriptor.private_segment_size),
                 Initial::GroupId(axis) => self.id(Query::GroupId, axis),
                 Initial::WaveOffset => self.word(0),
             };
             self.assign(variable, value);
+        }
+        let unknown = self.unknown_register("a trap handler's register", None);
+        (TTMP..M0).for_each(|variable| self.assign(variable, unknown));
+        if self.target.has(Feature::ArchitectedFlatScratch) {
+            let unknown = self.unknown_register("the address of scratch memory", None);
+            [FLAT_SCRATCH, FLAT_SCRATCH + 1].into_iter().for_each(|it| self.assign(it, unknown));
         }
         if self.target.has(Feature::ArchitectedSgprs) {
             self.architected_ids(&kernel.descriptor);
@@ -110,9 +125,34 @@ impl Lifter<'_> {
         }
         self.assign(TTMP + 7, rest);
         if self.program.names_scalar(TTMP + 8) {
-            let wave = self.table_dword(Table::Runtime, WAVE_ID);
-            self.assign(TTMP + 8, wave);
+            let packet = self.unknown_register("the place of the dispatch packet", Some(0));
+            let (packet, wave) = (self.and_with(packet, !(31 << WAVE_ID_SHIFT)), self.wave_id());
+            let wave = self.shl_by(wave, WAVE_ID_SHIFT);
+            let both = self.or(packet, wave);
+            self.assign(TTMP + 8, both);
         }
+    }
+
+    /// The wave's number in its group.
+    fn wave_id(&mut self) -> Value {
+        let mut place = self.id(Query::LocalId, 2);
+        for axis in [1, 0] {
+            let (size, id) = (self.id(Query::LocalSize, axis), self.id(Query::LocalId, axis));
+            let below = self.mul(place, size);
+            place = self.add(below, id);
+        }
+        let (wave, live) =
+            (self.shr_by(false, place, self.target.wave_size().ilog2()), self.exec());
+        self.read_first_lane(wave, live)
+    }
+
+    /// A dword that the hardware sets and the IR cannot give. Where it is only passed around, it
+    /// becomes `rest`, or else undefined.
+    fn unknown_register(&mut self, what: &'static str, rest: Option<u32>) -> Value {
+        let undefined = self.undefined(Type::I32);
+        let (stand_in, rest) = (self.not(undefined), rest.map_or(undefined, |it| self.word(it)));
+        self.unmodelled.push(Unmodelled { stand_in, rest, what });
+        stand_in
     }
 
     fn local_ids(&mut self, dimensions: u32) {

@@ -15,8 +15,10 @@ use super::facts::Note;
 use super::operands::Operands;
 use super::program::Program;
 use super::registers::Registers;
+use super::review::{self, Findings, Question};
 use super::rounding::Mode;
 use super::routine::{Flow, Routine, Step};
+use super::unmodelled::{self, Unmodelled};
 use super::{Options, variable};
 use crate::{Encoding, Field, Instruction, Register, RegisterFile, Target};
 
@@ -36,6 +38,10 @@ pub struct Lifter<'a> {
     pub is_misrounded: bool,
     /// The result of each instruction that bounds the index of a jump table.
     pub indices: FxHashMap<u64, Value>,
+    pub questions: Vec<(u64, Question)>,
+    /// The answers to the questions of an earlier lifting.
+    pub findings: Findings,
+    pub unmodelled: Vec<Unmodelled>,
     blocks: FxHashMap<u64, Block>,
     pub options: Options,
 }
@@ -71,7 +77,17 @@ impl Emit for Lifter<'_> {
 }
 
 impl<'a> Lifter<'a> {
-    pub fn new(program: &'a Program<'a>, routine: &'a Routine, options: Options) -> Self {
+    pub fn lift(program: &'a Program<'a>, routine: &'a Routine, options: Options) -> Function {
+        let mut lifter = Self::new(program, routine, options).run();
+        let findings = review::review(&lifter.function, &lifter.questions);
+        if !findings.is_empty() {
+            lifter = Self { findings, ..Self::new(program, routine, options) }.run();
+        }
+        unmodelled::guard_uses(&mut lifter.function, &lifter.unmodelled);
+        lifter.function
+    }
+
+    fn new(program: &'a Program<'a>, routine: &'a Routine, options: Options) -> Self {
         let mut function = Function::new(&routine.name);
         function.wave_size = Some(program.target.wave_size());
         function.floats = program.floats;
@@ -90,12 +106,15 @@ impl<'a> Lifter<'a> {
             mode: program.plain_mode,
             is_misrounded: false,
             indices: FxHashMap::default(),
+            questions: Vec::new(),
+            findings: Findings::default(),
+            unmodelled: Vec::new(),
             blocks,
             options,
         }
     }
 
-    pub fn run(mut self) -> Function {
+    fn run(mut self) -> Self {
         if self.routine.is_kernel {
             self.enter_kernel();
         } else {
@@ -112,8 +131,9 @@ impl<'a> Lifter<'a> {
             let exit = self.lift_block();
             self.end_block(exit);
         }
-        self.variables.finish(&mut self.function);
-        self.function
+        std::mem::replace(&mut self.variables, Variables::with_capacity(0))
+            .finish(&mut self.function);
+        self
     }
 
     fn lift_block(&mut self) -> Exit {
@@ -123,6 +143,9 @@ impl<'a> Lifter<'a> {
             }
             let next = self.address + u64::from(step.instruction.size());
             self.mode = step.mode;
+            for doubt in self.program.object.doubts_in(self.address..next) {
+                self.function.add_gap(doubt);
+            }
             match step.flow {
                 Flow::Next => self.lift_step(step),
                 Flow::Call(target) => self.lift_call(step, target),

@@ -3,10 +3,13 @@
 use unkern_ir::{AtomicOp, Build, Emit, Space, Type, Value};
 
 use super::arithmetic::Format;
+use super::dynamic_local::{self, MAX_BYTES};
+use super::facts::Note;
 use super::lifter::Lifter;
 use super::memory::{Access, Shape, atomic_operation, half_of};
 use super::operands::number;
 use super::retry::Change;
+use super::review::Question;
 use super::variable::M0;
 use crate::{Field, Generation, Instruction, Register, RegisterFile};
 
@@ -68,6 +71,27 @@ impl Lifter<'_> {
         self.write_old(register(Field::Vdst), old)
     }
 
+    /// Whether an access takes place, if that is in doubt. Out of range, a load gives zero and a
+    /// store does nothing.
+    pub fn is_in_local_memory(&mut self, place: Value) -> Option<Value> {
+        let (kernel, generation) = (self.program.kernel, self.target.generation());
+        let is_passed = dynamic_local::is_passed(kernel);
+        let granule = if generation >= Generation::Gfx10 { 1024 } else { 512 };
+        let own = kernel.descriptor.group_segment_size.min(MAX_BYTES).next_multiple_of(granule);
+        let end = if dynamic_local::is_opencl(kernel) && !is_passed { own } else { MAX_BYTES };
+        self.questions.push((self.address, Question::LocalRange(place, end)));
+        let (first, count) = match self.routine.steps.get(self.address)?.note {
+            Note::Limit(limit) => (0, limit.min(end)),
+            _ if self.findings.out_of_range.contains(&self.address) => (0, end),
+            // What only overruns a little is left for the run to report.
+            _ if self.options.is_strict && !is_passed => (-i64::from(MAX_BYTES), 3 * MAX_BYTES),
+            _ => return None,
+        };
+        let address = self.ptr_to_int(place);
+        let (distance, count) = (self.plus(address, -first), self.word(count));
+        Some(self.ult(distance, count))
+    }
+
     /// The `src2` instructions take their operand from a second address. The offset gives its
     /// distance in dwords, or says that the top of the first address does.
     fn update_from_local(&mut self, access: Access, stem: &str, format: &str) -> Option<()> {
@@ -121,6 +145,10 @@ impl Lifter<'_> {
             let destination = instruction.register(Field::Vdst).map(|both| half_of(both, index));
             match stem {
                 "read2" => self.load_register(access, Shape::Dwords, destination?)?,
+                // With one address, only the first value is written.
+                "write2"
+                    if index == 1
+                        && number(instruction, Field::Offset0) == number(instruction, offset) => {}
                 "write2" => {
                     self.store_register(access, Shape::Dwords, instruction.register(data)?)?
                 }
@@ -165,8 +193,10 @@ impl Lifter<'_> {
         })?;
         let to = self.local_at_m0(instruction);
         let address = self.with_lane_offset(to.base);
-        let place = self.pointer_at(Space::Local, address, to.offset);
-        self.store_with(false, place, value, to.when);
+        self.guarded(Access { base: address, ..to }, (Type::I32, 0), |lifter, place, when| {
+            lifter.store_with(false, place, value, when);
+            None
+        });
         Some(())
     }
 

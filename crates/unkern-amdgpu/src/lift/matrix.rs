@@ -4,6 +4,7 @@ use unkern_ir::{Build, Emit, Keyword, MatrixElement, MatrixLayout, Op, Type, Val
 
 use super::lifter::Lifter;
 use super::operands::{SOURCES, number};
+use super::variable;
 use crate::{Field, Generation, Instruction, Operand, Register};
 
 /// What a name such as `f32_16x16x4bf16_1k` says.
@@ -58,11 +59,13 @@ impl Lifter<'_> {
         let high = is_spread && modifiers[2].op_sel;
         let a = self.factor(instruction, 0, left)?;
         let b = self.factor(instruction, 1, right)?;
-        let active = self.exec();
+        let exec = self.exec();
+        let widens = self.options.is_strict || self.has_narrowed(exec);
+        let active = if widens { self.is_any_active() } else { exec };
         let sum = if family.starts_with('s') {
             let held = self.type_of(a).bits() / left.bits() as u32;
             let indices = self.sparse_indices(instruction, held)?;
-            let c = self.all_dwords(destination, false)?;
+            let c = self.all_dwords(destination, widens)?;
             let c = self.packed_dwords(&c);
             self.sparse_matrix_product_with(
                 layout, left, right, total, depth, clamp, a, b, c, indices, active,
@@ -70,7 +73,7 @@ impl Lifter<'_> {
         } else {
             let blocks = u32::from(destination.dwords) * 64 / size / size;
             let control = control(instruction, total, blocks)?;
-            let c = self.addend(instruction, total, destination.dwords)?;
+            let c = self.addend(instruction, total, destination.dwords, widens)?;
             (self.type_of(a) == self.type_of(b)).then_some(())?;
             self.matrix_product_with(
                 layout, left, right, total, depth, control, clamp, high, a, b, c, active,
@@ -80,12 +83,41 @@ impl Lifter<'_> {
             (0..destination.dwords.into()).map(|at| self.extract(at, sum)).collect();
         if is_spread && instruction.register(Field::Src2) != Some(destination) {
             for (at, dword) in (0..).zip(&mut dwords) {
-                let old = self.read_dword(destination, at, false)?;
+                let old = self.read_dword(destination, at, widens)?;
                 let half = self.piece(*dword, Type::I16, high.into());
                 *dword = self.with_half(old, half, high);
             }
         }
-        self.write_dwords(destination, &dwords)
+        if !widens {
+            return self.write_dwords(destination, &dwords);
+        }
+        for (variable, &dword) in variable::all_of(destination).zip(&dwords) {
+            let old = self.get_raw(variable);
+            let kept = self.select(active, dword, old);
+            self.stage_in_all_lanes(variable, kept);
+        }
+        Some(())
+    }
+
+    fn is_any_active(&mut self) -> Value {
+        let exec = self.exec();
+        let mask = self.function.operands_of(Op::LaneBit, exec).map(|args| args[0]);
+        let mask = mask.unwrap_or_else(|| self.ballot(self.mask_type(), exec));
+        self.differs(mask, 0)
+    }
+
+    /// Whether this block has switched lanes off. Unless all are off, a product still runs in all.
+    /// Compiled code instead branches around it, on a condition that the wave shares.
+    fn has_narrowed(&self, exec: Value) -> bool {
+        let function = &self.function;
+        let all = self.mask_type().mask();
+        match function.producer(exec) {
+            Some((Op::LaneBit, &[mask])) => {
+                function.as_constant(mask) != Some(all)
+                    && function.operands_of(Op::Or, mask).is_none()
+            }
+            made => made.is_some_and(|(op, _)| op != Op::Live),
+        }
     }
 
     /// The set of indices that the instruction chooses, for so many elements in each lane.
@@ -134,9 +166,15 @@ impl Lifter<'_> {
         }
     }
 
-    fn addend(&mut self, instruction: &Instruction, ty: MatrixElement, count: u8) -> Option<Value> {
+    fn addend(
+        &mut self,
+        instruction: &Instruction,
+        ty: MatrixElement,
+        count: u8,
+        raw: bool,
+    ) -> Option<Value> {
         let mut dwords = match instruction.operand(Field::Src2)? {
-            Operand::Register(register) => self.all_dwords(register, false)?,
+            Operand::Register(register) => self.all_dwords(register, raw)?,
             // What a 16-bit constant puts in the upper half is not documented.
             Operand::Inline(bits) if ty.bits() > 16 || bits == 0 => {
                 let shifts = (0..usize::from(count)).map(|at| 32 * at % ty.bits().max(32));

@@ -1,5 +1,6 @@
 //! Loads, stores and atomics.
 
+use unkern_container::Feature;
 use unkern_ir::{AtomicOp, Build, Emit, Space, Type, Value, Values};
 
 use super::arithmetic::Format;
@@ -7,6 +8,7 @@ use super::facts::Note;
 use super::lifter::Lifter;
 use super::operands::number;
 use super::retry::Change;
+use super::review::Question;
 use crate::{Encoding, Field, Generation, Instruction, Operand, Register, RegisterFile};
 
 /// Bits of the cache policy that make a load see other work-items' writes.
@@ -98,6 +100,20 @@ pub fn atomic_operation(name: &str) -> Option<AtomicOp> {
     })
 }
 
+/// A scalar access rounds each part of its address down to a multiple of this.
+fn alignment(instruction: &Instruction) -> u32 {
+    match instruction.operation() {
+        _ if instruction.encoding() != Encoding::Smem => 1,
+        name if name.ends_with("i8") || name.ends_with("u8") => 1,
+        name if name.ends_with("i16") || name.ends_with("u16") => 2,
+        _ => 4,
+    }
+}
+
+pub fn aligned_offset(instruction: &Instruction) -> i64 {
+    instruction.immediate(Field::Offset).unwrap_or(0) & -i64::from(alignment(instruction))
+}
+
 /// One of the two halves of a register range.
 pub fn half_of(register: Register, index: u8) -> Register {
     let dwords = register.dwords / 2;
@@ -122,6 +138,11 @@ impl Lifter<'_> {
         }
         let mut access = self.access(instruction, note)?;
         let is_scalar = instruction.encoding() == Encoding::Smem;
+        if alignment(instruction) > 1 && !self.options.is_strict {
+            let pointer = self.pointer_at(access.space, access.base, 0);
+            self.questions
+                .push((self.address, Question::Alignment(pointer, alignment(instruction))));
+        }
         let register = |field| instruction.register(field);
         let name = name.strip_prefix("buffer_").unwrap_or(name);
         let (kind, mut rest) = name.split_once('_')?;
@@ -200,11 +221,20 @@ impl Lifter<'_> {
                 terms[0].map(|bytes| self.shr_by(false, bytes, self.target.wave_size().ilog2()));
         }
         let ty = super::arithmetic::pointer(space).int();
-        let terms = terms.map(|term| term.map(|term| self.resize(ty, term)));
+        let terms = terms.map(|term| {
+            let term = self.aligned(instruction, term?);
+            Some(self.resize(ty, term))
+        });
         let base = terms.into_iter().flatten().reduce(|sum, term| self.add(sum, term));
         let base = base.unwrap_or_else(|| self.constant(ty, 0));
-        let offset = instruction.immediate(Field::Offset).unwrap_or(0);
-        Some(self.plain_access(instruction, space, base, offset))
+        Some(self.plain_access(instruction, space, base, aligned_offset(instruction)))
+    }
+
+    /// A part of an address, without the low bits that a scalar access ignores.
+    pub fn aligned(&mut self, instruction: &Instruction, term: Value) -> Value {
+        let align = alignment(instruction);
+        let is_doubted = self.options.is_strict || self.findings.unaligned.contains(&self.address);
+        if align > 1 && is_doubted { self.and_with(term, -i64::from(align)) } else { term }
     }
 
     pub fn plain_access(
@@ -244,7 +274,11 @@ impl Lifter<'_> {
     ) -> Option<Value> {
         let place =
             self.pointer_at(access.space, access.base, access.offset + 4 * i64::from(dword));
-        let Some(is_inside) = self.is_inside(access, 4 * u32::from(dword) + ty.bytes()) else {
+        let is_inside = match access.space {
+            Space::Local => self.is_in_local_memory(place),
+            _ => self.is_inside(access, 4 * u32::from(dword) + ty.bytes()),
+        };
+        let Some(is_inside) = is_inside else {
             return make(self, place, access.when);
         };
         let when = self.and(access.when, is_inside);
@@ -272,7 +306,9 @@ impl Lifter<'_> {
         let loaded = load(format.ty, 0)?;
         let mut value = self.extend(format.signed, half.map_or(Type::I32, |_| Type::I16), loaded);
         if let Some(half) = half {
-            let clears = self.program.object.processor.sramecc == unkern_container::Feature::On;
+            // Code that suits either setting of SRAM ECC cannot count on the other half.
+            let clears =
+                matches!(self.program.object.processor.sramecc, Feature::On | Feature::Any);
             let old = if clears { self.word(0) } else { self.read(destination)? };
             value = self.with_half(old, value, half == 1);
         }

@@ -7,6 +7,7 @@
 mod arithmetic;
 mod buffer;
 mod control;
+mod convention;
 mod convert;
 mod denormals;
 mod dynamic_local;
@@ -26,11 +27,13 @@ mod packed;
 mod program;
 mod registers;
 mod retry;
+mod review;
 mod rounding;
 mod routine;
 mod scalar;
 mod small_floats;
 mod steps;
+mod unmodelled;
 mod variable;
 mod vector;
 
@@ -69,7 +72,7 @@ pub fn lift_kernel(
     let target = target.with_wave_size(kernel.descriptor.wave_size());
     let program = Program::explore(object, kernel, target)?;
     let mut module = Module::new(target.name(), PointerWidths::GPU);
-    let lift = |routine| Lifter::new(&program, routine, options).run();
+    let lift = |routine| Lifter::lift(&program, routine, options);
     module.functions = program.routines.iter().map(lift).collect();
     for data in &program.data {
         module.globals.push(program.global(data, &mut module.functions[0]));

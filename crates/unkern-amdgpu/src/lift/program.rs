@@ -6,6 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use unkern_container::{CodeObject, Kernel, KernelDescriptor, RelocationKind, SectionKind};
 use unkern_ir::{FloatMode, Function, Global, Link, Space};
 
+use super::convention::{Conduct, Sgprs};
 use super::facts::{Fact, Facts, Half, Note, RETURN_ADDRESS, is_in_offset_table};
 use super::rounding::Mode;
 use super::routine::{Flow, Routine};
@@ -42,6 +43,8 @@ pub struct Program<'a> {
     pub routines: Vec<Routine>,
     pub data: Vec<Data>,
     pub floats: FloatMode,
+    /// That of each callee, by its address.
+    pub conduct: FxHashMap<u64, Conduct>,
     /// The mode that `floats` stands for.
     pub plain_mode: Mode,
     /// What every call passes and gets back, starting with the execution bit.
@@ -58,6 +61,22 @@ impl<'a> Program<'a> {
         kernel: &'a Kernel,
         target: Target,
     ) -> Result<Self, LiftError> {
+        let program = Self::explore_with(object, kernel, target, &FxHashMap::default())?;
+        let spoiled: FxHashMap<u64, Sgprs> =
+            program.conduct.iter().map(|(&callee, conduct)| (callee, conduct.spoiled)).collect();
+        let mut calls = program.routines.iter().flat_map(|routine| &routine.kept_across);
+        if calls.any(|(callee, kept)| spoiled.get(callee).is_some_and(|it| it & kept != 0)) {
+            return Self::explore_with(object, kernel, target, &spoiled);
+        }
+        Ok(program)
+    }
+
+    fn explore_with(
+        object: &'a CodeObject<'a>,
+        kernel: &'a Kernel,
+        target: Target,
+        spoiled: &FxHashMap<u64, Sgprs>,
+    ) -> Result<Self, LiftError> {
         let preloads =
             kernel.descriptor.kernarg_preload_length > 0 && target.has(Feature::KernargPreload);
         let skipped = if preloads { PRELOAD_PROLOGUE.min(kernel.size) } else { 0 };
@@ -69,6 +88,7 @@ impl<'a> Program<'a> {
             routines: vec![Routine::new(kernel.name.clone(), true, code)],
             data: Vec::new(),
             floats: FloatMode::default(),
+            conduct: FxHashMap::default(),
             plain_mode: Mode::NEAREST,
             convention: Vec::new(),
             is_used: vec![false; variable::COUNT],
@@ -85,7 +105,8 @@ impl<'a> Program<'a> {
                 callee_facts(kernel, target)
             };
             let routine = &mut program.routines[next];
-            routine.explore(object, Decoder::new(target), facts);
+            routine.explore(object, Decoder::new(target), facts, spoiled);
+            program.conduct.extend((next > 0).then(|| (routine.code.start, Conduct::of(routine))));
             budget = budget.checked_sub(routine.steps.len() as u64).ok_or_else(|| {
                 let (kernel, address) = (kernel.name.clone(), routine.code.start);
                 LiftError::OverlappingFunctions { kernel, address }
@@ -205,6 +226,7 @@ impl<'a> Program<'a> {
     pub fn global(&self, data: &Data, kernel: &mut Function) -> Global {
         let (start, size) = (data.range.start, data.range.end - data.range.start);
         let mut bytes = self.object.image.bytes(start, size).unwrap_or_default().to_vec();
+        self.object.doubts_in(data.range.clone()).for_each(|doubt| kernel.add_gap(doubt));
         let mut links = Vec::new();
         for relocation in self.object.image.relocations_in(start, size) {
             let offset = relocation.address - start;

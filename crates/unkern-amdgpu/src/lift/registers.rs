@@ -6,10 +6,11 @@
 use unkern_ir::{Build, Emit, Space, Type, Value, Values, values_of};
 
 use super::lifter::Lifter;
+use super::review::Question;
 use super::variable::{self, EXEC, SCC, SGPR_COUNT, VCC, VGPR, Variable};
 use crate::{Register, RegisterFile};
 
-/// The most registers that an index can choose among.
+/// The longest array that compilers keep in registers.
 const MAX_INDEXED: u32 = 32;
 
 #[derive(Default)]
@@ -210,19 +211,42 @@ impl Lifter<'_> {
         Some(())
     }
 
-    /// The variables that an index can reach from one dword of a register.
-    fn reachable(&self, register: Register, dword: u32) -> Option<std::ops::Range<Variable>> {
+    /// The variables that an index can reach from one dword of a register, for a value of so
+    /// many `dwords`.
+    fn reachable(
+        &mut self,
+        register: Register,
+        (dword, dwords): (u32, u32),
+        index: Value,
+    ) -> Option<std::ops::Range<Variable>> {
         let first = variable::of(register, dword)?;
         let end = match register.file {
             RegisterFile::Sgpr => SGPR_COUNT,
             RegisterFile::Vgpr => VGPR + self.program.vgpr_count(),
             _ => return None,
         };
-        Some(first..end.min(first + MAX_INDEXED))
+        let room = end.checked_sub(first + dwords)?;
+        let known = self.known(index).or(self.findings.largest_index.get(&self.address).copied());
+        if let Some(largest) = known.filter(|&largest| largest <= room) {
+            return Some(first..first + largest + dwords);
+        }
+        self.known(index).is_none().then_some(())?;
+        let last = self.word(room);
+        if !self.options.is_strict {
+            let test = self.ult(index, last);
+            self.questions.push((self.address, Question::Index(test)));
+            return Some(first..end.min(first + MAX_INDEXED));
+        }
+        let is_outside = self.ult(last, index);
+        let active = if first < VGPR { self.boolean(true) } else { self.exec() };
+        let (text, when) = ("an index beyond the wave's registers", self.and(active, is_outside));
+        let text = self.function.intern_symbol(text);
+        self.opaque(&[], text, when, &[]);
+        Some(first..end)
     }
 
     pub fn read_indexed(&mut self, register: Register, dword: u32, index: Value) -> Option<Value> {
-        let variables = self.reachable(register, dword)?;
+        let variables = self.reachable(register, (dword, 1), index)?;
         let mut chosen = self.get(variables.start);
         for (offset, variable) in (0..).zip(variables).skip(1) {
             let (is_meant, value) = (self.equals(index, offset), self.get(variable));
@@ -237,7 +261,8 @@ impl Lifter<'_> {
         values: &[Value],
         index: Value,
     ) -> Option<()> {
-        for (offset, variable) in (0..).zip(self.reachable(register, 0)?) {
+        let variables = self.reachable(register, (0, values.len() as u32), index)?;
+        for (offset, variable) in (0..).zip(variables) {
             let mut kept = self.get(variable);
             for (dword, &value) in (0..=offset).zip(values) {
                 let is_meant = self.equals(index, offset - dword);

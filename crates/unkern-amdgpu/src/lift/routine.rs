@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 use unkern_container::CodeObject;
 
+use super::convention::Sgprs;
 use super::facts::{Escaped, Facts, Indexing, Note, RETURN_ADDRESS};
 use super::jump_table::{self, JumpTable};
 use super::rounding::Mode;
@@ -37,6 +38,8 @@ pub struct Step {
     pub flow: Flow,
     pub indexing: Indexing,
     pub mode: Mode,
+    /// For a call, whether `s[0:3]` is known to hold something else than the scratch descriptor.
+    pub lacks_scratch: bool,
     /// The start of the block that it was last seen in.
     block: u64,
 }
@@ -51,23 +54,32 @@ pub struct Routine {
     pub escaped: Escaped,
     /// By the address of the jump.
     pub tables: FxHashMap<u64, JumpTable>,
+    /// Each callee, with the registers whose facts have outlasted a call to it.
+    pub kept_across: Vec<(u64, Sgprs)>,
 }
 
 impl Routine {
     pub fn new(name: String, is_kernel: bool, code: Range<u64>) -> Self {
-        let (steps, escaped, tables) = Default::default();
-        Self { name, is_kernel, code, blocks: Vec::new(), steps, escaped, tables }
+        let (steps, escaped, tables, kept_across) = Default::default();
+        Self { name, is_kernel, code, blocks: Vec::new(), steps, escaped, tables, kept_across }
     }
 
     /// Walks the code from its start until the facts at every block have settled.
-    pub fn explore(&mut self, object: &CodeObject, decoder: Decoder, facts: Facts) {
+    /// `spoiled` has what is known of the registers that callees spoil, by their address.
+    pub fn explore(
+        &mut self,
+        object: &CodeObject,
+        decoder: Decoder,
+        facts: Facts,
+        spoiled: &FxHashMap<u64, Sgprs>,
+    ) {
         self.steps.reserve(((self.code.end - self.code.start) / 5).min(1 << 16) as usize);
         let mut entries = BTreeMap::from([(self.code.start, facts)]);
         let mut pending = BTreeSet::from([self.code.start]);
         while let Some(start) = pending.pop_first() {
             let mut facts = entries[&start].clone();
             let is_start = |address| entries.contains_key(&address);
-            let successors = self.walk(object, decoder, start, &mut facts, is_start);
+            let successors = self.walk(object, decoder, start, &mut facts, spoiled, is_start);
             for next in successors {
                 if let Some(known) = entries.get_mut(&next) {
                     pending.extend(known.meet(&facts, &mut self.escaped).then_some(next));
@@ -95,14 +107,21 @@ impl Routine {
         decoder: Decoder,
         block: u64,
         facts: &mut Facts,
+        spoiled: &FxHashMap<u64, Sgprs>,
         is_start: impl Fn(u64) -> bool,
     ) -> SmallVec<[u64; 2]> {
         let mut address = block;
         while let Some(instruction) = self.decode(object, decoder, address) {
             let (indexing, mode) = (facts.indexing, facts.mode);
+            let is_call = matches!(instruction.operation(), "s_swappc_b64" | "s_call_b64");
+            let lacks_scratch = is_call && facts.lacks_scratch();
             let note = facts.step(object, &instruction, address, &mut self.escaped);
             let flow = self.flow(object, &instruction, address, note);
-            let step = Step { instruction, note, flow, indexing, mode, block };
+            if let Flow::Call(Some(callee)) = flow {
+                self.kept_across
+                    .push((callee, facts.spoil(spoiled.get(&callee).copied().unwrap_or(0))));
+            }
+            let step = Step { instruction, note, flow, indexing, mode, lacks_scratch, block };
             // Two readings of the same bytes have met, so the rest becomes a block of its own.
             let is_new = self.steps.insert(address, step);
             address += u64::from(instruction.size());

@@ -6,7 +6,7 @@ use unkern_container::{
 
 use super::clrx_kernel::Kernel;
 use super::lines::{Encoding, Statement, arguments, statements, unquoted};
-use super::program::Program;
+use super::program::{Place, Program};
 use super::{Error, Listing, processor, split_word};
 use crate::assemble::{Assembler, Dialect};
 use crate::{Field, Generation, Instruction, Operand, Target};
@@ -34,6 +34,10 @@ const CODE_NAMES: [(&str, [u32; 3]); 11] = [
 
 /// What an `.amdcl2` listing that names no processor is taken to be for.
 const USUAL_GPU: &str = "gfx803";
+/// The driver's binaries may also be for these.
+const RIVAL_GPUS: [&str; 2] = ["gfx700", "gfx900"];
+const LOST_SIGN: &str =
+    "CLRX drops the sign of an offset on gfx10; use the binary, or disassemble with -h";
 
 /// These say nothing about what the code does.
 const IGNORED: &str = ".64bit .driver_version .acl_version .compile_options .newbinfmt .llvm10binfmt \
@@ -56,9 +60,11 @@ struct Reader {
     /// The offset after the last `s_getpc_b64`, and the lowest that code has computed from one.
     counter: Option<u64>,
     lowest_reference: Option<i64>,
-    /// The first line with an offset whose sign CLRX may have dropped.
-    doubtful_offset: Option<usize>,
-    warnings: Vec<String>,
+    /// The instructions that compute an address below the code.
+    constant_references: Vec<Place>,
+    /// Without a `.gpu` line: the other processors that have every instruction so far, each with
+    /// those that would mean something else there.
+    rivals: Vec<(Assembler, Generation, Vec<Place>)>,
 }
 
 pub fn read(text: &str) -> Result<Listing, Error> {
@@ -93,6 +99,23 @@ fn respelled(text: &str, target: Target) -> String {
         }
     }
     format!("{mnemonic} {}", words.join(" "))
+}
+
+/// Whether an instruction of gfx8 means something else in another generation.
+fn differs_on(generation: Generation, instruction: &Instruction) -> bool {
+    let name = instruction.operation();
+    match generation {
+        // Its scalar offsets count dwords.
+        Generation::Gfx7 => {
+            instruction.encoding() == crate::Encoding::Smem
+                && instruction.immediate(Field::Offset).is_some_and(|offset| offset != 0)
+        }
+        // Its multiply-adds keep the other half.
+        _ => {
+            name.ends_with("16")
+                && ["v_mad", "v_mac", "v_fma", "v_div"].iter().any(|it| name.starts_with(it))
+        }
+    }
 }
 
 impl Reader {
@@ -191,6 +214,13 @@ impl Reader {
             Some(ready) => ready,
             None => {
                 let (target, _) = self.processor()?;
+                let is_named = self.gpu.is_some() || self.target_id.is_some();
+                let rivals =
+                    RIVAL_GPUS.into_iter().filter(|_| !is_named).filter_map(Target::from_name);
+                let rival = |it: Target| {
+                    (Assembler::with_dialect(it, Dialect::Clrx), it.generation(), Vec::new())
+                };
+                self.rivals = rivals.map(rival).collect();
                 self.assembler.insert((Assembler::with_dialect(target, Dialect::Clrx), target))
             }
         };
@@ -202,6 +232,11 @@ impl Reader {
             let rest = operands.split_once(',').filter(|_| mnemonic.starts_with("v_cmpx"));
             rest.and_then(|(_, rest)| assemble(&format!("{mnemonic} {rest}")).ok()).ok_or(error)
         })?;
+        let here = self.program.here();
+        self.rivals.retain_mut(|(rival, generation, differing)| {
+            differing.extend(here.filter(|_| differs_on(*generation, &instruction)));
+            rival.assemble_with(&text, &|name| self.program.known(name)).is_ok()
+        });
         if instruction.target().generation() == Generation::Gfx10 {
             self.restore_sign(&mut instruction, encoding, line);
         }
@@ -215,6 +250,7 @@ impl Reader {
             ("s_add_u32", Some(distance)) if let Some(counter) = self.counter.take() => {
                 let target = counter as i64 + i64::from(distance as i32);
                 self.lowest_reference = Some(self.lowest_reference.unwrap_or(target).min(target));
+                self.constant_references.extend(here.filter(|_| target < 0));
             }
             // LLVM reaches far with such a sum and an offset of -2048, which prints as none.
             ("v_add_co_u32", Some(addend))
@@ -222,7 +258,7 @@ impl Reader {
                     && encoding.is_none()
                     && instruction.target().generation() == Generation::Gfx10 =>
             {
-                self.doubtful_offset.get_or_insert(line);
+                self.program.doubt(here, format!("line {line}: {LOST_SIGN}"));
             }
             _ => {}
         }
@@ -237,22 +273,20 @@ impl Reader {
         line: usize,
     ) {
         let offset = instruction.immediate(Field::Offset).unwrap_or(0);
-        let stored =
-            encoding.and_then(|it| it.bytes.first_chunk().copied()).map(u32::from_le_bytes);
-        match (instruction.encoding(), stored) {
-            (crate::Encoding::Global | crate::Encoding::Scratch, Some(word))
-                if word == instruction.words[0] | GLOBAL_SIGN =>
-            {
-                instruction.words[0] = word;
+        let (word, sign, is_doubtful) = match instruction.encoding() {
+            crate::Encoding::Global | crate::Encoding::Scratch => (0, GLOBAL_SIGN, offset > 0),
+            crate::Encoding::Smem => (1, SCALAR_SIGN, offset >= i64::from(SCALAR_SIGN / 2)),
+            _ => return,
+        };
+        let stored = encoding.and_then(|it| it.bytes.as_chunks().0.get(word).copied());
+        // The comment only counts while the text has not been edited.
+        match stored.map(u32::from_le_bytes) {
+            Some(stored) if (stored ^ instruction.words[word]) & (sign - 1) == 0 => {
+                instruction.words[word] |= stored & sign;
             }
-            (crate::Encoding::Global | crate::Encoding::Scratch, None) if offset > 0 => {
-                self.doubtful_offset.get_or_insert(line);
-            }
-            (crate::Encoding::Smem, _) if offset >= i64::from(SCALAR_SIGN / 2) => {
-                instruction.words[1] |= SCALAR_SIGN;
-                let taken = offset - i64::from(SCALAR_SIGN);
-                let cause = "CLRX drops the sign of a scalar offset on gfx10";
-                self.warnings.push(format!("line {line}: {cause}; taking {offset:#x} as {taken}"));
+            _ if is_doubtful => {
+                instruction.words[1] |= sign & SCALAR_SIGN;
+                self.program.doubt(self.program.here(), format!("line {line}: {LOST_SIGN}"));
             }
             _ => {}
         }
@@ -270,20 +304,24 @@ impl Reader {
                 section.origin = Some(TEXT_ADDRESS);
             } else if section.kind == SectionKind::Constant {
                 section.origin = TEXT_ADDRESS.checked_add_signed(lowest);
-                self.warnings.push(
-                    "CLRX drops the address of the constants; taking them to start at the lowest \
-                     address that the code refers to"
-                        .to_owned(),
-                );
             }
+        }
+        for &place in &self.constant_references {
+            self.program
+                .doubt(Some(place), "CLRX drops the address of the constants; use the binary");
         }
     }
 
     fn finish(mut self) -> Result<Listing, Error> {
         let (target, processor) = self.processor().map_err(Error::whole)?;
-        if self.gpu.is_none() && self.target_id.is_none() {
-            self.warnings
-                .push(format!("there is no `.gpu` line; taking the code to be for {target}"));
+        let is_named = self.gpu.is_some() || self.target_id.is_some();
+        let assumed = format!("there is no `.gpu` line; taking the code to be for {target}");
+        let warnings = Vec::from_iter((!is_named).then_some(assumed));
+        for &place in self.rivals.iter().flat_map(|rival| &rival.2) {
+            self.program.doubt(
+                Some(place),
+                "there is no `.gpu` line, and the code's meaning depends on it",
+            );
         }
         self.guess_origins();
         if self.has_offsets {
@@ -296,12 +334,6 @@ impl Reader {
             }
         }
         self.program.place();
-        self.warnings.extend(self.doubtful_offset.map(|line| {
-            format!(
-                "line {line}: CLRX drops the sign of a global offset on gfx10, so one here or later \
-                 may be 2048 too high; use the binary, or disassemble with -h"
-            )
-        }));
         let mut metadata = Metadata { printf_formats: self.printf_formats, ..Metadata::default() };
         for kernel in self.kernels {
             let line = kernel.line;
@@ -311,7 +343,7 @@ impl Reader {
             metadata.kernels.push(KernelMetadata { symbol, ..own });
         }
         let version = if self.has_offsets { 3 } else { 1 + u16::from(self.is_rocm) };
-        Listing::new(self.program, version, processor, metadata, self.warnings)
+        Listing::new(self.program, version, processor, metadata, warnings)
     }
 }
 

@@ -33,8 +33,9 @@ struct Reader {
     /// The labels since the last code or data.
     fresh_labels: Vec<String>,
     has_moved: bool,
-    has_numeric_distances: bool,
-    warnings: Vec<String>,
+    /// The instructions that hold a distance as a number.
+    distances: Vec<Place>,
+    has_lost_relocations: bool,
 }
 
 /// The processor and its features, from the first place that names them.
@@ -59,8 +60,8 @@ pub fn read(text: &str) -> Result<Listing, Error> {
         is_in_block: false,
         fresh_labels: Vec::new(),
         has_moved: false,
-        has_numeric_distances: false,
-        warnings: Vec::new(),
+        distances: Vec::new(),
+        has_lost_relocations: false,
     };
     reader.program.enter(".text", Some(SectionKind::Code));
     for statement in statements(text, Dialect::Llvm) {
@@ -106,10 +107,7 @@ impl Reader {
                 self.version = Some(self.program.number(rest)?.clamp(3, 6) as u16);
             }
             _ if word.starts_with('.') => {
-                if rest.starts_with(".rela.dyn") {
-                    let lost = "the listing has no relocations, so pointers in its data are lost";
-                    self.warnings.push(format!("line {line}: {lost}"));
-                }
+                self.has_lost_relocations |= rest.starts_with(".rela.dyn");
                 if !self.program.directive(word, &arguments(rest), line)? {
                     return Err(format!("the directive `{text}` is not supported"));
                 }
@@ -161,8 +159,9 @@ impl Reader {
             (assembled, _) => assembled?,
         };
         let is_branch = instruction.branch_target(0).is_some();
-        self.has_numeric_distances |= instruction.operation() == "s_getpc_b64"
+        let holds_distance = instruction.operation() == "s_getpc_b64"
             || is_branch && !matches!(pending, Some(Pending::Branch(_)));
+        self.distances.extend(self.program.here().filter(|_| holds_distance));
         self.program.add_instruction(&instruction, pending, line)
     }
 
@@ -200,8 +199,20 @@ impl Reader {
         }
         self.recover_origins();
         self.has_moved |= !self.program.place();
-        if self.has_moved && self.has_numeric_distances {
-            self.warnings.push(MOVED.to_owned());
+        for &place in self.distances.iter().filter(|_| self.has_moved) {
+            self.program.doubt(Some(place), MOVED);
+        }
+        for (index, section) in self.program.sections.iter().enumerate() {
+            // The loader only writes pointers where it may write.
+            if self.has_lost_relocations
+                && (section.kind == SectionKind::Writable || section.name == ".got")
+            {
+                let why = format!(
+                    "the listing has no relocations, so pointers in {} are lost",
+                    section.name
+                );
+                self.program.doubts.push((Place { section: index, offset: 0 }, section.size, why));
+            }
         }
         for Block { name, line, settings } in &self.blocks {
             let mut values = FxHashMap::default();
@@ -229,6 +240,6 @@ impl Reader {
         }
         let stated = self.metadata.version.map(|[_, minor]| minor.min(3) as u16 + 3);
         let version = self.version.or(stated).unwrap_or(4);
-        Listing::new(self.program, version, processor, self.metadata, self.warnings)
+        Listing::new(self.program, version, processor, self.metadata, Vec::new())
     }
 }

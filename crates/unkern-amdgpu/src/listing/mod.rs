@@ -10,6 +10,8 @@ mod link;
 mod llvm;
 mod program;
 
+use std::ops::Range;
+
 use unkern_container::{
     CodeObject, Feature, Metadata, Parts, Processor, Relocation, Section, SectionKind, Symbol,
 };
@@ -26,7 +28,8 @@ pub struct Listing {
     symbols: Vec<Symbol<'static>>,
     relocations: Vec<Relocation<'static>>,
     metadata: Metadata,
-    /// Where the listing may not say all that its binary did.
+    doubts: Vec<(Range<u64>, String)>,
+    /// What had to be assumed, other than what makes a gap.
     pub warnings: Vec<String>,
 }
 
@@ -74,8 +77,13 @@ impl Listing {
         warnings: Vec<String>,
     ) -> Result<Self, Error> {
         let (relocations, symbols) = (program.link()?, program.symbol_table());
+        let range = |place, size| program.address(place)..program.address(place) + size;
+        let doubts =
+            program.doubts.iter().map(|(place, size, why)| (range(*place, *size), why.clone()));
+        let mut doubts: Vec<_> = doubts.collect();
+        doubts.sort_by_key(|doubt| (doubt.0.start, doubt.0.end));
         let sections = program.sections;
-        Ok(Self { version, processor, sections, symbols, relocations, metadata, warnings })
+        Ok(Self { version, processor, sections, symbols, relocations, metadata, doubts, warnings })
     }
 
     pub fn code_object(&self) -> Result<CodeObject<'_>, unkern_container::Error> {
@@ -95,7 +103,9 @@ impl Listing {
             relocations: self.relocations.clone(),
             metadata: self.metadata.clone(),
         };
-        CodeObject::from_parts(parts, None)
+        let mut object = CodeObject::from_parts(parts, None)?;
+        object.doubts.clone_from(&self.doubts);
+        Ok(object)
     }
 }
 
@@ -140,6 +150,8 @@ fn processor(id: &str) -> Result<(Target, Processor), String> {
         () if id.contains(name) => Feature::On,
         () => Feature::Any,
     };
-    let (xnack, sramecc) = (feature("xnack"), feature("sramecc"));
+    let has_ecc = name == "gfx906" || target.has(crate::Feature::MatrixInstructions);
+    let xnack = feature("xnack");
+    let sramecc = if has_ecc { feature("sramecc") } else { Feature::Unsupported };
     Ok((target, Processor { mach: target.elf_mach(), xnack, sramecc, generic_version: 0 }))
 }

@@ -60,6 +60,8 @@ pub struct Program {
     pub current: Option<usize>,
     pub symbols: FxHashMap<String, Symbol>,
     pub fixups: Vec<Fixup>,
+    /// The bytes that may not be the binary's: their start, their number and the reason.
+    pub doubts: Vec<(Place, u64, String)>,
     /// Whether the sections have their addresses.
     pub is_placed: bool,
     by_name: FxHashMap<String, usize>,
@@ -88,6 +90,11 @@ impl Program {
 
     pub fn here(&self) -> Option<Place> {
         self.current.map(|section| Place { section, offset: self.sections[section].size })
+    }
+
+    /// Doubts the instruction that starts at a place.
+    pub fn doubt(&mut self, place: Option<Place>, why: impl Into<String>) {
+        self.doubts.extend(place.map(|place| (place, 4, why.into())));
     }
 
     pub fn address(&self, place: Place) -> u64 {

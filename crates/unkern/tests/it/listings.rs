@@ -175,7 +175,8 @@ fn amdgpu_dis_listings_match_their_binaries() {
     assert_eq!(decompiled(bare.join("\n")), expected);
     assert!(decompiled(text.replace(".long 0x21/", ".long 0x63/")).contains("11, 22, 99, 44"));
     let longer = text.replacen("\ts_getpc_b64", "\ts_nop 0\n\ts_getpc_b64", 1);
-    let outcome = unkern_with_stdin(&["list", "-"], longer.as_bytes());
+    let outcome = unkern_with_stdin(&["decompile", "-"], longer.as_bytes());
+    assert_eq!(outcome.status, 3);
     assert!(outcome.stderr.contains("no longer where its address comments say"));
 }
 
@@ -192,25 +193,34 @@ fn an_edit_takes_effect() {
 }
 
 #[test]
-fn what_clrx_loses_gets_a_warning() {
-    let lift = |old, new| {
-        unkern_with_stdin(&["disasm", "-"], sample("halvings.rocm").replace(old, new).as_bytes())
+fn what_clrx_loses_is_restored_or_a_gap() {
+    let edited = |command, old, new| {
+        unkern_with_stdin(&[command, "-"], sample("halvings.rocm").replace(old, new).as_bytes())
     };
-    let global = lift("v3, v[0:1], off", "v3, v[0:1], off inst_offset:2044");
-    assert!(
-        global.stderr.contains("line 75: CLRX drops the sign of a global offset"),
-        "{}",
-        global.stderr
-    );
-    let with_words = lift(
+    let (global, scalar) = ("v3, v[0:1], off", "s0, s[4:5], 0x8");
+    for (old, new) in
+        [(global, "v3, v[0:1], off inst_offset:2044"), (scalar, "s0, s[4:5], 0xffffc")]
+    {
+        let outcome = edited("lift", old, new);
+        assert_eq!(outcome.status, 3);
+        assert!(outcome.stderr.contains("CLRX drops the sign of an offset"), "{}", outcome.stderr);
+    }
+    let with_words = edited(
+        "lift",
         "/*000000000144*/ global_load_dword v3, v[0:1], off",
         "/*000000000144: dc308ffc 037d0000*/ global_load_dword v3, v[0:1], off inst_offset:2044",
     );
-    assert!(with_words.success().contains("off offset:-4"));
-    let scalar = lift("s0, s[4:5], 0x8", "s0, s[4:5], 0xffffc");
-    assert!(
-        scalar.stderr.contains("taking 0xffffc as -4") && scalar.stdout.contains("s[4:5], -0x4")
-    );
+    assert!(with_words.success().contains(", -4_i64"));
+}
+
+#[test]
+fn a_missing_processor_is_a_gap_only_where_it_matters() {
+    let status = |code: &str| {
+        let text = format!(".kernel k\n.config\n.useargs\n.setupargs\n.text\n{code}\ns_endpgm\n");
+        unkern_with_stdin(&["lift", "-"], text.as_bytes()).status
+    };
+    assert_eq!(status("s_load_dword s0, s[4:5], 0x8"), 3);
+    assert_eq!(status("s_load_dword s0, s[4:5], 0x8\nv_lshlrev_b64 v[0:1], 2, v[0:1]"), 0);
 }
 
 #[test]

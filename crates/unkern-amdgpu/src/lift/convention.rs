@@ -1,0 +1,59 @@
+//! Checks what the facts take for granted about calls.
+
+use super::facts::{Note, RETURN_ADDRESS};
+use super::routine::{Flow, Routine, Step};
+use super::variable::{self, SGPR_COUNT, Variable};
+use crate::{Field, Instruction};
+
+/// A set of SGPRs, a bit for each.
+pub type Sgprs = u128;
+
+const LINK: Sgprs = 3 << RETURN_ADDRESS;
+
+/// What a function needs of its callers, and does to their registers.
+#[derive(Clone, Copy, Default)]
+pub struct Conduct {
+    /// Those that it writes and never copies anything back into.
+    pub spoiled: Sgprs,
+    returns_by_link: bool,
+    uses_scratch: bool,
+    /// Whether it may return by `s[30:31]` after computing something there.
+    moves_link: bool,
+}
+
+fn written(instruction: &Instruction) -> Sgprs {
+    let sgprs = instruction.writes().flat_map(variable::all_of).filter(|&it| it < SGPR_COUNT);
+    sgprs.fold(0, |all, sgpr| all | 1 << sgpr)
+}
+
+impl Conduct {
+    pub fn of(routine: &Routine) -> Self {
+        let (mut conduct, mut restored, mut has_lost_link) = (Self::default(), 0, false);
+        for (_, step) in routine.steps.iter() {
+            let is_copy = match step.instruction.operation() {
+                "s_mov_b32" | "s_mov_b64" => step.instruction.register(Field::Src0).is_some(),
+                name => name == "v_readlane_b32" || name == "v_readfirstlane_b32",
+            };
+            *if is_copy { &mut restored } else { &mut conduct.spoiled } |=
+                written(&step.instruction);
+            conduct.returns_by_link |= step.flow == Flow::Return;
+            has_lost_link |= step.flow == Flow::Return && step.note != Note::Return;
+            conduct.uses_scratch |= step.note == Note::Scratch;
+        }
+        conduct.spoiled &= !restored;
+        Self { moves_link: has_lost_link && conduct.spoiled & LINK != 0, ..conduct }
+    }
+
+    /// How a call that leaves its return address in `link` breaks the convention, if it does.
+    pub fn breach(self, call: &Step, link: Option<Variable>) -> Option<&'static str> {
+        if self.moves_link || self.returns_by_link && link != Some(RETURN_ADDRESS) {
+            Some("a function may not return to where it was called from")
+        } else if self.uses_scratch && call.lacks_scratch {
+            Some(
+                "a function takes s[0:3] for the scratch descriptor, and its caller passes another",
+            )
+        } else {
+            None
+        }
+    }
+}
