@@ -151,8 +151,13 @@ impl Lifter<'_> {
 
     /// Up to gfx8, an angle of more than 256 turns counts as none.
     fn angle(&mut self, turns: Value) -> Value {
-        let is_reduced = self.function.operands_of(Op::Fract, turns).is_some();
-        if is_reduced || self.target.generation() > Generation::Gfx8 {
+        // Compilers reduce the angle first, though perhaps in another block.
+        let bits = self.function.operands_of(Op::Bitcast, turns).map_or(turns, |args| args[0]);
+        let is_reduced = match self.function.producer(bits) {
+            Some((Op::Fract | Op::Masked, _)) => true,
+            made => made.is_none() && self.known(bits).is_none(),
+        };
+        if is_reduced && !self.options.is_strict || self.target.generation() > Generation::Gfx8 {
             return turns;
         }
         let (size, most) = (self.fabs(turns), self.real(Type::F32, 256.0));
