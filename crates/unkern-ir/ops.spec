@@ -130,6 +130,8 @@ enum AtomicOp {
     fadd_halves,
     /// The sums of two pairs of bfloat16 values, packed in an `i32`.
     fadd_bfloats,
+    /// The float sum, with denormals read and stored as zeros.
+    fadd_flushed,
 }
 
 /// How the matrices of a product are spread over the lanes of a wave.

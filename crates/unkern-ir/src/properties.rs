@@ -123,6 +123,6 @@ impl Op {
 
 impl AtomicOp {
     pub fn is_float(self) -> bool {
-        matches!(self, Self::Fadd | Self::Fmin | Self::Fmax)
+        matches!(self, Self::Fadd | Self::FaddFlushed | Self::Fmin | Self::Fmax)
     }
 }

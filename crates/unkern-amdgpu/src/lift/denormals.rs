@@ -11,7 +11,7 @@ use super::routine::{Routine, Step};
 use crate::{Generation, Instruction};
 
 /// The mode of all the functions of a kernel that starts in `launch`.
-pub fn float_mode(launch: Mode, routines: &[Routine]) -> FloatMode {
+pub fn float_mode(launch: Mode, routines: &[Routine], is_strict: bool) -> FloatMode {
     // Compilers keep denormals for the products in a division, which `gradual_fma` can say.
     let suits = |step: &Step| {
         let flushing = step.mode.flushing(Type::F32);
@@ -21,7 +21,13 @@ pub fn float_mode(launch: Mode, routines: &[Routine]) -> FloatMode {
             }
             name => !name.contains("f32") && !name.contains("_mix"),
         };
-        flushing == Some(Flushing::BOTH)
+        // Before gfx9, minima and maxima keep denormals in every mode.
+        let name = step.instruction.operation();
+        let keeps = is_strict
+            && step.instruction.target().generation() < Generation::Gfx9
+            && name.ends_with("f32")
+            && ["v_min", "v_max", "v_med"].iter().any(|start| name.starts_with(start));
+        flushing == Some(Flushing::BOTH) && !keeps
             || step.instruction.halves().map_or(suits(&step.instruction), |it| it.iter().all(suits))
     };
     let flushes = launch.flushing(Type::F32) == Some(Flushing::BOTH)

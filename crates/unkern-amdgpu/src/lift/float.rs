@@ -232,6 +232,15 @@ impl Lifter<'_> {
             return chosen;
         }
         let (has_nan, nan) = (self.fcmp(FloatCondition::Uno, a, b), self.real(format.ty, f64::NAN));
+        if !self.options.is_strict {
+            return self.select(has_nan, nan, chosen);
+        }
+        // It is the first signalling NaN, or else the first NaN.
+        let signalled = self.fmax_signalling(a, b);
+        let nan = [a, signalled].into_iter().fold(b, |other, one| {
+            let is_nan = self.fcmp(FloatCondition::Uno, one, one);
+            self.select(is_nan, one, other)
+        });
         self.select(has_nan, nan, chosen)
     }
 

@@ -9,6 +9,7 @@ use super::lifter::Lifter;
 use super::operands::number;
 use super::retry::Change;
 use super::review::Question;
+use super::rounding::Flushing;
 use crate::{Encoding, Field, Generation, Instruction, Operand, Register, RegisterFile};
 
 /// Bits of the cache policy that make a load see other work-items' writes.
@@ -346,9 +347,24 @@ impl Lifter<'_> {
             value = self.bitcast(Type::float(bits), value);
         }
         let ty = self.type_of(value);
+        let flushes = operation == AtomicOp::Fadd
+            && self.options.is_strict
+            && self.flushes_sum(access.space, ty);
+        let operation = if flushes { AtomicOp::FaddFlushed } else { operation };
         self.guarded(access, (ty, 0), |lifter, place, when| {
             Some(lifter.atomic_with(operation, place, value, when))
         })
+    }
+
+    /// Local memory adds as the mode says. Global memory flushes singles on gfx908 and gfx90a.
+    fn flushes_sum(&self, space: Space, ty: Type) -> bool {
+        let is_early = self.target.generation() == Generation::Gfx9
+            && !self.target.has(crate::Feature::Gfx940Instructions);
+        ty == Type::F32
+            && match space {
+                Space::Local => self.mode.flushing(ty) == Some(Flushing::BOTH),
+                _ => is_early,
+            }
     }
 
     pub fn change(&mut self, access: Access, change: Change, data: [Register; 2]) -> Option<Value> {

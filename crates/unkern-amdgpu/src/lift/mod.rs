@@ -70,7 +70,8 @@ pub fn lift_kernel(
     options: Options,
 ) -> Result<Module, LiftError> {
     let target = target.with_wave_size(kernel.descriptor.wave_size());
-    let program = Program::explore(object, kernel, target)?;
+    let mut program = Program::explore(object, kernel, target)?;
+    program.choose_floats(options.is_strict);
     let mut module = Module::new(target.name(), PointerWidths::GPU);
     let lift = |routine| Lifter::lift(&program, routine, options);
     module.functions = program.routines.iter().map(lift).collect();

@@ -115,10 +115,13 @@ impl<'a> Program<'a> {
             next += 1;
         }
         program.choose_convention();
-        let launch = Mode::at_launch(&kernel.descriptor);
-        program.floats = denormals::float_mode(launch, &program.routines);
-        program.plain_mode = Mode::plain(program.floats);
         Ok(program)
+    }
+
+    pub fn choose_floats(&mut self, is_strict: bool) {
+        let launch = Mode::at_launch(&self.kernel.descriptor);
+        self.floats = denormals::float_mode(launch, &self.routines, is_strict);
+        self.plain_mode = Mode::plain(self.floats);
     }
 
     fn add_references(&mut self, index: usize) {

@@ -104,3 +104,32 @@ fn each_instruction_gets_a_mark() {
         marks.map(|inst| inst.origin).eq([0, 4, 12].map(|offset| Origin::Address(start + offset)))
     );
 }
+
+#[test]
+fn a_callee_that_breaks_the_convention_is_noticed() {
+    let lift = |callee: &str| {
+        let body = format!(
+            "s_mov_b32 s37, 0\ns_mov_b32 s39, 0x27000\ns_call_b64 s[30:31], callee\n\
+             buffer_load_dword v1, off, s[36:39], 0\ns_endpgm\n\
+             .type callee,@function\ncallee:\n{callee}\ns_setpc_b64 s[30:31]"
+        );
+        lift_all(&crate::assemble("gfx900", 64, &[body]), Options::default()).remove(0)
+    };
+    let strays = |module: &unkern_ir::Module| {
+        module.functions[0].gaps.iter().any(|it| it.contains("may not return"))
+    };
+    let kind = lift("s_nop 0");
+    assert!(opaque_texts(&kind).is_empty() && !strays(&kind));
+    assert!(opaque_texts(&lift("s_mov_b32 s39, 0"))[0].starts_with("buffer_load"));
+    assert!(strays(&lift("s_add_u32 s30, s30, 8")));
+}
+
+#[test]
+fn only_a_use_of_the_dispatch_id_is_a_gap() {
+    let source = "ulong id(void) __asm(\"llvm.amdgcn.dispatch.id\");
+        kernel void a(global ulong *out) { *out = id(); }
+        kernel void b(global int *out) { *out = ((constant ushort *)__builtin_amdgcn_dispatch_ptr())[1]; }";
+    let modules = lift_all(&build("in.cl", source, "gfx900", &["-O2"]), Options::default());
+    assert_eq!(opaque_texts(&modules[0]), ["a use of the dispatch id"]);
+    assert!(opaque_texts(&modules[1]).is_empty());
+}

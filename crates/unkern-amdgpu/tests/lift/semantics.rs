@@ -4,6 +4,7 @@
 //! is `instructions | inputs | results`. Up to four inputs arrive in both `s8`.. and `v0`... `v30` is
 //! the lane's number, `v6` starts as 0xaaaabbbb, and SCC is clear. A result such as `v6=1.5` holds in
 //! all lanes, and `v6@3=7` in lane 3. The result `opaque` says that there are no semantics.
+//! Each case is lifted both for a run and for source, unless its results end in `strict`.
 
 use unkern_amdgpu::lift::Options;
 use unkern_ir::Space;
@@ -18,6 +19,7 @@ struct Case<'a> {
     code: &'a str,
     inputs: Vec<u8>,
     results: Vec<&'a str>,
+    needs_strict: bool,
 }
 
 fn number(text: &str) -> u32 {
@@ -31,10 +33,11 @@ fn number(text: &str) -> u32 {
 impl<'a> Case<'a> {
     fn parse(line: &'a str) -> Self {
         let mut columns = line.rsplitn(3, '|');
-        let results = columns.next().unwrap().split_whitespace().collect();
+        let mut results: Vec<_> = columns.next().unwrap().split_whitespace().collect();
+        let needs_strict = results.pop_if(|last| *last == "strict").is_some();
         let inputs = columns.next().unwrap().split_whitespace();
         let inputs = inputs.flat_map(|input| number(input).to_le_bytes()).collect();
-        Self { code: columns.next().unwrap(), inputs, results }
+        Self { code: columns.next().unwrap(), inputs, results, needs_strict }
     }
 
     fn body(&self, wave_size: u32) -> String {
@@ -89,11 +92,18 @@ fn check(table: &str) {
             let (processor, wave_size) = target.split_once('/').unwrap_or((target, default));
             let wave_size = number(wave_size);
             let bodies: Vec<_> = cases.iter().map(|case| case.body(wave_size)).collect();
-            let modules = lift_all(&assemble(processor, wave_size, &bodies), Options::default());
-            assert_eq!(modules.len(), cases.len());
-            for (case, module) in cases.iter().zip(&modules) {
-                let described = |fault| format!("{target}: {}: {fault}", case.code.trim());
-                faults.extend(case.faults(module, wave_size).into_iter().map(described));
+            let bytes = assemble(processor, wave_size, &bodies);
+            for is_strict in [false, true] {
+                let modules = lift_all(&bytes, Options { is_strict, ..Options::default() });
+                assert_eq!(modules.len(), cases.len());
+                for (case, module) in
+                    cases.iter().zip(&modules).filter(|it| is_strict || !it.0.needs_strict)
+                {
+                    let described = |fault| {
+                        format!("{target}, strict {is_strict}: {}: {fault}", case.code.trim())
+                    };
+                    faults.extend(case.faults(module, wave_size).into_iter().map(described));
+                }
             }
         }
     }

@@ -1,6 +1,6 @@
 //! Loads, stores and atomic updates in terms of a machine's bytes.
 
-use super::float::{maximum, minimum};
+use super::float::{flush, maximum, minimum};
 use super::{Datum, Machine, Trap, one};
 use crate::{AtomicOp, Bits, Query, Space, Type};
 
@@ -123,6 +123,7 @@ pub fn combine(operation: AtomicOp, ty: Type, old: Bits, value: Bits) -> Bits {
         AtomicOp::SubClamp => old.saturating_sub(value),
         AtomicOp::SubIfFits => old.checked_sub(value).unwrap_or(old),
         AtomicOp::Fadd => sum(ty, old, value),
+        AtomicOp::FaddFlushed => flush(ty, sum(ty, flush(ty, old), flush(ty, value))),
         AtomicOp::Fmin => minimum(ty, old, value),
         AtomicOp::Fmax => maximum(ty, old, value),
         AtomicOp::FaddHalves => each_half(&|a, b| sum(Type::F16, a, b)),

@@ -203,6 +203,8 @@ pub enum AtomicOp {
     FaddHalves,
     /// The sums of two pairs of bfloat16 values, packed in an `i32`.
     FaddBfloats,
+    /// The float sum, with denormals read and stored as zeros.
+    FaddFlushed,
 }
 
 impl crate::Keyword for AtomicOp {
@@ -227,6 +229,7 @@ impl crate::Keyword for AtomicOp {
         Self::Fmax,
         Self::FaddHalves,
         Self::FaddBfloats,
+        Self::FaddFlushed,
     ];
 
     fn name(self) -> &'static str {
@@ -251,6 +254,7 @@ impl crate::Keyword for AtomicOp {
             "fmax",
             "fadd_halves",
             "fadd_bfloats",
+            "fadd_flushed",
         ][self as usize]
     }
 }
