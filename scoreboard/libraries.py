@@ -157,7 +157,7 @@ class Board:
 
     def verify(self) -> list[bool]:
         met = []
-        for name, share, crossing_share in [("rocrand", 60 / 80, 0), ("rocsparse", 150 / 300, 50 / 300)]:
+        for name, share, crossing_share in [("rocrand", 60 / 80, 0), ("rocsparse", 270 / 300, 50 / 300)]:
             results = self.each(self.verdict, self.sample(self.kernels(name, "gfx900")))
             verdicts, total = Counter(verdict for verdict, _ in results), len(results)
             crossing = sum(crosses for _, crosses in results)

@@ -22,8 +22,6 @@ pub struct Layout {
     pub stride: usize,
     /// In order, and apart from each other.
     pub fields: Vec<(usize, Scalar)>,
-    /// Whether nothing declares the types, so that what looks like an integer may be a float.
-    pub is_guess: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -72,7 +70,7 @@ impl From<Vec<u8>> for Data {
 
 impl Layout {
     pub fn array(scalar: Scalar) -> Self {
-        Self { stride: scalar.bytes(), fields: vec![(0, scalar)], is_guess: false }
+        Self { stride: scalar.bytes(), fields: vec![(0, scalar)] }
     }
 
     /// The type of the elements, which are bytes unless the buffer is a plain array.

@@ -3,6 +3,7 @@
 //! `header` and `file` read the two formats into a [`Spec`], which `realise` turns into [`Inputs`]:
 //! the bytes of every argument and buffer. `docs/run.md` describes the formats.
 
+mod contents;
 mod file;
 pub mod fill;
 mod header;
@@ -12,6 +13,7 @@ pub mod random;
 mod realise;
 mod scalar;
 mod spec;
+mod usage;
 
 use std::path::Path;
 
@@ -19,6 +21,7 @@ pub use file::to_files;
 pub use inputs::{Buffer, Data, Input, Inputs, Layout};
 pub use scalar::{Element, Scalar};
 pub use spec::{ArgumentSpec, Spec, parse_sizes};
+pub use usage::Usage;
 
 /// What is wrong with a launch. It starts with the place, if there is one.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

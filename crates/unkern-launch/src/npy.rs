@@ -1,8 +1,8 @@
-//! NumPy's `.npy` files, as flat arrays of numbers.
+//! NumPy's `.npy` files.
 
 use super::Scalar;
 
-const MAGIC: &[u8] = b"\x93NUMPY";
+pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
 
 pub fn is_npy(bytes: &[u8]) -> bool {
     bytes.starts_with(MAGIC)
@@ -26,8 +26,15 @@ pub fn encode(scalar: Scalar, bytes: &[u8]) -> Vec<u8> {
     [MAGIC, &[1, 0], &(header.len() as u16).to_le_bytes(), header.as_bytes(), bytes].concat()
 }
 
-/// The type of the numbers, and their bytes: little-endian, with the last index running fastest.
-pub fn decode(file: &[u8]) -> Result<(Scalar, Vec<u8>), String> {
+pub struct Array {
+    pub scalar: Scalar,
+    /// A complex number counts as two in the last dimension.
+    pub shape: Vec<usize>,
+    /// Little-endian, with the last index running fastest.
+    pub bytes: Vec<u8>,
+}
+
+pub fn decode(file: &[u8]) -> Result<Array, String> {
     let (header, data) =
         split(file).ok_or("its NumPy header is cut short or of an unknown version")?;
     let header = String::from_utf8_lossy(header).replace('"', "'").replace(' ', "");
@@ -46,7 +53,7 @@ pub fn decode(file: &[u8]) -> Result<(Scalar, Vec<u8>), String> {
     let sizes =
         entry("'shape':(", ')').ok_or("its NumPy header has no shape")?.split_terminator(',');
     let shape: Option<Vec<usize>> = sizes.map(|size| size.parse().ok()).collect();
-    let shape = shape.ok_or("its shape is not a list of numbers")?;
+    let mut shape = shape.ok_or("its shape is not a list of numbers")?;
     if shape.iter().try_fold(item, |bytes, &size| bytes.checked_mul(size)) != Some(data.len()) {
         return Err(format!("its shape {shape:?} does not match its {} bytes of data", data.len()));
     }
@@ -58,7 +65,11 @@ pub fn decode(file: &[u8]) -> Result<(Scalar, Vec<u8>), String> {
     if descr.starts_with('>') {
         bytes.chunks_mut(scalar.bytes()).for_each(<[u8]>::reverse);
     }
-    Ok((scalar, bytes))
+    shape
+        .last_mut()
+        .into_iter()
+        .for_each(|last| *last = last.saturating_mul(item / scalar.bytes()));
+    Ok(Array { scalar, shape, bytes })
 }
 
 fn split(file: &[u8]) -> Option<(&[u8], &[u8])> {

@@ -7,12 +7,13 @@ use std::path::{Path, PathBuf};
 use unkern_interp::Grid;
 use unkern_ir::{Function, Kernel, Space, Type};
 
+use super::contents::{self, Wanted};
 use super::fill::Fill;
 use super::random::Random;
 use super::spec::Content;
 use super::{
-    ArgumentSpec, Buffer, Data, Element, Input, Inputs, LaunchError, Layout, Scalar, Spec, header,
-    npy,
+    ArgumentSpec, Buffer, Data, Element, Input, Inputs, LaunchError, Layout, Scalar, Spec, Usage,
+    header,
 };
 
 /// For all buffers together.
@@ -67,15 +68,20 @@ fn slots(function: &Function, kernel: &Kernel, source: &str) -> Vec<Slot> {
 }
 
 impl Spec {
-    /// The inputs for one kernel. Reads the files that the launch names.
-    pub fn realise(&self, function: &Function) -> Result<Inputs, LaunchError> {
+    /// The inputs for one kernel. Reads the files that the launch names. `usage` tells of each
+    /// parameter, and is only called if there is one whose type nothing else gives.
+    pub fn realise(
+        &self,
+        function: &Function,
+        usage: impl FnOnce() -> Vec<Usage>,
+    ) -> Result<Inputs, LaunchError> {
         let not_kernel = || LaunchError(format!("{} is not a kernel", function.name));
         let kernel = function.kernel.as_ref().ok_or_else(not_kernel)?;
         let grid = self.grid(kernel).map_err(LaunchError)?;
         let slots = slots(function, kernel, &self.source);
         let random = Random::new(&function.name, self.turn, self.seed);
         let mut maker = Maker { random, buffers: Vec::new(), sources: Vec::new(), room: MAX_BYTES };
-        let mut arguments = Vec::new();
+        let (mut arguments, usage) = (Vec::new(), std::cell::LazyCell::new(usage));
         for (index, (slot, spec)) in
             slots.iter().zip(self.assign(&function.name, &slots)?).enumerate()
         {
@@ -84,7 +90,13 @@ impl Spec {
                 ("", Some(name)) => name.clone(),
                 (name, _) => name.to_owned(),
             };
-            arguments.push(maker.argument(slot, spec, &name)?);
+            let wanted = match (spec.element, slot.element, &spec.content) {
+                (Some(stated), ..) => Wanted::Stated(stated),
+                (_, Some(declared), _) => Wanted::Declared(declared),
+                (.., Content::Fields(_) | Content::Bytes(_)) => Wanted::Any,
+                _ => usage.get(index).map_or(Wanted::Any, Wanted::Used),
+            };
+            arguments.push(maker.argument(slot, spec, wanted, &name)?);
         }
         Ok(Inputs { grid, arguments, buffers: maker.buffers, sources: maker.sources })
     }
@@ -174,9 +186,10 @@ impl Maker {
         &mut self,
         slot: &Slot,
         spec: &ArgumentSpec,
+        wanted: Wanted,
         name: &str,
     ) -> Result<Input, LaunchError> {
-        let (fail, element) = (failure(spec, name), spec.element.or(slot.element));
+        let (fail, element) = (failure(spec, name), wanted.element(&spec.content));
         let is_buffer =
             matches!(slot.ty.space(), Some(Space::Global | Space::Constant | Space::Generic));
         if spec.offset.is_some() || spec.to.is_some() && !is_buffer {
@@ -201,10 +214,9 @@ impl Maker {
             Content::Numbers(words) if is_buffer && words[..] == ["null"] => {
                 vec![0; slot.size].into()
             }
-            _ if is_buffer => return self.buffer(spec, element, name).map(Input::Buffer),
+            _ if is_buffer => return self.buffer(spec, wanted, name).map(Input::Buffer),
             Content::Bytes(bytes) => bytes.clone().into(),
             Content::Numbers(words) => {
-                let element = element.or_else(|| guess(slot.ty, words));
                 value(element.ok_or_else(|| fail(NO_TYPE.to_owned()))?, words).map_err(fail)?.into()
             }
             Content::Fields(fields) => {
@@ -218,7 +230,7 @@ impl Maker {
             // A pointer may be passed as a plain number.
             _ if slot.size == POINTER_BYTES && spec.element.is_some() => Data {
                 bytes: vec![0; POINTER_BYTES],
-                pointers: vec![(0, self.buffer(spec, element, name)?)],
+                pointers: vec![(0, self.buffer(spec, wanted, name)?)],
             },
             _ => return Err(fail("it is passed by value, and takes no buffer".to_owned())),
         };
@@ -266,7 +278,10 @@ impl Maker {
                             .map(|lane| (offset + lane * element.scalar.bytes(), element.scalar)),
                     );
                 }
-                None => data.pointers.push((offset, self.buffer(field, field.element, &name)?)),
+                None => data.pointers.push((
+                    offset,
+                    self.buffer(field, field.element.map_or(Wanted::Any, Wanted::Stated), &name)?,
+                )),
             }
         }
         Ok(Record { data, align, numbers })
@@ -275,10 +290,10 @@ impl Maker {
     fn buffer(
         &mut self,
         spec: &ArgumentSpec,
-        element: Option<Element>,
+        wanted: Wanted,
         name: &str,
     ) -> Result<usize, LaunchError> {
-        let fail = failure(spec, name);
+        let (fail, element) = (failure(spec, name), wanted.element(&spec.content));
         let plain = |(scalar, bytes): (Scalar, Vec<u8>)| (Layout::array(scalar), bytes.into());
         let (layout, data) = match &spec.content {
             Content::Numbers(_) => {
@@ -287,7 +302,7 @@ impl Maker {
             Content::Fields(fields) => {
                 let Record { mut data, align, numbers: fields } = self.record(fields, name)?;
                 data.bytes.resize(data.bytes.len().next_multiple_of(align), 0);
-                (Layout { stride: data.bytes.len().max(1), fields, is_guess: false }, data)
+                (Layout { stride: data.bytes.len().max(1), fields }, data)
             }
             Content::Array { count, fill } => {
                 plain(self.filled(element, *count, fill).map_err(fail)?)
@@ -298,7 +313,7 @@ impl Maker {
                 plain((element.filter(fits).map_or(Scalar::UCHAR, |it| it.scalar), bytes.clone()))
             }
             Content::File { count, path } => {
-                let read = self.read(path, element, *count, spec.element.is_some());
+                let read = self.read(path, wanted, *count);
                 plain(read.map_err(|cause| fail(format!("{}: {cause}", path.display())))?)
             }
         };
@@ -334,6 +349,12 @@ impl Maker {
         if let Some(listed) = listed.filter(|&listed| listed != scalars) {
             return Err(format!("it has room for {scalars} numbers, and {listed} are listed"));
         }
+        if count.is_none() && !scalars.is_multiple_of(element.stride() as u64) {
+            return Err(format!(
+                "each element has room for {} numbers, and {scalars} are listed",
+                element.stride()
+            ));
+        }
         let mut bytes = vec![0; self.reserve(scalars.saturating_mul(scalar.bytes() as u64))?];
         fill.write(scalar, bytes.chunks_mut(scalar.bytes()), &mut self.random);
         Ok((scalar, bytes))
@@ -342,27 +363,17 @@ impl Maker {
     fn read(
         &mut self,
         path: &Path,
-        element: Option<Element>,
+        wanted: Wanted,
         count: Option<u64>,
-        is_stated: bool,
     ) -> Result<(Scalar, Vec<u8>), String> {
         self.sources.push(path.to_owned());
         let mut file = Vec::new();
         let read =
             File::open(path).and_then(|opened| opened.take(self.room + 1).read_to_end(&mut file));
         self.reserve(read.map_err(|error| format!("cannot read: {error}"))? as u64)?;
-        let (element, bytes) = if npy::is_npy(&file) {
-            let (held, bytes) = npy::decode(&file)?;
-            match element.filter(|element| element.scalar.ty != held.ty) {
-                Some(wanted) => {
-                    let hint = if is_stated { "" } else { "; convert it, or state its type" };
-                    return Err(format!("it holds {held} values, not {}{hint}", wanted.scalar));
-                }
-                None => (element.unwrap_or(held.into()), bytes),
-            }
-        } else {
-            (element.unwrap_or(Scalar::UCHAR.into()), file)
-        };
+        let length = file.len();
+        let (element, bytes) = contents::decode(path, file, wanted)?;
+        self.reserve(bytes.len().saturating_sub(length) as u64)?;
         let wanted = count.map(|count| count.saturating_mul(element.bytes() as u64));
         if !bytes.len().is_multiple_of(element.bytes())
             || wanted.is_some_and(|it| it != bytes.len() as u64)
@@ -376,14 +387,4 @@ impl Maker {
         }
         Ok((element.scalar, bytes))
     }
-}
-
-/// For a parameter of which only the size is known, the number's spelling decides.
-fn guess(ty: Type, words: &[String]) -> Option<Element> {
-    let word = words.first().filter(|_| ty.is_int() || ty.is_float())?;
-    let scalar = match Scalar::integer(word) {
-        Ok(number) if ty.is_int() => Scalar { ty: ty.element(), is_signed: number < 0 },
-        _ => Scalar { ty: Type::float(ty.element_bits()), is_signed: true },
-    };
-    Scalar::all().any(|known| known == scalar).then_some(Element { scalar, lanes: ty.lanes() })
 }

@@ -33,6 +33,7 @@ const NAMES: [(&str, Type, bool); 11] = [
 
 impl Scalar {
     pub const UCHAR: Self = Self { ty: Type::I8, is_signed: false };
+    pub const INT: Self = Self { ty: Type::I32, is_signed: true };
 
     pub fn all() -> impl Iterator<Item = Self> {
         NAMES.into_iter().map(|(_, ty, is_signed)| Self { ty, is_signed })
@@ -88,7 +89,11 @@ impl Scalar {
 
     pub fn parse(self, word: &str) -> Result<u64, String> {
         let bits = if self.ty.is_float() {
-            self.ty.rounded(Self::real(word)?)
+            let bits = self.ty.rounded(Self::real(word)?);
+            if self.ty.real(bits).is_infinite() && word.contains(|it: char| it.is_ascii_digit()) {
+                return Err(format!("{word} is outside the range of {self}"));
+            }
+            bits
         } else {
             self.fitting(word)? as u128
         };

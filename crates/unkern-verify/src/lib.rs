@@ -1,33 +1,37 @@
 //! Runs a binary and its source on the same inputs, and compares what they leave in memory.
 //!
-//! `invent` finds inputs and `reference` runs the binary on them. The source runs by the first
-//! [`Route`] that can take it: `opencl`, `clang`, or the IR that it was printed from.
+//! `invent` finds inputs, and a `case` is what the binary does with them, as `watch` sees it. The
+//! source runs by the first of the `routes` that can take it, and `judge` gives the verdict.
 
-mod clang;
-mod compare;
-pub mod host;
+mod case;
 mod invent;
-mod opencl;
-mod process;
-mod races;
+mod judge;
+mod native;
 mod reference;
+mod routes;
 mod stages;
-mod worker;
+pub mod variables;
+mod watch;
 
 use std::path::PathBuf;
 
-use unkern_interp::wave::{Form, Program};
-use unkern_ir::{Keyword, Module, Rounding};
+use unkern_interp::wave::Form;
+use unkern_ir::{Denormals, Keyword, Module, Requirement, Rounding};
+use unkern_launch::Inputs;
 use unkern_passes::{self as passes, Stage};
 
-pub use invent::invent;
-pub use reference::{Case, Reference};
+pub use case::Binary;
+pub use invent::{Hints, invent, usage};
+pub use judge::Share;
+pub use native::worker::serve;
+pub use native::{host, scratch};
+pub use reference::Reference;
 pub use stages::{Change, first_change};
-pub use worker::serve;
 
-use compare::Floats;
-use reference::Contents;
-use unkern_launch::Inputs;
+use case::Effects;
+use routes::Candidate;
+use variables::Variable;
+use watch::Watched;
 
 /// The hidden command by which `unkern` starts the process that loads an OpenCL driver.
 pub const WORKER_COMMAND: &str = "opencl-worker";
@@ -54,9 +58,12 @@ pub struct Report {
     pub verdict: Verdict,
     /// `None` if it never came to running the source.
     pub route: Option<Route>,
-    /// The share of the binary's basic blocks that the inputs reached.
+    /// The share of the blocks, the accesses and the outcomes of decisions that the inputs reached, in
+    /// the binary and in a user's source.
     pub coverage: f64,
     pub launches: usize,
+    /// Those that the launches stored. It is zero if they were not all compared.
+    pub elements: Share,
     /// What differs, or why there is no answer.
     pub detail: Option<String>,
     /// The inputs that show a difference.
@@ -89,11 +96,22 @@ struct Text<'a> {
     code: &'a str,
     kernel: &'a str,
     directory: Option<&'a std::path::Path>,
+    requires: &'a [Requirement],
 }
 
-/// What the source left in the buffers for each case, or how it failed there. It may stop short
-/// after a failure.
-type Runs = Vec<Result<Contents, Failure>>;
+impl Text<'_> {
+    fn flags(&self) -> impl Iterator<Item = &'static str> {
+        self.requires.iter().flat_map(|it| it.flags()).copied()
+    }
+
+    /// The files that its `#include` lines name. The decompiler's text has none.
+    fn included(&self) -> Vec<PathBuf> {
+        self.directory.map(|it| native::confine::included(self.code, it)).unwrap_or_default()
+    }
+}
+
+/// What the source did in each case, or how it failed there.
+type Runs = Vec<Result<Effects, Failure>>;
 
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 enum Failure {
@@ -102,6 +120,13 @@ enum Failure {
     Inconclusive(String),
     /// It did what the binary did not, such as crash.
     Misbehaved(String),
+}
+
+impl Failure {
+    fn into_reason(self) -> String {
+        let (Self::Incapable(why) | Self::Inconclusive(why) | Self::Misbehaved(why)) = self;
+        why
+    }
 }
 
 /// How the wave driver must read a module.
@@ -126,43 +151,71 @@ fn kernel_index(module: &Module, name: &str) -> Option<usize> {
     module.functions.iter().position(|function| function.kernel.is_some() && function.name == name)
 }
 
-/// Checks the kernel with the index `entry`, on the `given` inputs or else on invented ones.
+/// Checks a kernel, on the `given` inputs or else on invented ones. `symbols` are the variables that
+/// its code object names.
 ///
 /// The calling thread needs a stack of [`STACK_BYTES`](unkern_passes::STACK_BYTES).
 pub fn verify(
-    binary: &Module,
+    module: &Module,
     entry: usize,
+    symbols: &[Variable],
     given: Option<Vec<Inputs>>,
     options: &Options,
 ) -> Report {
-    let name = &binary.functions[entry].name;
-    let mut finished = binary.clone();
+    let (name, binary) = (&module.functions[entry].name, Binary::new(module, entry, symbols));
+    let mut finished = module.clone();
     // An unknown stage leaves the module as it is, which the checks below can work with.
     let advance = |module: &mut Module, stage| {
         let _ = passes::run(module, stage, &options.passes);
         kernel_index(module, name).unwrap_or(entry)
     };
-    let program = Program::new(binary, entry, form_of(binary));
+    // A user's source is compiled to treat denormals as the binary does.
+    let floats = module.functions[entry].floats;
+    let mut float_mode = vec![if floats.single == Denormals::Flush {
+        Requirement::FlushedSingles
+    } else {
+        Requirement::KeptSingles
+    }];
+    float_mode.extend((floats.other == Denormals::Flush).then_some(Requirement::FlushedDoubles));
+    let own = options.source.as_ref().map(|own| {
+        let text = Text {
+            code: &own.text,
+            kernel: name,
+            directory: Some(&own.directory),
+            requires: &float_mode,
+        };
+        Candidate::new(text, (module, entry), None)
+    });
+    let rebuilt = own.as_ref().and_then(|own| own.rebuilt().ok());
+    let source = rebuilt.map(|rebuilt| Watched::new(&rebuilt.module, 0));
     let reference = match given {
-        Some(launches) => Reference::of(&program, launches, options.step_limit),
+        Some(launches) => Reference::of(&binary, launches, options.step_limit),
         None => {
             // After this stage, addresses are parameters plus bytes.
             let entry = advance(&mut finished, Stage::Values);
-            invent(&program, &finished.functions[entry], options.seed)
+            let hints = Hints {
+                rebuilt: source.as_ref(),
+                text: options.source.as_ref().map(|it| &*it.text),
+            };
+            invent(&binary, &finished.functions[entry], hints, options.seed)
         }
     };
-    let reference = match reference {
+    let mut reference = match reference {
         Ok(reference) => reference,
-        Err(why) => return Reference::default().report(Verdict::Inconclusive, None, why),
+        Err(why) => {
+            return Reference::new(&binary, Vec::new()).report(Verdict::Inconclusive, None, why);
+        }
     };
-    let report = if options.by_stage {
-        stages::report(binary, name, &reference, &options.passes)
-    } else {
-        let last = if options.source.is_some() { Stage::Lift } else { Stage::LAST };
-        let entry = advance(&mut finished, last);
-        check_source(&reference, (&finished, entry), options)
+    source.iter().for_each(|source| reference.count_in(source));
+    let report = match &own {
+        _ if options.by_stage => stages::report(module, name, &reference, &options.passes),
+        Some(own) => own.check(&reference, options),
+        None => {
+            let entry = advance(&mut finished, Stage::LAST);
+            check_decompiled(&reference, (&finished, entry), options)
+        }
     };
-    match (report.verdict, unfaithful(binary).first()) {
+    match (report.verdict, unfaithful(module).first()) {
         (Verdict::Inconclusive, _) | (_, None) => report,
         (_, Some(why)) => reference.report(
             Verdict::Inconclusive,
@@ -172,85 +225,24 @@ pub fn verify(
     }
 }
 
-/// PoCL miscompiles some barriers in branches. Another compiler alone cannot clear the source, as
-/// its waves would hide a barrier that is missing.
-fn blames_driver(text: &Text, reference: &Reference, (module, entry): (&Module, usize)) -> bool {
-    let function = &module.functions[entry];
-    let is_same =
-        |runs| reference.judge(runs, Route::Clang, Floats::Close).verdict == Verdict::Same;
-    let mut apart = module.clone();
-    apart.functions[entry].wave_size = Some(1);
-    function.placed().any(|(block, inst)| {
-        function.insts[inst].op == unkern_ir::Op::Barrier && block != function.entry()
-    }) && is_same(reference.replay(&apart, entry))
-        && clang::run(text, module, function, reference).is_ok_and(is_same)
-}
-
-fn check_source(
+fn check_decompiled(
     reference: &Reference,
     (finished, entry): (&Module, usize),
     options: &Options,
 ) -> Report {
     let function = &finished.functions[entry];
-    let kernel = function.kernel.as_ref().filter(|_| options.source.is_none());
-    let printed = kernel.map(|kernel| unkern_source::print_kernel(finished, function, kernel));
-    let code = printed.as_ref().map(|source| source.text()).unwrap_or_default();
-    let text = match (&options.source, &printed) {
-        (Some(own), _) => {
-            Text { code: &own.text, kernel: &function.name, directory: Some(&own.directory) }
-        }
-        (None, printed) => Text {
-            code: &code,
-            kernel: printed.as_ref().map_or("", |it| it.name()),
-            directory: None,
-        },
+    let Some(kernel) = &function.kernel else {
+        return reference.report(Verdict::Inconclusive, None, "it is not a kernel".to_owned());
     };
-    let mut refusals = Vec::new();
-    for &route in &options.routes {
-        let runs = match route {
-            Route::OpenCl if reference.splits_at_barrier(finished, entry) => {
-                let why = "only some work-items reach a barrier, which OpenCL leaves undefined";
-                Err(Failure::Incapable(why.to_owned()))
-            }
-            Route::OpenCl => opencl::run(&text, reference, &options.worker),
-            Route::Clang => clang::run(&text, finished, function, reference),
-            Route::Ir if options.source.is_some() => continue,
-            Route::Ir => Ok(reference.replay(finished, entry)),
-        };
-        let mut report = match runs {
-            Ok(runs) => reference.judge(runs, route, Floats::Close),
-            Err(Failure::Incapable(why)) => {
-                refusals.push(why);
-                continue;
-            }
-            Err(Failure::Inconclusive(why) | Failure::Misbehaved(why)) => {
-                reference.report(Verdict::Inconclusive, Some(route), why)
-            }
-        };
-        if (route, report.verdict) == (Route::OpenCl, Verdict::Differs)
-            && printed.is_some()
-            && options.routes.contains(&Route::Clang)
-            && blames_driver(&text, reference, (finished, entry))
-        {
-            let how = report.detail.unwrap_or_default();
-            let why = format!(
-                "the OpenCL driver may mishandle its barriers, as the source passes by clang, \
-                 and its IR passes with no lanes in step; {how}"
-            );
-            return reference.report(Verdict::Inconclusive, Some(route), why);
-        }
-        if let (Verdict::Same, Some(gap)) =
-            (report.verdict, printed.as_ref().and_then(|it| it.gaps.first()))
-        {
-            report.detail = Some(format!("the source is partial: {gap}"));
-            report.verdict = Verdict::Inconclusive;
-        }
-        if route == Route::Ir && report.verdict == Verdict::Same {
-            refusals.push("the text was not run".to_owned());
-            (report.verdict, report.detail) = (Verdict::SameIr, Some(refusals.join("; ")));
-        }
-        return report;
-    }
-    refusals.push("nothing can run the source".to_owned());
-    reference.report(Verdict::Inconclusive, None, refusals.join("; "))
+    let printed = unkern_source::print_kernel(finished, function, kernel);
+    let code = printed.text();
+    let text =
+        Text { code: &code, kernel: printed.name(), directory: None, requires: &printed.requires };
+    let binary = (reference.binary.module(), reference.binary.entry);
+    let report = Candidate::new(text, binary, Some((finished, entry))).check(reference, options);
+    // Partial text makes no claim that a difference could refute.
+    let Some(gap) = printed.gaps.first() else { return report };
+    let rest = report.detail.map(|detail| format!("; {detail}")).unwrap_or_default();
+    let detail = Some(format!("the source is partial: {gap}{rest}"));
+    Report { verdict: Verdict::Inconclusive, detail, witness: None, ..report }
 }

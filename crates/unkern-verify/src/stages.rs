@@ -3,7 +3,7 @@
 use unkern_ir::{Keyword, Module};
 use unkern_passes::{self as passes, Options, Stage};
 
-use super::compare::Floats;
+use super::judge::Floats;
 use super::{Reference, Report, Route, Verdict, kernel_index};
 
 pub struct Change {
@@ -26,9 +26,7 @@ pub fn first_change(
         let report = match (unkern_ir::verify(&module), kernel_index(&module, name)) {
             (Err(error), _) => broken(format!("the IR is malformed: {error}")),
             (_, None) => broken("the kernel is gone".to_owned()),
-            (_, Some(entry)) => {
-                reference.judge(reference.replay(&module, entry), Route::Ir, Floats::Exact)
-            }
+            (_, Some(entry)) => reference.judge_ir(&module, entry, Floats::Exact),
         };
         (report.verdict != Verdict::Same).then_some(Change { stage, report })
     })

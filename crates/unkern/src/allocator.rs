@@ -46,6 +46,12 @@ impl Shelf {
 
 pub struct Recycling;
 
+/// Rust would abort on a null block, with no word on what to do.
+#[inline]
+fn granted(block: *mut u8, bytes: usize) -> *mut u8 {
+    if block.is_null() { unkern::out_of_memory(bytes) } else { block }
+}
+
 #[inline]
 fn class_of(layout: Layout) -> Option<usize> {
     let class = (usize::BITS - (layout.size().saturating_sub(1) / GRAIN).leading_zeros()) as usize;
@@ -62,11 +68,13 @@ fn layout_of(class: usize) -> Layout {
 unsafe impl GlobalAlloc for Recycling {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        let Some(class) = class_of(layout) else { return unsafe { System.alloc(layout) } };
+        let Some(class) = class_of(layout) else {
+            return granted(unsafe { System.alloc(layout) }, layout.size());
+        };
         SHELVES.with(|shelves| {
             let shelf = &shelves[class];
             let Some(last) = shelf.count.get().checked_sub(1) else {
-                return unsafe { System.alloc(layout_of(class)) };
+                return granted(unsafe { System.alloc(layout_of(class)) }, layout.size());
             };
             shelf.count.set(last);
             unsafe { shelf.blocks.get().add(last).read() }
@@ -89,12 +97,10 @@ unsafe impl GlobalAlloc for Recycling {
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         if class_of(layout).is_none() {
-            return unsafe { System.alloc_zeroed(layout) };
+            return granted(unsafe { System.alloc_zeroed(layout) }, layout.size());
         }
         let block = unsafe { self.alloc(layout) };
-        if !block.is_null() {
-            unsafe { block.write_bytes(0, layout.size()) };
-        }
+        unsafe { block.write_bytes(0, layout.size()) };
         block
     }
 
@@ -102,16 +108,14 @@ unsafe impl GlobalAlloc for Recycling {
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         let wanted = unsafe { Layout::from_size_align_unchecked(size, layout.align()) };
         match (class_of(layout), class_of(wanted)) {
-            (None, None) => return unsafe { System.realloc(block, layout, size) },
+            (None, None) => return granted(unsafe { System.realloc(block, layout, size) }, size),
             (old, new) if old == new => return block,
             _ => {}
         }
         let moved = unsafe { self.alloc(wanted) };
-        if !moved.is_null() {
-            unsafe {
-                moved.copy_from_nonoverlapping(block, layout.size().min(size));
-                self.dealloc(block, layout);
-            }
+        unsafe {
+            moved.copy_from_nonoverlapping(block, layout.size().min(size));
+            self.dealloc(block, layout);
         }
         moved
     }

@@ -3,10 +3,12 @@
 use std::path::Path;
 
 use unkern_interp::wave::Settings;
-use unkern_ir::Function;
-use unkern_launch::{ArgumentSpec, Inputs, Spec};
+use unkern_ir::Module;
+use unkern_launch::{ArgumentSpec, Inputs, Spec, Usage};
+use unkern_passes::Stage;
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::unit::advance;
 use crate::{guard, text};
 
 /// The sizes and arguments of one run. A program has only arguments, and starts from the default.
@@ -103,8 +105,8 @@ impl Launch {
         [&b"main"[..]].into_iter().chain(words).collect()
     }
 
-    /// The bytes of a kernel's arguments and buffers.
-    pub(crate) fn inputs(&self, kernel: &Function) -> Result<Inputs> {
+    /// The bytes of the arguments and buffers of a module's first function, which is a kernel.
+    pub(crate) fn inputs(&self, module: &Module) -> Result<Inputs> {
         let mut spec = self.spec.clone();
         for (index, argument) in self.arguments.iter().enumerate() {
             let new = match argument {
@@ -118,8 +120,18 @@ impl Launch {
                 None => spec.arguments.push(new),
             }
         }
-        spec.realise(kernel).map_err(misfit)
+        spec.realise(&module.functions[0], || usage(module).unwrap_or_default()).map_err(misfit)
     }
+}
+
+/// Decompiles far enough to know the types of the kernel's parameters. If that fails, the launch
+/// must state them.
+fn usage(module: &Module) -> Result<Vec<Usage>> {
+    guard::deep(|| {
+        let mut module = module.clone();
+        advance(&mut module, Stage::Values, &Default::default())?;
+        Ok(unkern_verify::usage(&module.functions[0]))
+    })
 }
 
 fn parse_argument(text: &str) -> Result<ArgumentSpec> {

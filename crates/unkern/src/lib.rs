@@ -57,7 +57,7 @@ mod verify;
 pub use assembly::{Assembly, Instruction};
 #[cfg(feature = "cli")]
 #[doc(hidden)]
-pub use cli::main as command_line;
+pub use cli::{ending::out_of_memory, main as command_line};
 pub use decompile::{DecompileOptions, Source};
 pub use describe::{Parameter, Resources};
 pub use error::{Error, ErrorKind};

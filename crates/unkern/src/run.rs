@@ -68,7 +68,7 @@ impl Unit<'_> {
             Code::IrProgram(module) => run_program(module, launch),
             _ => {
                 let module = self.runnable(lift::Options { marks: false, is_strict: true })?;
-                let inputs = launch.inputs(&module.functions[0])?;
+                let inputs = launch.inputs(&module)?;
                 run_kernel(&module, &inputs, launch, None::<(&[u64], &mut Unobserved)>)
             }
         })

@@ -9,6 +9,7 @@ use unkern_verify::{self as verify, OwnSource};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::hexagon::verify::Trial;
+use crate::text::counted;
 use crate::unit::Code;
 use crate::{Launch, Unit, guard};
 
@@ -97,11 +98,15 @@ pub struct Verification {
     pub verdict: Verdict,
     /// `None` if it never came to running the source.
     pub route: Option<Route>,
-    /// The share of the binary's basic blocks that the inputs reached, from 0 to 1. For Hexagon
-    /// code, that of its functions.
+    /// The share of the binary's blocks, accesses and outcomes of decisions that the inputs reached,
+    /// from 0 to 1. For Hexagon code, that of its functions.
     pub coverage: f64,
     /// How many launches were compared.
     pub launches: usize,
+    /// How many elements of buffers and variables those launches stored.
+    pub stored: usize,
+    /// How many of them were not compared, as they depend on unwritten memory or on rounding.
+    pub left_out: usize,
     /// What differs, or why there is no answer.
     pub detail: Option<String>,
     /// The inputs that show a difference.
@@ -115,7 +120,7 @@ const ROUTES: [(Route, verify::Route); 3] = [
 ];
 
 impl Unit<'_> {
-    /// Runs a kernel and its source on the same inputs, and compares every buffer. Hexagon code runs
+    /// Runs a kernel and its source on the same inputs, and compares all that they leave. Hexagon code runs
     /// on the interpreter and its source on the host, and their output and status are compared.
     ///
     /// ```
@@ -161,11 +166,15 @@ impl Unit<'_> {
         };
         let report = guard::deep(|| {
             let module = self.runnable(lift::Options::default())?;
-            let inputs = options.launches.iter().map(|launch| launch.inputs(&module.functions[0]));
+            let inputs = options.launches.iter().map(|launch| launch.inputs(&module));
             let inputs = Some(inputs.collect::<Result<Vec<_>>>()?).filter(|it| !it.is_empty());
-            Ok(verify::verify(&module, 0, inputs, &settings))
+            let symbols =
+                self.gpu().map(|(gpu, _)| verify::variables::in_object(&gpu.object, &module));
+            Ok(verify::verify(&module, 0, &symbols.unwrap_or_default(), inputs, &settings))
         })?;
-        let verify::Report { verdict, route, coverage, launches, detail, witness } = report;
+        let verify::Report { verdict, route, coverage, launches, elements, detail, witness } =
+            report;
+        let verify::Share { stored, left_out } = elements;
         let verdict = match verdict {
             verify::Verdict::Same => Verdict::Same,
             verify::Verdict::SameIr => Verdict::SameIr,
@@ -173,7 +182,7 @@ impl Unit<'_> {
             verify::Verdict::Inconclusive => Verdict::Inconclusive,
         };
         let route = ROUTES.iter().find(|it| Some(it.1) == route).map(|it| it.0);
-        Ok(Verification { verdict, route, coverage, launches, detail, witness })
+        Ok(Verification { verdict, route, coverage, launches, stored, left_out, detail, witness })
     }
 }
 
@@ -182,7 +191,29 @@ impl Verification {
     pub(crate) fn failed(error: &Error) -> Self {
         let help = error.help().map(|help| format!("; {help}")).unwrap_or_default();
         let (verdict, detail) = (Verdict::Inconclusive, Some(format!("{error}{help}")));
-        Self { verdict, route: None, coverage: 0.0, launches: 0, detail, witness: None }
+        Self {
+            verdict,
+            route: None,
+            coverage: 0.0,
+            launches: 0,
+            stored: 0,
+            left_out: 0,
+            detail,
+            witness: None,
+        }
+    }
+
+    /// Such as `5 launches, 100% coverage`.
+    pub(crate) fn extent(&self, unit: &Unit) -> String {
+        let (launches, share) = (counted(self.launches, "launch"), (100.0 * self.coverage).floor());
+        let mut text = format!(
+            "{launches}, {share}% {}",
+            if unit.is_kernel() { "coverage" } else { "of functions" }
+        );
+        if self.left_out > 0 {
+            text += &format!(", {} of {} stored elements left out", self.left_out, self.stored);
+        }
+        text
     }
 }
 

@@ -2,22 +2,32 @@
 //!
 //! `regions` and `roles` read from the decompiled IR how the kernel uses each argument. `plan` draws
 //! sizes and values that suit those uses. The search here runs the binary on plan after plan, grows
-//! buffers that turn out too short, and keeps the launches that reach something new.
+//! buffers that turn out too short, and keeps the launches that reach something new. Then come
+//! `extremes`, and `steer` aims at the outcomes of decisions that are still missing.
 
+mod descent;
+mod extremes;
+mod knobs;
 mod plan;
 mod regions;
 mod roles;
+mod steer;
+mod usage;
 
-use unkern_interp::wave::{Coverage, Program, Settings};
 use unkern_interp::{Cause, Fault};
 use unkern_ir::Function;
-
-use super::races::Race;
-use super::reference::execute;
-use super::{Case, Reference};
-use plan::{Plan, Planner};
 use unkern_launch::Inputs;
 use unkern_launch::random::Random;
+
+use crate::Reference;
+use crate::case::{Binary, Case, Provenance};
+use crate::watch::Watched;
+use crate::watch::coverage::Coverage;
+use crate::watch::races::Race;
+use extremes::{Size, Spread};
+use plan::{Plan, Planner};
+use regions::Kind;
+pub use usage::usage;
 
 /// Short launches come first. The limit doubles whenever this many in a row overrun it.
 const OVERRUNS: u32 = 6;
@@ -32,46 +42,72 @@ const MIN_TRIALS: usize = 16;
 /// The search ends after this many trials that reach nothing new.
 const PATIENCE: usize = 120;
 const MAX_GROWTHS: usize = 16;
+/// After so many, lanes are taken to race in step whatever the launch.
+const MAX_RACY_STUDIES: usize = 16;
 const MIN_CASES: usize = 3;
 const MAX_CASES: usize = 24;
+/// Beyond this many, a launch must reach a new block or access, and not just a new outcome.
+const MAX_CASES_FOR_OUTCOMES: usize = 10;
+/// The plans that extreme numbers are tried in.
+const MAX_EXTREME_PLANS: usize = 3;
+const LITERAL_LAUNCHES: usize = 16;
+
+/// What is known of a user's source, which may test for what the binary does not.
+#[derive(Clone, Copy, Default)]
+pub struct Hints<'a> {
+    pub(crate) rebuilt: Option<&'a Watched<'a>>,
+    pub(crate) text: Option<&'a str>,
+}
 
 struct Search<'a> {
-    program: &'a Program<'a>,
+    binary: &'a Binary<'a>,
     planner: Planner,
     spent: u64,
     step_limit: u64,
     overruns: u32,
     kept: Vec<(Plan, Case)>,
     coverage: Coverage,
+    /// That of the kept launches without any race.
+    clean_coverage: Coverage,
     most_changed: usize,
-    /// The best launch with a race, in case there is none without.
+    racy_studies: usize,
+    /// The best launch that races or stores mostly undefined bytes, in case there is no other.
     fallback: Option<Case>,
     /// A launch without a race whose results still depend on the order of its atomics.
     unordered: Option<Case>,
     last_fault: Option<Fault>,
 }
 
-/// Launches of `program` that run to their end, or why there are none. `decompiled` is its kernel
-/// after the passes.
-pub fn invent(program: &Program, decompiled: &Function, seed: u32) -> Result<Reference, String> {
+/// Launches that run to their end, or why there are none. `decompiled` is the kernel after the passes.
+pub fn invent<'a>(
+    binary: &'a Binary<'a>,
+    decompiled: &Function,
+    hints: Hints,
+    seed: u32,
+) -> Result<Reference<'a>, String> {
     let mut random = Random::new(&decompiled.name, 0, seed);
+    let source = hints.rebuilt.and_then(|it| it.program.kernel().kernel.as_ref());
     let mut search = Search {
-        program,
-        planner: Planner::new(program.kernel(), decompiled).ok_or("it is not a kernel")?,
+        binary,
+        planner: Planner::new(binary.plain.kernel(), decompiled, source)
+            .ok_or("it is not a kernel")?,
         spent: 0,
         step_limit: FIRST_STEP_LIMIT,
         overruns: 0,
         kept: Vec::new(),
         coverage: Coverage::default(),
+        clean_coverage: Coverage::default(),
         most_changed: 0,
+        racy_studies: 0,
         fallback: None,
         unordered: None,
         last_fault: None,
     };
     let mut last_gain = 0;
     for trial in 0.. {
-        let is_content =
-            search.coverage.is_complete() && search.kept.len() >= MIN_CASES && trial >= MIN_TRIALS;
+        let is_content = search.coverage.flow.is_complete()
+            && search.useful() >= MIN_CASES
+            && trial >= MIN_TRIALS;
         if is_content
             || trial > last_gain + PATIENCE
             || search.unordered.is_some()
@@ -90,51 +126,115 @@ pub fn invent(program: &Program, decompiled: &Function, seed: u32) -> Result<Ref
             last_gain = trial;
         }
     }
-    let mut cases: Vec<Case> = search.kept.into_iter().map(|(_, case)| case).collect();
+    // Lanes that race in step may be meant to, but not if the same code also runs without that.
+    let clean = std::mem::take(&mut search.clean_coverage);
+    search.kept.retain(|(_, case)| {
+        case.race.is_none() || clean.flow.clone().merge(&case.coverage.flow) > 0
+    });
+    let (plans, mut cases): (Vec<Plan>, Vec<Case>) =
+        std::mem::take(&mut search.kept).into_iter().unzip();
+    if search.unordered.is_none() {
+        search.add_extremes(&plans, &mut cases, hints, &mut random);
+        for watched in [&binary.watched].into_iter().chain(hints.rebuilt) {
+            let steered = steer::steer(watched, &search.planner, &cases, &mut random);
+            steered.into_iter().for_each(|inputs| _ = search.add_extreme(inputs, &mut cases));
+        }
+    }
     if let Some(unordered) = search.unordered {
         // The other launches may be stable only because a single wave does all the atomics.
         cases.iter_mut().for_each(|case| case.race = Some(Race::BetweenWaves));
         cases.push(unordered);
     }
-    if !cases.iter().any(Case::changes_memory) {
+    if !cases.iter().any(Case::has_effect) {
         cases.extend(search.fallback);
     }
     match search.last_fault {
         Some(fault)
-            if !cases.iter().any(Case::changes_memory) && !search.coverage.is_complete() =>
+            if !cases.iter().any(Case::has_effect) && !search.coverage.flow.is_complete() =>
         {
             Err(format!(
                 "found no inputs that get the kernel to its stores and its end; give --launch. The last fault: {fault}"
             ))
         }
-        _ => Ok(Reference { cases }),
+        _ => Ok(Reference::new(binary, cases)),
     }
 }
 
 impl Search<'_> {
+    /// How many kept launches store and have no race.
+    fn useful(&self) -> usize {
+        self.kept.iter().filter(|(_, case)| case.stores() && case.race.is_none()).count()
+    }
+
+    /// Puts each spread of numbers into the plan that reaches most, or else into the next best.
+    fn add_extremes(
+        &mut self,
+        plans: &[Plan],
+        cases: &mut Vec<Case>,
+        hints: Hints,
+        random: &mut Random,
+    ) {
+        let mut order: Vec<usize> =
+            (0..plans.len()).filter(|&index| cases[index].has_effect()).collect();
+        order.sort_by_key(|&index| {
+            let accesses = cases[index].coverage.flow.accesses.iter().filter(|it| **it).count();
+            (std::cmp::Reverse(accesses), cases[index].statistics.steps)
+        });
+        // A source that has been compiled shows its conditions better than its text does.
+        let literals = hints
+            .text
+            .filter(|_| hints.rebuilt.is_none())
+            .map(extremes::literals)
+            .unwrap_or_default();
+        let in_buffers = [Spread::Wide, Spread::Whole, Spread::Special, Spread::Near(&literals)];
+        let in_arguments = Size::ALL
+            .map(Spread::Single)
+            .into_iter()
+            .chain([Spread::Near(&literals); LITERAL_LAUNCHES]);
+        let all = in_buffers
+            .into_iter()
+            .map(|it| (it, Kind::Buffer))
+            .chain(in_arguments.map(|it| (it, Kind::Value)));
+        for (spread, kind) in all {
+            order.iter().take(MAX_EXTREME_PLANS).any(|&index| {
+                let plan = self.planner.spread(&plans[index], spread, kind, random);
+                plan.and_then(|mut it| self.run(&mut it))
+                    .is_some_and(|it| self.add_extreme(it.0, cases))
+            });
+        }
+    }
+
+    /// Says whether the launch is fit to be compared. It may race no more than the others do.
+    fn add_extreme(&self, inputs: Inputs, cases: &mut Vec<Case>) -> bool {
+        let usual = cases.iter().map(|case| case.race).max().flatten();
+        let case = Case::study(self.binary, inputs, Provenance::Extreme, 4 * self.step_limit).ok();
+        let case =
+            case.filter(|it| it.race <= usual && !it.is_unstable && !it.is_mostly_undefined());
+        case.map(|case| cases.push(case)).is_some()
+    }
+
     /// The inputs, what they reach and how many bytes they change, after buffers have grown enough.
     fn run(&mut self, plan: &mut Plan) -> Option<(Inputs, Coverage, usize)> {
-        let settings = Settings { step_limit: self.step_limit, ..Settings::default() };
         for _ in 0..MAX_GROWTHS {
             let inputs = self.planner.inputs(plan);
             let size: usize = inputs.buffers.iter().map(|buffer| buffer.data.bytes.len()).sum();
             self.spent += (size / BYTES_PER_STEP) as u64;
-            let fault = match execute(self.program, &inputs, &settings) {
-                Ok((contents, statistics)) => {
-                    self.spent += statistics.steps;
-                    if self.kept.iter().any(|(_, case)| case.stores) {
+            let fault = match self.binary.watched.run(&inputs, self.step_limit) {
+                Ok(run) => {
+                    self.spent += run.steps;
+                    if self.kept.iter().any(|(_, case)| case.stores()) {
                         self.overruns = 0;
                     }
                     let plain = inputs
                         .buffers
                         .iter()
-                        .zip(&contents)
+                        .zip(run.memory.objects())
                         .filter(|(buffer, _)| buffer.data.pointers.is_empty());
                     let changed = plain
-                        .flat_map(|(buffer, after)| buffer.data.bytes.iter().zip(after))
+                        .flat_map(|(buffer, after)| buffer.data.bytes.iter().zip(after.bytes()))
                         .filter(|(a, b)| a != b)
                         .count();
-                    return Some((inputs, statistics.coverage, changed));
+                    return Some((inputs, run.coverage, changed));
                 }
                 Err(fault) => self.last_fault.insert(fault),
             };
@@ -157,24 +257,36 @@ impl Search<'_> {
     /// Says whether the plan reached something new.
     fn try_plan(&mut self, mut plan: Plan) -> bool {
         let Some((inputs, coverage, changed)) = self.run(&mut plan) else { return false };
-        let is_new = self.coverage.clone().merge(&coverage) > 0;
-        let useful = self.kept.iter().filter(|(_, case)| case.stores).count();
-        if !(is_new || changed > 2 * self.most_changed || changed > 0 && useful < MIN_CASES) {
+        let is_new = self.coverage.flow.clone().merge(&coverage.flow) > 0;
+        let decides_anew =
+            self.kept.len() < MAX_CASES_FOR_OUTCOMES && coverage.adds_to(&self.coverage);
+        let is_wanted = is_new || decides_anew || changed > 2 * self.most_changed;
+        let is_needed =
+            changed > 0 && self.useful() < MIN_CASES && self.racy_studies < MAX_RACY_STUDIES;
+        if !is_wanted && !is_needed {
             return false;
         }
-        let Ok(case) = Case::study(self.program, inputs, 2 * self.step_limit) else { return false };
+        let Ok(case) = Case::study(self.binary, inputs, Provenance::Ordinary, 2 * self.step_limit)
+        else {
+            return false;
+        };
         self.spent += STUDY_FACTOR * case.statistics.steps;
         if case.is_unstable && case.race.is_none() {
             self.unordered = Some(case);
             return false;
         }
-        if case.race.is_some() {
-            let rank = |case: &Case| {
-                (case.changes_memory(), !case.is_unstable, std::cmp::Reverse(case.race))
-            };
+        if case.race > Some(Race::InStep) || case.is_unstable || case.is_mostly_undefined() {
+            let rank =
+                |case: &Case| (case.has_effect(), !case.is_unstable, std::cmp::Reverse(case.race));
             if self.fallback.as_ref().is_none_or(|old| rank(old) < rank(&case)) {
                 self.fallback = Some(case);
             }
+            return false;
+        }
+        if case.race.is_none() {
+            self.clean_coverage.merge(&coverage);
+        } else if !is_wanted {
+            self.racy_studies += 1;
             return false;
         }
         self.coverage.merge(&coverage);

@@ -4,6 +4,7 @@ use unkern_interp::{Grid, Stray};
 use unkern_ir::cfg::Cfg;
 use unkern_ir::{Bits, Function, Kernel, Op, Query, Space, Type, Value};
 
+use super::extremes::Spread;
 use super::regions::{self, Field, Kind, Region};
 use super::roles::{self, Roles};
 use unkern_launch::fill::Fill;
@@ -34,18 +35,22 @@ pub struct Planner {
     uses_offset: bool,
     /// For each axis, whether the kernel asks anything about it.
     asks: [bool; 3],
-    regions: Vec<Region>,
-    fields: Vec<Field>,
+    pub(super) regions: Vec<Region>,
+    pub(super) fields: Vec<Field>,
     /// For each field, with the constants that it is compared with.
-    roles: Vec<(Roles, Vec<(Type, Bits)>)>,
+    pub(super) roles: Vec<(Roles, Vec<(Type, Bits)>)>,
     /// The regions that are buffers.
-    buffers: Vec<usize>,
+    pub(super) buffers: Vec<usize>,
 }
 
 impl Planner {
-    /// `decompiled` is the `binary` after the passes.
-    pub fn new(binary: &Function, decompiled: &Function) -> Option<Self> {
-        let (kernel, cfg) = (binary.kernel.clone()?, Cfg::new(decompiled));
+    /// `decompiled` is the `binary` after the passes. Groups also suit the `source`, if there is one.
+    pub fn new(binary: &Function, decompiled: &Function, source: Option<&Kernel>) -> Option<Self> {
+        let (mut kernel, cfg) = (binary.kernel.clone()?, Cfg::new(decompiled));
+        if let Some(source) = source {
+            kernel.required_size = kernel.required_size.or(source.required_size);
+            kernel.max_group_size = kernel.max_group_size.min(source.max_group_size);
+        }
         let (regions, fields) = regions::find(decompiled, &kernel.parameters, &cfg);
         let constant =
             |&value: &Value| Some((decompiled.ty(value), decompiled.as_constant(value)?));
@@ -95,9 +100,33 @@ impl Planner {
         plan
     }
 
+    /// The same plan with other numbers in its regions of one kind.
+    /// `None` if it has no number of a type that the spread is for.
+    pub fn spread(
+        &self,
+        plan: &Plan,
+        spread: Spread,
+        kind: Kind,
+        random: &mut Random,
+    ) -> Option<Plan> {
+        let (mut plan, mut has_changed) = (plan.clone(), false);
+        for ((field, (roles, _)), fill) in self.fields.iter().zip(&self.roles).zip(&mut plan.fills)
+        {
+            let is_free = field.scalar.ty.is_float() || !roles.is_size() && !roles.divides;
+            if is_free
+                && self.regions[field.region].kind == kind
+                && let Some(numbers) = spread.draw(field.scalar, random)
+            {
+                *fill = Fill::Repeat(numbers);
+                has_changed = true;
+            }
+        }
+        has_changed.then_some(plan)
+    }
+
     fn draw_grid(&self, random: &mut Random) -> Grid {
         let mut local = match self.dimensions {
-            1 => [random.pick(&[64, 64, 128, 256, 32]), 1, 1],
+            1 => [random.pick(&[64, 64, 64, 128, 128, 256, 32, 16, 8]), 1, 1],
             2 => random.pick(&[[8, 8, 1], [16, 8, 1], [16, 16, 1], [4, 16, 1], [32, 4, 1]]),
             _ => random.pick(&[[4, 4, 4], [8, 4, 2], [2, 4, 8], [64, 1, 1], [16, 8, 1]]),
         };
@@ -199,11 +228,7 @@ impl Planner {
             let fields = fields_of(index).map(|(_, field)| (field.offset, field.scalar)).collect();
             Buffer {
                 name: region.name.clone(),
-                layout: Layout {
-                    stride: region.stride,
-                    fields,
-                    is_guess: region.declared.is_none(),
-                },
+                layout: Layout { stride: region.stride, fields },
                 data: data(index),
                 to: None,
             }
@@ -268,7 +293,7 @@ impl Dealer<'_> {
         {
             return Fill::Repeat(vec![0]);
         }
-        let is_size = self.is_index() || self.roles.bounds;
+        let is_size = self.roles.is_size();
         let width = i128::from(self.grid.global[random.below(self.grid.dimensions as usize)]);
         let small = 1 + random.below(8) as i128;
         let number = match random.below(if is_size {
@@ -303,7 +328,7 @@ impl Dealer<'_> {
     /// The numbers of a buffer.
     fn integers(&self, random: &mut Random) -> Fill {
         let (roles, items) = (self.roles, self.items());
-        let is_size = self.is_index() || roles.bounds;
+        let is_size = roles.is_size();
         match random.below(8) {
             0..=4 if roles.scatters && !roles.bounds => Fill::Permutation,
             0..=3 if roles.bounds && self.is_index() => {

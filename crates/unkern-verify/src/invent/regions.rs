@@ -28,6 +28,8 @@ pub struct Region {
     /// The size and the members of its struct, where the input describes one.
     record: Option<(usize, Vec<(usize, Scalar)>)>,
     sightings: Vec<Sighting>,
+    /// The values that are stored in it.
+    pub stored: Vec<Value>,
     /// The greatest common divisor of the distances by which addresses in it vary.
     step: u64,
 }
@@ -162,6 +164,7 @@ pub fn find(function: &Function, parameters: &[Parameter], cfg: &Cfg) -> (Vec<Re
             declared,
             record: parameter.layout.as_ref().and_then(record),
             sightings: own.into_iter().collect(),
+            stored: Vec::new(),
             step: 0,
         }
     };
@@ -186,6 +189,7 @@ pub fn find(function: &Function, parameters: &[Parameter], cfg: &Cfg) -> (Vec<Re
                 value: data.results.first().copied(),
                 pointee: None,
             });
+            region.stored.extend(data.results.is_empty().then_some(moved));
             region.step = gcd(region.step, step);
         }
     }
@@ -296,6 +300,7 @@ impl Finder<'_> {
                 declared: None,
                 record: None,
                 sightings: Vec::new(),
+                stored: Vec::new(),
                 step: 0,
             });
         }

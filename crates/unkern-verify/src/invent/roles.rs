@@ -29,6 +29,13 @@ pub struct Roles {
     pub constants: Vec<Value>,
 }
 
+impl Roles {
+    /// Whether it says where or how often, so that not just any number will do.
+    pub fn is_size(&self) -> bool {
+        self.gathers || self.scatters || self.bounds
+    }
+}
+
 fn bit(field: usize) -> Fields {
     1 << (field % Fields::BITS as usize)
 }

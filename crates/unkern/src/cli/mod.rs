@@ -3,6 +3,7 @@
 mod buffers;
 mod decompile;
 mod disasm;
+pub mod ending;
 mod excerpt;
 mod extract;
 mod failure;
@@ -81,8 +82,10 @@ pub fn main() -> ExitCode {
             let _ = write!(std::io::stderr(), "{trace}");
         }
     }));
+    ending::watch_signals();
     let result = guard::caught(|| Ok(run(Cli::parse().command)))
         .unwrap_or_else(|error| Err(Failure::in_file("unkern", &error).with_help_of(&error)));
+    ending::yield_to_early_end();
     ExitCode::from(result.unwrap_or_else(|failure| failure.report()).code())
 }
 

@@ -162,7 +162,8 @@ impl Mutate {
     /// What spirv-val has against the module.
     fn complaint(&self, module: &Module) -> Result<Option<String>, Failure> {
         let run = || {
-            let mut file = tempfile::NamedTempFile::new()?;
+            let (mut file, _listed) =
+                unkern_verify::scratch::Listed::path(tempfile::NamedTempFile::new)?;
             file.write_all(&module.to_bytes())?;
             let environment = self.target_env.iter().flat_map(|name| ["--target-env", name]);
             Command::new("spirv-val")

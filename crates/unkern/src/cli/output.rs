@@ -4,6 +4,8 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
+use unkern_verify::scratch::Listed;
+
 use super::failure::Failure;
 use super::input::has_been_read;
 
@@ -63,6 +65,7 @@ impl Output {
     /// Runs `produce` on the destination. A file appears only once it is whole, and a reader that
     /// closes its pipe ends the output quietly.
     pub fn write(&self, produce: impl FnOnce(&mut Sink) -> io::Result<()>) -> Result<(), Failure> {
+        super::ending::yield_to_early_end();
         let is_stdout =
             |path: &Path| ["-", "/dev/stdout"].iter().any(|name| path == Path::new(name));
         let (name, result) = match self.output.as_deref().filter(|path| !is_stdout(path)) {
@@ -145,7 +148,8 @@ fn replace(
     let directory = path.parent().unwrap_or(Path::new("."));
     // Unlike a temporary file's, these permissions follow the umask.
     let create = |path: &Path| File::create_new(path);
-    let mut temporary = tempfile::Builder::new().prefix(".unkern-").make_in(directory, create)?;
+    let make = || tempfile::Builder::new().prefix(".unkern-").make_in(directory, create);
+    let (mut temporary, _listed) = Listed::path(make)?;
     if let Some(existing) = existing {
         temporary.as_file().set_permissions(existing.permissions())?;
     }

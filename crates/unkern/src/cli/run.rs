@@ -221,7 +221,7 @@ impl Run {
         // These are the steps of `Unit::run`, with `--save` checked before the run and not after.
         let options = lift::Options { marks: self.trace.is_some(), is_strict: true };
         let module = guard::deep(|| unit.runnable(options)).map_err(failure)?;
-        let mut inputs = launch.inputs(&module.functions[0]).map_err(failure)?;
+        let mut inputs = launch.inputs(&module).map_err(failure)?;
         self.buffers.direct(&mut inputs)?;
         let mut tracer = Tracer::new(unit.gpu());
         let trace = self.trace.as_deref().map(|id| (id, &mut tracer));

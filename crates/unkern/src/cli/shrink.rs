@@ -74,7 +74,7 @@ impl Shrink {
         let Log { uniforms, records } = input.linked[0].log()?;
         let context = input.context(&uniforms, &input.linked[0])?;
         self.log.iter().try_for_each(|log| Output::to(&self.output).check_beside(log))?;
-        let folder = tempfile::tempdir()
+        let folder = unkern_verify::scratch::Scratch::new()
             .map_err(|error| Failure::io("a temporary folder", "make", &error))?;
         let mut session = Session {
             options: self,

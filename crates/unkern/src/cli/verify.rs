@@ -14,7 +14,7 @@ use super::output::{Output, Sink};
 use super::pipeline::each_unit;
 use super::select::Select;
 use super::terminal::{painted, quoted, remark, write_json_line};
-use crate::text::{Escaped, counted};
+use crate::text::Escaped;
 use crate::{ErrorKind, Route, Selection, Unit, Verdict, Verification, VerifyOptions};
 
 const INSTALL_HINT: &str = "to run the source text, install an OpenCL driver such as PoCL; \
@@ -57,7 +57,7 @@ pub struct Verify {
     /// Write the inputs that show a difference into this directory, as a launch file
     #[arg(long, value_name = "DIRECTORY")]
     keep: Option<PathBuf>,
-    /// Print JSON Lines with name, arch, verdict, route, coverage, launches, detail and reproduce
+    /// Print JSON Lines with name, arch, verdict, route, coverage, launches, stored, left_out, detail and reproduce
     #[arg(long)]
     json: bool,
     #[command(flatten)]
@@ -93,6 +93,8 @@ struct Record<'a> {
     route: Option<String>,
     coverage: f64,
     launches: usize,
+    stored: usize,
+    left_out: usize,
     detail: Option<&'a str>,
     reproduce: Option<&'a str>,
 }
@@ -251,7 +253,7 @@ impl Verify {
         result: &Verification,
         reproduce: Option<&str>,
     ) -> io::Result<()> {
-        let &Verification { verdict, route, coverage, launches, .. } = result;
+        let &Verification { verdict, route, coverage, launches, stored, left_out, .. } = result;
         let (name, arch, detail) = (unit.name(), unit.arch(), result.detail.as_deref());
         if self.json {
             let coverage = (coverage * 1e4).floor() / 1e4;
@@ -264,6 +266,8 @@ impl Verify {
                     route: route.map(|route| route.to_string()),
                     coverage,
                     launches,
+                    stored,
+                    left_out,
                     detail,
                     reproduce,
                 },
@@ -273,13 +277,7 @@ impl Verify {
         write!(out, "{verdict} {} ({}", Escaped(name), Escaped(arch))?;
         route.iter().try_for_each(|route| write!(out, ", by {route}"))?;
         if launches > 0 {
-            write!(
-                out,
-                ", {}, {}% of {}",
-                counted(launches, "launch"),
-                (100.0 * coverage).floor(),
-                if unit.is_kernel() { "blocks" } else { "functions" }
-            )?;
+            write!(out, ", {}", result.extent(unit))?;
         }
         writeln!(out, ")")?;
         detail.iter().try_for_each(|detail| writeln!(out, "    {}", Escaped(detail)))?;

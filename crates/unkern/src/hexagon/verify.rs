@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use unkern_hexagon::run::{Argument, End};
-use unkern_ir::{self as ir, Linkage, Op, Type};
+use unkern_ir::{self as ir, Type};
 use unkern_passes::Stage;
 use unkern_source::{c_identifier, print_program};
 use unkern_verify::host::{Ran, build_and_run};
@@ -15,9 +15,6 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::unit::advance;
 use crate::{Launch, Outcome, Route, Verdict, Verification};
 
-/// The imports that the interpreter has. None of them reaches beyond the process.
-const HARMLESS: &str =
-    "putchar memcpy memmove memset memcmp bcmp exit _exit _Exit abort hexagon_system_call";
 /// The source may take this long, and a second for so many of the interpreter's steps.
 const LEAST_TIME: Duration = Duration::from_secs(10);
 const STEPS_PER_SECOND: u64 = 2_000_000;
@@ -68,6 +65,8 @@ impl Machine<'_> {
             route,
             coverage,
             launches: 1,
+            stored: 0,
+            left_out: 0,
             detail,
             witness: None,
         };
@@ -75,13 +74,8 @@ impl Machine<'_> {
         let Some(called) = called else {
             return open("the function is not in the source".to_owned());
         };
-        if let Some(cause) = expected
-            .gaps
-            .first()
-            .cloned()
-            .or_else(|| reach(&module).filter(|_| trial.source.is_none()))
-        {
-            return open(cause);
+        if let Some(cause) = expected.gaps.first() {
+            return open(cause.clone());
         }
         let printed = print_program(&module);
         let own = printed.text();
@@ -102,11 +96,15 @@ impl Machine<'_> {
         );
         let time = LEAST_TIME + Duration::from_secs(expected.steps / STEPS_PER_SECOND);
         let most = (expected.stdout.len() + 1024).min(MAX_OUTPUT_BYTES) as u64;
+        let gap = printed.gaps.first().filter(|_| trial.source.is_none());
         let ran = match build_and_run(&[&whole, include_str!("host.c")], directory, time, most) {
             Ok(ran) => ran,
-            Err(cause) => return open(cause),
+            Err(cause) => {
+                return open(gap.map_or(cause.clone(), |gap| {
+                    format!("{cause}; the source is partial: {gap}")
+                }));
+            }
         };
-        let gap = printed.gaps.first().filter(|_| trial.source.is_none());
         Ok(match (difference(&expected, &ran), gap) {
             (None, _) => answer(Verdict::Same, Some(Route::Host), None),
             (Some(_), _) if ran.is_late => answer(
@@ -116,7 +114,7 @@ impl Machine<'_> {
             ),
             (Some(what), None) => answer(Verdict::Differs, Some(Route::Host), Some(what)),
             (Some(what), Some(gap)) => answer(
-                Verdict::Differs,
+                Verdict::Inconclusive,
                 Some(Route::Host),
                 Some(format!("{what}; the source is partial: {gap}")),
             ),
@@ -159,28 +157,6 @@ impl Machine<'_> {
         Ok(all.iter().filter(|it| process.has_run(it.address)).count() as f64
             / all.len().max(1) as f64)
     }
-}
-
-/// Why the source must not run on the host, if it calls what the interpreter lacks.
-fn reach(module: &ir::Module) -> Option<String> {
-    let is_foreign = |it: &&ir::Function| {
-        it.linkage == Linkage::Imported && !HARMLESS.split(' ').any(|name| name == it.name)
-    };
-    let import = module
-        .functions
-        .iter()
-        .find(is_foreign)
-        .map(|it| format!("it calls `{}`, which the file does not define", it.name));
-    let is_opaque = |it: &&ir::Function| {
-        it.insts.values().any(|it| matches!(it.op, Op::Opaque { .. } | Op::Unknown { .. }))
-    };
-    import.or_else(|| {
-        module
-            .functions
-            .iter()
-            .find(is_opaque)
-            .map(|it| format!("{} is partial, so the source cannot be linked", it.name))
-    })
 }
 
 /// Statements that call a function with the words that the ABI makes of some arguments.

@@ -2,10 +2,12 @@
 
 mod api;
 mod bad_input;
+mod confinement;
 mod decompile;
 mod disasm;
 mod hexagon;
 mod lanes;
+mod launch_data;
 mod libraries;
 mod limits;
 mod list;
@@ -24,6 +26,7 @@ mod spirv;
 mod spirv_kernels;
 mod stored;
 mod verify;
+mod verify_depth;
 mod workshop;
 
 use std::io::{Seek, Write};

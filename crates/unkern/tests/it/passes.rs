@@ -1,9 +1,8 @@
 //! No pass changes what a kernel does: random kernels are interpreted after every stage.
 
-use unkern_interp::wave::Program;
 use unkern_ir::Op;
 use unkern_passes::{self as passes, Options, STACK_BYTES, Stage};
-use unkern_verify::{Verdict, first_change, form_of, invent};
+use unkern_verify::{Binary, Hints, Verdict, first_change, invent};
 
 use crate::workshop::Workshop;
 use crate::{example, unkern, unkern_with_stdin};
@@ -149,8 +148,8 @@ fn the_first_pass_that_breaks_a_kernel_is_named() {
         let (mut finished, options) =
             (binary.clone(), Options { exact: true, ..Options::default() });
         passes::run(&mut finished, Stage::Values, &options).unwrap();
-        let reference =
-            invent(&Program::new(&binary, 0, form_of(&binary)), &finished.functions[0], 0).unwrap();
+        let studied = Binary::new(&binary, 0, &[]);
+        let reference = invent(&studied, &finished.functions[0], Hints::default(), 0).unwrap();
         [None, Some(Stage::Thread), Some(Stage::Memory)].map(|faulty| {
             let change = first_change(binary.clone(), "saxpy", &reference, |module, stage| {
                 passes::run(module, stage, &options).unwrap();

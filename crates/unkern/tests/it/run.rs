@@ -86,7 +86,7 @@ f[0]: 7.229419794657829 0.9723762357530548\n"
     );
 }
 
-fn npy(header: &str, data: &[u8]) -> Vec<u8> {
+pub fn npy(header: &str, data: &[u8]) -> Vec<u8> {
     [b"\x93NUMPY\x01\x00", &(header.len() as u16).to_le_bytes()[..], header.as_bytes(), data]
         .concat()
 }

@@ -8,7 +8,7 @@ use unkern_report::{self as report, Entry, Listing, Summary};
 use super::listings;
 use crate::describe::signature;
 use crate::error::Result;
-use crate::text::{Escaped, counted};
+use crate::text::Escaped;
 use crate::unit::{Code, Hits};
 use crate::{DecompileOptions, Error, Selection, Source, Unit, Verdict, Verification};
 
@@ -133,14 +133,11 @@ fn summary(unit: &Unit, gaps: &[String]) -> Summary {
 }
 
 fn add_verdict(summary: &mut Summary, verification: &Verification, unit: &Unit) {
-    let &Verification { verdict, route, coverage, launches, .. } = verification;
+    let &Verification { verdict, route, .. } = verification;
     summary.verdict = Some(verdict.to_string());
     summary.notes.extend(verification.detail.clone());
     if let Some(route) = route {
-        let share = (100.0 * coverage).floor();
-        let launches = counted(launches, "launch");
-        let parts = if unit.is_kernel() { "blocks" } else { "functions" };
-        summary.facts.push(("", format!("{launches} by {route}, {share}% of {parts}")));
+        summary.facts.push(("", format!("by {route}, {}", verification.extent(unit))));
     }
 }
 

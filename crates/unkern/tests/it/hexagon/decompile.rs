@@ -255,11 +255,6 @@ fn verify_finds_a_difference_and_runs_no_foreign_call() {
     let outcome = unkern(&[&["verify"], &call[..], &["--source", &wrong]].concat());
     assert_eq!(outcome.status, 4);
     assert_has(&outcome.stdout, &["the binary gives `05001500`, and the source `05000a00`"]);
-    let source =
-        "int unlink(char *); int main(int count) { return count > 1 ? unlink(\"x\") : 0; }";
-    let outcome = unkern(&["verify", &workshop.object(source, "-O2")]);
-    assert_eq!(outcome.status, 3);
-    assert_has(&outcome.stdout, &["inconclusive", "it calls `unlink`"]);
 }
 
 #[test]

@@ -1,7 +1,8 @@
 //! The process that loads an OpenCL driver. It reads a job from a directory, and leaves a file
 //! there after each step, so that a crash loses nothing that came before it.
 
-use std::io::{self, BufReader, BufWriter};
+use std::collections::BTreeMap;
+use std::io::{self, BufReader, BufWriter, Read};
 use std::path::Path;
 use std::{fs, ptr};
 
@@ -16,13 +17,16 @@ use opencl3::types::CL_BLOCKING;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::process::first_error;
-use super::reference::Contents;
-use super::{Failure, Reference, Text};
 use unkern_launch::{Data, Input};
+
+use super::process::{first_error, open_left};
+use crate::case::{Case, Effects};
+use crate::{Failure, Reference, Text};
 
 pub const JOB: &str = "job";
 pub const BUILT: &str = "built";
+/// The process's standard output, which is where a kernel's `printf` goes.
+pub const PRINTED: &str = "printed";
 
 /// Spare bytes on both sides of each buffer, watched for stray stores.
 const GUARD: usize = 4096;
@@ -32,6 +36,7 @@ const GUARD_BYTE: u8 = 0xa5;
 pub struct Job {
     code: String,
     kernel: String,
+    flags: String,
     launches: Vec<Launch>,
 }
 
@@ -46,8 +51,8 @@ struct Launch {
 }
 
 impl Job {
-    pub(super) fn new(text: &Text, reference: &Reference) -> Self {
-        let launch = |case: &super::Case| {
+    pub(crate) fn new(text: &Text, reference: &Reference) -> Self {
+        let launch = |case: &Case| {
             let grid = case.inputs.grid;
             let used = |sizes: [u64; 3]| {
                 sizes[..grid.dimensions as usize].iter().map(|&it| it as usize).collect()
@@ -66,6 +71,7 @@ impl Job {
         Self {
             code: text.code.to_owned(),
             kernel: text.kernel.to_owned(),
+            flags: text.flags().filter(|it| it.starts_with("-cl-")).collect::<Vec<_>>().join(" "),
             launches: reference.cases.iter().map(launch).collect(),
         }
     }
@@ -83,7 +89,7 @@ pub fn put(directory: &Path, name: &str, value: &impl Serialize) -> io::Result<(
 }
 
 pub fn take<T: DeserializeOwned>(directory: &Path, name: &str) -> Option<T> {
-    rmp_serde::from_read(BufReader::new(fs::File::open(directory.join(name)).ok()?)).ok()
+    rmp_serde::from_read(BufReader::new(open_left(&directory.join(name)).ok()?)).ok()
 }
 
 /// Does the job that `verify` left in a directory.
@@ -92,8 +98,15 @@ pub fn serve(directory: &Path) -> io::Result<()> {
     let session = Session::open(&job);
     put(directory, BUILT, &session.as_ref().map(drop))?;
     let Ok(session) = session else { return Ok(()) };
+    let mut output = fs::File::open(directory.join(PRINTED))?;
     for (index, launch) in job.launches.iter().enumerate() {
-        let result = session.launch(launch);
+        output.read_to_end(&mut Vec::new())?;
+        let (result, mut printed) = (session.launch(launch), Vec::new());
+        // SAFETY: a null stream stands for all that are open.
+        unsafe { libc::fflush(ptr::null_mut()) };
+        output.read_to_end(&mut printed)?;
+        let printed = String::from_utf8_lossy(&printed).into_owned();
+        let result = result.map(|areas| Effects { areas, printed });
         put(directory, &index.to_string(), &result)?;
         if matches!(result, Err(Failure::Incapable(_))) {
             break;
@@ -142,7 +155,7 @@ impl Session {
             Program::create_and_build_from_source(
                 &context,
                 &job.code,
-                &format!("-cl-std={standard} -w -I ."),
+                &format!("-cl-std={standard} -w -I . {}", job.flags),
             )
         };
         let program =
@@ -177,7 +190,7 @@ impl Session {
         Ok(Self { context, queue, kernel, shares_addresses })
     }
 
-    fn launch(&self, launch: &Launch) -> Result<Contents, Failure> {
+    fn launch(&self, launch: &Launch) -> Result<Vec<Vec<u8>>, Failure> {
         let values = launch
             .arguments
             .iter()
@@ -244,8 +257,11 @@ impl Session {
                 &[],
             )
         };
-        run.and_then(|event| event.wait()).map_err(incapable)?;
+        run.and_then(|_| self.queue.finish()).map_err(incapable)?;
         let mut contents = Vec::new();
+        let places = addresses.iter().zip(&launch.buffers);
+        let places: Places =
+            places.map(|(&host, it)| (host, (it.1, it.2.bytes.len() as u64))).collect();
         for ((host, buffer), (name, _, data)) in hosts.iter_mut().zip(&buffers).zip(&launch.buffers)
         {
             let mut bytes = vec![0; data.bytes.len() + GUARD];
@@ -256,7 +272,7 @@ impl Session {
             if behind.iter().chain(&host.bytes[..host.start]).any(|&byte| byte != GUARD_BYTE) {
                 return Err(Failure::Misbehaved(format!("the source stores outside {name}")));
             }
-            rebase(&mut bytes, &addresses, &launch.buffers);
+            rebase(&mut bytes, &places);
             contents.push(bytes);
         }
         Ok(contents)
@@ -286,16 +302,18 @@ impl Host {
     }
 }
 
+/// By a buffer's address here, its address in the interpreter and its size.
+type Places = BTreeMap<u64, (u64, u64)>;
+
 /// Turns pointers into buffers into the addresses that the interpreter has for them.
-fn rebase(bytes: &mut [u8], addresses: &[u64], buffers: &[(String, u64, Data)]) {
+fn rebase(bytes: &mut [u8], places: &Places) {
     // Below 4 GiB, an address cannot be told from an ordinary number.
     for word in bytes.as_chunks_mut::<8>().0.iter_mut().filter(|word| word[4..] != [0; 4]) {
-        let translate = |(&host, (_, theirs, data)): (&u64, &(String, u64, Data))| {
-            let offset = u64::from_le_bytes(*word).wrapping_sub(host);
-            (offset <= data.bytes.len() as u64).then(|| theirs + offset)
-        };
-        if let Some(address) = addresses.iter().zip(buffers).find_map(translate) {
-            *word = address.to_le_bytes();
+        let address = u64::from_le_bytes(*word);
+        if let Some((host, &(theirs, size))) = places.range(..=address).next_back()
+            && address - host <= size
+        {
+            *word = (theirs + address - host).to_le_bytes();
         }
     }
 }

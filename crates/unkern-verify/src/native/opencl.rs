@@ -4,9 +4,11 @@ use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
+use super::confine::{Confinement, Role, drivers, installation};
 use super::process::{self, scratch_failure};
+use super::scratch::Scratch;
 use super::worker::{self, Job};
-use super::{Failure, Reference, Runs, Text, WORKER_COMMAND};
+use crate::{Failure, Reference, Runs, Text, WORKER_COMMAND};
 
 const BUILD_TIME: Duration = Duration::from_secs(300);
 /// For one launch, which drivers may compile further code for. The binary's steps add to it.
@@ -20,12 +22,7 @@ pub fn needs_waves(code: &str) -> bool {
 }
 
 pub fn run(text: &Text, reference: &Reference, worker: &Path) -> Result<Runs, Failure> {
-    if needs_waves(text.code) {
-        return Err(Failure::Incapable(
-            "the source crosses lanes, which OpenCL drivers do each in their own way".to_owned(),
-        ));
-    }
-    let scratch = tempfile::Builder::new().prefix("unkern-").tempdir().map_err(scratch_failure)?;
+    let scratch = Scratch::new().map_err(scratch_failure)?;
     let directory = scratch.path();
     worker::put(directory, worker::JOB, &Job::new(text, reference)).map_err(scratch_failure)?;
     let mut command = Command::new(worker);
@@ -36,6 +33,8 @@ pub fn run(text: &Text, reference: &Reference, worker: &Path) -> Result<Runs, Fa
     if std::env::var_os("POCL_WORK_GROUP_SPECIALIZATION").is_none() {
         command.env("POCL_WORK_GROUP_SPECIALIZATION", "0");
     }
+    // A cache outside would let one input leave code for the next.
+    command.env("POCL_CACHE_DIR", directory);
     let steps = reference.cases.iter().map(|case| case.statistics.steps).sum();
     let allowed = LAUNCH_TIME + Duration::from_micros(steps);
     let mut built: Option<Instant> = None;
@@ -43,9 +42,19 @@ pub fn run(text: &Text, reference: &Reference, worker: &Path) -> Result<Runs, Fa
         built = built.or_else(|| directory.join(worker::BUILT).exists().then(Instant::now));
         built.map_or(elapsed > BUILD_TIME, |built| built.elapsed() > allowed)
     };
-    let cannot_start =
-        |error| Failure::Incapable(format!("cannot start {}: {error}", worker.display()));
-    let ended = process::run(&mut command, directory, is_late).map_err(cannot_start)?;
+    let cannot_start = |error| {
+        Failure::Incapable(format!("cannot start {} for OpenCL: {error}", worker.display()))
+    };
+    let cores = std::thread::available_parallelism().map_or(1, |it| it.get() as u64);
+    let bounds = Confinement {
+        role: Role::Driver,
+        scratch: directory,
+        readable: [installation(worker), drivers(), text.included()].concat(),
+        processor_seconds: (BUILD_TIME + allowed).as_secs() * cores,
+    };
+    let stdout = std::fs::File::create(directory.join(worker::PRINTED)).map_err(scratch_failure)?;
+    let ended =
+        process::run(&mut command, &bounds, stdout.into(), is_late).map_err(cannot_start)?;
     let end =
         ended.status.map_or("took too long".to_owned(), |status| format!("crashed ({status})"));
     let built: Option<Result<(), Failure>> = worker::take(directory, worker::BUILT);
@@ -70,7 +79,7 @@ pub fn run(text: &Text, reference: &Reference, worker: &Path) -> Result<Runs, Fa
         }
         let failure =
             if ended.status.is_some() { Failure::Misbehaved } else { Failure::Inconclusive };
-        runs.push(Err(failure(format!("the source {end}"))));
+        runs.resize(reference.cases.len(), Err(failure(format!("the source {end}"))));
     }
     Ok(runs)
 }

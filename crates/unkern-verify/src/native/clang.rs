@@ -1,19 +1,25 @@
-//! Compiles source for the binary's own GPU, and runs the result on the interpreter.
+//! Compiles source for the binary's own GPU, and lifts the result for the interpreter.
 
 use std::ffi::OsString;
+use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::time::Duration;
 use std::{env, fs};
 
 use unkern_amdgpu::{Target, lift};
 use unkern_container::CodeObject;
-use unkern_ir::{Function, Module};
+use unkern_ir::{Function, Module, Requirement, Space};
 
+use super::confine::{Confinement, Role, installation};
 use super::process::{self, first_error, scratch_failure};
-use super::{Failure, Reference, Runs, Text, unfaithful};
+use super::scratch::Scratch;
+use crate::variables::{self, Variable};
+use crate::{Failure, Text, unfaithful};
 
 const BUILD_TIME: Duration = Duration::from_secs(300);
+/// For an input that is no AMD code.
+const STAND_IN_TARGET: &str = "gfx900";
 const LIBRARY_PLACES: [&str; 4] = [
     "/opt/rocm/amdgcn/bitcode",
     "/usr/lib/x86_64-linux-gnu/amdgcn/bitcode",
@@ -52,7 +58,7 @@ fn compilers() -> Vec<PathBuf> {
 }
 
 /// ROCm's device libraries, which hold OpenCL's built-in functions.
-fn libraries(target: &str, wave_size: u32) -> Option<Vec<PathBuf>> {
+fn libraries(target: &str, wave_size: u32, flushes: bool) -> Option<Vec<PathBuf>> {
     let named = env::var_os("ROCM_DEVICE_LIB_PATH").map(PathBuf::from);
     let directory =
         named.or_else(|| LIBRARY_PLACES.iter().map(PathBuf::from).find(|it| it.is_dir()))?;
@@ -70,7 +76,7 @@ fn libraries(target: &str, wave_size: u32) -> Option<Vec<PathBuf>> {
         "opencl",
         "ocml",
         "ockl",
-        "oclc_daz_opt_off",
+        if flushes { "oclc_daz_opt_on" } else { "oclc_daz_opt_off" },
         "oclc_unsafe_math_off",
         "oclc_finite_only_off",
         "oclc_correctly_rounded_sqrt_off",
@@ -94,13 +100,18 @@ fn compile(
 ) -> Result<Vec<u8>, Failure> {
     let wave_size = original.wave_size.unwrap_or(64);
     let incapable = |why: &str| Failure::Incapable(why.to_owned());
-    let libraries = libraries(target, wave_size)
-        .ok_or_else(|| incapable("ROCm's device libraries are not installed"))?;
+    let libraries =
+        libraries(target, wave_size, text.requires.contains(&Requirement::FlushedSingles))
+            .ok_or_else(|| incapable("ROCm's device libraries are not installed"))?;
     let (source, object) = (directory.join("kernel.cl"), directory.join("kernel.o"));
     fs::write(&source, text.code).map_err(scratch_failure)?;
     let mut failure = incapable(&format!("no installed clang targets {target}"));
     for compiler in compilers() {
         let mut first_log = None;
+        let readable = [installation(&compiler), libraries.clone(), text.included()].concat();
+        let processor_seconds = BUILD_TIME.as_secs();
+        let bounds =
+            Confinement { role: Role::Compiler, scratch: directory, readable, processor_seconds };
         for standard in ["-cl-std=CL1.2", "-cl-std=CL2.0"] {
             let mut command = Command::new(&compiler);
             command
@@ -116,17 +127,22 @@ fn compile(
             ]);
             command.args(["-fno-crash-diagnostics", "-Xclang", "-finclude-default-header"]);
             command.args((wave_size == 64).then_some("-mwavefrontsize64"));
+            command.args(text.flags());
             command.args(text.directory.iter().flat_map(|directory| [Path::new("-I"), directory]));
             for library in &libraries {
                 command.args(["-Xclang", "-mlink-builtin-bitcode", "-Xclang"]).arg(library);
             }
-            let Ok(ended) = process::run(&mut command, directory, |elapsed| elapsed > BUILD_TIME)
+            let Ok(ended) =
+                process::run(&mut command, &bounds, Stdio::null(), |elapsed| elapsed > BUILD_TIME)
             else {
                 break;
             };
             match ended.status {
                 Some(status) if status.success() => {
-                    return fs::read(&object).map_err(scratch_failure);
+                    let mut bytes = Vec::new();
+                    let read =
+                        process::open_left(&object).and_then(|mut it| it.read_to_end(&mut bytes));
+                    return read.map(|_| bytes).map_err(scratch_failure);
                 }
                 Some(_) => first_log.get_or_insert(ended.log),
                 None => {
@@ -155,15 +171,29 @@ fn compile(
     Err(failure)
 }
 
+/// Source as clang has compiled it. Its kernel is the first function.
+pub struct Rebuilt {
+    pub module: Module,
+    pub variables: Vec<Variable>,
+    /// Whether the source prints and this cannot, as some clangs and libraries have no `printf`.
+    pub is_mute: bool,
+}
+
 /// `original` is the binary's kernel in `module`.
-pub fn run(
-    text: &Text,
-    module: &Module,
-    original: &Function,
-    reference: &Reference,
-) -> Result<Runs, Failure> {
-    let scratch = tempfile::Builder::new().prefix("unkern-").tempdir().map_err(scratch_failure)?;
-    let bytes = compile(text, &module.target, original, scratch.path())?;
+pub fn rebuild(text: &Text, module: &Module, original: &Function) -> Result<Rebuilt, Failure> {
+    if module.target.starts_with("gfx") {
+        return rebuild_for(text, &module.target, original);
+    } else if module.pointers.pointer(Space::Global).bits() != 64 {
+        return Err(Failure::Incapable("clang's GPUs have no 32-bit addresses".to_owned()));
+    }
+    // Source for another kind of device may well use what this one lacks.
+    rebuild_for(text, STAND_IN_TARGET, original)
+        .map_err(|failure| Failure::Incapable(failure.into_reason()))
+}
+
+fn rebuild_for(text: &Text, target: &str, original: &Function) -> Result<Rebuilt, Failure> {
+    let scratch = Scratch::new().map_err(scratch_failure)?;
+    let bytes = compile(text, target, original, scratch.path())?;
     let unreadable = |why: &dyn std::fmt::Display| {
         Failure::Inconclusive(format!("the recompiled source cannot be run: {why}"))
     };
@@ -177,8 +207,6 @@ pub fn run(
     if let Some(why) = unfaithful(&lifted).first() {
         return Err(unreadable(why));
     }
-    if text.code.contains("printf(") && object.printf_formats.is_empty() {
-        return Err(Failure::Incapable("this clang and its libraries have no printf".to_owned()));
-    }
-    Ok(reference.replay(&lifted, 0))
+    let is_mute = text.code.contains("printf(") && object.printf_formats.is_empty();
+    Ok(Rebuilt { variables: variables::in_object(&object, &lifted), module: lifted, is_mute })
 }

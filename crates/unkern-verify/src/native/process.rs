@@ -1,12 +1,13 @@
-//! Runs another program, for a limited time.
+//! Runs another program, confined and for a limited time.
 
 use std::fs::File;
-use std::io::{self, Read};
-use std::path::Path;
+use std::io::{self, Read, Seek};
 use std::process::{Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
-use super::Failure;
+use super::confine::{Confinement, Role, confine};
+use super::scratch::Listed;
+use crate::Failure;
 
 const MAX_LOG_BYTES: u64 = 1 << 20;
 
@@ -17,25 +18,26 @@ pub struct Ended {
     pub log: String,
 }
 
-/// Stops the program once it `is_late`, given the time since it started.
+/// Stops the program once it `is_late`, given the time since it started. Nothing that it has started
+/// outlives it.
 pub fn run(
     command: &mut Command,
-    directory: &Path,
-    is_late: impl FnMut(Duration) -> bool,
-) -> io::Result<Ended> {
-    run_into(command, Stdio::null(), directory, is_late)
-}
-
-/// The same, with a place for its standard output.
-pub fn run_into(
-    command: &mut Command,
+    bounds: &Confinement,
     stdout: Stdio,
-    directory: &Path,
     mut is_late: impl FnMut(Duration) -> bool,
 ) -> io::Result<Ended> {
-    let log = directory.join("log");
-    let mut child =
-        command.stdin(Stdio::null()).stdout(stdout).stderr(File::create(&log)?).spawn()?;
+    if let Err(why) = confine(command, bounds)
+        && bounds.role != Role::Compiler
+    {
+        return Err(io::Error::other(format!("code from an input only runs confined, and {why}")));
+    }
+    #[cfg(unix)]
+    std::os::unix::process::CommandExt::process_group(command, 0);
+    command.envs(["HOME", "TMPDIR", "XDG_CACHE_HOME"].map(|name| (name, bounds.scratch)));
+    // It has no name, which the program could give to a link.
+    let mut log = tempfile::tempfile_in(bounds.scratch)?;
+    command.stdin(Stdio::null()).stdout(stdout).stderr(log.try_clone()?);
+    let (mut child, group) = Listed::group(command)?;
     let start = Instant::now();
     let status = loop {
         match child.try_wait()? {
@@ -48,9 +50,19 @@ pub fn run_into(
             None => std::thread::sleep(Duration::from_millis(4)),
         }
     };
+    drop(group);
     let mut text = Vec::new();
-    File::open(&log)?.take(MAX_LOG_BYTES).read_to_end(&mut text)?;
+    log.rewind()?;
+    log.take(MAX_LOG_BYTES).read_to_end(&mut text)?;
     Ok(Ended { status, log: String::from_utf8_lossy(&text).into_owned() })
+}
+
+/// Opens what a confined process has left. A link could lead anywhere, and a pipe could block.
+pub fn open_left(path: &std::path::Path) -> io::Result<File> {
+    match path.symlink_metadata()?.is_file() {
+        true => File::open(path),
+        false => Err(io::Error::other("it is not a plain file")),
+    }
 }
 
 pub fn scratch_failure(error: impl std::fmt::Display) -> Failure {

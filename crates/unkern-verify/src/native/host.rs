@@ -1,12 +1,14 @@
 //! Builds a C program for a 32-bit processor with the host's compiler, and runs it.
 
 use std::fs;
-use std::io::Read;
+use std::io::{Read, Seek};
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use crate::process::{self, first_error};
+use super::confine::{Confinement, Role, included, installation};
+use super::process::{self, first_error};
+use super::scratch::Scratch;
 
 const BUILD_TIME: Duration = Duration::from_secs(600);
 const FLAGS: [&str; 6] =
@@ -24,7 +26,7 @@ pub struct Ran {
 }
 
 /// Builds some files with `$CC`, or else `cc`, and runs it until it has taken `time` or written more than
-/// `most` bytes. Its `#include` lines look in `directory`. An error says why that cannot be done.
+/// `most` bytes. The first file's `#include` lines look in `directory`. An error says why that cannot be done.
 pub fn build_and_run(
     texts: &[&str],
     directory: Option<&Path>,
@@ -32,8 +34,8 @@ pub fn build_and_run(
     most: u64,
 ) -> Result<Ran, String> {
     let scratch = |error: std::io::Error| format!("cannot work in a temporary directory: {error}");
-    let folder = tempfile::tempdir().map_err(scratch)?;
-    let [program, output] = ["program", "output"].map(|it| folder.path().join(it));
+    let folder = Scratch::new().map_err(scratch)?;
+    let program = folder.path().join("program");
     let sources: Vec<_> =
         (0..texts.len()).map(|it| folder.path().join(format!("source{it}.c"))).collect();
     sources
@@ -54,25 +56,40 @@ pub fn build_and_run(
     });
     directory.inspect(|it| _ = command.arg("-I").arg(it));
     command.args(&sources).args(["-lm", "-o"]).arg(&program);
-    let built = process::run(&mut command, folder.path(), |time| time > BUILD_TIME);
+    let mut readable: Vec<_> =
+        compiler.split_whitespace().flat_map(|it| installation(it.as_ref())).collect();
+    readable.extend(directory.iter().flat_map(|directory| included(texts[0], directory)));
+    let processor_seconds = BUILD_TIME.as_secs();
+    let bounds =
+        Confinement { role: Role::Compiler, scratch: folder.path(), readable, processor_seconds };
+    let built = process::run(&mut command, &bounds, Stdio::null(), |time| time > BUILD_TIME);
     let built = built
         .map_err(|error| format!("cannot run `{compiler}`: {error}; set CC to a C compiler"))?;
     if !built.status.is_some_and(|it| it.success()) {
         let cause = first_error(&built.log).replace(&format!("{}/", folder.path().display()), "");
         return Err(format!("`{compiler} -m32` cannot build the source: {cause}"));
     }
+    // The confined linker could not.
+    #[cfg(unix)]
+    process::open_left(&program)
+        .and_then(|it| it.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700)))
+        .map_err(scratch)?;
     let mut command = Command::new(&program);
     command.current_dir(folder.path()).env_clear();
-    let is_full = || fs::metadata(&output).is_ok_and(|it| it.len() > most);
-    let sink = fs::File::create(&output).map_err(scratch)?.into();
-    let ended =
-        process::run_into(&mut command, sink, folder.path(), |taken| taken > time || is_full());
+    let mut output = tempfile::tempfile_in(folder.path()).map_err(scratch)?;
+    let is_full = || output.metadata().is_ok_and(|it| it.len() > most);
+    let (sink, processor_seconds) =
+        (output.try_clone().map_err(scratch)?.into(), 2 * time.as_secs());
+    let bounds =
+        Confinement { role: Role::Program, readable: Vec::new(), processor_seconds, ..bounds };
+    let ended = process::run(&mut command, &bounds, sink, |taken| taken > time || is_full());
     let ended =
         ended.map_err(|error| format!("cannot run what `{compiler} -m32` builds: {error}"))?;
-    let mut stdout = Vec::new();
-    fs::File::open(&output)
-        .and_then(|it| it.take(most + 1).read_to_end(&mut stdout))
+    let (mut stdout, is_late) = (Vec::new(), ended.status.is_none() && !is_full());
+    output
+        .rewind()
+        .and_then(|()| output.take(most + 1).read_to_end(&mut stdout))
         .map_err(scratch)?;
     let status = ended.status.and_then(|it| it.code()).map(|it| it as u8);
-    Ok(Ran { status, is_late: ended.status.is_none() && !is_full(), stdout })
+    Ok(Ran { status, is_late, stdout })
 }

@@ -1,0 +1,9 @@
+//! Compiles and runs source on this machine. All of it runs in confined processes.
+
+pub mod clang;
+pub mod confine;
+pub mod host;
+pub mod opencl;
+mod process;
+pub mod scratch;
+pub mod worker;

@@ -1,0 +1,208 @@
+//! Runs source by the first route that can take it, and checks a driver's differences with clang.
+
+use std::cell::OnceCell;
+
+use unkern_ir::{Module, Requirement};
+
+use crate::case::{Case, Provenance};
+use crate::judge::{Finding, Floats, Terms};
+use crate::native::clang::{self, Rebuilt};
+use crate::native::opencl;
+use crate::reference::Rival;
+use crate::watch::races::Race;
+use crate::{Failure, Options, Reference, Report, Route, Text, Verdict, variables};
+
+/// Source for the binary's kernel.
+pub struct Candidate<'a> {
+    text: Text<'a>,
+    binary: (&'a Module, usize),
+    /// The IR that the text was printed from, unless it is a user's.
+    printed_from: Option<(&'a Module, usize)>,
+    rebuilt: OnceCell<Result<Rebuilt, Failure>>,
+}
+
+impl<'a> Candidate<'a> {
+    pub fn new(
+        text: Text<'a>,
+        binary: (&'a Module, usize),
+        printed_from: Option<(&'a Module, usize)>,
+    ) -> Self {
+        Self { text, binary, printed_from, rebuilt: OnceCell::new() }
+    }
+
+    pub fn rebuilt(&self) -> Result<&Rebuilt, Failure> {
+        let (module, entry) = self.binary;
+        let rebuild = || clang::rebuild(&self.text, module, &module.functions[entry]);
+        self.rebuilt.get_or_init(rebuild).as_ref().map_err(Failure::clone)
+    }
+
+    fn rival(&self) -> Result<Rival<'_>, Failure> {
+        match self.rebuilt()? {
+            Rebuilt { is_mute: true, .. } => {
+                Err(Failure::Incapable("this clang and its libraries have no printf".to_owned()))
+            }
+            Rebuilt { module, variables, .. } => Ok(Rival::new(module, 0, Some(variables))),
+        }
+    }
+
+    pub fn check(&self, reference: &Reference, options: &Options) -> Report {
+        let mut refusals = Vec::new();
+        for &route in &options.routes {
+            let report = match (route, self.printed_from) {
+                (Route::OpenCl, _) => self.by_opencl(reference, options),
+                (Route::Clang, _) => self.by_clang(reference),
+                (Route::Ir, None) => continue,
+                (Route::Ir, Some((module, entry))) => {
+                    Ok(reference.judge_ir(module, entry, Floats::Close))
+                }
+            };
+            match report {
+                Ok(report) if (route, report.verdict) == (Route::Ir, Verdict::Same) => {
+                    refusals.push("the text was not run".to_owned());
+                    return Report {
+                        verdict: Verdict::SameIr,
+                        detail: Some(refusals.join("; ")),
+                        ..report
+                    };
+                }
+                Ok(report) => return report,
+                Err(Failure::Incapable(why)) => refusals.push(why),
+                Err(failure) => {
+                    return reference.report(
+                        Verdict::Inconclusive,
+                        Some(route),
+                        failure.into_reason(),
+                    );
+                }
+            }
+        }
+        refusals.push("nothing can run the source".to_owned());
+        reference.report(Verdict::Inconclusive, None, refusals.join("; "))
+    }
+
+    /// The lanes of a wave run in step as in the binary, but a compiler keeps their accesses in order
+    /// only for source that asks it to. An invented launch may race where no real one would, so the
+    /// decompiler's barriers need not cover that.
+    fn clang_terms(&self, case: &Case) -> Terms {
+        let asks = opencl::needs_waves(self.text.code) || self.text.code.contains("volatile");
+        let harmless = match case.provenance {
+            _ if self.text.requires.contains(&Requirement::NoRaces) && !asks => None,
+            Provenance::Given => Some(Race::WithinWave),
+            _ => (asks && self.printed_from.is_none()).then_some(Race::InStep),
+        };
+        Terms { floats: Floats::Close, harmless }
+    }
+
+    fn by_clang(&self, reference: &Reference) -> Result<Report, Failure> {
+        let rival = self.rival()?;
+        let finding = |case| {
+            reference.finding(case, rival.run(reference.binary, case), self.clang_terms(case))
+        };
+        Ok(reference.verdict(reference.cases.iter().map(finding), Route::Clang))
+    }
+
+    /// Why a driver cannot show what the source does.
+    fn obstacle(&self, reference: &Reference) -> Option<&'static str> {
+        let has_variables = |module| variables::writable(module).next().is_some();
+        if opencl::needs_waves(self.text.code)
+            || self.text.requires.contains(&Requirement::WaveSize)
+        {
+            return Some("the source crosses lanes, which OpenCL drivers do each in their own way");
+        }
+        if self.text.requires.contains(&Requirement::FlushedDoubles) {
+            return Some("OpenCL cannot be told to flush denormal doubles");
+        }
+        let rebuilt = self.printed_from.is_none().then(|| self.rebuilt().ok()).flatten();
+        if has_variables(self.binary.0) || rebuilt.is_some_and(|it| has_variables(&it.module)) {
+            return Some("an OpenCL driver does not show the variables of a module");
+        }
+        let (module, entry) = self.printed_from.unwrap_or(self.binary);
+        let rival = Rival::new(module, entry, None);
+        let splits = reference.cases.iter().any(|case| rival.splits_at_barrier(case));
+        splits.then_some("only some work-items reach a barrier, which OpenCL leaves undefined")
+    }
+
+    fn by_opencl(&self, reference: &Reference, options: &Options) -> Result<Report, Failure> {
+        if let Some(why) = self.obstacle(reference) {
+            return Err(Failure::Incapable(why.to_owned()));
+        }
+        let (runs, rival) = (opencl::run(&self.text, reference, &options.worker)?, OnceCell::new());
+        let mut overruled = 0;
+        let finding = |(case, run): (&Case, _)| {
+            // For a given launch, the decompiler must have put in the barriers that waves do without.
+            let owes_order = case.provenance == Provenance::Given && self.printed_from.is_some();
+            let terms =
+                Terms { floats: Floats::Close, harmless: owes_order.then_some(Race::InStep) };
+            let how = match reference.finding(case, run, terms) {
+                Finding::Differs(how) => how,
+                finding => return finding,
+            };
+            let rival = rival.get_or_init(|| self.rival().ok()).as_ref();
+            let finding = self.second_opinion(reference, case, rival, how);
+            overruled += usize::from(matches!(finding, Finding::Agrees(_)));
+            finding
+        };
+        let mut report =
+            reference.verdict(reference.cases.iter().zip(runs).map(finding), Route::OpenCl);
+        if overruled > 0 && report.verdict == Verdict::Same {
+            report.detail = Some(format!(
+                "{overruled} of the launches, with extreme numbers, agree by clang only"
+            ));
+        }
+        Ok(report)
+    }
+
+    /// Drivers have faults, such as PoCL 3.1 with some barriers in branches. And C leaves some results
+    /// open for extreme numbers, where the binary's own GPU is the measure.
+    fn second_opinion(
+        &self,
+        reference: &Reference,
+        case: &Case,
+        rival: Option<&Rival>,
+        how: String,
+    ) -> Finding {
+        let terms = self.clang_terms(case);
+        let by_clang =
+            rival.map(|rival| reference.finding(case, rival.run(reference.binary, case), terms));
+        let has_barrier = self.text.code.contains("barrier");
+        if matches!(by_clang, Some(Finding::Differs(_)))
+            || self.relies_on_waves(reference, case, rival)
+        {
+            return Finding::Differs(how);
+        }
+        let suspect = if has_barrier {
+            "mishandle its barriers"
+        } else {
+            "be at fault, or the source leaves the result open"
+        };
+        match by_clang {
+            Some(agrees @ Finding::Agrees(_)) if case.provenance == Provenance::Extreme => agrees,
+            Some(Finding::Agrees(_)) => Finding::Doubt(format!(
+                "the OpenCL driver may {suspect}, as the source passes by clang; {how}"
+            )),
+            _ if has_barrier => Finding::Doubt(format!(
+                "the OpenCL driver may {suspect}, and clang cannot check it; {how}"
+            )),
+            _ => Finding::Differs(how),
+        }
+    }
+
+    /// Whether the source lacks a barrier, which clang's waves would hide.
+    fn relies_on_waves(&self, reference: &Reference, case: &Case, rebuilt: Option<&Rival>) -> bool {
+        let Some((module, entry)) = self.printed_from else {
+            // Where a group is one wave, clang leaves the barriers out, and races do not show.
+            let kernel = self.binary.0.functions[self.binary.1].kernel.as_ref();
+            let is_one_wave =
+                kernel.is_some_and(|it| it.largest_group() <= reference.binary.plain.wave_size());
+            let shares =
+                kernel.is_some_and(|it| it.local_bytes > 0) || self.text.code.contains("local ");
+            return is_one_wave && shares && !self.text.code.contains("barrier")
+                || rebuilt.is_some_and(|rival| rival.race(case).is_some());
+        };
+        let mut apart = module.clone();
+        apart.functions[entry].wave_size = Some(1);
+        let run = Rival::new(&apart, entry, None).run(reference.binary, case);
+        let terms = Terms { floats: Floats::Close, harmless: Some(Race::BetweenWaves) };
+        matches!(reference.finding(case, run, terms), Finding::Differs(_))
+    }
+}

@@ -1,0 +1,120 @@
+//! Arguments and arrays are read as the kernel means them, or refused.
+
+use crate::run::npy;
+use crate::workshop::Workshop;
+use crate::{Outcome, unkern};
+
+const KERNELS: &str = "
+    __kernel void scale(__global float *x, float a) { x[get_global_id(0)] *= a; }
+    __kernel void shift(__global int *x, int a) { x[get_global_id(0)] += a; }
+    __kernel void wide(__global double *x, double a) { x[get_global_id(0)] *= a; }
+    __kernel void set(__global float *x, float a) { x[get_global_id(0)] = a; }
+    __kernel void three(__global float3 *x, float a) { x[get_global_id(0)] *= a; }
+    __kernel void four(__global float4 *x, float a) { x[get_global_id(0)] *= a; }
+    __kernel void bytes(__global uchar *x, uchar a) { x[get_global_id(0)] += a; }";
+
+fn run(binary: &str, kernel: &str, buffer: &str, value: &str) -> Outcome {
+    unkern(&["run", binary, "--kernel", kernel, "--global", "2", "--arg", buffer, "--arg", value])
+}
+
+fn array(workshop: &Workshop, descr: &str, shape: &str, data: &[u8]) -> String {
+    let header = format!("{{'descr': '<{descr}', 'fortran_order': False, 'shape': ({shape}), }}");
+    format!("[] from {}", workshop.write("x.npy", npy(&header, data)))
+}
+
+fn floats(count: u8) -> Vec<u8> {
+    (1..=count).flat_map(|it| f32::from(it).to_le_bytes()).collect()
+}
+
+#[test]
+fn an_argument_without_a_declared_type_has_the_one_that_the_code_shows() {
+    let workshop = Workshop::new();
+    // HIP's metadata has no types.
+    let source = KERNELS.lines().take(5).collect::<String>().replace("__global ", "");
+    let source = source
+        .replace("__kernel", "extern \"C\" __attribute__((global))")
+        .replace("get_global_id(0)", "__builtin_amdgcn_workitem_id_x()");
+    let (source, binary) = (workshop.write("k.hip", source), workshop.path("k.co"));
+    let flags = "-x hip -O2 --cuda-device-only --no-gpu-bundle-output --offload-arch=gfx900 -nogpuinc -nogpulib";
+    let built = std::process::Command::new("clang-19")
+        .args(flags.split(' '))
+        .args([&source, "-o", &binary])
+        .status();
+    assert!(built.unwrap().success());
+    for (kernel, buffer, value, printed) in [
+        ("scale", "[] values 1 2", "2", "2.0 4.0"),
+        ("wide", "[] values 1 2", "-3", "-3.0 -6.0"),
+        ("shift", "[] values -1 -2", "-3", "-4 -5"),
+        ("shift", "[] values 1 2", "4000000000", "4000000001 4000000002"),
+        ("set", "[2] as float", "2.5", "2.5 2.5"),
+    ] {
+        assert_eq!(run(&binary, kernel, buffer, value).success(), format!("arg0[0]: {printed}\n"));
+    }
+    run(&binary, "shift", "[2]", "2.0").fails(1, "`2.0` is not a whole number");
+    run(&binary, "scale", "[2]", "1e40").fails(1, "outside the range of float");
+    for (kernel, descr, count, cause) in [
+        ("scale", "f8", 2, "it holds double values, not float"),
+        ("scale", "i4", 4, "it holds int values, not float"),
+        ("wide", "f4", 4, "it holds float values, not double"),
+        ("shift", "f4", 4, "it holds float values, not uint"),
+        ("shift", "i8", 2, "it holds long values, not uint"),
+        ("shift", "i2", 8, "it holds short values, not uint"),
+        ("set", "f8", 2, "it holds double values"),
+    ] {
+        run(&binary, kernel, &array(&workshop, descr, &format!("{count},"), &[0; 16]), "2")
+            .fails(1, cause);
+    }
+    assert_eq!(
+        run(&binary, "set", &array(&workshop, "f4", "2,", &floats(2)), "0.5").success(),
+        "arg0[0]: 0.5 0.5\n"
+    );
+}
+
+#[test]
+fn the_rows_of_an_array_must_be_the_kernel_s_vectors() {
+    let workshop = Workshop::new();
+    let binary = workshop.compile(KERNELS);
+    let rows = |kernel, shape, count| {
+        run(&binary, kernel, &array(&workshop, "f4", shape, &floats(count)), "2")
+    };
+    let printed = rows("three", "2, 3", 6).success();
+    assert!(
+        printed.starts_with("x[0]: 2.0 4.0 6.0 ") && printed.contains(" 8.0 10.0 12.0 "),
+        "{printed}"
+    );
+    assert!(rows("four", "2, 4", 8).success().ends_with(" 14.0 16.0\n"));
+    rows("four", "4, 3", 12).fails(1, "its rows have 3 numbers, and each float4 takes 4");
+    rows("three", "4, 2", 8).fails(1, "its rows have 2 numbers");
+    run(&binary, "three", "[] values 1 2 3 4 5 6", "2")
+        .fails(1, "room for 4 numbers, and 6 are listed");
+}
+
+#[test]
+fn text_and_archives_are_not_taken_for_raw_numbers() {
+    let workshop = Workshop::new();
+    let binary = workshop.compile(KERNELS);
+    let wide: Vec<u8> = "\u{feff}1 2\r\n3\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for (name, bytes, cause) in [
+        ("x", &b"1.0 2.0\n"[..], "numbers written as text"),
+        ("x.bin", b"\xef\xbb\xbf1,2\r\n", "numbers written as text"),
+        ("x", &wide, "numbers written as text"),
+        ("x", b"left,right\n1,2\n\n", "it is text"),
+        ("x.CSV", b"a,b\n1,2\n", "it is text"),
+        ("x", b"PK\x03\x04\0\0\0\0", "a zip archive"),
+        ("x", b"\x1f\x8b\x08\0\0\0\0\0", "a gzip file"),
+        ("x.safetensors", &floats(2), "safetensors"),
+        ("x.npy", &floats(2), "lacks the header"),
+    ] {
+        let path = workshop.write(name, bytes);
+        let outcome = run(&binary, "scale", &format!("[] from {path}"), "2");
+        assert!(outcome.stderr.contains(&path), "{}", outcome.stderr);
+        outcome.fails(1, cause);
+    }
+    let (words, numbers) = (workshop.write("words.txt", "ab"), workshop.write("numbers", "1 2"));
+    assert_eq!(run(&binary, "bytes", &format!("[] from {words}"), "1").success(), "x[0]: 98 99\n");
+    run(&binary, "bytes", &format!("[] from {numbers}"), "1").fails(1, "numbers written as text");
+    assert_eq!(
+        run(&binary, "bytes", &format!("[] as uchar from {numbers}"), "1").success(),
+        "x[0]: 50 33 50\n"
+    );
+}

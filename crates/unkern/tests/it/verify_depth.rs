@@ -1,0 +1,199 @@
+//! What `verify` must notice, and what it must not take for a difference.
+
+use serde_json::Value;
+
+use crate::verify::{expect, verify_with};
+use crate::workshop::Workshop;
+
+/// Verifies `source` against the code of `binary`, with invented inputs.
+#[track_caller]
+fn check(binary: &str, source: &str, options: &[&str]) -> (i32, Value) {
+    let workshop = Workshop::new();
+    let flags = ["-O2", "-cl-kernel-arg-info", "-Xclang", "-cl-std=CL2.0"];
+    let (binary, source) =
+        (workshop.compile_for(binary, "gfx900", 64, &flags), workshop.write("other.cl", source));
+    let (status, mut records) =
+        verify_with(&[&[&*binary, "--source", &source], options].concat(), &[]);
+    (status, records.pop().expect("a kernel was checked"))
+}
+
+#[track_caller]
+fn assert_differs(binary: &str, source: &str, detail: &str) {
+    let (status, record) = check(binary, source, &["--route", "clang"]);
+    assert!(
+        status == 4 && record["detail"].as_str().unwrap().contains(detail),
+        "{source}: {record}"
+    );
+}
+
+fn map(ty: &str, body: &str) -> String {
+    format!(
+        "__kernel void k(__global const {ty} *xs, __global const {ty} *ns, __global {ty} *out, {ty} a) {{
+            int i = get_global_id(0);
+            {ty} x = xs[i], n = ns[i];
+            {body};
+        }}"
+    )
+}
+
+#[test]
+fn a_rare_condition_is_found_on_either_side() {
+    for (ty, plain, needle) in [
+        ("uint", "x * 3 + 1", "r - 3000007 < 3"),
+        ("int", "x + n", "x == 123456 && n == -77777"),
+        ("ulong", "x >> 7", "(r ^ 0x5555555555) == 0x123456789abc"),
+        ("int", "x - a", "a == 987654 && x > 0"),
+        ("float", "x * x", "r > 1234.5f && r < 1234.9f"),
+        ("double", "x * n", "fabs(r - 0.7) < 1e-7"),
+    ] {
+        let without = map(ty, &format!("out[i] = {plain}"));
+        let with = map(ty, &format!("{ty} r = {plain}; out[i] = {needle} ? r + 32 : r"));
+        assert_differs(&with, &without, "out[");
+        assert_differs(&without, &with, "out[");
+    }
+}
+
+#[test]
+fn a_boundary_that_is_off_by_one_is_found() {
+    for (ty, ours, theirs) in
+        [("int", "x > 70000", "x > 70001"), ("float", "x > 2.75f", "x >= 2.75f")]
+    {
+        let [ours, theirs] = [ours, theirs].map(|test| map(ty, &format!("if ({test}) out[i] = n")));
+        assert_differs(&ours, &theirs, "out[");
+    }
+}
+
+#[test]
+fn floats_take_all_magnitudes_and_special_values() {
+    for (ours, theirs) in [
+        ("x", "x + 0.0f"),
+        ("x", "x * 0x1p-100f * 0x1p100f"),
+        ("0.0f", "x - x"),
+        ("a", "a * 0x1p100f * 0x1p-100f"),
+    ] {
+        let [ours, theirs] = [ours, theirs].map(|it| map("float", &format!("out[i] = {it}")));
+        assert_differs(&ours, &theirs, "out[");
+    }
+}
+
+#[test]
+fn an_outcome_that_is_not_reached_shows_in_the_coverage() {
+    let plain = map("uint", "out[i] = x");
+    let hidden = map("uint", "out[i] = rotate(x * x, 7u) == 3 << 7 ? n : x");
+    let coverage = |binary, source| {
+        check(binary, source, &["--route", "clang"]).1["coverage"].as_f64().unwrap()
+    };
+    assert_eq!(coverage(&plain, &plain), 1.0);
+    assert!(coverage(&hidden, &plain) < 1.0 && coverage(&plain, &hidden) < 1.0);
+}
+
+#[test]
+fn each_element_has_the_tolerance_of_its_own_rounding() {
+    let launch = [
+        "--global",
+        "64",
+        "--arg",
+        "[64] range 1 2",
+        "--arg",
+        "[64] range 1 2",
+        "--arg",
+        "[64]",
+        "--arg",
+        "1.0001",
+    ];
+    for (ours, theirs, status) in [
+        ("fma(x, a, -x)", "x * a; out[i] -= x", 0),
+        ("i & 1 ? x * n : x * 1e9f", "i & 1 ? x * n * 1.001f : x * 1e9f", 4),
+        ("x", "x * 1.000001f", 4),
+        ("as_float(-1 - (int)x)", "as_float(-2 - (int)x)", 4),
+    ] {
+        let [ours, theirs] = [ours, theirs].map(|it| map("float", &format!("out[i] = {it}")));
+        let (got, record) = check(&ours, &theirs, &[&launch[..], &["--route", "clang"]].concat());
+        assert_eq!(got, status, "{theirs}: {record}");
+    }
+}
+
+#[test]
+fn an_element_has_the_type_that_it_was_stored_as() {
+    let staged = |value: &str| {
+        format!(
+            "__kernel void k(__global const float *x, __global uchar *out) {{
+                __local float stage[256];
+                int i = get_global_id(0), l = get_local_id(0);
+                stage[l] = {value};
+                barrier(CLK_LOCAL_MEM_FENCE);
+                ((__global float *)out)[i] = stage[l ^ 1];
+            }}"
+        )
+    };
+    let launch = ["--global", "64", "--arg", "[64]", "--arg", "[256]", "--route", "clang"];
+    assert_eq!(check(&staged("x[i] * 0.3f"), &staged("x[i] * 0.3000001f"), &launch).0, 0);
+    assert_differs(&staged("x[i] * 0.3f"), &staged("x[i] * 0.31f"), "and the binary gives");
+    let bfloat = |bias: &str| {
+        map("ushort", &format!("out[i] = as_uint(as_float((uint)x << 16) * 1.37f) {bias} >> 16"))
+    };
+    let (status, record) = check(&bfloat("+ 0x8000"), &bfloat(""), &["--route", "clang"]);
+    assert!(status == 4 && record["detail"].as_str().unwrap().contains('.'), "{record}");
+}
+
+#[test]
+fn variables_are_compared_by_name() {
+    let source = |variables: &str, body: &str| {
+        format!("{variables}\n{}", map("int", &format!("out[i] = x; {body}")))
+    };
+    let binary = source(
+        "__global int first, table[1024] = {5};",
+        "table[i & 1023] = n; if (i == 0) first = a",
+    );
+    let reordered =
+        binary.replace("first, table[1024] = {5}", "spare = 1, table[1024] = {5}, first");
+    assert_eq!(check(&binary, &reordered, &[]).0, 0);
+    assert_differs(&binary, &binary.replace("= n;", "= n + 1;"), "the variable table[");
+    assert_differs(&binary, &binary.replace("first = a", ""), "the variable first is 0");
+    assert_eq!(check(&binary, &binary.replace("first", "other"), &[]).0, 3);
+    let (status, record) = check(&source("", ""), &source("__global int count;", "count = 1"), &[]);
+    assert!(status == 4 && record["detail"].as_str().unwrap().contains("`count`"), "{record}");
+    let workshop = Workshop::new();
+    let own = workshop.compile_for(&binary, "gfx900", 64, &["-O2", "-Xclang", "-cl-std=CL2.0"]);
+    expect(&[&own], 0, "same", "clang", "");
+}
+
+#[test]
+fn the_verdict_says_what_was_left_out() {
+    let source = |second: &str| {
+        format!(
+            "__kernel void k(__global int4 *out) {{ volatile __local int a[4]; out[0] = (int4)(7, {second}, {second}, a[3]); }}"
+        )
+    };
+    let launch = ["--global", "1", "--arg", "[1]", "--route", "clang"];
+    let (status, record) = check(&source("8"), &source("8"), &launch);
+    assert_eq!((status, &record["stored"], &record["left_out"]), (0, &4.into(), &1.into()));
+    let (status, record) = check(&source("a[1]"), &source("9"), &launch);
+    assert!(
+        status == 3 && record["detail"].as_str().unwrap().starts_with("3 of the 4 elements"),
+        "{record}"
+    );
+}
+
+#[test]
+fn what_c_leaves_open_at_extreme_numbers_is_no_difference() {
+    let source = "__kernel void k(__global const float *x, __global int *out) { out[get_global_id(0)] = x[get_global_id(0)]; }";
+    let (status, record) = check(source, source, &[]);
+    assert_eq!((status, &record["route"]), (0, &"opencl".into()), "{record}");
+}
+
+#[test]
+fn a_missing_barrier_is_not_excused_by_the_waves_of_clang() {
+    let source = "__kernel void k(__global int *x) {
+        __local int stage[256];
+        stage[get_local_id(0)] = x[get_global_id(0)];
+        barrier(CLK_LOCAL_MEM_FENCE);
+        x[get_global_id(0)] = stage[get_local_size(0) - 1 - get_local_id(0)];
+    }";
+    let (status, record) = check(
+        source,
+        &source.replace("barrier(CLK_LOCAL_MEM_FENCE)", ""),
+        &["--global", "64", "--arg", "[64]"],
+    );
+    assert_eq!(status, 4, "{record}");
+}
