@@ -118,7 +118,12 @@ impl Lifter<'_> {
             && self.operands.indices == [None; 4];
         is_plain.then_some(())?;
         let value = self.raw(instruction, Field::Src0)?;
-        let old = self.read(instruction.register(Field::Vdst)?)?;
+        let fields = [Field::RowMask, Field::BankMask, Field::BoundCtrl];
+        let old = match fields.map(|field| number(instruction, field)) {
+            // No lane keeps what it had.
+            [15, 15, 1] => self.word(0),
+            _ => self.read(instruction.register(Field::Vdst)?)?,
+        };
         self.move_between_lanes(instruction, value, old)
     }
 
