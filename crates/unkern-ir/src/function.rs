@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use crate::memo::Memo;
 use crate::properties::PURE;
 use crate::work;
-use crate::{Bits, FloatMode, Kernel, Linkage, OPS, Op, Parameter, Type};
+use crate::{Binding, Bits, FloatMode, Hook, Kernel, Linkage, OPS, Op, Parameter, Type};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Value(u32);
@@ -216,6 +216,8 @@ pub struct Function {
     pub gaps: Vec<String>,
     /// The blocks of an imported function say nothing but its parameters.
     pub linkage: Linkage,
+    pub binding: Binding,
+    pub hook: Option<Hook>,
     /// Whether it takes any number of arguments after its parameters.
     pub is_variadic: bool,
     /// Whether the address of each load and store is known to be a multiple of its size.
@@ -246,6 +248,8 @@ impl Function {
             floats: FloatMode::default(),
             gaps: Vec::new(),
             linkage: Linkage::Exported,
+            binding: Binding::default(),
+            hook: None,
             is_variadic: false,
             is_aligned: false,
             names: FxHashMap::default(),

@@ -37,8 +37,8 @@ pub use generated::op::Op;
 pub use generated::properties::OPS;
 pub use memo::Key;
 pub use module::{
-    Declared, Denormals, Field, FieldContent, FloatMode, Global, Kernel, LaunchTable, Layout, Link,
-    Linkage, Module, Parameter, PointerWidths, Variable,
+    Binding, Declared, Denormals, Field, FieldContent, FloatMode, Global, Hook, Kernel,
+    LaunchTable, Layout, Link, Linkage, Module, Parameter, Phase, PointerWidths, Variable,
 };
 pub use properties::{Effects, Keyword, Lanes, OpInfo};
 pub use requirement::Requirement;

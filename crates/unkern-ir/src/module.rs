@@ -16,6 +16,8 @@ pub struct Module {
     /// Whether a typed module is from machine code, which has variables but only words in them.
     pub has_plain_words: bool,
     pub pointers: PointerWidths,
+    /// What the front end of a program has relied on.
+    pub requires: BTreeSet<Requirement>,
     pub globals: Vec<Global>,
     pub functions: Vec<Function>,
 }
@@ -30,6 +32,7 @@ impl Module {
             is_typed: false,
             has_plain_words: false,
             pointers,
+            requires: BTreeSet::new(),
             globals: Vec::new(),
             functions: Vec::new(),
         }
@@ -37,6 +40,18 @@ impl Module {
 
     pub fn function(&self, name: &str) -> Option<&Function> {
         self.functions.iter().find(|function| function.name == name)
+    }
+
+    /// The indices of the functions that the loader calls in a phase, in the order of the calls.
+    pub fn hooks(&self, phase: Phase) -> Vec<usize> {
+        let hook = |&index: &usize| self.functions[index].hook.filter(|it| it.phase == phase);
+        let mut indices: Vec<usize> =
+            (0..self.functions.len()).filter(|it| hook(it).is_some()).collect();
+        indices.sort_by_key(hook);
+        if phase == Phase::Destructor {
+            indices.reverse();
+        }
+        indices
     }
 
     pub fn global(&self, name: &str) -> Option<&Global> {
@@ -89,10 +104,43 @@ impl Keyword for Linkage {
     }
 }
 
+/// What a linker makes of a function or a global, beyond its [`Linkage`].
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Binding {
+    /// A weak definition yields to another, and a weak import that nothing defines is null.
+    pub is_weak: bool,
+    pub is_thread_local: bool,
+    /// For an import, the definition in this module that it is another name for.
+    pub alias_of: Option<String>,
+}
+
+/// When the loader calls a function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Hook {
+    pub phase: Phase,
+    /// Low ones come first among constructors, and last among destructors.
+    pub priority: u16,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Phase {
+    Constructor,
+    Destructor,
+}
+
+impl Keyword for Phase {
+    const ALL: &[Self] = &[Self::Constructor, Self::Destructor];
+
+    fn name(self) -> &'static str {
+        ["constructor", "destructor"][self as usize]
+    }
+}
+
 /// How the source declared a global. Each part is empty if unknown.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Variable {
     pub linkage: Linkage,
+    pub binding: Binding,
     /// `name`, or `function.name` for a static local.
     pub name: String,
     pub section: String,

@@ -18,6 +18,24 @@ pub enum Requirement {
     NoRaces,
     /// Local and private addresses wrap at 32 bits, or no index makes them.
     NarrowPointers,
+    /// No specialisation constant is given another value than its default.
+    DefaultConstants,
+    /// A program's data keeps its layout.
+    DataLayout,
+    WrappingIntegers,
+    LooseAliasing,
+    /// Each float operation is rounded by itself, to its own type.
+    StrictFloats,
+    /// An index may lead from one member of a struct into another.
+    Unoptimised,
+    /// What calls a program's functions with structs or vectors is decompiled with it.
+    OwnCallers,
+    /// Calls between the program and other code pass plain words, as on its own processor.
+    WordCalls,
+    /// Only the program changes its memory, except where an access is volatile, and nothing its code.
+    PlainMemory,
+    /// Nothing that gets a computed NaN through memory or a call depends on its bits.
+    AnyNan,
 }
 
 impl Keyword for Requirement {
@@ -30,6 +48,16 @@ impl Keyword for Requirement {
         Self::SeparateBuffers,
         Self::NoRaces,
         Self::NarrowPointers,
+        Self::DefaultConstants,
+        Self::DataLayout,
+        Self::WrappingIntegers,
+        Self::LooseAliasing,
+        Self::StrictFloats,
+        Self::Unoptimised,
+        Self::OwnCallers,
+        Self::WordCalls,
+        Self::PlainMemory,
+        Self::AnyNan,
     ];
 
     fn name(self) -> &'static str {
@@ -42,6 +70,16 @@ impl Keyword for Requirement {
             "separate_buffers",
             "no_races",
             "narrow_pointers",
+            "default_constants",
+            "data_layout",
+            "wrapping_integers",
+            "loose_aliasing",
+            "strict_floats",
+            "unoptimised",
+            "own_callers",
+            "word_calls",
+            "plain_memory",
+            "any_nan",
         ][self as usize]
     }
 }
@@ -53,6 +91,10 @@ impl Requirement {
             Self::FlushedSingles => &["-cl-denorms-are-zero"],
             Self::FlushedDoubles => &["-Xclang", "-fdenormal-fp-math=preserve-sign"],
             Self::KeptSingles => &["-Xclang", "-fdenormal-fp-math-f32=ieee"],
+            Self::WrappingIntegers => &["-fwrapv"],
+            Self::LooseAliasing => &["-fno-strict-aliasing"],
+            Self::StrictFloats => &["-ffp-contract=off"],
+            Self::Unoptimised => &["-O0"],
             _ => &[],
         }
     }

@@ -5,14 +5,14 @@
 //! - every value is defined on all paths before it is used;
 //! - edges and returns pass the right types, conditions are `bool`, and nothing jumps to the entry;
 //! - a kernel's description agrees with its parameters;
-//! - names are unique, and what an op or a link names exists.
+//! - names are unique, and what an op, a link or an alias names exists.
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashSet;
 
 use crate::cfg::Cfg;
 use crate::{
-    Block, DIMENSIONS, Def, Exit, FieldContent, Function, Inst, Kernel, Lanes, Module, Op,
+    Block, DIMENSIONS, Def, Exit, FieldContent, Function, Inst, Kernel, Lanes, Linkage, Module, Op,
     PointerWidths, Space, Value, check_types,
 };
 
@@ -34,6 +34,25 @@ fn ensure(holds: bool, cause: impl FnOnce() -> String) -> Result<(), String> {
     if holds { Ok(()) } else { Err(cause()) }
 }
 
+fn verify_aliases(module: &Module) -> Result<(), VerifyError> {
+    let functions = module.functions.iter().map(|it| (true, &it.name, it.linkage, &it.binding));
+    let globals = module
+        .globals
+        .iter()
+        .map(|it| (false, &it.name, it.variable.linkage, &it.variable.binding));
+    let all = functions.chain(globals);
+    let defined: FxHashSet<_> =
+        all.clone().filter(|it| it.2 != Linkage::Imported).map(|it| (it.0, it.1)).collect();
+    for (is_function, name, linkage, binding) in all {
+        let holds =
+            |target| linkage == Linkage::Imported && defined.contains(&(is_function, target));
+        if !binding.alias_of.as_ref().is_none_or(holds) {
+            return Err(error(name, "an alias is an import that names a definition".to_owned()));
+        }
+    }
+    Ok(())
+}
+
 pub fn verify(module: &Module) -> Result<(), VerifyError> {
     let mut names = FxHashSet::default();
     let globals = module.globals.iter().map(|global| &global.name);
@@ -53,8 +72,12 @@ pub fn verify(module: &Module) -> Result<(), VerifyError> {
         }
     }
     let globals: FxHashSet<&str> = module.globals.iter().map(|global| &*global.name).collect();
+    verify_aliases(module)?;
     for function in &module.functions {
         verify_function(function, module.pointers)?;
+        if function.hook.is_some() && function.linkage == Linkage::Imported {
+            return Err(error(&function.name, "a hook must be defined".to_owned()));
+        }
         for (_, inst) in function.placed() {
             let (name, exists) = match function.insts[inst].op {
                 Op::GlobalAddress { name } => (name, globals.contains(function.symbol(name))),

@@ -25,6 +25,7 @@ pub mod storage {
 }
 
 pub mod decoration {
+    pub const SPEC_ID: u32 = 1;
     pub const RELAXED_PRECISION: u32 = 0;
     pub const BLOCK: u32 = 2;
     pub const BUFFER_BLOCK: u32 = 3;

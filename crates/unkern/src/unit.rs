@@ -186,7 +186,14 @@ impl SharedIr {
         functions[1..].iter_mut().for_each(|function| function.kernel = None);
         let ir::Module { target, stage, globals, .. } = &self.module;
         let (target, stage, globals) = (target.clone(), stage.clone(), globals.clone());
-        ir::Module { target, stage, globals, functions, ..self.module }
+        ir::Module {
+            target,
+            stage,
+            globals,
+            functions,
+            requires: self.module.requires.clone(),
+            ..self.module
+        }
     }
 }
 

@@ -36,6 +36,13 @@ impl Process<'_> {
                 }
                 _ => self.interrupted(it),
             };
+            let done = match done {
+                // The destructor returns to the same instruction, which then exits again.
+                Err(Stop::Exit(_)) if let Some(next) = self.state.finalisers.pop() => {
+                    self.interrupt(next)
+                }
+                _ => done,
+            };
             if let Err(stop) = done {
                 return stop;
             }

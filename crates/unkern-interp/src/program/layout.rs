@@ -1,7 +1,7 @@
 //! Where everything lies: functions, kept globals, other globals, the library's data, the stack, the heap.
 
 use rustc_hash::FxHashMap;
-use unkern_ir::{Module, Space};
+use unkern_ir::{Function, Linkage, Module, Space};
 
 use super::library;
 use super::memory::PAGE;
@@ -98,6 +98,24 @@ impl Layout {
             layout.stack + STACK_BYTES.min((space - layout.stack) / 2).next_multiple_of(PAGE);
         layout.end = (layout.heap + MAX_HEAP_BYTES).min(space - PAGE);
         Ok(layout)
+    }
+
+    /// Gives an alias the address of its target, and a weak import that nothing supplies null.
+    pub fn bind(&mut self, module: &Module, is_supplied: impl Fn(&Function) -> bool) {
+        let functions =
+            module.functions.iter().map(|it| (&it.name, it.linkage, &it.binding, is_supplied(it)));
+        let globals = module.globals.iter().map(|it| {
+            let is_supplied = library::STREAMS.contains(&&*it.name);
+            (&it.name, it.variable.linkage, &it.variable.binding, is_supplied)
+        });
+        for (name, linkage, binding, is_supplied) in functions.chain(globals) {
+            let address = match &binding.alias_of {
+                Some(target) => self.symbols[target],
+                None if binding.is_weak && linkage == Linkage::Imported && !is_supplied => 0,
+                None => continue,
+            };
+            self.symbols.insert(name.clone(), address);
+        }
     }
 
     /// The unmapped bytes beside an object of this size.

@@ -66,7 +66,7 @@ impl<'m> Program<'m> {
         kept: Kept,
         is_hosted: impl Fn(&Function) -> bool,
     ) -> Result<Self, String> {
-        let layout = Layout::new(module, kept)?;
+        let mut layout = Layout::new(module, kept)?;
         let callee = |function: &Function| match function.linkage {
             _ if is_hosted(function) => Callee::Host,
             Linkage::Imported => {
@@ -74,6 +74,9 @@ impl<'m> Program<'m> {
             }
             _ => Callee::Defined,
         };
+        layout.bind(module, |function| {
+            is_hosted(function) || library::find(&function.name).is_some()
+        });
         let code = compile::compile(module, &layout);
         let argument_list = code
             .routines

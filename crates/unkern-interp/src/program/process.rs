@@ -1,6 +1,6 @@
 //! A program that is being run: its state, its checkpoint, and what its host can do to it.
 
-use unkern_ir::{Bits, Linkage, Space, Type};
+use unkern_ir::{Bits, Linkage, Phase, Space, Type};
 
 use super::heap::Heap;
 use super::layout::Region;
@@ -65,6 +65,8 @@ pub(super) struct State {
     pub varying: Vec<Varying>,
     pub heap: Heap,
     pub waiting: Vec<library::sorting::Waiting>,
+    /// The destructors that are still to run, the next one last.
+    pub finalisers: Vec<usize>,
 }
 
 impl State {
@@ -76,6 +78,7 @@ impl State {
         self.varying.clone_from(&other.varying);
         self.heap.clone_from(&other.heap);
         self.waiting.clone_from(&other.waiting);
+        self.finalisers.clone_from(&other.finalisers);
     }
 }
 
@@ -97,7 +100,7 @@ pub struct Process<'p> {
 }
 
 impl<'p> Process<'p> {
-    /// Stands at the start of `main`, which gets `arguments` if it takes any.
+    /// Stands at the first constructor, or at `main`. Each gets `arguments` if it takes any.
     pub fn new(program: &'p Program<'p>, arguments: &[&[u8]]) -> Result<Self, String> {
         let (module, layout) = (program.module, &program.layout);
         let is_main = |index: &usize| {
@@ -131,6 +134,7 @@ impl<'p> Process<'p> {
             cells: Vec::new(),
             varying: Vec::new(),
             waiting: Vec::new(),
+            finalisers: module.hooks(Phase::Destructor).into_iter().rev().collect(),
             heap: Heap::new(layout),
         };
         let (output, errors, partial_functions) = Default::default();
@@ -148,13 +152,16 @@ impl<'p> Process<'p> {
         };
         let no_room = |_| "the stack has no room for `main`".to_owned();
         let list = process.place_arguments(arguments).map_err(no_room)?;
-        process
-            .push_frame(main, Caller::Host, process.state.varying.len(), &mut Unwatched)
-            .map_err(no_room)?;
         let passed =
             [arguments.len() as u64, list, list + arguments.len() as u64 * layout.pointer_bytes];
-        for (parameter, bits) in program.code.routines[main].parameters.iter().zip(passed) {
-            parameter.set(&mut process.state.cells, bits.into());
+        // Each returns to the start of the one before it.
+        for function in [main].into_iter().chain(module.hooks(Phase::Constructor).into_iter().rev())
+        {
+            process.interrupt(function).map_err(no_room)?;
+            let base = process.frame().base;
+            for (parameter, bits) in program.code.routines[function].parameters.iter().zip(passed) {
+                parameter.set(&mut process.state.cells[base..], bits.into());
+            }
         }
         Ok(process)
     }

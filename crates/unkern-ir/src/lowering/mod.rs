@@ -2,6 +2,7 @@
 
 mod composite;
 mod constants;
+mod loader;
 mod memory;
 mod scalars;
 
@@ -10,6 +11,7 @@ use rustc_hash::FxHashSet;
 use crate::{Block, Build, Checked, Edge, Emit, Exit, Module, Op, Type, Value, Values};
 pub use composite::Composite;
 pub use constants::{Constant, evaluate};
+pub use loader::{add_alias, add_hooks, hooks_in_section};
 pub use memory::{Access, SPACE_CAST};
 pub use scalars::by_lane;
 

@@ -4,8 +4,8 @@ use super::body::{self, Places};
 use super::lexer::{Parsed, Token, Tokens};
 use super::{MAGIC, VERSION};
 use crate::{
-    Declared, Field, FieldContent, FloatMode, Function, Global, Kernel, Keyword, LaunchTable,
-    Layout, Link, Linkage, Module, Parameter, PointerWidths, Space, Variable,
+    Binding, Declared, Field, FieldContent, FloatMode, Function, Global, Hook, Kernel, Keyword,
+    LaunchTable, Layout, Link, Linkage, Module, Parameter, PointerWidths, Space, Variable,
 };
 
 pub(super) fn module(tokens: &mut Tokens) -> Parsed<(Module, Vec<Places>)> {
@@ -31,6 +31,9 @@ pub(super) fn module(tokens: &mut Tokens) -> Parsed<(Module, Vec<Places>)> {
             let width = |text: &str| text.parse().ok().filter(|bits| (16..=64).contains(bits));
             module.pointers.0[space as usize] = tokens.take(Token::Word, "16 to 64 bits", width)?;
         }
+    }
+    while tokens.eat("requires") {
+        module.requires.insert(tokens.keyword()?);
     }
     let mut places = Vec::new();
     while tokens.kind != Token::End && tokens.text() != MAGIC {
@@ -59,12 +62,21 @@ fn linkage(tokens: &mut Tokens) -> Linkage {
     Linkage::ALL.iter().copied().find(|linkage| tokens.eat(linkage.name())).unwrap_or_default()
 }
 
+fn binding(tokens: &mut Tokens) -> Parsed<Binding> {
+    Ok(Binding {
+        is_weak: tokens.eat("weak"),
+        is_thread_local: tokens.eat("thread_local"),
+        alias_of: tokens.eat("alias").then(|| tokens.string()).transpose()?,
+    })
+}
+
 fn global(tokens: &mut Tokens, pointers: PointerWidths) -> Parsed<Global> {
     let (name, space) = (tokens.string()?, tokens.keyword()?);
     let (size, align) = (labelled(tokens, "size")?, labelled(tokens, "align")?);
     let (mut bytes, mut links) = (Vec::new(), Vec::new());
     let variable = Variable {
         linkage: linkage(tokens),
+        binding: binding(tokens)?,
         name: tokens.eat("declared").then(|| tokens.string()).transpose()?.unwrap_or_default(),
         section: tokens.eat("section").then(|| tokens.string()).transpose()?.unwrap_or_default(),
         group: tokens.eat("in").then(|| tokens.string()).transpose()?.unwrap_or_default(),
@@ -95,9 +107,12 @@ fn function_header(tokens: &mut Tokens, pointers: PointerWidths) -> Parsed<Funct
         tokens.expect("(")?;
         function.returns = tokens.list(")", |tokens| body::ty(tokens, pointers))?;
     }
-    function.linkage = linkage(tokens);
+    (function.linkage, function.binding) = (linkage(tokens), binding(tokens)?);
     (function.is_variadic, function.is_aligned) = (tokens.eat("variadic"), tokens.eat("aligned"));
     tokens.expect("{")?;
+    if tokens.eat("hook") {
+        function.hook = Some(Hook { phase: tokens.keyword()?, priority: tokens.number()? });
+    }
     if tokens.eat("wave") {
         function.wave_size = Some(tokens.number()?);
     }

@@ -7,8 +7,8 @@ use super::literal::show_constant;
 use super::{MAGIC, VERSION};
 use crate::cfg::reverse_postorder;
 use crate::{
-    Block, Def, Edge, Exit, FieldContent, FloatMode, Function, Global, Inst, Kernel, Keyword,
-    Linkage, Module, Origin, Space, Value, Variable,
+    Binding, Block, Def, Edge, Exit, FieldContent, FloatMode, Function, Global, Inst, Kernel,
+    Keyword, Linkage, Module, Origin, Space, Value, Variable,
 };
 
 /// A string between quotes, in printable ASCII.
@@ -38,8 +38,17 @@ impl Display for Module {
             write!(f, " {} {bits}", space.name())?;
         }
         writeln!(f)?;
+        self.requires.iter().try_for_each(|it| writeln!(f, "requires {}", it.name()))?;
         self.globals.iter().try_for_each(|global| write!(f, "\n{global}"))?;
         self.functions.iter().try_for_each(|function| write!(f, "\n{function}"))
+    }
+}
+
+impl Display for Binding {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        let traits = [(self.is_weak, "weak"), (self.is_thread_local, "thread_local")];
+        traits.iter().filter(|it| it.0).try_for_each(|(_, word)| write!(f, " {word}"))?;
+        self.alias_of.iter().try_for_each(|name| write!(f, " alias {}", quoted(name)))
     }
 }
 
@@ -47,10 +56,11 @@ impl Display for Global {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         let Self { name, space, align, size, .. } = self;
         write!(f, "global {} {} size {size} align {align}", quoted(name), space.name())?;
-        let Variable { linkage, name, section, group, element } = &self.variable;
+        let Variable { linkage, binding, name, section, group, element } = &self.variable;
         if *linkage != Linkage::Exported {
             write!(f, " {}", linkage.name())?;
         }
+        write!(f, "{binding}")?;
         for (label, text) in [("declared", name), ("section", section), ("in", group)] {
             if !text.is_empty() {
                 write!(f, " {label} {}", quoted(text))?;
@@ -126,13 +136,16 @@ impl Display for Function {
         if !self.returns.is_empty() {
             write!(f, " -> ({})", commas(&self.returns, ToString::to_string))?;
         }
-        let traits = [
-            (self.linkage != Linkage::Exported, self.linkage.name()),
-            (self.is_variadic, "variadic"),
-            (self.is_aligned, "aligned"),
-        ];
+        if self.linkage != Linkage::Exported {
+            write!(f, " {}", self.linkage.name())?;
+        }
+        write!(f, "{}", self.binding)?;
+        let traits = [(self.is_variadic, "variadic"), (self.is_aligned, "aligned")];
         traits.iter().filter(|it| it.0).try_for_each(|(_, word)| write!(f, " {word}"))?;
         writeln!(f, " {{")?;
+        if let Some(hook) = self.hook {
+            writeln!(f, "    hook {} {}", hook.phase.name(), hook.priority)?;
+        }
         if let Some(lanes) = self.wave_size {
             writeln!(f, "    wave {lanes}")?;
         }

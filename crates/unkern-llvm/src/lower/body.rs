@@ -3,8 +3,9 @@
 use rustc_hash::FxHashMap;
 use unkern_ir::{self as ir, Build, Edge, Emit, Exit, Origin, Type};
 
+use super::fusing::Fusing;
 use super::target::Target;
-use super::{Lowerer, Scalars, linkage};
+use super::{Lowerer, Scalars, binding, linkage};
 use crate::link::{Linked, Symbol};
 use crate::syntax::{Block, Function, Instruction, Name, Operand, Parsed, Position};
 
@@ -24,19 +25,17 @@ pub(super) fn function<'a>(
     source: &'a Function<'a>,
 ) -> Parsed<ir::Function> {
     let mut function = ir::Function::new(&symbol.name);
-    function.linkage = linkage(source.head.binding);
+    (function.linkage, function.binding) = (linkage(source.head.binding), binding(&source.head));
     (function.is_variadic, function.is_aligned) = (source.is_variadic, !source.blocks.is_empty());
     let mut lowerer = Lowerer::new(linked, target, symbol.file, &mut function);
     lowerer.at = source.head.at;
+    lowerer.fusing = Fusing::of(target, lowerer.file(), &source.head);
     lowerer.code.function().returns = lowerer.types(&source.returns)?;
     lowerer.find_variables(source);
     if source.is_kernel {
         lowerer.kernel_parameters(source)?;
     } else {
         lowerer.parameters(source)?;
-    }
-    if symbol.name == "main" {
-        lowerer.call_constructors()?;
     }
     lowerer.check()?;
     lowerer.blocks(source)?;

@@ -88,6 +88,11 @@ impl<'a> Lowerer<'a, '_> {
     /// An argument that no parameter of a defined function takes, so that the target's rules apply.
     fn foreign_argument(&mut self, argument: &'a Typed<'a>, is_extra: bool) -> Parsed<Scalars> {
         let scalars = self.scalars(argument)?;
+        if argument.is_result && self.target.treats_result_apart() {
+            self.code
+                .function()
+                .add_gap("it takes a struct from a function that the module does not define");
+        }
         let first = scalars.first().map(|&it| self.code.type_of(it));
         let passed = match (&argument.by_value, &argument.ty.shape, first) {
             (Some(copied), _, Some(_)) => {
@@ -138,42 +143,5 @@ impl<'a> Lowerer<'a, '_> {
         let operands = arguments.iter().map(|it| self.scalars(it)).collect::<Parsed<Vec<_>>>()?;
         let types = self.types(returns)?;
         Ok(opencl::call_mangled(&mut self.code, symbol, &operands, &types).map(Scalars::from_vec))
-    }
-
-    /// Calls the functions that run before `main`, at its start.
-    pub fn call_constructors(&mut self) -> Parsed<()> {
-        let (mut constructors, before) = (Vec::new(), (self.file, self.at));
-        for symbol in &self.linked.symbols {
-            let Item::Global(global) = symbol.item else { continue };
-            let Some(Operand::Aggregate(entries)) = global.value.as_ref().map(|it| &it.operand)
-            else {
-                continue;
-            };
-            for entry in entries.iter().take_while(|_| global.head.name.starts_with("llvm.global_"))
-            {
-                match (global.head.name, &entry.operand) {
-                    ("llvm.global_dtors", _) => {
-                        self.code.function().add_gap("its destructors are not called")
-                    }
-                    (_, Operand::Aggregate(fields))
-                        if let [priority, function, ..] = &fields[..] =>
-                    {
-                        let priority =
-                            if let Operand::Bits(bits) = priority.operand { bits } else { 0 };
-                        constructors.push((priority, symbol.file, function));
-                    }
-                    _ => {}
-                }
-            }
-        }
-        constructors.sort_by_key(|it| it.0);
-        for (_, file, function) in constructors {
-            (self.file, self.at) = (file, function.at);
-            let pointer = self.scalar(function)?;
-            let address = self.code_address(pointer);
-            self.code.call(&[], address, &[]);
-        }
-        (self.file, self.at) = before;
-        Ok(())
     }
 }

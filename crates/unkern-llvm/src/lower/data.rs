@@ -5,7 +5,7 @@ use unkern_ir::lowering::{Composite, evaluate};
 use unkern_ir::{self as ir, Space, Variable};
 
 use super::target::Target;
-use super::{Lowerer, linkage};
+use super::{Lowerer, binding, linkage};
 use crate::link::{Linked, Symbol};
 use crate::syntax::types::{Shape, Ty};
 use crate::syntax::{Global, Operand, Parsed, Typed, symbol_text};
@@ -26,6 +26,7 @@ pub(super) fn global<'a>(
     let variable = Variable {
         group: String::new(),
         linkage: linkage(source.head.binding),
+        binding: binding(&source.head),
         name: described.and_then(|variable| file.variable_name(variable)).unwrap_or_default(),
         section: symbol_text(source.section),
         element: source.ty.common_scalar(|it| lowerer.scalar_type(it).ok()),

@@ -295,11 +295,7 @@ impl<'a> Lowerer<'a, '_> {
             });
         }
         Some(match (name, operands) {
-            ("fmuladd", &[a, b, c]) if self.target.is_device() => self.code.fma(a, b, c),
-            ("fmuladd", &[a, b, c]) => {
-                let product = self.code.fmul(a, b);
-                self.code.fadd(product, c)
-            }
+            ("fmuladd", &[a, b, c]) => self.multiply_add(a, b, c),
             ("minimum" | "maximum", &[a, b]) => {
                 let chosen =
                     if name == "minimum" { self.code.fmin(a, b) } else { self.code.fmax(a, b) };

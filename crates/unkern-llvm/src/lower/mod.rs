@@ -5,8 +5,10 @@ mod body;
 mod calls;
 mod casts;
 mod data;
+mod fusing;
 mod intrinsics;
 mod kernel;
+mod loader;
 mod memory;
 mod target;
 mod values;
@@ -17,7 +19,7 @@ use unkern_ir::{self as ir, Checked, Linkage, Module};
 
 use crate::ReadError;
 use crate::link::{Item, Linked};
-use crate::syntax::{Binding, File, Name, Parsed, Position};
+use crate::syntax::{Binding, File, Head, Name, Parsed, Position};
 use target::Target;
 
 /// The scalars of one LLVM value, in the order in which they lie in memory.
@@ -37,6 +39,8 @@ struct Lowerer<'a, 'f> {
     at: Position,
     /// How many aliases are being followed.
     alias_depth: u32,
+    /// What the function's processor makes of `llvm.fmuladd`.
+    fusing: fusing::Fusing,
 }
 
 impl<'a, 'f> Lowerer<'a, 'f> {
@@ -48,7 +52,17 @@ impl<'a, 'f> Lowerer<'a, 'f> {
     ) -> Self {
         let code = Checked::new(function, target.pointers);
         let (values, variables) = Default::default();
-        Self { linked, target, file, code, values, variables, at: 0, alias_depth: 0 }
+        Self {
+            linked,
+            target,
+            file,
+            code,
+            values,
+            variables,
+            at: 0,
+            alias_depth: 0,
+            fusing: Default::default(),
+        }
     }
 
     fn file(&self) -> &'a File<'a> {
@@ -71,9 +85,17 @@ impl<'a, 'f> Lowerer<'a, 'f> {
 
 fn linkage(binding: Binding) -> Linkage {
     match binding {
-        Binding::Declared => Linkage::Imported,
+        Binding::Declared | Binding::DeclaredWeak => Linkage::Imported,
         Binding::Internal | Binding::Available => Linkage::Internal,
         Binding::Weak | Binding::Strong => Linkage::Exported,
+    }
+}
+
+fn binding(head: &Head) -> ir::Binding {
+    ir::Binding {
+        is_weak: matches!(head.binding, Binding::Weak | Binding::DeclaredWeak),
+        is_thread_local: head.is_thread_local,
+        alias_of: None,
     }
 }
 
@@ -94,7 +116,9 @@ pub fn module<'a>(linked: &'a Linked<'a>) -> Parsed<Module> {
         }
     }
     ir::opencl::add_group_slot(&mut module);
-    let used = used_symbols(&module);
+    let hooks = loader::hooks(linked, &target, &mut module)?;
+    let mut used = used_symbols(&module);
+    used.extend(hooks.iter().map(|it| it.1.clone()));
     module.globals.retain(|it| it.variable.linkage != Linkage::Imported || used.contains(&it.name));
     for symbol in linked.symbols.iter().filter(|symbol| used.contains(&symbol.name)) {
         match symbol.item {
@@ -104,6 +128,11 @@ pub fn module<'a>(linked: &'a Linked<'a>) -> Parsed<Module> {
             _ => {}
         }
     }
+    if !target.is_device() {
+        loader::add_aliases(linked, &target, &mut module)?;
+        loader::check_callers(linked, &target, &mut module);
+    }
+    loader::add_hooks(linked, &target, &mut module, hooks);
     ir::verify(&module).map_err(|error| {
         let symbol = linked.symbols.iter().find(|symbol| symbol.name == error.name);
         let (file, at) = symbol.map_or((0, 0), |symbol| (symbol.file, symbol.item.head().at));

@@ -54,6 +54,11 @@ impl Target {
         self.spaces.is_some()
     }
 
+    /// Whether the address for a returned struct is more to a call than its first argument.
+    pub fn treats_result_apart(&self) -> bool {
+        matches!(&*self.processor, "aarch64" | "arm64" | "i386" | "i486" | "i586" | "i686")
+    }
+
     pub fn space(&self, number: u32) -> Space {
         let index = self.spaces.and_then(|spaces| spaces.iter().position(|&it| it == number));
         index.map_or(Space::Generic, |index| Space::ALL[index])

@@ -2,12 +2,12 @@
 
 use smallvec::smallvec;
 use unkern_ir::lowering::Composite;
-use unkern_ir::{Build, Emit, MAX_INT_BITS, Space, Type, Value};
+use unkern_ir::{Build, Emit, MAX_INT_BITS, Op, Space, Type, Value};
 
 use super::{Lowerer, Scalars};
 use crate::link::{Item, Symbol};
 use crate::syntax::types::{Shape, Ty, TypeData};
-use crate::syntax::{Name, Operand, Parsed, Typed};
+use crate::syntax::{Binding, Name, Operand, Parsed, Typed};
 
 const MAX_ALIASES: u32 = 8;
 
@@ -120,12 +120,34 @@ impl<'a> Lowerer<'a, '_> {
         Some(function.blocks.iter().position(|it| it.name == block)? + 1)
     }
 
+    fn code_pointer(&mut self, name: unkern_ir::Symbol) -> Value {
+        let (address, ty) = (self.code.function_address(name), self.target.pointer(0));
+        let address = self.code.resize(ty.int(), address);
+        self.code.int_to_ptr(ty, address)
+    }
+
+    /// The symbol whose start a pointer is, and whether that is a function.
+    pub fn named(&mut self, mut pointer: Value) -> Option<(String, bool)> {
+        let function = self.code.function();
+        loop {
+            pointer = match function.producer(pointer)? {
+                (Op::IntToPtr | Op::Trunc, args) => args[0],
+                (Op::PtrAdd, args) if function.as_constant(args[1]) == Some(0) => args[0],
+                (Op::FunctionAddress { name }, _) => {
+                    return Some((function.symbol(name).to_owned(), true));
+                }
+                (Op::GlobalAddress { name }, _) => {
+                    return Some((function.symbol(name).to_owned(), false));
+                }
+                _ => return None,
+            };
+        }
+    }
+
     pub fn address_of(&mut self, symbol: &'a Symbol<'a>) -> Parsed<Value> {
         let name = self.code.function().intern_symbol(&symbol.name);
         let Item::Global(global) = symbol.item else {
-            let (address, ty) = (self.code.function_address(name), self.target.pointer(0));
-            let address = self.code.resize(ty.int(), address);
-            return Ok(self.code.int_to_ptr(ty, address));
+            return Ok(self.code_pointer(name));
         };
         if let Some(aliased) = global.value.as_ref().filter(|_| global.is_alias) {
             if self.alias_depth == MAX_ALIASES {
@@ -137,7 +159,16 @@ impl<'a> Lowerer<'a, '_> {
             (self.file, self.at, self.alias_depth) = (symbol.file, global.head.at, before.2 + 1);
             let address = self.scalar(aliased);
             (self.file, self.at, self.alias_depth) = before;
-            return address;
+            // Another file may put its own definition in the place of a weak alias.
+            let is_open = global.head.binding == Binding::Weak && self.alias_depth == 0;
+            let address = address?;
+            match self.named(address) {
+                Some((_, true)) if is_open && !self.target.is_device() => {
+                    return Ok(self.code_pointer(name));
+                }
+                Some((_, false)) if is_open && !self.target.is_device() => {}
+                _ => return Ok(address),
+            }
         }
         let ty = match global.is_constant && self.target.is_device() {
             true => self.target.pointers.pointer(Space::Constant),

@@ -11,6 +11,7 @@ pub fn parse(index: usize, text: &str) -> Parsed<File<'_>> {
     let tokens = Tokens::new(index, text)?;
     // Types, metadata and the layout may be used before they are defined.
     let (mut named_types, mut nodes) = (FxHashMap::default(), FxHashMap::default());
+    let mut groups = FxHashMap::default();
     let (mut triple, mut layout) = ("", None);
     for at in tokens.level(0).filter(|&at| tokens.text(at + 1) == "=") {
         match (tokens.kind(at), tokens.bare(at)) {
@@ -20,6 +21,7 @@ pub fn parse(index: usize, text: &str) -> Parsed<File<'_>> {
             (Token::Metadata, number) => {
                 _ = nodes.insert(number, at + 2 + usize::from(tokens.text(at + 2) == "distinct"))
             }
+            (Token::Hash, _) => _ = groups.insert(tokens.text(at), at + 2),
             (Token::Word, "triple") => triple = tokens.bare(at + 2),
             (Token::Word, "datalayout") => layout = Some(at + 2),
             _ => {}
@@ -29,7 +31,10 @@ pub fn parse(index: usize, text: &str) -> Parsed<File<'_>> {
         .map_err(|cause| tokens.error(layout.unwrap_or(0), cause))?;
     let mut parser = Parser { tokens, at: 0, layout, named_types, depth: 0, next_number: 0 };
     let (mut globals, mut functions) = (Vec::new(), Vec::new());
+    let mut has_assembly = false;
     while parser.kind() != Token::End {
+        has_assembly |=
+            parser.text() == "module" && !parser.tokens.bare(parser.at + 2).trim().is_empty();
         match (parser.kind(), parser.text()) {
             (Token::Symbol, _) => globals.push(parser.global()?),
             (_, "define" | "declare") => functions.push(parser.function()?),
@@ -45,7 +50,32 @@ pub fn parse(index: usize, text: &str) -> Parsed<File<'_>> {
             _ => return Err(parser.expected("a function, a global or another part of a module")),
         }
     }
-    Ok(File { tokens: parser.tokens, triple, layout: parser.layout, globals, functions, nodes })
+    Ok(File {
+        tokens: parser.tokens,
+        triple,
+        layout: parser.layout,
+        globals,
+        functions,
+        nodes,
+        groups,
+        has_assembly,
+    })
+}
+
+impl<'a> File<'a> {
+    /// The value of a function's attribute, such as `target-features`.
+    pub fn attribute(&self, head: &Head, key: &str) -> Option<&'a str> {
+        let (tokens, &open) = (&self.tokens, self.groups.get(head.group)?);
+        let mut inside = (open..).take_while(|&at| !matches!(tokens.text(at), "}" | ""));
+        let at = inside.find(|&at| tokens.bare(at) == key && tokens.text(at + 1) == "=")?;
+        Some(tokens.bare(at + 2))
+    }
+}
+
+impl<'a> Head<'a> {
+    fn new(name: &'a str, at: super::Position, binding: Binding) -> Self {
+        Self { name, at, binding, is_thread_local: false, group: "", attachments: Vec::new() }
+    }
 }
 
 fn binding(word: &str) -> Option<Binding> {
@@ -53,7 +83,8 @@ fn binding(word: &str) -> Option<Binding> {
         "private" | "internal" | "appending" => Binding::Internal,
         "weak" | "weak_odr" | "linkonce" | "linkonce_odr" | "common" => Binding::Weak,
         "available_externally" => Binding::Available,
-        "external" | "extern_weak" => Binding::Declared,
+        "external" => Binding::Declared,
+        "extern_weak" => Binding::DeclaredWeak,
         _ => return None,
     })
 }
@@ -72,6 +103,7 @@ impl<'a> Parser<'a> {
             let name = self.take(Token::Metadata, "an attachment")?;
             head.attachments.push((name, self.operand(self.pointer(0))?.at));
         } else {
+            head.group = if self.kind() == Token::Hash { self.text() } else { head.group };
             self.skip();
         }
         Ok(())
@@ -79,12 +111,13 @@ impl<'a> Parser<'a> {
 
     fn global(&mut self) -> Parsed<Global<'a>> {
         let (at, name) = (self.at, self.take(Token::Symbol, "a name")?);
-        let mut head = Head { name, at, binding: Binding::Strong, attachments: Vec::new() };
+        let mut head = Head::new(name, at, Binding::Strong);
         self.expect("=")?;
         let mut address_space = 0;
         let kind = loop {
             address_space = self.address_space()?.unwrap_or(address_space);
             head.binding = binding(self.text()).unwrap_or(head.binding);
+            head.is_thread_local |= self.text() == "thread_local";
             match self.text() {
                 "global" | "constant" | "alias" => break self.take(Token::Word, "a keyword")?,
                 "ifunc" => return Err(self.tokens.error(self.at, "`ifunc` is not supported")),
@@ -98,7 +131,7 @@ impl<'a> Parser<'a> {
                 self.expect(",")?;
                 Some(if self.is_at_type() { self.typed()? } else { self.operand(self.pointer(0))? })
             }
-            Binding::Declared => None,
+            it if it.is_declared() => None,
             _ => Some(self.operand(ty.clone())?),
         };
         let (mut section, mut align) = ("", None);
@@ -126,13 +159,12 @@ impl<'a> Parser<'a> {
     fn function(&mut self) -> Parsed<Function<'a>> {
         let is_defined = self.take(Token::Word, "a keyword")? == "define";
         let unless_stated = if is_defined { Binding::Strong } else { Binding::Declared };
-        let mut head =
-            Head { name: "", at: self.at, binding: unless_stated, attachments: Vec::new() };
+        let mut head = Head::new("", self.at, unless_stated);
         let mut is_kernel = false;
         while !self.is_at_type() {
             is_kernel |= self.text().ends_with("_kernel");
             head.binding = binding(self.text())
-                .filter(|&it| is_defined && it != Binding::Declared)
+                .filter(|&it| is_defined != it.is_declared())
                 .unwrap_or(head.binding);
             match self.kind() {
                 Token::Symbol | Token::End => return Err(self.expected("a type")),

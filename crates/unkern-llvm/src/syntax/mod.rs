@@ -28,6 +28,10 @@ pub struct File<'a> {
     pub functions: Vec<Function<'a>>,
     /// Where the definition of each numbered metadata node starts.
     nodes: FxHashMap<&'a str, Position>,
+    /// The same for each group of attributes, such as `#0`.
+    groups: FxHashMap<&'a str, Position>,
+    /// Whether it has assembly outside its functions.
+    pub has_assembly: bool,
 }
 
 /// The name of a value or a block within its function.
@@ -54,6 +58,8 @@ pub fn symbol_text(raw: &str) -> String {
 /// In the order in which one yields to the next when files are linked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Binding {
+    /// Null unless something defines it.
+    DeclaredWeak,
     Declared,
     /// A copy, for inlining, of a definition that stands elsewhere.
     Available,
@@ -62,10 +68,19 @@ pub enum Binding {
     Internal,
 }
 
+impl Binding {
+    pub fn is_declared(self) -> bool {
+        self <= Self::Declared
+    }
+}
+
 pub struct Head<'a> {
     pub name: &'a str,
     pub at: Position,
     pub binding: Binding,
+    pub is_thread_local: bool,
+    /// Its group of attributes, such as `#0`.
+    pub group: &'a str,
     /// Each attachment's name, such as `dbg`, and its node.
     pub attachments: Vec<(&'a str, Position)>,
 }
@@ -130,6 +145,8 @@ pub struct Typed<'a> {
     /// What it points to, if it has the attribute `byval`.
     pub by_value: Option<Ty>,
     pub is_sign_extended: bool,
+    /// Whether it is the place for a struct that the function returns.
+    pub is_result: bool,
     /// What the address is known to be a multiple of.
     pub align: u32,
 }

@@ -57,6 +57,7 @@ impl<'a> Parser<'a> {
             at: start,
             by_value: None,
             is_sign_extended: false,
+            is_result: false,
             align: 1,
         };
         while !self.is_at_operand()
@@ -72,6 +73,7 @@ impl<'a> Parser<'a> {
                         Some(if inside == start { self.base_type()? } else { self.ty()? });
                     self.at = back;
                 }
+                "sret" => typed.is_result = true,
                 "signext" => typed.is_sign_extended = true,
                 "align" if self.tokens.text(self.at + 1) != "(" => {
                     self.skip();
@@ -104,7 +106,15 @@ impl<'a> Parser<'a> {
             return Err(self.expected("a value"));
         }
         let operand = self.nested(|it| it.bare_operand(&ty))?;
-        Ok(Typed { ty, operand, at, by_value: None, is_sign_extended: false, align: 1 })
+        Ok(Typed {
+            ty,
+            operand,
+            at,
+            by_value: None,
+            is_sign_extended: false,
+            is_result: false,
+            align: 1,
+        })
     }
 
     fn bare_operand(&mut self, ty: &Ty) -> Parsed<Operand<'a>> {

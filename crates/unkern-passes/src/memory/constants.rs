@@ -33,7 +33,8 @@ fn contents(editor: &Editor, module: &Module, pointer: Value, ty: Type) -> Optio
     let Op::GlobalAddress { name } = editor.node(editor.unary(Op::PtrToInt, start)?)?.op else {
         return None;
     };
-    let global = module.global(editor.function.symbol(name))?;
+    let global =
+        module.global(editor.function.symbol(name)).filter(|it| !it.variable.binding.is_weak)?;
     let offset = u64::try_from(address.constant).ok()?;
     let end = offset.checked_add(ty.bytes().into())?;
     let is_linked = global.links.iter().any(|link| link.offset < end && offset < link.offset + 8);

@@ -83,6 +83,10 @@ impl Writer<'_> {
             Requirement::NarrowPointers => {
                 "local and private indices within their arrays, or 32-bit pointers there".to_owned()
             }
+            Requirement::DefaultConstants => {
+                "the default values of its specialisation constants".to_owned()
+            }
+            _ => super::c::explain(self.module, requirement),
         }
     }
 }

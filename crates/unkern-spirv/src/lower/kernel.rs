@@ -3,7 +3,7 @@
 use smallvec::smallvec;
 use unkern_ir::lowering::{Access, MAX_GROUP_SIZE};
 use unkern_ir::opencl::type_name;
-use unkern_ir::{Emit, Kernel, Layout, Parameter, Space, Type, Values};
+use unkern_ir::{Emit, Kernel, Layout, Parameter, Requirement, Space, Type, Values};
 
 use super::signs::is_read_as_signed;
 use super::types::Shape;
@@ -12,6 +12,8 @@ use crate::{EntryPoint, Id, Node, attribute, decoration, grammar, op};
 
 const LOCAL_SIZE: u32 = 17;
 const LOCAL_SIZE_ID: u32 = 38;
+const INITIALIZER: u32 = 33;
+const FINALIZER: u32 = 34;
 const DENORMALS_FLUSH: u32 = 4460;
 const ROUND_TO_ZERO: u32 = 4463;
 
@@ -23,6 +25,11 @@ impl Lowerer<'_, '_> {
             return Err(format!("%{} is not a function", entry.function));
         }
         let mut kernel = Kernel { max_group_size: MAX_GROUP_SIZE, ..Kernel::default() };
+        let can_vary = |node| module.decoration(module[node].id, decoration::SPEC_ID).is_some();
+        let kinds = [op::SpecConstant, op::SpecConstantTrue, op::SpecConstantFalse];
+        if kinds.into_iter().flat_map(|it| module.with_opcode(it)).any(can_vary) {
+            kernel.requires.insert(Requirement::DefaultConstants);
+        }
         let modes =
             module.with_opcode(op::ExecutionMode).chain(module.with_opcode(op::ExecutionModeId));
         for mode in modes.map(|node| &module[node]).filter(|it| it.arg(0) == entry.function) {
@@ -31,7 +38,7 @@ impl Lowerer<'_, '_> {
             match (mode.arg(1), mode.args_from(2)) {
                 (LOCAL_SIZE, &[x, y, z]) => kernel.required_size = Some([x, y, z]),
                 (LOCAL_SIZE_ID, &[x, y, z]) => kernel.required_size = Some([x, y, z].map(number)),
-                (mode @ (DENORMALS_FLUSH | ROUND_TO_ZERO), _) => {
+                (mode @ (INITIALIZER | FINALIZER | DENORMALS_FLUSH | ROUND_TO_ZERO), _) => {
                     let name = grammar::enumerant("ExecutionMode", mode);
                     self.code.function().add_gap(format!("OpenCL C cannot ask for {name}"));
                 }

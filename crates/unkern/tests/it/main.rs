@@ -10,6 +10,7 @@ mod lanes;
 mod launch_data;
 mod libraries;
 mod limits;
+mod linking;
 mod list;
 mod listings;
 mod matrices;

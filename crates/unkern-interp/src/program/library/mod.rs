@@ -51,7 +51,7 @@ mod data {
     pub const TABLES: u64 = 160;
 }
 
-const STREAMS: [&str; 6] = ["stdin", "stdout", "stderr", "__stdinp", "__stdoutp", "__stderrp"];
+pub const STREAMS: [&str; 6] = ["stdin", "stdout", "stderr", "__stdinp", "__stdoutp", "__stderrp"];
 
 fn has_tables(module: &Module) -> bool {
     module.functions.iter().any(|function| function.name.starts_with("__ctype_"))

@@ -38,7 +38,11 @@ pub fn find(name: &str) -> Option<fn(&mut Call) -> Answer> {
             live_block(call)?.into_iter().for_each(|block| free(call, block));
             Ok(0)
         },
-        "exit" | "_exit" | "_Exit" | "quick_exit" => |call| Err(Stop::Exit(call.signed(0)? as i32)),
+        "exit" => |call| Err(Stop::Exit(call.signed(0)? as i32)),
+        "_exit" | "_Exit" | "quick_exit" => |call| {
+            call.process.state.finalisers.clear();
+            Err(Stop::Exit(call.signed(0)? as i32))
+        },
         "abort" => |_| Err(Stop::Trap("abort was called".to_owned())),
         // The libraries differ in where the text of the condition stands.
         "__assert_fail" | "_assert" => |call| failed_assertion(call, 0),

@@ -125,12 +125,8 @@ impl Program<'_> {
                     ahead += &format!("{declaration};\n");
                 }
                 let name = &self.groups[&*global.variable.group];
-                let qualifier = if global.space == Space::Constant { "const " } else { "" };
-                let head = if is_needed {
-                    format!("static {qualifier}struct {name} {name}")
-                } else {
-                    declaration
-                };
+                let head =
+                    if is_needed { format!("static struct {name} {name}") } else { declaration };
                 text += &if values.is_empty() {
                     format!("{head};\n")
                 } else {
@@ -152,10 +148,12 @@ impl Program<'_> {
                 ),
             };
             let head = format!(
-                "{}{}{}{section}",
+                "{}{}{}{}{section}{}",
                 storage(linkage),
+                if global.variable.binding.is_thread_local { "_Thread_local " } else { "" },
                 object.declarator(Dialect::C),
-                label(&global.name, &object.name, linkage)
+                label(&global.name, &object.name, linkage),
+                self.attributes(&global.variable.binding, None)
             );
             if linkage == Linkage::Imported || linked_earlier.contains(&*global.name) {
                 ahead += &format!(
@@ -173,7 +171,8 @@ impl Program<'_> {
         ahead + &text
     }
 
-    /// The declaration of a struct of globals, and the lines of its initialiser.
+    /// The declaration of a struct of globals, and the lines of its initialiser. It is never `const`:
+    /// even without optimising, gcc then folds a read beyond a member to zero.
     fn group(&self, members: &[Global], has_tag: bool, gaps: &mut Vec<String>) -> (String, String) {
         let name = &self.groups[&*members[0].variable.group];
         let (mut fields, mut values) = (String::new(), String::new());
@@ -199,7 +198,6 @@ impl Program<'_> {
                 values += &format!("    {},\n", value.replace('\n', "\n    "));
             }
         }
-        let qualifier = if members[0].space == Space::Constant { "const " } else { "" };
         let align = members
             .iter()
             .map(|it| it.align)
@@ -207,13 +205,7 @@ impl Program<'_> {
             .filter(|&it| it > 4)
             .map(|it| format!("_Alignas({it}) "));
         let tag = if has_tag { format!("{name} ") } else { String::new() };
-        (
-            format!(
-                "static {}{qualifier}struct {tag}{{\n{fields}}} {name}",
-                align.unwrap_or_default()
-            ),
-            values,
-        )
+        (format!("static {}struct {tag}{{\n{fields}}} {name}", align.unwrap_or_default()), values)
     }
 
     /// A global's contents as a list of `void *`.

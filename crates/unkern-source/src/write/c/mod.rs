@@ -1,16 +1,18 @@
 //! Says a whole module in C11. Statements and expressions are those of OpenCL C; here is the rest.
 
+mod assembly;
 mod calls;
 mod globals;
 mod library;
 mod members;
 mod names;
+mod requirements;
 mod signature;
 
 use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use unkern_ir::{ArgumentList, Function, Linkage, Module, Op, Space};
+use unkern_ir::{ArgumentList, Binding, Function, Hook, Keyword, Linkage, Module, Op, Space};
 
 use super::data::{Object, wanted_name};
 use super::dialect::is_gap;
@@ -18,9 +20,8 @@ use super::names::{Names, comment};
 use super::{Dialect, Writer, helpers, literal, with_writer};
 use crate::unit::{Declaration, Source};
 pub(super) use names::is_reserved;
+pub(super) use requirements::explain;
 use signature::Signature;
-
-const HEAD: &str = "// Compile with -fwrapv -fno-strict-aliasing -ffp-contract=off.\n";
 
 /// What all the functions of a module agree on.
 pub(super) struct Program<'m> {
@@ -56,18 +57,16 @@ pub fn print_program(module: &Module) -> Source {
                 .to_owned(),
         );
     }
-    let mut notes: String = unit.gaps.iter().map(|gap| format!("// PARTIAL: {gap}.\n")).collect();
-    let has_members = |it: &Function| it.has_op(Op::Member { offset: 0, bytes: 1 });
-    if !program.groups.is_empty() || module.functions.iter().any(has_members) {
-        notes +=
-            "// Do not optimise: an index may lead from one member of a struct into another.\n";
-    }
+    let requires = requirements::requirements(module);
+    let explanations: Vec<String> = requires.iter().map(|&it| explain(module, it)).collect();
+    let mut notes: String = explanations.iter().map(|it| format!("// Requires {it}.\n")).collect();
+    notes.extend(unit.gaps.iter().map(|gap| format!("// PARTIAL: {gap}.\n")));
     module.functions.iter().for_each(|function| program.print_function(function, &mut unit));
     let data = program.print_globals(&mut unit.gaps);
     let mut parts: Vec<String> = unit.declarations.into_iter().map(|item| item.text).collect();
     parts.extend([unit.prototypes, data, unit.bodies]);
     parts.retain(|part| part.contains(|it| it != '\n'));
-    let head = format!("{HEAD}{notes}{}\n", preamble(module, &parts));
+    let head = format!("{notes}{}\n", preamble(module, &parts));
     // The last part can be huge, so the others go in ahead of it.
     let mut text = parts.pop().unwrap_or_default();
     let ahead = parts.iter().fold(head, |all, part| all + part.trim_start_matches('\n') + "\n");
@@ -82,8 +81,8 @@ pub fn print_program(module: &Module) -> Source {
         addresses: unit.addresses,
         functions: unit.functions,
         is_program: true,
-        requires: Vec::new(),
-        explanations: Vec::new(),
+        requires,
+        explanations,
     }
 }
 
@@ -190,20 +189,27 @@ impl<'m> Program<'m> {
             let (signature, storage) =
                 (&self.functions[&*function.name], storage(function.linkage));
             let head = writer.function_head(signature, storage);
+            let attributes = self.attributes(&function.binding, function.hook);
             let note = |gap: &String| format!("// PARTIAL: {}.\n", comment(gap));
             if function.linkage == Linkage::Imported {
                 unit.prototypes.extend(writer.gaps.iter().map(note));
             }
-            if function.name != "main" || function.linkage == Linkage::Imported || self.names_main()
+            if function.name != "main"
+                || function.linkage == Linkage::Imported
+                || self.names_main()
+                || !attributes.is_empty()
             {
                 unit.prototypes += &format!(
-                    "{head}{};\n",
+                    "{head}{}{attributes};\n",
                     label(&function.name, &signature.name, function.linkage)
                 );
             }
             if function.linkage != Linkage::Imported {
                 writer.survey();
-                let (body, addresses) = writer.body();
+                let (mut body, mut addresses) = writer.body();
+                if let Some(own) = assembly::body(self.module, function, &body) {
+                    (body, addresses) = (own, Vec::new());
+                }
                 let notes: String = writer.gaps.iter().map(note).collect();
                 let text = format!("\n{notes}{head}\n{{\n{}{body}}}\n", writer.own_arrays);
                 let lines = text.lines().count();
@@ -219,6 +225,33 @@ impl<'m> Program<'m> {
                 }
             }
         })
+    }
+
+    /// What tells the linker and the loader about a symbol.
+    fn attributes(&self, binding: &Binding, hook: Option<Hook>) -> String {
+        let alias = binding.alias_of.as_ref().map(|target| {
+            format!("alias({})", literal::string(self.name_in_assembly(target).as_bytes()))
+        });
+        let hook = hook.map(|it| match it.priority {
+            u16::MAX => it.phase.name().to_owned(),
+            priority => format!("{}({priority})", it.phase.name()),
+        });
+        let all = [binding.is_weak.then(|| "weak".to_owned()), alias, hook];
+        match all.into_iter().flatten().collect::<Vec<_>>().join(", ") {
+            list if list.is_empty() => list,
+            list => format!(" __attribute__(({list}))"),
+        }
+    }
+
+    fn name_in_assembly(&self, symbol: &str) -> String {
+        let own = match (self.module.function(symbol), self.module.global(symbol)) {
+            (Some(it), _) if it.linkage == Linkage::Internal => Some(&self.functions[symbol].name),
+            (_, Some(it)) if it.variable.linkage == Linkage::Internal => {
+                self.object(symbol).map(|it| &it.name)
+            }
+            _ => None,
+        };
+        own.cloned().unwrap_or_else(|| assembler_name(symbol))
     }
 
     /// Whether anything refers to `main`, so that it needs a prototype.

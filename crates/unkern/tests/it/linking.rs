@@ -1,0 +1,135 @@
+//! What a linker, a loader and a back end make of LLVM IR: hooks, weak symbols, aliases and fused products.
+
+use crate::programs::ran;
+use crate::unkern;
+use crate::workshop::Workshop;
+
+pub const HOOKS: &str = r#"int putchar(int); void exit(int), _Exit(int);
+    __attribute__((constructor)) static void c(void) { putchar('c'); }
+    __attribute__((constructor(300))) static void b(void) { putchar('b'); }
+    __attribute__((constructor(200))) static void a(void) { putchar('a'); }
+    __attribute__((constructor)) static void d(void) { putchar('d'); }
+    __attribute__((destructor(200))) static void z(void) { putchar('z'); }
+    __attribute__((destructor)) static void y(void) { putchar('y'); }
+    __attribute__((destructor)) static void x(void) { putchar('x'); }"#;
+
+#[track_caller]
+fn assert_gives(source: &str, status: i32, output: &str) {
+    let workshop = Workshop::new();
+    for compiler in ["clang-14 -O0", "clang-19 -O2"] {
+        let (ir, expected) = (workshop.emit(source, compiler), (status, output.to_owned()));
+        assert_eq!(workshop.native(compiler, "case.c"), expected);
+        assert_eq!(workshop.rebuilt(&ir), expected);
+        let text = workshop.write("case.ir", unkern(&["lift", &ir]).success());
+        assert_eq!([ran(&[&ir]), ran(&[&text])], [expected.clone(), expected]);
+    }
+}
+
+#[test]
+fn constructors_and_destructors_run_in_their_order() {
+    assert_gives(&format!("{HOOKS} int main(void) {{ putchar('-'); return 3; }}"), 3, "abcd-xyz");
+    assert_gives(&format!("{HOOKS} int main(void) {{ exit(4); }}"), 4, "abcdxyz");
+    let once = "int n; __attribute__((constructor)) void up(int count) { n += 10 * count; }
+        int main(void) { return ++n < 13 ? main() : n; }";
+    assert_gives(once, 13, "");
+    let listed = r#"int n = 1; static void a(void) { n += 1; } static void b(void) { n *= 5; }
+        __attribute__((section(".init_array"), used, aligned(8))) static void (*list[])(void) = {a, b};
+        void _Exit(int); __attribute__((destructor)) void never(void) { _Exit(1); }
+        int main(void) { _Exit(n); }"#;
+    assert_gives(listed, 10, "");
+}
+
+#[test]
+fn a_weak_import_that_nothing_defines_is_null() {
+    let source = "__attribute__((weak)) extern int level, hook(void); int *held = &level;
+        int main(void) { return (&level ? level : 1) + (hook ? hook() : 2) + (held ? 0 : 4); }";
+    assert_gives(source, 7, "");
+}
+
+#[test]
+fn weak_definitions_and_aliases_yield_to_another_file() {
+    let source = r#"__attribute__((weak)) const int level = 1; __attribute__((weak)) int hook(void) { return 2; }
+        static int idle(void) { return 4; } int handler(void) __attribute__((weak, alias("idle")));
+        int count = 8; extern int tally __attribute__((weak, alias("count")));
+        int other(void) __attribute__((alias("idle")));
+        int main(void) { return *(volatile const int *)&level + hook() + handler() + tally; }"#;
+    assert_gives(source, 15, "");
+    let workshop = Workshop::new();
+    workshop.write("own.c", unkern(&["decompile", &workshop.emit(source, "clang-19")]).success());
+    let strong = "const int level = 10; int tally = 40, other(void);
+        int hook(void) { return 20; } int handler(void) { return other() + 26; }";
+    workshop.write("strong.c", strong);
+    assert_eq!(workshop.native("gcc -O2 -fno-strict-aliasing", "own.c strong.c").0, 100);
+}
+
+#[test]
+fn each_thread_keeps_its_own_variables() {
+    let source = "#include <pthread.h>
+        static _Thread_local int items[3] = {1, 2, 3};
+        static void *work(void *p) { items[1] += 50; return 0; }
+        int main(void) { pthread_t t; items[1]++; pthread_create(&t, 0, work, 0); pthread_join(t, 0); return items[1]; }";
+    let workshop = Workshop::new();
+    assert_eq!(workshop.rebuilt(&workshop.emit(source, "clang-19 -O1")).0, 3);
+}
+
+#[test]
+fn a_product_is_fused_where_the_target_fuses() {
+    let source = "volatile double a = 0.1, b = 10, c = -1; volatile float x = 0.1f, y = 10, z = -1;
+        int main(void) { return 2 * (a * b + c != 0) + (x * y + z != 0); }";
+    let workshop = Workshop::new();
+    for (options, fused) in [
+        ("", 0),
+        ("-march=haswell", 3),
+        ("--target=aarch64", 3),
+        ("--target=riscv32 -march=rv32imf", 1),
+        ("--target=hexagon", 1),
+        ("--target=thumbv7em-none-eabihf -mcpu=cortex-m4", 0),
+    ] {
+        let ir = workshop.emit(source, &format!("clang-19 -O1 {options}"));
+        assert_eq!(ran(&[&ir]).0, fused, "{options}");
+        if !options.contains("target") {
+            assert_eq!(workshop.rebuilt(&ir).0, fused, "{options}");
+        }
+    }
+    assert_eq!(
+        unkern(&["decompile", &workshop.emit(source, "clang-19 --target=mips64el")]).status,
+        3
+    );
+}
+
+#[test]
+fn what_other_files_would_miss_is_partial() {
+    let workshop = Workshop::new();
+    let big = "struct big { long items[8]; };";
+    for (source, target, gap) in [
+        (r#"__asm__(".globl x\nx: ret"); int f(void) { return 0; }"#, "x86_64", "assembly outside"),
+        ("long f(struct big it) { return it.items[1]; }", "x86_64", "otherwise than its callers"),
+        (
+            "struct big g(void); long f(void) { return g().items[1]; }",
+            "aarch64",
+            "takes a struct from",
+        ),
+    ] {
+        let ir = workshop.emit(&format!("{big}{source}"), &format!("clang-19 --target={target}"));
+        let outcome = unkern(&["decompile", &ir]);
+        assert!(outcome.status == 3 && outcome.stderr.contains(gap), "{}", outcome.stderr);
+    }
+}
+
+#[test]
+fn a_program_states_its_requirements() {
+    let workshop = Workshop::new();
+    let ir = workshop.emit("float f(float a) { return a * a; }", "clang-19");
+    let record = &unkern(&["decompile", "--json", &ir]).json_lines()[0];
+    assert_eq!(
+        record["flags"].to_string(),
+        r#"["-fwrapv","-fno-strict-aliasing","-ffp-contract=off"]"#
+    );
+    assert_eq!(record["requires"][0], "a little-endian processor with 64-bit pointers");
+    assert!(
+        record["source"]
+            .as_str()
+            .unwrap()
+            .contains("// Requires signed integers that wrap, by -fwrapv.")
+    );
+}
