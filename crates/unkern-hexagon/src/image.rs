@@ -1,7 +1,7 @@
 //! A file as it lies in memory: relocated, with an address for each import.
 
 use rustc_hash::FxHashMap;
-use unkern_container::hexagon::{Binary, Kind, Region, Relocation, is_small_data};
+use unkern_container::hexagon::{Binary, Kind, Region, Relocation, Symbol, is_small_data};
 
 use crate::Decoder;
 use crate::decoder::scatter;
@@ -43,6 +43,8 @@ pub struct Image<'a> {
     pub(crate) imports: FxHashMap<u32, usize>,
     /// What `gp` holds, if that is known.
     pub(crate) small_data: Option<u32>,
+    /// The same file with null for each weak import that a run does not supply, if it has any.
+    pub(crate) to_run: Option<Box<Self>>,
 }
 
 /// What a relocation's value is counted from.
@@ -94,7 +96,19 @@ const NO_RELOCATION: u32 = 0;
 const JUMP_SLOT: u32 = 34;
 
 impl<'a> Image<'a> {
-    pub fn link(mut binary: Binary<'a>) -> Result<Self, LinkError> {
+    pub fn link(binary: Binary<'a>) -> Result<Self, LinkError> {
+        let is_absent =
+            |it: &Symbol| it.is_weak && it.address.is_none() && !crate::run::supplies(&it.name);
+        let mut to_run = None;
+        if !binary.relocations.is_empty() && binary.symbols.iter().any(is_absent) {
+            let mut copy = binary.clone();
+            copy.symbols.iter_mut().filter(|it| is_absent(it)).for_each(|it| it.address = Some(0));
+            to_run = Some(Box::new(Self::relocate(copy)?));
+        }
+        Ok(Self { to_run, ..Self::relocate(binary)? })
+    }
+
+    fn relocate(mut binary: Binary<'a>) -> Result<Self, LinkError> {
         let relocations = std::mem::take(&mut binary.relocations);
         let mut slots = FxHashMap::default();
         for relocation in
@@ -136,8 +150,14 @@ impl<'a> Image<'a> {
             _ => binary.symbols.iter().find(|it| it.name == "_SDA_BASE_").and_then(|it| it.address),
         };
         let decoder = Decoder::for_version(binary.version);
-        let mut image =
-            Self { binary, decoder, references: FxHashMap::default(), imports, small_data };
+        let mut image = Self {
+            binary,
+            decoder,
+            references: FxHashMap::default(),
+            imports,
+            small_data,
+            to_run: None,
+        };
         let filled = slots.iter().map(|(&symbol, offset)| Relocation {
             place: table + offset,
             kind: 6,
@@ -164,8 +184,8 @@ impl<'a> Image<'a> {
         let own = symbol.map(|index| &self.binary.symbols[index]);
         let target = own.and_then(|it| it.address).unwrap_or(0).wrapping_add_signed(addend);
         let is_far = |origin| {
-            origin == Origin::SmallData
-                && self.imports.contains_key(&(target & !(IMPORT_BYTES - 1)))
+            let is_null = own.is_some_and(|it| it.is_weak && it.address == Some(0));
+            origin == Origin::SmallData && (is_null || self.is_imported(target))
         };
         let Some((origin, field)) = meaning(kind).filter(|it| !is_far(it.0)) else {
             self.references
@@ -252,6 +272,11 @@ impl<'a> Image<'a> {
 
     pub fn is_code(&self, address: u32) -> bool {
         address.is_multiple_of(4) && self.region(address).is_some_and(|it| it.is_executable)
+    }
+
+    /// Whether an address is that of an import, or close after it.
+    pub(crate) fn is_imported(&self, address: u32) -> bool {
+        self.imports.contains_key(&(address & !(IMPORT_BYTES - 1)))
     }
 
     pub(crate) fn import(&self, address: u32) -> Option<&str> {

@@ -16,6 +16,7 @@ mod image;
 mod instruction;
 mod library;
 pub mod listing;
+mod loader;
 mod print;
 pub mod program;
 mod register;

@@ -59,6 +59,36 @@ pub(crate) fn is_helper(name: &str) -> bool {
     name.starts_with("Q6_")
 }
 
+pub(crate) fn is_float_helper(name: &str) -> bool {
+    let operation = name.split('_').skip(2).find(|&it| it != "convert");
+    is_helper(name) && operation.is_some_and(|it| it.starts_with("sf") || it.starts_with("df"))
+}
+
+/// Why the source of a call to an import may not do what the call does.
+pub(crate) fn hazard(name: &str) -> Option<&'static str> {
+    let plain = name.trim_start_matches('_').trim_start_matches("isoc99_");
+    match plain {
+        "setjmp" | "sigsetjmp" | "vfork" | "getcontext" => Some("returns twice"),
+        _ => plain
+            .strip_prefix('v')
+            .filter(|it| takes_format(it) || it.ends_with("scanf"))
+            .map(|_| "takes a `va_list`, which has another layout on other processors"),
+    }
+}
+
+pub(crate) fn takes_format(name: &str) -> bool {
+    name.ends_with("printf") || name == "syslog"
+}
+
+/// Whether plain words are known not to serve for a call of an import.
+pub(crate) fn needs_types(name: &str) -> bool {
+    let is_typed = |it: Prototype| {
+        it.is_variadic
+            || it.parameters.iter().chain(&it.result).any(|ty| ty.is_float() || ty.bits() == 64)
+    };
+    hazard(name).is_some() || prototype(name).is_some_and(is_typed)
+}
+
 /// How a function of C's library is declared.
 #[derive(Clone, Debug)]
 pub(crate) struct Prototype {
@@ -84,7 +114,9 @@ const PROTOTYPES: &[(&str, &str)] = &[
     ("i:ipi", "read write"),
     ("i:piip", "fread fwrite"),
     ("i:p.", "printf scanf"),
-    ("i:pp.", "sprintf fprintf sscanf"),
+    ("i:pp.", "sprintf fprintf sscanf fscanf asprintf"),
+    ("i:ip.", "dprintf"),
+    ("v:ip.", "syslog"),
     ("i:pip.", "snprintf"),
     ("p:", "__errno_location"),
     ("p:i", "malloc strerror"),
@@ -101,16 +133,32 @@ const PROTOTYPES: &[(&str, &str)] = &[
         "f:f",
         "sqrtf sinf cosf tanf asinf acosf atanf tanhf expf exp2f logf log2f log10f floorf ceilf roundf truncf rintf fabsf",
     ),
-    ("f:ff", "powf fmodf atan2f hypotf fminf fmaxf"),
+    (
+        "f:f",
+        "sinhf coshf asinhf acoshf atanhf cbrtf expm1f log1pf logbf erff erfcf lgammaf tgammaf nearbyintf",
+    ),
+    ("f:ff", "powf fmodf atan2f hypotf fminf fmaxf fdimf copysignf remainderf nextafterf"),
+    ("f:fp", "frexpf modff"),
+    ("f:pp", "strtof"),
+    ("i:f", "lroundf lrintf ilogbf"),
+    ("l:f", "llroundf llrintf"),
+    ("v:fpp", "sincosf"),
     ("f:fff", "fmaf"),
-    ("f:fi", "ldexpf"),
+    ("f:fi", "ldexpf scalbnf"),
     (
         "d:d",
         "sqrt sin cos tan asin acos atan tanh exp exp2 log log2 log10 floor ceil round trunc rint fabs",
     ),
-    ("d:dd", "pow fmod atan2 hypot fmin fmax"),
+    ("d:d", "sinh cosh asinh acosh atanh cbrt expm1 log1p logb erf erfc lgamma tgamma nearbyint"),
+    ("d:dd", "pow fmod atan2 hypot fmin fmax fdim copysign remainder nextafter"),
+    ("d:dp", "frexp modf"),
+    ("d:", "drand48"),
+    ("i:d", "lround lrint ilogb"),
+    ("l:d", "llround llrint"),
+    ("l:p", "atoll"),
+    ("v:dpp", "sincos"),
     ("d:ddd", "fma"),
-    ("d:di", "ldexp"),
+    ("d:di", "ldexp scalbn"),
     ("d:p", "atof"),
     ("d:pp", "strtod"),
     ("v:i", "srand"),

@@ -41,6 +41,8 @@ struct Offer {
 pub(super) struct Traffic {
     /// The registers that an unknown function might take at the node's end.
     pub offered: Arguments,
+    /// Those of them that have been written and not read.
+    pub fresh: Arguments,
     /// Those that are needed at its start.
     pub live: Arguments,
     live_at_end: Arguments,
@@ -92,7 +94,8 @@ impl Abi {
         fills_registers: bool,
     ) -> Self {
         let mut callers = vec![Vec::new(); routines.len() + 1];
-        let mut knows_imports = true;
+        // An import whose address is taken may be a pointer's target, or may hold one.
+        let mut knows_imports = !pointed.iter().any(|&it| image.is_imported(it));
         for (index, Routine { body, .. }) in routines.iter().enumerate() {
             for node in &body.nodes {
                 for callee in node.ways.iter().filter_map(|way| body.callee(node, way)) {
@@ -215,6 +218,7 @@ impl Solver<'_> {
                 is_pair: node.effects.leaves_pair.unwrap_or(before.is_pair),
             };
             self.abi.traffic[index][at].offered = first(count(own.sure | own.fresh));
+            self.abi.traffic[index][at].fresh = own.fresh;
             for way in &node.ways {
                 work.extend(body.cases(node, way).filter(|&it| merge(&mut offers[it], own)));
                 let after = body.callee(node, way).map_or(own, |it| self.after_call(it));
@@ -291,7 +295,8 @@ impl Solver<'_> {
                     changed |= std::mem::replace(&mut abi.traffic[index][at].live, live) != live;
                 }
             }
-            let (takes, shape) = (abi.traffic[index][0].live, &mut abi.shapes[index]);
+            let extra = if routines[index].may_be_replaced(self.image) { ALL_ARGUMENTS } else { 0 };
+            let (takes, shape) = (abi.traffic[index][0].live | extra, &mut abi.shapes[index]);
             if std::mem::replace(&mut shape.takes, takes) != takes {
                 work.extend(&callers[index]);
             }

@@ -33,8 +33,10 @@ pub(super) struct Site {
     pub call: Inst,
     pub stacked: Stacked,
     pub callee: Callee,
-    /// Whether the last register for arguments is set for it.
+    /// Whether the registers for arguments are set for it, but perhaps for the last, which a pair skips.
     pub fills_registers: bool,
+    /// The registers that are written for nothing else.
+    pub fresh: Arguments,
 }
 
 pub(super) fn result_type(results: Arguments) -> Option<Type> {
@@ -114,6 +116,11 @@ impl<'c> State<'c> {
             let operands = self.typed(&library::operator_prototype(op, ty));
             return self.take_result(Some(code.make(|it| it.emit(op, &operands, &[ty])[0])));
         }
+        if let (Callee::Import(_), Some(name)) = (callee, name)
+            && let Some(hazard) = library::hazard(name)
+        {
+            self.gap(format!("`{name}` {hazard}"));
+        }
         let abi = &whole.abi;
         let passed = abi.passed(image, whole.routines, callee, abi.traffic[index][node].offered);
         let wanted = result_type(abi.live_after(index, self.body, way) & RESULTS);
@@ -167,8 +174,9 @@ impl<'c> State<'c> {
         let results = code.builder().emit(op, &arguments, result.as_slice());
         if stacked != Stacked::Exactly(0) {
             let call = code.builder().function.insts.last().expect("it was just made").0;
-            let fills_registers = count(self.body.nodes[node].effects.fresh) == ARGUMENT_COUNT;
-            self.lifted.sites.push(Site { call, stacked, callee, fills_registers });
+            let fills_registers = count(self.body.nodes[node].effects.fresh) >= ARGUMENT_COUNT - 1;
+            let fresh = abi.traffic[index][node].fresh;
+            self.lifted.sites.push(Site { call, stacked, callee, fills_registers, fresh });
         }
         self.take_result(first.or(results.first().map(|&it| code.term(it))));
     }

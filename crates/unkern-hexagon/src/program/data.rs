@@ -296,6 +296,14 @@ impl<'a> Data<'a> {
         }
     }
 
+    /// The name of the function or the variable that starts at an address.
+    pub fn name_at(&self, address: u32) -> Option<&str> {
+        let piece = || {
+            self.piece_at(address).map(|it| &self.pieces[it]).filter(|it| it.bytes.start == address)
+        };
+        self.symbols.get(&address).map(|it| &*it.0).or_else(|| Some(&*piece()?.name))
+    }
+
     /// An address as a number.
     pub fn emit(&self, code: &mut impl Build, target: Target, address: u32) -> Value {
         let Some((name, start)) = self.name(target) else {
@@ -355,9 +363,7 @@ impl<'a> Data<'a> {
         mut gap: impl FnMut(String),
     ) -> (Vec<Global>, FxHashSet<u32>) {
         let image = self.image;
-        let is_run =
-            |it: &Piece| image.region(it.bytes.start).is_some_and(|it| is_run_by_loader(&it.name));
-        let is_seen = |it: &Piece| it.role == Role::Named { is_exported: true } || is_run(it);
+        let is_seen = |it: &Piece| it.role == Role::Named { is_exported: true };
         let mut pending: Vec<usize> =
             (0..self.pieces.len()).filter(|&it| is_seen(&self.pieces[it])).collect();
         let (mut used, mut symbols) = (BTreeSet::new(), FxHashSet::default());
@@ -394,10 +400,7 @@ impl<'a> Data<'a> {
             let piece = &self.pieces[index];
             let (mut global, start) = (self.global(piece, &mut gap), piece.bytes.start);
             let region = image.region(start).expect("a piece lies in one");
-            if is_run(piece) {
-                (global.variable.linkage, global.variable.section) =
-                    (Linkage::Exported, region.name.clone());
-            } else if let Some(group) =
+            if let Some(group) =
                 groups.get(&piece.area).filter(|it| it.len() > 1 && it.contains(&index))
             {
                 let name = self.group_name(region, group);
@@ -518,8 +521,4 @@ impl<'a> Data<'a> {
             },
         }
     }
-}
-
-fn is_run_by_loader(section: &str) -> bool {
-    [".init_array", ".fini_array", ".ctors", ".dtors"].iter().any(|it| section.starts_with(it))
 }

@@ -51,6 +51,7 @@ pub(super) struct Effects {
 pub(super) struct Habits {
     /// Whether a packet has several instructions, as none has in code that is not optimised.
     pub is_bundled: bool,
+    pub has_frame: bool,
     /// Whether the stack pointer gets a value that is no constant step from its last.
     pub moves_stack: bool,
     /// Whether it goes back to an earlier value, as at the end of an array of varying length.
@@ -164,7 +165,7 @@ impl Habits {
             let is_frame = opcode.syntax.contains("alloc");
             if opcode.name.ends_with("_allocframe") {
                 let size = instruction.wide_operand().map_or(0, |it| instruction.number(it));
-                self.frame_bytes = self.frame_bytes.max(size);
+                (self.has_frame, self.frame_bytes) = (true, self.frame_bytes.max(size));
             } else if has(written, Cell::general(SP)) && opcode.name == "A2_addi" {
                 let step = (instruction.number(2) as i32).unsigned_abs();
                 self.frame_bytes = self.frame_bytes.saturating_add(step).min(1 << 24);

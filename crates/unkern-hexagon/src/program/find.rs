@@ -63,6 +63,7 @@ pub(super) fn find<'a>(image: &'a Image<'a>, scene: &Scene, given: &[u32]) -> Fo
         }
     }
     let sure = symbols.keys().chain(given).chain(&image.binary.entry).copied();
+    let sure = sure.chain(image.hooks().into_iter().map(|it| it.1));
     let starts = sure.filter(|&it| image.packet(it).is_some()).collect();
     let (pointed, bodies) = Default::default();
     let mut finder = Finder { scene, image, symbols, starts, pointed, bodies };

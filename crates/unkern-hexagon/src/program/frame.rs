@@ -22,7 +22,7 @@ pub(super) struct Frame {
     /// The end of the arguments that it passes.
     pub outgoing_end: Option<i32>,
     pub is_optimised: bool,
-    /// Whether no slot is taken to be out of an escaped address's reach.
+    /// Whether even the slots of the parameters are within an escaped address's reach.
     pub is_exact: bool,
     pub shape: Shape,
     /// The most bytes that a call in the file passes to it on the stack.
@@ -101,27 +101,9 @@ impl Frame {
             self.outgoing_end.unwrap_or(self.bounds.start).min(lowest).max(self.bounds.start);
         let top = slots.iter().map(|it| it.bytes.end).fold(self.bounds.end, i32::max);
         let end = home.filter(|&it| highest < it && !self.is_exact).unwrap_or(top);
-        let lowest = lowest.clamp(floor, end.max(floor));
-        let may_go_down = escapes()
-            .any(|it| it.goes_down || (it.is_stepped && self.is_optimised) || it.root >= top);
-        let below =
-            || slots.iter().filter(move |it| it.bytes.start >= floor && it.bytes.start < lowest);
-        let start = match may_go_down || self.is_exact {
-            true => floor,
-            false => below().find(|it| !it.is_private()).map_or(lowest, |it| it.bytes.start),
-        };
-        // Bytes that nothing else accesses belong to it too, unless they are only padding.
-        let before = slots.iter().rfind(|it| it.bytes.start < start);
-        let start = match before.map_or(floor, |it| it.bytes.end.max(floor)) {
-            free if free > start => before.map_or(start, |it| it.bytes.start),
-            free if start - free < 4
-                && start < end
-                && slots.iter().all(|it| it.bytes.start != start) =>
-            {
-                start
-            }
-            free => free,
-        };
+        // An index may be negative, so only the outgoing arguments below it are out of reach.
+        let below = slots.iter().find(|it| it.bytes.start < floor && it.bytes.end > floor);
+        let start = below.map_or(floor, |it| it.bytes.start);
         let crossing = slots.iter().find(|it| it.bytes.start < end && it.bytes.end > end);
         Some(start..crossing.map_or(end, |it| it.bytes.end).max(start + 1))
     }

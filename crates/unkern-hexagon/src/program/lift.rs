@@ -216,7 +216,8 @@ impl<'c> Host<'c> for State<'c> {
     }
 
     fn settings(&self) -> Settings {
-        self.scene.settings
+        // NaNs get their bits later, in `nans`.
+        Settings { exact: false, ..self.scene.settings }
     }
 }
 

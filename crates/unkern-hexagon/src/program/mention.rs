@@ -27,7 +27,7 @@ impl Mention {
 
 impl Image<'_> {
     /// Whether relocations mark all addresses.
-    pub(super) fn is_relocatable(&self) -> bool {
+    pub(crate) fn is_relocatable(&self) -> bool {
         matches!(self.binary.kind, Kind::Object | Kind::Shared)
     }
 

@@ -7,21 +7,27 @@
 //! | work out the registers that calls pass | `effects`, `abi` |
 //! | lift each function | `lift`, `ways`, `calls` |
 //! | drop what only the machine needs | `known`, `tidy`, `idioms` |
-//! | pass arguments on the stack, and cut frames into variables | `stack`, `frame` |
+//! | keep what a device or a NaN would show | `device`, `nans` |
+//! | pass arguments on the stack, and cut frames into variables | `stack`, `foreign`, `frame` |
+//! | add constructors, weak symbols and aliases | `linker` |
 
 mod abi;
 mod callee;
 mod calls;
 mod data;
+mod device;
 mod effects;
 mod find;
 mod flow;
+mod foreign;
 mod frame;
 mod idioms;
 mod known;
 mod lift;
+mod linker;
 mod mention;
 mod module;
+mod nans;
 mod routine;
 mod stack;
 mod switch;
@@ -89,6 +95,8 @@ struct Whole<'a> {
     passed_bytes: Vec<u32>,
     /// Whether any code reads or writes `usr`, so that its overflow bit matters.
     has_status: bool,
+    /// Whether a pointer may lead to an import that is known to take or give more than plain words.
+    points_to_typed_import: bool,
 }
 
 /// Gives things names that differ.

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 use unkern_container::SymbolKind;
-use unkern_ir::{Function, Global, Linkage, Module, Op, PointerWidths, Space, Type, Variable};
+use unkern_ir::{
+    Function, Global, Linkage, Module, Op, PointerWidths, Requirement, Space, Type, Variable,
+};
 
 use super::abi::{Abi, index_of};
 use super::callee::Callee;
@@ -74,7 +76,7 @@ fn symbols(
     called: &BTreeSet<u32>,
     names: &mut Names,
 ) -> FxHashMap<u32, (String, bool)> {
-    let mut symbols = FxHashMap::default();
+    let (mut symbols, hooks) = (FxHashMap::default(), image.hooks());
     let mut claimed: FxHashMap<&str, String> = FxHashMap::default();
     for (&address, &index) in BTreeMap::from_iter(&image.imports) {
         let symbol = &image.binary.symbols[index];
@@ -82,6 +84,7 @@ fn symbols(
         let name = claimed.entry(plain).or_insert_with(|| names.claim(plain)).clone();
         let is_function = symbol.kind == SymbolKind::Function
             || called.contains(&address)
+            || hooks.iter().any(|it| it.1 == address)
             || library::prototype(plain).is_some();
         symbols.insert(address, (name, is_function));
     }
@@ -115,6 +118,9 @@ impl<'a> Whole<'a> {
             data,
             import_results: FxHashMap::default(),
             passed_bytes: vec![0; routines.len()],
+            points_to_typed_import: pointed
+                .iter()
+                .any(|&it| image.import(it).is_some_and(library::needs_types)),
             has_status: routines.iter().any(|it| it.body.habits.uses_status),
         };
         whole.note_import_results();
@@ -195,6 +201,8 @@ impl<'a> Whole<'a> {
             .collect();
         used.extend(helpers.iter().flat_map(symbols_in).map(str::to_owned));
         used.extend(linked.iter().map(|it| self.data.symbols[it].0.clone()));
+        let hooked = image.hooks().into_iter().filter_map(|it| self.data.name_at(it.1));
+        used.extend(hooked.map(str::to_owned));
         for address in BTreeSet::from_iter(image.imports.keys()) {
             match &self.data.symbols[address] {
                 (name, _) if !used.remove(name) => {}
@@ -230,6 +238,9 @@ impl<'a> Whole<'a> {
         module.functions.extend(helpers);
         prepare(&mut module);
         module.functions.extend(functions);
+        self.link(&mut module, &used);
+        module.requires.extend([Requirement::WordCalls, Requirement::PlainMemory]);
+        module.requires.extend((has_floats && !settings.exact).then_some(Requirement::AnyNan));
         module
     }
 }

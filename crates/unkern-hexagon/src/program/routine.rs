@@ -6,11 +6,13 @@ use unkern_ir::{Function, Linkage};
 use super::Whole;
 use super::callee::Callee;
 use super::calls::Stacked;
+use super::device::{keep_unused_loads, mark_devices};
 use super::frame::Frame;
 use super::idioms::fold_idioms;
 use super::known::Facts;
 use super::lift::{Lifted, lift};
 use super::mention::Mention;
+use super::nans::set_nan_bits;
 use super::stack::{Outgoing, Usage, drop_dead_copies, pass_arguments};
 use super::tidy::{drop_dead_code, tidy};
 use crate::semantics::Event;
@@ -40,7 +42,7 @@ struct Draft {
 }
 
 impl Whole<'_> {
-    fn draft(&self, index: usize) -> Draft {
+    fn draft(&self, index: usize, is_final: bool) -> Draft {
         let body = &self.routines[index].body;
         let mut lifted = lift(self.scene, body, Some((self, index)));
         let facts = Facts::of(&lifted, self.scene.image);
@@ -49,6 +51,9 @@ impl Whole<'_> {
             .values()
             .filter(|it| matches!(it, super::known::Known::Stack { root: None, .. }));
         let bottom = pointers.filter_map(|it| it.offset()).fold(0, i32::min);
+        if is_final {
+            keep_unused_loads(&mut lifted, &facts, self.scene.image);
+        }
         let top = tidy(&mut lifted, &facts, self, body);
         fold_idioms(&mut lifted.function);
         drop_dead_code(&mut lifted.function, |name| self.is_pure(name));
@@ -62,7 +67,7 @@ impl Whole<'_> {
     }
 
     pub(super) fn survey(&self, index: usize) -> Survey {
-        let Draft { lifted, facts, usage, bounds } = self.draft(index);
+        let Draft { lifted, facts, usage, bounds } = self.draft(index, false);
         let (stack_bytes, is_variadic) = usage.incoming();
         let copies_stack = self.routines[index].body.habits.copies_stack;
         let outgoing = Outgoing::new(&lifted.function, &facts, &usage, bounds.end, copies_stack);
@@ -74,7 +79,9 @@ impl Whole<'_> {
     }
 
     pub(super) fn finish(&self, index: usize) -> Finished {
-        let Draft { lifted, mut facts, usage, bounds } = self.draft(index);
+        let Draft { mut lifted, mut facts, usage, bounds } = self.draft(index, true);
+        let habits = self.routines[index].body.habits;
+        mark_devices(&mut lifted, &facts, self.scene.image, habits.is_bundled || !habits.has_frame);
         let Lifted { mut function, sites, addresses, events, .. } = lifted;
         let routine = &self.routines[index];
         let mut outgoing_end = None;
@@ -86,7 +93,7 @@ impl Whole<'_> {
                 bounds.end,
                 routine.body.habits.copies_stack,
             );
-            let arguments: FxHashMap<_, _> =
+            let mut arguments: FxHashMap<_, _> =
                 sites.iter().map(|it| (it.call, outgoing.arguments(it))).collect();
             let is_sure = sites
                 .iter()
@@ -94,10 +101,19 @@ impl Whole<'_> {
             if sites.iter().any(|it| outgoing.may_miss(it, &arguments[&it.call])) {
                 function.add_gap("a call may have more arguments on the stack than are found");
             }
+            for site in &sites {
+                let slots = arguments.get_mut(&site.call).expect("each has some");
+                self.check_arguments(&mut function, &facts, site, slots);
+            }
             outgoing_end = pass_arguments(&mut function, &mut facts, &arguments)
                 .filter(|_| is_sure)
                 .map(|it| it.end);
+            self.check_results(&mut function, &facts, &sites);
+            if usage.incoming().1 && sites.iter().any(|it| it.stacked == Stacked::Unsure) {
+                function.add_gap("it may pass a `va_list` to a function whose type is not known");
+            }
         }
+        set_nan_bits(&mut function, &facts, self.scene.settings.exact);
         let usage = if sites.is_empty() { usage } else { Usage::of(&function, &facts, &[]) };
         let frame = Frame {
             bounds,

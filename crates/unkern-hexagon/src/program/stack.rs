@@ -17,6 +17,9 @@ use crate::semantics::code::POINTER;
 pub(super) const MAX_ARGUMENT_BYTES: u32 = 1 << 14;
 const MAX_ARGUMENT_BLOCKS: usize = 32;
 
+/// The place and the type of each argument that a call has on the stack. Padding has no place.
+pub(super) type Slots = Vec<(Option<u32>, Type)>;
+
 /// An access at a known place.
 #[derive(Clone, Debug)]
 pub(super) struct Access {
@@ -32,9 +35,6 @@ pub(super) struct Escape {
     pub offset: i32,
     /// The place whose address was taken, and to which constants were then added.
     pub root: i32,
-    /// Whether the function itself goes on to compute with it.
-    pub is_stepped: bool,
-    pub goes_down: bool,
 }
 
 #[derive(Default)]
@@ -75,10 +75,8 @@ impl Usage {
     pub fn of(function: &Function, facts: &Facts, sites: &[Site]) -> Self {
         let (mut usage, calls) =
             (Self::default(), FxHashSet::from_iter(sites.iter().map(|it| it.call)));
-        let escape = |value: Value, is_stepped, goes_down| match facts[value] {
-            Known::Stack { offset, root } => {
-                Some(Escape { offset, root: root.unwrap_or(offset), is_stepped, goes_down })
-            }
+        let escape = |value: Value| match facts[value] {
+            Known::Stack { offset, root } => Some(Escape { offset, root: root.unwrap_or(offset) }),
             _ => None,
         };
         for data in function.blocks.values() {
@@ -95,25 +93,15 @@ impl Usage {
                             is_write,
                             is_block,
                         }),
-                        None => {
-                            let is_stepped =
-                                data.op.is_pure() && !matches!(data.op, Op::Join | Op::Eq | Op::Ne);
-                            usage.escapes.extend(escape(
-                                arg,
-                                is_stepped,
-                                data.op == Op::Sub && index == 0,
-                            ));
-                        }
+                        None => usage.escapes.extend(escape(arg)),
                     }
                 }
             }
-            usage
-                .escapes
-                .extend(data.exit.operands().iter().filter_map(|&it| escape(it, false, false)));
+            usage.escapes.extend(data.exit.operands().iter().filter_map(|&it| escape(it)));
             for edge in data.exit.edges() {
                 let pairs = function.blocks[edge.target].params.iter().zip(&edge.args);
                 let merged = pairs.filter(|it| facts[*it.0].offset().is_none());
-                usage.escapes.extend(merged.filter_map(|it| escape(*it.1, true, false)));
+                usage.escapes.extend(merged.filter_map(|it| escape(*it.1)));
             }
         }
         usage
@@ -295,8 +283,7 @@ impl<'a> Outgoing<'a> {
             || (site.stacked == Stacked::Words && is_adrift())
     }
 
-    /// The place and the type of each argument that a call has on the stack. Padding has no place.
-    pub fn arguments(&self, site: &Site) -> Vec<(Option<u32>, Type)> {
+    pub fn arguments(&self, site: &Site) -> Slots {
         let exact = if let Stacked::Exactly(bytes) = site.stacked { Some(bytes) } else { None };
         if let Some(bytes) = exact.or_else(|| self.unfollowed(site)) {
             return (0..bytes.min(MAX_ARGUMENT_BYTES))
@@ -334,7 +321,7 @@ fn is_call(op: Op) -> bool {
 pub(super) fn pass_arguments(
     function: &mut Function,
     facts: &mut Facts,
-    arguments: &FxHashMap<Inst, Vec<(Option<u32>, Type)>>,
+    arguments: &FxHashMap<Inst, Slots>,
 ) -> Option<Range<i32>> {
     let mut area: Option<Range<i32>> = None;
     rewrite(function, |code, inst| {

@@ -14,7 +14,7 @@ use crate::Image;
 
 /// Each round finds the switches within the cases of those of the round before.
 const MAX_ROUNDS: usize = 12;
-const MAX_CASES: usize = 1 << 12;
+pub(super) const MAX_CASES: usize = 1 << 12;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Switch {

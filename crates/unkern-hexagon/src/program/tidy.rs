@@ -2,9 +2,9 @@
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 use rustc_hash::FxHashMap;
-use unkern_ir::cfg::Cfg;
+use unkern_ir::cfg::{Cfg, reverse_postorder};
 use unkern_ir::ssa::retain_params;
-use unkern_ir::{Appender, Build, Emit, Function, Inst, InstData, Op, Type, Value};
+use unkern_ir::{Appender, Build, Emit, Function, Inst, InstData, Op, Type, Value, Values};
 
 use super::Whole;
 use super::data::Target;
@@ -123,16 +123,6 @@ pub(super) fn tidy(lifted: &mut Lifted, facts: &Facts, whole: &Whole, body: &Bod
             {
                 code.constant(code.function.ty(results[0]), bits)
             }
-            // An address that is a plain number may be a device's register.
-            (Op::Load { .. } | Op::Store { .. }, _) if is_fixed_address(function, args[0]) => {
-                let op = if results.is_empty() {
-                    Op::Store { volatile: true }
-                } else {
-                    Op::Load { volatile: true }
-                };
-                code.function.insts[inst].op = op;
-                return true;
-            }
             // A conditional write keeps what the register held, and a pair may have a half to spare.
             (Op::Select | Op::Join, _) => {
                 let junk: Vec<usize> = (usize::from(op == Op::Select)..args.len())
@@ -153,10 +143,28 @@ pub(super) fn tidy(lifted: &mut Lifted, facts: &Facts, whole: &Whole, body: &Bod
     top
 }
 
-fn is_fixed_address(function: &Function, pointer: Value) -> bool {
-    function
-        .operands_of(Op::IntToPtr, pointer)
-        .is_some_and(|it| function.as_constant(it[0]).is_some())
+/// Some values, and all that they come from: through edges, and through what `inputs` gives for an instruction.
+pub(super) fn sources(
+    function: &Function,
+    mut work: Vec<Value>,
+    inputs: impl Fn(&InstData) -> Values,
+) -> EntitySet<Value> {
+    let mut passed = SecondaryMap::<Value, Values>::new();
+    for block in reverse_postorder(function) {
+        for edge in function.blocks[block].exit.edges() {
+            let pairs = function.blocks[edge.target].params.iter().zip(&edge.args);
+            pairs.for_each(|(&param, &arg)| passed[param].push(arg));
+        }
+    }
+    let mut found = EntitySet::with_capacity(function.value_count());
+    while let Some(value) = work.pop() {
+        match function.inst_of(value) {
+            _ if !found.insert(value) => {}
+            Some(inst) => work.extend(inputs(&function.insts[inst])),
+            None => work.extend(&passed[value]),
+        }
+    }
+    found
 }
 
 /// Drops what no effect depends on. `is_pure` tells the functions that only compute.
@@ -170,24 +178,14 @@ pub(super) fn drop_dead_code(
         Op::Call if !data.results.is_empty() => !callee(function, data).is_some_and(&is_pure),
         op => !op.is_pure(),
     };
-    let (mut work, mut places) = (Vec::new(), SecondaryMap::<Value, usize>::new());
+    let mut work = Vec::new();
     for data in cfg.order.iter().map(|&it| &function.blocks[it]) {
-        data.params.iter().enumerate().for_each(|(index, &param)| places[param] = index);
         work.extend(data.exit.operands());
         let needed =
             data.insts.iter().map(|&it| &function.insts[it]).filter(|it| is_needed(function, it));
         work.extend(needed.flat_map(|it| &it.args));
     }
-    let mut live = EntitySet::with_capacity(function.value_count());
-    while let Some(value) = work.pop() {
-        if !live.insert(value) {
-            continue;
-        } else if let Some(inst) = function.inst_of(value) {
-            work.extend(&function.insts[inst].args);
-        } else if let Some(block) = function.block_of(value) {
-            work.extend(cfg.incoming(block).iter().map(|it| it.args(function)[places[value]]));
-        }
-    }
+    let live = sources(function, work, |data| data.args.clone());
     rewrite(function, |code, inst| {
         let data = &code.function.insts[inst];
         data.results.iter().any(|&it| live.contains(it)) || is_needed(code.function, data)

@@ -7,7 +7,7 @@ use unkern_ir::{Build, Edge, Emit, Exit, Op, Origin, Type};
 use super::effects::{AT_ENTRY, Cells, after_call};
 use super::flow::{Action, Body, Node, Place, Way};
 use super::lift::State;
-use super::switch::decided;
+use super::switch::{MAX_CASES, decided};
 use super::tidy::unset;
 use crate::Packet;
 use crate::register::{FP, SP, control};
@@ -185,6 +185,9 @@ impl<'c> State<'c> {
         let (note, index) = self.note_value_if(target, when.unwrap_or(code.truth(true)));
         self.lifted.jumps.push((node.last, note));
         let Some(switch) = self.body.switches.get(&node.last) else { return true };
+        if switch.targets.len() >= MAX_CASES {
+            self.gap(format!("a jump has {MAX_CASES} targets or more"));
+        }
         let mut cases: BTreeMap<u32, Vec<u32>> = BTreeMap::new();
         for (number, &to) in (0..).zip(&switch.targets) {
             cases.entry(to).or_default().push(if switch.table.is_some() { number } else { to });

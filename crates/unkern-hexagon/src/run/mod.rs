@@ -3,6 +3,7 @@
 //! Code is lifted when it is first reached, so jumps may go anywhere and code may change itself.
 
 mod block;
+mod hooks;
 mod services;
 
 use std::io::{self, Read, Write};
@@ -12,10 +13,11 @@ use unkern_interp::program::{Halt, Pages, Processor, Refusal};
 use unkern_ir::Origin;
 
 use crate::image::Reference;
-use crate::register::{LR, SP, control};
+use crate::register::{SP, control};
 use crate::semantics::{Buffer, Cell};
 use crate::{Image, MAX_PACKET_BYTES, Settings};
 use block::{NEXT, TRAP, VECTOR_STRIDE, VECTORS};
+pub(crate) use services::supplies;
 
 const STACK_BYTES: u32 = 8 << 20;
 /// The instructions of the interpreter after which it starts afresh.
@@ -72,12 +74,14 @@ pub struct Process<'a> {
     /// The start of the heap, and its end as `brk` has set it.
     heap: (u32, u32),
     has_floats: bool,
+    agenda: hooks::Agenda,
     /// Why the run may not have done what the hardware does.
     pub gaps: Vec<String>,
 }
 
 impl<'a> Process<'a> {
     pub fn new(image: &'a Image<'a>, settings: Settings) -> Result<Self, String> {
+        let image = image.to_run.as_deref().unwrap_or(image);
         let regions = &image.binary.regions;
         let mut memory = Pages::new(VECTORS + VECTOR_STRIDE * Buffer::COUNT as u64);
         regions
@@ -111,7 +115,8 @@ impl<'a> Process<'a> {
             top,
             heap: (end, end),
             has_floats: false,
-            gaps: Vec::new(),
+            agenda: hooks::Agenda::default(),
+            gaps: Vec::from_iter(image.unlisted_hooks()),
         };
         process.set(Cell::control(control::GP), image.small_data.unwrap_or(0));
         process.set(Cell::LOCK, u32::MAX);
@@ -155,10 +160,12 @@ impl<'a> Process<'a> {
     pub fn call_main(&mut self, main: u32, arguments: &[&[u8]]) -> Result<(), String> {
         self.start(main, arguments)?;
         let (count, list) = (arguments.len() as u32, self.get(SP) + 4);
-        self.call(main, &[count, list, list + 4 * count + 4].map(Argument::Word)).map(drop)
+        self.call(main, &[count, list, list + 4 * count + 4].map(Argument::Word))?;
+        self.plan_destructors();
+        Ok(())
     }
 
-    /// Stands at the start of a function. Gives the address of each argument that is bytes.
+    /// Stands at the constructors, and then a function. Gives the address of each argument that is bytes.
     pub fn call(&mut self, function: u32, arguments: &[Argument]) -> Result<Vec<u32>, String> {
         let (mut addresses, mut stack, mut next) = (Vec::new(), Vec::new(), 0_usize);
         for argument in arguments {
@@ -182,8 +189,7 @@ impl<'a> Process<'a> {
             next += words.len();
         }
         self.push(&stack, 8)?;
-        self.set(Cell::general(LR), self.top);
-        self.processor.registers[NEXT] = function.into();
+        self.call_after_constructors(function);
         Ok(addresses)
     }
 
@@ -229,7 +235,7 @@ impl<'a> Process<'a> {
         let address = self.processor.registers[NEXT] as u32;
         let known = match self.blocks.get(&address) {
             Some(&known) => known,
-            None if address == self.top => return Err(Stop::End(End::Returned(self.pair(0)))),
+            None if address == self.top => return self.returned(),
             None if let Some(name) = self.image.import(address) => {
                 return self.call_import(name, until, streams);
             }

@@ -3,7 +3,7 @@
 use std::io::ErrorKind;
 
 use unkern_interp::program::Refusal;
-use unkern_ir::eval;
+use unkern_ir::{Type, eval};
 
 use super::block::NEXT;
 use super::{End, Process, STACK_BYTES, Stop, Streams};
@@ -24,6 +24,14 @@ const BAD_ADDRESS: i32 = -14;
 /// The most that one `read` or `write` moves.
 const MAX_TRANSFER: u32 = 1 << 24;
 const MAX_HEAP_BYTES: u32 = 1 << 30;
+
+/// Whether `call_import` has a function of this name.
+pub(crate) fn supplies(name: &str) -> bool {
+    let own = "exit _exit _Exit abort putchar memcpy memmove memset memcmp bcmp";
+    own.split(' ').any(|it| it == library::plain_name(name))
+        || library::spill(name).is_some()
+        || library::operator(name).is_some()
+}
 
 impl Process<'_> {
     pub(super) fn system_call(&mut self, streams: &mut Streams) -> Result<(), Stop> {
@@ -102,7 +110,8 @@ impl Process<'_> {
         self.processor.registers[NEXT] = self.get(LR).into();
         let first = self.get(0);
         let done = match library::plain_name(name) {
-            "exit" | "_exit" | "_Exit" => return Err(Stop::End(End::Exit(first as u8))),
+            "exit" => return self.exit(End::Exit(first as u8)),
+            "_exit" | "_Exit" => return Err(Stop::End(End::Exit(first as u8))),
             "abort" => return Err(Stop::End(End::Trap("the code calls `abort`".to_owned()))),
             "putchar" => {
                 self.set(Cell::general(0), first & 255);
@@ -117,9 +126,12 @@ impl Process<'_> {
                 let result =
                     eval::scalar(op, &[ty, ty], &[ty], &[operand(0).into(), operand(1).into()])
                         .unwrap_or_default();
-                (0..2).for_each(|half| {
-                    self.set(Cell::general(half), (result[0] >> (32 * half)) as u32)
-                });
+                let is_nan = match ty {
+                    Type::F32 => f32::from_bits(result[0] as u32).is_nan(),
+                    _ => ty.is_float() && f64::from_bits(result[0] as u64).is_nan(),
+                };
+                let bits = if is_nan { ty.mask() } else { result[0] };
+                (0..2).for_each(|half| self.set(Cell::general(half), (bits >> (32 * half)) as u32));
                 Ok(())
             }
             _ => {

@@ -94,7 +94,9 @@ impl<'c> Lifter<'_, 'c> {
         let bits = if is_spread { whole / 2 } else { own };
         let address = self.address(place, bits / 8)?;
         let loaded = address.pointer().load(bits, self.when);
-        if name.ends_with("_locked") {
+        if name.ends_with("_aq") {
+            self.code.builder().fence();
+        } else if name.ends_with("_locked") {
             self.set(Cell::LOCK, address)?;
             self.set(Cell::LOCKED_VALUE, loaded.zx(64))?;
         }
@@ -131,6 +133,9 @@ impl<'c> Lifter<'_, 'c> {
             self.set(Cell::LOCK, code.word(u32::MAX))?;
             return self
                 .set_operand(place.operands[1], is_held.select(found.eq(expected), is_held));
+        }
+        if place.name.ends_with("_rl") {
+            code.builder().fence();
         }
         let new = match assign {
             Assign::Set => value,

@@ -207,17 +207,42 @@ impl<'c> Lifter<'_, 'c> {
     /// An instruction with no result.
     fn command(&mut self, name: &str) -> Option<()> {
         match name {
-            "barrier" | "syncht" | "release" => self.code.builder().fence(),
+            "release" => self.code.builder().fence(),
+            "barrier" | "syncht" | "isync" => self.maintain(name, "", &[])?,
+            "dccleana" | "dccleaninva" | "dcinva" | "icinva" => {
+                let line = self.operand(0)?.pointer();
+                self.maintain(name, "_A", &[line])?
+            }
+            "dcfetch" => {
+                let line = (self.operand(0)? + self.operand(1)?).pointer();
+                self.maintain(name, "_A", &[line])?
+            }
+            "l2fetch" => {
+                let (start, shape) = (self.operand(0)?.pointer(), self.operand(1)?);
+                self.maintain(
+                    name,
+                    if shape.bits() == 64 { "_AP" } else { "_AR" },
+                    &[start, shape],
+                )?
+            }
             "dczeroa" => {
                 let line = (self.operand(0)? & -32).pointer();
                 (0..4)
                     .for_each(|index| line.moved(8 * index as i64).store(self.code.long(0), None));
             }
-            "nop" | "isync" | "pause" | "unpause" | "hintjr" | "dcfetch" | "l2fetch"
-            | "dccleana" | "dccleaninva" | "dcinva" | "icinva" | "trap0" => {}
+            "nop" | "pause" | "unpause" | "hintjr" | "trap0" => {}
             _ => return None,
         }
         Some(())
+    }
+
+    /// An instruction for a cache or a barrier. It changes no result here, and on the device it must stay.
+    fn maintain(&mut self, name: &str, kinds: &str, operands: &[Term<'c>]) -> Option<()> {
+        let fence: Body = &|code, _| {
+            code.builder().fence();
+            Some((Terms::new(), None))
+        };
+        self.host.helper(&|| format!("Q6_{name}{kinds}"), operands, fence).map(drop)
     }
 
     fn set_up_loop(&mut self, call: &syntax::Call) -> Option<()> {

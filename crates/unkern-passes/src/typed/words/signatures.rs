@@ -48,6 +48,8 @@ pub(crate) fn type_signatures(module: &mut Module) {
     let mut pointed: FxHashSet<&str> =
         module.globals.iter().flat_map(|it| &it.links).map(|it| &*it.target).collect();
     for function in &module.functions {
+        // What takes the place of a weak function may read all that it is passed.
+        pointed.extend(function.binding.is_weak.then_some(&*function.name));
         for data in insts(function) {
             let held = &data.args[usize::from(callee(function, data).is_some())..];
             pointed.extend(held.iter().filter_map(|&it| match function.producer(it)? {

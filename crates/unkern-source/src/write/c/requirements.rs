@@ -36,7 +36,7 @@ pub fn explain(module: &Module, requirement: Requirement) -> String {
         }
         Requirement::OwnCallers => "no other file to pass a struct or a vector to its functions",
         Requirement::WordCalls => {
-            "calls to and from other files to pass all values as Hexagon does"
+            "other files to pass and take values in the words that are declared here"
         }
         Requirement::PlainMemory => {
             "code that is not overwritten, and memory that others change only where it is volatile"

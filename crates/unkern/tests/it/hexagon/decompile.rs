@@ -6,12 +6,12 @@ use crate::workshop::Workshop;
 const SHAPES: &str = include_str!("../../samples/hexagon.c");
 
 #[track_caller]
-fn assert_has(text: &str, parts: &[&str]) {
+pub fn assert_has(text: &str, parts: &[&str]) {
     parts.iter().for_each(|part| assert!(text.contains(part), "no `{part}` in:\n{text}"));
 }
 
 #[track_caller]
-fn assert_same(arguments: &[&str]) {
+pub fn assert_same(arguments: &[&str]) {
     let report = unkern(&[&["verify"], arguments].concat()).success();
     assert!(report.starts_with("same "), "{report}");
 }

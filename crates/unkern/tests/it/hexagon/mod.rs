@@ -1,5 +1,6 @@
 //! Hexagon code through the commands. Inputs are built by clang and lld.
 
+mod assumptions;
 mod decompile;
 mod helpers;
 mod inputs;
