@@ -129,6 +129,7 @@ struct Observers<'a>(Detector<'a>, coverage::Recorder<'a>, stores::Recorder<'a>)
 impl Observer for Observers<'_> {
     fn accessed(&mut self, access: &Access) {
         self.0.accessed(access);
+        self.2.accessed(access);
     }
 
     fn passed_barrier(&mut self, group: u64) {

@@ -2,11 +2,11 @@
 
 use unkern_interp::wave::Program;
 use unkern_interp::{Cause, Fault};
-use unkern_ir::{Module, Op};
+use unkern_ir::{Flavour, Module, Op};
 use unkern_launch::Inputs;
 
 use crate::case::{Binary, Case, Effects, Provenance, execute, initial_memory};
-use crate::judge::{Floats, Share, Terms};
+use crate::judge::{Finding, Floats, Share, Terms};
 use crate::variables::{self, Side, Variable};
 use crate::watch::Watched;
 use crate::watch::coverage::{Coverage, Tally};
@@ -139,8 +139,23 @@ impl<'a> Reference<'a> {
     pub(crate) fn judge_ir(&self, module: &Module, entry: usize, floats: Floats) -> Report {
         let (rival, terms) =
             (Rival::new(module, entry, None), Terms { floats, harmless: Some(Race::WithinWave) });
-        let findings =
-            self.cases.iter().map(|case| self.finding(case, rival.run(self.binary, case), terms));
+        let is_open = |op| {
+            matches!(
+                op,
+                Op::Builtin { flavour: Flavour::Half | Flavour::Native | Flavour::Fast, .. }
+            )
+        };
+        let is_open = floats == Floats::Close
+            && module.functions[entry].insts.values().any(|it| is_open(it.op));
+        let finding = |case: &Case| match self.finding(case, rival.run(self.binary, case), terms) {
+            Finding::Differs(how) if is_open && case.provenance == Provenance::Extreme => {
+                Finding::Doubt(format!(
+                    "native functions are undefined for extreme numbers, which may be why {how}"
+                ))
+            }
+            finding => finding,
+        };
+        let findings = self.cases.iter().map(finding);
         self.verdict(findings, Route::Ir)
     }
 }

@@ -201,8 +201,11 @@ impl<'a> Candidate<'a> {
         };
         let mut apart = module.clone();
         apart.functions[entry].wave_size = Some(1);
-        let run = Rival::new(&apart, entry, None).run(reference.binary, case);
         let terms = Terms { floats: Floats::Close, harmless: Some(Race::BetweenWaves) };
-        matches!(reference.finding(case, run, terms), Finding::Differs(_))
+        let differs = |module| {
+            let run = Rival::new(module, entry, None).run(reference.binary, case);
+            matches!(reference.finding(case, run, terms), Finding::Differs(_))
+        };
+        differs(&apart) && !differs(module)
     }
 }

@@ -78,11 +78,12 @@ impl<'m> Watched<'m> {
         };
         let program = Program::tapped(module, entry, form_of(module), &mut choose);
         let link = |(index, inst, mut site): (usize, Inst, Site)| {
-            let (function, ids) = (&module.functions[index], &ids[index]);
             match &mut site {
-                Site::Decision(decision) => decision.formula = Formula::of(function, inst, ids),
+                Site::Decision(decision) => {
+                    decision.formula = Formula::of(&module.functions[index], inst, &ids[index])
+                }
                 Site::Store { sources, .. } => {
-                    *sources = stores::sources(function, &surveys[index].cfg, inst, ids)
+                    *sources = stores::sources(&surveys, &ids, index, inst)
                 }
                 Site::Load { .. } => {}
             }
@@ -107,13 +108,23 @@ struct Survey<'a> {
     guards: FxHashMap<Inst, Value>,
     all_guards: FxHashSet<Value>,
     branches: FxHashSet<Value>,
+    /// Each direct call, with the name of its callee.
+    calls: Vec<(Inst, &'a str)>,
 }
 
 impl<'a> Survey<'a> {
     fn new(function: &'a Function) -> Self {
         let cfg = unkern_ir::cfg::Cfg::new(function);
         let (guards, all_guards, branches) = Default::default();
-        let mut survey = Self { function, cfg, guards, all_guards, branches };
+        let call = |(_, inst): (_, Inst)| {
+            let data = Some(&function.insts[inst]).filter(|data| data.op == Op::Call)?;
+            let (Op::FunctionAddress { name }, _) = function.producer(data.args[0])? else {
+                return None;
+            };
+            Some((inst, function.symbol(name)))
+        };
+        let calls = function.placed().filter_map(call).collect();
+        let mut survey = Self { function, cfg, guards, all_guards, branches, calls };
         for block in function.blocks.values() {
             if let Exit::Branch(condition, _) = block.exit {
                 survey.branches.insert(condition);

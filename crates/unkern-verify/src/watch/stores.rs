@@ -5,14 +5,14 @@
 //! load, the run carries over what was stored there before.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use unkern_interp::Memory;
 use unkern_interp::wave::{Tapped, each_bit};
-use unkern_ir::cfg::Cfg;
-use unkern_ir::{AtomicOp, Def, Function, Inst, MatrixElement, Op, Space, Value};
+use unkern_interp::{Access, Memory};
+use unkern_ir::{AtomicOp, Def, Exit, Function, Inst, MatrixElement, Op, Space, Value};
 
-use super::{Ids, Site};
+use super::{Ids, Site, Survey};
 
-const MAX_VISITS: usize = 256;
+const MAX_VISITS: usize = 512;
+const MAX_NESTING: u32 = 12;
 
 /// What two bytes are. Of two kinds that may be stored, the later one here counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -37,10 +37,14 @@ pub struct Source {
 }
 
 struct Tracer<'a> {
-    function: &'a Function,
-    cfg: &'a Cfg,
-    ids: &'a Ids,
-    seen: FxHashSet<(Value, u32)>,
+    /// For each function of the module.
+    surveys: &'a [Survey<'a>],
+    ids: &'a [Ids],
+    /// The function that the trace is in.
+    within: usize,
+    /// The function of the store, and its guard.
+    guard: Option<(usize, Value)>,
+    seen: FxHashSet<(usize, Value, u32)>,
     found: Source,
 }
 
@@ -48,13 +52,32 @@ fn float_piece(bytes: u32, index: u32) -> Piece {
     Piece::Float { bytes: bytes as u8, part: (index % (bytes / 2)) as u8 }
 }
 
-/// For each two bytes that an op stores.
-pub(super) fn sources(function: &Function, cfg: &Cfg, store: Inst, ids: &Ids) -> Vec<Source> {
+/// Whether a guard or a mask is only ever set where another guard is.
+fn implies(function: &Function, inner: Value, outer: Value, depth: u32) -> bool {
+    let passes = |&arg: &Value| implies(function, arg, outer, depth + 1);
+    match function.producer(inner).filter(|_| depth < MAX_NESTING) {
+        _ if inner == outer => true,
+        Some((Op::LaneBit | Op::Ballot | Op::And, args)) => args.iter().any(passes),
+        Some((Op::Masked, args)) if function.as_constant(args[2]) == Some(0) => passes(&args[0]),
+        _ => false,
+    }
+}
+
+/// For each two bytes that an op of the function `within` stores.
+pub(super) fn sources(surveys: &[Survey], ids: &[Ids], within: usize, store: Inst) -> Vec<Source> {
+    let function = surveys[within].function;
+    let guard = surveys[within].guards.get(&store).map(|&guard| (within, guard));
     let data = &function.insts[store];
     let value = data.args[if data.op == Op::CompareSwap { 2 } else { 1 }];
     let source = |index| {
-        let mut tracer =
-            Tracer { function, cfg, ids, seen: FxHashSet::default(), found: Source::default() };
+        let mut tracer = Tracer {
+            surveys,
+            ids,
+            within,
+            guard,
+            seen: FxHashSet::default(),
+            found: Source::default(),
+        };
         tracer.trace(value, index);
         if matches!(data.op, Op::Atomic { operation } if operation != AtomicOp::Exchange) {
             tracer.note(Piece::Integer);
@@ -69,12 +92,19 @@ impl Tracer<'_> {
         self.found.computed = self.found.computed.max(piece);
     }
 
+    fn trace_in(&mut self, function: usize, value: Option<&Value>, index: u32) {
+        let caller = std::mem::replace(&mut self.within, function);
+        value.inspect(|&&value| self.trace(value, index));
+        self.within = caller;
+    }
+
     fn trace(&mut self, value: Value, index: u32) {
-        let (function, ty) = (self.function, self.function.ty(value));
+        let (surveys, within) = (self.surveys, self.within);
+        let (function, ty) = (surveys[within].function, surveys[within].function.ty(value));
         let pieces = |value: Value| function.ty(value).bytes() / 2;
         if index >= pieces(value)
             || self.seen.len() > MAX_VISITS
-            || !self.seen.insert((value, index))
+            || !self.seen.insert((within, value, index))
         {
             return;
         }
@@ -83,8 +113,17 @@ impl Tracer<'_> {
             _ if ty.is_float() => return self.note(float_piece(ty.element().bytes(), index)),
             Def::Parameter(block) => {
                 let position = function.blocks[block].params.iter().position(|&it| it == value);
-                for edge in self.cfg.incoming(block) {
+                for edge in surveys[within].cfg.incoming(block) {
                     position.inspect(|&at| self.trace(edge.args(function)[at], index));
+                }
+                for (caller, survey) in
+                    surveys.iter().enumerate().filter(|_| block == function.entry())
+                {
+                    for (call, _) in survey.calls.iter().filter(|it| it.1 == function.name) {
+                        let passed =
+                            position.and_then(|at| survey.function.insts[*call].args.get(at + 1));
+                        self.trace_in(caller, passed, index);
+                    }
                 }
                 return;
             }
@@ -96,8 +135,22 @@ impl Tracer<'_> {
             || constant(1).filter(|count| count % 16 == 0 && *count < 64).map(|it| it as u32 / 16);
         let is_whole = ty.element_bits() >= 16;
         match op {
+            Op::Call => {
+                let name = surveys[within].calls.iter().find(|it| it.0 == inst).map(|it| it.1);
+                let Some(callee) = surveys.iter().position(|it| Some(&*it.function.name) == name)
+                else {
+                    return;
+                };
+                let position = function.insts[inst].results.iter().position(|&it| it == value);
+                for block in surveys[callee].function.blocks.values() {
+                    if let Exit::Return(values) = &block.exit {
+                        self.trace_in(callee, position.and_then(|at| values.get(at)), index);
+                    }
+                }
+            }
             Op::Load { .. } => {
-                self.found.loaded = self.found.loaded.or(self.ids.get(&inst).map(|&id| (id, index)))
+                self.found.loaded =
+                    self.found.loaded.or(self.ids[within].get(&inst).map(|&id| (id, index)))
             }
             Op::Bitcast | Op::Trunc | Op::Zext | Op::ReadLane | Op::ReadFirstLane => {
                 self.trace(args[0], index)
@@ -109,7 +162,9 @@ impl Tracer<'_> {
             Op::Masked => {
                 // What an idle lane keeps may be the value of another branch, or junk.
                 self.trace(args[1], index);
-                if self.found.computed == Piece::Unknown {
+                let is_junk =
+                    |(home, guard)| home == within && implies(function, guard, args[0], 0);
+                if self.found.computed == Piece::Unknown && !self.guard.is_some_and(is_junk) {
                     self.trace(args[2], index);
                 }
             }
@@ -199,6 +254,26 @@ impl<'a> Recorder<'a> {
         .unwrap_or_default()
     }
 
+    /// Some ops store without a site, as a copy of a struct does.
+    pub fn accessed(&mut self, access: &Access) {
+        if access.is_write
+            && let Some((index, offset)) =
+                self.locate(Some(access.space), access.address, access.bytes)
+        {
+            self.mark(index, offset..offset + access.bytes as usize);
+        }
+    }
+
+    fn mark(&mut self, index: usize, range: std::ops::Range<usize>) -> &mut Stored {
+        let (stored, size) = (&mut self.stored[index], self.objects[index].1);
+        if stored.bytes.is_empty() {
+            *stored =
+                Stored { bytes: vec![false; size], pieces: vec![Piece::Unknown; size.div_ceil(2)] };
+        }
+        stored.bytes[range].fill(true);
+        stored
+    }
+
     pub fn tapped(&mut self, op: &Tapped) {
         let (pointer, sites) = (op.operand(0, 0), self.sites);
         let space = pointer.ty.space();
@@ -228,14 +303,8 @@ impl<'a> Recorder<'a> {
             let places = (0..).map(|at: u64| (space, address.wrapping_add(2 * at)));
             return self.staged.extend(places.zip(pieces.iter().copied()));
         };
-        let (stored, size) = (&mut self.stored[index], self.objects[index].1);
-        if stored.bytes.is_empty() {
-            *stored =
-                Stored { bytes: vec![false; size], pieces: vec![Piece::Unknown; size.div_ceil(2)] };
-        }
         let end = offset + bytes as usize;
-        stored.bytes[offset..end].fill(true);
-        let places = &mut stored.pieces[offset / 2..end.div_ceil(2)];
+        let places = &mut self.mark(index, offset..end).pieces[offset / 2..end.div_ceil(2)];
         if places.len() == pieces.len() {
             places.copy_from_slice(pieces)
         } else {
