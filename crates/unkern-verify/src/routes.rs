@@ -127,7 +127,7 @@ impl<'a> Candidate<'a> {
             return Err(Failure::Incapable(why.to_owned()));
         }
         let (runs, rival) = (opencl::run(&self.text, reference, &options.worker)?, OnceCell::new());
-        let mut overruled = 0;
+        let (mut overruled, mut is_driver_suspect) = (0, false);
         let finding = |(case, run): (&Case, _)| {
             // For a given launch, the decompiler must have put in the barriers that waves do without.
             let owes_order = case.provenance == Provenance::Given && self.printed_from.is_some();
@@ -139,11 +139,25 @@ impl<'a> Candidate<'a> {
             };
             let rival = rival.get_or_init(|| self.rival().ok()).as_ref();
             let finding = self.second_opinion(reference, case, rival, how);
+            is_driver_suspect |= matches!(finding, Finding::Doubt(_));
             overruled += usize::from(matches!(finding, Finding::Agrees(_)));
             finding
         };
         let mut report =
             reference.verdict(reference.cases.iter().zip(runs).map(finding), Route::OpenCl);
+        // The decompiler's barriers have been shown to be enough, so clang's waves hide nothing.
+        let has_barrier = self.printed_from.is_some() && self.text.code.contains("barrier");
+        if is_driver_suspect
+            && has_barrier
+            && report.verdict == Verdict::Inconclusive
+            && options.routes.contains(&Route::Clang)
+        {
+            return Ok(self
+                .by_clang(reference)
+                .ok()
+                .filter(|it| it.verdict == Verdict::Same)
+                .unwrap_or(report));
+        }
         if overruled > 0 && report.verdict == Verdict::Same {
             report.detail = Some(format!(
                 "{overruled} of the launches, with extreme numbers, agree by clang only"

@@ -66,6 +66,8 @@ struct Search<'a> {
     step_limit: u64,
     overruns: u32,
     kept: Vec<(Plan, Case)>,
+    /// Plans that reach what no kept one does, yet are unfit to be compared.
+    unfit: Vec<(Plan, Coverage)>,
     coverage: Coverage,
     /// That of the kept launches without any race.
     clean_coverage: Coverage,
@@ -95,6 +97,7 @@ pub fn invent<'a>(
         step_limit: FIRST_STEP_LIMIT,
         overruns: 0,
         kept: Vec::new(),
+        unfit: Vec::new(),
         coverage: Coverage::default(),
         clean_coverage: Coverage::default(),
         most_changed: 0,
@@ -116,7 +119,11 @@ pub fn invent<'a>(
         {
             break;
         }
+        search.unfit.retain(|(_, reached)| search.coverage.flow.clone().merge(&reached.flow) > 0);
         let plan = match search.kept.len() {
+            _ if trial % 3 == 2 && !search.unfit.is_empty() => search
+                .planner
+                .separate(&search.unfit[random.below(search.unfit.len())].0, &mut random),
             count @ 1.. if trial % 2 == 1 => {
                 search.planner.vary(&search.kept[random.below(count)].0, &mut random)
             }
@@ -281,6 +288,7 @@ impl Search<'_> {
             if self.fallback.as_ref().is_none_or(|old| rank(old) < rank(&case)) {
                 self.fallback = Some(case);
             }
+            self.unfit.push((plan, coverage));
             return false;
         }
         if case.race.is_none() {

@@ -35,6 +35,8 @@ pub struct Planner {
     uses_offset: bool,
     /// For each axis, whether the kernel asks anything about it.
     asks: [bool; 3],
+    /// Whether it asks for a work-item's place in the second dimension of its group.
+    has_rows: bool,
     pub(super) regions: Vec<Region>,
     pub(super) fields: Vec<Field>,
     /// For each field, with the constants that it is compared with.
@@ -59,10 +61,12 @@ impl Planner {
         let roles =
             roles::find(decompiled, &cfg, &fields).into_iter().map(with_constants).collect();
         let (mut dimensions, mut uses_offset, mut asks) = (1, false, [false; 3]);
+        let mut has_rows = false;
         for (_, inst) in decompiled.placed() {
             if let Op::Query { what, dimension } = decompiled.insts[inst].op {
                 dimensions = dimensions.max(dimension + 1);
                 asks[dimension as usize] = true;
+                has_rows |= dimension == 1 && matches!(what, Query::LocalId | Query::GlobalId);
                 uses_offset |= matches!(what, Query::GlobalId | Query::GlobalOffset);
             }
         }
@@ -71,7 +75,17 @@ impl Planner {
         let dimensions = dimensions.max(required.map_or(1, |axis| axis as u32 + 1));
         let buffers =
             (0..regions.len()).filter(|&index| regions[index].kind == Kind::Buffer).collect();
-        Some(Self { kernel, dimensions, uses_offset, asks, regions, fields, roles, buffers })
+        Some(Self {
+            kernel,
+            dimensions,
+            uses_offset,
+            asks,
+            has_rows,
+            regions,
+            fields,
+            roles,
+            buffers,
+        })
     }
 
     pub fn draw(&self, random: &mut Random) -> Plan {
@@ -96,6 +110,33 @@ impl Planner {
                 }
                 _ => plan.grid = self.draw_grid(random),
             }
+        }
+        plan
+    }
+
+    /// A plan like one that raced, changed in ways that tend to keep work-items apart: fewer groups,
+    /// wider pitches and shorter loops.
+    pub fn separate(&self, plan: &Plan, random: &mut Random) -> Plan {
+        let mut plan = plan.clone();
+        let Grid { global, local, .. } = &mut plan.grid;
+        (0..3).filter(|_| random.below(3) != 0).for_each(|axis| global[axis] = local[axis]);
+        let items =
+            global.iter().map(|&size| u64::from(size)).fold(1, u64::saturating_mul).min(1 << 20);
+        for ((field, (roles, _)), fill) in self.fields.iter().zip(&self.roles).zip(&mut plan.fills)
+        {
+            if self.regions[field.region].kind != Kind::Value || !field.scalar.ty.is_int() {
+                continue;
+            }
+            let is_pitch = roles.scatters && !roles.is_subtracted;
+            let number = match random.below(6) {
+                0..=2 if is_pitch && !roles.is_compared => {
+                    random.pick(&[items, 4 * items + 3, 67, 1031])
+                }
+                0 if is_pitch => items,
+                1 if roles.bounds || roles.is_compared => 1 + random.below(4) as u64,
+                _ => continue,
+            };
+            *fill = Fill::Repeat(vec![number]);
         }
         plan
     }
@@ -131,9 +172,10 @@ impl Planner {
             _ => random.pick(&[[4, 4, 4], [8, 4, 2], [2, 4, 8], [64, 1, 1], [16, 8, 1]]),
         };
         let most = self.kernel.max_group_size.max(1);
-        if random.below(4) == 0 && most <= 1024 && self.dimensions == 1 {
+        if random.below(3) == 0 && most <= 1024 {
             // A kernel with a limit of its own is often written for exactly that size.
-            local = [most, 1, 1];
+            let side = if self.has_rows { 1 << (most.ilog2() / 2) } else { 1 };
+            local = [most / side, side, 1];
         }
         while local.iter().product::<u32>() > most {
             local.iter_mut().max().into_iter().for_each(|largest| *largest /= 2);
