@@ -127,7 +127,7 @@ impl<'a> Candidate<'a> {
             return Err(Failure::Incapable(why.to_owned()));
         }
         let (runs, rival) = (opencl::run(&self.text, reference, &options.worker)?, OnceCell::new());
-        let (mut overruled, mut is_driver_suspect) = (0, false);
+        let (mut overruled, mut is_driver_suspect, mut is_source_suspect) = (0, false, false);
         let finding = |(case, run): (&Case, _)| {
             // For a given launch, the decompiler must have put in the barriers that waves do without.
             let owes_order = case.provenance == Provenance::Given && self.printed_from.is_some();
@@ -138,8 +138,9 @@ impl<'a> Candidate<'a> {
                 finding => return finding,
             };
             let rival = rival.get_or_init(|| self.rival().ok()).as_ref();
-            let finding = self.second_opinion(reference, case, rival, how);
+            let (finding, is_cleared) = self.second_opinion(reference, case, rival, how);
             is_driver_suspect |= matches!(finding, Finding::Doubt(_));
+            is_source_suspect |= !is_cleared;
             overruled += usize::from(matches!(finding, Finding::Agrees(_)));
             finding
         };
@@ -148,6 +149,7 @@ impl<'a> Candidate<'a> {
         // The decompiler's barriers have been shown to be enough, so clang's waves hide nothing.
         let has_barrier = self.printed_from.is_some() && self.text.code.contains("barrier");
         if is_driver_suspect
+            && !is_source_suspect
             && has_barrier
             && report.verdict == Verdict::Inconclusive
             && options.routes.contains(&Route::Clang)
@@ -167,29 +169,39 @@ impl<'a> Candidate<'a> {
     }
 
     /// Drivers have faults, such as PoCL 3.1 with some barriers in branches. And C leaves some results
-    /// open for extreme numbers, where the binary's own GPU is the measure.
+    /// open for extreme numbers, where the binary's own GPU is the measure. Also says whether the source
+    /// is free of blame for any doubt.
     fn second_opinion(
         &self,
         reference: &Reference,
         case: &Case,
         rival: Option<&Rival>,
         how: String,
-    ) -> Finding {
+    ) -> (Finding, bool) {
         let terms = self.clang_terms(case);
         let by_clang =
             rival.map(|rival| reference.finding(case, rival.run(reference.binary, case), terms));
         let has_barrier = self.text.code.contains("barrier");
-        if matches!(by_clang, Some(Finding::Differs(_)))
-            || self.relies_on_waves(reference, case, rival)
-        {
-            return Finding::Differs(how);
+        if matches!(by_clang, Some(Finding::Differs(_))) {
+            return (Finding::Differs(how), false);
+        }
+        if self.relies_on_waves(reference, case, rival) {
+            // Where a group is one wave, the binary does not show that an invented launch races.
+            let may_race = case.provenance != Provenance::Given && self.printed_from.is_some();
+            let finding = match may_race {
+                true => Finding::Doubt(format!(
+                    "the results need the lanes of a wave in step, which may be why {how}"
+                )),
+                false => Finding::Differs(how),
+            };
+            return (finding, false);
         }
         let suspect = if has_barrier {
             "mishandle its barriers"
         } else {
             "be at fault, or the source leaves the result open"
         };
-        match by_clang {
+        let finding = match by_clang {
             Some(agrees @ Finding::Agrees(_)) if case.provenance == Provenance::Extreme => agrees,
             Some(Finding::Agrees(_)) => Finding::Doubt(format!(
                 "the OpenCL driver may {suspect}, as the source passes by clang; {how}"
@@ -198,7 +210,8 @@ impl<'a> Candidate<'a> {
                 "the OpenCL driver may {suspect}, and clang cannot check it; {how}"
             )),
             _ => Finding::Differs(how),
-        }
+        };
+        (finding, true)
     }
 
     /// Whether the source lacks a barrier, which clang's waves would hide.
@@ -210,7 +223,10 @@ impl<'a> Candidate<'a> {
                 kernel.is_some_and(|it| it.largest_group() <= reference.binary.plain.wave_size());
             let shares =
                 kernel.is_some_and(|it| it.local_bytes > 0) || self.text.code.contains("local ");
-            return is_one_wave && shares && !self.text.code.contains("barrier")
+            return is_one_wave
+                && case.provenance == Provenance::Given
+                && shares
+                && !self.text.code.contains("barrier")
                 || rebuilt.is_some_and(|rival| rival.race(case).is_some());
         };
         let mut apart = module.clone();
