@@ -144,8 +144,16 @@ pub(super) fn keep_unused_loads(lifted: &mut Lifted, facts: &Facts, image: &Imag
 pub(super) fn mark_devices(lifted: &mut Lifted, facts: &Facts, image: &Image, is_optimised: bool) {
     let survey = Survey { lifted, facts, image, is_optimised };
     let (function, cfg) = (&lifted.function, Cfg::new(&lifted.function));
-    let mut flow =
-        Flow { function, cfg: &cfg, events: function.per_block(), loops: FxHashMap::default() };
+    let mut flow = Flow {
+        function,
+        cfg: &cfg,
+        events: function.per_block(),
+        homes: function.per_value(),
+        loops: FxHashMap::default(),
+    };
+    for (block, inst) in function.placed() {
+        function.insts[inst].results.iter().for_each(|&it| flow.homes[it] = Some(block));
+    }
     let mut counts: FxHashMap<Place, u32> = FxHashMap::default();
     for &block in &cfg.order {
         flow.events[block] =
@@ -246,6 +254,8 @@ struct Flow<'a> {
     function: &'a Function,
     cfg: &'a Cfg,
     events: SecondaryMap<Block, Vec<Event>>,
+    /// The block of each result.
+    homes: SecondaryMap<Value, Option<Block>>,
     /// The blocks of each loop, by its header.
     loops: FxHashMap<Block, Vec<Block>>,
 }
@@ -297,12 +307,8 @@ impl Flow<'_> {
     }
 
     fn is_inside(&self, header: Block, value: Value) -> bool {
-        let (inst, home) = (self.function.inst_of(value), self.function.block_of(value));
-        let has = |&block: &Block| match inst {
-            Some(inst) => self.function.blocks[block].insts.contains(&inst),
-            None => home == Some(block),
-        };
-        self.loops[&header].iter().any(has)
+        let home = self.homes[value].or(self.function.block_of(value));
+        home.is_some_and(|it| self.cfg.loops().contains(header, it))
     }
 
     /// Whether nothing in a loop changes where an access goes, or gives a reason to repeat it.

@@ -1,13 +1,12 @@
 //! Cuts a stack frame into variables.
 //!
-//! Code does not say where an array ends. So all that an escaped address may reach stays one piece
-//! of memory with the layout that it had, and only the other slots become variables of their own.
+//! Code does not say where an array starts or ends. So once an address escapes, the frame stays one piece
+//! of memory with the layout that it had. In any other frame, each slot is a variable of its own.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use rustc_hash::FxHashSet;
-use unkern_ir::{Appender, ArgumentList, Build, Emit, Function, Op, Type, Value};
+use unkern_ir::{Appender, ArgumentList, Build, Emit, Function, Type, Value};
 
 use super::abi::Shape;
 use super::known::{Facts, Known};
@@ -22,8 +21,6 @@ pub(super) struct Frame {
     /// The end of the arguments that it passes.
     pub outgoing_end: Option<i32>,
     pub is_optimised: bool,
-    /// Whether even the slots of the parameters are within an escaped address's reach.
-    pub is_exact: bool,
     pub shape: Shape,
     /// The most bytes that a call in the file passes to it on the stack.
     pub passed_bytes: u32,
@@ -73,46 +70,24 @@ fn slots(usage: &Usage) -> Vec<Slot> {
     slots
 }
 
-/// Code that is not optimised first puts each parameter in a slot, above its other variables. Gives
-/// the lowest of those.
-fn lowest_home(function: &Function, facts: &Facts) -> Option<i32> {
-    let first = function.blocks[function.entry()].exit.edges().first()?.target;
-    let (mut left, mut lowest) = (FxHashSet::from_iter(function.params().iter().copied()), None);
-    let stores = function.blocks[first].insts.iter().map(|&it| &function.insts[it]);
-    for data in stores.filter(|it| matches!(it.op, Op::Store { .. })) {
-        let value = match function.producer(data.args[1]) {
-            Some((Op::Join | Op::Trunc, parts)) => parts[0],
-            _ => data.args[1],
-        };
-        if let Some(offset) = facts[data.args[0]].offset().filter(|_| left.remove(&value)) {
-            lowest = Some(lowest.map_or(offset, |it: i32| it.min(offset)));
-        }
-    }
-    lowest
-}
-
 impl Frame {
     /// The bytes that escaped addresses may reach.
-    fn memory(&self, usage: &Usage, slots: &[Slot], home: Option<i32>) -> Option<Range<i32>> {
+    fn memory(&self, usage: &Usage, slots: &[Slot]) -> Option<Range<i32>> {
         let escapes = || usage.escapes.iter().filter(|it| it.root < 0);
         let lowest = escapes().map(|it| it.root.min(it.offset)).min()?;
-        let highest = escapes().map(|it| it.root.max(it.offset)).max()?;
         let floor =
             self.outgoing_end.unwrap_or(self.bounds.start).min(lowest).max(self.bounds.start);
-        let top = slots.iter().map(|it| it.bytes.end).fold(self.bounds.end, i32::max);
-        let end = home.filter(|&it| highest < it && !self.is_exact).unwrap_or(top);
+        let end = slots.iter().map(|it| it.bytes.end).fold(self.bounds.end, i32::max);
         // An index may be negative, so only the outgoing arguments below it are out of reach.
         let below = slots.iter().find(|it| it.bytes.start < floor && it.bytes.end > floor);
         let start = below.map_or(floor, |it| it.bytes.start);
-        let crossing = slots.iter().find(|it| it.bytes.start < end && it.bytes.end > end);
-        Some(start..crossing.map_or(end, |it| it.bytes.end).max(start + 1))
+        Some(start..end.max(start + 1))
     }
 
     /// Makes the variables, and puts their addresses in the place of those on the stack.
     pub fn rewrite(&self, function: &mut Function, facts: &Facts, usage: &Usage) {
         let slots = slots(usage);
-        let home = lowest_home(function, facts).filter(|_| !self.is_optimised);
-        let memory = self.memory(usage, &slots, home);
+        let memory = self.memory(usage, &slots);
         if slots.iter().any(|it| it.bytes.end > -RECORD_BYTES) && self.bounds.start <= -RECORD_BYTES
         {
             function.add_gap("it looks at the return address or the frame pointer in its frame");

@@ -119,7 +119,6 @@ impl Whole<'_> {
             bounds,
             outgoing_end,
             is_optimised: routine.body.habits.is_bundled,
-            is_exact: self.scene.settings.exact,
             shape: self.abi.shapes[index],
             passed_bytes: self.passed_bytes[index],
         };

@@ -8,7 +8,7 @@ use unkern_ir::{Appender, Build, Emit, Function, Inst, InstData, Op, Type, Value
 
 use super::Whole;
 use super::data::Target;
-use super::flow::Body;
+use super::flow::{Body, Place};
 use super::known::{Facts, Known};
 use super::lift::{Lifted, UNSET};
 use super::switch::{Lookup, is_computed};
@@ -62,7 +62,7 @@ pub(super) fn tidy(lifted: &mut Lifted, facts: &Facts, whole: &Whole, body: &Bod
     let jumps: FxHashMap<Inst, u32> = lifted.jumps.iter().map(|it| (it.1, it.0)).collect();
     let cfg = (!jumps.is_empty()).then(|| Cfg::new(function));
     let mut top = -RECORD_BYTES - body.saved_bytes as i32;
-    let image = whole.scene.image;
+    let (image, mut saved) = (whole.scene.image, ((1_u32 << (body.saved_bytes / 4)) - 1) << 16);
     rewrite(function, |code, inst| {
         let InstData { op, args, results, .. } = code.function.insts[inst].clone();
         let function = &*code.function;
@@ -101,6 +101,10 @@ pub(super) fn tidy(lifted: &mut Lifted, facts: &Facts, whole: &Whole, body: &Bod
                 }) {
                     top = top.min(offset);
                 }
+                let numbers = parts
+                    .iter()
+                    .filter_map(|&it| unset(function, it)?.strip_prefix('r')?.parse().ok());
+                saved = numbers.fold(saved, |all, it: u32| all | 1 << it);
                 let is_table = matches!(facts[args[1]], Known::Address(it) | Known::Reloaded(it) if image.is_in_offset_table(it));
                 return names.is_none() && !is_table && offset != -RECORD_BYTES;
             }
@@ -140,6 +144,12 @@ pub(super) fn tidy(lifted: &mut Lifted, facts: &Facts, whole: &Whole, body: &Bod
         false
     });
     replace(function, &replacements);
+    let written = body.nodes.iter().fold(0, |all, it| all | it.effects.writes as u32);
+    if let Some(number) = (16..28).find(|it| (written & !saved) >> it & 1 != 0)
+        && body.ways().any(|it| it.to == Place::Return)
+    {
+        function.add_gap(format!("it changes r{number} for its caller"));
+    }
     top
 }
 

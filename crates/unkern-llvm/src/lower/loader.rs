@@ -121,15 +121,26 @@ pub(super) fn check_callers(linked: &Linked, target: &Target, module: &mut Modul
     };
     for symbol in &linked.symbols {
         let Item::Function(source) = symbol.item else { continue };
-        if source.blocks.is_empty() || !source.parameters.iter().any(is_changed) {
-            continue;
-        }
-        module.requires.insert(Requirement::OwnCallers);
-        if !is_whole && source.head.binding != Binding::Internal {
-            let own = module.functions.iter_mut().filter(|it| it.name == symbol.name);
-            own.for_each(|it| {
-                it.add_gap("it takes a struct or a vector otherwise than its callers pass it")
-            });
-        }
+        let takes = !source.blocks.is_empty() && source.parameters.iter().any(is_changed);
+        let passes = source.blocks.iter().flat_map(|it| &it.instructions).any(|it| {
+            matches!((it.opcode, &it.operands[..]), ("call", [callee, arguments @ ..])
+                if matches!(callee.operand, Operand::Local(_)) && arguments.iter().any(is_changed))
+        });
+        module.requires.extend((takes || passes).then_some(Requirement::OwnCallers));
+        let gap = match () {
+            () if is_whole => continue,
+            () if passes => {
+                "it passes a struct or a vector through a pointer, which may lead to another file"
+            }
+            () if takes && source.head.binding != Binding::Internal => {
+                "it takes a struct or a vector otherwise than its callers pass it"
+            }
+            () => continue,
+        };
+        module
+            .functions
+            .iter_mut()
+            .filter(|it| it.name == symbol.name)
+            .for_each(|it| it.add_gap(gap));
     }
 }

@@ -103,6 +103,11 @@ fn what_other_files_would_miss_is_partial() {
     let big = "struct big { long items[8]; };";
     for (source, target, gap) in [
         (r#"__asm__(".globl x\nx: ret"); int f(void) { return 0; }"#, "x86_64", "assembly outside"),
+        (
+            "void f(void (*g)(struct big), struct big *it) { g(*it); }",
+            "x86_64",
+            "through a pointer",
+        ),
         ("long f(struct big it) { return it.items[1]; }", "x86_64", "otherwise than its callers"),
         (
             "struct big g(void); long f(void) { return g().items[1]; }",

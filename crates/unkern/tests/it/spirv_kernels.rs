@@ -229,3 +229,14 @@ fn a_damaged_kernel_is_refused_or_decompiled() {
     }
     assert!(outcomes.iter().all(|&count| count > 50), "{outcomes:?}");
 }
+
+#[test]
+fn specialisation_constants_are_required_to_keep_their_defaults() {
+    let workshop = Workshop::new();
+    let requires = |text: &str| {
+        let records =
+            unkern_with_stdin(&["decompile", "--json", "-"], &workshop.assemble(text)).json_lines();
+        records[0]["requires"].to_string().contains("specialisation constants")
+    };
+    assert!(requires(OPCODES) && !requires(&OPCODES.replace("OpDecorate %tuned SpecId 1", "")));
+}

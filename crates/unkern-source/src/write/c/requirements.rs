@@ -34,12 +34,14 @@ pub fn explain(module: &Module, requirement: Requirement) -> String {
         Requirement::Unoptimised => {
             "indices that may lead from one member of a struct into another"
         }
-        Requirement::OwnCallers => "no other file to pass a struct or a vector to its functions",
+        Requirement::OwnCallers => {
+            "the functions that take its structs and vectors, and their callers, to be in this file"
+        }
         Requirement::WordCalls => {
             "other files to pass and take values in the words that are declared here"
         }
         Requirement::PlainMemory => {
-            "code that is not overwritten, and memory that others change only where it is volatile"
+            "code that is not overwritten, and plain accesses that no device or thread sees"
         }
         Requirement::AnyNan => "NaNs whose bits do not matter once they leave their function",
         other => other.name(),

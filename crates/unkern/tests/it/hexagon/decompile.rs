@@ -90,6 +90,7 @@ fn what_c_cannot_say_is_partial() {
         function("link", "r31 = r1"),
         function("computed", "r1 = add(r1,r2)\njumpr r1"),
         function("damaged", "if (r0!=#0) jump:nt 1f\njumpr r31\n1: .word 0xffffffff"),
+        function("clobber", "r17 = r0"),
         function("fine", "r0 = add(r0,#1)"),
     ];
     let workshop = Workshop::new();
@@ -103,6 +104,7 @@ fn what_c_cannot_say_is_partial() {
         &[
             "monitor: no source says what `r0 = tlbp(r0)` does",
             "custom: it uses the unset register r9",
+            "clobber: it changes r17 for its caller",
             "link: it sets its own return address",
             "computed: the targets of the jump at .text+0x1c are not known",
             "damaged: it goes to .text+0x2c, where there is no valid packet",
