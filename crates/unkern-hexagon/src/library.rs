@@ -64,11 +64,18 @@ pub(crate) fn is_float_helper(name: &str) -> bool {
     is_helper(name) && operation.is_some_and(|it| it.starts_with("sf") || it.starts_with("df"))
 }
 
+/// Functions of C's library that have no prototype here, and return no plain word.
+const RETURN_OTHERWISE: &str =
+    "div ldiv lldiv imaxdiv mallinfo inet_makeaddr difftime strtold wcstold";
+
 /// Why the source of a call to an import may not do what the call does.
 pub(crate) fn hazard(name: &str) -> Option<&'static str> {
     let plain = name.trim_start_matches('_').trim_start_matches("isoc99_");
     match plain {
         "setjmp" | "sigsetjmp" | "vfork" | "getcontext" => Some("returns twice"),
+        _ if RETURN_OTHERWISE.split_ascii_whitespace().any(|it| it == name) => {
+            Some("returns a struct or a float, whose type varies with the C library")
+        }
         _ => plain
             .strip_prefix('v')
             .filter(|it| takes_format(it) || it.ends_with("scanf"))
@@ -140,6 +147,9 @@ const PROTOTYPES: &[(&str, &str)] = &[
     ("f:ff", "powf fmodf atan2f hypotf fminf fmaxf fdimf copysignf remainderf nextafterf"),
     ("f:fp", "frexpf modff"),
     ("f:pp", "strtof"),
+    ("f:p", "nanf"),
+    ("f:f", "exp10f j0f j1f y0f y1f"),
+    ("d:d", "exp10 j0 j1 y0 y1"),
     ("i:f", "lroundf lrintf ilogbf"),
     ("l:f", "llroundf llrintf"),
     ("v:fpp", "sincosf"),
@@ -159,7 +169,7 @@ const PROTOTYPES: &[(&str, &str)] = &[
     ("v:dpp", "sincos"),
     ("d:ddd", "fma"),
     ("d:di", "ldexp scalbn"),
-    ("d:p", "atof"),
+    ("d:p", "atof nan erand48"),
     ("d:pp", "strtod"),
     ("v:i", "srand"),
     ("v:p", "free perror"),

@@ -47,10 +47,11 @@ pub(crate) fn type_signatures(module: &mut Module) {
     let pointer = module.pointers.pointer(Space::Generic);
     let mut pointed: FxHashSet<&str> =
         module.globals.iter().flat_map(|it| &it.links).map(|it| &*it.target).collect();
+    let mut calls_pointers = false;
     for function in &module.functions {
-        // What takes the place of a weak function may read all that it is passed.
-        pointed.extend(function.binding.is_weak.then_some(&*function.name));
         for data in insts(function) {
+            calls_pointers |= matches!(data.op, Op::Call | Op::CallVariadic { .. })
+                && callee(function, data).is_none();
             let held = &data.args[usize::from(callee(function, data).is_some())..];
             pointed.extend(held.iter().filter_map(|&it| match function.producer(it)? {
                 (Op::FunctionAddress { name }, _) => Some(function.symbol(name)),
@@ -58,6 +59,12 @@ pub(crate) fn type_signatures(module: &mut Module) {
             }));
         }
     }
+    // What only other files call through pointers is best declared as they would declare it.
+    if !calls_pointers {
+        pointed.clear();
+    }
+    // What takes the place of a weak function may read all that it is passed.
+    pointed.extend(module.functions.iter().filter(|it| it.binding.is_weak).map(|it| &*it.name));
     let is_open = |it: &&Function| {
         it.linkage != Linkage::Imported
             && it.returns.len() < 2

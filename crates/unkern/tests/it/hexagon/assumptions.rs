@@ -83,6 +83,17 @@ fn calls_of_the_library_get_their_arguments() {
 }
 
 #[test]
+fn another_file_calls_back_with_pairs_and_floats() {
+    let source = "int each(int (*)(int, long long), float (*)(float));
+        static int add(int a, long long b) { return a + b / 3; } static float square(float a) { return a * a; }
+        int main(void) { return each(add, square); }";
+    let workshop = Workshop::new();
+    let other = "int each(int (*f)(int, long long), float (*g)(float)) { return f(1, 30) + g(3); }";
+    workshop.write("other.c", other);
+    assert_eq!(workshop.again(&workshop.object(source, "-O2 -fno-pic"), "other.c").0, 20);
+}
+
+#[test]
 fn calls_that_need_unknown_types_are_partial() {
     let workshop = Workshop::new();
     for (source, gap) in [
@@ -93,6 +104,10 @@ fn calls_that_need_unknown_types_are_partial() {
             "the result of `g`",
         ),
         ("float f(float (*g)(void)) { return g() + 1; }", "the result of a pointer's target"),
+        (
+            "struct two { int a, b; } div(int, int); int f(int a) { return div(a, 3).a; }",
+            "returns a struct",
+        ),
         ("void g(int, long long); void f(void) { g(1, 2); }", "the arguments of `g`"),
         ("void g(int, ...); void f(void) { g(1, 2); }", "the arguments of `g`"),
         (
