@@ -347,18 +347,13 @@ impl<'a> Descent<'a> {
             let loads: Vec<_> = best.loads.iter().rev().filter_map(place).collect();
             let mut knobs = planner.knobs(&self.inputs, &loads);
             knobs.retain(|knob| best.distance >= 1.0 && self.guess(knob, &mut best));
-            // What is reached only narrowly is moved further in.
-            let wants_more = is_thorough || best.distance < 1.0;
-            for knob in knobs
-                .iter()
-                .rev()
-                .take(if best.distance < 1.0 { 1 } else { 0 })
-                .chain(&knobs)
-                .filter(|_| wants_more)
-            {
-                self.slide(knob, &mut best);
-                if best.distance < 1.0 {
-                    return true;
+            if best.distance < 1.0 {
+                // The last one got there, perhaps only narrowly.
+                knobs.last().inspect(|knob| self.slide(knob, &mut best));
+            }
+            for knob in knobs.iter().filter(|_| is_thorough) {
+                if best.distance >= 1.0 {
+                    self.slide(knob, &mut best);
                 }
             }
             if best.distance < 1.0 || best.distance >= start {

@@ -246,7 +246,7 @@ fn zeros_between_functions_are_padding() {
 }
 
 #[test]
-fn verify_finds_a_difference_and_runs_no_foreign_call() {
+fn verify_finds_a_difference() {
     let source = "int scale(short *items, long long by) { items[1] *= by; return items[0]; }";
     let workshop = Workshop::new();
     let object = workshop.object(source, "-O2");
