@@ -1,6 +1,7 @@
 //! Development tasks: benchmarks, the archive, and the generators of code and tables.
 
 mod bench;
+mod catalogue;
 mod codegen;
 mod dist;
 mod isa;
@@ -10,13 +11,14 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 
-const USAGE: &str = "usage: cargo xtask (bench [OPTIONS] | codegen [--check] | dist [--debug] | isa [--check] | spirv [--check])";
+const USAGE: &str = "usage: cargo xtask (bench [OPTIONS] | catalogue (--check | FOLDER) | codegen [--check] | dist [--debug] | isa [--check] | spirv [--check])";
 
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let Some((task, options)) = arguments.split_first() else { bail!(USAGE) };
     match task.as_str() {
         "bench" => bench::run(options),
+        "catalogue" => catalogue::run(options),
         "codegen" => codegen::run(options),
         "dist" => dist::run(options),
         "isa" => isa::run(options),

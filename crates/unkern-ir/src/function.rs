@@ -525,6 +525,13 @@ impl Function {
         }
     }
 
+    /// Whether it gives one value by pure ops alone, as a helper does that the passes have made.
+    pub fn is_formula(&self) -> bool {
+        (self.linkage, self.wave_size, self.blocks.len()) == (Linkage::Internal, None, 1)
+            && self.returns.len() == 1
+            && self.placed().all(|(_, inst)| self.insts[inst].op.is_pure())
+    }
+
     /// Whether a block holds the op, with any immediates.
     pub fn has_op(&self, op: Op) -> bool {
         self.may_have(op) && self.placed().any(|(_, it)| self.insts[it].op.index() == op.index())

@@ -14,8 +14,12 @@ pub enum Requirement {
     EqualGroups,
     /// Two buffer arguments are the same buffer, or do not overlap.
     SeparateBuffers,
+    /// Two addresses in a buffer are the same if their low 32 bits are.
+    SmallBuffers,
     /// Work-items do not rely on the lock-step of a wave where the source has no barrier.
     NoRaces,
+    /// A barrier does not wait for the work-items that have ended or gone another way.
+    LenientBarriers,
     /// Local and private addresses wrap at 32 bits, or no index makes them.
     NarrowPointers,
     /// No specialisation constant is given another value than its default.
@@ -46,7 +50,9 @@ impl Keyword for Requirement {
         Self::KeptSingles,
         Self::EqualGroups,
         Self::SeparateBuffers,
+        Self::SmallBuffers,
         Self::NoRaces,
+        Self::LenientBarriers,
         Self::NarrowPointers,
         Self::DefaultConstants,
         Self::DataLayout,
@@ -68,7 +74,9 @@ impl Keyword for Requirement {
             "kept_singles",
             "equal_groups",
             "separate_buffers",
+            "small_buffers",
             "no_races",
+            "lenient_barriers",
             "narrow_pointers",
             "default_constants",
             "data_layout",

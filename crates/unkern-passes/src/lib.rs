@@ -215,23 +215,33 @@ fn run_stage(stage: Stage, function: &mut Function, module: &mut Module, context
             values::lanewise::compute_lanewise(function, context);
             values::demand::drop_unused_bits(function, context);
             idioms::guard_divisions(function, context);
+            idioms::outline_bodies(function, module, context);
         }
     }
 }
 
+/// The fingerprint by which the catalogue of library bodies knows what a module's one kernel stores.
+/// `call` is how its source computed that, such as `exp(-x)`, and `exponent` a constant operand of `pow`.
+pub fn fingerprint(module: &mut Module, call: &str, exponent: Option<f64>) -> Result<u128, String> {
+    let options = Options { disabled_rules: vec!["fold_wide".to_owned()], ..Options::default() };
+    run(module, Stage::Memory, &options).map_err(|error| error.to_string())?;
+    let mut context = Context::new(module, &options);
+    values::recover_types(&mut module.functions[0], &mut context);
+    idioms::catalogue::fingerprint_kernel(&mut module.functions[0], &mut context, call, exponent)
+}
+
 fn drop_unused_functions(module: &mut Module) {
+    let helpers = module.functions.iter().filter(|it| !module.is_typed && it.is_formula());
+    let helpers: Vec<String> = helpers.map(|function| function.name.clone()).collect();
     let names_function = |function: &Function| {
-        function
-            .placed()
-            .any(|(_, inst)| matches!(function.insts[inst].op, Op::FunctionAddress { .. }))
+        function.placed().any(|(_, inst)| match function.insts[inst].op {
+            Op::FunctionAddress { name } => !helpers.iter().any(|it| it == function.symbol(name)),
+            _ => false,
+        })
     };
     let is_linked = module.globals.iter().any(|global| !global.links.is_empty());
-    if !is_linked
-        && !module
-            .functions
-            .iter()
-            .any(|function| function.kernel.is_some() && names_function(function))
-    {
-        module.functions.retain(|function| function.kernel.is_some());
+    if !is_linked && !module.functions.iter().any(|it| it.kernel.is_some() && names_function(it)) {
+        let is_typed = module.is_typed;
+        module.functions.retain(|it| it.kernel.is_some() || !is_typed && it.is_formula());
     }
 }

@@ -1,12 +1,17 @@
 //! Puts back the synchronisation that a wave gets for free.
 //!
 //! A wave's lanes run in step, so the compiler drops barriers when a group fits in one wave, and
-//! lanes of one wave can exchange data with no barrier at all. Source has to say both.
+//! lanes of one wave can exchange data with no barrier at all. Source has to say both. Where it
+//! cannot, or where the code only allows an exchange, the kernel gets a requirement.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashSet;
-use unkern_ir::{Block, Function, Inst, InstData, Op, Query, Space, Value};
+use unkern_ir::{Block, Emit, Exit, Function, Inst, Op, Query, Requirement, Space, Type, Value};
 
+use super::early_exits::carry_past_barriers;
 use crate::Context;
 use crate::analysis::divergence::{Among, Divergence};
 use crate::analysis::linear::Linear;
@@ -15,6 +20,7 @@ use crate::edit::Editor;
 struct Access {
     space: Space,
     base: Value,
+    /// Its low 32 bits. Where those differ, so do the addresses.
     offset: Linear,
     bytes: u32,
     writes: bool,
@@ -29,34 +35,60 @@ struct Access {
     stride: Option<i128>,
 }
 
+/// How many branches above an access may bound its id.
+const MAX_GUARDS: usize = 16;
+
 /// Before an instruction, or at the end of a block.
 type Place = (Block, Option<Inst>);
 
 pub(crate) fn restore_barriers(function: &mut Function, context: &mut Context) {
     let (Some(kernel), Some(wave)) = (&function.kernel, function.wave_size) else { return };
     let group = kernel.largest_group();
-    // In a larger group, only local memory is taken for a channel between lanes.
-    let is_channel = |space| group <= wave || space == Space::Local;
-    let writes_channel = |data: &InstData| {
-        is_write(data.op) && function.ty(data.args[0]).space().is_some_and(is_channel)
-    };
-    if group == 1 || !function.placed().any(|(_, inst)| writes_channel(&function.insts[inst])) {
-        return;
+    let mut added = Vec::new();
+    if group > 1 && function.placed().any(|(_, inst)| is_write(function.insts[inst].op)) {
+        added = add_barriers(function, context, group <= wave);
     }
+    if group > 1 && !carry_past_barriers(function, context, group <= wave) {
+        // The barriers that were put where only some work-items come can do no more than order a wave.
+        for &inst in &added {
+            function.insts[inst].op = Op::WaveBarrier { certain: false };
+            function.require(Requirement::NoRaces);
+        }
+        if added.is_empty() || !carry_past_barriers(function, context, group <= wave) {
+            function.require(Requirement::LenientBarriers);
+        }
+    }
+}
+
+/// Gives the barriers that not all work-items reach.
+fn add_barriers(function: &mut Function, context: &mut Context, fits_wave: bool) -> Vec<Inst> {
     let mut editor = Editor::new(function, context);
     let mut accesses: SecondaryMap<Inst, Option<usize>> = editor.function.per_inst();
     let mut all = Vec::new();
     for (block, inst) in editor.insts_of(|op| !op.is_pure()) {
-        if let Some(access) =
-            access(&mut editor, block, inst).filter(|access| is_channel(access.space))
-        {
+        if let Some(access) = access(&mut editor, block, inst) {
             accesses[inst] = Some(all.len());
             all.push(access);
         }
     }
-    if !all.iter().any(|access| access.writes) {
-        return;
+    // In a larger group, one buffer may be a channel between lanes, but two only by accident.
+    let mut written: Vec<&Access> = all.iter().filter(|access| access.writes).collect();
+    written.dedup_by_key(|access| access.base);
+    let shares_memory = |access: &Access| {
+        written.iter().any(|it| {
+            it.space == access.space
+                && (fits_wave || it.base == access.base || it.space == Space::Local)
+        })
+    };
+    let is_shared: Vec<bool> = all.iter().map(shares_memory).collect();
+    if !all
+        .iter()
+        .zip(&is_shared)
+        .any(|(access, &is_shared)| is_shared && (fits_wave || !access.writes))
+    {
+        return Vec::new();
     }
+    accesses.values_mut().for_each(|index| _ = index.take_if(|index| !is_shared[*index]));
     let divergence = Divergence::new(editor.function, &editor.cfg, Among::Group);
     let mut meeting_places: SecondaryMap<Block, Option<Block>> = SecondaryMap::new();
     for &block in &editor.cfg.order {
@@ -71,7 +103,8 @@ pub(crate) fn restore_barriers(function: &mut Function, context: &mut Context) {
         accesses,
         checked: vec![Vec::new(); all.len()],
         all,
-        fits_wave: group <= wave,
+        fits_wave,
+        requires: RefCell::default(),
         added: Vec::new(),
         taken: FxHashSet::default(),
     };
@@ -79,7 +112,9 @@ pub(crate) fn restore_barriers(function: &mut Function, context: &mut Context) {
         plan.all[index].stride = plan.stride(&plan.all[index]);
     }
     while plan.add_next() {}
-    let added = plan.added;
+    let Plan { added, requires, divergence, .. } = plan;
+    requires.into_inner().into_iter().for_each(|it| editor.function.require(it));
+    let mut uneven = Vec::new();
     for ((block, before), op) in added {
         editor.origin = before.map_or(editor.function.blocks[block].exit_origin, |inst| {
             editor.function.insts[inst].origin
@@ -90,11 +125,26 @@ pub(crate) fn restore_barriers(function: &mut Function, context: &mut Context) {
             insts.iter().position(|&inst| Some(inst) == before).unwrap_or(insts.len()),
             barrier,
         );
+        uneven
+            .extend((op == Op::Barrier && !divergence.is_reached_by_all(block)).then_some(barrier));
     }
+    uneven
 }
 
 fn is_write(op: Op) -> bool {
     matches!(op, Op::Store { .. } | Op::Atomic { .. } | Op::CompareSwap)
+}
+
+fn low_word(editor: &mut Editor, offset: &Linear) -> Linear {
+    let mut low = Linear { constant: Type::I32.wrap(offset.constant), ..Linear::zero(Type::I32) };
+    for &(term, factor) in &offset.terms {
+        let word = editor.resize(Type::I32, term);
+        let inner = Linear::of(editor, word);
+        inner.terms.iter().for_each(|it| low.add(it.0, it.1.wrapping_mul(factor)));
+        low.constant =
+            Type::I32.wrap(low.constant.wrapping_add(inner.constant.wrapping_mul(factor)));
+    }
+    low
 }
 
 fn access(editor: &mut Editor, block: Block, inst: Inst) -> Option<Access> {
@@ -111,11 +161,12 @@ fn access(editor: &mut Editor, block: Block, inst: Inst) -> Option<Access> {
     let (base, offset) = Linear::of_pointer(editor, args[0]);
     let (writes, is_atomic) =
         (!matches!(op, Op::Load { .. }), matches!(op, Op::Atomic { .. } | Op::CompareSwap));
+    let (range, offset) = (offset.range(editor), low_word(editor, &offset));
     let declared = editor.function.declared(base);
     Some(Access {
         space,
         base,
-        range: offset.range(editor),
+        range,
         stride: None,
         is_fixed: declared.is_some()
             || editor.node(base).is_some_and(|node| node.op == Op::Segment),
@@ -135,6 +186,8 @@ struct Plan<'a> {
     accesses: SecondaryMap<Inst, Option<usize>>,
     all: Vec<Access>,
     fits_wave: bool,
+    /// What the accesses that stay unordered rest on.
+    requires: RefCell<BTreeSet<Requirement>>,
     added: Vec<(Place, Op)>,
     taken: FxHashSet<Place>,
     /// The nearest dominator of each block that all work-items reach together.
@@ -219,30 +272,24 @@ impl Plan<'_> {
         if !self.may_clash(first, second) {
             return None;
         }
-        let passes_data =
-            first.space == Space::Local && first.writes && !first.is_atomic && !second.writes;
-        // Work-items that all update an element of the same name would race if they shared it.
-        let is_update = earlier < later
-            && first.block == second.block
-            && !first.writes
-            && first.base == second.base
-            && first.offset.distance_from(&second.offset) == Some(0)
-            && first.bytes == second.bytes
-            && !first.offset.terms.iter().all(|term| self.divergence.is_uniform(term.0));
-        if is_update {
-            return None;
-        }
+        let passes_data = first.writes && !first.is_atomic && !second.writes;
+        let is_local = first.space == Space::Local;
         if self.fits_wave {
-            // The source's barrier stood where all work-items pass.
+            // The source's barrier stood where all work-items pass, unless some had returned.
             let common = self.meeting_places[place.0]?;
             if common == place.0 {
                 return Some((place, Op::Barrier));
             } else if at_end[common].binary_search(&earlier).is_ok() {
                 return Some(((common, None), Op::Barrier));
+            } else if passes_data && is_local {
+                return Some((place, Op::Barrier));
             }
         }
-        passes_data
-            .then(|| (place, Op::WaveBarrier { certain: self.reads_a_neighbour(first, second) }))
+        let certain = passes_data && self.reads_a_neighbour(first, second);
+        if !certain {
+            self.requires.borrow_mut().insert(Requirement::NoRaces);
+        }
+        (certain || passes_data && is_local).then_some((place, Op::WaveBarrier { certain }))
     }
 
     /// Whether one work-item's access may touch what another's does, with one of them writing.
@@ -256,29 +303,57 @@ impl Plan<'_> {
         {
             return false;
         }
-        if a.base != b.base && !(a.is_fixed && b.is_fixed) {
+        if a.base != b.base && a.space != Space::Local && !self.fits_wave {
+            return false;
+        } else if a.base != b.base && !(a.is_fixed && b.is_fixed) {
             return true;
         } else if a.base != b.base && (a.is_exclusive || b.is_exclusive) {
             return false;
         }
-        // Two buffers are taken to be the same or apart. Each work-item may keep to its own record.
-        let stays_in_record = |distance: i128, stride: i128| {
+        // Each work-item may keep to its own record, or those that come here to a row of their own.
+        let are_apart = |distance: i128, stride: i128| {
             let (start, end) =
                 (distance.min(0), (distance + i128::from(b.bytes)).max(a.bytes.into()));
-            end - start <= stride
+            let length = |access: &Access| {
+                (self.ids_at(access.block) - 1) * stride.abs() + i128::from(access.bytes)
+            };
+            end - start <= stride.abs()
+                || stride > 0 && (distance >= length(a) || -distance >= length(b))
         };
-        !a.stride.is_some_and(|stride| {
-            b.offset
-                .distance_from(&a.offset)
-                .is_some_and(|distance| stays_in_record(distance, stride))
-        })
+        let distance = b.offset.distance_from(&a.offset);
+        let is_safe =
+            a.stride.zip(distance).is_some_and(|(stride, distance)| are_apart(distance, stride));
+        if is_safe && a.base != b.base {
+            self.requires.borrow_mut().insert(Requirement::SeparateBuffers);
+        }
+        !is_safe
+    }
+
+    /// How many local ids of the first dimension can reach a block, counted from zero.
+    fn ids_at(&self, block: Block) -> i128 {
+        let (editor, cfg) = (self.editor, &self.editor.cfg);
+        let above = std::iter::successors(Some(block), |&block| cfg.immediate_dominator(block));
+        let bounds = above.take(MAX_GUARDS).filter_map(|block| {
+            let [edge] = cfg.incoming(block) else { return None };
+            let Exit::Branch(test, _) = editor.function.blocks[edge.from].exit else { return None };
+            let (id, bound) = editor.by_constant(Op::Ult, test).filter(|_| edge.slot == 0)?;
+            let asked = editor.node(
+                editor.unary(Op::Trunc, id).filter(|_| editor.ty(id).bits() >= 16).unwrap_or(id),
+            )?;
+            (asked.op == Op::Query { what: Query::LocalId, dimension: 0 }).then_some(bound as i128)
+        });
+        bounds.fold(
+            editor.function.kernel.as_ref().map_or(1, |it| it.largest_group().into()),
+            i128::min,
+        )
     }
 
     fn stride(&self, access: &Access) -> Option<i128> {
         let mut stride = None;
         for &(term, factor) in &access.offset.terms {
             if self.is_first_id(term) {
-                stride = Some(access.offset.ty.signed(factor).abs());
+                stride = Some(access.offset.ty.signed(factor)).filter(|_| stride.is_none());
+                stride?;
             } else if !self.is_fixed_for_group(term, 8) {
                 return None;
             }
@@ -286,12 +361,16 @@ impl Plan<'_> {
         stride.filter(|_| self.is_fixed_for_group(access.base, 8))
     }
 
-    /// Whether a value tells the work-items of a group apart by their first id. A kernel that
-    /// leaves the shape of its groups open is taken to run in one dimension if it indexes so.
+    /// Whether a value tells the work-items of a group apart by their first id.
+    ///
+    /// That takes groups of one row. Where the shape is open and no barrier was dropped, work-items
+    /// with one first id could only share an element in a race of the source's own.
     fn is_first_id(&self, value: Value) -> bool {
         let size = self.editor.function.kernel.as_ref().and_then(|kernel| kernel.required_size);
-        let Some(node) =
-            self.editor.node(value).filter(|_| size.is_none_or(|size| size[1..] == [1, 1]))
+        let Some(node) = self
+            .editor
+            .node(value)
+            .filter(|_| size.map_or(!self.fits_wave, |size| size[1..] == [1, 1]))
         else {
             return false;
         };
@@ -306,6 +385,7 @@ impl Plan<'_> {
     /// Whether a value is the same for all work-items, and on every turn of any loop.
     fn is_fixed_for_group(&self, value: Value, depth: u32) -> bool {
         let function = &*self.editor.function;
+        // The analysis has not seen the ops that `low_word` built, so their operands decide.
         self.divergence.is_uniform(value)
             && self.editor.merge_block(value).is_none()
             && function.inst_of(value).map(|inst| &function.insts[inst]).is_none_or(|data| {

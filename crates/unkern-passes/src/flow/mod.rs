@@ -2,6 +2,7 @@
 
 pub(crate) mod barriers;
 pub(crate) mod cases;
+mod early_exits;
 pub(crate) mod entries;
 mod guards;
 mod merges;

@@ -1,25 +1,31 @@
 //! Finds integer division and remainder of every width, by variables and by constants.
 //!
-//! An expansion begins with a reciprocal or a multiplication by a magic number. The values made
-//! from it are run on the operands where an estimate goes wrong first: at multiples of the divisor,
-//! and at the ends of the range. They are replaced only if nothing else keeps the estimate alive.
+//! An expansion begins with a reciprocal or a multiplication by a magic number. Running the values
+//! made from it nominates some as quotients or remainders. One is replaced if it is then proved to
+//! be that, or to equal a known expansion, and if nothing else keeps the estimate alive.
 
 use rustc_hash::FxHashSet;
 use unkern_ir::{Approximation, Bits, Build, Emit, Function, Op, Type, Value, eval};
 
+use super::expansions::{self, Mad};
+use super::outline::Resemblance;
 use super::probe::{Noise, Probe};
+use super::proof::{self, Proof};
 use crate::Context;
 use crate::analysis::uses::{Use, Uses};
 use crate::edit::Editor;
-
-/// The most remainders of a constant divisor that are tried.
-const MAX_REMAINDERS: Bits = 64;
 
 pub(super) fn fold_divisions(function: &mut Function, context: &mut Context) -> bool {
     let is_telltale = |op| {
         matches!(
             op,
-            Op::Approximate { .. } | Op::UmulHigh | Op::SmulHigh | Op::Mul | Op::Udiv | Op::Urem
+            Op::Approximate { .. }
+                | Op::UmulHigh
+                | Op::SmulHigh
+                | Op::Mul
+                | Op::Udiv
+                | Op::Urem
+                | Op::Sdiv
         )
     };
     if !context.is_on(crate::rules::FOLD_DIVISION)
@@ -45,6 +51,33 @@ pub(super) fn fold_divisions(function: &mut Function, context: &mut Context) -> 
     editor.finish()
 }
 
+/// The code after a reciprocal that is no known expansion, but divides some samples.
+pub(super) fn resemblances(editor: &Editor, uses: &Uses) -> Vec<Resemblance> {
+    let mut found = Vec::new();
+    for (_, inst) in
+        editor.insts_of(|op| op == Op::Approximate { function: Approximation::Reciprocal })
+    {
+        for attempt in attempts(editor, uses, editor.result(inst)) {
+            let Some(Survey { mut probe, inputs, made, .. }) = attempt.survey(editor, uses) else {
+                continue;
+            };
+            let claims = attempt.nominate(editor, &mut probe, &made, 0);
+            for (name, ops) in
+                [("divide", [Op::Udiv, Op::Sdiv]), ("remainder", [Op::Urem, Op::Srem])]
+            {
+                // The last corrections seldom matter, so earlier values pass too.
+                let last = claims.iter().rfind(|claim| claim.shift == 0 && ops.contains(&claim.op));
+                found.extend(last.map(|it| Resemblance {
+                    name,
+                    inputs: inputs.clone(),
+                    result: probe.values[it.slot],
+                }));
+            }
+        }
+    }
+    found
+}
+
 /// An operand of a division: one value, or the two halves of one.
 #[derive(Clone, Copy, PartialEq)]
 struct Operand {
@@ -68,10 +101,15 @@ impl Operand {
         std::iter::once(self.low).chain(self.high)
     }
 
-    fn build(self, editor: &mut Editor, ty: Type) -> Value {
+    fn build(self, editor: &mut Editor, ty: Type, is_signed: bool) -> Value {
         let value = self.high.map_or(self.low, |high| editor.join(self.low, high));
-        editor.resize(ty, value)
+        resized(editor, ty, value, is_signed)
     }
+}
+
+fn resized(editor: &mut Editor, ty: Type, value: Value, is_signed: bool) -> Value {
+    let is_widened = is_signed && ty.bits() > editor.ty(value).bits();
+    if is_widened { editor.sext(ty, value) } else { editor.resize(ty, value) }
 }
 
 /// The value from which one is made by widening and by adding a constant, and that constant. Rules
@@ -122,7 +160,16 @@ fn attempts(editor: &Editor, uses: &Uses, seed: Value) -> Vec<Attempt> {
             let [a, b] = [node.a, node.b].map(|value| editor.unary(Op::Abs, value));
             let [numerator, divisor] =
                 [a.unwrap_or(node.a), b.unwrap_or(node.b)].map(Operand::whole);
-            Vec::from_iter(a.or(b).map(|_| attempt(numerator, Some(divisor), true)))
+            let signed = a.or(b).map(|_| attempt(numerator, Some(divisor), true));
+            let [numerator, divisor] = [node.a, node.b].map(Operand::whole);
+            // A remainder may be made from the quotient, at another width.
+            let is_multiplied = node.op == Op::Udiv && leads_to_product(editor, uses, seed, 3);
+            Vec::from_iter(
+                signed.or(is_multiplied.then(|| attempt(numerator, Some(divisor), false))),
+            )
+        }
+        Op::Sdiv if leads_to_product(editor, uses, seed, 3) => {
+            vec![attempt(Operand::whole(node.a), Some(Operand::whole(node.b)), true)]
         }
         Op::UmulHigh | Op::SmulHigh | Op::Mul
             if editor.bits(node.b).is_some_and(|magic| magic > 8) =>
@@ -180,6 +227,19 @@ fn attempts(editor: &Editor, uses: &Uses, seed: Value) -> Vec<Attempt> {
     }
 }
 
+fn leads_to_product(editor: &Editor, uses: &Uses, value: Value, depth: u32) -> bool {
+    uses.of(value).iter().any(|&place| {
+        let Use::Operand(inst, _) = place else { return false };
+        match editor.function.insts[inst].op {
+            Op::Mul => true,
+            Op::Trunc | Op::Zext | Op::Sext | Op::And | Op::Shl | Op::Ashr => {
+                depth > 0 && leads_to_product(editor, uses, editor.result(inst), depth - 1)
+            }
+            _ => false,
+        }
+    })
+}
+
 /// The integer of which a float is the conversion, in one piece or two, and whether it is signed.
 fn converted_integer(editor: &Editor, float: Value) -> Option<(Operand, bool)> {
     let node = editor.node(float)?;
@@ -187,21 +247,22 @@ fn converted_integer(editor: &Editor, float: Value) -> Option<(Operand, bool)> {
     let halves =
         |high, low| Some((Operand::of_halves(editor, unsigned(low)?, unsigned(high)?), false));
     match node.op {
+        Op::Flush => converted_integer(editor, node.a),
         Op::Uitof | Op::Sitof => Some((Operand::whole(node.a), node.op == Op::Sitof)),
         Op::Fma if editor.is(node.a, 0) || editor.is(node.b, 0) => {
             Some((Operand::whole(unsigned(node.c)?), false))
         }
         Op::Fma => node.both_ways().into_iter().find_map(|(high, _)| halves(high, node.c)),
-        Op::Fadd => {
-            node.both_ways().into_iter().find_map(|(scaled, low)| match editor.node(scaled) {
+        Op::Fadd => node.both_ways().into_iter().find_map(|(scaled, low)| {
+            match editor.node(editor.unary(Op::Flush, scaled).unwrap_or(scaled)) {
                 Some(product) => {
                     product.both_ways().into_iter().find_map(|(high, _)| halves(high, low))
                 }
                 None => {
                     Some((Operand::whole(unsigned(low)?), false)).filter(|_| editor.is(scaled, 0))
                 }
-            })
-        }
+            }
+        }),
         _ => None,
     }
 }
@@ -254,6 +315,16 @@ struct Claim {
     shift: u32,
 }
 
+/// The ops on an attempt's operands.
+struct Survey {
+    probe: Probe,
+    inputs: Vec<Value>,
+    seed: usize,
+    /// The slots after the seed, but for those that the divisor alone decides, which may serve
+    /// several divisions.
+    made: Vec<usize>,
+}
+
 impl Attempt {
     fn roots(&self, editor: &Editor) -> Vec<(Value, Bits)> {
         let parts = self.numerator.parts().chain(self.divisor.into_iter().flat_map(Operand::parts));
@@ -284,55 +355,172 @@ impl Attempt {
         })
     }
 
-    fn fold(&self, editor: &mut Editor, uses: &Uses, done: &mut FxHashSet<Value>) -> bool {
-        let inputs: Vec<Value> = self
-            .roots(editor)
-            .into_iter()
-            .map(|root| root.0)
-            .filter(|&root| editor.bits(root).is_none())
-            .collect();
-        if (1..inputs.len()).any(|index| inputs[..index].contains(&inputs[index]))
-            || (self.divisor.is_none() && done.contains(&self.seed))
-        {
-            return false;
+    fn survey(&self, editor: &Editor, uses: &Uses) -> Option<Survey> {
+        let roots = self.roots(editor).into_iter().map(|root| root.0);
+        let inputs: Vec<Value> = roots.filter(|&root| editor.bits(root).is_none()).collect();
+        if (1..inputs.len()).any(|index| inputs[..index].contains(&inputs[index])) {
+            return None;
         }
-        let mut probe = Probe::new(editor.function, uses, &inputs);
-        let Some(seed) = probe.slot(self.seed) else { return false };
-        // What the divisor alone decides may serve several divisions.
-        let mixed: FxHashSet<usize> = self
-            .numerator
-            .parts()
-            .filter_map(|part| probe.slot(root(editor, part).0))
-            .flat_map(|slot| probe.after(slot, |_| false))
-            .collect();
-        let is_own = |slot: &usize| mixed.is_empty() || mixed.contains(slot);
-        let made: Vec<usize> = probe.after(seed, |_| false).into_iter().filter(is_own).collect();
-        let constants = if self.divisor.is_some() {
-            vec![0]
-        } else {
-            self.constant_divisors(editor, &probe, &made)
-        };
-        constants.into_iter().any(|constant| {
-            let claims = self.true_claims(editor, &mut probe.clone(), &made, constant);
-            let is_claimed = |slot| claims.iter().any(|claim| claim.slot == slot);
-            let left = probe.after(seed, is_claimed);
+        let probe = Probe::new(editor.function, uses, &inputs);
+        let seed = probe.slot(self.seed)?;
+        let numerator = self.numerator.parts().filter_map(|part| probe.slot(root(editor, part).0));
+        let mixed: FxHashSet<usize> =
+            numerator.flat_map(|slot| probe.after(slot, |_| false)).collect();
+        let mut made = probe.after(seed, |_| false);
+        made.retain(|slot| mixed.is_empty() || mixed.contains(slot));
+        Some(Survey { probe, inputs, seed, made })
+    }
+
+    fn fold(&self, editor: &mut Editor, uses: &Uses, done: &mut FxHashSet<Value>) -> bool {
+        let is_done = self.divisor.is_none() && done.contains(&self.seed);
+        let Some(survey) = self.survey(editor, uses).filter(|_| !is_done) else { return false };
+        let Survey { probe, seed, made, .. } = &survey;
+        // What would remain of the expansion, unless something else needs it.
+        let leftovers = |editor: &Editor, claims: &[Claim]| {
+            let mut left = probe.after(*seed, |slot| claims.iter().any(|claim| claim.slot == slot));
+            left.retain(|slot| made.binary_search(slot).is_ok());
             let stays_inside = |&place: &Use| matches!(place, Use::Operand(inst, _) if editor.function.insts[inst].results.first().is_some_and(|&result| probe.slot(result).is_some()));
-            if claims.is_empty() || !left.iter().filter(|slot| is_own(slot)).all(|&slot| uses.of(probe.values[slot]).iter().all(stays_inside)) {
-                return false;
+            let is_unused =
+                left.iter().all(|&slot| uses.of(probe.values[slot]).iter().all(stays_inside));
+            (is_unused && !claims.is_empty()).then_some(left)
+        };
+        let constants = match self.divisor {
+            Some(_) => vec![0],
+            None => self.constant_divisors(editor, probe, made),
+        };
+        for constant in constants {
+            let mut claims = self.nominate(editor, &mut probe.clone(), made, constant);
+            if leftovers(editor, &claims).is_none() {
+                continue;
             }
-            let numerator = self.numerator.build(editor, self.ty);
-            let divisor = self.divisor.map(|divisor| divisor.build(editor, self.ty)).unwrap_or_else(|| editor.constant(self.ty, constant));
-            for Claim { slot, op, shift } in claims {
-                let (old, result) = (probe.values[slot], editor.make(op, self.ty, &[numerator, divisor]));
-                let moved = editor.make_by(Op::Lshr, result, shift.into());
-                let is_widened = self.is_signed && editor.ty(old).bits() > self.ty.bits();
-                let new = if is_widened { editor.sext(editor.ty(old), moved) } else { editor.resize(editor.ty(old), moved) };
+            let numerator = self.numerator.build(editor, self.ty, self.is_signed);
+            let divisor = match self.divisor {
+                Some(divisor) => divisor.build(editor, self.ty, self.is_signed),
+                None => editor.constant(self.ty, constant),
+            };
+            let operands = [numerator, divisor];
+            claims = self.prove(editor, probe, operands, &claims, |editor, it| {
+                leftovers(editor, it).is_some()
+            });
+            let Some(left) = leftovers(editor, &claims) else { continue };
+            let mut has_changed = false;
+            for claim in claims {
+                let (old, result) =
+                    (probe.values[claim.slot], editor.make(claim.op, self.ty, &operands));
+                let new = self.as_claimed(editor, old, claim, result);
+                has_changed |= old != new;
                 editor.replace(old, new);
             }
-            probe.focus(left.iter().copied());
-            done.extend(left.iter().filter(|slot| is_own(slot)).map(|&slot| probe.values[slot]));
-            true
-        })
+            done.extend(left.into_iter().map(|slot| probe.values[slot]));
+            return has_changed;
+        }
+        false
+    }
+
+    /// The part of a quotient or remainder that `old` is claimed to be.
+    fn as_claimed(&self, editor: &mut Editor, old: Value, claim: Claim, result: Value) -> Value {
+        let moved = editor.make_by(Op::Lshr, result, claim.shift.into());
+        resized(editor, editor.ty(old), moved, self.is_signed)
+    }
+
+    /// The claims that hold for all operands, or as many of them as are enough.
+    fn prove(
+        &self,
+        editor: &mut Editor,
+        probe: &Probe,
+        operands: [Value; 2],
+        claims: &[Claim],
+        are_enough: impl Fn(&Editor, &[Claim]) -> bool,
+    ) -> Vec<Claim> {
+        let is_estimate =
+            matches!(editor.node(self.seed).map(|it| it.op), Some(Op::Approximate { .. }));
+        let parts: Vec<Value> = self
+            .numerator
+            .parts()
+            .chain(self.divisor.into_iter().flat_map(Operand::parts))
+            .collect();
+        let own = (!is_estimate).then(|| (self.results(editor, operands), false));
+        // Before gfx11, LLVM expands a 64-bit division by a constant as it does any other.
+        let is_expanded = is_estimate || self.divisor.is_none() && self.ty == Type::I64;
+        let expansions = if is_expanded { self.expansions(editor, operands) } else { Vec::new() };
+        for (model, is_expansion) in
+            own.into_iter().chain(expansions.into_iter().map(|it| (it, true)))
+        {
+            let pair = |&claim: &Claim| {
+                let (old, result) = (
+                    probe.values[claim.slot],
+                    model[usize::from(matches!(claim.op, Op::Urem | Op::Srem))],
+                );
+                (claim, old, self.as_claimed(editor, old, claim, result))
+            };
+            let pairs: Vec<(Claim, Value, Value)> = claims.iter().map(pair).collect();
+            // Equal ops are shared, so a body that is the model op for op is the same value.
+            let same: Vec<Claim> = pairs.iter().filter(|it| it.1 == it.2).map(|it| it.0).collect();
+            if is_expansion && are_enough(editor, &same) {
+                return same;
+            }
+            let mut proof = Proof::new(editor, &parts, self.is_signed, is_expansion);
+            if self.divisor.is_none() && !is_expansion {
+                let values: Vec<Value> = pairs.iter().map(|it| it.1).collect();
+                proof.find_quotient(&values, operands, self.is_signed);
+            }
+            let proved = pairs.iter().filter(|it| it.1 == it.2 || proof.are_equal(it.1, it.2));
+            let proved: Vec<Claim> = proved.map(|it| it.0).collect();
+            if are_enough(editor, &proved) {
+                return proved;
+            }
+        }
+        Vec::new()
+    }
+
+    fn ops(&self) -> [Op; 2] {
+        if self.is_signed { [Op::Sdiv, Op::Srem] } else { [Op::Udiv, Op::Urem] }
+    }
+
+    fn results(&self, editor: &mut Editor, operands: [Value; 2]) -> [Value; 2] {
+        self.ops().map(|op| editor.make(op, self.ty, &operands))
+    }
+
+    /// The quotient and the remainder, by each known expansion that is right for these operands.
+    fn expansions(&self, editor: &mut Editor, operands: [Value; 2]) -> Vec<[Value; 2]> {
+        let function = &*editor.function;
+        let mads = match function.may_have(Op::Fma) {
+            true => &[Mad::Fused, Mad::Unfused][..],
+            false => &[Mad::Unfused],
+        };
+        if self.ty == Type::I64 {
+            let sizes = operands.map(|it| if self.is_signed { editor.abs(it) } else { it });
+            let ways = [true, false]
+                .into_iter()
+                .flat_map(|by_halves| mads.iter().map(move |&how| (how, by_halves)));
+            let build = |(how, by_halves)| {
+                let results = expansions::wide(editor, sizes, how, by_halves);
+                if self.is_signed {
+                    expansions::with_signs(editor, operands, results)
+                } else {
+                    results
+                }
+            };
+            let mut all: Vec<_> = ways.map(build).collect();
+            all.dedup();
+            return all;
+        } else if self.ty.bits() > 32 {
+            return Vec::new();
+        }
+        let words = operands.map(|it| resized(editor, Type::I32, it, self.is_signed));
+        let mut all = Vec::from_iter(
+            (!self.is_signed).then(|| expansions::narrow(editor, words[0], words[1])),
+        );
+        if editor.function.may_have(Op::Round { rounding: unkern_ir::Rounding::Zero })
+            && proof::is_within(editor, words[0], self.is_signed, expansions::SMALL_NUMERATOR)
+        {
+            for &how in mads {
+                let quotient = expansions::small(editor, words, self.is_signed, how);
+                let taken = editor.mul(quotient, words[1]);
+                all.push([quotient, editor.sub(words[0], taken)]);
+            }
+        }
+        all.into_iter().map(|pair| pair.map(|it| editor.resize(self.ty, it))).collect()
     }
 
     /// The numerators at which values first stop being zero, as a quotient does, or stop being the
@@ -382,14 +570,15 @@ impl Attempt {
         found
     }
 
-    fn true_claims(
+    /// The claims that hold on some samples.
+    fn nominate(
         &self,
         editor: &Editor,
         probe: &mut Probe,
         made: &[usize],
         constant: Bits,
     ) -> Vec<Claim> {
-        let ops = if self.is_signed { [Op::Sdiv, Op::Srem] } else { [Op::Udiv, Op::Urem] };
+        let ops = self.ops();
         let mut claims = Vec::new();
         for &slot in made.iter().filter(|&&slot| editor.ty(probe.values[slot]).is_int()) {
             let has_upper = self.ty.bits() == 64 && editor.ty(probe.values[slot]) == Type::I32;
@@ -402,7 +591,7 @@ impl Attempt {
             }));
         }
         let mut ever_set = FxHashSet::default();
-        for (index, wanted) in self.samples(editor, probe, constant).into_iter().enumerate() {
+        for (index, wanted) in self.samples(editor, constant).into_iter().enumerate() {
             let operands = self.run(editor, probe, wanted);
             let overflows = self.is_signed && operands == [self.ty.sign_bit(), self.ty.mask()];
             if operands[1] == 0 || overflows {
@@ -418,101 +607,48 @@ impl Attempt {
             });
             if claims.is_empty() {
                 break;
-            } else if index == 8 {
+            } else if index == 2 {
                 let operands =
                     self.numerator.parts().chain(self.divisor.into_iter().flat_map(Operand::parts));
                 let slots: Vec<usize> = operands.filter_map(|part| probe.slot(part)).collect();
                 probe.focus(claims.iter().map(|claim| claim.slot).chain(slots));
             }
         }
-        claims.retain(|claim| {
-            ever_set.contains(&claim.slot) && probe.has_met_special_cases(claim.slot)
-        });
-        // What is made from the true result and passes for it may differ where no sample has looked.
-        if self.divisor.is_none() {
-            for first in claims.clone() {
-                let later = probe.after(first.slot, |_| false);
-                let is_echo = |it: &Claim| {
-                    (it.op, it.shift) == (first.op, first.shift) && it.slot != first.slot
-                };
-                claims.retain(|it| !(is_echo(it) && later.contains(&it.slot)));
-            }
-        }
+        claims.retain(|claim| ever_set.contains(&claim.slot));
         claims
     }
 
-    fn samples(&self, editor: &Editor, probe: &Probe, constant: Bits) -> Vec<[Bits; 2]> {
+    /// Operands of all sizes and signs, some at multiples of the divisor, where an estimate goes wrong first.
+    fn samples(&self, editor: &Editor, constant: Bits) -> Vec<[Bits; 2]> {
         let (ty, mut noise) = (self.ty, Noise(1));
         let reach = |operand: Operand| {
-            let roots = operand
-                .parts()
-                .enumerate()
-                .map(|(index, part)| editor.possible(root(editor, part).0) << (32 * index));
+            let roots = operand.parts().enumerate();
+            let roots =
+                roots.map(|(index, part)| editor.possible(root(editor, part).0) << (32 * index));
             roots.fold(0, |all, bits| all | bits) >> u32::from(self.is_signed)
         };
         let (most, largest_divisor) = (reach(self.numerator), self.divisor.map_or(constant, reach));
-        let mut divisors = vec![constant; 4];
-        if self.divisor.is_some() {
-            divisors = (0..ty.bits())
-                .step_by(ty.bits() as usize / 8)
-                .map(|shift| (noise.next() & largest_divisor) >> shift)
-                .collect();
-            divisors.reverse();
-            divisors.extend([
-                1,
-                2,
-                3,
-                largest_divisor,
-                largest_divisor / 2 + 1,
-                largest_divisor / 2 + 2,
-            ]);
-        }
-        let thresholds: Vec<Bits> = probe
-            .thresholds(editor.function)
-            .into_iter()
-            .map(|threshold| threshold.1)
-            .take(16)
-            .collect();
-        divisors.extend(thresholds.iter().filter(|_| self.divisor.is_some()));
         let mut samples = Vec::new();
-        for (turn, divisor) in divisors.into_iter().enumerate() {
+        for turn in 0..4 {
+            let length = largest_divisor.checked_ilog2().unwrap_or(0);
+            let drawn = (noise.next() & largest_divisor) >> (length * (3 - turn) * 3 / 10) | 1;
+            let divisor = if self.divisor.is_some() { drawn } else { constant };
             let size =
                 if self.is_signed { ty.signed(divisor).unsigned_abs() } else { divisor }.max(1);
-            let fixed =
-                self.numerator.high.and_then(|high| editor.bits(high)).map_or(0, |high| high << 32);
-            let (some, last) = (noise.next() & most | fixed, most / size * size);
-            let carried = ((some / size) >> 32 << 32) * size;
-            let edges = [
-                some,
-                most,
-                last,
-                last.wrapping_sub(1),
-                some / size * size,
-                carried,
-                carried.wrapping_sub(1),
-                size,
-                size - 1,
-                most + 1,
-            ];
-            // Code that goes on from a remainder may single out any.
-            let count =
-                if self.divisor.is_none() && turn == 3 { size.min(MAX_REMAINDERS) } else { 0 };
-            let remainders = (0..count)
-                .map(|it| (some / size * size).saturating_sub(size) + it * (size / count));
-            let extra = thresholds.iter().copied().filter(|_| turn == 0).chain(remainders);
-            for numerator in edges.into_iter().chain(extra) {
-                samples.push([ty.wrap(numerator), divisor]);
-                if self.is_signed {
-                    let other = if turn % 2 == 1 && self.divisor.is_some() {
-                        ty.wrap(divisor.wrapping_neg())
-                    } else {
-                        divisor
-                    };
-                    samples.extend([
-                        [ty.wrap(numerator.wrapping_neg()), other],
-                        [ty.wrap(numerator), other],
-                    ]);
-                }
+            let negated = |bits: Bits, applies: bool| {
+                if applies && self.is_signed { ty.wrap(bits.wrapping_neg()) } else { bits }
+            };
+            let some = noise.next() & most;
+            for (index, numerator) in
+                [some, most / size * size, (some / size * size).saturating_sub(1)]
+                    .into_iter()
+                    .enumerate()
+            {
+                let flips_divisor = turn % 2 == 1 && self.divisor.is_some();
+                samples.push([
+                    negated(numerator, index == turn as usize % 3),
+                    negated(divisor, flips_divisor),
+                ]);
             }
         }
         samples

@@ -1,12 +1,27 @@
-//! Runs the ops that depend on a few chosen values and nothing else.
+//! The ops that depend on a few chosen values and nothing else. They can be run, which nominates a
+//! rewrite, and fingerprinted, which can justify one.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use unkern_ir::{Bits, FloatCondition, Function, Op, Type, Value, eval};
+use twox_hash::XxHash3_128;
+use unkern_ir::{Bits, FloatMode, Function, Keyword, Op, Type, Value, eval};
 
 use crate::analysis::uses::{Use, Uses};
 
 const MAX_STEPS: usize = 600;
+
+/// Stands for a value's ops, constants and inputs, and for nothing else.
+pub type Fingerprint = u128;
+
+pub(super) fn fingerprint_of(words: &[&str], parts: &[Fingerprint]) -> Fingerprint {
+    let mut bytes: SmallVec<[u8; 128]> = SmallVec::new();
+    for word in words {
+        bytes.extend_from_slice(word.as_bytes());
+        bytes.push(0);
+    }
+    parts.iter().for_each(|part| bytes.extend_from_slice(&part.to_le_bytes()));
+    XxHash3_128::oneshot(&bytes)
+}
 
 #[derive(Clone)]
 struct Step {
@@ -25,20 +40,20 @@ pub(super) struct Probe {
     /// What each slot held in the last run.
     pub bits: Vec<Bits>,
     steps: Vec<Step>,
-    /// For each slot, bit 0 once it was zero and bit 1 once it was not.
-    outcomes: Vec<u8>,
     inputs: usize,
+    floats: FloatMode,
 }
 
 impl Probe {
+    /// The inputs must differ.
     pub fn new(function: &Function, uses: &Uses, inputs: &[Value]) -> Self {
         let mut probe = Self {
             values: Vec::new(),
             slots: FxHashMap::default(),
             bits: Vec::new(),
             steps: Vec::new(),
-            outcomes: Vec::new(),
             inputs: inputs.len(),
+            floats: function.floats,
         };
         inputs.iter().for_each(|&input| _ = probe.add(input, 0));
         let mut next = 0;
@@ -53,8 +68,11 @@ impl Probe {
                 };
                 let &[result] = &data.results[..] else { continue };
                 let (types, ty) = (function.types(&data.args), function.ty(result));
-                let is_scalar =
-                    || !ty.is_vector() && eval::scalar(data.op, &types, &[ty], &[0; 4]).is_some();
+                let is_scalar = || {
+                    let is_call = matches!(data.op, Op::Builtin { .. }) && !types[0].is_vector();
+                    !ty.is_vector()
+                        && (is_call || eval::scalar(data.op, &types, &[ty], &[0; 4]).is_some())
+                };
                 if !probe.slots.contains_key(&result)
                     && data.args.iter().all(is_known)
                     && is_scalar()
@@ -76,7 +94,6 @@ impl Probe {
         *self.slots.entry(value).or_insert_with(|| {
             self.values.push(value);
             self.bits.push(bits);
-            self.outcomes.push(0);
             self.values.len() - 1
         })
     }
@@ -90,11 +107,45 @@ impl Probe {
         for step in &self.steps {
             let mut args = [0; 4];
             args.iter_mut().zip(&step.args).for_each(|(bits, &arg)| *bits = self.bits[arg]);
-            let bits = eval::scalar(step.op, &step.types, &[step.ty], &args[..step.args.len()])
-                .map_or(0, |results| results[0]);
-            self.bits[step.result] = bits;
-            self.outcomes[step.result] |= 1 << u8::from(bits != 0);
+            let (op, args) = (step.op, &args[..step.args.len()]);
+            let called = || {
+                Some(
+                    self.floats.pure(
+                        op,
+                        &step.types,
+                        &[step.ty],
+                        &Vec::from_iter(args.chunks(1)),
+                    )?[0][0],
+                )
+            };
+            let result = self.floats.scalar(op, &step.types, &[step.ty], args).map(|it| it[0]);
+            self.bits[step.result] = result.or_else(called).unwrap_or(0);
         }
+    }
+
+    /// The fingerprint of each slot, given those of the inputs. It does not depend on the order of
+    /// operands that commute, nor on whether bits pass as floats or as integers.
+    pub fn fingerprints(&self, function: &Function, inputs: &[Fingerprint]) -> Vec<Fingerprint> {
+        let constant = |&value: &Value| match function.as_constant(value) {
+            Some(bits) => fingerprint_of(&[], &[bits, function.ty(value).bits().into()]),
+            None => 0,
+        };
+        let mut all: Vec<Fingerprint> = self.values.iter().map(constant).collect();
+        all[..self.inputs].copy_from_slice(inputs);
+        for step in &self.steps {
+            let mut parts: SmallVec<[Fingerprint; 5]> =
+                step.args.iter().map(|&arg| all[arg]).collect();
+            if step.op.info().commutative {
+                parts[..2].sort_unstable();
+            }
+            parts.push(step.ty.bits().into());
+            all[step.result] = match immediate(step.op) {
+                _ if step.op == Op::Bitcast => parts[0],
+                Some(immediate) => fingerprint_of(&[step.op.name(), immediate], &parts),
+                None => fingerprint_of(&[&format!("{:?}", step.op)], &parts),
+            };
+        }
+        all
     }
 
     /// The slots that are computed from `seed`, other than through one that `stops`.
@@ -107,7 +158,8 @@ impl Probe {
         (0..is_reached.len()).filter(|&slot| is_reached[slot]).collect()
     }
 
-    fn needed_for(&self, slots: impl IntoIterator<Item = usize>) -> Vec<bool> {
+    /// Stops computing all that these slots do not need.
+    pub fn focus(&mut self, slots: impl IntoIterator<Item = usize>) {
         let mut is_needed = vec![false; self.values.len()];
         slots.into_iter().for_each(|slot| is_needed[slot] = true);
         for step in self.steps.iter().rev() {
@@ -115,36 +167,23 @@ impl Probe {
                 step.args.iter().for_each(|&arg| is_needed[arg] = true);
             }
         }
-        is_needed
-    }
-
-    /// Stops computing all that these slots do not need.
-    pub fn focus(&mut self, slots: impl IntoIterator<Item = usize>) {
-        let is_needed = self.needed_for(slots);
         self.steps.retain(|step| is_needed[step.result]);
     }
 
-    /// The constants that are compared with. A special case would hide at one of them.
-    pub fn thresholds(&self, function: &Function) -> Vec<(Type, Bits)> {
-        let tests = self.steps.iter().filter(|step| step.ty.is_bool()).flat_map(|step| &step.args);
-        let constants: FxHashSet<Value> = tests.map(|&arg| self.values[arg]).collect();
-        let mut found: Vec<_> = constants
-            .into_iter()
-            .filter_map(|value| Some((function.ty(value), function.as_constant(value)?)))
-            .collect();
-        found.sort();
-        found
+    /// The values that ops compute, in order.
+    pub fn computed(&self) -> impl Iterator<Item = Value> + '_ {
+        self.steps.iter().map(|step| self.values[step.result])
     }
+}
 
-    /// Whether the runs so far have seen each test for equality on the way to a slot succeed.
-    pub fn has_met_special_cases(&self, slot: usize) -> bool {
-        use FloatCondition::{Oeq, One, Ueq, Une};
-        let is_needed = self.needed_for([slot]);
-        self.steps.iter().filter(|step| is_needed[step.result]).all(|step| match step.op {
-            Op::Eq | Op::Fcmp { condition: Oeq | Ueq } => self.outcomes[step.result] & 2 != 0,
-            Op::Fcmp { condition: One | Une } => self.outcomes[step.result] & 1 != 0,
-            _ => true,
-        })
+/// All that an op says beside its name, where that is quick to tell.
+fn immediate(op: Op) -> Option<&'static str> {
+    use unkern_ir::OpClass::{Bits, Choice, Conversion, Float, Integer};
+    match op {
+        Op::Fcmp { condition } => Some(condition.name()),
+        Op::Approximate { function } => Some(function.name()),
+        Op::Round { rounding } | Op::Fconvert { rounding } => Some(rounding.name()),
+        _ => matches!(op.info().class, Integer | Bits | Choice | Conversion | Float).then_some(""),
     }
 }
 

@@ -1,9 +1,11 @@
 //! Finds the 64-bit operations, other than division, that take many 32-bit instructions: the upper
-//! half of a product, and conversion to `float`. As divisions are, they are judged by running them.
+//! half of a product, which is proved, and conversion to `float`, which is in the catalogue.
 
-use unkern_ir::{Bits, Function, Op, Type, Value, eval};
+use unkern_ir::{Build, Function, Op, Type, Value, eval};
 
+use super::catalogue;
 use super::probe::{Noise, Probe};
+use super::proof::Proof;
 use crate::Context;
 use crate::analysis::uses::Uses;
 use crate::edit::Editor;
@@ -15,24 +17,20 @@ fn upper_half_of(editor: &Editor, value: Value) -> Option<Value> {
     editor.unary(Op::High, narrow).filter(|&whole| editor.ty(whole) == Type::I64)
 }
 
-/// If a value is a telltale one: the operands, and the ops with their result type that it may be part of.
-fn suspects(editor: &Editor, value: Value) -> Option<(Vec<Value>, [Op; 2], Type)> {
+/// If a value is a telltale one, the operands of what it may be part of.
+fn operands(editor: &Editor, value: Value) -> Option<Vec<Value>> {
     let node = editor.node(value)?;
     match node.op {
         Op::Mul | Op::UmulHigh | Op::SmulHigh if node.op != Op::Mul || node.ty == Type::I64 => {
-            let operands = vec![upper_half_of(editor, node.a)?, upper_half_of(editor, node.b)?];
-            (operands[0] != operands[1]).then_some((
-                operands,
-                [Op::UmulHigh, Op::SmulHigh],
-                Type::I64,
-            ))
+            let factors = vec![upper_half_of(editor, node.a)?, upper_half_of(editor, node.b)?];
+            (factors[0] != factors[1]).then_some(factors)
         }
         // The number is moved up until its upper half has all that a float can hold.
         Op::Shl if node.ty == Type::I64 && editor.bits(node.a).is_none() => {
             editor
                 .binary(Op::Umin, node.b)
                 .or(editor.unary(Op::Clz, node.b).map(|half| (half, half)))?;
-            Some((vec![node.a], [Op::Uitof, Op::Sitof], Type::F32))
+            Some(vec![node.a])
         }
         _ => None,
     }
@@ -42,65 +40,63 @@ pub(super) fn fold_wide_operations(function: &mut Function, context: &mut Contex
     let mut editor = Editor::new(function, context);
     let mut seeds =
         editor.insts_of(|op| matches!(op, Op::Mul | Op::UmulHigh | Op::SmulHigh | Op::Shl));
-    seeds.retain(|&(_, inst)| suspects(&editor, editor.result(inst)).is_some());
+    seeds.retain(|&(_, inst)| operands(&editor, editor.result(inst)).is_some());
     if seeds.is_empty() || !editor.context.is_on(FOLD_WIDE) {
         return;
     }
     let uses = Uses::new(editor.function);
     for (_, inst) in seeds {
         editor.visit(inst);
-        let Some((operands, ops, ty)) = suspects(&editor, editor.result(inst)) else { continue };
-        let mut probe = Probe::new(editor.function, &uses, &operands);
-        let Some(seed) = probe.slot(editor.result(inst)) else { continue };
-        let slots = probe
-            .after(seed, |_| false)
-            .into_iter()
-            .filter(|&slot| editor.ty(probe.values[slot]) == ty);
-        let mut claims: Vec<(usize, Op)> =
-            slots.flat_map(|slot| ops.map(|op| (slot, op))).collect();
-        let numbers = samples(&editor, &probe);
-        for (index, &first) in numbers.iter().enumerate() {
-            for second in [numbers[(index * 7 + 3) % numbers.len()], first] {
-                let inputs: Vec<Bits> = operands
-                    .iter()
-                    .zip([first, second])
-                    .map(|(&operand, bits)| bits & editor.possible(operand))
-                    .collect();
-                probe.run(&inputs);
-                let exact = |op| {
-                    eval::scalar(op, &[Type::I64; 2][..inputs.len()], &[ty], &inputs)
-                        .map(|results| results[0])
-                };
-                claims.retain(|&(slot, op)| exact(op) == Some(probe.bits[slot]));
-            }
-            probe.focus(claims.iter().map(|claim| claim.0));
-        }
-        for (slot, op) in claims.into_iter().filter(|claim| probe.has_met_special_cases(claim.0)) {
-            let whole = editor.make(op, ty, &operands);
-            editor.replace(probe.values[slot], whole);
+        let seed = editor.result(inst);
+        let folds = match operands(&editor, seed).unwrap_or_default()[..] {
+            [a, b] => products(&mut editor, &uses, seed, [a, b]),
+            [number] => conversions(&mut editor, &uses, number),
+            _ => continue,
+        };
+        for (old, new) in folds {
+            editor.replace(old, new);
             editor.context.count(FOLD_WIDE);
         }
     }
     editor.finish();
 }
 
-/// Numbers of every length and both signs, with carries through all bits and ties in rounding.
-fn samples(editor: &Editor, probe: &Probe) -> Vec<Bits> {
-    let mut noise = Noise(2);
-    let mut numbers: Vec<Bits> = (0..64).map(|shift| noise.next() >> shift).collect();
-    numbers.extend((0..64).step_by(3).flat_map(|shift| {
-        [1 << shift, (0x100_0001 << shift >> 1) + 1, 0x100_0001 << shift, 0x100_0003 << shift]
-    }));
-    numbers.extend(
-        probe.thresholds(editor.function).into_iter().map(|threshold| threshold.1).chain([
-            0,
-            1 << 31,
-            1 << 32,
-        ]),
-    );
-    numbers
+fn conversions(editor: &mut Editor, uses: &Uses, number: Value) -> Vec<(Value, Value)> {
+    let known = catalogue::known_bodies(editor, uses, &[number]).into_iter();
+    let fold = |(old, call): (Value, catalogue::Call)| {
+        let float = call.build(editor, &[number]);
+        (old, editor.bitcast(editor.ty(old), float))
+    };
+    known.filter(|found| found.1.is_exact()).map(fold).collect()
+}
+
+fn products(
+    editor: &mut Editor,
+    uses: &Uses,
+    seed: Value,
+    factors: [Value; 2],
+) -> Vec<(Value, Value)> {
+    let (mut probe, mut noise) = (Probe::new(editor.function, uses, &factors), Noise(2));
+    let Some(seed) = probe.slot(seed) else { return Vec::new() };
+    let slots = probe
+        .after(seed, |_| false)
         .into_iter()
-        .flat_map(|bits| [bits, !bits, bits.wrapping_neg()])
-        .map(|bits| Type::I64.wrap(bits))
-        .collect()
+        .filter(|&it| editor.ty(probe.values[it]) == Type::I64);
+    let mut claims: Vec<(usize, Op)> =
+        slots.flat_map(|it| [(it, Op::UmulHigh), (it, Op::SmulHigh)]).collect();
+    for signs in [[0, 1], [1, 0], [1, 1]] {
+        let inputs =
+            [0, 1].map(|it| (noise.next() >> 1 | signs[it] << 63) & editor.possible(factors[it]));
+        probe.run(&inputs);
+        let exact = |op| eval::scalar(op, &[Type::I64; 2], &[Type::I64], &inputs).map(|it| it[0]);
+        claims.retain(|&(slot, op)| exact(op) == Some(probe.bits[slot]));
+    }
+    let mut folds = Vec::new();
+    for (slot, op) in claims {
+        let (old, new) = (probe.values[slot], editor.make(op, Type::I64, &factors));
+        if Proof::new(editor, &factors, op == Op::SmulHigh, true).are_equal(old, new) {
+            folds.push((old, new));
+        }
+    }
+    folds
 }

@@ -2,10 +2,10 @@
 
 mod counters;
 mod guards;
+mod induction;
 mod partial;
 mod remainder;
 pub(crate) mod steps;
-mod trial;
 mod unrotate;
 
 use std::sync::Arc;

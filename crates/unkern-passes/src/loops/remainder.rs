@@ -2,16 +2,16 @@
 //!
 //! Of `n` turns, one loop takes `n & ~3` in fours and another takes `n & 3` singly. The second can
 //! take them all, if the first is skipped as it is for a small `n`. That this changes nothing is
-//! tested by running both forms, through every block and for each remainder.
+//! proved in [`induction`](super::induction).
 
-use cranelift_entity::EntitySet;
+use cranelift_entity::{EntitySet, SecondaryMap};
 use rustc_hash::FxHashSet;
 use unkern_ir::cfg::post_dominators;
-use unkern_ir::{Bits, Block, Build, Emit, Exit, FloatCondition, Function, Op, Value};
+use unkern_ir::{Bits, Block, Build, Emit, Exit, Function, Op, Requirement, Value};
 
-use super::trial::{Coverage, Region, Trial};
+use super::Survey;
+use super::induction::{Claim, Loop, Region};
 use crate::Context;
-use crate::analysis::linear::Linear;
 use crate::analysis::uses::{Use, Uses};
 use crate::edit::Editor;
 use crate::rules::DROP_UNROLLED_LOOP;
@@ -51,11 +51,21 @@ pub(super) fn drop_unrolled_loops(function: &mut Function, context: &mut Context
     }
     let uses = Uses::new(editor.function);
     let (mut plans, mut is_taken) = (Vec::new(), EntitySet::new());
+    let (rejoins, survey) = (post_dominators(editor.function, &editor.cfg), Survey::new(&editor));
+    // A compiler may step one loop's pointer past where the other's 32-bit index would overflow.
+    let address_widths = if editor.function.kernel.is_some() { &[64, 32][..] } else { &[64] };
     for split in splits {
-        if let Some((skip, region)) = split.plan(&editor, &uses)
-            && region.blocks.iter().all(|block| !is_taken.contains(block))
-            && split.holds(&editor, skip, &region)
+        if let Some(plan) = split.plan(&editor, &uses, &rejoins)
+            && plan.region.blocks.iter().all(|block| !is_taken.contains(block))
+            && let Some(bits) = address_widths
+                .iter()
+                .copied()
+                .find(|&bits| split.holds(&editor, &survey, &rejoins, &plan, bits))
         {
+            if bits == 32 {
+                editor.function.require(Requirement::SmallBuffers);
+            }
+            let Plan { skip, region, .. } = plan;
             region.blocks.iter().for_each(|block| _ = is_taken.insert(block));
             let is_positive = split.least_count(&editor, region.start) > Some(0);
             plans.push((split, skip, is_positive));
@@ -76,6 +86,7 @@ pub(super) fn drop_unrolled_loops(function: &mut Function, context: &mut Context
 }
 
 /// A number of turns, as the two loops share it.
+#[derive(Clone, Copy)]
 struct Split {
     count: Value,
     bulk: Value,
@@ -84,6 +95,17 @@ struct Split {
     /// Whether the unrolled loop ignores the count's top bit.
     drops_sign: bool,
 }
+
+struct Plan {
+    /// The edge that skips the unrolled loop.
+    skip: (Block, usize),
+    /// The part of the function that would change.
+    region: Region,
+    /// Those of the unrolled loop and of the other.
+    headers: [Block; 2],
+}
+
+type Rejoins = SecondaryMap<Block, Option<Block>>;
 
 /// The blocks in which what is computed from a value ends up: in an effect, an exit or an edge.
 fn destinations(editor: &Editor, uses: &Uses, value: Value) -> Vec<(Block, bool)> {
@@ -107,8 +129,7 @@ fn destinations(editor: &Editor, uses: &Uses, value: Value) -> Vec<(Block, bool)
 }
 
 impl Split {
-    /// The edge that skips the unrolled loop, and the part of the function that would change.
-    fn plan(&self, editor: &Editor, uses: &Uses) -> Option<((Block, usize), Region)> {
+    fn plan(&self, editor: &Editor, uses: &Uses, ends: &Rejoins) -> Option<Plan> {
         let (function, cfg, loops) = (&*editor.function, &editor.cfg, editor.cfg.loops());
         // The count steers a loop's exit, or is the first value of one of its variables.
         let loop_of = |value| {
@@ -137,7 +158,6 @@ impl Split {
             .position(|edge| cfg.dominates(edge.target, unrolled))?;
         let changed = destinations(editor, uses, self.rest);
         let start = changed.iter().fold(guard, |start, place| cfg.common_dominator(start, place.0));
-        let ends = post_dominators(function, cfg);
         let last = cfg.rank(unrolled).max(cfg.rank(single));
         let is_past = |&block: &Block| {
             cfg.rank(block) > last
@@ -170,7 +190,8 @@ impl Split {
         let is_sound = unrolled != single
             && changed.iter().all(is_inside)
             && (!self.drops_sign || self.least_count(editor, start).is_some());
-        is_sound.then_some(((guard, 1 - enters), Region { start, end, blocks, results }))
+        let region = Region { start, end, blocks, results };
+        is_sound.then_some(Plan { skip: (guard, 1 - enters), region, headers: [unrolled, single] })
     }
 
     /// A bound below which the count cannot be in a block, if it is known not to be negative.
@@ -187,38 +208,34 @@ impl Split {
         tested.or((editor.possible(self.count) < ty.sign_bit()).then_some(0))
     }
 
-    fn holds(&self, editor: &Editor, skip: (Block, usize), region: &Region) -> bool {
-        let sum = Linear::of(editor, self.count);
-        let Some(&(term, sign)) =
-            sum.terms.iter().find(|term| [1, sum.ty.mask()].contains(&term.1))
-        else {
+    fn holds(
+        &self,
+        editor: &Editor,
+        survey: &Survey,
+        rejoins: &Rejoins,
+        plan: &Plan,
+        address_bits: u32,
+    ) -> bool {
+        let [Some(unrolled), Some(single)] = &plan.headers.map(|it| Loop::at(editor, it)) else {
             return false;
         };
-        let mut coverage = Coverage::default();
-        let counts =
-            (1..=2 * self.factor + 1).flat_map(|count| [count; 3]).chain([self.factor * 16 + 3]);
-        let agrees = counts.zip(0..).all(|(count, seed)| {
-            // Other values may be made from the count's terms, so one of those is what is chosen.
-            let mut probe = Trial::new(editor, seed);
-            probe.given.push((term, 0));
-            let Some(rest) = probe.bits(self.count) else { return false };
-            let chosen = sum.ty.wrap(count.wrapping_sub(rest).wrapping_mul(sign));
-            let [mut before, mut after] = [(); 2].map(|()| Trial::new(editor, seed));
-            before.given.push((term, chosen));
-            after.given.extend([(term, chosen), (self.rest, count)]);
-            let before = before.run(region, None, &mut coverage);
-            before.is_some() && before == after.run(region, Some(skip), &mut coverage)
-        });
-        let is_covered = |block: Block| {
-            let is_equality =
-                |op| matches!(op, Op::Eq | Op::Fcmp { condition: FloatCondition::Oeq });
-            let mut insts = editor.function.blocks[block].insts.iter();
-            coverage.blocks.contains(block)
-                && insts.all(|&inst| {
-                    !is_equality(editor.function.insts[inst].op)
-                        || coverage.equalities.contains(inst)
-                })
-        };
-        agrees && region.blocks.iter().all(is_covered)
+        let (Self { count, rest, factor, .. }, Plan { skip, region, .. }) = (*self, plan);
+        let is_signless = self.least_count(editor, region.start).is_some();
+        let most = editor.possible(count) & editor.ty(count).mask() >> u32::from(is_signless);
+        Claim {
+            editor,
+            survey,
+            rejoins,
+            region,
+            unrolled,
+            single,
+            skip: *skip,
+            count,
+            most,
+            rest,
+            factor,
+            address_bits,
+        }
+        .holds()
     }
 }

@@ -1,35 +1,61 @@
 //! Rules about floats.
 
-use unkern_ir::{Approximation, Build, Op, Value};
+use unkern_ir::{Approximation, Build, Op, Type, Value};
 
-use super::{Rule, rule};
+use super::{Node, Rule, rule};
 use crate::edit::Editor;
 
-/// How many ops deep the estimate of a division may be.
-const NEWTON_DEPTH: u32 = 16;
+fn fused(e: &Editor, value: Value) -> Option<Node> {
+    e.node(value).filter(|n| matches!(n.op, Op::Fma | Op::GradualFma))
+}
 
-/// Whether a value is a few steps of Newton's method toward `numerator / denominator`.
-fn is_quotient_estimate(e: &Editor, value: Value, denominator: Value, numerator: Value) -> bool {
-    // Every step is a product or sum of the two scaled operands and the reciprocal.
-    fn is_step(e: &Editor, value: Value, operands: (Value, Value), depth: u32) -> bool {
-        let Some(n) = e.node(value).filter(|_| depth > 0) else { return e.bits(value).is_some() };
-        let mut args = e.function.producer(value).into_iter().flat_map(|(_, args)| args);
-        match n.op {
-            Op::DivScale => (n.b, n.c) == operands,
-            Op::Fma
-            | Op::GradualFma
-            | Op::Fmul
-            | Op::Fneg
-            | Op::Approximate { function: Approximation::Reciprocal } => {
-                args.all(|&arg| is_step(e, arg, operands, depth - 1))
-            }
-            _ => false,
-        }
+/// Whether `estimate` is LLVM's refinement of a reciprocal toward `numerator / denominator`.
+fn is_quotient_estimate(
+    e: &Editor,
+    estimate: Value,
+    denominator: Value,
+    numerator: Value,
+) -> Option<()> {
+    let last = e.node(estimate).filter(|n| n.op == Op::DivFmas)?;
+    let scaling = &e.function.insts[e.function.inst_of(e.function.producer(estimate)?.1[3])?];
+    (scaling.op == Op::DivScale && scaling.args[..] == [numerator, denominator, numerator])
+        .then_some(())?;
+    let above = scaling.results[0];
+    let is_below = |value| {
+        e.function.operands_of(Op::DivScale, value) == Some(&[denominator, denominator, numerator])
+    };
+    // `target - denominator * factor`
+    let is_error = |value, factor, target: &dyn Fn(Value) -> bool| {
+        fused(e, value).is_some_and(|n| {
+            let is_product = |(a, b)| b == factor && e.unary(Op::Fneg, a).is_some_and(is_below);
+            target(n.c) && n.both_ways().into_iter().any(is_product)
+        })
+    };
+    // `old + error * inverse` gives `old`.
+    let corrected = |n: Node, inverse: Option<Value>, target: &dyn Fn(Value) -> bool| {
+        let is_step = |(error, by)| by == inverse.unwrap_or(n.c) && is_error(error, n.c, target);
+        n.both_ways().into_iter().any(is_step).then_some(n.c)
+    };
+    let is_double = last.ty == Type::F64;
+    let inverse =
+        last.both_ways().into_iter().find(|it| is_error(it.0, last.c, &|it| it == above))?.1;
+    let product = if is_double {
+        last.c
+    } else {
+        corrected(fused(e, last.c)?, Some(inverse), &|it| it == above)?
+    };
+    // Where denormals are on for the division alone, the product is a sum with minus zero.
+    let product = e
+        .node(product)
+        .filter(|n| n.op == Op::Fmul || n.op == Op::GradualFma && e.is(n.c, n.ty.sign_bit()))?;
+    product.both_ways().contains(&(above, inverse)).then_some(())?;
+    let mut first = inverse;
+    for _ in 0..1 + usize::from(is_double) {
+        first = corrected(fused(e, first)?, None, &|it| e.is(it, last.ty.rounded(1.0)))?;
     }
-    let last = e.node(value).filter(|n| n.op == Op::DivFmas);
-    last.is_some_and(|n| {
-        [n.a, n.b, n.c].into_iter().all(|x| is_step(e, x, (denominator, numerator), NEWTON_DEPTH))
-    })
+    e.unary(Op::Approximate { function: Approximation::Reciprocal }, first)
+        .filter(|&it| is_below(it))
+        .map(drop)
 }
 
 /// A value without the `max(x, x)` by which compilers quieten a NaN.
@@ -80,8 +106,9 @@ pub(super) const RULES: &[Rule] = &[
         let number = e.bitcast(n.ty, inner.a);
         Some(e.make(op, n.ty, &[number]))
     }),
-    // Not exact: fewer steps than compilers take could differ in the last bit.
+    // Not exact: OpenCL's `/` may be a few units off in the last place.
     rule("fold_float_division", "div_fixup", |e, n| {
-        (!e.context.is_exact && is_quotient_estimate(e, n.a, n.b, n.c)).then(|| e.fdiv(n.c, n.b))
+        (!e.context.is_exact && is_quotient_estimate(e, n.a, n.b, n.c).is_some())
+            .then(|| e.fdiv(n.c, n.b))
     }),
 ];

@@ -201,8 +201,11 @@ pub(super) const RULES: &[Rule] = &[
     }),
     // Not exact. s * (a * rcp(b * s)), where s scales a huge b down, is a / b without denormals.
     rule("divide_scaled", "fmul of select masked", |e, n| {
-        let (a, b) = n.both_ways().into_iter().filter(|_| !e.context.is_exact).find_map(
-            |(scale, rest)| {
+        let (a, b) = n
+            .both_ways()
+            .into_iter()
+            .filter(|_| !e.context.is_exact && e.function.floats.flushes(n.ty))
+            .find_map(|(scale, rest)| {
                 let choice = e
                     .choice(scale)
                     .filter(|choice| e.is(choice.b, 0x2f80_0000) && e.is(choice.c, 0x3f80_0000))?;
@@ -217,8 +220,7 @@ pub(super) const RULES: &[Rule] = &[
                         scaled.both_ways().contains(&(b, scale)).then_some((a, b))
                     },
                 )
-            },
-        )?;
+            })?;
         Some(e.fdiv(a, b))
     }),
 ];

@@ -84,7 +84,7 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Rule> {
 }
 
 /// The rewrites of more than one op, which are switched off and counted as rules are.
-pub(crate) const LARGER: [&str; 11] = [
+pub(crate) const LARGER: [&str; 12] = [
     "fold_division",
     "fold_function",
     "restore_loops",
@@ -96,6 +96,7 @@ pub(crate) const LARGER: [&str; 11] = [
     "split_arrays",
     "compute_lanewise",
     "share_branches",
+    "outline_bodies",
 ];
 pub(crate) const FOLD_DIVISION: Named = Named(0);
 pub(crate) const FOLD_FUNCTION: Named = Named(1);
@@ -108,6 +109,7 @@ pub(crate) const ROLL_UP_STEPS: Named = Named(7);
 pub(crate) const SPLIT_ARRAYS: Named = Named(8);
 pub(crate) const COMPUTE_LANEWISE: Named = Named(9);
 pub(crate) const SHARE_BRANCHES: Named = Named(10);
+pub(crate) const OUTLINE_BODIES: Named = Named(11);
 
 #[derive(Clone, Copy)]
 pub(crate) struct Named(usize);

@@ -12,10 +12,14 @@ use unkern_ir::Function;
 
 use crate::Context;
 
-pub(crate) fn recover_values(function: &mut Function, context: &mut Context) {
+pub(crate) fn recover_types(function: &mut Function, context: &mut Context) {
     carries::expand_carries(function, context);
     retype::retype_floats(function, context);
     parameters::infer_parameter_types(function, context);
+}
+
+pub(crate) fn recover_values(function: &mut Function, context: &mut Context) {
+    recover_types(function, context);
     crate::idioms::fold_idioms(function, context);
     fold_sums(function, context);
     demand::drop_unused_bits(function, context);

@@ -5,10 +5,10 @@
 //! total and the shares are just that, and that nothing else about other lanes escapes. Then each
 //! work-item is taken as a wave of its own.
 
-use rustc_hash::{FxHashMap, FxHashSet};
-use unkern_ir::eval::{self, memory::combine};
-use unkern_ir::{AtomicOp, Bits, Block, Def, Emit, Exit, Function, Inst, Op, Value};
+use rustc_hash::FxHashSet;
+use unkern_ir::{AtomicOp, Block, Emit, Exit, Function, Inst, Op, Value};
 
+use super::multiples::Multiples;
 use super::prefix_sums::{Scan, joins_by};
 use crate::Context;
 use crate::analysis::divergence::{Among, Divergence};
@@ -66,9 +66,6 @@ struct Analysis<'a> {
     uses: &'a Uses,
     divergence: &'a Divergence,
 }
-
-/// Values for the operands that do not depend on other lanes, when two formulas are compared.
-const SAMPLES: [Bits; 3] = [0x4049_0fdb_4120_0007, 0xc2f6_e979_bfc0_0003, 0x3ff8_0000_0000_0001];
 
 impl Analysis<'_> {
     fn combined(&self, block: Block, atomic: Inst) -> Option<Combined> {
@@ -149,55 +146,10 @@ impl Analysis<'_> {
         Some(reached)
     }
 
-    /// Computes a value with `count` active lanes, of which `rank` lie below this one.
-    fn sample(&self, combined: &Combined, value: Value, count: u32, rank: u32, seed: Bits) -> Bits {
-        let mut known = FxHashMap::from_iter([
-            (combined.lanes, (1 << count) - 1),
-            (combined.rank, rank.into()),
-        ]);
-        self.evaluate(value, seed, &mut known)
-    }
-
-    fn evaluate(&self, value: Value, seed: Bits, known: &mut FxHashMap<Value, Bits>) -> Bits {
-        let function = &*self.editor.function;
-        if let Some(bits) = known.get(&value).copied().or(function.as_constant(value)) {
-            return bits;
-        }
-        let computed = match function.def(value) {
-            Def::Result(inst, index) if function.insts[inst].op.is_pure() => {
-                let data = &function.insts[inst];
-                let args: Vec<Bits> =
-                    data.args.iter().map(|&arg| self.evaluate(arg, seed, known)).collect();
-                let results = eval::scalar(
-                    data.op,
-                    &function.types(&data.args),
-                    &function.types(&data.results),
-                    &args,
-                );
-                results.map(|results| results[index as usize])
-            }
-            _ => None,
-        };
-        let bits =
-            computed.unwrap_or(function.ty(value).wrap(seed ^ Bits::from(value.as_u32()) << 8));
-        known.insert(value, bits);
-        bits
-    }
-
-    /// `start`, after `count` lanes have each applied the value that one lane alone would.
-    fn repeated(&self, combined: &Combined, start: Bits, count: u32, seed: Bits) -> Bits {
-        let value = self.editor.function.insts[combined.atomic].args[1];
-        let (ty, one) = (self.editor.ty(value), self.sample(combined, value, 1, 0, seed));
-        match combined.operation {
-            AtomicOp::Fadd => ty.rounded(ty.real(start) + ty.real(one) * f64::from(count)),
-            AtomicOp::Sub => (0..count).fold(start, |sum, _| combine(AtomicOp::Add, ty, sum, one)),
-            operation => (0..count).fold(start, |sum, _| combine(operation, ty, sum, one)),
-        }
-    }
-
-    fn sizes(&self) -> impl Iterator<Item = (u32, Bits)> {
-        (1..=self.editor.function.wave_size.unwrap_or(1))
-            .flat_map(|count| SAMPLES.map(|seed| (count, seed)))
+    fn multiples(&self, combined: &Combined) -> Multiples<'_> {
+        let Combined { operation, lanes, rank, .. } = *combined;
+        let total = self.editor.function.insts[combined.atomic].args[1];
+        Multiples::new(self.editor, self.uses, operation, total, [lanes, rank])
     }
 
     /// Whether the atomic's value is that of one lane, taken as often as there are lanes.
@@ -205,32 +157,17 @@ impl Analysis<'_> {
         let value = self.editor.function.insts[combined.atomic].args[1];
         joins_by(combined.operation).is_some()
             && self.divergence.is_uniform(value)
-            && self.sizes().all(|(count, seed)| {
-                let is_float = combined.operation == AtomicOp::Fadd;
-                let (start, more) = if is_float {
-                    (0, count)
-                } else {
-                    (self.sample(combined, value, 1, 0, seed), count - 1)
-                };
-                self.sample(combined, value, count, 0, seed)
-                    == self.repeated(combined, start, more, seed)
-            })
+            && self.multiples(combined).is_total()
     }
 
     /// Whether `share` grows by one lane's value with each lane below this one.
     fn is_share(&self, combined: &Combined, share: Value) -> bool {
-        if let Some(scan) = &combined.scan {
-            return scan.is_share(self.editor, share);
-        }
-        let ty = self.editor.ty(self.editor.function.insts[combined.atomic].args[1]);
-        let size = self.editor.function.wave_size.unwrap_or(1);
-        self.sizes().all(|(rank, seed)| {
-            let first = self.sample(combined, share, size, 0, seed);
-            let expected =
-                self.editor.ty(share).wrap(self.repeated(combined, first, rank - 1, seed));
-            let found = self.sample(combined, share, size, rank - 1, seed);
-            found == expected || (ty.is_float() && ty.real(found) == ty.real(expected))
-        })
+        let Some(scan) = &combined.scan else { return self.multiples(combined).is_share(share) };
+        let of_wave = self.spread([combined.lanes, scan.lanes], |place| match place {
+            Use::Operand(inst, _) => Some(inst != combined.atomic),
+            _ => Some(true),
+        });
+        scan.is_share(self.editor, share, &of_wave.unwrap_or_default())
     }
 
     /// What depends on other lanes may reach only the atomics, their gates and loops, and the op

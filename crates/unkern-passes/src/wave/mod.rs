@@ -3,14 +3,17 @@
 pub(crate) mod atomics;
 mod breaks;
 pub(crate) mod dispatch;
+mod idle_lane;
 pub(crate) mod inline;
 mod lanes;
 pub(crate) mod leftovers;
 pub(crate) mod masks;
+mod multiples;
 mod prefix_sums;
 pub(crate) mod thread;
 pub(crate) mod unchosen;
 pub(crate) mod uniform;
+mod votes;
 mod waterfall;
 
 use unkern_ir::{Function, Module};

@@ -1,6 +1,7 @@
 //! Recognises the loop in which a wave adds up its lanes' values for one atomic.
 
-use unkern_ir::{AtomicOp, Block, Emit, Exit, Op, Value};
+use rustc_hash::FxHashSet;
+use unkern_ir::{AtomicOp, Bits, Block, Emit, Exit, Op, Type, Value};
 
 use super::atomics::is_all_active;
 use crate::analysis::linear::Linear;
@@ -23,6 +24,20 @@ pub(super) fn joins_by(operation: AtomicOp) -> Option<Op> {
         AtomicOp::Fmax => Op::Fmax,
         _ => return None,
     })
+}
+
+/// Whether joining a value with these bits leaves it as it is.
+pub(super) fn is_identity(operation: AtomicOp, ty: Type, bits: Bits) -> bool {
+    let real = || Type::float(ty.bits()).real(bits);
+    match operation {
+        AtomicOp::And | AtomicOp::Umin => bits == ty.mask(),
+        AtomicOp::Smin => bits == ty.mask() >> 1,
+        AtomicOp::Smax => bits == ty.sign_bit(),
+        AtomicOp::Fadd => real() == 0.0,
+        AtomicOp::Fmin => real().is_nan() || real() == f64::INFINITY,
+        AtomicOp::Fmax => real().is_nan() || real() == f64::NEG_INFINITY,
+        _ => bits == 0,
+    }
 }
 
 /// `do { lane = ctz(left); shares[lane] = sum; sum += values[lane]; left &= ~(1 << lane); } while (left)`
@@ -77,8 +92,11 @@ impl Scan {
                     op => op.is_pure(),
                 }
             });
-        let is_loop =
-            next == rest && uncast(editor, carried) == total && editor.bits(identity).is_some();
+        let is_loop = next == rest
+            && uncast(editor, carried) == total
+            && editor
+                .bits(identity)
+                .is_some_and(|bits| is_identity(operation, editor.ty(identity), bits));
         (is_item && is_plain && is_loop && is_all_active(editor, lanes)).then_some(Self {
             block,
             lanes,
@@ -89,7 +107,7 @@ impl Scan {
     }
 
     /// Whether a value is each lane's sum over the lanes below it, plus what no lane affects.
-    pub fn is_share(&self, editor: &Editor, share: Value) -> bool {
+    pub fn is_share(&self, editor: &Editor, share: Value, of_wave: &FxHashSet<Value>) -> bool {
         let is_written = |value: Value, part: Option<Op>| {
             let written = editor
                 .node(value)
@@ -107,11 +125,11 @@ impl Scan {
         };
         let share = uncast(editor, share);
         is_exact(share)
-            || (editor.ty(share).is_int()
-                && Linear::of(editor, share)
-                    .terms
-                    .iter()
-                    .any(|&(term, factor)| factor == 1 && is_exact(term)))
+            || editor.ty(share).is_int() && {
+                let mut terms = Linear::of(editor, share).terms;
+                terms.retain(|term| of_wave.contains(&term.0));
+                matches!(terms[..], [(term, 1)] if is_exact(term))
+            }
     }
 
     /// Makes the loop run once, for this lane alone.

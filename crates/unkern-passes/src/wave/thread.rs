@@ -1,22 +1,59 @@
 //! Takes the view of one work-item.
 //!
-//! Work-items that meet only through memory and barriers must also be right in a wave with one
-//! live lane. So "is any lane active" becomes "is this lane active". Whatever really depends on
-//! other lanes stays, with the execution bit that it ran under.
+//! "Is any lane active" becomes "is this lane active", unless an idle lane could tell the difference.
+//! Whatever really depends on other lanes stays, with the execution bit that it ran under.
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
-use unkern_ir::{Block, Build, Def, Emit, Function, Inst, Op, Value};
+use unkern_ir::{Block, Build, Def, Emit, Function, Inst, Op, Type, Value};
 
 use super::masks::Masks;
+use super::votes::{self, Test};
 use super::{breaks, waterfall};
 use crate::Context;
 use crate::edit::Editor;
 
 pub(crate) fn take_thread_view(function: &mut Function, context: &mut Context) {
     waterfall::fold_waterfalls(function, context);
+    let tests = tests_of_exec(&mut Editor::new(function, context));
+    let heard = votes::find(function, context, &tests, |copy, scratch| {
+        take_view(copy, scratch, &FxHashSet::default())
+    });
+    take_view(function, context, &heard);
+}
+
+fn tests_of_exec(editor: &mut Editor) -> Vec<Test> {
+    let mut tests = Vec::new();
+    for (_, inst) in editor.insts_of(|op| matches!(op, Op::AnyLane | Op::Eq)) {
+        let ((op, args), value) = (editor.visit(inst), editor.result(inst));
+        if op == Op::AnyLane {
+            tests.push(Test { value, active: args[0], is_negated: false });
+        } else if editor.is(args[1], 0) {
+            for (_, balloted, _) in ballots_in(editor, args[0]) {
+                tests.push(Test { value, active: guarded(editor, balloted).0, is_negated: true });
+            }
+        }
+    }
+    tests
+}
+
+/// The ballots of all lanes that a mask is, or is the `and` of, each with what it ballots and the other factor.
+fn ballots_in(editor: &Editor, mask: Value) -> Vec<(Inst, Value, Option<Value>)> {
+    let factors = match editor.binary(Op::And, mask) {
+        Some((a, b)) => vec![(a, Some(b)), (b, Some(a))],
+        None => vec![(mask, None)],
+    };
+    let ballots = factors.into_iter().filter_map(|(mask, rest)| {
+        let balloted = editor.by_constant(Op::Ballot, mask).filter(|found| found.1 == 1)?.0;
+        Some((editor.function.inst_of(mask)?, balloted, rest))
+    });
+    ballots.collect()
+}
+
+/// Idle lanes learn the answers of the tests that are `heard`.
+fn take_view(function: &mut Function, context: &mut Context, heard: &FxHashSet<Value>) {
     let mut editor = Editor::new(function, context);
-    let mut votes = votes(&mut editor);
+    let mut votes = votes(&mut editor, heard);
     let is_of_wave = |op: Op| op.is_convergent() || matches!(op, Op::Live | Op::Masked);
     editor.retain_among(is_of_wave, |editor, _, inst| {
         let (op, args) = editor.visit(inst);
@@ -24,6 +61,7 @@ pub(crate) fn take_thread_view(function: &mut Function, context: &mut Context) {
             votes.remove(&inst).into_iter().flatten().for_each(|vote| vote.cast(editor));
         }
         let plain = match op {
+            Op::AnyLane if heard.contains(&editor.result(inst)) => someone(editor, args[0]),
             Op::AnyLane => args[0],
             Op::Live => editor.boolean(true),
             Op::Masked => editor.select(args[0], args[1], args[2]),
@@ -47,6 +85,13 @@ pub(crate) fn take_thread_view(function: &mut Function, context: &mut Context) {
     editor.finish();
 }
 
+/// Whether any of the lanes that get here has this bit.
+fn someone(editor: &mut Editor, bit: Value) -> Value {
+    let ty = Type::integer(editor.function.wave_size.unwrap_or(64));
+    let (voters, none) = (editor.ballot(ty, bit), editor.constant(ty, 0));
+    editor.ne(voters, none)
+}
+
 /// The execution bit and the condition of a balloted value. Reading `exec` has no condition.
 pub(super) fn guarded(editor: &mut Editor, balloted: Value) -> (Value, Value) {
     match editor.choice(balloted) {
@@ -63,12 +108,17 @@ struct Vote {
     mask: Value,
     active: Value,
     condition: Value,
+    /// Whether idle lanes learn the answer too.
+    is_heard_by_all: bool,
 }
 
 impl Vote {
     fn cast(self, editor: &mut Editor) {
         let mut is_any = self.active;
-        if !editor.is(self.condition, 1) {
+        if self.is_heard_by_all {
+            let bit = editor.and(self.active, self.condition);
+            is_any = someone(editor, bit);
+        } else if !editor.is(self.condition, 1) {
             let ty = editor.ty(self.mask);
             let (voters, none) =
                 (editor.ballot_with(ty, self.condition, self.active), editor.constant(ty, 0));
@@ -81,7 +131,7 @@ impl Vote {
 }
 
 /// The votes, each under the ballot at whose place it is taken.
-fn votes(editor: &mut Editor) -> FxHashMap<Inst, Vec<Vote>> {
+fn votes(editor: &mut Editor, heard: &FxHashSet<Value>) -> FxHashMap<Inst, Vec<Vote>> {
     let insts = editor.insts();
     let mut places: SecondaryMap<Inst, Option<(usize, Block)>> = editor.function.per_inst();
     insts
@@ -97,14 +147,7 @@ fn votes(editor: &mut Editor) -> FxHashMap<Inst, Vec<Vote>> {
         if breaks::follow_own_lane(editor, &mut masks, editor.result(inst), args[0]) {
             continue;
         }
-        let factors = match editor.binary(Op::And, args[0]) {
-            Some((a, b)) => vec![(a, Some(b)), (b, Some(a))],
-            None => vec![(args[0], None)],
-        };
-        let ballots = factors.into_iter().filter_map(|(mask, rest)| {
-            let balloted = editor.by_constant(Op::Ballot, mask).filter(|found| found.1 == 1)?.0;
-            Some((editor.function.inst_of(mask)?, balloted, rest))
-        });
+        let ballots = ballots_in(editor, args[0]).into_iter();
         let Some((ballot, balloted, rest)) = ballots.max_by_key(|found| places[found.0]) else {
             continue;
         };
@@ -114,11 +157,13 @@ fn votes(editor: &mut Editor) -> FxHashMap<Inst, Vec<Vote>> {
             condition = editor.and(condition, bit);
         }
         if is_ready(editor, &places, condition, ballot) {
+            let is_heard_by_all = heard.contains(&editor.result(inst));
             votes.entry(ballot).or_default().push(Vote {
                 is_empty: editor.result(inst),
                 mask: args[0],
                 active,
                 condition,
+                is_heard_by_all,
             });
         }
     }

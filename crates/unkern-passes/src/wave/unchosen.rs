@@ -62,14 +62,28 @@ pub(crate) fn drop_unchosen_masks(function: &mut Function, context: &mut Context
         .filter(is_mask)
         .map(|inst| function.insts[inst].results[0])
         .collect();
-    if masks.is_empty() {
+    let unseen = unseen(function, context, masks);
+    if unseen.is_empty() {
         return false;
+    }
+    let mut editor = Editor::new(function, context);
+    for mask in unseen {
+        let nothing = editor.undefined(editor.ty(mask));
+        editor.replace(mask, nothing);
+    }
+    editor.finish()
+}
+
+/// Those of some values from which nothing is made that an effect or a branch sees.
+pub(super) fn unseen(function: &Function, context: &Context, masks: Vec<Value>) -> Vec<Value> {
+    if masks.is_empty() {
+        return masks;
     }
     let uses = Uses::new(function);
     let spreads: Vec<(Value, Spread)> =
         masks.into_iter().filter_map(|mask| Some((mask, spread(function, &uses, mask)?))).collect();
     if spreads.is_empty() {
-        return false;
+        return Vec::new();
     }
     let (mut copy, mut scratch) = (function.clone(), context.clone());
     let mut editor = Editor::new(&mut copy, &mut scratch);
@@ -103,14 +117,9 @@ pub(crate) fn drop_unchosen_masks(function: &mut Function, context: &mut Context
     editor.finish_afresh();
     flow::remove_exec(&mut copy, &mut scratch);
     let alive: FxHashSet<Op> = copy.placed().map(|(_, inst)| copy.insts[inst].op).collect();
-    let mut editor = Editor::new(function, context);
-    for (mask, spread) in spreads {
-        if spread.sinks.iter().all(|sink| !alive.contains(&alarms[sink])) {
-            let nothing = editor.undefined(editor.ty(mask));
-            editor.replace(mask, nothing);
-        }
-    }
-    editor.finish()
+    let is_unseen =
+        |spread: &Spread| spread.sinks.iter().all(|sink| !alive.contains(&alarms[sink]));
+    spreads.into_iter().filter(|it| is_unseen(&it.1)).map(|it| it.0).collect()
 }
 
 struct Shadows {

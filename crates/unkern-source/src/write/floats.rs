@@ -109,10 +109,13 @@ impl Writer<'_> {
                 let [a, b] = self.floats(args);
                 self.helper(&format!("ieee_{name}_T"), own, [a, b])
             }
+            Op::Flush if ty != Type::F16 => {
+                let operand = self.floats::<1>(args);
+                self.helper("flushed_T", own, operand)
+            }
             Op::Flush => {
-                let least_normal = literal::float(1 << unkern_ir::eval::float::layout(ty).0, ty);
-                let [operand] = self.floats(args);
-                self.helper("flush_T", own, [operand, least_normal])
+                let operand = self.floats::<1>(args);
+                self.helper("flushed_half", own, operand)
             }
             Op::GradualFma => {
                 let operands = self.floats::<3>(args);
@@ -141,6 +144,12 @@ impl Writer<'_> {
             }
         };
         Some(exact)
+    }
+
+    /// Whether neither a float nor its reciprocal can be denormal.
+    fn is_moderate(&self, float: Value) -> bool {
+        let maker = self.function.producer(float).map(|(op, _)| op);
+        matches!(maker, Some(Op::Uitof | Op::Sitof | Op::FrexpMantissa))
     }
 
     /// Keeps a compiler from fusing a sum with the products among its operands.
@@ -182,6 +191,25 @@ impl Writer<'_> {
             }
             Op::Approximate { function } => {
                 let [x] = self.floats(args);
+                let keeps_denormals = self.dialect == Dialect::OpenCl
+                    && ty == Type::F32
+                    && !self.function.floats.flushes(ty);
+                // The hardware's estimates know no denormals, and the standard functions do.
+                let reads_denormal = keeps_denormals && self.function.may_be_denormal(args[0]);
+                let x = match function {
+                    Approximation::Reciprocal if keeps_denormals && !self.is_moderate(args[0]) => {
+                        return Some(self.helper("flushed_recip", own, [x]));
+                    }
+                    Approximation::Exp2 if keeps_denormals => {
+                        return Some(self.helper("flushed_T", own, [Expr::call("exp2", [x])]));
+                    }
+                    Approximation::Sqrt | Approximation::Rsqrt | Approximation::Log2
+                        if reads_denormal =>
+                    {
+                        self.helper("flushed_T", own, [x])
+                    }
+                    _ => x,
+                };
                 match function {
                     Approximation::Reciprocal => binary("/", [constant(1.0), x]),
                     Approximation::SinTurns | Approximation::CosTurns

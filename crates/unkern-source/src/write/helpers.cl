@@ -97,10 +97,21 @@ static T division_fixup_T(T estimate, T denominator, T numerator)
         return quotient;
     return copysign(gap > (BITS == 32 ? 150 : 1075) ? 0 : isnan(estimate) ? INFINITY : estimate, quotient);
 }
-//: flush_T
-static T flush_T(T x, T least_normal)
+//: flushed_T
+static T flushed_T(T x)
 {
-    return fabs(x) < least_normal ? copysign((T)0, x) : x;
+    return fabs(x) < LEAST_NORMAL ? x * 0 : x;
+}
+//: flushed_half
+static float flushed_half(float x)
+{
+    return fabs(x) < 0x1p-14f ? copysign(0.0f, x) : x;
+}
+//: flushed_recip
+// As the hardware's reciprocal, which knows no denormals.
+static float flushed_recip(float x)
+{
+    return copysign(fabs(x) < FLT_MIN ? INFINITY : fabs(x) > 0x1p126f ? 0.0f : 1.0f / x, x);
 }
 //: ieee_fmin_T
 // As fmin, but a signalling NaN wins.
@@ -155,6 +166,12 @@ static int kept_apart(int value)
 {
     __asm__("" : "+v"(value));
     return value;
+}
+//: sync_wave
+static void sync_wave(void)
+{
+    __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "wavefront");
+    __builtin_amdgcn_wave_barrier();
 }
 //: order_lanes
 // The binary's lanes run in step. If these accesses pass data between work-items, which its code

@@ -50,6 +50,7 @@ pub(super) fn is_helper(name: &str, dialect: Dialect) -> bool {
     ]
     .iter()
     .any(|prefix| name.starts_with(prefix))
+        || name.trim_end_matches(|c: char| c.is_ascii_digit()).ends_with("_like")
         || BASICS.contains(&name)
         || (name.len() > 2 && name.contains('_') && templates(dialect).any(matches))
 }

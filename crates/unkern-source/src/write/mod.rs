@@ -8,6 +8,7 @@ mod ctype;
 mod data;
 mod dialect;
 mod floats;
+mod formulas;
 mod helpers;
 mod infer;
 mod integers;
@@ -379,6 +380,7 @@ impl<'a> Writer<'a> {
             Op::Call | Op::CallVariadic { .. } if self.dialect == Dialect::C => {
                 return self.call_in_c(inst).map(|(call, returns)| (call, returns[0]));
             }
+            Op::Call => return self.formula_call(args),
             Op::CallVariadic { .. } => return self.kernel_call(args),
             _ if self.dialect == Dialect::C
                 && (matches!(op, Op::Query { .. }) || op.info().class == OpClass::Wave) =>

@@ -77,8 +77,14 @@ impl Writer<'_> {
             Requirement::SeparateBuffers => {
                 "buffers that are the same or do not overlap".to_owned()
             }
+            Requirement::SmallBuffers => {
+                "buffers under 4 GiB, and no index that overflows".to_owned()
+            }
             Requirement::NoRaces => {
                 "no race between work-items, as the binary's lanes run in step".to_owned()
+            }
+            Requirement::LenientBarriers => {
+                "barriers that only some work-items may reach, as on an AMD GPU".to_owned()
             }
             Requirement::NarrowPointers => {
                 "local and private indices within their arrays, or 32-bit pointers there".to_owned()
@@ -93,6 +99,6 @@ impl Writer<'_> {
 
 fn heeds_denormal_mode(op: Op) -> bool {
     let only_moves_bits = matches!(op, Op::Fneg | Op::Fabs | Op::Copysign);
-    matches!(op, Op::Fcmp { .. } | Op::Fconvert { .. } | Op::Builtin { .. })
+    matches!(op, Op::Call | Op::Fcmp { .. } | Op::Fconvert { .. } | Op::Builtin { .. })
         || op.info().class == unkern_ir::OpClass::Float && !only_moves_bits
 }

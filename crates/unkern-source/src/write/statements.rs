@@ -89,7 +89,10 @@ impl Writer<'_> {
             Op::Fence => own.push(call("mem_fence", "CLK_GLOBAL_MEM_FENCE")),
             Op::WaveBarrier { certain: true } => {
                 self.crosses_lanes = true;
-                own.push(call("sub_group_barrier", "CLK_LOCAL_MEM_FENCE"));
+                own.push(Statement::Evaluate(
+                    self.helper("sync_wave", Scalar::Bool, []),
+                    Addresses::NONE,
+                ));
             }
             Op::WaveBarrier { certain: false } => own.push(Statement::Evaluate(
                 self.helper("order_lanes", Scalar::Bool, []),

@@ -17,7 +17,7 @@ fn a_kernel_that_is_too_large_spoils_no_other() {
     let outcome = unkern_with_stdin(&["decompile", "-"], listing.as_bytes());
     assert!(outcome.status == 3 && outcome.stderr.contains(cause), "{}", outcome.stderr);
     assert!(outcome.stdout.starts_with("// PARTIAL: the kernel \"huge\" is left out.\n"));
-    assert!(outcome.stdout.contains("__kernel void small("), "{}", outcome.stdout);
+    assert!(outcome.stdout.contains("void small("), "{}", outcome.stdout);
     unkern_with_stdin(&["decompile", "-", "--kernel", "huge"], listing.as_bytes()).fails(1, cause);
     let page = unkern_with_stdin(&["report", "-"], listing.as_bytes());
     assert!(page.status == 3 && page.stdout.contains(r#""status":"failed""#));

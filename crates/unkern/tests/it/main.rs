@@ -20,6 +20,7 @@ mod passes;
 mod power;
 mod programs;
 mod random_ir;
+mod requirements;
 mod run;
 mod runtime;
 mod shapes;
@@ -28,6 +29,7 @@ mod spirv_kernels;
 mod stored;
 mod verify;
 mod verify_depth;
+mod votes;
 mod workshop;
 
 use std::io::{Seek, Write};

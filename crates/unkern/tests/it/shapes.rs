@@ -1,16 +1,17 @@
-//! Each kernel of `samples/shapes.cl` comes back in the shape that its comments ask for, and
+//! Each kernel of some samples comes back in the shape that its comments ask for, and
 //! behaves as its binary does.
 
 use crate::unkern;
 use crate::workshop::Workshop;
 
-const SOURCE: &str = include_str!("../samples/shapes.cl");
+const SHAPES: &str = include_str!("../samples/shapes.cl");
+const LOOKALIKES: &str = include_str!("../samples/lookalikes.cl");
 
-fn check(arch: &str, wave_size: u32) {
+fn check(source: &str, arch: &str, wave_size: u32) {
     let workshop = Workshop::new();
-    let binary = workshop.compile_for(SOURCE, arch, wave_size, &["-O2", "-cl-kernel-arg-info"]);
+    let binary = workshop.compile_for(source, arch, wave_size, &["-O2", "-cl-kernel-arg-info"]);
     let records = unkern(&["decompile", &binary, "--json"]).json_lines();
-    let cases: Vec<&str> = SOURCE.split("\n\n").filter(|case| case.contains("__kernel")).collect();
+    let cases: Vec<&str> = source.split("\n\n").filter(|case| case.contains("__kernel")).collect();
     assert_eq!(cases.len(), records.len());
     for (case, record) in cases.into_iter().zip(records) {
         let output = record["source"].as_str().unwrap();
@@ -30,10 +31,15 @@ fn check(arch: &str, wave_size: u32) {
 
 #[test]
 fn on_gfx900() {
-    check("gfx900", 64);
+    check(SHAPES, "gfx900", 64);
 }
 
 #[test]
 fn on_gfx1030() {
-    check("gfx1030", 32);
+    check(SHAPES, "gfx1030", 32);
+}
+
+#[test]
+fn lookalikes_stay_what_they_are() {
+    check(LOOKALIKES, "gfx900", 64);
 }

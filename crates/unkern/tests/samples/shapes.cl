@@ -331,7 +331,7 @@ __kernel void one_table(__global const uint *x, __global float *out)
     out[get_global_id(0)] = weights[at] * weights[at + 1] + offsets[at];
 }
 
-// has: native_divide(
+// has: * flushed_recip(
 // has: native_exp(
 __kernel void estimates(__global float *x, __global const float *y)
 {

@@ -124,6 +124,9 @@ impl Writer<'_> {
 
     /// What a `return` gives. A place that is never reached gives zeros.
     pub(in crate::write) fn returned(&mut self, exit: &Exit) -> Option<Expr> {
+        if let (None, &[result]) = (self.program, exit.operands()) {
+            return Some(self.passed(result, self.formula_type(result)));
+        }
         let returns = &self.program?.functions[&*self.function.name].returns;
         let mut parts: Vec<Expr> = exit
             .operands()

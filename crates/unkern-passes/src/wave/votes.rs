@@ -1,0 +1,269 @@
+//! Tells the tests for active lanes that only save time from those that take a vote.
+//!
+//! A wave skips code when no lane is active, and one work-item may skip it whenever it is idle itself.
+//! That is the same unless an idle lane can tell that the wave went in: because `exec` is widened
+//! there, or a scalar is set there which the lane goes on to use. So an idle lane is followed along
+//! both ways. If it does something else on one, the test is a vote. If it comes out with another
+//! value, the test is one unless the facts of the thread view show that nothing sees that value.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use unkern_ir::cfg::Incoming;
+use unkern_ir::{Block, Build, Def, Exit, Function, Inst, Op, Type, Value};
+
+use super::idle_lane::{Seen, Way};
+use super::unchosen;
+use crate::analysis::uses::{Use, Uses};
+use crate::edit::Editor;
+use crate::{Context, flow};
+
+/// How many ops deep two values are compared.
+const MAX_DEPTH: u32 = 24;
+
+/// A boolean that says whether any lane has its `active` bit, or with `is_negated` whether none has.
+#[derive(Clone, Copy)]
+pub(super) struct Test {
+    pub value: Value,
+    pub active: Value,
+    pub is_negated: bool,
+}
+
+/// A place where the thread view would give an idle lane another value than the wave does.
+#[derive(Clone, Copy)]
+enum Doubt {
+    /// An argument of an edge, by its index.
+    Passed(Incoming, usize),
+    Operand(Inst, usize),
+}
+
+/// The values of the tests that are votes. `take_view` takes the thread view as if none were.
+pub(super) fn find(
+    function: &mut Function,
+    context: &mut Context,
+    tests: &[Test],
+    take_view: impl FnOnce(&mut Function, &mut Context),
+) -> FxHashSet<Value> {
+    let (mut votes, mut doubtful) = (FxHashSet::default(), Vec::new());
+    if tests.is_empty() {
+        return votes;
+    }
+    let uses = Uses::new(function);
+    let editor = Editor::new(function, context);
+    for &test in tests {
+        match doubts(&editor, &uses, test) {
+            None => _ = votes.insert(test.value),
+            Some(doubts) if doubts.is_empty() => {}
+            Some(doubts) => doubtful.push((test.value, doubts)),
+        }
+    }
+    if doubtful.is_empty() {
+        return votes;
+    }
+    let (mut copy, mut scratch) = (function.clone(), context.clone());
+    let mut editor = Editor::new(&mut copy, &mut scratch);
+    let mut marked = FxHashMap::default();
+    for (test, doubts) in doubtful {
+        let what = editor.function.intern_symbol(&format!("\0{test}"));
+        marked.insert(Op::Unknown { what }, test);
+        doubts.into_iter().for_each(|doubt| mark(&mut editor, doubt, Op::Unknown { what }));
+    }
+    editor.finish_afresh();
+    take_view(&mut copy, &mut scratch);
+    flow::remove_exec_and_votes(&mut copy, &mut scratch);
+    let left = copy.placed().map(|(_, inst)| &copy.insts[inst]);
+    let left: Vec<_> = left
+        .filter_map(|data| Some((data.results.first().copied()?, *marked.get(&data.op)?)))
+        .collect();
+    let unseen = unchosen::unseen(&copy, &scratch, left.iter().map(|it| it.0).collect());
+    votes.extend(left.into_iter().filter(|it| !unseen.contains(&it.0)).map(|it| it.1));
+    votes
+}
+
+/// Puts a value that no rule knows in a doubtful place.
+fn mark(editor: &mut Editor, doubt: Doubt, marker: Op) {
+    let old = match doubt {
+        Doubt::Passed(edge, index) => edge.args(editor.function)[index],
+        Doubt::Operand(inst, index) => editor.function.insts[inst].args[index],
+    };
+    let ty = editor.ty(old);
+    let bits = editor.make(marker, if ty.is_bool() { Type::BOOL } else { ty.int() }, &[]);
+    let new = if ty.space().is_some() {
+        editor.int_to_ptr(ty, bits)
+    } else if ty.is_float() {
+        editor.bitcast(ty, bits)
+    } else {
+        bits
+    };
+    match doubt {
+        Doubt::Passed(edge, index) => edge.edge_mut(editor.function).args[index] = new,
+        Doubt::Operand(inst, index) => editor.set_arg(inst, index, new),
+    }
+}
+
+/// `None` if the test is surely a vote.
+fn doubts(editor: &Editor, uses: &Uses, test: Test) -> Option<Vec<Doubt>> {
+    // Where `exec` has not been narrowed since the wave last skipped code, no work-item is idle.
+    let is_narrowed = editor
+        .node(test.active)
+        .is_some_and(|it| matches!(it.op, Op::And | Op::Xor | Op::Masked | Op::Not | Op::LaneBit));
+    let way = |block| Way::new(editor, uses, test.active, block);
+    let (mut found, mut tests) = (Vec::new(), vec![(test.value, test.is_negated)]);
+    if !is_narrowed || way(uses.home(editor.function, test.value)).is_impossible(test.active) {
+        return Some(found);
+    }
+    while let Some((value, is_negated)) = tests.pop() {
+        for &place in uses.of(value) {
+            let block = uses.block_of(place);
+            match place {
+                Use::Exit(_) => {
+                    let slots = [usize::from(is_negated), usize::from(!is_negated)];
+                    let [through, past] = slots.map(|slot| way(block).along(slot));
+                    let mut pair = Pair { ways: [through, past], known: FxHashMap::default() };
+                    let (doubts, places) = pair.differences(uses)?;
+                    if !places.is_empty() && way(block).onward(Some(slots[1])).notices(places) {
+                        found.extend(doubts);
+                    }
+                }
+                Use::Operand(inst, _) if editor.function.insts[inst].op == Op::Not => {
+                    tests.push((editor.result(inst), !is_negated))
+                }
+                _ if way(block).onward(None).notices(vec![place]) => return None,
+                _ => {}
+            }
+        }
+    }
+    Some(found)
+}
+
+/// The way that the wave takes if a lane is active, and the other.
+struct Pair<'a> {
+    ways: [Way<'a>; 2],
+    known: FxHashMap<[Seen; 2], bool>,
+}
+
+impl Pair<'_> {
+    /// Where the values differ that an idle lane comes out with, and their uses. `None` if what it
+    /// does differs.
+    fn differences(&mut self, uses: &Uses) -> Option<(Vec<Doubt>, Vec<Use>)> {
+        if let Some(header) = self.ways[0].repeats {
+            self.ways[0].effects.is_empty().then_some(())?;
+            return self.after_another_iteration(uses, header);
+        }
+        // A compiler may have copied the code after the branch into both ways.
+        let [first, second] = [0, 1].map(|side| self.ways[side].effects.clone());
+        let are_same = |(&a, &b): (&Inst, &Inst)| self.have_same_operands(a, b, MAX_DEPTH);
+        (first.len() == second.len() && first.iter().zip(&second).all(are_same)).then_some(())?;
+        let (function, mut doubts, mut places) =
+            (&*self.ways[0].editor.function, Vec::new(), Vec::new());
+        for (through, merge) in self.ways[0].exits.clone() {
+            let past: Vec<Incoming> =
+                self.ways[1].exits.iter().filter(|it| it.1 == merge).map(|it| it.0).collect();
+            for (index, &param) in
+                function.blocks[merge].params.iter().enumerate().filter(|_| !past.is_empty())
+            {
+                let passed = |edge: &Incoming| edge.args(function)[index];
+                if !past.iter().any(|edge| self.are_same(passed(&through), passed(edge), MAX_DEPTH))
+                {
+                    doubts.extend(past.iter().map(|&edge| Doubt::Passed(edge, index)));
+                    places.extend(uses.of(param));
+                }
+            }
+        }
+        Some((doubts, places))
+    }
+
+    /// The same, for a lane that has left a loop which the wave goes round again.
+    fn after_another_iteration(
+        &mut self,
+        uses: &Uses,
+        header: Block,
+    ) -> Option<(Vec<Doubt>, Vec<Use>)> {
+        let editor = self.ways[0].editor;
+        let (function, mut doubts, mut places) = (&*editor.function, Vec::new(), Vec::new());
+        let is_outside = |block| !editor.cfg.loops().contains(header, block);
+        for block in self.ways[0].order.clone() {
+            let data = &function.blocks[block];
+            let results = data.insts.iter().flat_map(|&inst| &function.insts[inst].results);
+            for &value in data.params.iter().chain(results) {
+                for &place in uses.of(value) {
+                    let merge = if let Use::Argument(_, param) = place {
+                        editor.merge_block(param)
+                    } else {
+                        None
+                    };
+                    if !is_outside(merge.unwrap_or(uses.block_of(place)))
+                        || self.are_same(value, value, MAX_DEPTH)
+                    {
+                        continue;
+                    }
+                    places.push(place);
+                    match (place, merge) {
+                        (Use::Operand(inst, index), _) => doubts.push(Doubt::Operand(inst, index)),
+                        (Use::Argument(from, param), Some(merge)) => {
+                            let index =
+                                function.blocks[merge].params.iter().position(|&it| it == param)?;
+                            let edges =
+                                editor.cfg.incoming(merge).iter().filter(|edge| edge.from == from);
+                            doubts.extend(edges.map(|&edge| Doubt::Passed(edge, index)));
+                        }
+                        // A branch sees it, if the lane gets there.
+                        _ if matches!(
+                            function.blocks[uses.block_of(place)].exit,
+                            Exit::Branch(..)
+                        ) =>
+                        {
+                            return None;
+                        }
+                        _ => {}
+                    }
+                }
+            }
+        }
+        Some((doubts, places))
+    }
+
+    fn are_same(&mut self, first: Value, second: Value, depth: u32) -> bool {
+        let is_loop = self.ways[0].repeats.is_some();
+        let seen = [self.ways[0].see(first, false), self.ways[1].see(second, is_loop)];
+        self.are_seen_alike(seen, depth)
+    }
+
+    fn are_seen_alike(&mut self, seen: [Seen; 2], depth: u32) -> bool {
+        let (editor, is_loop) = (self.ways[0].editor, self.ways[0].repeats.is_some());
+        let [Some(a), Some(b)] = seen.map(|it| match it {
+            Seen::Old(value) | Seen::New(value) => Some(value),
+            Seen::Truth(_) => None,
+        }) else {
+            return seen[0] == seen[1]
+                || seen.iter().any(
+                    |&it| matches!(it, Seen::Old(value) if editor.function.is_undefined(value)),
+                );
+        };
+        if a == b && (!is_loop || seen[0] == seen[1])
+            || [a, b].iter().any(|&it| editor.function.is_undefined(it))
+        {
+            return true;
+        } else if let Some(&known) = self.known.get(&seen) {
+            return known;
+        }
+        let are_same = match [a, b].map(|it| editor.function.def(it)) {
+            [Def::Result(first, i), Def::Result(second, j)]
+                if i == j
+                    && depth > 0
+                    && (!is_loop || editor.function.insts[first].op.is_pure()) =>
+            {
+                self.have_same_operands(first, second, depth - 1)
+            }
+            _ => false,
+        };
+        self.known.insert(seen, are_same);
+        are_same
+    }
+
+    fn have_same_operands(&mut self, first: Inst, second: Inst, depth: u32) -> bool {
+        let function = &*self.ways[0].editor.function;
+        let (a, b) = (&function.insts[first], &function.insts[second]);
+        a.op == b.op
+            && a.args.len() == b.args.len()
+            && a.args.iter().zip(&b.args).all(|(&a, &b)| self.are_same(a, b, depth))
+    }
+}

@@ -1,0 +1,119 @@
+//! What a GPU gives a kernel for free is in its source, or stands above it as a requirement.
+
+use crate::unkern;
+use crate::workshop::Workshop;
+
+const ONE_WAVE: &str = "__attribute__((amdgpu_flat_work_group_size(1, 64)))";
+const HEAD: &str = "__kernel void k(__global int *x, __global int *y, int n) { \
+    __local int t[128]; int l = get_local_id(0), g = get_global_id(0);";
+
+/// The source's JSON record, after it has passed on a driver whose work-items do not run in step.
+#[track_caller]
+fn on_a_driver(attribute: &str, body: &str, sizes: [&str; 2]) -> serde_json::Value {
+    let workshop = Workshop::new();
+    let binary =
+        workshop.compile(&format!("{attribute} {HEAD} {} }}", body.replace("SYNC", "barrier(3)")));
+    let arguments = ["--arg", "[256] perm", "--arg", "[256] perm", "--arg", "6"];
+    let launch =
+        ["verify", &binary, "--route", "opencl", "--global", sizes[0], "--local", sizes[1]];
+    let verdict = unkern(&[&launch[..], &arguments].concat());
+    let record = unkern(&["decompile", &binary, "--json"]).json_lines().remove(0);
+    assert!(verdict.status == 0, "{}\n{}", verdict.stdout, record["source"].as_str().unwrap());
+    record
+}
+
+#[test]
+fn work_items_that_return_are_carried_past_barriers() {
+    let bodies = [
+        "if (g >= n) return; t[l] = x[g]; SYNC; y[g] = t[n - 1 - l];",
+        "if (g >= n) { y[g] = -1; return; } t[l] = x[g]; SYNC; y[g] = t[n - 1 - l];",
+        "if (g >= n) return; t[l] = x[g]; if (l == 2) return; SYNC; y[g] = t[n - 1 - l];",
+        "if (g >= n) return; int s = 0; for (int i = 0; i < n; i++) { t[l] = x[g + i]; SYNC; s += t[l ^ 1]; SYNC; } y[g] = s;",
+        "if (g >= n) return; int s = 0; for (int i = 0; i < x[g] % 5; i++) s += x[i]; t[l] = s; SYNC; y[g] = t[l ^ 1];",
+        "for (int i = 0; i < n; i++) { if (l / 2 + i > 4) return; t[l] = y[g] + i; SYNC; y[g] = t[l ^ 1]; SYNC; }",
+    ];
+    for body in bodies {
+        let requires = on_a_driver("", body, ["16", "16"])["requires"].to_string();
+        assert!(!requires.contains("barriers"), "{body}");
+    }
+    on_a_driver(ONE_WAVE, bodies[0], ["16", "16"]);
+}
+
+#[test]
+fn a_dropped_barrier_comes_back_in_a_group_of_any_shape() {
+    on_a_driver(
+        ONE_WAVE,
+        "int r = get_local_id(1); if (r == 3) t[l] = x[l]; SYNC; y[r * 8 + l] = t[l];",
+        ["8,4", "8,4"],
+    );
+    on_a_driver(ONE_WAVE, "int v = x[l]; SYNC; x[l] = v + 1;", ["4,2,4", "4,2,4"]);
+    let one_row = "__attribute__((reqd_work_group_size(16, 1, 1)))";
+    on_a_driver(one_row, "int v = x[l / 2]; SYNC; x[l / 2] = v + 1;", ["16", "16"]);
+}
+
+#[test]
+fn requirements_stand_in_the_text_and_in_the_record() {
+    let cases = [
+        ("", "y[g] = x[g];", "", None),
+        (
+            "",
+            "y[g] = (int)(x[g] * 0.3f);",
+            "-cl-denorms-are-zero",
+            Some("denormal floats flushed to zero"),
+        ),
+        ("", "y[g] = get_local_size(0);", "", Some("work-groups that all have one size")),
+        ("", "y[g] = get_local_size(0);", "-cl-std=CL2.0", None),
+        ("", "t[l] = 1; barrier(1); y[g] = t[x[g]];", "", Some("local and private indices")),
+        ("", "y[g] = 1; x[g] = y[n];", "", Some("no race between work-items")),
+        (
+            "",
+            "y[g] = l; x[g] = ((volatile __global int *)y)[g + 1];",
+            "",
+            Some("waves of 64 lanes"),
+        ),
+        (
+            "__attribute__((reqd_work_group_size(64, 1, 1)))",
+            "y[l] = x[l];",
+            "",
+            Some("buffers that are the same"),
+        ),
+        (
+            "",
+            "if (x[g]) { t[l] = 1; barrier(1); } else { barrier(1); y[g] = t[l ^ 1]; }",
+            "",
+            Some("barriers that only some"),
+        ),
+    ];
+    for (attribute, body, option, wanted) in cases {
+        let workshop = Workshop::new();
+        let options = ["-O2", "-cl-kernel-arg-info", option];
+        let binary =
+            workshop.compile_for(&format!("{attribute} {HEAD} {body} }}"), "gfx900", 64, &options);
+        let record = unkern(&["decompile", &binary, "--json"]).json_lines().remove(0);
+        let (source, requires) =
+            (record["source"].as_str().unwrap(), record["requires"].as_array().unwrap());
+        let found =
+            requires.iter().find(|it| it.as_str().unwrap().starts_with(wanted.unwrap_or("")));
+        assert_eq!(found.is_some(), wanted.is_some(), "{source}");
+        assert!(
+            requires
+                .iter()
+                .all(|it| source.contains(&format!("// Requires {}.", it.as_str().unwrap())))
+        );
+        assert_eq!(record["flags"].to_string().contains("denorms"), option.contains("denorms"));
+    }
+}
+
+#[test]
+fn a_dpp_move_is_kept_out_of_a_reversed_subtraction() {
+    let workshop = Workshop::new();
+    let moved = "__builtin_amdgcn_update_dpp(0, x[g], 0xb1, 15, 15, true)";
+    for (value, is_kept) in [(format!("y[g] - {moved}"), true), (format!("y[g] ^ {moved}"), false)]
+    {
+        let options = ["-O2", "-mllvm", "-amdgpu-dpp-combine=false"];
+        let binary =
+            workshop.compile_for(&format!("{HEAD} y[g] = {value}; }}"), "gfx900", 64, &options);
+        assert_eq!(unkern(&["decompile", &binary]).success().contains("kept_apart("), is_kept);
+        assert!(unkern(&["verify", &binary]).success().starts_with("same "));
+    }
+}

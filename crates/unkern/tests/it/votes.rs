@@ -1,0 +1,82 @@
+//! Assembly that learns about other lanes by testing `exec`.
+
+use crate::unkern;
+use crate::workshop::Workshop;
+
+const FRAME: &str = include_str!("../../../../corpus/faults/wrong/exec_vote.s");
+
+/// The code finds its lane's input, from 1 to 4, in `v2`, and leaves its result there.
+#[track_caller]
+fn check(code: &str, results: &str) -> String {
+    let (start, end) =
+        (FRAME.find("  s_mov_b32 s12, 0").unwrap(), FRAME.find("  global_store").unwrap());
+    let workshop = Workshop::new();
+    let listing = workshop.write(
+        "k.s",
+        format!("{}{}\n{}", &FRAME[..start], code.replace("; ", "\n"), &FRAME[end..]),
+    );
+    let launch = ["--global", "4", "--arg", "[4] fill 9", "--arg", "[] values 1 2 3 4"];
+    let with = |command| unkern(&[&[command, &*listing][..], &launch].concat()).success();
+    assert_eq!(with("run").split_once(": ").unwrap().1.trim(), results);
+    assert!(with("verify").starts_with("same "));
+    unkern(&["decompile", &listing]).success()
+}
+
+const NARROW: &str = "s_mov_b32 s12, 0; v_cmp_eq_u32 vcc, 3, v2; s_and_saveexec_b64 s[10:11], vcc";
+const WIDEN: &str = ".Lend_if: s_mov_b64 exec, s[10:11]";
+
+#[test]
+fn a_scalar_that_idle_lanes_read_is_a_vote() {
+    let tests = [
+        "s_cbranch_execz .Lend_if",
+        "s_cbranch_scc0 .Lend_if",
+        "s_cmp_eq_u64 exec, 0; s_cbranch_scc1 .Lend_if",
+        "s_cbranch_execnz .Lsome; s_branch .Lend_if; .Lsome:",
+        "v_cmp_gt_u32 vcc, 9, v2; s_cbranch_vccz .Lend_if",
+    ];
+    for test in tests {
+        let code = format!(
+            "{NARROW}; {test}; s_load_dword s12, s[6:7], 4; s_waitcnt lgkmcnt(0); {WIDEN}; v_add_u32 v2, s12, v2"
+        );
+        assert!(check(&code, "3 4 5 6").contains("// Requires waves of 64 lanes"));
+    }
+}
+
+#[test]
+fn so_is_a_mask() {
+    let flag =
+        "s_mov_b64 s[14:15], 0; s_cbranch_execz .Lend_if; v_mov_b32 v2, 7; s_mov_b64 s[14:15], -1";
+    check(&format!("{NARROW}; {flag}; {WIDEN}; v_cndmask_b32 v2, 0, v2, s[14:15]"), "1 2 7 4");
+}
+
+#[test]
+fn and_work_that_all_lanes_do_if_one_needs_it() {
+    let code = "s_cbranch_execz .Lend_if; s_mov_b64 exec, s[10:11]";
+    check(&format!("{NARROW}; {code}; v_add_u32 v2, 10, v2; {WIDEN}"), "11 12 13 14");
+    let store = "global_store_dword v1, v2, s[4:5]; .Lend_if: s_endpgm";
+    check(&format!("{NARROW}; {code}; {store}"), "1 2 3 4");
+}
+
+#[test]
+fn and_the_count_of_a_wave_s_iterations() {
+    let step = "s_add_u32 s12, s12, 1; v_cmp_lt_u32 vcc, s12, v2; s_and_b64 exec, exec, vcc";
+    let start = "s_mov_b32 s12, 0; s_mov_b64 s[10:11], exec; .Lagain:";
+    check(
+        &format!("{start}; {step}; s_cbranch_execnz .Lagain; {WIDEN}; v_mov_b32 v2, s12"),
+        "4 4 4 4",
+    );
+    check(
+        &format!(
+            "{start}; {step}; s_cbranch_execz .Lend_if; s_branch .Lagain; {WIDEN}; v_mov_b32 v2, s12"
+        ),
+        "4 4 4 4",
+    );
+}
+
+#[test]
+fn a_scalar_that_only_active_lanes_read_is_none() {
+    let code = format!(
+        "{NARROW}; s_cbranch_execz .Lend_if; s_mov_b32 s12, 5; {WIDEN}; v_mov_b32 v3, s12; v_cndmask_b32 v2, v2, v3, vcc"
+    );
+    assert!(!check(&code, "1 2 5 4").contains("ballot"));
+}
