@@ -9,10 +9,11 @@ use smallvec::{SmallVec, smallvec};
 use unkern_ir::cfg::Cfg;
 use unkern_ir::{Block, Exit, Function, Inst, Op, Value, Values};
 
+use super::Whole;
 use super::known::{Facts, Known};
 use super::lift::Lifted;
 use super::tidy::{callee, sources};
-use crate::{Image, library};
+use crate::library;
 
 /// The most events that are passed on the way to an access's twin, or that a polling loop has.
 const MAX_EVENTS: usize = 128;
@@ -51,7 +52,7 @@ type Event = Option<Access>;
 struct Survey<'a> {
     lifted: &'a Lifted,
     facts: &'a Facts,
-    image: &'a Image<'a>,
+    whole: &'a Whole<'a>,
     /// Code that is not optimised loads a pointer again for each use.
     is_optimised: bool,
 }
@@ -93,7 +94,7 @@ fn make_volatile(function: &mut Function, inst: Inst) {
 }
 
 /// Keeps the loads whose values nothing reads, as one may clear a register. Jumps must still have their notes.
-pub(super) fn keep_unused_loads(lifted: &mut Lifted, facts: &Facts, image: &Image) {
+pub(super) fn keep_unused_loads(lifted: &mut Lifted, facts: &Facts, whole: &Whole) {
     let function = &lifted.function;
     let is_copy =
         |op| matches!(op, Op::Zext | Op::Sext | Op::Trunc | Op::High | Op::Join | Op::Select);
@@ -116,7 +117,7 @@ pub(super) fn keep_unused_loads(lifted: &mut Lifted, facts: &Facts, image: &Imag
             uses,
             |data| if is_copy(data.op) { data.args.clone() } else { Values::new() },
         );
-    let survey = Survey { lifted, facts, image, is_optimised: true };
+    let survey = Survey { lifted, facts, whole, is_optimised: true };
     let is_unused = |&inst: &Inst| {
         let data = &function.insts[inst];
         matches!(data.op, Op::Load { .. })
@@ -141,8 +142,8 @@ pub(super) fn keep_unused_loads(lifted: &mut Lifted, facts: &Facts, image: &Imag
 }
 
 /// Marks the accesses that are repeated or polled, and the function's others to the same places.
-pub(super) fn mark_devices(lifted: &mut Lifted, facts: &Facts, image: &Image, is_optimised: bool) {
-    let survey = Survey { lifted, facts, image, is_optimised };
+pub(super) fn mark_devices(lifted: &mut Lifted, facts: &Facts, whole: &Whole, is_optimised: bool) {
+    let survey = Survey { lifted, facts, whole, is_optimised };
     let (function, cfg) = (&lifted.function, Cfg::new(&lifted.function));
     let mut flow = Flow {
         function,
@@ -192,12 +193,20 @@ pub(super) fn mark_devices(lifted: &mut Lifted, facts: &Facts, image: &Image, is
     marked.into_iter().for_each(|inst| make_volatile(&mut lifted.function, inst));
 }
 
+/// Whether a function touches only its own frame, as a delay does.
+pub(super) fn is_inert(lifted: &Lifted, facts: &Facts, whole: &Whole) -> bool {
+    let survey = Survey { lifted, facts, whole, is_optimised: true };
+    let mut events = lifted.function.placed().filter_map(|it| survey.event(it.1));
+    events.all(|it| it.is_some_and(|it| it.place.is_slot()))
+}
+
 impl Survey<'_> {
     fn event(&self, inst: Inst) -> Option<Event> {
         let (function, data) = (&self.lifted.function, &self.lifted.function.insts[inst]);
+        let is_inert = |name: &str| library::is_helper(name) || self.whole.inert.contains(name);
         match data.op {
             Op::Load { .. } | Op::Store { .. } => self.access(inst).map(Some),
-            _ if callee(function, data).is_some_and(library::is_helper) => None,
+            _ if callee(function, data).is_some_and(is_inert) => None,
             Op::Call | Op::CallVariadic { .. } | Op::CopyMemory { .. } | Op::CompareSwap => {
                 Some(None)
             }
@@ -215,7 +224,7 @@ impl Survey<'_> {
     }
 
     fn place(&self, mut value: Value, bytes: u32, depth: usize) -> Option<Place> {
-        let (function, image, mut offset) = (&self.lifted.function, self.image, 0_u32);
+        let (function, image, mut offset) = (&self.lifted.function, self.whole.scene.image, 0_u32);
         let (root, start) = loop {
             let mentioned = self.lifted.addresses.get(&value).map(|it| Known::Address(it.address));
             match (mentioned.unwrap_or(self.facts[value]), function.producer(value)) {

@@ -97,6 +97,8 @@ struct Whole<'a> {
     has_status: bool,
     /// Whether a pointer may lead to an import that is known to take or give more than plain words.
     points_to_typed_import: bool,
+    /// The names of the routines that touch only their own frames.
+    inert: FxHashSet<String>,
 }
 
 /// Gives things names that differ.

@@ -117,6 +117,7 @@ impl<'a> Whole<'a> {
             abi: Abi::of(image, routines, &known, pointed, false),
             data,
             import_results: FxHashMap::default(),
+            inert: Default::default(),
             passed_bytes: vec![0; routines.len()],
             points_to_typed_import: pointed
                 .iter()
@@ -126,6 +127,8 @@ impl<'a> Whole<'a> {
         whole.note_import_results();
         whole.abi.is_surveying = true;
         let surveys: Vec<Survey> = (0..routines.len()).map(|it| whole.survey(it)).collect();
+        let inert = routines.iter().zip(&surveys).filter(|it| it.1.is_inert);
+        whole.inert = inert.map(|it| whole.data.symbols[&it.0.address].0.clone()).collect();
         let calls = || surveys.iter().flat_map(|it| &it.calls);
         let mut library_calls = calls().filter(|it| image.prototype(it.0).is_some()).peekable();
         if library_calls.peek().is_some()

@@ -6,7 +6,7 @@ use unkern_ir::{Function, Linkage};
 use super::Whole;
 use super::callee::Callee;
 use super::calls::Stacked;
-use super::device::{keep_unused_loads, mark_devices};
+use super::device::{is_inert, keep_unused_loads, mark_devices};
 use super::frame::Frame;
 use super::idioms::fold_idioms;
 use super::known::Facts;
@@ -22,6 +22,7 @@ use crate::semantics::Event;
 pub(super) struct Survey {
     pub stack_bytes: u32,
     pub is_variadic: bool,
+    pub is_inert: bool,
     /// The bytes of each call that may have any, and whether it fills all registers too.
     pub calls: Vec<(Callee, u32, bool)>,
 }
@@ -52,7 +53,7 @@ impl Whole<'_> {
             .filter(|it| matches!(it, super::known::Known::Stack { root: None, .. }));
         let bottom = pointers.filter_map(|it| it.offset()).fold(0, i32::min);
         if is_final {
-            keep_unused_loads(&mut lifted, &facts, self.scene.image);
+            keep_unused_loads(&mut lifted, &facts, self);
         }
         let top = tidy(&mut lifted, &facts, self, body);
         fold_idioms(&mut lifted.function);
@@ -75,13 +76,19 @@ impl Whole<'_> {
             let bytes = outgoing.arguments(site).iter().map(|it| it.1.bytes()).sum();
             (site.callee, bytes, site.fills_registers)
         };
-        Survey { stack_bytes, is_variadic, calls: lifted.sites.iter().map(call).collect() }
+        let is_inert = is_inert(&lifted, &facts, self);
+        Survey {
+            stack_bytes,
+            is_variadic,
+            is_inert,
+            calls: lifted.sites.iter().map(call).collect(),
+        }
     }
 
     pub(super) fn finish(&self, index: usize) -> Finished {
         let Draft { mut lifted, mut facts, usage, bounds } = self.draft(index, true);
         let habits = self.routines[index].body.habits;
-        mark_devices(&mut lifted, &facts, self.scene.image, habits.is_bundled || !habits.has_frame);
+        mark_devices(&mut lifted, &facts, self, habits.is_bundled || !habits.has_frame);
         let Lifted { mut function, sites, addresses, events, .. } = lifted;
         let routine = &self.routines[index];
         let mut outgoing_end = None;

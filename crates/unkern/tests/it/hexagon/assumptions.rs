@@ -157,10 +157,14 @@ fn volatile_accesses(workshop: &Workshop, file: &str) -> (usize, usize) {
 
 #[test]
 fn accesses_that_only_a_device_explains_are_volatile() {
+    let delay =
+        r#"__attribute__((noinline)) void delay(int n) { while (n--) __asm__ volatile("nop"); }"#;
     let workshop = Workshop::new();
     for (body, expected) in [
         ("*p = 1; *p = 0; return 0;", (0, 2)),
         ("p[1] = 1; if (n) p[2] = 3; p[1] = 0; return 0;", (0, 2)),
+        ("*p = 1; delay(n); *p = 0; return 0;", (0, 2)),
+        ("do delay(n); while (!*p); return 0;", (1, 0)),
         ("(void)p[3]; return 7;", (1, 0)),
         ("while (!(p[1] & 4)) {} return 0;", (1, 0)),
         ("ready = 0; while (!ready) {} return 1;", (1, 1)),
@@ -168,7 +172,8 @@ fn accesses_that_only_a_device_explains_are_volatile() {
         ("*(volatile int *)0xab000004 = n; return 0;", (0, 1)),
         ("int *q = (int *)p; do q[n] += q[0] * q[1]; while (--n); return q[2];", (0, 0)),
     ] {
-        let source = format!("volatile int ready; int f(volatile int *p, int n) {{ {body} }}");
+        let source =
+            format!("{delay} volatile int ready; int f(volatile int *p, int n) {{ {body} }}");
         for options in ["-O0 -fno-pic", "-Os -fPIC"] {
             let found = volatile_accesses(&workshop, &workshop.object(&source, options));
             assert_eq!(found, expected, "{body} {options}");
