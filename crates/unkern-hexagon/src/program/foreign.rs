@@ -12,7 +12,7 @@ use super::calls::{Site, Stacked};
 use super::effects::{ARGUMENT_COUNT, Arguments};
 use super::known::{Facts, Known};
 use super::stack::Slots;
-use super::tidy::{callee, sources};
+use super::tidy::{callee, originals};
 use crate::library;
 
 /// Whether a call seems to skip `r1` or `r3`, as it does to align a pair.
@@ -128,33 +128,13 @@ impl Whole<'_> {
             function.placed().filter(|it| !calls.contains(&it.1)).map(|it| &function.insts[it.1])
         };
         let is_copy = |op| matches!(op, Op::Trunc | Op::High | Op::Join | Op::Select);
-        let mut stored = rustc_hash::FxHashMap::<i32, Values>::default();
-        for data in insts().filter(|it| matches!(it.op, Op::Store { .. })) {
-            facts[data.args[0]]
-                .offset()
-                .into_iter()
-                .for_each(|it| stored.entry(it).or_default().push(data.args[1]));
-        }
-        let inputs = |data: &InstData| match data.op {
-            Op::Load { .. } => facts[data.args[0]]
-                .offset()
-                .and_then(|it| stored.get(&it))
-                .cloned()
-                .unwrap_or_default(),
-            op if is_copy(op) => data.args.clone(),
-            _ => Values::new(),
-        };
+        let origins = |values| originals(function, facts, values, |data| is_copy(data.op));
         let takes_floats = |data: &&InstData| {
             data.op == Op::Bitcast || callee(function, data).is_some_and(library::is_float_helper)
         };
         let operands = |data: &InstData| data.args.clone();
-        let floats =
-            sources(function, insts().filter(takes_floats).flat_map(operands).collect(), inputs);
-        let used = sources(
-            function,
-            insts().filter(|it| !is_copy(it.op)).flat_map(operands).collect(),
-            inputs,
-        );
+        let floats = origins(insts().filter(takes_floats).flat_map(operands).collect());
+        let used = origins(insts().filter(|it| !is_copy(it.op)).flat_map(operands).collect());
         let halves = insts().filter(|it| it.op == Op::High && used.contains(it.results[0]));
         let pairs: FxHashSet<Value> = halves.map(|it| it.args[0]).collect();
         for site in unsure {

@@ -1,10 +1,10 @@
 //! Gives a computed NaN the bits that Hexagon gives it, which are all set, where the code looks at them.
 
 use rustc_hash::FxHashMap;
-use unkern_ir::{Build, Emit, FloatCondition, Function, InstData, Op, Value, Values};
+use unkern_ir::{Build, Emit, FloatCondition, Function, InstData, Op, Value};
 
 use super::known::Facts;
-use super::tidy::{replace, rewrite, sources};
+use super::tidy::{originals, replace, rewrite};
 
 /// The float whose bits an instruction takes, if arithmetic has made it.
 fn computed(function: &Function, data: &InstData) -> Option<Value> {
@@ -31,23 +31,9 @@ pub(super) fn set_nan_bits(function: &mut Function, facts: &Facts, is_exact: boo
     if !insts().any(|it| computed(function, it).is_some()) {
         return;
     }
-    let mut slots: FxHashMap<i32, Values> = FxHashMap::default();
-    let slot = |data: &InstData| facts[data.args[0]].offset();
-    for data in insts().filter(|it| matches!(it.op, Op::Store { .. })) {
-        let words = (0..function.ty(data.args[1]).bytes() as i32).step_by(4);
-        for offset in words.filter_map(|it| Some((slot(data)? + it) & !3)) {
-            slots.entry(offset).or_default().push(data.args[1]);
-        }
-    }
     let looks = |it: &&InstData| it.op.is_pure() && it.op != Op::Bitcast && !is_copy(function, it);
     let looked_at = insts().filter(looks).flat_map(|it| it.args.iter().copied()).collect();
-    let seen = sources(function, looked_at, |data| match data.op {
-        Op::Load { .. } => {
-            slot(data).and_then(|it| slots.get(&(it & !3))).cloned().unwrap_or_default()
-        }
-        _ if is_copy(function, data) => data.args.clone(),
-        _ => Values::new(),
-    });
+    let seen = originals(function, facts, looked_at, |data| is_copy(function, data));
     let mut replacements = FxHashMap::default();
     rewrite(function, |code, inst| {
         let data = &code.function.insts[inst];

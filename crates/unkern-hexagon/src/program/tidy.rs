@@ -177,6 +177,36 @@ pub(super) fn sources(
     found
 }
 
+/// The same through the instructions that `is_copy` tells, and through the slots of the stack.
+pub(super) fn originals(
+    function: &Function,
+    facts: &Facts,
+    values: Vec<Value>,
+    is_copy: impl Fn(&InstData) -> bool,
+) -> EntitySet<Value> {
+    let words = |data: &InstData, value: Value| {
+        let starts = facts[data.args[0]].offset().into_iter();
+        let bytes = function.ty(value).bytes() as i32;
+        starts.flat_map(move |it| (it & !3..it + bytes).step_by(4))
+    };
+    let mut stored: FxHashMap<i32, Values> = FxHashMap::default();
+    for data in function.placed().map(|it| &function.insts[it.1]) {
+        if let Op::Store { .. } = data.op {
+            words(data, data.args[1])
+                .for_each(|it| stored.entry(it).or_default().push(data.args[1]));
+        }
+    }
+    sources(function, values, |data| match data.op {
+        Op::Load { .. } => words(data, data.results[0])
+            .filter_map(|it| stored.get(&it))
+            .flatten()
+            .copied()
+            .collect(),
+        _ if is_copy(data) => data.args.clone(),
+        _ => Values::new(),
+    })
+}
+
 /// Drops what no effect depends on. `is_pure` tells the functions that only compute.
 pub(super) fn drop_dead_code(
     function: &mut Function,
