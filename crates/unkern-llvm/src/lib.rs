@@ -18,6 +18,8 @@ pub struct Program {
     pub module: Module,
     /// For each source file that debug info names, the directory in which it was compiled.
     pub directories: BTreeMap<String, String>,
+    /// The functions whose calls the compiler may have inlined or dropped, and whether debug info shows that it did.
+    pub inlined: BTreeMap<String, bool>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -52,5 +54,10 @@ pub fn read(texts: &[&str]) -> Result<Program, ReadError> {
         return Err(ReadError { file: 0, span: 0..0, cause: "there is no text".to_owned() });
     }
     let module = lower::module(&link::link(&files)?)?;
-    Ok(Program { module, directories: files.iter().flat_map(|it| it.directories()).collect() })
+    let directories = files.iter().flat_map(|it| it.directories()).collect();
+    let mut inlined = BTreeMap::new();
+    for (name, is_shown) in files.iter().flat_map(|it| it.inlined()) {
+        *inlined.entry(name).or_default() |= is_shown;
+    }
+    Ok(Program { module, directories, inlined })
 }

@@ -1,9 +1,9 @@
 //! A program on a system: which memory is kept, and which functions are the outside world.
 
 use unkern_interp::program::{Kept, Program};
-use unkern_ir::{Function, Global, Linkage, Module};
+use unkern_ir::{Function, Linkage, Module};
 
-use crate::Options;
+use crate::{Options, sections};
 
 /// What a call of a function does, if the device answers it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,15 +44,11 @@ fn role(options: &Options, function: &Function) -> Option<Role> {
     })
 }
 
-fn is_kept(options: &Options, global: &Global) -> bool {
-    let is_in = |section: &str| global.variable.section.eq_ignore_ascii_case(section);
-    (is_in(".nvm") || (options.nvm.globals && !is_in(".sram"))) && !options.restore.globals
-}
-
 impl<'m> Board<'m> {
     pub fn new(module: &'m Module, options: &'m Options) -> Result<Self, String> {
         let Options { nvm, restore, .. } = options;
-        let globals = module.globals.iter().map(|global| is_kept(options, global)).collect();
+        let globals =
+            module.globals.iter().map(|it| sections::is_kept(options, it) == Some(true)).collect();
         let kept = Kept { globals, stack: options.keeps_stack(), heap: nvm.heap && !restore.heap };
         let hook = |name: &String| {
             let fits = |it: &Function| {
@@ -85,8 +81,11 @@ impl<'m> Board<'m> {
         inputs.chain(outputs).filter(|(role, _)| !self.roles.contains(&Some(*role))).map(|it| it.1)
     }
 
-    /// Whether the program names the checkpoint function.
-    pub fn has_checkpoints(&self) -> bool {
-        self.roles.contains(&Some(Role::Checkpoint))
+    /// Whether any memory outlasts a failure.
+    pub(crate) fn keeps_memory(&self) -> bool {
+        let Options { nvm, restore, .. } = self.options;
+        self.options.keeps_stack()
+            || (nvm.heap && !restore.heap)
+            || self.program.global_addresses().iter().any(|&it| self.program.is_kept(it))
     }
 }

@@ -17,9 +17,43 @@ pub(crate) trait Listener: Watcher {
     fn checkpointed(&mut self) {}
     fn sampled(&mut self, _input: usize, _results: &[Place]) {}
     fn acted(&mut self, _output: usize) {}
+    /// Asked after each of those calls.
+    fn wants_pause(&self) -> bool {
+        false
+    }
 }
 
 impl Listener for Unwatched {}
+
+/// Chooses among the values of each input for the next samples, and counts through all such choices.
+#[derive(Default)]
+pub(crate) struct Script {
+    /// For each sample, the value that it takes and the number of values.
+    choices: Vec<(usize, usize)>,
+    taken: usize,
+    length: usize,
+}
+
+impl Script {
+    pub fn of_length(length: usize) -> Self {
+        Self { length, ..Self::default() }
+    }
+
+    fn choose(&mut self, values: usize) -> Option<usize> {
+        (self.taken < self.length).then(|| {
+            self.choices.extend((self.taken == self.choices.len()).then_some((0, values)));
+            self.taken += 1;
+            self.choices[self.taken - 1].0 % values
+        })
+    }
+
+    /// Goes to the next choice, if there is one.
+    pub fn advance(&mut self) -> bool {
+        self.choices.truncate(std::mem::take(&mut self.taken));
+        while self.choices.pop_if(|(value, values)| *value + 1 == *values).is_some() {}
+        self.choices.last_mut().map(|last| last.0 += 1).is_some()
+    }
+}
 
 #[derive(Clone, Default)]
 struct Log {
@@ -45,7 +79,8 @@ struct World {
 }
 
 pub struct Device<'b> {
-    board: &'b Board<'b>,
+    pub(crate) board: &'b Board<'b>,
+    pub(crate) script: Script,
     process: Process<'b>,
     world: World,
     /// The failures to come, last first.
@@ -89,6 +124,7 @@ impl<'b> Device<'b> {
         };
         Ok(Self {
             board,
+            script: Script::default(),
             process,
             world,
             failures,
@@ -158,11 +194,32 @@ impl<'b> Device<'b> {
             .map(|(output, log)| (&*output.name, &log.calls[..]))
     }
 
-    /// Becomes a copy of a device that can fail, with one failure to come.
-    pub(crate) fn fork_from(&mut self, other: &Self, failure: Failure) {
+    /// Becomes a copy of a device that can fail, with at most one failure to come.
+    pub(crate) fn fork_from(&mut self, other: &Self, failure: Option<Failure>) {
         self.process.copy_from(&other.process);
         self.world.clone_from(&other.world);
-        self.failures = vec![failure];
+        (self.failures, self.script) = (Vec::from_iter(failure), Script::default());
+    }
+
+    pub(crate) fn site(&self) -> Site {
+        self.process.site()
+    }
+
+    pub(crate) fn byte(&self, address: u64) -> Option<u8> {
+        self.process.byte(address)
+    }
+
+    /// How often each input has been called.
+    pub(crate) fn samples(&self) -> &[usize] {
+        &self.world.samples
+    }
+
+    pub(crate) fn set_samples(&mut self, samples: &[usize]) {
+        self.world.samples.copy_from_slice(samples);
+    }
+
+    pub(crate) fn clear_logs(&mut self) {
+        self.world.logs.fill_with(Log::default);
     }
 
     /// Runs until the program ends, or has taken `until` steps in all.
@@ -198,6 +255,9 @@ impl<'b> Device<'b> {
             }
             if std::mem::take(&mut self.is_doomed) {
                 self.fail()?;
+            }
+            if listener.wants_pause() {
+                return Ok(());
             }
         }
     }
@@ -327,7 +387,7 @@ impl<'b> Device<'b> {
             End::BadInput(format!("a call to the input `{name}`, which has no values"))
         })?;
         *count += 1;
-        Ok(values[turn])
+        Ok(values[self.script.choose(values.len()).unwrap_or(turn)])
     }
 
     fn act(&mut self, output: usize, call: Call) {

@@ -6,16 +6,21 @@
 
 mod board;
 mod device;
+mod gaps;
 mod locate;
 mod options;
 mod outcome;
+mod repeated_input;
 mod replay;
 mod report;
 mod schedule;
+mod sections;
+
+use std::collections::BTreeMap;
 
 pub use board::Board;
 pub use device::Device;
-pub use options::{Freshness, Input, Mode, Number, Options, Output, Regions};
+pub use options::{Freshness, Input, Mode, Number, Options, Output, Regions, Section};
 pub use outcome::{End, Event, EventKind, Outcome};
 pub use report::{Access, Finding, Kind, Report};
 pub use schedule::{Failure, Schedule};
@@ -29,8 +34,15 @@ pub struct Broken<'m> {
     pub backtrace: Vec<unkern_interp::program::Location<'m>>,
 }
 
-/// Finds the hazards of a program, and replays at most `replays` schedules for each.
-pub fn analyse<'m>(board: &'m Board<'m>, replays: usize) -> Result<Report, Broken<'m>> {
+/// Finds the hazards of a program, and replays `replays` schedules for each.
+///
+/// `inlined` has the functions whose calls the compiler may have inlined or dropped, and
+/// whether it is known to have.
+pub fn analyse<'m>(
+    board: &'m Board<'m>,
+    inlined: &BTreeMap<String, bool>,
+    replays: usize,
+) -> Result<Report, Broken<'m>> {
     let start = |schedule| {
         Device::new(board, &[b"main"], schedule)
             .map_err(|cause| Broken { cause, backtrace: Vec::new() })
@@ -40,12 +52,15 @@ pub fn analyse<'m>(board: &'m Board<'m>, replays: usize) -> Result<Report, Broke
     if let Some(cause) = end.cause() {
         return Err(Broken { cause: cause.to_owned(), backtrace: reference.backtrace() });
     }
-    let (steps, gaps) = (reference.steps(), reference.gaps());
+    let (steps, mut gaps) = (reference.steps(), reference.gaps());
+    gaps.extend(gaps::gaps(board, inlined, located.checkpoints));
     let reference = reference.into_outcome(&end);
-    if end != End::Limit && replays > 0 {
-        let [base, scratch] =
-            [start(Schedule::Given(Vec::new()))?, start(Schedule::Given(Vec::new()))?];
-        replay::replay(&mut located, (&reference, steps), base, scratch);
+    if end != End::Limit {
+        if replays > 0 && !located.hazards.is_empty() {
+            let device = || start(Schedule::Given(Vec::new()));
+            replay::replay(&mut located, (&reference, steps), [device()?, device()?, device()?]);
+        }
+        gaps.extend(located.gaps());
     }
     let longest_window = (board.options.mode == Mode::Static).then_some(located.longest_window);
     Ok(Report {

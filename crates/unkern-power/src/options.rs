@@ -41,11 +41,19 @@ pub struct Output {
     pub is_idempotent: bool,
 }
 
+/// Where a linker script puts a section.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Section {
+    pub name: String,
+    pub is_nvm: bool,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Options {
     pub nvm: Regions,
     /// What a checkpoint saves even though it is in NVM.
     pub restore: Regions,
+    pub sections: Vec<Section>,
     /// The name of the checkpoint function.
     pub checkpoint: String,
     pub mode: Mode,
@@ -71,6 +79,7 @@ impl Default for Options {
         Self {
             nvm,
             restore,
+            sections: Vec::new(),
             checkpoint,
             mode: Mode::Static,
             inputs,

@@ -3,53 +3,76 @@
 
 use std::collections::BTreeMap;
 
-use crate::locate::Located;
+use crate::locate::{Attempt, Hazard, Located};
 use crate::outcome::Call;
+use crate::repeated_input::Trial;
 use crate::{Device, End, Failure, Kind, Outcome};
 
-pub(crate) fn replay<'b>(
+/// What it costs to copy a device, in steps.
+const FORK_WORK: u64 = 256;
+
+/// The first round has one schedule for each pair of source lines, and the second has the rest.
+pub(crate) fn replay(
     located: &mut Located,
     (reference, steps): (&Outcome, u64),
-    mut base: Device<'b>,
-    mut scratch: Device<'b>,
+    [first, second, mut scratch]: [Device; 3],
 ) {
-    let mut askers: BTreeMap<Failure, Vec<usize>> = BTreeMap::new();
-    for (index, hazard) in located.hazards.iter().enumerate() {
-        hazard.schedules.keys().for_each(|&failure| askers.entry(failure).or_default().push(index));
-    }
-    // A later failure may have an earlier checkpoint, which the base must not pass.
-    let mut furthest: Vec<u64> = askers.keys().map(|failure| failure.shared_steps()).collect();
-    (1..furthest.len())
-        .rev()
-        .for_each(|index| furthest[index - 1] = furthest[index - 1].min(furthest[index]));
     let limit = steps.saturating_mul(10).saturating_add(10_000);
-    for ((failure, mut asking), furthest) in askers.into_iter().zip(furthest) {
-        // Each call of an output is an access of its own, so all are tried.
-        asking.retain(|&index| {
-            located.hazards[index].change.is_none()
-                || located.hazards[index].kind == Kind::RepeatedOutput
-        });
-        if asking.is_empty() {
-            continue;
+    for (round, mut base) in [first, second].into_iter().enumerate() {
+        // By where they start, as the base cannot go back.
+        let mut askers: BTreeMap<(u64, Failure), Vec<(usize, Attempt)>> = BTreeMap::new();
+        for (index, hazard) in located.hazards.iter().enumerate() {
+            for (&failure, &attempt) in &hazard.rounds[round] {
+                askers.entry((attempt.start, failure)).or_default().push((index, attempt));
+            }
         }
-        // A failure after the last step does nothing.
-        let end = (failure.after < steps).then(|| {
-            base.run(furthest);
-            scratch.fork_from(&base, failure);
-            scratch.run(limit).unwrap_or(End::Limit)
-        });
-        for index in asking {
-            let hazard = &mut located.hazards[index];
-            let change = end.as_ref().and_then(|end| match hazard.kind {
-                Kind::RepeatedOutput => scratch
-                    .logs()
-                    .filter(|log| log.0 == hazard.object)
-                    .find_map(|log| log_change(reference, log)),
-                _ => change(reference, &scratch, end),
+        for ((start, failure), mut asking) in askers {
+            asking.retain(|it| located.wants_replay(it.0));
+            if asking.is_empty() {
+                continue;
+            }
+            base.run(start);
+            // A failure after the last step does nothing.
+            let is_effective = failure.after < steps;
+            asking.retain(|&(index, attempt)| {
+                let hazard = &mut located.hazards[index];
+                hazard.replays += 1;
+                let scratch = &mut scratch;
+                let trial = Trial { base: &base, scratch, failure, limit, work: FORK_WORK };
+                is_effective
+                    && (hazard.kind != Kind::RepeatedInput || confirm(hazard, attempt, trial))
             });
-            hazard.note_replay(failure, change);
+            if asking.is_empty() {
+                continue;
+            }
+            scratch.fork_from(&base, Some(failure));
+            let end = scratch.run(limit).unwrap_or(End::Limit);
+            for (index, attempt) in asking {
+                let hazard = &mut located.hazards[index];
+                hazard.work += FORK_WORK + scratch.steps() - base.steps();
+                let change = match hazard.kind {
+                    Kind::RepeatedOutput => scratch
+                        .logs()
+                        .filter(|log| log.0 == hazard.object)
+                        .find_map(|log| log_change(reference, log))
+                        .inspect(|_| hazard.confirm(failure, [("output", attempt.earlier)])),
+                    _ => change(reference, &scratch, &end),
+                };
+                hazard.change = hazard.change.take().or(change.map(|it| (failure, it)));
+            }
         }
     }
+}
+
+/// Whether a schedule shows a `repeated-input`.
+fn confirm(hazard: &mut Hazard, attempt: Attempt, mut trial: Trial) -> bool {
+    let input = trial.base.board.options.inputs.iter().position(|it| it.name == hazard.object);
+    let writes = input.and_then(|input| trial.stranded_writes(input));
+    hazard.work += trial.work;
+    let Some(writes) = writes else { return false };
+    let writes = writes.into_iter().map(|site| ("write", site));
+    hazard.confirm(trial.failure, writes.chain([("input", attempt.earlier)]));
+    true
 }
 
 /// How a result differs from the reference's, if it does.

@@ -14,7 +14,7 @@ pub struct Report {
     pub reference: Outcome,
     /// By kind, and then by object.
     pub findings: Vec<Finding>,
-    /// Why the reference may not do all that the program does.
+    /// Why there may be more findings.
     pub gaps: Vec<String>,
 }
 
@@ -47,6 +47,7 @@ pub enum Kind {
     DataAccess,
     MemoryMap,
     NoProgress,
+    RepeatedInput,
     RepeatedOutput,
     StaleInput,
     UnsavedInput,
@@ -59,15 +60,21 @@ impl Serialize for Kind {
 }
 
 impl Kind {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::ActivationRecord,
         Self::DataAccess,
         Self::MemoryMap,
         Self::NoProgress,
+        Self::RepeatedInput,
         Self::RepeatedOutput,
         Self::StaleInput,
         Self::UnsavedInput,
     ];
+
+    /// Whether a hazard is a finding only once a replay has confirmed it.
+    pub(crate) fn needs_replay(self) -> bool {
+        matches!(self, Self::RepeatedInput | Self::RepeatedOutput)
+    }
 
     pub fn name(self) -> &'static str {
         match self {
@@ -75,6 +82,7 @@ impl Kind {
             Self::DataAccess => "data-access",
             Self::MemoryMap => "memory-map",
             Self::NoProgress => "no-progress",
+            Self::RepeatedInput => "repeated-input",
             Self::RepeatedOutput => "repeated-output",
             Self::StaleInput => "stale-input",
             Self::UnsavedInput => "unsaved-input",
@@ -92,6 +100,9 @@ impl Kind {
             }
             Self::MemoryMap => "The block is freed while a checkpoint still needs it.",
             Self::NoProgress => "A window that starts here needs more steps than one charge gives.",
+            Self::RepeatedInput => {
+                "After a failure a new sample takes another path, and what the old one wrote stays."
+            }
             Self::RepeatedOutput => {
                 "A failure after the call makes the program act on the world again."
             }
@@ -118,6 +129,9 @@ impl Kind {
             }
             Self::NoProgress => {
                 "Add a checkpoint inside the window, usually in its loop, or store more energy."
+            }
+            Self::RepeatedInput => {
+                "Take a checkpoint between the sample and the writes, or write the same variables on every path."
             }
             Self::RepeatedOutput => {
                 "Note in non-volatile memory that the call was made and skip it on resume, or make repeating it harmless."

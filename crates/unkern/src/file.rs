@@ -37,6 +37,8 @@ pub(crate) enum Content<'a> {
         modules: Vec<Arc<SharedIr>>,
         /// For each source file that debug info names, the directory in which it was compiled.
         directories: BTreeMap<String, String>,
+        /// The functions whose calls the compiler may have inlined or dropped, and whether debug info shows that it did.
+        inlined: BTreeMap<String, bool>,
     },
 }
 
@@ -200,7 +202,7 @@ fn read_llvm<'a>(inputs: &[&[u8]]) -> Result<Content<'a>> {
         Error::new(ErrorKind::Invalid, &error).in_input(error.file).at(position, Some(error.span))
     })?;
     let modules = vec![Arc::new(SharedIr::new(program.module))];
-    Ok(Content::Ir { modules, directories: program.directories })
+    Ok(Content::Ir { modules, directories: program.directories, inlined: program.inlined })
 }
 
 fn read_other(bytes: &[u8]) -> Result<Content<'_>> {
@@ -218,5 +220,5 @@ fn read_other(bytes: &[u8]) -> Result<Content<'_>> {
         Error::new(ErrorKind::Invalid, &error.cause).at((error.line, error.column), None)
     })?;
     let modules = modules.into_iter().map(|module| Arc::new(SharedIr::new(module))).collect();
-    Ok(Content::Ir { modules, directories: BTreeMap::new() })
+    Ok(Content::Ir { modules, directories: BTreeMap::new(), inlined: BTreeMap::new() })
 }

@@ -10,6 +10,10 @@ const MAX_GLOBAL_BYTES: u64 = 1 << 30;
 const MAX_HEAP_BYTES: u64 = 1 << 30;
 /// Several times what a native program gets, as the gaps between locals take room too.
 const STACK_BYTES: u64 = 64 << 20;
+/// Below this an MSP430 or an AVR has its registers, its boot loader and its calibration data.
+const FIRST_SHORT_ADDRESS: u64 = 0x2000;
+/// A 32-bit microcontroller has its registers from here on.
+const PERIPHERALS: u64 = 0x4000_0000;
 /// The distance between the addresses of two functions.
 const FUNCTION_BYTES: u64 = 2;
 
@@ -47,7 +51,7 @@ pub struct Layout {
 impl Layout {
     pub fn new(module: &Module, kept: Kept) -> Result<Self, String> {
         let pointer_bytes = module.pointers.pointer(Space::Generic).bytes().into();
-        let first_function = if pointer_bytes < 4 { 64 } else { 1 << 16 };
+        let first_function = if pointer_bytes < 4 { FIRST_SHORT_ADDRESS } else { 1 << 16 };
         let (globals, symbols) = (vec![0; module.globals.len()], FxHashMap::default());
         let mut layout = Self {
             pointer_bytes,
@@ -86,12 +90,13 @@ impl Layout {
         }
         layout.library = free.next_multiple_of(8);
         layout.stack = (layout.library + library::data_bytes(module)).next_multiple_of(PAGE);
-        let space = 1_u64 << (8 * pointer_bytes).min(40);
+        let space =
+            if pointer_bytes == 4 { PERIPHERALS } else { 1_u64 << (8 * pointer_bytes).min(40) };
         if layout.stack > MAX_GLOBAL_BYTES.min(space - 4 * PAGE) {
             return Err(format!(
                 "the globals need {} bytes, and there is room for {}",
-                layout.stack,
-                MAX_GLOBAL_BYTES.min(space)
+                layout.stack - first_function,
+                MAX_GLOBAL_BYTES.min(space - 4 * PAGE) - first_function
             ));
         }
         layout.heap =
@@ -146,6 +151,10 @@ impl Layout {
     }
 
     pub fn is_near_null(&self, address: u64) -> bool {
-        address < self.first_function
+        address < if self.pointer_bytes < 4 { 16 } else { self.first_function }
+    }
+
+    pub fn may_hold_objects(&self, address: u64) -> bool {
+        (self.first_function..self.end).contains(&address)
     }
 }

@@ -118,6 +118,10 @@ impl<'m> Program<'m> {
         self.layout.is_kept(self.layout.region(address))
     }
 
+    pub fn may_hold_objects(&self, address: u64) -> bool {
+        self.layout.may_hold_objects(address)
+    }
+
     pub fn region(&self, address: u64) -> Region {
         self.layout.region(address)
     }

@@ -90,6 +90,8 @@ pub struct Process<'p> {
     pub(super) saved: State,
     /// How much of `output` the checkpoint has.
     saved_output: usize,
+    /// Whether the checkpoint lies after the first step. Before that no frame has anything to lose.
+    has_begun: bool,
     /// The depth of a frame of the checkpoint that another call has overwritten since.
     pub(super) overwritten: Option<usize>,
     pub(super) output: Vec<u8>,
@@ -145,6 +147,7 @@ impl<'p> Process<'p> {
             state,
             memory,
             saved_output: 0,
+            has_begun: false,
             overwritten: None,
             output,
             errors,
@@ -213,6 +216,11 @@ impl<'p> Process<'p> {
         self.operation().operands[1..].iter().map(|slot| (slot.ty, slot.get(cells)))
     }
 
+    /// `None` unless it belongs to a live object.
+    pub fn byte(&self, address: u64) -> Option<u8> {
+        self.memory.readable(address).next()
+    }
+
     /// The string at an address, without its zero.
     pub fn string(&self, address: u64) -> Result<&[u8], Stop> {
         let length = self.memory.readable(address).take_while(|&byte| byte != 0).count() as u64;
@@ -249,6 +257,7 @@ impl<'p> Process<'p> {
     pub fn checkpoint(&mut self) {
         self.saved.copy_from(&self.state);
         (self.saved_output, self.overwritten) = (self.output.len(), None);
+        self.has_begun = self.steps > 0;
         self.memory.checkpoint();
     }
 
@@ -266,7 +275,9 @@ impl<'p> Process<'p> {
             Region::Stack => Restore::Tags,
             _ => Restore::Nothing,
         });
-        let Some(depth) = self.overwritten.filter(|_| layout.is_kept(Region::Stack)) else {
+        let Some(depth) =
+            self.overwritten.filter(|_| self.has_begun && layout.is_kept(Region::Stack))
+        else {
             return Ok(());
         };
         let name = &self.program.module.functions[self.state.frames[depth].function].name;
@@ -279,6 +290,7 @@ impl<'p> Process<'p> {
     pub fn copy_from(&mut self, other: &Self) {
         (self.steps, self.saved_output, self.overwritten) =
             (other.steps, other.saved_output, other.overwritten);
+        self.has_begun = other.has_begun;
         self.state.copy_from(&other.state);
         self.saved.copy_from(&other.saved);
         self.memory.copy_from(&other.memory);

@@ -161,6 +161,11 @@ impl Process<'_> {
         if layout.is_near_null(address) {
             return Stop::Trap(format!("{access} through a null pointer, at address {address:#x}"));
         }
+        if !layout.may_hold_objects(address) && layout.pointer_bytes < 4 {
+            return Stop::Trap(format!(
+                "stray {access} at address {address:#x}, where device registers lie"
+            ));
+        }
         let distance = |it: &Neighbour| {
             it.address
                 .saturating_sub(address)

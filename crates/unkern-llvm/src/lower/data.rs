@@ -23,12 +23,19 @@ pub(super) fn global<'a>(
     let file = lowerer.file();
     let described =
         source.head.attachment("dbg").map(|node| file.field(node, "var").unwrap_or(node));
+    // This is where `#pragma clang section` puts it.
+    let is_zero = |it: &Typed| matches!(it.operand, Operand::Zero | Operand::Bits(0));
+    let key =
+        if source.value.as_ref().is_some_and(is_zero) { "bss-section" } else { "data-section" };
+    let implied = file
+        .attribute(&source.head, key)
+        .filter(|_| source.section.is_empty() && !source.is_constant);
     let variable = Variable {
         group: String::new(),
         linkage: linkage(source.head.binding),
         binding: binding(&source.head),
         name: described.and_then(|variable| file.variable_name(variable)).unwrap_or_default(),
-        section: symbol_text(source.section),
+        section: symbol_text(implied.unwrap_or(source.section)),
         element: source.ty.common_scalar(|it| lowerer.scalar_type(it).ok()),
     };
     let space = match target.space(source.address_space) {

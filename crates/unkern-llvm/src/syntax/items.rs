@@ -70,6 +70,12 @@ impl<'a> File<'a> {
         let at = inside.find(|&at| tokens.bare(at) == key && tokens.text(at + 1) == "=")?;
         Some(tokens.bare(at + 2))
     }
+
+    pub fn has_attribute(&self, head: &Head, word: &str) -> bool {
+        let texts = self.groups.get(head.group).into_iter().flat_map(|&open| open..);
+        let texts = texts.map(|at| self.tokens.text(at));
+        texts.take_while(|it| !matches!(*it, "}" | "")).any(|it| it == word)
+    }
 }
 
 impl<'a> Head<'a> {

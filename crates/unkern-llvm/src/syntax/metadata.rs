@@ -1,6 +1,8 @@
 //! Looks things up in metadata, which is read only when asked for. What is missing or has an
 //! unknown form is `None`.
 
+use rustc_hash::FxHashSet;
+
 use super::tokens::{Position, Token};
 use super::{File, symbol_text};
 
@@ -56,15 +58,38 @@ impl File<'_> {
         self.text_field(self.field(scope, "file")?, "filename")
     }
 
+    /// The function in whose scope a node lies.
+    fn function_name(&self, node: Position) -> Option<String> {
+        let scopes = std::iter::successors(Some(node), |&node| self.field(node, "scope"));
+        let function = scopes.take(MAX_SCOPES).find(|&scope| self.is_a(scope, "DISubprogram"));
+        self.text_field(function?, "name")
+    }
+
     /// `function.name` for a variable in a function, and `name` for any other.
     pub fn variable_name(&self, variable: Position) -> Option<String> {
         let name = self.text_field(variable, "name")?;
-        let scopes = std::iter::successors(Some(variable), |&node| self.field(node, "scope"));
-        let function = scopes.take(MAX_SCOPES).find(|&scope| self.is_a(scope, "DISubprogram"));
-        Some(match function.and_then(|function| self.text_field(function, "name")) {
+        Some(match self.function_name(variable) {
             Some(function) => format!("{function}.{name}"),
             None => name,
         })
+    }
+
+    /// The functions that debug info shows to be inlined, and then those that nothing shields from the optimiser.
+    pub fn inlined(&self) -> Vec<(String, bool)> {
+        let defined: Vec<_> = self.functions.iter().filter(|it| !it.blocks.is_empty()).collect();
+        let is_copy = |&&node: &&Position| {
+            self.tokens.text(node) == "!DILocation" && self.field(node, "inlinedAt").is_some()
+        };
+        let shown: FxHashSet<String> =
+            self.nodes.values().filter(is_copy).filter_map(|&it| self.function_name(it)).collect();
+        let exposed = defined.iter().filter(|it| {
+            let has = |word| self.has_attribute(&it.head, word);
+            let is_pure = ["readnone", "readonly", "none", "read"].into_iter().any(has);
+            defined.len() > 1
+                && (!has("noinline") || (is_pure && !has("write") && !has("readwrite")))
+        });
+        let exposed = exposed.map(|it| (symbol_text(it.head.name), false));
+        shown.into_iter().map(|it| (it, true)).chain(exposed).collect()
     }
 
     pub fn directories(&self) -> Vec<(String, String)> {

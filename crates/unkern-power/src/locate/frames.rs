@@ -6,7 +6,6 @@ use super::memory::{Latest, renew};
 use super::{Earlier, Locator};
 use crate::Kind;
 
-#[derive(Clone, Default)]
 pub struct Depth {
     /// The step that made the latest frame here.
     made: u64,
@@ -17,7 +16,14 @@ pub struct Depth {
 pub type Frames = Vec<Depth>;
 
 impl Locator<'_> {
+    /// The frames of constructors are never seen to be made. They count as made in the first step.
+    fn reach(&mut self, depth: usize) {
+        let unseen = || Depth { made: 1, returns: Latest::new() };
+        self.frames.resize_with(self.frames.len().max(depth + 1), unseen);
+    }
+
     pub(super) fn note_return(&mut self, depth: usize, function: usize) {
+        self.reach(depth);
         if self.was_live(self.frames[depth].made) {
             renew(&mut self.frames[depth].returns, (function, self.site), self.step);
             self.remember(Earlier::Return { depth, function });
@@ -25,7 +31,7 @@ impl Locator<'_> {
     }
 
     pub(super) fn note_call(&mut self, depth: usize) {
-        self.frames.resize(self.frames.len().max(depth + 1), Depth::default());
+        self.reach(depth);
         let (earliest, here) = (self.earliest(), &mut self.frames[depth]);
         here.made = self.step;
         here.returns.retain(|entry| entry.1 >= earliest);

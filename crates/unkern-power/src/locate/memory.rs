@@ -133,6 +133,7 @@ impl Locator<'_> {
     pub(super) fn note_write(&mut self, address: u64, bytes: u64) {
         let Some((object, made)) = self.touch("write", address) else { return };
         self.remember(Earlier::Write { address });
+        self.note_write_after_inputs();
         let (step, earliest) = (self.step, self.earliest().max(made + 1));
         let mut reads: SmallVec<[(&str, Site); 4]> = SmallVec::new();
         self.memory.each_byte(address, bytes, |byte| {

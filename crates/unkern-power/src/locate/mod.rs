@@ -12,9 +12,10 @@ use std::collections::VecDeque;
 
 use unkern_interp::program::{Made, Place, Site, Watcher};
 
+use crate::board::Role;
 use crate::device::Listener;
-use crate::{Board, Device, End, Failure, Kind, Mode};
-pub(crate) use hazards::Located;
+use crate::{Board, Device, End, Failure, Input, Kind, Mode};
+pub(crate) use hazards::{Attempt, Hazard, Located};
 
 /// An earlier step that may be the A of a pair.
 #[derive(Clone, Copy)]
@@ -32,15 +33,17 @@ struct Locator<'b> {
     /// In static mode, the window's first step and the checkpoint call before it.
     window: (u64, Option<Site>),
     /// In dynamic mode, what the steps within reach have done. Only schedules need it.
-    recent: VecDeque<(u64, Earlier)>,
+    recent: VecDeque<(u64, Earlier, Site)>,
+    /// The last call of each input at each site, if it may return another value after a failure.
+    calls: memory::Latest<(hazards::Object, Site)>,
     memory: memory::Shadow,
     frames: frames::Frames,
     samples: samples::Samples,
 }
 
-/// Runs the reference. Each hazard keeps its first `replays` schedules, and at least one.
+/// Runs the reference. Each hazard keeps the schedules that `replays` allows.
 pub(crate) fn locate(board: &Board, reference: &mut Device, replays: usize) -> (End, Located) {
-    let mut located = Located::new(replays.max(1));
+    let mut located = Located::new(replays);
     let memory = memory::Shadow::new(board, &mut located);
     let (recent, frames, site) = Default::default();
     let mut locator = Locator {
@@ -50,12 +53,14 @@ pub(crate) fn locate(board: &Board, reference: &mut Device, replays: usize) -> (
         site,
         window: (1, None),
         recent,
+        calls: memory::Latest::new(),
         memory,
         frames,
         samples: samples::Samples::new(board),
     };
     let end = reference.run_watched(board.options.max_steps, &mut locator).unwrap_or(End::Limit);
     locator.end_window();
+    locator.located.drop_duplicates();
     (end, locator.located)
 }
 
@@ -81,7 +86,7 @@ impl Locator<'_> {
     fn remember(&mut self, what: Earlier) {
         if !self.is_static() {
             let earliest = self.earliest();
-            self.recent.push_back((self.step, what));
+            self.recent.push_back((self.step, what, self.site));
             while self.recent.pop_front_if(|it| it.0 < earliest).is_some() {}
         }
     }
@@ -99,17 +104,35 @@ impl Locator<'_> {
         let hazard = self.located.hazard(kind, object);
         earlier.iter().for_each(|&access| hazard.add_access(access));
         hazard.add_access((op, self.site));
-        if hazard.has_room_at(step) && is_static {
-            hazard.add_schedule(Failure { after: step, checkpoint_before: None }, self.site);
-        } else if hazard.has_room_at(step) {
-            for &(first, _) in
-                self.recent.iter().filter(|it| it.0 >= earliest && is_paired(it.0, it.1))
-            {
-                hazard.add_schedule(
-                    Failure { after: step, checkpoint_before: Some(first) },
-                    self.site,
-                );
-            }
+        let (board, site) = (self.board, self.site);
+        let mut sites = earlier.iter().map(|it| it.1).chain(earlier.is_empty().then_some(site));
+        let add = |hazard: &mut Hazard, earlier, checkpoint_before| {
+            let failure = Failure { after: step, checkpoint_before };
+            hazard.add_schedule(
+                board,
+                failure,
+                Attempt { earlier, start: failure.shared_steps() },
+                site,
+            );
+        };
+        if is_static {
+            sites.for_each(|earlier| add(hazard, earlier, None));
+        } else if sites.any(|earlier| hazard.has_room_for([earlier, site])) {
+            let paired = self.recent.iter().filter(|it| it.0 >= earliest && is_paired(it.0, it.1));
+            paired.for_each(|&(first, _, earlier)| add(hazard, earlier, Some(first)));
+        }
+    }
+
+    /// A write to kept memory may depend on any sample of its window. Only a replay shows whether it does.
+    fn note_write_after_inputs(&mut self) {
+        let (earliest, is_static) = (self.earliest(), self.is_static());
+        self.calls.retain(|call| call.1 >= earliest);
+        for &((object, earlier), step) in &self.calls {
+            let failure =
+                Failure { after: self.step, checkpoint_before: (!is_static).then_some(step) };
+            let attempt = Attempt { earlier, start: if is_static { earliest } else { step } - 1 };
+            let hazard = self.located.hazard(Kind::RepeatedInput, object);
+            hazard.add_schedule(self.board, failure, attempt, self.site);
         }
     }
 
@@ -195,10 +218,17 @@ impl Watcher for Locator<'_> {
 
 impl Listener for Locator<'_> {
     fn checkpointed(&mut self) {
+        self.located.checkpoints += 1;
         self.end_window();
     }
 
     fn sampled(&mut self, input: usize, results: &[Place]) {
+        let Input { name, values, .. } = &self.board.options.inputs[input];
+        let is_set_on_restore =
+            self.board.on_restore.is_some() && self.board.roles.contains(&Some(Role::SetInput));
+        if is_set_on_restore || values.iter().any(|it| *it != values[0]) {
+            memory::renew(&mut self.calls, (self.located.object(name), self.site), self.step);
+        }
         if self.board.options.inputs[input].freshness.is_some() {
             self.samples.take(input, self.site, self.step, results);
         }
@@ -212,7 +242,9 @@ impl Listener for Locator<'_> {
                 checkpoint_before: (!self.is_static()).then_some(self.step),
             };
             let object = self.located.object(&self.board.options.outputs[output].name);
-            self.located.hazard(Kind::RepeatedOutput, object).add_schedule(failure, self.site);
+            let attempt = Attempt { earlier: self.site, start: failure.shared_steps() };
+            let hazard = self.located.hazard(Kind::RepeatedOutput, object);
+            hazard.add_schedule(self.board, failure, attempt, self.site);
         }
     }
 }

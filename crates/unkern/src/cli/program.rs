@@ -57,7 +57,7 @@ pub fn stopped(input: &Input, cause: &str, backtrace: &[Location]) -> Failure {
     }
 }
 
-pub fn warn_of_idle_names(input: &Input, board: &Board) {
+fn warn_of_idle_names(input: &Input, board: &Board) {
     board.idle_names().for_each(|name| {
         remark("warning", format_args!("{}: the program never calls `{name}`", input.name))
     });

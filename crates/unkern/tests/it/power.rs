@@ -15,8 +15,12 @@ struct Case(Workshop);
 
 impl Case {
     fn new(source: &str) -> Self {
+        Self::built(source, "")
+    }
+
+    fn built(source: &str, flags: &str) -> Self {
         let workshop = Workshop::new();
-        workshop.emit(&format!("{DECLARATIONS}{source}"), "clang-19 -g");
+        workshop.emit(&format!("{DECLARATIONS}{source}"), format!("clang-19 -g {flags}").trim());
         Self(workshop)
     }
 
@@ -214,6 +218,165 @@ fn the_log_has_undone_events_and_the_result_has_no_undone_output() {
         case.findings("--input sense=4,5 --output act=idempotent"),
         ["repeated-output act true output@3"]
     );
+}
+
+#[test]
+fn the_sections_of_real_linker_scripts_count_and_others_are_gaps() {
+    let source = |section: &str| {
+        format!("{section} int n; int main(void) {{ checkpoint(); n++; checkpoint(); return n; }}")
+    };
+    let case = |name: &str| Case::new(&source(&format!("__attribute__((section(\"{name}\")))")));
+    for name in [".TI.persistent", ".upper.persistent", ".persistent.n", ".infoB", ".upper.rodata"]
+    {
+        assert_eq!(case(name).command("power", "").status, 4, "{name}");
+    }
+    assert_eq!(case(".data").command("power", "").status, 0);
+    let case = case(".mine");
+    let options =
+        ["", "--section .mine=nvm", "--section .mine=sram", "--system dino", "--section .mine"];
+    assert_eq!(options.map(|it| case.command("power", it).status), [3, 4, 0, 0, 2]);
+    assert!(
+        case.command("power", "--section .mine=nvm")
+            .stdout
+            .contains("--section .mine=nvm --fail-at")
+    );
+    let case = Case::new(&source("\n#pragma clang section bss=\".nv_vars\"\n"));
+    assert_eq!(case.command("power", "").status, 4);
+}
+
+#[test]
+fn what_a_run_from_main_cannot_show_is_a_gap() {
+    let main = "\nint main(void) { checkpoint(); n = 1; checkpoint(); return n; }";
+    for (source, flags, options, gap) in [
+        ("", "", "", ""),
+        ("void checkpoint(void) {}", "", "", ""),
+        ("void checkpoint(void) {}", "-O2", "", "dropped calls of `checkpoint`"),
+        ("__attribute__((noinline)) void checkpoint(void) {}", "-O2", "", "dropped calls"),
+        (
+            "static inline void save(void) { n = 2; }\n#define checkpoint save",
+            "-O2",
+            "--checkpoint save",
+            "inlined",
+        ),
+        ("void checkpoint(void) {}", "", "--checkpoint other", "never calls `other`"),
+        ("\n#define checkpoint()", "", "", "never calls `checkpoint`"),
+        ("", "", "--output acts=once", "never calls `acts`"),
+        ("void TIM2_IRQHandler(void) { n++; }", "", "", "nothing calls `TIM2_IRQHandler`"),
+        (
+            "static void tick(void) { act(1); } void (*vectors[])(void) = {tick};",
+            "",
+            "--output act=once",
+            "nothing calls `tick`",
+        ),
+        (
+            "static void bump(void) { n = 4; }\n__attribute__((interrupt(5))) void isr(void) { bump(); }\n#define checkpoint() bump(), checkpoint()",
+            "--target=msp430 -O2",
+            "",
+            "nothing calls `isr`",
+        ),
+        (
+            "void hook(void (*)(void)), (*save)(void) = checkpoint; static void tick(void) { n++; }\n#define checkpoint() hook(tick), save()",
+            "",
+            "--output hook=idempotent",
+            "nothing calls `tick`",
+        ),
+        ("int unused(int x) { return x + n; }", "", "", ""),
+        ("void set(void) { n = 3; }\n#define checkpoint() set(), checkpoint()", "-O2", "", ""),
+        (
+            "__attribute__((constructor)) void boot(void) { n = 2; }",
+            "",
+            "",
+            "`boot` runs at each boot",
+        ),
+        (
+            "int one(void) { return 1; } __attribute__((constructor)) void boot(void) { one(); }\n#define checkpoint() one(), checkpoint()",
+            "",
+            "--nvm globals,stack",
+            "",
+        ),
+        ("void wake(void) { n++; }", "", "--on-restore wake", "`wake` runs at each boot"),
+        (
+            "int sense(void) { return n++; }\n#define checkpoint() sense(), checkpoint()",
+            "",
+            "--input sense=1",
+            "the body of `sense`",
+        ),
+        (
+            "char big[999];\n#define checkpoint() *(volatile char *)0x2200, checkpoint()",
+            "--target=msp430",
+            "",
+            "fixed address 0x2200",
+        ),
+    ] {
+        let case = Case::built(&format!("volatile int n; {source}{main}"), flags);
+        let nvm = if options.contains("--nvm") { "" } else { "--nvm globals" };
+        let outcome = case.command("power", &format!("{nvm} {options}"));
+        assert_eq!(
+            outcome.status,
+            if gap.is_empty() { 0 } else { 3 },
+            "{source}: {}",
+            outcome.stderr
+        );
+        assert!(outcome.stderr.contains(gap), "{source}: {}", outcome.stderr);
+    }
+    Case::built(
+        "char big[9999]; int main(void) { return *(volatile char *)0x1a0a; }",
+        "--target=msp430",
+    )
+    .command("power", "")
+    .fails(1, "where device registers lie");
+}
+
+#[test]
+fn replays_go_to_each_pair_of_lines_first_and_untried_outputs_are_a_gap() {
+    let case = Case::new(
+        "int n; int main(void) { for (int i = 0; i < 9; i++) { checkpoint(); n |= 1; }\ncheckpoint(); n += 2; checkpoint(); return n; }",
+    );
+    for mode in ["", "--dynamic --depth 3"] {
+        assert_eq!(
+            case.report(&format!("--nvm globals --replays 2 {mode}"))["findings"][0]["changed"],
+            true
+        );
+    }
+    let case = Case::new(
+        "int main(void) { for (int i = 0; i < 99; i++) { checkpoint(); act(i < 98 ? 0 : sense()); } }",
+    );
+    let options = "--input sense=1,2 --output act=idempotent";
+    assert_eq!(case.findings(options), ["repeated-output act true output@1"]);
+    assert_eq!(case.command("power", &format!("{options} --replays 0")).status, 3);
+}
+
+#[test]
+fn a_repeated_input_is_a_finding_if_no_plain_run_reaches_its_state() {
+    let found = ["repeated-input sense true input@2 write@3"];
+    for (window, options, expected) in [
+        ("if (sense() > 30)\na = 1; else\nb = 1;", "", &found[..]),
+        ("if (sense() > 30)\na = 1; else\nb = 1;", "--dynamic --depth 9", &found),
+        ("int t = sense();\nslots[t & 1] = 1;", "", &found),
+        ("seen = sense(); if (seen > 30)\na = 1;", "", &found),
+        ("local = sense() < 30; if (!local)\na = 1;", "", &found),
+        ("other(); if (sense() > 30)\na = 1; else b = 1;", "--input other=1,2", &found),
+        ("if (sense() > 30) a = 1;", "", &[]),
+        ("int t = sense(); if (t > 30) a = 1;", "", &[]),
+        ("a = sense() > 30; b = !a;", "", &[]),
+        ("if (sense() > 30) a = 1; if (sense() > 30) b = 1;", "--input other=1", &[]),
+        (
+            "if (sense() > 30) a = 1; else b = 1;",
+            "--long-term sense",
+            &["unsaved-input sense true input@2 use@2"],
+        ),
+        ("a += sense();", "", &["data-access a true read@2 write@2"]),
+        ("slots[a++] = sense();", "", &["data-access a true read@2 write@2"]),
+    ] {
+        let case = Case::new(&format!(
+            "int a, b, seen, slots[4], other(void); int main(void) {{ int local = 0; checkpoint();\n{window}\ncheckpoint(); return a + 2 * b + slots[0] + 4 * slots[1] + seen + 8 * local; }}"
+        ));
+        assert_eq!(
+            case.findings(&format!("--nvm globals --input sense=35,20 {options}")),
+            expected,
+            "{window}"
+        );
+    }
 }
 
 #[test]

@@ -13,8 +13,7 @@ use unkern_power::{Board, Finding, analyse};
 use super::failure::{Failure, Status};
 use super::input::Input;
 use super::output::Output;
-use super::pipeline::report_gaps;
-use super::program::{stopped, warn_of_idle_names};
+use super::program::stopped;
 use super::terminal::{quoted, remark, write_json_line};
 use crate::file::{Content, is_ir};
 use crate::text::counted;
@@ -29,7 +28,7 @@ Example:
   clang -g -S -emit-llvm examples/meter.c -o meter.ll
   unkern power meter.ll --nvm globals --input read_pulses=3,4,5
 
-Exit status: 0 no findings, 1 bad input, 2 usage, 3 no findings so far as it ran, 4 findings.")]
+Exit status: 0 no findings, 1 bad input, 2 usage, 3 no findings in what it could check, 4 findings.")]
 pub struct Power {
     /// A program as LLVM IR or IR text, or - for standard input
     file: PathBuf,
@@ -41,7 +40,7 @@ pub struct Power {
     /// Print a SARIF 2.1.0 log, for code review tools
     #[arg(long, conflicts_with = "json")]
     sarif: bool,
-    /// Replay at most this many schedules for each finding; 0 only locates [default: 64]
+    /// Replay this many schedules for each finding; 0 only locates [default: 64]
     #[arg(long, value_name = "N")]
     replays: Option<usize>,
     /// Stop the run without failures after this many steps [default: 100000000]
@@ -87,27 +86,18 @@ impl Power {
             file => Some(file?),
         };
         let program = match file.as_ref().map(|file| &file.content) {
-            Some(Content::Ir { modules, directories }) => {
-                modules.first().filter(|it| it.is_program()).map(|module| (module, directories))
+            Some(Content::Ir { modules, directories, inlined }) => {
+                modules.first().filter(|it| it.is_program()).map(|it| (it, directories, inlined))
             }
             _ => None,
         };
-        let (module, directories) = program.ok_or_else(|| {
+        let (module, directories, inlined) = program.ok_or_else(|| {
             input
                 .failure("this is not a program in LLVM IR")
                 .with_help("compile it with `clang -g -S -emit-llvm FILE.c`")
         })?;
         let board = Board::new(module, &options).map_err(|cause| input.failure(cause))?;
-        warn_of_idle_names(&input, &board);
-        if options.checkpoint != unkern_power::Options::default().checkpoint
-            && !board.has_checkpoints()
-        {
-            remark(
-                "warning",
-                format_args!("{}: the program never calls `{}`", input.name, options.checkpoint),
-            );
-        }
-        let report = analyse(&board, system.replays.unwrap_or(DEFAULT_REPLAYS));
+        let report = analyse(&board, inlined, system.replays.unwrap_or(DEFAULT_REPLAYS));
         let report = report.map_err(|broken| stopped(&input, &broken.cause, &broken.backtrace))?;
         let files =
             [&self.file].into_iter().chain(&self.others).map(|path| path.display().to_string());
@@ -131,11 +121,13 @@ impl Power {
                 ),
             );
         }
-        let status = report_gaps(&input, [("the program", Ok(&report.gaps[..]))]);
+        for gap in &report.gaps {
+            remark("warning", format_args!("{}: the analysis is partial: {gap}", input.name));
+        }
         Ok(match () {
             () if !report.findings.is_empty() => Status::Difference,
-            () if !report.complete => Status::Partial,
-            () => status,
+            () if !report.complete || !report.gaps.is_empty() => Status::Partial,
+            () => Status::Done,
         })
     }
 }

@@ -45,7 +45,7 @@ fn result(finding: &Finding, context: &Context) -> Value {
     // The later step of a pair is where the harm is done.
     let is_second = |access: &&Access| {
         matches!(access.op, "call" | "free" | "use")
-            || (access.op, kind) == ("write", Kind::DataAccess)
+            || matches!((access.op, kind), ("write", Kind::DataAccess | Kind::RepeatedInput))
     };
     let main = finding.accesses.iter().find(is_second).or(finding.accesses.first());
     json!({
@@ -62,12 +62,18 @@ fn result(finding: &Finding, context: &Context) -> Value {
 
 pub(super) fn log(report: &Report, context: &Context) -> Value {
     let rule = |kind: Kind| json!({"id": kind.name(), "shortDescription": {"text": kind.hazard()}, "help": {"text": kind.remedy()}});
+    let gaps: Vec<Value> = report
+        .gaps
+        .iter()
+        .map(|gap| json!({"level": "warning", "message": message(gap)}))
+        .collect();
     json!({
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
         "version": "2.1.0",
         "runs": [{
             "tool": {"driver": {"name": "unkern", "version": env!("CARGO_PKG_VERSION"), "rules": Kind::ALL.map(rule)}},
             "results": report.findings.iter().map(|finding| result(finding, context)).collect::<Vec<_>>(),
+            "invocations": [{"executionSuccessful": true, "toolExecutionNotifications": gaps}],
             "properties": {"complete": report.complete, "steps": report.steps},
         }],
     })

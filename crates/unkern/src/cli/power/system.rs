@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 use unkern_launch::Scalar;
-use unkern_power::{Freshness, Input, Mode, Number, Options, Output, Regions};
+use unkern_power::{Freshness, Input, Mode, Number, Options, Output, Regions, Section};
 
 use crate::cli::excerpt::at_span;
 use crate::cli::failure::{Failure, Status};
@@ -23,6 +23,10 @@ pub struct System {
     #[arg(long, value_name = "LIST")]
     #[serde(deserialize_with = "joined")]
     restore: Option<String>,
+    /// Where the variables of a section lie; may be repeated
+    #[arg(long, value_name = "NAME=nvm|sram")]
+    #[serde(deserialize_with = "listed")]
+    section: Vec<String>,
     /// The function whose calls are checkpoints [default: checkpoint]
     #[arg(long, value_name = "NAME")]
     checkpoint: Option<String>,
@@ -151,6 +155,15 @@ fn output_of(entry: &str) -> Result<Output, String> {
     }
 }
 
+fn section_of(entry: &str) -> Result<Section, String> {
+    match entry.split_once('=').map(|it| it.1.trim()) {
+        Some(kind @ ("nvm" | "sram")) => {
+            Ok(Section { name: name_of(entry).to_owned(), is_nvm: kind == "nvm" })
+        }
+        _ => Err(format!("--section {entry}: write it as NAME=nvm or NAME=sram")),
+    }
+}
+
 impl System {
     /// These settings, and under them those of the config file, with no preset left.
     pub fn resolved(self) -> Result<Self, Failure> {
@@ -188,7 +201,7 @@ impl System {
         Ok(self.over(preset))
     }
 
-    /// What these say of one input or output replaces what `under` says of it.
+    /// What these say of one input, output or section replaces what `under` says of it.
     fn over(self, under: Self) -> Self {
         let merged = |own: &[String], under: Vec<String>, rivals: &[String]| {
             let kept = under
@@ -200,6 +213,7 @@ impl System {
         Self {
             input: merged(&self.input, under.input, &self.input),
             output: merged(&self.output, under.output, &self.output),
+            section: merged(&self.section, under.section, &self.section),
             most_recent: merged(&self.most_recent, under.most_recent, &with_freshness),
             long_term: merged(&self.long_term, under.long_term, &with_freshness),
             nvm: self.nvm.or(under.nvm),
@@ -277,6 +291,7 @@ impl System {
         Ok(Options {
             nvm: regions("nvm", self.nvm.as_deref())?,
             restore: regions("restore", self.restore.as_deref())?,
+            sections: self.section.iter().map(|it| section_of(it)).collect::<Result<_, _>>()?,
             checkpoint,
             mode,
             inputs,
@@ -295,6 +310,7 @@ impl System {
             ("--depth", depth.as_slice()),
             ("--nvm", self.nvm.as_slice()),
             ("--restore", self.restore.as_slice()),
+            ("--section", &self.section),
             ("--checkpoint", self.checkpoint.as_slice()),
             ("--input", &self.input),
             ("--output", &self.output),

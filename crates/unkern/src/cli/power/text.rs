@@ -77,9 +77,13 @@ pub(super) fn write(out: &mut impl Write, report: &Report, context: &Context) ->
     } else {
         counted(report.findings.len(), "finding")
     };
+    let gaps = match report.gaps.len() {
+        0 => String::new(),
+        count => format!(", with {} in the analysis", counted(count, "gap")),
+    };
     writeln!(
         out,
-        "{findings} in {}{}{window}",
+        "{findings} in {}{}{gaps}{window}",
         if report.complete { "" } else { "the first " },
         counted(report.steps as usize, "step")
     )
