@@ -31,7 +31,7 @@ fn main() -> Result<(), Box<dyn Error>> {
                 let start = clock(epoch);
                 let mut context = Context::new(donors[0].clone(), &[])?;
                 let options = Options { seed, steps, kinds: &kinds, donors: &donors };
-                let log = Log { records: mutate(&mut context, options), uniforms: Vec::new() };
+                let log = Log { records: mutate(&mut context, options), ..Log::default() };
                 std::hint::black_box((context.to_bytes(), log.to_json()));
                 let seconds = clock(epoch) - start;
                 Context::new(donors[0].clone(), &[])?.replay(&log.records);

@@ -26,8 +26,12 @@ impl Context {
 
     /// The first instruction after the phis and variables.
     pub(crate) fn start(&self, block: Node) -> Node {
-        let is_code =
-            |&node: &Node| !matches!(self[node].op, op::Phi | op::Variable | op::Line | op::NoLine);
+        let is_code = |&node: &Node| {
+            !matches!(
+                self[node].op,
+                op::Phi | op::Variable | op::UntypedVariableKHR | op::Line | op::NoLine
+            )
+        };
         self.children(block).iter().copied().find(is_code).unwrap_or_default()
     }
 

@@ -5,11 +5,12 @@ use std::ops::Deref;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use unkern_spirv::{Fault, Id, Instruction, MAX_ID, Module, Node, Section};
-use unkern_spirv::{decoration, need, op, storage};
+use unkern_spirv::{decoration, grammar, need, op, storage};
 
 use crate::facts::{Datum, Fact, Facts, Mark};
 use crate::record::Fields;
-use crate::{Kind, Record, Uniform};
+use crate::rules::Constraints;
+use crate::{Kind, Record, Rules, Uniform};
 
 pub type Outcome<T = ()> = Result<T, Fault>;
 
@@ -43,6 +44,8 @@ pub struct Context {
     pub(crate) model: Option<u32>,
     /// Functions with instructions that the grammar does not know, whose ids cannot be tracked.
     frozen: FxHashSet<Node>,
+    /// `None` under `Rules::Core`.
+    pub(crate) constraints: Option<Constraints>,
     pub(crate) weights: RefCell<FxHashMap<Id, Option<u32>>>,
     pending: Vec<Fact>,
     /// The fresh ids that a replayed record has left, last first; `None` while a new one is made.
@@ -71,6 +74,10 @@ impl Deref for Context {
 
 impl Context {
     pub fn new(module: Module, uniforms: &[Uniform]) -> Result<Self, ModuleError> {
+        Self::under(Rules::default(), module, uniforms)
+    }
+
+    pub fn under(rules: Rules, module: Module, uniforms: &[Uniform]) -> Result<Self, ModuleError> {
         let nodes = module.in_order();
         let unknown = nodes.iter().filter(|&&node| !module.is_understood(node));
         let mut frozen: FxHashSet<Node> = unknown.map(|&it| module.function_of(it)).collect();
@@ -89,8 +96,16 @@ impl Context {
         let locate = |(index, fact)| {
             find_uniform(&module, fact).map_err(|cause| ModuleError::Uniform { index, cause })
         };
+        let uniforms: Vec<KnownUniform> =
+            uniforms.iter().enumerate().map(locate).collect::<Result<_, _>>()?;
+        let mut constraints = (rules == Rules::Extended).then(|| Constraints::of(&module));
+        if let Some(constraints) = &mut constraints {
+            // Whoever knows a uniform's value has bound it.
+            constraints.closed.retain(|&id| uniforms.iter().all(|it| it.variable != id));
+        }
         Ok(Self {
-            uniforms: uniforms.iter().enumerate().map(locate).collect::<Result<_, _>>()?,
+            uniforms,
+            constraints,
             facts: Facts::default(),
             is_shader: module.is_shader(),
             model: models.first().copied().filter(|first| models.iter().all(|it| it == first)),
@@ -107,6 +122,28 @@ impl Context {
             work: 0,
             module,
         })
+    }
+
+    /// In words, each function that transformations must leave as it is, or whose blocks they must.
+    pub fn obstacles(&self) -> Vec<String> {
+        let irregular = self.constraints.iter().flat_map(|it| &it.irregular);
+        let obstacle = |function: Node| {
+            let id = self[function].id;
+            let name = self.name(id).map_or(format!("%{id}"), |name| format!("%{id} ({name})"));
+            if !self.frozen.contains(&function) {
+                let cause = irregular.clone().find(|it| it.0 == function)?.1;
+                return Some(format!("the blocks of function {name} cannot be changed: {cause}"));
+            }
+            let mut nodes = [function].into_iter().chain(self.descendants(function));
+            let opcode = self[nodes.find(|&it| !self.is_understood(it))?].op;
+            let what = grammar::instruction(opcode).map_or(format!("opcode {opcode}"), |it| {
+                format!("an {} with unknown operands", it.name)
+            });
+            Some(format!(
+                "function {name} is left unchanged: it has {what}, which the grammar lacks"
+            ))
+        };
+        self.with_opcode(op::Function).filter_map(obstacle).collect()
     }
 
     /// Lets the records of this log take ids above all of its own. Once others are dropped, a record
@@ -149,7 +186,8 @@ impl Context {
             let is_frozen = |function| self.frozen.contains(&function);
             let thawed = self.frozen.is_empty() || !self.edited_functions().any(is_frozen);
             need(thawed, "the function has an unknown instruction")?;
-            self.check_edits()
+            self.check_edits()?;
+            self.check_rules()
         });
         self.work += self.module.reshaped_size();
         if outcome.is_ok() {

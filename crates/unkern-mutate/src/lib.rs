@@ -13,6 +13,7 @@ mod fuzzer;
 mod kinds;
 mod log;
 mod record;
+mod rules;
 mod shrink;
 mod values;
 
@@ -22,5 +23,6 @@ pub use fuzzer::{Options, mutate};
 pub use kinds::{Kind, kinds};
 pub use log::{Log, LogError, read_uniforms};
 pub use record::{Fields, Place, Record};
+pub use rules::Rules;
 pub use shrink::{Judge, shrink};
 pub use unkern_spirv::Fault;

@@ -6,12 +6,13 @@ use serde_json::Value;
 
 use crate::kinds::Field;
 use crate::record::Fields;
-use crate::{Kind, Place, Record, Uniform};
+use crate::{Kind, Place, Record, Rules, Uniform};
 
 const VERSION: u32 = 1;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Log {
+    pub rules: Rules,
     /// What the user said of the uniforms, so that a replay needs no other file.
     pub uniforms: Vec<Uniform>,
     pub records: Vec<Record>,
@@ -37,12 +38,17 @@ impl Log {
             Some(_) => each(&log, "uniforms", uniform)?,
             None => Vec::new(),
         };
-        Ok(Self { uniforms, records: each(&log, "transformations", record)? })
+        let rules = match log.get("rules").map_or(Some(1), as_word) {
+            Some(1) => Rules::Core,
+            Some(2) => Rules::Extended,
+            _ => return Err(LogError("\"rules\" must be 1 or 2 for this unkern".into())),
+        };
+        Ok(Self { rules, uniforms, records: each(&log, "transformations", record)? })
     }
 
     /// One record on each line.
     pub fn to_json(&self) -> String {
-        let mut text = format!("{{\"version\": {VERSION}, ");
+        let mut text = format!("{{\"version\": {VERSION}, \"rules\": {}, ", self.rules as u32);
         if !self.uniforms.is_empty() {
             let line = |Uniform { set, binding, indices, words }: &Uniform| {
                 format!(

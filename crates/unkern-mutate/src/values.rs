@@ -36,6 +36,8 @@ impl Context {
         };
         let weight = match definition.op {
             _ if self.annotations(ty).next().is_some() => None,
+            // Another encoding, such as bfloat, has no arithmetic.
+            op::TypeFloat if definition.args.len() > 1 && self.constraints.is_some() => None,
             op::TypeBool => Some(1),
             op::TypeInt | op::TypeFloat => {
                 self.has_width(definition.op, definition.arg(0)).then_some(1)
@@ -108,7 +110,8 @@ impl Context {
             (class == storage::PRIVATE || self.model.is_some())
                 && (!is_listed || entries.all(lists))
         };
-        need(is_ordinary && is_open, "an entry point may not use the pointer")?;
+        let is_closed = self.constraints.as_ref().is_some_and(|it| it.closed.contains(&id));
+        need(is_ordinary && is_open && !is_closed, "an entry point may not use the pointer")?;
         Ok((class, pointee))
     }
 

@@ -5,7 +5,7 @@
 //! also the order of its blocks, its phis and its structure.
 
 use crate::module::Edit;
-use crate::{Fault, Flow, Module, Node, Section, need, op};
+use crate::{Fault, Flow, Instruction, Module, Node, Section, need, op};
 
 const MAX_OPERANDS: usize = 16_000;
 
@@ -47,6 +47,19 @@ impl Module {
             Edit::Attached(node) | Edit::Replaced { node, .. } => self.function_of(node),
             Edit::Detached { parent, .. } => self.function_of(parent),
         })
+    }
+
+    /// The instructions that have been added, moved or changed since the last commit, with repeats.
+    pub fn edited(&self) -> impl Iterator<Item = Node> {
+        self.journal.iter().filter_map(|edit| match *edit {
+            Edit::Attached(node) | Edit::Replaced { node, .. } => Some(node),
+            Edit::Detached { .. } => None,
+        })
+    }
+
+    /// The functions whose graphs have changed since then.
+    pub fn reshaped_functions(&self) -> impl Iterator<Item = Node> {
+        self.reshaped.iter().map(|it| it.0)
     }
 
     /// The instructions of the functions that are checked as a whole.
@@ -105,10 +118,13 @@ impl Module {
         let earlier = &self.children(block)[..self.position(node)];
         let mut earlier = earlier.iter().rev().map(|&it| &self[it]);
         let allowed = match opcode {
-            op::Phi | op::Variable => {
+            op::Phi | op::Variable | op::UntypedVariableKHR => {
                 let is_entry = self.blocks(self.parent(block)).next() == Some(block);
                 let previous = earlier.find(|it| !it.is_line());
-                previous.is_none_or(|it| it.op == opcode) && is_entry == (opcode == op::Variable)
+                let is_variable = self[node].is_variable();
+                let is_alike =
+                    |it: &Instruction| it.op == opcode || (is_variable && it.is_variable());
+                previous.is_none_or(is_alike) && is_entry == is_variable
             }
             _ => earlier.next().is_none_or(|previous| match previous.op {
                 op::LoopMerge => matches!(opcode, op::Branch | op::BranchConditional),

@@ -128,6 +128,10 @@ impl Instruction {
         matches!(self.op, op::Line | op::NoLine)
     }
 
+    pub fn is_variable(&self) -> bool {
+        matches!(self.op, op::Variable | op::UntypedVariableKHR)
+    }
+
     pub fn is_access_chain(&self) -> bool {
         matches!(self.op, op::AccessChain | op::InBoundsAccessChain)
     }
@@ -141,6 +145,7 @@ impl Instruction {
                     | op::IgnoreIntersectionKHR
                     | op::TerminateRayKHR
                     | op::EmitMeshTasksEXT
+                    | op::AbortKHR
         )
     }
 }

@@ -12,6 +12,10 @@ use crate::{Flow, Id, Instruction, op};
 /// The largest id that SPIR-V's universal limits allow.
 pub const MAX_ID: Id = 4_194_302;
 
+/// The decorations whose id operands count as decorated too. Stored logs choose their constants by
+/// that, so the list cannot grow with the grammar.
+const BINDING_DECORATIONS: [u32; 6] = [27, 46, 47, 5634, 5914, 5915];
+
 /// An instruction's place in the arena. The default is no instruction, and reads as `OpNop`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Node(pub(crate) u32);
@@ -343,7 +347,12 @@ impl Module {
         self.renumber(parent, position);
         self.define(node);
         if parent == Section::Annotations.node() {
-            let targets: Vec<Id> = self.id_positions(node).map(|at| self[node].args[at]).collect();
+            let is_binding = match self[node].op {
+                op::DecorateId => BINDING_DECORATIONS.contains(&self[node].arg(1)),
+                opcode => opcode != op::MemberDecorateIdEXT,
+            };
+            let operands = self.id_positions(node).filter(|_| is_binding);
+            let targets: Vec<Id> = operands.map(|at| self[node].args[at]).collect();
             for target in targets.into_iter().chain([self[node].arg(0)]) {
                 let list = self.annotations.entry(target).or_default();
                 if !list.contains(&node) {

@@ -169,6 +169,12 @@ impl Module {
         }
     }
 
+    /// Whether an instruction could be dropped with no change in meaning, as debug info can.
+    pub fn is_non_semantic(&self, node: Node) -> bool {
+        matches!(self[node].op, op::ExtInst | op::ExtInstWithForwardRefsKHR)
+            && self.def(self[node].arg(0)).string(0).starts_with("NonSemantic.")
+    }
+
     pub fn is_global(&self, node: Node) -> bool {
         self.parent(node) == Section::Globals.node()
     }

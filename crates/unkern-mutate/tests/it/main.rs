@@ -1,5 +1,6 @@
 //! Mutates real shaders, and has spirv-val judge the results.
 
+mod extensions;
 mod graphs;
 mod refusals;
 mod shrinking;

@@ -91,6 +91,10 @@ fn a_function_with_an_unknown_instruction_is_left_alone() {
     let mut context = Context::new(Module::read(&bytes).unwrap(), &[]).unwrap();
     let record = r#"{"kind": "set_function_control", "function": 10, "control": 1}"#;
     assert_eq!(refusal(&mut context, record), "the function has an unknown instruction");
+    assert_eq!(
+        context.obstacles(),
+        ["function %10 is left unchanged: it has opcode 32767, which the grammar lacks"]
+    );
 }
 
 /// A word that is close to making sense where `old` stood.

@@ -62,7 +62,11 @@ fn a_record_that_copies_more_than_it_did_takes_overflow_ids() {
 #[test]
 fn a_log_survives_its_text() {
     let sample = Sample::new("uniforms_spec.comp", "vulkan1.1", false);
-    let log = Log { records: sample.mutate(1, 400, &all_kinds()).1, uniforms: sample.uniforms };
+    let log = Log {
+        records: sample.mutate(1, 400, &all_kinds()).1,
+        uniforms: sample.uniforms,
+        ..Log::default()
+    };
     assert_eq!(Log::parse(&log.to_json()).unwrap(), log);
     assert_eq!(Log::parse(&log.to_json().replace("1,", "1.0,")).unwrap(), log);
     assert!(Log::parse(&log.to_json().replace("1]", "1.5]")).is_err());

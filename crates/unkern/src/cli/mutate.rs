@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 
 use glob::Pattern;
 use rayon::prelude::*;
-use unkern_mutate::{self as mutate, Context, Kind, Log, Options};
+use unkern_mutate::{self as mutate, Context, Kind, Log, Options, Rules};
 use unkern_spirv::Module;
 
 use super::failure::{Failure, Status};
@@ -75,9 +75,14 @@ impl Mutate {
             self.kinds.is_empty() || self.kinds.iter().any(|it| it.matches(kind.name))
         };
         let kinds: Vec<&Kind> = mutate::kinds().filter(is_chosen).collect();
+        let rules = Rules::default();
+        let context = || input.context(rules, &uniforms, facts.first().unwrap_or(&input));
+        for obstacle in context()?.obstacles() {
+            remark("warning", format_args!("{}: {obstacle}", input.name));
+        }
         // Each variant reads its own modules, whose analyses are not shared between threads.
         let variant = |seed: u64| {
-            let mut context = input.context(&uniforms, facts.first().unwrap_or(&input))?;
+            let mut context = context()?;
             let donors: Vec<Module> = [&input]
                 .into_iter()
                 .chain(donor_files)
@@ -85,8 +90,11 @@ impl Mutate {
                 .collect::<Result<_, _>>()?;
             let original = self.validate.then(|| context.clone());
             let options = Options { seed, steps: self.steps, kinds: &kinds, donors: &donors };
-            let log =
-                Log { uniforms: uniforms.clone(), records: mutate::mutate(&mut context, options) };
+            let log = Log {
+                rules,
+                uniforms: uniforms.clone(),
+                records: mutate::mutate(&mut context, options),
+            };
             if log.records.len() < self.steps {
                 let found = log.records.len();
                 remark(

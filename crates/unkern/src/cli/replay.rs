@@ -32,7 +32,7 @@ impl Replay {
         let input = Input::read_linked(&self.file, std::slice::from_ref(&self.log))?;
         input.spirv()?;
         let log = input.linked[0].log()?;
-        let mut context = input.context(&log.uniforms, &input.linked[0])?;
+        let mut context = input.context(log.rules, &log.uniforms, &input.linked[0])?;
         let records = &log.records[..self.first.unwrap_or(usize::MAX).min(log.records.len())];
         context.make_room(&log.records);
         let mut skipped = 0;

@@ -71,14 +71,14 @@ impl Shrink {
         }
         let input = Input::read_linked(&self.file, std::slice::from_ref(&self.full_log))?;
         input.spirv()?;
-        let Log { uniforms, records } = input.linked[0].log()?;
-        let context = input.context(&uniforms, &input.linked[0])?;
+        let Log { rules, uniforms, records } = input.linked[0].log()?;
+        let context = input.context(rules, &uniforms, &input.linked[0])?;
         self.log.iter().try_for_each(|log| Output::to(&self.output).check_beside(log))?;
         let folder = unkern_verify::scratch::Scratch::new()
             .map_err(|error| Failure::io("a temporary folder", "make", &error))?;
         let mut session = Session {
             options: self,
-            best: Log { uniforms, records: Vec::new() },
+            best: Log { rules, uniforms, records: Vec::new() },
             candidate: folder.path().join("candidate.spv"),
             hasher: RandomState::new(),
             verdicts: HashMap::new(),

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use serde::Serialize;
-use unkern_mutate::{Context, Log, ModuleError, Uniform};
+use unkern_mutate::{Context, Log, ModuleError, Rules, Uniform};
 use unkern_spirv::{EntryPoint, Id, Module, decoration, grammar, op};
 
 use super::failure::Failure;
@@ -27,8 +27,13 @@ impl Input {
     }
 
     /// This module, ready for transformations, with the uniforms that the file `facts` gave.
-    pub fn context(&self, uniforms: &[Uniform], facts: &Input) -> Result<Context, Failure> {
-        Context::new(self.spirv()?, uniforms).map_err(|error| match error {
+    pub fn context(
+        &self,
+        rules: Rules,
+        uniforms: &[Uniform],
+        facts: &Input,
+    ) -> Result<Context, Failure> {
+        Context::under(rules, self.spirv()?, uniforms).map_err(|error| match error {
             ModuleError::Uniform { .. } => facts.failure(error),
             _ => self.failure(error),
         })
