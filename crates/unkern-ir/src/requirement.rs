@@ -20,8 +20,9 @@ pub enum Requirement {
     NoRaces,
     /// A barrier does not wait for the work-items that have ended or gone another way.
     LenientBarriers,
-    /// Local and private addresses wrap at 32 bits, or no index makes them.
-    NarrowPointers,
+    /// No index leaves its local or private array, where the hardware would wrap it, mask the access
+    /// or reach another register.
+    IndicesInRange,
     /// No specialisation constant is given another value than its default.
     DefaultConstants,
     /// A program's data keeps its layout.
@@ -53,7 +54,7 @@ impl Keyword for Requirement {
         Self::SmallBuffers,
         Self::NoRaces,
         Self::LenientBarriers,
-        Self::NarrowPointers,
+        Self::IndicesInRange,
         Self::DefaultConstants,
         Self::DataLayout,
         Self::WrappingIntegers,
@@ -77,7 +78,7 @@ impl Keyword for Requirement {
             "small_buffers",
             "no_races",
             "lenient_barriers",
-            "narrow_pointers",
+            "indices_in_range",
             "default_constants",
             "data_layout",
             "wrapping_integers",

@@ -3,7 +3,7 @@
 //! A vector write is only `masked` once something can tell idle lanes from active ones: until then
 //! the register is *unsettled*, and reads within a lane see the plain new value.
 
-use unkern_ir::{Build, Emit, Space, Type, Value, Values, values_of};
+use unkern_ir::{Build, Emit, Requirement, Space, Type, Value, Values, values_of};
 
 use super::lifter::Lifter;
 use super::review::Question;
@@ -235,6 +235,9 @@ impl Lifter<'_> {
         if !self.options.is_strict {
             let test = self.ult(index, last);
             self.questions.push((self.address, Question::Index(test)));
+            if end > first + MAX_INDEXED {
+                self.function.require(Requirement::IndicesInRange);
+            }
             return Some(first..end.min(first + MAX_INDEXED));
         }
         let is_outside = self.ult(last, index);

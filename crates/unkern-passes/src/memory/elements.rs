@@ -34,15 +34,15 @@ pub(crate) fn index_elements(function: &mut Function, context: &mut Context) {
         let within = constant.rem_euclid(stride.into());
         offset.constant = offset.ty.wrap((constant - within) as Bits);
         let mut index = divider.sum(&mut editor, &offset, stride);
-        match (offset.ty.bits() <= 32 && stride > 1).then(|| top_bits(&editor, index, block)) {
-            Some(TopBits::Junk) => {
+        match (offset.ty.bits() <= 32).then(|| top_bits(&editor, index, block)) {
+            Some(TopBits::Junk) if stride > 1 => {
                 let unused = stride.trailing_zeros().into();
                 let raised = editor.make_by(Op::Shl, index, unused);
                 index = editor.make_by(Op::Ashr, raised, unused);
             }
             // A typed module's indices are its source's own.
-            Some(TopBits::Unknown) if editor.function.wave_size.is_some() => {
-                editor.function.require(Requirement::NarrowPointers)
+            Some(TopBits::Unknown | TopBits::Junk) if editor.function.wave_size.is_some() => {
+                editor.function.require(Requirement::IndicesInRange)
             }
             _ => {}
         }

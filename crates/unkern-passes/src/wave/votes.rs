@@ -101,13 +101,11 @@ fn mark(editor: &mut Editor, doubt: Doubt, marker: Op) {
 
 /// `None` if the test is surely a vote.
 fn doubts(editor: &Editor, uses: &Uses, test: Test) -> Option<Vec<Doubt>> {
-    // Where `exec` has not been narrowed since the wave last skipped code, no work-item is idle.
-    let is_narrowed = editor
-        .node(test.active)
-        .is_some_and(|it| matches!(it.op, Op::And | Op::Xor | Op::Masked | Op::Not | Op::LaneBit));
     let way = |block| Way::new(editor, uses, test.active, block);
     let (mut found, mut tests) = (Vec::new(), vec![(test.value, test.is_negated)]);
-    if !is_narrowed || way(uses.home(editor.function, test.value)).is_impossible(test.active) {
+    let has_all = editor.bits(test.active).is_some()
+        || editor.node(test.active).is_some_and(|it| it.op == Op::Live);
+    if has_all || way(uses.home(editor.function, test.value)).is_impossible(test.active) {
         return Some(found);
     }
     while let Some((value, is_negated)) = tests.pop() {

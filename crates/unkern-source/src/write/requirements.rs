@@ -86,8 +86,8 @@ impl Writer<'_> {
             Requirement::LenientBarriers => {
                 "barriers that only some work-items may reach, as on an AMD GPU".to_owned()
             }
-            Requirement::NarrowPointers => {
-                "local and private indices within their arrays, or 32-bit pointers there".to_owned()
+            Requirement::IndicesInRange => {
+                "local and private indices within their arrays".to_owned()
             }
             Requirement::DefaultConstants => {
                 "the default values of its specialisation constants".to_owned()

@@ -74,6 +74,16 @@ fn and_the_count_of_a_wave_s_iterations() {
 }
 
 #[test]
+fn and_a_comparison_in_all_lanes() {
+    let test =
+        "s_mov_b64 s[10:11], exec; s_mov_b32 s12, 0; s_mov_b64 exec, -1; v_cmp_eq_u32 vcc, 3, v2";
+    check(
+        &format!("{test}; s_cbranch_vccz .Lend_if; s_mov_b32 s12, 5; {WIDEN}; v_mov_b32 v2, s12"),
+        "5 5 5 5",
+    );
+}
+
+#[test]
 fn a_scalar_that_only_active_lanes_read_is_none() {
     let code = format!(
         "{NARROW}; s_cbranch_execz .Lend_if; s_mov_b32 s12, 5; {WIDEN}; v_mov_b32 v3, s12; v_cndmask_b32 v2, v2, v3, vcc"
