@@ -146,6 +146,27 @@ impl Detour {
         })
     }
 
+    /// Whether each loop that is left by the branch also ends by a count, as it must once all have left.
+    fn is_counted(&self, function: &Function, cfg: &Cfg) -> bool {
+        let loops = cfg.loops();
+        let way_out = function.blocks[self.branch].exit.edges()[1 - self.staying].target;
+        loops.around(self.branch).filter(|&header| !loops.contains(header, way_out)).all(|header| {
+            let latches = || cfg.incoming(header).iter().filter(move |it| loops.contains(header, it.from));
+            let step = |value| function.operands_of(Op::Add, value).filter(|it| function.as_constant(it[1]).is_some()).map(|it| it[0]);
+            let is_counter = |&value: &Value| {
+                let counter = step(value).unwrap_or(value);
+                let index = function.blocks[header].params.iter().position(|&it| it == counter);
+                index.is_some_and(|index| latches().all(|it| step(it.args(function)[index]) == Some(counter)))
+            };
+            self.work.iter().filter(|&it| it != self.branch && loops.contains(header, it)).any(|block| {
+                let Exit::Branch(test, edges) = &function.blocks[block].exit else { return false };
+                edges.iter().any(|it| !loops.contains(header, it.target))
+                    && latches().all(|it| cfg.dominates(block, it.from))
+                    && matches!(function.producer(*test), Some((Op::Eq | Op::Ult | Op::Slt, sides)) if sides.iter().any(is_counter))
+            })
+        })
+    }
+
     fn can_idle(&self, function: &Function, cfg: &Cfg) -> bool {
         let insts = || {
             self.work
@@ -169,7 +190,8 @@ impl Detour {
             })
         };
         cfg.is_reducible()
-            && (!self.work.contains(self.branch) || keeps_its_values())
+            && (!self.work.contains(self.branch)
+                || keeps_its_values() && self.is_counted(function, cfg))
             && insts().all(|data| is_harmless(data.op))
             && self
                 .plain_loops(function, cfg)

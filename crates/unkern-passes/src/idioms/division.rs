@@ -2,7 +2,7 @@
 //!
 //! An expansion begins with a reciprocal or a multiplication by a magic number. Running the values
 //! made from it nominates some as quotients or remainders. One is replaced if it is then proved to
-//! be that, or to equal a known expansion, and if nothing else keeps the estimate alive.
+//! be that, or to equal a known expansion.
 
 use rustc_hash::FxHashSet;
 use unkern_ir::{Approximation, Bits, Build, Emit, Function, Op, Type, Value, eval};
@@ -390,7 +390,9 @@ impl Attempt {
         };
         for constant in constants {
             let mut claims = self.nominate(editor, &mut probe.clone(), made, constant);
-            if leftovers(editor, &claims).is_none() {
+            if claims.is_empty()
+                || !self.is_estimate(editor) && leftovers(editor, &claims).is_none()
+            {
                 continue;
             }
             let numerator = self.numerator.build(editor, self.ty, self.is_signed);
@@ -402,7 +404,10 @@ impl Attempt {
             claims = self.prove(editor, probe, operands, &claims, |editor, it| {
                 leftovers(editor, it).is_some()
             });
-            let Some(left) = leftovers(editor, &claims) else { continue };
+            if claims.is_empty() {
+                continue;
+            }
+            let left = leftovers(editor, &claims).unwrap_or_default();
             let mut has_changed = false;
             for claim in claims {
                 let (old, result) =
@@ -432,8 +437,7 @@ impl Attempt {
         claims: &[Claim],
         are_enough: impl Fn(&Editor, &[Claim]) -> bool,
     ) -> Vec<Claim> {
-        let is_estimate =
-            matches!(editor.node(self.seed).map(|it| it.op), Some(Op::Approximate { .. }));
+        let (is_estimate, mut best) = (self.is_estimate(editor), Vec::new());
         let parts: Vec<Value> = self
             .numerator
             .parts()
@@ -468,9 +472,16 @@ impl Attempt {
             let proved: Vec<Claim> = proved.map(|it| it.0).collect();
             if are_enough(editor, &proved) {
                 return proved;
+            } else if is_estimate && best.is_empty() {
+                // A register may carry a part of the expansion on as junk.
+                best = proved;
             }
         }
-        Vec::new()
+        best
+    }
+
+    fn is_estimate(&self, editor: &Editor) -> bool {
+        matches!(editor.node(self.seed).map(|it| it.op), Some(Op::Approximate { .. }))
     }
 
     fn ops(&self) -> [Op; 2] {

@@ -39,6 +39,8 @@ pub(super) struct Way<'a> {
     pub effects: Vec<Inst>,
     /// By value, and by whether that is asked for as it was before the test.
     seen: FxHashMap<(Value, bool), Seen>,
+    /// How often each merge is being looked at.
+    open: FxHashMap<Value, u32>,
 }
 
 impl<'a> Way<'a> {
@@ -57,6 +59,7 @@ impl<'a> Way<'a> {
             exits: Vec::new(),
             effects: Vec::new(),
             seen: FxHashMap::default(),
+            open: FxHashMap::default(),
         };
         // A work-item gets here only if it was active at the tests on the way.
         let above = std::iter::successors(Some(start), |&block| cfg.immediate_dominator(block));
@@ -250,7 +253,15 @@ impl<'a> Way<'a> {
             _ if is_redone == Some(false) => self.see(value, true),
             (Some(&truth), _) if is_redone.is_none() => Seen::Truth(truth),
             (_, Def::Parameter(block)) if !is_old && self.blocks.contains(&block) => {
-                self.see_merge(value, block)
+                // A merge is met again once for each loop around it, unless the graph is irreducible.
+                let visits = self.open.entry(value).or_default();
+                if *visits > editor.cfg.loops().depth(block) {
+                    return Seen::New(value);
+                }
+                *visits += 1;
+                let seen = self.see_merge(value, block);
+                self.open.entry(value).and_modify(|visits| *visits -= 1);
+                seen
             }
             (_, Def::Result(inst, _)) => self.see_op(inst, is_old).unwrap_or(if is_old {
                 Seen::Old(value)
@@ -298,7 +309,10 @@ impl<'a> Way<'a> {
     fn see_merge(&mut self, param: Value, block: Block) -> Seen {
         let (editor, cfg) = (self.editor, &self.editor.cfg);
         let passed = cfg.incoming(block).iter().zip(editor.on_edges(block, param));
-        let is_inner_loop = |from| cfg.is_retreating(from, block) && Some(block) != self.repeats;
+        // The first way back to the repeated loop's header brings old values, and closes no cycle.
+        let comes_first =
+            |from| Some(block) == self.repeats && cfg.rank(from) >= cfg.rank(self.start);
+        let is_inner_loop = |from| cfg.is_retreating(from, block) && !comes_first(from);
         let mut passed: Vec<_> = passed
             .filter(|(edge, arg)| {
                 self.taken.contains(&(edge.from, edge.slot)) && !editor.function.is_undefined(*arg)

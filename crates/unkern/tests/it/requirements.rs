@@ -83,6 +83,12 @@ fn requirements_stand_in_the_text_and_in_the_record() {
             "",
             Some("barriers that only some"),
         ),
+        (
+            "",
+            "for (int i = l; i < n; i += 64) { barrier(2); y[i] = 1; }",
+            "",
+            Some("barriers that only some"),
+        ),
     ];
     for (attribute, body, option, wanted) in cases {
         let workshop = Workshop::new();
