@@ -192,7 +192,7 @@ fn run_stage(stage: Stage, function: &mut Function, module: &mut Module, context
     match stage {
         Stage::Lift => {}
         Stage::Spills => wave::resolve_spills(function, module, context),
-        Stage::Thread => wave::thread::take_thread_view(function, context),
+        Stage::Thread => wave::thread::take_thread_view(function, module, context),
         Stage::Exec => flow::remove_exec_and_votes(function, context),
         Stage::Memory => memory::recover_memory(function, module, context),
         Stage::Values => values::recover_values(function, context),

@@ -253,9 +253,9 @@ impl<'a> Way<'a> {
             _ if is_redone == Some(false) => self.see(value, true),
             (Some(&truth), _) if is_redone.is_none() => Seen::Truth(truth),
             (_, Def::Parameter(block)) if !is_old && self.blocks.contains(&block) => {
-                // A merge is met again once for each loop around it, unless the graph is irreducible.
+                // A merge is met again for each cycle around it, and an irreducible graph has some that are no loops.
                 let visits = self.open.entry(value).or_default();
-                if *visits > editor.cfg.loops().depth(block) {
+                if *visits > editor.cfg.loops().depth(block) + 2 {
                     return Seen::New(value);
                 }
                 *visits += 1;

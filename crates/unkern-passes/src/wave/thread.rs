@@ -5,7 +5,7 @@
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
-use unkern_ir::{Block, Build, Def, Emit, Function, Inst, Op, Type, Value};
+use unkern_ir::{Block, Build, Def, Emit, Function, Inst, Module, Op, Type, Value};
 
 use super::masks::Masks;
 use super::votes::{self, Test};
@@ -13,10 +13,10 @@ use super::{breaks, waterfall};
 use crate::Context;
 use crate::edit::Editor;
 
-pub(crate) fn take_thread_view(function: &mut Function, context: &mut Context) {
+pub(crate) fn take_thread_view(function: &mut Function, module: &Module, context: &mut Context) {
     waterfall::fold_waterfalls(function, context);
     let tests = tests_of_exec(&mut Editor::new(function, context));
-    let heard = votes::find(function, context, &tests, |copy, scratch| {
+    let heard = votes::find(function, module, context, &tests, |copy, scratch| {
         take_view(copy, scratch, &FxHashSet::default())
     });
     take_view(function, context, &heard);

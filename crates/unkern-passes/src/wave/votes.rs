@@ -8,13 +8,13 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use unkern_ir::cfg::Incoming;
-use unkern_ir::{Block, Build, Def, Exit, Function, Inst, Op, Type, Value};
+use unkern_ir::{Block, Build, Def, Exit, Function, Inst, Module, Op, Type, Value};
 
 use super::idle_lane::{Seen, Way};
 use super::unchosen;
 use crate::analysis::uses::{Use, Uses};
 use crate::edit::Editor;
-use crate::{Context, flow};
+use crate::{Context, flow, memory};
 
 /// How many ops deep two values are compared.
 const MAX_DEPTH: u32 = 24;
@@ -38,6 +38,7 @@ enum Doubt {
 /// The values of the tests that are votes. `take_view` takes the thread view as if none were.
 pub(super) fn find(
     function: &mut Function,
+    module: &Module,
     context: &mut Context,
     tests: &[Test],
     take_view: impl FnOnce(&mut Function, &mut Context),
@@ -69,10 +70,17 @@ pub(super) fn find(
     editor.finish_afresh();
     take_view(&mut copy, &mut scratch);
     flow::remove_exec_and_votes(&mut copy, &mut scratch);
-    let left = copy.placed().map(|(_, inst)| &copy.insts[inst]);
-    let left: Vec<_> = left
-        .filter_map(|data| Some((data.results.first().copied()?, *marked.get(&data.op)?)))
-        .collect();
+    let left = |copy: &Function| {
+        let all = copy.placed().map(|(_, inst)| &copy.insts[inst]);
+        Vec::from_iter(
+            all.filter_map(|data| Some((*data.results.first()?, *marked.get(&data.op)?))),
+        )
+    };
+    // A value that is spilled is seen only where it is read again.
+    if !left(&copy).is_empty() {
+        memory::recover_memory(&mut copy, module, &mut scratch);
+    }
+    let left = left(&copy);
     let unseen = unchosen::unseen(&copy, &scratch, left.iter().map(|it| it.0).collect());
     votes.extend(left.into_iter().filter(|it| !unseen.contains(&it.0)).map(|it| it.1));
     votes
