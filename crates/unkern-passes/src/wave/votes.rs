@@ -33,6 +33,8 @@ enum Doubt {
     /// An argument of an edge, by its index.
     Passed(Incoming, usize),
     Operand(Inst, usize),
+    /// An operand that is the test itself, and is right wherever this bit is set.
+    Answer(Inst, usize, Value),
 }
 
 /// The values of the tests that are votes. `take_view` takes the thread view as if none were.
@@ -90,7 +92,9 @@ pub(super) fn find(
 fn mark(editor: &mut Editor, doubt: Doubt, marker: Op) {
     let old = match doubt {
         Doubt::Passed(edge, index) => edge.args(editor.function)[index],
-        Doubt::Operand(inst, index) => editor.function.insts[inst].args[index],
+        Doubt::Operand(inst, index) | Doubt::Answer(inst, index, _) => {
+            editor.function.insts[inst].args[index]
+        }
     };
     let ty = editor.ty(old);
     let bits = editor.make(marker, if ty.is_bool() { Type::BOOL } else { ty.int() }, &[]);
@@ -104,6 +108,10 @@ fn mark(editor: &mut Editor, doubt: Doubt, marker: Op) {
     match doubt {
         Doubt::Passed(edge, index) => edge.edge_mut(editor.function).args[index] = new,
         Doubt::Operand(inst, index) => editor.set_arg(inst, index, new),
+        Doubt::Answer(inst, index, active) => {
+            let answer = editor.select(active, old, new);
+            editor.set_arg(inst, index, answer)
+        }
     }
 }
 
@@ -132,8 +140,9 @@ fn doubts(editor: &Editor, uses: &Uses, test: Test) -> Option<Vec<Doubt>> {
                 Use::Operand(inst, _) if editor.function.insts[inst].op == Op::Not => {
                     tests.push((editor.result(inst), !is_negated))
                 }
-                _ if way(block).onward(None).notices(vec![place]) => return None,
-                _ => {}
+                _ if !way(block).onward(None).notices(vec![place]) => {}
+                Use::Operand(inst, index) => found.push(Doubt::Answer(inst, index, test.active)),
+                Use::Argument(..) => return None,
             }
         }
     }
