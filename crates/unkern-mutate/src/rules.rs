@@ -31,6 +31,8 @@ pub(crate) struct Constraints {
     /// The variables that code may not begin to name. A pipeline need not supply what an entry
     /// point does not use, and to name a built-in or a push constant can change the pipeline.
     pub closed: FxHashSet<Id>,
+    /// The words of unknown instructions, any of which may name a function that is called back.
+    pub unknown_words: FxHashSet<u32>,
     /// The functions that the checker does not accept as they are, with the cause.
     pub irregular: Vec<(Node, &'static str)>,
 }
@@ -80,7 +82,9 @@ impl Constraints {
         };
         let is_untyped = |node: Node| module[node].arg(0) == storage::WORKGROUP;
         let defined = module.with_opcode(op::Function).filter(|&it| module.blocks(it).count() > 0);
+        let unknown = module.in_order().into_iter().filter(|&it| !module.is_understood(it));
         Self {
+            unknown_words: unknown.flat_map(|it| module[it].args.clone()).collect(),
             reconverges: has_mode(MAXIMALLY_RECONVERGES),
             has_fast_math_default: has_mode(FAST_MATH_DEFAULT),
             has_mesh_stage: entries.iter().any(|it| it.model == MESH),

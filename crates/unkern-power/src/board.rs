@@ -24,6 +24,8 @@ pub struct Board<'m> {
     /// For each function.
     pub(crate) roles: Vec<Option<Role>>,
     pub(crate) on_restore: Option<usize>,
+    /// Whether the program can tell that power has failed, or change its inputs for good.
+    pub(crate) notices_failures: bool,
 }
 
 fn role(options: &Options, function: &Function) -> Option<Role> {
@@ -59,9 +61,12 @@ impl<'m> Board<'m> {
             })
         };
         let on_restore = options.on_restore.as_ref().map(hook).transpose()?;
-        let roles = module.functions.iter().map(|function| role(options, function)).collect();
+        let roles: Vec<_> =
+            module.functions.iter().map(|function| role(options, function)).collect();
         let program = Program::new(module, kept, |function| role(options, function).is_some())?;
-        Ok(Self { options, program, roles, on_restore })
+        let notices_failures = on_restore.is_some()
+            || roles.iter().any(|it| matches!(it, Some(Role::Failures | Role::SetInput)));
+        Ok(Self { options, program, roles, on_restore, notices_failures })
     }
 
     /// The inputs and outputs that the program never names, as after a slip of the pen.

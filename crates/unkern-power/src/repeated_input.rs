@@ -76,6 +76,8 @@ pub(crate) struct Trial<'a, 'b> {
     pub limit: u64,
     /// The steps that it has taken.
     pub work: u64,
+    /// An input, and how many of its values the failure skips.
+    pub skipped: (usize, usize),
 }
 
 impl Trial<'_, '_> {
@@ -87,6 +89,22 @@ impl Trial<'_, '_> {
             || self.unreached(|it| it == input).is_some()
             || self.unreached(|it| it != input).is_none();
         is_cause.then_some(writes)
+    }
+
+    /// Whether the input gives the same sample again, and only that hides a finding.
+    pub fn is_hidden(&mut self, input: usize) -> bool {
+        let (values, first) =
+            (&self.base.board.options.inputs[input].values, self.base.samples()[input]);
+        let value = |turn: usize| values[turn % values.len()];
+        self.scratch.fork_from(self.base, None);
+        self.watch(self.failure.after);
+        let next = self.scratch.samples()[input];
+        let Some(equal @ 1..) = (0..values.len()).find(|it| value(next + it) != value(first))
+        else {
+            return false;
+        };
+        self.skipped = (input, equal);
+        self.stranded_writes(input).is_some()
     }
 
     /// The inputs that do not `move_on` return the same samples again.
@@ -157,9 +175,11 @@ impl Trial<'_, '_> {
     fn interrupted(&mut self, moves_on: impl Fn(usize) -> bool) -> State {
         self.scratch.fork_from(self.base, Some(self.failure));
         let undone = self.watch(self.failure.after).1.bytes;
+        let skipped = |input| if input == self.skipped.0 { self.skipped.1 } else { 0 };
         let counts = self.scratch.samples().iter().zip(self.base.samples()).enumerate();
-        let counts: Vec<usize> =
-            counts.map(|(input, (&now, &then))| if moves_on(input) { now } else { then }).collect();
+        let counts: Vec<usize> = counts
+            .map(|(input, (&now, &then))| if moves_on(input) { now + skipped(input) } else { then })
+            .collect();
         self.finish_window(&counts, undone)
     }
 

@@ -38,7 +38,14 @@ pub(crate) fn replay(
                 let hazard = &mut located.hazards[index];
                 hazard.replays += 1;
                 let scratch = &mut scratch;
-                let trial = Trial { base: &base, scratch, failure, limit, work: FORK_WORK };
+                let trial = Trial {
+                    base: &base,
+                    scratch,
+                    failure,
+                    limit,
+                    work: FORK_WORK,
+                    skipped: (0, 0),
+                };
                 is_effective
                     && (hazard.kind != Kind::RepeatedInput || confirm(hazard, attempt, trial))
             });
@@ -68,6 +75,7 @@ pub(crate) fn replay(
 fn confirm(hazard: &mut Hazard, attempt: Attempt, mut trial: Trial) -> bool {
     let input = trial.base.board.options.inputs.iter().position(|it| it.name == hazard.object);
     let writes = input.and_then(|input| trial.stranded_writes(input));
+    hazard.is_hidden |= writes.is_none() && input.is_some_and(|input| trial.is_hidden(input));
     hazard.work += trial.work;
     let Some(writes) = writes else { return false };
     let writes = writes.into_iter().map(|site| ("write", site));

@@ -32,6 +32,8 @@ fn callers(c: &Context, id: Id) -> Outcome<(Node, Vec<Node>)> {
         .iter()
         .all(|&it| matches!(c[it].op, op::FunctionCall | op::Name | op::Decorate));
     let is_linked = c.decoration(id, decoration::LINKAGE).is_some();
+    let may_be_named = c.constraints.as_ref().is_some_and(|it| it.unknown_words.contains(&id));
+    need(!may_be_named, "an unknown instruction may name the function")?;
     need(is_internal && !is_linked, "the function is an entry point or is exported")?;
     Ok((function, c.calls_of(id)))
 }

@@ -97,6 +97,19 @@ fn a_function_with_an_unknown_instruction_is_left_alone() {
     );
 }
 
+#[test]
+fn a_function_that_an_unknown_instruction_may_name_keeps_its_parameters() {
+    let mut bytes = Sample::new("traps.spvasm", "vulkan1.1", false).module.to_bytes();
+    let before_end = bytes.len() - 8;
+    bytes.splice(
+        before_end..before_end,
+        [0x0002_7fff_u32, 50].into_iter().flat_map(u32::to_le_bytes),
+    );
+    let mut context = Context::new(Module::read(&bytes).unwrap(), &[]).unwrap();
+    let record = r#"{"kind": "permute_function_parameters", "function": 50, "order": [1, 0]}"#;
+    assert_eq!(refusal(&mut context, record), "an unknown instruction may name the function");
+}
+
 /// A word that is close to making sense where `old` stood.
 fn near_miss(module: &Module, old: u32, state: &mut u64) -> u32 {
     let any = module.arena_node(draw(state, module.arena_len()));

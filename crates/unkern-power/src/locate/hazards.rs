@@ -36,6 +36,8 @@ pub struct Hazard {
     most_schedules: usize,
     /// Whether there were more schedules than `rounds` has.
     has_more: bool,
+    /// Whether it would be a finding if its input's values came in another order.
+    pub is_hidden: bool,
     pub replays: usize,
     /// The steps that they have taken.
     pub work: u64,
@@ -159,6 +161,7 @@ impl Located {
                 line_pairs,
                 most_schedules: self.most_replays.saturating_mul(factor),
                 has_more: false,
+                is_hidden: false,
                 replays: 0,
                 work: 0,
                 confirmed_by: None,
@@ -191,11 +194,17 @@ impl Located {
     pub fn gaps(&self) -> impl Iterator<Item = String> {
         let is_open = |it: &&Hazard| {
             let schedules = it.rounds.iter().map(BTreeMap::len).sum::<usize>();
-            !it.is_finding() && (it.has_more || it.replays < schedules)
+            !it.is_finding() && (it.is_hidden || it.has_more || it.replays < schedules)
         };
-        self.hazards.iter().filter(is_open).map(|it| {
-            format!("not every failure after a call of `{}` was tried; raise --replays", it.object)
-        })
+        let gap = |Hazard { object, is_hidden, .. }: &Hazard| match is_hidden {
+            true => format!(
+                "equal values of `{object}` in a row hide a repeated-input; give them in another order"
+            ),
+            false => {
+                format!("not every failure after a call of `{object}` was tried; raise --replays")
+            }
+        };
+        self.hazards.iter().filter(is_open).map(gap)
     }
 
     pub fn findings(mut self, board: &Board) -> Vec<Finding> {

@@ -36,6 +36,8 @@ struct Locator<'b> {
     recent: VecDeque<(u64, Earlier, Site)>,
     /// The last call of each input at each site, if it may return another value after a failure.
     calls: memory::Latest<(hazards::Object, Site)>,
+    /// The last step that may make a repetition go another way: the B of a pair, or a new kept block.
+    unsteady: u64,
     memory: memory::Shadow,
     frames: frames::Frames,
     samples: samples::Samples,
@@ -54,6 +56,7 @@ pub(crate) fn locate(board: &Board, reference: &mut Device, replays: usize) -> (
         window: (1, None),
         recent,
         calls: memory::Latest::new(),
+        unsteady: 0,
         memory,
         frames,
         samples: samples::Samples::new(board),
@@ -101,6 +104,7 @@ impl Locator<'_> {
         is_paired: impl Fn(u64, Earlier) -> bool,
     ) {
         let (step, earliest, is_static) = (self.step, self.earliest(), self.is_static());
+        self.unsteady = step;
         let hazard = self.located.hazard(kind, object);
         earlier.iter().for_each(|&access| hazard.add_access(access));
         hazard.add_access((op, self.site));
@@ -134,6 +138,14 @@ impl Locator<'_> {
             let hazard = self.located.hazard(Kind::RepeatedInput, object);
             hazard.add_schedule(self.board, failure, attempt, self.site);
         }
+    }
+
+    /// Whether the window, after a failure here, would do just what it has done.
+    fn would_repeat_itself(&self) -> bool {
+        let earliest = self.earliest();
+        self.unsteady < earliest
+            && self.calls.iter().all(|call| call.1 < earliest)
+            && !self.board.notices_failures
     }
 
     fn end_window(&mut self) {
@@ -173,6 +185,7 @@ impl Watcher for Locator<'_> {
 
     fn made(&mut self, made: Made, address: u64, bytes: u64) {
         if self.board.program.is_kept(address) {
+            self.unsteady = if matches!(made, Made::Block) { self.step } else { self.unsteady };
             self.note_making(made, address, bytes);
         }
         if self.follows_values() {
@@ -236,7 +249,9 @@ impl Listener for Locator<'_> {
 
     /// Only a replay shows whether this call is an access.
     fn acted(&mut self, output: usize) {
-        if self.earliest() <= self.step {
+        let is_harmless =
+            self.board.options.outputs[output].is_idempotent && self.would_repeat_itself();
+        if self.earliest() <= self.step && !is_harmless {
             let failure = Failure {
                 after: self.step,
                 checkpoint_before: (!self.is_static()).then_some(self.step),

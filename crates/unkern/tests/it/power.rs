@@ -344,6 +344,15 @@ fn replays_go_to_each_pair_of_lines_first_and_untried_outputs_are_a_gap() {
     let options = "--input sense=1,2 --output act=idempotent";
     assert_eq!(case.findings(options), ["repeated-output act true output@1"]);
     assert_eq!(case.command("power", &format!("{options} --replays 0")).status, 3);
+    assert_eq!(
+        case.command("power", "--input sense=1 --output act=idempotent --replays 0").status,
+        0
+    );
+    let case = Case::new("int n; int main(void) { checkpoint(); act(n++); }");
+    assert_eq!(
+        case.findings("--nvm globals --output act=idempotent")[1],
+        "repeated-output act true output@1"
+    );
 }
 
 #[test]
@@ -376,6 +385,16 @@ fn a_repeated_input_is_a_finding_if_no_plain_run_reaches_its_state() {
             expected,
             "{window}"
         );
+    }
+}
+
+#[test]
+fn equal_samples_in_a_row_hide_no_repeated_input() {
+    for (window, status) in [("if (sense() > 30) a = 1; else b = 1;", 3), ("a = sense();", 0)] {
+        let case = Case::new(&format!(
+            "int a, b; int main(void) {{ checkpoint(); {window} return a + b; }}"
+        ));
+        assert_eq!(case.command("power", "--nvm globals --input sense=35,35,20").status, status);
     }
 }
 
