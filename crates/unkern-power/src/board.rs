@@ -63,6 +63,14 @@ impl<'m> Board<'m> {
         let on_restore = options.on_restore.as_ref().map(hook).transpose()?;
         let roles: Vec<_> =
             module.functions.iter().map(|function| role(options, function)).collect();
+        for (function, role) in module.functions.iter().zip(&roles) {
+            if matches!(role, Some(Role::Input(_))) && function.returns.is_empty() {
+                return Err(format!(
+                    "the input `{}` returns no number; name a function that returns the sample",
+                    function.name
+                ));
+            }
+        }
         let program = Program::new(module, kept, |function| role(options, function).is_some())?;
         let notices_failures = on_restore.is_some()
             || roles.iter().any(|it| matches!(it, Some(Role::Failures | Role::SetInput)));

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use unkern_ir::{Function, Linkage, Op, Phase, Space, Value};
+use unkern_ir::{Function, Linkage, Module, Op, Phase, Space, Value};
 
 use crate::board::Role;
+use crate::locate::Located;
 use crate::{Board, Mode, sections};
 
 /// A function or a global.
@@ -80,17 +81,43 @@ fn summary(function: &Function) -> Symbol<'_> {
     symbol
 }
 
+/// The symbols whose addresses serve for more than direct calls.
+fn addresses_taken(module: &Module) -> Names<'_> {
+    let mut taken: Names =
+        module.globals.iter().flat_map(|it| &it.links).map(|link| &*link.target).collect();
+    for function in &module.functions {
+        // Even a direct call leaves casts of its callee's address behind.
+        let is_cast = |op: Op| matches!(op, Op::IntToPtr | Op::Trunc);
+        let operands = function.insts.values().filter(|it| !is_cast(it.op)).flat_map(|it| {
+            let is_call = matches!(it.op, Op::Call | Op::CallVariadic { .. });
+            it.args.iter().copied().skip(is_call.into())
+        });
+        for mut value in operands.chain(function.blocks.values().flat_map(|it| it.exit.uses())) {
+            while let Some((_, args)) = function.producer(value).filter(|it| is_cast(it.0)) {
+                value = args[0];
+            }
+            if let Some((Op::FunctionAddress { name }, _)) = function.producer(value) {
+                taken.insert(function.symbol(name));
+            }
+        }
+    }
+    let aliases = module.functions.iter().filter(|it| taken.contains(&*it.name));
+    let targets: Vec<&str> = aliases.filter_map(|it| it.binding.alias_of.as_deref()).collect();
+    taken.extend(targets);
+    taken
+}
+
 pub(crate) fn gaps(
     board: &Board,
     inlined: &BTreeMap<String, bool>,
-    checkpoints: u64,
+    located: &Located,
 ) -> Vec<String> {
     let mut survey = Survey::new(board);
     survey.check_sections();
     survey.check_fixed_addresses();
-    survey.check_roles(inlined, checkpoints);
+    survey.check_roles(inlined, located.checkpoints);
     survey.check_boot_code();
-    survey.check_handlers(inlined);
+    survey.check_handlers(inlined, &located.entered);
     survey.gaps
 }
 
@@ -246,16 +273,21 @@ impl<'m> Survey<'m> {
     }
 
     /// On many processors a handler is a plain function, so any that nothing calls may be one.
-    fn check_handlers(&mut self, inlined: &BTreeMap<String, bool>) {
+    /// So may any whose address is taken, unless the reference has `entered` it.
+    fn check_handlers(&mut self, inlined: &BTreeMap<String, bool>, entered: &FxHashSet<usize>) {
         let functions = &self.board.program.module().functions;
         let stood_in_for = self.roles().map(|it| &*it.0.name);
         let known = self.closure(stood_in_for.chain(self.board.options.on_restore.as_deref()));
-        let is_known =
-            |it: &&Function| self.reached.contains(&*it.name) || known.contains(&*it.name);
+        let taken = addresses_taken(self.board.program.module());
         let mut covered = Names::default();
-        for function in functions.iter().filter(|it| it.linkage != Linkage::Imported) {
+        for (index, function) in
+            functions.iter().enumerate().filter(|it| it.1.linkage != Linkage::Imported)
+        {
             let name = &*function.name;
-            if is_known(&function) || covered.contains(name) || inlined.get(name) == Some(&true) {
+            let is_called = self.reached.contains(name) || inlined.get(name) == Some(&true);
+            let has_run = entered.contains(&index) || function.hook.is_some() || name == "main";
+            let is_known = has_run || known.contains(name) || (is_called && !taken.contains(name));
+            if is_known || covered.contains(name) {
                 continue;
             }
             let code = self.closure([name]);
@@ -267,8 +299,9 @@ impl<'m> Survey<'m> {
                 || self.any(&code, |it| it.is_low_level)
                 || self.roles().any(|it| code.contains(&*it.0.name))
             {
+                let when = if is_called { " in this run, though its address is taken" } else { "" };
                 self.gaps.push(format!(
-                    "nothing calls `{name}`; if it is an interrupt handler, call it where it may fire, and else remove it"
+                    "nothing calls `{name}`{when}; if it is an interrupt handler, call it where it may fire, and else remove it"
                 ));
                 covered.extend(code);
             }

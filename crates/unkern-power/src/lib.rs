@@ -53,7 +53,7 @@ pub fn analyse<'m>(
         return Err(Broken { cause: cause.to_owned(), backtrace: reference.backtrace() });
     }
     let (steps, mut gaps) = (reference.steps(), reference.gaps());
-    gaps.extend(gaps::gaps(board, inlined, located.checkpoints));
+    gaps.extend(gaps::gaps(board, inlined, &located));
     let reference = reference.into_outcome(&end);
     if end != End::Limit {
         if replays > 0 && !located.hazards.is_empty() {

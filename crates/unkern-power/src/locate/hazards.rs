@@ -129,6 +129,8 @@ pub struct Located {
     pub hazards: Vec<Hazard>,
     pub longest_window: u64,
     pub checkpoints: u64,
+    /// The indices of the functions that the reference has called.
+    pub entered: FxHashSet<usize>,
     most_replays: usize,
     names: Vec<String>,
     objects: FxHashMap<String, Object>,
@@ -138,7 +140,16 @@ pub struct Located {
 impl Located {
     pub fn new(most_replays: usize) -> Self {
         let (hazards, names, objects, indices) = Default::default();
-        Self { hazards, longest_window: 0, checkpoints: 0, most_replays, names, objects, indices }
+        Self {
+            hazards,
+            longest_window: 0,
+            checkpoints: 0,
+            entered: FxHashSet::default(),
+            most_replays,
+            names,
+            objects,
+            indices,
+        }
     }
 
     pub fn object(&mut self, name: &str) -> Object {

@@ -199,7 +199,8 @@ impl Watcher for Locator<'_> {
         }
     }
 
-    fn entered(&mut self, depth: usize, _: usize) {
+    fn entered(&mut self, depth: usize, function: usize) {
+        self.located.entered.insert(function);
         if self.board.options.keeps_stack() {
             self.note_call(depth);
         }

@@ -280,6 +280,36 @@ fn what_a_run_from_main_cannot_show_is_a_gap() {
             "--output hook=idempotent",
             "nothing calls `tick`",
         ),
+        (
+            "void tick(void) { n++; } void (*const vectors[])(void) = {tick};\n#define checkpoint() n == 77 ? tick() : checkpoint()",
+            "",
+            "",
+            "nothing calls `tick` in this run",
+        ),
+        (
+            "void tick(void) { n++; } void (*volatile hook)(void);\n#define checkpoint() hook = tick, n == 77 ? tick() : checkpoint()",
+            "-O2",
+            "",
+            "nothing calls `tick`",
+        ),
+        (
+            "void set(void) { n = 3; }\n#define checkpoint() n == 77 ? set() : checkpoint()",
+            "",
+            "",
+            "",
+        ),
+        (
+            "void set(void) { n = 3; }\n#define checkpoint() n == 77 ? set() : checkpoint()",
+            "--target=msp430",
+            "",
+            "",
+        ),
+        (
+            "void set(void) { n = 3; } void (*hook)(void) = set;\n#define checkpoint() hook(), checkpoint()",
+            "",
+            "",
+            "",
+        ),
         ("int unused(int x) { return x + n; }", "", "", ""),
         ("void set(void) { n = 3; }\n#define checkpoint() set(), checkpoint()", "-O2", "", ""),
         (
@@ -492,4 +522,11 @@ fn the_manual_shows_what_the_commands_print() {
     );
     let (status, report) = run(analysis);
     assert!(status == 0 && manual.contains(&report), "{report}");
+}
+
+#[test]
+fn an_input_that_returns_nothing_is_refused() {
+    Case::new("void sample(int *); int main(void) { int it = 0; sample(&it); return it; }")
+        .command("power", "--input sample=35,20")
+        .fails(1, "the input `sample` returns no number");
 }
