@@ -51,4 +51,13 @@ impl Image<'_> {
         let region = self.binary.regions.iter().find(is_fragment)?;
         Some(format!("the code in `{}` is not run at the start or the end", region.name))
     }
+
+    /// A linker defines `__start_X` and `__stop_X` around the section `X`. Gives the gap for such a symbol.
+    pub(crate) fn section_bound(&self) -> Option<String> {
+        let name = self.binary.symbols.iter().map(|it| &it.name).find(|name| {
+            let section = name.strip_prefix("__start_").or(name.strip_prefix("__stop_"));
+            section.is_some_and(|section| self.binary.regions.iter().any(|it| it.name == section))
+        })?;
+        Some(format!("`{name}` is a bound of a section, which only a linker lays out"))
+    }
 }

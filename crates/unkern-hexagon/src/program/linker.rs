@@ -25,6 +25,7 @@ impl Whole<'_> {
     pub(super) fn link(&self, module: &mut Module, used: &BTreeSet<String>) {
         let image = self.scene.image;
         let mut gaps = Vec::from_iter(image.unlisted_hooks());
+        gaps.extend(image.section_bound());
         let has_handlers =
             image.binary.regions.iter().any(|it| it.name.starts_with(".gcc_except_table"))
                 || image

@@ -9,6 +9,7 @@ mod services;
 use std::io::{self, Read, Write};
 
 use rustc_hash::FxHashMap;
+use unkern_container::hexagon::Kind;
 use unkern_interp::program::{Halt, Pages, Processor, Refusal};
 use unkern_ir::Origin;
 
@@ -118,6 +119,7 @@ impl<'a> Process<'a> {
             agenda: hooks::Agenda::default(),
             gaps: Vec::from_iter(image.unlisted_hooks()),
         };
+        process.gaps.extend(image.section_bound().filter(|_| image.binary.kind == Kind::Object));
         process.set(Cell::control(control::GP), image.small_data.unwrap_or(0));
         process.set(Cell::LOCK, u32::MAX);
         process.set(Cell::general(SP), top);

@@ -28,7 +28,14 @@ impl<'a> Lowerer<'a, '_> {
             ) => self.access(it),
             (_, [value]) if let Some(to) = &it.ty => self.cast(it.opcode, value, to),
             (_, operands @ [_, _]) if let Some(op) = binary_op(it.opcode) => {
-                self.each(operands, |this, x| Ok(this.code.binary(op, x[0], x[1])))
+                let may_fuse = matches!(op, Op::Fadd | Op::Fsub)
+                    && it.flags.iter().any(|flag| ["contract", "fast"].contains(flag));
+                self.each(operands, |this, x| {
+                    if may_fuse {
+                        this.check_contraction(x);
+                    }
+                    Ok(this.code.binary(op, x[0], x[1]))
+                })
             }
             ("frem", operands @ [_, _]) => {
                 self.each(operands, |this, x| Ok(this.code.library(Builtin::Fmod, x)))

@@ -29,13 +29,13 @@ pub(super) fn global<'a>(
         if source.value.as_ref().is_some_and(is_zero) { "bss-section" } else { "data-section" };
     let implied = file
         .attribute(&source.head, key)
-        .filter(|_| source.section.is_empty() && !source.is_constant);
+        .filter(|_| source.head.section.is_empty() && !source.is_constant);
     let variable = Variable {
         group: String::new(),
         linkage: linkage(source.head.binding),
         binding: binding(&source.head),
         name: described.and_then(|variable| file.variable_name(variable)).unwrap_or_default(),
-        section: symbol_text(implied.unwrap_or(source.section)),
+        section: symbol_text(implied.unwrap_or(source.head.section)),
         element: source.ty.common_scalar(|it| lowerer.scalar_type(it).ok()),
     };
     let space = match target.space(source.address_space) {

@@ -1,6 +1,6 @@
 //! `llvm.fmuladd`, which is rounded once where LLVM's back end fuses it, and twice elsewhere.
 
-use unkern_ir::{Build, Emit, Type, Value};
+use unkern_ir::{Build, Emit, Op, Type, Value};
 
 use super::Lowerer;
 use super::target::Target;
@@ -56,10 +56,30 @@ impl Fusing {
 }
 
 impl Lowerer<'_, '_> {
+    fn fuses(&mut self, value: Value) -> Option<bool> {
+        let ty = self.code.type_of(value);
+        self.fusing.0[[Type::F16, Type::F32, Type::F64].iter().position(|&it| it == ty)?]
+    }
+
+    /// For the terms of a sum with the flag `contract`. Which products are fused depends on the
+    /// back end's choice of instructions. A kernel's language leaves that open in any case.
+    pub fn check_contraction(&mut self, terms: &[Value]) {
+        if self.target.is_device() || self.fuses(terms[0]) == Some(false) {
+            return;
+        }
+        let function = self.code.function();
+        let is_product = |&term: &Value| {
+            let negated = function.producer(term).filter(|it| it.0 == Op::Fneg);
+            matches!(function.producer(negated.map_or(term, |it| it.1[0])), Some((Op::Fmul, _)))
+        };
+        if terms.iter().any(is_product) {
+            function
+                .add_gap("its back end may fuse a product with a sum that has the flag `contract`");
+        }
+    }
+
     pub fn multiply_add(&mut self, a: Value, b: Value, c: Value) -> Value {
-        let index =
-            [Type::F16, Type::F32, Type::F64].iter().position(|&it| it == self.code.type_of(a));
-        match index.and_then(|it| self.fusing.0[it]) {
+        match self.fuses(a) {
             Some(true) => return self.code.fma(a, b, c),
             Some(false) => {}
             None => self

@@ -89,6 +89,22 @@ pub(super) fn add_hooks(
     }
 }
 
+/// A linker defines `__start_X` and `__stop_X` around the section `X`, which is not laid out as one here.
+pub(super) fn check_section_bounds(linked: &Linked, module: &mut Module) {
+    let imports = module.globals.iter().filter(|it| it.variable.linkage == Linkage::Imported);
+    let mut names = imports.map(|it| &it.name);
+    let bound = names.find(|name| {
+        let section = name.strip_prefix("__start_").or(name.strip_prefix("__stop_"));
+        section.filter(|it| !it.is_empty()).is_some_and(|section| {
+            module.globals.iter().any(|it| it.variable.section == section)
+                || linked.symbols.iter().any(|it| it.item.head().section == section)
+        })
+    });
+    if let Some(name) = bound {
+        add_gap(module, format!("`{name}` is a bound of a section, which only a linker lays out"));
+    }
+}
+
 /// Declares the aliases that other files can see.
 pub(super) fn add_aliases<'a>(
     linked: &'a Linked<'a>,

@@ -105,7 +105,7 @@ pub fn module<'a>(linked: &'a Linked<'a>) -> Parsed<Module> {
     module.is_typed = true;
     for symbol in linked.symbols.iter().filter(|symbol| !symbol.name.starts_with("llvm.")) {
         match symbol.item {
-            Item::Global(global) if global.is_alias || global.section == "llvm.metadata" => {}
+            Item::Global(global) if global.is_alias || global.head.section == "llvm.metadata" => {}
             Item::Global(global) => {
                 module.globals.push(data::global(linked, &target, symbol, global)?)
             }
@@ -130,6 +130,7 @@ pub fn module<'a>(linked: &'a Linked<'a>) -> Parsed<Module> {
     }
     if !target.is_device() {
         loader::add_aliases(linked, &target, &mut module)?;
+        loader::check_section_bounds(linked, &mut module);
         loader::check_callers(linked, &target, &mut module);
     }
     loader::add_hooks(linked, &target, &mut module, hooks);

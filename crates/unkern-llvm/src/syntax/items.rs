@@ -80,7 +80,15 @@ impl<'a> File<'a> {
 
 impl<'a> Head<'a> {
     fn new(name: &'a str, at: super::Position, binding: Binding) -> Self {
-        Self { name, at, binding, is_thread_local: false, group: "", attachments: Vec::new() }
+        Self {
+            name,
+            at,
+            binding,
+            is_thread_local: false,
+            section: "",
+            group: "",
+            attachments: Vec::new(),
+        }
     }
 }
 
@@ -103,11 +111,13 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// Reads an attachment, or passes over anything else.
+    /// Reads an attachment or a section, or passes over anything else.
     fn attachment(&mut self, head: &mut Head<'a>) -> Parsed<()> {
         if self.kind() == Token::Metadata {
             let name = self.take(Token::Metadata, "an attachment")?;
             head.attachments.push((name, self.operand(self.pointer(0))?.at));
+        } else if self.eat("section") {
+            head.section = self.take(Token::Quoted, "a section's name")?;
         } else {
             head.group = if self.kind() == Token::Hash { self.text() } else { head.group };
             self.skip();
@@ -140,11 +150,9 @@ impl<'a> Parser<'a> {
             it if it.is_declared() => None,
             _ => Some(self.operand(ty.clone())?),
         };
-        let (mut section, mut align) = ("", None);
+        let mut align = None;
         while self.is_on_line() {
-            if self.eat("section") {
-                section = self.take(Token::Quoted, "a section's name")?;
-            } else if self.eat("align") {
+            if self.eat("align") {
                 align = Some(self.alignment()?);
             } else {
                 self.attachment(&mut head)?;
@@ -157,7 +165,6 @@ impl<'a> Parser<'a> {
             is_constant: kind == "constant",
             is_alias,
             value,
-            section,
             align,
         })
     }

@@ -79,6 +79,7 @@ pub struct Head<'a> {
     pub at: Position,
     pub binding: Binding,
     pub is_thread_local: bool,
+    pub section: &'a str,
     /// Its group of attributes, such as `#0`.
     pub group: &'a str,
     /// Each attachment's name, such as `dbg`, and its node.
@@ -99,7 +100,6 @@ pub struct Global<'a> {
     /// Whether `value` is the address that the name stands for, and not its contents.
     pub is_alias: bool,
     pub value: Option<Typed<'a>>,
-    pub section: &'a str,
     pub align: Option<u32>,
 }
 

@@ -108,6 +108,7 @@ fn what_other_files_would_miss_is_partial() {
             "x86_64",
             "through a pointer",
         ),
+        ("double floor(double x) { return __builtin_floor(x); }", "aarch64", "which is itself"),
         ("long f(struct big it) { return it.items[1]; }", "x86_64", "otherwise than its callers"),
         (
             "struct big g(void); long f(void) { return g().items[1]; }",
@@ -137,4 +138,50 @@ fn a_program_states_its_requirements() {
             .unwrap()
             .contains("// Requires signed integers that wrap, by -fwrapv.")
     );
+}
+
+#[test]
+fn a_program_keeps_its_own_library_functions() {
+    let source = r#"int n, printf(const char *, ...); char text[] = "abc", *volatile held = text;
+        int abs(int x) { return x + 9; } static int isdigit(int c) { return c == 'x'; }
+        double sqrt(double x) { return 3; } int puts(const char *it) { return n += 100; }
+        unsigned long strlen(const char *it) { unsigned long k = 0; while (it[k]) k++; n++; return k; }
+        int main(void) { printf("-\n"); int k = strlen(held) + strlen("ab");
+            return abs(-2) + 8 * isdigit('x') + (int)sqrt(16) + k + n; }"#;
+    let workshop = Workshop::new();
+    let ir = workshop.emit(source, "clang-19 -fno-builtin");
+    workshop.write("own.c", unkern(&["decompile", &ir]).success());
+    for level in ["-O0", "-O2"] {
+        let compiler = format!("gcc -fwrapv -fno-strict-aliasing {level}");
+        assert_eq!(workshop.native(&compiler, "own.c"), (25, "-\n".to_owned()));
+    }
+}
+
+pub const SECTION_BOUNDS: &str = r#"extern const char __start_items[] __attribute__((weak)), __stop_items[] __attribute__((weak));
+    int main(void) { return __stop_items - __start_items; }"#;
+
+#[test]
+fn the_bounds_of_a_section_are_a_gap() {
+    assert_gives(SECTION_BOUNDS, 0, "");
+    let workshop = Workshop::new();
+    for item in ["const int item = 1;", "void item(void) {}"] {
+        let source = format!("__attribute__((section(\"items\"))) {item} {SECTION_BOUNDS}");
+        let ir = workshop.emit(&source, "clang-19");
+        for outcome in ["run", "decompile"].map(|it| unkern(&[it, &ir])) {
+            assert!(outcome.status == 3 && outcome.stderr.contains("bound of a section"));
+        }
+    }
+}
+
+#[test]
+fn a_sum_that_may_be_contracted_is_a_gap() {
+    let source =
+        "volatile double a = 0.1, b = 10, c = 1; int main(void) { c = a * b - c; return c != 0; }";
+    let workshop = Workshop::new();
+    for (options, status) in
+        [("-ffp-contract=fast", 0), ("-mfma -ffp-contract=fast", 3), ("-mfma -ffast-math", 3)]
+    {
+        let ir = workshop.emit(source, &format!("clang-19 -O1 {options}"));
+        assert_eq!(unkern(&["run", &ir]).status, status, "{options}");
+    }
 }

@@ -2,7 +2,7 @@
 //!
 //! The output declares each library function itself, as a header could clash with the program's names.
 
-use unkern_ir::{AtomicOp, Builtin, Keyword, Op, Space, Type, Value};
+use unkern_ir::{AtomicOp, Builtin, Keyword, Linkage, Op, Space, Type, Value};
 
 use crate::tree::Expr;
 use crate::write::Writer;
@@ -15,6 +15,11 @@ const MATH: &str = "acos acosh asin asinh atan atanh cbrt cos cosh erf erfc exp 
 impl Writer<'_> {
     /// `signature` has `NAME` for the name.
     fn library_call(&mut self, name: &str, signature: &str, operands: Vec<Expr>) -> Expr {
+        let is_own = self.function.name == name && self.function.linkage != Linkage::Internal;
+        // Compilers never call these two.
+        if is_own && !["fabs", "copysign"].iter().any(|it| name.starts_with(it)) {
+            self.gap(&format!("an op in it becomes a call of `{name}`, which is itself"));
+        }
         if !self.names.borrow_from_library(name) {
             return Expr::call(&format!("__builtin_{name}"), operands);
         }

@@ -98,6 +98,10 @@ fn preamble(module: &Module, code: &[String]) -> String {
         code.iter().flat_map(|it| it.split(is_gap)).filter(is_telling).collect();
     let mut text = if words.contains("va_start") { "#include <stdarg.h>\n" } else { "" }.to_owned();
     text += "#include <stdbool.h>\n#include <stddef.h>\n#include <stdint.h>\n\n";
+    if names::replaces_library(module) {
+        text += "// No loop may become a call of the library, a part of which is defined here.\n\
+            #ifndef __clang__\n#pragma GCC optimize(\"no-tree-loop-distribute-patterns\")\n#endif\n\n";
+    }
     let bytes = module.pointers.pointer(Space::Generic).bytes();
     text += &format!(
         "_Static_assert(sizeof(void *) == {bytes} && sizeof(int) == 4, \"the data has this layout\");\n"
@@ -145,6 +149,7 @@ impl<'m> Program<'m> {
         let mut names = Names::new(Dialect::C, Rc::default());
         let (mut functions, mut globals) = (FxHashMap::default(), FxHashMap::default());
         let survey = globals::Survey::of(module);
+        let replaces_library = names::replaces_library(module);
         // Others know a symbol by its name, so it has the first choice.
         for is_internal in [false, true] {
             let claim = |names: &mut Names, wanted| {
@@ -155,10 +160,11 @@ impl<'m> Program<'m> {
                 .iter()
                 .filter(|it| (it.linkage == Linkage::Internal) == is_internal)
             {
-                functions.insert(
-                    &*function.name,
-                    Signature::of(function, claim(&mut names, &function.name)),
-                );
+                let name = match names::disguise(function, replaces_library) {
+                    Some(other) => names.claim(&other),
+                    None => claim(&mut names, &function.name),
+                };
+                functions.insert(&*function.name, Signature::of(function, name));
             }
             for global in module
                 .globals

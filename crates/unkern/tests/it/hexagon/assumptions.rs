@@ -1,7 +1,7 @@
 //! What the C might take for granted: about loaders, linkers, other files, devices, frames and NaNs.
 
 use super::decompile::{assert_has, assert_same};
-use crate::linking::HOOKS;
+use crate::linking::{HOOKS, SECTION_BOUNDS};
 use crate::programs::ran;
 use crate::unkern;
 use crate::workshop::Workshop;
@@ -237,5 +237,15 @@ fn a_nan_whose_bits_are_read_has_those_of_hexagon() {
     let workshop = Workshop::new();
     for level in ["-O0", "-O2"] {
         workshop.assert_gives(&workshop.object(source, &format!("{level} -fno-pic")), 31, "");
+    }
+}
+
+#[test]
+fn the_bounds_of_a_section_are_a_gap() {
+    let workshop = Workshop::new();
+    let source = format!("__attribute__((section(\"items\"))) int item = 1; {SECTION_BOUNDS}");
+    let object = workshop.object(&source, "-O2 -fno-pic");
+    for outcome in ["run", "decompile"].map(|it| unkern(&[it, &object])) {
+        assert!(outcome.status == 3 && outcome.stderr.contains("bound of a section"));
     }
 }
