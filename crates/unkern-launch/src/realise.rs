@@ -82,6 +82,7 @@ impl Spec {
         let random = Random::new(&function.name, self.turn, self.seed);
         let mut maker = Maker { random, buffers: Vec::new(), sources: Vec::new(), room: MAX_BYTES };
         let (mut arguments, usage) = (Vec::new(), std::cell::LazyCell::new(usage));
+        let (mut guesses, mut has_floats) = (Vec::new(), false);
         for (index, (slot, spec)) in
             slots.iter().zip(self.assign(&function.name, &slots)?).enumerate()
         {
@@ -96,7 +97,25 @@ impl Spec {
                 (.., Content::Fields(_) | Content::Bytes(_)) => Wanted::Any,
                 _ => usage.get(index).map_or(Wanted::Any, Wanted::Used),
             };
+            if let (
+                Wanted::Used(usage),
+                Content::Numbers(words) | Content::Array { fill: words, .. },
+            ) = (wanted, &spec.content)
+            {
+                guesses.push((usage, words, spec, name.clone()));
+            }
+            let is_float =
+                |element: Option<Element>| element.is_some_and(|it| it.scalar.ty.is_float());
+            has_floats |= is_float(wanted.element(&spec.content))
+                || matches!(&spec.content, Content::Fields(all) if all.iter().any(|it| is_float(it.element)));
             arguments.push(maker.argument(slot, spec, wanted, &name)?);
+        }
+        has_floats |=
+            maker.buffers.iter().flat_map(|it| &it.layout.fields).any(|it| it.1.ty.is_float());
+        if let Some((.., spec, name)) =
+            guesses.iter().find(|it| it.0.is_ambiguous(it.1, has_floats))
+        {
+            return Err(failure(spec, name)(AMBIGUOUS.to_owned()));
         }
         Ok(Inputs { grid, arguments, buffers: maker.buffers, sources: maker.sources })
     }
@@ -165,6 +184,10 @@ impl Spec {
 
 const NO_TYPE: &str =
     "its type is not known; give one, as in `[8] as float`, `int:3` or `type = \"float\"`";
+
+const AMBIGUOUS: &str = "the code does not show whether it takes integers or floats; give its type, \
+    as in `[8] as float`, `int:3`, `float:1 float:2` for a struct, or `ushort:0x4000` for the bits \
+    of a bfloat";
 
 fn failure(spec: &ArgumentSpec, name: &str) -> impl Fn(String) -> LaunchError + Copy {
     move |cause| LaunchError::at(&spec.place, format_args!("{name}: {cause}"))

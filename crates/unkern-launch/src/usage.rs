@@ -12,6 +12,10 @@ pub struct Usage {
     pub types: Vec<Type>,
     /// The bytes of the widest number that is accessed in it.
     pub width: Option<usize>,
+    /// Whether it may hold floats whatever its `element`: some of its bits become a float, or a
+    /// sign bit is changed alone.
+    pub may_hold_floats: bool,
+    pub is_unused: bool,
 }
 
 impl Usage {
@@ -32,6 +36,16 @@ impl Usage {
             element.scalar.is_signed &= numbers().all(|number| number < ty.sign_bit() as i128);
         }
         Some(element)
+    }
+
+    /// Whether these words spell whole numbers that may be meant as floats, and would not become them.
+    /// Bits that are only copied are in doubt if the launch has floats that they may end up among.
+    pub(super) fn is_ambiguous(&self, words: &[String], among_floats: bool) -> bool {
+        let is_copied = self.types.is_empty() && !self.is_unused;
+        let counts = |word: &String| word == "perm" || Scalar::real(word).is_ok_and(|it| it != 0.0);
+        (self.may_hold_floats || is_copied && among_floats)
+            && self.element_for(words).is_some_and(|it| it.scalar.ty.is_int())
+            && words.iter().any(counts)
     }
 
     /// Whether the kernel reads an array of this type as what it is.

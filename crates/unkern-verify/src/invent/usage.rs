@@ -27,8 +27,8 @@ pub fn usage(function: &Function) -> Vec<Usage> {
     }
     let usage = |(index, (parameter, &value)): (usize, (&unkern_ir::Parameter, &Value))| {
         let own = || fields.iter().filter(move |field| field.region == index);
-        let mut types =
-            read_as(function, &uses, own().flat_map(|field| field.values.clone()).collect());
+        let values = || own().flat_map(|field| field.values.clone()).collect();
+        let mut types = read_as(function, &uses, values());
         types.extend(own().map(|field| field.scalar.ty).filter(|ty| ty.is_float()));
         types.extend(regions[index].stored.iter().filter_map(|&it| written_as(function, it)));
         types.sort_unstable();
@@ -39,6 +39,9 @@ pub fn usage(function: &Function) -> Vec<Usage> {
         Usage {
             element: Element::declared(&parameter.type_name)
                 .or(passed.map(|scalar| Element { scalar, lanes: ty.lanes() })),
+            may_hold_floats: types.iter().any(|ty| ty.is_float())
+                || may_hold_floats(function, &uses, values()),
+            is_unused: !uses.contains_key(&value),
             types,
             width: own().map(|field| field.scalar.bytes()).max(),
         }
@@ -63,6 +66,50 @@ fn written_as(function: &Function, value: Value) -> Option<Type> {
         ) => None,
         _ => Some(function.ty(value).element()),
     }
+}
+
+/// Whether the bits of some values become a float, or lose or change a sign as those of a float do.
+fn may_hold_floats(
+    function: &Function,
+    uses: &FxHashMap<Value, Vec<Use>>,
+    mut work: Vec<Value>,
+) -> bool {
+    const SIGNS: [u128; 4] = [0x8000, 0x8000_0000, 0x8000_8000, 1 << 63];
+    let mut seen = FxHashSet::default();
+    while let Some(value) = work.pop() {
+        let ty = function.ty(value).element();
+        if ty.is_float() {
+            return true;
+        }
+        if ty.bits() == 1 || !seen.insert(value) {
+            continue;
+        }
+        let is_sign = |mask| {
+            SIGNS.iter().any(|&sign| mask == sign || mask == sign - 1 || mask == ty.wrap(!sign))
+                && mask != ty.mask()
+        };
+        for user in uses.get(&value).into_iter().flatten() {
+            let data = match user {
+                Use::By(data) => data,
+                Use::As(param) => {
+                    work.push(*param);
+                    continue;
+                }
+            };
+            let constant = data.args.iter().find_map(|&it| function.as_constant(it));
+            match (data.op, constant) {
+                (Op::And | Op::Or | Op::Xor, Some(mask)) if is_sign(mask) => return true,
+                (Op::Shl | Op::Lshr | Op::Ashr, Some(16 | 32 | 48)) if data.args[0] == value => {
+                    work.push(data.results[0])
+                }
+                (Op::And | Op::Or | Op::Xor | Op::Trunc | Op::Zext | Op::High | Op::Join, _)
+                | (Op::Bitcast | Op::Extract { .. } | Op::Insert { .. } | Op::Vector, _)
+                | (Op::Select | Op::Masked, _) => work.push(data.results[0]),
+                _ => {}
+            }
+        }
+    }
+    false
 }
 
 /// The types as which some values are computed with, whole or in parts.

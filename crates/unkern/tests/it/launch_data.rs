@@ -26,12 +26,10 @@ fn floats(count: u8) -> Vec<u8> {
     (1..=count).flat_map(|it| f32::from(it).to_le_bytes()).collect()
 }
 
-#[test]
-fn an_argument_without_a_declared_type_has_the_one_that_the_code_shows() {
-    let workshop = Workshop::new();
-    // HIP's metadata has no types.
-    let source = KERNELS.lines().take(5).collect::<String>().replace("__global ", "");
+/// HIP's metadata has no types.
+fn compile_as_hip(workshop: &Workshop, source: &str) -> String {
     let source = source
+        .replace("__global ", "")
         .replace("__kernel", "extern \"C\" __attribute__((global))")
         .replace("get_global_id(0)", "__builtin_amdgcn_workitem_id_x()");
     let (source, binary) = (workshop.write("k.hip", source), workshop.path("k.co"));
@@ -41,6 +39,38 @@ fn an_argument_without_a_declared_type_has_the_one_that_the_code_shows() {
         .args([&source, "-o", &binary])
         .status();
     assert!(built.unwrap().success());
+    binary
+}
+
+#[test]
+fn whole_numbers_that_may_be_meant_as_floats_need_a_type() {
+    let workshop = Workshop::new();
+    let binary = compile_as_hip(
+        &workshop,
+        "struct Pair { float a, b; };
+        __kernel void set(float *x, float a) { x[get_global_id(0)] = a; }
+        __kernel void negate(float *x, float *y) { x[get_global_id(0)] = -y[get_global_id(0)]; }
+        __kernel void pair(float *x, Pair p) { x[get_global_id(0)] = p.a * get_global_id(0) + p.b; }
+        __kernel void brain(float *x, __bf16 a) { x[get_global_id(0)] = 3.0f * (float)a; }",
+    );
+    for (kernel, unclear, clear, printed) in [
+        ("set", "2", "float:2", "2.0 2.0"),
+        ("negate", "[] values 1 2", "[] as float values 1 2", "-1.0 -2.0"),
+        ("pair", "2", "float:2 float:1", "1.0 3.0"),
+        ("brain", "2", "ushort:0x4000", "6.0 6.0"),
+    ] {
+        run(&binary, kernel, "[2] as float", unclear).fails(1, "arg1: the code does not show");
+        let output = run(&binary, kernel, "[2] as float", clear).success();
+        assert!(output.starts_with(&format!("arg0[0]: {printed}\n")), "{output}");
+    }
+    assert_eq!(run(&binary, "set", "[2] fill 9", "2").success(), "arg0[0]: 2 2\n");
+    assert_eq!(run(&binary, "set", "[2] as float", "0").success(), "arg0[0]: 0.0 0.0\n");
+}
+
+#[test]
+fn an_argument_without_a_declared_type_has_the_one_that_the_code_shows() {
+    let workshop = Workshop::new();
+    let binary = compile_as_hip(&workshop, &KERNELS.lines().take(5).collect::<String>());
     for (kernel, buffer, value, printed) in [
         ("scale", "[] values 1 2", "2", "2.0 4.0"),
         ("wide", "[] values 1 2", "-3", "-3.0 -6.0"),
