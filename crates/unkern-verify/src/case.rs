@@ -5,7 +5,7 @@ use std::cell::OnceCell;
 use unkern_interp::wave::{Order, Program, Settings, Statistics, Tapped};
 use unkern_interp::{Access, Fault, Memory, Observer, Unobserved, printf};
 use unkern_ir::Module;
-use unkern_launch::{Inputs, Layout, Scalar};
+use unkern_launch::{Element, Input, Inputs, Layout, Scalar};
 
 use crate::form_of;
 use crate::judge::{Floats, Share};
@@ -91,6 +91,8 @@ pub fn execute(
 pub struct Area {
     pub name: String,
     pub layout: Layout,
+    /// Whether the metadata says that it holds integers. A pointer to bytes may lead to anything.
+    pub is_declared_integer: bool,
     /// The variables in it that have names of their own.
     pub parts: Vec<Variable>,
     pub before: Vec<u8>,
@@ -207,10 +209,19 @@ impl Case {
             let parts = binary.variables.iter().filter(|it| it.global == nth).cloned().collect();
             (count + index, Layout::array(element.unwrap_or(Scalar::INT)), parts)
         });
+        let is_declared_integer = |index: usize| {
+            let parameters = binary.plain.kernel().kernel.iter().flat_map(|it| &it.parameters);
+            parameters
+                .zip(&inputs.arguments)
+                .filter(|(_, argument)| matches!(argument, Input::Buffer(it) if *it == index))
+                .filter_map(|(parameter, _)| Element::declared(&parameter.type_name))
+                .any(|it| it.scalar.ty.is_int() && it.scalar.bytes() > 1)
+        };
         let area = |(index, layout, parts): (usize, _, _)| {
             let mut area = Area {
                 name: first.objects()[index].name.to_string(),
                 layout,
+                is_declared_integer: is_declared_integer(index),
                 parts,
                 before: first.objects()[index].bytes().to_vec(),
                 expected: memory.objects()[index].bytes().to_vec(),

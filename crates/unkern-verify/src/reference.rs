@@ -46,9 +46,18 @@ impl<'m> Rival<'m> {
     }
 
     pub fn race(&self, case: &Case) -> Option<Race> {
+        self.race_by(case, |watched| Detector::new(watched))
+    }
+
+    /// Whether a wave overwrites what another wrote, with nothing to order them.
+    pub fn has_clashing_writes(&self, case: &Case) -> bool {
+        self.race_by(case, |watched| Detector::of_writes(watched)) == Some(Race::BetweenWaves)
+    }
+
+    fn race_by(&self, case: &Case, new: for<'w> fn(&'w Watched) -> Detector<'w>) -> Option<Race> {
         let (launch, mut memory) = case.inputs.load_for(self.program.module());
         let watched = Watched::new(self.program.module(), self.entry);
-        let mut detector = Detector::new(&watched);
+        let mut detector = new(&watched);
         // A fault leaves what was seen before it.
         let _ = watched.program.run_observed(&launch, &mut memory, &case.settings(), &mut detector);
         detector.finish().0

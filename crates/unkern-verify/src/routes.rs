@@ -2,7 +2,7 @@
 
 use std::cell::OnceCell;
 
-use unkern_ir::{Module, Requirement};
+use unkern_ir::{Module, Op, Requirement};
 
 use crate::case::{Case, Provenance};
 use crate::judge::{Finding, Floats, Terms};
@@ -65,6 +65,9 @@ impl<'a> Candidate<'a> {
                         ..report
                     };
                 }
+                Ok(report) if report.verdict == Verdict::Same && self.may_lack_atomics() => {
+                    return self.confirm_atomics(reference, report);
+                }
                 Ok(report) => return report,
                 Err(Failure::Incapable(why)) => refusals.push(why),
                 Err(failure) => {
@@ -78,6 +81,45 @@ impl<'a> Candidate<'a> {
         }
         refusals.push("nothing can run the source".to_owned());
         reference.report(Verdict::Inconclusive, None, refusals.join("; "))
+    }
+
+    /// Whether this is a user's source for a binary with atomics.
+    fn may_lack_atomics(&self) -> bool {
+        let mut insts = self.binary.0.functions.iter().flat_map(|it| it.insts.values());
+        self.printed_from.is_none()
+            && insts.any(|it| matches!(it.op, Op::Atomic { .. } | Op::CompareSwap))
+    }
+
+    /// A plain update loses nothing where work-items run one after another, as they may on a driver.
+    /// The interpreter runs lanes in step, but waves in turn, so there only a race shows it.
+    fn confirm_atomics(&self, reference: &Reference, same: Report) -> Report {
+        let doubt = |why: String| reference.report(Verdict::Inconclusive, same.route, why);
+        let unchecked = |why: String| {
+            doubt(format!(
+                "an OpenCL driver may hide a missing atomic, and clang cannot tell: {why}"
+            ))
+        };
+        if same.route == Some(Route::OpenCl) {
+            match self.by_clang(reference) {
+                Ok(report) if report.verdict == Verdict::Same => {}
+                Ok(report) if report.verdict == Verdict::Differs => return report,
+                Ok(report) => return unchecked(report.detail.unwrap_or_default()),
+                Err(failure) => return unchecked(failure.into_reason()),
+            }
+        }
+        let binary = Rival::new(self.binary.0, self.binary.1, None);
+        let first_race = self.rival().ok().and_then(|rival| {
+            reference.cases.iter().position(|case| {
+                rival.has_clashing_writes(case) && !binary.has_clashing_writes(case)
+            })
+        });
+        match first_race {
+            Some(index) => doubt(format!(
+                "launch {}: the source's waves overwrite each other and the binary's do not, so it may lack an atomic",
+                index + 1
+            )),
+            None => same,
+        }
     }
 
     /// The lanes of a wave run in step as in the binary, but a compiler keeps their accesses in order

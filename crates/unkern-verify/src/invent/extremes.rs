@@ -23,6 +23,8 @@ pub enum Spread<'a> {
     Single(Size),
     /// These and their neighbours.
     Near(&'a [f64]),
+    /// Whole numbers from the first to the second. Little is rounded with them, so comparisons tie.
+    Ties(i8, i8),
 }
 
 #[derive(Clone, Copy)]
@@ -82,6 +84,11 @@ impl Spread<'_> {
                     .map(bits)
                     .flat_map(|it| [it, it.wrapping_add(1), it.wrapping_sub(1)])
                     .collect()
+            }
+            Self::Ties(low, high) => {
+                let bits =
+                    |it: i8| if ty.is_float() { ty.rounded(it.into()) as u64 } else { it as u64 };
+                (low..=high).cycle().take(MANY).map(bits).collect()
             }
             _ if !ty.is_float() => return None,
             Self::Single(size) => vec![signed(size.bits(ty, random), random)],

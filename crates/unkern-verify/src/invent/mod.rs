@@ -32,6 +32,7 @@ pub use usage::usage;
 /// Short launches come first. The limit doubles whenever this many in a row overrun it.
 const OVERRUNS: u32 = 6;
 const FIRST_STEP_LIMIT: u64 = 1 << 16;
+const LONG_STEP_LIMIT: u64 = 1 << 19;
 const STEP_LIMIT: u64 = 1 << 23;
 /// The work that a search may do, counted in steps.
 const BUDGET: u64 = 60_000_000;
@@ -198,8 +199,12 @@ impl Search<'_> {
             .map(Spread::Single)
             .into_iter()
             .chain([Spread::Near(&literals); LITERAL_LAUNCHES]);
+        // People get ties and narrow counters wrong in ways that the decompiler does not.
+        let is_users = hints.text.is_some();
+        let ties = [Spread::Ties(-10, 10), Spread::Ties(1, 1)].into_iter().filter(|_| is_users);
         let all = in_buffers
             .into_iter()
+            .chain(ties)
             .map(|it| (it, Kind::Buffer))
             .chain(in_arguments.map(|it| (it, Kind::Value)));
         for (spread, kind) in all {
@@ -208,6 +213,14 @@ impl Search<'_> {
                 plan.and_then(|mut it| self.run(&mut it))
                     .is_some_and(|it| self.add_extreme(it.0, cases))
             });
+        }
+        if let Some(&best) = order.first().filter(|_| is_users) {
+            self.step_limit = self.step_limit.max(LONG_STEP_LIMIT);
+            for mut plan in self.planner.lengthened(&plans[best]) {
+                if let Some((inputs, ..)) = self.run(&mut plan) {
+                    self.add_extreme(inputs, cases);
+                }
+            }
         }
     }
 

@@ -18,6 +18,8 @@ const MAX_TOTAL_BYTES: usize = 64 << 20;
 const FIRST_LOCAL_BYTES: usize = 4 << 10;
 const MAX_LOCAL_BYTES: usize = 64 << 10;
 const MAX_VALUE_BYTES: usize = 1 << 20;
+const LONG: u64 = 300;
+const MAX_LENGTHS: usize = 6;
 
 #[derive(Clone)]
 pub struct Plan {
@@ -163,6 +165,24 @@ impl Planner {
             }
         }
         has_changed.then_some(plan)
+    }
+
+    /// The same plan with more than a byte holds in each argument that may be a length, in turn.
+    pub fn lengthened(&self, plan: &Plan) -> Vec<Plan> {
+        let is_length = |&index: &usize| {
+            let (field, roles) = (&self.fields[index], &self.roles[index].0);
+            self.regions[field.region].kind == Kind::Value
+                && field.pointee.is_none()
+                && field.scalar.ty.is_int()
+                && field.scalar.bytes() > 1
+                && (roles.is_size() || roles.is_compared)
+        };
+        let lengthen = |index: usize| {
+            let mut plan = plan.clone();
+            plan.fills[index] = Fill::Repeat(vec![LONG]);
+            plan
+        };
+        (0..self.fields.len()).filter(is_length).take(MAX_LENGTHS).map(lengthen).collect()
     }
 
     fn draw_grid(&self, random: &mut Random) -> Grid {

@@ -107,12 +107,14 @@ impl Area {
         let (ours, theirs) = (element.real(&self.expected), element.real(actual));
         let is_stored = self.stored.bytes.get(element.range.start) == Some(&true);
         let is_single = element.format == Format::Bfloat || element.range.len() == 4;
+        let flushes = flushes && !self.has_integer_at(element);
         let is_zero =
             |it: f64| it == 0.0 || flushes && is_single && it.abs() < f32::MIN_POSITIVE.into();
         match element.piece {
             _ if !element.is_float() || !is_stored => false,
             Piece::Integer => false,
             _ if ours.is_nan() && theirs.is_nan() => true,
+            Piece::Float { .. } if self.is_declared_integer => false,
             Piece::Float { .. } => floats == Floats::Close && is_zero(ours) && is_zero(theirs),
             Piece::Unknown => false,
         }

@@ -115,6 +115,12 @@ impl Area {
         })
     }
 
+    /// Whether the buffer's own type has an integer where an element starts.
+    pub fn has_integer_at(&self, element: &Element) -> bool {
+        let offset = element.range.start % self.layout.stride;
+        self.layout.fields.iter().rfind(|it| it.0 <= offset).is_some_and(|it| it.1.ty.is_int())
+    }
+
     /// Such as `y[3]`.
     pub fn place(&self, element: &Element) -> String {
         let (start, size) = (element.range.start, element.range.len());

@@ -54,6 +54,7 @@ pub struct Detector<'a> {
     unsettled: Vec<Access>,
     worst: Option<Race>,
     reads_unwritten: bool,
+    skips_reads: bool,
 }
 
 impl<'a> Detector<'a> {
@@ -70,7 +71,13 @@ impl<'a> Detector<'a> {
             unsettled,
             worst: None,
             reads_unwritten: false,
+            skips_reads: false,
         }
+    }
+
+    /// One that sees only writes, as a compare-and-swap loop starts with a harmless plain read.
+    pub fn of_writes(watched: &'a Watched) -> Self {
+        Self { skips_reads: true, ..Self::new(watched) }
     }
 
     /// The worst race, and whether local memory was read before anything had written it.
@@ -155,7 +162,8 @@ impl Observer for Detector<'_> {
     }
 
     fn accessed(&mut self, access: &Access) {
-        if access.space == Space::Private || self.words.len() > MAX_WATCHED {
+        let is_skipped = self.skips_reads && !access.is_write;
+        if is_skipped || access.space == Space::Private || self.words.len() > MAX_WATCHED {
             return;
         }
         self.unsettled.push(*access);

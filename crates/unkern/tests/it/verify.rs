@@ -237,18 +237,18 @@ fn invented_inputs_reach_every_block_without_names_or_types() {
 #[test]
 fn large_groups_and_barriers_that_some_work_items_skip_go_to_clang() {
     let workshop = Workshop::new();
-    let binary = workshop.compile(
+    let source =
         "__kernel __attribute__((amdgpu_flat_work_group_size(1, 1024))) void k(__global uint *x) {
             __local uint stage[1024];
             uint i = get_local_id(0);
-            if (i & 1) return;
+            if (i & 64) return;
             stage[i] = x[i] + (i >> 8);
             barrier(CLK_LOCAL_MEM_FENCE);
             x[i] = stage[i ^ 512];
-        }",
-    );
+        }";
+    let (binary, source) = (workshop.compile(source), workshop.write("k.cl", source));
     expect(
-        &[&binary, "--global", "1024", "--local", "1024", "--arg", "[1024]"],
+        &[&binary, "--source", &source, "--global", "1024", "--local", "1024", "--arg", "[1024]"],
         0,
         "same",
         "clang",

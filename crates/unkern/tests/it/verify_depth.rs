@@ -137,6 +137,54 @@ fn an_element_has_the_type_that_it_was_stored_as() {
 }
 
 #[test]
+fn integers_that_spell_zeros_or_denormals_are_not_equal() {
+    let workshop = Workshop::new();
+    let kernel = |value: &str| {
+        format!("__kernel void k(__global uint *out, __global float *x) {{ *out = {value}; }}")
+    };
+    for (ours, theirs) in [
+        ("as_uint(*x * 0.5f) >> 16", "108"),
+        ("as_uint(*x * 0.5f)", "108"),
+        ("as_uint(*x * 0.5f)", "0x80000000"),
+    ] {
+        let flags = ["-O2", "-cl-kernel-arg-info", "-cl-denorms-are-zero"];
+        let binary = workshop.compile_for(&kernel(ours), "gfx900", 64, &flags);
+        let launch = ["--global", "1", "--arg", "[1] fill 9", "--arg", "[1] fill 0"];
+        for (value, expected) in [(theirs, 4), ("0", 0)] {
+            let source = workshop.write("other.cl", kernel(value));
+            let options = [&*binary, "--source", &source, "--route", "clang"];
+            let (status, records) = verify_with(&[&options[..], &launch].concat(), &[]);
+            assert_eq!(status, expected, "{ours}, {value}: {records:?}");
+        }
+    }
+}
+
+#[test]
+fn a_missing_atomic_is_noticed_though_work_items_run_in_turn() {
+    let atomic = map("uint", "atomic_inc(&out[x & 15])");
+    let looped =
+        "uint old; do old = out[x & 15]; while (atomic_cmpxchg(&out[x & 15], old, old + 1) != old)";
+    assert_eq!(check(&atomic, &map("uint", looped), &[]).0, 0);
+    assert_eq!(check(&atomic, &map("uint", "out[x & 15]++"), &[]).0, 4);
+    let [ours, theirs] = ["atomic_add(out, x)", "*out += x"]
+        .map(|it| map("uint", &format!("if (get_local_id(0) == 0) {it}")));
+    let (status, record) = check(&ours, &theirs, &[]);
+    assert!(status == 3 && record["detail"].as_str().unwrap().contains("atomic"), "{record}");
+}
+
+#[test]
+fn ties_and_lengths_beyond_a_byte_are_tried() {
+    for (ty, body, ours, theirs) in [
+        ("int", "int s = 0; for (int j = 0; j < a; j++) s += xs[@]; out[i] = s", "j", "(uchar)j"),
+        ("float", "out[i] = x * 2.5f @ 5.0f", ">", ">="),
+        ("float", "out[i] = x * 2.5f @ n * 2.5f", ">", ">="),
+    ] {
+        let [ours, theirs] = [ours, theirs].map(|it| map(ty, &body.replace('@', it)));
+        assert_differs(&ours, &theirs, "out[");
+    }
+}
+
+#[test]
 fn variables_are_compared_by_name() {
     let source = |variables: &str, body: &str| {
         format!("{variables}\n{}", map("int", &format!("out[i] = x; {body}")))
