@@ -153,7 +153,7 @@ class Board:
         if record["verdict"] != "same":
             print(f"  {kernel}: {record['verdict']}: {record['detail']}", flush=True)
             return record["verdict"], False
-        return "same", record["route"] == "clang" and "share data within waves" in self.decompiled(kernel)["source"]
+        return "same", record["route"] == "clang" and "its work-items share data" in self.decompiled(kernel)["source"]
 
     def verify(self) -> list[bool]:
         met = []

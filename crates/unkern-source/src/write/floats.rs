@@ -152,6 +152,26 @@ impl Writer<'_> {
         matches!(maker, Some(Op::Uitof | Op::Sitof | Op::FrexpMantissa))
     }
 
+    /// `1 * x` or `fmax(x, x)` where denormals are flushed and the bits are seen. A compiler would drop either.
+    pub(super) fn only_flushed(
+        &mut self,
+        op: Op,
+        args: &[Value],
+        result: Value,
+    ) -> Option<(Expr, Scalar)> {
+        let (function, ty) = (self.function, self.function.ty(result));
+        (function.floats.flushes(ty) && ty != Type::F16 && self.is_seen_as_bits.contains(result))
+            .then_some(())?;
+        let other = match op {
+            Op::Fmul => {
+                args.iter().position(|&it| function.as_constant(it) == Some(ty.rounded(1.0)))?
+            }
+            _ => (args[0] == args[1]).then_some(0)?,
+        };
+        let (operand, own) = (self.expr(args[1 - other]).0, Scalar::of(ty, false));
+        Some((self.helper("flushed_T", own, [operand]), own))
+    }
+
     /// Keeps a compiler from fusing a sum with the products among its operands.
     pub(super) fn forbid_fusing(&mut self, operands: &[Expr]) {
         let is_product = |expr: &Expr| matches!(expr, Expr::Binary("*", _));

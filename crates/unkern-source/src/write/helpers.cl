@@ -100,7 +100,7 @@ static T division_fixup_T(T estimate, T denominator, T numerator)
 //: flushed_T
 static T flushed_T(T x)
 {
-    return fabs(x) < LEAST_NORMAL ? x * 0 : x;
+    return fabs(x) < LEAST_NORMAL ? copysign((T)0, x) : x;
 }
 //: flushed_half
 static float flushed_half(float x)

@@ -71,6 +71,8 @@ struct Writer<'a> {
     is_used: EntitySet<Value>,
     is_index: EntitySet<Value>,
     is_reversible: EntitySet<Value>,
+    /// In a function that flushes denormals, the values that are used other than in float arithmetic.
+    is_seen_as_bits: EntitySet<Value>,
     was_written: EntitySet<Value>,
     /// The block parameters that share each leader's variable.
     members: SecondaryMap<Value, Vec<Value>>,
@@ -122,6 +124,7 @@ fn with_writer<T>(
         was_written: EntitySet::with_capacity(function.value_count()),
         is_index: EntitySet::new(),
         is_reversible: EntitySet::new(),
+        is_seen_as_bits: EntitySet::new(),
         members: function.per_value(),
         sign_votes: SecondaryMap::new(),
         pointers: function.per_value(),
@@ -210,6 +213,7 @@ impl<'a> Writer<'a> {
             ));
         }
         self.sign_votes = infer::sign_votes(function, |value| self.variables.leader(value));
+        self.is_seen_as_bits = self.seen_as_bits();
         self.is_reversible = self.reversible_operands();
         self.infer_pointers();
     }
@@ -470,6 +474,11 @@ impl<'a> Writer<'a> {
             _ if op.info().class == OpClass::Wave => self.wave_op(op, args, ty)?,
             _ if ty.is_bool() => (self.logic(op, args)?.holds, Scalar::Bool),
             _ if let Some(converted) = self.conversion(op, args, ty) => converted,
+            Op::Fmul | Op::Fmax | Op::Fmin
+                if let Some(flushed) = self.only_flushed(op, args, result) =>
+            {
+                flushed
+            }
             _ if ty.is_float() => (self.float_op(op, args, ty)?, Scalar::of(ty, false)),
             _ => self.integer_op(op, args, ty)?,
         };

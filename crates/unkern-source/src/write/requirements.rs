@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use unkern_ir::{Denormals, FieldContent, Kernel, Op, Query, Requirement, Type};
+use cranelift_entity::EntitySet;
+use unkern_ir::{Denormals, FieldContent, Kernel, Op, Query, Requirement, Type, Value};
 
 use super::Writer;
 
@@ -58,6 +59,21 @@ impl Writer<'_> {
         ];
         let own = own.into_iter().filter_map(|(requirement, holds)| holds.then_some(requirement));
         own.chain(kernel.requires.iter().copied()).collect()
+    }
+
+    pub(super) fn seen_as_bits(&self) -> EntitySet<Value> {
+        let function = self.function;
+        if !function.floats.flushes(Type::F32) && !function.floats.flushes(Type::F64) {
+            return EntitySet::new();
+        }
+        let insts = function.placed().map(|(_, inst)| &function.insts[inst]);
+        let operands =
+            insts.filter(|data| !heeds_denormal_mode(data.op)).flat_map(|data| data.args.clone());
+        let mut seen = EntitySet::new();
+        operands
+            .chain(function.blocks.values().flat_map(|data| data.exit.uses()))
+            .for_each(|it| _ = seen.insert(it));
+        seen
     }
 
     pub(super) fn explain(&self, requirement: Requirement) -> String {

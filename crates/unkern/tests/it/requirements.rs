@@ -111,6 +111,21 @@ fn requirements_stand_in_the_text_and_in_the_record() {
 }
 
 #[test]
+fn an_op_that_only_flushes_a_denormal_stays() {
+    let workshop = Workshop::new();
+    let source = "__kernel void k(__global float *x) { *x = __builtin_canonicalizef(*x); }";
+    let binary = workshop.compile_for(source, "gfx900", 64, &["-O2", "-cl-denorms-are-zero"]);
+    let rebuilt = workshop.compile_for(
+        &unkern(&["decompile", &binary]).success(),
+        "gfx900",
+        64,
+        &["-O2", "-cl-denorms-are-zero"],
+    );
+    let outcome = unkern(&["run", &rebuilt, "--global", "1", "--arg", "[] as uint values 5"]);
+    assert!(outcome.success().ends_with(": 0\n"));
+}
+
+#[test]
 fn a_dpp_move_is_kept_out_of_a_reversed_subtraction() {
     let workshop = Workshop::new();
     let moved = "__builtin_amdgcn_update_dpp(0, x[g], 0xb1, 15, 15, true)";
