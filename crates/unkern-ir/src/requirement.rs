@@ -20,6 +20,8 @@ pub enum Requirement {
     NoRaces,
     /// A barrier does not wait for the work-items that have ended or gone another way.
     LenientBarriers,
+    /// Not all of a group leave early, as they would then run its loops on values that no work-item did.
+    SomeoneStays,
     /// No index leaves its local or private array, where the hardware would wrap it, mask the access
     /// or reach another register.
     IndicesInRange,
@@ -54,6 +56,7 @@ impl Keyword for Requirement {
         Self::SmallBuffers,
         Self::NoRaces,
         Self::LenientBarriers,
+        Self::SomeoneStays,
         Self::IndicesInRange,
         Self::DefaultConstants,
         Self::DataLayout,
@@ -78,6 +81,7 @@ impl Keyword for Requirement {
             "small_buffers",
             "no_races",
             "lenient_barriers",
+            "someone_stays",
             "indices_in_range",
             "default_constants",
             "data_layout",

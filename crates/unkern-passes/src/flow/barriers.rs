@@ -9,12 +9,15 @@ use std::collections::BTreeSet;
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashSet;
-use unkern_ir::{Block, Emit, Exit, Function, Inst, Op, Query, Requirement, Space, Type, Value};
+use unkern_ir::{
+    AtomicOp, Block, Emit, Exit, Function, Inst, Op, Query, Requirement, Space, Type, Value,
+};
 
 use super::early_exits::carry_past_barriers;
 use crate::Context;
 use crate::analysis::divergence::{Among, Divergence};
 use crate::analysis::linear::Linear;
+use crate::analysis::uses::Uses;
 use crate::edit::Editor;
 
 struct Access {
@@ -25,6 +28,8 @@ struct Access {
     bytes: u32,
     writes: bool,
     is_atomic: bool,
+    /// Its operation, if it is an atomic whose order among its like cannot be seen.
+    commuting: Option<AtomicOp>,
     block: Block,
     /// Whether the base is a parameter or a segment, and whether nothing else can point into it.
     is_fixed: bool,
@@ -62,11 +67,12 @@ pub(crate) fn restore_barriers(function: &mut Function, context: &mut Context) {
 
 /// Gives the barriers that not all work-items reach.
 fn add_barriers(function: &mut Function, context: &mut Context, fits_wave: bool) -> Vec<Inst> {
+    let uses = Uses::new(function);
     let mut editor = Editor::new(function, context);
     let mut accesses: SecondaryMap<Inst, Option<usize>> = editor.function.per_inst();
     let mut all = Vec::new();
     for (block, inst) in editor.insts_of(|op| !op.is_pure()) {
-        if let Some(access) = access(&mut editor, block, inst) {
+        if let Some(access) = access(&mut editor, &uses, block, inst) {
             accesses[inst] = Some(all.len());
             all.push(access);
         }
@@ -147,7 +153,7 @@ fn low_word(editor: &mut Editor, offset: &Linear) -> Linear {
     low
 }
 
-fn access(editor: &mut Editor, block: Block, inst: Inst) -> Option<Access> {
+fn access(editor: &mut Editor, uses: &Uses, block: Block, inst: Inst) -> Option<Access> {
     let (op, args) = editor.visit(inst);
     let data = match op {
         Op::Load { .. } => editor.result(inst),
@@ -163,6 +169,14 @@ fn access(editor: &mut Editor, block: Block, inst: Inst) -> Option<Access> {
         (!matches!(op, Op::Load { .. }), matches!(op, Op::Atomic { .. } | Op::CompareSwap));
     let (range, offset) = (offset.range(editor), low_word(editor, &offset));
     let declared = editor.function.declared(base);
+    let commuting = match op {
+        Op::Atomic { operation } if uses.of(editor.result(inst)).is_empty() => match operation {
+            AtomicOp::Sub => Some(AtomicOp::Add),
+            AtomicOp::Exchange | AtomicOp::ReverseSub | AtomicOp::SubIfFits => None,
+            _ => Some(operation),
+        },
+        _ => None,
+    };
     Some(Access {
         space,
         base,
@@ -176,6 +190,7 @@ fn access(editor: &mut Editor, block: Block, inst: Inst) -> Option<Access> {
         bytes: editor.ty(data).bytes(),
         writes,
         is_atomic,
+        commuting,
         block,
     })
 }
@@ -225,6 +240,10 @@ impl Plan<'_> {
                     let Some(later) = inst.and_then(|inst| self.accesses[inst]) else { continue };
                     // Past one wave, only a load after a plain store gets a remedy.
                     let Access { writes, is_atomic, .. } = self.all[later];
+                    let watches_loads = !self.requires.borrow().contains(&Requirement::NoRaces);
+                    if !self.fits_wave && watches_loads && writes && !is_atomic {
+                        self.note_overwritten_loads(&pending, later);
+                    }
                     let is_new = (self.fits_wave || !writes) && self.checked[later] != pending;
                     let earlier = if is_new { &pending[..] } else { &[] };
                     let mut earlier =
@@ -248,7 +267,7 @@ impl Plan<'_> {
                         self.checked[later].clone_from(&pending);
                     }
                     if let Err(place) = pending.binary_search(&later)
-                        && (self.fits_wave || (writes && !is_atomic))
+                        && (self.fits_wave || if writes { !is_atomic } else { watches_loads })
                     {
                         pending.insert(place, later);
                     }
@@ -258,6 +277,19 @@ impl Plan<'_> {
             }
         }
         self.added.len() > count
+    }
+
+    /// In step, a lane has loaded before its neighbour stores there.
+    fn note_overwritten_loads(&self, pending: &[usize], store: usize) {
+        let store = &self.all[store];
+        let is_overwritten = |load: &Access| {
+            !load.writes
+                && load.offset.distance_from(&store.offset) != Some(0)
+                && self.may_clash(load, store)
+        };
+        if pending.iter().any(|&it| is_overwritten(&self.all[it])) {
+            self.requires.borrow_mut().insert(Requirement::NoRaces);
+        }
     }
 
     /// The barrier that must part two accesses, if any.
@@ -294,11 +326,15 @@ impl Plan<'_> {
 
     /// Whether one work-item's access may touch what another's does, with one of them writing.
     fn may_clash(&self, a: &Access, b: &Access) -> bool {
-        if a.space != b.space || !(a.writes || b.writes) || (a.is_atomic && b.is_atomic) {
+        if a.space != b.space
+            || !(a.writes || b.writes)
+            || (a.commuting.is_some() && a.commuting == b.commuting)
+        {
             return false;
         }
         if let (Some(x), Some(y)) = (a.range, b.range)
             && a.base == b.base
+            && self.is_fixed_for_group(a.base, 8)
             && (x.1 + i128::from(a.bytes) <= y.0 || y.1 + i128::from(b.bytes) <= x.0)
         {
             return false;
@@ -325,6 +361,11 @@ impl Plan<'_> {
             a.stride.zip(distance).is_some_and(|(stride, distance)| are_apart(distance, stride));
         if is_safe && a.base != b.base {
             self.requires.borrow_mut().insert(Requirement::SeparateBuffers);
+        }
+        // One row of an open shape may read what another has stored.
+        let kernel = self.editor.function.kernel.as_ref();
+        if is_safe && a.writes && !b.writes && kernel.is_some_and(|it| it.required_size.is_none()) {
+            self.requires.borrow_mut().insert(Requirement::NoRaces);
         }
         !is_safe
     }

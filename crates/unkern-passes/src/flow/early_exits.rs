@@ -7,7 +7,9 @@
 use cranelift_entity::EntitySet;
 use unkern_ir::cfg::{Cfg, post_dominators};
 use unkern_ir::ssa::Variables;
-use unkern_ir::{Appender, Block, Build, Edge, Emit, Exit, Function, Op, Type, Value};
+use unkern_ir::{
+    Appender, Block, Build, Def, Edge, Emit, Exit, Function, Op, Requirement, Type, Value,
+};
 
 use crate::Context;
 use crate::analysis::divergence::{Among, Divergence};
@@ -48,6 +50,9 @@ pub(super) fn carry_past_barriers(
         join_returns(function, &cfg);
         let cfg = function.cfg();
         let Some(detour) = Detour::find(function, &cfg, &divergence, fits_wave) else { break };
+        if detour.has_loop_on_data(function, &cfg) {
+            function.require(Requirement::SomeoneStays);
+        }
         detour.take(function, &cfg);
         simplify(function, context);
     }
@@ -165,6 +170,39 @@ impl Detour {
                     && matches!(function.producer(*test), Some((Op::Eq | Op::Ult | Op::Slt, sides)) if sides.iter().any(is_counter))
             })
         })
+    }
+
+    /// Whether the work has a loop with a barrier that is left by a test on arguments or memory.
+    fn has_loop_on_data(&self, function: &Function, cfg: &Cfg) -> bool {
+        let plain: Vec<Block> = self.plain_loops(function, cfg).collect();
+        let leaves = |block: Block, edge: &Edge| {
+            cfg.loops().around(block).any(|header| {
+                self.work.contains(header)
+                    && !plain.contains(&header)
+                    && !cfg.loops().contains(header, edge.target)
+            })
+        };
+        let tests = self.work.iter().filter(|&it| it != self.branch).filter_map(|block| {
+            let Exit::Branch(test, edges) = &function.blocks[block].exit else { return None };
+            edges.iter().any(|it| leaves(block, it)).then_some(*test)
+        });
+        let (mut seen, mut work) = (EntitySet::new(), Vec::from_iter(tests));
+        while let Some(value) = work.pop() {
+            match function.def(value) {
+                _ if !seen.insert(value) => {}
+                Def::Result(inst, _) if function.insts[inst].op.is_pure() => {
+                    work.extend(&function.insts[inst].args)
+                }
+                Def::Parameter(block) if block != function.entry() => {
+                    let index = function.blocks[block].params.iter().position(|&it| it == value);
+                    let edges = cfg.incoming(block).iter();
+                    work.extend(edges.filter_map(|it| Some(it.args(function)[index?])));
+                }
+                _ if function.as_constant(value).is_some() => {}
+                _ => return true,
+            }
+        }
+        false
     }
 
     fn can_idle(&self, function: &Function, cfg: &Cfg) -> bool {

@@ -6,6 +6,7 @@
 //! work-item is taken as a wave of its own.
 
 use rustc_hash::FxHashSet;
+use unkern_ir::cfg::post_dominators;
 use unkern_ir::{AtomicOp, Block, Emit, Exit, Function, Inst, Op, Value};
 
 use super::multiples::Multiples;
@@ -90,7 +91,11 @@ impl Analysis<'_> {
                     && function.blocks[skipped.target].insts.is_empty()
             }
         };
-        if !is_alone || !rejoins || !self.divergence.is_uniform(args[0]) {
+        if !is_alone
+            || !rejoins
+            || !self.divergence.is_uniform(args[0])
+            || !self.have_same_lanes(self.uses.home(function, lanes), edge.from)
+        {
             return None;
         }
         let mut bases = Vec::new();
@@ -109,6 +114,16 @@ impl Analysis<'_> {
         let scan = Scan::find(editor, self.uses, args[1], operation);
         let combined = Combined { atomic, operation, lanes, rank, gate: edge.from, bases, scan };
         (combined.scan.is_some() || self.is_total(&combined)).then_some(combined)
+    }
+
+    /// Whether the lanes that pass one block all come to a later one, together and once.
+    fn have_same_lanes(&self, first: Block, second: Block) -> bool {
+        let cfg = &self.editor.cfg;
+        first == second
+            || cfg.loops().innermost(first) == cfg.loops().innermost(second) && {
+                let rejoins = post_dominators(self.editor.function, cfg);
+                std::iter::successors(Some(first), |&it| rejoins[it]).any(|it| it == second)
+            }
     }
 
     /// The ballot of all active lanes, if `rank` counts those of them below this one.
@@ -179,9 +194,11 @@ impl Analysis<'_> {
             let joins = self.spread(combined.bases.iter().copied(), |place| {
                 let Use::Operand(inst, index) = place else { return None };
                 let data = &function.insts[inst];
-                let is_junction = joins_by(combined.operation)
-                    .is_some_and(|op| op == data.op || (op, data.op) == (Op::Add, Op::Sub));
-                if is_junction && self.is_share(combined, data.args[1 - index]) {
+                let is_junction = joins_by(combined.operation).is_some_and(|op| {
+                    op == data.op || (op, data.op, index) == (Op::Add, Op::Sub, 0)
+                });
+                let has_sign = (data.op == Op::Sub) == (combined.operation == AtomicOp::Sub);
+                if is_junction && has_sign && self.is_share(combined, data.args[1 - index]) {
                     junctions.insert(inst);
                     return Some(false);
                 }

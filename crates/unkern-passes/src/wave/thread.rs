@@ -5,21 +5,57 @@
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
+use unkern_ir::cfg::post_dominators;
 use unkern_ir::{Block, Build, Def, Emit, Function, Inst, Module, Op, Type, Value};
 
 use super::masks::Masks;
 use super::votes::{self, Test};
 use super::{breaks, waterfall};
 use crate::Context;
+use crate::analysis::uses::Uses;
 use crate::edit::Editor;
 
 pub(crate) fn take_thread_view(function: &mut Function, module: &Module, context: &mut Context) {
     waterfall::fold_waterfalls(function, context);
-    let tests = tests_of_exec(&mut Editor::new(function, context));
-    let heard = votes::find(function, module, context, &tests, |copy, scratch| {
+    breaks::ask_each_lane(function, context);
+    let mut editor = Editor::new(function, context);
+    let (tests, readings) = (tests_of_exec(&mut editor), readings(&mut editor));
+    let mut heard = votes::find(function, module, context, &tests, &readings, |copy, scratch| {
         take_view(copy, scratch, &FxHashSet::default())
     });
+    // Past a vote, idle lanes come where it was taken that none does.
+    if tests.iter().any(|it| heard.contains(&it.value)) {
+        heard.extend(around_votes(&Editor::new(function, context), &tests, &heard));
+        heard.extend(readings.iter().map(|it| it.value));
+    }
     take_view(function, context, &heard);
+}
+
+/// The tests that would keep lanes away from a vote in which they have a say.
+fn around_votes(editor: &Editor, tests: &[Test], heard: &FxHashSet<Value>) -> Vec<Value> {
+    let (function, cfg) = (&*editor.function, &editor.cfg);
+    let (uses, rejoins) = (Uses::new(function), post_dominators(function, cfg));
+    let is_around = |outer: &Test, vote: &Test| {
+        let [above, block] = [outer, vote].map(|it| uses.home(function, it.value));
+        above != block
+            && cfg.dominates(above, block)
+            && rejoins[above].is_none_or(|it| !cfg.dominates(it, block))
+            && !waterfall::implies(editor, vote.active, outer.active)
+    };
+    let votes: Vec<&Test> = tests.iter().filter(|it| heard.contains(&it.value)).collect();
+    let around = tests.iter().filter(|outer| votes.iter().any(|vote| is_around(outer, vote)));
+    around.map(|it| it.value).collect()
+}
+
+/// The scalars that are made of what the active lanes hold.
+fn readings(editor: &mut Editor) -> Vec<Test> {
+    let mut readings = Vec::new();
+    for (_, inst) in editor.insts_of(|op| matches!(op, Op::Ballot | Op::ReadFirstLane)) {
+        let (op, args) = editor.visit(inst);
+        let active = if op == Op::Ballot { guarded(editor, args[0]).0 } else { args[1] };
+        readings.push(Test { value: editor.result(inst), active, is_negated: false });
+    }
+    readings
 }
 
 fn tests_of_exec(editor: &mut Editor) -> Vec<Test> {
@@ -50,7 +86,7 @@ fn ballots_in(editor: &Editor, mask: Value) -> Vec<(Inst, Value, Option<Value>)>
     ballots.collect()
 }
 
-/// Idle lanes learn the answers of the tests that are `heard`.
+/// Idle lanes learn the answers and readings that are `heard`.
 fn take_view(function: &mut Function, context: &mut Context, heard: &FxHashSet<Value>) {
     let mut editor = Editor::new(function, context);
     let mut votes = votes(&mut editor, heard);
@@ -67,7 +103,21 @@ fn take_view(function: &mut Function, context: &mut Context, heard: &FxHashSet<V
             Op::Masked => editor.select(args[0], args[1], args[2]),
             Op::Ballot if editor.is(args[1], 1) => {
                 let (active, condition) = guarded(editor, args[0]);
-                editor.ballot_with(editor.ty(editor.result(inst)), condition, active)
+                let ty = editor.ty(editor.result(inst));
+                if heard.contains(&editor.result(inst)) {
+                    let bit = editor.and(active, condition);
+                    editor.ballot(ty, bit)
+                } else {
+                    editor.ballot_with(ty, condition, active)
+                }
+            }
+            Op::ReadFirstLane if heard.contains(&editor.result(inst)) && !editor.is(args[1], 1) => {
+                let size = editor.function.wave_size.unwrap_or(64);
+                let lanes = editor.ballot(Type::integer(size), args[1]);
+                let (below, last) = (editor.ctz(lanes), editor.word(size - 1));
+                let below = editor.resize(Type::I32, below);
+                let first = editor.and(below, last);
+                editor.read_lane(args[0], first)
             }
             _ => {
                 if op.is_convergent()
@@ -142,9 +192,6 @@ fn votes(editor: &mut Editor, heard: &FxHashSet<Value>) -> FxHashMap<Inst, Vec<V
     for (_, inst) in editor.insts_of(|op| matches!(op, Op::Eq)) {
         let (_, args) = editor.visit(inst);
         if !editor.is(args[1], 0) {
-            continue;
-        }
-        if breaks::follow_own_lane(editor, &mut masks, editor.result(inst), args[0]) {
             continue;
         }
         let ballots = ballots_in(editor, args[0]).into_iter();

@@ -20,6 +20,7 @@ use crate::{Context, flow, memory};
 const MAX_DEPTH: u32 = 24;
 
 /// A boolean that says whether any lane has its `active` bit, or with `is_negated` whether none has.
+/// Or a reading: a ballot or a first lane's value, among the lanes that have it.
 #[derive(Clone, Copy)]
 pub(super) struct Test {
     pub value: Value,
@@ -35,24 +36,29 @@ enum Doubt {
     Operand(Inst, usize),
     /// An operand that is the test itself, and is right wherever this bit is set.
     Answer(Inst, usize, Value),
+    /// The same for an argument of an edge.
+    PassedAnswer(Incoming, usize, Value),
 }
 
-/// The values of the tests that are votes. `take_view` takes the thread view as if none were.
+/// The tests that are votes, and the readings that idle lanes use. `take_view` takes the thread view as if none were.
 pub(super) fn find(
     function: &mut Function,
     module: &Module,
     context: &mut Context,
     tests: &[Test],
+    readings: &[Test],
     take_view: impl FnOnce(&mut Function, &mut Context),
 ) -> FxHashSet<Value> {
     let (mut votes, mut doubtful) = (FxHashSet::default(), Vec::new());
-    if tests.is_empty() {
+    if tests.is_empty() && readings.is_empty() {
         return votes;
     }
     let uses = Uses::new(function);
     let editor = Editor::new(function, context);
-    for &test in tests {
-        match doubts(&editor, &uses, test) {
+    let of_tests = tests.iter().map(|&it| (it, doubts(&editor, &uses, it)));
+    let of_readings = readings.iter().map(|&it| (it, idle_uses(&editor, &uses, it)));
+    for (test, doubts) in of_tests.chain(of_readings) {
+        match doubts {
             None => _ = votes.insert(test.value),
             Some(doubts) if doubts.is_empty() => {}
             Some(doubts) => doubtful.push((test.value, doubts)),
@@ -91,7 +97,9 @@ pub(super) fn find(
 /// Puts a value that no rule knows in a doubtful place.
 fn mark(editor: &mut Editor, doubt: Doubt, marker: Op) {
     let old = match doubt {
-        Doubt::Passed(edge, index) => edge.args(editor.function)[index],
+        Doubt::Passed(edge, index) | Doubt::PassedAnswer(edge, index, _) => {
+            edge.args(editor.function)[index]
+        }
         Doubt::Operand(inst, index) | Doubt::Answer(inst, index, _) => {
             editor.function.insts[inst].args[index]
         }
@@ -112,16 +120,64 @@ fn mark(editor: &mut Editor, doubt: Doubt, marker: Op) {
             let answer = editor.select(active, old, new);
             editor.set_arg(inst, index, answer)
         }
+        Doubt::PassedAnswer(edge, index, active) => {
+            edge.edge_mut(editor.function).args[index] = editor.select(active, old, new)
+        }
     }
+}
+
+fn has_no_idle_lane(editor: &Editor, uses: &Uses, Test { value, active, .. }: Test) -> bool {
+    editor.bits(active).is_some()
+        || editor.node(active).is_some_and(|it| it.op == Op::Live)
+        || Way::new(editor, uses, active, uses.home(editor.function, value)).is_impossible(active)
+}
+
+/// Whether a mask is only on its way to tests against zero.
+fn is_only_tested(editor: &Editor, uses: &Uses, place: Use, depth: u32) -> bool {
+    let Use::Operand(inst, _) = place else { return false };
+    let data = &editor.function.insts[inst];
+    match data.op {
+        Op::Eq => editor.is(data.args[1], 0),
+        Op::And | Op::Not if depth > 0 => {
+            uses.of(data.results[0]).iter().all(|&it| is_only_tested(editor, uses, it, depth - 1))
+        }
+        _ => false,
+    }
+}
+
+/// Where an idle lane may use a reading. `None` if it surely does.
+fn idle_uses(editor: &Editor, uses: &Uses, reading: Test) -> Option<Vec<Doubt>> {
+    let (function, mut found) = (&*editor.function, Vec::new());
+    let is_mask = matches!(function.producer(reading.value), Some((Op::Ballot, _)));
+    let mut places = uses.of(reading.value).to_vec();
+    places.retain(|&it| !is_mask || !is_only_tested(editor, uses, it, 2));
+    if places.is_empty() || has_no_idle_lane(editor, uses, reading) {
+        return Some(found);
+    }
+    for place in places {
+        let way = Way::new(editor, uses, reading.active, uses.block_of(place));
+        let is_noticed =
+            !way.is_impossible(reading.active) && way.onward(None).notices(vec![place]);
+        match place {
+            _ if !is_noticed => {}
+            Use::Operand(inst, index) => found.push(Doubt::Answer(inst, index, reading.active)),
+            Use::Argument(from, param) => {
+                let merge = editor.merge_block(param)?;
+                let index = function.blocks[merge].params.iter().position(|&it| it == param)?;
+                let edges = editor.cfg.incoming(merge).iter().filter(|it| it.from == from);
+                found.extend(edges.map(|&it| Doubt::PassedAnswer(it, index, reading.active)));
+            }
+            Use::Exit(_) => return None,
+        }
+    }
+    Some(found)
 }
 
 /// `None` if the test is surely a vote.
 fn doubts(editor: &Editor, uses: &Uses, test: Test) -> Option<Vec<Doubt>> {
     let way = |block| Way::new(editor, uses, test.active, block);
     let (mut found, mut tests) = (Vec::new(), vec![(test.value, test.is_negated)]);
-    let has_all = editor.bits(test.active).is_some()
-        || editor.node(test.active).is_some_and(|it| it.op == Op::Live);
-    if has_all || way(uses.home(editor.function, test.value)).is_impossible(test.active) {
+    if has_no_idle_lane(editor, uses, test) {
         return Some(found);
     }
     while let Some((value, is_negated)) = tests.pop() {

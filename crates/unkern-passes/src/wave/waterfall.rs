@@ -33,18 +33,44 @@ pub(super) fn fold_waterfalls(function: &mut Function, context: &mut Context) {
             (data.op == Op::Eq && [own, args[0]].contains(&data.args[1 - index]))
                 .then(|| data.results[0])
         });
-        if test.is_some_and(|test| only_serves_matching_lanes(&editor, &uses, first, test)) {
+        if test.is_some_and(|test| {
+            only_serves_matching_lanes(&editor, &uses, first, test)
+                && leaves_no_count(&editor, &uses, test)
+        }) {
             editor.replace(first, args[0]);
         }
     }
     editor.finish();
 }
 
-fn implies(editor: &Editor, guard: Value, test: Value) -> bool {
+pub(super) fn implies(editor: &Editor, guard: Value, test: Value) -> bool {
     let both =
         editor.node(guard).filter(|n| n.op == Op::And || (n.op == Op::Masked && editor.is(n.c, 0)));
     guard == test
         || both.is_some_and(|n| [n.a, n.b].into_iter().any(|part| implies(editor, part, test)))
+}
+
+/// Whether a lane cannot tell how many rounds go by before and after its own.
+fn leaves_no_count(editor: &Editor, uses: &Uses, test: Value) -> bool {
+    let (function, home) = (&*editor.function, uses.home(editor.function, test));
+    let data = &function.blocks[home];
+    let acts_once = data.insts.iter().map(|&inst| &function.insts[inst]).all(|data| {
+        !data.op.has_side_effects()
+            || data.op.guard_index().is_none_or(|it| implies(editor, data.args[it], test))
+    });
+    let again = data.exit.edges().iter().filter(|it| it.target == home);
+    let mut carried = again.flat_map(|edge| data.params.iter().zip(&edge.args));
+    acts_once
+        && carried.all(|(&param, &next)| {
+            let served = |&value: &Value| {
+                let node = editor.node(value).filter(|it| it.op == Op::Masked)?;
+                implies(editor, node.a, test).then_some(node.c)
+            };
+            let is_overwritten = |place: &Use| matches!(*place, Use::Operand(inst, 2) if function.insts[inst].op == Op::Masked);
+            editor.ty(param).is_bool()
+                || std::iter::successors(Some(next), served).any(|it| it == param)
+                || uses.of(param).iter().all(is_overwritten)
+        })
 }
 
 /// Whether `first` has an effect only in lanes that pass `test`, and those lanes do not meet.

@@ -162,13 +162,9 @@ impl Writer<'_> {
         let (function, ty) = (self.function, self.function.ty(result));
         (function.floats.flushes(ty) && ty != Type::F16 && self.is_seen_as_bits.contains(result))
             .then_some(())?;
-        let other = match op {
-            Op::Fmul => {
-                args.iter().position(|&it| function.as_constant(it) == Some(ty.rounded(1.0)))?
-            }
-            _ => (args[0] == args[1]).then_some(0)?,
-        };
-        let (operand, own) = (self.expr(args[1 - other]).0, Scalar::of(ty, false));
+        let is_one = |&it: &Value| function.as_constant(it) == Some(ty.rounded(1.0));
+        (if op == Op::Fmul { args.iter().any(is_one) } else { args[0] == args[1] }).then_some(())?;
+        let (operand, own) = (self.float_op(op, args, ty)?, Scalar::of(ty, false));
         Some((self.helper("flushed_T", own, [operand]), own))
     }
 

@@ -474,7 +474,7 @@ impl<'a> Writer<'a> {
             _ if op.info().class == OpClass::Wave => self.wave_op(op, args, ty)?,
             _ if ty.is_bool() => (self.logic(op, args)?.holds, Scalar::Bool),
             _ if let Some(converted) = self.conversion(op, args, ty) => converted,
-            Op::Fmul | Op::Fmax | Op::Fmin
+            Op::Fmul | Op::Fmax | Op::Fmin | Op::FmaxSignalling | Op::FminSignalling
                 if let Some(flushed) = self.only_flushed(op, args, result) =>
             {
                 flushed

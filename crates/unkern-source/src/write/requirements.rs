@@ -102,6 +102,9 @@ impl Writer<'_> {
             Requirement::LenientBarriers => {
                 "barriers that only some work-items may reach, as on an AMD GPU".to_owned()
             }
+            Requirement::SomeoneStays => {
+                "a work-item in each group that stays for the loops with barriers".to_owned()
+            }
             Requirement::IndicesInRange => {
                 "local and private indices within their arrays".to_owned()
             }

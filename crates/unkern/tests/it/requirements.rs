@@ -34,7 +34,7 @@ fn work_items_that_return_are_carried_past_barriers() {
     ];
     for body in bodies {
         let requires = on_a_driver("", body, ["16", "16"])["requires"].to_string();
-        assert!(!requires.contains("barriers"), "{body}");
+        assert!(!requires.contains("barriers that only"), "{body}");
     }
     on_a_driver(ONE_WAVE, bodies[0], ["16", "16"]);
 }
@@ -52,9 +52,33 @@ fn a_dropped_barrier_comes_back_in_a_group_of_any_shape() {
 }
 
 #[test]
+fn and_between_atomics_and_past_a_pointer_of_each_work_item_s_own() {
+    for body in [
+        "atomic_add(x + (l & 1), 1); SYNC; y[l] = atomic_or(x + (l & 1), 1024) & 1023;",
+        "__global int *p = n ? x + l : y + 2 * l; p[0] = l; SYNC; p[64] = p[1];",
+    ] {
+        on_a_driver("__attribute__((reqd_work_group_size(16, 1, 1)))", body, ["16", "16"]);
+    }
+}
+
+#[test]
 fn requirements_stand_in_the_text_and_in_the_record() {
     let cases = [
         ("", "y[g] = x[g];", "", None),
+        ("", "x[g] += n;", "", None),
+        ("", "x[l] = x[l ^ 1] + 1;", "", Some("no race")),
+        (
+            "",
+            "if (get_local_id(1)) ((volatile __local int *)t)[l] = n; y[g] = ((volatile __local int *)t)[l];",
+            "",
+            Some("no race"),
+        ),
+        (
+            "",
+            "if (l >= n) return; for (uint s = n; s != 1; s >>= 1) { x[l] += s; barrier(3); }",
+            "",
+            Some("a work-item in each group"),
+        ),
         (
             "",
             "y[g] = (int)(x[g] * 0.3f);",

@@ -90,3 +90,61 @@ fn a_scalar_that_only_active_lanes_read_is_none() {
     );
     assert!(!check(&code, "1 2 5 4").contains("ballot"));
 }
+
+#[test]
+fn idle_lanes_read_what_the_active_ones_gave() {
+    for skip in ["s_nop 0", "s_cbranch_execz .Lend_if"] {
+        for (reading, results) in [
+            ("v_readfirstlane_b32 s12, v2", "3 3 3 3"),
+            ("v_cmp_gt_u32 vcc, 9, v2; s_bcnt1_i32_b64 s12, vcc", "1 1 1 1"),
+            ("s_mov_b32 s12, exec_lo", "4 4 4 4"),
+        ] {
+            check(&format!("{NARROW}; {skip}; {reading}; {WIDEN}; v_mov_b32 v2, s12"), results);
+        }
+    }
+}
+
+#[test]
+fn a_set_of_lanes_may_be_voted_on_too() {
+    let end = format!("{WIDEN}; v_mov_b32 v2, s12");
+    let otherwise = "s_andn2_b64 exec, s[10:11], exec; s_cbranch_scc0 .Lend_if; s_mov_b32 s12, 1";
+    check(&format!("{NARROW}; {otherwise}; {end}"), "1 1 1 1");
+    let all = "s_andn2_b64 s[12:13], s[10:11], exec; s_cselect_b32 s12, 0, 1";
+    check(&format!("{NARROW}; {all}; {end}"), "0 0 0 0");
+    let inside = format!("s_cbranch_execz .Lend_if; {all}; v_mov_b32 v2, s12");
+    check(&format!("{NARROW}; {inside}; {WIDEN}"), "1 2 0 4");
+    let start = "s_mov_b32 s12, 0; s_mov_b64 s[10:11], exec; .Lagain:; s_add_u32 s12, s12, 1";
+    let step = "v_cmp_ge_u32 vcc, s12, v2; s_andn2_b64 exec, exec, vcc; s_cbranch_scc1 .Lagain";
+    check(&format!("{start}; {step}; {end}"), "4 4 4 4");
+}
+
+#[test]
+fn a_waterfall_s_rounds_may_be_counted() {
+    let start = "s_mov_b32 s12, 0; s_mov_b64 s[10:11], exec; v_lshrrev_b32 v4, 1, v2; .Lagain:";
+    let serve =
+        "v_readfirstlane_b32 s13, v4; v_cmp_eq_u32 vcc, s13, v4; s_and_saveexec_b64 s[14:15], vcc";
+    let again = "s_add_u32 s12, s12, 1; s_xor_b64 exec, exec, s[14:15]; s_cbranch_execnz .Lagain";
+    check(&format!("{start}; {serve}; v_mov_b32 v2, s12; {again}; {WIDEN}"), "0 1 1 2");
+    check(&format!("{start}; {serve}; {again}; {WIDEN}; v_mov_b32 v2, s12"), "3 3 3 3");
+}
+
+#[test]
+fn an_atomic_for_the_wave_is_split_only_if_the_shares_are_the_lanes_own() {
+    let head = "__kernel void k(__global uint *c, __global uint *o) { uint l = get_local_id(0), b; \
+        ulong m = __builtin_amdgcn_read_exec(); uint n = popcount(m), \
+        r = __builtin_amdgcn_mbcnt_hi(m >> 32, __builtin_amdgcn_mbcnt_lo(m, 0));";
+    let base = "b = __builtin_amdgcn_readfirstlane(b);";
+    for body in [
+        format!("if (!r) b = atomic_add(c, n); {base} o[l] = b - r;"),
+        format!("if (!r) b = atomic_add(c, n); {base} o[l] = r - b;"),
+        format!("if (!r) b = atomic_sub(c, n); {base} o[l] = b + r;"),
+        "if (o[l] > 2) { o[l] = 0; if (!r) atomic_add(c, n); }".to_owned(),
+        "for (uint i = 0; i < o[l]; i++) if (!r) atomic_add(c, n);".to_owned(),
+    ] {
+        let workshop = Workshop::new();
+        let binary = workshop.compile(&format!("{head} {body} }}"));
+        let launch = ["--global", "4", "--arg", "[1] fill 100", "--arg", "[] values 1 2 3 4"];
+        let verdict = unkern(&[&["verify", &*binary][..], &launch].concat());
+        assert!(verdict.stdout.starts_with("same "), "{body}\n{}", verdict.stdout);
+    }
+}
