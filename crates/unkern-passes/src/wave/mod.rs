@@ -13,6 +13,7 @@ mod prefix_sums;
 pub(crate) mod thread;
 pub(crate) mod unchosen;
 pub(crate) mod uniform;
+mod voters;
 mod votes;
 mod waterfall;
 

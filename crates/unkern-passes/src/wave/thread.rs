@@ -5,14 +5,12 @@
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
-use unkern_ir::cfg::post_dominators;
 use unkern_ir::{Block, Build, Def, Emit, Function, Inst, Module, Op, Type, Value};
 
 use super::masks::Masks;
 use super::votes::{self, Test};
-use super::{breaks, waterfall};
+use super::{breaks, voters, waterfall};
 use crate::Context;
-use crate::analysis::uses::Uses;
 use crate::edit::Editor;
 
 pub(crate) fn take_thread_view(function: &mut Function, module: &Module, context: &mut Context) {
@@ -25,26 +23,10 @@ pub(crate) fn take_thread_view(function: &mut Function, module: &Module, context
     });
     // Past a vote, idle lanes come where it was taken that none does.
     if tests.iter().any(|it| heard.contains(&it.value)) {
-        heard.extend(around_votes(&Editor::new(function, context), &tests, &heard));
+        heard.extend(voters::around_votes(&Editor::new(function, context), &tests, &heard));
         heard.extend(readings.iter().map(|it| it.value));
     }
     take_view(function, context, &heard);
-}
-
-/// The tests that would keep lanes away from a vote in which they have a say.
-fn around_votes(editor: &Editor, tests: &[Test], heard: &FxHashSet<Value>) -> Vec<Value> {
-    let (function, cfg) = (&*editor.function, &editor.cfg);
-    let (uses, rejoins) = (Uses::new(function), post_dominators(function, cfg));
-    let is_around = |outer: &Test, vote: &Test| {
-        let [above, block] = [outer, vote].map(|it| uses.home(function, it.value));
-        above != block
-            && cfg.dominates(above, block)
-            && rejoins[above].is_none_or(|it| !cfg.dominates(it, block))
-            && !waterfall::implies(editor, vote.active, outer.active)
-    };
-    let votes: Vec<&Test> = tests.iter().filter(|it| heard.contains(&it.value)).collect();
-    let around = tests.iter().filter(|outer| votes.iter().any(|vote| is_around(outer, vote)));
-    around.map(|it| it.value).collect()
 }
 
 /// The scalars that are made of what the active lanes hold.

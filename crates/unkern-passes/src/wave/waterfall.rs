@@ -43,7 +43,7 @@ pub(super) fn fold_waterfalls(function: &mut Function, context: &mut Context) {
     editor.finish();
 }
 
-pub(super) fn implies(editor: &Editor, guard: Value, test: Value) -> bool {
+fn implies(editor: &Editor, guard: Value, test: Value) -> bool {
     let both =
         editor.node(guard).filter(|n| n.op == Op::And || (n.op == Op::Masked && editor.is(n.c, 0)));
     guard == test
