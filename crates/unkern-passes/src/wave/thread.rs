@@ -21,10 +21,12 @@ pub(crate) fn take_thread_view(function: &mut Function, module: &Module, context
     let mut heard = votes::find(function, module, context, &tests, &readings, |copy, scratch| {
         take_view(copy, scratch, &FxHashSet::default())
     });
-    // Past a vote, idle lanes come where it was taken that none does.
     if tests.iter().any(|it| heard.contains(&it.value)) {
         heard.extend(voters::around_votes(&Editor::new(function, context), &tests, &heard));
-        heard.extend(readings.iter().map(|it| it.value));
+        // Past a vote, idle lanes come where it was taken that none does.
+        let view = |copy: &mut Function, scratch: &mut Context| take_view(copy, scratch, &heard);
+        let used = votes::find_readings(function, module, context, &readings, view);
+        heard.extend(used);
     }
     take_view(function, context, &heard);
 }

@@ -64,8 +64,42 @@ pub(super) fn find(
             Some(doubts) => doubtful.push((test.value, doubts)),
         }
     }
+    votes.extend(confirmed(function, module, context, doubtful, take_view));
+    votes
+}
+
+/// The readings that idle lanes use in a view, wherever in the code those lanes may come.
+pub(super) fn find_readings(
+    function: &mut Function,
+    module: &Module,
+    context: &mut Context,
+    readings: &[Test],
+    take_view: impl FnOnce(&mut Function, &mut Context),
+) -> Vec<Value> {
+    let uses = Uses::new(function);
+    let editor = Editor::new(function, context);
+    let (mut found, mut doubtful) = (Vec::new(), Vec::new());
+    for &reading in readings.iter().filter(|it| !has_all_lanes(&editor, it.active)) {
+        match doubts_at(&editor, reading, data_uses(&editor, &uses, reading)) {
+            None => found.push(reading.value),
+            Some(doubts) if doubts.is_empty() => {}
+            Some(doubts) => doubtful.push((reading.value, doubts)),
+        }
+    }
+    found.extend(confirmed(function, module, context, doubtful, take_view));
+    found
+}
+
+/// The values whose doubts the facts of the view do not lay to rest.
+fn confirmed(
+    function: &Function,
+    module: &Module,
+    context: &Context,
+    doubtful: Vec<(Value, Vec<Doubt>)>,
+    take_view: impl FnOnce(&mut Function, &mut Context),
+) -> Vec<Value> {
     if doubtful.is_empty() {
-        return votes;
+        return Vec::new();
     }
     let (mut copy, mut scratch) = (function.clone(), context.clone());
     let mut editor = Editor::new(&mut copy, &mut scratch);
@@ -90,8 +124,7 @@ pub(super) fn find(
     }
     let left = left(&copy);
     let unseen = unchosen::unseen(&copy, &scratch, left.iter().map(|it| it.0).collect());
-    votes.extend(left.into_iter().filter(|it| !unseen.contains(&it.0)).map(|it| it.1));
-    votes
+    left.into_iter().filter(|it| !unseen.contains(&it.0)).map(|it| it.1).collect()
 }
 
 /// Puts a value that no rule knows in a doubtful place.
@@ -126,9 +159,12 @@ fn mark(editor: &mut Editor, doubt: Doubt, marker: Op) {
     }
 }
 
+fn has_all_lanes(editor: &Editor, active: Value) -> bool {
+    editor.bits(active).is_some() || editor.node(active).is_some_and(|it| it.op == Op::Live)
+}
+
 fn has_no_idle_lane(editor: &Editor, uses: &Uses, Test { value, active, .. }: Test) -> bool {
-    editor.bits(active).is_some()
-        || editor.node(active).is_some_and(|it| it.op == Op::Live)
+    has_all_lanes(editor, active)
         || Way::new(editor, uses, active, uses.home(editor.function, value)).is_impossible(active)
 }
 
@@ -145,25 +181,34 @@ fn is_only_tested(editor: &Editor, uses: &Uses, place: Use, depth: u32) -> bool 
     }
 }
 
+fn data_uses(editor: &Editor, uses: &Uses, reading: Test) -> Vec<Use> {
+    let is_mask = matches!(editor.function.producer(reading.value), Some((Op::Ballot, _)));
+    let places = uses.of(reading.value).iter().copied();
+    places.filter(|&it| !is_mask || !is_only_tested(editor, uses, it, 2)).collect()
+}
+
 /// Where an idle lane may use a reading. `None` if it surely does.
 fn idle_uses(editor: &Editor, uses: &Uses, reading: Test) -> Option<Vec<Doubt>> {
-    let (function, mut found) = (&*editor.function, Vec::new());
-    let is_mask = matches!(function.producer(reading.value), Some((Op::Ballot, _)));
-    let mut places = uses.of(reading.value).to_vec();
-    places.retain(|&it| !is_mask || !is_only_tested(editor, uses, it, 2));
+    let mut places = data_uses(editor, uses, reading);
     if places.is_empty() || has_no_idle_lane(editor, uses, reading) {
-        return Some(found);
+        return Some(Vec::new());
     }
-    for place in places {
+    places.retain(|&place| {
         let way = Way::new(editor, uses, reading.active, uses.block_of(place));
-        let is_noticed =
-            !way.is_impossible(reading.active) && way.onward(None).notices(vec![place]);
+        !way.is_impossible(reading.active) && way.onward(None).notices(vec![place])
+    });
+    doubts_at(editor, reading, places)
+}
+
+fn doubts_at(editor: &Editor, reading: Test, places: Vec<Use>) -> Option<Vec<Doubt>> {
+    let mut found = Vec::new();
+    for place in places {
         match place {
-            _ if !is_noticed => {}
             Use::Operand(inst, index) => found.push(Doubt::Answer(inst, index, reading.active)),
             Use::Argument(from, param) => {
                 let merge = editor.merge_block(param)?;
-                let index = function.blocks[merge].params.iter().position(|&it| it == param)?;
+                let index =
+                    editor.function.blocks[merge].params.iter().position(|&it| it == param)?;
                 let edges = editor.cfg.incoming(merge).iter().filter(|it| it.from == from);
                 found.extend(edges.map(|&it| Doubt::PassedAnswer(it, index, reading.active)));
             }
