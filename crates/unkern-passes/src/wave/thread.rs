@@ -58,7 +58,7 @@ fn tests_of_exec(editor: &mut Editor) -> Vec<Test> {
 }
 
 /// The ballots of all lanes that a mask is, or is the `and` of, each with what it ballots and the other factor.
-fn ballots_in(editor: &Editor, mask: Value) -> Vec<(Inst, Value, Option<Value>)> {
+pub(super) fn ballots_in(editor: &Editor, mask: Value) -> Vec<(Inst, Value, Option<Value>)> {
     let factors = match editor.binary(Op::And, mask) {
         Some((a, b)) => vec![(a, Some(b)), (b, Some(a))],
         None => vec![(mask, None)],

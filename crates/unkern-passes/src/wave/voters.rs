@@ -16,11 +16,17 @@ pub(super) fn around_votes(
 ) -> Vec<Value> {
     let (function, cfg) = (&*editor.function, &editor.cfg);
     let (uses, rejoins) = (Uses::new(function), post_dominators(function, cfg));
+    let is_entered_once = |block| {
+        cfg.incoming(block).iter().filter(|it| !cfg.is_retreating(it.from, block)).count() == 1
+    };
     let is_around = |outer: &Test, vote: &Test| {
         let [above, block] = [outer, vote].map(|it| uses.home(function, it.value));
-        above != block
-            && cfg.dominates(above, block)
-            && rejoins[above].is_none_or(|it| !cfg.dominates(it, block))
+        let mut ways = function.blocks[above].exit.edges().iter();
+        ways.any(|it| {
+            cfg.immediate_dominator(it.target) == Some(above)
+                && cfg.dominates(it.target, block)
+                && is_entered_once(it.target)
+        }) && rejoins[above].is_none_or(|it| !cfg.dominates(it, block))
             && !bits_within(editor, vote.active, outer.active).contains(&vote.active)
     };
     let votes: Vec<&Test> = tests.iter().filter(|it| heard.contains(&it.value)).collect();

@@ -11,6 +11,7 @@ use unkern_ir::cfg::Incoming;
 use unkern_ir::{Block, Build, Def, Exit, Function, Inst, Module, Op, Type, Value};
 
 use super::idle_lane::{Seen, Way};
+use super::thread::ballots_in;
 use super::unchosen;
 use crate::analysis::uses::{Use, Uses};
 use crate::edit::Editor;
@@ -168,23 +169,39 @@ fn has_no_idle_lane(editor: &Editor, uses: &Uses, Test { value, active, .. }: Te
         || Way::new(editor, uses, active, uses.home(editor.function, value)).is_impossible(active)
 }
 
-/// Whether a mask is only on its way to tests against zero.
-fn is_only_tested(editor: &Editor, uses: &Uses, place: Use, depth: u32) -> bool {
-    let Use::Operand(inst, _) = place else { return false };
-    let data = &editor.function.insts[inst];
-    match data.op {
-        Op::Eq => editor.is(data.args[1], 0),
-        Op::And | Op::Not if depth > 0 => {
-            uses.of(data.results[0]).iter().all(|&it| is_only_tested(editor, uses, it, depth - 1))
+/// Whether a mask is only on its way to tests for active lanes.
+fn is_only_tested(editor: &Editor, uses: &Uses, place: Use) -> bool {
+    let (mut seen, mut places) = (FxHashSet::default(), vec![place]);
+    while let Some(place) = places.pop() {
+        let onward = match place {
+            Use::Argument(_, param) => param,
+            Use::Operand(inst, _) => {
+                let data = &editor.function.insts[inst];
+                match data.op {
+                    Op::Eq
+                        if editor.is(data.args[1], 0)
+                            && !ballots_in(editor, data.args[0]).is_empty() =>
+                    {
+                        continue;
+                    }
+                    Op::And | Op::Or | Op::Xor | Op::Not | Op::Select => data.results[0],
+                    Op::Trunc | Op::High | Op::Join => data.results[0],
+                    _ => return false,
+                }
+            }
+            Use::Exit(_) => return false,
+        };
+        if seen.insert(onward) {
+            places.extend(uses.of(onward));
         }
-        _ => false,
     }
+    true
 }
 
 fn data_uses(editor: &Editor, uses: &Uses, reading: Test) -> Vec<Use> {
     let is_mask = matches!(editor.function.producer(reading.value), Some((Op::Ballot, _)));
     let places = uses.of(reading.value).iter().copied();
-    places.filter(|&it| !is_mask || !is_only_tested(editor, uses, it, 2)).collect()
+    places.filter(|&it| !is_mask || !is_only_tested(editor, uses, it)).collect()
 }
 
 /// Where an idle lane may use a reading. `None` if it surely does.
