@@ -47,7 +47,7 @@ impl<'m> Sources<'m> {
                         }
                         Op::Join | Op::Trunc | Op::High => work.extend(args),
                         Op::Select | Op::Masked => work.extend(&args[1..]),
-                        Op::ReadFirstLane => work.push(args[0]),
+                        Op::ReadFirstLane | Op::ReadLane => work.push(args[0]),
                         Op::Load { .. }
                             if let Some(table) = table(function, module, args[0], 16) =>
                         {
