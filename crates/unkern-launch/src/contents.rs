@@ -7,6 +7,8 @@ use super::{Element, Scalar, Usage, npy};
 
 /// Fewer printable bytes than this may well be a number or two.
 const LEAST_TEXT_BYTES: usize = 16;
+const TEXT_EXTENSIONS: [&str; 4] = ["txt", "csv", "tsv", "json"];
+const RAW_EXTENSIONS: [&str; 3] = ["bin", "raw", "dat"];
 
 /// Formats that hold arrays, but not as plain bytes: a name, a signature and extensions.
 const CONTAINERS: [(&str, &[u8], &[&str]); 9] = [
@@ -45,22 +47,29 @@ impl Wanted<'_> {
     }
 }
 
-/// The type of a file's elements, and their bytes.
-pub fn decode(path: &Path, file: Vec<u8>, wanted: Wanted) -> Result<(Element, Vec<u8>), String> {
+/// The type of a file's elements, and their bytes. `count` is the number of elements, if the launch gives it.
+pub fn decode(
+    path: &Path,
+    file: Vec<u8>,
+    wanted: Wanted,
+    count: Option<u64>,
+) -> Result<(Element, Vec<u8>), String> {
     if npy::is_npy(&file) {
-        return array(npy::decode(&file)?, wanted);
+        return array(npy::decode(&file)?, wanted, count);
     }
     let element = wanted.element(&Content::Bytes(Vec::new()));
     let is_bytes = element.is_some_and(|it| it.scalar.bytes() == 1);
     let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-    let container =
-        CONTAINERS.iter().find(|it| file.starts_with(it.1) || it.2.contains(&&*extension));
+    let is_named = |extensions: &[&str]| extensions.contains(&&*extension);
+    let container = CONTAINERS.iter().find(|it| file.starts_with(it.1) || is_named(it.2));
     let what = match (container, text_kind(&file)) {
         _ if is_bytes && matches!(wanted, Wanted::Stated(_)) => None,
         (Some(container), _) => Some(container.0),
         (_, Some(Text::Numbers)) => Some("numbers written as text"),
-        (_, Some(Text::Other)) if !is_bytes && file.len() >= LEAST_TEXT_BYTES => Some("text"),
-        _ if !is_bytes && ["txt", "csv", "tsv", "json"].contains(&&*extension) => Some("text"),
+        _ if is_named(&TEXT_EXTENSIONS) => Some("text"),
+        // Bytes such as those of a grey image may all be printable.
+        (_, Some(Text::Other)) if is_bytes && is_named(&RAW_EXTENSIONS) => None,
+        (_, Some(Text::Other)) if file.len() >= LEAST_TEXT_BYTES => Some("text"),
         _ => None,
     };
     match what {
@@ -72,32 +81,48 @@ pub fn decode(path: &Path, file: Vec<u8>, wanted: Wanted) -> Result<(Element, Ve
 }
 
 enum Text {
+    /// A list or a table, perhaps under a line of headings.
     Numbers,
     Other,
 }
 
 fn text_kind(file: &[u8]) -> Option<Text> {
-    let narrowed = |units: &[u8], read: fn([u8; 2]) -> u16| {
-        char::decode_utf16(units.as_chunks().0.iter().map(|&it| read(it)))
-            .collect::<Result<String, _>>()
-            .ok()
-    };
-    let wide = match file {
-        [0xff, 0xfe, rest @ ..] => narrowed(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => narrowed(rest, u16::from_be_bytes),
-        _ => None,
-    };
-    let text = wide.as_deref().filter(|it| it.is_ascii()).or(str::from_utf8(file).ok())?;
-    let text = text.trim_start_matches('\u{feff}');
+    let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(file);
     text.chars().all(|it| !it.is_control() || "\t\r\n".contains(it)).then_some(())?;
-    let is_gap = |letter: char| letter.is_whitespace() || ",;[]".contains(letter);
-    let mut words = text.split(is_gap).filter(|word| !word.is_empty()).peekable();
+    let is_gap = |letter: char| letter.is_whitespace() || ",;[]\"".contains(letter);
     let is_number = |word: &str| Scalar::real(word).is_ok() || Scalar::integer(word).is_ok();
-    let is_list = text.contains(is_gap) && words.peek().is_some() && words.all(is_number);
-    Some(if is_list { Text::Numbers } else { Text::Other })
+    let is_list = |text: &str| {
+        let mut words = text.split(is_gap).filter(|word| !word.is_empty()).peekable();
+        text.contains(is_gap) && words.peek().is_some() && words.all(is_number)
+    };
+    if is_list(&text) || text.split_once(['\r', '\n']).is_some_and(|(_, rows)| is_list(rows)) {
+        return Some(Text::Numbers);
+    }
+    // Nearly any numbers read as UTF-16, once the first looks like its mark.
+    (!is_malformed && (encoding == encoding_rs::UTF_8 || text.is_ascii())).then_some(Text::Other)
 }
 
-fn array(array: npy::Array, wanted: Wanted) -> Result<(Element, Vec<u8>), String> {
+/// Whether a flat list of numbers has three for each vector of three, and not the four that memory has.
+pub fn is_packed(element: Element, numbers: u64, count: Option<u64>) -> Result<bool, String> {
+    match count {
+        _ if element.lanes != 3 || numbers == 0 => Ok(false),
+        Some(count) => Ok(numbers == count.saturating_mul(3)),
+        None if numbers.is_multiple_of(12) => Err(format!(
+            "its {numbers} numbers may be {} {scalar}3 or {} padded ones; give the count, as in \
+             `[{1}]`, or pass them as they stand `as {scalar}`",
+            numbers / 3,
+            numbers / 4,
+            scalar = element.scalar,
+        )),
+        None => Ok(numbers.is_multiple_of(3)),
+    }
+}
+
+fn array(
+    array: npy::Array,
+    wanted: Wanted,
+    count: Option<u64>,
+) -> Result<(Element, Vec<u8>), String> {
     let held = array.scalar;
     let misfit = |wanted: Scalar, hint| Err(format!("it holds {held} values, not {wanted}{hint}"));
     let element = match wanted {
@@ -114,21 +139,22 @@ fn array(array: npy::Array, wanted: Wanted) -> Result<(Element, Vec<u8>), String
         Wanted::Used(_) | Wanted::Any => held.into(),
     };
     let (lanes, stride, size) = (element.lanes, element.stride(), held.bytes());
-    match array.shape[..] {
-        // A vector of three has the room of four.
-        [.., _, 3] | [3] if lanes == 3 => {
-            let padded = array
-                .bytes
-                .chunks(3 * size)
-                .flat_map(|row| row.iter().copied().chain(std::iter::repeat_n(0, size)));
-            Ok((element, padded.collect()))
-        }
+    let is_packed = match array.shape[..] {
+        [.., _, 3] if lanes == 3 => true,
         [.., _, row] if row > 1 && !row.is_multiple_of(stride) || lanes == 3 && row > stride => {
-            Err(format!(
-                "its rows have {row} numbers, and each {}{lanes} takes {lanes}",
-                element.scalar
-            ))
+            let scalar = element.scalar;
+            return Err(format!(
+                "its rows have {row} numbers, and each {scalar}{lanes} takes {lanes}"
+            ));
         }
-        _ => Ok((element, array.bytes)),
+        [.., _, row] if row > 1 => false,
+        _ => is_packed(element, (array.bytes.len() / size) as u64, count)?,
+    };
+    if !is_packed {
+        return Ok((element, array.bytes));
     }
+    // A vector of three has the room of four.
+    let rows = array.bytes.chunks(3 * size);
+    let padded = rows.flat_map(|row| row.iter().copied().chain(std::iter::repeat_n(0, size)));
+    Ok((element, padded.collect()))
 }

@@ -372,7 +372,9 @@ impl Maker {
         if let Some(listed) = listed.filter(|&listed| listed != scalars) {
             return Err(format!("it has room for {scalars} numbers, and {listed} are listed"));
         }
-        if count.is_none() && !scalars.is_multiple_of(element.stride() as u64) {
+        if contents::is_packed(element, scalars, count)?
+            || !scalars.is_multiple_of(element.stride() as u64)
+        {
             return Err(format!(
                 "each element has room for {} numbers, and {scalars} are listed",
                 element.stride()
@@ -395,7 +397,7 @@ impl Maker {
             File::open(path).and_then(|opened| opened.take(self.room + 1).read_to_end(&mut file));
         self.reserve(read.map_err(|error| format!("cannot read: {error}"))? as u64)?;
         let length = file.len();
-        let (element, bytes) = contents::decode(path, file, wanted)?;
+        let (element, bytes) = contents::decode(path, file, wanted, count)?;
         self.reserve(bytes.len().saturating_sub(length) as u64)?;
         let wanted = count.map(|count| count.saturating_mul(element.bytes() as u64));
         if !bytes.len().is_multiple_of(element.bytes())

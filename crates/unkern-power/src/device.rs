@@ -157,6 +157,7 @@ impl<'b> Device<'b> {
             .flat_map(|function| {
                 function.gaps.iter().map(|gap| format!("{}: {gap}", function.name))
             })
+            .chain(self.board.program.gaps())
             .collect()
     }
 

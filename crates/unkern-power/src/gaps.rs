@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use unkern_ir::{Function, Linkage, Module, Op, Phase, Space, Value};
+use unkern_ir::{Function, Linkage, Module, Op, Origin, Phase, Space, Value};
 
 use crate::board::Role;
 use crate::locate::Located;
@@ -117,7 +117,7 @@ pub(crate) fn gaps(
     survey.check_fixed_addresses();
     survey.check_roles(inlined, located.checkpoints);
     survey.check_boot_code();
-    survey.check_handlers(inlined, &located.entered);
+    survey.check_handlers(inlined, located);
     survey.gaps
 }
 
@@ -273,9 +273,21 @@ impl<'m> Survey<'m> {
     }
 
     /// On many processors a handler is a plain function, so any that nothing calls may be one.
-    /// So may any whose address is taken, unless the reference has `entered` it.
-    fn check_handlers(&mut self, inlined: &BTreeMap<String, bool>, entered: &FxHashSet<usize>) {
-        let functions = &self.board.program.module().functions;
+    /// So may any that a table of vectors can name, unless the reference has run it: one that is
+    /// exported, or whose address is taken.
+    fn check_handlers(&mut self, inlined: &BTreeMap<String, bool>, located: &Located) {
+        let program = &self.board.program;
+        let functions = &program.module().functions;
+        let visited = program.sites().filter(|it| located.visited[it.index()]);
+        let lines: FxHashSet<(&str, u32)> =
+            visited.map(|it| program.locate(it)).map(|it| (it.file, it.line)).collect();
+        // An inlined copy keeps the lines of its function.
+        let has_run_inline = |function: &Function| {
+            function.insts.values().any(|inst| {
+                matches!(inst.origin, Origin::Line { file, line }
+                    if line > 0 && lines.contains(&(function.symbol(file), line)))
+            })
+        };
         let stood_in_for = self.roles().map(|it| &*it.0.name);
         let known = self.closure(stood_in_for.chain(self.board.options.on_restore.as_deref()));
         let taken = addresses_taken(self.board.program.module());
@@ -284,14 +296,18 @@ impl<'m> Survey<'m> {
             functions.iter().enumerate().filter(|it| it.1.linkage != Linkage::Imported)
         {
             let name = &*function.name;
-            let is_called = self.reached.contains(name) || inlined.get(name) == Some(&true);
-            let has_run = entered.contains(&index) || function.hook.is_some() || name == "main";
-            let is_known = has_run || known.contains(name) || (is_called && !taken.contains(name));
+            let is_inlined = inlined.get(name) == Some(&true);
+            let is_called = self.reached.contains(name) || is_inlined;
+            let has_run =
+                located.entered.contains(&index) || function.hook.is_some() || name == "main";
+            let is_exported =
+                function.linkage == Linkage::Exported && !(is_inlined && has_run_inline(function));
+            let is_nameable = is_exported || taken.contains(name);
+            let is_known = has_run || known.contains(name) || (is_called && !is_nameable);
             if is_known || covered.contains(name) {
                 continue;
             }
             let code = self.closure([name]);
-            let program = &self.board.program;
             let mut globals = program.module().globals.iter().zip(program.global_addresses());
             let keeps = globals.any(|it| code.contains(&*it.0.name) && program.is_kept(*it.1));
             if (keeps && self.any(&code, |it| it.acts))
@@ -299,9 +315,13 @@ impl<'m> Survey<'m> {
                 || self.any(&code, |it| it.is_low_level)
                 || self.roles().any(|it| code.contains(&*it.0.name))
             {
-                let when = if is_called { " in this run, though its address is taken" } else { "" };
+                let (when, remedy) = match (is_called, taken.contains(name)) {
+                    (false, _) => ("", "remove it"),
+                    (true, true) => (" in this run, though its address is taken", "remove it"),
+                    (true, false) => (" in this run, though it is exported", "make it static"),
+                };
                 self.gaps.push(format!(
-                    "nothing calls `{name}`{when}; if it is an interrupt handler, call it where it may fire, and else remove it"
+                    "nothing calls `{name}`{when}; if it is an interrupt handler, call it where it may fire, and else {remedy}"
                 ));
                 covered.extend(code);
             }

@@ -1,10 +1,9 @@
-//! Checks the calls of functions whose types are not known, or whose arguments vary.
+//! Checks the arguments in calls of functions whose types are not known, or whose arguments vary.
 //!
 //! Such a call passes plain words in the source. Another processor passes floats, 64-bit values, structs and
 //! variadic arguments otherwise, so a call that shows a sign of one is a gap.
 
-use rustc_hash::FxHashSet;
-use unkern_ir::{Function, InstData, Op, Type, Value, Values};
+use unkern_ir::{Function, Op, Type, Values};
 
 use super::Whole;
 use super::callee::Callee;
@@ -12,7 +11,6 @@ use super::calls::{Site, Stacked};
 use super::effects::{ARGUMENT_COUNT, Arguments};
 use super::known::{Facts, Known};
 use super::stack::Slots;
-use super::tidy::{callee, originals};
 use crate::library;
 
 /// Whether a call seems to skip `r1` or `r3`, as it does to align a pair.
@@ -115,39 +113,5 @@ impl Whole<'_> {
         operands.push(stack);
         (data.args, *slots) = (operands, wanted);
         Some(())
-    }
-
-    /// A result that serves as a float, or whose upper word serves at all, is no plain word.
-    pub(super) fn check_results(&self, function: &mut Function, facts: &Facts, sites: &[Site]) {
-        let unsure: Vec<&Site> = sites.iter().filter(|it| it.stacked == Stacked::Unsure).collect();
-        if unsure.is_empty() {
-            return;
-        }
-        let calls = FxHashSet::from_iter(unsure.iter().map(|it| it.call));
-        let insts = || {
-            function.placed().filter(|it| !calls.contains(&it.1)).map(|it| &function.insts[it.1])
-        };
-        let is_copy = |op| matches!(op, Op::Trunc | Op::High | Op::Join | Op::Select);
-        let origins = |values| originals(function, facts, values, |data| is_copy(data.op));
-        let takes_floats = |data: &&InstData| {
-            data.op == Op::Bitcast || callee(function, data).is_some_and(library::is_float_helper)
-        };
-        let operands = |data: &InstData| data.args.clone();
-        let floats = origins(insts().filter(takes_floats).flat_map(operands).collect());
-        let used = origins(insts().filter(|it| !is_copy(it.op)).flat_map(operands).collect());
-        let halves = insts().filter(|it| it.op == Op::High && used.contains(it.results[0]));
-        let pairs: FxHashSet<Value> = halves.map(|it| it.args[0]).collect();
-        for site in unsure {
-            if function.insts[site.call]
-                .results
-                .iter()
-                .any(|it| floats.contains(*it) || pairs.contains(it))
-            {
-                function.add_gap(format!(
-                    "the type of the result of {} is not known",
-                    self.describe(site)
-                ));
-            }
-        }
     }
 }

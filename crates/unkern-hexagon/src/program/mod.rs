@@ -9,6 +9,7 @@
 //! | drop what only the machine needs | `known`, `tidy`, `idioms` |
 //! | keep what a device or a NaN would show | `device`, `nans` |
 //! | pass arguments on the stack, and cut frames into variables | `stack`, `foreign`, `frame` |
+//! | check that what passes between files is a plain word | `results` |
 //! | add constructors, weak symbols and aliases | `linker` |
 
 mod abi;
@@ -28,6 +29,7 @@ mod linker;
 mod mention;
 mod module;
 mod nans;
+mod results;
 mod routine;
 mod stack;
 mod switch;

@@ -177,9 +177,10 @@ impl<'a> Whole<'a> {
             Module::new(&format!("hexagonv{}", image.binary.version), PointerWidths([32; 5]));
         (module.is_typed, module.has_plain_words) = (true, true);
         let (mut mentions, mut functions, mut used) = (Vec::new(), Vec::new(), BTreeSet::new());
-        let (mut has_floats, mut status_users) = (false, Vec::new());
+        let (mut has_floats, mut status_users, mut all_results) = (false, Vec::new(), Vec::new());
         for index in 0..self.routines.len() {
-            let Finished { function, mentions: own, events } = self.finish(index);
+            let Finished { function, mentions: own, events, results } = self.finish(index);
+            all_results.push(results);
             has_floats |= events.contains(&Event::Floats);
             status_users.extend(events.iter().any(|&it| it != Event::Floats).then_some(index));
             used.extend(symbols_in(&function).map(str::to_owned));
@@ -188,6 +189,7 @@ impl<'a> Whole<'a> {
             prepare(&mut alone);
             functions.append(&mut alone.functions);
         }
+        super::results::check(&mut functions, &all_results);
         for index in status_users.into_iter().filter(|_| has_floats) {
             functions[index]
                 .add_gap("it uses `usr`, whose rounding mode and flags the floats of C lack");

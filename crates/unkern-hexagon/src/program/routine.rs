@@ -13,6 +13,7 @@ use super::known::Facts;
 use super::lift::{Lifted, lift};
 use super::mention::Mention;
 use super::nans::set_nan_bits;
+use super::results::Results;
 use super::stack::{Outgoing, Usage, drop_dead_copies, pass_arguments};
 use super::tidy::{drop_dead_code, tidy};
 use crate::semantics::Event;
@@ -32,6 +33,7 @@ pub(super) struct Finished {
     /// The addresses that it uses.
     pub mentions: Vec<Mention>,
     pub events: Vec<Event>,
+    pub results: Results,
 }
 
 struct Draft {
@@ -115,11 +117,11 @@ impl Whole<'_> {
             outgoing_end = pass_arguments(&mut function, &mut facts, &arguments)
                 .filter(|_| is_sure)
                 .map(|it| it.end);
-            self.check_results(&mut function, &facts, &sites);
             if usage.incoming().1 && sites.iter().any(|it| it.stacked == Stacked::Unsure) {
                 function.add_gap("it may pass a `va_list` to a function whose type is not known");
             }
         }
+        let results = Results::of(&function, &facts, &sites);
         set_nan_bits(&mut function, &facts, self.scene.settings.exact);
         let usage = if sites.is_empty() { usage } else { Usage::of(&function, &facts, &[]) };
         let frame = Frame {
@@ -138,6 +140,6 @@ impl Whole<'_> {
         function.linkage = if is_exported { Linkage::Exported } else { Linkage::Internal };
         function.is_aligned = true;
         function.compact();
-        Finished { function, mentions, events }
+        Finished { function, mentions, events, results }
     }
 }

@@ -120,6 +120,10 @@ impl<'a> Process<'a> {
             gaps: Vec::from_iter(image.unlisted_hooks()),
         };
         process.gaps.extend(image.section_bound().filter(|_| image.binary.kind == Kind::Object));
+        let nulls = image.binary.symbols.iter().filter(|it| it.is_weak && it.address == Some(0));
+        process
+            .gaps
+            .extend(nulls.filter_map(|it| unkern_interp::program::null_import_gap(&it.name)));
         process.set(Cell::control(control::GP), image.small_data.unwrap_or(0));
         process.set(Cell::LOCK, u32::MAX);
         process.set(Cell::general(SP), top);

@@ -24,6 +24,7 @@ use unkern_ir::{ArgumentList, Function, Linkage, Module, Origin};
 use code::Code;
 use layout::Layout;
 pub use layout::{Kept, Region};
+pub use library::symbols::null_import_gap;
 pub use pages::{Pages, Refusal};
 pub use process::{Process, Stop};
 pub use processor::{Halt, Processor};
@@ -32,6 +33,14 @@ pub use watcher::{Made, Place, Unwatched, Watcher};
 /// A place in the code.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Site(u32);
+
+impl Site {
+    /// Its place among [`Program::sites`].
+    #[inline]
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
 
 /// Where a site is in the source. Without debug info the file is empty and the line is zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,6 +105,10 @@ impl<'m> Program<'m> {
         self.module
     }
 
+    pub fn sites(&self) -> impl ExactSizeIterator<Item = Site> + use<> {
+        (0..self.code.origins.len() as u32).map(Site)
+    }
+
     pub fn locate(&self, site: Site) -> Location<'m> {
         let (function, origin) = self.code.origins[site.0 as usize];
         let function = &self.module.functions[function as usize];
@@ -105,6 +118,13 @@ impl<'m> Program<'m> {
             ("", 0)
         };
         Location { function: &function.name, file, line }
+    }
+
+    /// Why a run may go another way than the linked program, whatever it reaches.
+    pub fn gaps(&self) -> impl Iterator<Item = String> {
+        let names = self.module.functions.iter().map(|it| &it.name);
+        let names = names.chain(self.module.globals.iter().map(|it| &it.name));
+        names.filter(|it| self.layout.symbols[*it] == 0).filter_map(|it| null_import_gap(it))
     }
 
     /// The address of each of the module's globals.

@@ -131,6 +131,8 @@ pub struct Located {
     pub checkpoints: u64,
     /// The indices of the functions that the reference has called.
     pub entered: FxHashSet<usize>,
+    /// For each site, whether the reference has been there.
+    pub visited: Vec<bool>,
     most_replays: usize,
     names: Vec<String>,
     objects: FxHashMap<String, Object>,
@@ -145,6 +147,7 @@ impl Located {
             longest_window: 0,
             checkpoints: 0,
             entered: FxHashSet::default(),
+            visited: Vec::new(),
             most_replays,
             names,
             objects,

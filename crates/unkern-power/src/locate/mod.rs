@@ -46,6 +46,7 @@ struct Locator<'b> {
 /// Runs the reference. Each hazard keeps the schedules that `replays` allows.
 pub(crate) fn locate(board: &Board, reference: &mut Device, replays: usize) -> (End, Located) {
     let mut located = Located::new(replays);
+    located.visited = vec![false; board.program.sites().len()];
     let memory = memory::Shadow::new(board, &mut located);
     let (recent, frames, site) = Default::default();
     let mut locator = Locator {
@@ -166,6 +167,7 @@ impl Locator<'_> {
 impl Watcher for Locator<'_> {
     #[inline]
     fn step(&mut self, number: u64, site: Site) {
+        self.located.visited[site.index()] = true;
         (self.step, self.site) = (number, site);
     }
 

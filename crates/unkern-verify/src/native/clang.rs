@@ -1,7 +1,7 @@
 //! Compiles source for the binary's own GPU, and lifts the result for the interpreter.
 
 use std::ffi::OsString;
-use std::io::Read;
+use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
@@ -132,10 +132,13 @@ fn compile(
             for library in &libraries {
                 command.args(["-Xclang", "-mlink-builtin-bitcode", "-Xclang"]).arg(library);
             }
-            let Ok(ended) =
-                process::run(&mut command, &bounds, Stdio::null(), |elapsed| elapsed > BUILD_TIME)
-            else {
-                break;
+            let is_late = |elapsed| elapsed > BUILD_TIME;
+            let ended = match process::run(&mut command, &bounds, Stdio::null(), is_late) {
+                Ok(ended) => ended,
+                Err(error) if error.kind() == ErrorKind::Unsupported => {
+                    return Err(incapable(&format!("clang is not run: {error}")));
+                }
+                Err(_) => break,
             };
             match ended.status {
                 Some(status) if status.success() => {

@@ -1,7 +1,7 @@
 //! Builds a C program for a 32-bit processor with the host's compiler, and runs it.
 
 use std::fs;
-use std::io::{Read, Seek};
+use std::io::{ErrorKind, Read, Seek};
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
@@ -63,8 +63,10 @@ pub fn build_and_run(
     let bounds =
         Confinement { role: Role::Compiler, scratch: folder.path(), readable, processor_seconds };
     let built = process::run(&mut command, &bounds, Stdio::null(), |time| time > BUILD_TIME);
-    let built = built
-        .map_err(|error| format!("cannot run `{compiler}`: {error}; set CC to a C compiler"))?;
+    let built = built.map_err(|error| match error.kind() {
+        ErrorKind::Unsupported => format!("`{compiler}` is not run: {error}"),
+        _ => format!("cannot run `{compiler}`: {error}; set CC to a C compiler"),
+    })?;
     if !built.status.is_some_and(|it| it.success()) {
         let cause = first_error(&built.log).replace(&format!("{}/", folder.path().display()), "");
         return Err(format!("`{compiler} -m32` cannot build the source: {cause}"));

@@ -5,7 +5,7 @@ use std::io::{self, Read, Seek};
 use std::process::{Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
-use super::confine::{Confinement, Role, confine};
+use super::confine::{Confinement, confine};
 use super::scratch::Listed;
 use crate::Failure;
 
@@ -19,18 +19,17 @@ pub struct Ended {
 }
 
 /// Stops the program once it `is_late`, given the time since it started. Nothing that it has started
-/// outlives it.
+/// outlives it. Where it cannot be confined it is not started, and the error is `Unsupported`.
 pub fn run(
     command: &mut Command,
     bounds: &Confinement,
     stdout: Stdio,
     mut is_late: impl FnMut(Duration) -> bool,
 ) -> io::Result<Ended> {
-    if let Err(why) = confine(command, bounds)
-        && bounds.role != Role::Compiler
-    {
-        return Err(io::Error::other(format!("code from an input only runs confined, and {why}")));
-    }
+    confine(command, bounds).map_err(|why| {
+        let cause = format!("what comes from an input is only built and run confined, and {why}");
+        io::Error::new(io::ErrorKind::Unsupported, cause)
+    })?;
     #[cfg(unix)]
     std::os::unix::process::CommandExt::process_group(command, 0);
     command.envs(["HOME", "TMPDIR", "XDG_CACHE_HOME"].map(|name| (name, bounds.scratch)));

@@ -181,18 +181,28 @@ fn without_landlock_nothing_runs_natively() {
             .unwrap()
             .success()
     );
-    let verify = |arguments: &[&str]| {
+    let started = workshop.path("started");
+    let compiler = workshop.write("compiler", format!("#!/bin/sh\n: > {started}\n"));
+    fs::set_permissions(&compiler, std::os::unix::fs::PermissionsExt::from_mode(0o700)).unwrap();
+    let program = hexagon(&workshop, "int main(void) { return 0; }");
+    for (arguments, verdict) in [
+        (&["examples/saxpy.hsaco", "--launch", "examples/saxpy.toml"][..], "same-ir "),
+        (&["examples/saxpy.hsaco", "--route", "clang"], "inconclusive"),
+        (&["examples/saxpy.hsaco", "--source", "examples/saxpy.cl"], "inconclusive"),
+        (&[&program], "inconclusive"),
+    ] {
         let output = Command::new(&old_kernel)
             .args([env!("CARGO_BIN_EXE_unkern"), "verify"])
             .args(arguments)
+            .envs([("CC", &compiler), ("UNKERN_CLANG", &compiler)])
             .current_dir(ROOT)
-            .output();
-        String::from_utf8(output.unwrap().stdout).unwrap()
-    };
-    let verdict = verify(&["examples/saxpy.hsaco", "--launch", "examples/saxpy.toml"]);
-    assert!(verdict.starts_with("same ") && verdict.contains("by clang"), "{verdict}");
-    let verdict = verify(&[&hexagon(&workshop, "int main(void) { return 0; }")]);
-    assert!(verdict.starts_with("inconclusive") && verdict.contains("no Landlock"), "{verdict}");
+            .output()
+            .unwrap();
+        let text = String::from_utf8(output.stdout).unwrap();
+        assert!(text.starts_with(verdict) && text.contains("no Landlock"), "{text}");
+        assert_eq!(output.status.code(), Some(3));
+        assert!(!fs::exists(&started).unwrap(), "{arguments:?}");
+    }
 }
 
 #[test]

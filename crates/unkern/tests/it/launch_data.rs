@@ -115,6 +115,20 @@ fn the_rows_of_an_array_must_be_the_kernel_s_vectors() {
     assert!(rows("four", "2, 4", 8).success().ends_with(" 14.0 16.0\n"));
     rows("four", "4, 3", 12).fails(1, "its rows have 3 numbers, and each float4 takes 4");
     rows("three", "4, 2", 8).fails(1, "its rows have 2 numbers");
+    for shape in ["12,", "12, 1"] {
+        rows("three", shape, 12).fails(1, "12 numbers may be 4 float3 or 3 padded ones");
+    }
+    let flat = |count, head| {
+        let from = array(&workshop, "f4", &format!("{count},"), &floats(count)).replace("[]", head);
+        run(&binary, "three", &from, "2").success()
+    };
+    for (count, head, second) in
+        [(6, "[]", 8), (12, "[4]", 8), (8, "[]", 10), (12, "[3]", 10), (12, "[] as float", 10)]
+    {
+        let printed = flat(count, head);
+        assert_eq!(printed.split(' ').nth(5), Some(&*format!("{second}.0")), "{count} {head}");
+    }
+    run(&binary, "three", "[] values 1 2 3 4 5 6 7 8 9 10 11 12", "2").fails(1, "padded ones");
     run(&binary, "three", "[] values 1 2 3 4 5 6", "2")
         .fails(1, "room for 4 numbers, and 6 are listed");
 }
@@ -128,20 +142,27 @@ fn text_and_archives_are_not_taken_for_raw_numbers() {
         ("x", &b"1.0 2.0\n"[..], "numbers written as text"),
         ("x.bin", b"\xef\xbb\xbf1,2\r\n", "numbers written as text"),
         ("x", &wide, "numbers written as text"),
-        ("x", b"left,right\n1,2\n\n", "it is text"),
-        ("x.CSV", b"a,b\n1,2\n", "it is text"),
+        ("x", b"left,right\n1,2\n\n", "numbers written as text"),
+        ("x.bin", b"\xb5m\r\"1\"\r2\r", "numbers written as text"),
+        ("x", b"name,n\nab,1\ncd,2", "it is text"),
+        ("x.CSV", b"a,b\n1,c\n", "it is text"),
         ("x", b"PK\x03\x04\0\0\0\0", "a zip archive"),
         ("x", b"\x1f\x8b\x08\0\0\0\0\0", "a gzip file"),
         ("x.safetensors", &floats(2), "safetensors"),
         ("x.npy", &floats(2), "lacks the header"),
     ] {
         let path = workshop.write(name, bytes);
-        let outcome = run(&binary, "scale", &format!("[] from {path}"), "2");
-        assert!(outcome.stderr.contains(&path), "{}", outcome.stderr);
-        outcome.fails(1, cause);
+        for kernel in ["scale", "bytes"] {
+            let outcome = run(&binary, kernel, &format!("[] from {path}"), "2");
+            assert!(outcome.stderr.contains(&path), "{}", outcome.stderr);
+            outcome.fails(1, cause);
+        }
     }
-    let (words, numbers) = (workshop.write("words.txt", "ab"), workshop.write("numbers", "1 2"));
-    assert_eq!(run(&binary, "bytes", &format!("[] from {words}"), "1").success(), "x[0]: 98 99\n");
+    for (name, bytes) in [("grey.raw", &[b'a'; 16][..]), ("x", b"aa"), ("x", b"aa\xff\0")] {
+        let from = format!("[] from {}", workshop.write(name, bytes));
+        assert!(run(&binary, "bytes", &from, "1").success().starts_with("x[0]: 98 98"));
+    }
+    let numbers = workshop.write("numbers", "1 2");
     run(&binary, "bytes", &format!("[] from {numbers}"), "1").fails(1, "numbers written as text");
     assert_eq!(
         run(&binary, "bytes", &format!("[] as uchar from {numbers}"), "1").success(),

@@ -46,6 +46,28 @@ fn a_weak_import_that_nothing_defines_is_null() {
     assert_gives(source, 7, "");
 }
 
+pub const SYSTEM_NAMES: [&str; 7] =
+    ["getpid", "environ", "pthread_create", "_end", "etext", "__init_array_start", "_Znwm"];
+
+pub fn tests_for(name: &str) -> String {
+    format!(
+        "extern char {name}[] __attribute__((weak)); int main(void) {{ return {name} ? 1 : 0; }}"
+    )
+}
+
+#[test]
+fn a_weak_import_that_the_system_may_define_is_a_gap() {
+    let workshop = Workshop::new();
+    for name in SYSTEM_NAMES {
+        let ir = workshop.emit(&tests_for(name), "clang-19");
+        for outcome in ["run", "power"].map(|it| unkern(&[it, &ir])) {
+            let gap = format!("`{name}` is taken for null");
+            assert!(outcome.status == 3 && outcome.stderr.contains(&gap), "{}", outcome.stderr);
+        }
+    }
+    assert_gives(&tests_for("__gmon_start__"), 0, "");
+}
+
 #[test]
 fn weak_definitions_and_aliases_yield_to_another_file() {
     let source = r#"__attribute__((weak)) const int level = 1; __attribute__((weak)) int hook(void) { return 2; }

@@ -293,13 +293,25 @@ fn what_a_run_from_main_cannot_show_is_a_gap() {
             "nothing calls `tick`",
         ),
         (
-            "void set(void) { n = 3; }\n#define checkpoint() n == 77 ? set() : checkpoint()",
+            "void isr(void) { n = 3; }\n#define checkpoint() n == 77 ? isr() : checkpoint()",
+            "",
+            "",
+            "nothing calls `isr` in this run, though it is exported",
+        ),
+        (
+            "void isr(void) { n = 3; }\n#define checkpoint() n == 77 ? isr() : checkpoint()",
+            "-O2",
+            "",
+            "nothing calls `isr` in this run, though it is exported",
+        ),
+        (
+            "static void set(void) { n = 3; }\n#define checkpoint() n == 77 ? set() : checkpoint()",
             "",
             "",
             "",
         ),
         (
-            "void set(void) { n = 3; }\n#define checkpoint() n == 77 ? set() : checkpoint()",
+            "static void set(void) { n = 3; }\n#define checkpoint() n == 77 ? set() : checkpoint()",
             "--target=msp430",
             "",
             "",

@@ -8,6 +8,7 @@ pub mod sorting;
 mod stdio;
 mod stdlib;
 mod strings;
+pub(super) mod symbols;
 
 use smallvec::SmallVec;
 use unkern_ir::{Bits, Linkage, Module, Type};

@@ -19,7 +19,7 @@ pub use paths::{drivers, included, installation};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
-    /// It only reads text that comes from an input, and so may also run where it cannot be confined.
+    /// It reads text that comes from an input, which can name files to include.
     Compiler,
     /// It compiles such text and runs the result, perhaps on a GPU.
     Driver,

@@ -1,7 +1,7 @@
 //! What the C might take for granted: about loaders, linkers, other files, devices, frames and NaNs.
 
 use super::decompile::{assert_has, assert_same};
-use crate::linking::{HOOKS, SECTION_BOUNDS};
+use crate::linking::{HOOKS, SECTION_BOUNDS, SYSTEM_NAMES, tests_for};
 use crate::programs::ran;
 use crate::unkern;
 use crate::workshop::Workshop;
@@ -66,6 +66,20 @@ fn weak_symbols_are_null_or_yield() {
 }
 
 #[test]
+fn a_weak_import_that_the_system_may_define_is_a_gap() {
+    let workshop = Workshop::new();
+    for name in SYSTEM_NAMES {
+        let shared = workshop.shared(&tests_for(name), "-O2", "-z undefs");
+        let object = workshop.object(&tests_for(name), "-O2 -fno-pic");
+        // The linker has defined its own names in the shared object.
+        for file in [object].into_iter().chain((name == "getpid").then_some(shared)) {
+            let outcome = unkern(&["run", &file]);
+            assert!(outcome.status == 3 && outcome.stderr.contains("taken for null"), "{name}");
+        }
+    }
+}
+
+#[test]
 fn calls_of_the_library_get_their_arguments() {
     let source = r#"int printf(const char *, ...), putchar(int); long long llround(double); float cbrtf(float);
         int (*volatile hook)(int) = putchar; volatile long long big = 5000000000;
@@ -104,6 +118,21 @@ fn calls_that_need_unknown_types_are_partial() {
             "the result of `g`",
         ),
         ("float f(float (*g)(void)) { return g() + 1; }", "the result of a pointer's target"),
+        ("float g(void), x; void f(void) { x = g(); }", "the result of `g`"),
+        ("float g(void); void h(float); void f(void) { h(g()); }", "the result of `g`"),
+        ("double g(void); void h(double); void f(void) { h(g()); }", "the result of `g`"),
+        ("float g(void), x; void f(void) { x = -g(); }", "the result of `g`"),
+        ("float g(void), x; void f(int a) { x = a ? g() : 1; }", "the result of `g`"),
+        ("void f(float (*g)(void), float *p) { *p = g(); }", "the result of a pointer's target"),
+        (
+            "float g(void), x; __attribute__((noinline)) static float w(void) { return g(); }
+            void f(void) { x = w() * 2; }",
+            "the result of `w`",
+        ),
+        (
+            "float x; static float get(void) { return x; } void g(float (*)(void)); void f(void) { g(get); }",
+            "the result of `get`",
+        ),
         (
             "struct two { int a, b; } div(int, int); int f(int a) { return div(a, 3).a; }",
             "returns a struct",
@@ -140,11 +169,20 @@ fn calls_that_need_unknown_types_are_partial() {
             );
         }
     }
-    let plain =
-        "int g(int, int, int, int), h(void); int f(int a) { h(); return g(1, 2, a, 4) + h(); }";
-    ["-O0", "-O2"]
-        .iter()
-        .for_each(|level| _ = unkern(&["decompile", &workshop.object(plain, level)]).success());
+    for plain in [
+        "int g(int, int, int, int), h(void); int f(int a) { h(); return g(1, 2, a, 4) + h(); }",
+        "int g(int), x; void f(void) { x = g(1); } int e(void) { return g(2) * 3; }",
+        "char *g(int), *x; void f(void) { char *p = g(1); x = p; *p = 0; }",
+        "int g(int), putchar(int); void f(void) { putchar(g(1)); }",
+        "int g(int); int f(void) { return g(1); }",
+        "void g(int), h(int); void f(void) { g(1); h(2); }",
+        "int g(int); int main(void) { return g(1); }",
+    ] {
+        for level in ["-O0", "-O2"] {
+            let outcome = unkern(&["decompile", &workshop.object(plain, level)]);
+            assert_eq!(outcome.status, 0, "{plain} {level}: {}", outcome.stderr);
+        }
+    }
 }
 
 /// The volatile loads and stores that an optimising compiler finds in a file's C.
