@@ -11,6 +11,10 @@ pub enum Requirement {
     FlushedDoubles,
     /// Denormal singles are kept, on a processor whose compilers flush them unless told.
     KeptSingles,
+    /// No denormal reaches a minimum, a maximum or an atomic sum that keeps it in code that flushes.
+    NormalOperands,
+    /// No signalling NaN reaches a median, where the hardware would treat it unlike a quiet one.
+    QuietNans,
     EqualGroups,
     /// Two buffer arguments are the same buffer, or do not overlap.
     SeparateBuffers,
@@ -51,6 +55,8 @@ impl Keyword for Requirement {
         Self::FlushedSingles,
         Self::FlushedDoubles,
         Self::KeptSingles,
+        Self::NormalOperands,
+        Self::QuietNans,
         Self::EqualGroups,
         Self::SeparateBuffers,
         Self::SmallBuffers,
@@ -76,6 +82,8 @@ impl Keyword for Requirement {
             "flushed_singles",
             "flushed_doubles",
             "kept_singles",
+            "normal_operands",
+            "quiet_nans",
             "equal_groups",
             "separate_buffers",
             "small_buffers",

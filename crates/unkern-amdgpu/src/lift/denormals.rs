@@ -3,7 +3,7 @@
 //! A kernel that flushes singles throughout says so once, in its functions' [`FloatMode`]. All
 //! other flushing is spelled out.
 
-use unkern_ir::{Build, Denormals, Emit, FloatMode, Op, Type, Value, Values};
+use unkern_ir::{Build, Denormals, Emit, FloatMode, Op, Requirement, Type, Value, Values};
 
 use super::lifter::Lifter;
 use super::rounding::{Flushing, Mode};
@@ -40,6 +40,17 @@ impl Lifter<'_> {
     /// What an op gives under the current mode, unless its function's mode already says that.
     pub fn with_flushing(&mut self, op: Op, args: &[Value], results: &[Type]) -> Option<Values> {
         let mode = self.mode;
+        let is_extreme =
+            matches!(op, Op::Fmin | Op::Fmax | Op::FminSignalling | Op::FmaxSignalling);
+        if is_extreme && self.target.generation() < Generation::Gfx9 {
+            let function = &self.function;
+            if function.floats.flushes(results[0])
+                && args.iter().any(|&arg| function.may_be_denormal(arg))
+            {
+                self.requires.insert(Requirement::NormalOperands);
+            }
+            return None;
+        }
         (!mode.flushes_as(self.program.plain_mode) && (op.writes_by_mode() || op.reads_by_mode(1)))
             .then_some(())?;
         if self.function.floats.flushes(Type::F32)
@@ -57,9 +68,6 @@ impl Lifter<'_> {
             self.is_misrounded |= sum.is_none();
             return sum.map(|sum| Values::from_slice(&[sum]));
         }
-        let is_extreme =
-            matches!(op, Op::Fmin | Op::Fmax | Op::FminSignalling | Op::FmaxSignalling);
-        (!is_extreme || self.target.generation() >= Generation::Gfx9).then_some(())?;
         self.mode = mode.flushing_as(self.program.plain_mode);
         let read = |(at, &arg)| self.flushed_if(mode, arg, |it| it.inputs && op.reads_by_mode(at));
         let args: Values = args.iter().enumerate().map(read).collect();

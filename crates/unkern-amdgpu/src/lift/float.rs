@@ -1,6 +1,8 @@
 //! Float arithmetic, for the vector, packed and scalar units alike.
 
-use unkern_ir::{Approximation, Build, Emit, FloatCondition, Op, Rounding, Type, Value};
+use unkern_ir::{
+    Approximation, Build, Emit, FloatCondition, Op, Requirement, Rounding, Type, Value,
+};
 
 use super::arithmetic::Format;
 use super::lifter::Lifter;
@@ -265,6 +267,9 @@ impl Lifter<'_> {
             let [one, other] = [b, c].map(|it| self.fcmp(FloatCondition::Uno, a, it));
             let has_nan = self.or(one, other);
             return Some(self.select(has_nan, least, median));
+        }
+        if self.heeds_signals(&given) {
+            self.requires.insert(Requirement::QuietNans);
         }
         let (has_nan, least) = (self.fcmp(FloatCondition::Uno, b, c), self.fmin(a, lower));
         Some(self.select(has_nan, least, median))

@@ -90,10 +90,8 @@ impl Lifter<'_> {
                 Initial::Content(..) if !self.program.names_scalar(variable) => continue,
                 // Compilers name `s0` where any value will do.
                 Initial::Scratch(0) => continue,
-                Initial::Scratch(_) => self.unknown_register("the scratch descriptor", None),
-                Initial::FlatScratch => {
-                    self.unknown_register("the address of scratch memory", None)
-                }
+                Initial::Scratch(_) => self.unknown_sgpr("the scratch descriptor"),
+                Initial::FlatScratch => self.unknown_sgpr("the address of scratch memory"),
                 Initial::Content(table, offset) => self.table_dword(table, offset),
                 Initial::PrivateSize => self.word(kernel.descriptor.private_segment_size),
                 Initial::GroupId(axis) => self.id(Query::GroupId, axis),
@@ -151,7 +149,13 @@ impl Lifter<'_> {
     fn unknown_register(&mut self, what: &'static str, rest: Option<u32>) -> Value {
         let undefined = self.undefined(Type::I32);
         let (stand_in, rest) = (self.not(undefined), rest.map_or(undefined, |it| self.word(it)));
-        self.unmodelled.push(Unmodelled { stand_in, rest, what });
+        self.unmodelled.push(Unmodelled { stand_in, rest, what, is_allocatable: false });
+        stand_in
+    }
+
+    fn unknown_sgpr(&mut self, what: &'static str) -> Value {
+        let stand_in = self.unknown_register(what, None);
+        self.unmodelled.last_mut().into_iter().for_each(|it| it.is_allocatable = true);
         stand_in
     }
 

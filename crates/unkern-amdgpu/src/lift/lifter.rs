@@ -4,11 +4,13 @@
 //! staged until they succeed, and they emit an op with an effect only once nothing else can fail, so
 //! that the instruction can still become opaque.
 
+use std::collections::BTreeSet;
+
 use rustc_hash::FxHashMap;
 use unkern_ir::ssa::Variables;
 use unkern_ir::{
-    Block, Build, Edge, Emit, Exit, Function, Op, OpClass, Origin, Type, Value, Values, eval,
-    values_of,
+    Block, Build, Edge, Emit, Exit, Function, Op, OpClass, Origin, Requirement, Type, Value,
+    Values, eval, values_of,
 };
 
 use super::facts::Note;
@@ -18,7 +20,7 @@ use super::registers::Registers;
 use super::review::{self, Findings, Question};
 use super::rounding::Mode;
 use super::routine::{Flow, Routine, Step};
-use super::unmodelled::{self, Unmodelled};
+use super::unmodelled::Unmodelled;
 use super::{Options, variable};
 use crate::{Encoding, Field, Instruction, Register, RegisterFile, Target};
 
@@ -42,6 +44,8 @@ pub struct Lifter<'a> {
     /// The answers to the questions of an earlier lifting.
     pub findings: Findings,
     pub unmodelled: Vec<Unmodelled>,
+    /// What the kernel requires on account of this function.
+    pub requires: BTreeSet<Requirement>,
     blocks: FxHashMap<u64, Block>,
     pub options: Options,
 }
@@ -77,14 +81,13 @@ impl Emit for Lifter<'_> {
 }
 
 impl<'a> Lifter<'a> {
-    pub fn lift(program: &'a Program<'a>, routine: &'a Routine, options: Options) -> Function {
-        let mut lifter = Self::new(program, routine, options).run();
+    pub fn lift(program: &'a Program<'a>, routine: &'a Routine, options: Options) -> Self {
+        let lifter = Self::new(program, routine, options).run();
         let findings = review::review(&lifter.function, &lifter.questions);
-        if !findings.is_empty() {
-            lifter = Self { findings, ..Self::new(program, routine, options) }.run();
+        if findings.is_empty() {
+            return lifter;
         }
-        unmodelled::guard_uses(&mut lifter.function, &lifter.unmodelled);
-        lifter.function
+        Self { findings, ..Self::new(program, routine, options) }.run()
     }
 
     fn new(program: &'a Program<'a>, routine: &'a Routine, options: Options) -> Self {
@@ -109,6 +112,7 @@ impl<'a> Lifter<'a> {
             questions: Vec::new(),
             findings: Findings::default(),
             unmodelled: Vec::new(),
+            requires: BTreeSet::new(),
             blocks,
             options,
         }

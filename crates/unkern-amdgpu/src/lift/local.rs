@@ -71,6 +71,21 @@ impl Lifter<'_> {
         self.write_old(register(Field::Vdst), old)
     }
 
+    /// Before gfx9, local memory ignores the bits of an address that would misalign a word.
+    pub fn aligned_in_local_memory(&mut self, place: Value, ty: Type) -> Value {
+        let align = ty.bytes().min(4);
+        if align == 1 || self.target.generation() >= Generation::Gfx9 {
+            return place;
+        }
+        if !self.options.is_strict && !self.findings.unaligned.contains(&self.address) {
+            self.questions.push((self.address, Question::Alignment(place, align)));
+            return place;
+        }
+        let address = self.ptr_to_int(place);
+        let address = self.and_with(address, -i64::from(align));
+        self.pointer_at(Space::Local, address, 0)
+    }
+
     /// Whether an access takes place, if that is in doubt. Out of range, a load gives zero and a
     /// store does nothing.
     pub fn is_in_local_memory(&mut self, place: Value) -> Option<Value> {

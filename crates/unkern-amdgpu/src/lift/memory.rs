@@ -1,7 +1,7 @@
 //! Loads, stores and atomics.
 
 use unkern_container::Feature;
-use unkern_ir::{AtomicOp, Build, Emit, Space, Type, Value, Values};
+use unkern_ir::{AtomicOp, Build, Emit, Requirement, Space, Type, Value, Values};
 
 use super::arithmetic::Format;
 use super::facts::Note;
@@ -273,10 +273,13 @@ impl Lifter<'_> {
         (ty, dword): (Type, u8),
         make: impl FnOnce(&mut Self, Value, Value) -> Option<Value>,
     ) -> Option<Value> {
-        let place =
+        let mut place =
             self.pointer_at(access.space, access.base, access.offset + 4 * i64::from(dword));
         let is_inside = match access.space {
-            Space::Local => self.is_in_local_memory(place),
+            Space::Local => {
+                place = self.aligned_in_local_memory(place, ty);
+                self.is_in_local_memory(place)
+            }
             _ => self.is_inside(access, 4 * u32::from(dword) + ty.bytes()),
         };
         let Some(is_inside) = is_inside else {
@@ -347,9 +350,10 @@ impl Lifter<'_> {
             value = self.bitcast(Type::float(bits), value);
         }
         let ty = self.type_of(value);
-        let flushes = operation == AtomicOp::Fadd
-            && self.options.is_strict
-            && self.flushes_sum(access.space, ty);
+        let flushes = operation == AtomicOp::Fadd && self.flushes_sum(access.space, ty);
+        if operation.is_float() && !flushes && self.function.floats.flushes(ty) {
+            self.requires.insert(Requirement::NormalOperands);
+        }
         let operation = if flushes { AtomicOp::FaddFlushed } else { operation };
         self.guarded(access, (ty, 0), |lifter, place, when| {
             Some(lifter.atomic_with(operation, place, value, when))

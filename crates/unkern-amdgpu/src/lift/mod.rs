@@ -73,8 +73,14 @@ pub fn lift_kernel(
     let mut program = Program::explore(object, kernel, target)?;
     program.choose_floats(options.is_strict);
     let mut module = Module::new(target.name(), PointerWidths::GPU);
-    let lift = |routine| Lifter::lift(&program, routine, options);
-    module.functions = program.routines.iter().map(lift).collect();
+    let mut unmodelled = Vec::new();
+    for routine in &program.routines {
+        let lifted = Lifter::lift(&program, routine, options);
+        module.functions.push(lifted.function);
+        unmodelled.extend(lifted.unmodelled);
+        lifted.requires.into_iter().for_each(|it| module.functions[0].require(it));
+    }
+    unmodelled::guard_uses(&mut module.functions, &unmodelled);
     for data in &program.data {
         module.globals.push(program.global(data, &mut module.functions[0]));
     }

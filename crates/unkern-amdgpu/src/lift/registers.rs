@@ -236,7 +236,7 @@ impl Lifter<'_> {
             let test = self.ult(index, last);
             self.questions.push((self.address, Question::Index(test)));
             if end > first + MAX_INDEXED {
-                self.function.require(Requirement::IndicesInRange);
+                self.requires.insert(Requirement::IndicesInRange);
             }
             return Some(first..end.min(first + MAX_INDEXED));
         }

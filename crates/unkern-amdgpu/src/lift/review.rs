@@ -16,7 +16,7 @@ const MAX_DEPTH: u32 = 64;
 /// What an instruction has left open. Each holds a result of an op, as those outlast SSA's tidying.
 #[derive(Clone, Copy)]
 pub enum Question {
-    /// Does a scalar access's pointer keep to this alignment?
+    /// Does a pointer keep to this alignment?
     Alignment(Value, u32),
     /// Does a pointer stay below this end of local memory?
     LocalRange(Value, u32),

@@ -133,3 +133,31 @@ fn only_a_use_of_the_dispatch_id_is_a_gap() {
     assert_eq!(opaque_texts(&modules[0]), ["a use of the dispatch id"]);
     assert!(opaque_texts(&modules[1]).is_empty());
 }
+
+#[test]
+fn and_so_is_one_behind_a_merge_a_spill_or_a_call() {
+    let head = "ulong id(void) __asm(\"llvm.amdgcn.dispatch.id\");
+        #define FAR __attribute__((noinline))
+        #define PACKET ((constant uint *)__builtin_amdgcn_dispatch_ptr())
+        FAR int own(void) { return id(); }
+        FAR int signal(void) { return PACKET[14]; }
+        FAR int size(void) { return PACKET[3]; }
+        FAR void put(global int *out, int x) { *out = x; }";
+    let cases = [
+        ("int x = 1; if (n) { out[1] = 0; x = id(); } *out = x;", true),
+        ("int x = id(); if (__builtin_amdgcn_workitem_id_x()) x = out[n]; *out = x;", true),
+        ("int x = 0; for (int i = 0; i < n; i++) { out[i] = x; x = id(); }", true),
+        ("*out = own();", true),
+        ("*out = signal();", true),
+        ("put(out, id());", true),
+        ("put(out, size()); put(out + 1, size());", false),
+    ];
+    for (body, is_gap) in cases {
+        for (processor, level) in [("gfx900", "-O2"), ("gfx900", "-O0"), ("gfx1100", "-O0")] {
+            let source = format!("{head} kernel void k(global int *out, int n) {{ {body} }}");
+            let bytes = build("in.cl", &source, processor, &[level]);
+            let module = &lift_all(&bytes, Options::default())[0];
+            assert_eq!(!opaque_texts(module).is_empty(), is_gap, "{processor} {level}: {body}");
+        }
+    }
+}

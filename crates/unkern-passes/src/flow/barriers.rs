@@ -87,11 +87,7 @@ fn add_barriers(function: &mut Function, context: &mut Context, fits_wave: bool)
         })
     };
     let is_shared: Vec<bool> = all.iter().map(shares_memory).collect();
-    if !all
-        .iter()
-        .zip(&is_shared)
-        .any(|(access, &is_shared)| is_shared && (fits_wave || !access.writes))
-    {
+    if is_shared.iter().filter(|it| **it).count() <= usize::from(!fits_wave) {
         return Vec::new();
     }
     accesses.values_mut().for_each(|index| _ = index.take_if(|index| !is_shared[*index]));
@@ -242,7 +238,7 @@ impl Plan<'_> {
                     let Access { writes, is_atomic, .. } = self.all[later];
                     let watches_loads = !self.requires.borrow().contains(&Requirement::NoRaces);
                     if !self.fits_wave && watches_loads && writes && !is_atomic {
-                        self.note_overwritten_loads(&pending, later);
+                        self.note_overwritten(&pending, later);
                     }
                     let is_new = (self.fits_wave || !writes) && self.checked[later] != pending;
                     let earlier = if is_new { &pending[..] } else { &[] };
@@ -279,13 +275,11 @@ impl Plan<'_> {
         self.added.len() > count
     }
 
-    /// In step, a lane has loaded before its neighbour stores there.
-    fn note_overwritten_loads(&self, pending: &[usize], store: usize) {
+    /// In step, a lane has loaded or stored before its neighbour stores there.
+    fn note_overwritten(&self, pending: &[usize], store: usize) {
         let store = &self.all[store];
-        let is_overwritten = |load: &Access| {
-            !load.writes
-                && load.offset.distance_from(&store.offset) != Some(0)
-                && self.may_clash(load, store)
+        let is_overwritten = |earlier: &Access| {
+            earlier.offset.distance_from(&store.offset) != Some(0) && self.may_clash(earlier, store)
         };
         if pending.iter().any(|&it| is_overwritten(&self.all[it])) {
             self.requires.borrow_mut().insert(Requirement::NoRaces);

@@ -78,6 +78,10 @@ impl Writer<'_> {
             AtomicOp::SubClamp => "sub_sat(old, value)",
             AtomicOp::Fmin => "fmin(old, value)",
             AtomicOp::Fmax => "fmax(old, value)",
+            AtomicOp::FaddFlushed => {
+                self.helper("flushed_T", ty, []);
+                "flushed_float(flushed_float(old) + flushed_float(value))"
+            }
             AtomicOp::FaddHalves => {
                 self.helper("half_value", ty, []);
                 self.helper("half_bits", ty, []);

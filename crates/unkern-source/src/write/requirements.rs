@@ -89,6 +89,10 @@ impl Writer<'_> {
                 format!("denormal halves and doubles flushed to zero, by {flags}")
             }
             Requirement::KeptSingles => format!("denormal floats kept, by {flags}"),
+            Requirement::NormalOperands => {
+                "no denormal in a minimum, a maximum or an atomic sum".to_owned()
+            }
+            Requirement::QuietNans => "no signalling NaN in a clamp or a median".to_owned(),
             Requirement::EqualGroups => "work-groups that all have one size".to_owned(),
             Requirement::SeparateBuffers => {
                 "buffers that are the same or do not overlap".to_owned()

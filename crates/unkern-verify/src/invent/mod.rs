@@ -221,6 +221,9 @@ impl Search<'_> {
                     self.add_extreme(inputs, cases);
                 }
             }
+            self.planner.crowded(&plans[best]).iter_mut().any(|plan| {
+                self.run(plan).is_some_and(|(inputs, ..)| self.add_extreme(inputs, cases))
+            });
         }
     }
 

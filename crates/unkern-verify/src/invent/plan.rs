@@ -19,6 +19,8 @@ const FIRST_LOCAL_BYTES: usize = 4 << 10;
 const MAX_LOCAL_BYTES: usize = 64 << 10;
 const MAX_VALUE_BYTES: usize = 1 << 20;
 const LONG: u64 = 300;
+/// More work-items than 16 bits can number.
+const CROWD: u32 = (1 << 16) + 1;
 const MAX_LENGTHS: usize = 6;
 
 #[derive(Clone)]
@@ -169,20 +171,36 @@ impl Planner {
 
     /// The same plan with more than a byte holds in each argument that may be a length, in turn.
     pub fn lengthened(&self, plan: &Plan) -> Vec<Plan> {
-        let is_length = |&index: &usize| {
+        let lengthen = |index: usize| {
+            let mut plan = plan.clone();
+            plan.fills[index] = Fill::Repeat(vec![LONG]);
+            plan
+        };
+        self.lengths().take(MAX_LENGTHS).map(lengthen).collect()
+    }
+
+    /// The same plan with ids beyond 16 bits. In the first, what may bound those is as large.
+    pub fn crowded(&self, plan: &Plan) -> [Plan; 2] {
+        let mut plan = plan.clone();
+        let Grid { global, local, .. } = &mut plan.grid;
+        *global = [CROWD.next_multiple_of(local[0].max(1)), local[1], local[2]];
+        let (mut bounded, items) = (plan.clone(), plan.grid.global[0]);
+        for index in self.lengths().filter(|&it| self.fields[it].scalar.bytes() > 2) {
+            bounded.fills[index] = Fill::Repeat(vec![items.into()]);
+        }
+        [bounded, plan]
+    }
+
+    /// The fields that are arguments and may be lengths.
+    fn lengths(&self) -> impl Iterator<Item = usize> {
+        (0..self.fields.len()).filter(|&index| {
             let (field, roles) = (&self.fields[index], &self.roles[index].0);
             self.regions[field.region].kind == Kind::Value
                 && field.pointee.is_none()
                 && field.scalar.ty.is_int()
                 && field.scalar.bytes() > 1
                 && (roles.is_size() || roles.is_compared)
-        };
-        let lengthen = |index: usize| {
-            let mut plan = plan.clone();
-            plan.fills[index] = Fill::Repeat(vec![LONG]);
-            plan
-        };
-        (0..self.fields.len()).filter(is_length).take(MAX_LENGTHS).map(lengthen).collect()
+        })
     }
 
     fn draw_grid(&self, random: &mut Random) -> Grid {

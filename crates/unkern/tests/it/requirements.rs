@@ -67,6 +67,10 @@ fn requirements_stand_in_the_text_and_in_the_record() {
         ("", "y[g] = x[g];", "", None),
         ("", "x[g] += n;", "", None),
         ("", "x[l] = x[l ^ 1] + 1;", "", Some("no race")),
+        ("", "y[l] = 1; y[l ^ 1] = 2;", "", Some("no race")),
+        ("", "y[2 * g] = 1; y[2 * g + 1] = n;", "", None),
+        ("", "y[g] = as_int(clamp(as_float(x[g]), 2.0f, 3.0f));", "", Some("no signalling NaN")),
+        ("", "y[g] = as_int(clamp((float)x[g], 2.0f, 3.0f));", "", None),
         (
             "",
             "if (get_local_id(1)) ((volatile __local int *)t)[l] = n; y[g] = ((volatile __local int *)t)[l];",
@@ -147,6 +151,23 @@ fn an_op_that_only_flushes_a_denormal_stays() {
     );
     let outcome = unkern(&["run", &rebuilt, "--global", "1", "--arg", "[] as uint values 5"]);
     assert!(outcome.success().ends_with(": 0\n"));
+}
+
+#[test]
+fn ops_that_treat_denormals_in_their_own_way_say_so() {
+    let workshop = Workshop::new();
+    let decompiled = |arch, option, body: &str| {
+        let source = format!("__kernel void k(__global float *x, float y) {{ {body} }}");
+        unkern(&["decompile", &workshop.compile_for(&source, arch, 64, &["-O2", option])]).success()
+    };
+    let sum = r#"__asm volatile("global_atomic_add_f32 %0, %1, off" :: "v"(x), "v"(y));"#;
+    let most = r#"__asm("v_max_f32 %0, %1, %2" : "=v"(*x) : "v"(y), "v"(x[1]));"#;
+    let (flush, required) = ("-cl-denorms-are-zero", "// Requires no denormal");
+    assert!(decompiled("gfx90a", "", sum).contains("flushed_float(old)"));
+    assert!(decompiled("gfx942", flush, sum).contains(required));
+    assert!(!decompiled("gfx942", "", sum).contains("flush"));
+    assert!(decompiled("gfx803", flush, most).contains(required));
+    assert!(!decompiled("gfx900", flush, most).contains(required));
 }
 
 #[test]

@@ -173,9 +173,11 @@ fn a_missing_atomic_is_noticed_though_work_items_run_in_turn() {
 }
 
 #[test]
-fn ties_and_lengths_beyond_a_byte_are_tried() {
+fn ties_long_lengths_and_large_ids_are_tried() {
     for (ty, body, ours, theirs) in [
         ("int", "int s = 0; for (int j = 0; j < a; j++) s += xs[@]; out[i] = s", "j", "(uchar)j"),
+        ("int", "out[i] = @", "i", "(ushort)i"),
+        ("int", "if (i < a) out[i] = xs[@]", "i", "(short)i & 0xffff"),
         ("float", "out[i] = x * 2.5f @ 5.0f", ">", ">="),
         ("float", "out[i] = x * 2.5f @ n * 2.5f", ">", ">="),
     ] {
