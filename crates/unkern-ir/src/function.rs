@@ -26,6 +26,11 @@ entity_impl!(Block, "b");
 pub struct Symbol(u32);
 entity_impl!(Symbol, "symbol");
 
+impl Symbol {
+    /// For naming an op whatever its symbol, as in [`Function::may_have`].
+    pub const ANY: Self = Self(0);
+}
+
 pub type Values = SmallVec<[Value; 4]>;
 
 /// Copies a short list several times faster than `clone` does, and with no branch on its length.

@@ -163,8 +163,13 @@ impl Function {
 
     /// The analysis of the graph, which is made again only if an edge has changed.
     pub fn cfg(&mut self) -> Arc<Cfg> {
-        let current = self.memo.cfg.take().filter(|cfg| cfg.describes(self));
-        let cfg = current.unwrap_or_else(|| Arc::new(Cfg::new(self)));
+        let cfg = self.current_cfg();
         self.memo.cfg.insert(cfg).clone()
+    }
+
+    /// The same, without remembering a new one.
+    pub fn current_cfg(&self) -> Arc<Cfg> {
+        let current = self.memo.cfg.clone().filter(|cfg| cfg.describes(self));
+        current.unwrap_or_else(|| Arc::new(Cfg::new(self)))
     }
 }

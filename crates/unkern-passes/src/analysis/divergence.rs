@@ -43,9 +43,8 @@ fn varies_by_itself(function: &Function, inst: &InstData, among: Among) -> bool 
 }
 
 impl Divergence {
-    pub fn new(function: &Function, cfg: &Cfg, among: Among) -> Self {
-        let (uses, loops, rejoins) =
-            (Uses::new(function), cfg.loops(), post_dominators(function, cfg));
+    pub fn new(function: &Function, cfg: &Cfg, uses: &Uses, among: Among) -> Self {
+        let (loops, rejoins) = (cfg.loops(), post_dominators(function, cfg));
         let mut this = Self {
             varying: EntitySet::with_capacity(function.value_count()),
             fed_unevenly: EntitySet::with_capacity(function.insts.len()),

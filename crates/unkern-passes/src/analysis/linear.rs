@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 use unkern_ir::{Bits, Build, Emit, Op, Type, Value};
 
-use super::bits::shift_count;
+use super::known_bits::shift_count;
 use crate::edit::Editor;
 
 /// How many ops are looked into. Shared sums would otherwise unfold without bound.

@@ -2,10 +2,10 @@
 
 pub(crate) mod algebra;
 pub(crate) mod bdd;
-pub(crate) mod bits;
 pub(crate) mod copies;
 pub(crate) mod divergence;
 pub(crate) mod facts;
+pub(crate) mod known_bits;
 pub(crate) mod linear;
 pub(crate) mod symbolic;
 pub(crate) mod uses;

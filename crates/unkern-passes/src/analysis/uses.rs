@@ -56,6 +56,10 @@ impl Uses {
         Self { all, starts, homes }
     }
 
+    pub fn describes(&self, function: &Function) -> bool {
+        self.all == Self::new(function).all
+    }
+
     #[inline]
     pub fn of(&self, value: Value) -> &[Use] {
         match self.starts.get(value.index()..value.index() + 2) {

@@ -12,7 +12,7 @@ use unkern_ir::{
 
 use super::replacements::Replacements;
 use crate::Context;
-use crate::analysis::bits::possible_bits;
+use crate::analysis::known_bits::possible_bits;
 use crate::rules::{self, Node};
 
 /// Rules build ops, which runs more rules. This ends the nesting on long chains.
@@ -200,6 +200,8 @@ impl<'a> Editor<'a> {
         let cfg = self.function.cfg();
         remove_copied_params(self.function, &cfg);
         super::cleanup::remove_needless_blocks(self.function);
+        self.context.invalidate();
+        self.context.compact(self.function);
     }
 
     /// The block of which `value` is a parameter, unless that is the entry.

@@ -5,7 +5,7 @@
 
 mod cleanup;
 mod editor;
-mod life;
+mod liveness;
 mod repair;
 mod replacements;
 mod schedule;

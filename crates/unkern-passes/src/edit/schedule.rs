@@ -6,7 +6,7 @@ use unkern_ir::cfg::Cfg;
 use unkern_ir::ssa::{clear_unreachable, retain_params};
 use unkern_ir::{Block, Exit, Function, Inst, Op};
 
-use super::life::{DEAD, Floating, Life};
+use super::liveness::{DEAD, Floating, Liveness};
 
 /// Before an op that cannot move, or at the end of a block. Those are numbered through the function.
 /// The block's rank is in the upper half, and that number in the lower.
@@ -48,7 +48,7 @@ pub(super) fn schedule(function: &mut Function, for_reading: bool) -> Homes {
         function.blocks[block].insts.iter().for_each(|inst| homes[inst.index()] = rank);
         count += function.blocks[block].insts.len();
     }
-    let (living, floating) = Life::explore(function, &cfg, &homes);
+    let (living, floating) = Liveness::explore(function, &cfg, &homes);
     retain_params(function, &cfg, |value| living.contains(value));
 
     let (places, ends) = (vec![Place::NOWHERE; floating.len()], vec![0; cfg.order.len()]);

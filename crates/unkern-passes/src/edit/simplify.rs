@@ -22,7 +22,7 @@ pub(super) fn settle(
     context: &mut Context,
     mut replacements: Replacements,
 ) {
-    context.edits += 1;
+    context.invalidate();
     for round in 1.. {
         work::spend(2 * function.value_count());
         sweep(Editor::blank(function, context), std::mem::take(&mut replacements));

@@ -274,7 +274,7 @@ mod tests {
                 return
             }"#;
         let mut module = parse(text).unwrap();
-        let mut context = Context::new(&module, &Options::default());
+        let mut context = Context::new(module.clone().into(), &Options::default());
         let mut editor = Editor::blank(&mut module.functions[0], &mut context);
         let [early, late] = [0, 3].map(|index| editor.result(editor.insts()[index].1));
         editor.replace(early, late);

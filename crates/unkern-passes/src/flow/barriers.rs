@@ -67,7 +67,7 @@ pub(crate) fn restore_barriers(function: &mut Function, context: &mut Context) {
 
 /// Gives the barriers that not all work-items reach.
 fn add_barriers(function: &mut Function, context: &mut Context, fits_wave: bool) -> Vec<Inst> {
-    let uses = Uses::new(function);
+    let uses = context.uses(function);
     let mut editor = Editor::new(function, context);
     let mut accesses: SecondaryMap<Inst, Option<usize>> = editor.function.per_inst();
     let mut all = Vec::new();
@@ -91,7 +91,7 @@ fn add_barriers(function: &mut Function, context: &mut Context, fits_wave: bool)
         return Vec::new();
     }
     accesses.values_mut().for_each(|index| _ = index.take_if(|index| !is_shared[*index]));
-    let divergence = Divergence::new(editor.function, &editor.cfg, Among::Group);
+    let divergence = editor.context.divergence(editor.function, Among::Group);
     let mut meeting_places: SecondaryMap<Block, Option<Block>> = SecondaryMap::new();
     for &block in &editor.cfg.order {
         let above = editor.cfg.immediate_dominator(block).and_then(|above| meeting_places[above]);
@@ -116,6 +116,9 @@ fn add_barriers(function: &mut Function, context: &mut Context, fits_wave: bool)
     while plan.add_next() {}
     let Plan { added, requires, divergence, .. } = plan;
     requires.into_inner().into_iter().for_each(|it| editor.function.require(it));
+    if !added.is_empty() {
+        editor.context.invalidate();
+    }
     let mut uneven = Vec::new();
     for ((block, before), op) in added {
         editor.origin = before.map_or(editor.function.blocks[block].exit_origin, |inst| {
@@ -193,7 +196,7 @@ fn access(editor: &mut Editor, uses: &Uses, block: Block, inst: Inst) -> Option<
 
 struct Plan<'a> {
     editor: &'a Editor<'a>,
-    divergence: Divergence,
+    divergence: std::rc::Rc<Divergence>,
     accesses: SecondaryMap<Inst, Option<usize>>,
     all: Vec<Access>,
     fits_wave: bool,

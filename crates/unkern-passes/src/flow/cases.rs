@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use unkern_ir::cfg::Incoming;
 use unkern_ir::{Bits, Block, Build, Def, Edge, Emit, Exit, Function, Op, Type, Value, eval};
 
-use super::threading::copy_path;
+use super::jump_threading::copy_path;
 use crate::Context;
 use crate::analysis::uses::{Use, Uses};
 use crate::edit::{Editor, repair};
@@ -16,7 +16,7 @@ pub(crate) fn chain_cases(function: &mut Function, context: &mut Context) {
     if function.blocks.len() < 4 || !context.is_on(CHAIN_CASES) {
         return;
     }
-    let uses = Uses::new(function);
+    let uses = context.uses(function);
     let mut editor = Editor::new(function, context);
     let (mut chains, mut is_taken) = (Vec::new(), cranelift_entity::EntitySet::new());
     for &root in &editor.cfg.order {

@@ -15,6 +15,7 @@ use crate::Context;
 use crate::analysis::divergence::{Among, Divergence};
 use crate::analysis::uses::Uses;
 use crate::edit::simplify;
+use crate::pipeline::table::REMOVE_EXEC;
 
 const MAX_EXITS: usize = 16;
 /// The variable that says whether a work-item is still at work. Those after it keep what one that
@@ -39,10 +40,10 @@ pub(super) fn carry_past_barriers(
         if barriers.peek().is_none_or(|_| cfg.order.len() == 1) {
             return true;
         }
-        let divergence = Divergence::new(function, &cfg, Among::Group);
+        let divergence = context.divergence(function, Among::Group);
         if barriers.all(|&block| divergence.is_reached_by_all(block)) {
             if original.is_some() {
-                super::remove_exec(function, context);
+                REMOVE_EXEC.run(function, context);
             }
             return true;
         }
@@ -57,6 +58,7 @@ pub(super) fn carry_past_barriers(
         simplify(function, context);
     }
     *function = original.expect("a round was begun");
+    context.invalidate();
     false
 }
 

@@ -10,9 +10,9 @@ fn guard(function: &Function, inst: Inst) -> Option<Value> {
     Some(data.args[data.op.guard_index()?]).filter(|&guard| function.as_constant(guard) != Some(1))
 }
 
-pub(super) fn branch_on_guards(function: &mut Function, context: &mut Context) -> bool {
+pub(crate) fn branch_on_guards(function: &mut Function, context: &mut Context) {
     if !function.placed().any(|(_, inst)| guard(function, inst).is_some()) {
-        return false;
+        return;
     }
     let mut definitions = Vec::new();
     for first in function.blocks.keys() {
@@ -31,7 +31,6 @@ pub(super) fn branch_on_guards(function: &mut Function, context: &mut Context) -
         }
     }
     repair(function, context, &definitions);
-    true
 }
 
 /// Ends `block` with a branch to `run`, and gives the block in which both ways go on.

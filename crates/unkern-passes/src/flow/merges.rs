@@ -6,7 +6,6 @@ use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 use unkern_ir::{Block, Def, Function, Op, Value, Values};
 
-use super::Known;
 use crate::Context;
 use crate::analysis::bdd::Formula;
 use crate::analysis::facts::Facts;
@@ -15,11 +14,7 @@ use crate::edit::Editor;
 /// The first place where a value can be computed: a block's rank, and whether that is after its start.
 type Earliest = SecondaryMap<Value, (usize, bool)>;
 
-pub(super) fn merge_choices(
-    function: &mut Function,
-    context: &mut Context,
-    known: &mut Known,
-) -> bool {
+pub(crate) fn merge_choices(function: &mut Function, context: &mut Context) {
     let mut editor = Editor::new(function, context);
     let earliest = earliest(&editor);
     let is_merge = |block: Block| {
@@ -34,12 +29,12 @@ pub(super) fn merge_choices(
                 .filter(|&(_, block)| !earliest[value].1 && is_merge(block))
         })
         .collect();
-    let Some(facts) = (!choices.is_empty())
-        .then(|| known.facts(editor.function, &editor.cfg, editor.context))
-        .flatten()
+    let Some(facts) =
+        (!choices.is_empty()).then(|| editor.context.facts(editor.function)).flatten()
     else {
-        return false;
+        return;
     };
+    let facts = &mut *facts.borrow_mut();
     for (value, block) in choices {
         let condition = editor.choice(value).expect("a select").a;
         let mut sides = Vec::new();
@@ -63,7 +58,7 @@ pub(super) fn merge_choices(
             editor.replace(value, param);
         }
     }
-    editor.finish()
+    editor.finish();
 }
 
 fn earliest(editor: &Editor) -> Earliest {

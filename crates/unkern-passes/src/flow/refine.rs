@@ -5,7 +5,6 @@ use smallvec::SmallVec;
 use unkern_ir::cfg::Incoming;
 use unkern_ir::{Block, Build, Emit, Function, Inst, Op, Type, Value};
 
-use super::Known;
 use crate::Context;
 use crate::analysis::bdd::{FALSE, Formula, TRUE};
 use crate::analysis::facts::{Facts, is_logic};
@@ -14,18 +13,17 @@ use crate::edit::Editor;
 /// How deep logic is taken apart to shorten it.
 const LOGIC_DEPTH: u32 = 3;
 
-pub(super) fn use_facts(function: &mut Function, context: &mut Context, known: &mut Known) -> bool {
+pub(crate) fn use_facts(function: &mut Function, context: &mut Context) {
     let mut editor = Editor::new(function, context);
-    let Some(facts) = known.facts(editor.function, &editor.cfg, editor.context) else {
-        return false;
-    };
+    let Some(facts) = editor.context.facts(editor.function) else { return };
+    let facts = &mut *facts.borrow_mut();
     let mut refiner =
         Refiner { facts, needs: editor.function.per_inst(), refined: editor.function.per_value() };
     refiner.find_needs(&editor);
     for block in editor.cfg.order.clone() {
         refiner.refine_block(&mut editor, block);
     }
-    editor.finish()
+    editor.finish();
 }
 
 struct Refiner<'a> {

@@ -3,7 +3,7 @@
 use unkern_ir::{Approximation, Bits, Block, Build, Emit, Exit, Function, Op, Value};
 
 use crate::Context;
-use crate::analysis::uses::{Use, Uses};
+use crate::analysis::uses::Use;
 use crate::edit::Editor;
 
 /// The first 32 bits of 2 / π, by which `sin` and `cos` multiply a huge angle.
@@ -11,14 +11,8 @@ const TWO_OVER_PI: Bits = 0xa2f9_836e;
 /// The most ops of the caller that are taken back out of a choice.
 const MAX_CHAIN: usize = 4;
 
-pub(super) fn make_whole(function: &mut Function, context: &mut Context) {
-    flatten_ranges(function, context);
-    restore_limits(function, context);
-    restore_nan(function, context);
-}
-
 /// Makes a choice of each branch that gives small and large arguments a method of their own.
-fn flatten_ranges(function: &mut Function, context: &mut Context) {
+pub(crate) fn flatten_ranges(function: &mut Function, context: &mut Context) {
     let mut editor = Editor::new(function, context);
     let has_logarithm = !editor.insts_of(|op| matches!(op, Op::FrexpMantissa)).is_empty();
     for &merge in &editor.cfg.clone().order {
@@ -93,11 +87,8 @@ fn is_for_large_arguments(editor: &Editor, test: Value, arm: Block) -> bool {
 
 /// `exp` ends by choosing zero or infinity for arguments out of range. What its caller then does
 /// with constants gets moved into those choices: `big ? f(inf) : f(x)` was `f(big ? inf : x)`.
-fn restore_limits(function: &mut Function, context: &mut Context) {
-    if !function.has_op(Op::Ldexp) {
-        return;
-    }
-    let uses = Uses::new(function);
+pub(crate) fn restore_limits(function: &mut Function, context: &mut Context) {
+    let uses = context.uses(function);
     let mut editor = Editor::new(function, context);
     for (_, inst) in editor.insts_of(|op| matches!(op, Op::Ldexp)) {
         let (_, args) = editor.visit(inst);
@@ -145,7 +136,7 @@ fn restore_limits(function: &mut Function, context: &mut Context) {
 }
 
 /// Likewise `sin` and `cos` end by choosing NaN for an angle that is not finite.
-fn restore_nan(function: &mut Function, context: &mut Context) {
+pub(crate) fn restore_nan(function: &mut Function, context: &mut Context) {
     let mut editor = Editor::new(function, context);
     for (_, inst) in editor.insts_of(|op| matches!(op, Op::Select)) {
         let ((_, mut args), ty) = (editor.visit(inst), editor.ty(editor.result(inst)));

@@ -5,7 +5,7 @@ use unkern_ir::{Build, Emit, Function, Op, Type, Value};
 use crate::Context;
 use crate::edit::Editor;
 
-pub(super) fn merge_bypasses(function: &mut Function, context: &mut Context) {
+pub(crate) fn merge_bypasses(function: &mut Function, context: &mut Context) {
     let is_wide_division = |inst| {
         let data = &function.insts[inst];
         matches!(data.op, Op::Udiv | Op::Urem | Op::Sdiv | Op::Srem)

@@ -155,11 +155,11 @@ pub(crate) fn fingerprint_kernel(
     exponent: Option<f64>,
 ) -> Result<Fingerprint, String> {
     let call = Call::parse(call).ok_or("no such call")?;
-    super::fold_integer_idioms(function, context);
+    crate::pipeline::table::FOLD_INTEGER_IDIOMS.run(function, context);
     if !call.is_exact() {
-        super::bodies::make_whole(function, context);
+        crate::pipeline::table::MAKE_BODIES_WHOLE.run(function, context);
     }
-    let uses = Uses::new(function);
+    let uses = context.uses(function);
     let mut editor = Editor::new(function, context);
     let [(_, store)] = editor.insts_of(|op| matches!(op, Op::Store { .. }))[..] else {
         return Err("it has no single store".to_owned());

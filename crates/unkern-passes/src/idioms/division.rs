@@ -15,7 +15,7 @@ use crate::Context;
 use crate::analysis::uses::{Use, Uses};
 use crate::edit::Editor;
 
-pub(super) fn fold_divisions(function: &mut Function, context: &mut Context) -> bool {
+pub(crate) fn fold_divisions(function: &mut Function, context: &mut Context) {
     let is_telltale = |op| {
         matches!(
             op,
@@ -31,9 +31,9 @@ pub(super) fn fold_divisions(function: &mut Function, context: &mut Context) -> 
     if !context.is_on(crate::rules::FOLD_DIVISION)
         || !function.placed().any(|(_, inst)| is_telltale(function.insts[inst].op))
     {
-        return false;
+        return;
     }
-    let uses = Uses::new(function);
+    let uses = context.uses(function);
     let mut editor = Editor::new(function, context);
     let mut done = FxHashSet::default();
     for (_, inst) in editor.insts() {
@@ -48,7 +48,7 @@ pub(super) fn fold_divisions(function: &mut Function, context: &mut Context) -> 
             }
         }
     }
-    editor.finish()
+    editor.finish();
 }
 
 /// The code after a reciprocal that is no known expansion, but divides some samples.

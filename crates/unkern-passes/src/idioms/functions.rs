@@ -78,14 +78,14 @@ fn candidates(editor: &Editor, uses: &Uses, inst: Inst) -> Vec<Candidate> {
     found
 }
 
-pub(super) fn fold_functions(function: &mut Function, context: &mut Context) {
-    if !context.is_on(FOLD_FUNCTION)
-        || !function.placed().any(|(_, inst)| may_be_telltale(function.insts[inst].op))
-    {
-        return;
-    }
-    super::bodies::make_whole(function, context);
-    let uses = Uses::new(function);
+pub(crate) fn may_fold_functions(function: &Function, context: &Context) -> bool {
+    !context.is_exact
+        && context.is_on(FOLD_FUNCTION)
+        && function.placed().any(|(_, inst)| may_be_telltale(function.insts[inst].op))
+}
+
+pub(crate) fn fold_functions(function: &mut Function, context: &mut Context) {
+    let uses = context.uses(function);
     let (mut editor, mut tried) = (Editor::new(function, context), FxHashSet::default());
     for (_, inst) in editor.insts_of(may_be_telltale) {
         editor.visit(inst);
@@ -102,9 +102,6 @@ pub(super) fn fold_functions(function: &mut Function, context: &mut Context) {
         }
     }
     editor.finish();
-    // A body may have been all that took its argument for an integer.
-    crate::values::retype::retype_floats(function, context);
-    super::natives::name_natives(function, context);
 }
 
 /// The bodies that are not known, but give a function's values on a few samples.

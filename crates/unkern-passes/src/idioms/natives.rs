@@ -6,11 +6,11 @@ use unkern_ir::Approximation::{self, Exp2, Log2};
 use unkern_ir::{Build, Builtin, Flavour, Function, Op, Type, Value};
 
 use crate::Context;
-use crate::analysis::uses::{Use, Uses};
+use crate::analysis::uses::Use;
 use crate::edit::Editor;
 use crate::rules::FOLD_FUNCTION;
 
-pub(super) fn name_natives(function: &mut Function, context: &mut Context) {
+pub(crate) fn name_natives(function: &mut Function, context: &mut Context) {
     let mut editor = Editor::new(function, context);
     let mut found = Vec::new();
     for (_, inst) in editor.insts_of(|op| matches!(op, Op::Fmul | Op::Approximate { .. })) {
@@ -22,7 +22,7 @@ pub(super) fn name_natives(function: &mut Function, context: &mut Context) {
     if found.is_empty() {
         return;
     }
-    let uses = Uses::new(editor.function);
+    let uses = editor.context.uses(editor.function);
     for (inst, Native { function, mut operands, inner }) in found {
         // Code that goes on to correct an estimate counts on just how it errs.
         let corrects = |place: &Use| {

@@ -19,15 +19,11 @@ pub(super) struct Resemblance {
     pub result: Value,
 }
 
-pub(crate) fn outline_bodies(function: &mut Function, module: &mut Module, context: &mut Context) {
-    let has_estimates = function
-        .has_op(Op::Approximate { function: unkern_ir::Approximation::Reciprocal })
-        || function.has_op(Op::Round { rounding: unkern_ir::Rounding::Nearest })
-        || function.has_op(Op::FrexpMantissa);
-    if !has_estimates || function.wave_size.is_none() || !context.is_on(OUTLINE_BODIES) {
+pub(crate) fn outline_bodies(function: &mut Function, context: &mut Context) {
+    if function.wave_size.is_none() || !context.is_on(OUTLINE_BODIES) {
         return;
     }
-    let uses = Uses::new(function);
+    let uses = context.uses(function);
     let mut editor = Editor::new(function, context);
     let mut found = functions::resemblances(&editor, &uses);
     found.extend(division::resemblances(&editor, &uses));
@@ -40,6 +36,7 @@ pub(crate) fn outline_bodies(function: &mut Function, module: &mut Module, conte
         if !moved.contains(&body.result) {
             moved.extend(body.values.iter().copied());
             let helper = body.helper(editor.function);
+            let module = std::sync::Arc::make_mut(&mut editor.context.module);
             calls.insert(body.result, (add_helper(module, helper), body.inputs));
         }
     }

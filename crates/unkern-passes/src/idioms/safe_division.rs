@@ -10,10 +10,7 @@ use crate::edit::Editor;
 
 pub(crate) fn guard_divisions(function: &mut Function, context: &mut Context) {
     let is_division = |op| matches!(op, Op::Udiv | Op::Urem | Op::Sdiv | Op::Srem);
-    if !function.placed().any(|(_, inst)| is_division(function.insts[inst].op)) {
-        return;
-    }
-    let uses = Uses::new(function);
+    let uses = context.uses(function);
     let mut editor = Editor::new(function, context);
     for (block, inst) in editor.insts() {
         let (op, args) = editor.visit(inst);

@@ -36,7 +36,7 @@ fn operands(editor: &Editor, value: Value) -> Option<Vec<Value>> {
     }
 }
 
-pub(super) fn fold_wide_operations(function: &mut Function, context: &mut Context) {
+pub(crate) fn fold_wide_operations(function: &mut Function, context: &mut Context) {
     let mut editor = Editor::new(function, context);
     let mut seeds =
         editor.insts_of(|op| matches!(op, Op::Mul | Op::UmulHigh | Op::SmulHigh | Op::Shl));
@@ -44,7 +44,7 @@ pub(super) fn fold_wide_operations(function: &mut Function, context: &mut Contex
     if seeds.is_empty() || !editor.context.is_on(FOLD_WIDE) {
         return;
     }
-    let uses = Uses::new(editor.function);
+    let uses = editor.context.uses(editor.function);
     for (_, inst) in seeds {
         editor.visit(inst);
         let seed = editor.result(inst);

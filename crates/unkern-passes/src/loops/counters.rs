@@ -2,22 +2,21 @@
 
 use unkern_ir::{Bits, Block, Build, Emit, Exit, Function, Op, Type, Value};
 
-use super::{Carried, Shape, Survey};
+use super::{Carried, LoopInfo, SimpleLoop};
 use crate::Context;
-use crate::analysis::uses::Uses;
 use crate::edit::Editor;
 
 /// With a step below 2^16, so many turns cannot take a counter past 2^31.
 const MAX_TURNS: Bits = 1 << 15;
 
 /// Turns `left = n; do ... while (--left != 0)` into a count from zero up to `n`.
-pub(super) fn count_upward(function: &mut Function, context: &mut Context) {
+pub(crate) fn count_upward(function: &mut Function, context: &mut Context) {
     let mut editor = Editor::new(function, context);
-    let (survey, mut uses) = (Survey::new(&editor), None);
-    for shape in &survey.shapes {
+    let (survey, mut uses) = (LoopInfo::new(&editor), None);
+    for shape in &survey.simple_loops {
         let Exit::Branch(test, _) = editor.function.blocks[shape.latch.from].exit else { continue };
         let Some((_, 0)) = editor.by_constant(Op::Eq, test) else { continue };
-        let uses = &*uses.get_or_insert_with(|| Uses::new(editor.function));
+        let uses = &*uses.get_or_insert_with(|| editor.context.uses(editor.function));
         let step = |editor: &Editor, variable| survey.step(editor, shape.header, variable);
         let counts_down = |&&variable: &&Carried| {
             editor.by_constant(Op::Eq, test) == Some((variable.next, 0))
@@ -41,7 +40,7 @@ pub(super) fn count_upward(function: &mut Function, context: &mut Context) {
 
 /// Counts from zero the turns of a loop that has a fixed number of them, where the compiler tests
 /// only the low half of its counter, or starts it one step below zero.
-pub(super) fn count_from_zero(function: &mut Function, context: &mut Context) {
+pub(crate) fn count_from_zero(function: &mut Function, context: &mut Context) {
     let mut editor = Editor::new(function, context);
     for &header in &editor.cfg.clone().order {
         let &[entry, latch] = editor.cfg.incoming(header) else { continue };
@@ -109,7 +108,7 @@ struct Counter {
     widens_by: Option<Op>,
 }
 
-fn counter(editor: &Editor, survey: &Survey, shape: &Shape) -> Option<Counter> {
+fn counter(editor: &Editor, survey: &LoopInfo, shape: &SimpleLoop) -> Option<Counter> {
     let stepped = |value: Value, is_next: bool| {
         let variable = *shape
             .variables
@@ -145,10 +144,10 @@ fn counter(editor: &Editor, survey: &Survey, shape: &Shape) -> Option<Counter> {
 }
 
 /// Computes from the counter each pointer or number that steps along with it.
-pub(super) fn index_by_counter(function: &mut Function, context: &mut Context) {
+pub(crate) fn index_by_counter(function: &mut Function, context: &mut Context) {
     let mut editor = Editor::new(function, context);
-    let survey = Survey::new(&editor);
-    for shape in &survey.shapes {
+    let survey = LoopInfo::new(&editor);
+    for shape in &survey.simple_loops {
         let Some(counter) = counter(&editor, &survey, shape) else { continue };
         for &variable in
             shape.variables.iter().filter(|variable| variable.value != counter.variable.value)

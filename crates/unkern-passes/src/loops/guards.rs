@@ -5,15 +5,15 @@ use unkern_ir::cfg::Incoming;
 use unkern_ir::{Block, Edge, Exit, Function, Value};
 
 use super::unrotate::are_alike;
-use super::{Shape, Survey};
+use super::{LoopInfo, SimpleLoop};
 use crate::Context;
 use crate::edit::Editor;
 
-pub(super) fn drop_guards(function: &mut Function, context: &mut Context) -> bool {
+pub(crate) fn drop_guards(function: &mut Function, context: &mut Context) {
     let mut editor = Editor::new(function, context);
-    let survey = Survey::new(&editor);
+    let survey = LoopInfo::new(&editor);
     let mut jumps = Vec::new();
-    for shape in &survey.shapes {
+    for shape in &survey.simple_loops {
         jumps.extend(needless_guard(&mut editor, &survey, shape));
     }
     for guard in jumps {
@@ -23,7 +23,7 @@ pub(super) fn drop_guards(function: &mut Function, context: &mut Context) -> boo
             editor.set_exit(guard.from, Exit::Jump(enter));
         }
     }
-    editor.finish()
+    editor.finish();
 }
 
 fn is_pure(function: &Function, block: Block) -> bool {
@@ -43,7 +43,7 @@ fn destination(editor: &Editor, mut edge: Edge) -> Edge {
 }
 
 /// The guard's edge toward the loop, if its other edge does what leaving the loop at once would.
-fn needless_guard(editor: &mut Editor, survey: &Survey, shape: &Shape) -> Option<Incoming> {
+fn needless_guard(editor: &mut Editor, survey: &LoopInfo, shape: &SimpleLoop) -> Option<Incoming> {
     let function = &*editor.function;
     let guard =
         match (&function.blocks[shape.entry.from].exit, editor.cfg.incoming(shape.entry.from)) {

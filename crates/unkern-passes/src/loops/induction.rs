@@ -15,7 +15,7 @@ use dashu_int::IBig;
 use rustc_hash::{FxHashMap, FxHashSet};
 use unkern_ir::{Bits, Block, Edge, Exit, Inst, Op, Type, Value, work};
 
-use super::Survey;
+use super::LoopInfo;
 use crate::analysis::algebra::{Algebra, Form};
 use crate::analysis::linear::Linear;
 use crate::analysis::symbolic::{Symbolic, any};
@@ -68,7 +68,7 @@ impl Loop {
 /// That a region stays the same if `skip` is always taken and `rest` becomes `count`.
 pub(super) struct Claim<'a> {
     pub editor: &'a Editor<'a>,
-    pub survey: &'a Survey,
+    pub survey: &'a LoopInfo,
     pub rejoins: &'a SecondaryMap<Block, Option<Block>>,
     pub region: &'a Region,
     pub unrolled: &'a Loop,

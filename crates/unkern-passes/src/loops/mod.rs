@@ -1,12 +1,12 @@
 //! Gives loops back the shape that their source had: one counter, tested at the top.
 
-mod counters;
-mod guards;
+pub(crate) mod counters;
+pub(crate) mod guards;
 mod induction;
-mod partial;
-mod remainder;
+pub(crate) mod partial;
+pub(crate) mod remainder;
 pub(crate) mod steps;
-mod unrotate;
+pub(crate) mod unrotate;
 
 use std::sync::Arc;
 
@@ -15,35 +15,17 @@ use rustc_hash::FxHashMap;
 use unkern_ir::cfg::{Cfg, Incoming, Loops};
 use unkern_ir::{Block, Def, Function, Inst, Op, Value, Values};
 
-use crate::Context;
 use crate::edit::Editor;
 
-/// Nested and neighbouring loops take a round each.
-const MAX_ROUNDS: usize = 8;
-
-pub(crate) fn restore_loops(function: &mut Function, context: &mut Context) {
-    let cfg = function.cfg();
-    let repeats = cfg
-        .order
-        .iter()
-        .any(|&block| cfg.incoming(block).iter().any(|edge| cfg.dominates(block, edge.from)));
-    if !repeats || !context.is_on(crate::rules::RESTORE_LOOPS) {
-        return;
-    }
-    remainder::drop_unrolled_loops(function, context);
-    counters::count_upward(function, context);
-    counters::count_from_zero(function, context);
-    for _ in 0..MAX_ROUNDS {
-        if !(unrotate::test_at_top(function, context) | guards::drop_guards(function, context)) {
-            break;
-        }
-    }
-    counters::index_by_counter(function, context);
-    partial::shorten_turns(function, context);
+pub(crate) fn has_loop(function: &Function) -> bool {
+    let cfg = function.current_cfg();
+    let repeats =
+        |&block: &Block| cfg.incoming(block).iter().any(|it| cfg.dominates(block, it.from));
+    cfg.order.iter().any(repeats)
 }
 
 /// A loop with one way in and one way round.
-struct Shape {
+struct SimpleLoop {
     header: Block,
     entry: Incoming,
     latch: Incoming,
@@ -59,15 +41,15 @@ struct Carried {
 }
 
 /// The loops of a function, and where each value is computed.
-struct Survey {
+struct LoopInfo {
     cfg: Arc<Cfg>,
     homes: SecondaryMap<Inst, Block>,
-    shapes: Vec<Shape>,
+    simple_loops: Vec<SimpleLoop>,
     /// The rank of the last block on whose parameters or effects each value depends.
     earliest: SecondaryMap<Value, u32>,
 }
 
-impl Survey {
+impl LoopInfo {
     fn new(editor: &Editor) -> Self {
         let (function, cfg) = (&*editor.function, &editor.cfg);
         let loops = cfg.loops();
@@ -79,7 +61,7 @@ impl Survey {
                 first: entry.args(function)[index],
                 next: latch.args(function)[index],
             });
-            loops.is_header(header).then(|| Shape {
+            loops.is_header(header).then(|| SimpleLoop {
                 header,
                 entry,
                 latch,
@@ -99,8 +81,8 @@ impl Survey {
                 homes[inst] = block;
             }
         }
-        let shapes = cfg.order.iter().filter_map(shape).collect();
-        Self { cfg: cfg.clone(), homes, shapes, earliest }
+        let simple_loops = cfg.order.iter().filter_map(shape).collect();
+        Self { cfg: cfg.clone(), homes, simple_loops, earliest }
     }
 
     fn loops(&self) -> &Loops {

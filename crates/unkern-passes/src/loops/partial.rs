@@ -4,7 +4,7 @@
 use unkern_ir::{Bits, Block, Build, Emit, Exit, Function, Op, Value};
 
 use super::Carried;
-use super::steps::{Pattern, Run, Survey, chains, instances, rows_of_stores};
+use super::steps::{Pattern, Run, Timeline, chains, instances, rows_of_stores};
 use crate::Context;
 use crate::analysis::linear::Linear;
 use crate::edit::Editor;
@@ -21,7 +21,7 @@ struct Counted {
     others: Vec<Carried>,
 }
 
-pub(super) fn shorten_turns(function: &mut Function, context: &mut Context) {
+pub(crate) fn shorten_iterations(function: &mut Function, context: &mut Context) {
     let mut editor = Editor::new(function, context);
     let loops: Vec<Counted> =
         editor.cfg.order.iter().filter_map(|&header| Counted::at(&editor, header)).collect();
@@ -29,7 +29,7 @@ pub(super) fn shorten_turns(function: &mut Function, context: &mut Context) {
         return;
     }
     let (survey, chains, rows) =
-        (Survey::new(&editor), chains(&editor, 2), rows_of_stores(&editor, 2));
+        (Timeline::new(&editor), chains(&editor, 2), rows_of_stores(&editor, 2));
     let runs = |counted: &Counted| {
         let insts = &editor.function.blocks[counted.body].insts;
         let effects = insts.iter().filter(|&&it| editor.function.insts[it].op.has_side_effects());
@@ -105,7 +105,7 @@ impl Counted {
     }
 
     /// Whether each step is the one before it, with the counter a share of its own step further.
-    fn is_continued_by(&self, editor: &Editor, survey: &Survey, runs: &[Run]) -> bool {
+    fn is_continued_by(&self, editor: &Editor, survey: &Timeline, runs: &[Run]) -> bool {
         let turns = runs[0].turns as Bits;
         let is_invariant =
             |value| ![self.header, self.body].contains(&survey.uses.home(editor.function, value));

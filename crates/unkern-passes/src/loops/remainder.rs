@@ -9,14 +9,14 @@ use rustc_hash::FxHashSet;
 use unkern_ir::cfg::post_dominators;
 use unkern_ir::{Bits, Block, Build, Emit, Exit, Function, Op, Requirement, Value};
 
-use super::Survey;
+use super::LoopInfo;
 use super::induction::{Claim, Loop, Region};
 use crate::Context;
 use crate::analysis::uses::{Use, Uses};
 use crate::edit::Editor;
 use crate::rules::DROP_UNROLLED_LOOP;
 
-pub(super) fn drop_unrolled_loops(function: &mut Function, context: &mut Context) {
+pub(crate) fn drop_unrolled_loops(function: &mut Function, context: &mut Context) {
     let mut editor = Editor::new(function, context);
     let masks = editor
         .insts_of(|op| matches!(op, Op::And))
@@ -49,9 +49,9 @@ pub(super) fn drop_unrolled_loops(function: &mut Function, context: &mut Context
     if splits.is_empty() || !editor.context.is_on(DROP_UNROLLED_LOOP) {
         return;
     }
-    let uses = Uses::new(editor.function);
+    let uses = editor.context.uses(editor.function);
     let (mut plans, mut is_taken) = (Vec::new(), EntitySet::new());
-    let (rejoins, survey) = (post_dominators(editor.function, &editor.cfg), Survey::new(&editor));
+    let (rejoins, survey) = (post_dominators(editor.function, &editor.cfg), LoopInfo::new(&editor));
     // A compiler may step one loop's pointer past where the other's 32-bit index would overflow.
     let address_widths = if editor.function.kernel.is_some() { &[64, 32][..] } else { &[64] };
     for split in splits {
@@ -211,7 +211,7 @@ impl Split {
     fn holds(
         &self,
         editor: &Editor,
-        survey: &Survey,
+        survey: &LoopInfo,
         rejoins: &Rejoins,
         plan: &Plan,
         address_bits: u32,

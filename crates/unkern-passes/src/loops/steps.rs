@@ -44,7 +44,7 @@ pub(crate) fn roll_up_steps(function: &mut Function, context: &mut Context) {
     if (chains.is_empty() && rows.is_empty()) || !editor.context.is_on(ROLL_UP_STEPS) {
         return;
     }
-    let survey = Survey::new(&editor);
+    let survey = Timeline::new(&editor);
     let mut runs = Vec::new();
     for chain in chains {
         // The compiler simplifies the first steps, which may then not look like the rest.
@@ -141,7 +141,7 @@ pub(super) fn rows_of_stores(editor: &Editor, least: usize) -> Vec<Vec<Inst>> {
         .collect()
 }
 
-pub(super) struct Survey {
+pub(super) struct Timeline {
     pub uses: Uses,
     insts: Vec<(Block, Inst)>,
     positions: SecondaryMap<Inst, usize>,
@@ -252,7 +252,7 @@ fn growth(editor: &Editor, values: &[Value]) -> Option<Bits> {
         .then_some(step as Bits)
 }
 
-impl Survey {
+impl Timeline {
     pub fn new(editor: &Editor) -> Self {
         let (insts, mut positions, mut effects) =
             (editor.insts(), editor.function.per_inst(), vec![0]);

@@ -4,16 +4,16 @@ use cranelift_entity::EntitySet;
 use rustc_hash::FxHashMap;
 use unkern_ir::{Bits, Block, Build, Edge, Emit, Exit, Function, Op, Value};
 
-use super::{Shape, Survey};
+use super::{LoopInfo, SimpleLoop};
 use crate::Context;
 use crate::edit::{Definition, Editor, repair};
 
-pub(super) fn test_at_top(function: &mut Function, context: &mut Context) -> bool {
+pub(crate) fn test_at_top(function: &mut Function, context: &mut Context) {
     let mut editor = Editor::new(function, context);
-    let survey = Survey::new(&editor);
+    let survey = LoopInfo::new(&editor);
     let (mut definitions, mut changed): (Vec<Definition>, Vec<Block>) = (Vec::new(), Vec::new());
     let mut escaping = None;
-    for shape in survey.shapes.iter().rev() {
+    for shape in survey.simple_loops.iter().rev() {
         // The survey knows nothing of the blocks that are added, so only loops apart from each
         // other are changed at once.
         let is_near = |&other: &Block| {
@@ -39,11 +39,10 @@ pub(super) fn test_at_top(function: &mut Function, context: &mut Context) -> boo
     if !changed.is_empty() {
         repair(function, context, &definitions);
     }
-    !changed.is_empty()
 }
 
 /// The values of a loop that code after it needs. Only those have to be found again.
-fn used_after_loops(editor: &Editor, survey: &Survey) -> EntitySet<Value> {
+fn used_after_loops(editor: &Editor, survey: &LoopInfo) -> EntitySet<Value> {
     let (function, loops, mut work) = (&*editor.function, survey.loops(), Vec::new());
     for &block in &editor.cfg.order {
         let mut note = |value: Value, user: Block| {
@@ -82,7 +81,7 @@ impl Test {
     fn on(
         &self,
         editor: &mut Editor,
-        survey: &Survey,
+        survey: &LoopInfo,
         header: Block,
         values: impl Iterator<Item = (Value, Value)>,
     ) -> Option<Value> {
@@ -103,8 +102,8 @@ impl Test {
 /// The ways to say a loop's test. Each equals the written one if it held on all turns before.
 fn readings(
     editor: &mut Editor,
-    survey: &Survey,
-    shape: &Shape,
+    survey: &LoopInfo,
+    shape: &SimpleLoop,
     condition: Value,
     stays_if: bool,
 ) -> Vec<Test> {
@@ -178,7 +177,7 @@ fn readings(
     tests
 }
 
-fn provable_test(editor: &mut Editor, survey: &Survey, shape: &Shape) -> Option<Test> {
+fn provable_test(editor: &mut Editor, survey: &LoopInfo, shape: &SimpleLoop) -> Option<Test> {
     let Exit::Branch(condition, edges) = &editor.function.blocks[shape.latch.from].exit else {
         return None;
     };
@@ -207,7 +206,7 @@ pub(super) fn are_alike(editor: &Editor, a: Value, b: Value) -> bool {
 }
 
 /// Whether a branch on the way into a loop has shown a condition to hold.
-fn is_known(editor: &Editor, shape: &Shape, condition: Value) -> bool {
+fn is_known(editor: &Editor, shape: &SimpleLoop, condition: Value) -> bool {
     let (wanted, slot) =
         editor.unary(Op::Not, condition).map_or((condition, 0), |opposite| (opposite, 1));
     let above = std::iter::successors(Some(shape.entry.from), |&block| {
@@ -233,8 +232,8 @@ fn is_known(editor: &Editor, shape: &Shape, condition: Value) -> bool {
 
 fn move_test(
     editor: &mut Editor,
-    survey: &Survey,
-    shape: &Shape,
+    survey: &LoopInfo,
+    shape: &SimpleLoop,
     test: &Test,
     definitions: &mut Vec<Definition>,
 ) {

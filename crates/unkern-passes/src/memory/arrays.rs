@@ -22,7 +22,7 @@ struct Reach {
 /// Some bytes, and all accesses to them.
 type Array = (Range<u32>, Vec<Reach>);
 
-pub(crate) fn split_arrays(function: &mut Function, module: &mut Module, context: &mut Context) {
+pub(crate) fn split_arrays(function: &mut Function, context: &mut Context) {
     let mut editor = Editor::new(function, context);
     let starts = editor.insts_of(|op| matches!(op, Op::Segment | Op::GlobalAddress { .. }));
     let kernel = editor.function.kernel.as_ref();
@@ -31,14 +31,16 @@ pub(crate) fn split_arrays(function: &mut Function, module: &mut Module, context
         return;
     };
     let (local_bytes, private_bytes, uses) =
-        (kernel.local_bytes, kernel.private_bytes, Uses::new(editor.function));
+        (kernel.local_bytes, kernel.private_bytes, editor.context.uses(editor.function));
     for (_, inst) in starts {
         let (start, ty) = (editor.result(inst), editor.ty(editor.result(inst)));
         let (size, table) = match editor.function.insts[inst].op {
-            Op::GlobalAddress { name } => match table(module, editor.function.symbol(name)) {
-                Some(index) => (module.globals[index].size as u32, Some(index)),
-                None => continue,
-            },
+            Op::GlobalAddress { name } => {
+                match table(&editor.context.module, editor.function.symbol(name)) {
+                    Some(index) => (editor.context.module.globals[index].size as u32, Some(index)),
+                    None => continue,
+                }
+            }
             _ if ty.space() == Some(Space::Local) => (local_bytes, None),
             _ => (private_bytes, None),
         };
@@ -54,6 +56,7 @@ pub(crate) fn split_arrays(function: &mut Function, module: &mut Module, context
         for (bytes, members) in arrays {
             let first = match table {
                 Some(whole) => {
+                    let module = std::sync::Arc::make_mut(&mut editor.context.module);
                     let name = editor.function.intern_symbol(&add_part(module, whole, &bytes));
                     editor.global_address(ty, name)
                 }

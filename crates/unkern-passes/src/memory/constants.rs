@@ -6,14 +6,8 @@ use crate::Context;
 use crate::analysis::linear::Linear;
 use crate::edit::Editor;
 
-pub(crate) fn fold_constant_loads(
-    function: &mut Function,
-    module: &Module,
-    context: &mut Context,
-) -> bool {
-    if module.globals.is_empty() {
-        return false;
-    }
+pub(crate) fn fold_constant_loads(function: &mut Function, context: &mut Context) {
+    let module = &*context.module.clone();
     let mut editor = Editor::new(function, context);
     for (_, inst) in editor.insts() {
         if let (Op::Load { volatile: false }, args) = editor.visit(inst)
@@ -24,7 +18,7 @@ pub(crate) fn fold_constant_loads(
             editor.replace(editor.result(inst), constant);
         }
     }
-    editor.finish()
+    editor.finish();
 }
 
 fn contents(editor: &Editor, module: &Module, pointer: Value, ty: Type) -> Option<Bits> {

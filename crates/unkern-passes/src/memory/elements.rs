@@ -11,6 +11,7 @@ use crate::analysis::linear::Linear;
 use crate::edit::Editor;
 
 pub(crate) fn index_elements(function: &mut Function, context: &mut Context) {
+    context.is_last = true;
     let mut editor = Editor::new(function, context);
     let mut divider = Divider { zeros: low_zeros(&editor), quotients: FxHashMap::default() };
     let strides = strides(&editor, &divider);

@@ -9,7 +9,7 @@ use crate::analysis::linear::Linear;
 use crate::edit::Editor;
 
 /// Merges the two 32-bit accesses that move one 64-bit value.
-pub(super) fn merge_access_pairs(function: &mut Function, context: &mut Context) -> bool {
+pub(crate) fn merge_access_pairs(function: &mut Function, context: &mut Context) {
     let mut editor = Editor::new(function, context);
     let mut is_joined: SecondaryMap<Value, Option<Value>> = editor.function.per_value();
     for (_, inst) in editor.insts_of(|op| matches!(op, Op::Join)) {
@@ -45,7 +45,7 @@ pub(super) fn merge_access_pairs(function: &mut Function, context: &mut Context)
         }
         false
     });
-    editor.finish()
+    editor.finish();
 }
 
 fn are_halves(
@@ -124,7 +124,7 @@ fn has_wide_elements(declared: &Parameter) -> Option<bool> {
 }
 
 /// Splits each word that is loaded through a pointer to `half` into its two elements.
-pub(super) fn split_half_loads(function: &mut Function, context: &mut Context) {
+pub(crate) fn split_half_loads(function: &mut Function, context: &mut Context) {
     let is_half =
         |parameter: &Parameter| parameter.builtin_type().is_some_and(|it| it.0 == Type::F16);
     if !function.kernel.iter().flat_map(|kernel| &kernel.parameters).any(is_half) {

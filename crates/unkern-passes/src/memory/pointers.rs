@@ -31,7 +31,7 @@ impl Provenance {
     }
 }
 
-pub(super) fn recover_pointers(function: &mut Function, context: &mut Context) {
+pub(crate) fn recover_pointers(function: &mut Function, context: &mut Context) {
     let mut editor = Editor::new(function, context);
     let mut recovery = Recovery { provenance: provenance(&editor), found: FxHashMap::default() };
     let mut stores_local_address = false;

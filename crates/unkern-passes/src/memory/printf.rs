@@ -24,9 +24,10 @@ fn offset(editor: &Editor, inst: Inst) -> Option<u32> {
     (is_whole && offset < BUFFER_BYTES).then_some(offset)
 }
 
-pub(super) fn grant_room(function: &mut Function, module: &Module, context: &mut Context) -> bool {
+pub(crate) fn grant_room(function: &mut Function, context: &mut Context) {
+    let module = &*context.module.clone();
     if module.global(FORMATS).is_none() {
-        return false;
+        return;
     }
     let mut editor = Editor::new(function, context);
     editor.retain(|editor, _, inst| {
@@ -40,10 +41,11 @@ pub(super) fn grant_room(function: &mut Function, module: &Module, context: &mut
         editor.replace(editor.result(inst), old);
         false
     });
-    editor.finish()
+    editor.finish();
 }
 
-pub(super) fn gather_records(function: &mut Function, module: &Module, context: &mut Context) {
+pub(crate) fn gather_records(function: &mut Function, context: &mut Context) {
+    let module = &*context.module.clone();
     if module.global(FORMATS).is_none() {
         return;
     }

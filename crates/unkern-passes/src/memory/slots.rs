@@ -94,9 +94,9 @@ fn perform(
 }
 
 /// Promotes each slot that no computed address can reach.
-pub(super) fn promote_slots(function: &mut Function, context: &mut Context) -> bool {
+pub(crate) fn promote_slots(function: &mut Function, context: &mut Context) {
     if !function.placed().any(|(_, inst)| slot_access(function, inst).is_some()) {
-        return false;
+        return;
     }
     let editor = Editor::new(function, context);
     let mut reached = Vec::new();
@@ -108,13 +108,13 @@ pub(super) fn promote_slots(function: &mut Function, context: &mut Context) -> b
         if matches!(data.op, Op::Call | Op::Opaque { .. } | Op::Aperture { space: Space::Private })
             || data.results.iter().any(is_unknown_pointer)
         {
-            return false;
+            return;
         }
         if let Some(address) = frame_address(editor.function, inst)
             .filter(|_| slot_access(editor.function, inst).is_none())
         {
             let Some((least, most)) = Linear::of(&editor, address).range(&editor) else {
-                return false;
+                return;
             };
             let widest = data.args[1..]
                 .iter()
@@ -136,7 +136,6 @@ pub(super) fn promote_slots(function: &mut Function, context: &mut Context) -> b
     if has_free {
         track(function, context, is_free, |_| true);
     }
-    has_free
 }
 
 /// The accesses that move a whole register, idle lanes included. Only spills do that, and nothing
@@ -179,14 +178,13 @@ fn follows_closely(function: &Function, first: Inst, second: Inst) -> bool {
 }
 
 /// Gives each whole-register reload the value that was spilled.
-pub(crate) fn forward_wave_loads(function: &mut Function, context: &mut Context) -> bool {
+pub(crate) fn forward_wave_loads(function: &mut Function, context: &mut Context) {
     let loads = wave_accesses(function, false);
     let slots: FxHashSet<u32> =
         loads.iter().filter_map(|&inst| Some(slot_access(function, inst)?.slot)).collect();
     if !loads.is_empty() {
         track(function, context, |slot| slots.contains(&slot), |inst| loads.contains(&inst));
     }
-    !loads.is_empty()
 }
 
 /// Removes the whole-register spills, once no reload can be left.

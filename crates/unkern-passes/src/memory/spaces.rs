@@ -15,10 +15,7 @@ pub(super) fn in_aperture(editor: &Editor, value: Value) -> Option<(Space, Value
     }
 }
 
-pub(super) fn leave_generic_space(function: &mut Function, context: &mut Context) -> bool {
-    if !function.has_op(Op::Aperture { space: Space::Generic }) {
-        return false;
-    }
+pub(crate) fn leave_generic_space(function: &mut Function, context: &mut Context) {
     let mut editor = Editor::new(function, context);
     for (_, inst) in editor.insts() {
         let (op, args) = editor.visit(inst);
@@ -44,5 +41,5 @@ pub(super) fn leave_generic_space(function: &mut Function, context: &mut Context
             editor.set_arg(inst, 0, pointer);
         }
     }
-    editor.finish()
+    editor.finish();
 }

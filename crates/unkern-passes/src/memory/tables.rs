@@ -191,7 +191,7 @@ fn struct_of(editor: &Editor, field: &Field) -> Option<Value> {
 }
 
 /// Source has no way to name a launch table.
-pub(super) fn report_unresolved(function: &mut Function) {
+pub(crate) fn report_unresolved(function: &mut Function, _: &mut crate::Context) {
     let mut gaps = Vec::new();
     for (_, inst) in function.placed() {
         if let (Op::LaunchTable { index }, Some(kernel)) =

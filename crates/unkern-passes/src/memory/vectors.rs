@@ -5,8 +5,8 @@ use unkern_ir::{Bits, Build, Emit, Function, Inst, Op, Type, Value};
 
 use crate::Context;
 use crate::edit::Editor;
+use crate::pipeline::table::DROP_UNUSED_BITS;
 use crate::rules::MERGE_VECTORS;
-use crate::values::demand::drop_unused_bits;
 
 /// An access to elements of a vector that a parameter is declared to point to.
 #[derive(Clone, Copy)]
@@ -69,7 +69,7 @@ pub(crate) fn merge_vector_accesses(function: &mut Function, context: &mut Conte
     editor.finish();
     // Each round frees one more element from the word that held it.
     for _ in 0..if had_words { 4 } else { 0 } {
-        if !drop_unused_bits(function, context) {
+        if !DROP_UNUSED_BITS.run(function, context) {
             break;
         }
     }

@@ -31,7 +31,8 @@ pub(super) const RULES: &[Rule] = &[
         |e, n| e.is(n.b, 0).then_some(n.a),
     ),
     rule("no_bit_can_be_set", "and mul umul_high shl lshr ashr trunc high umin query", |e, n| {
-        (n.ty.wrap(crate::analysis::bits::possible_bits(e, n)) == 0).then(|| e.constant(n.ty, 0))
+        (n.ty.wrap(crate::analysis::known_bits::possible_bits(e, n)) == 0)
+            .then(|| e.constant(n.ty, 0))
     }),
     rule("same_operands", "and or xor sub umin umax smin smax", |e, n| {
         (n.a == n.b)

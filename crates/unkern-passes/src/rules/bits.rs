@@ -3,7 +3,7 @@
 use unkern_ir::{Bits, Build, Emit, Op, Type, Value};
 
 use super::{Rule, rule};
-use crate::analysis::bits::up_to;
+use crate::analysis::known_bits::up_to;
 use crate::edit::Editor;
 
 /// A value that agrees with `value` in the `wanted` bits, and is simpler if possible.

@@ -8,12 +8,12 @@ use super::rebuild::{Changed, by, moved, rebuild};
 
 const WIDE: Type = Type::integer(128);
 
-pub(super) fn split_wide_integers(function: &mut Function) {
+pub(crate) fn split_wide_integers(function: &mut Function) -> bool {
     rebuild(
         function,
         |ty| if ty == WIDE { smallvec![Type::I64; 2] } else { smallvec![ty] },
         rewrite,
-    );
+    )
 }
 
 fn rewrite(

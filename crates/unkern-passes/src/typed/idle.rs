@@ -11,7 +11,7 @@ const MAX_STEPS: usize = 256;
 type Defined = FxHashMap<Value, Option<Bits>>;
 
 /// Says whether a loop went. Its blocks are left unreachable.
-pub(super) fn skip_idle_loops(function: &mut Function) -> bool {
+pub(crate) fn skip_idle_loops(function: &mut Function) -> bool {
     let cfg = Cfg::new(function);
     let (loops, mut has_changed) = (cfg.loops(), false);
     // Skipping a loop changes the entries of later ones only, so those come first.

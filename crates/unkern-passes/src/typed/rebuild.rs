@@ -18,11 +18,12 @@ pub(super) struct Changed<'a> {
 }
 
 /// `rewrite` builds an op from the new values. Where it cannot, the function becomes partial.
+/// Says whether any type changed.
 pub(super) fn rebuild(
     function: &mut Function,
     parts: Parts,
     rewrite: fn(&mut Appender, Changed) -> Option<Values>,
-) {
+) -> bool {
     let stays = |ty: Type| parts(ty)[..] == [ty];
     let order = reverse_postorder(function);
     let values = order.iter().flat_map(|&block| {
@@ -31,7 +32,7 @@ pub(super) fn rebuild(
         insts.flat_map(|it| it.results.iter().chain(&it.args)).chain(&data.params).copied()
     });
     if values.map(|value| function.ty(value)).chain(function.returns.iter().copied()).all(stays) {
-        return;
+        return false;
     }
     let mut made: SecondaryMap<Value, Values> = SecondaryMap::new();
     for &block in &order {
@@ -105,6 +106,7 @@ pub(super) fn rebuild(
     }
     function.returns = function.returns.iter().flat_map(|&ty| parts(ty)).collect();
     function.compact();
+    true
 }
 
 /// `op(value, constant)`, where the constant is a shift count or has the value's type.

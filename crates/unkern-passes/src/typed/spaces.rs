@@ -32,7 +32,7 @@ fn cast(function: &Function, data: &InstData) -> Option<(Value, Value)> {
 }
 
 /// Says whether a cast went.
-pub(super) fn narrow_generic_pointers(function: &mut Function) -> bool {
+pub(crate) fn narrow_generic_pointers(function: &mut Function) -> bool {
     if !function.placed().any(|(_, inst)| cast(function, &function.insts[inst]).is_some()) {
         return false;
     }

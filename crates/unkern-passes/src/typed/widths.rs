@@ -5,8 +5,8 @@ use unkern_ir::{Appender, Bits, Build, Emit, Function, Op, Type, Value, Values};
 
 use super::rebuild::{Changed, by, moved, rebuild};
 
-pub(super) fn widen_odd_integers(function: &mut Function) {
-    rebuild(function, |ty| smallvec![wide(ty)], rewrite);
+pub(crate) fn widen_odd_integers(function: &mut Function) -> bool {
+    rebuild(function, |ty| smallvec![wide(ty)], rewrite)
 }
 
 fn wide(ty: Type) -> Type {

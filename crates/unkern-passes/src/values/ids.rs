@@ -7,7 +7,7 @@ use crate::analysis::linear::Linear;
 use crate::edit::Editor;
 use crate::rules::rely_on_equal_groups;
 
-pub(super) fn fold_sums(function: &mut Function, context: &mut Context) -> bool {
+pub(crate) fn fold_sums(function: &mut Function, context: &mut Context) {
     let mut editor = Editor::new(function, context);
     for (_, inst) in editor.insts_of(|op| matches!(op, Op::Add | Op::Sub | Op::Or)) {
         editor.visit(inst);
@@ -27,7 +27,7 @@ pub(super) fn fold_sums(function: &mut Function, context: &mut Context) -> bool 
             editor.replace(value, simpler);
         }
     }
-    editor.finish()
+    editor.finish();
 }
 
 /// Rewrites `group_id * size + local_id` as `global_id - global_offset`.

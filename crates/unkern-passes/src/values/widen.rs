@@ -12,10 +12,10 @@ use crate::rules::is_sign_of;
 
 const MATCH_DEPTH: u32 = 3;
 
-pub(crate) fn widen_pairs(function: &mut Function, context: &mut Context) -> bool {
+pub(crate) fn widen_pairs(function: &mut Function, context: &mut Context) {
     let mut editor = Editor::new(function, context);
     widen_joins(&mut editor);
-    editor.finish()
+    editor.finish();
 }
 
 pub(crate) fn widen_joins(editor: &mut Editor) {

@@ -16,15 +16,15 @@ use crate::analysis::divergence::{Among, Divergence};
 use crate::analysis::uses::{Use, Uses};
 use crate::edit::Editor;
 
-pub(crate) fn split_wave_atomics(function: &mut Function, context: &mut Context) -> bool {
+pub(crate) fn split_wave_atomics(function: &mut Function, context: &mut Context) {
     let has =
         |wanted: fn(Op) -> bool| function.placed().any(|(_, inst)| wanted(function.insts[inst].op));
     if !has(|op| matches!(op, Op::Atomic { .. })) || !has(|op| op == Op::Ballot) {
-        return false;
+        return;
     }
-    let uses = Uses::new(function);
+    let uses = context.uses(function);
     let mut editor = Editor::new(function, context);
-    let divergence = Divergence::new(editor.function, &editor.cfg, Among::Wave);
+    let divergence = editor.context.divergence(editor.function, Among::Wave);
     let analysis = Analysis { editor: &editor, uses: &uses, divergence: &divergence };
     let found: Vec<Combined> = editor
         .insts()
@@ -32,7 +32,7 @@ pub(crate) fn split_wave_atomics(function: &mut Function, context: &mut Context)
         .filter_map(|(block, inst)| analysis.combined(block, inst))
         .collect();
     if !analysis.nothing_escapes(&found) {
-        return false;
+        return;
     }
     for combined in found {
         let (zero, one) = (editor.word(0), editor.constant(editor.ty(combined.lanes), 1));
@@ -43,7 +43,7 @@ pub(crate) fn split_wave_atomics(function: &mut Function, context: &mut Context)
         }
         combined.scan.iter().for_each(|scan| scan.take_one_lane(&mut editor));
     }
-    editor.finish()
+    editor.finish();
 }
 
 /// One atomic that stands for a whole wave's.

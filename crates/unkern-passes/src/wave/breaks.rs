@@ -12,7 +12,7 @@ use crate::Context;
 use crate::edit::{Editor, simplify};
 
 /// Has each test of such a set ask whether any lane has its bit.
-pub(super) fn ask_each_lane(function: &mut Function, context: &mut Context) {
+pub(crate) fn ask_each_lane(function: &mut Function, context: &mut Context) {
     let (mut editor, mut masks) = (Editor::new(function, context), Masks::default());
     let mut has_asked = false;
     editor.retain_among(

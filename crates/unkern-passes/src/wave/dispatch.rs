@@ -15,8 +15,6 @@ use crate::edit::{Editor, simplify};
 
 const OTHER_TARGET: &str = "a call through a pointer that may come from outside the kernel";
 const MAX_CANDIDATES: usize = 64;
-/// Of calls through pointers within such calls.
-pub(super) const MAX_DEPTH: usize = 3;
 
 /// The functions whose addresses can reach a value.
 struct Sources<'m> {
@@ -90,7 +88,8 @@ fn table<'m>(
     }
 }
 
-pub(super) fn split_calls(function: &mut Function, module: &Module, context: &mut Context) -> bool {
+pub(crate) fn split_calls(function: &mut Function, context: &mut Context) {
+    let module = &*context.module.clone();
     let is_indirect = |&(_, inst): &(Block, Inst)| {
         let data = &function.insts[inst];
         data.op == Op::Call
@@ -98,7 +97,7 @@ pub(super) fn split_calls(function: &mut Function, module: &Module, context: &mu
     };
     let calls: Vec<_> = function.placed().filter(is_indirect).collect();
     if calls.is_empty() {
-        return false;
+        return;
     }
     let cfg = Cfg::new(function);
     let sources =
@@ -107,8 +106,9 @@ pub(super) fn split_calls(function: &mut Function, module: &Module, context: &mu
     let calls: Vec<_> = calls.filter(|it| (1..=MAX_CANDIDATES).contains(&it.2.len())).collect();
     // Last first, so that splitting a block leaves the earlier calls where they were found.
     calls.iter().rev().for_each(|(block, call, names)| split(function, *block, *call, names));
-    simplify(function, context);
-    !calls.is_empty()
+    if !calls.is_empty() {
+        simplify(function, context);
+    }
 }
 
 fn split(function: &mut Function, mut block: Block, call: Inst, names: &[&str]) {
@@ -146,14 +146,11 @@ fn split(function: &mut Function, mut block: Block, call: Inst, names: &[&str]) 
         .map_uses(|it| merged.get(it.as_u32().wrapping_sub(first) as usize).copied().unwrap_or(it));
 }
 
-pub(crate) fn prove_targets(
-    function: &mut Function,
-    module: &Module,
-    context: &mut Context,
-) -> bool {
+pub(crate) fn prove_targets(function: &mut Function, context: &mut Context) {
+    let module = &*context.module.clone();
     let is_check = |function: &Function, inst: Inst| matches!(function.insts[inst].op, Op::Opaque { text } if function.symbol(text) == OTHER_TARGET);
     if module.functions.len() == 1 || !function.placed().any(|(_, inst)| is_check(function, inst)) {
-        return false;
+        return;
     }
     let mut editor = Editor::new(function, context);
     editor.retain(|editor, _, inst| {
@@ -168,11 +165,11 @@ pub(crate) fn prove_targets(
         let found = sources(pointer);
         !(found.is_complete && found.names.iter().all(|name| called.contains(name)))
     });
-    editor.finish()
+    editor.finish();
 }
 
 /// A compiler does not know how much stack an indirect call takes, but it may turn out to take none.
-pub(crate) fn settle_stack(function: &mut Function) {
+pub(crate) fn settle_stack(function: &mut Function, _: &mut Context) {
     let needs_stack = |(_, inst): (Block, Inst)| {
         let data = &function.insts[inst];
         data.op == Op::Call

@@ -5,6 +5,7 @@ use unkern_ir::{Appender, Block, Build, Edge, Exit, Function, Inst, Module, Op, 
 
 use crate::Context;
 use crate::edit::{Editor, simplify};
+use crate::pipeline::table::FOLLOW_SPILLS;
 
 /// Deeper calls, which are recursive in practice, stay calls.
 const MAX_DEPTH: usize = 16;
@@ -12,7 +13,8 @@ const MAX_INSTS: usize = 1 << 20;
 /// Constant arguments can end a recursion. Any other only grows, so it gets few ops.
 const MAX_RECURSIVE_INSTS: usize = 1 << 13;
 
-pub(crate) fn inline_calls(function: &mut Function, module: &Module, context: &mut Context) {
+pub(crate) fn inline_calls(function: &mut Function, context: &mut Context) {
+    let module = &*context.module.clone();
     let (mut recursive, mut recursive_insts) = (FxHashMap::default(), 0);
     for _ in 0..MAX_DEPTH {
         let (mut changed, mut results) = (false, FxHashMap::default());
@@ -36,7 +38,7 @@ pub(crate) fn inline_calls(function: &mut Function, module: &Module, context: &m
         }
         function.map_uses(|value| results.get(&value).copied().unwrap_or(value));
         simplify(function, context);
-        function.compact();
+        context.compact(function);
     }
 }
 
@@ -69,7 +71,7 @@ fn likely_callees<'m>(
     if calls(function).is_empty() {
         return FxHashMap::default();
     }
-    let (mut copy, mut context) = (function.clone(), context.clone());
+    let (mut copy, mut context) = (function.clone(), context.scratch());
     let mut editor = Editor::new(&mut copy, &mut context);
     for (_, call) in calls(function) {
         let data = &function.insts[call];
@@ -86,7 +88,7 @@ fn likely_callees<'m>(
         _ => None,
     };
     if calls(&copy).into_iter().any(|(_, call)| callee(&copy, call).is_none()) {
-        super::follow_spills(&mut copy, &mut context);
+        FOLLOW_SPILLS.run(&mut copy, &mut context);
     }
     calls(&copy).into_iter().filter_map(|(_, call)| callee(&copy, call)).collect()
 }

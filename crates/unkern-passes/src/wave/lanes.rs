@@ -7,11 +7,8 @@ use crate::Context;
 use crate::analysis::uses::{Use, Uses};
 use crate::edit::Editor;
 
-pub(super) fn resolve_lane_reads(function: &mut Function, context: &mut Context) -> bool {
-    let Some(size) = function.wave_size.map(Bits::from) else { return false };
-    if !function.may_have(Op::WriteLane) {
-        return false;
-    }
+pub(crate) fn resolve_lane_reads(function: &mut Function, context: &mut Context) {
+    let Some(size) = function.wave_size.map(Bits::from) else { return };
     let mut writes: FxHashMap<Bits, Vec<Value>> = FxHashMap::default();
     for data in function
         .placed()
@@ -23,9 +20,9 @@ pub(super) fn resolve_lane_reads(function: &mut Function, context: &mut Context)
         }
     }
     if writes.is_empty() {
-        return false;
+        return;
     }
-    let uses = Uses::new(function);
+    let uses = context.uses(function);
     let mut editor = Editor::new(function, context);
     let mut lanes: FxHashMap<Bits, Lane> = FxHashMap::default();
     for (_, inst) in editor.insts() {
@@ -45,7 +42,7 @@ pub(super) fn resolve_lane_reads(function: &mut Function, context: &mut Context)
             editor.replace(editor.result(inst), scalar);
         }
     }
-    editor.finish()
+    editor.finish();
 }
 
 /// The register values to which some of these writes can be passed on.

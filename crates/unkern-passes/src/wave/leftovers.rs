@@ -7,19 +7,20 @@
 use rustc_hash::FxHashSet;
 use unkern_ir::{Build, Emit, Function, Op, Space};
 
+use crate::Context;
 use crate::edit::Editor;
-use crate::{Context, flow};
+use crate::pipeline::table::REMOVE_EXEC;
 
-pub(crate) fn drop_leftover_masks(function: &mut Function, context: &mut Context) -> bool {
+pub(crate) fn drop_leftover_masks(function: &mut Function, context: &mut Context) {
     let ballots: Vec<_> = function
         .placed()
         .map(|(_, inst)| inst)
         .filter(|&inst| function.insts[inst].op == Op::Ballot)
         .collect();
     if ballots.is_empty() || function.blocks.values().skip(1).all(|data| data.params.is_empty()) {
-        return false;
+        return;
     }
-    let (mut copy, mut scratch) = (function.clone(), context.clone());
+    let (mut copy, mut scratch) = (function.clone(), context.scratch());
     let mut editor = Editor::new(&mut copy, &mut scratch);
     let mut stand_ins = Vec::new();
     for &ballot in &ballots {
@@ -34,7 +35,7 @@ pub(crate) fn drop_leftover_masks(function: &mut Function, context: &mut Context
         stand_ins.push(Op::GlobalAddress { name });
     }
     editor.finish();
-    flow::remove_exec(&mut copy, &mut scratch);
+    REMOVE_EXEC.run(&mut copy, &mut scratch);
     let alive: FxHashSet<Op> = copy.placed().map(|(_, inst)| copy.insts[inst].op).collect();
 
     let mut editor = Editor::new(function, context);
@@ -44,5 +45,5 @@ pub(crate) fn drop_leftover_masks(function: &mut Function, context: &mut Context
         let nothing = editor.undefined(editor.ty(editor.result(ballot)));
         editor.replace(editor.result(ballot), nothing);
     }
-    editor.finish()
+    editor.finish();
 }

@@ -10,7 +10,7 @@ use unkern_ir::{Block, Build, Function, Op, Type, Value};
 use crate::Context;
 use crate::edit::Editor;
 
-pub(super) fn split_masks(function: &mut Function, context: &mut Context) {
+pub(crate) fn split_masks(function: &mut Function, context: &mut Context) {
     if function.has_op(Op::LaneBit) {
         let mut editor = Editor::new(function, context);
         replace_lane_bits(&mut editor);

@@ -5,27 +5,25 @@
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
-use unkern_ir::{Block, Build, Def, Emit, Function, Inst, Module, Op, Type, Value};
+use unkern_ir::{Block, Build, Def, Emit, Function, Inst, Op, Type, Value};
 
 use super::masks::Masks;
+use super::voters;
 use super::votes::{self, Test};
-use super::{breaks, voters, waterfall};
 use crate::Context;
 use crate::edit::Editor;
 
-pub(crate) fn take_thread_view(function: &mut Function, module: &Module, context: &mut Context) {
-    waterfall::fold_waterfalls(function, context);
-    breaks::ask_each_lane(function, context);
+pub(crate) fn take_thread_view(function: &mut Function, context: &mut Context) {
     let mut editor = Editor::new(function, context);
     let (tests, readings) = (tests_of_exec(&mut editor), readings(&mut editor));
-    let mut heard = votes::find(function, module, context, &tests, &readings, |copy, scratch| {
+    let mut heard = votes::find(function, context, &tests, &readings, |copy, scratch| {
         take_view(copy, scratch, &FxHashSet::default())
     });
     if tests.iter().any(|it| heard.contains(&it.value)) {
         heard.extend(voters::around_votes(&Editor::new(function, context), &tests, &heard));
         // Past a vote, idle lanes come where it was taken that none does.
         let view = |copy: &mut Function, scratch: &mut Context| take_view(copy, scratch, &heard);
-        let used = votes::find_readings(function, module, context, &readings, view);
+        let used = votes::find_readings(function, context, &readings, view);
         heard.extend(used);
     }
     take_view(function, context, &heard);
@@ -115,7 +113,7 @@ fn take_view(function: &mut Function, context: &mut Context, heard: &FxHashSet<V
         editor.replace(editor.result(inst), plain);
         false
     });
-    crate::memory::resolve_table_loads(&mut editor);
+    crate::memory::tables::resolve_table_loads(&mut editor);
     editor.finish();
 }
 

@@ -10,9 +10,10 @@ use std::collections::BTreeSet;
 use rustc_hash::{FxHashMap, FxHashSet};
 use unkern_ir::{Block, Build, Emit, Function, Inst, Op, Type, Value};
 
+use crate::Context;
 use crate::analysis::uses::{Use, Uses};
 use crate::edit::Editor;
-use crate::{Context, flow};
+use crate::pipeline::table::REMOVE_EXEC;
 
 /// Where a value can be seen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -52,7 +53,7 @@ fn spread(function: &Function, uses: &Uses, mask: Value) -> Option<Spread> {
     Some(spread)
 }
 
-pub(crate) fn drop_unchosen_masks(function: &mut Function, context: &mut Context) -> bool {
+pub(crate) fn drop_unchosen_masks(function: &mut Function, context: &mut Context) {
     let is_mask = |&inst: &Inst| {
         matches!(function.insts[inst].op, Op::Ballot | Op::LaneBit | Op::LaunchTable { .. })
     };
@@ -64,14 +65,14 @@ pub(crate) fn drop_unchosen_masks(function: &mut Function, context: &mut Context
         .collect();
     let unseen = unseen(function, context, masks);
     if unseen.is_empty() {
-        return false;
+        return;
     }
     let mut editor = Editor::new(function, context);
     for mask in unseen {
         let nothing = editor.undefined(editor.ty(mask));
         editor.replace(mask, nothing);
     }
-    editor.finish()
+    editor.finish();
 }
 
 /// Those of some values from which nothing is made that an effect or a branch sees.
@@ -85,7 +86,7 @@ pub(super) fn unseen(function: &Function, context: &Context, masks: Vec<Value>) 
     if spreads.is_empty() {
         return Vec::new();
     }
-    let (mut copy, mut scratch) = (function.clone(), context.clone());
+    let (mut copy, mut scratch) = (function.clone(), context.scratch());
     let mut editor = Editor::new(&mut copy, &mut scratch);
     let mut shadows = Shadows {
         tainted: spreads.iter().flat_map(|(_, spread)| &spread.values).copied().collect(),
@@ -115,7 +116,7 @@ pub(super) fn unseen(function: &Function, context: &Context, masks: Vec<Value>) 
         }
     }
     editor.finish_afresh();
-    flow::remove_exec(&mut copy, &mut scratch);
+    REMOVE_EXEC.run(&mut copy, &mut scratch);
     let alive: FxHashSet<Op> = copy.placed().map(|(_, inst)| copy.insts[inst].op).collect();
     let is_unseen =
         |spread: &Spread| spread.sinks.iter().all(|sink| !alive.contains(&alarms[sink]));

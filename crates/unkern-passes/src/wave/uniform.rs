@@ -1,6 +1,7 @@
 //! Removes the cross-lane ops whose lanes all hold the same value.
 
-use unkern_ir::{Bits, Build, Emit, Op, Type, Value};
+use crate::Context;
+use unkern_ir::{Bits, Build, Emit, Function, Op, Type, Value};
 
 use super::masks::Masks;
 use crate::analysis::divergence::{Among, Divergence};
@@ -8,6 +9,12 @@ use crate::edit::Editor;
 
 /// The most values among which a tested mask is looked for.
 const MAX_MERGED: usize = 16;
+
+pub(crate) fn fold_uniform(function: &mut Function, context: &mut Context) {
+    let mut editor = Editor::new(function, context);
+    fold_uniform_ops(&mut editor);
+    editor.finish();
+}
 
 pub(crate) fn fold_uniform_ops(editor: &mut Editor) {
     let has_ballots = editor.function.may_have(Op::Ballot);
@@ -23,7 +30,7 @@ pub(crate) fn fold_uniform_ops(editor: &mut Editor) {
     if candidates.is_empty() {
         return;
     }
-    let divergence = Divergence::new(editor.function, &editor.cfg, Among::Wave);
+    let divergence = editor.context.divergence(editor.function, Among::Wave);
     for (_, inst) in candidates {
         let (op, args) = editor.visit(inst);
         if op == Op::ReadFirstLane {

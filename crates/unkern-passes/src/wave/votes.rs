@@ -8,14 +8,15 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use unkern_ir::cfg::Incoming;
-use unkern_ir::{Block, Build, Def, Exit, Function, Inst, Module, Op, Type, Value};
+use unkern_ir::{Block, Build, Def, Exit, Function, Inst, Op, Type, Value};
 
 use super::idle_lane::{Seen, Way};
 use super::thread::ballots_in;
 use super::unchosen;
+use crate::Context;
 use crate::analysis::uses::{Use, Uses};
 use crate::edit::Editor;
-use crate::{Context, flow, memory};
+use crate::pipeline::table::{RECOVER_MEMORY, REMOVE_EXEC_AND_VOTES};
 
 /// How many ops deep two values are compared.
 const MAX_DEPTH: u32 = 24;
@@ -44,7 +45,6 @@ enum Doubt {
 /// The tests that are votes, and the readings that idle lanes use. `take_view` takes the thread view as if none were.
 pub(super) fn find(
     function: &mut Function,
-    module: &Module,
     context: &mut Context,
     tests: &[Test],
     readings: &[Test],
@@ -54,7 +54,7 @@ pub(super) fn find(
     if tests.is_empty() && readings.is_empty() {
         return votes;
     }
-    let uses = Uses::new(function);
+    let uses = context.uses(function);
     let editor = Editor::new(function, context);
     let of_tests = tests.iter().map(|&it| (it, doubts(&editor, &uses, it)));
     let of_readings = readings.iter().map(|&it| (it, idle_uses(&editor, &uses, it)));
@@ -65,19 +65,18 @@ pub(super) fn find(
             Some(doubts) => doubtful.push((test.value, doubts)),
         }
     }
-    votes.extend(confirmed(function, module, context, doubtful, take_view));
+    votes.extend(confirmed(function, context, doubtful, take_view));
     votes
 }
 
 /// The readings that idle lanes use in a view, wherever in the code those lanes may come.
 pub(super) fn find_readings(
     function: &mut Function,
-    module: &Module,
     context: &mut Context,
     readings: &[Test],
     take_view: impl FnOnce(&mut Function, &mut Context),
 ) -> Vec<Value> {
-    let uses = Uses::new(function);
+    let uses = context.uses(function);
     let editor = Editor::new(function, context);
     let (mut found, mut doubtful) = (Vec::new(), Vec::new());
     for &reading in readings.iter().filter(|it| !has_all_lanes(&editor, it.active)) {
@@ -87,14 +86,13 @@ pub(super) fn find_readings(
             Some(doubts) => doubtful.push((reading.value, doubts)),
         }
     }
-    found.extend(confirmed(function, module, context, doubtful, take_view));
+    found.extend(confirmed(function, context, doubtful, take_view));
     found
 }
 
 /// The values whose doubts the facts of the view do not lay to rest.
 fn confirmed(
     function: &Function,
-    module: &Module,
     context: &Context,
     doubtful: Vec<(Value, Vec<Doubt>)>,
     take_view: impl FnOnce(&mut Function, &mut Context),
@@ -102,7 +100,7 @@ fn confirmed(
     if doubtful.is_empty() {
         return Vec::new();
     }
-    let (mut copy, mut scratch) = (function.clone(), context.clone());
+    let (mut copy, mut scratch) = (function.clone(), context.scratch());
     let mut editor = Editor::new(&mut copy, &mut scratch);
     let mut marked = FxHashMap::default();
     for (test, doubts) in doubtful {
@@ -112,7 +110,7 @@ fn confirmed(
     }
     editor.finish_afresh();
     take_view(&mut copy, &mut scratch);
-    flow::remove_exec_and_votes(&mut copy, &mut scratch);
+    REMOVE_EXEC_AND_VOTES.run(&mut copy, &mut scratch);
     let left = |copy: &Function| {
         let all = copy.placed().map(|(_, inst)| &copy.insts[inst]);
         Vec::from_iter(
@@ -121,7 +119,7 @@ fn confirmed(
     };
     // A value that is spilled is seen only where it is read again.
     if !left(&copy).is_empty() {
-        memory::recover_memory(&mut copy, module, &mut scratch);
+        RECOVER_MEMORY.run(&mut copy, &mut scratch);
     }
     let left = left(&copy);
     let unseen = unchosen::unseen(&copy, &scratch, left.iter().map(|it| it.0).collect());

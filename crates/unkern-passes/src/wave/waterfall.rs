@@ -10,7 +10,7 @@ use crate::Context;
 use crate::analysis::uses::{Use, Uses};
 use crate::edit::Editor;
 
-pub(super) fn fold_waterfalls(function: &mut Function, context: &mut Context) {
+pub(crate) fn fold_waterfalls(function: &mut Function, context: &mut Context) {
     let repeats = |block| function.blocks[block].exit.edges().iter().any(|it| it.target == block);
     let insts =
         function.blocks.iter().filter(|(block, _)| repeats(*block)).flat_map(|it| &it.1.insts);
@@ -21,7 +21,7 @@ pub(super) fn fold_waterfalls(function: &mut Function, context: &mut Context) {
     if reads.is_empty() {
         return;
     }
-    let uses = Uses::new(function);
+    let uses = context.uses(function);
     let mut editor = Editor::new(function, context);
     for inst in reads {
         let (_, args) = editor.visit(inst);

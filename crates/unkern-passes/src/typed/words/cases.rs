@@ -22,10 +22,11 @@ fn test(function: &Function, block: Block) -> Option<(Value, Block)> {
     Some((subject(function, *condition)?, rest.target))
 }
 
-pub(crate) fn clear_tests(function: &mut Function) {
+pub(crate) fn clear_tests(function: &mut Function) -> bool {
     let (cfg, mut is_taken) = (Cfg::new(function), cranelift_entity::EntitySet::new());
     let can_move =
         |op: Op| op.is_pure() && !matches!(op, Op::Udiv | Op::Urem | Op::Sdiv | Op::Srem);
+    let mut has_moved = false;
     for &head in &cfg.order {
         let Some((own, mut next)) = test(function, head).filter(|_| !is_taken.contains(head))
         else {
@@ -47,9 +48,11 @@ pub(crate) fn clear_tests(function: &mut Function) {
                 let data = &function.insts[inst];
                 let stays = subject(function, data.results[0]) == Some(own)
                     || data.args.iter().any(|it| staying.contains(it));
+                has_moved |= !stays;
                 staying.extend(data.results.iter().copied().filter(|_| stays));
                 function.blocks[if stays { block } else { head }].insts.push(inst);
             }
         }
     }
+    has_moved
 }

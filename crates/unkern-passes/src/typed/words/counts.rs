@@ -9,10 +9,7 @@ use crate::edit::Editor;
 /// How many dominators above a loop its guard may stand.
 const MAX_DISTANCE: usize = 24;
 
-pub(super) fn drop_guarded_minimums(function: &mut Function, context: &mut Context) {
-    if !function.may_have(Op::Umax) {
-        return;
-    }
+pub(crate) fn drop_guarded_minimums(function: &mut Function, context: &mut Context) {
     let mut editor = Editor::new(function, context);
     for block in editor.cfg.order.clone() {
         let mut exit = editor.function.blocks[block].exit.clone();

@@ -15,7 +15,7 @@ struct Recovery {
     count: usize,
 }
 
-pub(super) fn recover_pointers(function: &mut Function, context: &mut Context) {
+pub(crate) fn recover_pointers(function: &mut Function, context: &mut Context) {
     let ty = context.pointers.pointer(Space::Generic);
     let mut editor = Editor::new(function, context);
     let (addresses, count) = (Addresses::of(editor.function, []), editor.function.value_count());

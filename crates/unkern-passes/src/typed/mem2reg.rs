@@ -44,7 +44,7 @@ struct Frame {
 }
 
 /// Says whether anything changed. Odd widths may appear.
-pub(super) fn promote_variables(function: &mut Function) -> bool {
+pub(crate) fn promote_variables(function: &mut Function) -> bool {
     let order = reverse_postorder(function);
     let round = |_: &usize| {
         let mut frame = Frame::survey(function, &order);

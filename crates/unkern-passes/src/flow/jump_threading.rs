@@ -7,16 +7,11 @@
 use unkern_ir::cfg::Incoming;
 use unkern_ir::{Block, Edge, Exit, Function};
 
-use super::Known;
 use crate::Context;
 use crate::analysis::bdd::FALSE;
 use crate::edit::{Definition, repair};
 
-pub(super) fn thread_jumps(
-    function: &mut Function,
-    context: &mut Context,
-    known: &mut Known,
-) -> bool {
+pub(crate) fn thread_jumps(function: &mut Function, context: &mut Context) {
     let cfg = function.cfg();
     let is_passable = |block: Block| {
         function.blocks[block].insts.iter().all(|&inst| function.insts[inst].op.is_pure())
@@ -25,11 +20,10 @@ pub(super) fn thread_jumps(
     let starts =
         cfg.order.iter().filter(|&&block| cfg.incoming(block).len() > 1 && is_passable(block));
     let starts: Vec<Incoming> = starts.flat_map(|&block| cfg.incoming(block)).copied().collect();
-    let Some(facts) = (!starts.is_empty()).then(|| known.facts(function, &cfg, context)).flatten()
-    else {
-        return false;
+    let Some(facts) = (!starts.is_empty()).then(|| context.facts(function)).flatten() else {
+        return;
     };
-
+    let mut facts = facts.borrow_mut();
     let mut shortcuts = Vec::new();
     for start in starts {
         let (mut edge, mut fact) = (start, facts.on_entry(start.from));
@@ -59,14 +53,13 @@ pub(super) fn thread_jumps(
         }
     }
     if shortcuts.is_empty() {
-        return false;
+        return;
     }
     let mut definitions = Vec::new();
     for (start, path) in shortcuts {
         copy_path(function, start, path, &mut definitions);
     }
     repair(function, context, &definitions);
-    true
 }
 
 /// Gives an edge its own copies of the blocks on a path, each of which only jumps on.

@@ -6,7 +6,7 @@ use unkern_ir::{Block, Function, Inst, Value};
 
 pub(super) const DEAD: u32 = u32::MAX;
 
-/// A live pure op. Ops are named by their places in [`Life::floating`].
+/// A live pure op. Ops are named by their places in [`Liveness::floating`].
 #[derive(Clone, Copy)]
 pub(super) struct Floating {
     pub inst: Inst,
@@ -25,7 +25,7 @@ struct Found {
     op: u32,
 }
 
-pub(super) struct Life<'a> {
+pub(super) struct Liveness<'a> {
     function: &'a Function,
     cfg: &'a Cfg,
     /// The rank of each op that is not pure.
@@ -37,10 +37,10 @@ pub(super) struct Life<'a> {
     pending: Vec<(Block, u32)>,
 }
 
-/// What [`Life`] has found, apart from the function.
-pub(super) struct Living(Vec<Found>);
+/// What [`Liveness`] has found, apart from the function.
+pub(super) struct LiveValues(Vec<Found>);
 
-impl Living {
+impl LiveValues {
     #[inline]
     pub fn contains(&self, value: Value) -> bool {
         self.0[value.index()].earliest != DEAD
@@ -53,10 +53,10 @@ impl Living {
     }
 }
 
-impl Life<'_> {
+impl Liveness<'_> {
     /// The blocks must hold only the ops that are not pure.
-    pub fn explore(function: &Function, cfg: &Cfg, homes: &[u32]) -> (Living, Vec<Floating>) {
-        let mut life = Life {
+    pub fn explore(function: &Function, cfg: &Cfg, homes: &[u32]) -> (LiveValues, Vec<Floating>) {
+        let mut life = Liveness {
             function,
             cfg,
             homes,
@@ -89,7 +89,7 @@ impl Life<'_> {
             }
             next += 1;
         }
-        (Living(life.found), life.floating)
+        (LiveValues(life.found), life.floating)
     }
 
     #[inline(always)]

@@ -7,14 +7,14 @@ use cranelift_entity::SecondaryMap;
 use unkern_ir::{Bits, Build, Emit, Function, Op, Type, Value, values_of};
 
 use crate::Context;
-use crate::analysis::bits::{shift_count, up_to};
+use crate::analysis::known_bits::{shift_count, up_to};
 use crate::edit::Editor;
 use crate::rules::only;
 
 /// The bits of each value that can affect what the function does.
 type Demand = SecondaryMap<Value, u64>;
 
-pub(crate) fn drop_unused_bits(function: &mut Function, context: &mut Context) -> bool {
+pub(crate) fn drop_unused_bits(function: &mut Function, context: &mut Context) {
     let mut editor = Editor::new(function, context);
     let mut trimmer = Trimmer { demand: demand(&editor), trimmed: editor.function.per_value() };
     // Pure ops are shared with those that are built here, which may demand more. So only the ops
@@ -70,7 +70,10 @@ pub(crate) fn drop_unused_bits(function: &mut Function, context: &mut Context) -
         |&param: &Value| editor.ty(param) == Type::I64 && trimmer.demand[param] >> 32 == 0;
     let narrows =
         editor.function.blocks.values().skip(1).flat_map(|data| &data.params).any(is_narrow);
-    editor.finish() | (narrows && narrow_params(function, context))
+    editor.finish();
+    if narrows {
+        narrow_params(function, context);
+    }
 }
 
 /// The bits of an operand that the `wanted` bits of a result depend on.
@@ -226,7 +229,7 @@ fn one_side(editor: &mut Editor, value: Value, wanted: Bits) -> Value {
 }
 
 /// Halves the 64-bit parameters whose upper halves nothing uses.
-fn narrow_params(function: &mut Function, context: &mut Context) -> bool {
+fn narrow_params(function: &mut Function, context: &mut Context) {
     let mut editor = Editor::new(function, context);
     let demand = demand(&editor);
     for block in editor.cfg.order.clone().into_iter().skip(1) {
@@ -242,5 +245,5 @@ fn narrow_params(function: &mut Function, context: &mut Context) -> bool {
             }
         }
     }
-    editor.finish()
+    editor.finish();
 }

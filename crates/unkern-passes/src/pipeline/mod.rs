@@ -1,0 +1,172 @@
+//! Takes each function of a module through the stages of its [`table`].
+
+mod step;
+pub(crate) mod table;
+
+use std::sync::Arc;
+
+use unkern_ir::{Function, Keyword, Module, Op, work};
+
+use crate::{Context, Options, idioms, rule_names, typed};
+use step::{Pass, Step};
+
+/// A named point of the pipeline, at which the IR can be shown and stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stage {
+    /// The wave form, as the front end made it.
+    Lift,
+    /// Calls inlined, spilled scalars found again, and steering masks made booleans.
+    Spills,
+    /// The view of one work-item, with its arguments.
+    Thread,
+    /// Ordinary control flow in place of the execution bit.
+    Exec,
+    /// Stack slots, pointers and 64-bit pairs recovered.
+    Memory,
+    /// Work-item ids, float types, divisions and library functions recovered.
+    Values,
+    /// The barriers that a single wave does not need put back.
+    Barriers,
+    /// Switches tested case by case, and loops tested at their top, with one counter.
+    Loops,
+    /// Byte offsets turned into the indices of array elements.
+    Elements,
+}
+
+impl Keyword for Stage {
+    const ALL: &[Self] = &[
+        Self::Lift,
+        Self::Spills,
+        Self::Thread,
+        Self::Exec,
+        Self::Memory,
+        Self::Values,
+        Self::Barriers,
+        Self::Loops,
+        Self::Elements,
+    ];
+
+    fn name(self) -> &'static str {
+        ["lift", "spills", "thread", "exec", "memory", "values", "barriers", "loops", "elements"]
+            [self as usize]
+    }
+}
+
+impl Stage {
+    /// The stage after which source can be printed.
+    pub const LAST: Self = Self::Elements;
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("there is no stage {0:?}")]
+pub struct UnknownStage(pub String);
+
+/// Runs the stages that the module has not been through, up to and including `last`. Gives the
+/// rules that applied, with how often each did.
+///
+/// Other functions are inlined into the kernels, and dropped when nothing refers to them.
+pub fn run(
+    module: &mut Module,
+    last: Stage,
+    options: &Options,
+) -> Result<Vec<(&'static str, u32)>, UnknownStage> {
+    let done = Stage::from_name(&module.stage).ok_or_else(|| UnknownStage(module.stage.clone()))?;
+    work::grant(module.functions.iter().map(|function| function.insts.len()).sum(), work::PER_OP);
+    let has_kernels = module.functions.iter().any(|function| function.kernel.is_some());
+    let (table, mut hits) = (table::table_for(module), vec![0; rule_names().count()]);
+    let stages: Vec<Stage> =
+        Stage::ALL.iter().copied().filter(|&it| done < it && it <= last).collect();
+    // Signatures are typed between two stages. Otherwise a function needs nothing from the others.
+    let needs_signatures = |stage| stage == Stage::Values && module.has_plain_words;
+    let runs = Vec::from_iter(stages.chunk_by(|_, &next| !needs_signatures(next)));
+    for stages in runs {
+        if stages[0] == Stage::Values && module.has_plain_words {
+            typed::words::type_signatures(module);
+        }
+        for index in 0..module.functions.len() {
+            if has_kernels && module.functions[index].kernel.is_none() {
+                continue;
+            }
+            with_function(module, index, options, |function, context| {
+                for (_, step) in table.iter().filter(|it| stages.contains(&it.0)) {
+                    context.start_stage(function);
+                    step.run(function, context);
+                }
+                hits.iter_mut().zip(&context.hits).for_each(|(all, own)| *all += own);
+                if has_kernels { function.compact() } else { function.shrink() }
+            });
+        }
+        stages[stages.len() - 1].name().clone_into(&mut module.stage);
+    }
+    if stages.is_empty() {
+        module.functions.iter_mut().for_each(Function::compact);
+    }
+    if has_kernels {
+        drop_unused_functions(module);
+    }
+    Ok(rule_names().zip(hits).filter(|&(_, hits)| hits > 0).collect())
+}
+
+/// Lends the rest of the module to the context of one function.
+fn with_function<T>(
+    module: &mut Module,
+    index: usize,
+    options: &Options,
+    work: impl FnOnce(&mut Function, &mut Context) -> T,
+) -> T {
+    let mut function = std::mem::replace(&mut module.functions[index], Function::new(""));
+    let rest = std::mem::replace(module, Module::new("", module.pointers));
+    let mut context = Context::new(Arc::new(rest), options);
+    let result = work(&mut function, &mut context);
+    *module = Arc::unwrap_or_clone(context.module);
+    module.functions[index] = function;
+    result
+}
+
+fn passes() -> Vec<Pass> {
+    let mut passes = Vec::new();
+    table::TABLES.into_iter().flatten().for_each(|(_, step)| step.list(&mut passes));
+    passes
+}
+
+/// The names of all passes, in the order in which they first run.
+pub fn pass_names() -> Vec<&'static str> {
+    passes().iter().map(|pass| pass.name).collect()
+}
+
+/// Runs one pass on a module's first function. Says whether there is a pass of that name.
+pub fn run_pass(module: &mut Module, name: &str, options: &Options) -> bool {
+    let Some(pass) = passes().into_iter().find(|pass| pass.name == name) else { return false };
+    with_function(module, 0, options, |function, context| {
+        Step::Pass(pass).run(function, context);
+        function.compact();
+    });
+    true
+}
+
+/// The fingerprint by which the catalogue of library bodies knows what a module's one kernel stores.
+/// `call` is how its source computed that, such as `exp(-x)`, and `exponent` a constant operand of `pow`.
+pub fn fingerprint(module: &mut Module, call: &str, exponent: Option<f64>) -> Result<u128, String> {
+    let options = Options { disabled_rules: vec!["fold_wide".to_owned()], ..Options::default() };
+    run(module, Stage::Memory, &options).map_err(|error| error.to_string())?;
+    with_function(module, 0, &options, |function, context| {
+        table::RECOVER_TYPES.run(function, context);
+        idioms::catalogue::fingerprint_kernel(function, context, call, exponent)
+    })
+}
+
+fn drop_unused_functions(module: &mut Module) {
+    let helpers = module.functions.iter().filter(|it| !module.is_typed && it.is_formula());
+    let helpers: Vec<String> = helpers.map(|function| function.name.clone()).collect();
+    let names_function = |function: &Function| {
+        function.placed().any(|(_, inst)| match function.insts[inst].op {
+            Op::FunctionAddress { name } => !helpers.iter().any(|it| it == function.symbol(name)),
+            _ => false,
+        })
+    };
+    let is_linked = module.globals.iter().any(|global| !global.links.is_empty());
+    if !is_linked && !module.functions.iter().any(|it| it.kernel.is_some() && names_function(it)) {
+        let is_typed = module.is_typed;
+        module.functions.retain(|it| it.kernel.is_some() || !is_typed && it.is_formula());
+    }
+}

@@ -1,0 +1,297 @@
+//! The order of the passes, for each form of module.
+//!
+//! Each pass is declared once, with its name and the ops that it needs. `filetests/NAME.ir` has its
+//! cases.
+
+use unkern_ir::{Approximation, AtomicOp, Function, Module, Op, Rounding, Space};
+
+use super::Stage;
+use super::step::Step::{self, All, Chain, First, If, Note, Repeat};
+use super::step::{pass, rewrite};
+use crate::typed::words;
+use crate::{Context, edit, flow, idioms, loops, memory, rules, typed, values, wave};
+
+/// What each stage does. A stage that is not listed does nothing.
+pub(super) type Table = &'static [(Stage, Step)];
+
+pub(super) const TABLES: [Table; 3] = [WAVE, TYPED, WORDS];
+
+pub(super) fn table_for(module: &Module) -> Table {
+    match (module.is_typed, module.has_plain_words) {
+        (false, _) => WAVE,
+        (true, false) => TYPED,
+        (true, true) => WORDS,
+    }
+}
+
+/// GPU machine code, in which all lanes run all ops.
+const WAVE: Table = &[
+    (Stage::Spills, RESOLVE_SPILLS),
+    (Stage::Thread, TAKE_THREAD_VIEW),
+    (Stage::Exec, REMOVE_EXEC_AND_VOTES),
+    (Stage::Memory, RECOVER_MEMORY),
+    (Stage::Values, All(&[RECOVER_TYPES, FOLD_IDIOMS, FOLD_SUMS, DROP_UNUSED_BITS])),
+    (Stage::Barriers, pass("restore_barriers", &[], flow::barriers::restore_barriers)),
+    (Stage::Loops, RESTORE_LOOPS),
+    (Stage::Elements, RESTORE_ELEMENTS),
+];
+
+/// Its front end knew its pointers, floats and variables, so it only needs shaping.
+const TYPED: Table = &[
+    (Stage::Spills, PROMOTE_VARIABLES),
+    (Stage::Exec, All(&[If(is_kernel, &SKIP_IDLE_LOOPS), REMOVE_EXEC])),
+    (Stage::Memory, All(&[PROMOTE_AGAIN, CHECK_ADDRESSES])),
+    (Stage::Loops, If(has_body, &RESTORE_LOOPS)),
+    (Stage::Elements, All(&[If(has_body, &RESTORE_ELEMENTS), RETURN_EARLY])),
+];
+
+/// A program from machine code. It has its variables, but pointers, floats and pairs are words.
+const WORDS: Table = &[
+    (Stage::Spills, PROMOTE_VARIABLES),
+    (Stage::Exec, REMOVE_EXEC),
+    (Stage::Memory, All(&[PROMOTE_AGAIN, WIDEN_PAIRS, DROP_UNUSED_BITS])),
+    (Stage::Values, TYPE_WORDS),
+    (Stage::Loops, If(has_body, &RESTORE_LOOPS)),
+    (Stage::Elements, All(&[If(has_body, &RESTORE_ELEMENTS), RETURN_EARLY, CLEAR_TESTS])),
+];
+
+const ESTIMATE: Op = Op::Approximate { function: Approximation::Reciprocal };
+const ROUND: Op = Op::Round { rounding: Rounding::Nearest };
+const DIVISIONS: &[Op] = &[Op::Udiv, Op::Urem, Op::Sdiv, Op::Srem];
+const GLOBAL: Op = Op::GlobalAddress { name: unkern_ir::Symbol::ANY };
+
+const SIMPLIFY: Step = pass("simplify", &[], edit::simplify);
+
+// From the wave form to the view of one work-item.
+
+const INLINE_CALLS: Step = pass("inline_calls", &[Op::Call], wave::inline::inline_calls);
+const SPLIT_CALLS: Step = pass("split_calls", &[Op::Call], wave::dispatch::split_calls);
+const SPLIT_MASKS: Step = pass("split_masks", &[Op::LaneBit], wave::masks::split_masks);
+const FOLD_CONSTANT_LOADS: Step =
+    pass("fold_constant_loads", &[GLOBAL], memory::constants::fold_constant_loads);
+
+/// Each round reaches one call deeper into saved frame pointers.
+pub(crate) const FOLLOW_SPILLS: Step = All(&[
+    SPLIT_MASKS,
+    Repeat(
+        256,
+        &Chain(&[
+            All(&[
+                pass("forward_wave_loads", &[], memory::slots::forward_wave_loads),
+                pass("resolve_lane_reads", &[Op::WriteLane], wave::lanes::resolve_lane_reads),
+            ]),
+            SPLIT_MASKS,
+        ]),
+    ),
+]);
+
+const RESOLVE_SPILLS: Step = All(&[
+    pass("split_masks_as_lifted", &[], wave::masks::split_masks_as_lifted),
+    SIMPLIFY,
+    INLINE_CALLS,
+    Repeat(3, &Chain(&[SPLIT_CALLS, INLINE_CALLS])),
+    FOLD_CONSTANT_LOADS,
+    FOLLOW_SPILLS,
+    pass("remove_wave_stores", &[], memory::slots::remove_wave_stores),
+]);
+
+const TAKE_THREAD_VIEW: Step = All(&[
+    pass("fold_waterfalls", &[Op::ReadFirstLane], wave::waterfall::fold_waterfalls),
+    pass("ask_each_lane", &[Op::Not], wave::breaks::ask_each_lane),
+    pass("take_thread_view", &[], wave::thread::take_thread_view),
+]);
+
+// From the execution bit to control flow.
+
+const USE_FACTS: Step = pass("use_facts", &[], flow::refine::use_facts);
+const THREAD_JUMPS: Step = pass("thread_jumps", &[], flow::jump_threading::thread_jumps);
+const BRANCH_ON_GUARDS: Step = pass("branch_on_guards", &[], flow::guards::branch_on_guards);
+const MERGE_CHOICES: Step = pass("merge_choices", &[Op::Select], flow::merges::merge_choices);
+
+pub(crate) const REMOVE_EXEC: Step = All(&[
+    Repeat(48, &First(&[All(&[USE_FACTS, THREAD_JUMPS]), BRANCH_ON_GUARDS, MERGE_CHOICES])),
+    BRANCH_ON_GUARDS,
+]);
+
+const FOLD_UNIFORM_OPS: Step =
+    pass("fold_uniform_ops", &[Op::Ballot, Op::ReadFirstLane], wave::uniform::fold_uniform);
+
+/// Votes keep jumps from passing their blocks, and most can go once the facts are used.
+pub(crate) const REMOVE_EXEC_AND_VOTES: Step =
+    All(&[USE_FACTS, FOLD_UNIFORM_OPS, THREAD_JUMPS, REMOVE_EXEC]);
+
+// From integer addresses to pointers, and from launch tables and stack slots to values.
+
+pub(crate) const DROP_UNUSED_BITS: Step =
+    pass("drop_unused_bits", &[], values::demanded_bits::drop_unused_bits);
+const WIDEN_PAIRS: Step = pass("widen_pairs", &[Op::Join, Op::Xor], values::widen::widen_pairs);
+
+/// Each of these can uncover work for the others. The last three are slow, and seldom needed.
+const UNCOVER_MEMORY: Step = First(&[
+    All(&[
+        pass("resolve_in_place", &[], memory::resolve_in_place),
+        DROP_UNUSED_BITS,
+        FOLD_CONSTANT_LOADS,
+        pass("grant_printf_room", &[], memory::printf::grant_room),
+        pass("prove_call_targets", &[], wave::dispatch::prove_targets),
+        pass("leave_generic_space", &[APERTURE], memory::spaces::leave_generic_space),
+        Chain(&[PROMOTE_SLOTS, Note(flow::forget_steering)]),
+    ]),
+    pass("split_wave_atomics", &[ATOMIC], wave::atomics::split_wave_atomics),
+    pass("drop_leftover_masks", &[Op::Ballot], wave::leftovers::drop_leftover_masks),
+    pass("drop_unchosen_masks", &[], wave::unchosen::drop_unchosen_masks),
+]);
+const APERTURE: Op = Op::Aperture { space: Space::Local };
+const ATOMIC: Op = Op::Atomic { operation: AtomicOp::Add };
+const PROMOTE_SLOTS: Step = pass("promote_slots", &[], memory::slots::promote_slots);
+const NOTE_STEERING: Step = Note(flow::note_steering);
+const MERGE_PAIRS: Step = pass("merge_access_pairs", &[], memory::pairs::merge_access_pairs);
+
+pub(crate) const RECOVER_MEMORY: Step = All(&[
+    NOTE_STEERING,
+    Repeat(
+        32,
+        &Chain(&[UNCOVER_MEMORY, If(flow::has_new_steering, &All(&[REMOVE_EXEC, NOTE_STEERING]))]),
+    ),
+    pass("gather_printf_records", &[], memory::printf::gather_records),
+    pass("recover_pointers", &[Op::IntToPtr], memory::pointers::recover_pointers),
+    pass("settle_stack", &[], wave::dispatch::settle_stack),
+    // Each wide value that is found shows the width of the accesses beside it.
+    Repeat(3, &Chain(&[MERGE_PAIRS, WIDEN_PAIRS])),
+    pass("split_half_loads", &[], memory::pairs::split_half_loads),
+    pass("report_table_loads", &[], memory::tables::report_unresolved),
+]);
+
+// The values that the source computed.
+
+const RETYPE_FLOATS: Step = pass("retype_floats", &[], values::retype::retype_floats);
+
+pub(super) const RECOVER_TYPES: Step = All(&[
+    pass("expand_carries", &[Op::AddCarry, Op::SubBorrow], values::carries::expand_carries),
+    RETYPE_FLOATS,
+    pass("infer_parameter_types", &[], values::parameters::infer_parameter_types),
+]);
+
+pub(crate) const FOLD_INTEGER_IDIOMS: Step = All(&[
+    // A signed division is found around the unsigned one, and one division can feed another.
+    Repeat(
+        4,
+        &Chain(&[pass("fold_divisions", &[], idioms::division::fold_divisions), WIDEN_PAIRS]),
+    ),
+    pass("merge_bypasses", DIVISIONS, idioms::bypass::merge_bypasses),
+    pass("fold_wide_operations", &[], idioms::wide::fold_wide_operations),
+]);
+
+/// Undoes what the optimiser does to an inlined library function, so that one value is its result.
+pub(crate) const MAKE_BODIES_WHOLE: Step = All(&[
+    pass("flatten_ranges", &[], idioms::bodies::flatten_ranges),
+    pass("restore_limits", &[Op::Ldexp], idioms::bodies::restore_limits),
+    pass("restore_nan", &[Op::Select], idioms::bodies::restore_nan),
+]);
+
+const FOLD_FUNCTIONS: Step = All(&[
+    MAKE_BODIES_WHOLE,
+    pass("fold_functions", &[], idioms::functions::fold_functions),
+    // A body may have been all that took its argument for an integer.
+    RETYPE_FLOATS,
+    pass("name_natives", &[ESTIMATE], idioms::natives::name_natives),
+]);
+
+const FOLD_IDIOMS: Step =
+    All(&[FOLD_INTEGER_IDIOMS, If(idioms::functions::may_fold_functions, &FOLD_FUNCTIONS)]);
+
+/// A 64-bit id is found only after the 32-bit sum inside it.
+const FOLD_SUMS: Step = Repeat(3, &pass("fold_sums", &[], values::ids::fold_sums));
+
+// The shape that the source had.
+
+const SHAPE_LOOPS: Step = All(&[
+    pass("drop_unrolled_loops", &[Op::And], loops::remainder::drop_unrolled_loops),
+    pass("count_upward", &[], loops::counters::count_upward),
+    pass("count_from_zero", &[], loops::counters::count_from_zero),
+    // Nested and neighbouring loops take a round each.
+    Repeat(
+        8,
+        &All(&[
+            pass("unrotate_loops", &[], loops::unrotate::test_at_top),
+            pass("drop_loop_guards", &[], loops::guards::drop_guards),
+        ]),
+    ),
+    pass("index_by_counter", &[], loops::counters::index_by_counter),
+    pass("shorten_iterations", &[], loops::partial::shorten_iterations),
+]);
+
+const RESTORE_LOOPS: Step = All(&[
+    If(is_kernel, &pass("share_branches", &[], flow::tails::share_branches)),
+    If(is_kernel, &pass("join_entries", &[], flow::entries::join_entries)),
+    pass("chain_cases", &[], flow::cases::chain_cases),
+    If(may_shape_loops, &SHAPE_LOOPS),
+    pass("split_arrays", &[Op::Segment, GLOBAL], memory::arrays::split_arrays),
+    pass("roll_up_steps", &[], loops::steps::roll_up_steps),
+    FOLD_SUMS,
+]);
+
+const MERGE_VECTORS: Step = pass("merge_vectors", &[], memory::vectors::merge_vector_accesses);
+
+const RESTORE_ELEMENTS: Step = All(&[
+    pass("index_elements", &[], memory::elements::index_elements),
+    MERGE_VECTORS,
+    pass("compute_lanewise", &[], values::lanewise::compute_lanewise),
+    DROP_UNUSED_BITS,
+    pass("guard_divisions", DIVISIONS, idioms::safe_division::guard_divisions),
+    pass("outline_bodies", &[ESTIMATE, ROUND, Op::FrexpMantissa], idioms::outline::outline_bodies),
+]);
+
+// Typed modules.
+
+const MEM2REG: Step = rewrite("mem2reg", typed::mem2reg::promote_variables);
+const WIDEN_ODD_INTEGERS: Step = rewrite("widen_odd_integers", typed::widths::widen_odd_integers);
+const NARROW_POINTERS: Step = rewrite("narrow_pointers", typed::spaces::narrow_generic_pointers);
+
+const PROMOTE_VARIABLES: Step = All(&[
+    If(is_kernel, &INLINE_CALLS),
+    rewrite("drop_marks", typed::drop_marks),
+    MEM2REG,
+    // The address of a local may have been generic.
+    If(is_kernel, &Repeat(usize::MAX, &Chain(&[NARROW_POINTERS, MEM2REG]))),
+    WIDEN_ODD_INTEGERS,
+    If(lacks_wide_integers, &rewrite("split_wide_integers", typed::halves::split_wide_integers)),
+    SIMPLIFY,
+]);
+
+/// In a program, such a loop may be there to take time.
+const SKIP_IDLE_LOOPS: Step = Repeat(
+    usize::MAX,
+    &Chain(&[rewrite("skip_idle_loops", typed::idle::skip_idle_loops), SIMPLIFY]),
+);
+
+/// An index may have become constant.
+const PROMOTE_AGAIN: Step = Chain(&[MEM2REG, All(&[WIDEN_ODD_INTEGERS, SIMPLIFY, REMOVE_EXEC])]);
+const CHECK_ADDRESSES: Step = If(is_kernel, &pass("check_addresses", &[], typed::check_addresses));
+const RETURN_EARLY: Step = rewrite("return_early", typed::return_early);
+const CLEAR_TESTS: Step = rewrite("clear_tests", words::cases::clear_tests);
+
+const TYPE_WORDS: Step = All(&[
+    SIMPLIFY,
+    pass("drop_guarded_minimums", &[Op::Umax], words::counts::drop_guarded_minimums),
+    RETYPE_FLOATS,
+    FOLD_IDIOMS,
+    pass("type_pointers", &[], words::pointers::recover_pointers),
+]);
+
+fn is_kernel(function: &Function, _: &Context) -> bool {
+    function.kernel.is_some()
+}
+
+fn has_body(function: &Function, _: &Context) -> bool {
+    function.linkage != unkern_ir::Linkage::Imported
+}
+
+/// C compilers have a 128-bit type only for 64-bit processors.
+fn lacks_wide_integers(function: &Function, context: &Context) -> bool {
+    function.kernel.is_some() || context.pointers.pointer(Space::Generic).bits() < 64
+}
+
+fn may_shape_loops(function: &Function, context: &Context) -> bool {
+    context.is_on(rules::RESTORE_LOOPS) && loops::has_loop(function)
+}
