@@ -72,6 +72,12 @@ impl Context {
         Self::blank(self.module.clone(), self.is_exact, self.is_off.clone())
     }
 
+    /// Goes on from a copy of the function, on which `scratch` was used.
+    pub fn absorb(&mut self, scratch: Self) {
+        self.hits.iter_mut().zip(scratch.hits).for_each(|(all, own)| *all += own);
+        self.invalidate();
+    }
+
     pub fn is_on(&self, rewrite: rules::Named) -> bool {
         !self.is_off[rewrite.number()]
     }

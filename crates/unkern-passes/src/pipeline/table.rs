@@ -127,7 +127,7 @@ pub(crate) const DROP_UNUSED_BITS: Step =
 const WIDEN_PAIRS: Step = pass("widen_pairs", &[Op::Join, Op::Xor], values::widen::widen_pairs);
 
 /// Each of these can uncover work for the others. The last three are slow, and seldom needed.
-const UNCOVER_MEMORY: Step = First(&[
+const UNCOVER_ONCE: Step = First(&[
     All(&[
         pass("resolve_in_place", &[], memory::resolve_in_place),
         DROP_UNUSED_BITS,
@@ -147,12 +147,16 @@ const PROMOTE_SLOTS: Step = pass("promote_slots", &[], memory::slots::promote_sl
 const NOTE_STEERING: Step = Note(flow::note_steering);
 const MERGE_PAIRS: Step = pass("merge_access_pairs", &[], memory::pairs::merge_access_pairs);
 
-pub(crate) const RECOVER_MEMORY: Step = All(&[
+pub(crate) const UNCOVER_VALUES: Step = All(&[
     NOTE_STEERING,
     Repeat(
         32,
-        &Chain(&[UNCOVER_MEMORY, If(flow::has_new_steering, &All(&[REMOVE_EXEC, NOTE_STEERING]))]),
+        &Chain(&[UNCOVER_ONCE, If(flow::has_new_steering, &All(&[REMOVE_EXEC, NOTE_STEERING]))]),
     ),
+]);
+
+const RECOVER_MEMORY: Step = All(&[
+    UNCOVER_VALUES,
     pass("gather_printf_records", &[], memory::printf::gather_records),
     pass("recover_pointers", &[Op::IntToPtr], memory::pointers::recover_pointers),
     pass("settle_stack", &[], wave::dispatch::settle_stack),

@@ -14,19 +14,23 @@ use crate::Context;
 use crate::edit::Editor;
 
 pub(crate) fn take_thread_view(function: &mut Function, context: &mut Context) {
+    let uses = context.uses(function);
     let mut editor = Editor::new(function, context);
     let (tests, readings) = (tests_of_exec(&mut editor), readings(&mut editor));
-    let mut heard = votes::find(function, context, &tests, &readings, |copy, scratch| {
-        take_view(copy, scratch, &FxHashSet::default())
-    });
+    let doubts = votes::first_doubts(&editor, &uses, &tests, &readings);
+    let mut heard = FxHashSet::default();
+    let mut view = votes::settle_doubts(function, context, doubts, &mut heard);
     if tests.iter().any(|it| heard.contains(&it.value)) {
-        heard.extend(voters::around_votes(&Editor::new(function, context), &tests, &heard));
+        let editor = Editor::new(function, context);
+        heard.extend(voters::around_votes(&editor, &uses, &tests, &heard));
         // Past a vote, idle lanes come where it was taken that none does.
-        let view = |copy: &mut Function, scratch: &mut Context| take_view(copy, scratch, &heard);
-        let used = votes::find_readings(function, context, &readings, view);
-        heard.extend(used);
+        let doubts = votes::doubts_of_readings(&editor, &uses, &readings);
+        view = votes::settle_doubts(function, context, doubts, &mut heard);
     }
-    take_view(function, context, &heard);
+    match view {
+        Some(view) => *function = view,
+        None => take_view(function, context, &heard),
+    }
 }
 
 /// The scalars that are made of what the active lanes hold.
@@ -69,7 +73,7 @@ pub(super) fn ballots_in(editor: &Editor, mask: Value) -> Vec<(Inst, Value, Opti
 }
 
 /// Idle lanes learn the answers and readings that are `heard`.
-fn take_view(function: &mut Function, context: &mut Context, heard: &FxHashSet<Value>) {
+pub(super) fn take_view(function: &mut Function, context: &mut Context, heard: &FxHashSet<Value>) {
     let mut editor = Editor::new(function, context);
     let mut votes = votes(&mut editor, heard);
     let is_of_wave = |op: Op| op.is_convergent() || matches!(op, Op::Live | Op::Masked);

@@ -11,11 +11,12 @@ use crate::edit::Editor;
 /// The tests that would keep lanes away from a vote in which they have a say.
 pub(super) fn around_votes(
     editor: &Editor,
+    uses: &Uses,
     tests: &[Test],
     heard: &FxHashSet<Value>,
 ) -> Vec<Value> {
     let (function, cfg) = (&*editor.function, &editor.cfg);
-    let (uses, rejoins) = (Uses::new(function), post_dominators(function, cfg));
+    let rejoins = post_dominators(function, cfg);
     let is_entered_once = |block| {
         cfg.incoming(block).iter().filter(|it| !cfg.is_retreating(it.from, block)).count() == 1
     };

@@ -11,12 +11,12 @@ use unkern_ir::cfg::Incoming;
 use unkern_ir::{Block, Build, Def, Exit, Function, Inst, Op, Type, Value};
 
 use super::idle_lane::{Seen, Way};
-use super::thread::ballots_in;
+use super::thread::{ballots_in, take_view};
 use super::unchosen;
 use crate::Context;
 use crate::analysis::uses::{Use, Uses};
 use crate::edit::Editor;
-use crate::pipeline::table::{RECOVER_MEMORY, REMOVE_EXEC_AND_VOTES};
+use crate::pipeline::table::{REMOVE_EXEC_AND_VOTES, UNCOVER_VALUES};
 
 /// How many ops deep two values are compared.
 const MAX_DEPTH: u32 = 24;
@@ -32,98 +32,83 @@ pub(super) struct Test {
 
 /// A place where the thread view would give an idle lane another value than the wave does.
 #[derive(Clone, Copy)]
-enum Doubt {
+pub(super) enum Doubt {
     /// An argument of an edge, by its index.
     Passed(Incoming, usize),
     Operand(Inst, usize),
-    /// An operand that is the test itself, and is right wherever this bit is set.
+    /// An operand that is right wherever this bit is set.
     Answer(Inst, usize, Value),
     /// The same for an argument of an edge.
     PassedAnswer(Incoming, usize, Value),
 }
 
-/// The tests that are votes, and the readings that idle lanes use. `take_view` takes the thread view as if none were.
-pub(super) fn find(
-    function: &mut Function,
-    context: &mut Context,
+/// What an idle lane may hear. `None` says that it surely does.
+pub(super) type Doubts = Vec<(Value, Option<Vec<Doubt>>)>;
+
+/// Follows an idle lane from each test and reading, as if no test were a vote.
+pub(super) fn first_doubts(
+    editor: &Editor,
+    uses: &Uses,
     tests: &[Test],
     readings: &[Test],
-    take_view: impl FnOnce(&mut Function, &mut Context),
-) -> FxHashSet<Value> {
-    let (mut votes, mut doubtful) = (FxHashSet::default(), Vec::new());
-    if tests.is_empty() && readings.is_empty() {
-        return votes;
-    }
-    let uses = context.uses(function);
-    let editor = Editor::new(function, context);
-    let of_tests = tests.iter().map(|&it| (it, doubts(&editor, &uses, it)));
-    let of_readings = readings.iter().map(|&it| (it, idle_uses(&editor, &uses, it)));
-    for (test, doubts) in of_tests.chain(of_readings) {
-        match doubts {
-            None => _ = votes.insert(test.value),
-            Some(doubts) if doubts.is_empty() => {}
-            Some(doubts) => doubtful.push((test.value, doubts)),
-        }
-    }
-    votes.extend(confirmed(function, context, doubtful, take_view));
-    votes
+) -> Doubts {
+    let mut ways = OnwardWays::default();
+    let of_tests = tests.iter().map(|&it| (it.value, doubts(editor, uses, it)));
+    let of_readings = readings.iter().map(|&it| (it.value, idle_uses(editor, uses, it, &mut ways)));
+    of_tests.chain(of_readings).collect()
 }
 
-/// The readings that idle lanes use in a view, wherever in the code those lanes may come.
-pub(super) fn find_readings(
-    function: &mut Function,
-    context: &mut Context,
-    readings: &[Test],
-    take_view: impl FnOnce(&mut Function, &mut Context),
-) -> Vec<Value> {
-    let uses = context.uses(function);
-    let editor = Editor::new(function, context);
-    let (mut found, mut doubtful) = (Vec::new(), Vec::new());
-    for &reading in readings.iter().filter(|it| !has_all_lanes(&editor, it.active)) {
-        match doubts_at(&editor, reading, data_uses(&editor, &uses, reading)) {
-            None => found.push(reading.value),
-            Some(doubts) if doubts.is_empty() => {}
-            Some(doubts) => doubtful.push((reading.value, doubts)),
-        }
-    }
-    found.extend(confirmed(function, context, doubtful, take_view));
-    found
+/// Doubts every use of a reading, wherever in the code idle lanes may come.
+pub(super) fn doubts_of_readings(editor: &Editor, uses: &Uses, readings: &[Test]) -> Doubts {
+    let partial = readings.iter().filter(|it| !has_all_lanes(editor, it.active));
+    partial.map(|&it| (it.value, doubts_at(editor, it, data_uses(editor, uses, it)))).collect()
 }
 
-/// The values whose doubts the facts of the view do not lay to rest.
-fn confirmed(
+/// Adds to `heard` the values whose doubts the facts of the thread view do not lay to rest.
+///
+/// That takes the view of a copy. If it turns out right as it is, it is given back.
+pub(super) fn settle_doubts(
     function: &Function,
-    context: &Context,
-    doubtful: Vec<(Value, Vec<Doubt>)>,
-    take_view: impl FnOnce(&mut Function, &mut Context),
-) -> Vec<Value> {
-    if doubtful.is_empty() {
-        return Vec::new();
-    }
+    context: &mut Context,
+    mut doubts: Doubts,
+    heard: &mut FxHashSet<Value>,
+) -> Option<Function> {
+    let assumed = heard.clone();
+    heard.extend(doubts.iter().filter(|it| it.1.is_none()).map(|it| it.0));
+    doubts.retain(|it| it.1.as_ref().is_some_and(|doubts| !doubts.is_empty()));
+    doubts.first()?;
     let (mut copy, mut scratch) = (function.clone(), context.scratch());
     let mut editor = Editor::new(&mut copy, &mut scratch);
     let mut marked = FxHashMap::default();
-    for (test, doubts) in doubtful {
+    for (test, doubts) in doubts {
         let what = editor.function.intern_symbol(&format!("\0{test}"));
         marked.insert(Op::Unknown { what }, test);
-        doubts.into_iter().for_each(|doubt| mark(&mut editor, doubt, Op::Unknown { what }));
+        doubts
+            .into_iter()
+            .flatten()
+            .for_each(|doubt| mark(&mut editor, doubt, Op::Unknown { what }));
     }
     editor.finish_afresh();
-    take_view(&mut copy, &mut scratch);
+    take_view(&mut copy, &mut scratch, &assumed);
     REMOVE_EXEC_AND_VOTES.run(&mut copy, &mut scratch);
     let left = |copy: &Function| {
         let all = copy.placed().map(|(_, inst)| &copy.insts[inst]);
-        Vec::from_iter(
-            all.filter_map(|data| Some((*data.results.first()?, *marked.get(&data.op)?))),
-        )
+        let markers = all.filter(|data| matches!(data.op, Op::Unknown { .. }));
+        Vec::from_iter(markers.filter_map(|data| Some((data.results[0], *marked.get(&data.op)?))))
     };
-    // A value that is spilled is seen only where it is read again.
-    if !left(&copy).is_empty() {
-        RECOVER_MEMORY.run(&mut copy, &mut scratch);
+    if left(&copy).is_empty() {
+        // The copy is right whatever the markers were, and so also if they were what they replaced.
+        return (heard.len() == assumed.len()).then(|| {
+            context.absorb(scratch);
+            copy
+        });
     }
+    // A value that is spilled is seen only where it is read again.
+    UNCOVER_VALUES.run(&mut copy, &mut scratch);
     let left = left(&copy);
     let unseen = unchosen::unseen(&copy, &scratch, left.iter().map(|it| it.0).collect());
-    left.into_iter().filter(|it| !unseen.contains(&it.0)).map(|it| it.1).collect()
+    heard.extend(left.into_iter().filter(|it| !unseen.contains(&it.0)).map(|it| it.1));
+    None
 }
 
 /// Puts a value that no rule knows in a doubtful place.
@@ -202,15 +187,26 @@ fn data_uses(editor: &Editor, uses: &Uses, reading: Test) -> Vec<Use> {
     places.filter(|&it| !is_mask || !is_only_tested(editor, uses, it)).collect()
 }
 
+/// By the bit that the lane lacks and the block that it starts from. `None` if no such lane is there.
+type OnwardWays<'a> = FxHashMap<(Value, Block), Option<Way<'a>>>;
+
 /// Where an idle lane may use a reading. `None` if it surely does.
-fn idle_uses(editor: &Editor, uses: &Uses, reading: Test) -> Option<Vec<Doubt>> {
+fn idle_uses<'a>(
+    editor: &'a Editor,
+    uses: &'a Uses,
+    reading: Test,
+    ways: &mut OnwardWays<'a>,
+) -> Option<Vec<Doubt>> {
     let mut places = data_uses(editor, uses, reading);
     if places.is_empty() || has_no_idle_lane(editor, uses, reading) {
         return Some(Vec::new());
     }
     places.retain(|&place| {
-        let way = Way::new(editor, uses, reading.active, uses.block_of(place));
-        !way.is_impossible(reading.active) && way.onward(None).notices(vec![place])
+        let way = ways.entry((reading.active, uses.block_of(place))).or_insert_with(|| {
+            let way = Way::new(editor, uses, reading.active, uses.block_of(place));
+            (!way.is_impossible(reading.active)).then(|| way.onward(None))
+        });
+        way.as_mut().is_some_and(|way| way.notices(vec![place]))
     });
     doubts_at(editor, reading, places)
 }
@@ -248,7 +244,7 @@ fn doubts(editor: &Editor, uses: &Uses, test: Test) -> Option<Vec<Doubt>> {
                     let slots = [usize::from(is_negated), usize::from(!is_negated)];
                     let [through, past] = slots.map(|slot| way(block).along(slot));
                     let mut pair = Pair { ways: [through, past], known: FxHashMap::default() };
-                    let (doubts, places) = pair.differences(uses)?;
+                    let (doubts, places) = pair.differences(uses, test.active)?;
                     if !places.is_empty() && way(block).onward(Some(slots[1])).notices(places) {
                         found.extend(doubts);
                     }
@@ -274,7 +270,7 @@ struct Pair<'a> {
 impl Pair<'_> {
     /// Where the values differ that an idle lane comes out with, and their uses. `None` if what it
     /// does differs.
-    fn differences(&mut self, uses: &Uses) -> Option<(Vec<Doubt>, Vec<Use>)> {
+    fn differences(&mut self, uses: &Uses, active: Value) -> Option<(Vec<Doubt>, Vec<Use>)> {
         if let Some(header) = self.ways[0].repeats {
             self.ways[0].effects.is_empty().then_some(())?;
             return self.after_another_iteration(uses, header);
@@ -294,7 +290,8 @@ impl Pair<'_> {
                 let passed = |edge: &Incoming| edge.args(function)[index];
                 if !past.iter().any(|edge| self.are_same(passed(&through), passed(edge), MAX_DEPTH))
                 {
-                    doubts.extend(past.iter().map(|&edge| Doubt::Passed(edge, index)));
+                    doubts
+                        .extend(past.iter().map(|&edge| Doubt::PassedAnswer(edge, index, active)));
                     places.extend(uses.of(param));
                 }
             }
