@@ -2,6 +2,9 @@
 //!
 //! Nothing is relocated, and each section of a relocatable file starts at address 0.
 
+use std::ops::Range;
+
+use rustc_hash::FxHashSet;
 use unkern_container::hexagon::{Binary, Kind, Region, Relocation};
 
 use crate::{Decoder, Invalid, Packet, invalid_size};
@@ -27,7 +30,7 @@ pub struct Run<'a> {
     pub address: u32,
     pub bytes: &'a [u8],
     /// What turns a listed address into one of the file's image.
-    shift: u32,
+    pub shift: u32,
     decoder: Decoder,
 }
 
@@ -52,10 +55,9 @@ impl<'a> Listing<'a> {
                 })
             })
             .collect();
-        for &address in starts {
-            if labels.iter().all(|it| it.address != address) {
-                labels.push(Label { address, name: binary.made_up_name("function", address) });
-            }
+        let named: FxHashSet<u32> = labels.iter().map(|it| it.address).collect();
+        for &address in starts.iter().filter(|it| !named.contains(it)) {
+            labels.push(Label { address, name: binary.made_up_name("function", address) });
         }
         labels.sort();
         labels.dedup();
@@ -65,10 +67,17 @@ impl<'a> Listing<'a> {
     }
 
     pub fn runs(&self) -> impl Iterator<Item = Run<'_>> {
+        self.runs_in(0..u32::MAX)
+    }
+
+    /// Those between two addresses of the file's image.
+    pub fn runs_in(&self, bounds: Range<u32>) -> impl Iterator<Item = Run<'_>> {
         let decoder = Decoder::for_version(self.binary.version);
         self.binary.regions.iter().filter(|it| it.is_executable).flat_map(move |region| {
             let shift = if self.binary.kind == Kind::Object { region.address } else { 0 };
-            let (mut start, last) = (region.address, region.address + region.bytes.len() as u32);
+            let stored_end = region.address + region.bytes.len() as u32;
+            let [mut start, last] =
+                [bounds.start, bounds.end].map(|it| it.clamp(region.address, stored_end));
             std::iter::from_fn(move || {
                 let ahead = &self.labels[self.labels.partition_point(|it| it.address < start)..];
                 let (labels, rest) =

@@ -4,6 +4,7 @@
 //! as a GPU does, with the lanes of a wave in step. [`scalar`] runs one work-item or program at a
 //! time. [`program`] runs a C program, with a checked memory and a library of its own. All expect a module that has passed the IR's verifier.
 
+mod conversion;
 mod environment;
 mod fault;
 mod grid;
@@ -19,4 +20,4 @@ pub use environment::{Argument, Launch};
 pub use fault::{Cause, Fault, Nearest, Stray};
 pub use grid::{Grid, WorkItem};
 pub use memory::{Memory, Object};
-pub use observer::{Access, Executed, Observer, Unobserved};
+pub use observer::{Access, Executed, Made, Observer, Place, Unobserved};

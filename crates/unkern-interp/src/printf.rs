@@ -5,8 +5,8 @@ use unkern_ir::eval::{Machine, Trap};
 use unkern_ir::printf::{BUFFER, BUFFER_BYTES, Conversion, Format, HEADER_BYTES, Piece, TEXT};
 use unkern_ir::{Bits, Module, Type};
 
-use crate::Memory;
 use crate::memory::little_endian;
+use crate::{Memory, conversion};
 
 /// With less room than this, a record may not have fitted.
 const NEARLY_FULL: usize = 1 << 12;
@@ -111,92 +111,27 @@ fn render(format: &Format, mut arguments: &[u8]) -> String {
 }
 
 fn field(conversion: &Conversion, bytes: &[u8]) -> String {
-    let has = |flag| conversion.flags.contains(flag);
-    let sign = |is_negative| match () {
-        () if is_negative => "-",
-        () if has('+') => "+",
-        () if has(' ') => " ",
-        () => "",
-    };
     let stored = 8 * bytes.len() as u32;
-    let (prefix, digits, may_fill) = match conversion.letter.to_ascii_lowercase() {
+    let writer = conversion::Conversion {
+        flags: conversion.flags.as_bytes(),
+        is_left: conversion.flags.contains('-'),
+        width: conversion.width,
+        precision: conversion.precision,
+        size: (stored.min(conversion.bits) / 8).into(),
+        letter: conversion.letter as u8,
+    };
+    let text = match conversion.letter {
         's' => {
             let text = bytes.split(|&byte| byte == 0).next().unwrap_or_default();
             let length = text.len().min(conversion.precision.unwrap_or(usize::MAX));
-            (String::new(), String::from_utf8_lossy(&text[..length]).into_owned(), false)
+            writer.padded("", &text[..length], false)
         }
-        'c' => (String::new(), String::from_utf8_lossy(&bytes[..1]).into_owned(), false),
-        'p' => ("0x".to_owned(), format!("{:x}", little_endian(bytes)), false),
-        letter if conversion.is_float() => {
-            let number = Type::float(stored).real(little_endian(bytes));
-            let base = if letter == 'a' && number.is_finite() { "0x" } else { "" };
-            let digits = float(letter, number.abs(), conversion.precision, has('#'));
-            (sign(number.is_sign_negative()).to_owned() + base, digits, number.is_finite())
-        }
-        letter => {
-            let ty = Type::integer(stored.min(conversion.bits));
-            let bits = ty.wrap(little_endian(bytes));
-            let (prefix, digits) = match letter {
-                'x' => (if has('#') && bits != 0 { "0x" } else { "" }, format!("{bits:x}")),
-                'o' => ("", format!("{}{bits:o}", if has('#') && bits != 0 { "0" } else { "" })),
-                'u' => ("", bits.to_string()),
-                _ => (sign(ty.signed(bits) < 0), ty.signed(bits).unsigned_abs().to_string()),
-            };
-            let least = conversion.precision.unwrap_or(1);
-            let digits = format!("{:0>least$}", if bits == Bits::MIN { "" } else { &digits });
-            (prefix.to_owned(), digits, conversion.precision.is_none())
-        }
+        'c' => writer.padded("", &bytes[..1], false),
+        'p' => writer.padded("0x", format!("{:x}", little_endian(bytes)).as_bytes(), false),
+        _ if conversion.is_float() => writer.real(Type::float(stored).real(little_endian(bytes))),
+        _ => writer.integer(little_endian(bytes)),
     };
-    let padding = conversion.width.saturating_sub(prefix.len() + digits.len());
-    let text = match (has('-'), has('0') && may_fill) {
-        (true, _) => format!("{prefix}{digits}{}", " ".repeat(padding)),
-        (_, true) => format!("{prefix}{}{digits}", "0".repeat(padding)),
-        _ => format!("{}{prefix}{digits}", " ".repeat(padding)),
-    };
-    if conversion.letter.is_ascii_uppercase() { text.to_ascii_uppercase() } else { text }
-}
-
-/// `keeps_point` is the flag `#`.
-fn float(letter: char, size: f64, precision: Option<usize>, keeps_point: bool) -> String {
-    if !size.is_finite() {
-        return if size.is_nan() { "nan" } else { "inf" }.to_owned();
-    }
-    let fixed = |places: usize| (format!("{size:.places$}"), None);
-    let scientific = |places: usize| {
-        let text = format!("{size:.places$e}");
-        let (digits, exponent) = text.split_once('e').unwrap_or_default();
-        (digits.to_owned(), exponent.parse::<i32>().ok())
-    };
-    let places = precision.unwrap_or(6);
-    let (mut digits, exponent) = match letter {
-        'a' => hexadecimal(size, precision.unwrap_or(13)),
-        'f' => fixed(places),
-        'e' => scientific(places),
-        _ => match scientific(places.max(1) - 1) {
-            (_, Some(exponent)) if (-4..places.max(1) as i32).contains(&exponent) => {
-                fixed((places.max(1) as i32 - 1 - exponent) as usize)
-            }
-            other => other,
-        },
-    };
-    digits.extend((!digits.contains('.')).then_some('.'));
-    let is_shortest = letter == 'g' && !keeps_point || letter == 'a' && precision.is_none();
-    let digits = if is_shortest { digits.trim_end_matches('0') } else { &digits };
-    let digits = if keeps_point { digits } else { digits.trim_end_matches('.') };
-    match exponent {
-        Some(exponent) if letter == 'a' => format!("{digits}p{exponent:+}"),
-        Some(exponent) => format!("{digits}e{exponent:+03}"),
-        None => digits.to_owned(),
-    }
-}
-
-fn hexadecimal(size: f64, places: usize) -> (String, Option<i32>) {
-    let (stored, kept) = ((size.to_bits() >> 52) as i32, places.min(13));
-    let units = (size.to_bits() % (1 << 52)) | (u64::from(stored > 0) << 52);
-    let units = (units as f64 / (1_u64 << (52 - 4 * kept)) as f64).round_ties_even() as u64;
-    let mut digits = format!("{units:0length$x}{}", "0".repeat(places - kept), length = kept + 1);
-    digits.insert(1, '.');
-    (digits, Some(if size == 0.0 { 0 } else { stored.max(1) - 1023 }))
+    String::from_utf8_lossy(&text).into_owned()
 }
 
 #[cfg(test)]

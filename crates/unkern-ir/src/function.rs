@@ -50,13 +50,6 @@ fn other_values_of(list: &[Value]) -> Values {
     Values::from_slice(list)
 }
 
-/// The same for a list that is already one, in a single move.
-#[inline(always)]
-pub fn copy_of(list: &Values) -> Values {
-    // SAFETY: a list that has not spilled owns no memory, and its items are `Copy`.
-    if list.spilled() { other_values_of(list) } else { unsafe { std::ptr::read(list) } }
-}
-
 /// Where in the input an op came from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Origin {

@@ -15,8 +15,10 @@ mod memo;
 mod module;
 mod oddities;
 pub mod opencl;
+pub mod part;
 pub mod printf;
 mod properties;
+pub mod random;
 mod requirement;
 pub mod ssa;
 pub mod text;
@@ -28,7 +30,7 @@ pub mod work;
 pub use builder::{Appender, Checked, Emit};
 pub use function::{
     Block, BlockData, Def, Edge, Exit, Function, Inst, InstData, Maker, Origin, Symbol, Value,
-    Values, copy_of, values_of,
+    Values, values_of,
 };
 pub use generated::build::Build;
 pub use generated::check::check_types;

@@ -87,11 +87,8 @@ fn line_ends_and_comments_change_nothing() {
 #[test]
 fn damaged_text_is_refused_or_read_and_never_panics() {
     let words: Vec<&str> = SAMPLE.split_inclusive([' ', '\n', '(', ')', ',']).collect();
-    let (mut state, mut refused) = (1_u64, 0);
-    let mut below = |limit: usize| {
-        state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        (state >> 33) as usize % limit
-    };
+    let (mut random, mut refused) = (unkern_ir::random::SplitMix64(1), 0);
+    let mut below = |limit| random.below(limit);
     for _ in 0..1500 {
         let (mut damaged, place) = (words.clone(), below(words.len()));
         match below(3) {

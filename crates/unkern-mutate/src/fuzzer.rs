@@ -3,6 +3,7 @@
 use std::ops::Deref;
 
 use rustc_hash::FxHashMap;
+use unkern_ir::random::SplitMix64;
 use unkern_spirv::{Id, Instruction, Module, Node, Section, op};
 
 use crate::context::Outcome;
@@ -32,7 +33,7 @@ pub struct Options<'a> {
 
 pub struct Fuzzer<'a> {
     pub context: &'a mut Context,
-    state: std::cell::Cell<u64>,
+    random: std::cell::RefCell<SplitMix64>,
     records: Vec<Record>,
     steps: usize,
     pub donors: &'a [Module],
@@ -53,7 +54,7 @@ pub fn mutate(context: &mut Context, options: Options) -> Vec<Record> {
     let Options { seed, steps, donors, .. } = options;
     let mut fuzzer = Fuzzer {
         context,
-        state: seed.into(),
+        random: SplitMix64(seed).into(),
         records: Vec::new(),
         steps,
         donors,
@@ -119,17 +120,12 @@ impl Fuzzer<'_> {
         None
     }
 
-    /// SplitMix64.
     pub fn bits(&self) -> u64 {
-        self.state.set(self.state.get().wrapping_add(0x9e37_79b9_7f4a_7c15));
-        let mix = |x: u64, shift: u32, factor: u64| (x ^ x >> shift).wrapping_mul(factor);
-        let mixed =
-            mix(mix(self.state.get(), 30, 0xbf58_476d_1ce4_e5b9), 27, 0x94d0_49bb_1331_11eb);
-        mixed ^ mixed >> 31
+        self.random.borrow_mut().bits()
     }
 
     pub fn below(&self, limit: u32) -> u32 {
-        (((self.bits() >> 32) * u64::from(limit)) >> 32) as u32
+        self.random.borrow_mut().below(limit as usize) as u32
     }
 
     pub fn flag(&self) -> u32 {

@@ -46,6 +46,14 @@ fn role(options: &Options, function: &Function) -> Option<Role> {
     })
 }
 
+/// The inputs and outputs that a program never names, as after a slip of the pen.
+pub fn idle_names<'o>(module: &Module, options: &'o Options) -> impl Iterator<Item = &'o str> {
+    let roles: Vec<Role> = module.functions.iter().filter_map(|it| role(options, it)).collect();
+    let inputs = (0..).map(Role::Input).zip(options.inputs.iter().map(|it| &*it.name));
+    let outputs = (0..).map(Role::Output).zip(options.outputs.iter().map(|it| &*it.name));
+    inputs.chain(outputs).filter(move |(role, _)| !roles.contains(role)).map(|it| it.1)
+}
+
 impl<'m> Board<'m> {
     pub fn new(module: &'m Module, options: &'m Options) -> Result<Self, String> {
         let Options { nvm, restore, .. } = options;
@@ -75,23 +83,6 @@ impl<'m> Board<'m> {
         let notices_failures = on_restore.is_some()
             || roles.iter().any(|it| matches!(it, Some(Role::Failures | Role::SetInput)));
         Ok(Self { options, program, roles, on_restore, notices_failures })
-    }
-
-    /// The inputs and outputs that the program never names, as after a slip of the pen.
-    pub fn idle_names(&self) -> impl Iterator<Item = &str> {
-        let inputs = self
-            .options
-            .inputs
-            .iter()
-            .enumerate()
-            .map(|(index, it)| (Role::Input(index), &*it.name));
-        let outputs = self
-            .options
-            .outputs
-            .iter()
-            .enumerate()
-            .map(|(index, it)| (Role::Output(index), &*it.name));
-        inputs.chain(outputs).filter(|(role, _)| !self.roles.contains(&Some(*role))).map(|it| it.1)
     }
 
     /// Whether any memory outlasts a failure.

@@ -3,7 +3,8 @@
 use std::collections::VecDeque;
 
 use rustc_hash::FxHashMap;
-use unkern_interp::program::{Location, Place, Process, Site, Stop, Unwatched, Watcher};
+use unkern_interp::program::{Location, Process, Site, Stop};
+use unkern_interp::{Observer, Place, Unobserved};
 
 use crate::board::Role;
 use crate::outcome::Call;
@@ -12,8 +13,8 @@ use crate::{Board, End, Event, EventKind, Failure, Mode, Number, Outcome, Schedu
 /// A run that fails for ever would else fill the memory with them.
 const MAX_EVENTS: usize = 1 << 22;
 
-/// A watcher that also hears of the calls that the device answers.
-pub(crate) trait Listener: Watcher {
+/// An observer that also hears of the calls that the device answers.
+pub(crate) trait Listener: Observer {
     fn checkpointed(&mut self) {}
     fn sampled(&mut self, _input: usize, _results: &[Place]) {}
     fn acted(&mut self, _output: usize) {}
@@ -23,7 +24,7 @@ pub(crate) trait Listener: Watcher {
     }
 }
 
-impl Listener for Unwatched {}
+impl Listener for Unobserved {}
 
 /// Chooses among the values of each input for the next samples, and counts through all such choices.
 #[derive(Default)]
@@ -225,10 +226,22 @@ impl<'b> Device<'b> {
 
     /// Runs until the program ends, or has taken `until` steps in all.
     pub fn run(&mut self, until: u64) -> Option<End> {
-        self.run_watched(until, &mut Unwatched)
+        self.run_observed(until, &mut Unobserved)
     }
 
-    pub(crate) fn run_watched(&mut self, until: u64, listener: &mut impl Listener) -> Option<End> {
+    /// The same, and sets the flag of each function that is called.
+    pub fn run_noting_calls(&mut self, until: u64, entered: &mut [bool]) -> Option<End> {
+        struct Calls<'a>(&'a mut [bool]);
+        impl Observer for Calls<'_> {
+            fn entered(&mut self, _depth: usize, function: usize) {
+                self.0[function] = true;
+            }
+        }
+        impl Listener for Calls<'_> {}
+        self.run_observed(until, &mut Calls(entered))
+    }
+
+    pub(crate) fn run_observed(&mut self, until: u64, listener: &mut impl Listener) -> Option<End> {
         self.run_or_end(until, listener).err()
     }
 

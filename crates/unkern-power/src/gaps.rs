@@ -234,7 +234,8 @@ impl<'m> Survey<'m> {
                 ));
             }
         }
-        self.gaps.extend(board.idle_names().map(|name| format!("it never calls `{name}`")));
+        let idle = crate::idle_names(board.program.module(), options);
+        self.gaps.extend(idle.map(|name| format!("it never calls `{name}`")));
         let is_default = options.checkpoint == crate::Options::default().checkpoint;
         let needs_checkpoints = !is_default
             || self.roles().any(|it| it.1 == Role::Checkpoint)

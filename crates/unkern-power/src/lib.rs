@@ -18,7 +18,7 @@ mod sections;
 
 use std::collections::BTreeMap;
 
-pub use board::Board;
+pub use board::{Board, idle_names};
 pub use device::Device;
 pub use options::{Freshness, Input, Mode, Number, Options, Output, Regions, Section};
 pub use outcome::{End, Event, EventKind, Outcome};

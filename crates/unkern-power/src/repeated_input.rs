@@ -7,7 +7,8 @@
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
-use unkern_interp::program::{Site, Watcher};
+use unkern_interp::Observer;
+use unkern_interp::program::Site;
 
 use crate::device::{Listener, Script};
 use crate::outcome::Call;
@@ -24,7 +25,7 @@ struct Writes<'b> {
     has_checkpointed: bool,
 }
 
-impl Watcher for Writes<'_> {
+impl Observer for Writes<'_> {
     fn step(&mut self, _: u64, site: Site) {
         self.site = site;
     }
@@ -167,7 +168,7 @@ impl Trial<'_, '_> {
         let (board, before) = (self.base.board, self.scratch.steps());
         let (site, bytes) = Default::default();
         let mut writes = Writes { board, site, bytes, has_checkpointed: false };
-        let end = self.scratch.run_watched(until, &mut writes);
+        let end = self.scratch.run_observed(until, &mut writes);
         self.work += self.scratch.steps() - before;
         (end, writes)
     }

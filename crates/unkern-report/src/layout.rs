@@ -179,11 +179,8 @@ mod tests {
 
     #[test]
     fn nothing_overlaps_a_block_in_random_graphs() {
-        let mut state = 1_u64;
-        let mut draw_below = |limit: usize| {
-            state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-            (state >> 33) as usize % limit
-        };
+        let mut random = unkern_ir::random::SplitMix64(1);
+        let mut draw_below = |limit| random.below(limit);
         for count in 1..80 {
             let mut block = || (0..draw_below(4)).map(|_| draw_below(count)).collect();
             let blocks: Vec<_> =

@@ -1,12 +1,15 @@
 //! Runs a binary and its source on the same inputs, and compares what they leave in memory.
 //!
 //! `invent` finds inputs, and a `case` is what the binary does with them, as `watch` sees it. The
-//! source runs by the first of the `routes` that can take it, and `judge` gives the verdict.
+//! source runs by the first of the `routes` that can take it, and `judge` gives the verdict. A
+//! [`program`] is one run, on the host. The crate knows no input format: it is handed IR, and a
+//! [`Lifter`] for what clang builds.
 
 mod case;
 mod invent;
 mod judge;
 mod native;
+pub mod program;
 mod reference;
 mod routes;
 mod stages;
@@ -23,8 +26,8 @@ use unkern_passes::{self as passes, Stage};
 pub use case::Binary;
 pub use invent::{Hints, invent, usage};
 pub use judge::Share;
+pub use native::scratch;
 pub use native::worker::serve;
-pub use native::{host, scratch};
 pub use reference::Reference;
 pub use stages::{Change, first_change};
 
@@ -36,21 +39,44 @@ use watch::Watched;
 /// The hidden command by which `unkern` starts the process that loads an OpenCL driver.
 pub const WORKER_COMMAND: &str = "opencl-worker";
 
+/// Whether a unit and its source agree. It displays as `unkern verify` prints it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Verdict {
+    /// Every launch left the same results. That is a test, and no proof.
     Same,
-    /// The IR behind the source is the same, but the text was not run.
+    /// The IR behind the source did, but the text was not run.
     SameIr,
+    /// A launch shows a difference.
     Differs,
+    /// There is no answer.
     Inconclusive,
 }
 
 /// How source is run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Route {
+    /// On an installed OpenCL driver.
     OpenCl,
+    /// Compiled by clang for the binary's GPU, and then interpreted.
     Clang,
+    /// The IR that the text was printed from is interpreted, which needs no other program.
     Ir,
+    /// Built by the host's C compiler, and run there. This is for programs.
+    Host,
+}
+
+impl std::fmt::Display for Verdict {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.pad(["same", "same-ir", "differs", "inconclusive"][*self as usize])
+    }
+}
+
+impl std::fmt::Display for Route {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.pad(["opencl", "clang", "ir", "host"][*self as usize])
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -70,7 +96,34 @@ pub struct Report {
     pub witness: Option<Inputs>,
 }
 
-/// OpenCL C that someone else wrote.
+/// Source as clang has compiled it, and a [`Lifter`] has read it. Its kernel is the first function.
+pub struct Compiled {
+    pub module: Module,
+    pub variables: Vec<Variable>,
+    /// Some clangs and libraries have no `printf`.
+    pub can_print: bool,
+}
+
+/// Lifts the named kernel of an object file, or says why not. `None` if it has no such kernel.
+pub type Lifter = fn(object: &[u8], kernel: &str) -> Result<Option<Compiled>, String>;
+
+/// What is checked, as its front end has lifted it.
+pub enum Subject<'a> {
+    /// The first function of the module.
+    Kernel {
+        module: &'a Module,
+        /// Those that its code object names.
+        variables: &'a [Variable],
+        /// If there are none, they are invented.
+        launches: Vec<Inputs>,
+    },
+    Program {
+        module: Box<Module>,
+        trial: program::Trial,
+    },
+}
+
+/// Source that someone else wrote.
 pub struct OwnSource {
     pub text: String,
     /// Where its `#include` lines look.
@@ -89,6 +142,7 @@ pub struct Options {
     pub step_limit: u64,
     /// A program that calls [`serve`] when it is given [`WORKER_COMMAND`] and a directory.
     pub worker: PathBuf,
+    pub lift: Lifter,
 }
 
 /// Source to be compiled.
@@ -151,11 +205,20 @@ fn kernel_index(module: &Module, name: &str) -> Option<usize> {
     module.functions.iter().position(|function| function.kernel.is_some() && function.name == name)
 }
 
-/// Checks a kernel, on the `given` inputs or else on invented ones. `symbols` are the variables that
-/// its code object names.
+/// Runs some code and its source on the same inputs, and compares.
 ///
 /// The calling thread needs a stack of [`STACK_BYTES`](unkern_passes::STACK_BYTES).
-pub fn verify(
+pub fn verify(subject: Subject, options: &Options) -> Report {
+    match subject {
+        Subject::Kernel { module, variables, launches } => {
+            let given = Some(launches).filter(|it| !it.is_empty());
+            verify_kernel(module, 0, variables, given, options)
+        }
+        Subject::Program { module, trial } => program::verify(*module, trial, options),
+    }
+}
+
+fn verify_kernel(
     module: &Module,
     entry: usize,
     symbols: &[Variable],
@@ -184,7 +247,7 @@ pub fn verify(
             directory: Some(&own.directory),
             requires: &float_mode,
         };
-        Candidate::new(text, (module, entry), None)
+        Candidate::new(text, (module, entry), None, options.lift)
     });
     let rebuilt = own.as_ref().and_then(|own| own.rebuilt().ok());
     let source = rebuilt.map(|rebuilt| Watched::new(&rebuilt.module, 0));
@@ -239,7 +302,8 @@ fn check_decompiled(
     let text =
         Text { code: &code, kernel: printed.name(), directory: None, requires: &printed.requires };
     let binary = (reference.binary.module(), reference.binary.entry);
-    let report = Candidate::new(text, binary, Some((finished, entry))).check(reference, options);
+    let report = Candidate::new(text, binary, Some((finished, entry)), options.lift)
+        .check(reference, options);
     // Partial text makes no claim that a difference could refute.
     let Some(gap) = printed.gaps.first() else { return report };
     let rest = report.detail.map(|detail| format!("; {detail}")).unwrap_or_default();

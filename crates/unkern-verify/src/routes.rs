@@ -6,11 +6,12 @@ use unkern_ir::{Module, Op, Requirement};
 
 use crate::case::{Case, Provenance};
 use crate::judge::{Finding, Floats, Terms};
-use crate::native::clang::{self, Rebuilt};
-use crate::native::opencl;
+use crate::native::{clang, opencl};
 use crate::reference::Rival;
 use crate::watch::races::Race;
-use crate::{Failure, Options, Reference, Report, Route, Text, Verdict, variables};
+use crate::{
+    Compiled, Failure, Lifter, Options, Reference, Report, Route, Text, Verdict, variables,
+};
 
 /// Source for the binary's kernel.
 pub struct Candidate<'a> {
@@ -18,7 +19,8 @@ pub struct Candidate<'a> {
     binary: (&'a Module, usize),
     /// The IR that the text was printed from, unless it is a user's.
     printed_from: Option<(&'a Module, usize)>,
-    rebuilt: OnceCell<Result<Rebuilt, Failure>>,
+    lift: Lifter,
+    rebuilt: OnceCell<Result<Compiled, Failure>>,
 }
 
 impl<'a> Candidate<'a> {
@@ -26,22 +28,23 @@ impl<'a> Candidate<'a> {
         text: Text<'a>,
         binary: (&'a Module, usize),
         printed_from: Option<(&'a Module, usize)>,
+        lift: Lifter,
     ) -> Self {
-        Self { text, binary, printed_from, rebuilt: OnceCell::new() }
+        Self { text, binary, printed_from, lift, rebuilt: OnceCell::new() }
     }
 
-    pub fn rebuilt(&self) -> Result<&Rebuilt, Failure> {
+    pub fn rebuilt(&self) -> Result<&Compiled, Failure> {
         let (module, entry) = self.binary;
-        let rebuild = || clang::rebuild(&self.text, module, &module.functions[entry]);
+        let rebuild = || clang::rebuild(&self.text, module, &module.functions[entry], self.lift);
         self.rebuilt.get_or_init(rebuild).as_ref().map_err(Failure::clone)
     }
 
     fn rival(&self) -> Result<Rival<'_>, Failure> {
         match self.rebuilt()? {
-            Rebuilt { is_mute: true, .. } => {
+            Compiled { can_print: false, .. } if self.text.code.contains("printf(") => {
                 Err(Failure::Incapable("this clang and its libraries have no printf".to_owned()))
             }
-            Rebuilt { module, variables, .. } => Ok(Rival::new(module, 0, Some(variables))),
+            Compiled { module, variables, .. } => Ok(Rival::new(module, 0, Some(variables))),
         }
     }
 
@@ -51,7 +54,7 @@ impl<'a> Candidate<'a> {
             let report = match (route, self.printed_from) {
                 (Route::OpenCl, _) => self.by_opencl(reference, options),
                 (Route::Clang, _) => self.by_clang(reference),
-                (Route::Ir, None) => continue,
+                (Route::Ir, None) | (Route::Host, _) => continue,
                 (Route::Ir, Some((module, entry))) => {
                     Ok(reference.judge_ir(module, entry, Floats::Close))
                 }

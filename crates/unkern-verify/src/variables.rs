@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use unkern_container::{CodeObject, SymbolKind};
 use unkern_interp::Memory;
 use unkern_ir::{Global, Module, Space};
 
@@ -41,28 +40,18 @@ pub(crate) fn in_module(module: &Module) -> Vec<Variable> {
     writable(module).enumerate().map(whole).collect()
 }
 
-/// The symbols in the globals of a module that was lifted from `object`. Each of those is a section.
-pub fn in_object(object: &CodeObject, module: &Module) -> Vec<Variable> {
-    let variable = |symbol: &unkern_container::Symbol| {
-        let section = object.sections.get(symbol.section)?;
-        let is_section = |it: &Global| {
-            it.name == section.name.trim_start_matches('.') && it.size == section.size
-        };
-        let global = writable(module).position(|(_, it)| is_section(it))?;
-        let start = symbol.address.checked_sub(section.address)?;
-        let end = start.checked_add(symbol.size).filter(|&end| end <= section.size)?;
-        Some(Variable {
-            name: symbol.name.to_string(),
-            global,
-            range: start as usize..end as usize,
-        })
-    };
-    object
-        .symbols
-        .iter()
-        .filter(|symbol| symbol.kind == SymbolKind::Data)
-        .filter_map(variable)
-        .collect()
+impl Variable {
+    /// Some bytes of the writable global with this name and size. `None` if the module has no such bytes.
+    pub fn within(
+        module: &Module,
+        global: (&str, u64),
+        name: &str,
+        bytes: Range<u64>,
+    ) -> Option<Self> {
+        let index = writable(module).position(|(_, it)| (&*it.name, it.size) == global)?;
+        let range = bytes.start as usize..bytes.end as usize;
+        (bytes.end <= global.1).then(|| Self { name: name.to_owned(), global: index, range })
+    }
 }
 
 /// One side's variables, and its writable globals before and after a launch.

@@ -1,20 +1,24 @@
 //! Takes a unit through the passes to source.
 
-use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::sync::Mutex;
 
-use unkern_ir::{self as ir, BlockData, Function, Linkage, Op};
+use unkern_ir::{self as ir, BlockData, Function, Linkage};
 use unkern_passes::{self as passes, Stage};
-use unkern_source::{print_kernel, print_program, whole_file};
+use unkern_source::{print_kernel, print_program, whole_file, write_file};
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::frontend::LiftOptions;
 use crate::guard;
-use crate::unit::{Code, Hits, Unit, advance};
+use crate::unit::{RuleCounts, Unit, advance};
 
 /// How to decompile.
 #[derive(Clone, Debug, Default)]
 pub struct DecompileOptions {
     pub(crate) passes: passes::Options,
     annotate: bool,
+    forgets_lines: bool,
 }
 
 impl DecompileOptions {
@@ -28,13 +32,35 @@ impl DecompileOptions {
     pub fn annotate(self, annotate: bool) -> Self {
         Self { annotate, ..self }
     }
+
+    /// Whether [`Source::lines`] is wanted, as it is by default. Without it a large library takes less memory.
+    pub fn lines(self, is_wanted: bool) -> Self {
+        Self { forgets_lines: !is_wanted, ..self }
+    }
+
+    /// Switches off a rewrite rule, to see whether it is at fault. The error lists the rules.
+    pub fn without(mut self, rule: &str) -> Result<Self> {
+        let names: Vec<&str> = passes::rule_names().collect();
+        if !names.contains(&rule) {
+            return Err(Error::new(
+                ErrorKind::Usage,
+                format_args!("the rules are {}", names.join(", ")),
+            ));
+        }
+        self.passes.disabled_rules.push(rule.to_owned());
+        Ok(self)
+    }
+
+    pub(crate) fn for_lifter(&self) -> LiftOptions<'static> {
+        LiftOptions { is_exact: self.passes.exact, ..LiftOptions::default() }
+    }
 }
 
 /// OpenCL C for a kernel, or C11 for a program.
 #[derive(Clone, Debug)]
 pub struct Source {
     pub(crate) printed: unkern_source::Source,
-    pub(crate) hits: Hits,
+    pub(crate) rule_counts: RuleCounts,
 }
 
 impl Source {
@@ -69,10 +95,23 @@ impl Source {
         self.printed.lines()
     }
 
+    /// The rewrite rules that applied.
+    pub fn rule_counts(&self) -> &RuleCounts {
+        &self.rule_counts
+    }
+
     /// One text for several kernels. What they share stands once, and a name that two of them use
     /// for different things gets a number.
     pub fn join<'a>(sources: impl IntoIterator<Item = &'a Self>) -> String {
         whole_file(sources.into_iter().map(|source| &source.printed))
+    }
+
+    /// Writes the text of [`join`](Self::join) piece by piece, as a library's can be hundreds of megabytes.
+    pub fn write_all<'a>(
+        sources: impl IntoIterator<Item = &'a Self>,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
+        write_file(sources.into_iter().map(|source| &source.printed), out)
     }
 }
 
@@ -80,42 +119,46 @@ impl Unit<'_> {
     /// Source that computes what the unit does, but for its [`gaps`](Source::gaps).
     pub fn decompile(&self, options: &DecompileOptions) -> Result<Source> {
         let mut source = guard::deep(|| {
-            let (is_first, early) = (Cell::new(true), Cell::new(Hits::new()));
-            let lifted = || match &self.code {
+            let early = Mutex::new(BTreeMap::new());
+            // These stages need no other function, and leave far less IR.
+            let prepare = |part: &mut ir::Module| {
+                let counts =
+                    advance(part, Stage::Memory, &options.passes).expect("a lifter names a stage");
+                let mut early = early.lock().expect("nothing panics with this lock");
+                counts
+                    .into_iter()
+                    .for_each(|(rule, count)| *early.entry(rule).or_insert(0) += count);
+            };
+            let lifted = |is_retry: bool| {
+                early.lock().expect("nothing panics with this lock").clear();
                 // After a panic, all stages must run where the faulty function can be left out.
-                Code::Hexagon(machine) if is_first.replace(false) => {
-                    let (module, hits) = machine.lift_and_advance(&options.passes)?;
-                    early.set(hits);
-                    Ok(module)
-                }
-                _ => {
-                    early.take();
-                    self.lift_for(&options.passes)
-                }
+                let prepare = (!is_retry).then_some(&prepare as _);
+                self.lifted(LiftOptions { prepare, ..options.for_lifter() })
             };
             let mut source = self.print(lifted, options, |_| {})?;
-            source.hits.extend(early.take());
+            source.rule_counts.extend(early.into_inner().unwrap_or_default());
             Ok(source)
         })?;
         if options.annotate {
             source.printed.annotate();
         }
+        if options.forgets_lines {
+            source.printed.forget_addresses();
+        }
         Ok(source)
     }
 
-    /// Prints the module that `lifted` makes, which is called again only after a panic. `finish`
+    /// Prints the module that `lifted` makes, which is called again, with `true`, only after a panic. `finish`
     /// gets it after the passes.
     pub(crate) fn print(
         &self,
-        lifted: impl Fn() -> Result<ir::Module>,
+        lifted: impl Fn(bool) -> Result<ir::Module>,
         options: &DecompileOptions,
         finish: fn(&mut ir::Module),
     ) -> Result<Source> {
-        if matches!(&self.code, Code::IrProgram(module) if !module.is_program()) {
-            return Err(Error::new(ErrorKind::NotFound, "the file has no kernels"));
-        }
+        self.check_has_source()?;
         let print = |mut module: ir::Module| {
-            let hits = advance(&mut module, Stage::LAST, &options.passes)?;
+            let rule_counts = advance(&mut module, Stage::LAST, &options.passes)?;
             finish(&mut module);
             module.globals.iter().for_each(ir::Global::pay_for_padding);
             let first = module.functions.first();
@@ -123,11 +166,11 @@ impl Unit<'_> {
                 Some((function, kernel)) => print_kernel(&module, function, kernel),
                 None => print_program(&module),
             };
-            Ok(Source { printed, hits })
+            Ok(Source { printed, rule_counts })
         };
-        match guard::caught(|| print(lifted()?)) {
+        match guard::caught(|| print(lifted(false)?)) {
             Err(error) if error.kind() == ErrorKind::Internal && !self.is_kernel() => {
-                let mut module = lifted()?;
+                let mut module = lifted(true)?;
                 let all = 0..module.functions.len();
                 let gaps = leave_out_faulty(&mut module, all, &print);
                 let mut source = print(module)?;
@@ -171,39 +214,25 @@ fn drop_body(function: &mut Function) {
     function.compact();
 }
 
-/// Why IR may not do all that its input does. Empty if it is complete.
-pub(crate) fn gaps(module: &ir::Module) -> Vec<String> {
-    let mut gaps = Vec::new();
-    for function in &module.functions {
-        gaps.extend(function.gaps.iter().cloned());
-        for (_, inst) in function.placed() {
-            match function.insts[inst].op {
-                Op::Opaque { text } => {
-                    gaps.push(format!("`{}` has no semantics", function.symbol(text)))
-                }
-                Op::Unknown { what } => gaps.push(format!("it uses {}", function.symbol(what))),
-                _ => {}
-            }
-        }
-    }
-    gaps
-}
-
 #[cfg(test)]
 mod tests {
     use std::sync::Arc;
 
     use super::*;
-    use crate::Selection;
-    use crate::unit::SharedIr;
+    use crate::frontend::Frontend;
+    use crate::frontend::ir::IrModule;
 
     /// The results for a text whose function `bad` uses a value that does not exist, as no reader would let it.
     fn decompile_broken(text: &str) -> Vec<Result<Source>> {
         let mut module = unkern_llvm::read(&[text]).unwrap().module;
         let bad = module.functions.iter_mut().find(|function| function.name == "bad").unwrap();
         let missing = ir::Value::from_u32(1 << 30);
-        bad.insts.values_mut().filter(|it| it.op == Op::Mul).for_each(|it| it.args[1] = missing);
-        let units = Unit::in_ir(&[Arc::new(SharedIr::new(module))], &Selection::default());
+        bad.insts
+            .values_mut()
+            .filter(|it| it.op == ir::Op::Mul)
+            .for_each(|it| it.args[1] = missing);
+        let frontend: Arc<dyn Frontend> = Arc::new(IrModule::new(module));
+        let units = Unit::all_in(&frontend, None).unwrap();
         units.iter().map(|unit| unit.decompile(&DecompileOptions::default())).collect()
     }
 

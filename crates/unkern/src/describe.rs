@@ -1,9 +1,73 @@
 //! What a file says of a unit, with no work on its code.
 
-use unkern_container::{AddressSpace, Argument, Demangled};
-use unkern_ir::{self as ir, Keyword, Linkage};
+use unkern_container::Demangled;
 
-use crate::unit::{Code, Unit};
+use crate::Unit;
+use crate::error::Result;
+use crate::frontend::Scope;
+
+/// What a module was built for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Target {
+    /// The processor or the triple, such as `gfx90a`.
+    pub arch: String,
+    /// With its feature settings, such as `gfx90a:xnack-`.
+    pub id: String,
+    /// With the kind of module, such as `gfx90a, code object v5`.
+    pub description: String,
+    /// The number of the code object, if it is one.
+    pub code_object: Option<usize>,
+    /// The version of that format.
+    pub code_object_version: Option<u16>,
+    /// Whether its functions are kernels, and not those of a program.
+    pub has_kernels: bool,
+    /// Whether it has one address space, as C has.
+    pub(crate) is_flat: bool,
+}
+
+impl Target {
+    pub(crate) fn new(arch: &str, has_kernels: bool) -> Self {
+        let [arch, id, description] = [arch; 3].map(str::to_owned);
+        let (code_object, code_object_version) = (None, None);
+        Self {
+            arch,
+            id,
+            description,
+            code_object,
+            code_object_version,
+            has_kernels,
+            is_flat: false,
+        }
+    }
+}
+
+/// A kernel, or a function of a program. What the input does not say is `None`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Function<'a> {
+    /// Its symbol, or else a name that is made from its address.
+    pub name: &'a str,
+    /// Whether that is a symbol.
+    pub has_symbol: bool,
+    /// As `disasm` shows it.
+    pub address: Option<u64>,
+    /// The section that holds it.
+    pub section: Option<&'a str>,
+    /// The size of its machine code.
+    pub code_bytes: Option<u64>,
+}
+
+impl<'a> Function<'a> {
+    /// The C++ signature, if the symbol is mangled.
+    pub fn demangled(&self) -> Option<String> {
+        Demangled::new(self.name).map(|name| name.signature)
+    }
+
+    pub(crate) fn named(name: &'a str) -> Self {
+        Self { name, has_symbol: true, address: None, section: None, code_bytes: None }
+    }
+}
 
 /// What a kernel takes of a processor. A figure that the input does not give is `None`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -42,149 +106,97 @@ pub struct Parameter {
     /// The bytes that a launch passes.
     pub size: u32,
     /// As a code object's metadata calls it, such as `by_value`.
-    pub(crate) kind: &'static str,
+    pub kind: &'static str,
     /// Among the arguments of a code object's kernel.
-    pub(crate) offset: Option<u32>,
+    pub offset: Option<u32>,
 }
 
 impl Unit<'_> {
-    /// A kernel's symbol, or `program`.
+    /// The symbol of a kernel or of a single function, or else `program`.
     pub fn name(&self) -> &str {
-        match &self.code {
-            Code::Gpu(module, index) => &module.object.kernels[*index].name,
-            Code::IrKernel(module, index) => &module.functions[*index].name,
-            Code::IrProgram(_) | Code::Hexagon(_) => "program",
+        match &self.scope {
+            &Scope::Kernel(index) => self.frontend.function(index).name,
+            Scope::Functions(chosen) if let [index] = chosen[..] => {
+                self.frontend.function(index).name
+            }
+            _ => "program",
         }
     }
 
     /// The C++ signature, if the symbol is mangled.
     pub fn demangled(&self) -> Option<String> {
-        Demangled::new(self.name()).map(|name| name.signature)
+        Function::named(self.name()).demangled()
+    }
+
+    /// What its module was built for.
+    pub fn target(&self) -> &Target {
+        self.frontend.target()
     }
 
     /// The processor or target that it was built for, such as `gfx90a`.
     pub fn arch(&self) -> &str {
-        match &self.code {
-            Code::Gpu(module, _) => module.target.name(),
-            Code::IrKernel(module, _) | Code::IrProgram(module) => &module.target,
-            Code::Hexagon(_) => "hexagon",
-        }
+        &self.target().arch
     }
 
     /// The number of its code object, if it is in one.
     pub fn code_object(&self) -> Option<usize> {
-        self.gpu().map(|(module, _)| module.index)
+        self.target().code_object
     }
 
     /// Whether it is a kernel, and not a program.
     pub fn is_kernel(&self) -> bool {
-        matches!(self.code, Code::Gpu(..) | Code::IrKernel(..))
+        self.kernel().is_some()
     }
 
-    /// The symbols of the functions that a program defines, or that of the kernel.
+    /// The functions that a program defines, or the kernel. In machine code they are found first.
+    pub fn definitions(&self) -> Result<Vec<Function<'_>>> {
+        let function = |index| self.frontend.function(index);
+        Ok(match &self.scope {
+            &Scope::Kernel(index) => vec![function(index)],
+            Scope::Program => (0..self.frontend.function_count()?).map(function).collect(),
+            Scope::Functions(chosen) => chosen.iter().copied().map(function).collect(),
+        })
+    }
+
+    /// The names of its [`definitions`](Self::definitions).
     pub fn functions(&self) -> Vec<&str> {
-        if let Code::Hexagon(machine) = &self.code {
-            return machine.functions().unwrap_or_default().iter().map(|it| &*it.name).collect();
-        }
-        let Code::IrProgram(module) = &self.code else { return vec![self.name()] };
-        let defined = module.functions.iter().filter(|it| it.linkage != Linkage::Imported);
-        defined.map(|function| &*function.name).collect()
+        self.definitions().unwrap_or_default().iter().map(|it| it.name).collect()
     }
 
     /// Its use of registers and memory.
     pub fn resources(&self) -> Resources {
-        if let Some((_, kernel)) = self.gpu() {
-            let metadata = kernel.metadata.as_ref();
-            return Resources {
-                wave_size: Some(kernel.descriptor.wave_size()),
-                code_bytes: Some(kernel.size),
-                sgprs: metadata.map(|metadata| metadata.sgpr_count),
-                vgprs: metadata.map(|metadata| metadata.vgpr_count),
-                agprs: metadata.map(|metadata| metadata.agpr_count),
-                local_bytes: Some(kernel.descriptor.group_segment_size),
-                private_bytes: Some(kernel.descriptor.private_segment_size),
-                group_size: metadata.and_then(|metadata| metadata.reqd_workgroup_size),
-            };
-        }
-        let Code::IrKernel(module, index) = &self.code else { return Resources::default() };
-        let function = &module.functions[*index];
-        let kernel = function.kernel.as_ref();
-        // The variables of a typed kernel have no places yet.
-        let placed = kernel.filter(|_| !module.is_typed);
-        Resources {
-            wave_size: function.wave_size,
-            local_bytes: placed.map(|kernel| kernel.local_bytes),
-            private_bytes: placed.map(|kernel| kernel.private_bytes),
-            group_size: kernel.and_then(|kernel| kernel.required_size),
-            ..Resources::default()
-        }
+        self.kernel().map(|index| self.frontend.resources(index)).unwrap_or_default()
     }
 
     /// What a launch must give. `None` for a program, and for a kernel without metadata.
     pub fn parameters(&self) -> Option<Vec<Parameter>> {
-        if let Some((module, kernel)) = self.gpu() {
-            let own = module.object.arguments(kernel)?.into_iter();
-            return Some(own.filter(|it| it.hidden().is_none()).map(Parameter::of_gpu).collect());
-        }
-        let Code::IrKernel(module, index) = &self.code else { return None };
-        let function = &module.functions[*index];
-        let declared = function.kernel.as_ref()?.parameters.iter().zip(function.params());
-        Some(declared.map(|(it, &value)| Parameter::of_ir(it, function.ty(value))).collect())
+        self.frontend.parameters(self.kernel()?)
+    }
+
+    /// Its readable name, with the declarations of its parameters if those are known.
+    pub fn signature(&self) -> String {
+        let Some(parameters) = self.parameters() else { return self.short_name() };
+        let declarations: Vec<_> = parameters.iter().map(Parameter::to_string).collect();
+        format!("{}({})", self.short_name(), declarations.join(", "))
     }
 
     /// The name without its C++ parameters.
     pub(crate) fn short_name(&self) -> String {
         Demangled::new(self.name()).map_or(self.name().into(), |it| it.qualified_name().into())
     }
+
+    pub(crate) fn kernel(&self) -> Option<usize> {
+        if let Scope::Kernel(index) = self.scope { Some(index) } else { None }
+    }
 }
 
-/// A name with the declarations of its parameters.
-pub(crate) fn signature(name: &str, parameters: Option<&[Parameter]>) -> String {
-    let Some(parameters) = parameters else { return name.to_owned() };
-    let declarations: Vec<_> = parameters.iter().map(Parameter::to_string).collect();
-    format!("{name}({})", declarations.join(", "))
-}
-
-fn qualifiers(is_const: bool, is_volatile: bool, is_restrict: bool) -> Vec<&'static str> {
+pub(crate) fn qualifiers(
+    is_const: bool,
+    is_volatile: bool,
+    is_restrict: bool,
+) -> Vec<&'static str> {
     let all = [("const", is_const), ("volatile", is_volatile), ("restrict", is_restrict)];
     all.into_iter().filter_map(|(name, present)| present.then_some(name)).collect()
-}
-
-impl Parameter {
-    fn of_gpu(argument: Argument) -> Self {
-        Self {
-            qualifiers: qualifiers(argument.is_const, argument.is_volatile, argument.is_restrict),
-            name: argument.name,
-            type_name: argument.type_name,
-            address_space: argument.address_space.map(AddressSpace::name),
-            size: argument.size,
-            kind: argument.kind.name(),
-            offset: Some(argument.offset),
-        }
-    }
-
-    fn of_ir(parameter: &ir::Parameter, ty: ir::Type) -> Self {
-        let known = |text: &String| (!text.is_empty()).then(|| text.clone());
-        // A struct is passed as a pointer to a private copy.
-        let space = ty.space().filter(|&space| space != ir::Space::Private);
-        Self {
-            name: known(&parameter.name),
-            type_name: known(&parameter.type_name),
-            address_space: space.map(Keyword::name),
-            qualifiers: qualifiers(
-                parameter.is_const,
-                parameter.is_volatile,
-                parameter.is_restrict,
-            ),
-            size: parameter.size,
-            kind: match space {
-                None => "by_value",
-                Some(ir::Space::Local) => "dynamic_shared_pointer",
-                Some(_) => "global_buffer",
-            },
-            offset: None,
-        }
-    }
 }
 
 impl std::fmt::Display for Parameter {

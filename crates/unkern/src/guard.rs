@@ -3,9 +3,11 @@
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use rayon::prelude::*;
 use unkern_ir::work::limited;
 use unkern_passes::STACK_BYTES;
 
+use crate::Unit;
 use crate::error::{Error, ErrorKind, Result};
 
 const HOW_TO_REPORT: &str = "this is a bug in unkern; please report it to the project with this \
@@ -13,7 +15,7 @@ const HOW_TO_REPORT: &str = "this is a bug in unkern; please report it to the pr
 
 thread_local! {
     /// Whether this thread's stack has [`STACK_BYTES`].
-    pub static IS_DEEP: Cell<bool> = const { Cell::new(false) };
+    static IS_DEEP: Cell<bool> = const { Cell::new(false) };
     /// The source line of this thread's last panic, if a hook has noted it.
     pub static PANIC_PLACE: Cell<Option<String>> = const { Cell::new(None) };
 }
@@ -45,7 +47,42 @@ pub fn deep<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
     })
 }
 
-pub fn no_thread(cause: impl std::fmt::Display) -> Error {
+/// Works on some units on all cores, and gives the result for each, in order. One that fails or panics
+/// spoils no other. `RAYON_NUM_THREADS` limits the threads.
+pub fn in_parallel<'a, T: Send>(
+    units: &[Unit<'a>],
+    work: impl Fn(&Unit<'a>) -> Result<T> + Sync,
+) -> Result<Vec<Result<T>>> {
+    let pool = rayon::ThreadPoolBuilder::new()
+        .stack_size(STACK_BYTES)
+        .start_handler(|_| IS_DEEP.set(true))
+        .num_threads(thread_count().min(units.len()).max(1))
+        .build()
+        .map_err(no_thread)?;
+    Ok(pool.install(|| units.par_iter().with_max_len(1).map(|it| caught(|| work(it))).collect()))
+}
+
+/// One for each core, but the stacks may take only a quarter of a limited address space.
+fn thread_count() -> usize {
+    let asked = std::env::var("RAYON_NUM_THREADS").ok().and_then(|it| it.parse().ok());
+    let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+    asked.filter(|&count| count > 0).unwrap_or_else(cores).min(address_space() / (4 * STACK_BYTES))
+}
+
+#[cfg(target_os = "linux")]
+fn address_space() -> usize {
+    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
+    // SAFETY: the call writes only to `limit`.
+    unsafe { libc::getrlimit(libc::RLIMIT_AS, &mut limit) };
+    usize::try_from(limit.rlim_cur).unwrap_or(usize::MAX)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn address_space() -> usize {
+    usize::MAX
+}
+
+fn no_thread(cause: impl std::fmt::Display) -> Error {
     let (size, kind) = (STACK_BYTES >> 20, ErrorKind::TooLarge);
     Error::new(kind, format_args!("cannot start a thread with a stack of {size} MiB: {cause}"))
         .with_help("raise the limit on address space (`ulimit -v`)")

@@ -1,5 +1,6 @@
 //! What a unit is run with.
 
+use std::borrow::Cow;
 use std::path::Path;
 
 use unkern_interp::wave::Settings;
@@ -8,8 +9,9 @@ use unkern_launch::{ArgumentSpec, Inputs, Spec, Usage};
 use unkern_passes::Stage;
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::power::System;
 use crate::unit::advance;
-use crate::{guard, text};
+use crate::{Unit, guard, text};
 
 /// The sizes and arguments of one run. A program has only arguments, and starts from the default.
 ///
@@ -25,13 +27,16 @@ use crate::{guard, text};
 #[derive(Clone, Debug, Default)]
 pub struct Launch {
     spec: Spec,
-    arguments: Vec<Argument>,
-    max_steps: Option<u64>,
+    pub(crate) arguments: Vec<Argument>,
+    pub(crate) max_steps: Option<u64>,
     pub(crate) threads: Option<usize>,
+    pub(crate) trace: Option<Vec<u64>>,
+    pub(crate) function: Option<String>,
+    pub(crate) system: Option<System>,
 }
 
 #[derive(Clone, Debug)]
-enum Argument {
+pub(crate) enum Argument {
     Text(String),
     Bytes(Vec<u8>),
 }
@@ -40,7 +45,7 @@ impl Launch {
     /// The launch of a TOML launch file, or the three of a `// launch:` header in OpenCL C. The
     /// files that it names are read from `directory` when it is run.
     pub fn parse(bytes: &[u8], directory: &Path) -> Result<Vec<Self>> {
-        let parse = || unkern_launch::parse(&text::decode(bytes), directory).map_err(misfit);
+        let parse = || unkern_launch::parse(&text::decode(bytes)?, directory).map_err(misfit);
         Ok(guard::caught(parse)?.into_iter().map(|spec| Self { spec, ..Self::default() }).collect())
     }
 
@@ -87,13 +92,54 @@ impl Launch {
         Self { max_steps: Some(steps), ..self }
     }
 
+    /// Uses at most so many threads for a kernel, in place of all cores. The result is the same.
+    pub fn threads(self, count: usize) -> Self {
+        Self { threads: Some(count.max(1)), ..self }
+    }
+
+    /// Writes each instruction and op of the work-item with this global id, with its values, to the
+    /// stream for errors. [`Unit::run`] gives that as [`Outcome::stderr`](crate::Outcome::stderr).
+    pub fn trace(self, id: &[u64]) -> Self {
+        Self { trace: Some(id.to_vec()), ..self }
+    }
+
+    /// Calls a function of Hexagon code, by its symbol or address, in place of starting the program.
+    /// Each argument is then a number such as `7`, `7ll` or `1.5f`, a symbol, `text=TEXT`, `hex=00ff`,
+    /// `zeros=COUNT` or [`bytes`](Self::bytes).
+    pub fn call(self, function: &str) -> Self {
+        Self { function: Some(function.to_owned()), ..self }
+    }
+
+    /// Runs a program in LLVM IR on a system that loses power. The default limit is then 100,000,000 steps.
+    pub fn system(self, system: System) -> Self {
+        Self { system: Some(system), ..self }
+    }
+
+    /// Keeps of some units the kernels that it was written for, if there is any.
+    pub fn narrow(&self, units: &mut Vec<Unit>) {
+        let is_wanted = |unit: &Unit| Some(unit.name()) == self.spec.kernel.as_deref();
+        if units.iter().any(is_wanted) {
+            units.retain(is_wanted);
+        }
+    }
+
     pub(crate) fn step_limit(&self) -> u64 {
         self.max_steps.unwrap_or(Settings::default().step_limit)
     }
 
-    /// The kernel that it was written for.
-    pub(crate) fn kernel(&self) -> Option<&str> {
-        self.spec.kernel.as_deref()
+    /// Whether it has what only a kernel takes.
+    pub(crate) fn is_for_kernel(&self) -> bool {
+        let Spec { global, local, offset, .. } = &self.spec;
+        self.trace.is_some() || [global, local, offset].iter().any(|it| !it.is_empty())
+    }
+
+    pub(crate) fn refuse_system(&self) -> Result<()> {
+        let cause = "the options on power need a program in LLVM IR";
+        self.system.as_ref().map_or(Ok(()), |_| Err(Error::new(ErrorKind::Usage, cause)))
+    }
+
+    pub(crate) fn words(&self) -> impl Iterator<Item = Cow<'_, str>> {
+        self.command_line().into_iter().skip(1).map(String::from_utf8_lossy)
     }
 
     /// A program's `argv`.

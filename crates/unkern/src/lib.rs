@@ -19,51 +19,62 @@
 //!
 //! | Job | Call |
 //! | --- | --- |
-//! | open | [`File::open`], [`File::link`] |
-//! | list | [`File::list`] |
+//! | open | [`File::open`], [`File::link`], [`OpenOptions`] |
+//! | list | [`File::list`], [`File::modules`], [`File::interface`] |
+//! | extract | [`File::extract`] |
 //! | disassemble | [`File::disassemble`] |
+//! | lift | [`Unit::lift`] |
 //! | decompile | [`Unit::decompile`] |
-//! | run | [`Unit::run`] |
+//! | run and trace | [`Unit::run`], [`Unit::load`] |
 //! | verify | [`Unit::verify`] |
+//! | report | [`Report::new`] |
+//! | mutate, replay and shrink | [`mutate::Original`] |
+//! | test power failures | [`File::power`] |
 //!
-//! Units are independent, so they can be shared among threads. No input makes a call panic: a fault
+//! Units are independent, so threads can share them out, as [`in_parallel`] does. No input makes a call panic: a fault
 //! of unkern's own comes back as [`ErrorKind::Internal`], and spoils only that unit. Names and
 //! messages hold text from the input as it is, so escape them for wherever they go.
 //!
-//! The feature `cli`, which is on by default, builds the `unkern` command. What this page lists
+//! The feature `cli`, which is on by default, builds the `unkern` command, which uses only this API. What this page lists
 //! stays compatible from release to release; the `unkern-*` crates behind it do not.
 
 #![warn(missing_docs)]
-// The command line also needs some details that are no part of the API.
-#![cfg_attr(not(feature = "cli"), allow(dead_code))]
 
 mod assembly;
-#[cfg(feature = "cli")]
-mod cli;
 mod decompile;
 mod describe;
 mod error;
+mod extract;
 mod file;
+mod frontend;
 mod guard;
 pub mod hexagon;
 mod launch;
-mod objects;
+mod lift;
+pub mod mutate;
+mod open;
+pub mod power;
+pub mod process;
+mod report;
 mod run;
 mod selection;
-mod text;
+pub mod spirv;
+pub mod text;
 mod unit;
 mod verify;
 
 pub use assembly::{Assembly, Instruction};
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub use cli::{ending::out_of_memory, main as command_line};
 pub use decompile::{DecompileOptions, Source};
-pub use describe::{Parameter, Resources};
-pub use error::{Error, ErrorKind};
-pub use file::File;
+pub use describe::{Function, Parameter, Resources, Target};
+pub use error::{Error, ErrorKind, Frame};
+pub use extract::{CodeObject, CodeObjects};
+pub use file::{File, Module};
+pub use guard::in_parallel;
 pub use launch::Launch;
-pub use run::{Buffer, Outcome};
+pub use lift::{Ir, Stage};
+pub use open::{Format, OpenOptions};
+pub use report::{Report, ReportOptions, Reported};
+pub use run::{Buffer, Outcome, Passed, Returned, Run, Streams};
 pub use selection::Selection;
-pub use unit::Unit;
+pub use unit::{RuleCounts, Unit};
 pub use verify::{Route, Verdict, Verification, VerifyOptions};

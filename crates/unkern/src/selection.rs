@@ -1,4 +1,4 @@
-//! Chooses code objects by processor or number, and kernels by name.
+//! Chooses code objects by processor or number, and functions by name or address.
 
 use std::sync::Arc;
 
@@ -7,9 +7,10 @@ use unkern_amdgpu::{Generation, Target};
 use unkern_container::Demangled;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::objects::Objects;
+use crate::frontend::Frontend;
+use crate::frontend::amdgpu::objects::Objects;
 use crate::text::summary;
-use crate::unit::SharedIr;
+use crate::{Format, Function};
 
 /// A part of a file. The default is all of it that unkern can read.
 ///
@@ -24,6 +25,9 @@ pub struct Selection {
     pub(crate) object: Option<usize>,
 }
 
+/// The indices of the functions of a module that are named, or `None` for all of it.
+pub(crate) type Chosen = Option<Vec<usize>>;
+
 /// A processor, and the feature settings that were asked for.
 #[derive(Clone, Debug)]
 pub(crate) struct Arch {
@@ -33,8 +37,9 @@ pub(crate) struct Arch {
 }
 
 impl Selection {
-    /// Adds the kernels whose symbol matches a glob. A C++ kernel also goes by `scale`,
-    /// `blas::scale`, `blas::scale<float>` and its whole signature.
+    /// Adds the kernels, or the functions of a program, whose symbol matches a glob. One in C++ also goes
+    /// by `scale`, `blas::scale`, `blas::scale<float>` and its whole signature. An address such as
+    /// `0x1a40` chooses the one whose code holds it.
     pub fn kernel(mut self, glob: &str) -> Result<Self> {
         self.patterns.push(Pattern::new(glob).map_err(|it| Error::new(ErrorKind::Usage, it))?);
         Ok(self)
@@ -43,8 +48,7 @@ impl Selection {
     /// Keeps only the code for a processor, such as `gfx90a` or `gfx90a:xnack+`. Of two builds for
     /// it, the one with `xnack-` is taken.
     pub fn arch(self, name: &str) -> Result<Self> {
-        let arch = Arch::parse(name).map_err(|cause| Error::new(ErrorKind::Usage, cause))?;
-        Ok(Self { arch: Some(arch), ..self })
+        Ok(Self { arch: Some(Arch::parse(name)?), ..self })
     }
 
     /// Keeps only one code object. They are numbered from 0, in file order.
@@ -57,7 +61,8 @@ impl Selection {
     }
 
     pub(crate) fn admits(&self, name: &str) -> bool {
-        !self.names_kernels() || self.patterns.iter().any(|pattern| matches(pattern, name))
+        !self.names_kernels()
+            || self.patterns.iter().any(|pattern| matches(pattern, &Function::named(name)))
     }
 
     /// The numbers of the selected code objects, whether or not their processors are supported.
@@ -96,42 +101,74 @@ impl Selection {
         Ok(if supported.is_empty() { others } else { supported })
     }
 
-    /// The modules for the selected processor. It is an error if a pattern matches no kernel in them.
-    pub(crate) fn ir_modules(&self, modules: &[Arc<SharedIr>]) -> Result<Vec<Arc<SharedIr>>> {
-        if self.object.is_some() {
+    /// Those modules that are for the selected processor, of a file that has no code objects.
+    pub(crate) fn by_processor<'a>(
+        &self,
+        format: Format,
+        modules: &[Arc<dyn Frontend + 'a>],
+    ) -> Result<Vec<Arc<dyn Frontend + 'a>>> {
+        let names_gpu = self.arch.as_ref().is_some_and(|it| it.target.is_some());
+        if format == Format::Hexagon && (self.object.is_some() || names_gpu) {
+            let cause = "Hexagon code has no code objects or GPUs to choose from";
+            return Err(Error::new(ErrorKind::Usage, cause));
+        } else if self.object.is_some() {
             let cause = "--object chooses a code object, and IR text has none";
             return Err(Error::new(ErrorKind::Usage, cause));
         }
         let mut modules = modules.to_vec();
         if let Some(arch) = &self.arch {
-            let held = summary(modules.iter().map(|module| module.target.clone()));
-            modules.retain(|module| module.target == arch.target.map_or(&*arch.id, |it| it.name()));
+            let held = summary(modules.iter().map(|module| module.target().arch.clone()));
+            modules.retain(|it| it.target().arch == arch.target.map_or(&*arch.id, |it| it.name()));
             if modules.is_empty() {
                 return Err(arch.missing(&held));
             }
         }
-        let functions = modules.iter().flat_map(|module| &module.functions);
-        let kernels = functions.filter(|function| function.kernel.is_some());
-        self.check_patterns(&kernels.map(|kernel| &*kernel.name).collect::<Vec<_>>())?;
         Ok(modules)
     }
 
-    pub(crate) fn check_patterns(&self, names: &[&str]) -> Result<()> {
-        let is_idle = |pattern: &&Pattern| !names.iter().any(|name| matches(pattern, name));
-        let Some(pattern) = self.patterns.iter().find(is_idle) else { return Ok(()) };
-        let error = not_found(format_args!("no kernel matches `{pattern}`"));
-        let short =
-            |name: &&str| Demangled::new(name).map_or(name.to_string(), |it| it.identifier());
-        Err(match names {
-            [] => error.with_help("the file has no kernels"),
-            _ => error
-                .with_help(format_args!("the kernels are {}", summary(names.iter().map(short)))),
-        })
+    /// One for each module. It is an error if a pattern matches nothing.
+    pub(crate) fn choose(&self, modules: &[Arc<dyn Frontend + '_>]) -> Result<Vec<Chosen>> {
+        if !self.names_kernels() {
+            return Ok(vec![None; modules.len()]);
+        }
+        let (mut is_used, mut all_chosen) = (vec![false; self.patterns.len()], Vec::new());
+        for module in modules {
+            let mut chosen = Vec::new();
+            for index in 0..module.function_count()? {
+                let (function, mut is_chosen) = (module.function(index), false);
+                for (pattern, is_used) in self.patterns.iter().zip(&mut is_used) {
+                    if !(is_chosen && *is_used) && matches(pattern, &function) {
+                        (is_chosen, *is_used) = (true, true);
+                    }
+                }
+                chosen.extend(is_chosen.then_some(index));
+            }
+            all_chosen.push(Some(chosen));
+        }
+        match is_used.iter().position(|it| !it) {
+            Some(idle) => Err(no_match(&self.patterns[idle], modules)),
+            None => Ok(all_chosen),
+        }
+    }
+}
+
+fn no_match(pattern: &Pattern, modules: &[Arc<dyn Frontend + '_>]) -> Error {
+    let has_kernels = modules.iter().any(|it| it.target().has_kernels);
+    let noun = if has_kernels { "kernel" } else { "function" };
+    let error = not_found(format_args!("no {noun} matches `{pattern}`"));
+    let names = modules.iter().flat_map(|module| {
+        (0..module.function_count().unwrap_or(0)).map(|index| module.function(index).name)
+    });
+    match summary(names.map(|name| Demangled::new(name).map_or(name.into(), |it| it.identifier())))
+    {
+        names if names.is_empty() => error.with_help(format_args!("the file has no {noun}s")),
+        names => error.with_help(format_args!("the {noun}s are {names}")),
     }
 }
 
 impl Arch {
-    fn parse(text: &str) -> Result<Self, String> {
+    pub fn parse(text: &str) -> Result<Self> {
+        let usage = |cause: &str| Err(Error::new(ErrorKind::Usage, cause));
         let id = text.to_ascii_lowercase();
         if id == "hexagon" {
             return Ok(Self { target: None, id });
@@ -139,10 +176,10 @@ impl Arch {
         let mut parts = id.split(':');
         let Some(target) = parts.next().and_then(Target::from_name) else {
             let names: Vec<_> = Target::all().map(|target| target.name()).collect();
-            return Err(format!("the processors are {} and hexagon", names.join(", ")));
+            return usage(&format!("the processors are {} and hexagon", names.join(", ")));
         };
         if !parts.all(|feature| ["xnack+", "xnack-", "sramecc+", "sramecc-"].contains(&feature)) {
-            return Err("the features are xnack and sramecc, each followed by + or -".to_owned());
+            return usage("the features are xnack and sramecc, each followed by + or -");
         }
         Ok(Self { target: Some(target), id })
     }
@@ -185,10 +222,15 @@ pub(crate) fn preferred(objects: &Objects, indices: &[usize]) -> Option<Arch> {
     })
 }
 
-fn matches(pattern: &Pattern, symbol: &str) -> bool {
+fn matches(pattern: &Pattern, function: &Function) -> bool {
+    let holds_address = || {
+        let address = u64::from_str_radix(pattern.as_str().strip_prefix("0x")?, 16).ok()?;
+        Some(address.checked_sub(function.address?)? < function.code_bytes?.max(1))
+    };
     let fits = |name: &str| pattern.as_str() == name || pattern.matches(name);
-    fits(symbol)
-        || Demangled::new(symbol).is_some_and(|name| {
+    fits(function.name)
+        || holds_address() == Some(true)
+        || Demangled::new(function.name).is_some_and(|name| {
             let (short, template) = (name.identifier(), name.template_name());
             [&short, &template, name.qualified_name(), &name.signature].into_iter().any(fits)
         })

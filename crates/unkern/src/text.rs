@@ -4,49 +4,60 @@ use std::borrow::Cow;
 use std::fmt::{self, Write};
 
 use unkern_container::{Format, identify};
+use unkern_launch::Scalar;
 
-/// The text of a file in UTF-8 or UTF-16, without a byte order mark, and with `\n` for each line
-/// end. Bytes that are neither become replacement characters, which can stand in a comment.
-pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
-    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = rest.as_chunks().0.iter().copied().map(unit).collect();
-        Cow::Owned(String::from_utf16_lossy(&units))
-    };
-    let text = match bytes {
-        [0xef, 0xbb, 0xbf, rest @ ..] => String::from_utf8_lossy(rest),
-        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
-        [1..=255, 0, 1..=255, 0, ..] => wide(bytes, u16::from_le_bytes),
-        [0, 1..=255, 0, 1..=255, ..] => wide(bytes, u16::from_be_bytes),
-        _ => String::from_utf8_lossy(bytes),
-    };
+use crate::error::{Error, ErrorKind, Result};
+
+/// The text of a file, with `\n` for each line end. It is UTF-8, unless a byte-order mark says UTF-16.
+/// Bytes that are neither become replacement characters, which can stand in a comment.
+pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>> {
+    refuse_unmarked(bytes).map(|()| lossy(bytes))
+}
+
+pub(crate) fn lossy(bytes: &[u8]) -> Cow<'_, str> {
+    let (text, ..) = encoding_rs::UTF_8.decode(bytes);
     match text.contains('\r') {
         true => text.replace("\r\n", "\n").replace('\r', "\n").into(),
         false => text,
     }
 }
 
-/// Whether a file may be text, in any encoding that [`decode`] reads. Only its start is looked at.
-pub fn is_text(bytes: &[u8]) -> bool {
-    let head = decode(&bytes[..bytes.len().min(512)]);
+/// Without this, such a file would be refused for some syntax at its first zero.
+pub(crate) fn refuse_unmarked(bytes: &[u8]) -> Result<()> {
+    let is_letter = |pair: &[u8]| matches!(pair, [0, 9..=126] | [9..=126, 0]);
+    if bytes.get(..16).is_some_and(|head| head.chunks(2).all(is_letter)) {
+        let cause = "this seems to be UTF-16 without a byte-order mark";
+        return Err(Error::new(ErrorKind::Invalid, cause).with_help("save it as UTF-8"));
+    }
+    Ok(())
+}
+
+/// Whether a file may be text. Only its start is looked at.
+pub(crate) fn is_text(bytes: &[u8]) -> bool {
     // An export may leave a stray zero byte.
     matches!(identify(bytes), Format::Text | Format::LlvmText | Format::Unknown)
-        && head.matches('\0').count() < 4
+        && lossy(&bytes[..bytes.len().min(512)]).matches('\0').count() < 4
 }
 
-/// The line and the column of a byte, both counted from 1.
-pub fn position(text: &str, offset: usize) -> (usize, usize) {
-    let before = &text[..text.floor_char_boundary(offset)];
-    let line = before.rsplit('\n').next().unwrap_or("");
-    (1 + before.matches('\n').count(), 1 + line.chars().count())
+/// A size or an id in one to three dimensions, such as `256` or `32,16`.
+pub fn parse_sizes(text: &str) -> Result<Vec<u64>> {
+    unkern_launch::parse_sizes(text).map_err(|cause| Error::new(ErrorKind::Usage, cause))
 }
 
-/// Control codes, line separators and the marks that reorder text.
+/// An address of 32 bits, such as `0x8b000000`.
+pub fn parse_address(text: &str) -> Result<u32> {
+    let narrowed = |number| u32::try_from(number).map_err(|_| "an address has 32 bits".to_owned());
+    Scalar::integer(text).and_then(narrowed).map_err(|cause| Error::new(ErrorKind::Usage, cause))
+}
+
+/// Whether a character can steer a terminal or mislead a reader: a control code, a line separator or a
+/// mark that reorders text.
 pub fn is_unsafe(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// Displays text with its control codes as escapes.
+/// Displays text with each character that [`is_unsafe`] as an escape.
+#[derive(Clone, Copy, Debug)]
 pub struct Escaped<'a>(pub &'a str);
 
 impl fmt::Display for Escaped<'_> {
@@ -64,8 +75,13 @@ impl fmt::Display for Escaped<'_> {
     }
 }
 
+/// Text between quotation marks, with escapes, as it can stand in a comment of C.
+pub fn quoted(text: &str) -> impl fmt::Display {
+    unkern_ir::text::quoted(text)
+}
+
 /// The first few distinct names.
-pub fn summary(names: impl Iterator<Item = String>) -> String {
+pub(crate) fn summary(names: impl Iterator<Item = String>) -> String {
     const SHOWN: usize = 20;
     let mut names: Vec<_> = names.collect();
     names.sort();

@@ -2,15 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use unkern_amdgpu::lift;
 use unkern_interp::wave::Settings;
 use unkern_launch::Inputs;
-use unkern_verify::{self as verify, OwnSource};
+use unkern_verify::{self as verify, OwnSource, Subject};
+pub use unkern_verify::{Route, Verdict};
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::hexagon::verify::Trial;
+use crate::frontend::{LiftOptions, amdgpu};
 use crate::text::counted;
-use crate::unit::Code;
 use crate::{Launch, Unit, guard};
 
 /// How to verify. By default, the decompiler's source is checked on invented inputs.
@@ -22,19 +21,16 @@ pub struct VerifyOptions {
     is_exact: bool,
     seed: u32,
     worker: Option<PathBuf>,
-    /// Checks each stage of the passes in place of source.
-    pub(crate) by_stage: bool,
-    /// Those of a function in Hexagon code.
-    pub(crate) arguments: Vec<unkern_hexagon::run::Argument>,
+    by_stage: bool,
 }
 
 impl VerifyOptions {
-    /// Checks this OpenCL C in place of the decompiler's. Its `#include` lines look in `directory`.
+    /// Checks this OpenCL C or C in place of the decompiler's. Its `#include` lines look in `directory`.
     pub fn source(self, text: &str, directory: &Path) -> Self {
         Self { source: Some((text.to_owned(), directory.to_owned())), ..self }
     }
 
-    /// Adds inputs to try, in place of invented ones.
+    /// Adds inputs to try, in place of invented ones. A program takes one launch.
     pub fn launch(mut self, launch: Launch) -> Self {
         self.launches.push(launch);
         self
@@ -50,6 +46,12 @@ impl VerifyOptions {
         Self { is_exact, ..self }
     }
 
+    /// Runs a kernel's IR after each stage of the passes in place of source, bit for bit, and names the
+    /// first stage that changes the results.
+    pub fn by_stage(self, by_stage: bool) -> Self {
+        Self { by_stage, ..self }
+    }
+
     /// Invents other inputs.
     pub fn seed(self, seed: u32) -> Self {
         Self { seed, ..self }
@@ -62,34 +64,6 @@ impl VerifyOptions {
     }
 }
 
-/// How source is run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Route {
-    /// On an installed OpenCL driver.
-    OpenCl,
-    /// Compiled by clang for the binary's GPU, and then interpreted.
-    Clang,
-    /// The IR that the text was printed from is interpreted, which needs no other program.
-    Ir,
-    /// Built by the host's C compiler, and run there. This is for Hexagon code.
-    Host,
-}
-
-/// Whether a unit and its source agree. It displays as `unkern verify` prints it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Verdict {
-    /// Every launch left the same results. That is a test, and no proof.
-    Same,
-    /// The IR behind the source did, but the text was not run.
-    SameIr,
-    /// A launch shows a difference.
-    Differs,
-    /// There is no answer.
-    Inconclusive,
-}
-
 /// The result of [`Unit::verify`].
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -99,7 +73,7 @@ pub struct Verification {
     /// `None` if it never came to running the source.
     pub route: Option<Route>,
     /// The share of the binary's blocks, accesses and outcomes of decisions that the inputs reached,
-    /// from 0 to 1. For Hexagon code, that of its functions.
+    /// from 0 to 1. For a program, that of its functions.
     pub coverage: f64,
     /// How many launches were compared.
     pub launches: usize,
@@ -109,18 +83,13 @@ pub struct Verification {
     pub left_out: usize,
     /// What differs, or why there is no answer.
     pub detail: Option<String>,
-    /// The inputs that show a difference.
-    pub(crate) witness: Option<Inputs>,
+    /// The inputs that show a difference, and the kernel's name.
+    witness: Option<(Inputs, String)>,
+    is_of_kernel: bool,
 }
 
-const ROUTES: [(Route, verify::Route); 3] = [
-    (Route::OpenCl, verify::Route::OpenCl),
-    (Route::Clang, verify::Route::Clang),
-    (Route::Ir, verify::Route::Ir),
-];
-
 impl Unit<'_> {
-    /// Runs a kernel and its source on the same inputs, and compares all that they leave. Hexagon code runs
+    /// Runs a kernel and its source on the same inputs, and compares all that they leave. A program runs
     /// on the interpreter and its source on the host, and their output and status are compared.
     ///
     /// ```
@@ -135,96 +104,110 @@ impl Unit<'_> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn verify(&self, options: &VerifyOptions) -> Result<Verification> {
-        if let Code::Hexagon(machine) = &self.code {
-            if options.by_stage || options.route.is_some_and(|it| it != Route::Host) {
-                return Err(Error::new(
-                    ErrorKind::Usage,
-                    "Hexagon code is only compared with its source on the host",
-                ));
-            }
-            let trial = Trial {
-                source: options.source.as_ref().map(|it| (&*it.0, &*it.1)),
-                arguments: &options.arguments,
-                is_exact: options.is_exact,
-                max_steps: options.launches.first().cloned().unwrap_or_default().step_limit(),
-            };
-            return guard::deep(|| machine.verify(&trial));
-        } else if !self.is_kernel() {
-            return Err(Error::new(ErrorKind::NotFound, "the file has no kernels"));
+        self.check_has_source()?;
+        let is_for_kernel = options.by_stage || options.route.is_some_and(|it| it != Route::Host);
+        if is_for_kernel && !self.is_kernel() {
+            let cause = "a program is only compared with its source on the host";
+            return Err(Error::new(ErrorKind::Usage, cause));
         }
-        let own = |(text, directory)| OwnSource { text, directory };
-        let routes = ROUTES.iter().filter(|it| options.route.is_none_or(|route| route == it.0));
         let step_limit = options.launches.iter().map(Launch::step_limit).max();
         let settings = verify::Options {
-            source: options.source.clone().map(own),
-            routes: routes.map(|it| it.1).collect(),
+            source: options.source.clone().map(|(text, directory)| OwnSource { text, directory }),
+            routes: options
+                .route
+                .map_or(vec![Route::OpenCl, Route::Clang, Route::Ir], |it| vec![it]),
             passes: unkern_passes::Options { exact: options.is_exact, ..Default::default() },
             by_stage: options.by_stage,
             seed: options.seed,
             step_limit: step_limit.unwrap_or(Settings::default().step_limit),
             worker: options.worker.clone().unwrap_or_else(|| "unkern".into()),
+            lift: amdgpu::lift_compiled,
         };
-        let report = guard::deep(|| {
-            let module = self.runnable(lift::Options::default())?;
-            let inputs = options.launches.iter().map(|launch| launch.inputs(&module));
-            let inputs = Some(inputs.collect::<Result<Vec<_>>>()?).filter(|it| !it.is_empty());
-            let symbols =
-                self.gpu().map(|(gpu, _)| verify::variables::in_object(&gpu.object, &module));
-            Ok(verify::verify(&module, 0, &symbols.unwrap_or_default(), inputs, &settings))
-        })?;
+        guard::deep(|| {
+            let Some(program) = self.frontend.executable() else {
+                let module = &self.runnable(LiftOptions::default())?;
+                let launches = options.launches.iter().map(|launch| launch.inputs(module));
+                let (launches, variables) =
+                    (launches.collect::<Result<_>>()?, &self.frontend.variables(module));
+                return Ok(self.check(Subject::Kernel { module, variables, launches }, &settings));
+            };
+            let launch = options.launches.first().cloned().unwrap_or_default();
+            program.check(&self.scope, &launch)?;
+            let module =
+                self.lifted(LiftOptions { is_exact: options.is_exact, ..LiftOptions::default() })?;
+            match program.trial(&launch, &module) {
+                Ok(trial) => {
+                    Ok(self.check(Subject::Program { module: module.into(), trial }, &settings))
+                }
+                Err(error) if is_stop(&error) => Ok(Verification::failed(&error)),
+                Err(error) => Err(error),
+            }
+        })
+    }
+
+    fn check(&self, subject: Subject, settings: &verify::Options) -> Verification {
         let verify::Report { verdict, route, coverage, launches, elements, detail, witness } =
-            report;
+            verify::verify(subject, settings);
         let verify::Share { stored, left_out } = elements;
-        let verdict = match verdict {
-            verify::Verdict::Same => Verdict::Same,
-            verify::Verdict::SameIr => Verdict::SameIr,
-            verify::Verdict::Differs => Verdict::Differs,
-            verify::Verdict::Inconclusive => Verdict::Inconclusive,
-        };
-        let route = ROUTES.iter().find(|it| Some(it.1) == route).map(|it| it.0);
-        Ok(Verification { verdict, route, coverage, launches, stored, left_out, detail, witness })
+        let (witness, is_of_kernel) =
+            (witness.map(|it| (it, self.name().to_owned())), self.is_kernel());
+        Verification {
+            verdict,
+            route,
+            coverage,
+            launches,
+            stored,
+            left_out,
+            detail,
+            witness,
+            is_of_kernel,
+        }
     }
 }
 
+/// Whether a program has started and not reached its end, which leaves nothing to compare.
+fn is_stop(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::Fault | ErrorKind::StepLimit | ErrorKind::Unsupported)
+        || !error.backtrace().is_empty()
+}
+
 impl Verification {
-    /// That of a unit which could not be worked on.
-    pub(crate) fn failed(error: &Error) -> Self {
+    /// That of a unit which could not be worked on. It is inconclusive, with the error for its detail.
+    pub fn failed(error: &Error) -> Self {
         let help = error.help().map(|help| format!("; {help}")).unwrap_or_default();
-        let (verdict, detail) = (Verdict::Inconclusive, Some(format!("{error}{help}")));
         Self {
-            verdict,
+            verdict: Verdict::Inconclusive,
             route: None,
             coverage: 0.0,
             launches: 0,
             stored: 0,
             left_out: 0,
-            detail,
+            detail: Some(format!("{error}{help}")),
             witness: None,
+            is_of_kernel: false,
         }
     }
 
-    /// Such as `5 launches, 100% coverage`.
-    pub(crate) fn extent(&self, unit: &Unit) -> String {
+    /// How much was tested, such as `5 launches, 100% coverage`.
+    pub fn extent(&self) -> String {
         let (launches, share) = (counted(self.launches, "launch"), (100.0 * self.coverage).floor());
-        let mut text = format!(
-            "{launches}, {share}% {}",
-            if unit.is_kernel() { "coverage" } else { "of functions" }
-        );
+        let measure = if self.is_of_kernel { "coverage" } else { "of functions" };
+        let mut text = format!("{launches}, {share}% {measure}");
         if self.left_out > 0 {
             text += &format!(", {} of {} stored elements left out", self.left_out, self.stored);
         }
         text
     }
-}
 
-impl std::fmt::Display for Verdict {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.pad(["same", "same-ir", "differs", "inconclusive"][*self as usize])
+    /// Whether a launch of a kernel shows a difference.
+    pub fn has_witness(&self) -> bool {
+        self.witness.is_some()
     }
-}
 
-impl std::fmt::Display for Route {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.pad(["opencl", "clang", "ir", "host"][*self as usize])
+    /// That launch as `STEM.toml` and the files that it reads, each with its name. Empty without one.
+    pub fn witness_files(&self, stem: &str) -> Vec<(String, Vec<u8>)> {
+        let files =
+            |(inputs, kernel): &(Inputs, String)| unkern_launch::to_files(inputs, kernel, stem);
+        self.witness.as_ref().map(files).unwrap_or_default()
     }
 }

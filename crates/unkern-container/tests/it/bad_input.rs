@@ -15,11 +15,8 @@ fn every_truncation_is_called_one() {
 
 #[test]
 fn a_mutated_file_is_refused_or_consistent() {
-    let mut state = 0x9e37_79b9_7f4a_7c15_u64;
-    let mut random = |limit: usize| {
-        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-        (state >> 33) as usize % limit
-    };
+    let mut generator = unkern_ir::random::SplitMix64(1);
+    let mut random = |limit| generator.below(limit);
     for original in [PALETTE, &compile(DATA_SOURCE, &[]), &compile(DATA_SOURCE, &["-c"])] {
         let mut refused = 0;
         for _ in 0..3000 {

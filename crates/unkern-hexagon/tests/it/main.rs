@@ -6,15 +6,15 @@ mod opcodes;
 use std::path::Path;
 use std::process::Command;
 
-/// SplitMix64.
-struct Random(u64);
+struct Random(unkern_ir::random::SplitMix64);
 
 impl Random {
+    fn new(seed: u64) -> Self {
+        Self(unkern_ir::random::SplitMix64(seed))
+    }
+
     fn next(&mut self) -> u64 {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-        mixed ^ mixed >> 31
+        self.0.bits()
     }
 
     fn word(&mut self) -> u32 {

@@ -227,7 +227,7 @@ fn is_apart(opcode: &Opcode) -> bool {
 #[test]
 fn every_opcode_does_what_it_does_under_qemu() {
     let (all, rounds) = (Opcode::all(), setting("UNKERN_ROUNDS", 1));
-    let random = &mut Random(setting("UNKERN_SEED", 1) as u64);
+    let random = &mut Random::new(setting("UNKERN_SEED", 1) as u64);
     let mut packets = Vec::new();
     for (group, opcode) in all.iter().enumerate().filter(|it| !is_apart(it.1)) {
         for _ in 0..rounds.min(12) {
@@ -255,7 +255,7 @@ fn every_opcode_does_what_it_does_under_qemu() {
 
 #[test]
 fn instructions_in_one_packet_read_before_any_writes() {
-    let random = &mut Random(setting("UNKERN_SEED", 1) as u64);
+    let random = &mut Random::new(setting("UNKERN_SEED", 1) as u64);
     let scalars = "A2_add A2_sub A2_addsat A2_combinew A2_paddt A2_paddfnew A2_psubtnew C2_cmpgt C2_cmpeq C2_or C2_mux \
         C2_tfrpr M2_maci J2_jumptnew J2_jumpf J2_jump J4_cmpgt_t_jumpnv_t";
     let vectors = "V6_vaddw V6_vshuffeb V6_vcombine V6_vassign V6_vgth V6_vmux V6_vcmov V6_vmpyih_acc C2_cmpgt";

@@ -6,8 +6,8 @@ use unkern_ir::{ArgumentList, Bits};
 use super::code::{Operation, Slot};
 use super::memory::{OPEN, UNMAPPED};
 use super::process::{Caller, Frame, Process, Stop, Varying};
-use super::watcher::{Made, Place, Watcher};
 use super::{Callee, library};
+use crate::{Made, Observer, Place};
 
 /// The most cells that all frames may have together.
 const MAX_CELLS: usize = 1 << 26;
@@ -73,7 +73,7 @@ impl<'p> Process<'p> {
         function: usize,
         made_by: Caller,
         varying: usize,
-        watcher: &mut (impl Watcher + ?Sized),
+        observer: &mut (impl Observer + ?Sized),
     ) -> Result<(), Stop> {
         let (layout, routine) = (&self.program.layout, &self.program.code.routines[function]);
         let (base, free) =
@@ -110,15 +110,15 @@ impl<'p> Process<'p> {
             extras: self.stack_limit(),
         });
         self.state.position = routine.start;
-        watcher.entered(depth, function);
-        if watcher.follows_values() {
-            watcher.flowed(&(base..top).map(Place::Cell).collect::<Vec<_>>(), &[]);
+        observer.entered(depth, function);
+        if observer.follows_values() {
+            observer.flowed(&(base..top).map(Place::Cell).collect::<Vec<_>>(), &[]);
         }
         Ok(())
     }
 
     #[inline]
-    pub(super) fn call(&mut self, watcher: &mut impl Watcher) -> Result<(), Stop> {
+    pub(super) fn call(&mut self, observer: &mut impl Observer) -> Result<(), Stop> {
         let (program, call, base) = (self.program, self.operation(), self.frame().base);
         let address = self.state.cells[base + call.operands[0].cell as usize];
         let Some(function) =
@@ -133,7 +133,7 @@ impl<'p> Process<'p> {
         };
         match program.callees[function] {
             Callee::Defined => {}
-            Callee::Library(entry) => return library::call(self, entry, watcher),
+            Callee::Library(entry) => return library::call(self, entry, observer),
             Callee::Host => return Err(Stop::Call(function)),
         }
         let (routine, varying) = (&program.code.routines[function], self.state.varying.len());
@@ -144,10 +144,10 @@ impl<'p> Process<'p> {
             )));
         }
         if let Some((_, align)) = routine.argument_list {
-            self.pass_extras(call, 1 + routine.parameters.len(), align.into(), watcher)?;
+            self.pass_extras(call, 1 + routine.parameters.len(), align.into(), observer)?;
         }
-        self.push_frame(function, Caller::Program, varying, watcher)?;
-        self.pass(&call.operands[1..], base, &routine.parameters, self.frame().base, watcher);
+        self.push_frame(function, Caller::Program, varying, observer)?;
+        self.pass(&call.operands[1..], base, &routine.parameters, self.frame().base, observer);
         Ok(())
     }
 
@@ -159,16 +159,16 @@ impl<'p> Process<'p> {
         from_base: usize,
         to: &[Slot],
         to_base: usize,
-        watcher: &mut impl Watcher,
+        observer: &mut impl Observer,
     ) {
         for (from, to) in from.iter().zip(to) {
             let bits = from.get(&self.state.cells[from_base..]);
             to.set(&mut self.state.cells[to_base..], bits);
-            if watcher.follows_values() {
+            if observer.follows_values() {
                 let places = |slot: &Slot, base| {
                     slot.cells().map(|cell| Place::Cell(base + cell)).collect::<Vec<_>>()
                 };
-                watcher.flowed(&places(to, to_base), &places(from, from_base));
+                observer.flowed(&places(to, to_base), &places(from, from_base));
             }
         }
     }
@@ -179,7 +179,7 @@ impl<'p> Process<'p> {
         call: &Operation,
         first: usize,
         most: u64,
-        watcher: &mut impl Watcher,
+        observer: &mut impl Observer,
     ) -> Result<(), Stop> {
         let (word, mut end) = (self.program.layout.pointer_bytes, 0_u64);
         let place = |index: usize| {
@@ -196,16 +196,16 @@ impl<'p> Process<'p> {
         };
         let extras: SmallVec<[_; 8]> = (first..call.operands.len()).map(place).collect();
         let area = self.make_varying(end.next_multiple_of(word), most.max(word))?;
-        watcher.made(Made::Local("variadic arguments"), area, end.next_multiple_of(word));
+        observer.made(Made::Local("variadic arguments"), area, end.next_multiple_of(word));
         for (slot, offset, size, is_struct) in extras {
             let bits = slot.get(&self.state.cells[self.frame().base..]);
             if is_struct {
-                self.copy(area + offset, bits as u64, size, watcher)?;
+                self.copy(area + offset, bits as u64, size, observer)?;
                 continue;
             }
             self.memory.set_raw_number(area + offset, size.max(word), bits);
-            if watcher.follows_values() {
-                watcher
+            if observer.follows_values() {
+                observer
                     .flowed(&[Place::Bytes(area + offset, size.max(word))], &self.places(&[slot]));
             }
         }
@@ -217,7 +217,7 @@ impl<'p> Process<'p> {
         &mut self,
         layout: ArgumentList,
         list: u64,
-        watcher: &mut impl Watcher,
+        observer: &mut impl Observer,
     ) -> Result<(), Stop> {
         let (word, extras) = (self.program.layout.pointer_bytes, Bits::from(self.frame().extras));
         let fields: &[(u64, Bits)] = match layout {
@@ -226,19 +226,19 @@ impl<'p> Process<'p> {
             ArgumentList::Aarch64 => &[(word, extras), (word, 0), (word, 0), (4, 0), (4, 0)],
         };
         let end = fields.iter().try_fold(list, |at, &(size, bits)| {
-            self.write_number(at, size, bits, watcher).map(|()| at + size)
+            self.write_number(at, size, bits, observer).map(|()| at + size)
         })?;
-        if watcher.follows_values() {
-            watcher.flowed(&[Place::Bytes(list, end - list)], &[]);
+        if observer.follows_values() {
+            observer.flowed(&[Place::Bytes(list, end - list)], &[]);
         }
         Ok(())
     }
 
     #[inline]
-    pub(super) fn leave(&mut self, watcher: &mut impl Watcher) -> Result<(), Stop> {
+    pub(super) fn leave(&mut self, observer: &mut impl Observer) -> Result<(), Stop> {
         let (values, frame) = (&self.operation().operands, *self.frame());
         if self.state.frames.len() == 1 {
-            watcher.used(&self.places(values));
+            observer.used(&self.places(values));
             return Err(Stop::Exit(
                 values.first().map_or(0, |slot| slot.get(&self.state.cells) as i32),
             ));
@@ -246,17 +246,17 @@ impl<'p> Process<'p> {
         self.state.frames.pop();
         self.memory.set_tags(frame.start..frame.end, UNMAPPED);
         self.end_varying(frame.varying);
-        watcher.returned(self.state.frames.len(), frame.function);
+        observer.returned(self.state.frames.len(), frame.function);
         self.state.position = frame.caller;
         if frame.made_by == Caller::Library {
             let sign = values
                 .first()
                 .map_or(0, |slot| slot.ty.signed(slot.get(&self.state.cells[frame.base..])));
-            return library::sorting::resume(self, Some(sign.cmp(&0)), watcher);
+            return library::sorting::resume(self, Some(sign.cmp(&0)), observer);
         }
         if frame.made_by == Caller::Program {
             let (results, base) = (&self.operation().results, self.frame().base);
-            self.pass(values, frame.base, results, base, watcher);
+            self.pass(values, frame.base, results, base, observer);
             // An old-style declaration may promise a result that the function does not have.
             results
                 .iter()

@@ -8,7 +8,7 @@ use super::code::{Instruction, Kind, Operation};
 use super::memory::OPEN;
 use super::process::{Process, Stop};
 use super::quick::{self, access};
-use super::watcher::{Made, Place, Watcher};
+use crate::{Made, Observer, Place};
 
 fn division_trap(divisor_is_zero: bool) -> Stop {
     Stop::Trap(
@@ -23,16 +23,16 @@ fn division_trap(divisor_is_zero: bool) -> Stop {
 
 impl Process<'_> {
     /// Runs until `until` steps have been taken in all, or something else stops it.
-    pub fn run(&mut self, until: u64, watcher: &mut impl Watcher) -> Stop {
+    pub fn run(&mut self, until: u64, observer: &mut impl Observer) -> Stop {
         loop {
-            let Some(it) = self.run_quickly(until.max(self.steps), watcher) else {
+            let Some(it) = self.run_quickly(until.max(self.steps), observer) else {
                 return Stop::Paused;
             };
             let done = match it.kind {
-                Kind::Call => self.call(watcher),
-                Kind::Return => self.leave(watcher),
+                Kind::Call => self.call(observer),
+                Kind::Return => self.leave(observer),
                 Kind::Other => {
-                    self.evaluate(self.operation(), watcher).map(|()| self.state.position += 1)
+                    self.evaluate(self.operation(), observer).map(|()| self.state.position += 1)
                 }
                 _ => self.interrupted(it),
             };
@@ -73,7 +73,7 @@ impl Process<'_> {
     /// Runs the instructions that stay within a frame. Gives the one that does not, whose step has
     /// begun, or `None` when the steps are used up.
     #[inline]
-    fn run_quickly(&mut self, until: u64, watcher: &mut impl Watcher) -> Option<Instruction> {
+    fn run_quickly(&mut self, until: u64, observer: &mut impl Observer) -> Option<Instruction> {
         let (program, frame) = (self.program, *self.frame());
         let cells = (&mut self.state.cells[frame.base..], frame.base);
         let progress = (&mut self.state.position, &mut self.steps);
@@ -84,19 +84,23 @@ impl Process<'_> {
             &mut self.memory,
             progress,
             until,
-            watcher,
-            |memory, index, watcher| {
+            observer,
+            |memory, index, observer| {
                 let local = &program.code.routines[frame.function].locals[index];
                 let address = frame.start + local.offset;
                 memory.set_tags(address..address + local.size, OPEN);
                 let name = program.module.functions[frame.function].symbol(local.name);
-                watcher.made(Made::Local(name), address, local.size);
+                observer.made(Made::Local(name), address, local.size);
                 address
             },
         )
     }
 
-    fn evaluate(&mut self, operation: &Operation, watcher: &mut impl Watcher) -> Result<(), Stop> {
+    fn evaluate(
+        &mut self,
+        operation: &Operation,
+        observer: &mut impl Observer,
+    ) -> Result<(), Stop> {
         let Operation { op, operands, results, operand_types, result_types, .. } = operation;
         let base = self.frame().base;
         let firsts: SmallVec<[Bits; 4]> =
@@ -125,18 +129,18 @@ impl Process<'_> {
             let whole: SmallVec<[&[Bits]; 4]> = whole.iter().map(|it| &it[..]).collect();
             let computed = match eval::pure(*op, operand_types, result_types, &whole) {
                 Some(pair) => pair.into_iter().flatten().collect(),
-                None => self.act(operation, &whole, watcher)?,
+                None => self.act(operation, &whole, observer)?,
             };
             let slots = results.iter().flat_map(|slot| slot.elements());
             slots
                 .zip(computed)
                 .for_each(|(slot, bits)| slot.set(&mut self.state.cells[base..], bits));
         }
-        if watcher.follows_values() && op.is_pure() {
+        if observer.follows_values() && op.is_pure() {
             let is_cast = op.info().class == OpClass::Conversion
                 || (*op == Op::Ne && operands[0].ty.bits() == 1);
-            watcher.used(&self.places(if is_cast { &[] } else { operands }));
-            watcher.flowed(&self.places(results), &self.places(operands));
+            observer.used(&self.places(if is_cast { &[] } else { operands }));
+            observer.flowed(&self.places(results), &self.places(operands));
         }
         Ok(())
     }
@@ -146,7 +150,7 @@ impl Process<'_> {
         &mut self,
         operation: &Operation,
         x: &[&[Bits]],
-        watcher: &mut impl Watcher,
+        observer: &mut impl Observer,
     ) -> Result<Datum, Stop> {
         let Operation { op, operands, results, .. } = operation;
         let (function, number) =
@@ -165,7 +169,7 @@ impl Process<'_> {
                     computed.push(self.read_number(
                         number(0).wrapping_add(lane * size),
                         size,
-                        watcher,
+                        observer,
                     )?);
                 }
                 read = Some(Place::Bytes(number(0), results[0].ty.bytes().into()));
@@ -173,32 +177,32 @@ impl Process<'_> {
             Op::Store { .. } => {
                 let size = operands[1].ty.element().bytes().into();
                 for (lane, &bits) in (0..).zip(x[1]) {
-                    self.write_number(number(0).wrapping_add(lane * size), size, bits, watcher)?;
+                    self.write_number(number(0).wrapping_add(lane * size), size, bits, observer)?;
                 }
                 written = Some(Place::Bytes(number(0), operands[1].ty.bytes().into()));
             }
             Op::Atomic { .. } | Op::CompareSwap => {
                 let (ty, size) = (operands[1].ty, operands[1].ty.bytes().into());
-                let old = self.read_number(number(0), size, watcher)?;
+                let old = self.read_number(number(0), size, observer)?;
                 let new = match *op {
                     Op::Atomic { operation } => {
                         Some(eval::memory::combine(operation, ty, old, x[1][0]))
                     }
                     _ => (old == x[1][0]).then(|| x[2][0]),
                 };
-                new.map(|new| self.write_number(number(0), size, new, watcher)).transpose()?;
+                new.map(|new| self.write_number(number(0), size, new, observer)).transpose()?;
                 computed.push(old);
                 read = Some(Place::Bytes(number(0), size));
                 written = new.and(read);
             }
-            Op::CopyMemory { .. } => self.copy(number(0), number(1), number(2), watcher)?,
+            Op::CopyMemory { .. } => self.copy(number(0), number(1), number(2), observer)?,
             Op::FillMemory { .. } => {
-                self.writable(number(0), number(2), watcher)?.fill(number(1) as u8);
+                self.writable(number(0), number(2), observer)?.fill(number(1) as u8);
                 written = Some(Place::Bytes(number(0), number(2)));
             }
             Op::Allocate { name, align } => {
                 computed.push(self.make_varying(number(0), align.into())?.into());
-                watcher.made(Made::Local(function.symbol(name)), computed[0] as u64, number(0));
+                observer.made(Made::Local(function.symbol(name)), computed[0] as u64, number(0));
             }
             Op::StackTop => computed.push(self.stack_limit().into()),
             Op::Release => self.end_varying(
@@ -208,7 +212,7 @@ impl Process<'_> {
                     .max(self.frame().varying),
             ),
             Op::StartArguments { layout, .. } => {
-                self.start_arguments(layout, number(0), watcher)?
+                self.start_arguments(layout, number(0), observer)?
             }
             Op::Trap => return Err(Stop::Trap("the code traps".to_owned())),
             Op::Opaque { text } => {
@@ -219,14 +223,14 @@ impl Process<'_> {
             }
             _ => return Err(Stop::Unsupported(format!("`{}` needs a kernel's launch", op.name()))),
         }
-        if watcher.follows_values() {
+        if observer.follows_values() {
             let only_moves =
                 matches!(op, Op::Load { .. } | Op::Store { .. } | Op::CopyMemory { .. });
-            watcher.used(&self.places(if only_moves { &[] } else { operands }));
-            watcher.flowed(&self.places(results), read.as_slice());
+            observer.used(&self.places(if only_moves { &[] } else { operands }));
+            observer.flowed(&self.places(results), read.as_slice());
             if let Some(written) = written {
                 let last = if *op == Op::CompareSwap { 2 } else { 1 };
-                watcher.flowed(
+                observer.flowed(
                     &[written],
                     &[&self.places(&operands[last..=last])[..], read.as_slice()].concat(),
                 );

@@ -17,7 +17,6 @@ mod process;
 mod processor;
 mod quick;
 mod stray;
-mod watcher;
 
 use unkern_ir::{ArgumentList, Function, Linkage, Module, Origin};
 
@@ -28,7 +27,6 @@ pub use library::symbols::null_import_gap;
 pub use pages::{Pages, Refusal};
 pub use process::{Process, Stop};
 pub use processor::{Halt, Processor};
-pub use watcher::{Made, Place, Unwatched, Watcher};
 
 /// A place in the code.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]

@@ -5,8 +5,8 @@ use unkern_ir::{Bits, Linkage, Phase, Space, Type};
 use super::heap::Heap;
 use super::layout::Region;
 use super::memory::{Memory, OPEN, READABLE, Restore};
-use super::watcher::{Place, Unwatched, Watcher};
 use super::{Callee, Program, Site, library};
+use crate::{Observer, Place, Unobserved};
 
 /// Why a process has stopped.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -232,7 +232,7 @@ impl<'p> Process<'p> {
     pub fn finish_call(
         &mut self,
         result: impl Fn(Type) -> Bits,
-        watcher: &mut impl Watcher,
+        observer: &mut impl Observer,
     ) -> Vec<Place> {
         let (operation, base) = (self.operation(), self.frame().base);
         operation
@@ -240,18 +240,18 @@ impl<'p> Process<'p> {
             .iter()
             .for_each(|slot| slot.set(&mut self.state.cells[base..], result(slot.ty)));
         self.state.position += 1;
-        if !watcher.follows_values() {
+        if !observer.follows_values() {
             return Vec::new();
         }
         let results = self.places(&operation.results);
-        watcher.used(&self.places(&operation.operands));
-        watcher.flowed(&results, &[]);
+        observer.used(&self.places(&operation.operands));
+        observer.flowed(&results, &[]);
         results
     }
 
     /// Calls a function that takes nothing. When it returns, the process goes on from here.
     pub fn interrupt(&mut self, function: usize) -> Result<(), Stop> {
-        self.push_frame(function, Caller::Host, self.state.varying.len(), &mut Unwatched)
+        self.push_frame(function, Caller::Host, self.state.varying.len(), &mut Unobserved)
     }
 
     pub fn checkpoint(&mut self) {

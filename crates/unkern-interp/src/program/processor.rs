@@ -9,7 +9,8 @@ use unkern_ir::{Bits, Function, Module, Op, Origin, PointerWidths, eval};
 use super::code::{Code, Instruction, Kind, Operation};
 use super::layout::Layout;
 use super::pages::{Pages, Refusal};
-use super::{Kept, Unwatched, compile, quick};
+use super::{Kept, compile, quick};
+use crate::Unobserved;
 
 /// Why a block has not come to its end.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -94,7 +95,7 @@ impl Processor {
         loop {
             let (code, progress) = (&self.code.instructions, (&mut self.position, &mut self.steps));
             let (cells, memory) = ((&mut block.cells[..], 0), &mut self.memory);
-            let it = quick::run(code, cells, memory, progress, until, &mut Unwatched, |_, _, _| 0)
+            let it = quick::run(code, cells, memory, progress, until, &mut Unobserved, |_, _, _| 0)
                 .ok_or(Halt::Limit)?;
             match it.kind {
                 Kind::Return => {

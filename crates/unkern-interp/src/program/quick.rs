@@ -5,7 +5,7 @@ use unkern_ir::eval::meaning;
 
 use super::Site;
 use super::code::{Instruction, Kind};
-use super::watcher::{Place, Watcher};
+use crate::{Observer, Place};
 
 /// Memory as the loop needs it. `None` stops the loop at that access.
 pub(super) trait Quick {
@@ -23,23 +23,23 @@ pub(super) fn access(kind: Kind) -> Option<(u64, bool)> {
 }
 
 /// Tells where a quick instruction is about to take its result from.
-fn report_flow(it: &Instruction, base: usize, cells: &[u64], watcher: &mut impl Watcher) {
+fn report_flow(it: &Instruction, base: usize, cells: &[u64], observer: &mut impl Observer) {
     let [to, a, b, c] = [it.to, it.a, it.b, it.c].map(|cell| Place::Cell(base + cell as usize));
     let operands: &[Place] = match it.kind {
         _ if let Some((size, is_store)) = access(it.kind) => {
             let bytes = Place::Bytes(cells[it.a as usize], size);
             return if is_store {
-                watcher.flowed(&[bytes], &[b])
+                observer.flowed(&[bytes], &[b])
             } else {
-                watcher.flowed(&[to], &[bytes])
+                observer.flowed(&[to], &[bytes])
             };
         }
         Kind::Move | Kind::Truncate | Kind::SignExtend | Kind::High => {
-            return watcher.flowed(&[to], &[a]);
+            return observer.flowed(&[to], &[a]);
         }
-        Kind::Join => return watcher.flowed(&[to], &[a, b]),
+        Kind::Join => return observer.flowed(&[to], &[a, b]),
         Kind::Not => &[a],
-        Kind::Branch => return watcher.used(&[a]),
+        Kind::Branch => return observer.used(&[a]),
         Kind::Pass
         | Kind::Jump
         | Kind::Local
@@ -51,21 +51,21 @@ fn report_flow(it: &Instruction, base: usize, cells: &[u64], watcher: &mut impl 
         Kind::Select => &[a, b, c],
         _ => &[a, b],
     };
-    watcher.used(operands);
-    watcher.flowed(&[to], operands);
+    observer.used(operands);
+    observer.flowed(&[to], operands);
 }
 
 /// Gives the instruction that it cannot do, whose step has begun, or `None` when `until` steps have
 /// been taken. The frame's `cells` start at `base` among those of all frames.
 #[inline(always)]
-pub(super) fn run<M: Quick, W: Watcher>(
+pub(super) fn run<M: Quick, O: Observer>(
     code: &[Instruction],
     (cells, base): (&mut [u64], usize),
     memory: &mut M,
     (next, steps): (&mut u32, &mut u64),
     until: u64,
-    watcher: &mut W,
-    make_local: impl Fn(&mut M, usize, &mut W) -> u64,
+    observer: &mut O,
+    make_local: impl Fn(&mut M, usize, &mut O) -> u64,
 ) -> Option<Instruction> {
     let (mut position, mut left) = (*next as usize, until - *steps);
     let stopped = loop {
@@ -73,10 +73,10 @@ pub(super) fn run<M: Quick, W: Watcher>(
         let Some(fewer) = left.checked_sub(it.starts_step.into()) else { break None };
         left = fewer;
         if it.starts_step {
-            watcher.step(until - left, Site(position as u32));
+            observer.step(until - left, Site(position as u32));
         }
-        if watcher.follows_values() {
-            report_flow(it, base, cells, watcher);
+        if observer.follows_values() {
+            report_flow(it, base, cells, observer);
         }
         macro_rules! cell {
             ($field:ident) => {
@@ -91,14 +91,14 @@ pub(super) fn run<M: Quick, W: Watcher>(
         macro_rules! load {
             ($size:literal) => {{
                 let value = or_stop!(memory.load::<$size>(cell!(a)));
-                watcher.read(cell!(a), $size);
+                observer.read(cell!(a), $size);
                 value
             }};
         }
         macro_rules! store {
             ($size:literal) => {{
                 or_stop!(memory.store::<$size>(cell!(a), cell!(b)));
-                watcher.wrote(cell!(a), $size);
+                observer.wrote(cell!(a), $size);
                 position += 1;
                 continue;
             }};
@@ -171,7 +171,7 @@ pub(super) fn run<M: Quick, W: Watcher>(
             Kind::Store2 => store!(2),
             Kind::Store4 => store!(4),
             Kind::Store8 => store!(8),
-            Kind::Local => make_local(memory, it.a as usize, watcher),
+            Kind::Local => make_local(memory, it.a as usize, observer),
             Kind::Pass => {
                 position += 1;
                 continue;

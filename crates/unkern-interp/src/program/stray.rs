@@ -5,8 +5,8 @@ use unkern_ir::{Bits, Linkage};
 use super::layout::Region;
 use super::memory::READABLE;
 use super::process::{Process, Stop};
-use super::watcher::Watcher;
 use super::{Site, heap};
+use crate::Observer;
 
 /// Something near a stray access.
 struct Neighbour {
@@ -28,10 +28,10 @@ impl Process<'_> {
         &self,
         address: u64,
         length: u64,
-        watcher: &mut (impl Watcher + ?Sized),
+        observer: &mut (impl Observer + ?Sized),
     ) -> Result<&[u8], Stop> {
         self.check(address, length, false)?;
-        watcher.read(address, length);
+        observer.read(address, length);
         Ok(self.memory.raw(address, length))
     }
 
@@ -39,10 +39,10 @@ impl Process<'_> {
         &mut self,
         address: u64,
         length: u64,
-        watcher: &mut (impl Watcher + ?Sized),
+        observer: &mut (impl Observer + ?Sized),
     ) -> Result<&mut [u8], Stop> {
         self.check(address, length, true)?;
-        watcher.wrote(address, length);
+        observer.wrote(address, length);
         Ok(self.memory.raw_mut(address, length))
     }
 
@@ -50,9 +50,9 @@ impl Process<'_> {
         &self,
         address: u64,
         length: u64,
-        watcher: &mut impl Watcher,
+        observer: &mut impl Observer,
     ) -> Result<Bits, Stop> {
-        self.readable(address, length, watcher).map(crate::memory::little_endian)
+        self.readable(address, length, observer).map(crate::memory::little_endian)
     }
 
     pub(super) fn write_number(
@@ -60,9 +60,9 @@ impl Process<'_> {
         address: u64,
         length: u64,
         bits: Bits,
-        watcher: &mut impl Watcher,
+        observer: &mut impl Observer,
     ) -> Result<(), Stop> {
-        self.writable(address, length, watcher)
+        self.writable(address, length, observer)
             .map(|bytes| bytes.copy_from_slice(&bits.to_le_bytes()[..length as usize]))
     }
 
@@ -71,13 +71,13 @@ impl Process<'_> {
         to: u64,
         from: u64,
         length: u64,
-        watcher: &mut (impl Watcher + ?Sized),
+        observer: &mut (impl Observer + ?Sized),
     ) -> Result<(), Stop> {
-        self.readable(from, length, watcher)?;
-        self.writable(to, length, watcher)?;
+        self.readable(from, length, observer)?;
+        self.writable(to, length, observer)?;
         self.memory.move_raw(to, from, length);
-        if watcher.follows_values() {
-            watcher.copied(to, from, length);
+        if observer.follows_values() {
+            observer.copied(to, from, length);
         }
         Ok(())
     }

@@ -145,6 +145,10 @@ impl Process<'_> {
         }
     }
 
+    pub fn steps(&self) -> u64 {
+        self.thread.steps
+    }
+
     /// A fault at the place where the program stands. It must not have returned.
     pub fn fault(&self, cause: Cause) -> Fault {
         self.thread.fault(self.program, cause)

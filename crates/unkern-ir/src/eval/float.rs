@@ -226,10 +226,10 @@ mod tests {
 
     #[test]
     fn rounding_to_single_agrees_with_the_processor() {
-        let mut state = 1_u64;
+        let mut random = crate::random::SplitMix64(1);
         for _ in 0..50_000 {
-            state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-            let number = libm::ldexp(state as i64 as f64, (state >> 20) as i32 % 320 - 230);
+            let bits = random.bits();
+            let number = libm::ldexp(bits as i64 as f64, (bits >> 20) as i32 % 320 - 230);
             let nearest = round(Type::F32, number, Rounding::Nearest);
             assert_eq!(nearest, Bits::from((number as f32).to_bits()), "{number:e}");
             let [down, up] =

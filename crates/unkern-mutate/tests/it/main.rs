@@ -93,9 +93,3 @@ impl Sample {
 fn all_kinds() -> Vec<&'static Kind> {
     unkern_mutate::kinds().collect()
 }
-
-/// A number below the limit, from a linear congruential generator.
-fn draw(state: &mut u64, limit: usize) -> usize {
-    *state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-    (*state >> 33) as usize % limit.max(1)
-}

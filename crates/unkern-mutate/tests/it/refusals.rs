@@ -1,9 +1,10 @@
 use std::collections::BTreeSet;
 
+use unkern_ir::random::SplitMix64;
 use unkern_mutate::{Context, Log, Record, Uniform};
 use unkern_spirv::{Module, op};
 
-use crate::{Sample, all_kinds, draw};
+use crate::{Sample, all_kinds};
 
 /// Above the ids of any log here.
 const SPARE_IDS: u32 = 20_000;
@@ -111,39 +112,39 @@ fn a_function_that_an_unknown_instruction_may_name_keeps_its_parameters() {
 }
 
 /// A word that is close to making sense where `old` stood.
-fn near_miss(module: &Module, old: u32, state: &mut u64) -> u32 {
-    let any = module.arena_node(draw(state, module.arena_len()));
+fn near_miss(module: &Module, old: u32, random: &mut SplitMix64) -> u32 {
+    let any = module.arena_node(random.below(module.arena_len()));
     let alike = module.past_with_opcode(module.def(old).op);
-    match draw(state, 8) {
-        0 => draw(state, 14) as u32,
-        1 => [u32::MAX, op::Kill.into(), op::UDiv.into(), old.wrapping_add(1)][draw(state, 4)],
-        2..=4 if !alike.is_empty() => module[alike[draw(state, alike.len())]].id,
+    match random.below(8) {
+        0 => random.below(14) as u32,
+        1 => [u32::MAX, op::Kill.into(), op::UDiv.into(), old.wrapping_add(1)][random.below(4)],
+        2..=4 if !alike.is_empty() => module[alike[random.below(alike.len())]].id,
         _ => module[any].id,
     }
 }
 
-fn damage(record: &mut Record, module: &Module, state: &mut u64) {
+fn damage(record: &mut Record, module: &Module, random: &mut SplitMix64) {
     let fields = &mut record.fields;
-    match draw(state, 8) {
+    match random.below(8) {
         0 | 1 => {
             let alike = module.past_with_opcode(fields.at.opcode as u16);
-            let node = match draw(state, 2) {
-                0 if !alike.is_empty() => alike[draw(state, alike.len())],
-                _ => module.arena_node(draw(state, module.arena_len())),
+            let node = match random.below(2) {
+                0 if !alike.is_empty() => alike[random.below(alike.len())],
+                _ => module.arena_node(random.below(module.arena_len())),
             };
             fields.at = unkern_mutate::Place::of(module, node);
         }
-        2 => fields.list.truncate(draw(state, fields.list.len())),
-        3 => record.kind = all_kinds()[draw(state, 88)],
+        2 => fields.list.truncate(random.below(fields.list.len())),
+        3 => record.kind = all_kinds()[random.below(88)],
         choice => {
             let words = if choice == 4 || fields.words.is_empty() {
                 &mut fields.list
             } else {
                 &mut fields.words
             };
-            let at = draw(state, words.len());
+            let at = random.below(words.len());
             if let Some(word) = words.get_mut(at) {
-                *word = near_miss(module, *word, state);
+                *word = near_miss(module, *word, random);
             }
         }
     }
@@ -155,14 +156,15 @@ fn damage(record: &mut Record, module: &Module, state: &mut u64) {
 fn damaged_records_are_refused_or_harmless() {
     let mut seen = BTreeSet::new();
     let samples = Sample::all();
-    for (mut state, sample) in (200..).zip(samples.iter().cycle().take(2 * samples.len())) {
-        let (_, records) = sample.mutate(state, 300, &all_kinds());
+    for (seed, sample) in (200..).zip(samples.iter().cycle().take(2 * samples.len())) {
+        let mut random = SplitMix64(seed);
+        let (_, records) = sample.mutate(seed, 300, &all_kinds());
         let (mut context, mut spare) = (sample.context(), SPARE_IDS);
         for record in &records {
             let mut trial = None;
             for _ in 0..if record.kind.name == "add_function" { 40 } else { 6 } {
                 let mut damaged = record.clone();
-                damage(&mut damaged, &context, &mut state);
+                damage(&mut damaged, &context, &mut random);
                 // A donated function names its ids, so its copies go to a module of their own.
                 let target = if record.kind.name == "add_function" {
                     trial.get_or_insert_with(|| context.clone())
@@ -170,7 +172,7 @@ fn damaged_records_are_refused_or_harmless() {
                     damaged.fresh = (spare..spare + record.fresh.len() as u32 + 4).collect();
                     &mut context
                 };
-                if draw(&mut state, 16) == 0 {
+                if random.below(16) == 0 {
                     damaged.fresh.push(1);
                 }
                 match target.apply(&damaged) {

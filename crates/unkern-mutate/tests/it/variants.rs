@@ -1,8 +1,9 @@
 use std::collections::BTreeSet;
 
+use unkern_ir::random::SplitMix64;
 use unkern_mutate::{Kind, Log, Record};
 
-use crate::{Sample, all_kinds, draw};
+use crate::{Sample, all_kinds};
 
 const FACTS_ONLY: [&str; 2] = ["compute_data_synonym_fact_closure", "record_synonymous_constants"];
 
@@ -34,10 +35,11 @@ fn every_kind_applies_and_leaves_a_valid_module() {
 
 #[test]
 fn any_part_of_a_log_gives_a_valid_module() {
-    for (mut state, sample) in (100..).zip(Sample::all()) {
-        let (_, mut records) = sample.mutate(state, 400, &all_kinds());
+    for (seed, sample) in (100..).zip(Sample::all()) {
+        let mut random = SplitMix64(seed);
+        let (_, mut records) = sample.mutate(seed, 400, &all_kinds());
         for _ in 0..3 {
-            records.retain(|_| draw(&mut state, 8) != 0);
+            records.retain(|_| random.below(8) != 0);
             let mut context = sample.context();
             assert!(!context.replay(&records).is_empty());
             sample.validate(&context);

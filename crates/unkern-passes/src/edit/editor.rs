@@ -6,8 +6,7 @@ use smallvec::SmallVec;
 use unkern_ir::cfg::Cfg;
 use unkern_ir::ssa::remove_copied_params;
 use unkern_ir::{
-    Bits, Block, Emit, Exit, Function, Inst, Key, Maker, Op, Origin, Type, Value, Values, copy_of,
-    values_of,
+    Bits, Block, Emit, Exit, Function, Inst, Key, Maker, Op, Origin, Type, Value, Values, values_of,
 };
 
 use super::replacements::Replacements;
@@ -89,7 +88,7 @@ impl<'a> Editor<'a> {
     pub fn visit(&mut self, inst: Inst) -> (Op, Values) {
         let data = &self.function.insts[inst];
         self.origin = data.origin;
-        (data.op, copy_of(&data.args))
+        (data.op, values_of(&data.args))
     }
 
     #[inline]

@@ -2,7 +2,7 @@
 
 use cranelift_entity::EntityRef;
 use cranelift_entity::packed_option::PackedOption;
-use unkern_ir::{Build, Emit, Exit, Inst, Key, Op, Value, copy_of, values_of};
+use unkern_ir::{Build, Emit, Exit, Inst, Key, Op, Value, values_of};
 
 use super::Editor;
 use super::replacements::Replacements;
@@ -121,7 +121,7 @@ impl Sweep<'_> {
     #[inline(always)]
     fn visit_operands(&mut self, inst: Inst) -> u8 {
         let mut news = 0;
-        for (index, &old) in copy_of(&self.editor.function.insts[inst].args).iter().enumerate() {
+        for (index, &old) in values_of(&self.editor.function.insts[inst].args).iter().enumerate() {
             let (new, more) = self.visit(old);
             news = news.max(more);
             if new != old {

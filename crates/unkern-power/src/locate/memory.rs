@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use unkern_interp::program::{Made, Region, Site};
+use unkern_interp::Made;
+use unkern_interp::program::{Region, Site};
 use unkern_ir::Space;
 
 use super::hazards::Object;

@@ -10,7 +10,8 @@ mod samples;
 
 use std::collections::VecDeque;
 
-use unkern_interp::program::{Made, Place, Site, Watcher};
+use unkern_interp::program::Site;
+use unkern_interp::{Made, Observer, Place};
 
 use crate::board::Role;
 use crate::device::Listener;
@@ -62,7 +63,7 @@ pub(crate) fn locate(board: &Board, reference: &mut Device, replays: usize) -> (
         frames,
         samples: samples::Samples::new(board),
     };
-    let end = reference.run_watched(board.options.max_steps, &mut locator).unwrap_or(End::Limit);
+    let end = reference.run_observed(board.options.max_steps, &mut locator).unwrap_or(End::Limit);
     locator.end_window();
     locator.located.drop_duplicates();
     (end, locator.located)
@@ -164,7 +165,7 @@ impl Locator<'_> {
     }
 }
 
-impl Watcher for Locator<'_> {
+impl Observer for Locator<'_> {
     #[inline]
     fn step(&mut self, number: u64, site: Site) {
         self.located.visited[site.index()] = true;

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use unkern_interp::program::{Place, Site};
+use unkern_interp::Place;
+use unkern_interp::program::Site;
 
 use super::Locator;
 use crate::{Board, Freshness, Kind};

@@ -7,15 +7,12 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 use std::{env, fs};
 
-use unkern_amdgpu::{Target, lift};
-use unkern_container::CodeObject;
 use unkern_ir::{Function, Module, Requirement, Space};
 
 use super::confine::{Confinement, Role, installation};
 use super::process::{self, first_error, scratch_failure};
 use super::scratch::Scratch;
-use crate::variables::{self, Variable};
-use crate::{Failure, Text, unfaithful};
+use crate::{Compiled, Failure, Lifter, Text, unfaithful};
 
 const BUILD_TIME: Duration = Duration::from_secs(300);
 /// For an input that is no AMD code.
@@ -174,42 +171,34 @@ fn compile(
     Err(failure)
 }
 
-/// Source as clang has compiled it. Its kernel is the first function.
-pub struct Rebuilt {
-    pub module: Module,
-    pub variables: Vec<Variable>,
-    /// Whether the source prints and this cannot, as some clangs and libraries have no `printf`.
-    pub is_mute: bool,
-}
-
 /// `original` is the binary's kernel in `module`.
-pub fn rebuild(text: &Text, module: &Module, original: &Function) -> Result<Rebuilt, Failure> {
+pub fn rebuild(
+    text: &Text,
+    module: &Module,
+    original: &Function,
+    lift: Lifter,
+) -> Result<Compiled, Failure> {
     if module.target.starts_with("gfx") {
-        return rebuild_for(text, &module.target, original);
+        return rebuild_for(text, &module.target, original, lift);
     } else if module.pointers.pointer(Space::Global).bits() != 64 {
         return Err(Failure::Incapable("clang's GPUs have no 32-bit addresses".to_owned()));
     }
     // Source for another kind of device may well use what this one lacks.
-    rebuild_for(text, STAND_IN_TARGET, original)
+    rebuild_for(text, STAND_IN_TARGET, original, lift)
         .map_err(|failure| Failure::Incapable(failure.into_reason()))
 }
 
-fn rebuild_for(text: &Text, target: &str, original: &Function) -> Result<Rebuilt, Failure> {
+fn rebuild_for(
+    text: &Text,
+    target: &str,
+    original: &Function,
+    lift: Lifter,
+) -> Result<Compiled, Failure> {
     let scratch = Scratch::new().map_err(scratch_failure)?;
     let bytes = compile(text, target, original, scratch.path())?;
-    let unreadable = |why: &dyn std::fmt::Display| {
-        Failure::Inconclusive(format!("the recompiled source cannot be run: {why}"))
-    };
-    let object = CodeObject::parse(&bytes).map_err(|error| unreadable(&error))?;
+    let unreadable =
+        |why: String| Failure::Inconclusive(format!("the recompiled source cannot be run: {why}"));
     let absent = || Failure::Inconclusive(format!("the source has no kernel {}", text.kernel));
-    let kernel = object.kernels.iter().find(|it| it.name == text.kernel).ok_or_else(absent)?;
-    let target = Target::from_elf_mach(object.processor.mach);
-    let target = target.ok_or_else(|| unreadable(&"its processor is not supported"))?;
-    let lifted = lift::lift_kernel(&object, kernel, target, lift::Options::default())
-        .map_err(|error| unreadable(&error))?;
-    if let Some(why) = unfaithful(&lifted).first() {
-        return Err(unreadable(why));
-    }
-    let is_mute = text.code.contains("printf(") && object.printf_formats.is_empty();
-    Ok(Rebuilt { variables: variables::in_object(&object, &lifted), module: lifted, is_mute })
+    let compiled = lift(&bytes, text.kernel).map_err(unreadable)?.ok_or_else(absent)?;
+    unfaithful(&compiled.module).into_iter().next().map_or(Ok(compiled), |why| Err(unreadable(why)))
 }

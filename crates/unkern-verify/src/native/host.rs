@@ -1,4 +1,4 @@
-//! Builds a C program for a 32-bit processor with the host's compiler, and runs it.
+//! Builds a C program with the host's compiler, and runs it.
 
 use std::fs;
 use std::io::{ErrorKind, Read, Seek};
@@ -11,8 +11,7 @@ use super::process::{self, first_error};
 use super::scratch::Scratch;
 
 const BUILD_TIME: Duration = Duration::from_secs(600);
-const FLAGS: [&str; 6] =
-    ["-std=c11", "-w", "-fwrapv", "-fno-strict-aliasing", "-ffp-contract=off", "-m32"];
+const FLAGS: [&str; 5] = ["-std=c11", "-w", "-fwrapv", "-fno-strict-aliasing", "-ffp-contract=off"];
 /// The x87 would round floats in another way.
 const X86_FLAGS: [&str; 2] = ["-msse2", "-mfpmath=sse"];
 
@@ -25,14 +24,16 @@ pub struct Ran {
     pub stdout: Vec<u8>,
 }
 
-/// Builds some files with `$CC`, or else `cc`, and runs it until it has taken `time` or written more than
-/// `most` bytes. The first file's `#include` lines look in `directory`. An error says why that cannot be done.
+/// Builds a text and `host.c` with `$CC`, or else `cc`, and runs that until it has taken `time` or written
+/// more than `most` bytes. The text's `#include` lines look in `directory`. An error says why that cannot be done.
 pub fn build_and_run(
-    texts: &[&str],
+    text: &str,
+    pointer_bits: u32,
     directory: Option<&Path>,
     time: Duration,
     most: u64,
 ) -> Result<Ran, String> {
+    let texts = [text, include_str!("host.c")];
     let scratch = |error: std::io::Error| format!("cannot work in a temporary directory: {error}");
     let folder = Scratch::new().map_err(scratch)?;
     let program = folder.path().join("program");
@@ -47,9 +48,11 @@ pub fn build_and_run(
         .ok()
         .filter(|it| !it.trim().is_empty())
         .unwrap_or_else(|| "cc".to_owned());
+    let width = (pointer_bits != usize::BITS).then_some("-m32");
+    let builder = width.map_or(compiler.clone(), |flag| format!("{compiler} {flag}"));
     let mut words = compiler.split_whitespace();
     let mut command = Command::new(words.next().expect("it is not empty"));
-    command.args(words).args(FLAGS).args(if cfg!(target_arch = "x86_64") {
+    command.args(words).args(FLAGS).args(width).args(if cfg!(target_arch = "x86_64") {
         &X86_FLAGS[..]
     } else {
         &[]
@@ -69,7 +72,7 @@ pub fn build_and_run(
     })?;
     if !built.status.is_some_and(|it| it.success()) {
         let cause = first_error(&built.log).replace(&format!("{}/", folder.path().display()), "");
-        return Err(format!("`{compiler} -m32` cannot build the source: {cause}"));
+        return Err(format!("`{builder}` cannot build the source: {cause}"));
     }
     // The confined linker could not.
     #[cfg(unix)]
@@ -85,8 +88,7 @@ pub fn build_and_run(
     let bounds =
         Confinement { role: Role::Program, readable: Vec::new(), processor_seconds, ..bounds };
     let ended = process::run(&mut command, &bounds, sink, |taken| taken > time || is_full());
-    let ended =
-        ended.map_err(|error| format!("cannot run what `{compiler} -m32` builds: {error}"))?;
+    let ended = ended.map_err(|error| format!("cannot run what `{builder}` builds: {error}"))?;
     let (mut stdout, is_late) = (Vec::new(), ended.status.is_none() && !is_full());
     output
         .rewind()

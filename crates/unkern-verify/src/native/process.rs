@@ -5,10 +5,14 @@ use std::io::{self, Read, Seek};
 use std::process::{Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
+use wait_timeout::ChildExt;
+
 use super::confine::{Confinement, confine};
 use super::scratch::Listed;
 use crate::Failure;
 
+/// How often a process is asked whether it is late.
+const CHECK_INTERVAL: Duration = Duration::from_millis(20);
 const MAX_LOG_BYTES: u64 = 1 << 20;
 
 pub struct Ended {
@@ -39,14 +43,14 @@ pub fn run(
     let (mut child, group) = Listed::group(command)?;
     let start = Instant::now();
     let status = loop {
-        match child.try_wait()? {
+        match child.wait_timeout(CHECK_INTERVAL)? {
             Some(status) => break Some(status),
             None if is_late(start.elapsed()) => {
                 child.kill()?;
                 child.wait()?;
                 break None;
             }
-            None => std::thread::sleep(Duration::from_millis(4)),
+            None => {}
         }
     };
     drop(group);

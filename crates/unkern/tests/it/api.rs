@@ -1,7 +1,10 @@
 //! The library, as another program uses it.
 
-use unkern::{Assembly, DecompileOptions, ErrorKind, File, Launch, Selection, Source};
+use unkern::{
+    Assembly, DecompileOptions, ErrorKind, File, Launch, OpenOptions, Selection, Source, Streams,
+};
 
+use crate::workshop::Workshop;
 use crate::{example, unkern};
 
 const MAIN: &[u8] = b"declare i32 @putchar(i32)\ndeclare i32 @scaled(i32)
@@ -64,4 +67,67 @@ fn errors_have_their_kinds() {
     let launch = Launch::default().global(&[2]).argument("2").argument("1").bytes(vec![0; 8]);
     assert_eq!(saxpy.run(&launch).unwrap_err().kind(), ErrorKind::Launch);
     assert_eq!(saxpy.run(&launch.bytes(vec![0; 4])).unwrap_err().kind(), ErrorKind::Fault);
+}
+
+#[test]
+fn a_run_writes_to_the_caller_s_streams_and_keeps_its_outcome_after_a_trap() {
+    let file = File::link(&[MAIN, SCALED]).unwrap();
+    let (program, launch) = (&file.list(&Selection::default()).unwrap()[0], Launch::default());
+    let (input, mut output, errors) = (&mut std::io::empty(), Vec::new(), &mut std::io::sink());
+    let outcome =
+        program.load(&launch).unwrap().finish(Streams { input, output: &mut output, errors });
+    let stopped = outcome.unwrap().stopped.unwrap();
+    let calls: Vec<&str> = stopped.backtrace().iter().map(|it| &*it.function).collect();
+    assert_eq!((&output[..], calls), (&b"!"[..], vec!["scaled", "main"]));
+}
+
+#[test]
+fn a_trace_is_the_standard_error_of_a_kernel() {
+    let bytes = example("saxpy.hsaco");
+    let file = File::open(&bytes).unwrap();
+    let launch = Launch::default().global(&[1]).argument("1").argument("2").argument("[1] fill 3");
+    let launch = launch.argument("[1] fill 1").trace(&[0]);
+    let outcome = file.list(&Selection::default()).unwrap()[0].run(&launch).unwrap();
+    assert!(String::from_utf8(outcome.stderr).unwrap().contains(": v_fma_f32"));
+    assert_eq!(Vec::from_iter(outcome.buffers[1].values()), ["7.0"]);
+}
+
+#[test]
+fn a_hexagon_function_is_called_with_bytes() {
+    // `r0 = memw(r0+#0)` and a return.
+    let code = [0x9180_c000_u32, 0x529f_c000].map(u32::to_le_bytes).concat();
+    let file = OpenOptions::default().base(0x1000).open(&code).unwrap();
+    let launch = Launch::default().call("0x1000").bytes(vec![1, 2, 0, 0]);
+    let outcome = file.list(&Selection::default()).unwrap()[0].run(&launch).unwrap();
+    let returned = outcome.returned.unwrap();
+    assert_eq!((returned.result as u32, &returned.buffers[0].bytes[..]), (513, &[1, 2, 0, 0][..]));
+}
+
+#[test]
+fn the_tour_does_every_job_without_the_command() {
+    let workshop = Workshop::new();
+    let program = workshop.emit(&String::from_utf8(example("meter.c")).unwrap(), "clang-19");
+    let tour = std::process::Command::new(env!("CARGO"))
+        .args([
+            "run",
+            "--quiet",
+            "--example",
+            "tour",
+            "examples/saxpy.hsaco",
+            "examples/collatz.spv",
+        ])
+        .args([program, workshop.path("")])
+        .current_dir(crate::ROOT)
+        .output()
+        .unwrap();
+    let expected = "\"saxpy\" has 0 gaps\n40 records shrink to 1\n\
+        data-access of \"litres\": the exit status is 15, not 12\n";
+    assert_eq!(
+        String::from_utf8_lossy(&tour.stdout),
+        expected,
+        "{}",
+        String::from_utf8_lossy(&tour.stderr)
+    );
+    assert!(String::from_utf8(workshop.read("report.html")).unwrap().contains("v_fma_f32"));
+    assert!(workshop.read("small.spv").len() > example("collatz.spv").len());
 }

@@ -304,3 +304,39 @@ fn the_evaluator_computes_the_built_in_functions_as_an_opencl_device_does() {
         assert!(verdict.starts_with("same") && verdict.contains("by opencl"), "{verdict}");
     }
 }
+
+#[test]
+fn verify_compares_a_program_with_its_source_on_the_host() {
+    let source = "int printf(const char *, ...); int unused(void) { return 1; }
+        int main(int count, char **words) { printf(\"%s %d\\n\", words[count - 1], 6 * count); return 3; }";
+    let workshop = Workshop::new();
+    for compiler in ["clang-19 -O1", "clang-19 -m32"] {
+        let verdict =
+            unkern(&["verify", &workshop.emit(source, compiler), "--arg", "a\"b"]).success();
+        assert!(
+            verdict.starts_with("same ") && verdict.contains("by host, 1 launch, 50% of functions"),
+            "{verdict}"
+        );
+    }
+    let ir = workshop.emit(source, "clang-19");
+    for (old, new, detail) in [
+        ("6 *", "7 *", "the binary gives `main 6`, and the source `main 7`"),
+        ("return 3", "return 4", "the binary exits with 3, and the source with 4"),
+    ] {
+        let outcome = unkern(&[
+            "verify",
+            &ir,
+            "--source",
+            &workshop.write("own.c", source.replace(old, new)),
+        ]);
+        assert!(outcome.status == 4 && outcome.stdout.contains(detail), "{}", outcome.stdout);
+    }
+    for (source, detail) in [
+        ("int main(int count) { return 1 / (count - 1); }", "in main"),
+        ("int sense(void); int main(void) { return sense(); }", "a call to `sense`"),
+        ("int printf(const char *, ...), x; int main(void) { printf(\"%p\", &x); }", "addresses"),
+    ] {
+        let outcome = unkern(&["verify", &workshop.emit(source, "clang-19")]);
+        assert!(outcome.status == 3 && outcome.stdout.contains(detail), "{}", outcome.stdout);
+    }
+}

@@ -15,7 +15,7 @@ const INTRINSICS: [&str; 8] =
     ["umin", "umax", "smin", "smax", "uadd.sat", "sadd.sat", "usub.sat", "ssub.sat"];
 
 struct Generator {
-    state: u64,
+    random: unkern_ir::random::SplitMix64,
     /// Whether to leave out what has no form in halves, where a number has more than 64 bits.
     is_splittable: bool,
     body: String,
@@ -25,8 +25,7 @@ struct Generator {
 
 impl Generator {
     fn below(&mut self, limit: usize) -> usize {
-        self.state = self.state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        (self.state >> 33) as usize % limit
+        self.random.below(limit)
     }
 
     fn pick<T: Copy>(&mut self, items: &[T]) -> T {
@@ -146,8 +145,13 @@ impl Generator {
 }
 
 fn program(seed: u64, is_splittable: bool) -> String {
-    let mut generator =
-        Generator { state: seed, is_splittable, body: String::new(), values: Vec::new(), count: 0 };
+    let mut generator = Generator {
+        random: unkern_ir::random::SplitMix64(seed),
+        is_splittable,
+        body: String::new(),
+        values: Vec::new(),
+        count: 0,
+    };
     (0..400).for_each(|_| generator.statement());
     let head = "@cell = global i128 0, align 16\n@format = constant [15 x i8] c\"%d: %llx %llx\\0A\\00\"\ndeclare i32 @printf(ptr, ...)";
     format!("{head}\ndefine i32 @main() {{\n{}  ret i32 0\n}}\n", generator.body)

@@ -205,11 +205,8 @@ fn a_damaged_kernel_is_refused_or_decompiled() {
     let workshop = Workshop::new();
     workshop.translate(&format!("{ROOT}/corpus/builtins/groups.cl"), "-O0");
     let modules = [workshop.read("kernel.spv"), workshop.assemble(OPCODES), example("saxpy.spv")];
-    let mut state = 1_u64;
-    let mut draw = move |limit: usize| {
-        state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        (state >> 33) as usize % limit
-    };
+    let mut random = unkern_ir::random::SplitMix64(1);
+    let mut draw = |limit| random.below(limit);
     let mut outcomes = [0, 0];
     for mut bytes in modules.iter().cycle().take(900).cloned() {
         // Most words are small ids, and the low byte of a first word is most of its opcode.

@@ -69,13 +69,20 @@ fn every_text_reads_the_same_however_it_was_saved() {
             windows.clone().into_bytes(),
             windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
             windows.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-            text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
             text.trim_end().replace('\n', "\r").into_bytes(),
         ]
         .iter()
         .enumerate()
         {
             assert!(result(variant) == expected, "{line}, variant {number}");
+        }
+        for unit in [u16::to_le_bytes, u16::to_be_bytes] {
+            let (status, _, message) = result(&Vec::from_iter(text.encode_utf16().flat_map(unit)));
+            let message = String::from_utf8(message).unwrap();
+            assert!(
+                status == Some(1) && message.contains("without a byte-order mark"),
+                "{line}: {message}"
+            );
         }
     }
 }

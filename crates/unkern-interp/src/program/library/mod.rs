@@ -16,7 +16,7 @@ use unkern_ir::{Bits, Linkage, Module, Type};
 use super::layout::Layout;
 use super::memory::{Memory, OPEN, READABLE};
 use super::process::{Process, Stop};
-use super::watcher::{Place, Watcher};
+use crate::{Observer, Place};
 
 /// A result's bits, which are cut to its type. A negative integer has its sign in all of them.
 type Answer = Result<Bits, Stop>;
@@ -24,7 +24,7 @@ type Answer = Result<Bits, Stop>;
 #[derive(Clone, Copy)]
 pub enum Entry {
     Plain(fn(&mut Call) -> Answer),
-    /// One that only moves values, as `memcpy` does, and tells the watcher so itself.
+    /// One that only moves values, as `memcpy` does, and tells the observer so itself.
     Moving(fn(&mut Call) -> Answer),
     /// One that calls back into the program, and finishes its own call later.
     Waiting(fn(&mut Call) -> Answer),
@@ -83,36 +83,36 @@ pub fn set_up(module: &Module, layout: &Layout, memory: &mut Memory) {
 /// One call, with its way to memory.
 pub struct Call<'a, 'p> {
     process: &'a mut Process<'p>,
-    watcher: &'a mut dyn Watcher,
+    observer: &'a mut dyn Observer,
     arguments: SmallVec<[(Type, Bits); 6]>,
-    /// What it has read and written, if the watcher follows values.
+    /// What it has read and written, if the observer follows values.
     read: Vec<Place>,
     written: Vec<Place>,
 }
 
-pub fn call(process: &mut Process, entry: Entry, watcher: &mut dyn Watcher) -> Result<(), Stop> {
+pub fn call(process: &mut Process, entry: Entry, observer: &mut dyn Observer) -> Result<(), Stop> {
     let (operation, arguments) = (process.operation(), process.arguments().collect());
     let operands = &operation.operands[1..];
-    if watcher.follows_values() && !matches!(entry, Entry::Moving(_)) {
-        watcher.used(&process.places(operands));
+    if observer.follows_values() && !matches!(entry, Entry::Moving(_)) {
+        observer.used(&process.places(operands));
     }
-    let mut call = Call { process, watcher, arguments, read: Vec::new(), written: Vec::new() };
+    let mut call = Call { process, observer, arguments, read: Vec::new(), written: Vec::new() };
     let answer = match entry {
         Entry::Plain(function) | Entry::Moving(function) => function(&mut call),
         Entry::Waiting(function) => return function(&mut call).map(drop),
         Entry::Math(function) => math::call(&mut call, function),
     }?;
-    let Call { process, watcher, mut read, written, .. } = call;
-    if watcher.follows_values() {
+    let Call { process, observer, mut read, written, .. } = call;
+    if observer.follows_values() {
         // What is written does not come from the address that it is written to.
         let (pointers, numbers): (Vec<_>, Vec<_>) =
             operands.iter().partition(|slot| slot.ty.space().is_some());
         read.extend(process.places(&numbers));
-        watcher.flowed(&written, &read);
+        observer.flowed(&written, &read);
         read.extend(process.places(&pointers));
         let sources =
             if matches!(entry, Entry::Moving(_)) { process.places(&operands[..1]) } else { read };
-        watcher.flowed(&process.places(&operation.results), &sources);
+        observer.flowed(&process.places(&operation.results), &sources);
     }
     finish(process, answer);
     Ok(())
@@ -157,8 +157,8 @@ impl Call<'_, '_> {
     }
 
     fn read(&mut self, address: u64, length: u64) -> Result<&[u8], Stop> {
-        self.read.extend(self.watcher.follows_values().then_some(Place::Bytes(address, length)));
-        self.process.readable(address, length, self.watcher)
+        self.read.extend(self.observer.follows_values().then_some(Place::Bytes(address, length)));
+        self.process.readable(address, length, self.observer)
     }
 
     fn read_number(&mut self, address: u64, length: u64) -> Answer {
@@ -188,8 +188,9 @@ impl Call<'_, '_> {
     }
 
     fn place(&mut self, address: u64, length: u64) -> Result<&mut [u8], Stop> {
-        self.written.extend(self.watcher.follows_values().then_some(Place::Bytes(address, length)));
-        self.process.writable(address, length, self.watcher)
+        self.written
+            .extend(self.observer.follows_values().then_some(Place::Bytes(address, length)));
+        self.process.writable(address, length, self.observer)
     }
 
     fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), Stop> {

@@ -3,7 +3,8 @@
 use std::cmp::Ordering;
 use std::ops::Range;
 
-use super::{Answer, Call, Process, Stop, Watcher};
+use super::{Answer, Call, Process, Stop};
+use crate::Observer;
 use crate::program::Callee;
 use crate::program::process::Caller;
 
@@ -107,14 +108,14 @@ fn begin(call: &mut Call, base: u64, size: u64, address: u64, work: Work) -> Ans
         Stop::Unsupported("a comparison must be a function that the program defines".to_owned())
     })?;
     call.process.state.waiting.push(Waiting { base, size, comparison, work });
-    resume(call.process, None, call.watcher).map(|()| 0)
+    resume(call.process, None, call.observer).map(|()| 0)
 }
 
 /// Goes on with the latest waiting call, at which the process stands.
 pub fn resume(
     process: &mut Process,
     answer: Option<Ordering>,
-    watcher: &mut dyn Watcher,
+    observer: &mut dyn Observer,
 ) -> Result<(), Stop> {
     let mut waiting = process.state.waiting.pop().expect("a comparison has a caller");
     let result = match waiting.next(answer) {
@@ -122,7 +123,7 @@ pub fn resume(
         Next::Compare(a, b) => {
             let function = waiting.comparison;
             process.state.waiting.push(waiting);
-            process.push_frame(function, Caller::Library, process.state.varying.len(), watcher)?;
+            process.push_frame(function, Caller::Library, process.state.varying.len(), observer)?;
             let (base, parameters) =
                 (process.frame().base, &process.program.code.routines[function].parameters);
             parameters
@@ -133,13 +134,13 @@ pub fn resume(
         }
     };
     if let Waiting { base, size, work: Work::Sort { order, .. }, .. } = waiting {
-        let before = process.readable(base, order.len() as u64 * size, watcher)?;
+        let before = process.readable(base, order.len() as u64 * size, observer)?;
         let sorted: Vec<u8> = order
             .iter()
             .flat_map(|&index| &before[index as usize * size as usize..][..size as usize])
             .copied()
             .collect();
-        process.writable(base, sorted.len() as u64, watcher)?.copy_from_slice(&sorted);
+        process.writable(base, sorted.len() as u64, observer)?.copy_from_slice(&sorted);
     }
     super::finish(process, result.into());
     Ok(())

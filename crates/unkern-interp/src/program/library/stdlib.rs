@@ -2,9 +2,10 @@
 
 use unkern_ir::{Bits, Type};
 
-use super::{Answer, Call, Layout, Memory, Place, Stop, data};
+use super::{Answer, Call, Layout, Memory, Stop, data};
+use crate::Made;
+use crate::Place;
 use crate::program::heap::{Block, block_at};
-use crate::program::watcher::Made;
 
 const NO_MEMORY: Bits = 12;
 const INVALID: Bits = 22;
@@ -90,9 +91,9 @@ pub fn allocate(call: &mut Call, size: u64, align: u64) -> u64 {
         call.set_errno(NO_MEMORY);
         return 0;
     };
-    call.watcher.made(Made::Block, address, size);
-    if call.watcher.follows_values() {
-        call.watcher.flowed(&[Place::Bytes(address, size)], &[]);
+    call.observer.made(Made::Block, address, size);
+    if call.observer.follows_values() {
+        call.observer.flowed(&[Place::Bytes(address, size)], &[]);
     }
     address
 }
@@ -116,18 +117,18 @@ fn live_block(call: &Call) -> Result<Option<Block>, Stop> {
 
 fn free(call: &mut Call, block: Block) {
     let site = call.process.site();
-    call.watcher.freed(block.address);
+    call.observer.freed(block.address);
     call.process.state.heap.free(&mut call.process.memory, block, site);
 }
 
 pub fn realloc(call: &mut Call) -> Answer {
     let ([_, size], old) = (call.numbers()?, live_block(call)?);
-    if call.watcher.follows_values() {
-        call.watcher.used(&call.process.places(&call.process.operation().operands));
+    if call.observer.follows_values() {
+        call.observer.used(&call.process.places(&call.process.operation().operands));
     }
     let address = allocate(call, size, 1);
     if let Some(old) = old.filter(|_| address != 0) {
-        call.process.copy(address, old.address, size.min(old.size), call.watcher)?;
+        call.process.copy(address, old.address, size.min(old.size), call.observer)?;
         free(call, old);
     }
     Ok(address.into())

@@ -138,7 +138,7 @@ pub fn find(name: &str) -> Option<fn(&mut Call) -> Answer> {
 
 pub fn copy(call: &mut Call) -> Answer {
     let [to, from, length] = call.numbers()?;
-    call.process.copy(to, from, length, call.watcher).map(|()| to.into())
+    call.process.copy(to, from, length, call.observer).map(|()| to.into())
 }
 
 fn found(start: u64, offset: Option<usize>) -> Bits {

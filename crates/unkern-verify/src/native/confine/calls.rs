@@ -41,7 +41,7 @@ const FOR_TOOLS: &[i64] = &[
 #[cfg(target_arch = "x86_64")]
 #[rustfmt::skip]
 const OLD_FOR_TOOLS: &[i64] = &[
-    SYS_arch_prctl, SYS_access, SYS_stat, SYS_lstat, SYS_readlink, SYS_fork, SYS_vfork, SYS_pipe,
+    SYS_access, SYS_stat, SYS_lstat, SYS_readlink, SYS_fork, SYS_vfork, SYS_pipe,
     SYS_dup2, SYS_mkdir, SYS_rmdir, SYS_unlink, SYS_rename, SYS_renameat, SYS_link, SYS_symlink,
     SYS_poll, SYS_time, SYS_getpgrp,
 ];
@@ -80,6 +80,9 @@ fn native(role: Role, may_signal: bool) -> Result<Rules> {
     let mut rules: Rules = always(BASIC).collect();
     rules.insert(SYS_openat, opening(2)?);
     rules.insert(SYS_mmap, vec![masked(3, MAP_SHARED, 0)?, masked(3, MAP_ANONYMOUS, 0)?]);
+    // The loader points a register at the thread's own variables with this.
+    #[cfg(target_arch = "x86_64")]
+    rules.extend(always(&[SYS_arch_prctl]));
     rules.insert(SYS_prlimit64, one_of(0, &[0])?);
     rules.extend(always(if may_signal { &[SYS_tgkill] } else { &[] }));
     if role != Role::Program {

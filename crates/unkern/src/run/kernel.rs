@@ -1,0 +1,68 @@
+//! Runs a kernel on the wave driver, as a GPU would.
+
+use std::io::Write;
+use std::num::NonZeroUsize;
+
+use unkern_interp::wave::{Program, Settings};
+use unkern_ir::Module;
+use unkern_launch::Inputs;
+use unkern_verify::{form_of, unfaithful};
+
+use super::trace::Tracer;
+use crate::error::{Error, ErrorKind, Result};
+use crate::frontend::LiftOptions;
+use crate::{Buffer, Launch, Outcome, Unit};
+
+pub struct LoadedKernel {
+    module: Module,
+    pub inputs: Inputs,
+}
+
+impl LoadedKernel {
+    pub fn new(unit: &Unit, launch: &Launch) -> Result<Self> {
+        launch.refuse_system()?;
+        let marks = launch.trace.is_some();
+        let module =
+            unit.runnable(LiftOptions { marks, is_strict: true, ..LiftOptions::default() })?;
+        Ok(Self { inputs: launch.inputs(&module)?, module })
+    }
+
+    pub fn run(&self, unit: &Unit, launch: &Launch, trace: &mut dyn Write) -> Result<Outcome> {
+        let Self { module, inputs } = self;
+        let (loaded, mut memory) = inputs.load_for(module);
+        let cores = || std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+        let threads = launch.threads.unwrap_or_else(cores);
+        let settings = Settings { step_limit: launch.step_limit(), threads, ..Settings::default() };
+        let statistics = match &launch.trace {
+            None => {
+                Program::new(module, 0, form_of(module)).run(&loaded, &mut memory, &settings)?
+            }
+            Some(id) => {
+                let item = loaded.grid.item_at([0, 1, 2].map(|axis| *id.get(axis).unwrap_or(&0)));
+                let cause = "the launch has no work-item with the id that --trace names";
+                let item = item.ok_or_else(|| Error::new(ErrorKind::Usage, cause))?;
+                let tracer =
+                    &mut Tracer::new(unit.frontend.machine_code().ok().zip(unit.kernel()), trace);
+                let program = Program::tracing(module, 0, form_of(module), item);
+                program.run_observed(&loaded, &mut memory, &settings, tracer)?
+            }
+        };
+        let printed = unkern_interp::printf::printed(module, &memory);
+        let addresses: Vec<u64> = memory.objects().iter().map(|object| object.address).collect();
+        let buffers = inputs.buffers.iter().zip(memory.objects()).map(|(buffer, object)| Buffer {
+            name: buffer.name.clone(),
+            is_changed: buffer.data.linked(&addresses) != object.bytes(),
+            bytes: object.bytes().to_vec(),
+            destination: buffer.to.clone(),
+            scalar: buffer.layout.scalar(),
+        });
+        Ok(Outcome {
+            buffers: buffers.collect(),
+            stdout: printed.calls.concat().into_bytes(),
+            steps: statistics.steps,
+            gaps: [unfaithful(module), Vec::from_iter(printed.gap)].concat(),
+            coverage: statistics.coverage.block_share(),
+            ..Outcome::default()
+        })
+    }
+}
