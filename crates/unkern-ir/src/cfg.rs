@@ -135,10 +135,9 @@ impl Cfg {
         let (mut changed, mut is_first) = (true, true);
         while std::mem::take(&mut changed) {
             for index in 1..count {
-                let sources = self
-                    .incoming(self.order[index])
-                    .iter()
-                    .map(|edge| self.rank[edge.from.index()]);
+                // From the last, so that a chain of branches to one block is climbed only once.
+                let edges = self.incoming(self.order[index]).iter().rev();
+                let sources = edges.map(|edge| self.rank[edge.from.index()]);
                 let known = sources.filter(|&rank| self.dominator[rank as usize] != UNREACHED);
                 let common =
                     known.reduce(|a, b| self.meet(a, b)).expect("an earlier block leads here");
