@@ -1,0 +1,84 @@
+//! All that the shared code may ask of an output language.
+//!
+//! A back end sees each op first. It lowers those for which it has a form of its own, and passes the
+//! rest on to the shared code. So no shared code asks which language it is writing.
+
+use std::fmt::Display;
+use std::hash::Hash;
+
+use unkern_ir::{Function, Inst, Op, Space, Type, Value};
+
+use crate::lower::{Lowering, Typed};
+use crate::print::Templates;
+use crate::tree::{Expr, Math, Scalar, Statement};
+
+pub trait Backend: Default {
+    /// The functions, constants and types that only this language has. Each displays as its name.
+    type Intrinsic: Clone + Eq + Hash + Display;
+    /// What it keeps while it lowers a function.
+    type Context<'a>;
+
+    const NAME: &str;
+    const RULES: Rules;
+
+    /// Whether an identifier is the language's, or one that its intrinsics use.
+    fn is_reserved(name: &str) -> bool;
+
+    /// The definitions of the helpers that it calls.
+    fn templates() -> &'static Templates;
+
+    fn spell(&self, token: Token, out: &mut String);
+
+    /// Whether a function can compute with values of this type.
+    fn has_type(function: &Function, ty: Type) -> bool;
+
+    /// Adds an instruction's statements. `None` adds nothing, and leaves the instruction to a stub.
+    fn statement(cx: &mut Lowering<Self>, inst: Inst, out: &mut Vec<Statement>) -> Option<()>;
+
+    /// The expression for an op with one result. `None` leaves it to a stub.
+    fn expression(cx: &mut Lowering<Self>, op: Op, args: &[Value], result: Value) -> Option<Typed>;
+
+    /// Calls a standard function on floats of type `ty`, if the language has it.
+    fn math(cx: &mut Lowering<Self>, function: Math, ty: Type, operands: Vec<Expr>)
+    -> Option<Expr>;
+
+    /// Declares what a vector type needs, before a function first names it.
+    fn declare_vector(_: &mut Lowering<Self>, _element: Scalar, _lanes: u32) {}
+
+    /// Keeps the compiler from fusing products into sums, unless a requirement does.
+    fn forbid_contraction(_: &mut Lowering<Self>) {}
+}
+
+/// What the output may rely on, by its language or by the options that it requires.
+pub struct Rules {
+    pub signed_overflow_wraps: bool,
+    /// A shift takes its count modulo the promoted width.
+    pub shifts_mask_their_count: bool,
+    /// Memory may be read as another type than it was written.
+    pub any_types_may_alias: bool,
+    /// There is one address space. So pointers compare as such, and `NULL` and `void *` convert to any.
+    pub has_flat_pointers: bool,
+    /// An `approximate` op stands for a GPU's instruction, which knows no denormals.
+    pub estimates_flush_denormals: bool,
+}
+
+/// A part of the shared syntax that languages spell differently.
+#[derive(Clone, Copy)]
+pub enum Token {
+    /// The type as it is in memory, so a 16-bit float is a `half`.
+    Scalar(Scalar),
+    Vector(Scalar, u32),
+    /// The qualifier of an address space, and a space after it.
+    Space(Space),
+    /// The function that reads the bits of its operand as this many such elements.
+    Bitcast(Scalar, u32),
+    /// The least value of a signed type.
+    Least(Scalar),
+    /// What makes an integer literal 64 bits wide.
+    LongSuffix,
+    Infinity,
+    Nan,
+    /// An object's alignment, where it may stand before and after the declarator.
+    AlignmentBefore(u32),
+    AlignmentAfter(u32),
+}

@@ -1,0 +1,50 @@
+//! What a kernel's source needs of its compiler and its launch.
+
+use std::collections::BTreeSet;
+
+use unkern_ir::{Denormals, FieldContent, Kernel, Op, Query, Requirement, Type};
+
+use super::KernelBackend;
+use crate::lower::{Lowering, heeds_denormal_mode};
+
+impl<B: KernelBackend> Lowering<'_, B> {
+    /// Those that the passes have recorded, and those of the text. The body must have been lowered.
+    pub fn requirements(&self, kernel: &Kernel) -> BTreeSet<Requirement> {
+        let function = self.function;
+        let insts = || function.placed().map(|(_, inst)| &function.insts[inst]);
+        let computes_with = |ty: Type| {
+            insts().filter(|data| heeds_denormal_mode(data.op)).any(|data| {
+                data.args.iter().chain(&data.results).any(|&it| function.ty(it).element() == ty)
+            })
+        };
+        // A launch table has one size for all groups, also where the last is smaller.
+        let mut fields = kernel.tables.iter().flat_map(|table| &table.fields);
+        let takes_size_from_table = fields
+            .any(|field| matches!(field.content, FieldContent::Query(Query::LocalSize, _)))
+            && insts().any(|data| {
+                matches!(data.op, Op::Query { what: Query::LocalSize | Query::NumGroups, .. })
+            });
+        let floats = function.floats;
+        let flushes_by_default =
+            ["gfx6", "gfx7", "gfx8"].iter().any(|old| self.module.target.starts_with(old));
+        let own = [
+            (Requirement::WaveSize, self.context.crosses_lanes && function.wave_size.is_some()),
+            (
+                Requirement::FlushedSingles,
+                floats.single == Denormals::Flush && computes_with(Type::F32),
+            ),
+            (
+                Requirement::FlushedDoubles,
+                floats.other == Denormals::Flush
+                    && (computes_with(Type::F64) || computes_with(Type::F16)),
+            ),
+            (
+                Requirement::KeptSingles,
+                floats.single == Denormals::Keep && flushes_by_default && computes_with(Type::F32),
+            ),
+            (Requirement::EqualGroups, takes_size_from_table),
+        ];
+        let own = own.into_iter().filter_map(|(requirement, holds)| holds.then_some(requirement));
+        own.chain(kernel.requires.iter().copied()).collect()
+    }
+}

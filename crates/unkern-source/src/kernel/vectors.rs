@@ -1,0 +1,103 @@
+//! Whole vectors, in the syntax that clang gives them in each of its languages.
+
+use unkern_ir::{Op, Type, Value};
+
+use super::KernelBackend;
+use crate::lower::{Lowering, Number, element, math_function};
+use crate::tree::BinaryOp::*;
+use crate::tree::{Callee, Expr, HALF, Member, Pointee, Scalar, UnaryOp};
+
+impl<B: KernelBackend> Lowering<'_, B> {
+    /// An op on vectors, and the type of the result's elements.
+    pub(super) fn vector_op(&mut self, op: Op, args: &[Value], ty: Type) -> Option<Number> {
+        match op {
+            Op::Vector => Some(self.built_vector(args, Scalar::of(ty, false))),
+            Op::Extract { index } => {
+                let (vector, own) = self.number(args[0]);
+                Some((vector.member(element(index, self.function.ty(args[0]).lanes() as u32)), own))
+            }
+            Op::Load { volatile: false } => self.vector_place(args[0], ty),
+            _ => self.lanewise(op, args, ty),
+        }
+    }
+
+    /// `wanted` is the type that the elements should have, where there is a choice.
+    fn built_vector(&mut self, args: &[Value], wanted: Scalar) -> Number {
+        self.swizzle(args).unwrap_or_else(|| {
+            let part = |&arg: &Value| self.passed(arg, wanted.into());
+            let count = if args.iter().all(|&arg| arg == args[0]) { 1 } else { args.len() };
+            let parts: Vec<Expr> = args[..count].iter().map(part).collect();
+            (Expr::call(Callee::Vector(wanted, args.len() as u32), parts), wanted)
+        })
+    }
+
+    /// A vector with elements of this type.
+    pub fn vector_of(&mut self, value: Value, element: Scalar) -> Expr {
+        let (expr, own) = match self.inlined(value) {
+            Some((Op::Vector, args)) => self.built_vector(args, element),
+            _ => self.number(value),
+        };
+        let lanes = self.function.ty(value).lanes() as u32;
+        if own == element { expr } else { expr.bitcast(element, lanes) }
+    }
+
+    /// Arithmetic on each element. Integers are unsigned, as they may overflow.
+    fn lanewise(&mut self, op: Op, args: &[Value], ty: Type) -> Option<Number> {
+        let element = Some(Scalar::of(ty, false)).filter(|&it| it != HALF && it.bits() >= 8)?;
+        let operator = match op {
+            Op::Add | Op::Fadd => Plus,
+            Op::Sub | Op::Fsub => Minus,
+            Op::Mul | Op::Fmul => Times,
+            Op::Fdiv => Divide,
+            Op::And => BitAnd,
+            Op::Or => BitOr,
+            Op::Xor => BitXor,
+            Op::Fneg => {
+                return Some((self.vector_of(args[0], element).unary(UnaryOp::Negate), element));
+            }
+            Op::Fma | Op::Fabs | Op::Fmin | Op::Fmax | Op::Sqrt => {
+                let operands = args.iter().map(|&arg| self.vector_of(arg, element)).collect();
+                return Some((B::math(self, math_function(op)?, ty, operands)?, element));
+            }
+            _ => return None,
+        };
+        let mut sides = [0, 1].map(|side| self.vector_of(args[side], element));
+        // Beside a vector, one float stands for all elements.
+        let is_splat = |side: &&mut Expr| matches!(side.as_call(), Some((Callee::Vector(..), [_])));
+        if let Some(side) = sides.iter_mut().rfind(is_splat).filter(|_| ty.is_float()) {
+            *side = side.parts()[0].clone();
+        }
+        let may_fuse = matches!(op, Op::Fadd | Op::Fsub);
+        Some((
+            if may_fuse { self.unfused(op, sides) } else { Expr::Binary(operator, sides.into()) },
+            element,
+        ))
+    }
+
+    /// These elements as a part of the one vector that they all come from.
+    fn swizzle(&mut self, elements: &[Value]) -> Option<Number> {
+        let whole = *self.inlined(elements[0])?.1.first()?;
+        let index = |&element: &Value| match self.inlined(element)? {
+            (Op::Extract { index }, &[from]) if from == whole => Some(index as u8),
+            _ => None,
+        };
+        let indices: smallvec::SmallVec<_> = elements.iter().map(index).collect::<Option<_>>()?;
+        let lanes = self.function.ty(whole).lanes() as u32;
+        let is_whole = indices.iter().copied().map(u32::from).eq(0..lanes);
+        // Only 16 elements have names.
+        let (vector, element) = (is_whole || lanes <= 16).then(|| self.number(whole))?;
+        Some((
+            if is_whole { vector } else { vector.member(Member::Elements { indices, lanes }) },
+            element,
+        ))
+    }
+
+    /// What a pointer points to, if that is a vector of this type.
+    pub fn vector_place(&mut self, address: Value, ty: Type) -> Option<Number> {
+        let (expr, pointer) = self.address(address);
+        let Pointee::Vector(element, lanes) = pointer.pointee else { return None };
+        let is_same =
+            lanes as usize == ty.lanes() && Scalar::of(ty, element.is_signed()) == element;
+        (is_same && element != HALF).then(|| (expr.dereferenced(), element))
+    }
+}

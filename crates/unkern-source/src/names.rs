@@ -1,0 +1,111 @@
+//! Identifiers that are valid and distinct, and as near to the wanted ones as that allows.
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::tree::Name;
+
+/// The identifiers of one scope.
+pub struct Names {
+    is_reserved: fn(&str) -> bool,
+    /// Those of the scope around it.
+    outer: Option<Arc<Names>>,
+    taken: FxHashSet<Name>,
+    next_numbers: FxHashMap<Name, u32>,
+}
+
+impl Names {
+    pub fn new(is_reserved: fn(&str) -> bool) -> Self {
+        Self {
+            is_reserved,
+            outer: None,
+            taken: Default::default(),
+            next_numbers: Default::default(),
+        }
+    }
+
+    pub fn inside(outer: &Arc<Self>) -> Self {
+        Self { outer: Some(outer.clone()), ..Self::new(outer.is_reserved) }
+    }
+
+    pub fn taken(&self) -> impl Iterator<Item = &Name> {
+        self.taken.iter()
+    }
+
+    fn is_taken(&self, name: &str) -> bool {
+        self.taken.contains(name) || self.outer.as_ref().is_some_and(|it| it.is_taken(name))
+    }
+
+    /// Exactly this name if it is free, even a reserved one.
+    pub fn take(&mut self, name: &str) -> Option<Name> {
+        let name = (!self.is_taken(name)).then(|| Name::from(name))?;
+        self.taken.insert(name.clone());
+        Some(name)
+    }
+
+    /// The wanted name, or the nearest to it that is free.
+    pub fn claim(&mut self, wanted: &str) -> Name {
+        // A stem that has been numbered before has passed the checks.
+        if self.next_numbers.contains_key(wanted) && self.taken.contains(wanted) {
+            return self.numbered(wanted, 2);
+        }
+        let mut stem = wanted.replace(|it| !is_identifier_letter(it), "_");
+        if (self.is_reserved)(&stem) || stem.chars().next().is_none_or(|it| it.is_ascii_digit()) {
+            stem = format!("the_{}", stem.trim_start_matches('_'));
+        }
+        self.take(&stem).unwrap_or_else(|| self.numbered(&stem, 2))
+    }
+
+    /// A stem with the first free number from `first` on.
+    pub fn numbered(&mut self, stem: &str, first: u32) -> Name {
+        let gap = if stem.ends_with(|it: char| it.is_ascii_digit()) { "_" } else { "" };
+        if !self.next_numbers.contains_key(stem) {
+            self.next_numbers.insert(stem.into(), first);
+        }
+        let mut candidate = String::with_capacity(stem.len() + 8);
+        loop {
+            let number = self.next_numbers.get_mut(stem).expect("inserted above");
+            _ = write!(candidate, "{stem}{gap}{number}");
+            *number += 1;
+            if let Some(name) = self.take(&candidate) {
+                return name;
+            }
+            candidate.clear();
+        }
+    }
+
+    /// The first free one of some names.
+    pub fn first_of(&mut self, wanted: &[&str]) -> Name {
+        self.claim(wanted.iter().find(|name| !self.is_taken(name)).unwrap_or(&wanted[0]))
+    }
+}
+
+pub fn is_identifier_letter(letter: char) -> bool {
+    letter.is_ascii_alphanumeric() || letter == '_'
+}
+
+pub fn without_number(name: &str) -> &str {
+    name.trim_end_matches(|letter: char| letter.is_ascii_digit())
+}
+
+/// Whether a name is of the kind that the passes give to a formula, such as `exp_like2`.
+pub fn is_formula_name(name: &str) -> bool {
+    without_number(name).ends_with("_like")
+}
+
+/// Whether a name is of a kind that unkern makes up for what it declares, in any language.
+pub fn is_generated(name: &str) -> bool {
+    const PREFIXES: [&str; 8] = [
+        "loose_",
+        "unsupported_",
+        "update_global_",
+        "update_local_",
+        "two_over_pi_",
+        "memory_copy_",
+        "memory_fill_",
+        "memory_share_",
+    ];
+    PREFIXES.iter().any(|prefix| name.starts_with(prefix)) || is_formula_name(name)
+}

@@ -1,0 +1,105 @@
+//! The functions and constants that only OpenCL C output has, and their names.
+
+use std::fmt;
+
+use unkern_ir::{AtomicOp, Flavour, Keyword, Query, Rounding, Space};
+
+use super::atomics::AtomicFunction;
+use crate::kernel::Amdgcn;
+use crate::tree::{Helper, Math, Scalar, keywords, rounding_suffix};
+
+keywords! {
+    /// One that has a single name.
+    pub enum Word {
+        Barrier = "barrier",
+        BothFences = "CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE",
+        GlobalFence = "CLK_GLOBAL_MEM_FENCE",
+        LoadHalf = "vload_half",
+        LocalFence = "CLK_LOCAL_MEM_FENCE",
+        MemFence = "mem_fence",
+        Printf = "printf",
+        StoreHalf = "vstore_half",
+        Trap = "__builtin_trap",
+        TwoOverPi = "two_over_pi_bits",
+        Upsample = "upsample",
+    }
+}
+
+keywords! {
+    pub enum Pragma {
+        Halves = "EXTENSION cl_khr_fp16 : enable",
+        LongAtomics = "EXTENSION cl_khr_int64_base_atomics : enable",
+        MoreLongAtomics = "EXTENSION cl_khr_int64_extended_atomics : enable",
+        NoContraction = "FP_CONTRACT OFF",
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Intrinsic {
+    Word(Word),
+    Amdgcn(Amdgcn),
+    Math(Math, Flavour),
+    /// The built-in function that other languages need this helper for.
+    Integer(Helper),
+    Query(Query),
+    Saturate(Scalar),
+    Round(Scalar, Rounding),
+    /// From this many halves.
+    ToFloats(u32),
+    /// These two move a vector of this many elements through a pointer to scalars.
+    LoadRow(usize),
+    StoreRow(usize),
+    /// On a word of this type.
+    Atomic(AtomicFunction, Scalar),
+    /// The output defines these itself.
+    UpdateLoop(Space, AtomicOp, Scalar),
+    Fill(Space),
+    Copy([Space; 2]),
+    /// With the bytes of an element.
+    GroupCopy([Space; 2], u32),
+}
+
+impl From<Word> for Intrinsic {
+    fn from(word: Word) -> Self {
+        Self::Word(word)
+    }
+}
+
+impl From<Amdgcn> for Intrinsic {
+    fn from(builtin: Amdgcn) -> Self {
+        Self::Amdgcn(builtin)
+    }
+}
+
+impl fmt::Display for Intrinsic {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match *self {
+            Self::Word(word) => f.write_str(word.name()),
+            Self::Amdgcn(builtin) => builtin.fmt(f),
+            Self::Math(function, Flavour::Plain | Flavour::Signed) => f.write_str(function.stem()),
+            Self::Math(function, flavour) => write!(f, "{}_{}", flavour.name(), function.stem()),
+            Self::Integer(function) => f.write_str(function.name()),
+            Self::Query(what) => write!(f, "get_{}", what.name()),
+            Self::Saturate(to) => write!(f, "convert_{to}_sat"),
+            Self::Round(to, rounding) => write!(f, "convert_{to}_{}", rounding_suffix(rounding)),
+            Self::ToFloats(1) => f.write_str("convert_float"),
+            Self::ToFloats(lanes) => write!(f, "convert_float{lanes}"),
+            Self::LoadRow(lanes) => write!(f, "vload{lanes}"),
+            Self::StoreRow(lanes) => write!(f, "vstore{lanes}"),
+            Self::Atomic(function, word) if word.bits() == 32 => {
+                write!(f, "atomic_{}", function.name())
+            }
+            Self::Atomic(function, _) => write!(f, "atom_{}", function.name()),
+            Self::UpdateLoop(space, operation, ty) => {
+                write!(f, "update_{}_{}_{ty}", space.name(), operation.name())
+            }
+            Self::Fill(to) => write!(f, "memory_fill_{}", to.name()),
+            Self::Copy([to, from]) => write!(f, "memory_copy_{}_{}", to.name(), from.name()),
+            Self::GroupCopy([to, from], bytes) => {
+                write!(f, "memory_share_{}", Scalar::Unsigned(8 * bytes.min(8)))?;
+                (bytes > 8).then(|| write!(f, "{}", bytes / 8)).transpose()?;
+                write!(f, "_{}_{}", to.name(), from.name())
+            }
+        }
+    }
+}

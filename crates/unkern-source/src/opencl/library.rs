@@ -1,0 +1,218 @@
+//! The ops for which OpenCL C has a built-in function, or needs one defined.
+
+use std::rc::Rc;
+
+use unkern_ir::eval::float::TWO_OVER_PI;
+use unkern_ir::{Builtin, Flavour, Keyword, Op, Query, Rounding, Space, Type, Value};
+
+use super::OpenCl;
+use super::intrinsics::{Intrinsic, Word};
+use crate::lower::{Lowering, Number, Typed, integer_function};
+use crate::print::UNWRAPPED;
+use crate::tree::{
+    BYTES, BinaryOp, CType, Callee, DOUBLE, Expr, HALF, Helper, Math, Parameter, Pointee, Pointer,
+    Scalar, Statement, UINT, ULONG, literal,
+};
+
+impl Lowering<'_, OpenCl> {
+    /// An op on scalars that is one call.
+    pub(super) fn library_call(&mut self, op: Op, args: &[Value], ty: Type) -> Option<Number> {
+        let unsigned = Scalar::of(ty, false);
+        Some(match op {
+            Op::Atomic { .. } | Op::CompareSwap => self.atomic(op, args)?,
+            Op::Query { what: Query::WorkDim, .. } => {
+                (self.intrinsic(Intrinsic::Query(Query::WorkDim), []), UINT)
+            }
+            Op::Query { what, dimension } => {
+                let mut ask =
+                    |what| self.intrinsic(Intrinsic::Query(what), [literal::decimal(dimension)]);
+                let operator = match what {
+                    Query::FullGroups => BinaryOp::Divide,
+                    Query::LeftOver => BinaryOp::Remainder,
+                    _ => return Some((ask(what), ULONG)),
+                };
+                (
+                    Expr::binary(operator, ask(Query::GlobalSize), ask(Query::EnqueuedLocalSize)),
+                    ULONG,
+                )
+            }
+            Op::Bitcast => (self.half_load(args[0])?, unsigned),
+            Op::Ftos | Op::Ftou => {
+                let (to, operand) = (Scalar::of(ty, op == Op::Ftos), self.operands::<1>(args));
+                (self.intrinsic(Intrinsic::Saturate(to), operand), to)
+            }
+            Op::Fconvert { rounding }
+                if rounding != Rounding::Nearest
+                    && (self.function.ty(args[0]), ty) == (Type::F64, Type::F32) =>
+            {
+                let operand = self.operands::<1>(args);
+                (self.intrinsic(Intrinsic::Round(unsigned, rounding), operand), unsigned)
+            }
+            Op::TrigPreop => (self.two_over_pi_segment(args), DOUBLE),
+            Op::FunnelRight if args[0] == args[1] => {
+                let count =
+                    self.function.as_constant(args[2])?.wrapping_neg() % u128::from(ty.bits());
+                let (count, own) = literal::integer(count, unsigned, true, false);
+                let operands = [
+                    self.exactly(args[0], unsigned),
+                    if own == unsigned { count } else { count.cast(unsigned) },
+                ];
+                (self.intrinsic(Intrinsic::Integer(Helper::Rotate), operands), unsigned)
+            }
+            Op::Join => {
+                let halves =
+                    [args[1], args[0]].map(|it| self.exactly(it, Scalar::Unsigned(ty.bits() / 2)));
+                (self.intrinsic(Word::Upsample, halves), unsigned)
+            }
+            _ => {
+                let (function, [taken, given]) = integer_function(op, ty)?;
+                let operands: Vec<Expr> =
+                    args.iter().map(|&arg| self.exactly(arg, taken)).collect();
+                (self.intrinsic(Intrinsic::Integer(function), operands), given)
+            }
+        })
+    }
+
+    fn two_over_pi_segment(&mut self, args: &[Value]) -> Expr {
+        self.declared(Word::TwoOverPi.into(), |out, _| {
+            write!(out, "__constant ulong {}[]", Word::TwoOverPi.name());
+            out.rows(TWO_OVER_PI, 0, |out, word| write!(out, "{word:#018x}ul"));
+            out.push(";\n");
+        });
+        let operands = [self.expr(args[0]).0, self.convertible(args[1], UINT)];
+        self.helper(Helper::TwoOverPiSegment, operands)
+    }
+
+    pub(super) fn builtin_call(
+        &mut self,
+        function: Builtin,
+        flavour: Flavour,
+        args: &[Value],
+        ty: Type,
+    ) -> Option<Typed> {
+        let real = Scalar::of(self.function.ty(args[0]), false);
+        self.builtin((function, flavour), args, ty, |cx, operands, own| {
+            let intrinsic = match function {
+                Builtin::GammaSign => return Some(cx.helper(Helper::GammaSign.of(real), operands)),
+                Builtin::QuotientBits => {
+                    return Some(cx.helper(Helper::QuotientBits.of(real), operands));
+                }
+                Builtin::ConvertRtp => Intrinsic::Round(own.computed(), Rounding::Up),
+                Builtin::ConvertRtn => Intrinsic::Round(own.computed(), Rounding::Down),
+                Builtin::ConvertRtz => Intrinsic::Round(own.computed(), Rounding::Zero),
+                Builtin::Recip | Builtin::Divide if flavour == Flavour::Plain => return None,
+                _ => Intrinsic::Math(Math::Library(function), flavour),
+            };
+            Some(cx.intrinsic(intrinsic, operands))
+        })
+    }
+
+    /// OpenCL C has no `memmove` or `memset`, so these call a function for their address spaces.
+    pub(super) fn block_call(&mut self, op: Op, args: &[Value]) -> Expr {
+        const EACH: &str = "for (ulong i = 0; i < count; i++)";
+        let spaces = [0, 1].map(|it| self.function.ty(args[it]).space().unwrap_or(Space::Private));
+        let (function, element, body) = match op {
+            Op::GroupCopy { element_bytes: bytes } => (
+                Intrinsic::GroupCopy(spaces, bytes),
+                Pointee::with_lanes(Scalar::Unsigned(8 * bytes.min(8)), bytes.div_ceil(8)),
+                [
+                    "event_t done = async_work_group_strided_copy(to, from, count, stride, 0);",
+                    "\n    wait_group_events(1, &done);",
+                ],
+            ),
+            Op::FillMemory { .. } => {
+                (Intrinsic::Fill(spaces[0]), BYTES, [EACH, "\n        to[i] = from;"])
+            }
+            _ if spaces[0] != spaces[1] => {
+                (Intrinsic::Copy(spaces), BYTES, [EACH, "\n        to[i] = from[i];"])
+            }
+            _ => (
+                Intrinsic::Copy(spaces),
+                BYTES,
+                [
+                    EACH,
+                    " {\n        ulong at = to < from ? i : count - 1 - i;\n        to[at] = from[at];\n    }",
+                ],
+            ),
+        };
+        let (mut operands, mut parameters) = (Vec::new(), Vec::new());
+        for (&arg, name) in args.iter().zip(["to", "from", "count", "stride"]) {
+            let ty = match self.function.ty(arg).space() {
+                Some(space) => {
+                    Pointer { is_const: name == "from", ..Pointer::plain(space, element) }.into()
+                }
+                None => Scalar::of(self.function.ty(arg), false).into(),
+            };
+            operands.push(self.passed(arg, ty));
+            parameters.push(Parameter::new(name, ty));
+        }
+        let id = self.declared(function, |out, _| {
+            write!(out, "static void {function}");
+            out.parameters(&parameters, false, "", Some(UNWRAPPED));
+            writeln!(out, "\n{{\n    {}{}\n}}", body[0], body[1]);
+        });
+        Expr::call(Callee::Intrinsic(id), operands)
+    }
+
+    /// The last two operands of `vloadn` and `vstoren`, if a pointer is to such elements.
+    fn row_place(&mut self, address: Value, ty: Type) -> Option<([Expr; 2], Scalar)> {
+        let (expr, pointer) = self.address(address);
+        let Pointee::Scalar(element) = pointer.pointee else { return None };
+        let fits = Scalar::of(ty, element.is_signed()) == element
+            && element.bits() >= 32
+            && !pointer.is_volatile;
+        fits.then_some(([literal::decimal(0), expr], element))
+    }
+
+    pub(super) fn row_load(&mut self, address: Value, ty: Type) -> Option<Typed> {
+        let (operands, element) = self.row_place(address, ty)?;
+        Some((
+            self.intrinsic(Intrinsic::LoadRow(ty.lanes()), operands),
+            CType::with_lanes(element, ty.lanes()),
+        ))
+    }
+
+    /// A store of a vector, or of a float as a half.
+    pub(super) fn special_store(&mut self, address: Value, value: Value) -> Option<Statement> {
+        let ty = self.function.ty(value);
+        if ty.is_vector() {
+            (!self.address(address).1.is_const).then_some(())?;
+            if let Some((place, element)) = self.vector_place(address, ty) {
+                return Some(Statement::assign(place, self.vector_of(value, element)));
+            }
+            let ([index, base], element) = self.row_place(address, ty)?;
+            let operands = [self.vector_of(value, element), index, base];
+            return Some(Statement::evaluate(
+                self.intrinsic(Intrinsic::StoreRow(ty.lanes()), operands),
+            ));
+        }
+        let (_, half) = self.inlined(value).filter(|(op, _)| *op == Op::Bitcast)?;
+        let (_, wide) = self
+            .inlined(half[0])
+            .filter(|(op, _)| *op == Op::Fconvert { rounding: Rounding::Nearest })?;
+        let [index, base] = self.half_place(address, ty, true)?;
+        let operands = [self.expr(wide[0]).0, index, base];
+        Some(Statement::evaluate(self.intrinsic(Word::StoreHalf, operands)))
+    }
+
+    /// `vload_half`, if a value is 16 bits that are loaded through a pointer to `half`.
+    fn half_load(&mut self, bits: Value) -> Option<Expr> {
+        let (_, args) = self.inlined(bits).filter(|(op, _)| *op == Op::Load { volatile: false })?;
+        let operands = self.half_place(args[0], self.function.ty(bits), false)?;
+        Some(self.intrinsic(Word::LoadHalf, operands))
+    }
+
+    fn half_place(&mut self, address: Value, ty: Type, is_written: bool) -> Option<[Expr; 2]> {
+        let (expr, pointer) = (ty == Type::I16).then(|| self.address(address))?;
+        let fits = pointer.pointee == Pointee::Scalar(HALF)
+            && !pointer.is_volatile
+            && !(is_written && pointer.is_const);
+        fits.then(|| match expr {
+            Expr::Binary(BinaryOp::Plus, pair) => {
+                let [base, index] = Rc::unwrap_or_clone(pair);
+                [index, base]
+            }
+            base => [literal::decimal(0), base],
+        })
+    }
+}

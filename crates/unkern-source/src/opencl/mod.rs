@@ -1,0 +1,208 @@
+//! The back end for OpenCL C.
+//!
+//! Its output relies on no option but those of its requirements. Signed overflow is undefined, and so
+//! is reading memory as another type, so the shared code avoids both.
+
+mod atomics;
+mod intrinsics;
+mod library;
+mod names;
+mod printf;
+
+use std::fmt::Write;
+use std::sync::LazyLock;
+
+use intrinsics::{Intrinsic, Pragma, Word};
+use unkern_ir::{Flavour, Function, Inst, Kernel, Keyword, Module, Op, Space, Type, Value};
+
+use crate::backend::{Backend, Rules, Token};
+use crate::kernel::{self, GroupSize, KernelBackend, KernelContext};
+use crate::lower::{Lowering, Typed};
+use crate::print::{Printer, Templates};
+use crate::source::{ItemKind, Source};
+use crate::tree::{Expr, HALF, Helper, Math, Scalar, Statement};
+
+/// Prints a kernel that has been through all passes. Whatever OpenCL C cannot say is marked in
+/// place, and listed in the source's gaps.
+pub fn print_kernel(module: &Module, function: &Function, kernel: &Kernel) -> Source {
+    kernel::print::<OpenCl>(module, function, kernel)
+}
+
+#[derive(Default)]
+pub struct OpenCl;
+
+impl Backend for OpenCl {
+    type Intrinsic = Intrinsic;
+    type Context<'a> = KernelContext<'a>;
+
+    const NAME: &str = "OpenCL C";
+    const RULES: Rules = Rules {
+        signed_overflow_wraps: false,
+        shifts_mask_their_count: true,
+        any_types_may_alias: false,
+        has_flat_pointers: false,
+        estimates_flush_denormals: true,
+    };
+
+    fn is_reserved(name: &str) -> bool {
+        names::is_reserved(name)
+    }
+
+    fn templates() -> &'static Templates {
+        static ALL: LazyLock<Templates> =
+            LazyLock::new(|| Templates::parse(include_str!("helpers.cl")));
+        &ALL
+    }
+
+    fn spell(&self, token: Token, out: &mut String) {
+        match token {
+            Token::Scalar(scalar) => *out += scalar.short_name(),
+            Token::Vector(element, lanes) => _ = write!(out, "{element}{lanes}"),
+            Token::Space(Space::Private | Space::Generic) | Token::AlignmentBefore(_) => {}
+            Token::Space(space) => out.extend(["__", space.name(), " "]),
+            Token::Bitcast(element, 1) => out.extend(["as_", element.short_name()]),
+            Token::Bitcast(element, lanes) => _ = write!(out, "as_{element}{lanes}"),
+            Token::Least(ty) => *out += if ty.bits() == 32 { "INT_MIN" } else { "LONG_MIN" },
+            Token::LongSuffix => *out += "l",
+            Token::Infinity => *out += "INFINITY",
+            Token::Nan => *out += "NAN",
+            Token::AlignmentAfter(align) => _ = write!(out, " __attribute__((aligned({align})))"),
+        }
+    }
+
+    fn has_type(function: &Function, ty: Type) -> bool {
+        let has_lanes = matches!(ty.lanes(), 1..=4 | 8 | 16) && !(ty.is_vector() && ty.is_bool())
+            || ty == Type::I32.with_lanes(32) && function.wave_size.is_some();
+        has_lanes && (!ty.is_int() || matches!(ty.element_bits(), 8 | 16 | 32 | 64))
+    }
+
+    fn statement(cx: &mut Lowering<Self>, inst: Inst, out: &mut Vec<Statement>) -> Option<()> {
+        let data = &cx.function.insts[inst];
+        let call = match data.op {
+            Op::Store { volatile: false }
+                if let Some(store) = cx.special_store(data.args[0], data.args[1]) =>
+            {
+                out.push(store);
+                return Some(());
+            }
+            Op::CopyMemory { .. } | Op::FillMemory { .. } | Op::GroupCopy { .. } => {
+                cx.block_call(data.op, &data.args)
+            }
+            Op::Barrier => cx.barrier(),
+            // From gfx10 on, a barrier ends by invalidating a cache.
+            Op::Fence
+                if cx.context.writes_global_memory
+                    && out.last() == Some(&Statement::evaluate(cx.barrier())) =>
+            {
+                return Some(());
+            }
+            Op::Fence => cx.fenced(Word::MemFence, Word::GlobalFence),
+            Op::WaveBarrier { certain } => {
+                cx.context.crosses_lanes |= certain;
+                cx.helper(if certain { Helper::SyncWave } else { Helper::OrderLanes }, [])
+            }
+            Op::Trap => cx.intrinsic(Word::Trap, []),
+            Op::Printf { id } => cx.printf(id, &data.args)?,
+            _ => return cx.common_statement(inst, out),
+        };
+        out.push(Statement::evaluate(call));
+        Some(())
+    }
+
+    fn expression(cx: &mut Lowering<Self>, op: Op, args: &[Value], result: Value) -> Option<Typed> {
+        let ty = cx.function.ty(result);
+        match op {
+            Op::Builtin { function, flavour } => cx.builtin_call(function, flavour, args, ty),
+            Op::CallVariadic { .. } => cx.printf_call(args),
+            Op::Load { volatile: false } if ty.is_vector() => {
+                cx.kernel_expression(op, args, result).or_else(|| cx.row_load(args[0], ty))
+            }
+            _ if !ty.is_vector()
+                && let Some((expr, own)) = cx.library_call(op, args, ty) =>
+            {
+                Some((expr, own.into()))
+            }
+            _ => cx.kernel_expression(op, args, result),
+        }
+    }
+
+    fn math(cx: &mut Lowering<Self>, function: Math, _: Type, operands: Vec<Expr>) -> Option<Expr> {
+        Some(cx.intrinsic(Intrinsic::Math(function, Flavour::Plain), operands))
+    }
+
+    fn declare_vector(cx: &mut Lowering<Self>, element: Scalar, lanes: u32) {
+        if element == HALF {
+            cx.pragma(Pragma::Halves);
+        }
+        // OpenCL C has none so long.
+        if lanes > 16 {
+            let name = format!("{element}{lanes}");
+            cx.declare(ItemKind::Shared, &*name, |out| {
+                writeln!(
+                    out,
+                    "typedef {element} {name} __attribute__((ext_vector_type({lanes})));"
+                );
+                writeln!(out, "#define as_{name}(x) __builtin_astype((x), {name})");
+            });
+        }
+    }
+
+    fn forbid_contraction(cx: &mut Lowering<Self>) {
+        cx.pragma(Pragma::NoContraction);
+    }
+}
+
+impl KernelBackend for OpenCl {
+    fn reserve_names(cx: &mut Lowering<Self>) {
+        for (_, inst) in cx.function.placed() {
+            if let Op::Builtin { function, flavour } = cx.function.insts[inst].op {
+                cx.names.take(function.name());
+                cx.names.take(&[flavour.name(), "_", function.name()].concat());
+            }
+        }
+    }
+
+    fn widen_halves(cx: &mut Lowering<Self>, parameter: Expr, lanes: u32) -> Expr {
+        cx.pragma(Pragma::Halves);
+        cx.intrinsic(Intrinsic::ToFloats(lanes), [parameter])
+    }
+
+    fn write_head(out: &mut Printer<Self>, size: Option<GroupSize>) {
+        out.push("__kernel ");
+        match size {
+            Some(GroupSize::Exactly([x, y, z])) => {
+                writeln!(out, "__attribute__((reqd_work_group_size({x}, {y}, {z})))")
+            }
+            Some(GroupSize::AtMost(most)) => {
+                writeln!(out, "__attribute__((amdgpu_flat_work_group_size(1, {most})))")
+            }
+            None => {}
+        }
+        out.push("void ");
+    }
+}
+
+impl Lowering<'_, OpenCl> {
+    fn pragma(&mut self, pragma: Pragma) {
+        if !self.declarations.contains(pragma.name()) {
+            self.declare(ItemKind::Pragma, pragma.name(), |out| {
+                writeln!(out, "#pragma OPENCL {}", pragma.name())
+            });
+        }
+    }
+
+    /// It orders all the memory that the kernel writes.
+    fn barrier(&mut self) -> Expr {
+        let flags = match (self.context.writes_local_memory, self.context.writes_global_memory) {
+            (true, true) => Word::BothFences,
+            (false, true) => Word::GlobalFence,
+            (_, false) => Word::LocalFence,
+        };
+        self.fenced(Word::Barrier, flags)
+    }
+
+    fn fenced(&mut self, function: Word, flags: Word) -> Expr {
+        let flags = Expr::Intrinsic(self.intern(flags));
+        self.intrinsic(function, [flags])
+    }
+}

@@ -1,0 +1,55 @@
+//! Says in words what source needs of its compiler, its launch and the code around it.
+
+use unkern_ir::{Module, Requirement, Space};
+
+/// `wave_size` is that of the kernel, if the source is one.
+pub fn explain(requirement: Requirement, module: &Module, wave_size: Option<u32>) -> String {
+    let what = match requirement {
+        Requirement::WaveSize => &format!(
+            "waves of {} lanes, within which its work-items share data, as on {}",
+            wave_size.unwrap_or(1),
+            module.target
+        ),
+        Requirement::DataLayout => &format!(
+            "a little-endian processor with {}-bit pointers",
+            module.pointers.pointer(Space::Generic).bits()
+        ),
+        Requirement::FlushedSingles => "denormal floats flushed to zero",
+        Requirement::FlushedDoubles => "denormal halves and doubles flushed to zero",
+        Requirement::KeptSingles => "denormal floats kept",
+        Requirement::NormalOperands => "no denormal in a minimum, a maximum or an atomic sum",
+        Requirement::QuietNans => "no signalling NaN in a clamp or a median",
+        Requirement::EqualGroups => "work-groups that all have one size",
+        Requirement::SeparateBuffers => "buffers that are the same or do not overlap",
+        Requirement::SmallBuffers => "buffers under 4 GiB, and no index that overflows",
+        Requirement::NoRaces => "no race between work-items, as the binary's lanes run in step",
+        Requirement::LenientBarriers => {
+            "barriers that only some work-items may reach, as on an AMD GPU"
+        }
+        Requirement::SomeoneStays => {
+            "a work-item in each group that stays for the loops with barriers"
+        }
+        Requirement::IndicesInRange => "local and private indices within their arrays",
+        Requirement::DefaultConstants => "the default values of its specialisation constants",
+        Requirement::WrappingIntegers => "signed integers that wrap",
+        Requirement::LooseAliasing => "pointers of any types that may alias",
+        Requirement::StrictFloats => "floats that are rounded at each operation (not on x87)",
+        Requirement::Unoptimised => {
+            "indices that may lead from one member of a struct into another"
+        }
+        Requirement::OwnCallers => {
+            "the functions that take its structs and vectors, and their callers, to be in this file"
+        }
+        Requirement::WordCalls => {
+            "other files to pass and take values in the words that are declared here"
+        }
+        Requirement::PlainMemory => {
+            "code that is not overwritten, and plain accesses that no device or thread sees"
+        }
+        Requirement::AnyNan => "NaNs whose bits do not matter once they leave their function",
+    };
+    match requirement.flags() {
+        [] => what.to_owned(),
+        flags => format!("{what}, by {}", flags.join(" ")),
+    }
+}

@@ -1,0 +1,161 @@
+//! The source of one kernel or program, and of several in one file.
+//!
+//! Each kernel is printed alone, with all that it needs, so two may use one name for different
+//! things. A file then links them as a linker would: equal items stand once, and the later of two
+//! unequal ones gets a new name at each of its recorded references.
+
+use std::io::{self, Write};
+use std::ops::Range;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use unkern_ir::Requirement;
+
+use crate::text::{Renames, Text};
+use crate::tree::Name;
+
+/// Text at file scope. An empty line stands between two items.
+#[derive(Clone, Debug)]
+pub(crate) struct Item {
+    pub kind: ItemKind,
+    pub name: Name,
+    pub text: Text,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum ItemKind {
+    /// Stands ahead of a kernel's other items.
+    Pragma,
+    /// A type, table or function, which several kernels may share.
+    Shared,
+    Kernel,
+    /// A function of a program, under its symbol.
+    Function,
+    /// Any other part of a program.
+    Unnamed,
+}
+
+#[derive(Clone, Debug)]
+pub struct Source {
+    /// Why the source may not do all that the input does. Empty if it is complete.
+    pub gaps: Vec<String>,
+    /// What its compiler and its launch must see to.
+    pub requires: Vec<Requirement>,
+    /// The same in words.
+    pub explanations: Vec<String>,
+    pub(crate) items: Vec<Item>,
+    /// Those of its identifiers that a renamed item could clash with, such as `table_2`.
+    pub(crate) numbered_names: Vec<Name>,
+}
+
+impl Source {
+    /// The kernel's name in the source. It differs from the input's where that is no identifier.
+    pub fn name(&self) -> &str {
+        self.items.last().filter(|it| it.kind == ItemKind::Kernel).map_or("program", |it| &it.name)
+    }
+
+    /// The options by which clang meets the requirements.
+    pub fn flags(&self) -> Vec<&'static str> {
+        self.requires.iter().flat_map(|it| it.flags()).copied().collect()
+    }
+
+    /// Each item with its lines in [`text`](Self::text), counted from 0.
+    fn placed_items(&self) -> impl Iterator<Item = (&Item, Range<usize>)> {
+        self.items.iter().scan(0, |start, item| {
+            let lines = *start..*start + item.text.line_count();
+            *start = lines.end + 1;
+            Some((item, lines))
+        })
+    }
+
+    /// The lines of [`text`](Self::text), counted from 1, that come from instructions, with their
+    /// addresses.
+    pub fn lines(&self) -> impl Iterator<Item = (usize, &[u64])> {
+        self.placed_items().flat_map(|(item, lines)| {
+            item.text.located_lines().map(move |(line, found)| (lines.start + line + 1, found))
+        })
+    }
+
+    /// The symbols of a program's functions, with their lines in [`text`](Self::text), counted from 0.
+    pub fn functions(&self) -> Vec<(&str, Range<usize>)> {
+        let functions = self.placed_items().filter(|(item, _)| item.kind == ItemKind::Function);
+        functions.map(|(item, lines)| (&*item.name, lines)).collect()
+    }
+
+    /// Puts those addresses in a comment at the end of each line.
+    pub fn annotate(&mut self) {
+        self.items.iter_mut().for_each(|item| item.text = item.text.annotated());
+    }
+
+    /// Frees the memory that [`lines`](Self::lines) and [`annotate`](Self::annotate) would need.
+    pub fn forget_addresses(&mut self) {
+        self.items.iter_mut().for_each(|item| item.text.forget_addresses());
+    }
+
+    /// Text that compiles alone.
+    pub fn text(&self) -> String {
+        whole_file([self])
+    }
+}
+
+/// Text that holds several kernels. What they share stands once, and a name that two of them use
+/// for different things gets a number.
+pub fn whole_file<'a>(sources: impl IntoIterator<Item = &'a Source>) -> String {
+    let mut file = Vec::new();
+    write_file(sources, &mut file).expect("a list takes all bytes");
+    String::from_utf8(file).expect("every piece is text")
+}
+
+/// Writes the text of [`whole_file`] piece by piece, as a library's can be hundreds of megabytes.
+pub fn write_file<'a>(
+    sources: impl IntoIterator<Item = &'a Source>,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let (mut scope, mut separator) = (FileScope::default(), "");
+    for source in sources {
+        let mut renames = Renames::default();
+        for item in &source.items {
+            if scope.admit(item, source, &mut renames) {
+                out.write_all(std::mem::replace(&mut separator, "\n").as_bytes())?;
+                item.text
+                    .renamed(&renames)
+                    .iter()
+                    .try_for_each(|it| out.write_all(it.as_bytes()))?;
+            }
+        }
+    }
+    Ok(())
+}
+
+#[derive(Default)]
+struct FileScope<'a> {
+    taken: FxHashSet<String>,
+    /// The name in the file of each shared item, by its text under its own name.
+    shared: FxHashMap<String, String>,
+    /// Many instances of a template have one name, so the search for a number does not start anew.
+    last_numbers: FxHashMap<&'a str, u32>,
+}
+
+impl<'a> FileScope<'a> {
+    /// Names an item, and says whether the file still lacks it.
+    fn admit(&mut self, item: &'a Item, source: &Source, renames: &mut Renames<'a>) -> bool {
+        let (own, text) = match item.kind {
+            ItemKind::Function | ItemKind::Unnamed => return true,
+            ItemKind::Kernel => (&*item.name, None),
+            _ => (&*item.name, Some(item.text.renamed(renames).concat())),
+        };
+        // Nothing refers to a kernel, so a local may hide it.
+        let clashes = |name: &str| {
+            text.is_some() && name != own && source.numbered_names.iter().any(|it| **it == *name)
+        };
+        let known = text.as_ref().and_then(|text| self.shared.get(text)).filter(|it| !clashes(it));
+        let (is_new, mut name) = (known.is_none(), known.map_or(own, String::as_str).to_owned());
+        while is_new && (clashes(&name) || !self.taken.insert(name.clone())) {
+            let number = self.last_numbers.entry(own).or_insert(1);
+            *number += 1;
+            name = format!("{own}_{number}");
+        }
+        self.shared.extend(text.filter(|_| is_new).map(|text| (text, name.clone())));
+        renames.extend((name != own).then_some((own, name)));
+        is_new
+    }
+}

@@ -1,0 +1,155 @@
+//! What a call can call.
+
+use std::fmt;
+use std::rc::Rc;
+
+use unkern_ir::{Builtin, Keyword, Rounding};
+
+use super::{FunctionType, IntrinsicId, Name, Scalar};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Callee {
+    Intrinsic(IntrinsicId),
+    Helper(Instance),
+    /// Reads the bits of its operand as this many such elements.
+    Bitcast(Scalar, u32),
+    /// Makes a vector from its elements, or from one value for all.
+    Vector(Scalar, u32),
+    /// A function of the input, or a stub.
+    Function(Name),
+    /// The first operand, as a pointer to a function of this type.
+    Indirect(Rc<FunctionType>),
+}
+
+/// Declares an enum with a name for each case.
+macro_rules! keywords {
+    ($(#[$doc:meta])* pub enum $type:ident { $($case:ident = $name:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum $type { $($case,)* }
+
+        impl unkern_ir::Keyword for $type {
+            const ALL: &[Self] = &[$(Self::$case,)*];
+
+            fn name(self) -> &'static str {
+                match self { $(Self::$case => $name,)* }
+            }
+        }
+    };
+}
+pub(crate) use keywords;
+
+keywords! {
+    /// A function that the output defines for itself, from its back end's template.
+    pub enum Helper {
+        Abs = "abs",
+        AddSat = "add_sat",
+        Clz = "clz",
+        DivisionFixup = "division_fixup",
+        DivisionScale = "division_scale",
+        DivisionStep = "division_step",
+        Exponent = "exponent",
+        FloatClass = "float_class",
+        Flushed = "flushed",
+        FlushedHalf = "flushed_half",
+        FlushedRecip = "flushed_recip",
+        Fraction = "fraction",
+        FunnelRight = "funnel_right",
+        GammaSign = "gamma_sign",
+        GradualFma = "gradual_fma",
+        HalfBits = "half_bits",
+        HalfValue = "half_value",
+        IeeeFmax = "ieee_fmax",
+        IeeeFmin = "ieee_fmin",
+        KeptApart = "kept_apart",
+        LaneIndex = "lane_index",
+        Mantissa = "mantissa",
+        Max = "max",
+        Min = "min",
+        MulHi = "mul_hi",
+        OrderLanes = "order_lanes",
+        Popcount = "popcount",
+        QuotientBits = "quotient_bits",
+        ReverseBits = "reverse_bits",
+        RoomFor = "ROOM_FOR",
+        Rotate = "rotate",
+        RoundToHalf = "round_to_half",
+        SubSat = "sub_sat",
+        SyncWave = "sync_wave",
+        TrailingZeros = "trailing_zeros",
+        Truncate = "truncate",
+        TwoOverPiSegment = "two_over_pi_segment",
+    }
+}
+
+/// A helper with the arguments of its template. It displays as its name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Instance {
+    pub helper: Helper,
+    pub ty: Option<Scalar>,
+    pub rounding: Option<Rounding>,
+}
+
+impl Helper {
+    pub fn of(self, ty: Scalar) -> Instance {
+        Instance { ty: Some(ty), ..self.into() }
+    }
+}
+
+impl From<Helper> for Instance {
+    fn from(helper: Helper) -> Self {
+        Self { helper, ty: None, rounding: None }
+    }
+}
+
+impl fmt::Display for Instance {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.helper.name())?;
+        let suffixes =
+            [self.ty.map(|it| it.computed().short_name()), self.rounding.map(rounding_suffix)];
+        suffixes.into_iter().flatten().try_for_each(|suffix| write!(f, "_{suffix}"))
+    }
+}
+
+pub fn rounding_suffix(rounding: Rounding) -> &'static str {
+    ["rte", "rtp", "rtn", "rtz"][rounding as usize]
+}
+
+/// A standard function on floats.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Math {
+    Fabs,
+    Copysign,
+    Fmin,
+    Fmax,
+    Fma,
+    Ldexp,
+    Round(Rounding),
+    Library(Builtin),
+    IsNan,
+    IsInf,
+    IsFinite,
+    IsUnordered,
+    IsLessGreater,
+}
+
+impl Math {
+    /// Its name without any suffix for a type.
+    pub fn stem(self) -> &'static str {
+        match self {
+            Self::Fabs => "fabs",
+            Self::Copysign => "copysign",
+            Self::Fmin => "fmin",
+            Self::Fmax => "fmax",
+            Self::Fma => "fma",
+            Self::Ldexp => "ldexp",
+            Self::Round(rounding) => ["rint", "ceil", "floor", "trunc"][rounding as usize],
+            Self::Library(function) => function.name(),
+            Self::IsNan => "isnan",
+            Self::IsInf => "isinf",
+            Self::IsFinite => "isfinite",
+            Self::IsUnordered => "isunordered",
+            Self::IsLessGreater => "islessgreater",
+        }
+    }
+}
