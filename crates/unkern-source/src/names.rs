@@ -1,6 +1,6 @@
 //! Identifiers that are valid and distinct, and as near to the wanted ones as that allows.
 
-use std::fmt::Write;
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -14,20 +14,22 @@ pub struct Names {
     outer: Option<Arc<Names>>,
     taken: FxHashSet<Name>,
     next_numbers: FxHashMap<Name, u32>,
+    /// Where a numbered name is put together.
+    candidate: String,
 }
 
 impl Names {
     pub fn new(is_reserved: fn(&str) -> bool) -> Self {
-        Self {
-            is_reserved,
-            outer: None,
-            taken: Default::default(),
-            next_numbers: Default::default(),
-        }
+        let (outer, taken, next_numbers, candidate) = Default::default();
+        Self { is_reserved, outer, taken, next_numbers, candidate }
     }
 
     pub fn inside(outer: &Arc<Self>) -> Self {
         Self { outer: Some(outer.clone()), ..Self::new(outer.is_reserved) }
+    }
+
+    pub fn reserve(&mut self, count: usize) {
+        self.taken.reserve(count);
     }
 
     pub fn taken(&self) -> impl Iterator<Item = &Name> {
@@ -51,9 +53,12 @@ impl Names {
         if self.next_numbers.contains_key(wanted) && self.taken.contains(wanted) {
             return self.numbered(wanted, 2);
         }
-        let mut stem = wanted.replace(|it| !is_identifier_letter(it), "_");
+        let mut stem = Cow::from(wanted);
+        if !wanted.chars().all(is_identifier_letter) {
+            stem = wanted.replace(|it| !is_identifier_letter(it), "_").into();
+        }
         if (self.is_reserved)(&stem) || stem.chars().next().is_none_or(|it| it.is_ascii_digit()) {
-            stem = format!("the_{}", stem.trim_start_matches('_'));
+            stem = format!("the_{}", stem.trim_start_matches('_')).into();
         }
         self.take(&stem).unwrap_or_else(|| self.numbered(&stem, 2))
     }
@@ -61,18 +66,20 @@ impl Names {
     /// A stem with the first free number from `first` on.
     pub fn numbered(&mut self, stem: &str, first: u32) -> Name {
         let gap = if stem.ends_with(|it: char| it.is_ascii_digit()) { "_" } else { "" };
-        if !self.next_numbers.contains_key(stem) {
-            self.next_numbers.insert(stem.into(), first);
-        }
-        let mut candidate = String::with_capacity(stem.len() + 8);
+        let number = match self.next_numbers.get_mut(stem) {
+            Some(number) => number,
+            None => self.next_numbers.entry(stem.into()).or_insert(first),
+        };
         loop {
-            let number = self.next_numbers.get_mut(stem).expect("inserted above");
-            _ = write!(candidate, "{stem}{gap}{number}");
+            self.candidate.clear();
+            self.candidate.extend([stem, gap, itoa::Buffer::new().format(*number)]);
             *number += 1;
-            if let Some(name) = self.take(&candidate) {
+            let name = Name::from(&*self.candidate);
+            if !self.outer.as_ref().is_some_and(|it| it.is_taken(&name))
+                && self.taken.insert(name.clone())
+            {
                 return name;
             }
-            candidate.clear();
         }
     }
 

@@ -61,6 +61,9 @@ impl<B: Backend> Lowering<'_, B> {
 
 /// An order for the copies, each with whether a later one reads its variable.
 fn sequence(copies: &[Copy]) -> Vec<(usize, bool)> {
+    if copies.len() < 2 {
+        return vec![(0, false); copies.len()];
+    }
     let writers: FxHashMap<Variable, usize> =
         copies.iter().zip(0..).map(|(it, index)| (it.variable, index)).collect();
     let visit_blocked = |reader: usize, visit: &mut dyn FnMut(usize)| {

@@ -68,6 +68,7 @@ impl<B: Backend> Lowering<'_, B> {
     pub(super) fn name_variables(&mut self, order: &[Variable]) {
         let roles = self.roles();
         self.symbols.variables.resize(self.slots.len());
+        self.names.reserve(order.len());
         for &variable in order {
             let slot = self.slots[variable];
             self.symbols.variables[variable] = Some((self.name(slot, &roles), slot.ty));

@@ -1,5 +1,6 @@
 //! The statements of each block, in the order that `out_of_ssa` has given them.
 
+use smallvec::SmallVec;
 use unkern_ir::{Block, Effects, Exit, Inst, Op, Origin, Value};
 
 use super::integers::without_cast;
@@ -109,7 +110,7 @@ impl<B: Backend> Lowering<'_, B> {
 
     /// The addresses of an op, and of those that are written inside its operands.
     pub(super) fn addresses(&self, origin: Origin, operands: &[Value]) -> Addresses {
-        let mut found = Vec::new();
+        let mut found = SmallVec::<[u64; 32]>::new();
         let mut add = |origin| {
             if let Origin::Address(address) = origin {
                 found.push(address);
@@ -121,7 +122,7 @@ impl<B: Backend> Lowering<'_, B> {
                 inlined.into_iter().for_each(|inst| add(self.function.insts[inst].origin))
             });
         }
-        Addresses(found)
+        Addresses(found.to_vec())
     }
 
     fn stub_statements(&mut self, inst: Inst, out: &mut Vec<Statement>) {

@@ -30,12 +30,15 @@ static WORDS: LazyLock<FxHashSet<&str>> = LazyLock::new(|| RESERVED.split(' ').c
 
 pub fn is_reserved(name: &str) -> bool {
     let stem = without_number(name);
-    let atomic = name.strip_prefix("atomic_").or(name.strip_prefix("atom_"));
+    let is_compound = || {
+        let atomic = name.strip_prefix("atomic_").or(name.strip_prefix("atom_"));
+        atomic.and_then(AtomicFunction::from_name).is_some()
+            || STARTS.iter().any(|prefix| name.starts_with(prefix))
+            || is_generated(name)
+            || OpenCl::templates().may_define(name)
+    };
     WORDS.contains(name)
         || SCALARS.contains(&stem)
         || ["vload", "vstore", "vload_half", "vstore_half"].contains(&stem)
-        || atomic.and_then(AtomicFunction::from_name).is_some()
-        || STARTS.iter().any(|prefix| name.starts_with(prefix))
-        || is_generated(name)
-        || OpenCl::templates().may_define(name)
+        || name.contains('_') && is_compound()
 }

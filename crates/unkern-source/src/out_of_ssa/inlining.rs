@@ -4,7 +4,6 @@
 //! cheap one to all its uses. A load moves to its only use if no effect stands between.
 
 use cranelift_entity::EntitySet;
-use smallvec::SmallVec;
 use unkern_ir::cfg::Cfg;
 use unkern_ir::{Block, Effects, Exit, Function, Inst, Op, Value, work};
 
@@ -101,17 +100,21 @@ fn limit_size(function: &Function, cfg: &Cfg, inlined: &mut EntitySet<Inst>) {
     for &inst in cfg.order.iter().flat_map(|&block| &function.blocks[block].insts) {
         let data = &function.insts[inst];
         let operands = data.args.iter().filter_map(|&arg| function.inst_of(arg));
-        let mut parts: SmallVec<[Inst; 4]> = operands.filter(|&it| inlined.contains(it)).collect();
+        let parts = operands.filter(|&it| inlined.contains(it));
         let own = u32::from(!matches!(data.op, Op::Zext | Op::Sext | Op::PtrIndex { .. }));
-        while own + parts.iter().map(|&part| weights[part]).sum::<u32>() > MAX_WEIGHT {
-            work::spend(parts.len());
-            parts.sort_by_key(|&part| weights[part]);
-            let heaviest = parts.pop().expect("the weight has parts");
+        loop {
+            let add =
+                |(weight, depth): (u32, u32), it| (weight + weights[it], depth.max(depths[it] + 1));
+            (weights[inst], depths[inst]) = parts.clone().fold((own, 1), add);
+            if weights[inst] <= MAX_WEIGHT {
+                break;
+            }
+            work::spend(data.args.len());
+            let heaviest =
+                parts.clone().max_by_key(|&it| weights[it]).expect("the weight has parts");
             (weights[heaviest], depths[heaviest]) = (0, 0);
             named.push(heaviest);
         }
-        weights[inst] = own + parts.iter().map(|&part| weights[part]).sum::<u32>();
-        depths[inst] = 1 + parts.iter().map(|&part| depths[part]).max().unwrap_or(0);
         if depths[inst] == MAX_DEPTH {
             depths[inst] = 0;
             named.push(inst);

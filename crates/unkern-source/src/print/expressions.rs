@@ -222,7 +222,7 @@ impl<B: Backend> Printer<'_, B> {
             Literal::Integer { magnitude, is_hexadecimal, ty, .. } => {
                 match is_hexadecimal {
                     true => write!(self, "{magnitude:#x}"),
-                    false => write!(self, "{magnitude}"),
+                    false => self.push(itoa::Buffer::new().format(magnitude)),
                 }
                 if !ty.is_signed() {
                     self.push("u");
