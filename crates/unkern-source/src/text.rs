@@ -49,6 +49,8 @@ impl Text {
     pub fn shrink(&mut self) {
         self.string.shrink_to_fit();
         self.references.shrink_to_fit();
+        self.located.shrink_to_fit();
+        self.addresses.shrink_to_fit();
     }
 
     /// Says which instructions the line comes from that ends here.

@@ -24,7 +24,7 @@ pub enum Datum<'m> {
     Literal(&'m [u8]),
 }
 
-/// How the module's functions use its globals.
+/// How some functions use the module's globals.
 #[derive(Default)]
 pub struct GlobalUses<'m> {
     accessed: FxHashMap<&'m str, Type>,
@@ -33,7 +33,8 @@ pub struct GlobalUses<'m> {
 }
 
 impl<'m> GlobalUses<'m> {
-    pub fn add(&mut self, module: &Module, function: &'m Function, accesses: &Accesses) {
+    pub fn of(module: &Module, function: &'m Function, accesses: &Accesses) -> Self {
+        let mut uses = Self::default();
         let insts = || function.placed().map(|(_, inst)| &function.insts[inst]);
         let operands =
             insts().filter(|it| !matches!(it.op, Op::Load { .. })).flat_map(|it| &it.args);
@@ -48,7 +49,7 @@ impl<'m> GlobalUses<'m> {
         for data in insts() {
             let measures = match data.op {
                 Op::GlobalAddress { name } => {
-                    self.accessed.extend(
+                    uses.accessed.extend(
                         accesses.commonest(data.results[0]).map(|ty| (function.symbol(name), ty)),
                     );
                     false
@@ -59,9 +60,16 @@ impl<'m> GlobalUses<'m> {
                 }
                 op => matches!(op, Op::Eq | Op::Ne | Op::PtrToInt),
             };
-            self.are_measured
+            uses.are_measured
                 .extend(data.args.iter().filter(|_| measures).filter_map(|&arg| global(arg)));
         }
+        uses
+    }
+
+    pub fn with(mut self, later: Self) -> Self {
+        self.accessed.extend(later.accessed);
+        self.are_measured.extend(later.are_measured);
+        self
     }
 
     pub fn datum(

@@ -52,7 +52,12 @@ impl Lowering<'_, C> {
         }
         let name = function.to_string();
         // Compilers never call these two.
-        let is_called = !matches!(function, Standard::Math(it) | Standard::FloatMath(it) if matches!(it, Math::Fabs | Math::Copysign));
+        let is_called = match function {
+            Standard::Math(it) | Standard::FloatMath(it) => {
+                ![Math::Fabs, Math::Copysign].contains(&it)
+            }
+            _ => true,
+        };
         if is_called && self.function.name == name && self.function.linkage != Linkage::Internal {
             self.gap(format!("an op in it becomes a call of `{name}`, which is itself"));
         }

@@ -3,9 +3,10 @@
 
 use std::sync::Arc;
 
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use unkern_ir::cfg::Cfg;
-use unkern_ir::{Binding, Function, Hook, Keyword, Linkage, Module, Op, Space};
+use unkern_ir::{Binding, Function, Hook, Keyword, Linkage, Module, Op, Space, work};
 
 use super::globals::{Datum, GlobalUses};
 use super::intrinsics::Word;
@@ -35,7 +36,7 @@ pub struct Program<'m> {
 
 /// The text of one function, and what it needs of the program.
 struct Printed {
-    declarations: Declarations,
+    declarations: Box<[Item]>,
     prototype: Text,
     definition: Option<Item>,
     gaps: Vec<String>,
@@ -55,8 +56,8 @@ pub fn print_program(module: &Module) -> Source {
         Preamble { replaces_library: program.replaces_library, ..Preamble::default() };
     let (mut declarations, mut prototypes, mut definitions) =
         (Declarations::default(), Text::default(), Vec::new());
-    for printed in module.functions.iter().map(|function| program.print_function(function)) {
-        declarations.extend(printed.declarations.into_items());
+    for printed in each_function(module, |function| program.print_function(function)) {
+        declarations.extend(printed.declarations);
         prototypes.push_part(&printed.prototype, 0..printed.prototype.string.len());
         definitions.extend(printed.definition);
         gaps.extend(printed.gaps);
@@ -87,6 +88,26 @@ pub fn print_program(module: &Module) -> Source {
     }
 }
 
+/// Works on each function, with the limit on work that its own size allows. A large program is spread
+/// over the caller's rayon pool.
+fn each_function<'m, T: Send>(
+    module: &'m Module,
+    job: impl Fn(&'m Function) -> T + Sync,
+) -> Vec<T> {
+    const LEAST_FOR_THREADS: usize = 64;
+    let limited = |function: &'m Function| {
+        let result = work::limited(|| {
+            work::grant(function.insts.len(), work::PER_OP);
+            job(function)
+        });
+        result.unwrap_or_else(|exhausted| std::panic::resume_unwind(Box::new(exhausted)))
+    };
+    match module.functions.len() {
+        ..LEAST_FOR_THREADS => module.functions.iter().map(limited).collect(),
+        _ => module.functions.par_iter().map(limited).collect(),
+    }
+}
+
 /// What [`print_program`] calls one of a module's functions.
 pub fn c_identifier(module: &Module, symbol: &str) -> String {
     Program::new(module).functions.get(symbol).map_or(symbol, |it| &it.0).to_owned()
@@ -106,13 +127,13 @@ pub fn write_label(out: &mut Printer<C>, symbol: &str, identifier: &str, linkage
 
 impl<'m> Program<'m> {
     fn new(module: &'m Module) -> Self {
-        let mut uses = GlobalUses::default();
-        let mut signatures: Vec<Signature> = Vec::with_capacity(module.functions.len());
-        for function in &module.functions {
+        let survey = |function| {
             let accesses = Accesses::of(function, &Cfg::new(function));
-            uses.add(module, function, &accesses);
-            signatures.push(Signature::of(function, &accesses));
-        }
+            (Signature::of(function, &accesses), GlobalUses::of(module, function, &accesses))
+        };
+        let (mut signatures, uses): (Vec<_>, Vec<_>) =
+            each_function(module, survey).into_iter().unzip();
+        let uses = uses.into_iter().fold(GlobalUses::default(), GlobalUses::with);
         let (mut names, replaces_library) =
             (Names::new(names::is_reserved), names::replaces_library(module));
         let (mut functions, mut globals, mut groups) =
@@ -204,7 +225,7 @@ impl<'m> Program<'m> {
                 .symbols
                 .intrinsics
                 .contains(&super::Intrinsic::Word(Word::VaStart)),
-            declarations: cx.declarations,
+            declarations: cx.declarations.into_items().collect(),
         }
     }
 
@@ -237,7 +258,10 @@ impl<'m> Program<'m> {
     /// Whether anything refers to `main`, so that it needs a prototype.
     fn names_main(&self) -> bool {
         let names_it = |function: &Function| {
-            function.insts.values().any(|it| matches!(it.op, Op::FunctionAddress { name } if function.symbol(name) == "main"))
+            function.insts.values().any(|it| match it.op {
+                Op::FunctionAddress { name } => function.symbol(name) == "main",
+                _ => false,
+            })
         };
         self.module.functions.iter().any(names_it)
             || self.module.globals.iter().flat_map(|it| &it.links).any(|link| link.target == "main")

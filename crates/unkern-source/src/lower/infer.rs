@@ -217,7 +217,10 @@ impl<B: Backend> Lowering<'_, B> {
         if ty.space().is_some() {
             return self.pointer_or_bytes(value).into();
         }
-        let leans_signed = matches!(natural, Some(CType::Scalar(scalar) | CType::Vector(scalar, _)) if scalar.is_signed());
+        let leans_signed = match natural {
+            Some(CType::Scalar(scalar) | CType::Vector(scalar, _)) => scalar.is_signed(),
+            _ => false,
+        };
         let scalar = Scalar::of(ty, self.sign_votes[leader] + i32::from(leans_signed) > 0);
         CType::with_lanes(scalar, ty.lanes())
     }

@@ -142,9 +142,7 @@ impl<B: Backend> Lowering<'_, B> {
             |value| self.function.as_constant(value).is_some_and(|it| it < ty.bits().into());
         let is_masked = match B::RULES.shifts_mask_their_count {
             true => ty.bits() >= 32,
-            false => {
-                matches!(self.function.producer(args[1]), Some((Op::And, &[_, mask])) if is_short(mask))
-            }
+            false => self.function.operands_of(Op::And, args[1]).is_some_and(|it| is_short(it[1])),
         };
         if !is_masked && !is_short(args[1]) {
             count = Expr::binary(BitAnd, count, literal::decimal(ty.bits() - 1));

@@ -24,7 +24,10 @@ impl<B: Backend> Lowering<'_, B> {
                 )
             }
             exit if let Some(mut value) = self.returned(exit.operands()) => {
-                let is_returned = |last: &mut Statement| matches!(last, Statement::Assign(place @ Expr::Variable(_), ..) if *place == value);
+                let is_returned = |last: &mut Statement| match last {
+                    Statement::Assign(place @ Expr::Variable(_), ..) => *place == value,
+                    _ => false,
+                };
                 let mut addresses = self.addresses(data.exit_origin, exit.operands());
                 if let Some(Statement::Assign(_, computed, own)) = statements.pop_if(is_returned) {
                     (value, addresses) = (computed, addresses.with(&own));

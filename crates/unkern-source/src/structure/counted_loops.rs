@@ -56,7 +56,10 @@ fn counter_of(repeat: &Loop) -> Option<Variable> {
 
 /// Moves a counter's start past the declarations that follow it, which do not mention it.
 fn bring_start_last(statements: &mut [Statement], counter: Variable) {
-    let is_start = |it: &Statement| matches!(it, Statement::Declare(variable, Some(value), _) if *variable == counter && value.is_fixed());
+    let is_start = |statement: &Statement| match statement {
+        Statement::Declare(variable, Some(value), _) => *variable == counter && value.is_fixed(),
+        _ => false,
+    };
     let is_passable = |statement: &Statement| {
         let mut is_passable = matches!(statement, Statement::Declare(..) | Statement::Assign(..));
         if is_passable {

@@ -265,7 +265,10 @@ fn is_last_store(graph: &Graph, block: Block) -> bool {
         }
         _ => node,
     };
-    let is_store = |it: &Statement| matches!(it, Statement::Assign(place, ..) if !matches!(place, Expr::Variable(_)));
+    let is_store = |statement: &Statement| match statement {
+        Statement::Assign(place, ..) => !matches!(place, Expr::Variable(_)),
+        _ => false,
+    };
     matches!(last.terminator, Terminator::Return)
         && node.statements.len() <= 2
         && node.statements.iter().all(is_store)

@@ -251,3 +251,21 @@ fn a_pointer_may_be_made_from_constants_alone() {
         "#]],
     );
 }
+
+#[test]
+fn many_functions_keep_their_order_and_share_their_helpers() {
+    let function = |i| {
+        format!(
+            "func \"f{i}\" -> (i32) {{\nentry(%a: i32):\n%b: i32 = smin %a, {i}_i32\nreturn %b\n}}\n"
+        )
+    };
+    let source = program(&(0..200).map(function).collect::<String>());
+    let text = source.text();
+    let lines: Vec<&str> = text.lines().collect();
+    for (index, (name, place)) in source.functions().into_iter().enumerate() {
+        assert_eq!(name, format!("f{index}"));
+        assert_eq!(lines[place][2], format!("    return min_int(arg0, {index});"));
+    }
+    assert_eq!((source.functions().len(), text.matches("static int min_int").count()), (200, 1));
+    compile_c(&text);
+}
