@@ -113,11 +113,13 @@ struct Search<'a> {
     cfg: &'a Cfg,
     frontiers: Vec<SmallVec<[Block; 2]>>,
     /// Entries of the tables below count if they carry this number.
-    turn: u32,
+    epoch: u32,
     at_end: Vec<(u32, Value)>,
     writes_meet: Vec<u32>,
     /// The parameters that lack their arguments, by block and place.
     open: Vec<(Block, usize)>,
+    /// The blocks at which a search can end.
+    stops: Vec<Block>,
     work: Vec<Block>,
 }
 
@@ -138,42 +140,56 @@ impl<'a> Search<'a> {
             }
         }
         let (at_end, writes_meet) = (vec![(0, Value::from_u32(0)); count], vec![0; count]);
-        Self { cfg, frontiers, turn: 0, at_end, writes_meet, open: Vec::new(), work: Vec::new() }
+        let (open, stops, work) = Default::default();
+        Self { cfg, frontiers, epoch: 0, at_end, writes_meet, open, stops, work }
     }
 
     fn start(&mut self, known: impl Iterator<Item = (Block, Latest)>) {
-        self.turn += 1;
+        self.epoch += 1;
+        self.stops.clear();
         for (block, latest) in known {
-            self.at_end[block.index()] = (self.turn, latest.value);
+            self.stops.push(block);
+            self.at_end[block.index()] = (self.epoch, latest.value);
             self.work.extend(latest.is_written.then_some(block));
         }
         while let Some(block) = self.work.pop() {
             for &merge in &self.frontiers[block.index()] {
-                if std::mem::replace(&mut self.writes_meet[merge.index()], self.turn) != self.turn {
+                if std::mem::replace(&mut self.writes_meet[merge.index()], self.epoch) != self.epoch
+                {
                     self.work.push(merge);
+                    self.stops.push(merge);
                 }
             }
         }
     }
 
+    /// The next dominator to look at. A long search that has few places to end goes straight there.
+    fn next_above(&self, block: Block) -> Option<Block> {
+        if self.work.len() < self.stops.len() {
+            return self.cfg.immediate_dominator(block);
+        }
+        let above = self.stops.iter().filter(|&&it| it != block && self.cfg.dominates(it, block));
+        above.copied().max_by_key(|&it| self.cfg.rank(it))
+    }
+
     fn at_end(&mut self, function: &mut Function, mut block: Block, ty: Type) -> Value {
         let value = loop {
-            let (turn, known) = self.at_end[block.index()];
-            if turn == self.turn {
+            let (epoch, known) = self.at_end[block.index()];
+            if epoch == self.epoch {
                 break known;
             }
             self.work.push(block);
-            if self.writes_meet[block.index()] == self.turn {
+            if self.writes_meet[block.index()] == self.epoch {
                 self.open.push((block, function.blocks[block].params.len()));
                 make_room(function, self.cfg, block);
                 break function.add_param(block, ty);
             }
-            let Some(above) = self.cfg.immediate_dominator(block) else {
+            let Some(above) = self.next_above(block) else {
                 break function.intern_undefined(ty);
             };
             block = above;
         };
-        self.work.drain(..).for_each(|passed| self.at_end[passed.index()] = (self.turn, value));
+        self.work.drain(..).for_each(|passed| self.at_end[passed.index()] = (self.epoch, value));
         value
     }
 }

@@ -34,6 +34,26 @@ pub fn limited<T>(job: impl FnOnce() -> T) -> Result<T, Exhausted> {
     result.map_err(|payload| *payload.downcast().unwrap_or_else(|other| resume_unwind(other)))
 }
 
+/// Makes a job that another thread can run, with the steps that this one has left.
+pub fn for_any_thread<A, T>(job: impl Fn(A) -> T + Sync) -> impl Fn(A) -> T + Sync {
+    let steps = LEFT.get();
+    move |input| {
+        let outer = LEFT.replace(steps);
+        let result = catch_unwind(AssertUnwindSafe(|| recurse(|| job(input))));
+        LEFT.set(outer);
+        result.unwrap_or_else(|payload| resume_unwind(payload))
+    }
+}
+
+/// Takes a step of a recursion whose depth follows the input, on more stack if little is left.
+///
+/// That is for rewrites that build a value from its rewritten operands. A plain walk uses a worklist.
+#[inline]
+pub fn recurse<T>(step: impl FnOnce() -> T) -> T {
+    // Rules nest inside such a step, and take much room in a debug build.
+    stacker::maybe_grow(1 << 20, 8 << 20, step)
+}
+
 pub fn grant(count: usize, rate: usize) {
     LEFT.set(LEFT.get().saturating_add(count.saturating_mul(rate)));
 }

@@ -20,8 +20,7 @@ pub(crate) use context::Context;
 pub use pipeline::{Stage, UnknownStage, fingerprint, pass_names, run, run_pass};
 pub use typed::segments::lay_out_segments;
 
-/// The stack that a thread needs to run the passes. They follow values by recursion, and a chain
-/// of values can be as long as its function.
+/// The stack that a thread should have.
 pub const STACK_BYTES: usize = 512 << 20;
 
 #[derive(Clone, Debug, Default)]

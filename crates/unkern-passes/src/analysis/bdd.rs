@@ -28,9 +28,8 @@ pub(crate) struct Diagrams {
     unique: Vec<Formula>,
     /// Recent operands and their results. A later entry may push out an earlier one.
     cache: Vec<([Formula; 3], Formula)>,
-    /// For each formula, the last projection that met it, and what that made of it.
+    /// For each formula, the key of the last projection that met it, and what that made of it.
     projected: Vec<(u32, Formula)>,
-    projections: u32,
     steps_left: usize,
 }
 
@@ -38,6 +37,12 @@ pub(crate) struct Diagrams {
 fn hash([a, b, c]: [u32; 3]) -> usize {
     let mixed = (u64::from(a) << 32 | u64::from(b)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
     ((mixed ^ u64::from(c)).wrapping_mul(0xbf58_476d_1ce4_e5b9) >> 32) as usize
+}
+
+/// No formula is deeper than its level, so most need no thought for the stack.
+#[inline]
+fn descend<T>(level: u32, step: impl FnOnce() -> T) -> T {
+    if level < 512 { step() } else { work::recurse(step) }
 }
 
 impl Diagrams {
@@ -49,7 +54,6 @@ impl Diagrams {
             unique: vec![FALSE; 512],
             cache: vec![Default::default(); 256],
             projected: Vec::new(),
-            projections: 0,
             steps_left: steps,
         }
     }
@@ -142,7 +146,7 @@ impl Diagrams {
         work::spend(4);
         let top = self.level(condition).max(self.level(yes)).max(self.level(no));
         let (a, b, c) = (self.sides(condition, top), self.sides(yes, top), self.sides(no, top));
-        let sides = [self.choose(a[0], b[0], c[0]), self.choose(a[1], b[1], c[1])];
+        let sides = descend(top, || [0, 1].map(|side| self.choose(a[side], b[side], c[side])));
         let result = self.node(top, sides);
         *self.entry(key) = (key, result);
         result
@@ -167,7 +171,7 @@ impl Diagrams {
         work::spend(4);
         let top = self.level(fact).max(self.level(formula));
         let (a, b) = (self.sides(fact, top), self.sides(formula, top));
-        let can = self.can_have(a[0], b[0], truth) || self.can_have(a[1], b[1], truth);
+        let can = descend(top, || (0..2).any(|side| self.can_have(a[side], b[side], truth)));
         *self.entry(key) = (key, if can { TRUE } else { FALSE });
         can
     }
@@ -192,30 +196,38 @@ impl Diagrams {
     }
 
     /// Gives each variable the number that `rename` says, which must keep their order. A variable
-    /// that gets none may have either value.
-    pub fn project(&mut self, formula: Formula, rename: &impl Fn(u32) -> Option<u32>) -> Formula {
-        self.projections += 1;
-        self.projected.resize(self.nodes.len(), (0, FALSE));
-        self.project_part(formula, rename)
+    /// that gets none may have either value. Calls with one `key` must rename alike, and share their work.
+    pub fn project(
+        &mut self,
+        formula: Formula,
+        key: u32,
+        rename: &impl Fn(u32) -> Option<u32>,
+    ) -> Formula {
+        self.projected.resize(self.nodes.len(), (u32::MAX, FALSE));
+        self.project_part(formula, key, rename)
     }
 
-    fn project_part(&mut self, formula: Formula, rename: &impl Fn(u32) -> Option<u32>) -> Formula {
+    fn project_part(
+        &mut self,
+        formula: Formula,
+        key: u32,
+        rename: &impl Fn(u32) -> Option<u32>,
+    ) -> Formula {
         let (node, (number, known)) =
             (self.nodes[formula.0 as usize], self.projected[formula.0 as usize]);
         if node.level == 0 {
             return formula;
-        } else if number == self.projections {
+        } else if number == key {
             return known;
         }
         work::spend(1);
-        let sides =
-            [self.project_part(node.sides[0], rename), self.project_part(node.sides[1], rename)];
+        let sides = descend(node.level, || node.sides.map(|it| self.project_part(it, key, rename)));
         let result = match rename(node.level - 1) {
             Some(same) if same + 1 == node.level && sides == node.sides => formula,
             Some(renamed) => self.node(renamed + 1, sides),
             None => self.or(sides[0], sides[1]),
         };
-        self.projected[formula.0 as usize] = (self.projections, result);
+        self.projected[formula.0 as usize] = (key, result);
         result
     }
 }
@@ -239,7 +251,8 @@ mod tests {
             assert_eq!(diagrams.can_have(a.0, b.0, true), a.1 & b.1 != 0);
             assert_eq!(diagrams.can_have(a.0, b.0, false), a.1 & !b.1 != 0);
             let (upper, lower) = (a.1 & column(2), a.1 & !column(2));
-            let forgotten = diagrams.project(a.0, &|variable| (variable != 2).then_some(variable));
+            let forgotten =
+                diagrams.project(a.0, 0, &|variable| (variable != 2).then_some(variable));
             for made in [
                 (diagrams.choose(a.0, b.0, c.0), a.1 & b.1 | !a.1 & c.1),
                 (forgotten, a.1 | upper >> 4 | lower << 4),

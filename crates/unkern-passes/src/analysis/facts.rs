@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 
 use cranelift_entity::SecondaryMap;
 use unkern_ir::cfg::{Cfg, Incoming};
+use unkern_ir::work::recurse;
 use unkern_ir::{Block, Def, Exit, Function, Op, Type, Value};
 
 use super::bdd::{Diagrams, FALSE, Formula, TRUE};
@@ -107,7 +108,7 @@ impl Facts {
         match function.def(value) {
             Def::Constant(bits) => Some(if bits == 0 { FALSE } else { TRUE }),
             Def::Undefined => None,
-            _ => self.formulas[value].or_else(|| self.compose(function, value)),
+            _ => self.formulas[value].or_else(|| recurse(|| self.compose(function, value))),
         }
     }
 
@@ -163,7 +164,7 @@ impl Facts {
             return fact;
         }
         let atoms = &self.atoms;
-        self.diagrams.project(fact, &|variable| {
+        self.diagrams.project(fact, target.as_u32(), &|variable| {
             let atom = &atoms[variable as usize / 2];
             let lasts = atom.home != target
                 && atom.last_rank >= cfg.rank(target)

@@ -4,6 +4,7 @@
 
 use dashu_int::IBig;
 use rustc_hash::FxHashMap;
+use unkern_ir::work::recurse;
 use unkern_ir::{Bits, Def, Inst, Op, Type, Value};
 
 use super::algebra::{Algebra, Form, Range, differing_bits, power};
@@ -50,7 +51,7 @@ impl<'a> Symbolic<'a> {
             Def::Constant(bits) => return Form::number(bits),
             Def::Result(inst, _) if function.insts[inst].op.is_pure() && self.reach > 0 => {
                 self.reach -= 1;
-                self.compute(inst);
+                recurse(|| self.compute(inst));
                 self.reach += 1;
             }
             _ => {

@@ -35,6 +35,8 @@ pub(super) struct Liveness<'a> {
     pub floating: Vec<Floating>,
     /// The live parameters, whose arguments are still to be visited.
     pending: Vec<(Block, u32)>,
+    /// The values that wait for an operand.
+    stack: Vec<Value>,
 }
 
 /// What [`Liveness`] has found, apart from the function.
@@ -63,6 +65,7 @@ impl Liveness<'_> {
             found: vec![Found { earliest: DEAD, op: DEAD }; function.value_count()],
             floating: Vec::with_capacity(function.insts.len() + 1),
             pending: Vec::with_capacity(64),
+            stack: Vec::with_capacity(64),
         };
         let (inst, operands) = (Inst::new(0), [0; 3]);
         life.floating.push(Floating { inst, earliest: 0, operands, has_more_operands: false });
@@ -77,10 +80,10 @@ impl Liveness<'_> {
             let data = &function.blocks[block];
             for inst in data.insts.iter().map(|&inst| &function.insts[inst]) {
                 if inst.op.has_side_effects() {
-                    inst.args.iter().for_each(|&arg| _ = life.reach(arg));
+                    inst.args.iter().for_each(|&arg| life.reach(arg));
                 }
             }
-            data.exit.operands().iter().for_each(|&value| _ = life.reach(value));
+            data.exit.operands().iter().for_each(|&value| life.reach(value));
         }
         let mut next = 0;
         while let Some(&(block, index)) = life.pending.get(next) {
@@ -93,24 +96,42 @@ impl Liveness<'_> {
     }
 
     #[inline(always)]
-    fn reach(&mut self, value: Value) -> Found {
-        match self.found[value.index()] {
-            Found { earliest: DEAD, .. } => self.enter(value),
-            found => found,
+    fn reach(&mut self, value: Value) {
+        if self.found[value.index()].earliest == DEAD {
+            self.walk(value);
         }
     }
 
-    fn enter(&mut self, value: Value) -> Found {
+    /// Visits a value's operands in postorder.
+    fn walk(&mut self, mut value: Value) {
+        loop {
+            value = match self.enter(value) {
+                Err(operand) => {
+                    self.stack.push(value);
+                    operand
+                }
+                Ok(()) if let Some(user) = self.stack.pop() => user,
+                Ok(()) => return,
+            };
+        }
+    }
+
+    /// Makes a value live, or gives an operand that must come first.
+    #[inline(always)]
+    fn enter(&mut self, value: Value) -> Result<(), Value> {
         let function = self.function;
         let Some(inst) = function.inst_of(value) else {
             let block = function.block_of(value).expect("constants are known from the start");
             self.pending.push((block, self.found[value.index()].op));
             self.found[value.index()] = Found { earliest: self.cfg.rank(block) as u32, op: 0 };
-            return self.found[value.index()];
+            return Ok(());
         };
         let (data, mut earliest, mut operands) = (&function.insts[inst], 0, [0; 4]);
         for (index, &arg) in data.args.iter().enumerate() {
-            let found = self.reach(arg);
+            let found = self.found[arg.index()];
+            if found.earliest == DEAD {
+                return Err(arg);
+            }
             (earliest, operands[index.min(3)]) = (earliest.max(found.earliest), found.op);
         }
         let mut found = Found { earliest, op: self.floating.len() as u32 };
@@ -124,6 +145,6 @@ impl Liveness<'_> {
             found = Found { earliest: self.homes[inst.index()], op: 0 };
         }
         self.found[value.index()] = found;
-        found
+        Ok(())
     }
 }

@@ -3,6 +3,7 @@
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 use unkern_ir::ssa::Variables;
+use unkern_ir::work::recurse;
 use unkern_ir::{Block, Def, Emit, Function, Inst, Value, Values};
 
 use super::Editor;
@@ -76,7 +77,7 @@ impl Repair {
         }
         let pure = function.pure_inst_of(value).map(|inst| &function.insts[inst]);
         let depends = pure.is_some_and(|inst| {
-            inst.args.iter().any(|&arg| self.kind(function, arg) != Kind::Untouched)
+            inst.args.iter().any(|&arg| recurse(|| self.kind(function, arg)) != Kind::Untouched)
         });
         *self.kinds[value].insert(if depends { Kind::Dependent } else { Kind::Untouched })
     }
@@ -100,7 +101,7 @@ impl Repair {
                 if let Some(&known) = self.rebuilt.get(&value) {
                     return known;
                 }
-                let args = self.operands_in(editor, block, inst);
+                let args = recurse(|| self.operands_in(editor, block, inst));
                 let rebuilt = editor.rebuild(inst, &args)[index as usize];
                 self.rebuilt.insert(value, rebuilt);
                 rebuilt

@@ -15,13 +15,15 @@ struct Outcome {
     /// What stands for the value, once it has been visited.
     value: PackedOption<Value>,
     /// Through how many more ops a change at or below the value may be seen.
-    news: u8,
+    reach: u8,
 }
 
 struct Sweep<'a> {
     editor: Editor<'a>,
     replacements: Replacements,
     outcomes: Vec<Outcome>,
+    /// The values that wait for another.
+    stack: Vec<Value>,
 }
 
 /// Leaves only the ops that are not pure in the blocks.
@@ -33,7 +35,7 @@ pub(super) fn sweep(editor: Editor, replacements: Replacements) {
     }
     let cfg = editor.cfg.clone();
     let outcomes = vec![Outcome::default(); editor.function.value_count()];
-    let mut sweep = Sweep { editor, replacements, outcomes };
+    let mut sweep = Sweep { editor, replacements, outcomes, stack: Vec::new() };
     let function = &*sweep.editor.function;
     let params = cfg.order.iter().flat_map(|&block| &function.blocks[block].params);
     let given = function.fixed_values().chain(params.copied());
@@ -68,7 +70,7 @@ pub(super) fn sweep(editor: Editor, replacements: Replacements) {
 }
 
 impl Sweep<'_> {
-    /// Most ops hear no news, and that is quicker to see in their order than from their uses.
+    /// Most ops are out of any change's reach, and that is quicker to see in their order than from their uses.
     #[inline]
     fn skim(&mut self, inst: Inst) {
         let function = &*self.editor.function;
@@ -76,7 +78,7 @@ impl Sweep<'_> {
         // An op that was visited out of turn can have operands that are newer than the sweep.
         let is_quiet = |arg: Value| {
             let outcome = self.outcomes.get(arg.index()).copied().unwrap_or_default();
-            (outcome.value == arg.into()) & (outcome.news == 0)
+            (outcome.value == arg.into()) & (outcome.reach == 0)
         };
         if let (&[result], last @ 0..3) = (&data.results[..], data.args.len().wrapping_sub(1)) {
             let [a, b, c] = [0, last.min(1), last].map(|index| is_quiet(data.args[index]));
@@ -90,54 +92,70 @@ impl Sweep<'_> {
         }
     }
 
-    /// What stands for a value, and how far the news of a change there goes.
+    /// What stands for a value, and how far a change there reaches.
     #[inline(always)]
     fn visit(&mut self, value: Value) -> (Value, u8) {
         let outcome = self.outcomes[value.index()];
         match outcome.value.expand() {
-            Some(known) => (known, outcome.news),
+            Some(known) => (known, outcome.reach),
             None => self.first_visit(value),
         }
     }
 
-    fn first_visit(&mut self, value: Value) -> (Value, u8) {
+    /// Visits what a value is made from or replaced by, in postorder.
+    fn first_visit(&mut self, root: Value) -> (Value, u8) {
+        let mut value = root;
         self.outcomes[value.index()].value = value.into();
-        if let Some(other) = self.replacements.get(value) {
-            let new = self.visit(other).0;
-            self.outcomes[value.index()] = Outcome { value: new.into(), news: REACH };
-            return (new, REACH);
+        loop {
+            let is_new = |it: &Value| self.outcomes[it.index()].value.is_none();
+            let function = &*self.editor.function;
+            let (other, inst) = (self.replacements.get(value), function.pure_inst_of(value));
+            let first = match (other, inst) {
+                (None, Some(inst)) => function.insts[inst].args.iter().copied().find(is_new),
+                _ => other.filter(is_new),
+            };
+            if let Some(first) = first {
+                self.stack.push(std::mem::replace(&mut value, first));
+                self.outcomes[first.index()].value = first.into();
+                continue;
+            }
+            if let Some(other) = other {
+                let new = self.outcomes[other.index()].value;
+                self.outcomes[value.index()] = Outcome { value: new, reach: REACH };
+            } else if let Some(inst) = inst {
+                let is_known = function.is_shared(inst);
+                let reach = self.visit_operands(inst);
+                if reach > 0 || !is_known {
+                    self.simplify(inst, if is_known { reach - 1 } else { REACH - 1 });
+                }
+            }
+            if value == root {
+                return self.visit(root);
+            }
+            value = self.stack.pop().expect("the root is on it");
         }
-        let function = &*self.editor.function;
-        let Some(inst) = function.pure_inst_of(value) else { return (value, 0) };
-        let is_known = function.is_shared(inst);
-        let news = self.visit_operands(inst);
-        if news > 0 || !is_known {
-            self.simplify(inst, if is_known { news - 1 } else { REACH - 1 });
-            return self.visit(value);
-        }
-        (value, 0)
     }
 
     #[inline(always)]
     fn visit_operands(&mut self, inst: Inst) -> u8 {
-        let mut news = 0;
+        let mut reach = 0;
         for (index, &old) in values_of(&self.editor.function.insts[inst].args).iter().enumerate() {
             let (new, more) = self.visit(old);
-            news = news.max(more);
+            reach = reach.max(more);
             if new != old {
                 self.editor.function.insts[inst].args[index] = new;
             }
         }
-        news
+        reach
     }
 
     #[inline(never)]
-    fn simplify(&mut self, inst: Inst, mut news: u8) {
+    fn simplify(&mut self, inst: Inst, mut reach: u8) {
         let editor = &mut self.editor;
         let (op, args) = editor.visit(inst);
         let key = Key::of(op, &args);
         let [result] = editor.function.insts[inst].results[..] else {
-            return self.simplify_all(inst, key, news);
+            return self.simplify_all(inst, key, reach);
         };
         let (ty, zeros) = (editor.ty(result), editor.function.zeros(result));
         editor.function.unshare(inst);
@@ -145,12 +163,12 @@ impl Sweep<'_> {
             return self.conclude(result, known, REACH);
         }
         editor.share(key, inst);
-        news = news.max(u8::from(editor.function.zeros(result) != zeros));
-        self.conclude(result, result, news);
+        reach = reach.max(u8::from(editor.function.zeros(result) != zeros));
+        self.conclude(result, result, reach);
     }
 
     /// The same for an op with several results, to which no rule applies.
-    fn simplify_all(&mut self, inst: Inst, key: Key, news: u8) {
+    fn simplify_all(&mut self, inst: Inst, key: Key, reach: u8) {
         let editor = &mut self.editor;
         let ((op, args), results) =
             (editor.visit(inst), editor.function.insts[inst].results.clone());
@@ -160,22 +178,22 @@ impl Sweep<'_> {
             editor.share(key, inst);
         }
         for (&old, &new) in results.iter().zip(known.as_ref().unwrap_or(&results)) {
-            self.conclude(old, new, if known.is_some() { REACH } else { news });
+            self.conclude(old, new, if known.is_some() { REACH } else { reach });
         }
     }
 
     /// Notes the outcome for a value, unless the pass has replaced it.
-    fn conclude(&mut self, old: Value, new: Value, news: u8) {
+    fn conclude(&mut self, old: Value, new: Value, reach: u8) {
         if self.replacements.get(old).is_none() {
             if new != old {
                 self.editor.function.inherit_name(old, new);
             }
-            self.outcomes[old.index()] = Outcome { value: new.into(), news };
+            self.outcomes[old.index()] = Outcome { value: new.into(), reach };
         }
     }
 
     fn stays(&mut self, inst: Inst) -> bool {
-        let news = self.visit_operands(inst).saturating_sub(1);
+        let reach = self.visit_operands(inst).saturating_sub(1);
         let op = self.editor.function.insts[inst].op;
         if let Some(index) = op.guard_index().filter(|_| !op.is_convergent()) {
             let guard = self.editor.function.insts[inst].args[index];
@@ -197,7 +215,7 @@ impl Sweep<'_> {
             }
         }
         if let [result] = self.editor.function.insts[inst].results[..] {
-            self.conclude(result, result, if matches!(op, Op::Ballot) { news } else { 0 });
+            self.conclude(result, result, if matches!(op, Op::Ballot) { reach } else { 0 });
         }
         true
     }

@@ -9,6 +9,7 @@ use std::collections::BTreeSet;
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashSet;
+use unkern_ir::work::recurse;
 use unkern_ir::{
     AtomicOp, Block, Emit, Exit, Function, Inst, Op, Query, Requirement, Space, Type, Value,
 };
@@ -42,6 +43,9 @@ struct Access {
 
 /// How many branches above an access may bound its id.
 const MAX_GUARDS: usize = 16;
+
+/// In a group of several waves, so many accesses to buffers are kept in mind between two barriers.
+const MAX_PENDING: usize = 256;
 
 /// Before an instruction, or at the end of a block.
 type Place = (Block, Option<Inst>);
@@ -269,6 +273,7 @@ impl Plan<'_> {
                         && (self.fits_wave || if writes { !is_atomic } else { watches_loads })
                     {
                         pending.insert(place, later);
+                        self.forget_oldest(&mut pending);
                     }
                 }
                 changed |= self.added.len() == count && at_end[block] != pending;
@@ -276,6 +281,14 @@ impl Plan<'_> {
             }
         }
         self.added.len() > count
+    }
+
+    fn forget_oldest(&self, pending: &mut Vec<usize>) {
+        if !self.fits_wave && pending.len() > 2 * MAX_PENDING {
+            let oldest = pending[pending.len() - MAX_PENDING];
+            pending.retain(|&it| it >= oldest || self.all[it].space == Space::Local);
+            self.requires.borrow_mut().insert(Requirement::NoRaces);
+        }
     }
 
     /// In step, a lane has loaded or stored before its neighbour stores there.
@@ -415,7 +428,9 @@ impl Plan<'_> {
         match node.op {
             Op::Query { what: Query::LocalId | Query::GlobalId, dimension: 0 } => true,
             Op::Trunc | Op::Zext | Op::Sext => node.ty.bits() >= 16 && self.is_first_id(node.a),
-            Op::Add | Op::Sub => self.is_first_id(node.a) && self.is_fixed_for_group(node.b, 4),
+            Op::Add | Op::Sub => {
+                recurse(|| self.is_first_id(node.a)) && self.is_fixed_for_group(node.b, 4)
+            }
             _ => false,
         }
     }

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use unkern_ir::cfg::Incoming;
 use unkern_ir::{Bits, Block, Build, Def, Edge, Emit, Exit, Function, Op, Type, Value, eval};
 
-use super::jump_threading::copy_path;
+use super::jump_threading::{copy_path, is_passable};
 use crate::Context;
 use crate::analysis::uses::{Use, Uses};
 use crate::edit::{Editor, repair};
@@ -146,14 +146,8 @@ fn route(editor: &Editor, uses: &Uses, root: Block, subject: Value, number: Bits
         let (block, data) = (edge.target, &function.blocks[edge.target]);
         let args: Vec<Value> = edge.args.iter().map(|&arg| walk.resolved(arg)).collect();
         walk.passed.extend(data.params.iter().copied().zip(args));
-        let is_passable = data.insts.iter().all(|&inst| function.insts[inst].op.is_pure())
-            && editor
-                .cfg
-                .incoming(block)
-                .iter()
-                .all(|edge| !editor.cfg.is_retreating(edge.from, block));
         let onward = match &data.exit {
-            _ if !is_passable => break,
+            _ if !is_passable(function, &editor.cfg, block) => break,
             Exit::Jump(onward) => onward,
             _ if let Some(onward) = walk.edge(block) => {
                 decided = path.len() + 1;

@@ -4,21 +4,27 @@
 //! blocks of pure ops are passed, so nothing with an effect or a partner lane is ever copied, and
 //! never a loop's header, so no loop gains a second entry.
 
-use unkern_ir::cfg::Incoming;
+use cranelift_entity::EntitySet;
+use unkern_ir::cfg::{Cfg, Incoming};
 use unkern_ir::{Block, Edge, Exit, Function};
 
 use crate::Context;
 use crate::analysis::bdd::FALSE;
 use crate::edit::{Definition, repair};
 
+pub(super) fn is_passable(function: &Function, cfg: &Cfg, block: Block) -> bool {
+    function.blocks[block].insts.iter().all(|&inst| function.insts[inst].op.is_pure())
+        && cfg.incoming(block).iter().all(|edge| !cfg.is_retreating(edge.from, block))
+}
+
 pub(crate) fn thread_jumps(function: &mut Function, context: &mut Context) {
     let cfg = function.cfg();
-    let is_passable = |block: Block| {
-        function.blocks[block].insts.iter().all(|&inst| function.insts[inst].op.is_pure())
-            && cfg.incoming(block).iter().all(|edge| !cfg.is_retreating(edge.from, block))
-    };
-    let starts =
-        cfg.order.iter().filter(|&&block| cfg.incoming(block).len() > 1 && is_passable(block));
+    let mut passable = EntitySet::new();
+    passable.extend(cfg.order.iter().copied().filter(|&block| is_passable(function, &cfg, block)));
+    let starts = cfg
+        .order
+        .iter()
+        .filter(|&&block| cfg.incoming(block).len() > 1 && passable.contains(block));
     let starts: Vec<Incoming> = starts.flat_map(|&block| cfg.incoming(block)).copied().collect();
     let Some(facts) = (!starts.is_empty()).then(|| context.facts(function)).flatten() else {
         return;
@@ -31,7 +37,7 @@ pub(crate) fn thread_jumps(function: &mut Function, context: &mut Context) {
         loop {
             let block = function.blocks[edge.from].exit.edges()[edge.slot].target;
             fact = facts.on_edge(function, edge, fact);
-            if !is_passable(block) || fact == FALSE {
+            if !passable.contains(block) || fact == FALSE {
                 break;
             }
             fact = facts.cross(function, &cfg, edge, fact);

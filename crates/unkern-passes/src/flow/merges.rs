@@ -4,6 +4,7 @@
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
+use unkern_ir::work::recurse;
 use unkern_ir::{Block, Def, Function, Op, Value, Values};
 
 use crate::Context;
@@ -101,9 +102,10 @@ impl Side<'_> {
         let decided =
             (op == Op::Select).then(|| facts.decide(editor.function, self.fact, args[0])).flatten();
         let result = match decided {
-            Some(truth) => self.value(editor, facts, args[if truth { 1 } else { 2 }]),
+            Some(truth) => recurse(|| self.value(editor, facts, args[if truth { 1 } else { 2 }])),
             None => {
-                let args: Values = args.iter().map(|&arg| self.value(editor, facts, arg)).collect();
+                let args: Values =
+                    args.iter().map(|&arg| recurse(|| self.value(editor, facts, arg))).collect();
                 editor.rebuild(inst, &args)[index as usize]
             }
         };

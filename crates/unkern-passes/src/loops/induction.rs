@@ -13,6 +13,7 @@
 use cranelift_entity::{EntitySet, SecondaryMap};
 use dashu_int::IBig;
 use rustc_hash::{FxHashMap, FxHashSet};
+use unkern_ir::work::recurse;
 use unkern_ir::{Bits, Block, Edge, Exit, Inst, Op, Type, Value, work};
 
 use super::LoopInfo;
@@ -398,7 +399,7 @@ impl Claim<'_> {
                 }
                 (Some(next) != self.region.end && next != self.skip.0).then_some(())?;
                 self.execute(symbolic, run, next)?;
-                stop = self.leave(symbolic, run)?;
+                stop = recurse(|| self.leave(symbolic, run))?;
             }
             (stop == Stop::Before(merge)).then_some(())?;
             sides.push((

@@ -13,6 +13,7 @@ use std::sync::Arc;
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 use unkern_ir::cfg::{Cfg, Incoming, Loops};
+use unkern_ir::work::recurse;
 use unkern_ir::{Block, Def, Function, Inst, Op, Value, Values};
 
 use crate::edit::Editor;
@@ -129,7 +130,7 @@ impl LoopInfo {
         let args = data
             .args
             .iter()
-            .map(|&arg| self.substituted(editor, header, arg, known))
+            .map(|&arg| recurse(|| self.substituted(editor, header, arg, known)))
             .collect::<Option<Values>>()?;
         let rebuilt = editor.rebuild(inst, &args)[index as usize];
         known.insert(value, rebuilt);

@@ -3,6 +3,7 @@
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 use rustc_hash::FxHashMap;
+use unkern_ir::work::recurse;
 use unkern_ir::{Bits, Block, Build, Edge, Emit, Exit, Function, Inst, Op, Type, Value};
 
 use crate::Context;
@@ -294,7 +295,7 @@ impl Timeline {
                 Some((_, data)) if data.op.is_pure() => data
                     .args
                     .iter()
-                    .map(|&arg| self.ready(editor, arg, known))
+                    .map(|&arg| recurse(|| self.ready(editor, arg, known)))
                     .max()
                     .unwrap_or_default(),
                 Some((inst, _)) => (home, self.positions[inst] + 1),

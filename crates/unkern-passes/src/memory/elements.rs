@@ -2,6 +2,7 @@
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
+use unkern_ir::work::recurse;
 use unkern_ir::{Bits, Block, Build, Emit, Exit, Function, Op, Requirement, Value};
 
 use super::arrays::counter_limit;
@@ -336,7 +337,7 @@ impl Divider {
             let param = editor.add_param(block, ty);
             self.quotients.insert((value, shift), param);
             for (edge, arg) in editor.on_edges(block, value).into_iter().enumerate() {
-                let passed = self.shifted(editor, arg, shift);
+                let passed = recurse(|| self.shifted(editor, arg, shift));
                 editor.pass(param, edge, passed);
             }
             // A counter that stays below a bound is tested without its scale too.
@@ -355,7 +356,7 @@ impl Divider {
             && self.divides(editor, &sum, 1 << shift)
             && sum.constant.trailing_zeros() >= shift
         {
-            self.sum(editor, &sum, 1 << shift)
+            recurse(|| self.sum(editor, &sum, 1 << shift))
         } else if let Some(narrow) = editor.unary(Op::Zext, value) {
             let moved = editor.make_by(Op::Lshr, narrow, shift.into());
             editor.zext(ty, moved)

@@ -2,6 +2,7 @@
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
+use unkern_ir::work::recurse;
 use unkern_ir::{Build, Emit, Function, Op, Space, Type, Value};
 
 use super::spaces::in_aperture;
@@ -136,7 +137,7 @@ impl Recovery {
         }
         let ty = editor.context.pointers.pointer(space);
         let based = (self.provenance[address] == Pointer(space))
-            .then(|| self.based(editor, address, space))
+            .then(|| recurse(|| self.based(editor, address, space)))
             .flatten();
         let pointer = based.unwrap_or_else(|| {
             let address = editor.resize(ty.int(), address);

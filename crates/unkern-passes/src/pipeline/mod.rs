@@ -5,6 +5,7 @@ pub(crate) mod table;
 
 use std::sync::Arc;
 
+use rayon::prelude::*;
 use unkern_ir::{Function, Keyword, Module, Op, work};
 
 use crate::{Context, Options, idioms, rule_names, typed};
@@ -73,7 +74,7 @@ pub fn run(
     let done = Stage::from_name(&module.stage).ok_or_else(|| UnknownStage(module.stage.clone()))?;
     work::grant(module.functions.iter().map(|function| function.insts.len()).sum(), work::PER_OP);
     let has_kernels = module.functions.iter().any(|function| function.kernel.is_some());
-    let (table, mut hits) = (table::table_for(module), vec![0; rule_names().count()]);
+    let (table, mut hits) = (table::table_for(module), Vec::new());
     let stages: Vec<Stage> =
         Stage::ALL.iter().copied().filter(|&it| done < it && it <= last).collect();
     // Signatures are typed between two stages. Otherwise a function needs nothing from the others.
@@ -83,18 +84,32 @@ pub fn run(
         if stages[0] == Stage::Values && module.has_plain_words {
             typed::words::type_signatures(module);
         }
-        for index in 0..module.functions.len() {
-            if has_kernels && module.functions[index].kernel.is_none() {
-                continue;
+        let advance = |function: &mut Function, context: &mut Context| {
+            for (_, step) in table.iter().filter(|it| stages.contains(&it.0)) {
+                context.start_stage(function);
+                step.run(function, context);
             }
-            with_function(module, index, options, |function, context| {
-                for (_, step) in table.iter().filter(|it| stages.contains(&it.0)) {
-                    context.start_stage(function);
-                    step.run(function, context);
+            if has_kernels {
+                function.compact()
+            } else {
+                function.shrink()
+            }
+            std::mem::take(&mut context.hits)
+        };
+        if has_kernels {
+            for index in 0..module.functions.len() {
+                if module.functions[index].kernel.is_some() {
+                    hits = sum(hits, with_function(module, index, options, advance));
                 }
-                hits.iter_mut().zip(&context.hits).for_each(|(all, own)| *all += own);
-                if has_kernels { function.compact() } else { function.shrink() }
-            });
+            }
+        } else {
+            // No pass looks from one function of a program into another.
+            let mut functions = std::mem::take(&mut module.functions);
+            let rest = Arc::new(std::mem::replace(module, Module::new("", module.pointers)));
+            let job = |function| advance(function, &mut Context::new(rest.clone(), options));
+            let all = functions.par_iter_mut().with_max_len(1).map(work::for_any_thread(job));
+            hits = sum(hits, all.reduce(Vec::new, sum));
+            *module = Module { functions, ..Arc::unwrap_or_clone(rest) };
         }
         stages[stages.len() - 1].name().clone_into(&mut module.stage);
     }
@@ -105,6 +120,13 @@ pub fn run(
         drop_unused_functions(module);
     }
     Ok(rule_names().zip(hits).filter(|&(_, hits)| hits > 0).collect())
+}
+
+/// Adds up how often each rule has applied.
+fn sum(mut all: Vec<u32>, more: Vec<u32>) -> Vec<u32> {
+    all.resize(all.len().max(more.len()), 0);
+    all.iter_mut().zip(more).for_each(|(all, more)| *all += more);
+    all
 }
 
 /// Lends the rest of the module to the context of one function.

@@ -22,7 +22,7 @@ pub(crate) fn only(e: &Editor, value: Value, wanted: Bits) -> Value {
         }
         _ => return value,
     };
-    only(e, kept, wanted)
+    unkern_ir::work::recurse(|| only(e, kept, wanted))
 }
 
 fn are_opposite(e: &Editor, a: Value, b: Value) -> bool {

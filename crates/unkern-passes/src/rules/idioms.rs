@@ -1,5 +1,6 @@
 //! Rules that give a few ops back the name that the source had for them.
 
+use unkern_ir::work::recurse;
 use unkern_ir::{Approximation, Bits, Build, Emit, FloatCondition, Op, Type, Value};
 
 use super::{Rule, rule};
@@ -28,7 +29,9 @@ fn sign_bits(e: &Editor, value: Value) -> u32 {
     let ty = e.ty(value);
     let zeros = e.possible(value).leading_zeros() - (Bits::BITS - ty.bits());
     zeros.max(match e.node(value).map(|n| (n.op, n, e.bits(n.b))) {
-        Some((Op::Ashr, n, Some(count))) => sign_bits(e, n.a) + count as u32 % ty.bits(),
+        Some((Op::Ashr, n, Some(count))) => {
+            recurse(|| sign_bits(e, n.a)) + count as u32 % ty.bits()
+        }
         Some((Op::Sext, n, _)) => ty.bits() - e.ty(n.a).bits() + 1,
         _ => 1,
     })

@@ -3,6 +3,7 @@
 //! Wherever two halves are joined, the ops that made them are tried as halves of one wider op.
 
 use rustc_hash::FxHashMap;
+use unkern_ir::work::recurse;
 use unkern_ir::{Block, Build, Def, Emit, Function, Op, Value};
 
 use crate::Context;
@@ -127,7 +128,8 @@ impl Pairs {
         if let Some(&known) = self.wholes.get(&(low, high)) {
             return known;
         }
-        let whole = self.widened(editor, low, high).unwrap_or_else(|| editor.join(low, high));
+        let whole =
+            recurse(|| self.widened(editor, low, high)).unwrap_or_else(|| editor.join(low, high));
         self.wholes.insert((low, high), whole);
         // A signed division works on the halves of a magnitude and on the whole, which must be seen as one.
         if editor.unary(Op::Abs, whole).is_some() {

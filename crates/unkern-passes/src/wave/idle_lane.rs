@@ -2,6 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use unkern_ir::cfg::Incoming;
+use unkern_ir::work::recurse;
 use unkern_ir::{Block, Def, Exit, Inst, Op, Value, work};
 
 use crate::analysis::uses::{Use, Uses};
@@ -9,6 +10,8 @@ use crate::edit::Editor;
 
 /// How many branches above a test say what holds there.
 const MAX_GUARDS: usize = 64;
+/// How many ops deep such a test is taken apart. Nested branches make a chain as long as the function.
+const MAX_CONJUNCTS: u32 = 24;
 
 /// What a value is for an idle lane.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -69,7 +72,7 @@ impl<'a> Way<'a> {
                 && let Some(active) =
                     editor.unary(Op::AnyLane, condition).filter(|_| edge.slot == 0)
             {
-                way.assume(active, true);
+                way.assume(active, true, MAX_CONJUNCTS);
             }
         }
         // The lane is one that has just been left out.
@@ -85,9 +88,9 @@ impl<'a> Way<'a> {
                 && uses.of(mask).iter().any(is_guard)
         };
         if let Some(before) = narrowing.and_then(|it| [it.b, it.a].into_iter().find(is_exec)) {
-            way.assume(before, true);
+            way.assume(before, true, MAX_CONJUNCTS);
         }
-        way.assume(active, false);
+        way.assume(active, false, MAX_CONJUNCTS);
         way
     }
 
@@ -96,24 +99,24 @@ impl<'a> Way<'a> {
         self.given[&active]
     }
 
-    fn assume(&mut self, value: Value, truth: bool) {
+    fn assume(&mut self, value: Value, truth: bool, depth: u32) {
         if self.given.contains_key(&value) {
             return;
         }
         self.given.insert(value, truth);
         self.seen.clear();
-        let Some(node) = self.editor.node(value) else { return };
+        let Some(node) = self.editor.node(value).filter(|_| depth > 0) else { return };
         let is_and = node.op == Op::And || node.op == Op::Masked && self.editor.is(node.c, 0);
         match (node.op, truth) {
-            (Op::Not, _) => self.assume(node.a, !truth),
+            (Op::Not, _) => self.assume(node.a, !truth, depth - 1),
             _ if is_and && truth || node.op == Op::Or && !truth => {
-                self.assume(node.a, truth);
-                self.assume(node.b, truth);
+                self.assume(node.a, truth, depth - 1);
+                self.assume(node.b, truth, depth - 1);
             }
             _ if is_and => {
                 let is_true = |pair: &(Value, Value)| self.see(pair.0, true) == Seen::Truth(true);
                 if let Some((_, other)) = node.both_ways().into_iter().find(is_true) {
-                    self.assume(other, false);
+                    self.assume(other, false, depth - 1);
                 }
             }
             _ => {}
@@ -259,15 +262,12 @@ impl<'a> Way<'a> {
                     return Seen::New(value);
                 }
                 *visits += 1;
-                let seen = self.see_merge(value, block);
+                let seen = recurse(|| self.see_merge(value, block));
                 self.open.entry(value).and_modify(|visits| *visits -= 1);
                 seen
             }
-            (_, Def::Result(inst, _)) => self.see_op(inst, is_old).unwrap_or(if is_old {
-                Seen::Old(value)
-            } else {
-                Seen::New(value)
-            }),
+            (_, Def::Result(inst, _)) => recurse(|| self.see_op(inst, is_old))
+                .unwrap_or(if is_old { Seen::Old(value) } else { Seen::New(value) }),
             _ => Seen::Old(value),
         };
         self.seen.insert((value, is_old), seen);

@@ -1,6 +1,7 @@
 //! Finds the scalars that were spilled to lanes of vector registers, by value and not by register.
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use unkern_ir::work::recurse;
 use unkern_ir::{Bits, Build, Emit, Function, Op, Type, Value};
 
 use crate::Context;
@@ -116,7 +117,7 @@ impl Lane<'_> {
         let param = editor.add_param(block, Type::I32);
         self.found.insert(source, param);
         for (edge, arg) in editor.on_edges(block, source).into_iter().enumerate() {
-            let passed = self.scalar(editor, self.source(editor, arg));
+            let passed = recurse(|| self.scalar(editor, self.source(editor, arg)));
             editor.pass(param, edge, passed);
         }
         param

@@ -5,6 +5,7 @@
 //! were balloted. A mask that is also used as a number stays, for those uses alone.
 
 use rustc_hash::FxHashMap;
+use unkern_ir::work::recurse;
 use unkern_ir::{Block, Build, Function, Op, Type, Value};
 
 use crate::Context;
@@ -45,7 +46,8 @@ impl Masks {
         if let Some(&known) = self.bits.get(&mask) {
             return known;
         }
-        let bit = self.structured_bit(editor, mask).unwrap_or_else(|| editor.lane_bit(mask));
+        let bit =
+            recurse(|| self.structured_bit(editor, mask)).unwrap_or_else(|| editor.lane_bit(mask));
         self.bits.insert(mask, bit);
         bit
     }

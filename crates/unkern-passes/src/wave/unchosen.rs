@@ -8,6 +8,7 @@
 use std::collections::BTreeSet;
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use unkern_ir::work::recurse;
 use unkern_ir::{Block, Build, Emit, Function, Inst, Op, Type, Value};
 
 use crate::Context;
@@ -131,7 +132,7 @@ struct Shadows {
 impl Shadows {
     fn any(&mut self, editor: &mut Editor, values: &[Value]) -> Value {
         values.iter().fold(editor.boolean(false), |any, &value| {
-            let shadow = self.of(editor, value);
+            let shadow = recurse(|| self.of(editor, value));
             editor.or(any, shadow)
         })
     }
@@ -146,7 +147,7 @@ impl Shadows {
             let param = editor.add_param(block, Type::BOOL);
             self.known.insert(value, param);
             for (edge, arg) in editor.on_edges(block, value).into_iter().enumerate() {
-                let passed = self.of(editor, arg);
+                let passed = recurse(|| self.of(editor, arg));
                 editor.pass(param, edge, passed);
             }
             return param;
@@ -157,13 +158,14 @@ impl Shadows {
         };
         let shadow = match editor.visit(inst) {
             (Op::Select, args) => {
-                let [test, yes, no] = [0, 1, 2].map(|index| self.of(editor, args[index]));
+                let [test, yes, no] =
+                    [0, 1, 2].map(|index| recurse(|| self.of(editor, args[index])));
                 let chosen = editor.select(args[0], yes, no);
                 editor.or(test, chosen)
             }
             // One side of `and` or `or` matters only where the other leaves the result open.
             (op @ (Op::And | Op::Or), args) if editor.ty(value) == Type::BOOL => {
-                let [a, b] = [0, 1].map(|index| self.of(editor, args[index]));
+                let [a, b] = [0, 1].map(|index| recurse(|| self.of(editor, args[index])));
                 let [after_a, after_b] =
                     [args[0], args[1]].map(|it| if op == Op::And { it } else { editor.not(it) });
                 let ways = [editor.and(a, b), editor.and(a, after_b), editor.and(b, after_a)];

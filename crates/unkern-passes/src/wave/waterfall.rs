@@ -4,6 +4,7 @@
 //! lane, serves all lanes that hold the same, and repeats. Each lane is served with its own value.
 
 use rustc_hash::FxHashSet;
+use unkern_ir::work::recurse;
 use unkern_ir::{Function, Inst, Op, Value};
 
 use crate::Context;
@@ -47,7 +48,9 @@ fn implies(editor: &Editor, guard: Value, test: Value) -> bool {
     let both =
         editor.node(guard).filter(|n| n.op == Op::And || (n.op == Op::Masked && editor.is(n.c, 0)));
     guard == test
-        || both.is_some_and(|n| [n.a, n.b].into_iter().any(|part| implies(editor, part, test)))
+        || both.is_some_and(|n| {
+            [n.a, n.b].into_iter().any(|part| recurse(|| implies(editor, part, test)))
+        })
 }
 
 /// Whether a lane cannot tell how many rounds go by before and after its own.

@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashSet;
 use unkern_ir::cfg::Cfg;
+use unkern_ir::work::recurse;
 use unkern_ir::{Block, Exit, Function, Op, Value};
 
 /// Fewer tests are no switch.
@@ -11,7 +12,8 @@ const LEAST_TESTS: usize = 4;
 fn subject(function: &Function, condition: Value) -> Option<Value> {
     match function.producer(condition)? {
         (Op::Eq, &[subject, number]) => function.as_constant(number).map(|_| subject),
-        (Op::Or, &[a, b]) => subject(function, b).filter(|&it| subject(function, a) == Some(it)),
+        (Op::Or, &[a, b]) => recurse(|| subject(function, b))
+            .filter(|&it| recurse(|| subject(function, a)) == Some(it)),
         _ => None,
     }
 }

@@ -1,6 +1,7 @@
 //! Makes pointers of the words that are addresses.
 
 use rustc_hash::FxHashMap;
+use unkern_ir::work::recurse;
 use unkern_ir::{Build, Emit, Function, Op, Space, Type, Value};
 
 use super::addresses::Addresses;
@@ -81,7 +82,7 @@ impl Recovery {
         if let Some(&known) = self.found.get(&word) {
             return known;
         }
-        let based = self.is_address(word).then(|| self.based(editor, word)).flatten();
+        let based = self.is_address(word).then(|| recurse(|| self.based(editor, word))).flatten();
         let pointer = based.unwrap_or_else(|| match editor.bits(word) {
             Some(0) => editor.constant(self.ty, 0),
             _ if editor.function.is_undefined(word) => editor.undefined(self.ty),
