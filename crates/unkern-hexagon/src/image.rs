@@ -39,6 +39,8 @@ pub struct Image<'a> {
     pub decoder: Decoder,
     /// By the address of the word.
     pub(crate) references: FxHashMap<u32, Reference>,
+    /// Those addresses, in order.
+    pub(crate) referring_places: Vec<u32>,
     /// The symbol of each import, by its made-up address.
     pub(crate) imports: FxHashMap<u32, usize>,
     /// What `gp` holds, if that is known.
@@ -154,6 +156,7 @@ impl<'a> Image<'a> {
             binary,
             decoder,
             references: FxHashMap::default(),
+            referring_places: Vec::new(),
             imports,
             small_data,
             to_run: None,
@@ -176,6 +179,8 @@ impl<'a> Image<'a> {
                 cause,
             })?;
         }
+        image.referring_places = image.references.keys().copied().collect();
+        image.referring_places.sort_unstable();
         Ok(image)
     }
 

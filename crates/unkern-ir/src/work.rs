@@ -7,6 +7,8 @@
 
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// The steps that any job has, whatever its size.
 const BASE: usize = 1 << 26;
@@ -66,6 +68,59 @@ pub fn spend(steps: usize) {
     }
 }
 
+/// The threads that one job may share its parts among, its own included.
+#[derive(Clone, Copy, Debug)]
+pub struct Threads {
+    pub count: usize,
+    pub stack_bytes: usize,
+}
+
+impl Threads {
+    pub const ONE: Self = Self { count: 1, stack_bytes: 0 };
+    /// Fewer parts than this are not worth a thread.
+    const LEAST_PARTS: usize = 32;
+
+    /// The result of each part, in order. All parts draw on the calling thread's steps, and a panic in one
+    /// goes on from here. These are not rayon's threads, so a caller may hold a lock that other jobs wait for.
+    pub fn map<T: Send>(self, parts: usize, part: impl Fn(usize) -> T + Sync) -> Vec<T> {
+        let helpers = self.count.min(parts / Self::LEAST_PARTS).saturating_sub(1);
+        if helpers == 0 {
+            return (0..parts).map(part).collect();
+        }
+        let (next, pool) = (AtomicUsize::new(0), Mutex::new(LEFT.get()));
+        let pool = || pool.lock().expect("nothing panics with this lock");
+        let paid = |index: usize| {
+            let before = *pool();
+            LEFT.set(before);
+            let (result, after) = (part(index), LEFT.get());
+            let mut pool = pool();
+            *pool = pool.saturating_add(after.saturating_sub(before));
+            *pool = pool.saturating_sub(before.saturating_sub(after));
+            (index, result)
+        };
+        let work = || {
+            let indices = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+            let done = catch_unwind(AssertUnwindSafe(|| {
+                indices.take_while(|&it| it < parts).map(paid).collect::<Vec<_>>()
+            }));
+            done.inspect_err(|_| next.store(parts, Ordering::Relaxed))
+        };
+        let shares: Vec<_> = std::thread::scope(|scope| {
+            let start = |_| {
+                std::thread::Builder::new().stack_size(self.stack_bytes).spawn_scoped(scope, work)
+            };
+            let helpers: Vec<_> = (0..helpers).flat_map(start).collect();
+            [work()].into_iter().chain(helpers.into_iter().map(|it| it.join().flatten())).collect()
+        });
+        LEFT.set(*pool());
+        let shares =
+            shares.into_iter().map(|share| share.unwrap_or_else(|panic| resume_unwind(panic)));
+        let mut results: Vec<(usize, T)> = shares.flatten().collect();
+        results.sort_unstable_by_key(|it| it.0);
+        results.into_iter().map(|it| it.1).collect()
+    }
+}
+
 #[cold]
 fn give_up() -> ! {
     resume_unwind(Box::new(Exhausted))
@@ -74,6 +129,15 @@ fn give_up() -> ! {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn threads_share_the_steps_of_their_job() {
+        let threads = Threads { count: 3, stack_bytes: 1 << 20 };
+        let job = |steps| threads.map(256, |index| (spend(steps), index).1);
+        assert_eq!(limited(|| job(BASE / 256)).unwrap(), Vec::from_iter(0..256));
+        assert!(limited(|| (job(BASE / 256), spend(1))).is_err());
+        assert!(limited(|| job(BASE / 128)).is_err());
+    }
 
     #[test]
     fn a_job_has_its_own_steps_and_what_it_is_granted() {

@@ -6,10 +6,10 @@ use std::sync::Mutex;
 
 use unkern_ir::{self as ir, BlockData, Function, Linkage};
 use unkern_passes::{self as passes, Stage};
-use unkern_source::{print_kernel, print_program, whole_file, write_file};
+use unkern_source::{c_identifier, print_kernel, print_program, whole_file, write_file};
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::frontend::LiftOptions;
+use crate::frontend::{LiftOptions, Scope};
 use crate::guard;
 use crate::unit::{RuleCounts, Unit, advance};
 
@@ -61,6 +61,8 @@ impl DecompileOptions {
 pub struct Source {
     pub(crate) printed: unkern_source::Source,
     pub(crate) rule_counts: RuleCounts,
+    /// That of the function, if it is a single one of a program.
+    identifier: Option<String>,
 }
 
 impl Source {
@@ -69,9 +71,9 @@ impl Source {
         self.printed.text()
     }
 
-    /// What the text calls the kernel. It differs from the symbol where that is no identifier.
+    /// What the text calls the kernel or the single function. It differs from the symbol where that is no identifier.
     pub fn identifier(&self) -> &str {
-        self.printed.name()
+        self.identifier.as_deref().unwrap_or(self.printed.name())
     }
 
     /// Why the text may not do all that the input does. It is complete only if this is empty.
@@ -158,6 +160,8 @@ impl Unit<'_> {
     ) -> Result<Source> {
         self.check_has_source()?;
         let print = |mut module: ir::Module| {
+            let is_single = matches!(&self.scope, Scope::Functions(chosen) if chosen.len() == 1);
+            let single = module.functions.last().filter(|_| is_single).map(|it| it.name.clone());
             let rule_counts = advance(&mut module, Stage::LAST, &options.passes)?;
             finish(&mut module);
             module.globals.iter().for_each(ir::Global::pay_for_padding);
@@ -166,7 +170,11 @@ impl Unit<'_> {
                 Some((function, kernel)) => print_kernel(&module, function, kernel),
                 None => print_program(&module),
             };
-            Ok(Source { printed, rule_counts })
+            Ok(Source {
+                printed,
+                rule_counts,
+                identifier: single.map(|name| c_identifier(&module, &name)),
+            })
         };
         match guard::caught(|| print(lifted(false)?)) {
             Err(error) if error.kind() == ErrorKind::Internal && !self.is_kernel() => {

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use rayon::prelude::*;
-use unkern_ir::work::limited;
+use unkern_ir::work::{Threads, limited};
 use unkern_passes::STACK_BYTES;
 
 use crate::Unit;
@@ -60,6 +60,11 @@ pub fn in_parallel<'a, T: Send>(
         .build()
         .map_err(no_thread)?;
     Ok(pool.install(|| units.par_iter().with_max_len(1).map(|it| caught(|| work(it))).collect()))
+}
+
+/// For a front end to share out the functions of one unit.
+pub fn threads() -> Threads {
+    Threads { count: thread_count(), stack_bytes: STACK_BYTES }
 }
 
 /// One for each core, but the stacks may take only a quarter of a limited address space.

@@ -58,8 +58,8 @@ pub(super) struct Abi {
     pub is_closed: bool,
     /// Whether a variadic function has its first arguments in registers, as under Linux.
     pub fills_registers: bool,
-    /// Whether it is still open which functions take arguments from the stack.
-    pub is_surveying: bool,
+    /// The routines that call each one and, last, those that call through pointers.
+    pub callers: Vec<Vec<usize>>,
 }
 
 pub(super) fn index_of(routines: &[Routine], address: u32) -> usize {
@@ -124,7 +124,7 @@ impl Abi {
             pointed: Shape::default(),
             is_closed: is_whole && knows_imports,
             fills_registers,
-            is_surveying: false,
+            callers: Vec::new(),
         };
         let mut solver = Solver { abi, image, routines, gives_pair: vec![false; routines.len()] };
         let is_open = |index: usize, abi: &Abi| {
@@ -156,7 +156,7 @@ impl Abi {
             }
         }
         solver.settle(&callers, all());
-        solver.abi
+        Self { callers, ..solver.abi }
     }
 
     /// The registers that a call passes. `offered` are those that hold something there.

@@ -2,6 +2,7 @@
 
 use unkern_ir::{Build, Emit, Exit, Inst, Op, Type, Value};
 
+use super::Whole;
 use super::abi::{Shape, index_of};
 use super::callee::Callee;
 use super::effects::{ARGUMENT_COUNT, Arguments, RESULTS, after_call, count};
@@ -44,6 +45,10 @@ pub(super) fn result_type(results: Arguments) -> Option<Type> {
 }
 
 impl<'c> State<'c> {
+    fn shape(&self, whole: &Whole, index: usize) -> Shape {
+        if self.is_surveying { whole.abi.shapes[index] } else { whole.shape(index) }
+    }
+
     pub fn enter(&mut self) {
         let Some((whole, index)) = self.whole else {
             for number in 0..ARGUMENT_COUNT {
@@ -51,7 +56,7 @@ impl<'c> State<'c> {
             }
             return;
         };
-        let shape = whole.abi.shapes[index];
+        let shape = self.shape(whole, index);
         for number in 0..shape.registers() {
             self.set(Cell::general(number), self.code.parameter(Type::I32));
         }
@@ -122,16 +127,17 @@ impl<'c> State<'c> {
             self.gap(format!("`{name}` {hazard}"));
         }
         let abi = &whole.abi;
-        let passed = abi.passed(image, whole.routines, callee, abi.traffic[index][node].offered);
+        let passed = abi.passed(image, &whole.routines, callee, abi.traffic[index][node].offered);
         let wanted = result_type(abi.live_after(index, self.body, way) & RESULTS);
         let prototype = image.prototype(callee);
-        let stacked = |shape: Shape| match shape.is_variadic || abi.is_surveying {
+        let is_surveying = self.is_surveying;
+        let stacked = |shape: Shape| match shape.is_variadic || is_surveying {
             true => Stacked::Words,
             false => Stacked::Exactly(shape.stack_bytes),
         };
         let (mut arguments, result, stacked) = match (callee, &prototype) {
             (Callee::Routine(address), _) => {
-                let shape = abi.shapes[index_of(whole.routines, address)];
+                let shape = self.shape(whole, index_of(&whole.routines, address));
                 (self.words(shape.registers(), passed), result_type(shape.gives), stacked(shape))
             }
             (_, Some(known)) if known.is_variadic => {
@@ -141,7 +147,8 @@ impl<'c> State<'c> {
             }
             (_, Some(known)) => (self.typed(known), known.result, Stacked::Exactly(0)),
             (Callee::Pointer, _) if abi.is_closed => {
-                let shape = Shape { is_pointed_to: true, ..abi.pointed };
+                let pointed = if is_surveying { abi.pointed } else { whole.pointed_shape() };
+                let shape = Shape { is_pointed_to: true, ..pointed };
                 (self.words(shape.registers(), passed), wanted, stacked(shape))
             }
             (Callee::Pointer, _) => (self.words(count(passed), passed), wanted, Stacked::Unsure),

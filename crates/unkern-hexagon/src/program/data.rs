@@ -70,6 +70,12 @@ fn is_string(bytes: &[u8]) -> bool {
     matches!(bytes, [text @ .., 0] if is_text(text))
 }
 
+fn guess_gap(count: usize) -> Option<String> {
+    (count > 0).then(|| {
+        format!("the file has no relocations, so {count} numbers that lie within it are taken for addresses")
+    })
+}
+
 /// The parts of a region that no function covers.
 fn areas(region: &Region, found: &Found) -> Vec<Range<u32>> {
     let (mut areas, mut start) = (Vec::new(), region.address);
@@ -390,11 +396,7 @@ impl<'a> Data<'a> {
                 work.extend(self.links_of(&self.pieces[index]).map(|it| it.1));
             }
         }
-        if guesses > 0 {
-            gap(format!(
-                "the file has no relocations, so {guesses} numbers that lie within it are taken for addresses"
-            ));
-        }
+        guess_gap(guesses).into_iter().for_each(&mut gap);
         let (mut globals, mut apart) = (Vec::<Global>::new(), Vec::new());
         for &index in &used {
             let piece = &self.pieces[index];
@@ -445,6 +447,25 @@ impl<'a> Data<'a> {
         }
         globals.extend(apart);
         (globals, symbols)
+    }
+
+    /// Declarations of the variables that some code mentions, and copies of its literals.
+    pub fn references(&self, mentions: &[Mention], mut gap: impl FnMut(String)) -> Vec<Global> {
+        // For each piece, whether it may be left for a neighbour.
+        let (mut pieces, mut guesses) = (BTreeMap::new(), 0);
+        for &mention in mentions {
+            let target = self.target(mention);
+            guesses += usize::from(mention.is_guess && self.name(target).is_some());
+            if let Target::Piece(index) = target {
+                *pieces.entry(index).or_default() |= self.may_stray(mention, index);
+            }
+        }
+        guess_gap(guesses).into_iter().for_each(&mut gap);
+        let reference = |(index, may_stray): (usize, bool)| match &self.pieces[index] {
+            piece if piece.role == Role::Literal && !may_stray => self.global(piece, &mut gap),
+            piece => super::module::variable(&piece.name, 0, 1, Linkage::Imported),
+        };
+        pieces.into_iter().map(reference).collect()
     }
 
     /// Such as `data`, for `.data`. What follows a dot only tells it from others.

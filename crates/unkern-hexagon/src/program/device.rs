@@ -55,6 +55,8 @@ struct Survey<'a> {
     whole: &'a Whole<'a>,
     /// Code that is not optimised loads a pointer again for each use.
     is_optimised: bool,
+    /// Whether other functions may be asked if they are inert, as they may not be while they are surveyed.
+    knows_callees: bool,
 }
 
 impl Place {
@@ -117,7 +119,7 @@ pub(super) fn keep_unused_loads(lifted: &mut Lifted, facts: &Facts, whole: &Whol
             uses,
             |data| if is_copy(data.op) { data.args.clone() } else { Values::new() },
         );
-    let survey = Survey { lifted, facts, whole, is_optimised: true };
+    let survey = Survey { lifted, facts, whole, is_optimised: true, knows_callees: true };
     let is_unused = |&inst: &Inst| {
         let data = &function.insts[inst];
         matches!(data.op, Op::Load { .. })
@@ -143,7 +145,7 @@ pub(super) fn keep_unused_loads(lifted: &mut Lifted, facts: &Facts, whole: &Whol
 
 /// Marks the accesses that are repeated or polled, and the function's others to the same places.
 pub(super) fn mark_devices(lifted: &mut Lifted, facts: &Facts, whole: &Whole, is_optimised: bool) {
-    let survey = Survey { lifted, facts, whole, is_optimised };
+    let survey = Survey { lifted, facts, whole, is_optimised, knows_callees: true };
     let (function, cfg) = (&lifted.function, Cfg::new(&lifted.function));
     let mut flow = Flow {
         function,
@@ -195,7 +197,7 @@ pub(super) fn mark_devices(lifted: &mut Lifted, facts: &Facts, whole: &Whole, is
 
 /// Whether a function touches only its own frame, as a delay does.
 pub(super) fn is_inert(lifted: &Lifted, facts: &Facts, whole: &Whole) -> bool {
-    let survey = Survey { lifted, facts, whole, is_optimised: true };
+    let survey = Survey { lifted, facts, whole, is_optimised: true, knows_callees: false };
     let mut events = lifted.function.placed().filter_map(|it| survey.event(it.1));
     events.all(|it| it.is_some_and(|it| it.place.is_slot()))
 }
@@ -203,7 +205,9 @@ pub(super) fn is_inert(lifted: &Lifted, facts: &Facts, whole: &Whole) -> bool {
 impl Survey<'_> {
     fn event(&self, inst: Inst) -> Option<Event> {
         let (function, data) = (&self.lifted.function, &self.lifted.function.insts[inst]);
-        let is_inert = |name: &str| library::is_helper(name) || self.whole.inert.contains(name);
+        let is_inert = |name: &str| {
+            library::is_helper(name) || (self.knows_callees && self.whole.is_inert(name))
+        };
         match data.op {
             Op::Load { .. } | Op::Store { .. } => self.access(inst).map(Some),
             _ if callee(function, data).is_some_and(is_inert) => None,

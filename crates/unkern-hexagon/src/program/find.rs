@@ -4,10 +4,13 @@
 //! a function if it follows one, makes a frame, or has its address mentioned.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
 use unkern_container::SymbolKind;
 use unkern_container::hexagon::{Kind, Region, Symbol};
-use unkern_ir::work;
+use unkern_ir::work::{self, Threads};
 
 use super::callee::{Callee, is_padding, makes_frame};
 use super::flow::{Body, Place, is_transfer};
@@ -18,7 +21,7 @@ use crate::{Flow, Image, MAX_PACKET_BYTES, Packet, invalid_size};
 
 /// The packets that must decode before a call, for it to be more than a chance in data.
 const LEAST_RUN: u32 = 2;
-/// A function is lifted to find its switches, to survey its calls, and for good.
+/// A function is lifted to find its switches, and again if it turns out to have other bounds.
 const MAX_LIFTS: usize = 4;
 
 pub(super) struct Routine<'a> {
@@ -29,7 +32,7 @@ pub(super) struct Routine<'a> {
 
 pub(super) struct Found<'a> {
     /// In order of address.
-    pub routines: Vec<Routine<'a>>,
+    pub routines: Arc<[Routine<'a>]>,
     /// The addresses in the immediates of all that decodes.
     pub mentions: Vec<Mention>,
     /// Those, and the ones that data holds, in order.
@@ -43,13 +46,20 @@ struct Finder<'a, 's> {
     starts: BTreeSet<u32>,
     pointed: Vec<u32>,
     bodies: BTreeMap<u32, Body>,
+    /// What has been traced ahead of time, by the bounds that it was traced in.
+    ahead: FxHashMap<Range<u32>, Body>,
 }
 
 fn has_functions(region: &&Region) -> bool {
     region.is_executable && region.name != ".plt"
 }
 
-pub(super) fn find<'a>(image: &'a Image<'a>, scene: &Scene, given: &[u32]) -> Found<'a> {
+pub(super) fn find<'a>(
+    image: &'a Image<'a>,
+    scene: &Scene,
+    given: &[u32],
+    threads: Threads,
+) -> Found<'a> {
     let code_bytes = image.binary.regions.iter().filter(has_functions).map(|it| it.bytes.len());
     work::grant(MAX_LIFTS * code_bytes.sum::<usize>(), work::PER_CODE_BYTE);
     let mut symbols = BTreeMap::<u32, &Symbol>::new();
@@ -65,8 +75,8 @@ pub(super) fn find<'a>(image: &'a Image<'a>, scene: &Scene, given: &[u32]) -> Fo
     let sure = symbols.keys().chain(given).chain(&image.binary.entry).copied();
     let sure = sure.chain(image.hooks().into_iter().map(|it| it.1));
     let starts = sure.filter(|&it| image.packet(it).is_some()).collect();
-    let (pointed, bodies) = Default::default();
-    let mut finder = Finder { scene, image, symbols, starts, pointed, bodies };
+    let (pointed, bodies, ahead) = Default::default();
+    let mut finder = Finder { scene, image, symbols, starts, pointed, bodies, ahead };
     let mut mentions = Vec::new();
     for region in &image.binary.regions {
         if has_functions(&region) {
@@ -80,6 +90,9 @@ pub(super) fn find<'a>(image: &'a Image<'a>, scene: &Scene, given: &[u32]) -> Fo
     finder.pointed.extend(mentions.iter().map(|it| it.address));
     finder.pointed.sort_unstable();
     finder.pointed.dedup();
+    let sure = Vec::from_iter(finder.starts.iter().copied());
+    finder.ahead =
+        threads.map(sure.len(), |it| finder.trace_ahead(sure[it])).into_iter().flatten().collect();
     image.binary.regions.iter().filter(has_functions).for_each(|region| finder.cover(region));
     while let Some(&start) = finder.starts.iter().find(|it| !finder.bodies.contains_key(it)) {
         finder
@@ -141,11 +154,36 @@ impl Finder<'_, '_> {
                 && words.and_then(|it| image.packet(before(it))).is_none_or(is_closed))
     }
 
-    fn trace(&self, start: u32) -> Body {
+    fn bounds(&self, start: u32) -> Range<u32> {
         let region = self.image.region(start).map_or(start, Region::end);
-        let next = self.starts.range(start + 1..).next().map_or(region, |&it| it.min(region));
-        let has_end = self.symbols.get(&start).is_some_and(|it| it.size > 0);
-        switch::trace(self.scene, start..next, &self.pointed, has_end)
+        start..self.starts.range(start + 1..).next().map_or(region, |&it| it.min(region))
+    }
+
+    fn trace_in(&self, bounds: Range<u32>) -> Body {
+        let has_end = self.symbols.get(&bounds.start).is_some_and(|it| it.size > 0);
+        switch::trace(self.scene, bounds, &self.pointed, has_end)
+    }
+
+    fn trace(&mut self, start: u32) -> Body {
+        let bounds = self.bounds(start);
+        self.ahead.remove(&bounds).unwrap_or_else(|| self.trace_in(bounds))
+    }
+
+    /// A function, and those that seem to follow it before the next sure start. Tracing is most of the
+    /// work and needs no order, so threads do it for `cover`, which then decides.
+    fn trace_ahead(&self, start: u32) -> Vec<(Range<u32>, Body)> {
+        let (mut traced, mut bounds) = (Vec::new(), self.bounds(start));
+        loop {
+            let body = self.trace_in(bounds.clone());
+            let end = body.end.max(self.known_end(bounds.start).unwrap_or(0));
+            let is_last = end <= bounds.start || !self.is_plausible(&body);
+            traced.push((bounds.clone(), body));
+            let mut later = self.image.packets(end).take_while(|it| it.address < bounds.end);
+            match later.find(|it| !is_padding(it)).filter(|_| !is_last) {
+                Some(next) => bounds.start = next.address,
+                None => return traced,
+            }
+        }
     }
 
     fn accept(&mut self, start: u32, body: Body) {
@@ -160,7 +198,8 @@ impl Finder<'_, '_> {
 
     fn follow(&mut self, start: u32) {
         if !self.bodies.contains_key(&start) {
-            self.accept(start, self.trace(start));
+            let body = self.trace(start);
+            self.accept(start, body);
         }
     }
 

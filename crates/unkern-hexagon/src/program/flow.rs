@@ -1,5 +1,6 @@
 //! Follows a function's packets from its start, and gives the graph of their runs.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -72,6 +73,8 @@ struct Tracer<'a> {
     image: &'a Image<'a>,
     bounds: Range<u32>,
     saved_bytes: u32,
+    /// The packet that was last checked, which is most often the next to be followed.
+    checked: Cell<Option<Packet>>,
 }
 
 impl Way {
@@ -87,16 +90,19 @@ impl Way {
 impl Body {
     /// A jump out of `bounds` is a last call.
     pub fn trace(image: &Image, bounds: Range<u32>, switches: BTreeMap<u32, Switch>) -> Self {
-        let mut tracer = Tracer { image, bounds: bounds.clone(), saved_bytes: 0 };
+        let mut tracer =
+            Tracer { image, bounds: bounds.clone(), saved_bytes: 0, checked: Cell::new(None) };
         let (mut seen, mut leaders) = (BTreeMap::new(), FxHashSet::from_iter([bounds.start]));
         let (mut work, mut habits) =
             (vec![(bounds.start, LoopStarts::default())], Habits::default());
+        let mut packets = Vec::new();
         while let Some((address, mut loops)) = work.pop() {
             if seen.contains_key(&address) {
                 leaders.insert(address);
                 continue;
             }
-            let Some(packet) = image.packet(address) else { continue };
+            let checked = tracer.checked.take().filter(|it| it.address == address);
+            let Some(packet) = checked.or_else(|| image.packet(address)) else { continue };
             habits.add(&packet);
             let ways = tracer.ways(&packet, loops);
             for setup in packet.instructions.iter().filter(|it| it.flow() == Some(Flow::LoopSetup))
@@ -111,18 +117,20 @@ impl Body {
                 leaders.extend((!is_plain).then_some(to));
                 work.push((to, loops));
             }
-            seen.insert(address, (packet.end(), (!is_plain).then_some(ways)));
+            seen.insert(address, (packet.end(), packets.len(), (!is_plain).then_some(ways)));
+            packets.push(packet);
         }
         let node = |&start: &u32| {
             let (mut tally, mut last) = (Tally::default(), start);
             loop {
-                tally.add(&image.packet(last)?);
-                let ways = match &seen[&last] {
-                    (_, Some(ways)) => ways.clone(),
-                    &(end, None) if leaders.contains(&end) => {
+                let step = seen.get(&last)?;
+                tally.add(&packets[step.1]);
+                let ways = match step {
+                    (.., Some(ways)) => ways.clone(),
+                    &(end, _, None) if leaders.contains(&end) => {
                         [Way::to(Place::Inside(end))][..].into()
                     }
-                    &(end, None) => {
+                    &(end, _, None) => {
                         last = end;
                         continue;
                     }
@@ -204,7 +212,7 @@ impl Tracer<'_> {
     }
 
     fn inside(&self, address: u32) -> Option<Place> {
-        let is_valid = || self.image.packet(address).is_some();
+        let is_valid = || self.image.packet(address).map(|it| self.checked.set(Some(it))).is_some();
         let place = || if is_valid() { Place::Inside(address) } else { Place::Lost(address) };
         self.bounds.contains(&address).then(place)
     }

@@ -55,6 +55,8 @@ pub(super) struct State<'c> {
     pub body: &'c Body,
     /// The rest of the file and this function's index in it, once all functions are found.
     pub whole: Option<(&'c Whole<'c>, usize)>,
+    /// Whether it is still open which functions take arguments from the stack.
+    pub is_surveying: bool,
     pub lifted: Lifted,
     /// The cells that may hold something here.
     pub defined: Cells,
@@ -94,6 +96,7 @@ pub(super) fn lift<'a>(
     scene: &'a Scene<'a>,
     body: &'a Body,
     whole: Option<(&'a Whole<'a>, usize)>,
+    is_surveying: bool,
 ) -> Lifted {
     let code = Code::new("");
     let stack = unknown(&code, Type::I32, "the stack pointer");
@@ -104,6 +107,7 @@ pub(super) fn lift<'a>(
         scene,
         body,
         whole,
+        is_surveying,
         lifted: Lifted { function, stack: stack.value, addresses, sites, jumps, loops, events },
         defined: 0,
         variables: Variables::default(),

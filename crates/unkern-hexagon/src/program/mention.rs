@@ -94,10 +94,12 @@ impl Image<'_> {
     /// The words of a region that hold addresses, by their places.
     pub(super) fn mentions_in(&self, region: &Region) -> impl Iterator<Item = (u32, Mention)> {
         let places = region.address..region.address + region.bytes.len() as u32;
-        let (first, step) = match self.is_relocatable() {
-            true => (places.start, 1),
-            false => (places.start.checked_next_multiple_of(4).unwrap_or(places.end), 4),
-        };
-        (first..places.end).step_by(step).filter_map(|place| Some((place, self.mention_at(place)?)))
+        let first = places.start.checked_next_multiple_of(4).unwrap_or(places.end);
+        let marked = &self.referring_places;
+        let [from, to] =
+            [places.start, places.end].map(|it| marked.partition_point(|&place| place < it));
+        let words = (first..if self.is_relocatable() { first } else { places.end }).step_by(4);
+        let marked = marked[from..to].iter().copied().filter(|_| self.is_relocatable());
+        marked.chain(words).filter_map(|place| Some((place, self.mention_at(place)?)))
     }
 }

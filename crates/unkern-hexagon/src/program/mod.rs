@@ -1,10 +1,11 @@
-//! Lifts all the functions and data of a file, as a program.
+//! Lifts the functions and data of a file as a program, or some of its functions.
 //!
 //! | Step | Where |
 //! | --- | --- |
 //! | find the functions, their graphs and their switches | `find`, `flow`, `switch` |
 //! | tell addresses from numbers, and cut the data into variables | `mention`, `data` |
 //! | work out the registers that calls pass | `effects`, `abi` |
+//! | learn what calls pass on the stack, when a function is asked for | `analysis` |
 //! | lift each function | `lift`, `ways`, `calls` |
 //! | drop what only the machine needs | `known`, `tidy`, `idioms` |
 //! | keep what a device or a NaN would show | `device`, `nans` |
@@ -13,6 +14,7 @@
 //! | add constructors, weak symbols and aliases | `linker` |
 
 mod abi;
+mod analysis;
 mod callee;
 mod calls;
 mod data;
@@ -37,18 +39,33 @@ mod tidy;
 mod ways;
 
 use std::ops::RangeInclusive;
+use std::sync::OnceLock;
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use unkern_ir::Module;
+use unkern_ir::work::Threads;
 
 use crate::{Image, Settings, library};
-use abi::Abi;
-use callee::Callee;
+use analysis::Whole;
 pub use calls::SYSTEM_CALL;
-use data::Data;
-use effects::Arguments;
-use find::Routine;
+use find::{Found, Routine};
 use lift::Scene;
-pub use module::lift;
+
+/// The code of a file. What it learns of all functions, it keeps for the next question.
+pub struct Program<'a> {
+    image: &'a Image<'a>,
+    settings: Settings,
+    threads: Threads,
+    /// The addresses of more functions than those that would be found.
+    starts: Vec<u32>,
+    found: OnceLock<Found<'a>>,
+    /// For lifting single functions: without and with `exact`.
+    analyses: [OnceLock<Whole<'a>>; 2],
+}
+
+/// Is given each function as soon as it is lifted, in a module of its own. It may take that through some
+/// stages, which saves much memory in a large file.
+pub type Prepare<'a> = &'a (dyn Fn(&mut Module) + Sync);
 
 /// A function that was found.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -59,8 +76,6 @@ pub struct Function {
     /// The bytes from there to the end of its last packet.
     pub size: u32,
     pub has_symbol: bool,
-    /// In order of address.
-    pub blocks: Vec<Block>,
 }
 
 /// Packets that run one after another.
@@ -72,35 +87,65 @@ pub struct Block {
     pub successors: Vec<usize>,
 }
 
-/// The functions of a file in order of address. `starts` are the addresses of some more.
-pub fn functions(image: &Image, starts: &[u32]) -> Vec<Function> {
-    let found = find::find(image, &Scene::new(image, Settings::default()), starts);
-    let function = |it: &Routine| Function {
-        name: it.name(image),
-        address: it.address,
-        size: it.body.end - it.address,
-        has_symbol: it.symbol.is_some(),
-        blocks: it.body.blocks(),
-    };
-    found.routines.iter().map(function).collect()
-}
+impl<'a> Program<'a> {
+    pub fn new(
+        image: &'a Image<'a>,
+        starts: Vec<u32>,
+        settings: Settings,
+        threads: Threads,
+    ) -> Self {
+        Self {
+            image,
+            settings,
+            threads,
+            starts,
+            found: OnceLock::new(),
+            analyses: Default::default(),
+        }
+    }
 
-/// What the lifting of one function needs to know of the others.
-struct Whole<'a> {
-    scene: &'a Scene<'a>,
-    routines: &'a [Routine<'a>],
-    abi: Abi,
-    data: Data<'a>,
-    /// The results that calls take from each import without a known prototype.
-    import_results: FxHashMap<u32, Arguments>,
-    /// For each routine, the most bytes that a call passes to it on the stack.
-    passed_bytes: Vec<u32>,
-    /// Whether any code reads or writes `usr`, so that its overflow bit matters.
-    has_status: bool,
-    /// Whether a pointer may lead to an import that is known to take or give more than plain words.
-    points_to_typed_import: bool,
-    /// The names of the routines that touch only their own frames.
-    inert: FxHashSet<String>,
+    fn find(&self) -> Found<'a> {
+        find::find(self.image, &Scene::new(self.image, self.settings), &self.starts, self.threads)
+    }
+
+    fn found(&self) -> &Found<'a> {
+        self.found.get_or_init(|| self.find())
+    }
+
+    /// In order of address. The other methods take indices into this list.
+    pub fn functions(&self) -> Vec<Function> {
+        let function = |it: &Routine| Function {
+            name: it.name(self.image),
+            address: it.address,
+            size: it.body.end - it.address,
+            has_symbol: it.symbol.is_some(),
+        };
+        self.found().routines.iter().map(function).collect()
+    }
+
+    /// Those of a function, in order of address.
+    pub fn blocks(&self, index: usize) -> Vec<Block> {
+        self.found().routines[index].body.blocks()
+    }
+
+    /// All the functions and data.
+    pub fn lift(&self, exact: bool, prepare: Prepare) -> Module {
+        let scene = Scene::new(self.image, Settings { exact, ..self.settings });
+        // Graphs that nobody else has asked for are freed before the passes need the memory.
+        let whole = match self.found.get() {
+            Some(found) => Whole::new(scene, found, Some(self.threads)),
+            None => Whole::new(scene, &self.find(), Some(self.threads)),
+        };
+        whole.program(self.threads, prepare)
+    }
+
+    /// Some functions, which come last, with declarations of what they name.
+    pub fn lift_part(&self, chosen: &[usize], exact: bool, prepare: Prepare) -> Module {
+        let scene = || Scene::new(self.image, Settings { exact, ..self.settings });
+        let whole = self.analyses[usize::from(exact)]
+            .get_or_init(|| Whole::new(scene(), self.found(), None));
+        whole.part(chosen, self.threads, prepare)
+    }
 }
 
 /// Gives things names that differ.
@@ -132,21 +177,5 @@ impl Routine<'_> {
             None if image.binary.entry == Some(self.address) => "entry".to_owned(),
             None => image.binary.made_up_name("function", self.address),
         }
-    }
-}
-
-impl Whole<'_> {
-    fn name_of(&self, callee: Callee) -> Option<&str> {
-        match callee {
-            Callee::Routine(address) | Callee::Import(address) => {
-                Some(&self.data.symbols[&address].0)
-            }
-            Callee::Pointer => None,
-        }
-    }
-
-    /// Whether a call of this name does nothing but compute its results.
-    fn is_pure(&self, name: &str) -> bool {
-        library::is_helper(name) && !self.has_status
     }
 }

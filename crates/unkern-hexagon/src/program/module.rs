@@ -1,60 +1,30 @@
 //! Puts a file's functions, helpers, imports and data together in a module.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
+use std::sync::Mutex;
 
-use rustc_hash::FxHashMap;
-use unkern_container::SymbolKind;
+use unkern_ir::part::{self, symbols};
+use unkern_ir::work::Threads;
 use unkern_ir::{
-    Function, Global, Linkage, Module, Op, PointerWidths, Requirement, Space, Type, Variable,
+    Function, Global, Linkage, Module, PointerWidths, Requirement, Space, Type, Variable,
 };
 
-use super::abi::{Abi, index_of};
-use super::callee::Callee;
 use super::calls::{SYSTEM_CALL, result_type};
-use super::data::Data;
-use super::effects::{ARGUMENT_COUNT, RESULTS};
-use super::find::{Found, Routine, find};
-use super::lift::{STATUS, Scene, buffer_name};
-use super::routine::{Finished, Survey};
-use super::{Names, Whole};
+use super::effects::ARGUMENT_COUNT;
+use super::lift::{STATUS, buffer_name};
+use super::mention::Mention;
+use super::routine::Finished;
+use super::{Names, Prepare, Whole, results};
 use crate::library::{self, Prototype};
 use crate::semantics::{Buffer, Event};
-use crate::{Image, Settings};
 
-/// All the functions and data of a file. `starts` are the addresses of some more functions.
-///
-/// `prepare` gets each function as soon as it is lifted, in a module of its own. It may take that through
-/// some stages, which saves much memory in a large file.
-pub fn lift(
-    image: &Image,
-    starts: &[u32],
-    settings: Settings,
-    prepare: &mut dyn FnMut(&mut Module),
-) -> Module {
-    let mut found = find(image, &Scene::new(image, settings), starts);
-    let pointed = std::mem::take(&mut found.pointed);
-    // Their calls are folded away.
-    let is_spill = |it: &Routine| {
-        image.spill(Callee::Routine(it.address)).is_some()
-            && pointed.binary_search(&it.address).is_err()
-    };
-    let called: BTreeSet<u32> = found
-        .routines
-        .iter()
-        .filter(|it| !is_spill(it))
-        .flat_map(|it| it.body.ways())
-        .filter_map(|it| match it.callee()? {
-            Callee::Routine(address) | Callee::Import(address) => Some(address),
-            Callee::Pointer => None,
-        })
-        .collect();
-    let mut names = own_names();
-    let symbols = symbols(image, &found, &called, &mut names);
-    let data = Data::new(image, &found, symbols, &mut names);
-    let Found { mut routines, .. } = found;
-    routines.retain(|it| !is_spill(it) || called.contains(&it.address));
-    let scene = Scene::new(image, settings);
-    Whole::new(&scene, &routines, data, &pointed).module(prepare)
+/// Some functions that have been lifted.
+struct Definitions {
+    functions: Vec<Function>,
+    /// The addresses that they use, and the names.
+    mentions: Vec<Mention>,
+    used: BTreeSet<String>,
+    has_floats: bool,
 }
 
 fn buffers() -> impl Iterator<Item = String> {
@@ -63,151 +33,124 @@ fn buffers() -> impl Iterator<Item = String> {
 }
 
 /// The names of what the lifter adds.
-fn own_names() -> Names {
+pub(super) fn own_names() -> Names {
     let mut names = Names::default();
     names.taken.extend(buffers().chain([STATUS, SYSTEM_CALL].map(str::to_owned)));
     names
 }
 
-/// The name of each function and import by its address, and whether it is a function.
-fn symbols(
-    image: &Image,
-    found: &Found,
-    called: &BTreeSet<u32>,
-    names: &mut Names,
-) -> FxHashMap<u32, (String, bool)> {
-    let (mut symbols, hooks) = (FxHashMap::default(), image.hooks());
-    let mut claimed: FxHashMap<&str, String> = FxHashMap::default();
-    for (&address, &index) in BTreeMap::from_iter(&image.imports) {
-        let symbol = &image.binary.symbols[index];
-        let plain = library::plain_name(&symbol.name);
-        let name = claimed.entry(plain).or_insert_with(|| names.claim(plain)).clone();
-        let is_function = symbol.kind == SymbolKind::Function
-            || called.contains(&address)
-            || hooks.iter().any(|it| it.1 == address)
-            || library::prototype(plain).is_some();
-        symbols.insert(address, (name, is_function));
+impl Whole<'_> {
+    /// All the functions and data.
+    pub(super) fn program(&self, threads: Threads, prepare: Prepare) -> Module {
+        let indices = Vec::from_iter((0..self.routines.len()).filter(|&it| !self.is_folded[it]));
+        let mut defined = self.define(&indices, false, threads, prepare);
+        let (Definitions { functions, mentions, used, .. }, mut module) =
+            (&mut defined, self.empty());
+        let gap = |gap| functions.iter_mut().take(1).for_each(|it| it.add_gap(&gap));
+        let (globals, linked) = self.data.globals(std::mem::take(mentions), gap);
+        module.globals = globals;
+        used.extend(linked.iter().map(|it| self.data.symbols[it].0.clone()));
+        let hooked = self.scene.image.hooks().into_iter().filter_map(|it| self.data.name_at(it.1));
+        used.extend(hooked.map(str::to_owned));
+        self.complete(&mut module, &mut defined, Linkage::Internal, prepare);
+        self.link(&mut module, &defined.used);
+        module
     }
-    // Others know a global symbol by its name, so it has the first choice.
-    for is_global in [true, false] {
-        for routine in
-            found.routines.iter().filter(|it| it.symbol.is_some_and(|it| it.is_global) == is_global)
-        {
-            symbols.insert(routine.address, (names.claim(&routine.name(image)), true));
-        }
-    }
-    symbols
-}
 
-impl<'a> Whole<'a> {
-    fn new(
-        scene: &'a Scene<'a>,
-        routines: &'a [Routine<'a>],
-        data: Data<'a>,
-        pointed: &[u32],
-    ) -> Self {
-        let image = scene.image;
-        let known = |it: &Routine| {
-            it.symbol.filter(|it| it.is_global).and_then(|it| library::own_prototype(&it.name))
-        };
-        let known: Vec<_> = routines.iter().map(known).collect();
-        let mut whole = Self {
-            scene,
-            routines,
-            abi: Abi::of(image, routines, &known, pointed, false),
-            data,
-            import_results: FxHashMap::default(),
-            inert: Default::default(),
-            passed_bytes: vec![0; routines.len()],
-            points_to_typed_import: pointed
-                .iter()
-                .any(|&it| image.import(it).is_some_and(library::needs_types)),
-            has_status: routines.iter().any(|it| it.body.habits.uses_status),
-        };
-        whole.note_import_results();
-        whole.abi.is_surveying = true;
-        let surveys: Vec<Survey> = (0..routines.len()).map(|it| whole.survey(it)).collect();
-        let inert = routines.iter().zip(&surveys).filter(|it| it.1.is_inert);
-        whole.inert = inert.map(|it| whole.data.symbols[&it.0.address].0.clone()).collect();
-        let calls = || surveys.iter().flat_map(|it| &it.calls);
-        let mut library_calls = calls().filter(|it| image.prototype(it.0).is_some()).peekable();
-        if library_calls.peek().is_some()
-            && library_calls.all(|&(_, bytes, is_full)| bytes == 0 || is_full)
-        {
-            whole.abi = Abi::of(image, routines, &known, pointed, true);
-            whole.note_import_results();
-        }
-        let (abi, mut through_pointers) = (&mut whole.abi, 0);
-        abi.is_surveying = false;
-        for &(callee, bytes, _) in calls() {
-            let most = match callee {
-                Callee::Routine(address) => &mut whole.passed_bytes[index_of(routines, address)],
-                Callee::Pointer => &mut through_pointers,
-                Callee::Import(_) => continue,
-            };
-            *most = bytes.max(*most);
-        }
-        for ((shape, survey), passed) in
-            abi.shapes.iter_mut().zip(&surveys).zip(&mut whole.passed_bytes)
-        {
-            (shape.stack_bytes, shape.is_variadic) = (survey.stack_bytes, survey.is_variadic);
-            if shape.is_pointed_to {
-                abi.pointed.stack_bytes = abi.pointed.stack_bytes.max(shape.stack_bytes);
-                abi.pointed.is_variadic |= shape.is_variadic;
-                *passed = through_pointers.max(*passed);
+    /// The routines with these indices, which rise. All else is declared, but for literals and helpers.
+    pub(super) fn part(&self, chosen: &[usize], threads: Threads, prepare: Prepare) -> Module {
+        let (mut defined, mut module) = (self.define(chosen, true, threads, prepare), self.empty());
+        let mut gaps = Vec::new();
+        module.globals = self.data.references(&defined.mentions, |gap| gaps.push(gap));
+        for name in &defined.used {
+            let Some(&index) = self.by_name.get(name) else { continue };
+            if chosen.binary_search(&index).is_err() {
+                let shape = self.shape(index);
+                let on_stack = if shape.is_variadic { 0 } else { shape.stack_bytes / 4 };
+                let prototype = Prototype {
+                    parameters: vec![Type::I32; usize::from(shape.registers()) + on_stack as usize],
+                    result: result_type(shape.gives),
+                    is_variadic: shape.is_variadic,
+                    never_returns: false,
+                };
+                module.functions.push(declaration(name, &prototype));
             }
         }
-        whole
+        let used = defined.used.clone();
+        self.complete(&mut module, &mut defined, Linkage::Imported, prepare);
+        let mut ways = chosen.iter().flat_map(|&it| self.routines[it].body.ways());
+        let has_calls = ways.any(|it| it.callee().is_some());
+        gaps.extend(self.linker.link_part(&mut module, &used, has_calls));
+        let first = module.functions.len() - chosen.len();
+        gaps.iter().for_each(|gap| module.functions[first].add_gap(gap));
+        module
     }
 
-    fn note_import_results(&mut self) {
-        for (index, Routine { body, .. }) in self.routines.iter().enumerate() {
-            for way in body.ways() {
-                if let Some(Callee::Import(address)) = way.callee() {
-                    *self.import_results.entry(address).or_default() |=
-                        self.abi.live_after(index, body, way) & RESULTS;
-                }
-            }
-        }
-    }
-
-    fn module(&self, prepare: &mut dyn FnMut(&mut Module)) -> Module {
-        let (image, settings) = (self.scene.image, self.scene.settings);
-        let mut module =
-            Module::new(&format!("hexagonv{}", image.binary.version), PointerWidths([32; 5]));
+    fn empty(&self) -> Module {
+        let target = format!("hexagonv{}", self.scene.image.binary.version);
+        let mut module = Module::new(&target, PointerWidths([32; 5]));
         (module.is_typed, module.has_plain_words) = (true, true);
-        let (mut mentions, mut functions, mut used) = (Vec::new(), Vec::new(), BTreeSet::new());
-        let (mut has_floats, mut status_users, mut all_results) = (false, Vec::new(), Vec::new());
-        for index in 0..self.routines.len() {
-            let Finished { function, mentions: own, events, results } = self.finish(index);
-            all_results.push(results);
-            has_floats |= events.contains(&Event::Floats);
-            status_users.extend(events.iter().any(|&it| it != Event::Floats).then_some(index));
-            used.extend(symbols_in(&function).map(str::to_owned));
-            mentions.extend(own);
-            let mut alone = Module { functions: vec![function], ..module.clone() };
+        module
+    }
+
+    /// In a part, every function is exported, as its callers may be left out.
+    fn define(
+        &self,
+        indices: &[usize],
+        is_part: bool,
+        threads: Threads,
+        prepare: Prepare,
+    ) -> Definitions {
+        let used = Mutex::new(BTreeSet::new());
+        let finished = threads.map(indices.len(), |at| {
+            let mut finished = self.finish(indices[at]);
+            let names = BTreeSet::from_iter(symbols(&finished.function));
+            used.lock()
+                .expect("nothing panics with this lock")
+                .extend(names.into_iter().map(str::to_owned));
+            let function =
+                if is_part { part::exported(finished.function) } else { finished.function };
+            let mut alone = Module { functions: vec![function], ..self.empty() };
             prepare(&mut alone);
-            functions.append(&mut alone.functions);
+            finished.function =
+                alone.functions.pop().expect("the early passes keep their function");
+            finished
+        });
+        let has_floats = finished.iter().any(|it| it.events.contains(&Event::Floats));
+        let (mut functions, mut all_mentions, mut all_results) =
+            (Vec::new(), Vec::new(), Vec::new());
+        let mut status_users = Vec::new();
+        for Finished { function, mentions, events, results } in finished {
+            status_users
+                .extend(events.iter().any(|&it| it != Event::Floats).then_some(functions.len()));
+            functions.push(function);
+            all_mentions.extend(mentions);
+            all_results.push(results);
         }
-        super::results::check(&mut functions, &all_results);
+        results::check(&mut functions, &all_results);
         for index in status_users.into_iter().filter(|_| has_floats) {
             functions[index]
                 .add_gap("it uses `usr`, whose rounding mode and flags the floats of C lack");
         }
-        let (globals, linked) = self
-            .data
-            .globals(mentions, |gap| functions.iter_mut().take(1).for_each(|it| it.add_gap(&gap)));
-        module.globals = globals;
-        let mut helpers = self.scene.helpers.lock().unwrap_or_else(|it| it.into_inner());
-        let helpers: Vec<Function> = std::mem::take(&mut *helpers)
-            .into_values()
-            .flatten()
-            .filter(|it| used.contains(&it.name))
-            .collect();
-        used.extend(helpers.iter().flat_map(symbols_in).map(str::to_owned));
-        used.extend(linked.iter().map(|it| self.data.symbols[it].0.clone()));
-        let hooked = image.hooks().into_iter().filter_map(|it| self.data.name_at(it.1));
-        used.extend(hooked.map(str::to_owned));
+        let used = used.into_inner().expect("nothing panics with this lock");
+        Definitions { functions, mentions: all_mentions, used, has_floats }
+    }
+
+    /// Adds the imports and helpers that are used, and then the definitions. `registers` is the linkage of the
+    /// globals that stand for registers.
+    fn complete(
+        &self,
+        module: &mut Module,
+        defined: &mut Definitions,
+        registers: Linkage,
+        prepare: Prepare,
+    ) {
+        let (image, settings, used) = (self.scene.image, self.scene.settings, &mut defined.used);
+        let helpers: Vec<Function> = {
+            let all = self.scene.helpers.lock().unwrap_or_else(|it| it.into_inner());
+            used.iter().filter_map(|name| all.get(name)?.clone()).collect()
+        };
+        used.extend(helpers.iter().flat_map(symbols).map(str::to_owned));
         for address in BTreeSet::from_iter(image.imports.keys()) {
             match &self.data.symbols[address] {
                 (name, _) if !used.remove(name) => {}
@@ -239,23 +182,15 @@ impl<'a> Whole<'a> {
         }
         let own = buffers().map(|it| (it, settings.vector_bytes)).chain([(STATUS.to_owned(), 4)]);
         let own = own.filter(|it| used.contains(&it.0));
-        module.globals.extend(own.map(|(name, size)| variable(&name, size, 4, Linkage::Internal)));
+        module.globals.extend(own.map(|(name, size)| variable(&name, size, 4, registers)));
         module.functions.extend(helpers);
-        prepare(&mut module);
-        module.functions.extend(functions);
-        self.link(&mut module, &used);
+        prepare(module);
+        module.functions.append(&mut defined.functions);
         module.requires.extend([Requirement::WordCalls, Requirement::PlainMemory]);
-        module.requires.extend((has_floats && !settings.exact).then_some(Requirement::AnyNan));
         module
+            .requires
+            .extend((defined.has_floats && !settings.exact).then_some(Requirement::AnyNan));
     }
-}
-
-/// The functions and globals that a function names.
-fn symbols_in(function: &Function) -> impl Iterator<Item = &str> {
-    function.insts.values().filter_map(|it| match it.op {
-        Op::FunctionAddress { name } | Op::GlobalAddress { name } => Some(function.symbol(name)),
-        _ => None,
-    })
 }
 
 fn declaration(name: &str, prototype: &Prototype) -> Function {
@@ -266,7 +201,7 @@ fn declaration(name: &str, prototype: &Prototype) -> Function {
     function
 }
 
-fn variable(name: &str, size: u32, align: u32, linkage: Linkage) -> Global {
+pub(super) fn variable(name: &str, size: u32, align: u32, linkage: Linkage) -> Global {
     let variable = Variable { linkage, ..Variable::default() };
     Global {
         name: name.to_owned(),

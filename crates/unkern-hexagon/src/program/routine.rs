@@ -1,7 +1,7 @@
 //! Takes one function through the steps from its packets to IR with variables.
 
 use rustc_hash::FxHashMap;
-use unkern_ir::{Function, Linkage};
+use unkern_ir::{Function, Linkage, work};
 
 use super::Whole;
 use super::callee::Callee;
@@ -16,6 +16,7 @@ use super::nans::set_nan_bits;
 use super::results::Results;
 use super::stack::{Outgoing, Usage, drop_dead_copies, pass_arguments};
 use super::tidy::{drop_dead_code, tidy};
+use crate::MAX_PACKET_BYTES;
 use crate::semantics::Event;
 
 /// What a function takes and passes on the stack.
@@ -47,7 +48,11 @@ struct Draft {
 impl Whole<'_> {
     fn draft(&self, index: usize, is_final: bool) -> Draft {
         let body = &self.routines[index].body;
-        let mut lifted = lift(self.scene, body, Some((self, index)));
+        // A survey may be made for any job, so each draft brings its own steps.
+        let bytes =
+            body.nodes.iter().map(|it| (it.last - it.start) as usize + MAX_PACKET_BYTES).sum();
+        work::grant(bytes, work::PER_CODE_BYTE);
+        let mut lifted = lift(&self.scene, body, Some((self, index)), !is_final);
         let facts = Facts::of(&lifted, self.scene.image);
         let pointers = facts
             .values
@@ -124,12 +129,13 @@ impl Whole<'_> {
         let results = Results::of(&function, &facts, &sites);
         set_nan_bits(&mut function, &facts, self.scene.settings.exact);
         let usage = if sites.is_empty() { usage } else { Usage::of(&function, &facts, &[]) };
+        let shape = self.shape(index);
         let frame = Frame {
             bounds,
             outgoing_end,
             is_optimised: routine.body.habits.is_bundled,
-            shape: self.abi.shapes[index],
-            passed_bytes: self.passed_bytes[index],
+            shape,
+            passed_bytes: if shape.is_variadic { self.passed_bytes(index) } else { 0 },
         };
         frame.rewrite(&mut function, &facts, &usage);
         let live = drop_dead_code(&mut function, |name| self.is_pure(name));

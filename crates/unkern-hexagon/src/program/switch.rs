@@ -112,7 +112,7 @@ pub(super) fn trace(scene: &Scene, bounds: Range<u32>, pointed: &[u32], has_end:
         if body.ways().all(|it| it.action != Action::Dispatch) {
             break;
         }
-        let lifted = lift(scene, &body, None);
+        let lifted = lift(scene, &body, None, true);
         let facts = Facts::of(&lifted, image);
         let function = &lifted.function;
         let lookups: Vec<_> = (lifted.jumps.iter())

@@ -104,7 +104,12 @@ impl<'m> GlobalUses<'m> {
         let name =
             claim(if is_internal { wanted_name(&global.name, "data") } else { &global.name });
         let align = if is_member(global) { 1 } else { global.align };
-        Datum::Named(Arc::new(new_object(module, name, pointer, bytes, global.size, align)))
+        let mut object = new_object(module, name, pointer, bytes, global.size, align);
+        // Given a length, gcc would take it that no loop goes beyond it.
+        if global.size == 0 && global.variable.linkage == Linkage::Imported {
+            object.length = Some(0);
+        }
+        Datum::Named(Arc::new(object))
     }
 }
 

@@ -130,7 +130,10 @@ impl<B: Backend> Printer<'_, B> {
             Some(_) => self.push(&object.name),
             None => self.reference(&object.name),
         }
-        object.length.iter().for_each(|length| write!(self, "[{length}]"));
+        match object.length {
+            Some(0) => self.push("[]"),
+            length => length.iter().for_each(|length| write!(self, "[{length}]")),
+        }
         object.align.into_iter().for_each(|align| self.token(Token::AlignmentAfter(align)));
     }
 

@@ -28,7 +28,7 @@ pub struct Object {
     pub parent: Option<Name>,
     /// The type of its address, which has that of its elements and their qualifiers.
     pub pointer: Pointer,
-    /// `None` for a single element, which needs no array.
+    /// `None` for a single element, which needs no array. Zero if it is not known.
     pub length: Option<u64>,
     /// An alignment that the type does not give.
     pub align: Option<u32>,

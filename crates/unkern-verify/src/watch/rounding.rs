@@ -3,6 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use unkern_interp::wave::{Program, Settings, Tap, Tapped, each_bit};
 use unkern_interp::{Memory, Observer};
+use unkern_ir::random::SplitMix64;
 use unkern_ir::{Approximation, Function, Inst, MatrixElement, Module, Op, Type, Value};
 use unkern_launch::Inputs;
 
@@ -64,7 +65,7 @@ impl<'m> Perturbed<'m> {
     ) -> Option<Memory> {
         (!self.sites.is_empty()).then_some(())?;
         let (launch, mut memory) = inputs.load_for(self.program.module());
-        let mut nudger = Nudger { sites: &self.sites, strength, state: seed << 48 };
+        let mut nudger = Nudger { sites: &self.sites, strength, random: SplitMix64(seed << 48) };
         self.program.run_observed(&launch, &mut memory, settings, &mut nudger).ok()?;
         Some(memory)
     }
@@ -147,15 +148,13 @@ fn integer_division(function: &Function, estimate: Value) -> Option<FxHashSet<In
 struct Nudger<'a> {
     sites: &'a [Rounded],
     strength: Strength,
-    state: u64,
+    random: SplitMix64,
 }
 
 impl Nudger<'_> {
     /// From a half to one in size, with either sign.
     fn draw(&mut self) -> f64 {
-        self.state = self.state.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.state ^ self.state >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+        let mixed = self.random.bits();
         let size = 0.5 + f64::from((mixed >> 31) as u32) / 2_f64.powi(33);
         if mixed >> 63 == 0 { size } else { -size }
     }

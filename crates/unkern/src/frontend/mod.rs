@@ -65,7 +65,7 @@ pub trait Frontend: Send + Sync {
         Resources::default()
     }
 
-    /// A module of its own. Its kernel, if it has one, is the first function.
+    /// A module of its own. A kernel is its first function, and chosen functions are its last.
     fn lift(&self, scope: &Scope, options: LiftOptions) -> Result<Module>;
 
     /// The named parts of the globals of a lifted kernel, where one global holds several.

@@ -5,6 +5,7 @@ mod bad_input;
 mod confinement;
 mod decompile;
 mod disasm;
+mod functions;
 mod hexagon;
 mod lanes;
 mod launch_data;

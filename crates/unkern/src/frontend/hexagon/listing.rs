@@ -80,11 +80,17 @@ impl MachineCode for Hexagon<'_> {
         let (names, sources): (Vec<_>, Vec<_>) = lifted.functions.iter().filter_map(source).unzip();
         let starts: Vec<u32> = sources.iter().map(|&it| self.found(it).address).collect();
         let listing = Listing::new(&self.binary, &starts);
-        names.into_iter().zip(sources.iter().map(|&it| rows(&listing, self.found(it)))).collect()
+        let blocks = |index| self.ask(|program| program.blocks(index)).unwrap_or_default();
+        let listings = sources.iter().map(|&it| rows(&listing, self.found(it), &blocks(it)));
+        names.into_iter().zip(listings).collect()
     }
 }
 
-fn rows(listing: &Listing, function: &program::Function) -> report::Listing {
+fn rows(
+    listing: &Listing,
+    function: &program::Function,
+    blocks: &[program::Block],
+) -> report::Listing {
     let mut rows = vec![Row::label(&Escaped(&function.name).to_string())];
     for run in listing.runs_in(function.address..function.address + function.size) {
         let Ok(()) = run.visit(|item| {
@@ -99,7 +105,7 @@ fn rows(listing: &Listing, function: &program::Function) -> report::Listing {
             Ok::<_, std::convert::Infallible>(())
         });
     }
-    let blocks = function.blocks.iter().map(|block| {
+    let blocks = blocks.iter().map(|block| {
         ((*block.packets.start()).into()..=(*block.packets.end()).into(), &block.successors[..])
     });
     report::Listing::of_ranges(rows, blocks)

@@ -10,7 +10,8 @@ mod trial;
 use std::sync::OnceLock;
 
 use unkern_container::hexagon::{Binary, Kind};
-use unkern_hexagon::{Image, Settings, program};
+use unkern_hexagon::program::{self, Program};
+use unkern_hexagon::{Image, Settings};
 use unkern_ir::Module;
 use unkern_launch::Scalar;
 
@@ -18,10 +19,19 @@ use super::{Executable, Frontend, LiftOptions, MachineCode, Scope};
 use crate::error::{Error, ErrorKind, Result};
 use crate::{Function, Target, guard};
 
+self_cell::self_cell!(
+    /// An image, and what has been learnt of its code.
+    struct Linked<'a> {
+        owner: Image<'a>,
+        #[not_covariant]
+        dependent: Program,
+    }
+);
+
 pub struct Hexagon<'a> {
     /// As the file has it. It can be listed even if it cannot be linked.
     binary: Binary<'a>,
-    image: Result<Image<'a>>,
+    linked: Result<Linked<'a>>,
     settings: Settings,
     target: Target,
     /// The functions that the user has named.
@@ -40,38 +50,40 @@ impl<'a> Hexagon<'a> {
             Kind::Raw => "bare code",
         };
         let description = format!("hexagon v{}, {kind}", binary.version);
-        let mut hexagon = Self {
-            image: Image::link(binary.clone()).map_err(|it| Error::new(ErrorKind::Invalid, it)),
-            binary,
-            settings: Settings { vector_bytes, exact: false },
-            target: Target { description, is_flat: true, ..Target::new("hexagon", false) },
-            starts: Vec::new(),
-            functions: OnceLock::new(),
+        let image = Image::link(binary.clone()).map_err(|it| Error::new(ErrorKind::Invalid, it));
+        let address = |name: &String| address_of(image.as_ref().map_err(Error::clone)?, name);
+        let starts: Vec<u32> = starts.iter().map(address).collect::<Result<_>>()?;
+        let settings = Settings { vector_bytes, exact: false };
+        let link = |image| {
+            Linked::new(image, |it| Program::new(it, starts.clone(), settings, guard::threads()))
         };
-        hexagon.starts = starts.iter().map(|it| hexagon.address_of(it)).collect::<Result<_>>()?;
-        Ok(hexagon)
+        Ok(Self {
+            binary,
+            linked: image.map(link),
+            settings,
+            target: Target { description, is_flat: true, ..Target::new("hexagon", false) },
+            starts,
+            functions: OnceLock::new(),
+        })
+    }
+
+    fn linked(&self) -> Result<&Linked<'a>> {
+        self.linked.as_ref().map_err(Error::clone)
     }
 
     fn image(&self) -> Result<&Image<'a>> {
-        self.image.as_ref().map_err(Error::clone)
+        self.linked().map(Linked::borrow_owner)
     }
 
-    /// The address of a function, from its symbol or from the address that `disasm` shows.
-    fn address_of(&self, name: &str) -> Result<u32> {
-        let image = self.image()?;
-        let listed = || u32::try_from(Scalar::integer(name).ok()?).ok();
-        let found = image.symbol(name).or_else(|| image.unlisted(listed()?));
-        let missing =
-            || Error::new(ErrorKind::NotFound, format_args!("there is no code at `{name}`"));
-        found.filter(|&it| image.is_code(it)).ok_or_else(missing)
+    fn ask<T>(&self, question: impl FnOnce(&Program) -> T) -> Result<T> {
+        Ok(self.linked()?.with_dependent(|_, program| question(program)))
     }
 
     fn functions(&self) -> Result<&[program::Function]> {
-        let image = self.image()?;
         if let Some(known) = self.functions.get() {
             return Ok(known);
         }
-        let found = guard::caught(|| Ok(program::functions(image, &self.starts)))?;
+        let found = guard::caught(|| self.ask(|program| program.functions()))?;
         Ok(self.functions.get_or_init(|| found))
     }
 
@@ -79,6 +91,14 @@ impl<'a> Hexagon<'a> {
     fn found(&self, index: usize) -> &program::Function {
         &self.functions().expect("they have been found")[index]
     }
+}
+
+/// The address of a function, from its symbol or from the address that `disasm` shows.
+fn address_of(image: &Image, name: &str) -> Result<u32> {
+    let listed = || u32::try_from(Scalar::integer(name).ok()?).ok();
+    let found = image.symbol(name).or_else(|| image.unlisted(listed()?));
+    let missing = || Error::new(ErrorKind::NotFound, format_args!("there is no code at `{name}`"));
+    found.filter(|&it| image.is_code(it)).ok_or_else(missing)
 }
 
 impl Frontend for Hexagon<'_> {
@@ -102,13 +122,12 @@ impl Frontend for Hexagon<'_> {
     }
 
     fn lift(&self, scope: &Scope, options: LiftOptions) -> Result<Module> {
-        if let Scope::Functions(_) = scope {
-            return Err(Error::new(ErrorKind::Usage, "Hexagon code is lifted as a whole"));
-        }
-        let settings = Settings { exact: options.is_exact, ..self.settings };
         let shrink = |part: &mut Module| part.functions.iter_mut().for_each(|it| it.shrink());
-        let prepare = &mut options.prepare.unwrap_or(&shrink);
-        let module = program::lift(self.image()?, &self.starts, settings, prepare);
+        let (is_exact, prepare) = (options.is_exact, options.prepare.unwrap_or(&shrink));
+        let module = self.ask(|program| match scope {
+            Scope::Functions(chosen) => program.lift_part(chosen, is_exact, prepare),
+            _ => program.lift(is_exact, prepare),
+        })?;
         match module.functions.is_empty() {
             true => Err(Error::new(ErrorKind::NotFound, "no function is found in the file")
                 .with_help("--function ADDRESS says where one starts")),

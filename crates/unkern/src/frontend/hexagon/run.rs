@@ -77,7 +77,7 @@ impl Hexagon<'_> {
         let image = self.image()?;
         let mut process = Process::new(image, self.settings).map_err(invalid)?;
         if let Some(name) = &launch.function {
-            let (entry, arguments) = (self.address_of(name)?, self.arguments(launch)?);
+            let (entry, arguments) = (super::address_of(image, name)?, self.arguments(launch)?);
             let addresses = process.call(entry, &arguments).map_err(invalid)?;
             return Ok(Started { process, entry, call: Some((arguments, addresses)) });
         }

@@ -34,7 +34,7 @@ impl Workshop {
 
     /// Compiles C, or assembles text that starts with a dot, to `code.o`.
     #[track_caller]
-    fn object(&self, source: &str, options: &str) -> String {
+    pub fn object(&self, source: &str, options: &str) -> String {
         let name = if source.trim_start().starts_with('.') { "code.s" } else { "code.c" };
         self.write(name, source);
         self.tool(&format!("clang-19 --target=hexagon-unknown-elf -mv67 -G0 -w -ffreestanding -nostdlibinc {options} -c {name} -o code.o"));

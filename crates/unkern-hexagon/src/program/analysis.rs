@@ -1,0 +1,209 @@
+//! What the lifting of one function needs to know of the others.
+//!
+//! The registers that calls pass are worked out for the whole file, which is quick. What a function takes
+//! on the stack shows only once it is lifted, so that *survey* is made when it is first needed. A survey
+//! asks for no other, and so one function costs only those of its callees.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, OnceLock};
+
+use rustc_hash::FxHashMap;
+use unkern_container::SymbolKind;
+use unkern_ir::work::Threads;
+
+use super::Names;
+use super::abi::{Abi, Shape};
+use super::callee::Callee;
+use super::data::Data;
+use super::effects::{Arguments, RESULTS};
+use super::find::{Found, Routine};
+use super::lift::Scene;
+use super::linker::Linker;
+use super::module::own_names;
+use super::routine::Survey;
+use crate::{Image, library};
+
+pub(super) struct Whole<'a> {
+    pub scene: Scene<'a>,
+    pub routines: Arc<[Routine<'a>]>,
+    /// The index of each of them by its name in the module.
+    pub by_name: FxHashMap<String, usize>,
+    /// For each, whether it only saves or restores registers, and all its calls are folded away.
+    pub is_folded: Vec<bool>,
+    pub abi: Abi,
+    pub data: Data<'a>,
+    pub linker: Linker,
+    /// The results that calls take from each import without a known prototype.
+    pub import_results: FxHashMap<u32, Arguments>,
+    /// Whether any code reads or writes `usr`, so that its overflow bit matters.
+    pub has_status: bool,
+    /// Whether a pointer may lead to an import that is known to take or give more than plain words.
+    pub points_to_typed_import: bool,
+    surveys: Vec<OnceLock<Survey>>,
+    pointed_shape: OnceLock<Shape>,
+    bytes_through_pointers: OnceLock<u32>,
+}
+
+/// The name of each function and import by its address, and whether it is a function.
+fn symbols(
+    image: &Image,
+    found: &Found,
+    called: &BTreeSet<u32>,
+    names: &mut Names,
+) -> FxHashMap<u32, (String, bool)> {
+    let (mut symbols, hooks) = (FxHashMap::default(), image.hooks());
+    let mut claimed: FxHashMap<&str, String> = FxHashMap::default();
+    for (&address, &index) in BTreeMap::from_iter(&image.imports) {
+        let symbol = &image.binary.symbols[index];
+        let plain = library::plain_name(&symbol.name);
+        let name = claimed.entry(plain).or_insert_with(|| names.claim(plain)).clone();
+        let is_function = symbol.kind == SymbolKind::Function
+            || called.contains(&address)
+            || hooks.iter().any(|it| it.1 == address)
+            || library::prototype(plain).is_some();
+        symbols.insert(address, (name, is_function));
+    }
+    // Others know a global symbol by its name, so it has the first choice.
+    for is_global in [true, false] {
+        for routine in
+            found.routines.iter().filter(|it| it.symbol.is_some_and(|it| it.is_global) == is_global)
+        {
+            symbols.insert(routine.address, (names.claim(&routine.name(image)), true));
+        }
+    }
+    symbols
+}
+
+impl<'a> Whole<'a> {
+    /// With `threads`, all routines are surveyed at once.
+    pub fn new(scene: Scene<'a>, found: &Found<'a>, threads: Option<Threads>) -> Self {
+        let (image, Found { routines, pointed, .. }) = (scene.image, found);
+        let is_spill = |it: &Routine| {
+            image.spill(Callee::Routine(it.address)).is_some()
+                && pointed.binary_search(&it.address).is_err()
+        };
+        let spills: Vec<bool> = routines.iter().map(is_spill).collect();
+        let called: BTreeSet<u32> = (routines.iter().zip(&spills).filter(|it| !it.1))
+            .flat_map(|it| it.0.body.ways())
+            .filter_map(|it| match it.callee()? {
+                Callee::Routine(address) | Callee::Import(address) => Some(address),
+                Callee::Pointer => None,
+            })
+            .collect();
+        let mut names = own_names();
+        let symbols = symbols(image, found, &called, &mut names);
+        let data = Data::new(image, found, symbols, &mut names);
+        let known = |it: &Routine| {
+            it.symbol.filter(|it| it.is_global).and_then(|it| library::own_prototype(&it.name))
+        };
+        let known: Vec<_> = routines.iter().map(known).collect();
+        let is_folded =
+            |(routine, is_spill): (&Routine, bool)| is_spill && !called.contains(&routine.address);
+        let mut whole = Self {
+            scene,
+            routines: routines.clone(),
+            by_name: routines
+                .iter()
+                .map(|it| data.symbols[&it.address].0.clone())
+                .zip(0..)
+                .collect(),
+            is_folded: routines.iter().zip(spills).map(is_folded).collect(),
+            abi: Abi::of(image, routines, &known, pointed, false),
+            linker: Linker::new(image, &data),
+            data,
+            import_results: FxHashMap::default(),
+            has_status: routines.iter().any(|it| it.body.habits.uses_status),
+            points_to_typed_import: (pointed.iter())
+                .any(|&it| image.import(it).is_some_and(library::needs_types)),
+            surveys: routines.iter().map(|_| OnceLock::new()).collect(),
+            pointed_shape: OnceLock::new(),
+            bytes_through_pointers: OnceLock::new(),
+        };
+        whole.note_import_results();
+        threads.map(|threads| threads.map(routines.len(), |index| _ = whole.surveyed(index)));
+        if whole.fills_registers() {
+            whole.abi = Abi::of(image, routines, &known, pointed, true);
+            whole.note_import_results();
+        }
+        whole
+    }
+
+    fn note_import_results(&mut self) {
+        for (index, Routine { body, .. }) in self.routines.iter().enumerate() {
+            for way in body.ways() {
+                if let Some(Callee::Import(address)) = way.callee() {
+                    *self.import_results.entry(address).or_default() |=
+                        self.abi.live_after(index, body, way) & RESULTS;
+                }
+            }
+        }
+    }
+
+    /// Whether the calls of the library's variadic functions use the stack only once the registers are full.
+    fn fills_registers(&self) -> bool {
+        let is_variadic =
+            |callee| self.scene.image.prototype(callee).is_some_and(|it| it.is_variadic);
+        let is_caller = |&index: &usize| {
+            self.routines[index].body.ways().filter_map(|it| it.callee()).any(is_variadic)
+        };
+        let calls =
+            (0..self.routines.len()).filter(is_caller).flat_map(|it| &self.surveyed(it).calls);
+        let mut calls = calls.filter(|it| is_variadic(it.0)).peekable();
+        calls.peek().is_some() && calls.all(|&(_, bytes, is_full)| bytes == 0 || is_full)
+    }
+
+    fn surveyed(&self, index: usize) -> &Survey {
+        self.surveys[index].get_or_init(|| self.survey(index))
+    }
+
+    /// How a routine is called, on the stack too.
+    pub fn shape(&self, index: usize) -> Shape {
+        let Survey { stack_bytes, is_variadic, .. } = *self.surveyed(index);
+        Shape { stack_bytes, is_variadic, ..self.abi.shapes[index] }
+    }
+
+    /// A shape that serves for all routines whose addresses are taken.
+    pub fn pointed_shape(&self) -> Shape {
+        *self.pointed_shape.get_or_init(|| {
+            let targets = (0..self.routines.len()).filter(|&it| self.abi.shapes[it].is_pointed_to);
+            targets.map(|it| self.surveyed(it)).fold(self.abi.pointed, |all, it| Shape {
+                stack_bytes: all.stack_bytes.max(it.stack_bytes),
+                is_variadic: all.is_variadic || it.is_variadic,
+                ..all
+            })
+        })
+    }
+
+    /// The most bytes that a call passes to a routine on the stack.
+    pub fn passed_bytes(&self, index: usize) -> u32 {
+        let most = |callers: &[usize], callee: Callee| {
+            let calls = callers.iter().flat_map(|&it| &self.surveyed(it).calls);
+            calls.filter(|it| it.0 == callee).map(|it| it.1).max().unwrap_or(0)
+        };
+        let direct = most(&self.abi.callers[index], Callee::Routine(self.routines[index].address));
+        let indirect = || most(&self.abi.callers[self.routines.len()], Callee::Pointer);
+        match self.abi.shapes[index].is_pointed_to {
+            true => direct.max(*self.bytes_through_pointers.get_or_init(indirect)),
+            false => direct,
+        }
+    }
+
+    /// Whether the routine of this name touches only its own frame.
+    pub fn is_inert(&self, name: &str) -> bool {
+        self.by_name.get(name).is_some_and(|&index| self.surveyed(index).is_inert)
+    }
+
+    pub fn name_of(&self, callee: Callee) -> Option<&str> {
+        match callee {
+            Callee::Routine(address) | Callee::Import(address) => {
+                Some(&self.data.symbols[&address].0)
+            }
+            Callee::Pointer => None,
+        }
+    }
+
+    /// Whether a call of this name does nothing but compute its results.
+    pub fn is_pure(&self, name: &str) -> bool {
+        library::is_helper(name) && !self.has_status
+    }
+}
