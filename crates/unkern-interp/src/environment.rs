@@ -71,7 +71,7 @@ fn allocate(
 
 impl Environment {
     /// Puts the module's data into `memory`.
-    pub fn for_program(module: &Module, memory: &mut Memory) -> Result<Self, String> {
+    fn with_data(module: &Module, memory: &mut Memory) -> Result<Self, String> {
         let total = module.globals.iter().fold(0, |total: u64, it| total.saturating_add(it.size));
         if total > MAX_DATA_BYTES {
             return Err(format!("the globals take {total} bytes; the limit is {MAX_DATA_BYTES}"));
@@ -124,7 +124,7 @@ impl Environment {
     ) -> Result<Self, String> {
         let kernel = function.kernel.as_ref().ok_or("it is not a kernel")?;
         check(kernel, launch)?;
-        let mut environment = Self { grid: launch.grid, ..Self::for_program(module, memory)? };
+        let mut environment = Self { grid: launch.grid, ..Self::with_data(module, memory)? };
         environment.private = vec![fill; kernel.private_bytes as usize];
         let mut free = u64::from(kernel.local_bytes);
         if free > 0 {

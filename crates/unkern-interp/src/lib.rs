@@ -1,8 +1,8 @@
 //! Executes unkern's IR.
 //!
-//! Two drivers share one [`Memory`] and the evaluator of `unkern_ir::eval`. [`wave`] runs a kernel
-//! as a GPU does, with the lanes of a wave in step. [`scalar`] runs one work-item or program at a
-//! time. [`program`] runs a C program, with a checked memory and a library of its own. All expect a module that has passed the IR's verifier.
+//! Two drivers share the evaluator of `unkern_ir::eval` and one [`Observer`]. [`wave`] runs a kernel as a
+//! GPU does, with the lanes of a wave in step. [`program`] runs a C program, with a checked memory and a
+//! library of its own. Both expect a module that has passed the IR's verifier.
 
 mod conversion;
 mod environment;
@@ -13,7 +13,6 @@ mod memory;
 mod observer;
 pub mod printf;
 pub mod program;
-pub mod scalar;
 pub mod wave;
 
 pub use environment::{Argument, Launch};

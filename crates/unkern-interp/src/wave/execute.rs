@@ -16,6 +16,8 @@ pub const MAX_CELLS: usize = 1 << 27;
 /// The most cells that the frames of one wave's calls may have.
 const MAX_CALL_CELLS: usize = 1 << 24;
 const MAX_CALL_DEPTH: usize = 1024;
+/// A wave of one lane may stand for a processor, whose stack is far deeper than a GPU's.
+const MAX_LONE_CALL_DEPTH: usize = 1 << 20;
 /// A wave's turn ends at the first backward edge after this many steps, or this many polls.
 const TURN_STEPS: u64 = 1 << 15;
 const TURN_POLLS: u32 = 4;
@@ -49,6 +51,8 @@ struct Waiting {
 pub struct Frame {
     pub function: usize,
     pub cells: Vec<u64>,
+    /// The cells of all calls up to this one.
+    held: usize,
     block: u32,
     /// The next one to run.
     step: u32,
@@ -334,8 +338,9 @@ impl Wave {
         );
         let function = function.map_err(|cause| (cause, lane))?;
         let code = &program.codes[function];
-        let held: usize = self.frames[1..].iter().map(|frame| frame.cells.len()).sum();
-        if self.frames.len() > MAX_CALL_DEPTH || held + code.cells > MAX_CALL_CELLS {
+        let held = caller.held + code.cells;
+        let max_depth = if program.width == 1 { MAX_LONE_CALL_DEPTH } else { MAX_CALL_DEPTH };
+        if self.frames.len() > max_depth || held > MAX_CALL_CELLS {
             return Err((machine::stack_overflow(), lane));
         }
         if function == program.entry {
@@ -346,7 +351,7 @@ impl Wave {
             None => code.fresh_cells(turn.settings.fill),
         };
         pass(caller, &call.operands[1..], &mut cells, &code.parameters);
-        self.frames.push(Frame::new(function, cells, caller.lanes));
+        self.frames.push(Frame { held, ..Frame::new(function, cells, caller.lanes) });
         Ok(())
     }
 }
@@ -365,7 +370,7 @@ fn pass(frame: &Frame, sources: &[Place], cells: &mut [u64], destinations: &[Pla
 
 impl Frame {
     fn new(function: usize, cells: Vec<u64>, lanes: u64) -> Self {
-        Self { function, cells, block: 0, step: 0, lanes, waiting: SmallVec::new() }
+        Self { function, cells, held: 0, block: 0, step: 0, lanes, waiting: SmallVec::new() }
     }
 
     #[inline(always)]

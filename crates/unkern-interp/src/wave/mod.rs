@@ -10,6 +10,7 @@
 mod access;
 mod code;
 mod execute;
+mod function;
 mod general;
 mod kernels;
 mod parallel;
@@ -27,6 +28,7 @@ use crate::machine::is_coherent;
 use crate::{Fault, Launch, Memory, Observer, WorkItem};
 use code::Code;
 pub use execute::each_bit;
+pub use function::call_function;
 pub use tap::{Chooser, Column, Tap, Tapped};
 
 const DEFAULT_WAVE_SIZE: u32 = 64;

@@ -1,4 +1,4 @@
-//! Tests of both drivers, on IR text.
+//! Tests of the wave driver, on IR text.
 
 mod ops;
 mod programs;

@@ -1,9 +1,11 @@
-//! The wave driver's loops over lanes must agree with the evaluator's dispatcher, which the scalar
-//! driver uses.
+//! The wave driver's loops over lanes must agree with the evaluator's dispatcher.
 
+use std::collections::HashMap;
+
+use unkern_interp::Grid;
 use unkern_interp::wave::{Form, Program, Settings};
-use unkern_interp::{Grid, Unobserved, scalar};
-use unkern_ir::{Approximation, FloatCondition, Keyword, Rounding};
+use unkern_ir::random::SplitMix64;
+use unkern_ir::{Approximation, Bits, FloatCondition, Function, Keyword, Op, Rounding, Value};
 
 use crate::{kernel, launch, words};
 
@@ -27,12 +29,55 @@ fn operands() -> Vec<u32> {
         0x3ff0_0000,
         0x4020_0000,
     ];
-    let mut state = 7_u64;
+    let mut random = SplitMix64(7);
     let word = |_| {
-        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-        edges.get((state >> 27) as usize % 26).copied().unwrap_or((state >> 32) as u32)
+        let bits = random.bits();
+        edges.get((bits >> 27) as usize % 26).copied().unwrap_or((bits >> 32) as u32)
     };
     (0..ITEMS * WORDS_PER_ITEM).map(word).collect()
+}
+
+/// Runs one work-item of a kernel of one block, op by op. Its buffer lies at address zero.
+fn evaluate(function: &Function, id: u32, buffer: &mut [u8]) {
+    let mut known: HashMap<Value, Vec<Bits>> = HashMap::from([(function.params()[0], vec![0])]);
+    for (_, inst) in function.placed() {
+        let data = &function.insts[inst];
+        let value = |&it: &Value| {
+            function.as_constant(it).map_or_else(|| known[&it].clone(), |it| vec![it])
+        };
+        let operands: Vec<Vec<Bits>> = data.args.iter().map(value).collect();
+        let (types, result_types) = (function.types(&data.args), function.types(&data.results));
+        let results: Vec<Vec<Bits>> = match data.op {
+            Op::Query { .. } => vec![vec![id.into()]],
+            Op::Load { .. } => {
+                let (ty, bytes) = (result_types[0], &buffer[operands[0][0] as usize..]);
+                let number =
+                    |bytes: &[u8]| bytes.iter().rev().fold(0, |all, &it| all << 8 | Bits::from(it));
+                vec![
+                    bytes
+                        .chunks(ty.element().bytes() as usize)
+                        .take(ty.lanes())
+                        .map(number)
+                        .collect(),
+                ]
+            }
+            Op::Store { .. } => {
+                let size = types[1].element().bytes() as usize;
+                for (place, bits) in
+                    buffer[operands[0][0] as usize..].chunks_mut(size).zip(&operands[1])
+                {
+                    place.copy_from_slice(&bits.to_le_bytes()[..size]);
+                }
+                Vec::new()
+            }
+            op => {
+                let operands = Vec::from_iter(operands.iter().map(Vec::as_slice));
+                let results = function.floats.pure(op, &types, &result_types, &operands).unwrap();
+                results.iter().map(|it| it.to_vec()).collect()
+            }
+        };
+        known.extend(data.results.iter().copied().zip(results));
+    }
 }
 
 #[track_caller]
@@ -71,12 +116,10 @@ fn check(op: &str, inputs: &[&str], results: &[&str]) {
     }
     let module = kernel(64, &(body + "return"));
     let (launch, before) = launch(Grid::line(ITEMS, ITEMS / 2), &operands());
-    let (mut waves, mut items) = (before.clone(), before.clone());
+    let (mut waves, mut items) = (before.clone(), before.objects()[0].bytes().to_vec());
     Program::new(&module, 0, Form::Thread).run(&launch, &mut waves, &Settings::default()).unwrap();
-    scalar::Program::new(&module)
-        .run_kernel(0, &launch, &mut items, u64::MAX, &mut Unobserved)
-        .unwrap();
-    assert!(words(&waves) == words(&items), "{op} {inputs:?} -> {results:?}");
+    (0..ITEMS).for_each(|id| evaluate(&module.functions[0], id, &mut items));
+    assert!(waves.objects()[0].bytes() == items, "{op} {inputs:?} -> {results:?}");
     assert!(words(&waves) != words(&before));
 }
 

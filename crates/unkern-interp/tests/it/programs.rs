@@ -1,7 +1,7 @@
-//! The scalar driver, running a program.
+//! Calls of functions that are no kernels.
 
-use unkern_interp::scalar::Program;
-use unkern_interp::{Access, Cause, Executed, Memory, Observer, Unobserved};
+use unkern_interp::wave::call_function;
+use unkern_interp::{Access, Cause, Executed, Observer};
 
 use crate::module;
 
@@ -31,10 +31,27 @@ b2:
 fn a_program_runs_with_any_pointer_width() {
     for bits in [16, 32, 64] {
         let module = module(bits, SUM);
-        let program = Program::new(&module);
-        let mut process = program.start(0, &[10], Memory::new(bits), 0).unwrap();
-        assert_eq!(process.run(1000, &mut Unobserved).unwrap(), Some(&[155][..]));
+        assert_eq!(call_function(&module, 0, &[10], 1000, None).unwrap().0, [155]);
     }
+}
+
+#[test]
+fn recursion_may_go_deeper_than_on_a_gpu() {
+    let total = (100 + 30_000 * 30_001 / 2) % (1 << 16);
+    assert_eq!(call_function(&module(32, SUM), 0, &[30_000], u64::MAX, None).unwrap().0, [total]);
+}
+
+#[test]
+fn arguments_and_results_may_have_any_type() {
+    let text = "func \"f\" -> (f32x2, bool, ptr<private>, i128) {
+        b0(%0: i128, %1: ptr<private>, %2: bool, %3: f32x2):
+            return %3, %2, %1, %0
+        }";
+    let results =
+        call_function(&module(64, text), 0, &[1 << 100, 64, 1, 7, 8], 100, None).unwrap().0;
+    assert_eq!(results, [7, 8, 1, 64, 1 << 100]);
+    let fault = call_function(&module(64, text), 0, &[1], 100, None).unwrap_err();
+    assert_eq!(fault.to_string(), "f: it takes 5 numbers, not 1");
 }
 
 #[derive(Default)]
@@ -56,20 +73,17 @@ impl Observer for Log {
 #[test]
 fn an_observer_hears_of_steps_and_accesses_in_order() {
     let (module, mut log) = (module(32, SUM), Log::default());
-    let program = Program::new(&module);
-    program.start(0, &[1], Memory::new(32), 0).unwrap().run(100, &mut log).unwrap();
+    call_function(&module, 0, &[1], 100, Some(&mut log)).unwrap();
     assert_eq!(log.0, ["read 100", "add [101]", "write 101", "read 101", "call [101]"]);
 }
 
 #[test]
 fn a_constant_cannot_be_written() {
     let module = module(32, &SUM.replace("\"total\" global", "\"total\" constant"));
-    let program = Program::new(&module);
-    let fault =
-        program.start(0, &[1], Memory::new(32), 0).unwrap().run(100, &mut Unobserved).unwrap_err();
+    let fault = call_function(&module, 0, &[1], 100, None).unwrap_err();
     assert!(matches!(fault.cause, Cause::Stray(_)));
     assert_eq!(
         fault.to_string(),
-        "sum at sum.c:7: stray 2-byte write at global address 0x4000: offset 0 of total, which is read-only"
+        "sum at sum.c:7: stray 2-byte write at global address 0x8400: offset 0 of total, which is read-only"
     );
 }

@@ -1,9 +1,9 @@
 //! Waves and groups that wait for each other, and launches that never end.
 
 use unkern_interp::wave::{Order, Settings};
-use unkern_interp::{Cause, Grid, Unobserved, scalar};
+use unkern_interp::{Cause, Grid};
 
-use crate::{kernel, launch, run, run_with, words};
+use crate::{kernel, run, run_with};
 
 const REVERSE: &str = "
     %5: i32 = shl %2, 2_i32
@@ -17,14 +17,9 @@ const REVERSE: &str = "
     return";
 
 #[test]
-fn a_barrier_orders_the_waves_and_the_work_items_of_a_group() {
+fn a_barrier_orders_the_waves_of_a_group() {
     let (module, expected) = (kernel(32, REVERSE), (0..100).rev().collect::<Vec<u32>>());
     assert_eq!(run(&module, 100, 100).unwrap(), expected);
-    let (launch, mut memory) = launch(Grid::line(100, 100), &[0; 100]);
-    scalar::Program::new(&module)
-        .run_kernel(0, &launch, &mut memory, 10_000, &mut Unobserved)
-        .unwrap();
-    assert_eq!(words(&memory), expected);
 }
 
 #[test]
@@ -47,14 +42,6 @@ fn a_barrier_that_a_wave_misses_is_a_fault_unless_the_code_is_a_gpus() {
         module.functions[0].wave_size = None;
         let fault = run(&module, 128, 128).unwrap_err();
         assert_eq!((fault.cause, &*fault.place), (Cause::Barrier(why.into()), "0x10"));
-        let (launch, mut memory) = launch(Grid::line(128, 128), &[]);
-        let fault = scalar::Program::new(&module)
-            .run_kernel(0, &launch, &mut memory, 10_000, &mut Unobserved)
-            .unwrap_err();
-        assert_eq!(
-            (fault.cause, &*fault.place),
-            (Cause::Barrier("work-item 64 of the group does not".into()), "0x10")
-        );
     }
 }
 

@@ -3,7 +3,7 @@
 
 use std::io;
 
-use unkern_interp::{Cause, Memory, Unobserved, scalar};
+use unkern_interp::wave::call_function;
 use unkern_ir::{self as ir, Bits, Linkage, Type};
 use unkern_launch::Scalar;
 use unkern_power::{Board, Device, End, Options, Schedule};
@@ -18,7 +18,6 @@ use crate::run::trace::{Tracer, show_all};
 use crate::run::{Remarks, SLICE_STEPS, captured};
 use crate::{Launch, Outcome, Streams};
 
-const FUNCTION_STACK_BYTES: u32 = 1 << 20;
 const DEFAULT_REPLAYS: usize = 64;
 
 fn invalid(cause: String) -> Error {
@@ -117,21 +116,14 @@ impl IrModule {
         };
         let arguments: Result<Vec<Bits>, _> = launch.words().map(number).collect();
         let arguments = arguments.map_err(|cause| Error::new(ErrorKind::Usage, cause))?;
-        let program = scalar::Program::new(module);
-        let memory = Memory::new(module.pointers.pointer(ir::Space::Global).bits());
-        let mut process = program.start(entry, &arguments, memory, FUNCTION_STACK_BYTES)?;
-        let returned = match launch.trace {
-            Some(_) => process.run(limit, &mut Tracer::new(None, streams.errors))?,
-            None => process.run(limit, &mut Unobserved)?,
-        };
-        let Some(returned) = returned else {
-            return Err(process.fault(Cause::StepLimit(limit)).into());
-        };
-        let text = show_all(&function.returns, returned);
+        let mut tracer = launch.trace.as_ref().map(|_| Tracer::new(None, streams.errors));
+        let observer = tracer.as_mut().map(|it| it as _);
+        let (returned, steps) = call_function(module, entry, &arguments, limit, observer)?;
+        let text = show_all(&function.returns, &returned);
         if !text.is_empty() {
             writeln!(streams.output, "{text}")?;
         }
-        Ok(Outcome::ended(Ok(0), process.steps(), unfaithful(module)))
+        Ok(Outcome::ended(Ok(0), steps, unfaithful(module)))
     }
 }
 
