@@ -61,6 +61,9 @@ fn read(file: Result<File, Error>, work: impl Fn(&Unit)) {
         std::hint::black_box((unit.demangled(), unit.resources(), unit.parameters()));
         work(unit);
     }
+    let named = allowed(file.list(&all.kernel("*").unwrap())).unwrap_or_default();
+    let programs = named.iter().filter(|unit| !unit.is_kernel());
+    programs.flat_map(Unit::split).take(2).for_each(|function| decompile(&function));
 }
 
 fn decompile_and_start(unit: &Unit) {

@@ -152,7 +152,7 @@ impl<'a> Whole<'a> {
         calls.peek().is_some() && calls.all(|&(_, bytes, is_full)| bytes == 0 || is_full)
     }
 
-    fn surveyed(&self, index: usize) -> &Survey {
+    pub fn surveyed(&self, index: usize) -> &Survey {
         self.surveys[index].get_or_init(|| self.survey(index))
     }
 

@@ -128,6 +128,17 @@ impl Whole<'_> {
             all_results.push(results);
         }
         results::check(&mut functions, &all_results);
+        // A function that is left out is declared with words, and other processors return a float elsewhere.
+        for (function, results) in functions.iter_mut().zip(&all_results).filter(|_| is_part) {
+            for (name, is_float) in results.callees() {
+                let left_out =
+                    self.by_name.get(name).filter(|it| indices.binary_search(it).is_err());
+                if left_out.is_some_and(|&it| is_float || self.surveyed(it).gives_float) {
+                    function
+                        .add_gap(format!("`{name}` returns a float, and is not chosen with it"));
+                }
+            }
+        }
         for index in status_users.into_iter().filter(|_| has_floats) {
             functions[index]
                 .add_gap("it uses `usr`, whose rounding mode and flags the floats of C lack");

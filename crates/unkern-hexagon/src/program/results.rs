@@ -21,8 +21,9 @@ struct ResultUse {
     is_foreign: bool,
     /// It takes part in what only integers and pointers do.
     is_integer: bool,
-    /// It serves as a float, or its upper word serves.
-    is_otherwise: bool,
+    is_float: bool,
+    /// Its upper word serves.
+    is_pair: bool,
     is_copied: bool,
     is_returned: bool,
 }
@@ -47,7 +48,23 @@ fn may_move_float(function: &Function, data: &InstData) -> bool {
     }
 }
 
+/// Whether a function returns a float that it has computed.
+pub(super) fn gives_float(function: &Function, facts: &Facts) -> bool {
+    let returns = function.blocks.values().filter(|it| matches!(it.exit, Exit::Return(_)));
+    let returned = returns.flat_map(|it| it.exit.operands()).copied().collect();
+    let returned = originals(function, facts, returned, |it| may_move_float(function, it));
+    function.insts.values().any(|data| {
+        (data.op == Op::Bitcast || callee(function, data).is_some_and(library::is_float_helper))
+            && data.results.iter().any(|&it| returned.contains(it))
+    })
+}
+
 impl Results {
+    /// The functions that it calls by name and takes a result from, each with whether that serves as a float.
+    pub fn callees(&self) -> impl Iterator<Item = (&str, bool)> {
+        self.calls.iter().filter_map(|it| Some((it.callee.as_deref()?, it.is_float)))
+    }
+
     pub fn of(function: &Function, facts: &Facts, sites: &[Site]) -> Self {
         let unsure = sites.iter().filter(|it| it.stacked == Stacked::Unsure);
         let foreign: FxHashSet<_> = unsure.map(|it| it.call).collect();
@@ -115,7 +132,8 @@ impl Results {
             callee: callee(function, data).map(str::to_owned),
             is_foreign: foreign.contains(&inst),
             is_integer: has(&integers, data),
-            is_otherwise: has(&floats, data) || pairs.contains(&data.results[0]),
+            is_float: has(&floats, data),
+            is_pair: pairs.contains(&data.results[0]),
             is_copied: has(&copied, data) || has(&passed, data),
             is_returned: has(&returned, data),
         });
@@ -155,7 +173,7 @@ pub(super) fn check(functions: &mut [Function], results: &[Results]) {
     }
     let mut work: Vec<_> = calls().filter(|it| it.1.is_foreign).collect();
     while let Some((index, call)) = work.pop() {
-        if call.is_otherwise || (call.is_copied && !is_shown(call)) {
+        if call.is_float || call.is_pair || (call.is_copied && !is_shown(call)) {
             let callee = call.callee.as_ref();
             let callee = callee.map_or("a pointer's target".to_owned(), |it| format!("`{it}`"));
             functions[index].add_gap(format!("the type of the result of {callee} is not known"));

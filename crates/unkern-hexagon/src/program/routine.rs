@@ -13,7 +13,7 @@ use super::known::Facts;
 use super::lift::{Lifted, lift};
 use super::mention::Mention;
 use super::nans::set_nan_bits;
-use super::results::Results;
+use super::results::{Results, gives_float};
 use super::stack::{Outgoing, Usage, drop_dead_copies, pass_arguments};
 use super::tidy::{drop_dead_code, tidy};
 use crate::MAX_PACKET_BYTES;
@@ -25,6 +25,7 @@ pub(super) struct Survey {
     pub stack_bytes: u32,
     pub is_variadic: bool,
     pub is_inert: bool,
+    pub gives_float: bool,
     /// The bytes of each call that may have any, and whether it fills all registers too.
     pub calls: Vec<(Callee, u32, bool)>,
 }
@@ -88,6 +89,7 @@ impl Whole<'_> {
             stack_bytes,
             is_variadic,
             is_inert,
+            gives_float: gives_float(&lifted.function, &facts),
             calls: lifted.sites.iter().map(call).collect(),
         }
     }

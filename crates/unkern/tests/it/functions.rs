@@ -145,3 +145,20 @@ fn the_number_of_threads_does_not_change_a_program() {
     });
     assert!(one == two && String::from_utf8(one).unwrap().contains("f80("));
 }
+
+#[test]
+fn a_float_from_a_function_that_is_left_out_is_a_gap() {
+    let source = "float x, y; float square(void) { return x * x; } float get(void) { return x; }
+        void store(void) { y = square(); } void twice(void) { y = get() * 3; }";
+    let workshop = Workshop::new();
+    let object = workshop.object(source, "-O1 -fno-inline -fno-pic");
+    for [caller, callee] in [["store", "square"], ["twice", "get"]] {
+        let outcome = unkern(&["decompile", &object, "--kernel", caller]);
+        assert!(
+            outcome.status == 3 && outcome.stderr.contains("returns a float"),
+            "{}",
+            outcome.stderr
+        );
+        unkern(&["decompile", &object, "--kernel", caller, "--kernel", callee]).success();
+    }
+}
