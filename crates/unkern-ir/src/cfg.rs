@@ -178,7 +178,7 @@ impl Cfg {
         self.rank(block) != UNREACHED as usize
     }
 
-    /// The block's place in [`order`](Self::order).
+    /// The block's number in reverse postorder: its place in [`order`](Self::order).
     #[inline]
     pub fn rank(&self, block: Block) -> usize {
         self.rank.get(block.index()).copied().unwrap_or(UNREACHED) as usize

@@ -6,8 +6,8 @@ use cranelift_entity::packed_option::PackedOption;
 use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
 
 use crate::cfg::reverse_postorder;
+use crate::cse::Memo;
 use crate::function::{OpSet, PackedDef};
-use crate::memo::Memo;
 use crate::{Bits, Block, Def, Function, InstData, Op, Origin, Type, Value, Values, values_of};
 
 impl Function {

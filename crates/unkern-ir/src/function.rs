@@ -4,7 +4,7 @@ use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap, entity_impl};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::memo::Memo;
+use crate::cse::Memo;
 use crate::properties::PURE;
 use crate::work;
 use crate::{Binding, Bits, FloatMode, Hook, Kernel, Linkage, OPS, Op, Parameter, Type};

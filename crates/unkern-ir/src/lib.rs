@@ -7,11 +7,11 @@
 mod builder;
 pub mod cfg;
 mod compact;
+mod cse;
 pub mod eval;
 mod function;
 mod generated;
 pub mod lowering;
-mod memo;
 mod module;
 mod oddities;
 pub mod opencl;
@@ -28,6 +28,7 @@ mod verify;
 pub mod work;
 
 pub use builder::{Appender, Checked, Emit};
+pub use cse::Key;
 pub use function::{
     Block, BlockData, Def, Edge, Exit, Function, Inst, InstData, Maker, Origin, Symbol, Value,
     Values, values_of,
@@ -37,7 +38,6 @@ pub use generated::check::check_types;
 pub use generated::names::*;
 pub use generated::op::Op;
 pub use generated::properties::OPS;
-pub use memo::Key;
 pub use module::{
     Binding, Declared, Denormals, Field, FieldContent, FloatMode, Global, Hook, Kernel,
     LaunchTable, Layout, Link, Linkage, Module, Parameter, Phase, PointerWidths, Variable,

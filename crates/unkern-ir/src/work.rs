@@ -8,7 +8,6 @@
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// The steps that any job has, whatever its size.
 const BASE: usize = 1 << 26;
@@ -19,6 +18,9 @@ pub const PER_CODE_BYTE: usize = 1 << 9;
 pub const PER_OP: usize = 1 << 12;
 /// What a new op or parameter costs.
 pub(crate) const VALUE: usize = 32;
+
+/// An ordinary stack. A job gets one of its own if less than half of this is left.
+pub const STACK_BYTES: usize = 8 << 20;
 
 thread_local! {
     static LEFT: Cell<usize> = const { Cell::new(usize::MAX) };
@@ -31,20 +33,10 @@ pub struct Exhausted;
 /// Runs a job with steps of its own. Outside of one there is no limit.
 pub fn limited<T>(job: impl FnOnce() -> T) -> Result<T, Exhausted> {
     let outer = LEFT.replace(BASE);
+    let job = || stacker::maybe_grow(STACK_BYTES / 2, STACK_BYTES, job);
     let result = catch_unwind(AssertUnwindSafe(job));
     LEFT.set(outer);
     result.map_err(|payload| *payload.downcast().unwrap_or_else(|other| resume_unwind(other)))
-}
-
-/// Makes a job that another thread can run, with the steps that this one has left.
-pub fn for_any_thread<A, T>(job: impl Fn(A) -> T + Sync) -> impl Fn(A) -> T + Sync {
-    let steps = LEFT.get();
-    move |input| {
-        let outer = LEFT.replace(steps);
-        let result = catch_unwind(AssertUnwindSafe(|| recurse(|| job(input))));
-        LEFT.set(outer);
-        result.unwrap_or_else(|payload| resume_unwind(payload))
-    }
 }
 
 /// Takes a step of a recursion whose depth follows the input, on more stack if little is left.
@@ -53,7 +45,7 @@ pub fn for_any_thread<A, T>(job: impl Fn(A) -> T + Sync) -> impl Fn(A) -> T + Sy
 #[inline]
 pub fn recurse<T>(step: impl FnOnce() -> T) -> T {
     // Rules nest inside such a step, and take much room in a debug build.
-    stacker::maybe_grow(1 << 20, 8 << 20, step)
+    stacker::maybe_grow(STACK_BYTES / 8, STACK_BYTES, step)
 }
 
 pub fn grant(count: usize, rate: usize) {
@@ -68,57 +60,51 @@ pub fn spend(steps: usize) {
     }
 }
 
-/// The threads that one job may share its parts among, its own included.
-#[derive(Clone, Copy, Debug)]
-pub struct Threads {
-    pub count: usize,
-    pub stack_bytes: usize,
-}
+/// Fewer parts than this are not worth a thread.
+const LEAST_PARTS: usize = 32;
 
-impl Threads {
-    pub const ONE: Self = Self { count: 1, stack_bytes: 0 };
-    /// Fewer parts than this are not worth a thread.
-    const LEAST_PARTS: usize = 32;
-
-    /// The result of each part, in order. All parts draw on the calling thread's steps, and a panic in one
-    /// goes on from here. These are not rayon's threads, so a caller may hold a lock that other jobs wait for.
-    pub fn map<T: Send>(self, parts: usize, part: impl Fn(usize) -> T + Sync) -> Vec<T> {
-        let helpers = self.count.min(parts / Self::LEAST_PARTS).saturating_sub(1);
-        if helpers == 0 {
-            return (0..parts).map(part).collect();
-        }
-        let (next, pool) = (AtomicUsize::new(0), Mutex::new(LEFT.get()));
-        let pool = || pool.lock().expect("nothing panics with this lock");
-        let paid = |index: usize| {
-            let before = *pool();
-            LEFT.set(before);
-            let (result, after) = (part(index), LEFT.get());
-            let mut pool = pool();
-            *pool = pool.saturating_add(after.saturating_sub(before));
-            *pool = pool.saturating_sub(before.saturating_sub(after));
-            (index, result)
-        };
-        let work = || {
-            let indices = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-            let done = catch_unwind(AssertUnwindSafe(|| {
-                indices.take_while(|&it| it < parts).map(paid).collect::<Vec<_>>()
-            }));
-            done.inspect_err(|_| next.store(parts, Ordering::Relaxed))
-        };
-        let shares: Vec<_> = std::thread::scope(|scope| {
-            let start = |_| {
-                std::thread::Builder::new().stack_size(self.stack_bytes).spawn_scoped(scope, work)
-            };
-            let helpers: Vec<_> = (0..helpers).flat_map(start).collect();
-            [work()].into_iter().chain(helpers.into_iter().map(|it| it.join().flatten())).collect()
-        });
-        LEFT.set(*pool());
-        let shares =
-            shares.into_iter().map(|share| share.unwrap_or_else(|panic| resume_unwind(panic)));
-        let mut results: Vec<(usize, T)> = shares.flatten().collect();
-        results.sort_unstable_by_key(|it| it.0);
-        results.into_iter().map(|it| it.1).collect()
-    }
+/// The result of a job for each part, in order, from as many threads as rayon would use.
+///
+/// All parts draw on the calling thread's steps, and a panic in one goes on from here. These are not
+/// rayon's own threads, so a caller may hold a lock that other jobs wait for.
+pub fn map_in_parallel<A, T: Send>(
+    parts: impl ExactSizeIterator<Item = A> + Send,
+    job: impl Fn(A) -> T + Sync,
+) -> Vec<T> {
+    let threads = match parts.len() / LEAST_PARTS {
+        0 | 1 => return parts.map(job).collect(),
+        most => rayon::current_num_threads().min(most),
+    };
+    // Both are gone once a part has panicked.
+    let shared = Mutex::new(Some((parts.enumerate(), LEFT.get())));
+    let shared = || shared.lock().expect("nothing panics with this lock");
+    let next = || {
+        let (index, part, before) = shared()
+            .as_mut()
+            .and_then(|(parts, steps)| parts.next().map(|(index, part)| (index, part, *steps)))?;
+        LEFT.set(before);
+        let (result, after) = (job(part), LEFT.get());
+        let mut shared = shared();
+        let (_, steps) = shared.as_mut()?;
+        *steps = steps.saturating_add(after.saturating_sub(before));
+        *steps = steps.saturating_sub(before.saturating_sub(after));
+        Some((index, result))
+    };
+    let work = || {
+        let done = catch_unwind(AssertUnwindSafe(|| Vec::from_iter(std::iter::from_fn(next))));
+        done.inspect_err(|_| *shared() = None)
+    };
+    let shares: Vec<_> = std::thread::scope(|scope| {
+        let start =
+            |_| std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
+        let helpers: Vec<_> = (1..threads).flat_map(start).collect();
+        [work()].into_iter().chain(helpers.into_iter().map(|it| it.join().flatten())).collect()
+    });
+    LEFT.set(shared().take().map_or(0, |(_, steps)| steps));
+    let shares = shares.into_iter().map(|share| share.unwrap_or_else(|panic| resume_unwind(panic)));
+    let mut results: Vec<(usize, T)> = shares.flatten().collect();
+    results.sort_unstable_by_key(|it| it.0);
+    results.into_iter().map(|it| it.1).collect()
 }
 
 #[cold]
@@ -132,8 +118,7 @@ mod tests {
 
     #[test]
     fn threads_share_the_steps_of_their_job() {
-        let threads = Threads { count: 3, stack_bytes: 1 << 20 };
-        let job = |steps| threads.map(256, |index| (spend(steps), index).1);
+        let job = |steps| map_in_parallel(0..256_usize, |index| (spend(steps), index).1);
         assert_eq!(limited(|| job(BASE / 256)).unwrap(), Vec::from_iter(0..256));
         assert!(limited(|| (job(BASE / 256), spend(1))).is_err());
         assert!(limited(|| job(BASE / 128)).is_err());

@@ -20,9 +20,6 @@ pub(crate) use context::Context;
 pub use pipeline::{Stage, UnknownStage, fingerprint, pass_names, run, run_pass};
 pub use typed::segments::lay_out_segments;
 
-/// The stack that a thread should have.
-pub const STACK_BYTES: usize = 512 << 20;
-
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     /// Leaves out every fold that may change the last bit of a float.

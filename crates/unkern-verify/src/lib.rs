@@ -206,8 +206,6 @@ fn kernel_index(module: &Module, name: &str) -> Option<usize> {
 }
 
 /// Runs some code and its source on the same inputs, and compares.
-///
-/// The calling thread needs a stack of [`STACK_BYTES`](unkern_passes::STACK_BYTES).
 pub fn verify(subject: Subject, options: &Options) -> Report {
     match subject {
         Subject::Kernel { module, variables, launches } => {

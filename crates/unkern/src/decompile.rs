@@ -120,7 +120,7 @@ impl Source {
 impl Unit<'_> {
     /// Source that computes what the unit does, but for its [`gaps`](Source::gaps).
     pub fn decompile(&self, options: &DecompileOptions) -> Result<Source> {
-        let mut source = guard::deep(|| {
+        let mut source = guard::caught(|| {
             let early = Mutex::new(BTreeMap::new());
             // These stages need no other function, and leave far less IR.
             let prepare = |part: &mut ir::Module| {

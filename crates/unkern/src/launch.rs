@@ -173,7 +173,7 @@ impl Launch {
 /// Decompiles far enough to know the types of the kernel's parameters. If that fails, the launch
 /// must state them.
 fn usage(module: &Module) -> Result<Vec<Usage>> {
-    guard::deep(|| {
+    guard::caught(|| {
         let mut module = module.clone();
         advance(&mut module, Stage::Values, &Default::default())?;
         Ok(unkern_verify::usage(&module.functions[0]))

@@ -61,7 +61,7 @@ impl Unit<'_> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn lift(&self, last: Stage, options: &DecompileOptions) -> Result<Ir> {
-        guard::deep(|| {
+        guard::caught(|| {
             let mut module = self.lifted(options.for_lifter())?;
             let rule_counts = advance(&mut module, last.0, &options.passes)?;
             Ok(Ir { module, rule_counts })

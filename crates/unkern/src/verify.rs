@@ -123,7 +123,7 @@ impl Unit<'_> {
             worker: options.worker.clone().unwrap_or_else(|| "unkern".into()),
             lift: amdgpu::lift_compiled,
         };
-        guard::deep(|| {
+        guard::caught(|| {
             let Some(program) = self.frontend.executable() else {
                 let module = &self.runnable(LiftOptions::default())?;
                 let launches = options.launches.iter().map(|launch| launch.inputs(module));

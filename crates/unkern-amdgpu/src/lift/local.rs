@@ -6,7 +6,7 @@ use super::arithmetic::Format;
 use super::dynamic_local::{self, MAX_BYTES};
 use super::facts::Note;
 use super::lifter::Lifter;
-use super::memory::{Access, Shape, atomic_operation, half_of};
+use super::memory::{Access, AccessWidth, atomic_operation, half_of};
 use super::operands::number;
 use super::retry::Change;
 use super::review::Question;
@@ -27,8 +27,12 @@ impl Lifter<'_> {
                 let mut access = self.local_at_m0(instruction);
                 access.base = self.with_lane_offset(access.base);
                 return match register(Field::Vdst) {
-                    Some(destination) => self.load_register(access, Shape::Dwords, destination),
-                    None => self.store_register(access, Shape::Dwords, register(Field::Data0)?),
+                    Some(destination) => {
+                        self.load_register(access, AccessWidth::Dwords, destination)
+                    }
+                    None => {
+                        self.store_register(access, AccessWidth::Dwords, register(Field::Data0)?)
+                    }
                 };
             }
             _ => {}
@@ -42,10 +46,18 @@ impl Lifter<'_> {
         let old = match name.split_once('_')? {
             ("condxchg32", _) => self.exchange_marked(access, register(Field::Data0)?)?,
             ("read", shape) => {
-                return self.load_register(access, Shape::parse(shape)?, register(Field::Vdst)?);
+                return self.load_register(
+                    access,
+                    AccessWidth::parse(shape)?,
+                    register(Field::Vdst)?,
+                );
             }
             ("write", shape) => {
-                return self.store_register(access, Shape::parse(shape)?, register(Field::Data0)?);
+                return self.store_register(
+                    access,
+                    AccessWidth::parse(shape)?,
+                    register(Field::Data0)?,
+                );
             }
             (stem, rest) if stem.trim_end_matches("st64").ends_with('2') && rest.contains('b') => {
                 return self.local_pair(instruction, access, stem, rest.ends_with("64"));
@@ -159,13 +171,13 @@ impl Lifter<'_> {
                 Access { offset: stride * i64::from(number(instruction, offset)), ..access };
             let destination = instruction.register(Field::Vdst).map(|both| half_of(both, index));
             match stem {
-                "read2" => self.load_register(access, Shape::Dwords, destination?)?,
+                "read2" => self.load_register(access, AccessWidth::Dwords, destination?)?,
                 // With one address, only the first value is written.
                 "write2"
                     if index == 1
                         && number(instruction, Field::Offset0) == number(instruction, offset) => {}
                 "write2" => {
-                    self.store_register(access, Shape::Dwords, instruction.register(data)?)?
+                    self.store_register(access, AccessWidth::Dwords, instruction.register(data)?)?
                 }
                 "wrxchg2" => {
                     let old =
@@ -217,6 +229,9 @@ impl Lifter<'_> {
 
     /// `ds_append` and `ds_consume` move a counter by the number of active lanes.
     fn count_lanes(&mut self, instruction: &Instruction, operation: AtomicOp) -> Option<()> {
+        // From gfx11 on, LLVM passes the address in `m0`, which AMD's guides say is not added.
+        let m0 = self.get(M0);
+        (self.target.generation() < Generation::Gfx11 || self.known(m0) == Some(0)).then_some(())?;
         let access = self.local_at_m0(instruction);
         let mask = self.read(Register { file: RegisterFile::Exec, ..self.vcc() })?;
         let (count, lane) = (self.popcount(mask), self.lane());

@@ -8,14 +8,14 @@ use super::variable;
 use crate::{Field, Generation, Instruction, Operand, Register};
 
 /// What a name such as `f32_16x16x4bf16_1k` says.
-struct Shape<'a> {
+struct MatrixShape<'a> {
     total: MatrixElement,
     size: u32,
     depth: u32,
     factors: [&'a str; 2],
 }
 
-impl<'a> Shape<'a> {
+impl<'a> MatrixShape<'a> {
     fn parse(name: &'a str) -> Option<Self> {
         let (total, rest) = name.split_once('_')?;
         let (size, rest) = rest.split_once('x')?;
@@ -37,7 +37,7 @@ impl Lifter<'_> {
     /// `name` is what follows the family, such as `v_mfma_`.
     pub fn matrix(&mut self, instruction: &Instruction, family: &str, name: &str) -> Option<()> {
         (self.operands.indices == [None; 4]).then_some(())?;
-        let Shape { total, size, depth, factors } = Shape::parse(name)?;
+        let MatrixShape { total, size, depth, factors } = MatrixShape::parse(name)?;
         let layout = match (family, size) {
             ("mfma", 4) => MatrixLayout::Mfma4,
             ("mfma" | "smfmac", 16) => MatrixLayout::Mfma16,

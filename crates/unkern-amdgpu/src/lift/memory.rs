@@ -39,7 +39,7 @@ pub struct Bounds {
 
 /// What a load or a store moves.
 #[derive(Clone, Copy)]
-pub enum Shape {
+pub enum AccessWidth {
     Dwords,
     /// Less than a dword. With `half`, it goes to or comes from the low (0) or high (1) half only.
     Narrow {
@@ -48,7 +48,7 @@ pub enum Shape {
     },
 }
 
-impl Shape {
+impl AccessWidth {
     pub fn parse(name: &str) -> Option<Self> {
         let (name, half) = match name.split_once("_d16") {
             None => (name, None),
@@ -164,9 +164,9 @@ impl Lifter<'_> {
             }
             ("load", shape) => {
                 let destination = register(if is_scalar { Field::Sdst } else { Field::Vdst })?;
-                self.load_register(access, Shape::parse(shape)?, destination)
+                self.load_register(access, AccessWidth::parse(shape)?, destination)
             }
-            ("store", shape) => self.store_register(access, Shape::parse(shape)?, data?),
+            ("store", shape) => self.store_register(access, AccessWidth::parse(shape)?, data?),
             ("atomic", name) => {
                 let data = data?;
                 let old = match name.strip_suffix("_x2").unwrap_or(name) {
@@ -293,7 +293,7 @@ impl Lifter<'_> {
     pub fn load_register(
         &mut self,
         access: Access,
-        shape: Shape,
+        shape: AccessWidth,
         destination: Register,
     ) -> Option<()> {
         let mut load = |ty, dword| {
@@ -301,7 +301,7 @@ impl Lifter<'_> {
                 Some(lifter.load_with(ty, access.volatile, place, when))
             })
         };
-        let Shape::Narrow { format, half } = shape else {
+        let AccessWidth::Narrow { format, half } = shape else {
             let dwords: Values = (0..destination.dwords)
                 .map(|dword| load(Type::I32, dword))
                 .collect::<Option<_>>()?;
@@ -319,10 +319,15 @@ impl Lifter<'_> {
         self.write(destination, value)
     }
 
-    pub fn store_register(&mut self, access: Access, shape: Shape, source: Register) -> Option<()> {
+    pub fn store_register(
+        &mut self,
+        access: Access,
+        shape: AccessWidth,
+        source: Register,
+    ) -> Option<()> {
         for dword in 0..source.dwords {
             let mut value = self.read_dword(source, dword.into(), false)?;
-            if let Shape::Narrow { format, half } = shape {
+            if let AccessWidth::Narrow { format, half } = shape {
                 value = self.piece(value, format.ty, half.unwrap_or(0) * 16 / format.ty.bits());
             }
             let ty = self.type_of(value);

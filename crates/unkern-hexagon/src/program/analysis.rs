@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 
 use rustc_hash::FxHashMap;
 use unkern_container::SymbolKind;
-use unkern_ir::work::Threads;
+use unkern_ir::work;
 
 use super::Names;
 use super::abi::{Abi, Shape};
@@ -75,8 +75,8 @@ fn symbols(
 }
 
 impl<'a> Whole<'a> {
-    /// With `threads`, all routines are surveyed at once.
-    pub fn new(scene: Scene<'a>, found: &Found<'a>, threads: Option<Threads>) -> Self {
+    /// With `is_eager`, all routines are surveyed at once.
+    pub fn new(scene: Scene<'a>, found: &Found<'a>, is_eager: bool) -> Self {
         let (image, Found { routines, pointed, .. }) = (scene.image, found);
         let is_spill = |it: &Routine| {
             image.spill(Callee::Routine(it.address)).is_some()
@@ -120,7 +120,9 @@ impl<'a> Whole<'a> {
             bytes_through_pointers: OnceLock::new(),
         };
         whole.note_import_results();
-        threads.map(|threads| threads.map(routines.len(), |index| _ = whole.surveyed(index)));
+        if is_eager {
+            work::map_in_parallel(0..routines.len(), |index| _ = whole.surveyed(index));
+        }
         if whole.fills_registers() {
             whole.abi = Abi::of(image, routines, &known, pointed, true);
             whole.note_import_results();

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use unkern_container::SymbolKind;
 use unkern_container::hexagon::{Kind, Region, Symbol};
-use unkern_ir::work::{self, Threads};
+use unkern_ir::work;
 
 use super::callee::{Callee, is_padding, makes_frame};
 use super::flow::{Body, Place, is_transfer};
@@ -54,12 +54,7 @@ fn has_functions(region: &&Region) -> bool {
     region.is_executable && region.name != ".plt"
 }
 
-pub(super) fn find<'a>(
-    image: &'a Image<'a>,
-    scene: &Scene,
-    given: &[u32],
-    threads: Threads,
-) -> Found<'a> {
+pub(super) fn find<'a>(image: &'a Image<'a>, scene: &Scene, given: &[u32]) -> Found<'a> {
     let code_bytes = image.binary.regions.iter().filter(has_functions).map(|it| it.bytes.len());
     work::grant(MAX_LIFTS * code_bytes.sum::<usize>(), work::PER_CODE_BYTE);
     let mut symbols = BTreeMap::<u32, &Symbol>::new();
@@ -91,8 +86,10 @@ pub(super) fn find<'a>(
     finder.pointed.sort_unstable();
     finder.pointed.dedup();
     let sure = Vec::from_iter(finder.starts.iter().copied());
-    finder.ahead =
-        threads.map(sure.len(), |it| finder.trace_ahead(sure[it])).into_iter().flatten().collect();
+    finder.ahead = work::map_in_parallel(sure.into_iter(), |it| finder.trace_ahead(it))
+        .into_iter()
+        .flatten()
+        .collect();
     image.binary.regions.iter().filter(has_functions).for_each(|region| finder.cover(region));
     while let Some(&start) = finder.starts.iter().find(|it| !finder.bodies.contains_key(it)) {
         finder

@@ -43,7 +43,6 @@ use std::sync::OnceLock;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use unkern_ir::Module;
-use unkern_ir::work::Threads;
 
 use crate::{Image, Settings, library};
 use analysis::Whole;
@@ -55,7 +54,6 @@ use lift::Scene;
 pub struct Program<'a> {
     image: &'a Image<'a>,
     settings: Settings,
-    threads: Threads,
     /// The addresses of more functions than those that would be found.
     starts: Vec<u32>,
     found: OnceLock<Found<'a>>,
@@ -88,24 +86,12 @@ pub struct Block {
 }
 
 impl<'a> Program<'a> {
-    pub fn new(
-        image: &'a Image<'a>,
-        starts: Vec<u32>,
-        settings: Settings,
-        threads: Threads,
-    ) -> Self {
-        Self {
-            image,
-            settings,
-            threads,
-            starts,
-            found: OnceLock::new(),
-            analyses: Default::default(),
-        }
+    pub fn new(image: &'a Image<'a>, starts: Vec<u32>, settings: Settings) -> Self {
+        Self { image, settings, starts, found: OnceLock::new(), analyses: Default::default() }
     }
 
     fn find(&self) -> Found<'a> {
-        find::find(self.image, &Scene::new(self.image, self.settings), &self.starts, self.threads)
+        find::find(self.image, &Scene::new(self.image, self.settings), &self.starts)
     }
 
     fn found(&self) -> &Found<'a> {
@@ -133,18 +119,18 @@ impl<'a> Program<'a> {
         let scene = Scene::new(self.image, Settings { exact, ..self.settings });
         // Graphs that nobody else has asked for are freed before the passes need the memory.
         let whole = match self.found.get() {
-            Some(found) => Whole::new(scene, found, Some(self.threads)),
-            None => Whole::new(scene, &self.find(), Some(self.threads)),
+            Some(found) => Whole::new(scene, found, true),
+            None => Whole::new(scene, &self.find(), true),
         };
-        whole.program(self.threads, prepare)
+        whole.program(prepare)
     }
 
     /// Some functions, which come last, with declarations of what they name.
     pub fn lift_part(&self, chosen: &[usize], exact: bool, prepare: Prepare) -> Module {
         let scene = || Scene::new(self.image, Settings { exact, ..self.settings });
         let whole = self.analyses[usize::from(exact)]
-            .get_or_init(|| Whole::new(scene(), self.found(), None));
-        whole.part(chosen, self.threads, prepare)
+            .get_or_init(|| Whole::new(scene(), self.found(), false));
+        whole.part(chosen, prepare)
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Mutex;
 
 use unkern_ir::part::{self, symbols};
-use unkern_ir::work::Threads;
+use unkern_ir::work;
 use unkern_ir::{
     Function, Global, Linkage, Module, PointerWidths, Requirement, Space, Type, Variable,
 };
@@ -41,9 +41,9 @@ pub(super) fn own_names() -> Names {
 
 impl Whole<'_> {
     /// All the functions and data.
-    pub(super) fn program(&self, threads: Threads, prepare: Prepare) -> Module {
+    pub(super) fn program(&self, prepare: Prepare) -> Module {
         let indices = Vec::from_iter((0..self.routines.len()).filter(|&it| !self.is_folded[it]));
-        let mut defined = self.define(&indices, false, threads, prepare);
+        let mut defined = self.define(&indices, false, prepare);
         let (Definitions { functions, mentions, used, .. }, mut module) =
             (&mut defined, self.empty());
         let gap = |gap| functions.iter_mut().take(1).for_each(|it| it.add_gap(&gap));
@@ -58,8 +58,8 @@ impl Whole<'_> {
     }
 
     /// The routines with these indices, which rise. All else is declared, but for literals and helpers.
-    pub(super) fn part(&self, chosen: &[usize], threads: Threads, prepare: Prepare) -> Module {
-        let (mut defined, mut module) = (self.define(chosen, true, threads, prepare), self.empty());
+    pub(super) fn part(&self, chosen: &[usize], prepare: Prepare) -> Module {
+        let (mut defined, mut module) = (self.define(chosen, true, prepare), self.empty());
         let mut gaps = Vec::new();
         module.globals = self.data.references(&defined.mentions, |gap| gaps.push(gap));
         for name in &defined.used {
@@ -94,15 +94,9 @@ impl Whole<'_> {
     }
 
     /// In a part, every function is exported, as its callers may be left out.
-    fn define(
-        &self,
-        indices: &[usize],
-        is_part: bool,
-        threads: Threads,
-        prepare: Prepare,
-    ) -> Definitions {
+    fn define(&self, indices: &[usize], is_part: bool, prepare: Prepare) -> Definitions {
         let used = Mutex::new(BTreeSet::new());
-        let finished = threads.map(indices.len(), |at| {
+        let finished = work::map_in_parallel(0..indices.len(), |at| {
             let mut finished = self.finish(indices[at]);
             let names = BTreeSet::from_iter(symbols(&finished.function));
             used.lock()

@@ -102,7 +102,7 @@ impl Divergence {
                                 .map(|(_, &p)| p),
                         );
                     }
-                    // Work-items leave such a loop on different turns, so what it computes varies outside.
+                    // Work-items leave such a loop on different iterations, so what it computes varies outside.
                     let is_left = |&header: &Block| {
                         rejoins[block].is_none_or(|rejoin| !loops.contains(header, rejoin))
                             || region.contains(&header)
@@ -162,7 +162,7 @@ fn region(function: &Function, branch: Block, rejoin: Option<Block>) -> Vec<Bloc
     found
 }
 
-/// The blocks where work-items meet that a branch has parted within one turn of its loops.
+/// The blocks where work-items meet that a branch has parted within one iteration of its loops.
 fn joins(function: &Function, cfg: &Cfg, branch: Block, rejoin: Option<Block>) -> Vec<Block> {
     // Each block is labelled with the side, or the latest join, from which it is reached.
     let mut labels: SecondaryMap<Block, Option<(Block, usize)>> = SecondaryMap::new();
@@ -175,12 +175,12 @@ fn joins(function: &Function, cfg: &Cfg, branch: Block, rejoin: Option<Block>) -
         let own = labels[block];
         for (slot, edge) in function.blocks[block].exit.edges().iter().enumerate() {
             let label = if block == branch { Some((branch, slot)) } else { own };
-            let is_inner_turn =
+            let is_inner_iteration =
                 cfg.is_retreating(block, edge.target) && cfg.rank(edge.target) > cfg.rank(branch);
             if labels[edge.target].is_none() {
                 labels[edge.target] = label;
             } else if labels[edge.target] != label
-                && !(is_inner_turn && cfg.dominates(edge.target, block))
+                && !(is_inner_iteration && cfg.dominates(edge.target, block))
             {
                 labels[edge.target] = Some((edge.target, usize::MAX));
                 found.push(edge.target);

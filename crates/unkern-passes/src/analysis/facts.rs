@@ -2,7 +2,7 @@
 //!
 //! Each boolean that is not made of others by logic is a variable. A block's fact is a formula
 //! that holds whenever the block starts. Facts begin as "never reached" and only grow, so a loop
-//! keeps what each turn preserves. That is how `exec` is found to be true in a divergent loop.
+//! keeps what each iteration preserves. That is how `exec` is found to be true in a divergent loop.
 
 use std::collections::BTreeSet;
 

@@ -51,13 +51,13 @@ impl<'a> Editor<'a> {
     /// An editor for a function that is as simple as the rules make it.
     pub fn new(function: &'a mut Function, context: &'a mut Context) -> Self {
         let mut editor = Self::blank(function, context);
-        if !editor.function.shares_any() {
+        if !editor.function.cse_is_filled() {
             for &block in &editor.cfg.clone().order {
                 for index in 0..editor.function.blocks[block].insts.len() {
                     let inst = editor.function.blocks[block].insts[index];
                     let data = &editor.function.insts[inst];
                     if data.op.is_pure() {
-                        editor.share(Key::of(data.op, &data.args), inst);
+                        editor.admit(Key::of(data.op, &data.args), inst);
                     }
                 }
             }
@@ -72,7 +72,7 @@ impl<'a> Editor<'a> {
 
     /// Those of [`insts`](Self::insts) whose op is wanted.
     pub fn insts_of(&self, is_wanted: impl Fn(Op) -> bool) -> Vec<(Block, Inst)> {
-        let mut found = Vec::with_capacity(self.function.insts.len());
+        let mut found = Vec::new();
         for &block in &self.cfg.order {
             for &inst in &self.function.blocks[block].insts {
                 if is_wanted(self.function.insts[inst].op) {
@@ -177,7 +177,7 @@ impl<'a> Editor<'a> {
 
     /// Finishes, and tries the rules on all ops again.
     pub fn finish_afresh(mut self) {
-        self.function.unshare_all();
+        self.function.cse_clear();
         self.has_changed = true;
         self.finish();
     }
@@ -304,7 +304,7 @@ impl<'a> Editor<'a> {
         let key = Key::of(op, args);
         self.existing(key, op, ty, args).unwrap_or_else(|| {
             let inst = self.function.make_inst(op, args, &[ty], self.origin);
-            self.share(key, inst);
+            self.admit(key, inst);
             self.result(inst)
         })
     }
@@ -317,8 +317,9 @@ impl<'a> Editor<'a> {
         self.make(op, ty, &[value, constant])
     }
 
-    pub(super) fn share(&mut self, key: Key, inst: Inst) {
-        self.function.share(key, inst);
+    /// Enters an op in the CSE table, with its known bits.
+    pub(super) fn admit(&mut self, key: Key, inst: Inst) {
+        self.function.cse_insert(key, inst);
         let data = &self.function.insts[inst];
         let (result, ty) = (data.results[0], self.ty(data.results[0]));
         if ty.is_int() {
@@ -329,7 +330,7 @@ impl<'a> Editor<'a> {
 
     /// The one result of a pure op, if an equal op, folding or a rule already gives it.
     pub(super) fn existing(&mut self, key: Key, op: Op, ty: Type, args: &[Value]) -> Option<Value> {
-        if let Some(inst) = self.function.find_shared(key, op, ty, args) {
+        if let Some(inst) = self.function.cse_lookup(key, op, ty, args) {
             return Some(self.result(inst));
         } else if let Some([bits, _]) = self.fold(op, args, &[ty]) {
             return Some(self.constant(ty, bits));
@@ -350,7 +351,7 @@ impl<'a> Editor<'a> {
         types: &[Type],
         args: &[Value],
     ) -> Option<Values> {
-        if let Some(inst) = self.function.find_shared(key, op, types[0], args) {
+        if let Some(inst) = self.function.cse_lookup(key, op, types[0], args) {
             return Some(values_of(&self.function.insts[inst].results));
         }
         let results = self.fold(op, args, types)?;
@@ -387,7 +388,7 @@ impl Emit for Editor<'_> {
         }
         let inst = self.function.make_inst(op, args, results, self.origin);
         if op.is_pure() {
-            self.share(key, inst)
+            self.admit(key, inst)
         } else {
             self.unplaced.push(inst)
         }

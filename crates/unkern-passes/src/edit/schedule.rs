@@ -94,7 +94,7 @@ pub(super) fn schedule(function: &mut Function, for_reading: bool) -> Homes {
         fill_blocks(function, &cfg, &fixed, placed, starts);
     }
     // Nothing keeps a dead op up to date, so it must not be found again.
-    function.retain_shared(homes.iter().map(|&home| home != DEAD));
+    function.cse_retain(homes.iter().map(|&home| home != DEAD));
     Homes(homes)
 }
 

@@ -30,7 +30,7 @@ struct Sweep<'a> {
 pub(super) fn sweep(editor: Editor, replacements: Replacements) {
     for &old in &replacements.replaced {
         if let Some(inst) = editor.function.inst_of(old) {
-            editor.function.unshare(inst);
+            editor.function.cse_remove(inst);
         }
     }
     let cfg = editor.cfg.clone();
@@ -82,11 +82,11 @@ impl Sweep<'_> {
         };
         if let (&[result], last @ 0..3) = (&data.results[..], data.args.len().wrapping_sub(1)) {
             let [a, b, c] = [0, last.min(1), last].map(|index| is_quiet(data.args[index]));
-            let is_settled = a & b & c & function.is_shared(inst);
+            let is_settled = a & b & c & function.cse_contains(inst);
             let outcome = &mut self.outcomes[result.index()].value;
             *outcome = if is_settled & outcome.is_none() { result.into() } else { *outcome };
         } else if let ([], &[result]) = (&data.args[..], &data.results[..])
-            && function.is_shared(inst)
+            && function.cse_contains(inst)
         {
             self.visit(result);
         }
@@ -123,7 +123,7 @@ impl Sweep<'_> {
                 let new = self.outcomes[other.index()].value;
                 self.outcomes[value.index()] = Outcome { value: new, reach: REACH };
             } else if let Some(inst) = inst {
-                let is_known = function.is_shared(inst);
+                let is_known = function.cse_contains(inst);
                 let reach = self.visit_operands(inst);
                 if reach > 0 || !is_known {
                     self.simplify(inst, if is_known { reach - 1 } else { REACH - 1 });
@@ -158,11 +158,11 @@ impl Sweep<'_> {
             return self.simplify_all(inst, key, reach);
         };
         let (ty, zeros) = (editor.ty(result), editor.function.zeros(result));
-        editor.function.unshare(inst);
+        editor.function.cse_remove(inst);
         if let Some(known) = editor.existing(key, op, ty, &args) {
             return self.conclude(result, known, REACH);
         }
-        editor.share(key, inst);
+        editor.admit(key, inst);
         reach = reach.max(u8::from(editor.function.zeros(result) != zeros));
         self.conclude(result, result, reach);
     }
@@ -172,10 +172,10 @@ impl Sweep<'_> {
         let editor = &mut self.editor;
         let ((op, args), results) =
             (editor.visit(inst), editor.function.insts[inst].results.clone());
-        editor.function.unshare(inst);
+        editor.function.cse_remove(inst);
         let known = editor.existing_all(key, op, &editor.function.types(&results), &args);
         if known.is_none() {
-            editor.share(key, inst);
+            editor.admit(key, inst);
         }
         for (&old, &new) in results.iter().zip(known.as_ref().unwrap_or(&results)) {
             self.conclude(old, new, if known.is_some() { REACH } else { reach });

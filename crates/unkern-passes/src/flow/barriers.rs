@@ -435,7 +435,7 @@ impl Plan<'_> {
         }
     }
 
-    /// Whether a value is the same for all work-items, and on every turn of any loop.
+    /// Whether a value is the same for all work-items, and on every iteration of any loop.
     fn is_fixed_for_group(&self, value: Value, depth: u32) -> bool {
         let function = &*self.editor.function;
         // The analysis has not seen the ops that `low_word` built, so their operands decide.

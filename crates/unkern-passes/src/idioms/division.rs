@@ -58,7 +58,8 @@ pub(super) fn resemblances(editor: &Editor, uses: &Uses) -> Vec<Resemblance> {
         editor.insts_of(|op| op == Op::Approximate { function: Approximation::Reciprocal })
     {
         for attempt in attempts(editor, uses, editor.result(inst)) {
-            let Some(Survey { mut probe, inputs, made, .. }) = attempt.survey(editor, uses) else {
+            let Some(Candidates { mut probe, inputs, made, .. }) = attempt.survey(editor, uses)
+            else {
                 continue;
             };
             let claims = attempt.nominate(editor, &mut probe, &made, 0);
@@ -316,7 +317,7 @@ struct Claim {
 }
 
 /// The ops on an attempt's operands.
-struct Survey {
+struct Candidates {
     probe: Probe,
     inputs: Vec<Value>,
     seed: usize,
@@ -355,7 +356,7 @@ impl Attempt {
         })
     }
 
-    fn survey(&self, editor: &Editor, uses: &Uses) -> Option<Survey> {
+    fn survey(&self, editor: &Editor, uses: &Uses) -> Option<Candidates> {
         let roots = self.roots(editor).into_iter().map(|root| root.0);
         let inputs: Vec<Value> = roots.filter(|&root| editor.bits(root).is_none()).collect();
         if (1..inputs.len()).any(|index| inputs[..index].contains(&inputs[index])) {
@@ -368,13 +369,13 @@ impl Attempt {
             numerator.flat_map(|slot| probe.after(slot, |_| false)).collect();
         let mut made = probe.after(seed, |_| false);
         made.retain(|slot| mixed.is_empty() || mixed.contains(slot));
-        Some(Survey { probe, inputs, seed, made })
+        Some(Candidates { probe, inputs, seed, made })
     }
 
     fn fold(&self, editor: &mut Editor, uses: &Uses, done: &mut FxHashSet<Value>) -> bool {
         let is_done = self.divisor.is_none() && done.contains(&self.seed);
         let Some(survey) = self.survey(editor, uses).filter(|_| !is_done) else { return false };
-        let Survey { probe, seed, made, .. } = &survey;
+        let Candidates { probe, seed, made, .. } = &survey;
         // What would remain of the expansion, unless something else needs it.
         let leftovers = |editor: &Editor, claims: &[Claim]| {
             let mut left = probe.after(*seed, |slot| claims.iter().any(|claim| claim.slot == slot));

@@ -6,39 +6,42 @@ use super::{Carried, LoopInfo, SimpleLoop};
 use crate::Context;
 use crate::edit::Editor;
 
-/// With a step below 2^16, so many turns cannot take a counter past 2^31.
-const MAX_TURNS: Bits = 1 << 15;
+/// With a step below 2^16, so many iterations cannot take a counter past 2^31.
+const MAX_ITERATIONS: Bits = 1 << 15;
 
 /// Turns `left = n; do ... while (--left != 0)` into a count from zero up to `n`.
 pub(crate) fn count_upward(function: &mut Function, context: &mut Context) {
     let mut editor = Editor::new(function, context);
-    let (survey, mut uses) = (LoopInfo::new(&editor), None);
-    for shape in &survey.simple_loops {
-        let Exit::Branch(test, _) = editor.function.blocks[shape.latch.from].exit else { continue };
+    let (info, mut uses) = (LoopInfo::new(&editor), None);
+    for simple in &info.simple_loops {
+        let Exit::Branch(test, _) = editor.function.blocks[simple.latch.from].exit else {
+            continue;
+        };
         let Some((_, 0)) = editor.by_constant(Op::Eq, test) else { continue };
         let uses = &*uses.get_or_insert_with(|| editor.context.uses(editor.function));
-        let step = |editor: &Editor, variable| survey.step(editor, shape.header, variable);
+        let step = |editor: &Editor, variable| info.step(editor, simple.header, variable);
         let counts_down = |&&variable: &&Carried| {
             editor.by_constant(Op::Eq, test) == Some((variable.next, 0))
+                && editor.ty(variable.value).is_int()
                 && step(&editor, variable).is_some_and(|step| editor.is(step, Bits::MAX))
                 && (uses.of(variable.value).len(), uses.of(variable.next).len()) == (1, 2)
         };
-        let Some(&left) = shape.variables.iter().find(counts_down) else { continue };
+        let Some(&left) = simple.variables.iter().find(counts_down) else { continue };
         let ty = editor.ty(left.value);
         let counts_up = |&&other: &&Carried| {
             editor.ty(other.value) == ty
                 && editor.is(other.first, 0)
                 && step(&editor, other).is_some_and(|step| editor.is(step, 1))
         };
-        let next = shape.variables.iter().find(counts_up).map(|counter| counter.next);
-        let next = next.unwrap_or_else(|| add_counter(&mut editor, shape.header, ty, 1));
+        let next = simple.variables.iter().find(counts_up).map(|counter| counter.next);
+        let next = next.unwrap_or_else(|| add_counter(&mut editor, simple.header, ty, 1));
         let is_done = editor.eq(next, left.first);
         editor.replace(test, is_done);
     }
     editor.finish();
 }
 
-/// Counts from zero the turns of a loop that has a fixed number of them, where the compiler tests
+/// Counts from zero the iterations of a loop that has a fixed number of them, where the compiler tests
 /// only the low half of its counter, or starts it one step below zero.
 pub(crate) fn count_from_zero(function: &mut Function, context: &mut Context) {
     let mut editor = Editor::new(function, context);
@@ -73,8 +76,8 @@ pub(crate) fn count_from_zero(function: &mut Function, context: &mut Context) {
         {
             continue;
         }
-        let is_last = |turn: &Bits| {
-            let tested = narrow.wrap(first + ahead + turn * step);
+        let is_last = |iteration: &Bits| {
+            let tested = narrow.wrap(first + ahead + iteration * step);
             let holds = match node.op {
                 Op::Eq => tested == bound,
                 Op::Ult => tested < bound,
@@ -82,7 +85,7 @@ pub(crate) fn count_from_zero(function: &mut Function, context: &mut Context) {
             };
             holds == (latch.slot == 1)
         };
-        let Some(last) = (0..MAX_TURNS).find(is_last) else { continue };
+        let Some(last) = (0..MAX_ITERATIONS).find(is_last) else { continue };
         let next = if first == 0 { next } else { add_counter(&mut editor, header, ty, step) };
         let end = editor.constant(ty, (last + 1) * step);
         let is_done = editor.eq(next, end);
@@ -92,7 +95,7 @@ pub(crate) fn count_from_zero(function: &mut Function, context: &mut Context) {
     editor.finish();
 }
 
-/// Gives a loop a variable that starts at zero, and gives its value for the next turn.
+/// Gives a loop a variable that starts at zero, and gives its value for the next iteration.
 fn add_counter(editor: &mut Editor, header: Block, ty: Type, step: Bits) -> Value {
     let counter = editor.add_param(header, ty);
     let (zero, next) = (editor.constant(ty, 0), editor.make_by(Op::Add, counter, step));
@@ -108,25 +111,25 @@ struct Counter {
     widens_by: Option<Op>,
 }
 
-fn counter(editor: &Editor, survey: &LoopInfo, shape: &SimpleLoop) -> Option<Counter> {
+fn counter(editor: &Editor, info: &LoopInfo, simple: &SimpleLoop) -> Option<Counter> {
     let stepped = |value: Value, is_next: bool| {
-        let variable = *shape
+        let variable = *simple
             .variables
             .iter()
             .find(|variable| value == if is_next { variable.next } else { variable.value })?;
         let step =
-            editor.ty(value).signed(editor.bits(survey.step(editor, shape.header, variable)?)?);
+            editor.ty(value).signed(editor.bits(info.step(editor, simple.header, variable)?)?);
         Some((variable, step)).filter(|_| editor.ty(value).is_int() && step != 0)
     };
-    [(shape.header, false), (shape.latch.from, true)].into_iter().find_map(|(block, is_next)| {
+    [(simple.header, false), (simple.latch.from, true)].into_iter().find_map(|(block, is_next)| {
         let Exit::Branch(test, edges) = &editor.function.blocks[block].exit else { return None };
-        let stays = edges.each_ref().map(|edge| survey.loops().contains(shape.header, edge.target));
+        let stays = edges.each_ref().map(|edge| info.loops().contains(simple.header, edge.target));
         let test =
             editor.node(*test).filter(|test| matches!(test.op, Op::Slt | Op::Ult | Op::Eq))?;
         let (tested, (variable, step)) =
             test.both_ways().into_iter().find_map(|(value, bound)| {
                 Some((value, stepped(value, is_next)?))
-                    .filter(|_| survey.is_invariant(shape.header, bound))
+                    .filter(|_| info.is_invariant(simple.header, bound))
             })?;
         // Below a bound, a step for which there is room cannot wrap. Nor can a count from zero that
         // stops at a number.
@@ -146,13 +149,13 @@ fn counter(editor: &Editor, survey: &LoopInfo, shape: &SimpleLoop) -> Option<Cou
 /// Computes from the counter each pointer or number that steps along with it.
 pub(crate) fn index_by_counter(function: &mut Function, context: &mut Context) {
     let mut editor = Editor::new(function, context);
-    let survey = LoopInfo::new(&editor);
-    for shape in &survey.simple_loops {
-        let Some(counter) = counter(&editor, &survey, shape) else { continue };
+    let info = LoopInfo::new(&editor);
+    for simple in &info.simple_loops {
+        let Some(counter) = counter(&editor, &info, simple) else { continue };
         for &variable in
-            shape.variables.iter().filter(|variable| variable.value != counter.variable.value)
+            simple.variables.iter().filter(|variable| variable.value != counter.variable.value)
         {
-            let Some(step) = survey.step(&editor, shape.header, variable) else { continue };
+            let Some(step) = info.step(&editor, simple.header, variable) else { continue };
             let Some(distance) = distance(&mut editor, &counter, step) else { continue };
             let op = if editor.ty(variable.value).is_int() { Op::Add } else { Op::PtrAdd };
             let computed = editor.make(op, editor.ty(variable.value), &[variable.first, distance]);
@@ -181,6 +184,6 @@ fn distance(editor: &mut Editor, counter: &Counter, step: Value) -> Option<Value
     let resize = if ty.bits() > own.bits() { counter.widens_by? } else { Op::Trunc };
     let [now, first] = [counter.variable.value, counter.variable.first]
         .map(|value| if ty == own { value } else { editor.make(resize, ty, &[value]) });
-    let turns = editor.sub(now, first);
-    Some(editor.mul(turns, scale))
+    let iterations = editor.sub(now, first);
+    Some(editor.mul(iterations, scale))
 }

@@ -11,10 +11,10 @@ use crate::edit::Editor;
 
 pub(crate) fn drop_guards(function: &mut Function, context: &mut Context) {
     let mut editor = Editor::new(function, context);
-    let survey = LoopInfo::new(&editor);
+    let info = LoopInfo::new(&editor);
     let mut jumps = Vec::new();
-    for shape in &survey.simple_loops {
-        jumps.extend(needless_guard(&mut editor, &survey, shape));
+    for simple in &info.simple_loops {
+        jumps.extend(needless_guard(&mut editor, &info, simple));
     }
     for guard in jumps {
         let edges = editor.function.blocks[guard.from].exit.edges();
@@ -43,34 +43,34 @@ fn destination(editor: &Editor, mut edge: Edge) -> Edge {
 }
 
 /// The guard's edge toward the loop, if its other edge does what leaving the loop at once would.
-fn needless_guard(editor: &mut Editor, survey: &LoopInfo, shape: &SimpleLoop) -> Option<Incoming> {
+fn needless_guard(editor: &mut Editor, info: &LoopInfo, simple: &SimpleLoop) -> Option<Incoming> {
     let function = &*editor.function;
     let guard =
-        match (&function.blocks[shape.entry.from].exit, editor.cfg.incoming(shape.entry.from)) {
-            (Exit::Branch(..), _) => shape.entry,
-            (_, &[edge]) if is_pure(function, shape.entry.from) => edge,
+        match (&function.blocks[simple.entry.from].exit, editor.cfg.incoming(simple.entry.from)) {
+            (Exit::Branch(..), _) => simple.entry,
+            (_, &[edge]) if is_pure(function, simple.entry.from) => edge,
             _ => return None,
         };
     let (Exit::Branch(outer, around), Exit::Branch(inner, ways)) =
-        (&function.blocks[guard.from].exit, &function.blocks[shape.header].exit)
+        (&function.blocks[guard.from].exit, &function.blocks[simple.header].exit)
     else {
         return None;
     };
     let (outer, inner, leaves) = (
         *outer,
         *inner,
-        ways.iter().position(|edge| !survey.loops().contains(shape.header, edge.target))?,
+        ways.iter().position(|edge| !info.loops().contains(simple.header, edge.target))?,
     );
     let (skipped, left) = (
         destination(editor, around[1 - guard.slot].clone()),
         destination(editor, ways[leaves].clone()),
     );
-    if skipped.target != left.target || !is_pure(function, shape.header) {
+    if skipped.target != left.target || !is_pure(function, simple.header) {
         return None;
     }
     let mut firsts: FxHashMap<Value, Value> =
-        shape.variables.iter().map(|variable| (variable.value, variable.first)).collect();
-    let at_first = survey.substituted(editor, shape.header, inner, &mut firsts)?;
+        simple.variables.iter().map(|variable| (variable.value, variable.first)).collect();
+    let at_first = info.substituted(editor, simple.header, inner, &mut firsts)?;
     let (at_first, leaves) = editor
         .unary(unkern_ir::Op::Not, at_first)
         .map_or((at_first, leaves), |opposite| (opposite, 1 - leaves));
@@ -80,13 +80,13 @@ fn needless_guard(editor: &mut Editor, survey: &LoopInfo, shape: &SimpleLoop) ->
     // A variable that starts undefined can start with what the guard passes.
     let mut starts: Vec<(Value, Value)> = Vec::new();
     for (&passed, &result) in skipped.args.iter().zip(&left.args) {
-        let is_open = shape.variables.iter().any(|variable| {
+        let is_open = simple.variables.iter().any(|variable| {
             variable.value == result && editor.function.is_undefined(variable.first)
         });
         if is_open && starts.iter().all(|start| start.0 != result) {
             starts.push((result, passed));
         } else if !editor.function.is_undefined(passed)
-            && survey.substituted(editor, shape.header, result, &mut firsts)? != passed
+            && info.substituted(editor, simple.header, result, &mut firsts)? != passed
         {
             return None;
         }

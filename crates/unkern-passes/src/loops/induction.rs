@@ -69,7 +69,7 @@ impl Loop {
 /// That a region stays the same if `skip` is always taken and `rest` becomes `count`.
 pub(super) struct Claim<'a> {
     pub editor: &'a Editor<'a>,
-    pub survey: &'a LoopInfo,
+    pub info: &'a LoopInfo,
     pub rejoins: &'a SecondaryMap<Block, Option<Block>>,
     pub region: &'a Region,
     pub unrolled: &'a Loop,
@@ -125,7 +125,7 @@ impl Claim<'_> {
             left = left.plus(&symbolic.of(other), &-IBig::from(factor));
         }
         // No other term may be made from the chosen one, and it may not change on the way.
-        let home = self.survey.home(self.editor.function, term);
+        let home = self.info.home(self.editor.function, term);
         (!symbolic.known.contains_key(&term) && !self.region.blocks.contains(home)).then_some(())?;
         symbolic.known.insert(term, if sign == 1 { left } else { -&left });
         symbolic.known.extend(is_rolled.then(|| (self.rest, count.clone())));
@@ -220,7 +220,7 @@ impl Claim<'_> {
     }
 
     /// What a loop adds to a variable on each iteration, if that does not change.
-    fn step(&self, shape: &Loop, variable: Carried) -> Option<Linear> {
+    fn step(&self, simple: &Loop, variable: Carried) -> Option<Linear> {
         let step = match self.editor.ty(variable.value) {
             ty if ty.is_vector() => return None,
             ty if ty.is_int() => {
@@ -235,7 +235,7 @@ impl Claim<'_> {
             }
             _ => return None,
         };
-        step.terms.iter().all(|term| self.survey.is_invariant(shape.header, term.0)).then_some(step)
+        step.terms.iter().all(|term| self.info.is_invariant(simple.header, term.0)).then_some(step)
     }
 
     /// Guesses which other variables of the two loops are one: either loop hands it on to the other.
@@ -248,15 +248,15 @@ impl Claim<'_> {
             for index in 0..8 {
                 let Some(&value) = sources.get(index) else { break };
                 let merge =
-                    self.editor.merge_block(value).filter(|&it| !self.survey.loops().is_header(it));
+                    self.editor.merge_block(value).filter(|&it| !self.info.loops().is_header(it));
                 sources
                     .extend(merge.into_iter().flat_map(|block| self.editor.on_edges(block, value)));
             }
             sources.contains(&from.next)
         };
-        let others = |shape: &Loop| {
+        let others = |simple: &Loop| {
             Vec::from_iter(
-                shape.variables.iter().copied().filter(|&it| self.step(shape, it).is_none()),
+                simple.variables.iter().copied().filter(|&it| self.step(simple, it).is_none()),
             )
         };
         let unrolled = others(self.unrolled);
@@ -269,10 +269,10 @@ impl Claim<'_> {
     }
 
     /// Gives the variables of a loop that is about to begin what they hold so many iterations later.
-    fn generalise(&self, symbolic: &mut Symbolic, run: &mut Run, shape: &Loop, iterations: &Form) {
+    fn generalise(&self, symbolic: &mut Symbolic, run: &mut Run, simple: &Loop, iterations: &Form) {
         std::mem::swap(&mut symbolic.known, &mut run.known);
-        for &variable in &shape.variables {
-            let later = match self.step(shape, variable) {
+        for &variable in &simple.variables {
+            let later = match self.step(simple, variable) {
                 Some(step) => {
                     let start = Form::number(step.constant);
                     let sum = step
@@ -337,7 +337,7 @@ impl Claim<'_> {
         run.steps += insts.len() + 1;
         work::spend(insts.len() + 1);
         // No other loop is gone round.
-        let is_other_loop = self.survey.loops().is_header(block)
+        let is_other_loop = self.info.loops().is_header(block)
             && ![self.single.header, self.unrolled.header].contains(&block);
         (run.steps < MAX_STEPS && !is_other_loop).then_some(())?;
         insts.iter().try_for_each(|&inst| self.perform(symbolic, run, inst))
@@ -393,7 +393,7 @@ impl Claim<'_> {
             run.memory = before.clone();
             let mut stop = self.follow(symbolic, edge);
             while let Stop::Before(next) = stop {
-                (!self.survey.loops().is_header(next)).then_some(())?;
+                (!self.info.loops().is_header(next)).then_some(())?;
                 if next == merge {
                     break;
                 }

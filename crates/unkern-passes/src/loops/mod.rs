@@ -54,7 +54,7 @@ impl LoopInfo {
     fn new(editor: &Editor) -> Self {
         let (function, cfg) = (&*editor.function, &editor.cfg);
         let loops = cfg.loops();
-        let shape = |&header: &Block| {
+        let simple = |&header: &Block| {
             let &[entry, latch] = cfg.incoming(header) else { return None };
             let params = function.blocks[header].params.iter().enumerate();
             let variables = params.map(|(index, &value)| Carried {
@@ -82,7 +82,7 @@ impl LoopInfo {
                 homes[inst] = block;
             }
         }
-        let simple_loops = cfg.order.iter().filter_map(shape).collect();
+        let simple_loops = cfg.order.iter().filter_map(simple).collect();
         Self { cfg: cfg.clone(), homes, simple_loops, earliest }
     }
 
@@ -99,12 +99,12 @@ impl LoopInfo {
         function.inst_of(value).map_or_else(|| self.earliest(value), |inst| self.homes[inst])
     }
 
-    /// Whether a value that the function already had is the same on each turn of a loop.
+    /// Whether a value that the function already had is the same on each iteration of a loop.
     fn is_invariant(&self, header: Block, value: Value) -> bool {
         !self.loops().contains(header, self.earliest(value))
     }
 
-    /// What a loop adds to a variable on each turn.
+    /// What a loop adds to a variable on each iteration.
     fn step(&self, editor: &Editor, header: Block, variable: Carried) -> Option<Value> {
         let sum =
             editor.node(variable.next).filter(|node| matches!(node.op, Op::Add | Op::PtrAdd))?;

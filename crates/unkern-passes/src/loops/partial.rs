@@ -1,5 +1,5 @@
 //! Rolls up a loop that was unrolled without a remainder: its body is like steps in a row, and the
-//! first step of the next turn follows them evenly.
+//! first step of the next iteration follows them evenly.
 
 use unkern_ir::{Bits, Block, Build, Emit, Exit, Function, Op, Value};
 
@@ -28,20 +28,20 @@ pub(crate) fn shorten_iterations(function: &mut Function, context: &mut Context)
     if loops.is_empty() || !editor.context.is_on(ROLL_UP_STEPS) {
         return;
     }
-    let (survey, chains, rows) =
+    let (timeline, chains, rows) =
         (Timeline::new(&editor), chains(&editor, 2), rows_of_stores(&editor, 2));
     let runs = |counted: &Counted| {
         let insts = &editor.function.blocks[counted.body].insts;
         let effects = insts.iter().filter(|&&it| editor.function.insts[it].op.has_side_effects());
         let sum = |variable: &Carried| {
             let chain = chains.iter().find(|chain| chain.last() == Some(&variable.next))?;
-            let run = survey.sum(&editor, chain)?;
+            let run = timeline.sum(&editor, chain)?;
             (run.carried == Some((variable.value, variable.next))).then_some(run)
         };
         // Sums and stores are not mixed, as their accesses would change places.
         if counted.others.is_empty() {
             let row = rows.iter().find(|row| effects.clone().eq(row.iter()))?;
-            Some(vec![survey.stores(&editor, row)?])
+            Some(vec![timeline.stores(&editor, row)?])
         } else {
             (effects.count() == 0).then(|| counted.others.iter().map(sum).collect())?
         }
@@ -49,7 +49,7 @@ pub(crate) fn shorten_iterations(function: &mut Function, context: &mut Context)
     let plans: Vec<(&Counted, Vec<Run>)> = loops
         .iter()
         .filter_map(|counted| Some((counted, runs(counted)?)))
-        .filter(|(counted, runs)| counted.is_continued_by(&editor, &survey, runs))
+        .filter(|(counted, runs)| counted.is_continued_by(&editor, &timeline, runs))
         .collect();
     plans.iter().for_each(|(counted, runs)| counted.shorten(&mut editor, runs));
     editor.finish();
@@ -105,10 +105,10 @@ impl Counted {
     }
 
     /// Whether each step is the one before it, with the counter a share of its own step further.
-    fn is_continued_by(&self, editor: &Editor, survey: &Timeline, runs: &[Run]) -> bool {
-        let turns = runs[0].turns as Bits;
+    fn is_continued_by(&self, editor: &Editor, timeline: &Timeline, runs: &[Run]) -> bool {
+        let iterations = runs[0].iterations as Bits;
         let is_invariant =
-            |value| ![self.header, self.body].contains(&survey.uses.home(editor.function, value));
+            |value| ![self.header, self.body].contains(&timeline.uses.home(editor.function, value));
         let grows_with_counter = |first: Value, step: Bits| {
             let (base, sum) = parts(editor, first);
             let mut rate: Bits = 0;
@@ -120,7 +120,7 @@ impl Counted {
                 }
             }
             base.is_none_or(is_invariant)
-                && sum.ty.wrap(rate.wrapping_mul(self.step / turns)) == sum.ty.wrap(step)
+                && sum.ty.wrap(rate.wrapping_mul(self.step / iterations)) == sum.ty.wrap(step)
         };
         let mut patterns: Vec<&Pattern> = runs.iter().flat_map(|run| &run.body).collect();
         while let Some(pattern) = patterns.pop() {
@@ -133,8 +133,8 @@ impl Counted {
         }
         let Exit::Branch(test, _) = editor.function.blocks[self.header].exit else { return false };
         editor.node(test).is_some_and(|test| is_invariant(test.b))
-            && self.step.is_multiple_of(turns)
-            && runs.iter().all(|run| run.turns == runs[0].turns)
+            && self.step.is_multiple_of(iterations)
+            && runs.iter().all(|run| run.iterations == runs[0].iterations)
     }
 
     /// Each variable is a new one, as what is known of the old one's bits no longer holds.
@@ -154,7 +154,7 @@ impl Counted {
             new
         };
         let counter = renew(editor, self.counter);
-        let next = editor.make_by(Op::Add, counter, self.step / runs[0].turns as Bits);
+        let next = editor.make_by(Op::Add, counter, self.step / runs[0].iterations as Bits);
         editor.pass(counter, 1, next);
         // A sum may have been an `or` that relied on the counter's low bits.
         let grown = |editor: &mut Editor, first: Value, _| {

@@ -1,6 +1,6 @@
 //! Rolls up a loop that was unrolled with a remainder.
 //!
-//! Of `n` turns, one loop takes `n & ~3` in fours and another takes `n & 3` singly. The second can
+//! Of `n` iterations, one loop takes `n & ~3` in fours and another takes `n & 3` singly. The second can
 //! take them all, if the first is skipped as it is for a small `n`. That this changes nothing is
 //! proved in [`induction`](super::induction).
 
@@ -30,7 +30,7 @@ pub(crate) fn drop_unrolled_loops(function: &mut Function, context: &mut Context
     {
         let (ty, low) = (editor.ty(count), (1 << mask.trailing_zeros()) - 1);
         let rest = editor.function.intern_constant(ty, low);
-        let rest = editor.function.find_shared(
+        let rest = editor.function.cse_lookup(
             unkern_ir::Key::of(Op::And, &[count, rest]),
             Op::And,
             ty,
@@ -51,7 +51,7 @@ pub(crate) fn drop_unrolled_loops(function: &mut Function, context: &mut Context
     }
     let uses = editor.context.uses(editor.function);
     let (mut plans, mut is_taken) = (Vec::new(), EntitySet::new());
-    let (rejoins, survey) = (post_dominators(editor.function, &editor.cfg), LoopInfo::new(&editor));
+    let (rejoins, info) = (post_dominators(editor.function, &editor.cfg), LoopInfo::new(&editor));
     // A compiler may step one loop's pointer past where the other's 32-bit index would overflow.
     let address_widths = if editor.function.kernel.is_some() { &[64, 32][..] } else { &[64] };
     for split in splits {
@@ -60,7 +60,7 @@ pub(crate) fn drop_unrolled_loops(function: &mut Function, context: &mut Context
             && let Some(bits) = address_widths
                 .iter()
                 .copied()
-                .find(|&bits| split.holds(&editor, &survey, &rejoins, &plan, bits))
+                .find(|&bits| split.holds(&editor, &info, &rejoins, &plan, bits))
         {
             if bits == 32 {
                 editor.function.require(Requirement::SmallBuffers);
@@ -76,8 +76,8 @@ pub(crate) fn drop_unrolled_loops(function: &mut Function, context: &mut Context
         editor.set_exit(guard, Exit::Jump(around));
         if is_positive {
             let (zero, never) = (editor.constant(editor.ty(split.rest), 0), editor.boolean(false));
-            let has_no_turns = editor.eq(split.rest, zero);
-            editor.replace(has_no_turns, never);
+            let has_no_iterations = editor.eq(split.rest, zero);
+            editor.replace(has_no_iterations, never);
         }
         editor.replace(split.rest, split.count);
         editor.context.count(DROP_UNROLLED_LOOP);
@@ -85,7 +85,7 @@ pub(crate) fn drop_unrolled_loops(function: &mut Function, context: &mut Context
     editor.finish();
 }
 
-/// A number of turns, as the two loops share it.
+/// A number of iterations, as the two loops share it.
 #[derive(Clone, Copy)]
 struct Split {
     count: Value,
@@ -211,7 +211,7 @@ impl Split {
     fn holds(
         &self,
         editor: &Editor,
-        survey: &LoopInfo,
+        info: &LoopInfo,
         rejoins: &Rejoins,
         plan: &Plan,
         address_bits: u32,
@@ -224,7 +224,7 @@ impl Split {
         let most = editor.possible(count) & editor.ty(count).mask() >> u32::from(is_signless);
         Claim {
             editor,
-            survey,
+            info,
             rejoins,
             region,
             unrolled,

@@ -16,12 +16,12 @@ use crate::rules::ROLL_UP_STEPS;
 const LEAST_STEPS: usize = 5;
 const MAX_DEPTH: u32 = 8;
 
-/// What one value is on each turn.
+/// What one value is on each iteration.
 pub(super) enum Pattern {
     Same(Value),
-    /// The result of the turn before.
+    /// The result of the iteration before.
     Carried,
-    /// A first value or address, and how it grows on each turn.
+    /// A first value or address, and how it grows on each iteration.
     Growing(Value, Bits),
     Made(Op, Type, Vec<Pattern>),
 }
@@ -31,7 +31,7 @@ pub(super) struct Run {
     block: Block,
     /// The loop stands where this op does.
     place: Inst,
-    pub turns: usize,
+    pub iterations: usize,
     /// The operands of a store, or the one value that is carried.
     pub body: Vec<Pattern>,
     /// The first and the last carried value.
@@ -45,17 +45,17 @@ pub(crate) fn roll_up_steps(function: &mut Function, context: &mut Context) {
     if (chains.is_empty() && rows.is_empty()) || !editor.context.is_on(ROLL_UP_STEPS) {
         return;
     }
-    let survey = Timeline::new(&editor);
+    let timeline = Timeline::new(&editor);
     let mut runs = Vec::new();
     for chain in chains {
         // The compiler simplifies the first steps, which may then not look like the rest.
         let tails =
             (0..3).map(|skipped| &chain[skipped..]).filter(|tail| tail.len() >= LEAST_STEPS);
-        runs.extend(tails.filter_map(|tail| survey.sum(&editor, tail)).next());
+        runs.extend(tails.filter_map(|tail| timeline.sum(&editor, tail)).next());
     }
-    runs.extend(rows.iter().filter_map(|row| survey.stores(&editor, row)));
+    runs.extend(rows.iter().filter_map(|row| timeline.stores(&editor, row)));
     // Later ones first, so that splitting a block leaves the others where they were found.
-    runs.sort_by_key(|run| std::cmp::Reverse(survey.positions[run.place]));
+    runs.sort_by_key(|run| std::cmp::Reverse(timeline.positions[run.place]));
     runs.dedup_by_key(|run| run.place);
     runs.iter().for_each(|run| build(&mut editor, run));
     let mut replaced = EntitySet::new();
@@ -150,15 +150,15 @@ pub(super) struct Timeline {
     effects: Vec<usize>,
 }
 
-/// The search for what the values of all turns have in common.
+/// The search for what the values of all iterations have in common.
 struct Matcher<'a> {
     editor: &'a Editor<'a>,
     uses: &'a Uses,
-    /// The result of each turn, if one is carried.
+    /// The result of each iteration, if one is carried.
     chain: &'a [Value],
     first: Option<Value>,
     carried_uses: usize,
-    /// Each load of the pattern, on each turn.
+    /// Each load of the pattern, on each iteration.
     loads: Vec<Vec<Inst>>,
     /// What the loop needs from before it.
     needs: Vec<Value>,
@@ -199,9 +199,10 @@ impl Matcher<'_> {
         insts.iter().all(|&inst| editor.function.insts[inst].results.len() == 1).then_some(())?;
         self.loads.extend(is_load.then_some(insts));
         let mut operands = vec![Vec::new(); model.len()];
-        for (turn, (_, args)) in made.iter().enumerate() {
+        for (iteration, (_, args)) in made.iter().enumerate() {
             let fit = |a: usize, b: usize| {
-                self.likeness(model[0], args[a], turn) + self.likeness(model[1], args[b], turn)
+                self.likeness(model[0], args[a], iteration)
+                    + self.likeness(model[1], args[b], iteration)
             };
             let swaps = op.info().commutative && fit(1, 0) > fit(0, 1);
             for (index, operand) in operands.iter_mut().enumerate() {
@@ -215,13 +216,13 @@ impl Matcher<'_> {
         Some(Pattern::Made(op, ty, operands))
     }
 
-    /// How much a value of some turn looks like one of the last.
-    fn likeness(&self, model: Value, value: Value, turn: usize) -> u32 {
-        let before = |turn: usize| self.chain.get(turn.wrapping_sub(1)).copied();
+    /// How much a value of some iteration looks like one of the last.
+    fn likeness(&self, model: Value, value: Value, iteration: usize) -> u32 {
+        let before = |iteration: usize| self.chain.get(iteration.wrapping_sub(1)).copied();
         match (self.editor.function.producer(model), self.editor.function.producer(value)) {
             _ if model == value => 4,
             _ if before(self.chain.len().wrapping_sub(1)) == Some(model) => {
-                4 * u32::from(before(turn) == Some(value))
+                4 * u32::from(before(iteration) == Some(value))
             }
             (Some((Op::Load { .. }, a)), Some((Op::Load { .. }, b))) => {
                 let (a, b) =
@@ -249,7 +250,7 @@ fn growth(editor: &Editor, values: &[Value]) -> Option<Bits> {
     let step = distance(values[1])?;
     (0..)
         .zip(values)
-        .all(|(turn, &value)| distance(value) == Some(turn * step))
+        .all(|(iteration, &value)| distance(value) == Some(iteration * step))
         .then_some(step as Bits)
 }
 
@@ -337,7 +338,7 @@ impl Timeline {
         Some(Run {
             block,
             place,
-            turns: chain.len(),
+            iterations: chain.len(),
             body,
             carried: Some((matcher.first?, last)),
             stores: Vec::new(),
@@ -366,7 +367,7 @@ impl Timeline {
         .then(|| Run {
             block: before(row[0]).0,
             place: row[0],
-            turns: row.len(),
+            iterations: row.len(),
             body,
             carried: None,
             stores: row.to_vec(),
@@ -386,16 +387,16 @@ fn build(editor: &mut Editor, run: &Run) {
     function.blocks[after].exit = std::mem::take(&mut function.blocks[run.block].exit);
     function.blocks[after].exit_origin = function.blocks[run.block].exit_origin;
     function.blocks[header].exit_origin = editor.origin;
-    let turn = function.add_param(header, Type::I32);
+    let iteration = function.add_param(header, Type::I32);
     let carried = run.carried.map(|(first, _)| function.add_param(header, function.ty(first)));
     let grown = |editor: &mut Editor, first: Value, step: Bits| {
         let ty = editor.ty(first);
-        let turns = if ty.bits() > 32 {
-            editor.sext(ty.int(), turn)
+        let iterations = if ty.bits() > 32 {
+            editor.sext(ty.int(), iteration)
         } else {
-            editor.resize(ty.int(), turn)
+            editor.resize(ty.int(), iteration)
         };
-        let distance = editor.make_by(Op::Mul, turns, step);
+        let distance = editor.make_by(Op::Mul, iterations, step);
         editor.make(if ty.is_int() { Op::Add } else { Op::PtrAdd }, ty, &[first, distance])
     };
     let values = instances(editor, &run.body, carried, &grown);
@@ -404,9 +405,9 @@ fn build(editor: &mut Editor, run: &Run) {
         None => _ = editor.emit(Op::Store { volatile: false }, &values, &[]),
     }
     editor.function.blocks[body].insts = std::mem::take(&mut editor.unplaced);
-    let (zero, next, turns) =
-        (editor.word(0), editor.make_by(Op::Add, turn, 1), editor.word(run.turns as u32));
-    let stays = editor.slt(turn, turns);
+    let (zero, next, iterations) =
+        (editor.word(0), editor.make_by(Op::Add, iteration, 1), editor.word(run.iterations as u32));
+    let stays = editor.slt(iteration, iterations);
     let jump = |counter, value: Option<Value>| {
         Exit::Jump(Edge { target: header, args: [counter].into_iter().chain(value).collect() })
     };
@@ -415,7 +416,7 @@ fn build(editor: &mut Editor, run: &Run) {
     editor.set_exit(body, jump(next, carried.map(|_| values[0])));
 }
 
-/// Builds patterns for one turn. `grown` builds a value that grows.
+/// Builds patterns for one iteration. `grown` builds a value that grows.
 pub(super) fn instances(
     editor: &mut Editor,
     patterns: &[Pattern],

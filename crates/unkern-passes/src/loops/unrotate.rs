@@ -10,30 +10,30 @@ use crate::edit::{Definition, Editor, repair};
 
 pub(crate) fn test_at_top(function: &mut Function, context: &mut Context) {
     let mut editor = Editor::new(function, context);
-    let survey = LoopInfo::new(&editor);
+    let info = LoopInfo::new(&editor);
     let (mut definitions, mut changed): (Vec<Definition>, Vec<Block>) = (Vec::new(), Vec::new());
     let mut escaping = None;
-    for shape in survey.simple_loops.iter().rev() {
-        // The survey knows nothing of the blocks that are added, so only loops apart from each
+    for simple in info.simple_loops.iter().rev() {
+        // The analysis knows nothing of the blocks that are added, so only loops apart from each
         // other are changed at once.
         let is_near = |&other: &Block| {
-            survey.loops().contains(shape.header, other)
-                || other == shape.entry.from
+            info.loops().contains(simple.header, other)
+                || other == simple.entry.from
                 || editor
                     .cfg
                     .incoming(other)
                     .iter()
-                    .any(|edge| survey.loops().contains(shape.header, edge.from))
+                    .any(|edge| info.loops().contains(simple.header, edge.from))
         };
         if !changed.iter().any(is_near)
-            && let Some(test) = provable_test(&mut editor, &survey, shape)
+            && let Some(test) = provable_test(&mut editor, &info, simple)
         {
-            let escaping = escaping.get_or_insert_with(|| used_after_loops(&editor, &survey));
+            let escaping = escaping.get_or_insert_with(|| used_after_loops(&editor, &info));
             let first = definitions.len();
-            move_test(&mut editor, &survey, shape, &test, &mut definitions);
+            move_test(&mut editor, &info, simple, &test, &mut definitions);
             definitions.extract_if(first.., |it| !escaping.contains(it.original)).for_each(drop);
             editor.context.count(crate::rules::RESTORE_LOOPS);
-            changed.push(shape.header);
+            changed.push(simple.header);
         }
     }
     if !changed.is_empty() {
@@ -42,11 +42,11 @@ pub(crate) fn test_at_top(function: &mut Function, context: &mut Context) {
 }
 
 /// The values of a loop that code after it needs. Only those have to be found again.
-fn used_after_loops(editor: &Editor, survey: &LoopInfo) -> EntitySet<Value> {
-    let (function, loops, mut work) = (&*editor.function, survey.loops(), Vec::new());
+fn used_after_loops(editor: &Editor, info: &LoopInfo) -> EntitySet<Value> {
+    let (function, loops, mut work) = (&*editor.function, info.loops(), Vec::new());
     for &block in &editor.cfg.order {
         let mut note = |value: Value, user: Block| {
-            let home = survey.earliest(value);
+            let home = info.earliest(value);
             if home != user && loops.innermost(home).is_some_and(|it| !loops.contains(it, user)) {
                 work.push(value);
             }
@@ -70,7 +70,7 @@ fn used_after_loops(editor: &Editor, survey: &LoopInfo) -> EntitySet<Value> {
     found
 }
 
-/// The condition under which a loop goes on, in terms of the values for its next turn.
+/// The condition under which a loop goes on, in terms of the values for its next iteration.
 enum Test {
     AsWritten { condition: Value, stays_if: bool },
     Compared { op: Op, next: Value, bound: Value, stays_if: bool },
@@ -81,15 +81,15 @@ impl Test {
     fn on(
         &self,
         editor: &mut Editor,
-        survey: &LoopInfo,
+        info: &LoopInfo,
         header: Block,
         values: impl Iterator<Item = (Value, Value)>,
     ) -> Option<Value> {
         let mut known: FxHashMap<Value, Value> =
-            values.filter(|pair| !survey.is_invariant(header, pair.0)).collect();
+            values.filter(|pair| !info.is_invariant(header, pair.0)).collect();
         let (holds, stays_if) = match *self {
             Self::AsWritten { condition, stays_if } => {
-                (survey.substituted(editor, header, condition, &mut known)?, stays_if)
+                (info.substituted(editor, header, condition, &mut known)?, stays_if)
             }
             Self::Compared { op, next, bound, stays_if } => {
                 (editor.make(op, unkern_ir::Type::BOOL, &[*known.get(&next)?, bound]), stays_if)
@@ -99,25 +99,25 @@ impl Test {
     }
 }
 
-/// The ways to say a loop's test. Each equals the written one if it held on all turns before.
+/// The ways to say a loop's test. Each equals the written one if it held on all iterations before.
 fn readings(
     editor: &mut Editor,
-    survey: &LoopInfo,
-    shape: &SimpleLoop,
+    info: &LoopInfo,
+    simple: &SimpleLoop,
     condition: Value,
     stays_if: bool,
 ) -> Vec<Test> {
     let mut tests = Vec::new();
-    for (test, &variable) in editor.node(condition).into_iter().cycle().zip(&shape.variables) {
+    for (test, &variable) in editor.node(condition).into_iter().cycle().zip(&simple.variables) {
         let (next, ty) = (variable.next, editor.ty(variable.value));
-        let step = survey
-            .step(editor, shape.header, variable)
-            .and_then(|step| editor.bits(step))
+        let step = info
+            .step(editor, simple.header, variable)
+            .and_then(|step| editor.bits(step).filter(|_| ty.is_int()))
             .map(|bits| ty.signed(bits));
         let other = test
             .both_ways()
             .into_iter()
-            .find(|pair| pair.0 == next && survey.is_invariant(shape.header, pair.1));
+            .find(|pair| pair.0 == next && info.is_invariant(simple.header, pair.1));
         match (
             test.op,
             step,
@@ -177,19 +177,19 @@ fn readings(
     tests
 }
 
-fn provable_test(editor: &mut Editor, survey: &LoopInfo, shape: &SimpleLoop) -> Option<Test> {
-    let Exit::Branch(condition, edges) = &editor.function.blocks[shape.latch.from].exit else {
+fn provable_test(editor: &mut Editor, info: &LoopInfo, simple: &SimpleLoop) -> Option<Test> {
+    let Exit::Branch(condition, edges) = &editor.function.blocks[simple.latch.from].exit else {
         return None;
     };
-    if survey.loops().contains(shape.header, edges[1 - shape.latch.slot].target)
-        || survey.loops().innermost(shape.latch.from) != Some(shape.header)
+    if info.loops().contains(simple.header, edges[1 - simple.latch.slot].target)
+        || info.loops().innermost(simple.latch.from) != Some(simple.header)
     {
         return None;
     }
-    readings(editor, survey, shape, *condition, shape.latch.slot == 0).into_iter().find(|test| {
-        let firsts = shape.variables.iter().map(|variable| (variable.next, variable.first));
-        test.on(editor, survey, shape.header, firsts)
-            .is_some_and(|holds| is_known(editor, shape, holds))
+    readings(editor, info, simple, *condition, simple.latch.slot == 0).into_iter().find(|test| {
+        let firsts = simple.variables.iter().map(|variable| (variable.next, variable.first));
+        test.on(editor, info, simple.header, firsts)
+            .is_some_and(|holds| is_known(editor, simple, holds))
     })
 }
 
@@ -206,10 +206,10 @@ pub(super) fn are_alike(editor: &Editor, a: Value, b: Value) -> bool {
 }
 
 /// Whether a branch on the way into a loop has shown a condition to hold.
-fn is_known(editor: &Editor, shape: &SimpleLoop, condition: Value) -> bool {
+fn is_known(editor: &Editor, simple: &SimpleLoop, condition: Value) -> bool {
     let (wanted, slot) =
         editor.unary(Op::Not, condition).map_or((condition, 0), |opposite| (opposite, 1));
-    let above = std::iter::successors(Some(shape.entry.from), |&block| {
+    let above = std::iter::successors(Some(simple.entry.from), |&block| {
         editor.cfg.immediate_dominator(block)
     })
     .take(32);
@@ -218,7 +218,7 @@ fn is_known(editor: &Editor, shape: &SimpleLoop, condition: Value) -> bool {
             |block| if let [edge] = editor.cfg.incoming(block) { Some(*edge) } else { None },
         );
     editor.is(condition, 1)
-        || std::iter::once(shape.entry).chain(only_edges).any(|edge| {
+        || std::iter::once(simple.entry).chain(only_edges).any(|edge| {
             let Exit::Branch(tested, _) = editor.function.blocks[edge.from].exit else {
                 return false;
             };
@@ -232,25 +232,26 @@ fn is_known(editor: &Editor, shape: &SimpleLoop, condition: Value) -> bool {
 
 fn move_test(
     editor: &mut Editor,
-    survey: &LoopInfo,
-    shape: &SimpleLoop,
+    info: &LoopInfo,
+    simple: &SimpleLoop,
     test: &Test,
     definitions: &mut Vec<Definition>,
 ) {
     let [before, top, after] = [(); 3].map(|()| editor.function.add_block());
-    let params: Vec<Value> = shape
+    let params: Vec<Value> = simple
         .variables
         .iter()
         .map(|variable| editor.function.add_param(top, editor.function.ty(variable.value)))
         .collect();
-    let nexts = || shape.variables.iter().map(|variable| variable.next).zip(params.iter().copied());
+    let nexts =
+        || simple.variables.iter().map(|variable| variable.next).zip(params.iter().copied());
     let stays =
-        test.on(editor, survey, shape.header, nexts()).expect("it was built for the first values");
+        test.on(editor, info, simple.header, nexts()).expect("it was built for the first values");
 
-    // After the loop, a value of its last turn is a parameter of the new top where one has it.
+    // After the loop, a value of its last iteration is a parameter of the new top where one has it.
     let function = &mut *editor.function;
     let inside =
-        editor.cfg.order.iter().filter(|&&block| survey.loops().contains(shape.header, block));
+        editor.cfg.order.iter().filter(|&&block| info.loops().contains(simple.header, block));
     let mut computed: Vec<Value> = Vec::new();
     for data in inside.map(|&block| &function.blocks[block]) {
         let effects =
@@ -259,7 +260,7 @@ fn move_test(
     }
     for original in computed {
         definitions.push(Definition {
-            block: survey.home(function, original),
+            block: info.home(function, original),
             original,
             value: original,
         });
@@ -269,22 +270,24 @@ fn move_test(
             value: function.intern_undefined(function.ty(original)),
         });
     }
-    for (original, value) in nexts().filter(|pair| !survey.is_invariant(shape.header, pair.0)) {
+    for (original, value) in nexts().filter(|pair| !info.is_invariant(simple.header, pair.0)) {
         definitions.push(Definition {
-            block: survey.home(function, original),
+            block: info.home(function, original),
             original,
             value: original,
         });
         definitions.push(Definition { block: after, original, value });
     }
 
-    let mut edges = function.blocks[shape.latch.from].exit.edges().to_vec();
-    let (again, leave) = (edges.remove(shape.latch.slot), edges.remove(0));
-    let enter = std::mem::replace(shape.entry.edge_mut(function), Edge::to(before));
+    let mut edges = function.blocks[simple.latch.from].exit.edges().to_vec();
+    let (again, leave) = (edges.remove(simple.latch.slot), edges.remove(0));
+    let enter = std::mem::replace(simple.entry.edge_mut(function), Edge::to(before));
     function.blocks[before].exit = Exit::Jump(Edge { target: top, ..enter });
-    function.blocks[shape.latch.from].exit = Exit::Jump(Edge { target: top, ..again });
-    function.blocks[top].exit =
-        Exit::Branch(stays, [Edge { target: shape.header, args: params.clone() }, Edge::to(after)]);
-    function.blocks[top].exit_origin = function.blocks[shape.latch.from].exit_origin;
+    function.blocks[simple.latch.from].exit = Exit::Jump(Edge { target: top, ..again });
+    function.blocks[top].exit = Exit::Branch(
+        stays,
+        [Edge { target: simple.header, args: params.clone() }, Edge::to(after)],
+    );
+    function.blocks[top].exit_origin = function.blocks[simple.latch.from].exit_origin;
     function.blocks[after].exit = Exit::Jump(leave);
 }

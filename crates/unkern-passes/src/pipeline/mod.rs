@@ -5,7 +5,6 @@ pub(crate) mod table;
 
 use std::sync::Arc;
 
-use rayon::prelude::*;
 use unkern_ir::{Function, Keyword, Module, Op, work};
 
 use crate::{Context, Options, idioms, rule_names, typed};
@@ -107,8 +106,7 @@ pub fn run(
             let mut functions = std::mem::take(&mut module.functions);
             let rest = Arc::new(std::mem::replace(module, Module::new("", module.pointers)));
             let job = |function| advance(function, &mut Context::new(rest.clone(), options));
-            let all = functions.par_iter_mut().with_max_len(1).map(work::for_any_thread(job));
-            hits = sum(hits, all.reduce(Vec::new, sum));
+            hits = work::map_in_parallel(functions.iter_mut(), job).into_iter().fold(hits, sum);
             *module = Module { functions, ..Arc::unwrap_or_clone(rest) };
         }
         stages[stages.len() - 1].name().clone_into(&mut module.stage);

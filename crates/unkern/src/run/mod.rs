@@ -141,7 +141,7 @@ impl Unit<'_> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn run(&self, launch: &Launch) -> Result<Outcome> {
-        guard::deep(|| {
+        guard::caught(|| {
             let run = self.load(launch)?;
             captured(|streams| run.finish(streams))
         })
@@ -152,7 +152,7 @@ impl Unit<'_> {
     pub fn load<'a>(&'a self, launch: &'a Launch) -> Result<Run<'a>> {
         let (kernel, remarks) = match self.frontend.executable() {
             Some(program) => (None, guard::caught(|| program.check(&self.scope, launch))?),
-            None => (Some(guard::deep(|| LoadedKernel::new(self, launch))?), Remarks::default()),
+            None => (Some(guard::caught(|| LoadedKernel::new(self, launch))?), Remarks::default()),
         };
         Ok(Run { unit: self, launch, kernel, remarks })
     }

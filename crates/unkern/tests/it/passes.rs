@@ -1,7 +1,7 @@
 //! No pass changes what a kernel does: random kernels are interpreted after every stage.
 
 use unkern_ir::Op;
-use unkern_passes::{self as passes, Options, STACK_BYTES, Stage};
+use unkern_passes::{self as passes, Options, Stage};
 use unkern_verify::{Binary, Hints, Verdict, first_change, invent};
 
 use crate::workshop::Workshop;
@@ -141,7 +141,7 @@ fn no_pass_changes_a_random_kernel() {
 
 #[test]
 fn the_first_pass_that_breaks_a_kernel_is_named() {
-    let search = || {
+    let found = {
         let bytes = example("saxpy.hsaco");
         let text = unkern_with_stdin(&["lift", "-"], &bytes).success();
         let binary = unkern_ir::text::parse(&text).unwrap();
@@ -159,8 +159,6 @@ fn the_first_pass_that_breaks_a_kernel_is_named() {
             change.map(|change| (change.stage, change.report.verdict))
         })
     };
-    let found =
-        std::thread::Builder::new().stack_size(STACK_BYTES).spawn(search).unwrap().join().unwrap();
     assert_eq!(
         found,
         [None, Some((Stage::Thread, Verdict::Differs)), Some((Stage::Memory, Verdict::Differs))]

@@ -54,9 +54,7 @@ impl<'a> Hexagon<'a> {
         let address = |name: &String| address_of(image.as_ref().map_err(Error::clone)?, name);
         let starts: Vec<u32> = starts.iter().map(address).collect::<Result<_>>()?;
         let settings = Settings { vector_bytes, exact: false };
-        let link = |image| {
-            Linked::new(image, |it| Program::new(it, starts.clone(), settings, guard::threads()))
-        };
+        let link = |image| Linked::new(image, |it| Program::new(it, starts.clone(), settings));
         Ok(Self {
             binary,
             linked: image.map(link),

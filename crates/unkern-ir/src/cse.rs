@@ -1,4 +1,7 @@
-//! What editing remembers about a function, so that an edit costs little for what it leaves alone.
+//! Common subexpression elimination by hash-consing: one pure op stands for all equal ones.
+//!
+//! The table outlasts a pass, with the known bits and the graph, so that an edit costs little for what
+//! it leaves alone.
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -16,7 +19,7 @@ pub(crate) struct Memo {
     /// An open-addressed table of keys and instructions.
     slots: Vec<(Key, u32)>,
     used: usize,
-    /// The key under which each instruction is shared.
+    /// The key under which each instruction is in the table.
     keys: Vec<Key>,
     /// The bits of each value that are certainly zero.
     zeros: Vec<u64>,
@@ -81,9 +84,9 @@ impl Memo {
 }
 
 impl Function {
-    /// The shared instruction that computes this. It need not stand in a block.
+    /// The instruction in the table that computes this. It need not stand in a block.
     #[inline]
-    pub fn find_shared(&self, key: Key, op: Op, ty: Type, args: &[Value]) -> Option<Inst> {
+    pub fn cse_lookup(&self, key: Key, op: Op, ty: Type, args: &[Value]) -> Option<Inst> {
         let mask = self.memo.slots.len().checked_sub(1)?;
         let mut place = key.0 as usize & mask;
         loop {
@@ -108,7 +111,7 @@ impl Function {
 
     /// Lets a pure instruction stand for all equal ones.
     #[inline]
-    pub fn share(&mut self, key: Key, inst: Inst) {
+    pub fn cse_insert(&mut self, key: Key, inst: Inst) {
         let memo = &mut self.memo;
         if inst.index() >= memo.keys.len() {
             memo.keys.resize(self.insts.len() * 3 / 2 + 64, VACANT);
@@ -121,29 +124,29 @@ impl Function {
     }
 
     #[inline]
-    pub fn unshare(&mut self, inst: Inst) {
+    pub fn cse_remove(&mut self, inst: Inst) {
         self.memo.forget(inst);
     }
 
     #[inline]
-    pub fn is_shared(&self, inst: Inst) -> bool {
+    pub fn cse_contains(&self, inst: Inst) -> bool {
         self.memo.keys.get(inst.index()).is_some_and(|&key| key != VACANT)
     }
 
-    /// Unshares the instructions for which, in order, `keeps` says no.
+    /// Removes the instructions for which, in order, `keeps` says no.
     #[inline]
-    pub fn retain_shared(&mut self, keeps: impl Iterator<Item = bool>) {
+    pub fn cse_retain(&mut self, keeps: impl Iterator<Item = bool>) {
         let keys = self.memo.keys.iter_mut().zip(keeps);
         keys.for_each(|(key, stays)| *key = if stays { *key } else { VACANT });
     }
 
-    pub fn unshare_all(&mut self) {
+    pub fn cse_clear(&mut self) {
         self.memo.slots.fill((VACANT, 0));
         self.memo.keys.clear();
         self.memo.used = 0;
     }
 
-    pub fn shares_any(&self) -> bool {
+    pub fn cse_is_filled(&self) -> bool {
         self.memo.used > 0
     }
 
