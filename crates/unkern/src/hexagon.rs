@@ -1,6 +1,6 @@
 //! Hexagon code: how to read a file of it, and its decoder.
 //!
-//! [`File::open`] reads an ELF file for Hexagon. [`Options`] are for bare code, split firmware and
+//! [`File::open`](crate::File::open) reads an ELF file for Hexagon. [`Options`] are for bare code, split firmware and
 //! functions that are not found. The decoder says all that `unkern disasm --json` does.
 //!
 //! ```
