@@ -6,9 +6,10 @@
 use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
+use unkern_ir::random::SplitMix64;
 use unkern_ir::{Bits, Build, Builtin, Emit, Flavour, Function, Keyword, Op, Type, Value, eval};
 
-use super::probe::{Fingerprint, Noise, Probe, fingerprint_of};
+use super::probe::{Fingerprint, Probe, fingerprint_of};
 use crate::analysis::uses::Uses;
 use crate::edit::Editor;
 
@@ -199,10 +200,10 @@ fn passes_tests(
     call: Call,
     inputs: &[Value],
 ) -> bool {
-    let (ty, mut noise) = (editor.ty(inputs[0]), Noise(1));
+    let (ty, mut random) = (editor.ty(inputs[0]), SplitMix64(1));
     let result = if call.is_exact() { Type::F32 } else { ty };
     let mut samples: Vec<Bits> =
-        (0..64).map(|shift| ty.wrap(noise.next()) >> (shift % ty.bits())).collect();
+        (0..64).map(|shift| ty.wrap(Bits::from(random.bits())) >> (shift % ty.bits())).collect();
     if ty.is_float() {
         let sizes = (0..64).map(|step| (f64::from(step) / 4.0 - 8.0).exp2() * 1.03);
         samples.extend(

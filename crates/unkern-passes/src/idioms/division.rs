@@ -5,11 +5,12 @@
 //! be that, or to equal a known expansion.
 
 use rustc_hash::FxHashSet;
+use unkern_ir::random::SplitMix64;
 use unkern_ir::{Approximation, Bits, Build, Emit, Function, Op, Type, Value, eval};
 
 use super::expansions::{self, Mad};
 use super::outline::Resemblance;
-use super::probe::{Noise, Probe};
+use super::probe::Probe;
 use super::proof::{self, Proof};
 use crate::Context;
 use crate::analysis::uses::{Use, Uses};
@@ -632,7 +633,7 @@ impl Attempt {
 
     /// Operands of all sizes and signs, some at multiples of the divisor, where an estimate goes wrong first.
     fn samples(&self, editor: &Editor, constant: Bits) -> Vec<[Bits; 2]> {
-        let (ty, mut noise) = (self.ty, Noise(1));
+        let (ty, mut random) = (self.ty, SplitMix64(1));
         let reach = |operand: Operand| {
             let roots = operand.parts().enumerate();
             let roots =
@@ -643,14 +644,15 @@ impl Attempt {
         let mut samples = Vec::new();
         for turn in 0..4 {
             let length = largest_divisor.checked_ilog2().unwrap_or(0);
-            let drawn = (noise.next() & largest_divisor) >> (length * (3 - turn) * 3 / 10) | 1;
+            let drawn =
+                (Bits::from(random.bits()) & largest_divisor) >> (length * (3 - turn) * 3 / 10) | 1;
             let divisor = if self.divisor.is_some() { drawn } else { constant };
             let size =
                 if self.is_signed { ty.signed(divisor).unsigned_abs() } else { divisor }.max(1);
             let negated = |bits: Bits, applies: bool| {
                 if applies && self.is_signed { ty.wrap(bits.wrapping_neg()) } else { bits }
             };
-            let some = noise.next() & most;
+            let some = Bits::from(random.bits()) & most;
             for (index, numerator) in
                 [some, most / size * size, (some / size * size).saturating_sub(1)]
                     .into_iter()

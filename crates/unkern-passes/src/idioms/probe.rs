@@ -186,14 +186,3 @@ fn immediate(op: Op) -> Option<&'static str> {
         _ => matches!(op.info().class, Integer | Bits | Choice | Conversion | Float).then_some(""),
     }
 }
-
-/// The same numbers on every run.
-pub(crate) struct Noise(pub u64);
-
-impl Noise {
-    pub fn next(&mut self) -> Bits {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.0 ^ self.0 >> 31).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        (mixed ^ mixed >> 29).into()
-    }
-}

@@ -1,10 +1,11 @@
 //! Finds the 64-bit operations, other than division, that take many 32-bit instructions: the upper
 //! half of a product, which is proved, and conversion to `float`, which is in the catalogue.
 
-use unkern_ir::{Build, Function, Op, Type, Value, eval};
+use unkern_ir::random::SplitMix64;
+use unkern_ir::{Bits, Build, Function, Op, Type, Value, eval};
 
 use super::catalogue;
-use super::probe::{Noise, Probe};
+use super::probe::Probe;
 use super::proof::Proof;
 use crate::Context;
 use crate::analysis::uses::Uses;
@@ -76,7 +77,7 @@ fn products(
     seed: Value,
     factors: [Value; 2],
 ) -> Vec<(Value, Value)> {
-    let (mut probe, mut noise) = (Probe::new(editor.function, uses, &factors), Noise(2));
+    let (mut probe, mut random) = (Probe::new(editor.function, uses, &factors), SplitMix64(2));
     let Some(seed) = probe.slot(seed) else { return Vec::new() };
     let slots = probe
         .after(seed, |_| false)
@@ -85,8 +86,9 @@ fn products(
     let mut claims: Vec<(usize, Op)> =
         slots.flat_map(|it| [(it, Op::UmulHigh), (it, Op::SmulHigh)]).collect();
     for signs in [[0, 1], [1, 0], [1, 1]] {
-        let inputs =
-            [0, 1].map(|it| (noise.next() >> 1 | signs[it] << 63) & editor.possible(factors[it]));
+        let inputs = [0, 1].map(|it| {
+            (Bits::from(random.bits()) >> 1 | signs[it] << 63) & editor.possible(factors[it])
+        });
         probe.run(&inputs);
         let exact = |op| eval::scalar(op, &[Type::I64; 2], &[Type::I64], &inputs).map(|it| it[0]);
         claims.retain(|&(slot, op)| exact(op) == Some(probe.bits[slot]));

@@ -25,14 +25,14 @@ const TESTED_ELSEWHERE: [&str; 9] = [
 ];
 /// What a kernel of one block stores, in a wave of one lane.
 fn stored(function: &Function, seed: u64) -> (Type, Bits) {
-    let mut state = seed;
+    let mut generator = unkern_ir::random::SplitMix64(seed);
     let mut random = |ty: Type| {
-        state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        let bits = Bits::from(state.rotate_left(23));
-        match state >> 61 {
+        let drawn = generator.bits();
+        let bits = Bits::from(drawn.rotate_left(23));
+        match drawn >> 61 {
             _ if ty.is_float() => ty.rounded((bits % 2000) as f64 / 7.0 - 100.1),
             0 => ty.wrap([0, 1, Bits::MAX, ty.sign_bit()][bits as usize % 4]),
-            1..4 => ty.wrap(bits) >> ((state >> 50) % u64::from(ty.bits())),
+            1..4 => ty.wrap(bits) >> ((drawn >> 50) % u64::from(ty.bits())),
             _ => ty.wrap(bits),
         }
     };
