@@ -14,6 +14,8 @@ struct Body<'a> {
     indices: FxHashMap<Name<'a>, usize>,
     /// Where each block starts in the IR.
     starts: Vec<ir::Block>,
+    /// Which operand each phi takes from a block, by the phi's block and its place there.
+    incoming: FxHashMap<(usize, usize, Name<'a>), usize>,
     /// The file of each debug scope so far, by the scope's number.
     files: FxHashMap<&'a str, Option<ir::Symbol>>,
 }
@@ -132,6 +134,7 @@ impl<'a> Lowerer<'a, '_> {
             source,
             indices: FxHashMap::default(),
             starts: Vec::new(),
+            incoming: FxHashMap::default(),
             files: FxHashMap::default(),
         };
         for (index, block) in source.blocks.iter().enumerate() {
@@ -147,7 +150,9 @@ impl<'a> Lowerer<'a, '_> {
                 self.code.function().add_block()
             };
             body.starts.push(start);
-            for phi in phis(block).filter(|_| index > 0) {
+            for (number, phi) in phis(block).filter(|_| index > 0).enumerate() {
+                let labels = phi.labels.iter().enumerate().rev();
+                body.incoming.extend(labels.map(|(place, &from)| ((index, number, from), place)));
                 self.at = phi.at;
                 let types =
                     phi.ty.as_ref().map(|ty| self.types(ty)).transpose()?.unwrap_or_default();
@@ -218,13 +223,13 @@ impl<'a> Lowerer<'a, '_> {
         let index = index
             .ok_or_else(|| self.error(format_args!("there is no block `%{label}` to go to")))?;
         let mut args = Vec::new();
-        for phi in phis(&body.source.blocks[index]) {
+        for (number, phi) in phis(&body.source.blocks[index]).enumerate() {
             let missing = || {
                 self.file()
                     .tokens
                     .error(phi.at, format_args!("this `phi` has no value for `%{from}`"))
             };
-            let place = phi.labels.iter().position(|&it| it == from).ok_or_else(missing)?;
+            let place = *body.incoming.get(&(index, number, from)).ok_or_else(missing)?;
             args.extend(self.exact_scalars(&phi.operands[place])?);
         }
         Ok(Edge { target: body.starts[index], args })

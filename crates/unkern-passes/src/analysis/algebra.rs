@@ -9,7 +9,6 @@
 //! multiples move out of a floor, and the same floor always gets the same answer.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
 use std::ops::{Add, Neg, Sub};
 
 use dashu_int::IBig;
@@ -74,10 +73,12 @@ impl Form {
 
     /// `self + other * factor`.
     pub fn plus(mut self, other: &Self, factor: &IBig) -> Self {
+        let scaled = |number: &IBig| if factor.is_one() { number.clone() } else { number * factor };
+        self.terms.reserve(other.terms.len());
         for (atom, coefficient) in &other.terms {
-            self.add_term(*atom, coefficient * factor);
+            self.add_term(*atom, scaled(coefficient));
         }
-        self.constant += &other.constant * factor;
+        self.constant += scaled(&other.constant);
         self
     }
 
@@ -264,39 +265,41 @@ impl Algebra {
     /// With `opens`, `floor(p / 2^k)` is taken as `(p - r) / 2^k` for some `r` below `2^k`, so that
     /// `p` can cancel. All numbers here count in units of `2^-scale`.
     fn bounds(&self, form: &Form, opens: bool) -> Range {
-        let mut terms: BTreeMap<Atom, IBig> = form.terms.iter().cloned().collect();
+        let mut rest = Form { terms: form.terms.clone(), constant: IBig::ZERO };
         let (mut least, mut most, mut scale) = (form.constant.clone(), form.constant.clone(), 0);
-        while let Some((atom, mut coefficient)) = terms.pop_last() {
+        while let Some((atom, mut coefficient)) = rest.terms.pop() {
             let (kind, (low, high)) = &self.atoms[atom.0 as usize];
-            let mut ends = match (kind, &self.gap) {
-                _ if coefficient.is_zero() => continue,
+            let (one, other) = match (kind, &self.gap) {
                 (Kind::Floor(inner, bits), _) if opens => {
                     let lacking =
                         (*bits as usize).saturating_sub(coefficient.trailing_zeros().unwrap_or(0));
                     if lacking > 0 {
-                        let all =
-                            terms.values_mut().chain([&mut least, &mut most, &mut coefficient]);
+                        let others = rest.terms.iter_mut().map(|term| &mut term.1);
+                        let all = others.chain([&mut least, &mut most, &mut coefficient]);
                         all.for_each(|number| *number <<= lacking);
                         scale += lacking;
                     }
-                    coefficient >>= *bits as usize;
+                    let fraction = &coefficient >> *bits as usize;
                     for (atom, factor) in &inner.terms {
-                        *terms.entry(*atom).or_default() += factor * &coefficient;
+                        rest.add_term(*atom, factor * &fraction);
                     }
-                    let top = &inner.constant * &coefficient;
-                    vec![&top - (power(*bits) - 1) * &coefficient, top]
+                    let top = &inner.constant * &fraction;
+                    (&top - coefficient + fraction, top)
                 }
                 // The two lie in a triangle.
                 (_, Some(gap)) if atom == Atom(1) => {
-                    let first = terms.remove(&Atom(0)).unwrap_or_default();
+                    let first = rest.terms.pop().map_or(IBig::ZERO, |term| term.1);
                     let last = high * &coefficient;
-                    vec![gap * &coefficient, (high - gap) * first + &last, last]
+                    let mut corners = [gap * &coefficient, (high - gap) * first + &last, last];
+                    corners.sort();
+                    let [least, _, most] = corners;
+                    (least, most)
                 }
-                _ => vec![low * &coefficient, high * &coefficient],
+                _ => (low * &coefficient, high * &coefficient),
             };
-            ends.sort();
-            least += &ends[0];
-            most += &ends[ends.len() - 1];
+            let (lower, upper) = if one <= other { (one, other) } else { (other, one) };
+            least += lower;
+            most += upper;
         }
         (-(-least >> scale), most >> scale)
     }
@@ -304,6 +307,7 @@ impl Algebra {
     /// The form with each lone bit or factor written as what it names.
     pub fn spelled_out(&self, form: &Form) -> Form {
         let mut whole = Form::number(form.constant.clone());
+        whole.terms.reserve(form.terms.len());
         for (atom, coefficient) in &form.terms {
             match self.kind(*atom) {
                 Kind::Bit(inner) | Kind::Factor(inner) => whole = whole.plus(inner, coefficient),
@@ -516,6 +520,10 @@ fn overlap(a: Range, b: Range) -> Range {
 }
 
 fn times(a: &Range, b: &Range) -> Range {
+    if b.0 == b.1 {
+        let (first, second) = (&a.0 * &b.0, &a.1 * &b.0);
+        return if first <= second { (first, second) } else { (second, first) };
+    }
     let mut ends = [&a.0 * &b.0, &a.0 * &b.1, &a.1 * &b.0, &a.1 * &b.1];
     ends.sort();
     let [least, _, _, most] = ends;

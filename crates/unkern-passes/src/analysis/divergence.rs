@@ -1,7 +1,6 @@
 //! Which values differ between the work-items of a group, in ordinary control flow.
 
 use cranelift_entity::{EntitySet, SecondaryMap};
-use rustc_hash::FxHashSet;
 use unkern_ir::cfg::{Cfg, post_dominators};
 use unkern_ir::{Block, Function, Inst, InstData, Op, Query, Space, Value};
 
@@ -80,15 +79,17 @@ impl Divergence {
                 Some(Use::Argument(_, param)) => values.push(param),
                 Some(Use::Exit(block)) if branches.insert(block) => {
                     let region = region(function, block, rejoins[block]);
-                    region.iter().for_each(|&inside| _ = this.split.insert(inside));
-                    let inside: FxHashSet<Block> = region.iter().copied().collect();
-                    for join in joins(function, cfg, block, rejoins[block]) {
+                    this.split.extend(region.iter());
+                    let merges = |it: Block| !function.blocks[it].params.is_empty();
+                    let has_merges = rejoins[block].into_iter().chain(region.iter()).any(merges);
+                    let joins = has_merges.then(|| joins(function, cfg, block, rejoins[block]));
+                    for join in joins.into_iter().flatten() {
                         let is_mixed = |&(index, _): &(usize, &Value)| {
                             // Only the ways on from this branch can part its work-items.
                             let ways = cfg
                                 .incoming(join)
                                 .iter()
-                                .filter(|edge| edge.from == block || inside.contains(&edge.from));
+                                .filter(|edge| edge.from == block || region.contains(edge.from));
                             let mut args = ways.map(|edge| edge.args(function)[index]);
                             let first = args.find(|&arg| !function.is_undefined(arg));
                             args.any(|arg| Some(arg) != first && !function.is_undefined(arg))
@@ -105,7 +106,7 @@ impl Divergence {
                     // Work-items leave such a loop on different iterations, so what it computes varies outside.
                     let is_left = |&header: &Block| {
                         rejoins[block].is_none_or(|rejoin| !loops.contains(header, rejoin))
-                            || region.contains(&header)
+                            || region.contains(header)
                     };
                     for header in loops
                         .around(block)
@@ -149,12 +150,11 @@ impl Divergence {
 }
 
 /// The blocks that can follow a branch before its paths meet for good.
-fn region(function: &Function, branch: Block, rejoin: Option<Block>) -> Vec<Block> {
-    let (mut seen, mut found, mut work) = (EntitySet::new(), Vec::new(), vec![branch]);
+fn region(function: &Function, branch: Block, rejoin: Option<Block>) -> EntitySet<Block> {
+    let (mut found, mut work) = (EntitySet::with_capacity(function.blocks.len()), vec![branch]);
     while let Some(block) = work.pop() {
         for edge in function.blocks[block].exit.edges() {
-            if Some(edge.target) != rejoin && seen.insert(edge.target) {
-                found.push(edge.target);
+            if Some(edge.target) != rejoin && found.insert(edge.target) {
                 work.push(edge.target);
             }
         }

@@ -53,7 +53,7 @@ impl<'a> Way<'a> {
             editor,
             uses,
             start,
-            given: FxHashMap::default(),
+            given: FxHashMap::with_capacity_and_hasher(MAX_GUARDS, Default::default()),
             order: Vec::new(),
             blocks: FxHashSet::default(),
             taken: FxHashSet::default(),
