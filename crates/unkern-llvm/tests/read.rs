@@ -48,6 +48,12 @@ fn an_error_names_the_token_and_the_cause() {
             "`@a`: this alias leads to itself",
         ),
         (
+            (0..9).fold("@g9 = global i8 0".to_owned(), |text, it| {
+                format!("{text}\n@g{it} = alias i8, ptr @g{}", it + 1)
+            }),
+            "`@g8`: a chain of aliases goes on here, beyond the limit of 8",
+        ),
+        (
             "@g = global [2 x i8] c\"abc\"".to_owned(),
             "`c`: this string has 3 bytes, and its type 2",
         ),

@@ -19,17 +19,17 @@ fn add_gap(module: &mut Module, gap: String) {
     module.functions.iter_mut().filter(|it| is_start(it)).for_each(|it| it.add_gap(&gap));
 }
 
-/// The symbol whose start a constant is.
+/// The symbol whose start a constant is. `alias` is the one that stands for it.
 fn resolve<'a>(
     linked: &'a Linked<'a>,
     target: &'a Target,
     file: usize,
     constant: &'a Typed<'a>,
-    alias_depth: u32,
+    alias: Option<&'a str>,
 ) -> Parsed<Option<String>> {
     let mut scratch = ir::Function::new("");
     let mut lowerer = Lowerer::new(linked, target, file, &mut scratch);
-    (lowerer.at, lowerer.alias_depth) = (constant.at, alias_depth);
+    (lowerer.at, lowerer.aliases) = (constant.at, Vec::from_iter(alias));
     let pointer = lowerer.scalar(constant)?;
     Ok(lowerer.named(pointer).map(|it| it.0))
 }
@@ -64,7 +64,7 @@ pub(super) fn hooks<'a>(
             let [priority, function, ..] = &fields[..] else { continue };
             let priority = if let Operand::Bits(bits) = priority.operand { bits } else { 0 };
             let hook = Hook { phase, priority: priority.try_into().unwrap_or(u16::MAX) };
-            let name = resolve(linked, target, symbol.file, function, 0)?;
+            let name = resolve(linked, target, symbol.file, function, None)?;
             lists.extend(name.map(|it| (Some(symbol.file), hook, phase == Phase::Destructor, it)));
         }
     }
@@ -116,7 +116,7 @@ pub(super) fn add_aliases<'a>(
         let binding = global.head.binding;
         let is_seen = global.is_alias && binding != Binding::Internal;
         let Some(value) = global.value.as_ref().filter(|_| is_seen) else { continue };
-        let own = resolve(linked, target, symbol.file, value, 1)?;
+        let own = resolve(linked, target, symbol.file, value, Some(&symbol.name))?;
         if own
             .and_then(|it| add_alias(module, &symbol.name, &it, binding == Binding::Weak))
             .is_none()

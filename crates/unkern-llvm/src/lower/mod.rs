@@ -37,8 +37,8 @@ struct Lowerer<'a, 'f> {
     variables: FxHashMap<Name<'a>, String>,
     /// The instruction that is being lowered.
     at: Position,
-    /// How many aliases are being followed.
-    alias_depth: u32,
+    /// The aliases that are being followed.
+    aliases: Vec<&'a str>,
     /// What the function's processor makes of `llvm.fmuladd`.
     fusing: fusing::Fusing,
 }
@@ -60,7 +60,7 @@ impl<'a, 'f> Lowerer<'a, 'f> {
             values,
             variables,
             at: 0,
-            alias_depth: 0,
+            aliases: Vec::new(),
             fusing: Default::default(),
         }
     }

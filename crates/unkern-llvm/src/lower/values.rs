@@ -9,7 +9,7 @@ use crate::link::{Item, Symbol};
 use crate::syntax::types::{Shape, Ty, TypeData};
 use crate::syntax::{Binding, Name, Operand, Parsed, Typed};
 
-const MAX_ALIASES: u32 = 8;
+const MAX_ALIASES: usize = 8;
 
 impl<'a> Lowerer<'a, '_> {
     /// The type of a scalar.
@@ -150,17 +150,21 @@ impl<'a> Lowerer<'a, '_> {
             return Ok(self.code_pointer(name));
         };
         if let Some(aliased) = global.value.as_ref().filter(|_| global.is_alias) {
-            if self.alias_depth == MAX_ALIASES {
-                return Err(self.linked.files[symbol.file]
-                    .tokens
-                    .error(global.head.at, "this alias leads to itself"));
+            let before = (self.file, self.at);
+            (self.file, self.at) = (symbol.file, global.head.at);
+            if self.aliases.contains(&&*symbol.name) {
+                return Err(self.error("this alias leads to itself"));
+            } else if self.aliases.len() == MAX_ALIASES {
+                return Err(self.error(format!(
+                    "a chain of aliases goes on here, beyond the limit of {MAX_ALIASES}"
+                )));
             }
-            let before = (self.file, self.at, self.alias_depth);
-            (self.file, self.at, self.alias_depth) = (symbol.file, global.head.at, before.2 + 1);
+            self.aliases.push(&symbol.name);
             let address = self.scalar(aliased);
-            (self.file, self.at, self.alias_depth) = before;
+            self.aliases.pop();
+            (self.file, self.at) = before;
             // Another file may put its own definition in the place of a weak alias.
-            let is_open = global.head.binding == Binding::Weak && self.alias_depth == 0;
+            let is_open = global.head.binding == Binding::Weak && self.aliases.is_empty();
             let address = address?;
             match self.named(address) {
                 Some((_, true)) if is_open && !self.target.is_device() => {
