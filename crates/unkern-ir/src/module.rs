@@ -141,6 +141,8 @@ impl Keyword for Phase {
 pub struct Variable {
     pub linkage: Linkage,
     pub binding: Binding,
+    /// Whether it stands only for its contents, as a string literal does.
+    pub is_unnamed_addr: bool,
     /// `name`, or `function.name` for a static local.
     pub name: String,
     pub section: String,

@@ -58,6 +58,8 @@ pub(super) struct Data<'a> {
     areas: Vec<Range<usize>>,
     /// The addresses of the symbols that relocations name. Code reaches those in no other way.
     bound: FxHashSet<u32>,
+    /// The addresses that code and data mention more than once, in order.
+    repeated: Vec<u32>,
     /// The name of each function and import, and whether it is a function.
     pub symbols: FxHashMap<u32, (String, bool)>,
 }
@@ -103,7 +105,8 @@ impl<'a> Data<'a> {
             _ => None,
         });
         let bound = bound.collect();
-        let mut data = Self { image, pieces: Vec::new(), areas: Vec::new(), bound, symbols };
+        let (pieces, areas_so_far, repeated) = Default::default();
+        let mut data = Self { image, pieces, areas: areas_so_far, bound, repeated, symbols };
         let mut named = BTreeMap::<u32, &Symbol>::new();
         let rank = |it: &Symbol| (it.size, it.is_global);
         for symbol in image.binary.symbols.iter().filter(|it| it.kind != SymbolKind::Function) {
@@ -121,7 +124,11 @@ impl<'a> Data<'a> {
             .filter(|it| !it.is_executable)
             .flat_map(|it| image.mentions_in(it));
         let mentions = held.map(|it| it.1).chain(found.mentions.iter().copied());
-        let mut cuts: BTreeSet<u32> = mentions.map(|it| data.anchor(it)).collect();
+        let mut anchors = Vec::from_iter(mentions.map(|it| data.anchor(it)));
+        anchors.sort_unstable();
+        let runs = anchors.chunk_by(|a, b| a == b);
+        data.repeated = runs.filter(|it| it.len() > 1).map(|it| it[0]).collect();
+        let mut cuts = BTreeSet::from_iter(anchors);
         let switches = found.routines.iter().flat_map(|it| it.body.switches.values());
         let tables: BTreeMap<u32, u32> = switches
             .filter_map(|it| Some((it.table?, it.table? + 4 * it.targets.len() as u32)))
@@ -449,8 +456,14 @@ impl<'a> Data<'a> {
         (globals, symbols)
     }
 
-    /// Declarations of the variables that some code mentions, and copies of its literals.
-    pub fn references(&self, mentions: &[Mention], mut gap: impl FnMut(String)) -> Vec<Global> {
+    /// Declarations of the variables that some code mentions, and copies of its literals. A literal that is
+    /// mentioned more than once is only declared if it is among the `exposed`, whose addresses may be compared.
+    pub fn references(
+        &self,
+        mentions: &[Mention],
+        exposed: &BTreeSet<String>,
+        mut gap: impl FnMut(String),
+    ) -> Vec<Global> {
         // For each piece, whether it may be left for a neighbour.
         let (mut pieces, mut guesses) = (BTreeMap::new(), 0);
         for &mention in mentions {
@@ -461,8 +474,13 @@ impl<'a> Data<'a> {
             }
         }
         guess_gap(guesses).into_iter().for_each(&mut gap);
+        let is_unique = |it: &Piece| {
+            exposed.contains(&it.name) && self.repeated.binary_search(&it.bytes.start).is_ok()
+        };
         let reference = |(index, may_stray): (usize, bool)| match &self.pieces[index] {
-            piece if piece.role == Role::Literal && !may_stray => self.global(piece, &mut gap),
+            piece if piece.role == Role::Literal && !may_stray && !is_unique(piece) => {
+                self.global(piece, &mut gap)
+            }
             piece => super::module::variable(&piece.name, 0, 1, Linkage::Imported),
         };
         pieces.into_iter().map(reference).collect()

@@ -61,7 +61,8 @@ impl Whole<'_> {
     pub(super) fn part(&self, chosen: &[usize], prepare: Prepare) -> Module {
         let (mut defined, mut module) = (self.define(chosen, true, prepare), self.empty());
         let mut gaps = Vec::new();
-        module.globals = self.data.references(&defined.mentions, |gap| gaps.push(gap));
+        let exposed = defined.functions.iter().flat_map(part::exposed).map(str::to_owned).collect();
+        module.globals = self.data.references(&defined.mentions, &exposed, |gap| gaps.push(gap));
         for name in &defined.used {
             let Some(&index) = self.by_name.get(name) else { continue };
             if chosen.binary_search(&index).is_err() {

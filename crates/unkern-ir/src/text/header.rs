@@ -77,6 +77,7 @@ fn global(tokens: &mut Tokens, pointers: PointerWidths) -> Parsed<Global> {
     let variable = Variable {
         linkage: linkage(tokens),
         binding: binding(tokens)?,
+        is_unnamed_addr: tokens.eat("unnamed_addr"),
         name: tokens.eat("declared").then(|| tokens.string()).transpose()?.unwrap_or_default(),
         section: tokens.eat("section").then(|| tokens.string()).transpose()?.unwrap_or_default(),
         group: tokens.eat("in").then(|| tokens.string()).transpose()?.unwrap_or_default(),

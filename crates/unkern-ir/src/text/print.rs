@@ -56,11 +56,15 @@ impl Display for Global {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         let Self { name, space, align, size, .. } = self;
         write!(f, "global {} {} size {size} align {align}", quoted(name), space.name())?;
-        let Variable { linkage, binding, name, section, group, element } = &self.variable;
+        let Variable { linkage, binding, is_unnamed_addr, name, section, group, element } =
+            &self.variable;
         if *linkage != Linkage::Exported {
             write!(f, " {}", linkage.name())?;
         }
         write!(f, "{binding}")?;
+        if *is_unnamed_addr {
+            write!(f, " unnamed_addr")?;
+        }
         for (label, text) in [("declared", name), ("section", section), ("in", group)] {
             if !text.is_empty() {
                 write!(f, " {label} {}", quoted(text))?;

@@ -34,6 +34,7 @@ pub(super) fn global<'a>(
         group: String::new(),
         linkage: linkage(source.head.binding),
         binding: binding(&source.head),
+        is_unnamed_addr: source.is_unnamed_addr,
         name: described.and_then(|variable| file.variable_name(variable)).unwrap_or_default(),
         section: symbol_text(implied.unwrap_or(source.head.section)),
         element: source.ty.common_scalar(|it| lowerer.scalar_type(it).ok()),

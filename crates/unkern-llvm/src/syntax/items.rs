@@ -129,11 +129,12 @@ impl<'a> Parser<'a> {
         let (at, name) = (self.at, self.take(Token::Symbol, "a name")?);
         let mut head = Head::new(name, at, Binding::Strong);
         self.expect("=")?;
-        let mut address_space = 0;
+        let (mut address_space, mut is_unnamed_addr) = (0, false);
         let kind = loop {
             address_space = self.address_space()?.unwrap_or(address_space);
             head.binding = binding(self.text()).unwrap_or(head.binding);
             head.is_thread_local |= self.text() == "thread_local";
+            is_unnamed_addr |= self.text() == "unnamed_addr";
             match self.text() {
                 "global" | "constant" | "alias" => break self.take(Token::Word, "a keyword")?,
                 "ifunc" => return Err(self.tokens.error(self.at, "`ifunc` is not supported")),
@@ -163,6 +164,7 @@ impl<'a> Parser<'a> {
             ty,
             address_space,
             is_constant: kind == "constant",
+            is_unnamed_addr,
             is_alias,
             value,
             align,

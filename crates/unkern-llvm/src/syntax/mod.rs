@@ -97,6 +97,7 @@ pub struct Global<'a> {
     pub ty: Ty,
     pub address_space: u32,
     pub is_constant: bool,
+    pub is_unnamed_addr: bool,
     /// Whether `value` is the address that the name stands for, and not its contents.
     pub is_alias: bool,
     pub value: Option<Typed<'a>>,

@@ -37,6 +37,30 @@ fn a_function_alone_can_take_its_place_in_its_program() {
 }
 
 #[test]
+fn a_constant_whose_address_matters_is_not_copied() {
+    for constant in ["static const char none[]", "static const char *const none"] {
+        let source = format!(
+            r#"{constant} = "none"; int puts(const char *);
+            const char *lookup(int n) {{ puts("shared"); return n ? "some" : none; }}
+            int is_none(const char *it) {{ puts("shared"); return it == none; }}"#
+        );
+        let workshop = Workshop::new();
+        let object = workshop.object(&source, "-O1 -fPIC");
+        workshop.tool("ld.lld-19 -shared -s code.o -o code.so");
+        let ir = workshop.emit(&source, "clang-19 -m32 -O1");
+        let lifted = workshop.write("code.ir", unkern(&["lift", &ir]).success());
+        for file in [object, workshop.path("code.so"), ir, lifted] {
+            for name in ["lookup", "is_none"] {
+                let text = unkern(&["decompile", &file, "--kernel", name]).success();
+                assert!(!text.contains("\"none\"") && text.contains("extern "), "{file}: {text}");
+                assert!(text.contains("\"shared\""), "{file}: {text}");
+                assert_eq!(text.contains("\"some\""), name == "lookup", "{file}: {text}");
+            }
+        }
+    }
+}
+
+#[test]
 fn an_imported_array_of_unknown_length_is_given_none() {
     let workshop = Workshop::new();
     workshop.write("others.c", OTHERS);

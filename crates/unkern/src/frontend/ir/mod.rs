@@ -3,7 +3,8 @@
 
 mod run;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::OnceLock;
 
 use rustc_hash::FxHashMap;
 use unkern_ir::{self as ir, Keyword, Linkage, Module, Op};
@@ -20,6 +21,8 @@ pub struct IrModule {
     listed: Vec<usize>,
     functions: FxHashMap<String, usize>,
     globals: FxHashMap<String, usize>,
+    /// For each global, how often the module names it.
+    mentions: OnceLock<Vec<usize>>,
     /// For each source file that debug info names, the directory in which it was compiled.
     pub directories: BTreeMap<String, String>,
     /// The functions whose calls the compiler may have inlined or dropped, and whether debug info shows that it did.
@@ -53,6 +56,7 @@ impl IrModule {
             listed: all.filter(|&it| is_listed(&module.functions[it])).collect(),
             functions: module.functions.iter().map(|it| it.name.clone()).zip(0..).collect(),
             globals: module.globals.iter().map(|it| it.name.clone()).zip(0..).collect(),
+            mentions: OnceLock::new(),
             directories: BTreeMap::new(),
             inlined: BTreeMap::new(),
             module,
@@ -95,18 +99,37 @@ impl IrModule {
         self.with(functions, self.module.globals.clone())
     }
 
+    /// For each global, how often functions, other globals and aliases name it.
+    fn mentions(&self) -> &[usize] {
+        self.mentions.get_or_init(|| {
+            let Module { functions, globals, .. } = &self.module;
+            let links = globals.iter().flat_map(|it| &it.links).map(|it| &*it.target);
+            let aliased = globals.iter().filter_map(|it| it.variable.binding.alias_of.as_deref());
+            let names = functions.iter().flat_map(ir::part::symbols).chain(links).chain(aliased);
+            let mut counts = vec![0; globals.len()];
+            names.filter_map(|it| self.globals.get(it)).for_each(|&it| counts[it] += 1);
+            counts
+        })
+    }
+
     /// Some functions, and declarations of what they name.
     fn part(&self, chosen: &[usize]) -> Module {
         let bodies = || chosen.iter().map(|&it| self.listed(it));
-        let named = |table: &FxHashMap<String, usize>| -> std::collections::BTreeSet<usize> {
-            bodies().flat_map(ir::part::symbols).filter_map(|it| table.get(it).copied()).collect()
-        };
-        let mut others = named(&self.functions);
+        let names = || bodies().flat_map(ir::part::symbols);
+        let mut others =
+            BTreeSet::from_iter(names().filter_map(|it| self.functions.get(it).copied()));
         chosen.iter().for_each(|&it| _ = others.remove(&self.listed[it]));
         let declared =
             others.into_iter().map(|it| ir::part::declaration(&self.module.functions[it]));
-        let globals = named(&self.globals).into_iter();
-        let globals = globals.map(|it| ir::part::reference(&self.module.globals[it]));
+        let mut counts = BTreeMap::<usize, usize>::new();
+        for &index in names().filter_map(|it| self.globals.get(it)) {
+            *counts.entry(index).or_default() += 1;
+        }
+        let exposed = BTreeSet::from_iter(bodies().flat_map(ir::part::exposed));
+        let globals = counts.into_iter().map(|(index, count)| {
+            let (global, is_shared) = (&self.module.globals[index], count < self.mentions()[index]);
+            ir::part::reference(global, is_shared, exposed.contains(&*global.name))
+        });
         self.with(
             declared.chain(bodies().cloned().map(ir::part::exported)).collect(),
             globals.collect(),
