@@ -8,7 +8,11 @@ use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use unkern_ir::cfg::reverse_postorder;
-use unkern_ir::{Block, Effects, Exit, FieldContent, Function, Inst, Op, Space, Type, Value, work};
+use unkern_ir::{
+    Block, Effects, Exit, FieldContent, Function, Inst, Op, OpClass, Space, Type, Value, work,
+};
+
+use super::header::Table;
 
 /// Calls deeper than this are recursion, which brings nothing new.
 const MAX_CALL_DEPTH: usize = 64;
@@ -26,10 +30,18 @@ pub struct Unmodelled {
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Taint<'a> {
-    /// The unknown bits of a value, and what they are.
-    Bits(u64, &'a str),
+    /// The unknown bits of a value.
+    Bits(u64, Source<'a>),
     /// The low half of an address in a launch table.
-    Place { table: u32, offset: u32 },
+    Place { table: u32, offset: Option<u32> },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Source<'a> {
+    what: &'a str,
+    /// Compilers name an old register where any value will do: for the idle lanes of a mask, or at
+    /// `-O0` for a half that they then save on the stack. They never compare such a value.
+    may_be_leftover: bool,
 }
 
 /// Each is in all lanes, or else in the one that a scalar was spilled to.
@@ -91,8 +103,11 @@ struct Frame<'a> {
 fn join<'a>(taints: &mut Taints<'a>, lane: Option<u8>, taint: Taint<'a>) -> bool {
     let is_alike = |old: &Taint| std::mem::discriminant(old) == std::mem::discriminant(&taint);
     match (taints.iter_mut().find(|it| it.0 == lane && is_alike(&it.1)), taint) {
-        (Some((_, Taint::Bits(old, _))), Taint::Bits(new, _)) => {
-            std::mem::replace(old, *old | new) != *old
+        (Some((_, Taint::Bits(old, source))), Taint::Bits(new, other)) => {
+            let before = (*old, *source);
+            (*old, source.may_be_leftover) =
+                (*old | new, source.may_be_leftover & other.may_be_leftover);
+            before != (*old, *source)
         }
         (Some(_), _) => false,
         (None, _) => {
@@ -127,10 +142,13 @@ impl<'a> Frame<'a> {
         })
     }
 
-    /// What is unknown in all lanes of one of the values.
-    fn unknown(&self, values: &[Value]) -> Option<&'a str> {
+    /// What is unknown in one of the values, if it `counts`. That is told whether it is in all lanes,
+    /// and whether it may be a leftover.
+    fn unknown(&self, values: &[Value], counts: fn(bool, bool) -> bool) -> Option<&'a str> {
         values.iter().flat_map(|&value| self.of(value)).find_map(|taint| match taint {
-            (None, Taint::Bits(_, what)) => Some(what),
+            (lane, Taint::Bits(_, it)) => {
+                counts(lane.is_none(), it.may_be_leftover).then_some(it.what)
+            }
             _ => None,
         })
     }
@@ -153,7 +171,8 @@ impl<'a> Analysis<'a> {
         }
         let registers = if index == 0 { self.registers } else { &[] };
         for register in registers {
-            frame.add(register.stand_in, [(None, Taint::Bits(u64::MAX, register.what))]);
+            let source = Source { what: register.what, may_be_leftover: register.is_allocatable };
+            frame.add(register.stand_in, [(None, Taint::Bits(u64::MAX, source))]);
         }
         let mut returned = vec![Taints::new(); function.returns.len()];
         let order = reverse_postorder(function);
@@ -174,7 +193,9 @@ impl<'a> Analysis<'a> {
                     }
                 }
                 match &data.exit {
-                    Exit::Branch(test, _) if let Some(what) = frame.unknown(&[*test]) => {
+                    Exit::Branch(test, _)
+                        if let Some(what) = frame.unknown(&[*test], |_, _| true) =>
+                    {
                         self.uses.insert((index, block, None), (None, what.to_owned()));
                     }
                     Exit::Return(values) => {
@@ -196,7 +217,7 @@ impl<'a> Analysis<'a> {
         let is_private = || function.ty(args[0]).space() == Some(Space::Private);
         match data.op {
             Op::LaunchTable { index } => {
-                frame.add(results[0], [(None, Taint::Place { table: index, offset: 0 })]);
+                frame.add(results[0], [(None, Taint::Place { table: index, offset: Some(0) })]);
             }
             Op::Load { .. } if !frame.slots.is_empty() && is_private() => {
                 let spilled = frame.slots.get(&displacement(function, args[0])).cloned();
@@ -205,17 +226,26 @@ impl<'a> Analysis<'a> {
             _ if !args.iter().any(|&arg| frame.is_tainted(arg)) => {}
             Op::Call => self.call(frame, args, results),
             Op::Load { .. } | Op::Store { .. } | Op::Atomic { .. } | Op::CompareSwap => {
-                // The stack's own address is made of what is not modelled.
-                if let Some(what) = frame.unknown(&args[usize::from(is_private())..]) {
+                let used = match is_private() {
+                    // The stack's own address is made of what is not modelled.
+                    true => frame.unknown(&args[1..], |is_whole, is_left| is_whole && !is_left),
+                    false => frame.unknown(args, |is_whole, is_left| is_whole || !is_left),
+                };
+                if let Some(what) = used {
                     let lanes = args.last().copied();
                     self.uses.insert((frame.index, block, Some(inst)), (lanes, what.to_owned()));
                 }
                 if matches!(data.op, Op::Load { .. }) {
                     let bytes = function.ty(results[0]).bytes();
+                    // The entry block holds no instruction, only what fills the first registers.
+                    let is_initial = block == function.entry();
                     let loaded = frame.of(args[0]).into_iter().filter(|it| it.0.is_none());
-                    frame.add(results[0], loaded.filter_map(|it| self.field(it.1, bytes)));
+                    frame.add(
+                        results[0],
+                        loaded.filter_map(|it| self.field(it.1, bytes, is_initial)),
+                    );
                 } else if is_private() {
-                    for (lane, taint) in frame.of(args[1]) {
+                    for (lane, taint) in frame.of(args[1]).into_iter().filter(|it| it.0.is_some()) {
                         let slot = frame.slots.entry(displacement(function, args[0])).or_default();
                         frame.is_stale |= join(slot, lane, taint);
                     }
@@ -261,9 +291,18 @@ impl<'a> Analysis<'a> {
     }
 
     /// The unknown bits of what is loaded from a place.
-    fn field(&self, place: Taint, bytes: u32) -> Option<(Option<u8>, Taint<'a>)> {
+    fn field(
+        &self,
+        place: Taint,
+        bytes: u32,
+        may_be_leftover: bool,
+    ) -> Option<(Option<u8>, Taint<'a>)> {
         let Taint::Place { table, offset } = place else { return None };
         let fields = &self.functions[0].kernel.as_ref()?.tables.get(table as usize)?.fields;
+        let Some(offset) = offset else {
+            let source = Source { what: "a launch table at a computed place", may_be_leftover };
+            return Some((None, Taint::Bits(u64::MAX, source)));
+        };
         let unknown = (0..bytes.min(8)).filter_map(|byte| {
             let at = offset.wrapping_add(byte);
             let field = fields.iter().find(|it| at.wrapping_sub(it.offset) < it.size)?;
@@ -271,7 +310,7 @@ impl<'a> Analysis<'a> {
             Some((0xff << (8 * byte), what.as_str()))
         });
         let (bits, what) = unknown.reduce(|first, next| (first.0 | next.0, first.1))?;
-        Some((None, Taint::Bits(bits, what)))
+        Some((None, Taint::Bits(bits, Source { what, may_be_leftover })))
     }
 }
 
@@ -310,12 +349,22 @@ fn pass<'a>(
         (Op::ReadLane, &[value, index], _) if value == operand => (lane.is_none()
             || lane_at(index).is_none_or(|it| Some(it) == lane))
         .then_some((None, taint)),
-        // Idle lanes keep a spill, but not a pointer that their register no longer stands for.
-        (Op::Masked, &[_, new, _], _) if new == operand || lane.is_some() => Some((lane, taint)),
-        _ if lane.is_some() => None,
-        (_, _, Taint::Bits(bits, what)) => {
+        // Idle lanes hold leftovers. A spilled register is written in all lanes when it comes back.
+        (Op::Masked, &[active, new, _], _) if active != operand => {
+            (new == operand).then_some((lane, taint))
+        }
+        (_, _, Taint::Bits(bits, mut source)) if lane.is_none() || !source.may_be_leftover => {
+            let is_test = data.op.info().class == OpClass::Choice && function.ty(result).is_bool();
+            source.may_be_leftover &= !is_test;
+            (!source.may_be_leftover || !works_on_masks(function, inst)).then_some(())?;
             let bits = reached_bits(function, result, operand, bits);
-            Some((None, Taint::Bits(bits & function.ty(result).mask() as u64, what)))
+            Some((None, Taint::Bits(bits & function.ty(result).mask() as u64, source)))
+        }
+        _ if lane.is_some() => None,
+        (Op::And, &[_, mask], Taint::Place { table, offset }) => {
+            let mask = function.as_constant(mask)? as u32;
+            (mask >= !15)
+                .then(|| (None, Taint::Place { table, offset: offset.map(|it| it & mask) }))
         }
         (Op::IntToPtr | Op::PtrToInt | Op::Trunc | Op::Join, args, _) if args[0] == operand => {
             Some((None, taint))
@@ -323,25 +372,31 @@ fn pass<'a>(
         (Op::Add | Op::AddCarry, &[a, b, ..], Taint::Place { table, offset })
             if result == data.results[0] =>
         {
-            let step = function.as_constant(if a == operand { b } else { a })?;
-            Some((None, Taint::Place { table, offset: offset.wrapping_add(step as u32) }))
+            let step = function.as_constant(if a == operand { b } else { a });
+            // Arguments are indexed within a struct, and hidden ones chosen among those that are known.
+            (step.is_some() || table != Table::Arguments as u32).then_some(())?;
+            let offset = offset.zip(step).map(|(offset, step)| offset.wrapping_add(step as u32));
+            Some((None, Taint::Place { table, offset }))
         }
         _ => None,
     }
 }
 
-/// The bits of `user` that some `bits` of one of its operands decide.
-fn reached_bits(function: &Function, user: Value, operand: Value, bits: u64) -> u64 {
-    let constant = |value| function.as_constant(value).map(|bits| bits as u64);
+fn works_on_masks(function: &Function, inst: Inst) -> bool {
     let is_lane_mask = |&value: &Value| {
         let mask = function.operands_of(Op::Not, value).map_or(value, |args| args[0]);
         function.operands_of(Op::Ballot, mask).is_some()
     };
+    let data = &function.insts[inst];
+    data.op == Op::LaneBit
+        || matches!(data.op, Op::And | Op::Or) && data.args.iter().any(is_lane_mask)
+}
+
+/// The bits of `user` that some `bits` of one of its operands decide.
+fn reached_bits(function: &Function, user: Value, operand: Value, bits: u64) -> u64 {
+    let constant = |value| function.as_constant(value).map(|bits| bits as u64);
     let width = function.ty(operand).bits().min(64);
     match function.producer(user) {
-        // A lane mask holds leftovers before all its lanes have been set.
-        Some((Op::LaneBit, _)) => 0,
-        Some((Op::And | Op::Or, args)) if args.iter().any(is_lane_mask) => 0,
         Some((Op::And, &[a, b])) => bits & constant(a).or(constant(b)).unwrap_or(u64::MAX),
         Some((Op::Lshr, &[_, count])) if let Some(count) = constant(count) => {
             (bits & function.ty(operand).mask() as u64) >> (count % u64::from(width))
@@ -356,7 +411,7 @@ fn reached_bits(function: &Function, user: Value, operand: Value, bits: u64) -> 
             let part = |half, bits| if half == operand { bits } else { 0 };
             part(low, bits) | part(high, bits << width)
         }
-        Some((Op::Select | Op::Masked, &[condition, ..])) if condition != operand => bits,
+        Some((Op::Select, &[condition, ..])) if condition != operand => bits,
         Some((Op::Or | Op::Xor | Op::Not | Op::Trunc | Op::Zext, _)) => bits,
         _ => u64::MAX,
     }

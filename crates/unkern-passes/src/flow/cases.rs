@@ -6,6 +6,7 @@ use unkern_ir::{Bits, Block, Build, Def, Edge, Emit, Exit, Function, Op, Type, V
 
 use super::jump_threading::{copy_path, is_passable};
 use crate::Context;
+use crate::analysis::convergence::Convergence;
 use crate::analysis::uses::{Use, Uses};
 use crate::edit::{Editor, repair};
 use crate::rules::CHAIN_CASES;
@@ -19,9 +20,14 @@ pub(crate) fn chain_cases(function: &mut Function, context: &mut Context) {
     let uses = context.uses(function);
     let mut editor = Editor::new(function, context);
     let (mut chains, mut is_taken) = (Vec::new(), cranelift_entity::EntitySet::new());
+    let convergence = Convergence::new(editor.function, &editor.cfg);
+    let keeps_loops = |chain: &Chain| {
+        let mut routes = chain.cases.iter().map(|case| &case.1).chain([&chain.otherwise]);
+        routes.all(|it| convergence.allows_only(&editor.cfg, chain.root, it.outcome.0))
+    };
     for &root in &editor.cfg.order {
-        if let Some(chain) = Chain::find(&editor, &uses, root).filter(|_| !is_taken.contains(root))
-        {
+        let chain = Chain::find(&editor, &uses, root).filter(keeps_loops);
+        if let Some(chain) = chain.filter(|_| !is_taken.contains(root)) {
             chain
                 .cases
                 .iter()

@@ -10,6 +10,7 @@ use unkern_ir::{Block, Edge, Exit, Function};
 
 use crate::Context;
 use crate::analysis::bdd::FALSE;
+use crate::analysis::convergence::Convergence;
 use crate::edit::{Definition, repair};
 
 pub(super) fn is_passable(function: &Function, cfg: &Cfg, block: Block) -> bool {
@@ -30,6 +31,7 @@ pub(crate) fn thread_jumps(function: &mut Function, context: &mut Context) {
         return;
     };
     let mut facts = facts.borrow_mut();
+    let convergence = Convergence::new(function, &cfg);
     let mut shortcuts = Vec::new();
     for start in starts {
         let (mut edge, mut fact) = (start, facts.on_entry(start.from));
@@ -43,10 +45,14 @@ pub(crate) fn thread_jumps(function: &mut Function, context: &mut Context) {
             fact = facts.cross(function, &cfg, edge, fact);
             let slot = match function.blocks[block].exit {
                 Exit::Jump(_) => 0,
-                Exit::Branch(condition, _) => {
+                Exit::Branch(condition, ref edges) => {
                     let Some(truth) = facts.decide(function, fact, condition) else { break };
+                    let slot = usize::from(!truth);
+                    if !edges.iter().all(|it| convergence.allows_only(&cfg, block, it.target)) {
+                        break;
+                    }
                     decided = path.len() + 1;
-                    usize::from(!truth)
+                    slot
                 }
                 _ => break,
             };

@@ -1,5 +1,7 @@
 //! Simplifies each use of a value by what is known where, and when, it is used.
 
+use std::cell::OnceCell;
+
 use cranelift_entity::SecondaryMap;
 use smallvec::SmallVec;
 use unkern_ir::cfg::Incoming;
@@ -7,6 +9,7 @@ use unkern_ir::{Block, Build, Emit, Function, Inst, Op, Type, Value};
 
 use crate::Context;
 use crate::analysis::bdd::{FALSE, Formula, TRUE};
+use crate::analysis::convergence::Convergence;
 use crate::analysis::facts::{Facts, is_logic};
 use crate::edit::Editor;
 
@@ -17,8 +20,12 @@ pub(crate) fn use_facts(function: &mut Function, context: &mut Context) {
     let mut editor = Editor::new(function, context);
     let Some(facts) = editor.context.facts(editor.function) else { return };
     let facts = &mut *facts.borrow_mut();
-    let mut refiner =
-        Refiner { facts, needs: editor.function.per_inst(), refined: editor.function.per_value() };
+    let mut refiner = Refiner {
+        facts,
+        needs: editor.function.per_inst(),
+        refined: editor.function.per_value(),
+        convergence: OnceCell::new(),
+    };
     refiner.find_needs(&editor);
     for block in editor.cfg.order.clone() {
         refiner.refine_block(&mut editor, block);
@@ -33,6 +40,7 @@ struct Refiner<'a> {
     /// A value that equals each one wherever that matters. Pure ops themselves are shared between
     /// places with other facts, so they are never changed.
     refined: SecondaryMap<Value, Option<Value>>,
+    convergence: OnceCell<Convergence>,
 }
 
 impl Refiner<'_> {
@@ -137,8 +145,15 @@ impl Refiner<'_> {
             let fact = self.facts.on_edge(editor.function, Incoming { from: block, slot }, known);
             edge.args.iter_mut().for_each(|arg| *arg = self.value(editor, fact, *arg, LOGIC_DEPTH));
         }
-        if let unkern_ir::Exit::Branch(condition, _) = &mut exit {
-            *condition = self.value(editor, known, *condition, LOGIC_DEPTH);
+        if let unkern_ir::Exit::Branch(condition, edges) = &mut exit {
+            let refined = self.value(editor, known, *condition, LOGIC_DEPTH);
+            let only = editor.bits(refined).map(|bits| edges[usize::from(bits == 0)].target);
+            let analyse = || Convergence::new(editor.function, &editor.cfg);
+            let is_allowed =
+                |to| self.convergence.get_or_init(analyse).allows_only(&editor.cfg, block, to);
+            if only.filter(|_| editor.cfg.loops().depth(block) > 0).is_none_or(is_allowed) {
+                *condition = refined;
+            }
         }
         editor.set_exit(block, exit);
     }

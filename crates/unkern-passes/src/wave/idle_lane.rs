@@ -24,9 +24,14 @@ pub(super) enum Seen {
 }
 
 /// Where an idle lane goes from the test's block, and what it sees there.
+#[derive(Clone)]
 pub(super) struct Way<'a> {
     pub editor: &'a Editor<'a>,
     uses: &'a Uses,
+    /// The tests that are votes, which lead an idle lane where the wave goes.
+    heard: &'a FxHashSet<Value>,
+    /// Whether this is the wave's way, on which all tests do so.
+    follows_wave: bool,
     start: Block,
     /// What is known before the test.
     given: FxHashMap<Value, bool>,
@@ -47,11 +52,20 @@ pub(super) struct Way<'a> {
 }
 
 impl<'a> Way<'a> {
-    pub fn new(editor: &'a Editor<'a>, uses: &'a Uses, active: Value, start: Block) -> Self {
+    /// One for each kind of lane that may be at a block without the `active` bit.
+    pub fn all(
+        editor: &'a Editor<'a>,
+        uses: &'a Uses,
+        heard: &'a FxHashSet<Value>,
+        active: Value,
+        start: Block,
+    ) -> Vec<Self> {
         let (function, cfg) = (&*editor.function, &editor.cfg);
         let mut way = Self {
             editor,
             uses,
+            heard,
+            follows_wave: false,
             start,
             given: FxHashMap::with_capacity_and_hasher(MAX_GUARDS, Default::default()),
             order: Vec::new(),
@@ -69,13 +83,14 @@ impl<'a> Way<'a> {
         for block in above.take(MAX_GUARDS) {
             if let [edge] = cfg.incoming(block)
                 && let Exit::Branch(condition, _) = function.blocks[edge.from].exit
+                && !heard.contains(&condition)
                 && let Some(active) =
                     editor.unary(Op::AnyLane, condition).filter(|_| edge.slot == 0)
             {
                 way.assume(active, true, MAX_CONJUNCTS);
             }
         }
-        // The lane is one that has just been left out.
+        // The lane has just been left out, or was idle before.
         let narrowing = editor.node(active).filter(|it| matches!(it.op, Op::And | Op::Masked));
         let is_exec = |&mask: &Value| {
             let is_guard = |place: &Use| {
@@ -87,16 +102,19 @@ impl<'a> Way<'a> {
             editor.node(mask).is_none_or(|it| it.op != Op::Masked)
                 && uses.of(mask).iter().any(is_guard)
         };
-        if let Some(before) = narrowing.and_then(|it| [it.b, it.a].into_iter().find(is_exec)) {
-            way.assume(before, true, MAX_CONJUNCTS);
+        let mut ways = vec![way];
+        if let Some(before) = narrowing.and_then(|it| [it.b, it.a].into_iter().find(is_exec))
+            && !matches!(ways[0].see(before, true), Seen::Truth(_))
+        {
+            ways.push(ways[0].clone());
+            ways[0].assume(before, true, MAX_CONJUNCTS);
+            ways[1].assume(before, false, MAX_CONJUNCTS);
         }
-        way.assume(active, false, MAX_CONJUNCTS);
-        way
-    }
-
-    /// Whether the branches on the way say that no work-item here is idle.
-    pub fn is_impossible(&self, active: Value) -> bool {
-        self.given[&active]
+        ways.retain_mut(|way| {
+            way.assume(active, false, MAX_CONJUNCTS);
+            !way.given[&active]
+        });
+        ways
     }
 
     fn assume(&mut self, value: Value, truth: bool, depth: u32) {
@@ -124,7 +142,9 @@ impl<'a> Way<'a> {
     }
 
     /// Follows one edge of the test, through the blocks that only it leads to.
-    pub fn along(mut self, slot: usize) -> Self {
+    pub fn along(mut self, slot: usize, follows_wave: bool) -> Self {
+        self.follows_wave = follows_wave;
+        self.seen.clear();
         let (editor, start) = (self.editor, self.start);
         let (cfg, first) = (&editor.cfg, editor.function.blocks[start].exit.edges()[slot].target);
         let header = cfg.loops().innermost(start);
@@ -278,13 +298,16 @@ impl<'a> Way<'a> {
         let data = &self.editor.function.insts[inst];
         let (args, is_logic) = (&data.args, self.editor.ty(data.results[0]).is_bool());
         let block = self.uses.block_of(Use::Operand(inst, 0));
+        let is_of_wave = self.follows_wave || self.heard.contains(&data.results[0]);
         let mut truth = |index: usize| match self.see_in(block, args[index], is_old) {
             Seen::Truth(truth) => Some(truth),
             _ => None,
         };
         let chosen = match data.op {
             Op::Live => return Some(Seen::Truth(true)),
-            Op::AnyLane => return Some(Seen::Truth(truth(0)?)),
+            Op::AnyLane => {
+                return truth(0).filter(|&is_set| is_set || !is_of_wave).map(Seen::Truth);
+            }
             Op::Not if is_logic => return Some(Seen::Truth(!truth(0)?)),
             Op::Masked if is_logic && truth(1) == Some(false) && truth(2) == Some(false) => 1,
             Op::Masked | Op::Select => 2 - usize::from(truth(0)?),

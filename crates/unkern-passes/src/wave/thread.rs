@@ -17,16 +17,18 @@ pub(crate) fn take_thread_view(function: &mut Function, context: &mut Context) {
     let uses = context.uses(function);
     let mut editor = Editor::new(function, context);
     let (tests, readings) = (tests_of_exec(&mut editor), readings(&mut editor));
-    let doubts = votes::first_doubts(&editor, &uses, &tests, &readings);
-    let mut heard = FxHashSet::default();
-    let mut view = votes::settle_doubts(function, context, doubts, &mut heard);
-    if tests.iter().any(|it| heard.contains(&it.value)) {
-        let editor = Editor::new(function, context);
-        heard.extend(voters::around_votes(&editor, &uses, &tests, &heard));
-        // Past a vote, idle lanes come where it was taken that none does.
-        let doubts = votes::doubts_of_readings(&editor, &uses, &readings);
-        view = votes::settle_doubts(function, context, doubts, &mut heard);
-    }
+    let (mut heard, mut has_votes) = (FxHashSet::default(), false);
+    // Each vote brings idle lanes to further tests and readings.
+    let view = loop {
+        let (count, editor) = (heard.len(), Editor::new(function, context));
+        let doubts = votes::find_doubts(&editor, &uses, &heard, [&tests, &readings], has_votes);
+        let view = votes::settle_doubts(function, context, doubts, &mut heard);
+        has_votes = tests.iter().any(|it| heard.contains(&it.value));
+        if !has_votes || heard.len() == count {
+            break view;
+        }
+        heard.extend(voters::around_votes(&Editor::new(function, context), &uses, &tests, &heard));
+    };
     match view {
         Some(view) => *function = view,
         None => take_view(function, context, &heard),

@@ -45,23 +45,28 @@ pub(super) enum Doubt {
 /// What an idle lane may hear. `None` says that it surely does.
 pub(super) type Doubts = Vec<(Value, Option<Vec<Doubt>>)>;
 
-/// Follows an idle lane from each test and reading, as if no test were a vote.
-pub(super) fn first_doubts(
+/// Follows an idle lane from each test and reading that is not yet `heard`. Past a vote, idle lanes
+/// come where the code does not show them, so with `has_votes` every use of a reading is doubted.
+pub(super) fn find_doubts(
     editor: &Editor,
     uses: &Uses,
-    tests: &[Test],
-    readings: &[Test],
+    heard: &FxHashSet<Value>,
+    [tests, readings]: [&[Test]; 2],
+    has_votes: bool,
 ) -> Doubts {
-    let mut ways = OnwardWays::default();
-    let of_tests = tests.iter().map(|&it| (it.value, doubts(editor, uses, it)));
-    let of_readings = readings.iter().map(|&it| (it.value, idle_uses(editor, uses, it, &mut ways)));
-    of_tests.chain(of_readings).collect()
-}
-
-/// Doubts every use of a reading, wherever in the code idle lanes may come.
-pub(super) fn doubts_of_readings(editor: &Editor, uses: &Uses, readings: &[Test]) -> Doubts {
-    let partial = readings.iter().filter(|it| !has_all_lanes(editor, it.active));
-    partial.map(|&it| (it.value, doubts_at(editor, it, data_uses(editor, uses, it)))).collect()
+    let is_open = |it: &&Test| !heard.contains(&it.value) && !has_all_lanes(editor, it.active);
+    let mut lanes = IdleLanes { editor, uses, heard, onward: FxHashMap::default() };
+    let mut found =
+        Vec::from_iter(tests.iter().filter(is_open).map(|&it| (it.value, lanes.doubts(it))));
+    for &reading in readings.iter().filter(is_open) {
+        let mut places = data_uses(editor, uses, reading);
+        if !has_votes && !places.is_empty() {
+            let has_idle_lanes = lanes.are_at_definition(reading);
+            places.retain(|&place| has_idle_lanes && lanes.notice(reading.active, place));
+        }
+        found.push((reading.value, doubts_at(editor, reading, places)));
+    }
+    found
 }
 
 /// Adds to `heard` the values whose doubts the facts of the thread view do not lay to rest.
@@ -144,12 +149,7 @@ fn mark(editor: &mut Editor, doubt: Doubt, marker: Op) {
 }
 
 fn has_all_lanes(editor: &Editor, active: Value) -> bool {
-    editor.bits(active).is_some() || editor.node(active).is_some_and(|it| it.op == Op::Live)
-}
-
-fn has_no_idle_lane(editor: &Editor, uses: &Uses, Test { value, active, .. }: Test) -> bool {
-    has_all_lanes(editor, active)
-        || Way::new(editor, uses, active, uses.home(editor.function, value)).is_impossible(active)
+    editor.is(active, 1) || editor.node(active).is_some_and(|it| it.op == Op::Live)
 }
 
 /// Whether a mask is only on its way to tests for active lanes.
@@ -187,30 +187,6 @@ fn data_uses(editor: &Editor, uses: &Uses, reading: Test) -> Vec<Use> {
     places.filter(|&it| !is_mask || !is_only_tested(editor, uses, it)).collect()
 }
 
-/// By the bit that the lane lacks and the block that it starts from. `None` if no such lane is there.
-type OnwardWays<'a> = FxHashMap<(Value, Block), Option<Way<'a>>>;
-
-/// Where an idle lane may use a reading. `None` if it surely does.
-fn idle_uses<'a>(
-    editor: &'a Editor,
-    uses: &'a Uses,
-    reading: Test,
-    ways: &mut OnwardWays<'a>,
-) -> Option<Vec<Doubt>> {
-    let mut places = data_uses(editor, uses, reading);
-    if places.is_empty() || has_no_idle_lane(editor, uses, reading) {
-        return Some(Vec::new());
-    }
-    places.retain(|&place| {
-        let way = ways.entry((reading.active, uses.block_of(place))).or_insert_with(|| {
-            let way = Way::new(editor, uses, reading.active, uses.block_of(place));
-            (!way.is_impossible(reading.active)).then(|| way.onward(None))
-        });
-        way.as_mut().is_some_and(|way| way.notices(vec![place]))
-    });
-    doubts_at(editor, reading, places)
-}
-
 fn doubts_at(editor: &Editor, reading: Test, places: Vec<Use>) -> Option<Vec<Doubt>> {
     let mut found = Vec::new();
     for place in places {
@@ -229,36 +205,65 @@ fn doubts_at(editor: &Editor, reading: Test, places: Vec<Use>) -> Option<Vec<Dou
     Some(found)
 }
 
-/// `None` if the test is surely a vote.
-fn doubts(editor: &Editor, uses: &Uses, test: Test) -> Option<Vec<Doubt>> {
-    let way = |block| Way::new(editor, uses, test.active, block);
-    let (mut found, mut tests) = (Vec::new(), vec![(test.value, test.is_negated)]);
-    if has_no_idle_lane(editor, uses, test) {
-        return Some(found);
+struct IdleLanes<'a> {
+    editor: &'a Editor<'a>,
+    uses: &'a Uses,
+    heard: &'a FxHashSet<Value>,
+    /// By the bit that the lanes lack, and the block that they start from.
+    onward: FxHashMap<(Value, Block), Vec<Way<'a>>>,
+}
+
+impl<'a> IdleLanes<'a> {
+    fn at(&self, active: Value, block: Block) -> Vec<Way<'a>> {
+        Way::all(self.editor, self.uses, self.heard, active, block)
     }
-    while let Some((value, is_negated)) = tests.pop() {
-        for &place in uses.of(value) {
-            let block = uses.block_of(place);
-            match place {
-                Use::Exit(_) => {
-                    let slots = [usize::from(is_negated), usize::from(!is_negated)];
-                    let [through, past] = slots.map(|slot| way(block).along(slot));
-                    let mut pair = Pair { ways: [through, past], known: FxHashMap::default() };
-                    let (doubts, places) = pair.differences(uses, test.active)?;
-                    if !places.is_empty() && way(block).onward(Some(slots[1])).notices(places) {
-                        found.extend(doubts);
+
+    fn are_at_definition(&self, test: Test) -> bool {
+        !self.at(test.active, self.uses.home(self.editor.function, test.value)).is_empty()
+    }
+
+    fn notice(&mut self, active: Value, place: Use) -> bool {
+        let key = (active, self.uses.block_of(place));
+        if !self.onward.contains_key(&key) {
+            let ways = self.at(active, key.1).into_iter().map(|way| way.onward(None)).collect();
+            self.onward.insert(key, ways);
+        }
+        self.onward.get_mut(&key).into_iter().flatten().any(|way| way.notices(vec![place]))
+    }
+
+    /// `None` if the test is surely a vote.
+    fn doubts(&mut self, test: Test) -> Option<Vec<Doubt>> {
+        let (editor, uses, mut found) = (self.editor, self.uses, Vec::new());
+        let mut tests =
+            Vec::from_iter(self.are_at_definition(test).then_some((test.value, test.is_negated)));
+        while let Some((value, is_negated)) = tests.pop() {
+            for &place in uses.of(value) {
+                match place {
+                    Use::Exit(block) => {
+                        let [enters, skips] = [is_negated, !is_negated].map(usize::from);
+                        for way in self.at(test.active, block) {
+                            let ways =
+                                [way.clone().along(enters, true), way.clone().along(skips, false)];
+                            let mut pair = Pair { ways, known: FxHashMap::default() };
+                            let (doubts, places) = pair.differences(uses, test.active)?;
+                            if !places.is_empty() && way.onward(Some(skips)).notices(places) {
+                                found.extend(doubts);
+                            }
+                        }
                     }
+                    Use::Operand(inst, _) if editor.function.insts[inst].op == Op::Not => {
+                        tests.push((editor.result(inst), !is_negated))
+                    }
+                    _ if !self.notice(test.active, place) => {}
+                    Use::Operand(inst, index) => {
+                        found.push(Doubt::Answer(inst, index, test.active))
+                    }
+                    Use::Argument(..) => return None,
                 }
-                Use::Operand(inst, _) if editor.function.insts[inst].op == Op::Not => {
-                    tests.push((editor.result(inst), !is_negated))
-                }
-                _ if !way(block).onward(None).notices(vec![place]) => {}
-                Use::Operand(inst, index) => found.push(Doubt::Answer(inst, index, test.active)),
-                Use::Argument(..) => return None,
             }
         }
+        Some(found)
     }
-    Some(found)
 }
 
 /// The way that the wave takes if a lane is active, and the other.

@@ -148,3 +148,38 @@ fn an_atomic_for_the_wave_is_split_only_if_the_shares_are_the_lanes_own() {
         assert!(verdict.stdout.starts_with("same "), "{body}\n{}", verdict.stdout);
     }
 }
+
+#[test]
+fn a_vote_inside_a_skipped_region_is_heard_outside_it() {
+    let inner = [
+        "v_cmp_gt_u32 vcc, 9, v2; s_cbranch_vccz .Lend_if; s_mov_b32 s12, 1",
+        "v_cmp_gt_u32 vcc, 9, v2; s_cmp_lg_u64 vcc, 0; s_cselect_b32 s12, 1, 2",
+        "v_cmp_gt_u32 vcc, 9, v2; s_and_b64 exec, exec, vcc; s_cbranch_execz .Lend_if; s_mov_b32 s12, 1",
+        "s_cbranch_execz .Lend_if; s_mov_b32 s12, 1",
+    ];
+    for inner in inner {
+        let code =
+            format!("{NARROW}; s_cbranch_execz .Lend_if; {inner}; {WIDEN}; v_add_u32 v2, s12, v2");
+        check(&code, "2 3 4 5");
+    }
+}
+
+#[test]
+fn with_no_lane_active_the_first_is_read() {
+    let code = "s_mov_b64 s[10:11], exec; s_mov_b64 exec, 0; v_readfirstlane_b32 s12, v2";
+    check(&format!("{code}; {WIDEN}; v_add_u32 v2, s12, v2"), "2 3 4 5");
+}
+
+#[test]
+fn a_ballot_in_a_lane_s_last_iteration_stays_in_the_loop() {
+    let workshop = Workshop::new();
+    let binary = workshop.compile(
+        "__kernel void k(__global uint *o) { uint l = get_local_id(0), x = o[l], s = 0; bool done = false;
+        while (!done) if (__builtin_amdgcn_readfirstlane(x) == x) {
+            s = popcount(__builtin_amdgcn_ballot_w64(1)); done = true; }
+        o[l] = s; }",
+    );
+    let launch = [&*binary, "--global", "4", "--arg", "[] values 5 5 5 7"];
+    assert!(unkern(&[&["run"], &launch[..]].concat()).success().ends_with("3 3 3 1\n"));
+    assert!(unkern(&[&["verify"], &launch[..]].concat()).success().starts_with("same "));
+}
