@@ -5,7 +5,7 @@
 use cranelift_entity::EntitySet;
 use rustc_hash::{FxHashMap, FxHashSet};
 use unkern_ir::{
-    Appender, Build, Emit, Exit, Function, InstData, Linkage, Module, Op, Space, Type, Value,
+    Appender, Build, Emit, Exit, Function, InstData, Linkage, Module, Op, Space, Type, Value, work,
 };
 
 use super::addresses::Addresses;
@@ -75,15 +75,22 @@ pub(crate) fn type_signatures(module: &mut Module) {
         signatures
             .insert(function.name.clone(), shape(function, pointed.contains(&*function.name)));
     }
-    for _ in 0..MAX_ROUNDS {
-        let learn = |changed, it: &Function| {
-            spread(it, &mut signatures, pointer, pointed.contains(&*it.name)) | changed
-        };
-        if !module.functions.iter().fold(false, learn) {
-            break;
+    // A function learns only its own signature, and only after that or a callee's has changed.
+    let indices = FxHashMap::from_iter(module.functions.iter().map(|it| &*it.name).zip(0..));
+    let callees = work::map_in_parallel(module.functions.iter(), |it| -> Vec<usize> {
+        insts(it).filter_map(|data| indices.get(callee(it, data)?).copied()).collect()
+    });
+    let mut has_changed = vec![true; module.functions.len()];
+    for round in 0..MAX_ROUNDS {
+        for (index, it) in module.functions.iter().enumerate() {
+            let is_due = round == 0
+                || has_changed[index]
+                || callees[index].iter().any(|&it| has_changed[it]);
+            has_changed[index] =
+                is_due && spread(it, &mut signatures, pointer, pointed.contains(&*it.name));
         }
     }
-    module.functions.iter_mut().for_each(|function| rewrite(function, &signatures));
+    work::map_in_parallel(module.functions.iter_mut(), |function| rewrite(function, &signatures));
 }
 
 /// The pairs, and the words that can go. What calls through a pointer pass must all stay.
