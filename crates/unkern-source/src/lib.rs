@@ -27,6 +27,6 @@ mod structure;
 mod text;
 mod tree;
 
-pub use c::{c_identifier, print_program};
+pub use c::{c_identifier, print_program, print_program_without_addresses};
 pub use opencl::print_kernel;
 pub use source::{Source, whole_file, write_file};

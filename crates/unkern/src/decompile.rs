@@ -6,7 +6,10 @@ use std::sync::Mutex;
 
 use unkern_ir::{self as ir, BlockData, Function, Linkage};
 use unkern_passes::{self as passes, Stage};
-use unkern_source::{c_identifier, print_kernel, print_program, whole_file, write_file};
+use unkern_source::{
+    c_identifier, print_kernel, print_program, print_program_without_addresses, whole_file,
+    write_file,
+};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::frontend::{LiftOptions, Scope};
@@ -168,6 +171,9 @@ impl Unit<'_> {
             let first = module.functions.first();
             let printed = match first.and_then(|it| Some((it, it.kernel.as_ref()?))) {
                 Some((function, kernel)) => print_kernel(&module, function, kernel),
+                None if options.forgets_lines && !options.annotate => {
+                    print_program_without_addresses(&module)
+                }
                 None => print_program(&module),
             };
             Ok(Source {

@@ -20,7 +20,7 @@ use std::sync::LazyLock;
 use intrinsics::{Intrinsic, Word};
 use preamble::Basic;
 use program::Program;
-pub use program::{c_identifier, print_program};
+pub use program::{c_identifier, print_program, print_program_without_addresses};
 use unkern_ir::{Function, Inst, Keyword, Op, Type, Value};
 
 use crate::backend::{Backend, Rules, Token};

@@ -47,6 +47,15 @@ struct Printed {
 /// Prints the functions and data of a module that has been through all passes. Whatever C cannot
 /// say is marked in place, and listed in the source's gaps.
 pub fn print_program(module: &Module) -> Source {
+    print(module, true)
+}
+
+/// The same in less memory, as after [`Source::forget_addresses`].
+pub fn print_program_without_addresses(module: &Module) -> Source {
+    print(module, false)
+}
+
+fn print(module: &Module, keeps_addresses: bool) -> Source {
     const NARROW: &str =
         "the source needs a 32-bit `int`, which a processor with 16-bit pointers lacks";
     let (program, symbols) = (Program::new(module), Symbols::<C>::new(false));
@@ -56,7 +65,9 @@ pub fn print_program(module: &Module) -> Source {
         Preamble { replaces_library: program.replaces_library, ..Preamble::default() };
     let (mut declarations, mut prototypes, mut definitions) =
         (Declarations::default(), Text::default(), Vec::new());
-    for printed in each_function(module, |function| program.print_function(function)) {
+    for printed in
+        each_function(module, |function| program.print_function(function, keeps_addresses))
+    {
         declarations.extend(printed.declarations);
         prototypes.push_part(&printed.prototype, 0..printed.prototype.string.len());
         definitions.extend(printed.definition);
@@ -169,7 +180,7 @@ impl<'m> Program<'m> {
         Self { module, functions, globals, groups, replaces_library, names: Arc::new(names) }
     }
 
-    fn print_function(&self, function: &Function) -> Printed {
+    fn print_function(&self, function: &Function, keeps_addresses: bool) -> Printed {
         let (analyses, (name, signature)) =
             (Analyses::of(function), &self.functions[&*function.name]);
         let mut cx = Lowering::<C>::new(self.module, function, &analyses, self);
@@ -212,7 +223,9 @@ impl<'m> Program<'m> {
                 out.statements(&body, 1);
                 out.push(if instruction.is_some() { "#endif\n}\n" } else { "}\n" });
             });
-            instruction.inspect(|_| text.forget_addresses());
+            if instruction.is_some() || !keeps_addresses {
+                text.forget_addresses();
+            }
             text.forget_references();
             Item { kind: ItemKind::Function, name: function.name.as_str().into(), text }
         });
