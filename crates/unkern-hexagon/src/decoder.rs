@@ -106,7 +106,7 @@ pub fn scatter(word: u32, mask: u32, field: u32) -> u32 {
     places.zip(0..).fold(word & !mask, |word, (place, bit)| word | (field >> bit & 1) << place)
 }
 
-fn ends_packet(word: u32) -> bool {
+pub(crate) fn ends_packet(word: u32) -> bool {
     matches!(word >> 14 & 3, 0 | 3)
 }
 

@@ -43,6 +43,8 @@ pub struct Image<'a> {
     pub(crate) referring_places: Vec<u32>,
     /// The symbol of each import, by its made-up address.
     pub(crate) imports: FxHashMap<u32, usize>,
+    /// Those of the imports that the library knows.
+    pub(crate) prototypes: FxHashMap<u32, crate::library::Prototype>,
     /// What `gp` holds, if that is known.
     pub(crate) small_data: Option<u32>,
     /// The same file with null for each weak import that a run does not supply, if it has any.
@@ -157,6 +159,7 @@ impl<'a> Image<'a> {
             decoder,
             references: FxHashMap::default(),
             referring_places: Vec::new(),
+            prototypes: FxHashMap::default(),
             imports,
             small_data,
             to_run: None,
@@ -179,6 +182,8 @@ impl<'a> Image<'a> {
                 cause,
             })?;
         }
+        let prototype = |&at: &u32| Some((at, crate::library::prototype(image.import(at)?)?));
+        image.prototypes = image.imports.keys().filter_map(prototype).collect();
         image.referring_places = image.references.keys().copied().collect();
         image.referring_places.sort_unstable();
         Ok(image)

@@ -4,6 +4,8 @@
 
 use std::collections::BTreeSet;
 
+use unkern_ir::work;
+
 use super::callee::Callee;
 use super::effects::{ALL_ARGUMENTS, Arguments, RESULTS, count, first};
 use super::find::Routine;
@@ -60,6 +62,8 @@ pub(super) struct Abi {
     pub fills_registers: bool,
     /// The routines that call each one and, last, those that call through pointers.
     pub callers: Vec<Vec<usize>>,
+    /// That of each routine. They are far quicker to search than the routines.
+    addresses: Vec<u32>,
 }
 
 pub(super) fn index_of(routines: &[Routine], address: u32) -> usize {
@@ -125,6 +129,7 @@ impl Abi {
             is_closed: is_whole && knows_imports,
             fills_registers,
             callers: Vec::new(),
+            addresses: routines.iter().map(|it| it.address).collect(),
         };
         let mut solver = Solver { abi, image, routines, gives_pair: vec![false; routines.len()] };
         let is_open = |index: usize, abi: &Abi| {
@@ -133,21 +138,27 @@ impl Abi {
                 || abi.shapes[index].is_pointed_to && !abi.is_closed
         };
         let all = || (0..routines.len()).collect::<BTreeSet<_>>();
-        for index in all() {
-            let natural = solver.offers(index).0 & 1;
+        for (index, (natural, _)) in solver.all_offers().into_iter().enumerate() {
             solver.abi.shapes[index].gives = match &known[index] {
                 Some(prototype) => prototype.gives(),
-                None if is_open(index, &solver.abi) => natural,
+                None if is_open(index, &solver.abi) => natural & 1,
                 None => 0,
             };
         }
         solver.settle(&callers, all());
         // Only now is it known which values of `r1` have no other use than to be results.
         let mut work = all();
+        let mut ahead = Vec::from_iter(solver.all_offers().into_iter().map(Some));
         while let Some(index) = work.pop_first() {
-            let (natural, may_give_back) = solver.offers(index);
+            let (natural, may_give_back) = ahead[index].take().unwrap_or_else(|| {
+                let mut traffic = std::mem::take(&mut solver.abi.traffic[index]);
+                let results = solver.offers(index, &mut traffic);
+                solver.abi.traffic[index] = traffic;
+                results
+            });
             if natural == RESULTS && !std::mem::replace(&mut solver.gives_pair[index], true) {
                 work.extend(&callers[index]);
+                callers[index].iter().for_each(|&it| ahead[it] = None);
             }
             if known[index].is_none() && is_open(index, &solver.abi) {
                 // A function that leaves its first argument alone may mean to give it back.
@@ -159,16 +170,14 @@ impl Abi {
         Self { callers, ..solver.abi }
     }
 
+    fn index_of(&self, address: u32) -> usize {
+        self.addresses.partition_point(|&it| it < address)
+    }
+
     /// The registers that a call passes. `offered` are those that hold something there.
-    pub fn passed(
-        &self,
-        image: &Image,
-        routines: &[Routine],
-        callee: Callee,
-        offered: Arguments,
-    ) -> Arguments {
+    pub fn passed(&self, image: &Image, callee: Callee, offered: Arguments) -> Arguments {
         match (callee, image.prototype(callee)) {
-            (Callee::Routine(address), _) => self.shapes[index_of(routines, address)].takes,
+            (Callee::Routine(address), _) => self.shapes[self.index_of(address)].takes,
             (Callee::Pointer, _) if self.is_closed => self.pointed.takes,
             (_, Some(known)) if known.is_variadic && self.fills_registers => {
                 known.takes() | offered
@@ -189,9 +198,18 @@ impl Abi {
 }
 
 impl Solver<'_> {
+    /// The [`offers`](Self::offers) of each routine.
+    fn all_offers(&mut self) -> Vec<(Arguments, bool)> {
+        let mut traffic = std::mem::take(&mut self.abi.traffic);
+        let routines = traffic.iter_mut().enumerate();
+        let results = work::map_in_parallel(routines, |(index, own)| self.offers(index, own));
+        self.abi.traffic = traffic;
+        results
+    }
+
     /// Notes what each node offers to a callee. Gives the results that the routine seems to have,
     /// and whether it may return with `r0` as it came.
-    fn offers(&mut self, index: usize) -> (Arguments, bool) {
+    fn offers(&self, index: usize, traffic: &mut [Traffic]) -> (Arguments, bool) {
         let body = &self.routines[index].body;
         let mut offers: Vec<Option<Offer>> = vec![None; body.nodes.len()];
         offers[0] = Some(Offer { sure: ALL_ARGUMENTS, fresh: 0, spare: 0, set: 0, is_pair: false });
@@ -213,12 +231,12 @@ impl Solver<'_> {
                 sure: before.sure | written,
                 fresh: before.fresh & !node.effects.touches | node.effects.fresh,
                 spare: before.spare & !node.effects.touches
-                    | node.effects.fresh & !self.abi.traffic[index][at].live_at_end,
+                    | node.effects.fresh & !traffic[at].live_at_end,
                 set: before.set | written,
                 is_pair: node.effects.leaves_pair.unwrap_or(before.is_pair),
             };
-            self.abi.traffic[index][at].offered = first(count(own.sure | own.fresh));
-            self.abi.traffic[index][at].fresh = own.fresh;
+            traffic[at].offered = first(count(own.sure | own.fresh));
+            traffic[at].fresh = own.fresh;
             for way in &node.ways {
                 work.extend(body.cases(node, way).filter(|&it| merge(&mut offers[it], own)));
                 let after = body.callee(node, way).map_or(own, |it| self.after_call(it));
@@ -240,7 +258,7 @@ impl Solver<'_> {
     fn after_call(&self, callee: Callee) -> Offer {
         let (sure, is_pair) = match (callee, self.image.prototype(callee)) {
             (_, Some(known)) => (known.gives(), known.gives() == RESULTS),
-            (Callee::Routine(address), _) if self.gives_pair[index_of(self.routines, address)] => {
+            (Callee::Routine(address), _) if self.gives_pair[self.abi.index_of(address)] => {
                 (RESULTS, true)
             }
             (Callee::Routine(_), _) => (1, false),
@@ -271,16 +289,11 @@ impl Solver<'_> {
                             };
                             continue;
                         };
-                        live |= abi.passed(
-                            self.image,
-                            routines,
-                            callee,
-                            abi.traffic[index][at].offered,
-                        );
+                        live |= abi.passed(self.image, callee, abi.traffic[index][at].offered);
                         let wanted = first(count(after & RESULTS));
                         match callee {
                             Callee::Routine(address) => {
-                                let callee = index_of(routines, address);
+                                let callee = abi.index_of(address);
                                 work.extend(
                                     (wanted & !abi.shapes[callee].gives != 0).then_some(callee),
                                 );

@@ -50,9 +50,9 @@ impl Image<'_> {
         self.word(slot).filter(|_| self.references.get(&slot) == Some(&Reference::Stub))
     }
 
-    pub(super) fn prototype(&self, callee: Callee) -> Option<Prototype> {
+    pub(super) fn prototype(&self, callee: Callee) -> Option<&Prototype> {
         let Callee::Import(address) = callee else { return None };
-        library::prototype(self.import(address)?)
+        self.prototypes.get(&address)
     }
 
     /// What a routine does if it only saves or restores registers, and the last of those.

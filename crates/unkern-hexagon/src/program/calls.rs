@@ -127,7 +127,7 @@ impl<'c> State<'c> {
             self.gap(format!("`{name}` {hazard}"));
         }
         let abi = &whole.abi;
-        let passed = abi.passed(image, &whole.routines, callee, abi.traffic[index][node].offered);
+        let passed = abi.passed(image, callee, abi.traffic[index][node].offered);
         let wanted = result_type(abi.live_after(index, self.body, way) & RESULTS);
         let prototype = image.prototype(callee);
         let is_surveying = self.is_surveying;
@@ -163,7 +163,7 @@ impl<'c> State<'c> {
         };
         let op = match stacked {
             Stacked::Values => Op::CallVariadic {
-                fixed: prototype.iter().flat_map(Prototype::places).count() as u32,
+                fixed: prototype.into_iter().flat_map(Prototype::places).count() as u32,
             },
             Stacked::Words if callee != Callee::Pointer => {
                 Op::CallVariadic { fixed: arguments.len() as u32 }

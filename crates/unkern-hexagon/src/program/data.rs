@@ -203,8 +203,11 @@ impl<'a> Data<'a> {
 
     fn links(&self, range: Range<u32>) -> impl Iterator<Item = (u32, Mention)> {
         let end = range.start + self.stored(range.clone()).len() as u32;
-        (range.start..end.saturating_sub(3))
-            .filter_map(|place| Some((place, self.image.mention_at(place)?)))
+        let places = range.start..end.saturating_sub(3);
+        let (marked, all) =
+            if self.image.is_relocatable() { (places, 0..0) } else { (0..0, places) };
+        let places = self.image.marked_in(marked).chain(all);
+        places.filter_map(|place| Some((place, self.image.mention_at(place)?)))
     }
 
     fn symbol(&self, mention: Mention) -> Option<&'a Symbol> {
@@ -533,7 +536,9 @@ impl<'a> Data<'a> {
                 Some(Reference::Distance(_) | Reference::Unsupported(_))
             )
         };
-        if piece.role != Role::JumpTable && (start..start + bytes.len() as u32).any(is_odd) {
+        if piece.role != Role::JumpTable
+            && image.marked_in(start..start + bytes.len() as u32).any(is_odd)
+        {
             gap(format!("{} holds a relocation that C cannot say", piece.name));
         }
         let text = bytes.split(|&it| it == 0).next().unwrap_or_default();

@@ -86,7 +86,10 @@ fn cells(register: Register) -> Cells {
         Class::Control => 1 << Cell::control(it.number).0,
         _ => 0,
     };
-    register.parts().map(cell).fold(0, |all, it: Cells| all | it)
+    match register.class {
+        Class::General | Class::Predicate => cell(register),
+        _ => register.parts().map(cell).fold(0, |all, it: Cells| all | it),
+    }
 }
 
 fn arguments(registers: impl Iterator<Item = Register>) -> Arguments {
@@ -94,7 +97,8 @@ fn arguments(registers: impl Iterator<Item = Register>) -> Arguments {
 }
 
 fn members(arguments: Arguments) -> impl Iterator<Item = usize> {
-    (0..ARGUMENT_COUNT.into()).filter(move |it| arguments >> it & 1 != 0)
+    let rests = std::iter::successors(Some(arguments), |it| Some(it & it.wrapping_sub(1)));
+    rests.take_while(|&it| it != 0).map(|it| it.trailing_zeros() as usize)
 }
 
 /// The registers whose values from before the packet it reads.
@@ -143,7 +147,10 @@ impl Tally {
                 );
             }
         }
-        let passed_on = all().flat_map(|it| it.operands()).filter(|it| it.producer.is_some());
+        let passed_on = all()
+            .filter(|it| it.producers != [None; 2])
+            .flat_map(|it| it.operands())
+            .filter(|it| it.producer.is_some());
         let passed_on = passed_on.filter_map(|it| {
             if let crate::Value::Register(own) = it.value { Some(own) } else { None }
         });
@@ -162,7 +169,7 @@ impl Habits {
             let written = instruction.registers(Access::Read).fold(0, |all, it| all | cells(it));
             let read = instruction.registers(Access::Write).fold(0, |all, it| all | cells(it));
             let has = |cells: Cells, cell: Cell| cells >> cell.0 & 1 != 0;
-            let is_frame = opcode.syntax.contains("alloc");
+            let is_frame = || opcode.syntax.contains("alloc");
             if opcode.name.ends_with("_allocframe") {
                 let size = instruction.wide_operand().map_or(0, |it| instruction.number(it));
                 (self.has_frame, self.frame_bytes) = (true, self.frame_bytes.max(size));
@@ -180,7 +187,7 @@ impl Habits {
                 let align = instruction.number(2).wrapping_neg();
                 self.align = self.align.max(if matches!(align, 16..=4096) { align } else { 0 });
             }
-            self.sets_link |= has(written, Cell::general(LR)) && !is_frame && !opcode.may_load();
+            self.sets_link |= has(written, Cell::general(LR)) && !is_frame() && !opcode.may_load();
             self.has_pipelined_loop |= opcode.name.starts_with("J2_ploop");
             self.reads_counter |= instruction.flow().is_none()
                 && [control::LC0, control::LC0 + 2].iter().any(|&it| has(read, Cell::control(it)));

@@ -17,10 +17,13 @@ use super::flow::{Body, Place, is_transfer};
 use super::lift::Scene;
 use super::mention::Mention;
 use super::switch;
+use crate::decoder::ends_packet;
 use crate::{Flow, Image, MAX_PACKET_BYTES, Packet, invalid_size};
 
 /// The packets that must decode before a call, for it to be more than a chance in data.
 const LEAST_RUN: u32 = 2;
+/// What a thread decodes at a time.
+const SHARE_WORDS: usize = 1 << 8;
 /// A function is lifted to find its switches, and again if it turns out to have other bounds.
 const MAX_LIFTS: usize = 4;
 
@@ -109,22 +112,55 @@ pub(super) fn find<'a>(image: &'a Image<'a>, scene: &Scene, given: &[u32]) -> Fo
 impl Finder<'_, '_> {
     /// Decodes a region from end to end, for the addresses and the calls in it.
     fn sweep(&mut self, region: &Region, mentions: &mut Vec<Mention>) {
+        // Decoding starts anew after a word that ends a packet, whatever came before. So each thread
+        // can start at one, a run ahead of its share.
+        let words = region.bytes.as_chunks::<4>().0;
+        let cut = |(index, chunk): (usize, &[[u8; 4]])| {
+            let lasts = chunk.iter().zip(1..).filter(|it| ends_packet(u32::from_le_bytes(*it.0)));
+            let mut ends = lasts.map(|(_, count)| 4 * (index * SHARE_WORDS + count));
+            Some((ends.next()?, ends.nth(LEAST_RUN as usize - 1)?))
+        };
+        let mut cuts = vec![(0, 0)];
+        cuts.extend(words.chunks(SHARE_WORDS).enumerate().skip(1).filter_map(cut));
+        let shares = work::map_in_parallel(0..cuts.len(), |index| {
+            let (ahead, start) = cuts[index];
+            let end = cuts.get(index + 1).map_or(region.bytes.len(), |it| it.1);
+            self.sweep_share(region, ahead, start..end)
+        });
+        let mut targets = Vec::new();
+        for (own, called) in shares {
+            mentions.extend(own);
+            targets.extend(called);
+        }
+        targets.sort_unstable();
+        targets.dedup();
+        targets.retain(|&it| !self.starts.contains(&it) && self.may_start(it));
+        self.starts.extend(targets);
+    }
+
+    /// The mentions and the targets of calls in some bytes of a region, which is decoded from `offset` on.
+    fn sweep_share(
+        &self,
+        region: &Region,
+        mut offset: usize,
+        share: Range<usize>,
+    ) -> (Vec<Mention>, Vec<u32>) {
         let (image, mut packet) = (self.image, Packet::default());
-        let (mut address, mut run) = (region.address, LEAST_RUN);
-        while let rest @ [_, ..] = &region.bytes[(address - region.address) as usize..] {
+        let (mut mentions, mut targets, mut run) = (Vec::new(), Vec::new(), LEAST_RUN);
+        while offset < share.end {
+            let (rest, address) = (&region.bytes[offset..], region.address + offset as u32);
             if image.decoder.decode_into(rest, address, &mut packet).is_err() {
-                (address, run) = (address + invalid_size(rest) as u32, 0);
+                (offset, run) = (offset + invalid_size(rest), 0);
                 continue;
             }
-            mentions.extend(image.mentions(&packet));
-            let calls = packet.instructions.iter().filter(|it| it.flow() == Some(Flow::Call));
-            for target in calls.filter_map(|it| it.target()).filter(|_| run >= LEAST_RUN) {
-                if !self.starts.contains(&target) && self.may_start(target) {
-                    self.starts.insert(target);
-                }
+            if offset >= share.start {
+                mentions.extend(image.mentions(&packet));
+                let calls = packet.instructions.iter().filter(|it| it.flow() == Some(Flow::Call));
+                targets.extend(calls.filter_map(|it| it.target()).filter(|_| run >= LEAST_RUN));
             }
-            (address, run) = (packet.end(), run + 1);
+            (offset, run) = (offset + packet.size as usize, run + 1);
         }
+        (mentions, targets)
     }
 
     /// The end of the function that a symbol says an address is in.
@@ -139,7 +175,7 @@ impl Finder<'_, '_> {
         let is_free = image.region(address).is_some_and(|it| has_functions(&it))
             && self.known_end(address).is_none();
         let Some(own) = image.packet(address).filter(|_| is_free) else { return false };
-        let ends_packet = |at: u32| image.word(at).is_none_or(|it| matches!(it >> 14 & 3, 0 | 3));
+        let ends_packet = |at: u32| image.word(at).is_none_or(ends_packet);
         let before = |words: u32| address.wrapping_sub(4 * words);
         let words = (1..=MAX_PACKET_BYTES as u32 / 4).find(|&it| ends_packet(before(it + 1)));
         let is_closed = |it: Packet| {

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::Block;
@@ -66,6 +66,9 @@ pub(super) struct Body {
     pub saved_bytes: u32,
 }
 
+/// Most functions have fewer.
+const LIKELY_PACKETS: usize = 128;
+
 /// Where hardware loop 0 and loop 1 begin, on the way to a packet.
 type LoopStarts = [Option<u32>; 2];
 
@@ -92,10 +95,10 @@ impl Body {
     pub fn trace(image: &Image, bounds: Range<u32>, switches: BTreeMap<u32, Switch>) -> Self {
         let mut tracer =
             Tracer { image, bounds: bounds.clone(), saved_bytes: 0, checked: Cell::new(None) };
-        let (mut seen, mut leaders) = (BTreeMap::new(), FxHashSet::from_iter([bounds.start]));
+        let (mut seen, mut leaders) = (FxHashMap::default(), FxHashSet::from_iter([bounds.start]));
         let (mut work, mut habits) =
             (vec![(bounds.start, LoopStarts::default())], Habits::default());
-        let mut packets = Vec::new();
+        let mut packets = Vec::with_capacity((bounds.len() / 8).min(LIKELY_PACKETS));
         while let Some((address, mut loops)) = work.pop() {
             if seen.contains_key(&address) {
                 leaders.insert(address);
@@ -138,7 +141,10 @@ impl Body {
                 return Some(Node { start, last, ways, effects: tally.effects });
             }
         };
-        let nodes = seen.keys().filter(|it| leaders.contains(it)).filter_map(node).collect();
+        let mut starts = Vec::from_iter(leaders.iter().copied());
+        starts.sort_unstable();
+        let mut nodes = Vec::with_capacity(starts.len());
+        nodes.extend(starts.iter().filter_map(node));
         let end = seen.values().map(|it| it.0).max().unwrap_or(bounds.start);
         Self { nodes, switches, end, habits, saved_bytes: tracer.saved_bytes }
     }

@@ -1,5 +1,7 @@
 //! Tells the addresses in code and data from the numbers.
 
+use std::ops::Range;
+
 use unkern_container::hexagon::{Kind, Region};
 
 use crate::image::Reference;
@@ -91,15 +93,19 @@ impl Image<'_> {
         }
     }
 
+    /// Those of some places that a relocation marks.
+    pub(super) fn marked_in(&self, places: Range<u32>) -> impl Iterator<Item = u32> {
+        let all = &self.referring_places;
+        let later = &all[all.partition_point(|&it| it < places.start)..];
+        later.iter().copied().take_while(move |&it| it < places.end)
+    }
+
     /// The words of a region that hold addresses, by their places.
     pub(super) fn mentions_in(&self, region: &Region) -> impl Iterator<Item = (u32, Mention)> {
         let places = region.address..region.address + region.bytes.len() as u32;
         let first = places.start.checked_next_multiple_of(4).unwrap_or(places.end);
-        let marked = &self.referring_places;
-        let [from, to] =
-            [places.start, places.end].map(|it| marked.partition_point(|&place| place < it));
         let words = (first..if self.is_relocatable() { first } else { places.end }).step_by(4);
-        let marked = marked[from..to].iter().copied().filter(|_| self.is_relocatable());
+        let marked = self.marked_in(places).filter(|_| self.is_relocatable());
         marked.chain(words).filter_map(|place| Some((place, self.mention_at(place)?)))
     }
 }

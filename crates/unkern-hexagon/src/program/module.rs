@@ -109,13 +109,16 @@ impl Whole<'_> {
             prepare(&mut alone);
             finished.function =
                 alone.functions.pop().expect("the early passes keep their function");
-            finished
+            finished.mentions.shrink_to_fit();
+            // The list of results is copied as it is put in order.
+            Box::new(finished)
         });
         let has_floats = finished.iter().any(|it| it.events.contains(&Event::Floats));
         let (mut functions, mut all_mentions, mut all_results) =
-            (Vec::new(), Vec::new(), Vec::new());
+            (Vec::with_capacity(finished.len()), Vec::new(), Vec::with_capacity(finished.len()));
         let mut status_users = Vec::new();
-        for Finished { function, mentions, events, results } in finished {
+        for one in finished {
+            let Finished { function, mentions, events, results } = *one;
             status_users
                 .extend(events.iter().any(|&it| it != Event::Floats).then_some(functions.len()));
             functions.push(function);
@@ -191,7 +194,7 @@ impl Whole<'_> {
         module.globals.extend(own.map(|(name, size)| variable(&name, size, 4, registers)));
         module.functions.extend(helpers);
         prepare(module);
-        module.functions.append(&mut defined.functions);
+        module.functions.extend(std::mem::take(&mut defined.functions));
         module.requires.extend([Requirement::WordCalls, Requirement::PlainMemory]);
         module
             .requires

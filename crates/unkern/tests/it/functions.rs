@@ -186,3 +186,14 @@ fn a_float_from_a_function_that_is_left_out_is_a_gap() {
         unkern(&["decompile", &object, "--kernel", caller, "--kernel", callee]).success();
     }
 }
+
+#[test]
+fn each_address_in_long_code_is_found_once() {
+    let workshop = Workshop::new();
+    // One that is missed is no literal, and one that is counted twice is only declared.
+    let function = |it| format!("const char *f{it}(void) {{ return \"<{it}>\"; }}\n");
+    workshop.object(&(0..600).map(function).collect::<String>(), "-Os -fPIC");
+    workshop.tool("ld.lld-19 -shared -s code.o -o code.so");
+    let text = unkern(&["decompile", &workshop.path("code.so"), "--kernel", "f*"]).success();
+    assert!((0..600).all(|it| text.contains(&format!("\"<{it}>\""))), "{text}");
+}
