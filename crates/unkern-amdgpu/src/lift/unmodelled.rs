@@ -344,7 +344,8 @@ fn pass<'a>(
             Some((lane_at(index), taint))
         }
         (Op::WriteLane, &[old, _, index], _) if old == operand => {
-            (lane.is_none() || lane != lane_at(index)).then_some((lane, taint))
+            let is_data = matches!(taint, Taint::Bits(_, source) if !source.may_be_leftover);
+            lane.map_or(is_data, |_| lane != lane_at(index)).then_some((lane, taint))
         }
         (Op::ReadLane, &[value, index], _) if value == operand => (lane.is_none()
             || lane_at(index).is_none_or(|it| Some(it) == lane))
