@@ -362,14 +362,11 @@ impl<'a> Way<'a> {
     /// Whether the lane can get to a block, perhaps round a loop that the test is in.
     fn reaches(&self, block: Block) -> bool {
         let cfg = &self.editor.cfg;
-        let is_round_again = |block: Block| {
-            cfg.rank(block) < cfg.rank(self.start)
-                && cfg.loops().around(self.start).any(|it| cfg.loops().contains(it, block))
-        };
-        let mut above = std::iter::successors(Some(block), |&it| cfg.immediate_dominator(it));
+        let outermost = cfg.loops().around(self.start).last();
         self.blocks.contains(&block)
             || block == self.start
-            || !cfg.dominates(self.start, block) && above.any(is_round_again)
+            || !cfg.dominates(self.start, block)
+                && outermost.is_some_and(|header| cfg.rank(block) >= cfg.rank(header))
     }
 
     /// Whether what stands at these places reaches an effect or a branch of the lane.

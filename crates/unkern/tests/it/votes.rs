@@ -183,3 +183,15 @@ fn a_ballot_in_a_lane_s_last_iteration_stays_in_the_loop() {
     assert!(unkern(&[&["run"], &launch[..]].concat()).success().ends_with("3 3 3 1\n"));
     assert!(unkern(&[&["verify"], &launch[..]].concat()).success().starts_with("same "));
 }
+
+#[test]
+fn a_vote_may_be_heard_only_after_its_loop() {
+    let step =
+        ".Lagain:; s_add_u32 s13, s13, 1; v_cmp_lt_u32 vcc, s13, v2; s_and_b64 exec, exec, vcc";
+    let vote =
+        "v_cmp_lt_u32 vcc, 0, v2; s_cmp_lg_u64 vcc, 0; s_cselect_b32 s12, 1, 2; s_branch .Lagain";
+    let code = format!(
+        "s_mov_b32 s13, 0; {NARROW}; s_cbranch_execz .Lend_if; {step}; s_cbranch_execz .Lend_if; {vote}"
+    );
+    check(&format!("{code}; {WIDEN}; v_mov_b32 v2, s12"), "1 1 1 1");
+}
