@@ -47,6 +47,8 @@ pub(super) struct Way<'a> {
     pub effects: Vec<Inst>,
     /// By value, and by whether that is asked for as it was before the test.
     seen: FxHashMap<(Value, bool), Seen>,
+    /// What each entry of `seen` has replaced, so that a guess can be taken back.
+    trail: Vec<((Value, bool), Option<Seen>)>,
     /// How often each merge is being looked at.
     open: FxHashMap<Value, u32>,
 }
@@ -76,6 +78,7 @@ impl<'a> Way<'a> {
             exits: Vec::new(),
             effects: Vec::new(),
             seen: FxHashMap::default(),
+            trail: Vec::new(),
             open: FxHashMap::default(),
         };
         // A work-item gets here only if it was active at the tests on the way.
@@ -290,8 +293,21 @@ impl<'a> Way<'a> {
                 .unwrap_or(if is_old { Seen::Old(value) } else { Seen::New(value) }),
             _ => Seen::Old(value),
         };
-        self.seen.insert((value, is_old), seen);
+        self.remember((value, is_old), seen);
         seen
+    }
+
+    fn remember(&mut self, key: (Value, bool), seen: Seen) {
+        self.trail.push((key, self.seen.insert(key, seen)));
+    }
+
+    fn take_back(&mut self, length: usize) {
+        for (key, old) in self.trail.drain(length..).rev() {
+            match old {
+                Some(old) => self.seen.insert(key, old),
+                None => self.seen.remove(&key),
+            };
+        }
     }
 
     fn see_op(&mut self, inst: Inst, is_old: bool) -> Option<Seen> {
@@ -346,13 +362,12 @@ impl<'a> Way<'a> {
         let (mut first, mut before) = (None, None);
         for (is_round, from, arg) in passed {
             if is_round && before.is_none() {
-                before = Some(self.seen.clone());
-                work::spend(self.seen.len());
-                self.seen.insert((param, false), *first.get_or_insert(Seen::New(param)));
+                before = Some(self.trail.len());
+                self.remember((param, false), *first.get_or_insert(Seen::New(param)));
             }
             let seen = self.see_in(from, arg, from == self.start);
             if *first.get_or_insert(seen) != seen {
-                before.into_iter().for_each(|before| self.seen = before);
+                before.into_iter().for_each(|before| self.take_back(before));
                 return Seen::New(param);
             }
         }
