@@ -6,11 +6,16 @@
 
 use cranelift_entity::SecondaryMap;
 use unkern_ir::cfg::Cfg;
-use unkern_ir::{Block, Function};
+use unkern_ir::{Block, Function, Op, OpClass};
 
 /// For the end of each block, a bit for each depth of loop whose iteration may have passed a cross-lane
 /// op that other iterations skip.
 pub(crate) struct Convergence(SecondaryMap<Block, u64>);
+
+/// A barrier is left to `flow/early_exits.rs`, which leads all work-items to it.
+fn exchanges_data(op: Op) -> bool {
+    op.is_convergent() && op.info().class == OpClass::Wave
+}
 
 fn bit(depth: u32) -> u64 {
     1 << depth.min(63)
@@ -24,7 +29,7 @@ impl Convergence {
             let before = cfg.incoming(block).iter().fold(0, |all, edge| all | passed[edge.from]);
             let mut own = before & (bit(outer) | (bit(outer) - 1));
             let insts = &function.blocks[block].insts;
-            if insts.iter().any(|&inst| function.insts[inst].op.is_convergent()) {
+            if insts.iter().any(|&inst| exchanges_data(function.insts[inst].op)) {
                 let may_skip = |&header: &Block| {
                     let mut edges = cfg.incoming(header).iter();
                     edges
