@@ -24,6 +24,7 @@ pub mod ssa;
 pub mod text;
 mod types;
 mod typing;
+pub mod unmodelled;
 mod verify;
 pub mod work;
 

@@ -1,4 +1,4 @@
-//! Facts about the launch or the compiler that source relies on, and that no text can enforce.
+//! Facts about the launch or the compiler that source or a run relies on, and that no text can enforce.
 
 use crate::{Function, Keyword};
 
@@ -47,6 +47,10 @@ pub enum Requirement {
     PlainMemory,
     /// Nothing that gets a computed NaN through memory or a call depends on its bits.
     AnyNan,
+    /// The last bits of the hardware's estimates, library functions and matrix sums do not matter to a run.
+    RoundedEstimates,
+    /// Nor do the sign and payload of a NaN that it has computed.
+    ComputedNans,
 }
 
 impl Keyword for Requirement {
@@ -74,6 +78,8 @@ impl Keyword for Requirement {
         Self::WordCalls,
         Self::PlainMemory,
         Self::AnyNan,
+        Self::RoundedEstimates,
+        Self::ComputedNans,
     ];
 
     fn name(self) -> &'static str {
@@ -101,6 +107,8 @@ impl Keyword for Requirement {
             "word_calls",
             "plain_memory",
             "any_nan",
+            "rounded_estimates",
+            "computed_nans",
         ][self as usize]
     }
 }

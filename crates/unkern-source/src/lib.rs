@@ -21,7 +21,7 @@ mod names;
 mod opencl;
 mod out_of_ssa;
 mod print;
-mod requirements;
+pub mod requirements;
 mod source;
 mod structure;
 mod text;

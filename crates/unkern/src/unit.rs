@@ -64,13 +64,20 @@ impl<'a> Unit<'a> {
     }
 
     /// A module for the wave driver. That has no stack of variables, so a typed kernel's get their
-    /// places first.
+    /// places first. The driver has no value for some fields of the launch tables, so their uses stop it.
     pub(crate) fn runnable(&self, options: LiftOptions) -> Result<ir::Module> {
         let mut module = self.lifted(options)?;
         if module.is_typed {
             advance(&mut module, Stage::Spills, &passes::Options::default())?;
             passes::lay_out_segments(&mut module);
         }
+        let mut functions = std::mem::take(&mut module.functions);
+        ir::unmodelled::guard_tables(&mut functions, |functions| {
+            let mut copy = ir::Module { functions: functions.to_vec(), ..module.clone() };
+            advance(&mut copy, Stage::Memory, &passes::Options::default()).is_err()
+                || copy.functions[0].has_op(ir::Op::LaunchTable { index: 0 })
+        });
+        module.functions = functions;
         Ok(module)
     }
 

@@ -1,6 +1,7 @@
 //! The registers that a kernel starts with.
 
 use unkern_container::{Kernel, KernelDescriptor};
+use unkern_ir::unmodelled::Unmodelled;
 use unkern_ir::{Build, Emit, Query, Space, Type, Value};
 
 use super::arithmetic::pointer;
@@ -8,7 +9,6 @@ use super::facts::{Fact, Facts};
 use super::header::{self, DISPATCH_ID, GROUP_INFO, Table};
 use super::lifter::Lifter;
 use super::rounding::Mode;
-use super::unmodelled::Unmodelled;
 use super::variable::{EXEC, FLAT_SCRATCH, M0, SGPR_COUNT, TTMP, VGPR, Variable};
 use crate::{Feature, Target};
 

@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 use unkern_ir::ssa::Variables;
+use unkern_ir::unmodelled::Unmodelled;
 use unkern_ir::{
     Block, Build, Edge, Emit, Exit, Function, Op, OpClass, Origin, Requirement, Type, Value,
     Values, eval, values_of,
@@ -20,7 +21,6 @@ use super::registers::Registers;
 use super::review::{self, Findings, Question};
 use super::rounding::Mode;
 use super::routine::{Flow, Routine, Step};
-use super::unmodelled::Unmodelled;
 use super::{Options, variable};
 use crate::{Encoding, Field, Instruction, Register, RegisterFile, Target};
 

@@ -33,11 +33,11 @@ mod routine;
 mod scalar;
 mod small_floats;
 mod steps;
-mod unmodelled;
 mod variable;
 mod vector;
 
 use unkern_container::{CodeObject, Kernel};
+use unkern_ir::unmodelled::guard_registers;
 use unkern_ir::{Module, PointerWidths};
 
 use crate::Target;
@@ -80,7 +80,7 @@ pub fn lift_kernel(
         unmodelled.extend(lifted.unmodelled);
         lifted.requires.into_iter().for_each(|it| module.functions[0].require(it));
     }
-    unmodelled::guard_uses(&mut module.functions, &unmodelled);
+    guard_registers(&mut module.functions, &unmodelled);
     for data in &program.data {
         module.globals.push(program.global(data, &mut module.functions[0]));
     }

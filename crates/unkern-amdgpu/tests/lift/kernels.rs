@@ -125,51 +125,13 @@ fn a_callee_that_breaks_the_convention_is_noticed() {
 }
 
 #[test]
-fn only_a_use_of_the_dispatch_id_is_a_gap() {
-    let source = "ulong id(void) __asm(\"llvm.amdgcn.dispatch.id\");
-        kernel void a(global ulong *out) { *out = id(); }
-        kernel void b(global int *out) { *out = ((constant ushort *)__builtin_amdgcn_dispatch_ptr())[1]; }";
-    let modules = lift_all(&build("in.cl", source, "gfx900", &["-O2"]), Options::default());
-    assert_eq!(opaque_texts(&modules[0]), ["a use of the dispatch id"]);
-    assert!(opaque_texts(&modules[1]).is_empty());
-}
-
-#[test]
-fn and_so_is_one_behind_a_merge_a_spill_or_a_call() {
-    let head = "ulong id(void) __asm(\"llvm.amdgcn.dispatch.id\");
-        #define FAR __attribute__((noinline))
-        #define PACKET ((constant uint *)__builtin_amdgcn_dispatch_ptr())
-        FAR int own(void) { return id(); }
-        FAR int signal(void) { return PACKET[14]; }
-        FAR int size(void) { return PACKET[3]; }
-        FAR void put(global int *out, int x) { *out = x; }";
-    let cases = [
-        ("*out = n ? PACKET[14] : out[1];", true),
-        ("if (__builtin_amdgcn_workitem_id_x() < (int)id()) *out = 1;", true),
-        ("int x = 0; for (int i = 0; i < n; i++) { out[i] = x; x = PACKET[14]; }", true),
-        ("*out = PACKET[n];", true),
-        ("*out = own();", true),
-        ("*out = signal();", true),
-        ("put(out, PACKET[14]);", true),
-        ("put(out, size()); put(out + 1, size());", false),
-    ];
-    for (body, is_gap) in cases {
-        for (processor, level) in [("gfx900", "-O2"), ("gfx900", "-O0"), ("gfx1100", "-O0")] {
-            let source = format!("{head} kernel void k(global int *out, int n) {{ {body} }}");
-            let bytes = build("in.cl", &source, processor, &[level]);
-            let module = &lift_all(&bytes, Options { marks: false, is_strict: true })[0];
-            assert_eq!(!opaque_texts(module).is_empty(), is_gap, "{processor} {level}: {body}");
-        }
-    }
-}
-
-#[test]
-fn or_behind_a_mask_or_a_single_lane() {
+fn a_use_of_an_unknown_register_is_a_gap_behind_a_mask_or_a_single_lane() {
     let ways = [
         "v_cmp_lt_u32 vcc, ttmp3, v0\ns_and_b64 exec, exec, vcc",
         "s_cmp_eq_u32 ttmp3, 0\ns_cselect_b64 vcc, -1, 0\nv_cndmask_b32 v0, 5, v0, vcc",
         "s_mov_b64 vcc, ttmp[2:3]\nv_cndmask_b32 v0, 5, v0, vcc",
         "v_writelane_b32 v0, ttmp3, 1",
+        "v_mov_b32 v0, ttmp3\ns_mov_b64 exec, 1\nv_mov_b32 v0, 5\ns_mov_b64 exec, -1",
         "v_writelane_b32 v0, ttmp3, 1\nv_add_u32 v0, 1, v0",
     ];
     let bodies = ways.map(|it| format!("{it}\nv_mov_b32 v1, 0\nds_write_b32 v1, v0\ns_endpgm"));

@@ -413,7 +413,7 @@ impl Frame {
         match *step {
             Step::Compute { kernel, out, inputs, span } => {
                 let (out, inputs) = lend(&mut self.cells, out, inputs, span as usize);
-                kernel.run(out, inputs);
+                turn.statistics.has_computed_nan |= kernel.run(out, inputs);
             }
             Step::Ballot { inputs: [condition, active], out } => {
                 let mut mask = self.lanes & mask_of(&self.cells[condition as usize..][..width]);

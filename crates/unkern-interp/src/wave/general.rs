@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 use unkern_ir::eval::{self, Datum};
-use unkern_ir::{Bits, Effects, FloatMode, Lanes as Crossing, MAX_WAVE_SIZE, Op};
+use unkern_ir::{Bits, Effects, FloatMode, Lanes as Crossing, MAX_WAVE_SIZE, Op, OpClass};
 
 use super::Order;
 use super::code::{Operation, Place};
@@ -21,17 +21,40 @@ impl Frame {
     ) -> Result<(), Stop> {
         let info = operation.op.info();
         if info.effects != Effects::None {
-            return self.affect(operation, chosen, lanes, turn);
-        }
-        if info.lanes == Crossing::Independent {
+            self.affect(operation, chosen, lanes, turn)?;
+        } else if info.lanes == Crossing::Independent {
             self.compute(operation, turn.program.module.functions[self.function].floats);
-        } else if matches!(operation.op, Op::MatrixProduct { .. } | Op::SparseMatrixProduct { .. })
-        {
+        } else if operation.op.is_matrix_product() {
             self.multiply_matrices(operation, turn.program.width);
         } else {
             self.cross(operation, turn.program.width);
         }
+        turn.statistics.has_computed_nan |= self.may_have_made_nan(operation);
         Ok(())
+    }
+
+    fn may_have_made_nan(&self, operation: &Operation) -> bool {
+        let holds = |place: &Place, test: fn(f64) -> bool| {
+            let is_found = |it| test(place.ty.real(it));
+            place.ty.element().is_float()
+                && (0..place.span as usize)
+                    .any(|lane| self.elements(*place, lane).into_iter().any(is_found))
+        };
+        match operation.op {
+            // Its result is what memory held before.
+            Op::Atomic { .. } => {
+                holds(&operation.operands[1], |it| !it.is_finite())
+                    || holds(&operation.results[0], f64::is_nan)
+            }
+            Op::Fneg | Op::Fabs | Op::Copysign | Op::Flush => false,
+            op if op.info().class == OpClass::Float
+                || op.writes_by_mode()
+                || op.is_matrix_product() =>
+            {
+                holds(&operation.results[0], f64::is_nan)
+            }
+            _ => false,
+        }
     }
 
     fn elements(&self, place: Place, lane: usize) -> Datum {

@@ -6,26 +6,43 @@
 use unkern_ir::eval::meaning as m;
 use unkern_ir::{Approximation, Bits, FloatCondition, Op, Rounding, Space, Type};
 
-type Loop = unsafe fn(&mut [u64], &[u64], &[u64], &[u64]);
+type Loop = unsafe fn(&mut [u64], &[u64], &[u64], &[u64]) -> bool;
 
 /// A loop that this processor can run.
 #[derive(Clone, Copy)]
 pub struct Kernel(Loop);
 
 impl Kernel {
+    /// Says whether it has computed a NaN.
     #[inline]
-    pub fn run(self, out: &mut [u64], [a, b, c]: [&[u64]; 3]) {
+    pub fn run(self, out: &mut [u64], [a, b, c]: [&[u64]; 3]) -> bool {
         // SAFETY: the loop is safe code, and `kernel!` has checked for the features that it needs.
         unsafe { self.0(out, a, b, c) }
     }
 }
 
 #[inline(always)]
-fn each_lane(out: &mut [u64], inputs: [&[u64]; 3], meaning: impl Fn(Bits, Bits, Bits) -> Bits) {
+fn each_lane(
+    out: &mut [u64],
+    inputs: [&[u64]; 3],
+    meaning: impl Fn(Bits, Bits, Bits) -> Bits,
+    is_nan: impl Fn(Bits) -> bool,
+) -> bool {
     let (a, b, c) = (&inputs[0][..out.len()], &inputs[1][..out.len()], &inputs[2][..out.len()]);
+    let mut nans = 0;
     for lane in 0..out.len() {
-        out[lane] = meaning(a[lane].into(), b[lane].into(), c[lane].into()) as u64;
+        let bits = meaning(a[lane].into(), b[lane].into(), c[lane].into());
+        nans |= u64::from(is_nan(bits));
+        out[lane] = bits as u64;
     }
+    nans != 0
+}
+
+/// A test on integers, which vectorises with the op before it.
+#[inline(always)]
+fn is_nan(ty: Type, bits: Bits) -> bool {
+    let infinity = ty.rounded(f64::INFINITY);
+    (bits & (ty.sign_bit() - 1)) as i64 > infinity as i64
 }
 
 #[cfg(target_arch = "x86_64")]
@@ -36,15 +53,18 @@ pub fn has_wide_vectors() -> bool {
 }
 
 macro_rules! kernel {
-    ($meaning:expr) => {{
-        fn plain(out: &mut [u64], a: &[u64], b: &[u64], c: &[u64]) {
-            each_lane(out, [a, b, c], $meaning);
+    ($meaning:expr) => {
+        kernel!($meaning, |_| false)
+    };
+    ($meaning:expr, $is_nan:expr) => {{
+        fn plain(out: &mut [u64], a: &[u64], b: &[u64], c: &[u64]) -> bool {
+            each_lane(out, [a, b, c], $meaning, $is_nan)
         }
         #[cfg(target_arch = "x86_64")]
         {
             #[target_feature(enable = "avx2,fma,popcnt")]
-            fn wide(out: &mut [u64], a: &[u64], b: &[u64], c: &[u64]) {
-                each_lane(out, [a, b, c], $meaning);
+            fn wide(out: &mut [u64], a: &[u64], b: &[u64], c: &[u64]) -> bool {
+                each_lane(out, [a, b, c], $meaning, $is_nan)
             }
             if has_wide_vectors() {
                 return Some(Kernel(wide));
@@ -60,6 +80,16 @@ macro_rules! typed {
         $(if $ty == Type::$name {
             const T: Type = Type::$name;
             kernel!($meaning)
+        })*
+    }};
+}
+
+/// The same for float arithmetic, which may make a NaN.
+macro_rules! arithmetic {
+    ($ty:expr, [$($name:ident),*], $meaning:expr) => {{
+        $(if $ty == Type::$name {
+            const T: Type = Type::$name;
+            kernel!($meaning, |bits| is_nan(T, bits))
         })*
     }};
 }
@@ -151,37 +181,37 @@ fn conversion(op: Op, from: Type, to: Type) -> Option<Kernel> {
 
 fn float(op: Op, t: Type, result: usize) -> Option<Kernel> {
     macro_rules! cases {
-        ($given:ident, $kind:ident [$($case:ident),*], $types:tt, $meaning:expr) => {{
+        ($each:ident, $given:ident, $kind:ident [$($case:ident),*], $types:tt, $meaning:expr) => {{
             $(if $given == $kind::$case {
                 const CASE: $kind = $kind::$case;
-                typed!(t, $types, $meaning)
+                $each!(t, $types, $meaning)
             })*
         }};
     }
     match op {
-        Op::Fadd => typed!(t, [F32, F64], |a, b, _| m::fadd(T, a, b)),
-        Op::Fsub => typed!(t, [F32, F64], |a, b, _| m::fsub(T, a, b)),
-        Op::Fmul => typed!(t, [F32, F64], |a, b, _| m::fmul(T, a, b)),
-        Op::Fma => typed!(t, [F32, F64], |a, b, c| m::fma(T, a, b, c)),
+        Op::Fadd => arithmetic!(t, [F32, F64], |a, b, _| m::fadd(T, a, b)),
+        Op::Fsub => arithmetic!(t, [F32, F64], |a, b, _| m::fsub(T, a, b)),
+        Op::Fmul => arithmetic!(t, [F32, F64], |a, b, _| m::fmul(T, a, b)),
+        Op::Fma => arithmetic!(t, [F32, F64], |a, b, c| m::fma(T, a, b, c)),
         Op::Fneg => typed!(t, [F32, F64], |a, _, _| m::fneg(T, a)),
         Op::Fabs => typed!(t, [F32, F64], |a, _, _| m::fabs(T, a)),
         Op::Flush => typed!(t, [F16, F32, F64], |a, _, _| m::flush(T, a)),
-        Op::FminSignalling => typed!(t, [F32], |a, b, _| m::fmin_signalling(T, a, b)),
-        Op::FmaxSignalling => typed!(t, [F32], |a, b, _| m::fmax_signalling(T, a, b)),
-        Op::Fmin => typed!(t, [F32], |a, b, _| m::fmin(T, a, b)),
-        Op::Fmax => typed!(t, [F32], |a, b, _| m::fmax(T, a, b)),
-        Op::Ldexp => typed!(t, [F32], |a, b, _| m::ldexp(T, a, b)),
+        Op::FminSignalling => arithmetic!(t, [F32], |a, b, _| m::fmin_signalling(T, a, b)),
+        Op::FmaxSignalling => arithmetic!(t, [F32], |a, b, _| m::fmax_signalling(T, a, b)),
+        Op::Fmin => arithmetic!(t, [F32], |a, b, _| m::fmin(T, a, b)),
+        Op::Fmax => arithmetic!(t, [F32], |a, b, _| m::fmax(T, a, b)),
+        Op::Ldexp => arithmetic!(t, [F32], |a, b, _| m::ldexp(T, a, b)),
         Op::Fclass => typed!(t, [F32], |a, b, _| m::fclass(T, a, b)),
-        Op::FrexpMantissa => typed!(t, [F32], |a, _, _| m::frexp_mantissa(T, a)),
+        Op::FrexpMantissa => arithmetic!(t, [F32], |a, _, _| m::frexp_mantissa(T, a)),
         Op::FrexpExponent if result == 0 => typed!(t, [F32], |a, _, _| m::frexp_exponent(T, a)),
         Op::Fcmp { condition } => {
-            cases!(condition, FloatCondition[Oeq, Olt, Ole, Une, Ult, Ule], [F32, F64], |a, b, _| m::fcmp(T, CASE, a, b))
+            cases!(typed, condition, FloatCondition[Oeq, Olt, Ole, Une, Ult, Ule], [F32, F64], |a, b, _| m::fcmp(T, CASE, a, b))
         }
         Op::Round { rounding } => {
-            cases!(rounding, Rounding[Nearest, Down, Zero], [F32], |a, _, _| m::round(T, CASE, a))
+            cases!(arithmetic, rounding, Rounding[Nearest, Down, Zero], [F32], |a, _, _| m::round(T, CASE, a))
         }
         Op::Approximate { function } => {
-            cases!(function, Approximation[Reciprocal, Sqrt, Rsqrt, Exp2, Log2], [F32], |a, _, _| m::approximate(T, CASE, a))
+            cases!(arithmetic, function, Approximation[Reciprocal, Sqrt, Rsqrt, Exp2, Log2], [F32], |a, _, _| m::approximate(T, CASE, a))
         }
         _ => {}
     }

@@ -109,6 +109,8 @@ pub struct Statistics {
     pub coverage: Coverage,
     /// Whether only some work-items of a group have met at a barrier. A GPU lets that pass.
     pub has_partial_barrier: bool,
+    /// Whether float arithmetic has given a NaN, be it in an idle lane. A GPU's may have other bits.
+    pub has_computed_nan: bool,
 }
 
 /// A kernel that is ready for any number of launches.

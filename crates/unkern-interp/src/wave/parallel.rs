@@ -100,6 +100,7 @@ impl Share<'_> {
             objects.for_each(|((seen, before), now)| merge(seen, before, now));
             total.steps += statistics.steps;
             total.has_partial_barrier |= statistics.has_partial_barrier;
+            total.has_computed_nan |= statistics.has_computed_nan;
             total.coverage.merge(&statistics.coverage);
             next = range.end;
         }

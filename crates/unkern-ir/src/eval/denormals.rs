@@ -17,6 +17,10 @@ impl Op {
         }
     }
 
+    pub fn is_matrix_product(self) -> bool {
+        matches!(self, Self::MatrixProduct { .. } | Self::SparseMatrixProduct { .. })
+    }
+
     /// Whether the mode decides what becomes of a denormal result.
     pub fn writes_by_mode(self) -> bool {
         match self {

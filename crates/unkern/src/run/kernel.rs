@@ -3,9 +3,10 @@
 use std::io::Write;
 use std::num::NonZeroUsize;
 
-use unkern_interp::wave::{Program, Settings};
-use unkern_ir::Module;
+use unkern_interp::wave::{Program, Settings, Statistics};
+use unkern_ir::{Function, Module, Op, Requirement};
 use unkern_launch::Inputs;
+use unkern_source::requirements::explain;
 use unkern_verify::{form_of, unfaithful};
 
 use super::trace::Tracer;
@@ -61,8 +62,24 @@ impl LoadedKernel {
             stdout: printed.calls.concat().into_bytes(),
             steps: statistics.steps,
             gaps: [unfaithful(module), Vec::from_iter(printed.gap)].concat(),
+            requires: requirements(module, &statistics),
             coverage: statistics.coverage.block_share(),
             ..Outcome::default()
         })
     }
+}
+
+fn requirements(module: &Module, statistics: &Statistics) -> Vec<String> {
+    let has_estimate = |function: &Function| {
+        function.placed().map(|(_, inst)| &function.insts[inst]).any(|data| {
+            let is_estimate = matches!(data.op, Op::Approximate { .. } | Op::Builtin { .. });
+            (is_estimate || data.op.is_matrix_product())
+                && function.ty(data.results[0]).element().is_float()
+        })
+    };
+    let needs = [
+        module.functions.iter().any(has_estimate).then_some(Requirement::RoundedEstimates),
+        statistics.has_computed_nan.then_some(Requirement::ComputedNans),
+    ];
+    needs.into_iter().flatten().map(|it| explain(it, module, None)).collect()
 }

@@ -35,6 +35,8 @@ pub struct Outcome {
     pub steps: u64,
     /// Why the run may not have done what the hardware would. It is faithful only if this is empty.
     pub gaps: Vec<String>,
+    /// What must hold for a kernel's results to be a GPU's to the bit, where no document says what that does.
+    pub requires: Vec<String>,
     /// The share of a kernel's blocks that ran, from 0 to 1.
     pub coverage: f64,
     /// What the function of [`Launch::call`] gave back.

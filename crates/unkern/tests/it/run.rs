@@ -25,7 +25,7 @@ const PLAIN: [&str; 4] = ["3", "-2", "[] values 1 2 3 4", "[4] fill 10"];
 #[test]
 fn a_launch_fits_on_the_command_line() {
     assert_eq!(saxpy(PLAIN, &[]).success(), "y[0]: 8.0 6.0 4.0 10.0\n");
-    let special = saxpy(["y=[4] fill 1", "2", "alpha=inf", "[4] fill 1"], &["--json"]);
+    let special = saxpy(["y=[4] fill 1", "2", "alpha=3e38", "[4] fill 2"], &["--json"]);
     assert_eq!(
         special.json_lines(),
         [json!({"name": "y", "type": "float", "values": ["inf", "inf", 1.0, 1.0]})]

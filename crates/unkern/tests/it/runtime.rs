@@ -140,3 +140,79 @@ fn directed_rounding_survives_decompiling() {
     let printed = unkern(&[&["run", &workshop.compile(&text)][..], &launch].concat()).success();
     assert_eq!(printed, "data[0]: 1.0000001 -0.99999994\n", "{text}");
 }
+
+#[test]
+fn only_a_use_of_what_the_runtime_knows_is_a_gap() {
+    let head = "ulong id(void) __asm(\"llvm.amdgcn.dispatch.id\");
+        #define FAR __attribute__((noinline))
+        #define PACKET ((constant uint *)__builtin_amdgcn_dispatch_ptr())
+        #define LANE __builtin_amdgcn_workitem_id_x()
+        FAR int own(void) { return id(); }
+        FAR int signal(void) { return PACKET[14]; }
+        FAR int size(void) { return PACKET[3]; }
+        FAR void put(global int *out, int x) { *out = x; }";
+    let cases = [
+        ("*out = id();", 3),
+        ("int x = id(); *out = x;", 3),
+        ("constant uint *p = PACKET; *out = p[14];", 3),
+        ("int x = id(); if (LANE) x = 5; out[LANE] = x;", 3),
+        ("*out = n ? PACKET[14] : out[1];", 3),
+        ("if (LANE < (int)id()) *out = 1;", 3),
+        ("int x = 0; for (int i = 0; i < n; i++) { out[i] = x; x = PACKET[14]; }", 3),
+        ("*out = PACKET[n];", 3),
+        ("*out = own();", 3),
+        ("*out = signal();", 3),
+        ("put(out, PACKET[14]);", 3),
+        ("constant uint *p = PACKET; *out = p[3];", 0),
+        ("*out = ((constant ushort *)PACKET)[1];", 0),
+        ("put(out, size()); put(out + 1, size());", 0),
+    ];
+    let kernel =
+        |(at, (body, _))| format!("kernel void k{at}(global int *out, int n) {{ {body} }}");
+    let source = String::from_iter(cases.into_iter().enumerate().map(kernel));
+    let workshop = Workshop::new();
+    for build in ["gfx900 -O2", "gfx900 -O0", "gfx1100 -O0"] {
+        let options = format!("-target amdgcn-amd-amdhsa -mcpu={build}");
+        let binary = without_libraries(&workshop, "in.cl", &[head, &source].concat(), &options);
+        for (at, (body, status)) in cases.into_iter().enumerate() {
+            let chosen = [&binary, "--kernel", &format!("k{at}")];
+            let text = workshop.write("k.ir", unkern(&[&["lift"], &chosen[..]].concat()).stdout);
+            let launch = ["--global", "2", "--arg", "[4]", "--arg", "2"];
+            for command in [
+                [&["run"], &chosen[..], &launch].concat(),
+                [&["run", &text], &launch[..]].concat(),
+                [&["decompile"], &chosen[..]].concat(),
+            ] {
+                assert_eq!(unkern(&command).status, status, "{build} {}: {body}", command[0]);
+            }
+        }
+    }
+}
+
+#[test]
+fn a_run_says_where_a_gpu_may_give_other_bits() {
+    let source = "kernel void sum(global float *x) { x[0] += x[1]; }
+        kernel void wide(global float *x) { x[0] = (double)x[0] * x[1] + x[1]; }
+        kernel void copy(global float *x) { x[1] = -x[0]; }
+        kernel void estimate(global float *x) { x[0] = __builtin_amdgcn_rcpf(x[1]); }";
+    let workshop = Workshop::new();
+    let options = "-target amdgcn-amd-amdhsa -mcpu=gfx900";
+    let binary = without_libraries(&workshop, "in.cl", source, options);
+    for (kernel, values, need) in [
+        ("sum", "1 2", None),
+        ("sum", "inf -inf", Some("computed NaN")),
+        ("wide", "0 inf", Some("computed NaN")),
+        ("copy", "nan 2", None),
+        ("estimate", "1 3", Some("last bits")),
+    ] {
+        let values = format!("[] values {values}");
+        let run = unkern(&[
+            "run", &binary, "--kernel", kernel, "--global", "1", "--arg", &values, "--json",
+        ]);
+        assert_eq!(run.status, 0, "{}", run.stderr);
+        for told in [&run.stdout, &run.stderr] {
+            assert_eq!(told.contains("require"), need.is_some(), "{kernel} {values}: {told}");
+            assert!(need.is_none_or(|it| told.contains(it)), "{kernel} {values}: {told}");
+        }
+    }
+}

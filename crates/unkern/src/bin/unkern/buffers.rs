@@ -19,7 +19,7 @@ pub struct Buffers {
     /// Write a buffer to a raw or .npy file instead of printing it; may be repeated
     #[arg(long, value_name = "NAME=FILE", value_parser = destination)]
     save: Vec<(String, PathBuf)>,
-    /// Print JSON Lines with name, type and values
+    /// Print JSON Lines with name, type, values, and what they require if anything
     #[arg(long)]
     pub json: bool,
     /// Print no buffers
@@ -38,6 +38,8 @@ struct Record<'a> {
     #[serde(rename = "type")]
     ty: String,
     values: Values<'a>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    requires: &'a [String],
 }
 
 #[derive(Serialize)]
@@ -104,7 +106,11 @@ impl Buffers {
     pub fn print_all(&self, out: &mut Sink, outcome: &Outcome) -> io::Result<()> {
         self.print_text(out, &String::from_utf8_lossy(&outcome.stdout))?;
         let is_shown = |it: &&Buffer| !self.quiet && it.destination.is_none() && it.is_changed;
-        outcome.buffers.iter().filter(is_shown).try_for_each(|buffer| self.print(out, buffer))
+        outcome
+            .buffers
+            .iter()
+            .filter(is_shown)
+            .try_for_each(|it| self.print(out, it, &outcome.requires))
     }
 
     /// Prints what a function has returned. In JSON its `output` is a field of that record.
@@ -145,12 +151,12 @@ impl Buffers {
         })
     }
 
-    fn print(&self, out: &mut Sink, buffer: &Buffer) -> io::Result<()> {
+    fn print(&self, out: &mut Sink, buffer: &Buffer, requires: &[String]) -> io::Result<()> {
         let name = &buffer.name;
         if self.json {
             return write_json_line(
                 out,
-                &Record { name, ty: buffer.type_name(), values: Values(buffer) },
+                &Record { name, ty: buffer.type_name(), values: Values(buffer), requires },
             );
         }
         let mut values = buffer.values().enumerate().peekable();

@@ -149,6 +149,9 @@ impl Run {
                 has_kernels.then(|| format!(", {:.0}% of blocks", 100.0 * outcome.coverage));
             let _ = writeln!(io::stderr(), "{} steps{}", outcome.steps, share.unwrap_or_default());
         }
+        for need in &outcome.requires {
+            input.remark("note", &format!("the results require {need}"));
+        }
         let name = if has_kernels { unit.name() } else { "the program" };
         match (report_gaps(&input, [(name, Ok(&*outcome.gaps))]), outcome.stopped) {
             (_, Some(error)) => Err(failure(error)),

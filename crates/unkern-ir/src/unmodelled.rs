@@ -3,16 +3,18 @@
 //! Loading or copying such a value does no harm, and compilers do so freely. It is used once one
 //! of its bits decides an access or a branch. A forward taint analysis finds those uses. It follows
 //! merges, scalars that are spilled to a lane and on to the stack, and each call by itself.
+//!
+//! The lifter asks about registers. The passes find the uses of launch tables for themselves, as
+//! what is left of those after all known fields are resolved. So only a run asks about tables.
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use unkern_ir::cfg::reverse_postorder;
-use unkern_ir::{
+
+use crate::cfg::reverse_postorder;
+use crate::{
     Block, Effects, Exit, FieldContent, Function, Inst, Op, OpClass, Space, Type, Value, work,
 };
-
-use super::header::Table;
 
 /// Calls deeper than this are recursion, which brings nothing new.
 const MAX_CALL_DEPTH: usize = 64;
@@ -51,8 +53,37 @@ type Taints<'a> = SmallVec<[(Option<u8>, Taint<'a>); 1]>;
 type Uses = std::collections::BTreeMap<(usize, Block, Option<Inst>), (Option<Value>, String)>;
 
 /// `functions` begins with the kernel, which has the `registers`.
-pub fn guard_uses(functions: &mut [Function], registers: &[Unmodelled]) {
-    let mut uses = Vec::from_iter(find_uses(functions, registers));
+pub fn guard_registers(functions: &mut [Function], registers: &[Unmodelled]) {
+    let register = |value| registers.iter().find(|it| it.stand_in == value);
+    let mut is_named = false;
+    functions[0].map_uses(|value| {
+        is_named |= register(value).is_some();
+        value
+    });
+    if is_named {
+        let uses = Analysis::of(functions, Some(registers)).uses;
+        guard(functions, uses);
+        functions[0].map_uses(|value| register(value).map_or(value, |it| it.rest));
+    }
+}
+
+/// Does the same for the unknown fields of the kernel's launch tables.
+///
+/// The analysis cannot tell a leftover from data, nor follow a variable on the stack. So where it
+/// has met such a field, or lost the address of a table, it asks `may_use` for a proof.
+pub fn guard_tables(functions: &mut [Function], may_use: impl FnOnce(&[Function]) -> bool) {
+    let Analysis { uses, has_met_field, has_lost_track, .. } = Analysis::of(functions, None);
+    if (has_met_field || has_lost_track) && may_use(functions) {
+        if has_lost_track || uses.is_empty() {
+            functions[0].add_gap("it may use a part of a launch table that only the runtime knows");
+        }
+        guard(functions, uses);
+    }
+}
+
+/// Puts an opaque op before each use.
+fn guard(functions: &mut [Function], uses: Uses) {
+    let mut uses = Vec::from_iter(uses);
     uses.dedup_by(|(a, later), (b, first)| (a.0, a.1) == (b.0, b.1) && later == first);
     for ((index, block, before), (when, what)) in uses {
         let function = &mut functions[index];
@@ -65,22 +96,16 @@ pub fn guard_uses(functions: &mut [Function], registers: &[Unmodelled]) {
         let place = insts.iter().position(|&it| Some(it) == before).unwrap_or(insts.len());
         insts.insert(place, guard);
     }
-    functions[0].map_uses(|value| {
-        registers.iter().find(|it| it.stand_in == value).map_or(value, |it| it.rest)
-    });
-}
-
-fn find_uses(functions: &[Function], registers: &[Unmodelled]) -> Uses {
-    let (uses, returns) = Default::default();
-    let mut analysis = Analysis { functions, registers, uses, returns, depth: 0 };
-    analysis.follow(0, &[]);
-    analysis.uses
 }
 
 struct Analysis<'a> {
     functions: &'a [Function],
-    registers: &'a [Unmodelled],
+    /// Without them, it follows the launch tables.
+    registers: Option<&'a [Unmodelled]>,
     uses: Uses,
+    has_met_field: bool,
+    /// Whether a taint has gone where it is not followed.
+    has_lost_track: bool,
     /// What each function gives back for some arguments.
     returns: FxHashMap<(usize, Vec<Taints<'a>>), Vec<Taints<'a>>>,
     depth: usize,
@@ -155,6 +180,14 @@ impl<'a> Frame<'a> {
 }
 
 impl<'a> Analysis<'a> {
+    fn of(functions: &'a [Function], registers: Option<&'a [Unmodelled]>) -> Self {
+        let (uses, returns, has_met_field, has_lost_track, depth) = Default::default();
+        let mut analysis =
+            Self { functions, registers, uses, has_met_field, has_lost_track, returns, depth };
+        analysis.follow(0, &[]);
+        analysis
+    }
+
     /// Notes the uses in a function, and gives the taints of its results.
     fn follow(&mut self, index: usize, arguments: &[Taints<'a>]) -> Vec<Taints<'a>> {
         let function = &self.functions[index];
@@ -169,7 +202,7 @@ impl<'a> Analysis<'a> {
         for (&parameter, taints) in function.params().iter().zip(arguments) {
             frame.add(parameter, taints.clone());
         }
-        let registers = if index == 0 { self.registers } else { &[] };
+        let registers = self.registers.filter(|_| index == 0).unwrap_or_default();
         for register in registers {
             let source = Source { what: register.what, may_be_leftover: register.is_allocatable };
             frame.add(register.stand_in, [(None, Taint::Bits(u64::MAX, source))]);
@@ -216,7 +249,7 @@ impl<'a> Analysis<'a> {
         let (args, results) = (&data.args[..], &data.results[..]);
         let is_private = || function.ty(args[0]).space() == Some(Space::Private);
         match data.op {
-            Op::LaunchTable { index } => {
+            Op::LaunchTable { index } if self.registers.is_none() => {
                 frame.add(results[0], [(None, Taint::Place { table: index, offset: Some(0) })]);
             }
             Op::Load { .. } if !frame.slots.is_empty() && is_private() => {
@@ -228,7 +261,10 @@ impl<'a> Analysis<'a> {
             Op::Load { .. } | Op::Store { .. } | Op::Atomic { .. } | Op::CompareSwap => {
                 let used = match is_private() {
                     // The stack's own address is made of what is not modelled.
-                    true => frame.unknown(&args[1..], |is_whole, is_left| is_whole && !is_left),
+                    true if self.registers.is_some() => {
+                        frame.unknown(&args[1..], |is_whole, is_left| is_whole && !is_left)
+                    }
+                    true => frame.unknown(&args[..1], |is_whole, _| is_whole),
                     false => frame.unknown(args, |is_whole, is_left| is_whole || !is_left),
                 };
                 if let Some(what) = used {
@@ -237,14 +273,19 @@ impl<'a> Analysis<'a> {
                 }
                 if matches!(data.op, Op::Load { .. }) {
                     let bytes = function.ty(results[0]).bytes();
-                    // The entry block holds no instruction, only what fills the first registers.
-                    let is_initial = block == function.entry();
-                    let loaded = frame.of(args[0]).into_iter().filter(|it| it.0.is_none());
-                    frame.add(
-                        results[0],
-                        loaded.filter_map(|it| self.field(it.1, bytes, is_initial)),
-                    );
-                } else if is_private() {
+                    for (_, place) in frame.of(args[0]).into_iter().filter(|it| it.0.is_none()) {
+                        let loaded = self.field(place, bytes);
+                        self.has_met_field |= loaded.is_some();
+                        frame.add(results[0], loaded.map(|it| (None, it)));
+                    }
+                    return;
+                }
+                let is_lost = |it: &(Option<u8>, Taint)| match is_private() {
+                    true => it.0.is_none(),
+                    false => matches!(it.1, Taint::Place { .. }),
+                };
+                self.has_lost_track |= frame.of(args[1]).iter().any(is_lost);
+                if is_private() {
                     for (lane, taint) in frame.of(args[1]).into_iter().filter(|it| it.0.is_some()) {
                         let slot = frame.slots.entry(displacement(function, args[0])).or_default();
                         frame.is_stale |= join(slot, lane, taint);
@@ -255,9 +296,13 @@ impl<'a> Analysis<'a> {
                 for (&result, &arg) in
                     results.iter().flat_map(|it| args.iter().map(move |arg| (it, arg)))
                 {
-                    let passed = frame.of(arg).into_iter();
-                    frame
-                        .add(result, passed.filter_map(|it| pass(function, inst, result, arg, it)));
+                    for taint in frame.of(arg) {
+                        let passed = pass(function, inst, result, arg, taint);
+                        self.has_lost_track |= passed.is_none()
+                            && matches!(taint, (None, Taint::Place { .. }))
+                            && !leaves_low_half(op, result == results[0]);
+                        frame.add(result, passed);
+                    }
                 }
             }
             _ => {}
@@ -291,26 +336,21 @@ impl<'a> Analysis<'a> {
     }
 
     /// The unknown bits of what is loaded from a place.
-    fn field(
-        &self,
-        place: Taint,
-        bytes: u32,
-        may_be_leftover: bool,
-    ) -> Option<(Option<u8>, Taint<'a>)> {
+    fn field(&self, place: Taint, bytes: u32) -> Option<Taint<'a>> {
+        let unknown = |bits, what| Taint::Bits(bits, Source { what, may_be_leftover: false });
         let Taint::Place { table, offset } = place else { return None };
         let fields = &self.functions[0].kernel.as_ref()?.tables.get(table as usize)?.fields;
         let Some(offset) = offset else {
-            let source = Source { what: "a launch table at a computed place", may_be_leftover };
-            return Some((None, Taint::Bits(u64::MAX, source)));
+            return Some(unknown(u64::MAX, "a launch table at a computed place"));
         };
-        let unknown = (0..bytes.min(8)).filter_map(|byte| {
+        let parts = (0..bytes.min(8)).filter_map(|byte| {
             let at = offset.wrapping_add(byte);
             let field = fields.iter().find(|it| at.wrapping_sub(it.offset) < it.size)?;
             let FieldContent::Unknown(what) = &field.content else { return None };
             Some((0xff << (8 * byte), what.as_str()))
         });
-        let (bits, what) = unknown.reduce(|first, next| (first.0 | next.0, first.1))?;
-        Some((None, Taint::Bits(bits, Source { what, may_be_leftover })))
+        let (bits, what) = parts.reduce(|first, next| (first.0 | next.0, first.1))?;
+        Some(unknown(bits, what))
     }
 }
 
@@ -327,6 +367,12 @@ fn displacement(function: &Function, mut address: Value) -> u32 {
             _ => return sum.wrapping_add(function.as_constant(address).unwrap_or(0) as u32),
         };
     }
+}
+
+/// Whether an op on an address has nothing of its low half in this result. The spill of a scalar
+/// over the lanes of an old one counts too.
+fn leaves_low_half(op: Op, is_first_result: bool) -> bool {
+    matches!(op, Op::High | Op::WriteLane) || !is_first_result
 }
 
 /// What a pure op makes of a taint of one of its operands.
@@ -350,9 +396,10 @@ fn pass<'a>(
         (Op::ReadLane, &[value, index], _) if value == operand => (lane.is_none()
             || lane_at(index).is_none_or(|it| Some(it) == lane))
         .then_some((None, taint)),
-        // Idle lanes hold leftovers. A spilled register is written in all lanes when it comes back.
+        // A spilled register is written in all lanes when it comes back.
         (Op::Masked, &[active, new, _], _) if active != operand => {
-            (new == operand).then_some((lane, taint))
+            let is_leftover = matches!(taint, Taint::Bits(_, source) if source.may_be_leftover);
+            (new == operand || lane.is_none() && !is_leftover).then_some((lane, taint))
         }
         (_, _, Taint::Bits(bits, mut source)) if lane.is_none() || !source.may_be_leftover => {
             let is_test = data.op.info().class == OpClass::Choice && function.ty(result).is_bool();
@@ -374,8 +421,6 @@ fn pass<'a>(
             if result == data.results[0] =>
         {
             let step = function.as_constant(if a == operand { b } else { a });
-            // Arguments are indexed within a struct, and hidden ones chosen among those that are known.
-            (step.is_some() || table != Table::Arguments as u32).then_some(())?;
             let offset = offset.zip(step).map(|(offset, step)| offset.wrapping_add(step as u32));
             Some((None, Taint::Place { table, offset }))
         }
