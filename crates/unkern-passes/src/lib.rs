@@ -11,6 +11,7 @@ mod idioms;
 mod loops;
 mod memory;
 mod pipeline;
+mod recover;
 mod rules;
 mod typed;
 mod values;

@@ -1,12 +1,10 @@
-//! From integer addresses to pointers, and from launch tables and stack slots to values.
+//! From launch tables to values, and from accesses of bytes to those of arrays and vectors.
 
 pub(crate) mod arrays;
 pub(crate) mod constants;
 pub(crate) mod elements;
 pub(crate) mod pairs;
-pub(crate) mod pointers;
 pub(crate) mod printf;
-pub(crate) mod slots;
 pub(crate) mod spaces;
 pub(crate) mod tables;
 pub(crate) mod vectors;
@@ -28,7 +26,7 @@ pub(crate) fn resolve_in_place(function: &mut Function, context: &mut Context) {
 }
 
 /// Whether an op's first operand is the pointer to memory that it touches.
-fn is_access(op: unkern_ir::Op) -> bool {
+pub(crate) fn is_access(op: unkern_ir::Op) -> bool {
     use unkern_ir::Op;
     matches!(op, Op::Load { .. } | Op::Store { .. } | Op::Atomic { .. } | Op::CompareSwap)
 }

@@ -7,7 +7,7 @@ use crate::analysis::linear::Linear;
 use crate::edit::Editor;
 
 /// The space and the address there, if a value is a generic address of local or private memory.
-pub(super) fn in_aperture(editor: &Editor, value: Value) -> Option<(Space, Value)> {
+pub(crate) fn in_aperture(editor: &Editor, value: Value) -> Option<(Space, Value)> {
     let (low, high) = editor.binary(Op::Join, value)?;
     match editor.node(high)?.op {
         Op::Aperture { space } => Some((space, low)),

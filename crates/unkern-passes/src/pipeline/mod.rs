@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use unkern_ir::{Function, Keyword, Module, Op, work};
 
-use crate::{Context, Options, idioms, rule_names, typed};
+use crate::{Context, Options, idioms, recover, rule_names};
 use step::{Pass, Step};
 
 /// A named point of the pipeline, at which the IR can be shown and stored.
@@ -81,7 +81,7 @@ pub fn run(
     let runs = Vec::from_iter(stages.chunk_by(|_, &next| !needs_signatures(next)));
     for stages in runs {
         if stages[0] == Stage::Values && module.has_plain_words {
-            typed::words::type_signatures(module);
+            recover::signatures::type_signatures(module);
         }
         let advance = |function: &mut Function, context: &mut Context| {
             for (_, step) in table.iter().filter(|it| stages.contains(&it.0)) {

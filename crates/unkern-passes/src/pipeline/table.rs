@@ -8,7 +8,7 @@ use unkern_ir::{Approximation, AtomicOp, Function, Module, Op, Rounding, Space};
 use super::Stage;
 use super::step::Step::{self, All, Chain, First, If, Note, Repeat};
 use super::step::{pass, rewrite};
-use crate::typed::words;
+use crate::recover::{frames, pointers, signatures, types};
 use crate::{Context, edit, flow, idioms, loops, memory, rules, typed, values, wave};
 
 /// What each stage does. A stage that is not listed does nothing.
@@ -77,7 +77,7 @@ pub(crate) const FOLLOW_SPILLS: Step = All(&[
         256,
         &Chain(&[
             All(&[
-                pass("forward_wave_loads", &[], memory::slots::forward_wave_loads),
+                pass("forward_wave_loads", &[], wave::spills::forward_wave_loads),
                 pass("resolve_lane_reads", &[Op::WriteLane], wave::lanes::resolve_lane_reads),
             ]),
             SPLIT_MASKS,
@@ -92,7 +92,7 @@ const RESOLVE_SPILLS: Step = All(&[
     Repeat(3, &Chain(&[SPLIT_CALLS, INLINE_CALLS])),
     FOLD_CONSTANT_LOADS,
     FOLLOW_SPILLS,
-    pass("remove_wave_stores", &[], memory::slots::remove_wave_stores),
+    pass("remove_wave_stores", &[], wave::spills::remove_wave_stores),
 ]);
 
 const TAKE_THREAD_VIEW: Step = All(&[
@@ -143,7 +143,7 @@ const UNCOVER_ONCE: Step = First(&[
 ]);
 const APERTURE: Op = Op::Aperture { space: Space::Local };
 const ATOMIC: Op = Op::Atomic { operation: AtomicOp::Add };
-const PROMOTE_SLOTS: Step = pass("promote_slots", &[], memory::slots::promote_slots);
+const PROMOTE_SLOTS: Step = pass("promote_slots", &[], frames::segment::promote_slots);
 const NOTE_STEERING: Step = Note(flow::note_steering);
 const MERGE_PAIRS: Step = pass("merge_access_pairs", &[], memory::pairs::merge_access_pairs);
 
@@ -155,10 +155,12 @@ pub(crate) const UNCOVER_VALUES: Step = All(&[
     ),
 ]);
 
+const RECOVER_POINTERS: Step = pass("recover_pointers", &[], pointers::recover_pointers);
+
 const RECOVER_MEMORY: Step = All(&[
     UNCOVER_VALUES,
     pass("gather_printf_records", &[], memory::printf::gather_records),
-    pass("recover_pointers", &[Op::IntToPtr], memory::pointers::recover_pointers),
+    RECOVER_POINTERS,
     pass("settle_stack", &[], wave::dispatch::settle_stack),
     // Each wide value that is found shows the width of the accesses beside it.
     Repeat(3, &Chain(&[MERGE_PAIRS, WIDEN_PAIRS])),
@@ -168,12 +170,12 @@ const RECOVER_MEMORY: Step = All(&[
 
 // The values that the source computed.
 
-const RETYPE_FLOATS: Step = pass("retype_floats", &[], values::retype::retype_floats);
+const RETYPE_FLOATS: Step = pass("retype_floats", &[], types::retype_floats);
 
 pub(super) const RECOVER_TYPES: Step = All(&[
     pass("expand_carries", &[Op::AddCarry, Op::SubBorrow], values::carries::expand_carries),
     RETYPE_FLOATS,
-    pass("infer_parameter_types", &[], values::parameters::infer_parameter_types),
+    pass("infer_parameter_types", &[], signatures::kernels::infer_parameter_types),
 ]);
 
 pub(crate) const FOLD_INTEGER_IDIOMS: Step = All(&[
@@ -248,7 +250,7 @@ const RESTORE_ELEMENTS: Step = All(&[
 
 // Typed modules.
 
-const MEM2REG: Step = rewrite("mem2reg", typed::mem2reg::promote_variables);
+const MEM2REG: Step = rewrite("mem2reg", frames::mem2reg::promote_variables);
 const WIDEN_ODD_INTEGERS: Step = rewrite("widen_odd_integers", typed::widths::widen_odd_integers);
 const NARROW_POINTERS: Step = rewrite("narrow_pointers", typed::spaces::narrow_generic_pointers);
 
@@ -273,14 +275,14 @@ const SKIP_IDLE_LOOPS: Step = Repeat(
 const PROMOTE_AGAIN: Step = Chain(&[MEM2REG, All(&[WIDEN_ODD_INTEGERS, SIMPLIFY, REMOVE_EXEC])]);
 const CHECK_ADDRESSES: Step = If(is_kernel, &pass("check_addresses", &[], typed::check_addresses));
 const RETURN_EARLY: Step = rewrite("return_early", typed::return_early);
-const CLEAR_TESTS: Step = rewrite("clear_tests", words::cases::clear_tests);
+const CLEAR_TESTS: Step = rewrite("clear_tests", typed::cases::clear_tests);
 
 const TYPE_WORDS: Step = All(&[
     SIMPLIFY,
-    pass("drop_guarded_minimums", &[Op::Umax], words::counts::drop_guarded_minimums),
+    pass("drop_guarded_minimums", &[Op::Umax], typed::counts::drop_guarded_minimums),
     RETYPE_FLOATS,
     FOLD_IDIOMS,
-    pass("type_pointers", &[], words::pointers::recover_pointers),
+    RECOVER_POINTERS,
 ]);
 
 fn is_kernel(function: &Function, _: &Context) -> bool {

@@ -1,14 +1,14 @@
 //! The passes for a typed module. Its front end knew its pointers, floats and variables, and it has
 //! no waves, so nothing needs recovering. What remains is to shape it for reading.
 
+pub(crate) mod cases;
+pub(crate) mod counts;
 pub(crate) mod halves;
 pub(crate) mod idle;
-pub(crate) mod mem2reg;
-mod rebuild;
+pub(crate) mod rebuild;
 pub(crate) mod segments;
 pub(crate) mod spaces;
 pub(crate) mod widths;
-pub(crate) mod words;
 
 use unkern_ir::{Edge, Exit, Function, Op, Space};
 

@@ -110,14 +110,14 @@ pub(super) fn rebuild(
 }
 
 /// `op(value, constant)`, where the constant is a shift count or has the value's type.
-pub(super) fn by(code: &mut Appender, op: Op, value: Value, bits: u128) -> Value {
+pub(crate) fn by(code: &mut Appender, op: Op, value: Value, bits: u128) -> Value {
     let ty = code.type_of(value);
     let constant = code
         .constant(if matches!(op, Op::Shl | Op::Lshr | Op::Ashr) { Type::I32 } else { ty }, bits);
     code.emit(op, &[value, constant], &[ty])[0]
 }
 
-pub(super) fn moved(code: &mut Appender, pointer: Value, bytes: u64) -> Value {
+pub(crate) fn moved(code: &mut Appender, pointer: Value, bytes: u64) -> Value {
     let ty = code.type_of(pointer);
     let bytes = code.constant(ty.int(), bytes.into());
     code.emit(Op::PtrAdd, &[pointer, bytes], &[ty])[0]

@@ -10,6 +10,7 @@ pub(crate) mod leftovers;
 pub(crate) mod masks;
 mod multiples;
 mod prefix_sums;
+pub(crate) mod spills;
 pub(crate) mod thread;
 pub(crate) mod unchosen;
 pub(crate) mod uniform;

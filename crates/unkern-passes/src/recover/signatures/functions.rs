@@ -8,19 +8,13 @@ use unkern_ir::{
     Appender, Build, Emit, Exit, Function, InstData, Linkage, Module, Op, Space, Type, Value, work,
 };
 
-use super::addresses::Addresses;
-use crate::analysis::copies::Copies;
+use super::{Word, cast, retype_parameters};
+use crate::recover::insts;
+use crate::recover::pointers::addresses::Addresses;
+use crate::recover::types::Evidence;
 
 /// What is known of a function passes to its callers and callees in each round.
 const MAX_ROUNDS: usize = 4;
-
-#[derive(Clone, Copy, PartialEq)]
-enum Word {
-    /// A parameter of this type starts here. One of 64 bits may be whole already.
-    Start(Type),
-    /// The upper half of a pair, or a word that nothing reads.
-    Dropped,
-}
 
 #[derive(Clone, PartialEq)]
 struct Signature {
@@ -37,10 +31,6 @@ fn callee<'f>(function: &'f Function, data: &InstData) -> Option<&'f str> {
         }
         _ => None,
     }
-}
-
-fn insts(function: &Function) -> impl Iterator<Item = &InstData> {
-    function.placed().map(|(_, inst)| &function.insts[inst])
 }
 
 pub(crate) fn type_signatures(module: &mut Module) {
@@ -72,8 +62,10 @@ pub(crate) fn type_signatures(module: &mut Module) {
     };
     let mut signatures = Signatures::default();
     for function in module.functions.iter().filter(is_open) {
-        signatures
-            .insert(function.name.clone(), shape(function, pointed.contains(&*function.name)));
+        signatures.insert(
+            function.name.clone(),
+            group_words(function, pointer.int(), pointed.contains(&*function.name)),
+        );
     }
     // A function learns only its own signature, and only after that or a callee's has changed.
     let indices = FxHashMap::from_iter(module.functions.iter().map(|it| &*it.name).zip(0..));
@@ -94,7 +86,7 @@ pub(crate) fn type_signatures(module: &mut Module) {
 }
 
 /// The pairs, and the words that can go. What calls through a pointer pass must all stay.
-fn shape(function: &Function, is_pointed_to: bool) -> Signature {
+fn group_words(function: &Function, word: Type, is_pointed_to: bool) -> Signature {
     let params = function.params();
     let mut words: Vec<Word> = params.iter().map(|&it| Word::Start(function.ty(it))).collect();
     let (mut used, mut joined) = (EntitySet::new(), FxHashSet::default());
@@ -104,12 +96,13 @@ fn shape(function: &Function, is_pointed_to: bool) -> Signature {
     }
     function.blocks.values().flat_map(|it| it.exit.uses()).for_each(|it| _ = used.insert(it));
     let is_spare = |index: usize| !used.contains(params[index]) && !is_pointed_to;
-    if !function.is_variadic && params.iter().all(|&it| function.ty(it) == Type::I32) {
+    if !function.is_variadic && params.iter().all(|&it| function.ty(it) == word) {
         for index in (1..params.len())
             .step_by(2)
             .filter(|&it| joined.contains(&(params[it - 1], params[it])))
         {
-            (words[index - 1], words[index]) = (Word::Start(Type::I64), Word::Dropped);
+            (words[index - 1], words[index]) =
+                (Word::Start(Type::integer(2 * word.bits())), Word::Dropped);
             if index > 2 && is_spare(index - 2) {
                 words[index - 2] = Word::Dropped;
             }
@@ -160,7 +153,7 @@ fn spread(
     for data in insts(function).filter(|it| {
         it.op == Op::Join
             && signatures.contains_key(&function.name)
-            && function.ty(it.args[0]) == Type::I32
+            && function.ty(it.args[0]) == pointer.int()
     }) {
         let index = params
             .iter()
@@ -182,8 +175,9 @@ fn spread(
             .map(|it| it.0)
             .collect()
     };
-    let mut addresses = Addresses::of(function, having(&|ty| ty == pointer));
-    let mut floats = Floats::of(function, having(&Type::is_float));
+    let mut addresses = Addresses::of(function, pointer.int(), having(&|ty| ty == pointer));
+    let mut evidence = Evidence::of(function);
+    having(&Type::is_float).into_iter().for_each(|it| evidence.hints(it).casts += 1);
     let mut changed = false;
     for (value, name, place) in crossings {
         let (own, is_inside) = (function.ty(value), name == function.name);
@@ -195,7 +189,10 @@ fn spread(
                 continue;
             }
             () if addresses.has(value) && is_inside => pointer,
-            () if floats.has(value) && is_inside && !(is_pointed_to && place.is_none()) => {
+            () if evidence.is_only_float(function, value)
+                && is_inside
+                && !(is_pointed_to && place.is_none()) =>
+            {
                 Type::float(own.bits())
             }
             () => continue,
@@ -210,71 +207,13 @@ fn spread(
     changed
 }
 
-/// The integers whose copies are cast to or from floats, and are not computed with.
-struct Floats(Copies, EntitySet<Value>);
-
-impl Floats {
-    fn of(function: &Function, known: Vec<Value>) -> Self {
-        let (mut copies, mut floats) = (Copies::of(function, |_| false), EntitySet::new());
-        let casts = insts(function)
-            .filter(|it| it.op == Op::Bitcast)
-            .flat_map(|it| [it.args[0], it.results[0]]);
-        casts
-            .chain(known)
-            .filter(|&it| function.as_constant(it).is_none())
-            .for_each(|it| _ = floats.insert(copies.leader(it)));
-        let computes = |op: Op| {
-            op.is_pure()
-                && !matches!(
-                    op,
-                    Op::Bitcast | Op::Select | Op::Join | Op::Trunc | Op::High | Op::And
-                )
-        };
-        for data in insts(function).filter(|it| computes(it.op)) {
-            data.args
-                .iter()
-                .chain(&data.results)
-                .for_each(|&it| _ = floats.remove(copies.leader(it)));
-        }
-        Self(copies, floats)
-    }
-
-    fn has(&mut self, value: Value) -> bool {
-        self.1.contains(self.0.leader(value))
-    }
-}
-
-/// The same bits in another type.
-fn cast(code: &mut Appender, value: Value, to: Type) -> Value {
-    match code.type_of(value) {
-        from if from == to => value,
-        _ if to.space().is_some() => code.int_to_ptr(to, value),
-        from if from.space().is_some() => code.ptr_to_int(value),
-        _ => code.bitcast(to, value),
-    }
-}
-
 fn rewrite(function: &mut Function, signatures: &Signatures) {
     let mut replacements = FxHashMap::default();
     let own = signatures.get(&function.name);
+    own.inspect(|it| retype_parameters(function, &it.words));
     for block in function.blocks.keys() {
         let insts = std::mem::take(&mut function.blocks[block].insts);
         let code = &mut Appender::new(function, block);
-        if let Some(own) = own.filter(|_| block == code.function.entry()) {
-            let params = std::mem::take(&mut code.function.blocks[block].params);
-            for (index, &word) in own.words.iter().enumerate() {
-                let Word::Start(ty) = word else { continue };
-                let param = code.function.add_param(block, ty);
-                code.function.inherit_name(params[index], param);
-                let bits = cast(code, param, ty.int());
-                let halves = if ty.int() != code.type_of(params[index]) {
-                    vec![code.low(bits), code.high(bits)]
-                } else {
-                    vec![bits]
-                };
-                replacements.extend(params[index..].iter().copied().zip(halves));
-            }
-        }
         for inst in insts {
             let data = code.function.insts[inst].clone();
             let Some(signature) = callee(code.function, &data).and_then(|it| signatures.get(it))

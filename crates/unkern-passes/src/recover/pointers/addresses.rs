@@ -1,16 +1,21 @@
-//! Tells which words of a function are addresses.
+//! Tells which words of a function are addresses, from how they are used.
+//!
+//! These are guesses, and serve only where memory is flat.
 
-use cranelift_entity::EntitySet;
-use unkern_ir::{Function, Op, Type, Value};
+use cranelift_entity::{EntitySet, SecondaryMap};
+use unkern_ir::{Function, Op, Space, Type, Value};
 
+use super::Provenance;
 use crate::analysis::copies::Copies;
+use crate::recover::insts;
 
 /// Chains of sums that are longer than this keep some of their casts.
 const MAX_ROUNDS: usize = 8;
 /// A word that is compared with a number below this is a number too.
 const FIRST_ADDRESS: u128 = 4096;
 
-pub(super) struct Addresses {
+pub(in crate::recover) struct Addresses {
+    word: Type,
     copies: Copies,
     /// Both by the leaders of their copies.
     addresses: EntitySet<Value>,
@@ -19,12 +24,11 @@ pub(super) struct Addresses {
 
 impl Addresses {
     /// `known` are some more words that are addresses.
-    pub fn of(function: &Function, known: impl IntoIterator<Item = Value>) -> Self {
+    pub fn of(function: &Function, word: Type, known: impl IntoIterator<Item = Value>) -> Self {
         let mut copies = Copies::of(function, |_| false);
-        let insts = || function.placed().map(|(_, inst)| &function.insts[inst]);
         let is_step = |op, args: &[Value]| op == Op::Add && function.as_constant(args[1]).is_some();
         let (mut stepped, mut steps) = (EntitySet::new(), Vec::new());
-        for data in insts().filter(|it| is_step(it.op, &it.args)) {
+        for data in insts(function).filter(|it| is_step(it.op, &it.args)) {
             if copies.leader(data.results[0]) == copies.leader(data.args[0]) {
                 stepped.insert(data.args[0]);
             }
@@ -33,9 +37,10 @@ impl Addresses {
         for data in steps {
             copies.unite(function, data.results[0], data.args[0]);
         }
-        let mut this = Self { copies, addresses: EntitySet::new(), numbers: EntitySet::new() };
+        let mut this =
+            Self { word, copies, addresses: EntitySet::new(), numbers: EntitySet::new() };
         let (mut sums, mut used) = (Vec::new(), Vec::from_iter(known));
-        for data in insts() {
+        for data in insts(function) {
             let numbers = match data.op {
                 Op::PtrToInt => {
                     this.addresses.insert(this.copies.leader(data.results[0]));
@@ -73,7 +78,11 @@ impl Addresses {
                 {
                     [&data.args[..], &[]]
                 }
-                Op::And if function.as_constant(data.args[1]).is_some_and(|it| it >> 31 == 0) => {
+                Op::And
+                    if function
+                        .as_constant(data.args[1])
+                        .is_some_and(|it| it <= word.mask() >> 1) =>
+                {
                     [&data.results[..], &[]]
                 }
                 Op::Zext | Op::Sext | Op::Lshr | Op::Xor | Op::Not | Op::Smax | Op::Smin => {
@@ -112,10 +121,18 @@ impl Addresses {
         self.addresses.contains(self.copies.leader(value))
     }
 
+    pub(super) fn provenance(mut self) -> SecondaryMap<Value, Provenance> {
+        let mut all = SecondaryMap::new();
+        for value in self.copies.values().filter(|&it| self.has(it)) {
+            all[value] = Provenance::Pointer(Space::Generic);
+        }
+        all
+    }
+
     fn may_be(&mut self, function: &Function, value: Value) -> bool {
         let is_computed = function.as_constant(value).is_none() && !function.is_undefined(value);
         is_computed
-            && function.ty(value) == Type::I32
+            && function.ty(value) == self.word
             && !self.numbers.contains(self.copies.leader(value))
     }
 

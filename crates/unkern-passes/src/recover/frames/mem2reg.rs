@@ -1,4 +1,6 @@
 //! Turns the locals whose addresses go nowhere into values, one for each piece that is accessed.
+//!
+//! All accesses of such a local are in sight, so each load can be given the value that was last stored.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -8,7 +10,7 @@ use unkern_ir::cfg::reverse_postorder;
 use unkern_ir::ssa::Variables;
 use unkern_ir::{Appender, Block, Build, Emit, Function, InstData, Kind, Op, Symbol, Type, Value};
 
-use super::rebuild::{by, moved};
+use crate::typed::rebuild::{by, moved};
 
 /// A local that is copied or filled reads better as an array if it has more pieces than this.
 const MAX_COPIED_PIECES: usize = 12;
@@ -37,61 +39,71 @@ struct Piece {
     name: Option<Symbol>,
 }
 
-struct Frame {
-    locals: Vec<Local>,
+struct Locals {
+    all: Vec<Local>,
     /// The local and the offset that each pointer has.
     places: SecondaryMap<Value, Option<(usize, u64)>>,
 }
 
 /// Says whether anything changed. Odd widths may appear.
 pub(crate) fn promote_variables(function: &mut Function) -> bool {
+    promote(function, 1, MAX_ROUNDS)
+}
+
+/// For locals that are registers of so many bytes, and hold no addresses of others. Each stays whole.
+pub(super) fn promote_registers(function: &mut Function, bytes: u32) {
+    promote(function, bytes.into(), 1);
+}
+
+/// Pieces start and end at multiples of `grain`.
+fn promote(function: &mut Function, grain: u64, rounds: usize) -> bool {
     let order = reverse_postorder(function);
     let round = |_: &usize| {
-        let mut frame = Frame::survey(function, &order);
-        frame.cut(function);
-        let has_work = frame.locals.iter().any(|local| !local.escapes);
+        let mut locals = Locals::survey(function, &order);
+        locals.cut(function, grain);
+        let has_work = locals.all.iter().any(|local| !local.escapes);
         if has_work {
-            frame.rewrite(function, &order);
+            locals.rewrite(function, &order);
         }
         has_work
     };
-    (0..MAX_ROUNDS).take_while(round).count() > 0
+    (0..rounds).take_while(round).count() > 0
 }
 
-impl Frame {
+impl Locals {
     fn survey(function: &Function, order: &[Block]) -> Self {
-        let mut frame = Self { locals: Vec::new(), places: SecondaryMap::new() };
+        let mut locals = Self { all: Vec::new(), places: SecondaryMap::new() };
         for &block in order {
             for data in function.blocks[block].insts.iter().map(|&inst| &function.insts[inst]) {
                 let is_fixed = block == function.entry() || function.kernel.is_some();
                 if let Op::Allocate { name, .. } = data.op
                     && let Some(size) = function.as_constant(data.args[0]).filter(|_| is_fixed)
                 {
-                    frame.places[data.results[0]] = Some((frame.locals.len(), 0));
-                    frame.locals.push(Local {
+                    locals.places[data.results[0]] = Some((locals.all.len(), 0));
+                    locals.all.push(Local {
                         name: Some(name),
                         size: size as u64,
                         ..Local::default()
                     });
                 }
                 for (index, &arg) in data.args.iter().enumerate() {
-                    if let Some((local, offset)) = frame.places[arg] {
-                        frame.locals[local].escapes |=
-                            frame.note(function, data, index, local, offset).is_none();
+                    if let Some((local, offset)) = locals.places[arg] {
+                        locals.all[local].escapes |=
+                            locals.note(function, data, index, local, offset).is_none();
                     }
                 }
             }
             for (local, _) in
-                function.blocks[block].exit.uses().filter_map(|value| frame.places[value])
+                function.blocks[block].exit.uses().filter_map(|value| locals.places[value])
             {
-                frame.locals[local].escapes = true;
+                locals.all[local].escapes = true;
             }
         }
         // Nothing outside a kernel sees its locals. One that is always volatile was declared so.
-        for local in frame.locals.iter_mut().filter(|local| local.has_volatile_access) {
+        for local in locals.all.iter_mut().filter(|local| local.has_volatile_access) {
             local.escapes |= function.kernel.is_none() || !local.has_plain_access;
         }
-        frame
+        locals
     }
 
     /// `None` if an op's operand lets the address of a local escape.
@@ -103,7 +115,7 @@ impl Frame {
         index: usize,
         offset: u64,
     ) -> Option<()> {
-        let local = &mut self.locals[index];
+        let local = &mut self.all[index];
         let size = local.size;
         let end = |bytes: u64| offset.checked_add(bytes).filter(|&end| end <= size);
         match (data.op, operand) {
@@ -115,8 +127,9 @@ impl Frame {
                 local.has_volatile_access |= volatile;
                 local.has_plain_access |= !volatile;
                 let ty = function.ty(data.results.first().copied().unwrap_or(data.args[1]));
-                let is_plain =
-                    function.as_constant(*data.args.last()?) == Some(1) && !ty.is_vector();
+                // Only lanes have a `masked` op for the old value that a guarded store leaves.
+                let is_guarded = function.as_constant(*data.args.last()?) != Some(1);
+                let is_plain = !ty.is_vector() && (!is_guarded || function.wave_size.is_some());
                 local
                     .accesses
                     .entry((offset, end(ty.bytes().into()).filter(|_| is_plain)?))
@@ -133,15 +146,17 @@ impl Frame {
     }
 
     /// Divides each local at the ends of its accesses, and what is only copied into aligned words.
-    fn cut(&mut self, function: &mut Function) {
+    fn cut(&mut self, function: &mut Function, grain: u64) {
         let mut count = 0;
-        for local in self.locals.iter_mut().filter(|local| !local.escapes) {
+        for local in self.all.iter_mut().filter(|local| !local.escapes) {
             let ranges = local
                 .accesses
                 .keys()
                 .copied()
                 .chain(local.blocks.iter().map(|(it, _)| (it.start, it.end)));
-            let cuts: BTreeSet<u64> = ranges.flat_map(|(start, end)| [start, end]).collect();
+            let ends =
+                |(start, end): (u64, u64)| [start - start % grain, end.next_multiple_of(grain)];
+            let cuts: BTreeSet<u64> = ranges.flat_map(ends).collect();
             let word = local.blocks.iter().map(|it| it.1).fold(8, u32::min);
             let name =
                 local.name.and_then(|name| source_name(function.symbol(name))).map(str::to_owned);
@@ -187,12 +202,12 @@ impl Frame {
 
     fn place(&self, pointer: Value) -> Option<(&Local, u64)> {
         self.places[pointer]
-            .map(|(local, offset)| (&self.locals[local], offset))
+            .map(|(local, offset)| (&self.all[local], offset))
             .filter(|it| !it.0.escapes)
     }
 
     fn rewrite(&self, function: &mut Function, order: &[Block]) {
-        let mut state = State { frame: self, variables: Variables::default() };
+        let mut state = State { locals: self, variables: Variables::default() };
         let mut loaded: SecondaryMap<Value, Option<Value>> = SecondaryMap::new();
         for &block in order {
             for inst in std::mem::take(&mut function.blocks[block].insts) {
@@ -210,7 +225,7 @@ impl Frame {
                         let ty = code.type_of(results[0]);
                         loaded[results[0]] = Some(state.load(code, ty, args[0], 0));
                     }
-                    (Op::Store { .. }, _) => state.store(code, current(1), args[0], 0),
+                    (Op::Store { .. }, _) => state.store(code, current(1), args[0], 0, current(2)),
                     (Op::CopyMemory { align } | Op::FillMemory { align }, Some((local, start))) => {
                         let bytes = code.function.as_constant(args[2]).unwrap_or(0) as u64;
                         let pieces = local
@@ -231,7 +246,8 @@ impl Frame {
                             _ => (offset, repeated(code, current(1), ty)),
                         };
                         for (offset, value) in pieces.map(source).collect::<Vec<_>>() {
-                            state.store(code, value, current(0), offset);
+                            let always = code.boolean(true);
+                            state.store(code, value, current(0), offset, always);
                         }
                     }
                     _ => {}
@@ -250,14 +266,15 @@ fn source_name(symbol: &str) -> Option<&str> {
 }
 
 struct State<'a> {
-    frame: &'a Frame,
+    locals: &'a Locals,
     variables: Variables,
 }
 
 impl State<'_> {
     /// A copy may take part of a piece, so an access need not start or end where pieces do.
     fn overlapped(&self, pointer: Value, offset: u64, ty: Type) -> Option<Vec<(i64, Piece)>> {
-        let (local, start) = self.frame.place(pointer).map(|(local, own)| (local, own + offset))?;
+        let (local, start) =
+            self.locals.place(pointer).map(|(local, own)| (local, own + offset))?;
         let before = local.pieces.range(..start + u64::from(ty.bytes())).rev();
         let inside = before.take_while(|(at, piece)| **at + u64::from(piece.ty.bytes()) > start);
         Some(inside.map(|(&at, &piece)| (8 * (at as i64 - start as i64), piece)).collect())
@@ -287,7 +304,14 @@ impl State<'_> {
         from_bits(code, bits, ty)
     }
 
-    fn store(&mut self, code: &mut Appender, value: Value, pointer: Value, offset: u64) {
+    fn store(
+        &mut self,
+        code: &mut Appender,
+        value: Value,
+        pointer: Value,
+        offset: u64,
+        when: Value,
+    ) {
         let ty = code.type_of(value);
         let Some(pieces) = self.overlapped(pointer, offset, ty) else {
             let place = moved(code, pointer, offset);
@@ -307,6 +331,10 @@ impl State<'_> {
                     bits = code.or(rest, bits);
                 }
                 new = from_bits(code, bits, piece.ty);
+            }
+            if code.function.as_constant(when) != Some(1) {
+                let old = self.read(code, piece);
+                new = code.masked(when, new, old);
             }
             piece.name.inspect(|&name| code.function.suggest_name(new, name));
             self.variables.write(code.block, piece.variable, new);
