@@ -156,16 +156,20 @@ impl Decoder {
         self.decode_into(bytes, address, &mut packet).map(|()| packet)
     }
 
-    /// As [`decode`](Self::decode), but a load may share its result with another instruction.
-    pub(crate) fn decode_to_run(&self, bytes: &[u8], address: u32) -> Result<Packet, Invalid> {
-        let mut packet = Packet::default();
-        match self.decode_into(bytes, address, &mut packet) {
+    /// As [`decode_into`](Self::decode_into), but a load may share its result with another instruction.
+    pub(crate) fn decode_to_run(
+        &self,
+        bytes: &[u8],
+        address: u32,
+        packet: &mut Packet,
+    ) -> Result<(), Invalid> {
+        match self.decode_into(bytes, address, packet) {
             Err(Invalid::WrittenTwice(_))
-                if validity::contested(&packet).is_some_and(|it| it != 0) =>
+                if validity::contested(packet).is_some_and(|it| it != 0) =>
             {
-                Ok(packet)
+                Ok(())
             }
-            outcome => outcome.map(|()| packet),
+            outcome => outcome,
         }
     }
 

@@ -11,7 +11,7 @@ mod idioms;
 mod loops;
 mod memory;
 mod pipeline;
-mod recover;
+pub mod recover;
 mod rules;
 mod typed;
 mod values;

@@ -4,23 +4,21 @@
 //! on the stack shows only once it is lifted, so that *survey* is made when it is first needed. A survey
 //! asks for no other, and so one function costs only those of its callees.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use unkern_container::SymbolKind;
 use unkern_ir::work;
+use unkern_passes::recover::{Abi, Callee, Convention, Conventions, Registers, Survey};
 
 use super::Names;
-use super::abi::{Abi, Shape};
-use super::callee::Callee;
+use super::abi::{self, ABI};
 use super::data::Data;
-use super::effects::{Arguments, RESULTS};
 use super::find::{Found, Routine};
 use super::lift::Scene;
 use super::linker::Linker;
 use super::module::own_names;
-use super::routine::Survey;
 use crate::{Image, library};
 
 pub(super) struct Whole<'a> {
@@ -30,17 +28,19 @@ pub(super) struct Whole<'a> {
     pub by_name: FxHashMap<String, usize>,
     /// For each, whether it only saves or restores registers, and all its calls are folded away.
     pub is_folded: Vec<bool>,
-    pub abi: Abi,
+    /// The address of each. They are far quicker to search than the routines.
+    pub addresses: Vec<u32>,
+    pub conventions: Conventions,
     pub data: Data<'a>,
     pub linker: Linker,
     /// The results that calls take from each import without a known prototype.
-    pub import_results: FxHashMap<u32, Arguments>,
+    pub import_results: FxHashMap<u32, Registers>,
     /// Whether any code reads or writes `usr`, so that its overflow bit matters.
     pub has_status: bool,
     /// Whether a pointer may lead to an import that is known to take or give more than plain words.
     pub points_to_typed_import: bool,
     surveys: Vec<OnceLock<Survey>>,
-    pointed_shape: OnceLock<Shape>,
+    pointed_convention: OnceLock<Convention>,
     bytes_through_pointers: OnceLock<u32>,
 }
 
@@ -48,7 +48,7 @@ pub(super) struct Whole<'a> {
 fn symbols(
     image: &Image,
     found: &Found,
-    called: &BTreeSet<u32>,
+    called: &FxHashSet<u32>,
     names: &mut Names,
 ) -> FxHashMap<u32, (String, bool)> {
     let (mut symbols, hooks) = (FxHashMap::default(), image.hooks());
@@ -83,7 +83,7 @@ impl<'a> Whole<'a> {
                 && pointed.binary_search(&it.address).is_err()
         };
         let spills: Vec<bool> = routines.iter().map(is_spill).collect();
-        let called: BTreeSet<u32> = (routines.iter().zip(&spills).filter(|it| !it.1))
+        let called: FxHashSet<u32> = (routines.iter().zip(&spills).filter(|it| !it.1))
             .flat_map(|it| it.0.body.ways())
             .filter_map(|it| match it.callee()? {
                 Callee::Routine(address) | Callee::Import(address) => Some(address),
@@ -93,10 +93,12 @@ impl<'a> Whole<'a> {
         let mut names = own_names();
         let symbols = symbols(image, found, &called, &mut names);
         let data = Data::new(image, found, symbols, &mut names);
-        let known = |it: &Routine| {
-            it.symbol.filter(|it| it.is_global).and_then(|it| library::own_prototype(&it.name))
-        };
-        let known: Vec<_> = routines.iter().map(known).collect();
+        let addresses = Vec::from_iter(routines.iter().map(|it| it.address));
+        let graphs = || abi::graphs(image, routines, &addresses, pointed);
+        // An import whose address is taken may be a pointer's target, or may hold one.
+        let is_whole = image.is_relocatable()
+            && image.symbol("main").is_some()
+            && !pointed.iter().any(|&it| image.is_imported(it));
         let is_folded =
             |(routine, is_spill): (&Routine, bool)| is_spill && !called.contains(&routine.address);
         let mut whole = Self {
@@ -108,7 +110,8 @@ impl<'a> Whole<'a> {
                 .zip(0..)
                 .collect(),
             is_folded: routines.iter().zip(spills).map(is_folded).collect(),
-            abi: Abi::of(image, routines, &known, pointed, false),
+            conventions: Conventions::of(ABI, &graphs(), is_whole),
+            addresses: addresses.clone(),
             linker: Linker::new(image, &data),
             data,
             import_results: FxHashMap::default(),
@@ -116,7 +119,7 @@ impl<'a> Whole<'a> {
             points_to_typed_import: (pointed.iter())
                 .any(|&it| image.import(it).is_some_and(library::needs_types)),
             surveys: routines.iter().map(|_| OnceLock::new()).collect(),
-            pointed_shape: OnceLock::new(),
+            pointed_convention: OnceLock::new(),
             bytes_through_pointers: OnceLock::new(),
         };
         whole.note_import_results();
@@ -124,7 +127,8 @@ impl<'a> Whole<'a> {
             work::map_in_parallel(0..routines.len(), |index| _ = whole.surveyed(index));
         }
         if whole.fills_registers() {
-            whole.abi = Abi::of(image, routines, &known, pointed, true);
+            let abi = Abi { variadic_uses_registers: true, ..ABI };
+            whole.conventions = Conventions::of(abi, &graphs(), is_whole);
             whole.note_import_results();
         }
         whole
@@ -135,7 +139,7 @@ impl<'a> Whole<'a> {
             for way in body.ways() {
                 if let Some(Callee::Import(address)) = way.callee() {
                     *self.import_results.entry(address).or_default() |=
-                        self.abi.live_after(index, body, way) & RESULTS;
+                        self.conventions.wanted(index, body.successor(way.to));
                 }
             }
         }
@@ -159,19 +163,22 @@ impl<'a> Whole<'a> {
     }
 
     /// How a routine is called, on the stack too.
-    pub fn shape(&self, index: usize) -> Shape {
+    pub fn convention(&self, index: usize) -> Convention {
         let Survey { stack_bytes, is_variadic, .. } = *self.surveyed(index);
-        Shape { stack_bytes, is_variadic, ..self.abi.shapes[index] }
+        Convention { stack_bytes, is_variadic, ..self.conventions.routines[index] }
     }
 
-    /// A shape that serves for all routines whose addresses are taken.
-    pub fn pointed_shape(&self) -> Shape {
-        *self.pointed_shape.get_or_init(|| {
-            let targets = (0..self.routines.len()).filter(|&it| self.abi.shapes[it].is_pointed_to);
-            targets.map(|it| self.surveyed(it)).fold(self.abi.pointed, |all, it| Shape {
-                stack_bytes: all.stack_bytes.max(it.stack_bytes),
-                is_variadic: all.is_variadic || it.is_variadic,
-                ..all
+    /// A convention that serves for all routines whose addresses are taken.
+    pub fn pointed_convention(&self) -> Convention {
+        *self.pointed_convention.get_or_init(|| {
+            let targets =
+                (0..self.routines.len()).filter(|&it| self.conventions.routines[it].is_pointed_to);
+            targets.map(|it| self.surveyed(it)).fold(self.conventions.pointed, |all, it| {
+                Convention {
+                    stack_bytes: all.stack_bytes.max(it.stack_bytes),
+                    is_variadic: all.is_variadic || it.is_variadic,
+                    ..all
+                }
             })
         })
     }
@@ -182,17 +189,13 @@ impl<'a> Whole<'a> {
             let calls = callers.iter().flat_map(|&it| &self.surveyed(it).calls);
             calls.filter(|it| it.0 == callee).map(|it| it.1).max().unwrap_or(0)
         };
-        let direct = most(&self.abi.callers[index], Callee::Routine(self.routines[index].address));
-        let indirect = || most(&self.abi.callers[self.routines.len()], Callee::Pointer);
-        match self.abi.shapes[index].is_pointed_to {
+        let direct =
+            most(&self.conventions.callers[index], Callee::Routine(self.routines[index].address));
+        let indirect = || most(&self.conventions.callers[self.routines.len()], Callee::Pointer);
+        match self.conventions.routines[index].is_pointed_to {
             true => direct.max(*self.bytes_through_pointers.get_or_init(indirect)),
             false => direct,
         }
-    }
-
-    /// Whether the routine of this name touches only its own frame.
-    pub fn is_inert(&self, name: &str) -> bool {
-        self.by_name.get(name).is_some_and(|&index| self.surveyed(index).is_inert)
     }
 
     pub fn name_of(&self, callee: Callee) -> Option<&str> {
@@ -202,10 +205,5 @@ impl<'a> Whole<'a> {
             }
             Callee::Pointer => None,
         }
-    }
-
-    /// Whether a call of this name does nothing but compute its results.
-    pub fn is_pure(&self, name: &str) -> bool {
-        library::is_helper(name) && !self.has_status
     }
 }

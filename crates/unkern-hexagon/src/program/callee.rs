@@ -1,25 +1,21 @@
 //! What lies at the target of a call: a function, the stub of one, or a routine that spills registers.
 
+use unkern_passes::recover::Callee;
+
 use crate::image::Reference;
 use crate::library::{self, Prototype, Spill};
 use crate::register::FP;
 use crate::{Class, Flow, Image, Instruction, Packet, Register};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Callee {
-    Routine(u32),
-    /// By its made-up address.
-    Import(u32),
-    Pointer,
-}
 
 /// No routine that saves or restores registers has more packets.
 const MAX_SPILL_PACKETS: usize = 8;
 
 impl Image<'_> {
     pub(super) fn packet(&self, address: u32) -> Option<Packet> {
-        self.is_code(address)
-            .then(|| self.decoder.decode_to_run(self.stored(address), address).ok())?
+        let mut packet = Packet::default();
+        let is_valid = self.is_code(address)
+            && self.decoder.decode_to_run(self.stored(address), address, &mut packet).is_ok();
+        is_valid.then_some(packet)
     }
 
     /// The packets from an address on, as they lie in memory.
@@ -62,6 +58,7 @@ impl Image<'_> {
             Callee::Routine(address) => address,
             Callee::Pointer => return None,
         };
+        self.outline(address).filter(|it| it.may_spill)?;
         let (mut last, mut stores, mut loads, mut leaves) = (0, false, false, false);
         for packet in self.packets(address).take(MAX_SPILL_PACKETS) {
             let mut end = None;
@@ -105,10 +102,10 @@ fn spilled_pair(instruction: &Instruction) -> Option<u8> {
     is_usual.then_some(number)
 }
 
-pub(super) fn is_padding(packet: &Packet) -> bool {
-    packet.ends_loop == [false; 2] && packet.instructions.iter().all(|it| it.is("A2_nop"))
-}
-
-pub(super) fn makes_frame(packet: &Packet) -> bool {
-    packet.instructions.iter().any(|it| it.opcode().name.ends_with("_allocframe"))
+/// Whether an instruction may be part of a routine that saves or restores registers.
+pub(super) fn may_spill(instruction: &Instruction) -> bool {
+    instruction.is("A2_nop")
+        || instruction.flow() == Some(Flow::Return)
+        || spilled_pair(instruction).is_some()
+        || instruction.opcode().name.ends_with("_deallocframe")
 }

@@ -1,11 +1,10 @@
 //! Lifts a function's entry, its calls and its returns, as the ABI has them.
 
-use unkern_ir::{Build, Emit, Exit, Inst, Op, Type, Value};
+use unkern_ir::{Build, Emit, Exit, Op, Type, Value};
+use unkern_passes::recover::{CallSite, Callee, Convention, Registers, Stacked, span};
 
 use super::Whole;
-use super::abi::{Shape, index_of};
-use super::callee::Callee;
-use super::effects::{ARGUMENT_COUNT, Arguments, RESULTS, after_call, count};
+use super::abi::{self, ABI, after_call};
 use super::flow::Way;
 use super::lift::State;
 use crate::library::{self, Prototype};
@@ -16,56 +15,28 @@ use crate::semantics::{Cell, Host};
 /// The import that stands for `trap0(#1)`. It takes `r6`, and then `r0` to `r5`.
 pub const SYSTEM_CALL: &str = "hexagon_system_call";
 
-/// The arguments that a call has on the stack.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Stacked {
-    /// So many bytes, as words.
-    Exactly(u32),
-    /// Whatever was put there, each word in its place.
-    Words,
-    /// Whatever was put there, for a function of C's library.
-    Values,
-    /// Whatever was put there, which may as well be nothing but locals.
-    Unsure,
-}
-
-/// A call whose last operand is the stack pointer, until its arguments there are known.
-pub(super) struct Site {
-    pub call: Inst,
-    pub stacked: Stacked,
-    pub callee: Callee,
-    /// Whether the registers for arguments are set for it, but perhaps for the last, which a pair skips.
-    pub fills_registers: bool,
-    /// The registers that are written for nothing else.
-    pub fresh: Arguments,
-}
-
-pub(super) fn result_type(results: Arguments) -> Option<Type> {
-    (results != 0).then_some(if results & 2 != 0 { Type::I64 } else { Type::I32 })
-}
-
 impl<'c> State<'c> {
-    fn shape(&self, whole: &Whole, index: usize) -> Shape {
-        if self.is_surveying { whole.abi.shapes[index] } else { whole.shape(index) }
+    fn convention(&self, whole: &Whole, index: usize) -> Convention {
+        if self.is_surveying { whole.conventions.routines[index] } else { whole.convention(index) }
     }
 
     pub fn enter(&mut self) {
         let Some((whole, index)) = self.whole else {
-            for number in 0..ARGUMENT_COUNT {
+            for number in 0..ABI.argument_registers {
                 self.set(Cell::general(number), self.code.parameter(Type::I32));
             }
             return;
         };
-        let shape = self.shape(whole, index);
-        for number in 0..shape.registers() {
+        let convention = self.convention(whole, index);
+        for number in 0..convention.registers(&ABI) {
             self.set(Cell::general(number), self.code.parameter(Type::I32));
         }
-        self.code.builder().function.returns.extend(result_type(shape.gives));
+        self.code.builder().function.returns.extend(ABI.result_type(convention.gives));
     }
 
     pub fn give_results(&mut self) {
-        let gives = self.whole.map_or(0, |(whole, index)| whole.abi.shapes[index].gives);
-        let result = result_type(gives).map(|ty| self.argument(0, ty).value);
+        let gives = self.whole.map_or(0, |(whole, index)| whole.conventions.routines[index].gives);
+        let result = ABI.result_type(gives).map(|ty| self.argument(0, ty).value);
         self.code.exit(Exit::Return(result.into_iter().collect()));
     }
 
@@ -84,7 +55,7 @@ impl<'c> State<'c> {
     }
 
     /// So many registers, of which only some matter.
-    fn words(&mut self, count: u8, passed: Arguments) -> Vec<Value> {
+    fn words(&mut self, count: u8, passed: Registers) -> Vec<Value> {
         let defined = self.defined;
         self.defined &= u128::from(passed);
         let words = (0..count).map(|it| self.argument(it, Type::I32).value).collect();
@@ -126,35 +97,45 @@ impl<'c> State<'c> {
         {
             self.gap(format!("`{name}` {hazard}"));
         }
-        let abi = &whole.abi;
-        let passed = abi.passed(image, callee, abi.traffic[index][node].offered);
-        let wanted = result_type(abi.live_after(index, self.body, way) & RESULTS);
+        let conventions = &whole.conventions;
+        let passed = conventions.passed(
+            abi::call(image, &whole.addresses, callee),
+            conventions.traffic[index][node].offered,
+        );
+        let wanted = ABI.result_type(conventions.wanted(index, self.body.successor(way.to)));
         let prototype = image.prototype(callee);
         let is_surveying = self.is_surveying;
-        let stacked = |shape: Shape| match shape.is_variadic || is_surveying {
+        let stacked = |convention: Convention| match convention.is_variadic || is_surveying {
             true => Stacked::Words,
-            false => Stacked::Exactly(shape.stack_bytes),
+            false => Stacked::Exactly(convention.stack_bytes),
         };
         let (mut arguments, result, stacked) = match (callee, &prototype) {
             (Callee::Routine(address), _) => {
-                let shape = self.shape(whole, index_of(&whole.routines, address));
-                (self.words(shape.registers(), passed), result_type(shape.gives), stacked(shape))
+                let convention =
+                    self.convention(whole, whole.addresses.partition_point(|&it| it < address));
+                (
+                    self.words(convention.registers(&ABI), passed),
+                    ABI.result_type(convention.gives),
+                    stacked(convention),
+                )
             }
             (_, Some(known)) if known.is_variadic => {
                 let mut arguments = self.typed(known);
-                arguments.extend(&self.words(count(passed), passed)[count(known.takes()).into()..]);
+                arguments.extend(&self.words(span(passed), passed)[span(known.takes()).into()..]);
                 (arguments, known.result, Stacked::Values)
             }
             (_, Some(known)) => (self.typed(known), known.result, Stacked::Exactly(0)),
-            (Callee::Pointer, _) if abi.is_closed => {
-                let pointed = if is_surveying { abi.pointed } else { whole.pointed_shape() };
-                let shape = Shape { is_pointed_to: true, ..pointed };
-                (self.words(shape.registers(), passed), wanted, stacked(shape))
+            (Callee::Pointer, _) if conventions.is_closed => {
+                let pointed =
+                    if is_surveying { conventions.pointed } else { whole.pointed_convention() };
+                let convention = Convention { is_pointed_to: true, ..pointed };
+                (self.words(convention.registers(&ABI), passed), wanted, stacked(convention))
             }
-            (Callee::Pointer, _) => (self.words(count(passed), passed), wanted, Stacked::Unsure),
+            (Callee::Pointer, _) => (self.words(span(passed), passed), wanted, Stacked::Unsure),
             (Callee::Import(address), _) => {
-                let result = result_type(whole.import_results.get(&address).copied().unwrap_or(0));
-                (self.words(count(passed), passed), result, Stacked::Unsure)
+                let result =
+                    ABI.result_type(whole.import_results.get(&address).copied().unwrap_or(0));
+                (self.words(span(passed), passed), result, Stacked::Unsure)
             }
         };
         let address = match (name, target) {
@@ -181,17 +162,27 @@ impl<'c> State<'c> {
         let results = code.builder().emit(op, &arguments, result.as_slice());
         if stacked != Stacked::Exactly(0) {
             let call = code.builder().function.insts.last().expect("it was just made").0;
-            let fills_registers = count(self.body.nodes[node].effects.fresh) >= ARGUMENT_COUNT - 1;
-            let fresh = abi.traffic[index][node].fresh;
-            self.lifted.sites.push(Site { call, stacked, callee, fills_registers, fresh });
+            let fills_registers =
+                span(self.body.nodes[node].effects.fresh) >= ABI.argument_registers - 1;
+            let fresh = conventions.traffic[index][node].fresh;
+            let has_format = name.is_some_and(library::takes_format);
+            self.lifted.sites.push(CallSite {
+                call,
+                stacked,
+                callee,
+                has_format,
+                fills_registers,
+                fresh,
+            });
         }
         self.take_result(first.or(results.first().map(|&it| code.term(it))));
     }
 
     pub fn trap(&mut self, node: usize, number: Term<'c>) {
         let code = self.code;
-        let offered = self.whole.map_or(0, |(whole, index)| whole.abi.traffic[index][node].offered);
-        let mut arguments = self.words(ARGUMENT_COUNT, offered);
+        let offered =
+            self.whole.map_or(0, |(whole, index)| whole.conventions.traffic[index][node].offered);
+        let mut arguments = self.words(ABI.argument_registers, offered);
         let result = if number.known() == Some(1) {
             arguments.insert(0, self.read(Cell::general(6)).expect("it has every cell").value);
             let address = self.function_address(SYSTEM_CALL).value;

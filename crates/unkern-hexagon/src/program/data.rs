@@ -81,7 +81,7 @@ fn guess_gap(count: usize) -> Option<String> {
 /// The parts of a region that no function covers.
 fn areas(region: &Region, found: &Found) -> Vec<Range<u32>> {
     let (mut areas, mut start) = (Vec::new(), region.address);
-    let later = &found.routines[super::abi::index_of(&found.routines, start)..];
+    let later = &found.routines[found.routines.partition_point(|it| it.address < start)..];
     for routine in later.iter().take_while(|it| it.address < region.end()) {
         areas.push(start..routine.address);
         start = start.max(routine.body.end);
@@ -117,14 +117,7 @@ impl<'a> Data<'a> {
                 *best = if rank(symbol) > rank(best) { symbol } else { best };
             }
         }
-        let held = image
-            .binary
-            .regions
-            .iter()
-            .filter(|it| !it.is_executable)
-            .flat_map(|it| image.mentions_in(it));
-        let mentions = held.map(|it| it.1).chain(found.mentions.iter().copied());
-        let mut anchors = Vec::from_iter(mentions.map(|it| data.anchor(it)));
+        let mut anchors = Vec::from_iter(found.mentions.iter().map(|&it| data.anchor(it)));
         anchors.sort_unstable();
         let runs = anchors.chunk_by(|a, b| a == b);
         data.repeated = runs.filter(|it| it.len() > 1).map(|it| it[0]).collect();

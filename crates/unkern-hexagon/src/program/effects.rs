@@ -1,50 +1,11 @@
-//! Which registers a run of packets reads and writes.
+//! Which registers a run of packets reads and writes, and what else shows how a function was compiled.
 
-use crate::register::{LR, SP, control};
+use unkern_passes::recover::{RegisterEffects, Registers};
+
+use super::abi::{ABI, ARGUMENTS, Cells, RESULTS};
+use crate::register::{FP, LR, SP, control};
 use crate::semantics::Cell;
 use crate::{Access, Class, Instruction, Packet, Register};
-
-/// A bit for each of `r0` to `r5`, which pass arguments.
-pub(super) type Arguments = u8;
-/// A bit for each [`Cell`].
-pub(super) type Cells = u128;
-
-pub(super) const ARGUMENT_COUNT: u8 = 6;
-pub(super) const ALL_ARGUMENTS: Arguments = 0x3f;
-/// `r1:0`.
-pub(super) const RESULTS: Arguments = 3;
-/// What a callee keeps: `r16` to `r27`, the stack pointer and the frame pointer.
-const KEPT: Cells = 0x6fff_0000;
-pub(super) const AT_ENTRY: Cells = ALL_ARGUMENTS as Cells | 1 << SP;
-
-/// The cells that hold something after a call.
-pub(super) fn after_call(before: Cells) -> Cells {
-    before & KEPT | Cells::from(RESULTS)
-}
-
-/// The number of registers up to the last of some.
-pub(super) fn count(arguments: Arguments) -> u8 {
-    8 - arguments.leading_zeros() as u8
-}
-
-pub(super) fn first(count: u8) -> Arguments {
-    (1 << count) - 1
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Effects {
-    /// Read before they are surely written.
-    pub needs: Arguments,
-    pub kills: Arguments,
-    /// Written, and not read after that.
-    pub fresh: Arguments,
-    /// Read or written.
-    pub touches: Arguments,
-    /// Whether `r1:0` was last written as a pair. `None` if neither is written.
-    pub leaves_pair: Option<bool>,
-    pub stores: bool,
-    pub writes: Cells,
-}
 
 /// What is seen of a whole function.
 #[derive(Clone, Copy, Debug, Default)]
@@ -64,6 +25,7 @@ pub(super) struct Habits {
     pub align: u32,
     pub sets_link: bool,
     pub has_pipelined_loop: bool,
+    pub reads_pc: bool,
     pub reads_counter: bool,
     pub uses_status: bool,
 }
@@ -71,11 +33,33 @@ pub(super) struct Habits {
 /// A predicate's number, and whether it is negated.
 type Guard = (u8, bool);
 
+/// What one instruction does to the registers that pass arguments.
+#[derive(Clone, Copy, Default)]
+struct Touch {
+    /// As they were before the packet.
+    reads: Registers,
+    writes: Registers,
+    guard: Option<Guard>,
+    is_conditional: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct PacketEffects {
+    writes: Cells,
+    touches: [Touch; 5],
+    touch_count: u8,
+    /// The registers that it writes only to read them as `.new`.
+    passed_on: Registers,
+    leaves_pair: Option<bool>,
+    stores: bool,
+}
+
 #[derive(Default)]
 pub(super) struct Tally {
-    pub effects: Effects,
+    pub effects: RegisterEffects,
+    pub writes: Cells,
     /// For each argument register, the guard under which it has been written.
-    guards: [Option<Guard>; ARGUMENT_COUNT as usize],
+    guards: [Option<Guard>; ABI.argument_registers as usize],
 }
 
 fn cells(register: Register) -> Cells {
@@ -92,106 +76,157 @@ fn cells(register: Register) -> Cells {
     }
 }
 
-fn arguments(registers: impl Iterator<Item = Register>) -> Arguments {
-    registers.fold(0, |all, it| all | cells(it) as Arguments & ALL_ARGUMENTS)
+fn all_cells(registers: impl Iterator<Item = Register>) -> Cells {
+    registers.fold(0, |all, it| all | cells(it))
 }
 
-fn members(arguments: Arguments) -> impl Iterator<Item = usize> {
+fn arguments(cells: Cells) -> Registers {
+    cells as Registers & ARGUMENTS
+}
+
+fn sets_predicate(written: Cells, number: u8) -> bool {
+    written >> Cell::predicate(number).0 & 1 != 0
+}
+
+fn members(arguments: Registers) -> impl Iterator<Item = usize> {
     let rests = std::iter::successors(Some(arguments), |it| Some(it & it.wrapping_sub(1)));
     rests.take_while(|&it| it != 0).map(|it| it.trailing_zeros() as usize)
 }
 
-/// The registers whose values from before the packet it reads.
-fn old_reads(instruction: &Instruction) -> impl Iterator<Item = Register> {
-    let old =
-        instruction.operands().filter(|it| it.access != Access::Write && it.producer.is_none());
-    old.filter_map(|it| if let crate::Value::Register(own) = it.value { Some(own) } else { None })
+/// The operands that it reads as `.new`, or those that it reads as they were before the packet.
+fn operands(instruction: &Instruction, are_new: bool) -> Registers {
+    if instruction.producers[0].is_none() {
+        return if are_new {
+            0
+        } else {
+            arguments(all_cells(instruction.registers(Access::Write)))
+        };
+    }
+    let read = instruction
+        .operands()
+        .filter(|it| it.access != Access::Write && it.producer.is_some() == are_new);
+    arguments(all_cells(read.filter_map(|it| {
+        if let crate::Value::Register(own) = it.value { Some(own) } else { None }
+    })))
+}
+
+impl PacketEffects {
+    pub fn of(packet: &Packet) -> Self {
+        let (mut all, mut written) = (Self::default(), [0; 5]);
+        for (instruction, own) in packet.instructions.iter().zip(&mut written) {
+            let cells = all_cells(instruction.writes());
+            (*own, all.writes) = (arguments(cells), all.writes | cells);
+        }
+        for (instruction, writes) in packet.instructions.iter().zip(written) {
+            let (reads, opcode) = (operands(instruction, false), instruction.opcode());
+            all.stores |= opcode.may_store();
+            all.passed_on |= operands(instruction, true);
+            if writes & RESULTS != 0 {
+                all.leaves_pair =
+                    Some(writes & RESULTS == RESULTS && !opcode.syntax.contains("combine"));
+            } else if reads | writes == 0 {
+                continue;
+            }
+            let predicate =
+                instruction.predicate().filter(|it| it.register.class == Class::Predicate);
+            let current =
+                predicate.filter(|it| it.is_new || !sets_predicate(all.writes, it.register.number));
+            let guard = current.map(|it| (it.register.number, it.is_negated));
+            all.touches[usize::from(all.touch_count)] =
+                Touch { reads, writes, guard, is_conditional: instruction.is_conditional() };
+            all.touch_count += 1;
+        }
+        all
+    }
 }
 
 impl Tally {
-    pub fn add(&mut self, packet: &Packet) {
-        let all = || packet.instructions.iter();
-        let written = all().flat_map(Instruction::writes).fold(0, |all, it| all | cells(it));
-        let is_set = |number: u8| written >> Cell::predicate(number).0 & 1 != 0;
-        let guard_of = |instruction: &Instruction| {
-            let it = instruction.predicate().filter(|it| it.register.class == Class::Predicate)?;
-            let is_current = it.is_new || !is_set(it.register.number);
-            is_current.then_some((it.register.number, it.is_negated))
-        };
-        self.guards.iter_mut().for_each(|guard| _ = guard.take_if(|it| is_set(it.0)));
-        let effects = &mut self.effects;
-        for instruction in all() {
-            let (read, guard) = (arguments(old_reads(instruction)), guard_of(instruction));
-            for number in members(read & !effects.kills) {
-                let is_covered = guard.is_some() && self.guards[number] == guard;
-                effects.needs |= Arguments::from(!is_covered) << number;
-            }
-            effects.fresh &= !read;
-            effects.touches |= read;
-            effects.stores |= instruction.opcode().may_store();
+    pub fn add(&mut self, packet: &PacketEffects) {
+        let (effects, touches) = (&mut self.effects, &packet.touches[..packet.touch_count.into()]);
+        self.guards
+            .iter_mut()
+            .for_each(|guard| _ = guard.take_if(|it| sets_predicate(packet.writes, it.0)));
+        for &Touch { reads, guard, .. } in touches {
+            let is_covered = |&number: &usize| self.guards[number] == guard;
+            let covered = members(if guard.is_some() { reads } else { 0 }).filter(is_covered);
+            effects.needs |= covered.fold(reads & !effects.kills, |all, it| all & !(1 << it));
+            effects.fresh &= !reads;
+            effects.touches |= reads;
         }
         let mut once = 0;
-        for instruction in all() {
-            let (own, guard) = (arguments(instruction.writes()), guard_of(instruction));
+        for &Touch { writes, guard, is_conditional, .. } in touches {
             // Two writes in one packet have opposite guards.
-            effects.kills |= if instruction.is_conditional() { own & once } else { own };
-            for number in members(own) {
+            effects.kills |= if is_conditional { writes & once } else { writes };
+            for number in members(writes) {
                 let earlier = std::mem::replace(&mut self.guards[number], guard);
                 let completes = guard.is_some_and(|it| earlier == Some((it.0, !it.1)));
-                effects.kills |= Arguments::from(completes) << number;
+                effects.kills |= Registers::from(completes) << number;
             }
-            once |= own;
-            if own & RESULTS != 0 {
-                effects.leaves_pair = Some(
-                    own & RESULTS == RESULTS && !instruction.opcode().syntax.contains("combine"),
-                );
-            }
+            once |= writes;
         }
-        let passed_on = all()
-            .filter(|it| it.producers != [None; 2])
-            .flat_map(|it| it.operands())
-            .filter(|it| it.producer.is_some());
-        let passed_on = passed_on.filter_map(|it| {
-            if let crate::Value::Register(own) = it.value { Some(own) } else { None }
-        });
-        effects.fresh |= once & !arguments(passed_on);
+        effects.leaves_pair = packet.leaves_pair.or(effects.leaves_pair);
+        effects.stores |= packet.stores;
+        effects.fresh |= once & !packet.passed_on;
         effects.touches |= once;
-        effects.writes |= written;
+        effects.writes |= once;
+        self.writes |= packet.writes;
     }
 }
 
 impl Habits {
-    pub fn add(&mut self, packet: &Packet) {
+    /// Adds those of a packet.
+    pub fn add(&mut self, packet: &Self) {
+        self.frame_bytes = match packet.has_frame {
+            true => self.frame_bytes.max(packet.frame_bytes),
+            false => self.frame_bytes.saturating_add(packet.frame_bytes).min(1 << 24),
+        };
+        self.align = self.align.max(packet.align);
+        self.is_bundled |= packet.is_bundled;
+        self.has_frame |= packet.has_frame;
+        self.moves_stack |= packet.moves_stack;
+        self.restores_stack |= packet.restores_stack;
+        self.copies_stack |= packet.copies_stack;
+        self.sets_link |= packet.sets_link;
+        self.has_pipelined_loop |= packet.has_pipelined_loop;
+        self.reads_pc |= packet.reads_pc;
+        self.reads_counter |= packet.reads_counter;
+        self.uses_status |= packet.uses_status;
+    }
+
+    pub fn of(packet: &Packet) -> Self {
         let own = packet.instructions.iter().filter(|it| !it.entry.is_extender && !it.is("A2_nop"));
-        self.is_bundled |= own.clone().count() > 1;
+        let mut habits = Self { is_bundled: own.clone().count() > 1, ..Self::default() };
         for instruction in own {
             let opcode = instruction.opcode();
-            let written = instruction.registers(Access::Read).fold(0, |all, it| all | cells(it));
-            let read = instruction.registers(Access::Write).fold(0, |all, it| all | cells(it));
+            let written = all_cells(instruction.registers(Access::Read));
+            let read = all_cells(instruction.registers(Access::Write));
             let has = |cells: Cells, cell: Cell| cells >> cell.0 & 1 != 0;
             let is_frame = || opcode.syntax.contains("alloc");
             if opcode.name.ends_with("_allocframe") {
                 let size = instruction.wide_operand().map_or(0, |it| instruction.number(it));
-                (self.has_frame, self.frame_bytes) = (true, self.frame_bytes.max(size));
+                (habits.has_frame, habits.frame_bytes) = (true, habits.frame_bytes.max(size));
             } else if has(written, Cell::general(SP)) && opcode.name == "A2_addi" {
                 let step = (instruction.number(2) as i32).unsigned_abs();
-                self.frame_bytes = self.frame_bytes.saturating_add(step).min(1 << 24);
+                habits.frame_bytes = habits.frame_bytes.saturating_add(step).min(1 << 24);
             } else if has(written, Cell::general(SP)) && opcode.name != "A2_andir" {
-                self.moves_stack = true;
-                self.restores_stack |= opcode.name != "A2_sub";
+                habits.moves_stack = true;
+                habits.restores_stack |= opcode.name != "A2_sub";
             }
-            self.copies_stack |= opcode.name == "A2_tfr"
+            habits.copies_stack |= opcode.name == "A2_tfr"
                 && has(read, Cell::general(SP))
-                && !has(written, Cell::general(crate::register::FP));
+                && !has(written, Cell::general(FP));
             if opcode.name == "A2_andir" {
                 let align = instruction.number(2).wrapping_neg();
-                self.align = self.align.max(if matches!(align, 16..=4096) { align } else { 0 });
+                habits.align = habits.align.max(if matches!(align, 16..=4096) { align } else { 0 });
             }
-            self.sets_link |= has(written, Cell::general(LR)) && !is_frame() && !opcode.may_load();
-            self.has_pipelined_loop |= opcode.name.starts_with("J2_ploop");
-            self.reads_counter |= instruction.flow().is_none()
+            habits.sets_link |=
+                has(written, Cell::general(LR)) && !is_frame() && !opcode.may_load();
+            habits.has_pipelined_loop |= opcode.name.starts_with("J2_ploop");
+            habits.reads_counter |= instruction.flow().is_none()
                 && [control::LC0, control::LC0 + 2].iter().any(|&it| has(read, Cell::control(it)));
-            self.uses_status |= has(read | written, Cell::control(control::USR));
+            habits.uses_status |= has(read | written, Cell::control(control::USR));
+            habits.reads_pc |= opcode.name == "C4_addipc" || has(read, Cell::control(control::PC));
         }
+        habits
     }
 }

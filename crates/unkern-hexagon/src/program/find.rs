@@ -11,19 +11,18 @@ use rustc_hash::FxHashMap;
 use unkern_container::SymbolKind;
 use unkern_container::hexagon::{Kind, Region, Symbol};
 use unkern_ir::work;
+use unkern_passes::recover::Callee;
 
-use super::callee::{Callee, is_padding, makes_frame};
-use super::flow::{Body, Place, is_transfer};
+use super::flow::{Body, Next};
 use super::lift::Scene;
 use super::mention::Mention;
+use super::outline::Outline;
 use super::switch;
 use crate::decoder::ends_packet;
-use crate::{Flow, Image, MAX_PACKET_BYTES, Packet, invalid_size};
+use crate::{Flow, Image, MAX_PACKET_BYTES, Opcode, Packet, invalid_size};
 
 /// The packets that must decode before a call, for it to be more than a chance in data.
-const LEAST_RUN: u32 = 2;
-/// What a thread decodes at a time.
-const SHARE_WORDS: usize = 1 << 8;
+const LEAST_RUN: usize = 2;
 /// A function is lifted to find its switches, and again if it turns out to have other bounds.
 const MAX_LIFTS: usize = 4;
 
@@ -36,9 +35,9 @@ pub(super) struct Routine<'a> {
 pub(super) struct Found<'a> {
     /// In order of address.
     pub routines: Arc<[Routine<'a>]>,
-    /// The addresses in the immediates of all that decodes.
+    /// The addresses in the immediates of all that decodes, and in sections of data.
     pub mentions: Vec<Mention>,
-    /// Those, and the ones that data holds, in order.
+    /// Those, and the ones that data among the code holds, in order.
     pub pointed: Vec<u32>,
 }
 
@@ -65,14 +64,15 @@ pub(super) fn find<'a>(image: &'a Image<'a>, scene: &Scene, given: &[u32]) -> Fo
     for symbol in image.binary.symbols.iter().filter(|it| !it.name.is_empty()) {
         let is_start = symbol.kind == SymbolKind::Function
             || (symbol.kind == SymbolKind::Label && symbol.is_global);
-        if let Some(address) = symbol.address.filter(|&it| is_start && image.packet(it).is_some()) {
+        if let Some(address) = symbol.address.filter(|&it| is_start && image.outline(it).is_some())
+        {
             let best = symbols.entry(address).or_insert(symbol);
             *best = if rank(symbol) > rank(best) { symbol } else { best };
         }
     }
     let sure = symbols.keys().chain(given).chain(&image.binary.entry).copied();
     let sure = sure.chain(image.hooks().into_iter().map(|it| it.1));
-    let starts = sure.filter(|&it| image.packet(it).is_some()).collect();
+    let starts = sure.filter(|&it| image.outline(it).is_some()).collect();
     let (pointed, bodies, ahead) = Default::default();
     let mut finder = Finder { scene, image, symbols, starts, pointed, bodies, ahead };
     let mut mentions = Vec::new();
@@ -81,7 +81,9 @@ pub(super) fn find<'a>(image: &'a Image<'a>, scene: &Scene, given: &[u32]) -> Fo
             finder.sweep(region, &mut mentions);
         }
         // Without sections, data may share a segment with code.
-        if !region.is_executable || matches!(image.binary.kind, Kind::Firmware | Kind::Raw) {
+        if !region.is_executable {
+            mentions.extend(image.mentions_in(region).map(|it| it.1));
+        } else if matches!(image.binary.kind, Kind::Firmware | Kind::Raw) {
             finder.pointed.extend(image.mentions_in(region).map(|it| it.1.address));
         }
     }
@@ -110,57 +112,50 @@ pub(super) fn find<'a>(image: &'a Image<'a>, scene: &Scene, given: &[u32]) -> Fo
 }
 
 impl Finder<'_, '_> {
-    /// Decodes a region from end to end, for the addresses and the calls in it.
+    /// Goes through a region from end to end, for the addresses and the calls in it.
     fn sweep(&mut self, region: &Region, mentions: &mut Vec<Mention>) {
-        // Decoding starts anew after a word that ends a packet, whatever came before. So each thread
-        // can start at one, a run ahead of its share.
-        let words = region.bytes.as_chunks::<4>().0;
-        let cut = |(index, chunk): (usize, &[[u8; 4]])| {
-            let lasts = chunk.iter().zip(1..).filter(|it| ends_packet(u32::from_le_bytes(*it.0)));
-            let mut ends = lasts.map(|(_, count)| 4 * (index * SHARE_WORDS + count));
-            Some((ends.next()?, ends.nth(LEAST_RUN as usize - 1)?))
+        let (image, bytes, mut packet) = (self.image, &*region.bytes, Packet::default());
+        // The parse bits alone say where packets end, and few packets are worth decoding.
+        let has_marks = image.marked_in(region.address..region.end()).next().is_some();
+        let is_wanted = |it: &&Opcode| {
+            it.name.starts_with("J2_call") && !it.name.starts_with("J2_callr")
+                || it.name == "C4_addipc"
+                || it.name == "A4_ext" && !image.is_relocatable()
         };
-        let mut cuts = vec![(0, 0)];
-        cuts.extend(words.chunks(SHARE_WORDS).enumerate().skip(1).filter_map(cut));
-        let shares = work::map_in_parallel(0..cuts.len(), |index| {
-            let (ahead, start) = cuts[index];
-            let end = cuts.get(index + 1).map_or(region.bytes.len(), |it| it.1);
-            self.sweep_share(region, ahead, start..end)
-        });
-        let mut targets = Vec::new();
-        for (own, called) in shares {
-            mentions.extend(own);
-            targets.extend(called);
-        }
-        targets.sort_unstable();
-        targets.dedup();
-        targets.retain(|&it| !self.starts.contains(&it) && self.may_start(it));
-        self.starts.extend(targets);
-    }
-
-    /// The mentions and the targets of calls in some bytes of a region, which is decoded from `offset` on.
-    fn sweep_share(
-        &self,
-        region: &Region,
-        mut offset: usize,
-        share: Range<usize>,
-    ) -> (Vec<Mention>, Vec<u32>) {
-        let (image, mut packet) = (self.image, Packet::default());
-        let (mut mentions, mut targets, mut run) = (Vec::new(), Vec::new(), LEAST_RUN);
-        while offset < share.end {
-            let (rest, address) = (&region.bytes[offset..], region.address + offset as u32);
-            if image.decoder.decode_into(rest, address, &mut packet).is_err() {
-                (offset, run) = (offset + invalid_size(rest), 0);
-                continue;
-            }
-            if offset >= share.start {
+        let wanted =
+            Vec::from_iter(Opcode::all().iter().filter(is_wanted).map(|it| (it.mask, it.bits)));
+        let may_matter =
+            |word: &[u8; 4]| wanted.iter().any(|it| u32::from_le_bytes(*word) & it.0 == it.1);
+        let decode = |offset: usize, packet: &mut Packet| {
+            image
+                .decoder
+                .decode_into(&bytes[offset..], region.address + offset as u32, packet)
+                .is_ok()
+        };
+        let (mut calls, mut offset, mut before) = (Vec::new(), 0, [None; LEAST_RUN]);
+        while offset < bytes.len() {
+            let size = invalid_size(&bytes[offset..]);
+            let words = bytes[offset..][..size].as_chunks().0;
+            if (has_marks || words.iter().any(may_matter)) && decode(offset, &mut packet) {
                 mentions.extend(image.mentions(&packet));
-                let calls = packet.instructions.iter().filter(|it| it.flow() == Some(Flow::Call));
-                targets.extend(calls.filter_map(|it| it.target()).filter(|_| run >= LEAST_RUN));
+                let own = packet.instructions.iter().filter(|it| it.flow() == Some(Flow::Call));
+                calls.extend(own.filter_map(|it| Some((it.target()?, before))));
             }
-            (offset, run) = (offset + packet.size as usize, run + 1);
+            before.rotate_right(1);
+            (before[0], offset) = (Some(offset as u32), offset + size);
         }
-        (mentions, targets)
+        calls.sort_unstable_by_key(|it| it.0);
+        let mut is_run = |before: &[Option<u32>]| {
+            before.iter().flatten().all(|&it| decode(it as usize, &mut packet))
+        };
+        let called = calls.chunk_by(|a, b| a.0 == b.0).filter(|calls| {
+            let target = calls[0].0;
+            !self.starts.contains(&target)
+                && self.may_start(target)
+                && calls.iter().any(|it| is_run(&it.1))
+        });
+        let targets = Vec::from_iter(called.map(|calls| calls[0].0));
+        self.starts.extend(targets);
     }
 
     /// The end of the function that a symbol says an address is in.
@@ -174,17 +169,14 @@ impl Finder<'_, '_> {
         let image = self.image;
         let is_free = image.region(address).is_some_and(|it| has_functions(&it))
             && self.known_end(address).is_none();
-        let Some(own) = image.packet(address).filter(|_| is_free) else { return false };
+        let Some(own) = image.outline(address).filter(|_| is_free) else { return false };
         let ends_packet = |at: u32| image.word(at).is_none_or(ends_packet);
         let before = |words: u32| address.wrapping_sub(4 * words);
         let words = (1..=MAX_PACKET_BYTES as u32 / 4).find(|&it| ends_packet(before(it + 1)));
-        let is_closed = |it: Packet| {
-            is_padding(&it)
-                || it.instructions.iter().any(|it| is_transfer(it) && !it.is_conditional())
-        };
-        makes_frame(&own)
+        let is_closed = |it: Outline| it.is_padding || it.branches().any(|it| !it.is_conditional);
+        own.habits.has_frame
             || (ends_packet(before(1))
-                && words.and_then(|it| image.packet(before(it))).is_none_or(is_closed))
+                && words.and_then(|it| image.outline(before(it))).is_none_or(is_closed))
     }
 
     fn bounds(&self, start: u32) -> Range<u32> {
@@ -211,10 +203,9 @@ impl Finder<'_, '_> {
             let end = body.end.max(self.known_end(bounds.start).unwrap_or(0));
             let is_last = end <= bounds.start || !self.is_plausible(&body);
             traced.push((bounds.clone(), body));
-            let mut later = self.image.packets(end).take_while(|it| it.address < bounds.end);
-            match later.find(|it| !is_padding(it)).filter(|_| !is_last) {
-                Some(next) => bounds.start = next.address,
-                None => return traced,
+            bounds.start = self.image.skip_padding(end, bounds.end);
+            if is_last || bounds.is_empty() || self.image.outline(bounds.start).is_none() {
+                return traced;
             }
         }
     }
@@ -242,12 +233,12 @@ impl Finder<'_, '_> {
         let mut address = region.address.checked_next_multiple_of(4).unwrap_or(end);
         let (mut follows_code, mut tried_up_to) = (image.binary.kind != Kind::Firmware, 0);
         while address < end {
-            let packet = image.packet(address);
-            let is_likely = |packet: &Packet| {
+            let packet = image.outline(address);
+            let is_likely = |packet: &Outline| {
                 address >= tried_up_to
-                    && !is_padding(packet)
+                    && !packet.is_padding
                     && (follows_code
-                        || makes_frame(packet)
+                        || packet.habits.has_frame
                         || (self.pointed.binary_search(&address).is_ok()
                             && self.may_start(address)))
             };
@@ -265,9 +256,10 @@ impl Finder<'_, '_> {
                 .bodies
                 .get(&address)
                 .map(|it| it.end.max(self.known_end(address).unwrap_or(0)));
-            let is_gap = packet.as_ref().map_or(image.word(address) == Some(0), is_padding);
+            let is_gap = packet.as_ref().map_or(image.word(address) == Some(0), |it| it.is_padding);
             follows_code = after.is_some() || (follows_code && is_gap);
-            let next = after.or(packet.map(|it| it.end())).unwrap_or(address.saturating_add(4));
+            let next =
+                after.or(packet.map(|it| it.end(address))).unwrap_or(address.saturating_add(4));
             let start = self.starts.range(address + 1..).next().copied();
             address = start.unwrap_or(end).min(next.checked_next_multiple_of(4).unwrap_or(end));
         }
@@ -277,11 +269,11 @@ impl Finder<'_, '_> {
     fn is_plausible(&self, body: &Body) -> bool {
         let is_odd = |node: &super::flow::Node| {
             node.ways.iter().any(|way| match (way.to, way.callee()) {
-                (Place::Lost(_), _) => true,
-                (Place::Nowhere, None) => way.action == super::flow::Action::None,
+                (Next::Lost(_), _) => true,
+                (Next::Nowhere, None) => way.action == super::flow::Action::None,
                 (_, Some(Callee::Routine(to))) => {
-                    let runs_on = self.image.packet(node.last).is_some_and(|it| {
-                        it.end() == to && !it.instructions.iter().any(is_transfer)
+                    let runs_on = self.image.outline(node.last).is_some_and(|it| {
+                        it.end(node.last) == to && it.branches().next().is_none()
                     });
                     runs_on || !(self.starts.contains(&to) || self.may_start(to))
                 }

@@ -1,18 +1,19 @@
 //! Follows a function's packets from its start, and gives the graph of their runs.
 
-use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
+use unkern_passes::recover::{Callee, RegisterEffects};
 
 use super::Block;
-use super::callee::{Callee, is_padding, makes_frame};
-use super::effects::{Effects, Habits, Tally};
+use super::abi::Cells;
+use super::effects::{Habits, PacketEffects, Tally};
+use super::outline::Outline;
 use super::switch::Switch;
 use crate::library::Spill;
-use crate::{Flow, Image, Instruction, Packet};
+use crate::{Flow, Image};
 
 /// What happens on a way out of a packet.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -29,7 +30,7 @@ pub(super) enum Action {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Place {
+pub(super) enum Next {
     Inside(u32),
     Return,
     /// After a call that does not return.
@@ -41,7 +42,7 @@ pub(super) enum Place {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Way {
     pub action: Action,
-    pub to: Place,
+    pub to: Next,
 }
 
 /// Packets that run one after another.
@@ -52,7 +53,8 @@ pub(super) struct Node {
     /// One for each of that packet's transfers, then for the ends of loops, and then for going on.
     /// The first whose condition holds is taken.
     pub ways: SmallVec<[Way; 2]>,
-    pub effects: Effects,
+    pub effects: RegisterEffects,
+    pub writes: Cells,
 }
 
 pub(super) struct Body {
@@ -76,13 +78,25 @@ struct Tracer<'a> {
     image: &'a Image<'a>,
     bounds: Range<u32>,
     saved_bytes: u32,
-    /// The packet that was last checked, which is most often the next to be followed.
-    checked: Cell<Option<Packet>>,
+}
+
+/// A packet that has been reached.
+struct Step {
+    address: u32,
+    end: u32,
+    is_leader: bool,
+    effects: PacketEffects,
+    /// Empty if it only goes on to the next.
+    ways: SmallVec<[Way; 2]>,
 }
 
 impl Way {
-    fn to(to: Place) -> Self {
+    fn to(to: Next) -> Self {
         Self { action: Action::None, to }
+    }
+
+    fn inside(&self) -> Option<u32> {
+        if let Next::Inside(to) = self.to { Some(to) } else { None }
     }
 
     pub fn callee(&self) -> Option<Callee> {
@@ -93,59 +107,74 @@ impl Way {
 impl Body {
     /// A jump out of `bounds` is a last call.
     pub fn trace(image: &Image, bounds: Range<u32>, switches: BTreeMap<u32, Switch>) -> Self {
-        let mut tracer =
-            Tracer { image, bounds: bounds.clone(), saved_bytes: 0, checked: Cell::new(None) };
-        let (mut seen, mut leaders) = (FxHashMap::default(), FxHashSet::from_iter([bounds.start]));
-        let (mut work, mut habits) =
-            (vec![(bounds.start, LoopStarts::default())], Habits::default());
-        let mut packets = Vec::with_capacity((bounds.len() / 8).min(LIKELY_PACKETS));
-        while let Some((address, mut loops)) = work.pop() {
-            if seen.contains_key(&address) {
-                leaders.insert(address);
+        let mut tracer = Tracer { image, bounds: bounds.clone(), saved_bytes: 0 };
+        let likely = (bounds.len() / 4).min(LIKELY_PACKETS);
+        let mut seen = FxHashMap::with_capacity_and_hasher(likely, Default::default());
+        let (mut steps, mut habits) = (Vec::<Step>::with_capacity(likely), Habits::default());
+        let mut work = vec![(bounds.start, LoopStarts::default(), true)];
+        // The packet that the last one runs into, which has been looked up already.
+        let mut ahead = None;
+        while let Some((address, mut loops, is_leader)) = work.pop() {
+            let outline = ahead.take();
+            if let Some(&index) = seen.get(&address) {
+                let step: &mut Step = &mut steps[index];
+                step.is_leader = true;
                 continue;
             }
-            let checked = tracer.checked.take().filter(|it| it.address == address);
-            let Some(packet) = checked.or_else(|| image.packet(address)) else { continue };
-            habits.add(&packet);
-            let ways = tracer.ways(&packet, loops);
-            for setup in packet.instructions.iter().filter(|it| it.flow() == Some(Flow::LoopSetup))
+            let Some(packet) = outline.or_else(|| image.outline(address)) else { continue };
+            habits.add(&packet.habits);
+            let end = packet.end(address);
+            let is_quiet = packet.branches().next().is_none()
+                && packet.ends_loop == [false; 2]
+                && !packet.leaves_exception;
+            if is_quiet && bounds.contains(&end) {
+                ahead = image.outline(end);
+            }
+            let mut ways = if ahead.is_some() {
+                SmallVec::new()
+            } else {
+                tracer.ways(address, &packet, loops)
+            };
+            for (start, distance) in loops.iter_mut().zip(packet.loop_starts) {
+                *start = distance.map(|it| address.wrapping_add(it)).or(*start);
+            }
+            if matches!(ways[..], [Way { action: Action::None, to: Next::Inside(to) }] if to == end)
+                && packet.ends_loop == [false; 2]
             {
-                loops[usize::from(setup.opcode().syntax.starts_with("loop1"))] = setup.target();
+                ways.clear();
             }
-            let is_plain = matches!(ways[..], [Way { action: Action::None, to: Place::Inside(to) }] if to == packet.end())
-                && packet.ends_loop == [false; 2];
-            let cases = switches.get(&address).into_iter().flat_map(|it| &it.targets).copied();
-            let inside = |way: &Way| if let Place::Inside(to) = way.to { Some(to) } else { None };
-            for to in ways.iter().filter_map(inside).chain(cases) {
-                leaders.extend((!is_plain).then_some(to));
-                work.push((to, loops));
+            if ways.is_empty() {
+                work.push((end, loops, false));
+            } else {
+                let cases = switches.get(&address).into_iter().flat_map(|it| &it.targets).copied();
+                work.extend(
+                    ways.iter().filter_map(Way::inside).chain(cases).map(|to| (to, loops, true)),
+                );
             }
-            seen.insert(address, (packet.end(), packets.len(), (!is_plain).then_some(ways)));
-            packets.push(packet);
+            seen.insert(address, steps.len());
+            steps.push(Step { address, end, is_leader, effects: packet.effects, ways });
         }
-        let node = |&start: &u32| {
-            let (mut tally, mut last) = (Tally::default(), start);
-            loop {
-                let step = seen.get(&last)?;
-                tally.add(&packets[step.1]);
-                let ways = match step {
-                    (.., Some(ways)) => ways.clone(),
-                    &(end, _, None) if leaders.contains(&end) => {
-                        [Way::to(Place::Inside(end))][..].into()
-                    }
-                    &(end, _, None) => {
-                        last = end;
-                        continue;
-                    }
-                };
-                return Some(Node { start, last, ways, effects: tally.effects });
+        // What a packet runs into is a leader, unless it is the next step.
+        let runs = steps.chunk_by(|before, step| before.ways.is_empty() && !step.is_leader);
+        let node = |run: &[Step]| {
+            let (mut tally, last) = (Tally::default(), &run[run.len() - 1]);
+            run.iter().for_each(|it| tally.add(&it.effects));
+            let ways = match &last.ways[..] {
+                [] => SmallVec::from_slice(&[Way::to(Next::Inside(last.end))]),
+                ways => SmallVec::from_slice(ways),
+            };
+            Node {
+                start: run[0].address,
+                last: last.address,
+                ways,
+                effects: tally.effects,
+                writes: tally.writes,
             }
         };
-        let mut starts = Vec::from_iter(leaders.iter().copied());
-        starts.sort_unstable();
-        let mut nodes = Vec::with_capacity(starts.len());
-        nodes.extend(starts.iter().filter_map(node));
-        let end = seen.values().map(|it| it.0).max().unwrap_or(bounds.start);
+        let mut nodes = Vec::with_capacity(steps.iter().filter(|it| it.is_leader).count());
+        nodes.extend(runs.map(node));
+        nodes.sort_unstable_by_key(|it| it.start);
+        let end = steps.iter().map(|it| it.end).max().unwrap_or(bounds.start);
         Self { nodes, switches, end, habits, saved_bytes: tracer.saved_bytes }
     }
 
@@ -155,9 +184,8 @@ impl Body {
 
     pub fn blocks(&self) -> Vec<Block> {
         let block = |node: &Node| {
-            let inside = |way: &Way| if let Place::Inside(to) = way.to { Some(to) } else { None };
             let cases = self.switches.get(&node.last).into_iter().flat_map(|it| &it.targets);
-            let targets = node.ways.iter().filter_map(inside).chain(cases.copied());
+            let targets = node.ways.iter().filter_map(Way::inside).chain(cases.copied());
             let index = |to: u32| self.nodes.binary_search_by_key(&to, |it| it.start).ok();
             let mut successors: Vec<usize> = targets.filter_map(index).collect();
             successors.sort_unstable();
@@ -184,42 +212,39 @@ impl Body {
     }
 }
 
-pub(super) fn is_transfer(instruction: &Instruction) -> bool {
-    instruction.flow().is_some_and(|it| it.is_branch() || instruction.is("J2_trap0"))
-}
-
 impl Tracer<'_> {
-    fn ways(&mut self, packet: &Packet, loops: LoopStarts) -> SmallVec<[Way; 2]> {
-        let mut ways = SmallVec::new();
-        for instruction in packet.instructions.iter().filter(|it| is_transfer(it)) {
-            ways.push(match (instruction.flow(), instruction.target()) {
-                (Some(Flow::Jump), Some(target)) => self.jump(target),
-                (Some(Flow::Call), Some(target)) => self.call(self.image.callee(target), packet),
-                (Some(Flow::IndirectCall), _) => self.call(Callee::Pointer, packet),
-                (Some(Flow::Return), _) => Way::to(Place::Return),
-                (Some(Flow::Trap), _) => Way { action: Action::Trap, to: self.after(packet) },
-                _ => Way { action: Action::Dispatch, to: Place::Return },
+    fn ways(&mut self, address: u32, packet: &Outline, loops: LoopStarts) -> SmallVec<[Way; 2]> {
+        let (mut ways, end) = (SmallVec::new(), packet.end(address));
+        let is_call = packet.branches().all(|it| it.flow != Flow::Trap);
+        for branch in packet.branches() {
+            let target = address.wrapping_add(branch.distance);
+            ways.push(match branch.flow {
+                Flow::Jump => self.jump(target),
+                Flow::Call => self.call(self.image.callee(target), end, is_call),
+                Flow::IndirectCall => self.call(Callee::Pointer, end, is_call),
+                Flow::Return => Way::to(Next::Return),
+                Flow::Trap => Way { action: Action::Trap, to: self.after(end, is_call) },
+                _ => Way { action: Action::Dispatch, to: Next::Return },
             });
-            if !instruction.is_conditional() {
+            if !branch.is_conditional {
                 return ways;
             }
         }
         for number in (0..2).filter(|&it| packet.ends_loop[usize::from(it)]) {
             let start = loops[usize::from(number)].and_then(|it| self.inside(it));
-            let to = start.unwrap_or(Place::Lost(packet.address));
+            let to = start.unwrap_or(Next::Lost(address));
             ways.push(Way { action: Action::Repeat(number), to });
         }
-        let is_last = packet.instructions.iter().any(|it| it.flow() == Some(Flow::ExceptionReturn));
-        ways.push(match is_last || self.image.stored(packet.end()).is_empty() {
-            true => Way::to(Place::Nowhere),
-            false => self.jump(packet.end()),
+        ways.push(match packet.leaves_exception || self.image.stored(end).is_empty() {
+            true => Way::to(Next::Nowhere),
+            false => self.jump(end),
         });
         ways
     }
 
-    fn inside(&self, address: u32) -> Option<Place> {
-        let is_valid = || self.image.packet(address).map(|it| self.checked.set(Some(it))).is_some();
-        let place = || if is_valid() { Place::Inside(address) } else { Place::Lost(address) };
+    fn inside(&self, address: u32) -> Option<Next> {
+        let is_valid = || self.image.outline(address).is_some();
+        let place = || if is_valid() { Next::Inside(address) } else { Next::Lost(address) };
         self.bounds.contains(&address).then(place)
     }
 
@@ -228,50 +253,43 @@ impl Tracer<'_> {
             return Way::to(place);
         }
         match self.image.callee(target) {
-            Callee::Routine(address) if self.image.packet(address).is_none() => {
-                Way::to(Place::Lost(address))
+            Callee::Routine(address) if self.image.outline(address).is_none() => {
+                Way::to(Next::Lost(address))
             }
             callee if self.image.spill(callee).is_some_and(|it| it.0 != Spill::Save) => {
-                Way::to(Place::Return)
+                Way::to(Next::Return)
             }
-            callee => Way { action: Action::Call(callee), to: Place::Return },
+            callee => Way { action: Action::Call(callee), to: Next::Return },
         }
     }
 
-    fn call(&mut self, callee: Callee, packet: &Packet) -> Way {
-        let next = self.inside(packet.end()).unwrap_or(Place::Nowhere);
+    fn call(&mut self, callee: Callee, end: u32, is_call: bool) -> Way {
+        let next = |tracer: &Self| tracer.inside(end).unwrap_or(Next::Nowhere);
         match (callee, self.image.spill(callee)) {
             (_, Some((Spill::Save, last))) => {
                 self.saved_bytes = self.saved_bytes.max(4 * (u32::from(last) - 15));
-                Way::to(next)
+                Way::to(next(self))
             }
-            (_, Some((Spill::Leave, _))) => Way { action: Action::Leave, to: next },
-            (_, Some((Spill::Return, _))) => Way::to(Place::Return),
-            (Callee::Routine(address), _) if self.image.packet(address).is_none() => {
-                Way::to(Place::Lost(address))
+            (_, Some((Spill::Leave, _))) => Way { action: Action::Leave, to: next(self) },
+            (_, Some((Spill::Return, _))) => Way::to(Next::Return),
+            (Callee::Routine(address), _) if self.image.outline(address).is_none() => {
+                Way::to(Next::Lost(address))
             }
             _ if self.image.prototype(callee).is_some_and(|it| it.never_returns) => {
-                Way { action: Action::Call(callee), to: Place::Nowhere }
+                Way { action: Action::Call(callee), to: Next::Nowhere }
             }
-            _ => Way { action: Action::Call(callee), to: self.after(packet) },
+            _ => Way { action: Action::Call(callee), to: self.after(end, is_call) },
         }
     }
 
     /// Where a call returns to. It does not if only padding and another function follow.
-    fn after(&self, packet: &Packet) -> Place {
-        let is_call = packet.instructions.iter().all(|it| it.flow() != Some(Flow::Trap));
-        let mut address = packet.end();
-        while let Some(next) = self.image.packet(address).filter(|_| address < self.bounds.end) {
-            if is_call && makes_frame(&next) {
-                break;
-            } else if !is_padding(&next) {
-                return Place::Inside(packet.end());
-            }
-            address = next.end();
+    fn after(&self, end: u32, is_call: bool) -> Next {
+        let address = self.image.skip_padding(end, self.bounds.end);
+        match self.image.outline(address) {
+            _ if address == self.bounds.end => Next::Nowhere,
+            Some(next) if !(is_call && next.habits.has_frame) => Next::Inside(end),
+            None if self.image.word(address).is_some_and(|it| it != 0) => Next::Lost(address),
+            _ => Next::Nowhere,
         }
-        let is_unknown = address < self.bounds.end
-            && self.image.packet(address).is_none()
-            && self.image.word(address).is_some_and(|it| it != 0);
-        if is_unknown { Place::Lost(address) } else { Place::Nowhere }
     }
 }

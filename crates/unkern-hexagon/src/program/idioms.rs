@@ -1,9 +1,10 @@
 //! Folds the steps in which Hexagon multiplies doubles and divides floats.
+//!
+//! Each whole sequence is how the manual has the operation computed, so it stands for one instruction.
 
 use rustc_hash::FxHashMap;
 use unkern_ir::{Build, Emit, Function, Op, Value};
-
-use super::tidy::{callee, replace, rewrite};
+use unkern_passes::recover::{callee, replace, rewrite};
 
 const ONE: u128 = 0x3f80_0000;
 const SIGN: u128 = 0x8000_0000;

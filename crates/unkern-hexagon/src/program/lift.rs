@@ -7,10 +7,11 @@ use rustc_hash::FxHashMap;
 use unkern_ir::ssa::Variables;
 use unkern_ir::{Block, Build, Edge, Exit, Function, Inst, Linkage, Op, Type, Value};
 
+use unkern_passes::recover::{CallSite, Environment, Places};
+
 use super::Whole;
-use super::calls::Site;
+use super::abi::Cells;
 use super::data::Target;
-use super::effects::Cells;
 use super::flow::Body;
 use super::mention::Mention;
 use crate::image::Reference;
@@ -40,8 +41,20 @@ pub(super) struct Lifted {
     pub function: Function,
     /// The stack pointer at the entry.
     pub stack: Value,
+    pub sites: Vec<CallSite>,
+    pub notes: Notes,
+}
+
+impl Lifted {
+    pub fn places(&self, environment: &dyn Environment) -> Places {
+        let addresses = self.notes.addresses.iter().map(|it| (*it.0, it.1.address));
+        Places::of(&self.function, self.stack, addresses, environment)
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Notes {
     pub addresses: FxHashMap<Value, Mention>,
-    pub sites: Vec<Site>,
     /// For each jump through a register, its packet and an op from its target to its case.
     pub jumps: Vec<(u32, Inst)>,
     /// For each end of a hardware loop, an op on the register with its start, and what that must hold.
@@ -100,7 +113,7 @@ pub(super) fn lift<'a>(
 ) -> Lifted {
     let code = Code::new("");
     let stack = unknown(&code, Type::I32, "the stack pointer");
-    let (addresses, sites, jumps, loops, events) = Default::default();
+    let (sites, notes) = Default::default();
     let function = Function::new("");
     let mut state = State {
         code: &code,
@@ -108,7 +121,7 @@ pub(super) fn lift<'a>(
         body,
         whole,
         is_surveying,
-        lifted: Lifted { function, stack: stack.value, addresses, sites, jumps, loops, events },
+        lifted: Lifted { function, stack: stack.value, sites, notes },
         defined: 0,
         variables: Variables::default(),
         blocks: body.nodes.iter().map(|_| code.add_block()).collect(),
@@ -214,13 +227,13 @@ impl<'c> Host<'c> for State<'c> {
     }
 
     fn note(&mut self, event: Event) {
-        if !self.lifted.events.contains(&event) {
-            self.lifted.events.push(event);
+        if !self.lifted.notes.events.contains(&event) {
+            self.lifted.notes.events.push(event);
         }
     }
 
     fn settings(&self) -> Settings {
-        // NaNs get their bits later, in `nans`.
+        // NaNs get their bits later, where the code looks at them.
         Settings { exact: false, ..self.scene.settings }
     }
 }
@@ -304,7 +317,7 @@ impl<'c> State<'c> {
                 it.unknown(Type::I32, what)
             }
         });
-        self.lifted.addresses.insert(value.value, mention);
+        self.lifted.notes.addresses.insert(value.value, mention);
         value
     }
 

@@ -2,40 +2,31 @@
 //!
 //! | Step | Where |
 //! | --- | --- |
-//! | find the functions, their graphs and their switches | `find`, `flow`, `switch` |
+//! | find the functions, their graphs and their switches | `outline`, `effects`, `find`, `flow`, `switch` |
 //! | tell addresses from numbers, and cut the data into variables | `mention`, `data` |
-//! | work out the registers that calls pass | `effects`, `abi` |
-//! | learn what calls pass on the stack, when a function is asked for | `analysis` |
+//! | describe the calls to `unkern_passes::recover`, and keep what that learns | `abi`, `analysis` |
 //! | lift each function | `lift`, `ways`, `calls` |
-//! | drop what only the machine needs | `known`, `tidy`, `idioms` |
-//! | keep what a device or a NaN would show | `device`, `nans` |
-//! | pass arguments on the stack, and cut frames into variables | `stack`, `foreign`, `frame` |
-//! | check that what passes between files is a plain word | `results` |
-//! | add constructors, weak symbols and aliases | `linker` |
+//! | say what takes several instructions: tables, saved registers, divisions | `resolve`, `idioms` |
+//! | have its arguments and variables recovered | `routine` |
+//! | add constructors, weak symbols and aliases | `module`, `linker` |
 
 mod abi;
 mod analysis;
 mod callee;
 mod calls;
 mod data;
-mod device;
 mod effects;
 mod find;
 mod flow;
-mod foreign;
-mod frame;
 mod idioms;
-mod known;
 mod lift;
 mod linker;
 mod mention;
 mod module;
-mod nans;
-mod results;
+mod outline;
+mod resolve;
 mod routine;
-mod stack;
 mod switch;
-mod tidy;
 mod ways;
 
 use std::ops::RangeInclusive;

@@ -8,13 +8,14 @@ use unkern_ir::work;
 use unkern_ir::{
     Function, Global, Linkage, Module, PointerWidths, Requirement, Space, Type, Variable,
 };
+use unkern_passes::recover::check_results;
 
-use super::calls::{SYSTEM_CALL, result_type};
-use super::effects::ARGUMENT_COUNT;
+use super::abi::ABI;
+use super::calls::SYSTEM_CALL;
 use super::lift::{STATUS, buffer_name};
 use super::mention::Mention;
 use super::routine::Finished;
-use super::{Names, Prepare, Whole, results};
+use super::{Names, Prepare, Whole};
 use crate::library::{self, Prototype};
 use crate::semantics::{Buffer, Event};
 
@@ -66,12 +67,15 @@ impl Whole<'_> {
         for name in &defined.used {
             let Some(&index) = self.by_name.get(name) else { continue };
             if chosen.binary_search(&index).is_err() {
-                let shape = self.shape(index);
-                let on_stack = if shape.is_variadic { 0 } else { shape.stack_bytes / 4 };
+                let convention = self.convention(index);
+                let on_stack = if convention.is_variadic { 0 } else { convention.stack_bytes / 4 };
                 let prototype = Prototype {
-                    parameters: vec![Type::I32; usize::from(shape.registers()) + on_stack as usize],
-                    result: result_type(shape.gives),
-                    is_variadic: shape.is_variadic,
+                    parameters: vec![
+                        Type::I32;
+                        usize::from(convention.registers(&ABI)) + on_stack as usize
+                    ],
+                    result: ABI.result_type(convention.gives),
+                    is_variadic: convention.is_variadic,
                     never_returns: false,
                 };
                 module.functions.push(declaration(name, &prototype));
@@ -125,7 +129,7 @@ impl Whole<'_> {
             all_mentions.extend(mentions);
             all_results.push(results);
         }
-        results::check(&mut functions, &all_results);
+        check_results(&mut functions, &all_results);
         // A function that is left out is declared with words, and other processors return a float elsewhere.
         for (function, results) in functions.iter_mut().zip(&all_results).filter(|_| is_part) {
             for (name, is_float) in results.callees() {
@@ -165,7 +169,7 @@ impl Whole<'_> {
                 (name, _) if !used.remove(name) => {}
                 (name, true) => {
                     let result =
-                        result_type(self.import_results.get(address).copied().unwrap_or(0));
+                        ABI.result_type(self.import_results.get(address).copied().unwrap_or(0));
                     let unknown = Prototype {
                         parameters: Vec::new(),
                         result,
@@ -180,7 +184,7 @@ impl Whole<'_> {
             }
         }
         if used.contains(SYSTEM_CALL) {
-            let parameters = vec![Type::I32; usize::from(ARGUMENT_COUNT) + 1];
+            let parameters = vec![Type::I32; usize::from(ABI.argument_registers) + 1];
             let prototype = Prototype {
                 parameters,
                 result: Some(Type::I32),

@@ -5,10 +5,10 @@ use std::ops::Range;
 
 use rustc_hash::FxHashSet;
 use unkern_ir::cfg::Cfg;
-use unkern_ir::{Function, Op, Value};
+use unkern_ir::{Function, Inst, Op, Value};
+use unkern_passes::recover::{Place, Places};
 
 use super::flow::{Action, Body};
-use super::known::{Facts, Known};
 use super::lift::{Scene, lift};
 use crate::Image;
 
@@ -72,15 +72,15 @@ pub(super) fn is_computed(function: &Function, cfg: &Cfg, target: Value) -> bool
 
 impl Lookup {
     /// `note` has the operands of a jump's note: its condition and its target.
-    pub fn of(function: &Function, facts: &Facts, note: &[Value]) -> Option<Self> {
+    pub fn of(function: &Function, places: &Places, note: &[Value]) -> Option<Self> {
         let taken = |value: Value| {
             let sides =
                 std::iter::successors(Some(value), |&it| decided(function, it, note[0], true));
             sides.last().unwrap_or(value)
         };
         let target = taken(note[1]);
-        let address = |value: Value| match facts[value] {
-            Known::Address(address) | Known::Reloaded(address) => Some(address),
+        let address = |value: Value| match places[value] {
+            Place::Address(address) | Place::Reloaded(address) => Some(address),
             _ => None,
         };
         let based = |sum: Value| {
@@ -103,6 +103,26 @@ impl Lookup {
     }
 }
 
+/// The packet of each jump through a register, and how it reads its target.
+fn lookups(scene: &Scene, body: &Body, bounds: &Range<u32>) -> Vec<(u32, Option<Lookup>)> {
+    let image = scene.image;
+    // Code that mentions no address has no table, and need not be lifted to tell.
+    if image.is_relocatable()
+        && !body.habits.reads_pc
+        && image.marked_in(bounds.clone()).next().is_none()
+    {
+        let jumps =
+            body.nodes.iter().filter(|it| it.ways.iter().any(|it| it.action == Action::Dispatch));
+        return jumps.map(|it| (it.last, None)).collect();
+    }
+    let lifted = lift(scene, body, None, true);
+    let (function, places) = (&lifted.function, lifted.places(image));
+    let lookup = |&(packet, note): &(u32, Inst)| {
+        (packet, Lookup::of(function, &places, &function.insts[note].args))
+    };
+    lifted.notes.jumps.iter().map(lookup).collect()
+}
+
 /// Traces a function with its switches. `pointed` has all addresses that code or data mention, in
 /// order. `has_end` says that `bounds` hold no other function.
 pub(super) fn trace(scene: &Scene, bounds: Range<u32>, pointed: &[u32], has_end: bool) -> Body {
@@ -112,12 +132,7 @@ pub(super) fn trace(scene: &Scene, bounds: Range<u32>, pointed: &[u32], has_end:
         if body.ways().all(|it| it.action != Action::Dispatch) {
             break;
         }
-        let lifted = lift(scene, &body, None, true);
-        let facts = Facts::of(&lifted, image);
-        let function = &lifted.function;
-        let lookups: Vec<_> = (lifted.jumps.iter())
-            .map(|it| (it.0, Lookup::of(function, &facts, &function.insts[it.1].args)))
-            .collect();
+        let lookups = lookups(scene, &body, &bounds);
         let mut tables: Vec<u32> = lookups.iter().flat_map(|it| &it.1).map(|it| it.table).collect();
         tables.sort_unstable();
         let switch = |(packet, lookup): &(u32, Option<Lookup>)| {
@@ -129,7 +144,7 @@ pub(super) fn trace(scene: &Scene, bounds: Range<u32>, pointed: &[u32], has_end:
             let labelled = || {
                 let later = &pointed[pointed.partition_point(|&it| it <= bounds.start)..];
                 let labels = later.iter().take_while(|&&it| has_end && it < bounds.end).copied();
-                let targets = labels.filter(|&it| image.packet(it).is_some()).take(MAX_CASES);
+                let targets = labels.filter(|&it| image.outline(it).is_some()).take(MAX_CASES);
                 Switch { table: None, targets: targets.collect() }
             };
             let found = tabled.filter(|it| !it.targets.is_empty()).unwrap_or_else(labelled);
@@ -157,7 +172,7 @@ fn entries(image: &Image, bounds: &Range<u32>, lookup: &Lookup, stops: &[u32]) -
     let is_fixed = image.region(table).is_some_and(|it| !it.is_writable || it.is_executable);
     let places = (table..stop).step_by(4).take(if is_fixed { MAX_CASES } else { 0 });
     let all: Vec<u32> = places.map_while(target).collect();
-    let is_case = |&it: &u32| it < bounds.end && image.packet(it).is_some();
+    let is_case = |&it: &u32| it < bounds.end && image.outline(it).is_some();
     let Some(any) = all.iter().copied().find(is_case) else { return Vec::new() };
     all.iter().map(|it| if is_case(it) { *it } else { any }).collect()
 }

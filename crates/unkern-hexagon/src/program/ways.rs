@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use unkern_ir::{Build, Edge, Emit, Exit, Op, Origin, Type};
 
-use super::effects::{AT_ENTRY, Cells, after_call};
-use super::flow::{Action, Body, Node, Place, Way};
+use super::abi::{AT_ENTRY, Cells, after_call};
+use super::flow::{Action, Body, Next, Node, Way};
 use super::lift::State;
+use super::resolve::unset;
 use super::switch::{MAX_CASES, decided};
-use super::tidy::unset;
 use crate::Packet;
 use crate::register::{FP, SP, control};
 use crate::semantics::code::Term;
@@ -23,9 +23,9 @@ fn defined_cells(body: &Body) -> Vec<(Cells, Cells)> {
         let (node, (some, all)) = (&body.nodes[index], defined[index]);
         for way in &node.ways {
             let [some, all] = [some, all]
-                .map(|it| it | node.effects.writes)
+                .map(|it| it | node.writes)
                 .map(|it| if way.callee().is_some() { after_call(it) } else { it });
-            let next = if let Place::Inside(to) = way.to { Some(body.index_of(to)) } else { None };
+            let next = if let Next::Inside(to) = way.to { Some(body.index_of(to)) } else { None };
             for to in next.into_iter().chain(body.cases(node, way)) {
                 let merged = (defined[to].0 | some, defined[to].1 & all);
                 work.extend((std::mem::replace(&mut defined[to], merged) != merged).then_some(to));
@@ -41,7 +41,7 @@ impl<'c> State<'c> {
         // A loop whose count is never zero can as well be tested at its top, as `for` is.
         let mut loops: BTreeMap<usize, Option<Cell>> = BTreeMap::new();
         for way in body.ways().filter(|_| !body.habits.reads_counter) {
-            if let (Action::Repeat(number), Place::Inside(to)) = (way.action, way.to) {
+            if let (Action::Repeat(number), Next::Inside(to)) = (way.action, way.to) {
                 let (start, counter) = (body.index_of(to), loop_counter(number));
                 let is_set = defined[start].1 >> counter.0 & 1 != 0;
                 loops.entry(start).and_modify(|it| *it = None).or_insert(is_set.then_some(counter));
@@ -79,7 +79,7 @@ impl<'c> State<'c> {
     /// Lifts the ways out of a node, whose last packet has these transfers.
     pub fn leave(&mut self, index: usize, packet: &Packet, transfers: &[Transfer<'c>]) {
         let (code, node) = (self.code, &self.body.nodes[index]);
-        let written = (0..FP).map(Cell::general).filter(|it| node.effects.writes >> it.0 & 1 != 0);
+        let written = (0..FP).map(Cell::general).filter(|it| node.writes >> it.0 & 1 != 0);
         let is_conditional = transfers.iter().any(|it| it.when.is_some());
         let mut written: Vec<_> =
             written.filter(|_| is_conditional).map(|it| (it, self.held(it))).collect();
@@ -125,10 +125,10 @@ impl<'c> State<'c> {
             semantics::count_down_prologue(self, packet);
         }
         let mut tested_end = None;
-        if let Place::Inside(to) = way.to {
+        if let Next::Inside(to) = way.to {
             let start = self.held(Cell::control(control::SA0 + 2 * number));
             let note = self.note_value(start).0;
-            self.lifted.loops.push((note, to));
+            self.lifted.notes.loops.push((note, to));
             tested_end = self.loop_ends.get(&self.body.index_of(to)).copied();
         }
         let count = self.read(counter).expect("it has every cell");
@@ -156,12 +156,12 @@ impl<'c> State<'c> {
             self.call(index, way, callee, transfer.map(|it| it.target));
         }
         match way.to {
-            Place::Inside(to) => {
+            Next::Inside(to) => {
                 code.exit(Exit::Jump(Edge::to(self.blocks[self.body.index_of(to)])))
             }
-            Place::Return => self.give_results(),
-            Place::Nowhere => self.stop(),
-            Place::Lost(address) => {
+            Next::Return => self.give_results(),
+            Next::Nowhere => self.stop(),
+            Next::Lost(address) => {
                 let place = self.scene.image.describe(address);
                 self.gap(match way.action {
                     Action::Repeat(_) => {
@@ -183,7 +183,7 @@ impl<'c> State<'c> {
     fn dispatch(&mut self, node: &Node, Transfer { target, when, .. }: Transfer<'c>) -> bool {
         let code = self.code;
         let (note, index) = self.note_value_if(target, when.unwrap_or(code.truth(true)));
-        self.lifted.jumps.push((node.last, note));
+        self.lifted.notes.jumps.push((node.last, note));
         let Some(switch) = self.body.switches.get(&node.last) else { return true };
         if switch.targets.len() >= MAX_CASES {
             self.gap(format!("a jump has {MAX_CASES} targets or more"));

@@ -305,9 +305,10 @@ impl<'a> Process<'a> {
             let bytes = &mut [0; MAX_PACKET_BYTES]
                 [..MAX_PACKET_BYTES.min((region.end() - address) as usize)];
             memory.read(address.into(), bytes).ok()?;
-            let packet = image
+            let mut packet = crate::Packet::default();
+            image
                 .decoder
-                .decode_to_run(bytes, address)
+                .decode_to_run(bytes, address, &mut packet)
                 .map_err(|cause| failure = End::Trap(cause.to_string()))
                 .ok()?;
             for word in (address..packet.end()).step_by(4) {

@@ -2,10 +2,14 @@
 //!
 //! Accesses at known offsets that overlap form a *slot*. A slot that no computed or escaped address
 //! can reach is touched by nothing else, so it may move to a variable of its own, which [`mem2reg`]
-//! promotes. What can be reached keeps its layout. Targets differ only in how offsets are found.
+//! promotes. What can be reached keeps its layout. Targets differ only in how offsets are found:
+//! as constants in a [`segment`], or as distances from the pointer of a [`stack`].
 
 pub(crate) mod mem2reg;
+pub(super) mod places;
 pub(crate) mod segment;
+mod stack;
+pub(super) mod usage;
 
 use std::ops::Range;
 
@@ -13,12 +17,12 @@ use unkern_ir::{Appender, Build, Emit, Type, Value};
 
 /// An access at a known offset in the frame.
 #[derive(Clone, Debug)]
-struct Access {
-    bytes: Range<i32>,
-    is_read: bool,
-    is_written: bool,
+pub(super) struct Access {
+    pub bytes: Range<i32>,
+    pub is_read: bool,
+    pub is_written: bool,
     /// Whether it copies or fills a block of memory.
-    is_block: bool,
+    pub is_block: bool,
 }
 
 /// Accesses that overlap, as one.

@@ -5,13 +5,13 @@
 use cranelift_entity::EntitySet;
 use rustc_hash::{FxHashMap, FxHashSet};
 use unkern_ir::{
-    Appender, Build, Emit, Exit, Function, InstData, Linkage, Module, Op, Space, Type, Value, work,
+    Appender, Build, Emit, Exit, Function, Linkage, Module, Op, Space, Type, Value, work,
 };
 
 use super::{Word, cast, retype_parameters};
-use crate::recover::insts;
 use crate::recover::pointers::addresses::Addresses;
 use crate::recover::types::Evidence;
+use crate::recover::{any_callee, insts, is_call, replace};
 
 /// What is known of a function passes to its callers and callees in each round.
 const MAX_ROUNDS: usize = 4;
@@ -24,15 +24,6 @@ struct Signature {
 
 type Signatures = FxHashMap<String, Signature>;
 
-fn callee<'f>(function: &'f Function, data: &InstData) -> Option<&'f str> {
-    match (data.op, function.producer(*data.args.first()?)?) {
-        (Op::Call | Op::CallVariadic { .. }, (Op::FunctionAddress { name }, _)) => {
-            Some(function.symbol(name))
-        }
-        _ => None,
-    }
-}
-
 pub(crate) fn type_signatures(module: &mut Module) {
     let pointer = module.pointers.pointer(Space::Generic);
     let mut pointed: FxHashSet<&str> =
@@ -40,9 +31,8 @@ pub(crate) fn type_signatures(module: &mut Module) {
     let mut calls_pointers = false;
     for function in &module.functions {
         for data in insts(function) {
-            calls_pointers |= matches!(data.op, Op::Call | Op::CallVariadic { .. })
-                && callee(function, data).is_none();
-            let held = &data.args[usize::from(callee(function, data).is_some())..];
+            calls_pointers |= is_call(data.op) && any_callee(function, data).is_none();
+            let held = &data.args[usize::from(any_callee(function, data).is_some())..];
             pointed.extend(held.iter().filter_map(|&it| match function.producer(it)? {
                 (Op::FunctionAddress { name }, _) => Some(function.symbol(name)),
                 _ => None,
@@ -70,7 +60,7 @@ pub(crate) fn type_signatures(module: &mut Module) {
     // A function learns only its own signature, and only after that or a callee's has changed.
     let indices = FxHashMap::from_iter(module.functions.iter().map(|it| &*it.name).zip(0..));
     let callees = work::map_in_parallel(module.functions.iter(), |it| -> Vec<usize> {
-        insts(it).filter_map(|data| indices.get(callee(it, data)?).copied()).collect()
+        insts(it).filter_map(|data| indices.get(any_callee(it, data)?).copied()).collect()
     });
     let mut has_changed = vec![true; module.functions.len()];
     for round in 0..MAX_ROUNDS {
@@ -146,7 +136,7 @@ fn spread(
     };
     cross(&*function.name, params, &mut returned());
     for data in insts(function) {
-        if let Some(name) = callee(function, data) {
+        if let Some(name) = any_callee(function, data) {
             cross(name, &data.args[1..], &mut data.results.iter().copied());
         }
     }
@@ -216,7 +206,8 @@ fn rewrite(function: &mut Function, signatures: &Signatures) {
         let code = &mut Appender::new(function, block);
         for inst in insts {
             let data = code.function.insts[inst].clone();
-            let Some(signature) = callee(code.function, &data).and_then(|it| signatures.get(it))
+            let Some(signature) =
+                any_callee(code.function, &data).and_then(|it| signatures.get(it))
             else {
                 code.function.blocks[block].insts.push(inst);
                 continue;
@@ -245,6 +236,6 @@ fn rewrite(function: &mut Function, signatures: &Signatures) {
         }
     }
     own.inspect(|it| function.returns = it.result.into_iter().collect());
-    function.map_uses(|value| replacements.get(&value).copied().unwrap_or(value));
+    replace(function, &replacements);
     function.shrink();
 }

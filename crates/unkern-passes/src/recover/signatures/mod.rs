@@ -1,14 +1,21 @@
-//! Gives types to parameters and results, from how a function and its callers use them.
+//! Works out what functions take and give.
 //!
-//! A parameter keeps its bits and its place in any type, so no call changes for the machine.
+//! The words come first, from the [`registers`] that calls pass and the [`outgoing`] arguments on the
+//! stack. They then get types, in [`functions`] and [`kernels`]. A parameter keeps its bits and its
+//! place in any type, so no call changes for the machine. Calls that leave the file could, so
+//! [`foreign`] and [`results`] check them.
 
+mod foreign;
 mod functions;
 pub(crate) mod kernels;
+pub(super) mod outgoing;
+pub(super) mod registers;
+pub(super) mod results;
 
 use rustc_hash::FxHashMap;
 use unkern_ir::{Appender, Build, Emit, Function, Type, Value};
 
-use super::at_entry;
+use super::{at_entry, replace};
 pub(crate) use functions::type_signatures;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -50,7 +57,5 @@ fn retype_parameters(function: &mut Function, words: &[Word]) {
             }
         }
     });
-    if !replacements.is_empty() {
-        function.map_uses(|value| replacements.get(&value).copied().unwrap_or(value));
-    }
+    replace(function, &replacements);
 }

@@ -1,21 +1,20 @@
 //! Finds the values of a lifted function that are addresses of data, or places on the stack.
+//!
+//! This is optimistic constant propagation, in which the stack pointer at the entry is a symbol.
 
-use cranelift_entity::SecondaryMap;
+use cranelift_entity::{EntitySet, SecondaryMap};
 use unkern_ir::cfg::Cfg;
-use unkern_ir::{Block, Function, InstData, Op, Type, Value};
+use unkern_ir::{Block, Function, InstData, Op, Value};
 
-use super::lift::Lifted;
-use crate::Image;
+use crate::recover::{Abi, Environment};
 
-/// What the ABI aligns the stack pointer to.
-pub(super) const STACK_ALIGN: u32 = 8;
 const MAX_ALIGN: u32 = 4096;
 /// A frame and its arguments lie within this distance of the stack pointer at the entry.
 const MAX_OFFSET: u32 = 1 << 26;
 const MAX_SPILLED_ADDRESSES: usize = 16;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) enum Known {
+pub enum Place {
     #[default]
     Unseen,
     Address(u32),
@@ -29,9 +28,9 @@ pub(super) enum Known {
     Varies,
 }
 
-use Known::{Address, Reloaded, Stack, Unseen, Varies};
+use Place::{Address, Reloaded, Stack, Unseen, Varies};
 
-impl Known {
+impl Place {
     fn meet(self, other: Self) -> Self {
         match (self, other) {
             (Unseen, known) | (known, Unseen) => known,
@@ -50,51 +49,62 @@ impl Known {
 }
 
 /// The addresses that slots of the stack hold, by their offsets.
-type Slots = Vec<(i32, u32)>;
+type Spilled = Vec<(i32, u32)>;
 
-pub(super) struct Facts {
-    pub values: SecondaryMap<Value, Known>,
+pub struct Places {
+    pub abi: Abi,
+    pub values: SecondaryMap<Value, Place>,
     /// The stack pointer at the entry is taken to be a multiple of this. The code cannot tell, as
     /// it aligns what it needs aligned.
     pub align: u32,
 }
 
-impl std::ops::Index<Value> for Facts {
-    type Output = Known;
+impl std::ops::Index<Value> for Places {
+    type Output = Place;
 
-    fn index(&self, value: Value) -> &Known {
+    fn index(&self, value: Value) -> &Place {
         &self.values[value]
     }
 }
 
-impl Facts {
-    pub fn of(lifted: &Lifted, image: &Image) -> Self {
-        let (function, cfg) = (&lifted.function, Cfg::new(&lifted.function));
-        let mut facts = Self { values: function.per_value(), align: STACK_ALIGN };
-        for value in function.fixed_values().filter(|&it| !function.is_undefined(it)) {
-            facts.values[value] = Varies;
+impl Places {
+    /// `stack` is the stack pointer at the entry, and `addresses` are the values that the code mentions.
+    pub fn of(
+        function: &Function,
+        stack: Value,
+        addresses: impl Iterator<Item = (Value, u32)>,
+        environment: &dyn Environment,
+    ) -> Self {
+        let (abi, cfg, mut given) = (environment.abi(), Cfg::new(function), EntitySet::new());
+        let mut places = Self { abi, values: function.per_value(), align: abi.stack_align };
+        let addresses = addresses.map(|(value, address)| (value, Address(address)));
+        for (value, place) in addresses.chain([(stack, Stack { offset: 0, root: None })]) {
+            given.insert(value);
+            places.values[value] = place;
         }
-        function.params().iter().for_each(|&it| facts.values[it] = Varies);
-        let mut slots: SecondaryMap<Block, Option<Slots>> = function.per_block();
+        for value in function.fixed_values().filter(|&it| !function.is_undefined(it)) {
+            places.values[value] = Varies;
+        }
+        function.params().iter().for_each(|&it| places.values[it] = Varies);
+        let mut slots: SecondaryMap<Block, Option<Spilled>> = function.per_block();
         let mut changed = true;
         while std::mem::take(&mut changed) {
             for &block in &cfg.order {
                 let incoming = cfg.incoming(block);
                 for (index, &param) in function.blocks[block].params.iter().enumerate() {
-                    let args = incoming.iter().map(|edge| facts[edge.args(function)[index]]);
-                    let known = args.fold(Unseen, Known::meet);
-                    changed |= facts.learn(param, known);
+                    let args = incoming.iter().map(|edge| places[edge.args(function)[index]]);
+                    let known = args.fold(Unseen, Place::meet);
+                    changed |= places.learn(param, known);
                 }
                 let mut earlier = incoming.iter().filter_map(|edge| slots[edge.from].as_ref());
                 let mut own = earlier.next().cloned().unwrap_or_default();
                 earlier.for_each(|other| own.retain(|it| other.contains(it)));
                 for data in function.blocks[block].insts.iter().map(|&it| &function.insts[it]) {
-                    let known = match data.results[..] {
-                        [only] if only == lifted.stack => Stack { offset: 0, root: None },
-                        [only] if let Some(it) = lifted.addresses.get(&only) => Address(it.address),
-                        _ => facts.result(function, image, data, &mut own),
-                    };
-                    data.results.iter().for_each(|&it| changed |= facts.learn(it, known));
+                    if matches!(data.results[..], [only] if given.contains(only)) {
+                        continue;
+                    }
+                    let known = places.result(function, environment, data, &mut own);
+                    data.results.iter().for_each(|&it| changed |= places.learn(it, known));
                 }
                 if let Some(before) = &slots[block] {
                     own.retain(|it| before.contains(it));
@@ -103,10 +113,10 @@ impl Facts {
                 slots[block] = Some(own);
             }
         }
-        facts
+        places
     }
 
-    fn learn(&mut self, value: Value, known: Known) -> bool {
+    fn learn(&mut self, value: Value, known: Place) -> bool {
         let met = self[value].meet(known);
         std::mem::replace(&mut self.values[value], met) != met
     }
@@ -114,10 +124,10 @@ impl Facts {
     fn result(
         &mut self,
         function: &Function,
-        image: &Image,
+        environment: &dyn Environment,
         data: &InstData,
-        slots: &mut Slots,
-    ) -> Known {
+        slots: &mut Spilled,
+    ) -> Place {
         let (mut base, mut number) = match data.args[..] {
             [] => return Varies,
             [only] => (only, None),
@@ -130,7 +140,8 @@ impl Facts {
             true => Stack { offset, root },
             false => Varies,
         };
-        match (data.op, self[base], number.map(|it| it as u32)) {
+        let number = number.map(|it| self.abi.word().signed(it) as u32);
+        match (data.op, self[base], number) {
             // The end of a loop is visited before its body has said what it passes there.
             (Op::IntToPtr | Op::PtrToInt, Unseen, _) | (Op::Add | Op::Sub, Unseen, Some(_)) => {
                 Unseen
@@ -147,7 +158,7 @@ impl Facts {
             }
             (Op::And | Op::Or, Stack { offset, root }, Some(mask)) => {
                 let changed = if data.op == Op::And { !mask } else { mask };
-                if changed >= if offset < 0 { MAX_ALIGN } else { STACK_ALIGN } {
+                if changed >= if offset < 0 { MAX_ALIGN } else { self.abi.stack_align } {
                     return Varies;
                 }
                 self.align = self.align.max((changed + 1).next_power_of_two());
@@ -157,17 +168,18 @@ impl Facts {
                 )
             }
             (Op::Load { .. }, Stack { offset, .. }, _) => {
-                let is_word = function.ty(data.results[0]) == Type::I32;
+                let is_word = function.ty(data.results[0]) == self.abi.word();
                 let held = slots.iter().find(|it| it.0 == offset && is_word);
                 held.map_or(Varies, |it| Reloaded(it.1))
             }
             (Op::Store { .. }, Stack { offset, .. }, _) => {
                 let bytes = function.ty(data.args[1]).bytes() as i32;
-                slots.retain(|it| it.0 + 4 <= offset || it.0 >= offset + bytes);
+                slots.retain(|it| {
+                    it.0 + self.abi.word_bytes() as i32 <= offset || it.0 >= offset + bytes
+                });
                 if let Address(address) | Reloaded(address) = self[data.args[1]]
                     && function.as_constant(data.args[2]) == Some(1)
-                    && (image.is_in_offset_table(address)
-                        || image.region(address).is_some_and(|it| !it.is_writable))
+                    && environment.constant_bytes(address).is_some()
                     && slots.len() < MAX_SPILLED_ADDRESSES
                 {
                     slots.push((offset, address));

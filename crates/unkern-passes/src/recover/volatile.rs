@@ -9,11 +9,8 @@ use smallvec::{SmallVec, smallvec};
 use unkern_ir::cfg::Cfg;
 use unkern_ir::{Block, Exit, Function, Inst, Op, Value, Values};
 
-use super::Whole;
-use super::known::{Facts, Known};
-use super::lift::Lifted;
-use super::tidy::{callee, sources};
-use crate::library;
+use super::dataflow::sources;
+use super::{Draft, Place, Role, callee};
 
 /// The most events that are passed on the way to an access's twin, or that a polling loop has.
 const MAX_EVENTS: usize = 128;
@@ -32,7 +29,7 @@ enum Root {
 
 /// An offset from the root, and then one from each pointer that is loaded on the way.
 #[derive(Clone, PartialEq, Eq, Hash)]
-struct Place {
+struct Location {
     root: Root,
     offsets: SmallVec<[u32; 2]>,
     bytes: u32,
@@ -41,7 +38,7 @@ struct Place {
 #[derive(Clone)]
 struct Access {
     inst: Inst,
-    place: Place,
+    place: Location,
     is_store: bool,
     when: Value,
 }
@@ -49,17 +46,15 @@ struct Access {
 /// An access, or `None` for a call or a copy, which may touch anything.
 type Event = Option<Access>;
 
-struct Survey<'a> {
-    lifted: &'a Lifted,
-    facts: &'a Facts,
-    whole: &'a Whole<'a>,
+struct Locator<'a> {
+    draft: &'a Draft<'a>,
     /// Code that is not optimised loads a pointer again for each use.
     is_optimised: bool,
     /// Whether other functions may be asked if they are inert, as they may not be while they are surveyed.
     knows_callees: bool,
 }
 
-impl Place {
+impl Location {
     fn is_slot(&self) -> bool {
         self.root == Root::Stack && self.offsets.len() == 1
     }
@@ -95,118 +90,122 @@ fn make_volatile(function: &mut Function, inst: Inst) {
     }
 }
 
-/// Keeps the loads whose values nothing reads, as one may clear a register. Jumps must still have their notes.
-pub(super) fn keep_unused_loads(lifted: &mut Lifted, facts: &Facts, whole: &Whole) {
-    let function = &lifted.function;
-    let is_copy =
-        |op| matches!(op, Op::Zext | Op::Sext | Op::Trunc | Op::High | Op::Join | Op::Select);
-    let mut uses = Vec::new();
-    for block in function.blocks.values() {
-        // What is left in `r1` beside a constant result is only taken for a half of it.
-        let is_leftover = |&it: &Value| {
-            matches!(block.exit, Exit::Return(_))
-                && function
-                    .operands_of(Op::Join, it)
-                    .is_some_and(|it| function.as_constant(it[0]).is_some())
-        };
-        uses.extend(block.exit.operands().iter().filter(|it| !is_leftover(it)));
-        let insts = block.insts.iter().map(|&it| &function.insts[it]);
-        uses.extend(insts.filter(|it| !is_copy(it.op)).flat_map(|it| &it.args));
-    }
-    let used =
-        sources(
-            function,
-            uses,
-            |data| if is_copy(data.op) { data.args.clone() } else { Values::new() },
-        );
-    let survey = Survey { lifted, facts, whole, is_optimised: true, knows_callees: true };
-    let is_unused = |&inst: &Inst| {
-        let data = &function.insts[inst];
-        matches!(data.op, Op::Load { .. })
-            && !used.contains(data.results[0])
-            && survey.access(inst).is_some_and(|it| !it.place.is_slot())
-    };
-    let mut unused: Vec<Inst> = function.placed().map(|it| it.1).filter(is_unused).collect();
-    // After a conditional return, the frame pointer is only one side of a choice.
-    let may_be_in_frame = |loads: &[Inst]| {
-        let addresses = loads.iter().map(|&it| function.insts[it].args[0]).collect();
-        let steps = |op| matches!(op, Op::IntToPtr | Op::Add | Op::Select);
-        let all = sources(function, addresses, |it| {
-            if steps(it.op) { it.args.clone() } else { Values::new() }
+impl Draft<'_> {
+    /// Keeps the loads whose values nothing reads, as one may clear a register. It must come before the
+    /// front end takes out any use.
+    pub fn keep_unused_loads(&mut self) {
+        let (function, places) = (&self.function, &self.places);
+        let is_copy =
+            |op| matches!(op, Op::Zext | Op::Sext | Op::Trunc | Op::High | Op::Join | Op::Select);
+        let mut uses = Vec::new();
+        for block in function.blocks.values() {
+            // What is left in the second register beside a constant result is only taken for a half of it.
+            let is_leftover = |&it: &Value| {
+                matches!(block.exit, Exit::Return(_))
+                    && function
+                        .operands_of(Op::Join, it)
+                        .is_some_and(|it| function.as_constant(it[0]).is_some())
+            };
+            uses.extend(block.exit.operands().iter().filter(|it| !is_leftover(it)));
+            let insts = block.insts.iter().map(|&it| &function.insts[it]);
+            uses.extend(insts.filter(|it| !is_copy(it.op)).flat_map(|it| &it.args));
+        }
+        let used = sources(function, uses, |data| {
+            if is_copy(data.op) { data.args.clone() } else { Values::new() }
         });
-        all.keys().any(|it| all.contains(it) && facts[it].offset().is_some())
-    };
-    if !unused.is_empty() && may_be_in_frame(&unused) {
-        unkern_ir::work::spend(unused.len() * function.value_count() / 64);
-        unused.retain(|&it| !may_be_in_frame(&[it]));
+        let locator = Locator { draft: self, is_optimised: true, knows_callees: true };
+        let is_unused = |&inst: &Inst| {
+            let data = &function.insts[inst];
+            matches!(data.op, Op::Load { .. })
+                && !used.contains(data.results[0])
+                && locator.access(inst).is_some_and(|it| !it.place.is_slot())
+        };
+        let mut unused: Vec<Inst> = function.placed().map(|it| it.1).filter(is_unused).collect();
+        // After a conditional return, the frame pointer is only one side of a choice.
+        let may_be_in_frame = |loads: &[Inst]| {
+            let addresses = loads.iter().map(|&it| function.insts[it].args[0]).collect();
+            let steps = |op| matches!(op, Op::IntToPtr | Op::Add | Op::Select);
+            let all = sources(function, addresses, |it| {
+                if steps(it.op) { it.args.clone() } else { Values::new() }
+            });
+            all.keys().any(|it| all.contains(it) && places[it].offset().is_some())
+        };
+        if !unused.is_empty() && may_be_in_frame(&unused) {
+            unkern_ir::work::spend(unused.len() * function.value_count() / 64);
+            unused.retain(|&it| !may_be_in_frame(&[it]));
+        }
+        unused.into_iter().for_each(|inst| make_volatile(&mut self.function, inst));
     }
-    unused.into_iter().for_each(|inst| make_volatile(&mut lifted.function, inst));
+
+    /// Marks the accesses that are repeated or polled, and the function's others to the same places.
+    pub(super) fn mark_devices(&mut self) {
+        let is_optimised = self.style.may_be_optimised;
+        let locator = Locator { draft: self, is_optimised, knows_callees: true };
+        let (function, cfg) = (&self.function, Cfg::new(&self.function));
+        let mut flow = Flow {
+            function,
+            cfg: &cfg,
+            events: function.per_block(),
+            homes: function.per_value(),
+            loops: FxHashMap::default(),
+        };
+        for (block, inst) in function.placed() {
+            function.insts[inst].results.iter().for_each(|&it| flow.homes[it] = Some(block));
+        }
+        let mut counts: FxHashMap<Location, u32> = FxHashMap::default();
+        for &block in &cfg.order {
+            flow.events[block] =
+                function.blocks[block].insts.iter().filter_map(|&it| locator.event(it)).collect();
+            for access in flow.events[block].iter().flatten() {
+                *counts.entry(access.place.clone()).or_default() += 1;
+            }
+            for header in cfg.loops().around(block) {
+                flow.loops.entry(header).or_default().push(block);
+            }
+        }
+        let accesses = || {
+            let own =
+                |&block: &Block| flow.events[block].iter().enumerate().map(move |it| (block, it));
+            let all = cfg
+                .order
+                .iter()
+                .flat_map(own)
+                .filter_map(|(block, it)| Some((block, it.0, it.1.as_ref()?)));
+            all.filter(|it| !it.2.place.is_slot())
+        };
+        let mut devices = FxHashSet::default();
+        for (block, index, access) in accesses() {
+            let may_repeat = counts[&access.place] > 1 && (access.is_store || is_optimised);
+            let is_marked = matches!(function.insts[access.inst].op, Op::Load { volatile: true });
+            if is_marked
+                || (access.place.root == Root::Number && access.place.offsets.len() == 1)
+                || (may_repeat && flow.is_repeated(block, index, access))
+                || flow.is_repeated_by_loop(block, access, is_optimised)
+            {
+                devices.insert(&access.place);
+            }
+        }
+        devices.extend(flow.loops.keys().flat_map(|&header| flow.polled(header)));
+        let marked: Vec<Inst> =
+            accesses().filter(|it| devices.contains(&it.2.place)).map(|it| it.2.inst).collect();
+        marked.into_iter().for_each(|inst| make_volatile(&mut self.function, inst));
+    }
+
+    /// Whether a function touches only its own frame, as a delay does.
+    pub(super) fn is_inert(&self) -> bool {
+        let locator = Locator { draft: self, is_optimised: true, knows_callees: false };
+        let mut events = self.function.placed().filter_map(|it| locator.event(it.1));
+        events.all(|it| it.is_some_and(|it| it.place.is_slot()))
+    }
 }
 
-/// Marks the accesses that are repeated or polled, and the function's others to the same places.
-pub(super) fn mark_devices(lifted: &mut Lifted, facts: &Facts, whole: &Whole, is_optimised: bool) {
-    let survey = Survey { lifted, facts, whole, is_optimised, knows_callees: true };
-    let (function, cfg) = (&lifted.function, Cfg::new(&lifted.function));
-    let mut flow = Flow {
-        function,
-        cfg: &cfg,
-        events: function.per_block(),
-        homes: function.per_value(),
-        loops: FxHashMap::default(),
-    };
-    for (block, inst) in function.placed() {
-        function.insts[inst].results.iter().for_each(|&it| flow.homes[it] = Some(block));
-    }
-    let mut counts: FxHashMap<Place, u32> = FxHashMap::default();
-    for &block in &cfg.order {
-        flow.events[block] =
-            function.blocks[block].insts.iter().filter_map(|&it| survey.event(it)).collect();
-        for access in flow.events[block].iter().flatten() {
-            *counts.entry(access.place.clone()).or_default() += 1;
-        }
-        for header in cfg.loops().around(block) {
-            flow.loops.entry(header).or_default().push(block);
-        }
-    }
-    let accesses = || {
-        let own = |&block: &Block| flow.events[block].iter().enumerate().map(move |it| (block, it));
-        let all = cfg
-            .order
-            .iter()
-            .flat_map(own)
-            .filter_map(|(block, it)| Some((block, it.0, it.1.as_ref()?)));
-        all.filter(|it| !it.2.place.is_slot())
-    };
-    let mut devices = FxHashSet::default();
-    for (block, index, access) in accesses() {
-        let may_repeat = counts[&access.place] > 1 && (access.is_store || is_optimised);
-        let is_marked = matches!(function.insts[access.inst].op, Op::Load { volatile: true });
-        if is_marked
-            || (access.place.root == Root::Number && access.place.offsets.len() == 1)
-            || (may_repeat && flow.is_repeated(block, index, access))
-            || flow.is_repeated_by_loop(block, access, is_optimised)
-        {
-            devices.insert(&access.place);
-        }
-    }
-    devices.extend(flow.loops.keys().flat_map(|&header| flow.polled(header)));
-    let marked: Vec<Inst> =
-        accesses().filter(|it| devices.contains(&it.2.place)).map(|it| it.2.inst).collect();
-    marked.into_iter().for_each(|inst| make_volatile(&mut lifted.function, inst));
-}
-
-/// Whether a function touches only its own frame, as a delay does.
-pub(super) fn is_inert(lifted: &Lifted, facts: &Facts, whole: &Whole) -> bool {
-    let survey = Survey { lifted, facts, whole, is_optimised: true, knows_callees: false };
-    let mut events = lifted.function.placed().filter_map(|it| survey.event(it.1));
-    events.all(|it| it.is_some_and(|it| it.place.is_slot()))
-}
-
-impl Survey<'_> {
+impl Locator<'_> {
     fn event(&self, inst: Inst) -> Option<Event> {
-        let (function, data) = (&self.lifted.function, &self.lifted.function.insts[inst]);
+        let (function, data) = (&self.draft.function, &self.draft.function.insts[inst]);
         let is_inert = |name: &str| {
-            library::is_helper(name) || (self.knows_callees && self.whole.is_inert(name))
+            let environment = self.draft.environment;
+            matches!(environment.role(name), Role::Helper { .. })
+                || (self.knows_callees && environment.is_inert(name))
         };
         match data.op {
             Op::Load { .. } | Op::Store { .. } => self.access(inst).map(Some),
@@ -220,22 +219,20 @@ impl Survey<'_> {
 
     /// `None` for one of a constant, or of a register that is kept in memory.
     fn access(&self, inst: Inst) -> Option<Access> {
-        let (function, data) = (&self.lifted.function, &self.lifted.function.insts[inst]);
+        let (function, data) = (&self.draft.function, &self.draft.function.insts[inst]);
         let value = *data.results.first().or(data.args.get(1))?;
         let address = function.operands_of(Op::IntToPtr, data.args[0])?[0];
         let place = self.place(address, function.ty(value).bytes(), 0)?;
         Some(Access { inst, place, is_store: data.results.is_empty(), when: *data.args.last()? })
     }
 
-    fn place(&self, mut value: Value, bytes: u32, depth: usize) -> Option<Place> {
-        let (function, image, mut offset) = (&self.lifted.function, self.whole.scene.image, 0_u32);
+    fn place(&self, mut value: Value, bytes: u32, depth: usize) -> Option<Location> {
+        let (Draft { function, places, environment, .. }, mut offset) = (self.draft, 0_u32);
         let (root, start) = loop {
-            let mentioned = self.lifted.addresses.get(&value).map(|it| Known::Address(it.address));
-            match (mentioned.unwrap_or(self.facts[value]), function.producer(value)) {
-                (Known::Stack { offset, .. }, _) => break (Root::Stack, offset as u32),
-                (Known::Address(it) | Known::Reloaded(it), _) => {
-                    let is_fixed = image.is_in_offset_table(it.wrapping_add(offset))
-                        || image.region(it).is_some_and(|it| !it.is_writable);
+            match (places[value], function.producer(value)) {
+                (Place::Stack { offset, .. }, _) => break (Root::Stack, offset as u32),
+                (Place::Address(it) | Place::Reloaded(it), _) => {
+                    let is_fixed = environment.constant_bytes(it.wrapping_add(offset)).is_some();
                     break (!is_fixed).then_some((Root::Data, it))?;
                 }
                 _ if let Some(bits) = function.as_constant(value) => {
@@ -246,7 +243,8 @@ impl Survey<'_> {
                 (_, Some((Op::Add, &[inner, step])))
                     if let Some(bits) = function.as_constant(step) =>
                 {
-                    (value, offset) = (inner, offset.wrapping_add(bits as u32));
+                    (value, offset) =
+                        (inner, offset.wrapping_add(function.ty(step).signed(bits) as u32));
                 }
                 (_, Some((Op::Load { .. }, args)))
                     if !self.is_optimised
@@ -259,7 +257,7 @@ impl Survey<'_> {
                 _ => break (!function.is_undefined(value)).then_some((Root::Value(value), 0))?,
             }
         };
-        Some(Place { root, offsets: smallvec![start.wrapping_add(offset)], bytes })
+        Some(Location { root, offsets: smallvec![start.wrapping_add(offset)], bytes })
     }
 }
 
@@ -348,7 +346,7 @@ impl Flow<'_> {
     }
 
     /// The places on which an exit of a loop depends, where nothing in the loop could change its outcome.
-    fn polled(&self, header: Block) -> Vec<&Place> {
+    fn polled(&self, header: Block) -> Vec<&Location> {
         let Some(all) = self.accesses(header) else { return Vec::new() };
         let exits = self.loops[&header].iter().filter_map(|&block| {
             match &self.function.blocks[block].exit {
@@ -368,7 +366,7 @@ impl Flow<'_> {
         header: Block,
         value: Value,
         all: &[&'s Access],
-    ) -> Option<Vec<&'s Place>> {
+    ) -> Option<Vec<&'s Location>> {
         let (function, mut work, mut places) = (self.function, vec![value], Vec::new());
         // A counter leads back to itself, and so uses up the steps.
         for _ in 0..MAX_EVENTS {

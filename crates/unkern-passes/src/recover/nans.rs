@@ -1,10 +1,12 @@
-//! Gives a computed NaN the bits that Hexagon gives it, which are all set, where the code looks at them.
+//! Gives a computed NaN the bits that the target gives it, which are all set, where the code looks at them.
+//!
+//! C leaves those bits open, which cannot show while a NaN only goes on as a float.
 
 use rustc_hash::FxHashMap;
 use unkern_ir::{Build, Emit, FloatCondition, Function, InstData, Op, Value};
 
-use super::known::Facts;
-use super::tidy::{originals, replace, rewrite};
+use super::dataflow::originals;
+use super::{Places, replace, rewrite};
 
 /// The float whose bits an instruction takes, if arithmetic has made it.
 fn computed(function: &Function, data: &InstData) -> Option<Value> {
@@ -26,14 +28,14 @@ fn is_copy(function: &Function, data: &InstData) -> bool {
 }
 
 /// With `is_exact`, every NaN gets them.
-pub(super) fn set_nan_bits(function: &mut Function, facts: &Facts, is_exact: bool) {
+pub(super) fn set_nan_bits(function: &mut Function, places: &Places, is_exact: bool) {
     let insts = || function.placed().map(|(_, inst)| &function.insts[inst]);
     if !insts().any(|it| computed(function, it).is_some()) {
         return;
     }
     let looks = |it: &&InstData| it.op.is_pure() && it.op != Op::Bitcast && !is_copy(function, it);
     let looked_at = insts().filter(looks).flat_map(|it| it.args.iter().copied()).collect();
-    let seen = originals(function, facts, looked_at, |data| is_copy(function, data));
+    let seen = originals(function, places, looked_at, |data| is_copy(function, data));
     let mut replacements = FxHashMap::default();
     rewrite(function, |code, inst| {
         let data = &code.function.insts[inst];

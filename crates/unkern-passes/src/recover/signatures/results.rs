@@ -1,6 +1,6 @@
 //! Checks that the results which pass between this file and others are plain words.
 //!
-//! Hexagon returns a float where it returns an integer, and other processors do not. The source declares
+//! The target returns a float where it returns an integer, and other processors do not. The source declares
 //! an integer for a function of unknown type, so somewhere in the file its result must serve as one.
 //! A result that is only copied shows nothing, and is a gap. One that is only returned is left where it
 //! came, and becomes the question for the callers.
@@ -9,10 +9,8 @@ use cranelift_entity::EntitySet;
 use rustc_hash::{FxHashMap, FxHashSet};
 use unkern_ir::{Exit, Function, InstData, Op, Type, Value};
 
-use super::calls::{Site, Stacked};
-use super::known::Facts;
-use super::tidy::{callee, originals};
-use crate::library;
+use crate::recover::dataflow::originals;
+use crate::recover::{Draft, Role, Stacked, callee, is_call};
 
 /// What a function does with the result of one call.
 struct ResultUse {
@@ -29,7 +27,7 @@ struct ResultUse {
 }
 
 /// What one function shows of its own result, and of those of its calls.
-pub(super) struct Results {
+pub struct Results {
     calls: Vec<ResultUse>,
     /// Whether its own is computed here, which shows its type, or there is none.
     is_computed: bool,
@@ -48,15 +46,23 @@ fn may_move_float(function: &Function, data: &InstData) -> bool {
     }
 }
 
-/// Whether a function returns a float that it has computed.
-pub(super) fn gives_float(function: &Function, facts: &Facts) -> bool {
-    let returns = function.blocks.values().filter(|it| matches!(it.exit, Exit::Return(_)));
-    let returned = returns.flat_map(|it| it.exit.operands()).copied().collect();
-    let returned = originals(function, facts, returned, |it| may_move_float(function, it));
-    function.insts.values().any(|data| {
-        (data.op == Op::Bitcast || callee(function, data).is_some_and(library::is_float_helper))
-            && data.results.iter().any(|&it| returned.contains(it))
-    })
+impl Draft<'_> {
+    fn is_float_helper(&self, name: &str) -> bool {
+        matches!(self.environment.role(name), Role::Helper { takes_floats: true, .. })
+    }
+
+    /// Whether it returns a float that it has computed.
+    pub(in crate::recover) fn gives_float(&self) -> bool {
+        let Self { function, places, .. } = self;
+        let returns = function.blocks.values().filter(|it| matches!(it.exit, Exit::Return(_)));
+        let returned = returns.flat_map(|it| it.exit.operands()).copied().collect();
+        let returned = originals(function, places, returned, |it| may_move_float(function, it));
+        function.insts.values().any(|data| {
+            (data.op == Op::Bitcast
+                || callee(function, data).is_some_and(|it| self.is_float_helper(it)))
+                && data.results.iter().any(|&it| returned.contains(it))
+        })
+    }
 }
 
 impl Results {
@@ -65,7 +71,8 @@ impl Results {
         self.calls.iter().filter_map(|it| Some((it.callee.as_deref()?, it.is_float)))
     }
 
-    pub fn of(function: &Function, facts: &Facts, sites: &[Site]) -> Self {
+    pub(in crate::recover) fn of(draft: &Draft) -> Self {
+        let Draft { function, places, sites, environment, .. } = draft;
         let unsure = sites.iter().filter(|it| it.stacked == Stacked::Unsure);
         let foreign: FxHashSet<_> = unsure.map(|it| it.call).collect();
         let [mut integers, mut floats, mut copied, mut passed] = [const { Vec::new() }; 4];
@@ -89,11 +96,8 @@ impl Results {
                         _ => copied.push(data.args[1]),
                     }
                 }
-                _ if name.is_some_and(library::is_float_helper) => floats.extend(&data.args),
-                _ if name.is_some_and(|it| {
-                    library::is_helper(it) || library::prototype(it).is_some()
-                }) =>
-                {
+                _ if name.is_some_and(|it| draft.is_float_helper(it)) => floats.extend(&data.args),
+                _ if name.is_some_and(|it| environment.role(it) != Role::Other) => {
                     integers.extend(&data.args)
                 }
                 Op::Call | Op::CallVariadic { .. } => {
@@ -105,14 +109,14 @@ impl Results {
             }
         }
         let origins =
-            |values| originals(function, facts, values, |it| may_move_float(function, it));
+            |values| originals(function, places, values, |it| may_move_float(function, it));
         let [integers, floats, copied, returned] =
             [integers, floats, copied, returned].map(origins);
-        // The next call is offered whatever this one may have left in `r1`, which alone means nothing.
+        // The next call is offered whatever this one may have left in the second register, which alone means nothing.
         let is_leftover = |data: &InstData| {
             data.op == Op::High && matches!(function.producer(data.args[0]), Some((Op::Call, _)))
         };
-        let passed = originals(function, facts, passed, |it| {
+        let passed = originals(function, places, passed, |it| {
             may_move_float(function, it) && !is_leftover(it)
         });
         let insts = || function.placed().map(|it| (it.1, &function.insts[it.1]));
@@ -125,9 +129,7 @@ impl Results {
             .filter(|(_, data)| data.op == Op::High && is_used(data))
             .map(|(_, data)| data.args[0])
             .collect();
-        let calls = insts().filter(|(_, data)| {
-            matches!(data.op, Op::Call | Op::CallVariadic { .. }) && !data.results.is_empty()
-        });
+        let calls = insts().filter(|(_, data)| is_call(data.op) && !data.results.is_empty());
         let calls = calls.map(|(inst, data)| ResultUse {
             callee: callee(function, data).map(str::to_owned),
             is_foreign: foreign.contains(&inst),
@@ -138,7 +140,7 @@ impl Results {
             is_returned: has(&returned, data),
         });
         let is_source = |data: &InstData| {
-            matches!(data.op, Op::Load { .. }) && facts[data.args[0]].offset().is_none()
+            matches!(data.op, Op::Load { .. }) && places[data.args[0]].offset().is_none()
         };
         let is_doubtful = |data: &InstData| has(&returned, data) && !has(&integers, data);
         let callbacks = insts().filter_map(|(_, data)| match data.op {
@@ -157,7 +159,7 @@ impl Results {
 
 /// Adds a gap to each function that relies on a type which the file does not show. `results` has an
 /// entry for each of the functions.
-pub(super) fn check(functions: &mut [Function], results: &[Results]) {
+pub fn check_results(functions: &mut [Function], results: &[Results]) {
     let calls = || {
         let all = results.iter().enumerate();
         all.flat_map(|(index, it)| it.calls.iter().map(move |call| (index, call)))
