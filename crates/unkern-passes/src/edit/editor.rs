@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use smallvec::SmallVec;
-use unkern_ir::cfg::Cfg;
+use unkern_ir::cfg::{Cfg, Incoming};
 use unkern_ir::ssa::remove_copied_params;
 use unkern_ir::{
     Bits, Block, Emit, Exit, Function, Inst, Key, Maker, Op, Origin, Type, Value, Values, values_of,
@@ -106,8 +106,15 @@ impl<'a> Editor<'a> {
     }
 
     pub fn set_arg(&mut self, inst: Inst, index: usize, value: Value) {
-        self.has_changed |=
-            std::mem::replace(&mut self.function.insts[inst].args[index], value) != value;
+        if std::mem::replace(&mut self.function.insts[inst].args[index], value) != value {
+            self.function.cse_remove(inst);
+            self.has_changed = true;
+        }
+    }
+
+    pub fn set_edge_arg(&mut self, edge: Incoming, index: usize, value: Value) {
+        let arg = &mut edge.edge_mut(self.function).args[index];
+        self.has_changed |= std::mem::replace(arg, value) != value;
     }
 
     pub fn set_exit(&mut self, block: Block, exit: Exit) {
@@ -232,9 +239,7 @@ impl<'a> Editor<'a> {
     pub fn pass(&mut self, param: Value, edge: usize, value: Value) {
         let block = self.merge_block(param).expect("a parameter");
         let index = self.function.blocks[block].params.iter().position(|&known| known == param);
-        let arg = &mut self.cfg.incoming(block)[edge].edge_mut(self.function).args
-            [index.expect("in use")];
-        self.has_changed |= std::mem::replace(arg, value) != value;
+        self.set_edge_arg(self.cfg.incoming(block)[edge], index.expect("in use"), value);
     }
 
     #[inline]

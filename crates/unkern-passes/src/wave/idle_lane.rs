@@ -12,6 +12,8 @@ use crate::edit::Editor;
 const MAX_GUARDS: usize = 64;
 /// How many ops deep such a test is taken apart. Nested branches make a chain as long as the function.
 const MAX_CONJUNCTS: u32 = 24;
+/// How many blocks past a test are followed. Beyond them a lane may be anywhere.
+const MAX_ONWARD: usize = 48;
 
 /// What a value is for an idle lane.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -33,6 +35,8 @@ pub(super) struct Way<'a> {
     /// Whether this is the wave's way, on which all tests do so.
     follows_wave: bool,
     start: Block,
+    /// The rank of the last block that is followed.
+    horizon: usize,
     /// What is known before the test.
     given: FxHashMap<Value, bool>,
     pub order: Vec<Block>,
@@ -69,6 +73,7 @@ impl<'a> Way<'a> {
             heard,
             follows_wave: false,
             start,
+            horizon: usize::MAX,
             given: FxHashMap::with_capacity_and_hasher(MAX_GUARDS, Default::default()),
             order: Vec::new(),
             blocks: FxHashSet::default(),
@@ -164,12 +169,20 @@ impl<'a> Way<'a> {
         self
     }
 
-    /// Follows one edge of the test, or all that the lane may take, to the end of the function.
+    /// Follows one edge of the test, or all that the lane may take, well past the test.
     pub fn onward(mut self, slot: Option<usize>) -> Self {
         let (editor, start) = (self.editor, self.start);
         let slots = slot.map_or_else(|| self.open_edges(start), |slot| vec![slot]);
         self.shunned.extend((0..2).filter(|it| !slots.contains(it)).map(|it| (start, it)));
-        self.walk(&slots, &|block| editor.cfg.rank(block) > editor.cfg.rank(start));
+        let (cfg, first) = (&editor.cfg, editor.cfg.rank(start) + 1);
+        let (mut next, mut last) = (first, first + MAX_ONWARD);
+        // No loop is followed in part.
+        while let Some(&block) = cfg.order.get(next).filter(|_| next <= last) {
+            last = cfg.incoming(block).iter().map(|it| cfg.rank(it.from)).fold(last, usize::max);
+            next += 1;
+        }
+        self.horizon = last;
+        self.walk(&slots, &|block| (first..=last).contains(&cfg.rank(block)));
         self
     }
 
@@ -380,6 +393,7 @@ impl<'a> Way<'a> {
         let outermost = cfg.loops().around(self.start).last();
         self.blocks.contains(&block)
             || block == self.start
+            || cfg.rank(block) > self.horizon
             || !cfg.dominates(self.start, block)
                 && outermost.is_some_and(|header| cfg.rank(block) >= cfg.rank(header))
     }

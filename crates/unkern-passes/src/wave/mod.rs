@@ -9,6 +9,7 @@ pub(crate) mod lanes;
 pub(crate) mod leftovers;
 pub(crate) mod masks;
 mod multiples;
+mod nesting;
 mod prefix_sums;
 pub(crate) mod spills;
 pub(crate) mod thread;

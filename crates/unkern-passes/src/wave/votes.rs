@@ -11,6 +11,7 @@ use unkern_ir::cfg::Incoming;
 use unkern_ir::{Block, Build, Def, Exit, Function, Inst, Op, Type, Value};
 
 use super::idle_lane::{Seen, Way};
+use super::nesting::Nesting;
 use super::thread::{ballots_in, take_view};
 use super::unchosen;
 use crate::Context;
@@ -56,8 +57,16 @@ pub(super) fn find_doubts(
 ) -> Doubts {
     let is_open = |it: &&Test| !heard.contains(&it.value) && !has_all_lanes(editor, it.active);
     let mut lanes = IdleLanes { editor, uses, heard, onward: FxHashMap::default() };
-    let mut found =
-        Vec::from_iter(tests.iter().filter(is_open).map(|&it| (it.value, lanes.doubts(it))));
+    let mut nesting = None;
+    let mut is_plain = |test: &Test| {
+        let nesting = nesting.get_or_insert_with(|| Nesting::new(editor, uses, tests));
+        uses.of(test.value).iter().all(|&place| {
+            let Use::Exit(from) = place else { return false };
+            nesting.may_skip(test.active, Incoming { from, slot: test.is_negated.into() })
+        })
+    };
+    let doubtful = tests.iter().filter(is_open).filter(|it| !is_plain(it));
+    let mut found = Vec::from_iter(doubtful.map(|&it| (it.value, lanes.doubts(it))));
     for &reading in readings.iter().filter(is_open) {
         let mut places = data_uses(editor, uses, reading);
         if !has_votes && !places.is_empty() {
@@ -93,7 +102,7 @@ pub(super) fn settle_doubts(
             .flatten()
             .for_each(|doubt| mark(&mut editor, doubt, Op::Unknown { what }));
     }
-    editor.finish_afresh();
+    editor.finish();
     take_view(&mut copy, &mut scratch, &assumed);
     REMOVE_EXEC_AND_VOTES.run(&mut copy, &mut scratch);
     let left = |copy: &Function| {
@@ -136,14 +145,15 @@ fn mark(editor: &mut Editor, doubt: Doubt, marker: Op) {
         bits
     };
     match doubt {
-        Doubt::Passed(edge, index) => edge.edge_mut(editor.function).args[index] = new,
+        Doubt::Passed(edge, index) => editor.set_edge_arg(edge, index, new),
         Doubt::Operand(inst, index) => editor.set_arg(inst, index, new),
         Doubt::Answer(inst, index, active) => {
             let answer = editor.select(active, old, new);
             editor.set_arg(inst, index, answer)
         }
         Doubt::PassedAnswer(edge, index, active) => {
-            edge.edge_mut(editor.function).args[index] = editor.select(active, old, new)
+            let answer = editor.select(active, old, new);
+            editor.set_edge_arg(edge, index, answer)
         }
     }
 }
