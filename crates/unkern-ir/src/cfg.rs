@@ -127,20 +127,35 @@ impl Cfg {
         self.loops.get_or_init(|| Loops::new(self))
     }
 
+    /// The blocks of a loop and of those inside it, in order.
+    pub fn loop_blocks(&self, header: Block) -> impl DoubleEndedIterator<Item = Block> + '_ {
+        let span = self.order.get(self.rank(header)..=self.loops().last[header]);
+        span.unwrap_or_default()
+            .iter()
+            .copied()
+            .filter(move |&it| self.loops().contains(header, it))
+    }
+
     /// The iterative algorithm of Cooper, Harvey and Kennedy.
     fn find_dominators(&mut self) {
         let count = self.order.len();
         self.dominator = vec![UNREACHED; count];
         self.dominator[0] = 0;
         let (mut changed, mut is_first) = (true, true);
+        // For each rank, its depth and a far ancestor, which shorten long climbs in the first round.
+        let mut jumps = vec![(0, 0); count];
         while std::mem::take(&mut changed) {
             for index in 1..count {
                 // From the last, so that a chain of branches to one block is climbed only once.
                 let edges = self.incoming(self.order[index]).iter().rev();
                 let sources = edges.map(|edge| self.rank[edge.from.index()]);
                 let known = sources.filter(|&rank| self.dominator[rank as usize] != UNREACHED);
-                let common =
-                    known.reduce(|a, b| self.meet(a, b)).expect("an earlier block leads here");
+                let meet = |a, b| self.meet(a, b, if is_first { &jumps } else { &[] });
+                let common = known.reduce(meet).expect("an earlier block leads here");
+                let (depth, far) = jumps[common as usize];
+                let (far_depth, farther) = jumps[far as usize];
+                let is_even = depth + jumps[farther as usize].0 == 2 * far_depth;
+                jumps[index] = (depth + 1, if is_even { farther } else { common });
                 changed |= std::mem::replace(&mut self.dominator[index], common) != common;
             }
             self.number_subtrees();
@@ -165,10 +180,11 @@ impl Cfg {
         }
     }
 
-    fn meet(&self, mut a: u32, mut b: u32) -> u32 {
+    fn meet(&self, mut a: u32, mut b: u32, jumps: &[(u32, u32)]) -> u32 {
         while a != b {
-            let later = if a > b { &mut a } else { &mut b };
-            *later = self.dominator[*later as usize];
+            let (earlier, later) = (a.min(b), a.max(b) as usize);
+            let far = jumps.get(later).map(|it| it.1).filter(|&far| far >= earlier);
+            (a, b) = (earlier, far.unwrap_or(self.dominator[later]));
         }
         a
     }
@@ -248,6 +264,10 @@ pub struct Loops {
     innermost: SecondaryMap<Block, Option<Block>>,
     parent: SecondaryMap<Block, Option<Block>>,
     depth: SecondaryMap<Block, u32>,
+    /// The numbers that a walk of the loop tree gives to each block's innermost loop and those inside it.
+    subtree: SecondaryMap<Block, (u32, u32)>,
+    /// The rank of each loop's last block.
+    last: SecondaryMap<Block, usize>,
 }
 
 impl Loops {
@@ -277,30 +297,52 @@ impl Loops {
                 }
             }
         }
-        let mut depth = SecondaryMap::new();
-        depth.resize(cfg.rank.len());
-        for &block in &cfg.order {
-            depth[block] = match innermost[block] {
-                Some(header) if header == block => {
-                    parent[block].map_or(0, |outer| depth[outer]) + 1
-                }
-                Some(header) => depth[header],
-                None => 0,
-            };
+        let (depth, subtree, last) = Default::default();
+        let mut loops = Self { innermost, parent, depth, subtree, last };
+        loops.number(cfg);
+        loops
+    }
+
+    fn number(&mut self, cfg: &Cfg) {
+        let in_loops =
+            Vec::from_iter(cfg.order.iter().filter_map(|&it| Some((it, self.innermost[it]?))));
+        let mut sizes: SecondaryMap<Block, u32> = SecondaryMap::with_default(1);
+        for &(block, header) in in_loops.iter().rev() {
+            self.last[header] = self.last[header].max(cfg.rank(block));
+            if let Some(outer) = self.parent[header].filter(|_| block == header) {
+                sizes[outer] += sizes[header];
+                self.last[outer] = self.last[outer].max(self.last[header]);
+            }
         }
-        Self { innermost, parent, depth }
+        // The entry is in no loop, so it can stand for the whole function.
+        let mut free: SecondaryMap<Block, u32> = SecondaryMap::with_default(1);
+        self.depth.resize(cfg.rank.len());
+        self.subtree.resize(cfg.rank.len());
+        for (block, header) in in_loops {
+            if block == header {
+                let outer = self.parent[header].unwrap_or(cfg.order[0]);
+                let start = free[outer];
+                (free[outer], free[header]) = (start + sizes[header], start + 1);
+                self.subtree[header] = (start, start + sizes[header]);
+                self.depth[header] = self.depth[outer] + 1;
+            }
+            (self.depth[block], self.subtree[block]) = (self.depth[header], self.subtree[header]);
+        }
     }
 
     /// The header of the smallest loop that holds the block.
+    #[inline]
     pub fn innermost(&self, block: Block) -> Option<Block> {
         self.innermost[block]
     }
 
+    #[inline]
     pub fn is_header(&self, block: Block) -> bool {
         self.innermost[block] == Some(block)
     }
 
     /// The number of loops that hold the block.
+    #[inline]
     pub fn depth(&self, block: Block) -> u32 {
         self.depth[block]
     }
@@ -310,8 +352,10 @@ impl Loops {
         std::iter::successors(self.innermost[block], |&header| self.parent[header])
     }
 
+    #[inline]
     pub fn contains(&self, header: Block, block: Block) -> bool {
-        self.around(block).any(|outer| outer == header)
+        let (start, end) = self.subtree[header];
+        (start..end).contains(&self.subtree[block].0) && self.is_header(header)
     }
 }
 

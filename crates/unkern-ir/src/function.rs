@@ -556,6 +556,12 @@ impl Function {
         }
     }
 
+    /// The values that a block defines, in order.
+    pub fn values_in(&self, block: Block) -> impl Iterator<Item = Value> + '_ {
+        let data = &self.blocks[block];
+        data.params.iter().chain(data.insts.iter().flat_map(|&it| &self.insts[it].results)).copied()
+    }
+
     /// Every instruction that stands in a block, with that block.
     pub fn placed(&self) -> impl Iterator<Item = (Block, Inst)> + '_ {
         self.blocks

@@ -43,31 +43,19 @@ fn varies_by_itself(function: &Function, inst: &InstData, among: Among) -> bool 
 
 impl Divergence {
     pub fn new(function: &Function, cfg: &Cfg, uses: &Uses, among: Among) -> Self {
-        let (loops, rejoins) = (cfg.loops(), post_dominators(function, cfg));
-        let mut this = Self {
-            varying: EntitySet::with_capacity(function.value_count()),
-            fed_unevenly: EntitySet::with_capacity(function.insts.len()),
-            split: EntitySet::new(),
-        };
+        let mut varying = EntitySet::with_capacity(function.value_count());
+        let mut fed_unevenly = EntitySet::with_capacity(function.insts.len());
         let insts = function.placed().map(|(_, inst)| &function.insts[inst]);
         let sources = insts.filter(|inst| varies_by_itself(function, inst, among));
         let mut values: Vec<Value> = sources.flat_map(|inst| &inst.results).copied().collect();
         if function.kernel.is_none() {
             values.extend(function.params());
         }
+        let mut branches = DivergentBranches::new(function, cfg);
         let mut places: Vec<Use> = Vec::new();
-        let (mut branches, mut left_unevenly) = (EntitySet::new(), EntitySet::new());
         loop {
-            if let Some(value) = values.pop() {
-                if this.varying.insert(value) {
-                    places.extend(uses.of(value));
-                }
-                continue;
-            }
             match places.pop() {
-                None => return this,
-                Some(Use::Operand(inst, _)) => {
-                    this.fed_unevenly.insert(inst);
+                Some(Use::Operand(inst, _)) if fed_unevenly.insert(inst) => {
                     let data = &function.insts[inst];
                     if !matches!(
                         data.op,
@@ -77,60 +65,20 @@ impl Divergence {
                     }
                 }
                 Some(Use::Argument(_, param)) => values.push(param),
-                Some(Use::Exit(block)) if branches.insert(block) => {
-                    let region = region(function, block, rejoins[block]);
-                    this.split.extend(region.iter());
-                    let merges = |it: Block| !function.blocks[it].params.is_empty();
-                    let has_merges = rejoins[block].into_iter().chain(region.iter()).any(merges);
-                    let joins = has_merges.then(|| joins(function, cfg, block, rejoins[block]));
-                    for join in joins.into_iter().flatten() {
-                        let is_mixed = |&(index, _): &(usize, &Value)| {
-                            // Only the ways on from this branch can part its work-items.
-                            let ways = cfg
-                                .incoming(join)
-                                .iter()
-                                .filter(|edge| edge.from == block || region.contains(edge.from));
-                            let mut args = ways.map(|edge| edge.args(function)[index]);
-                            let first = args.find(|&arg| !function.is_undefined(arg));
-                            args.any(|arg| Some(arg) != first && !function.is_undefined(arg))
-                        };
-                        values.extend(
-                            function.blocks[join]
-                                .params
-                                .iter()
-                                .enumerate()
-                                .filter(is_mixed)
-                                .map(|(_, &p)| p),
-                        );
-                    }
-                    // Work-items leave such a loop on different iterations, so what it computes varies outside.
-                    let is_left = |&header: &Block| {
-                        rejoins[block].is_none_or(|rejoin| !loops.contains(header, rejoin))
-                            || region.contains(header)
-                    };
-                    for header in loops
-                        .around(block)
-                        .filter(is_left)
-                        .filter(|&header| left_unevenly.insert(header))
-                    {
-                        for &inside in
-                            cfg.order.iter().filter(|&&inside| loops.contains(header, inside))
-                        {
-                            let data = &function.blocks[inside];
-                            let results =
-                                data.insts.iter().flat_map(|&inst| &function.insts[inst].results);
-                            let all =
-                                data.params.iter().chain(results).flat_map(|&value| uses.of(value));
-                            places.extend(all.filter(|&&place| match place {
-                                Use::Argument(_, param) => {
-                                    !loops.contains(header, uses.home(function, param))
-                                }
-                                _ => !loops.contains(header, uses.block_of(place)),
-                            }));
-                        }
+                Some(Use::Exit(block)) if branches.known.insert(block) => {
+                    branches.find_mixed_params(block, &varying, &mut values);
+                    for header in branches.loops_left_unevenly(block) {
+                        places.extend(uses_after_loop(function, cfg, uses, header));
                     }
                 }
-                Some(Use::Exit(_)) => {}
+                Some(_) => {}
+                None => match values.pop() {
+                    Some(value) if varying.insert(value) => {
+                        places.extend_from_slice(uses.of(value))
+                    }
+                    Some(_) => {}
+                    None => return Self { varying, fed_unevenly, split: branches.split_blocks() },
+                },
             }
         }
     }
@@ -149,43 +97,157 @@ impl Divergence {
     }
 }
 
-/// The blocks that can follow a branch before its paths meet for good.
-fn region(function: &Function, branch: Block, rejoin: Option<Block>) -> EntitySet<Block> {
-    let (mut found, mut work) = (EntitySet::with_capacity(function.blocks.len()), vec![branch]);
-    while let Some(block) = work.pop() {
-        for edge in function.blocks[block].exit.edges() {
-            if Some(edge.target) != rejoin && found.insert(edge.target) {
-                work.push(edge.target);
-            }
-        }
-    }
-    found
+fn uses_after_loop<'a>(
+    function: &'a Function,
+    cfg: &'a Cfg,
+    uses: &'a Uses,
+    header: Block,
+) -> impl Iterator<Item = Use> + 'a {
+    let values = cfg.loop_blocks(header).flat_map(|block| function.values_in(block));
+    let places = values.flat_map(|value| uses.of(value)).copied();
+    places.filter(move |&place| !cfg.loops().contains(header, uses.receiver(function, place)))
 }
 
-/// The blocks where work-items meet that a branch has parted within one iteration of its loops.
-fn joins(function: &Function, cfg: &Cfg, branch: Block, rejoin: Option<Block>) -> Vec<Block> {
-    // Each block is labelled with the side, or the latest join, from which it is reached.
-    let mut labels: SecondaryMap<Block, Option<(Block, usize)>> = SecondaryMap::new();
-    labels.resize(function.blocks.len());
-    let mut found = Vec::new();
-    for &block in &cfg.order[cfg.rank(branch)..] {
-        if Some(block) == rejoin || (block != branch && labels[block].is_none()) {
-            continue;
+/// The branches on which work-items part, and where they meet again.
+struct DivergentBranches<'a> {
+    function: &'a Function,
+    cfg: &'a Cfg,
+    rejoins: SecondaryMap<Block, Option<Block>>,
+    is_reducible: bool,
+    known: EntitySet<Block>,
+    left_unevenly: EntitySet<Block>,
+    /// The last merge with parameters whose immediate dominator dominates each block, by its rank.
+    /// The ways from a branch can meet at no other merge.
+    last_merge: SecondaryMap<Block, usize>,
+    /// For each block, the last branch in whose region it was found.
+    regions: SecondaryMap<Block, Option<Block>>,
+    /// For each block, that branch, and its side or the latest join from which the block is reached.
+    labels: SecondaryMap<Block, Option<(Block, (Block, usize))>>,
+    work: Vec<Block>,
+}
+
+impl<'a> DivergentBranches<'a> {
+    fn new(function: &'a Function, cfg: &'a Cfg) -> Self {
+        let mut last_merge: SecondaryMap<Block, usize> = function.per_block();
+        let tree = || cfg.order.iter().filter_map(|&it| Some((cfg.immediate_dominator(it)?, it)));
+        let merges = tree().filter(|it| !function.blocks[it.1].params.is_empty());
+        merges.for_each(|(above, merge)| last_merge[above] = cfg.rank(merge));
+        tree().for_each(|(above, it)| last_merge[it] = last_merge[it].max(last_merge[above]));
+        let (known, left_unevenly, work) = Default::default();
+        let (regions, labels) = (function.per_block(), function.per_block());
+        let rejoins = post_dominators(function, cfg);
+        Self {
+            function,
+            cfg,
+            rejoins,
+            is_reducible: cfg.is_reducible(),
+            known,
+            left_unevenly,
+            last_merge,
+            regions,
+            labels,
+            work,
         }
-        let own = labels[block];
-        for (slot, edge) in function.blocks[block].exit.edges().iter().enumerate() {
-            let label = if block == branch { Some((branch, slot)) } else { own };
-            let is_inner_iteration =
-                cfg.is_retreating(block, edge.target) && cfg.rank(edge.target) > cfg.rank(branch);
-            if labels[edge.target].is_none() {
-                labels[edge.target] = label;
-            } else if labels[edge.target] != label
-                && !(is_inner_iteration && cfg.dominates(edge.target, block))
+    }
+
+    fn successors(&self, block: Block) -> impl Iterator<Item = Block> + use<'a> {
+        self.function.blocks[block].exit.edges().iter().map(|edge| edge.target)
+    }
+
+    /// The union of their regions. That of a branch within another's adds nothing.
+    fn split_blocks(mut self) -> EntitySet<Block> {
+        let mut split = EntitySet::with_capacity(self.function.blocks.len());
+        self.regions = self.function.per_block();
+        for &branch in &self.cfg.order {
+            if self.known.contains(branch) && !split.contains(branch) {
+                self.walk_region(branch, |block| _ = split.insert(block));
+            }
+        }
+        split
+    }
+
+    /// Marks the blocks that can follow a branch before its paths meet for good, unless that is done.
+    fn walk_region(&mut self, branch: Block, mut visit: impl FnMut(Block)) {
+        self.work.extend(self.successors(branch));
+        while let Some(block) = self.work.pop() {
+            if Some(block) != self.rejoins[branch]
+                && self.regions[block].replace(branch) != Some(branch)
             {
-                labels[edge.target] = Some((edge.target, usize::MAX));
-                found.push(edge.target);
+                visit(block);
+                self.work.extend(self.successors(block));
             }
         }
     }
-    found
+
+    /// Finds the parameters that get different values on the ways on from a branch.
+    fn find_mixed_params(
+        &mut self,
+        branch: Block,
+        varying: &EntitySet<Value>,
+        found: &mut Vec<Value>,
+    ) {
+        let (function, cfg) = (self.function, self.cfg);
+        let is_in_cycle = !self.is_reducible || cfg.loops().depth(branch) > 0;
+        if self.last_merge[branch] <= cfg.rank(branch) && !is_in_cycle {
+            return;
+        }
+        for join in self.joins(branch) {
+            let params = function.blocks[join].params.iter().enumerate();
+            for (index, &param) in params.filter(|it| !varying.contains(*it.1)) {
+                self.walk_region(branch, drop);
+                let is_on_way = |from| from == branch || self.regions[from] == Some(branch);
+                let ways = cfg.incoming(join).iter().filter(|edge| is_on_way(edge.from));
+                let args = ways.map(|edge| edge.args(function)[index]);
+                let mut args = args.filter(|&arg| !function.is_undefined(arg));
+                let first = args.next();
+                found.extend(args.any(|arg| Some(arg) != first).then_some(param));
+            }
+        }
+    }
+
+    /// The blocks where work-items meet that a branch has parted within one iteration of its loops.
+    fn joins(&mut self, branch: Block) -> Vec<Block> {
+        let (cfg, mut found) = (self.cfg, Vec::new());
+        let (mut next, mut last) = (cfg.rank(branch), cfg.rank(branch));
+        while let Some(&block) = cfg.order.get(next).filter(|_| next <= last) {
+            next += 1;
+            let label_of = |this: &Self, block| this.labels[block].filter(|it| it.0 == branch);
+            let own = label_of(self, block);
+            if Some(block) == self.rejoins[branch] || (block != branch && own.is_none()) {
+                continue;
+            }
+            for (slot, target) in self.successors(block).enumerate() {
+                let label = if block == branch { Some((branch, (branch, slot))) } else { own };
+                let is_inner_iteration =
+                    cfg.is_retreating(block, target) && cfg.rank(target) > cfg.rank(branch);
+                if label_of(self, target).is_none() {
+                    self.labels[target] = label;
+                } else if self.labels[target] != label
+                    && !(is_inner_iteration && cfg.dominates(target, block))
+                {
+                    self.labels[target] = Some((branch, (target, usize::MAX)));
+                    found.push(target);
+                }
+                if Some(target) != self.rejoins[branch] {
+                    last = last.max(cfg.rank(target));
+                }
+            }
+        }
+        found
+    }
+
+    /// The further loops that work-items leave on different iterations because of a branch, so that
+    /// what those compute varies outside.
+    fn loops_left_unevenly(&mut self, branch: Block) -> Vec<Block> {
+        let loops = self.cfg.loops();
+        let is_left = |&header: &Block| {
+            let rejoins_inside = self.rejoins[branch].is_some_and(|it| loops.contains(header, it));
+            if rejoins_inside && !self.left_unevenly.contains(header) {
+                self.walk_region(branch, drop);
+            }
+            (!rejoins_inside || self.regions[header] == Some(branch))
+                && self.left_unevenly.insert(header)
+        };
+        loops.around(branch).filter(is_left).collect()
+    }
 }

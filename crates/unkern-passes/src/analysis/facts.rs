@@ -57,11 +57,7 @@ impl Facts {
         };
         let last_ranks = last_ranks(function, cfg);
         for &block in &cfg.order {
-            let data = &function.blocks[block];
-            let results = data.insts.iter().flat_map(|&inst| &function.insts[inst].results);
-            for &value in
-                data.params.iter().chain(results).filter(|&&value| function.ty(value) == Type::BOOL)
-            {
+            for value in function.values_in(block).filter(|&it| function.ty(it) == Type::BOOL) {
                 let formula = facts.compose(function, value).unwrap_or_else(|| {
                     facts.numbers[value] = 2 * facts.atoms.len() as u32;
                     facts.atoms.push(Atom { home: block, last_rank: last_ranks[value] });

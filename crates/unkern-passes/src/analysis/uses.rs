@@ -75,6 +75,14 @@ impl Uses {
         }
     }
 
+    /// The same, but an argument counts as used where it arrives.
+    pub fn receiver(&self, function: &Function, place: Use) -> Block {
+        match place {
+            Use::Argument(_, param) => self.home(function, param),
+            _ => self.block_of(place),
+        }
+    }
+
     /// The block that defines a value: the entry, for a constant.
     pub fn home(&self, function: &Function, value: Value) -> Block {
         match function.def(value) {

@@ -35,6 +35,8 @@ struct Access {
     /// Whether the base is a parameter or a segment, and whether nothing else can point into it.
     is_fixed: bool,
     is_exclusive: bool,
+    /// Whether the base is the same for all work-items and iterations.
+    has_one_base: bool,
     /// The least and greatest offset.
     range: Option<(i128, i128)>,
     /// How far apart the addresses of neighbouring work-items are, if ids alone decide the address.
@@ -115,6 +117,7 @@ fn add_barriers(function: &mut Function, context: &mut Context, fits_wave: bool)
         taken: FxHashSet::default(),
     };
     for index in 0..plan.all.len() {
+        plan.all[index].has_one_base = plan.is_fixed_for_group(plan.all[index].base, 8);
         plan.all[index].stride = plan.stride(&plan.all[index]);
     }
     while plan.add_next() {}
@@ -138,6 +141,19 @@ fn add_barriers(function: &mut Function, context: &mut Context, fits_wave: bool)
             .extend((op == Op::Barrier && !divergence.is_reached_by_all(block)).then_some(barrier));
     }
     uneven
+}
+
+/// The union of sorted sets. `marks` is clear before and after.
+fn union<'a>(mut sets: impl Iterator<Item = &'a Vec<usize>>, marks: &mut [bool]) -> Vec<usize> {
+    let mut all = sets.next().cloned().unwrap_or_default();
+    let mut sets = sets.peekable();
+    if sets.peek().is_some() {
+        all.iter().for_each(|&it| marks[it] = true);
+        all.extend(sets.flatten().filter(|&&it| !std::mem::replace(&mut marks[it], true)));
+        all.iter().for_each(|&it| marks[it] = false);
+        all.sort();
+    }
+    all
 }
 
 fn is_write(op: Op) -> bool {
@@ -185,6 +201,7 @@ fn access(editor: &mut Editor, uses: &Uses, block: Block, inst: Inst) -> Option<
         base,
         range,
         stride: None,
+        has_one_base: false,
         is_fixed: declared.is_some()
             || editor.node(base).is_some_and(|node| node.op == Op::Segment),
         is_exclusive: space == Space::Local
@@ -220,16 +237,14 @@ impl Plan<'_> {
     fn add_next(&mut self) -> bool {
         let (function, cfg) = (&*self.editor.function, &self.editor.cfg);
         let mut at_end: SecondaryMap<Block, Vec<usize>> = SecondaryMap::new();
-        let count = self.added.len();
+        let (count, mut marks) = (self.added.len(), vec![false; self.all.len()]);
         let mut changed = true;
         while std::mem::take(&mut changed) {
             let mut rank = 0;
             'blocks: while let Some(&block) = cfg.order.get(rank) {
                 rank += 1;
-                let mut pending = Vec::new();
-                cfg.incoming(block).iter().for_each(|edge| pending.extend(&at_end[edge.from]));
-                pending.sort();
-                pending.dedup();
+                let sets = cfg.incoming(block).iter().map(|edge| &at_end[edge.from]);
+                let mut pending = union(sets, &mut marks);
                 let insts = function.blocks[block].insts.iter().copied();
                 for inst in
                     insts.filter(|&inst| !function.insts[inst].op.is_pure()).map(Some).chain([None])
@@ -344,7 +359,7 @@ impl Plan<'_> {
         }
         if let (Some(x), Some(y)) = (a.range, b.range)
             && a.base == b.base
-            && self.is_fixed_for_group(a.base, 8)
+            && a.has_one_base
             && (x.1 + i128::from(a.bytes) <= y.0 || y.1 + i128::from(b.bytes) <= x.0)
         {
             return false;
@@ -409,7 +424,7 @@ impl Plan<'_> {
                 return None;
             }
         }
-        stride.filter(|_| self.is_fixed_for_group(access.base, 8))
+        stride.filter(|_| access.has_one_base)
     }
 
     /// Whether a value tells the work-items of a group apart by their first id.

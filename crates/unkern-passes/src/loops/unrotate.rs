@@ -250,10 +250,8 @@ fn move_test(
 
     // After the loop, a value of its last iteration is a parameter of the new top where one has it.
     let function = &mut *editor.function;
-    let inside =
-        editor.cfg.order.iter().filter(|&&block| info.loops().contains(simple.header, block));
     let mut computed: Vec<Value> = Vec::new();
-    for data in inside.map(|&block| &function.blocks[block]) {
+    for data in editor.cfg.loop_blocks(simple.header).map(|block| &function.blocks[block]) {
         let effects =
             data.insts.iter().map(|&inst| &function.insts[inst]).filter(|inst| !inst.op.is_pure());
         computed.extend(data.params.iter().chain(effects.flat_map(|inst| &inst.results)));

@@ -246,11 +246,7 @@ fn low_zeros(editor: &Editor) -> SecondaryMap<Value, u32> {
     let mut changed = true;
     while std::mem::take(&mut changed) {
         for &block in &editor.cfg.order {
-            let data = &function.blocks[block];
-            let results = data.insts.iter().flat_map(|&inst| &function.insts[inst].results);
-            for &value in
-                data.params.iter().chain(results).filter(|&&value| function.ty(value).is_int())
-            {
+            for value in function.values_in(block).filter(|&it| function.ty(it).is_int()) {
                 let of = |value: Value| {
                     editor.bits(value).map_or(zeros[value], |bits| bits.trailing_zeros())
                 };
@@ -276,7 +272,7 @@ fn low_zeros(editor: &Editor) -> SecondaryMap<Value, u32> {
             }
             // Only a loop's variable can have been judged by what was not yet known.
             for edge in
-                data.exit.edges().iter().filter(|it| editor.cfg.is_retreating(block, it.target))
+                function.blocks[block].exit.edges().iter().filter(|it| editor.cfg.is_retreating(block, it.target))
             {
                 let mut pairs = function.blocks[edge.target].params.iter().zip(&edge.args);
                 changed |= pairs.any(|(&param, &arg)| {

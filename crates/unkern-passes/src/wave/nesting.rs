@@ -10,7 +10,7 @@ use unkern_ir::cfg::Incoming;
 use unkern_ir::{Block, Op, Value, work};
 
 use super::votes::Test;
-use crate::analysis::uses::{Use, Uses};
+use crate::analysis::uses::Uses;
 use crate::edit::Editor;
 
 /// A bit of the tree. Those that are defined later have higher numbers, and so do children.
@@ -67,8 +67,7 @@ impl<'a> Nesting<'a> {
         let (function, cfg, mut bits) = (&*self.editor.function, &self.editor.cfg, Vec::new());
         for &block in &cfg.order {
             let data = &function.blocks[block];
-            let results = data.insts.iter().flat_map(|&inst| &function.insts[inst].results);
-            for &bit in data.params.iter().chain(results).filter(|&&it| function.ty(it).is_bool()) {
+            for bit in function.values_in(block).filter(|&it| function.ty(it).is_bool()) {
                 let is_of_loop = cfg.loops().is_header(block) && data.params.contains(&bit);
                 let is_tested = |it: &Value| self.nodes.contains_key(it);
                 let is_node = is_tested(&bit)
@@ -153,15 +152,14 @@ impl<'a> Nesting<'a> {
             for header in loops.around(block) {
                 self.effects_in_loop[header] = self.common(self.effects_in_loop[header], own);
             }
-            let results = data.insts.iter().flat_map(|&inst| &function.insts[inst].results);
-            for &value in data.params.iter().chain(results).filter(|_| loops.depth(block) > 0) {
+            for value in function.values_in(block).take_while(|_| loops.depth(block) > 0) {
                 for &place in uses.of(value) {
-                    let user = match place {
-                        Use::Argument(_, param) => uses.home(function, param),
-                        _ => uses.block_of(place),
-                    };
+                    let user = uses.receiver(function, place);
                     let is_left = |&header: &Block| user != block && !loops.contains(header, user);
-                    loops.around(block).take_while(is_left).for_each(|it| self.live_out[it].push(value));
+                    loops
+                        .around(block)
+                        .take_while(is_left)
+                        .for_each(|it| self.live_out[it].push(value));
                 }
             }
         }
@@ -219,7 +217,9 @@ impl<'a> Nesting<'a> {
                 continue;
             }
             match (editor.merge_block(value), self.copied(value, node)) {
-                (Some(block), _) if is_inside(block) => values.extend(editor.on_edges(block, value)),
+                (Some(block), _) if is_inside(block) => {
+                    values.extend(editor.on_edges(block, value))
+                }
                 (_, Some(older)) => values.push(older),
                 _ => return false,
             }

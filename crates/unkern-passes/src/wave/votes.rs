@@ -324,9 +324,7 @@ impl Pair<'_> {
         let (function, mut doubts, mut places) = (&*editor.function, Vec::new(), Vec::new());
         let is_outside = |block| !editor.cfg.loops().contains(header, block);
         for block in self.ways[0].order.clone() {
-            let data = &function.blocks[block];
-            let results = data.insts.iter().flat_map(|&inst| &function.insts[inst].results);
-            for &value in data.params.iter().chain(results) {
+            for value in function.values_in(block) {
                 for &place in uses.of(value) {
                     let merge = if let Use::Argument(_, param) = place {
                         editor.merge_block(param)
