@@ -1,7 +1,5 @@
 //! Removes blocks and parameters that do nothing.
 
-use std::cell::Cell;
-
 use cranelift_entity::EntitySet;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -12,22 +10,17 @@ use unkern_ir::{Block, Edge, Exit, Function, Value};
 use super::replacements::Replacements;
 use super::schedule::Homes;
 
-/// Finds the parameters that only copy a value. Without `homes`, pure ops have no places yet, and
-/// it says whether those might have shown more.
+/// Finds the parameters that only copy a value. Without `homes`, pure ops have no places yet.
 pub(super) fn find_copied_params(
     function: &mut Function,
     homes: Option<&Homes>,
     replacements: &mut Replacements,
-) -> bool {
-    let (cfg, was_asked) = (function.cfg(), Cell::new(false));
-    let home = |inst| {
-        was_asked.set(true);
-        Some(homes?.block(&cfg, inst))
-    };
+) {
+    let cfg = function.cfg();
+    let home = |inst| Some(homes?.block(&cfg, inst));
     for (param, value) in copied_params(function, &cfg, home) {
         replacements.insert(param, value);
     }
-    was_asked.get()
 }
 
 /// Removes the parameters that are replaced, and says whether there were any.

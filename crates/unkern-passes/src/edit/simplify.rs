@@ -27,18 +27,10 @@ pub(super) fn settle(
         work::spend(2 * function.value_count());
         sweep(Editor::blank(function, context), std::mem::take(&mut replacements));
         let may_go_on = round < MAX_ROUNDS;
-        let needs_homes =
-            may_go_on && cleanup::find_copied_params(function, None, &mut replacements);
-        if cleanup::remove_replaced_params(function, &replacements) {
-            continue;
-        }
         cleanup::merge_chains(function);
         let homes = schedule(function, context.is_last);
-        if needs_homes {
-            cleanup::find_copied_params(function, Some(&homes), &mut replacements);
-        }
-        // Before scheduling, many twins are dead.
         if may_go_on {
+            cleanup::find_copied_params(function, Some(&homes), &mut replacements);
             cleanup::find_twin_params(function, &mut replacements);
         }
         let goes_on = cleanup::remove_replaced_params(function, &replacements)

@@ -2,7 +2,9 @@
 
 use cranelift_entity::EntityRef;
 use cranelift_entity::packed_option::PackedOption;
-use unkern_ir::{Build, Emit, Exit, Inst, Key, Op, Value, values_of};
+use smallvec::SmallVec;
+use unkern_ir::cfg::Cfg;
+use unkern_ir::{Block, Build, Emit, Exit, Inst, Key, Op, Value, values_of};
 
 use super::Editor;
 use super::replacements::Replacements;
@@ -47,6 +49,7 @@ pub(super) fn sweep(editor: Editor, replacements: Replacements) {
         .for_each(|old| sweep.outcomes[old.index()] = Outcome::default());
     let mut ballots = Vec::new();
     for &block in &cfg.order {
+        sweep.forward_params(&cfg, block);
         let mut insts = std::mem::take(&mut sweep.editor.function.blocks[block].insts);
         ballots.clear();
         let mut kept = 0;
@@ -70,6 +73,29 @@ pub(super) fn sweep(editor: Editor, replacements: Replacements) {
 }
 
 impl Sweep<'_> {
+    /// Lets a parameter that gets one value on all edges stand for that at once. Finding those after
+    /// the sweep would take another for each level of nested branches.
+    fn forward_params(&mut self, cfg: &Cfg, block: Block) {
+        let function = &*self.editor.function;
+        let params = &function.blocks[block].params;
+        if params.is_empty()
+            || cfg.incoming(block).iter().any(|it| cfg.is_retreating(it.from, block))
+        {
+            return;
+        }
+        // The sweep may have made a jump of a branch.
+        let edges = cfg.incoming(block).iter().flat_map(|it| function.blocks[it.from].exit.edges());
+        let passed: SmallVec<[&[Value]; 4]> =
+            edges.filter(|it| it.target == block).map(|it| &it.args[..]).collect();
+        let Some((first, others)) = passed.split_first() else { return };
+        let mut copies: SmallVec<[(Value, Value); 8]> = SmallVec::new();
+        for (index, (&param, &arg)) in params.iter().zip(*first).enumerate() {
+            copies.extend(others.iter().all(|args| args[index] == arg).then_some((param, arg)));
+        }
+        drop(passed);
+        copies.into_iter().for_each(|(param, arg)| self.conclude(param, arg, REACH));
+    }
+
     /// Most ops are out of any change's reach, and that is quicker to see in their order than from their uses.
     #[inline]
     fn skim(&mut self, inst: Inst) {

@@ -26,6 +26,10 @@ fn has_barrier(function: &Function, block: Block) -> bool {
     function.blocks[block].insts.iter().any(|&inst| function.insts[inst].op == Op::Barrier)
 }
 
+fn waits(function: &Function, blocks: &EntitySet<Block>) -> bool {
+    blocks.iter().any(|it| has_barrier(function, it))
+}
+
 /// Says whether all work-items now reach every barrier. If not, the function stays as it was.
 pub(super) fn carry_past_barriers(
     function: &mut Function,
@@ -50,11 +54,14 @@ pub(super) fn carry_past_barriers(
         original.get_or_insert_with(|| function.clone());
         join_returns(function, &cfg);
         let cfg = function.cfg();
-        let Some(detour) = Detour::find(function, &cfg, &divergence, fits_wave) else { break };
-        if detour.has_loop_on_data(function, &cfg) {
+        let detours = Detour::all(function, &cfg, &divergence, fits_wave);
+        if detours.is_empty() {
+            break;
+        }
+        if detours.iter().any(|it| it.has_loop_on_data(function, &cfg)) {
             function.require(Requirement::SomeoneStays);
         }
-        detour.take(function, &cfg);
+        detours.iter().for_each(|it| it.take(function, &cfg));
         simplify(function, context);
     }
     *function = original.expect("a round was begun");
@@ -101,23 +108,42 @@ fn reachable(
 }
 
 impl Detour {
-    fn find(
+    /// The outermost ones that lie apart. They end before the first that cannot be taken.
+    fn all(function: &Function, cfg: &Cfg, divergence: &Divergence, fits_wave: bool) -> Vec<Self> {
+        let rejoins = post_dominators(function, cfg);
+        let (mut found, mut covered) = (Vec::new(), EntitySet::new());
+        for &branch in &cfg.order {
+            let Exit::Branch(test, edges) = &function.blocks[branch].exit else { continue };
+            if divergence.is_uniform(*test) || covered.contains(branch) {
+                continue;
+            }
+            let sides = [0, 1].map(|slot| {
+                reachable(function, edges[slot].target, rejoins[branch], Some((branch, 1 - slot)))
+            });
+            let is_apart = sides.iter().flat_map(EntitySet::iter).all(|it| !covered.contains(it));
+            covered.extend(sides.iter().flat_map(EntitySet::iter).chain([branch]));
+            if sides.iter().any(|side| waits(function, side)) {
+                let meeting = rejoins[branch].filter(|_| is_apart || found.is_empty());
+                match meeting
+                    .and_then(|it| Self::new(function, cfg, [branch, it], sides, fits_wave))
+                {
+                    Some(detour) => found.push(detour),
+                    None => break,
+                }
+            }
+        }
+        found
+    }
+
+    fn new(
         function: &Function,
         cfg: &Cfg,
-        divergence: &Divergence,
+        [branch, meeting]: [Block; 2],
+        sides: [EntitySet<Block>; 2],
         fits_wave: bool,
     ) -> Option<Self> {
-        let rejoins = post_dominators(function, cfg);
-        let waits = |blocks: &EntitySet<Block>| blocks.iter().any(|it| has_barrier(function, it));
-        let (branch, sides) = cfg.order.iter().find_map(|&block| {
-            let Exit::Branch(test, edges) = &function.blocks[block].exit else { return None };
-            (!divergence.is_uniform(*test)).then_some(())?;
-            let side = |slot: usize| {
-                reachable(function, edges[slot].target, rejoins[block], Some((block, 1 - slot)))
-            };
-            Some((block, [side(0), side(1)])).filter(|it| it.1.iter().any(waits))
-        })?;
-        let (meeting, staying) = (rejoins[branch]?, usize::from(!waits(&sides[0])));
+        let waits = |blocks: &EntitySet<Block>| waits(function, blocks);
+        let staying = usize::from(!waits(&sides[0]));
         let [work, way_out] = [staying, 1 - staying].map(|slot| sides[slot].clone());
         // A wave that skips one barrier and comes to another meets the others at the first.
         let is_last = fits_wave || !waits(&reachable(function, meeting, None, None));

@@ -271,8 +271,11 @@ fn low_zeros(editor: &Editor) -> SecondaryMap<Value, u32> {
                 zeros[value] = found;
             }
             // Only a loop's variable can have been judged by what was not yet known.
-            for edge in
-                function.blocks[block].exit.edges().iter().filter(|it| editor.cfg.is_retreating(block, it.target))
+            for edge in function.blocks[block]
+                .exit
+                .edges()
+                .iter()
+                .filter(|it| editor.cfg.is_retreating(block, it.target))
             {
                 let mut pairs = function.blocks[edge.target].params.iter().zip(&edge.args);
                 changed |= pairs.any(|(&param, &arg)| {
