@@ -26,6 +26,13 @@ pub(crate) struct Memo {
     cfg: Option<Arc<Cfg>>,
 }
 
+/// It is no part of what a function says.
+impl PartialEq for Memo {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
 /// The hash of an op and its operands.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Key(u32);

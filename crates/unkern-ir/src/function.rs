@@ -74,7 +74,7 @@ pub enum Def {
 }
 
 /// A [`Def`] in less room. A constant's bits are in a table of their own.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum PackedDef {
     Parameter(Block),
     /// Ends with the index of the op, so that most patterns fail without a look at the instruction.
@@ -96,7 +96,7 @@ impl Maker {
 }
 
 /// A set of ops, whatever their immediates.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct OpSet([bool; OPS.len()]);
 
 impl OpSet {
@@ -113,7 +113,7 @@ impl OpSet {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct InstData {
     /// Only its immediates may change, as the results remember which op it is.
     pub op: Op,
@@ -193,7 +193,7 @@ impl Exit {
     }
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct BlockData {
     pub params: Vec<Value>,
     pub insts: Vec<Inst>,
@@ -202,7 +202,7 @@ pub struct BlockData {
 }
 
 /// A function. Blocks that the entry does not reach, and instructions in no block, do not count.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Function {
     pub name: String,
     pub returns: Vec<Type>,

@@ -19,6 +19,7 @@ pub mod part;
 pub mod printf;
 mod properties;
 pub mod random;
+mod relocate;
 mod requirement;
 pub mod ssa;
 pub mod text;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crate::{Bits, Function, Keyword, Query, Requirement, Rounding, Space, Type};
 
 /// Functions and data for one target.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Module {
     /// The processor that the code came from, such as `gfx900`.
     pub target: String,

@@ -123,22 +123,34 @@ impl Source {
 impl Unit<'_> {
     /// Source that computes what the unit does, but for its [`gaps`](Source::gaps).
     pub fn decompile(&self, options: &DecompileOptions) -> Result<Source> {
+        self.decompile_after(options, &|_| Ok(Vec::new()))
+    }
+
+    /// `head_start` may take the lifted module through any stages.
+    pub(crate) fn decompile_after(
+        &self,
+        options: &DecompileOptions,
+        head_start: &dyn Fn(&mut ir::Module) -> Result<RuleCounts>,
+    ) -> Result<Source> {
         let mut source = guard::caught(|| {
             let early = Mutex::new(BTreeMap::new());
+            let note = |counts: RuleCounts| {
+                let mut early = early.lock().expect("nothing panics with this lock");
+                for (rule, count) in counts {
+                    *early.entry(rule).or_insert(0) += count;
+                }
+            };
             // These stages need no other function, and leave far less IR.
             let prepare = |part: &mut ir::Module| {
-                let counts =
-                    advance(part, Stage::Memory, &options.passes).expect("a lifter names a stage");
-                let mut early = early.lock().expect("nothing panics with this lock");
-                counts
-                    .into_iter()
-                    .for_each(|(rule, count)| *early.entry(rule).or_insert(0) += count);
+                note(advance(part, Stage::Memory, &options.passes).expect("a lifter names a stage"))
             };
             let lifted = |is_retry: bool| {
                 early.lock().expect("nothing panics with this lock").clear();
                 // After a panic, all stages must run where the faulty function can be left out.
                 let prepare = (!is_retry).then_some(&prepare as _);
-                self.lifted(LiftOptions { prepare, ..options.for_lifter() })
+                let mut module = self.lifted(LiftOptions { prepare, ..options.for_lifter() })?;
+                note(head_start(&mut module)?);
+                Ok(module)
             };
             let mut source = self.print(lifted, options, |_| {})?;
             source.rule_counts.extend(early.into_inner().unwrap_or_default());

@@ -6,7 +6,6 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use rayon::prelude::*;
 use unkern_ir::work::{STACK_BYTES, limited};
 
-use crate::Unit;
 use crate::error::{Error, ErrorKind, Result};
 
 const HOW_TO_REPORT: &str = "this is a bug in unkern; please report it to the project with this \
@@ -31,9 +30,9 @@ pub fn caught<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
 
 /// Works on some units on all cores, and gives the result for each, in order. One that fails or panics
 /// spoils no other. `RAYON_NUM_THREADS` limits the threads.
-pub fn in_parallel<'a, T: Send>(
-    units: &[Unit<'a>],
-    work: impl Fn(&Unit<'a>) -> Result<T> + Sync,
+pub fn in_parallel<U: Sync, T: Send>(
+    units: &[U],
+    work: impl Fn(&U) -> Result<T> + Sync,
 ) -> Result<Vec<Result<T>>> {
     let pool =
         rayon::ThreadPoolBuilder::new().stack_size(STACK_BYTES).build().map_err(|cause| {

@@ -65,6 +65,11 @@ pub trait Frontend: Send + Sync {
         Resources::default()
     }
 
+    /// A kernel's machine code.
+    fn code(&self, _kernel: usize) -> Option<&[u8]> {
+        None
+    }
+
     /// A module of its own. A kernel is its first function, and chosen functions are its last.
     fn lift(&self, scope: &Scope, options: LiftOptions) -> Result<Module>;
 

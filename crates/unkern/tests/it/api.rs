@@ -131,3 +131,27 @@ fn the_tour_does_every_job_without_the_command() {
     assert!(String::from_utf8(workshop.read("report.html")).unwrap().contains("v_fma_f32"));
     assert!(workshop.read("small.spv").len() > example("collatz.spv").len());
 }
+
+#[test]
+fn equal_kernels_read_as_if_each_were_decompiled_alone() {
+    let kernel =
+        |head: &str| format!("kernel void {head} {{ if (get_local_id(0) < n) x[n] = x[0] / n; }}");
+    let heads = [
+        "first(global int *x, uint n)",
+        "other(global uint *y, uint n)",
+        "second(global int *x, uint n)",
+        "__attribute__((reqd_work_group_size(8, 1, 1))) small(global int *x, uint n)",
+    ];
+    let source =
+        heads.map(kernel).concat().replace("*y, uint n) {", "*y, uint n) { global uint *x = y;");
+    let workshop = crate::workshop::Workshop::new();
+    let bytes = std::fs::read(workshop.compile(&source)).unwrap();
+    let file = unkern::File::open(&bytes).unwrap();
+    let units = file.list(&Default::default()).unwrap();
+    let options = unkern::DecompileOptions::default().annotate(true);
+    let all = unkern::decompile_all(&units, &options, || {}).unwrap();
+    assert_eq!(all.len(), heads.len());
+    for (unit, source) in units.iter().zip(all) {
+        assert_eq!(source.unwrap().text(), unit.decompile(&options).unwrap().text());
+    }
+}

@@ -9,10 +9,10 @@ use serde::Serialize;
 use crate::failure::{Failure, Status};
 use crate::input::Input;
 use crate::output::{Folder, Output, file_name};
-use crate::pipeline::{Passes, each_unit, report_gaps};
+use crate::pipeline::{Passes, report_gaps, with_progress};
 use crate::select::Select;
 use crate::terminal::write_json_line;
-use unkern::{Error, Source, Unit};
+use unkern::{Error, Source, Unit, decompile_all};
 
 /// Print OpenCL C that computes what each kernel does, or C11 for a program
 ///
@@ -77,7 +77,7 @@ impl Decompile {
             units = units.iter().flat_map(Unit::split).collect();
         }
         let options = self.passes.options().annotate(self.annotate).lines(self.json);
-        let results = each_unit(&input, &units, |unit| unit.decompile(&options))?;
+        let results = with_progress(&input, &units, |step| decompile_all(&units, &options, step))?;
         self.passes.report(results.iter().flatten().map(Source::rule_counts));
         let all = || units.iter().zip(&results);
         match self.output.folder() {

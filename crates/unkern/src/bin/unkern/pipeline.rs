@@ -55,12 +55,23 @@ pub fn each_unit<T: Send>(
     units: &[Unit],
     work: impl Fn(&Unit) -> Result<T, Error> + Sync,
 ) -> Result<Vec<Result<T, Error>>, Failure> {
+    with_progress(input, units, |step| {
+        unkern::in_parallel(units, |unit| {
+            let result = work(unit);
+            step();
+            result
+        })
+    })
+}
+
+/// The same for a job that shares out the units itself, and takes a step after each.
+pub fn with_progress<T>(
+    input: &Input,
+    units: &[Unit],
+    job: impl FnOnce(&(dyn Fn() + Sync)) -> Result<Vec<Result<T, Error>>, Error>,
+) -> Result<Vec<Result<T, Error>>, Failure> {
     let progress = Progress::new(units.len(), "kernels");
-    let results = unkern::in_parallel(units, |unit| {
-        let result = work(unit);
-        progress.step();
-        result
-    });
+    let results = job(&|| progress.step());
     let results = results.map_err(|error| input.error(error))?;
     check_any(input, &results).map(|()| results)
 }

@@ -124,6 +124,11 @@ impl Frontend for GpuObject<'_> {
         }
     }
 
+    fn code(&self, kernel: usize) -> Option<&[u8]> {
+        let kernel = &self.object.kernels[kernel];
+        self.object.image.bytes(kernel.address, kernel.size)
+    }
+
     fn lift(&self, scope: &Scope, options: LiftOptions) -> Result<Module> {
         let &Scope::Kernel(index) = scope else { unreachable!("its functions are kernels") };
         let kernel = &self.object.kernels[index];
