@@ -18,11 +18,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Instant;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
-use crate::workspace_root;
+use crate::{cargo, device_libraries, target_folder, workspace_root};
 
-const USAGE: &str = "usage: cargo xtask bench [--threads N] [--arch gfx900|gfx1030] [--library FILE | --sections N | --spirv | --suite kernels|programs|hexagon]";
 const OCLGRIND_RUNS: usize = 1;
 const UNKERN_RUNS: usize = 7;
 
@@ -108,34 +107,11 @@ struct Bench {
 impl Bench {
     fn compile(&self, source: &Path) -> Result<PathBuf> {
         let binary = self.scratch.join("kernel.hsaco");
-        let directory = std::env::var("ROCM_DEVICE_LIB_PATH");
-        let directory = directory.as_deref().unwrap_or("/usr/lib/x86_64-linux-gnu/amdgcn/bitcode");
-        let mut clang = Command::new("clang-19");
-        clang
-            .arg(source)
-            .args(["-cl-std=CL1.2", "-cl-kernel-arg-info", "-O2", "-w", "-nogpulib", "-o"])
-            .arg(&binary);
-        clang.args([
-            "-target",
-            "amdgcn-amd-amdhsa",
-            &format!("-mcpu={}", self.arch),
-            "-mcode-object-version=5",
-        ]);
-        let waves = if self.arch == "gfx900" { "on" } else { "off" };
-        let libraries = format!(
-            "opencl ocml ockl oclc_daz_opt_off oclc_unsafe_math_off oclc_finite_only_off oclc_abi_version_500 \
-             oclc_correctly_rounded_sqrt_off oclc_wavefrontsize64_{waves} oclc_isa_version_{}",
-            self.arch.trim_start_matches("gfx")
-        );
-        for library in libraries.split(' ') {
-            clang.args([
-                "-Xclang",
-                "-mlink-builtin-bitcode",
-                "-Xclang",
-                &format!("{directory}/{library}.bc"),
-            ]);
-        }
-        execute(&mut clang).map(|()| binary)
+        let folder = std::env::var("ROCM_DEVICE_LIB_PATH");
+        let folder = Path::new(folder.as_deref().unwrap_or(device_libraries::DEBIAN));
+        let mut clang = device_libraries::clang("19", folder, &self.arch, 5, &[]);
+        execute(clang.arg(source).args(["-cl-kernel-arg-info", "-O2", "-o"]).arg(&binary))?;
+        Ok(binary)
     }
 
     fn time_unkern(&self, workload: &Workload, binary: &Path, global: [u32; 2]) -> Result<f64> {
@@ -175,43 +151,30 @@ impl Bench {
     }
 }
 
-pub fn run(options: &[String]) -> Result<()> {
-    let root = workspace_root();
-    let target =
-        std::env::var_os("CARGO_TARGET_DIR").map_or(root.join("target"), |path| root.join(path));
-    let threads = std::thread::available_parallelism()?.to_string();
-    let mut bench = Bench {
-        threads,
-        arch: "gfx900".to_owned(),
-        unkern: target.join("release/unkern"),
-        scratch: target.join("bench"),
-    };
-    let (mut library, mut sections, mut spirv) = (None, None, false);
-    let mut suite = None;
-    for option in options.chunks(2) {
-        match option {
-            [name] if name == "--spirv" => spirv = true,
-            [name, path] if name == "--library" => library = Some(Path::new(path)),
-            [name, count] if name == "--sections" => sections = Some(count.parse().context(USAGE)?),
-            [name, count] if name == "--threads" && count.parse::<u32>().is_ok() => {
-                count.clone_into(&mut bench.threads)
-            }
-            [name, arch] if name == "--arch" && ["gfx900", "gfx1030"].contains(&&**arch) => {
-                arch.clone_into(&mut bench.arch)
-            }
-            [name, which]
-                if name == "--suite" && ["kernels", "programs", "hexagon"].contains(&&**which) =>
-            {
-                suite = Some(&**which)
-            }
-            _ => bail!(USAGE),
-        }
-    }
-    let built = Command::new(env!("CARGO"))
-        .args(["build", "--release", "--quiet"])
-        .current_dir(root)
-        .status()?;
-    ensure!(built.success(), "the release build failed");
+#[derive(clap::Args)]
+pub struct Options {
+    #[arg(long, default_value_t = std::thread::available_parallelism().map_or(1, usize::from))]
+    threads: usize,
+    #[arg(long, default_value = "gfx900", value_parser = ["gfx900", "gfx1030"])]
+    arch: String,
+    /// Time the commands on this library
+    #[arg(long, value_name = "FILE")]
+    library: Option<PathBuf>,
+    /// Time functions of this size, and of ten times that
+    #[arg(long, value_name = "N")]
+    sections: Option<usize>,
+    /// Time `mutate`
+    #[arg(long)]
+    spirv: bool,
+    #[arg(long, value_parser = ["kernels", "programs", "hexagon"])]
+    suite: Option<String>,
+}
+
+pub fn run(Options { threads, arch, library, sections, spirv, suite }: Options) -> Result<()> {
+    let (root, target, suite) = (workspace_root(), target_folder(), suite.as_deref());
+    let (unkern, scratch) = (target.join("release/unkern"), target.join("bench"));
+    let bench = Bench { threads: threads.to_string(), arch, unkern, scratch };
+    cargo("build --release")?;
     fs::create_dir_all(&bench.scratch)?;
     if let Some(sections) = sections {
         return growth::run(&bench, sections);
@@ -220,7 +183,7 @@ pub fn run(options: &[String]) -> Result<()> {
         return mutation::run(&bench.unkern, &bench.scratch);
     }
     if let Some(library) = library {
-        return library::run(&bench.unkern, library, &bench.arch, &bench.scratch);
+        return library::run(&bench.unkern, &library, &bench.arch, &bench.scratch);
     }
     if suite == Some("hexagon") {
         return hexagon::run(&bench.unkern, &bench.scratch);

@@ -13,11 +13,9 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::{workspace_root, write_generated};
+use crate::{cargo, device_libraries, output, target_folder, workspace_root, write_generated};
 
-const USAGE: &str = "usage: cargo xtask catalogue (--check | ROCM_6_BITCODE_FOLDER)";
 const CATALOGUE: &str = "crates/unkern-passes/src/idioms/catalogue.txt";
-const DEBIAN_LIBRARIES: &str = "/usr/lib/x86_64-linux-gnu/amdgcn/bitcode";
 
 const UNARY: [&str; 13] = [
     "exp", "exp2", "exp10", "log", "log2", "log10", "sqrt", "rsqrt", "recip", "sin", "cos", "tan",
@@ -120,18 +118,6 @@ fn kernels() -> Vec<Kernel> {
     all
 }
 
-fn output(command: &mut Command) -> Result<Vec<u8>> {
-    let done =
-        command.output().with_context(|| format!("cannot start {:?}", command.get_program()))?;
-    // Status 3 says that some kernel is partial, which then has no fingerprint.
-    ensure!(
-        matches!(done.status.code(), Some(0 | 3)),
-        "{command:?}: {}",
-        String::from_utf8_lossy(&done.stderr)
-    );
-    Ok(done.stdout)
-}
-
 struct Tools {
     unkern: PathBuf,
     fingerprints: PathBuf,
@@ -141,31 +127,16 @@ struct Tools {
 }
 
 impl Tools {
-    fn new(rocm6: &str, is_release: bool) -> Result<Self> {
-        let root = workspace_root();
-        let mut build = Command::new(env!("CARGO"));
-        build.args([
-            "build",
-            "-p",
-            "unkern",
-            "-p",
-            "unkern-passes",
-            "--bin",
-            "unkern",
-            "--example",
-            "fingerprints",
-        ]);
-        ensure!(
-            build.args(is_release.then_some("--release")).current_dir(root).status()?.success(),
-            "the build failed"
-        );
-        let target =
-            std::env::var_os("CARGO_TARGET_DIR").map_or(root.join("target"), PathBuf::from);
+    fn new(rocm6: PathBuf, is_release: bool) -> Result<Self> {
+        let (target, profile) = (target_folder(), if is_release { "release" } else { "dev" });
+        cargo(&format!(
+            "build -p unkern -p unkern-passes --bin unkern --example fingerprints --profile {profile}"
+        ))?;
         let (built, scratch) =
             (target.join(if is_release { "release" } else { "debug" }), target.join("catalogue"));
         fs::create_dir_all(&scratch)?;
         let (unkern, fingerprints) = (built.join("unkern"), built.join("examples/fingerprints"));
-        Ok(Self { unkern, fingerprints, scratch, rocm6: rocm6.into() })
+        Ok(Self { unkern, fingerprints, scratch, rocm6 })
     }
 
     fn compile(&self, build: &str, source: &str) -> Result<PathBuf> {
@@ -173,51 +144,10 @@ impl Tools {
         let [version, libraries, gpu, level, ref modes @ ..] = words[..] else {
             bail!("{build} is no build")
         };
-        let folder = if libraries == "debian" { Path::new(DEBIAN_LIBRARIES) } else { &self.rocm6 };
-        let switch = |is_on| if is_on { "on" } else { "off" };
-        let (flushes, rounds, isa) =
-            (modes.contains(&"flush"), modes.contains(&"rounded"), &gpu[3..]);
-        // A processor that is newer than the libraries borrows the settings of an older one.
-        let known = folder.join(format!("oclc_isa_version_{isa}.bc")).exists();
-        let isa = if known {
-            isa
-        } else if isa.len() == 4 {
-            "1030"
-        } else {
-            "940"
-        };
-        let mut command = Command::new(format!("clang-{version}"));
-        command.args([
-            "-cl-std=CL1.2",
-            "-w",
-            "-target",
-            "amdgcn-amd-amdhsa",
-            "-nogpulib",
-            "-mcode-object-version=4",
-            "-c",
-        ]);
-        command.args([format!("-mcpu={gpu}"), format!("-{level}")]);
-        command.args(flushes.then_some("-cl-denorms-are-zero"));
-        command.args(rounds.then_some("-cl-fp32-correctly-rounded-divide-sqrt"));
-        let settings = [
-            format!("oclc_daz_opt_{}", switch(flushes)),
-            format!("oclc_correctly_rounded_sqrt_{}", switch(rounds)),
-            format!("oclc_wavefrontsize64_{}", switch(gpu.len() == 6)),
-            format!("oclc_isa_version_{isa}"),
-        ];
-        let fixed = [
-            "opencl",
-            "ocml",
-            "ockl",
-            "oclc_unsafe_math_off",
-            "oclc_finite_only_off",
-            "oclc_abi_version_400",
-        ];
-        for library in fixed.into_iter().chain(settings.iter().map(String::as_str)) {
-            command
-                .args(["-Xclang", "-mlink-builtin-bitcode", "-Xclang"])
-                .arg(folder.join(format!("{library}.bc")));
-        }
+        let folder =
+            if libraries == "debian" { Path::new(device_libraries::DEBIAN) } else { &self.rocm6 };
+        let mut command = device_libraries::clang(version, folder, gpu, 4, modes);
+        command.arg("-c").arg(format!("-{level}"));
         let mut key = DefaultHasher::new();
         (format!("{command:?}"), source).hash(&mut key);
         let (text, object) =
@@ -240,8 +170,7 @@ impl Tools {
             Command::new(&self.unkern).args(["lift", "--json", "--after", "memory"]).arg(object),
         )?;
         let (mut questions, mut asked) = (String::new(), Vec::new());
-        for record in serde_json::Deserializer::from_slice(&lifted).into_iter::<serde_json::Value>()
-        {
+        for record in serde_json::Deserializer::from_str(&lifted).into_iter::<serde_json::Value>() {
             let record = record?;
             let index = record["name"]
                 .as_str()
@@ -255,9 +184,8 @@ impl Tools {
         }
         let path = self.scratch.join("questions");
         fs::write(&path, questions)?;
-        let answers = String::from_utf8(output(
-            Command::new(&self.fingerprints).stdin(Stdio::from(fs::File::open(path)?)),
-        )?)?;
+        let answers =
+            output(Command::new(&self.fingerprints).stdin(Stdio::from(fs::File::open(path)?)))?;
         let (mut votes, mut refused) =
             (BTreeMap::<&str, u32>::new(), BTreeMap::<&str, Vec<&str>>::new());
         for (kernel, answer) in asked.iter().zip(answers.lines()) {
@@ -276,10 +204,8 @@ impl Tools {
     }
 }
 
-pub fn run(options: &[String]) -> Result<()> {
-    let [option] = options else { bail!(USAGE) };
-    let (is_check, kernels) = (option == "--check", kernels());
-    let tools = Tools::new(option, !is_check)?;
+pub fn run(rocm6: PathBuf, is_check: bool) -> Result<()> {
+    let (tools, kernels) = (Tools::new(rocm6, !is_check)?, kernels());
     if is_check {
         let known = fs::read_to_string(workspace_root().join(CATALOGUE))?;
         let entries = tools.entries(BUILDS[0], &kernels)?;
@@ -287,7 +213,7 @@ pub fn run(options: &[String]) -> Result<()> {
         // Of two calls with one body, such as `cos(x)` and `cos(-x)`, only one is listed.
         let lacks = |entry: &&String| entry.split(' ').nth(1).is_none_or(|it| !known.contains(it));
         let missing: Vec<&String> = entries.iter().filter(lacks).collect();
-        ensure!(missing.is_empty(), "{CATALOGUE} is stale, as it lacks {missing:?}\n{USAGE}");
+        ensure!(missing.is_empty(), "{CATALOGUE} is stale, as it lacks {missing:?}");
         return Ok(());
     }
     let mut calls: BTreeMap<String, String> = BTreeMap::new();

@@ -3,13 +3,13 @@
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 
-use crate::workspace_root;
+use crate::{cargo, output, workspace_root};
 
 const COPIED: [&str; 7] =
     ["README.md", "ARCHITECTURE.md", "CONTRIBUTING.md", "LICENSE", "NOTICE", "docs", "examples"];
@@ -20,13 +20,9 @@ const COMPLETIONS: [(&str, &str); 3] = [
     ("fish", "share/fish/vendor_completions.d/unkern.fish"),
 ];
 
-pub fn run(options: &[String]) -> Result<()> {
-    // An unoptimised command is quick to make, which is enough to test the rest.
-    let (profile, compression) = match options {
-        [] => ("release", Compression::default()),
-        [option] if option == "--debug" => ("dev", Compression::none()),
-        _ => bail!("usage: cargo xtask dist [--debug]"),
-    };
+pub fn run(is_debug: bool) -> Result<()> {
+    let (profile, compression) =
+        if is_debug { ("dev", Compression::none()) } else { ("release", Compression::default()) };
     let built = cargo(&format!(
         "build --profile {profile} --locked --message-format json-render-diagnostics"
     ))?;
@@ -67,17 +63,6 @@ pub fn run(options: &[String]) -> Result<()> {
     fs::remove_dir_all(folder)?;
     println!("{}", path.display());
     Ok(())
-}
-
-fn output(command: &mut Command) -> Result<String> {
-    let done = command.current_dir(workspace_root()).stderr(Stdio::inherit()).output();
-    let done = done.with_context(|| format!("cannot run {command:?}"))?;
-    ensure!(done.status.success(), "{command:?} failed");
-    Ok(String::from_utf8(done.stdout)?)
-}
-
-fn cargo(arguments: &str) -> Result<String> {
-    output(Command::new(env!("CARGO")).args(arguments.split(' ')))
 }
 
 fn sorted_entries(folder: &Path) -> Result<Vec<PathBuf>> {

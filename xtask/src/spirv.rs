@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use serde_json::Value;
 
 use crate::write_generated;
@@ -24,12 +24,7 @@ const EXTENDED_SETS: &[(&str, &str)] = &[
     ("SPV_AMD_shader_trinary_minmax", "spv-amd-shader-trinary-minmax"),
 ];
 
-pub fn run(options: &[String]) -> Result<()> {
-    let check = match options {
-        [] => false,
-        [option] if option == "--check" => true,
-        _ => bail!("usage: cargo xtask spirv [--check]"),
-    };
+pub fn run(check: bool) -> Result<()> {
     let core = read("spirv.core")?;
     let mut table = format!("# {NOTICE}\n");
     write_set(&mut table, "core", &core)?;

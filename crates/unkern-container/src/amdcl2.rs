@@ -80,7 +80,6 @@ pub fn driver_metadata(
         layout.pad_to(align);
     }
     Ok(KernelMetadata {
-        language: Some("OpenCL C".to_owned()),
         reqd_workgroup_size: Some(required_size.map(|size| size.max(1)))
             .filter(|_| required_size != [0; 3]),
         max_flat_workgroup_size: Some(MAX_GROUP_SIZE),

@@ -12,19 +12,12 @@ pub struct KernelDescriptor {
     pub entry_offset: i64,
     /// Vector registers, in granules less one. A granule's size depends on the processor.
     pub vgpr_granules: u8,
-    /// Scalar registers, in granules less one; 0 from gfx10 on.
-    pub sgpr_granules: u8,
-    pub float32: FloatMode,
-    pub float16_64: FloatMode,
     /// Up to gfx11; later processors give the bit another meaning.
     pub dx10_clamp: bool,
     /// Up to gfx11; later processors give the bit another meaning.
     pub ieee_mode: bool,
     /// Half-precision overflow gives the largest finite value instead of infinity.
     pub fp16_overflow: bool,
-    pub workgroup_processor_mode: bool,
-    pub memory_ordered: bool,
-    pub forward_progress: bool,
     /// The number of user SGPRs, and so the index of the first system SGPR.
     pub user_sgpr_count: u8,
     pub user_sgprs: UserSgprs,
@@ -65,39 +58,6 @@ pub struct SystemSgprs {
     pub private_segment: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct FloatMode {
-    pub rounding: RoundingMode,
-    pub denormals: DenormalMode,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum RoundingMode {
-    NearestEven,
-    Up,
-    Down,
-    TowardZero,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum DenormalMode {
-    FlushBoth,
-    FlushOutputs,
-    FlushInputs,
-    Keep,
-}
-
-impl FloatMode {
-    /// Decodes the two-bit fields that the descriptor and the `MODE` register share.
-    pub fn from_bits(rounding: u8, denormals: u8) -> Self {
-        use {DenormalMode::*, RoundingMode::*};
-        Self {
-            rounding: [NearestEven, Up, Down, TowardZero][usize::from(rounding & 3)],
-            denormals: [FlushBoth, FlushOutputs, FlushInputs, Keep][usize::from(denormals & 3)],
-        }
-    }
-}
-
 impl KernelDescriptor {
     pub const SIZE: usize = 64;
     pub const SETUP_SIZE: usize = 256;
@@ -113,15 +73,9 @@ impl KernelDescriptor {
             kernarg_size: word(8),
             entry_offset: i64::from(word(20)) << 32 | i64::from(word(16)),
             vgpr_granules: field(rsrc1, 0, 6),
-            sgpr_granules: field(rsrc1, 6, 4),
-            float32: FloatMode::from_bits(field(rsrc1, 12, 2), field(rsrc1, 16, 2)),
-            float16_64: FloatMode::from_bits(field(rsrc1, 14, 2), field(rsrc1, 18, 2)),
             dx10_clamp: bit(rsrc1, 21),
             ieee_mode: bit(rsrc1, 23),
             fp16_overflow: bit(rsrc1, 26),
-            workgroup_processor_mode: bit(rsrc1, 29),
-            memory_ordered: bit(rsrc1, 30),
-            forward_progress: bit(rsrc1, 31),
             user_sgpr_count: field(rsrc2, 1, 5),
             user_sgprs: UserSgprs {
                 private_segment_buffer: bit(properties, 0),

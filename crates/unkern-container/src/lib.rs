@@ -25,17 +25,14 @@ mod version2;
 pub use amdcl2::{DriverArgument, DriverArgumentKind, driver_metadata};
 pub use code_object::{CodeObject, Kernel, Parts};
 pub use declaration::{Demangled, Member, Record};
-pub use descriptor::{
-    DenormalMode, FloatMode, KernelDescriptor, RoundingMode, SystemSgprs, UserSgprs,
-};
+pub use descriptor::{KernelDescriptor, SystemSgprs, UserSgprs};
 pub use directory::Directory;
 pub use elf::{Section, SectionKind, Symbol, SymbolKind};
 pub use error::Error;
 pub use format::{Format, identify};
 pub use image::Image;
 pub use metadata::{
-    Access, AddressSpace, Argument, ArgumentLayout, HiddenArgument, KernelMetadata, Metadata,
-    ValueKind,
+    AddressSpace, Argument, ArgumentLayout, HiddenArgument, KernelMetadata, Metadata, ValueKind,
 };
 pub use processor::{Feature, Processor};
 pub use relocation::{Relocation, RelocationKind};

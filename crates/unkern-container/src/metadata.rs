@@ -28,16 +28,10 @@ pub struct KernelMetadata {
     /// Explicit and hidden arguments.
     #[serde(rename = ".args", default)]
     pub arguments: Vec<Argument>,
-    #[serde(rename = ".language")]
-    pub language: Option<String>,
     #[serde(rename = ".language_version")]
     pub language_version: Option<[u32; 2]>,
     #[serde(rename = ".reqd_workgroup_size")]
     pub reqd_workgroup_size: Option<[u32; 3]>,
-    #[serde(rename = ".workgroup_size_hint")]
-    pub workgroup_size_hint: Option<[u32; 3]>,
-    #[serde(rename = ".vec_type_hint")]
-    pub vec_type_hint: Option<String>,
     #[serde(rename = ".max_flat_workgroup_size")]
     pub max_flat_workgroup_size: Option<u32>,
     /// Not 0 if the local size always divides the global size.
@@ -53,10 +47,6 @@ pub struct KernelMetadata {
     pub vgpr_count: u32,
     #[serde(rename = ".agpr_count", default)]
     pub agpr_count: u32,
-    #[serde(rename = ".sgpr_spill_count", default)]
-    pub sgpr_spill_count: u32,
-    #[serde(rename = ".vgpr_spill_count", default)]
-    pub vgpr_spill_count: u32,
 }
 
 impl KernelMetadata {
@@ -86,27 +76,14 @@ pub struct Argument {
     pub size: u32,
     #[serde(rename = ".value_kind")]
     pub kind: ValueKind,
-    /// The element type, such as `f32`, which only old compilers record.
-    #[serde(rename = ".value_type")]
-    pub value_type: Option<String>,
-    #[serde(rename = ".pointee_align")]
-    pub pointee_align: Option<u32>,
     #[serde(rename = ".address_space")]
     pub address_space: Option<AddressSpace>,
-    /// The declared access of an image or a pipe.
-    #[serde(rename = ".access")]
-    pub access: Option<Access>,
-    /// The access that the compiler saw the kernel make.
-    #[serde(rename = ".actual_access")]
-    pub actual_access: Option<Access>,
     #[serde(rename = ".is_const", default)]
     pub is_const: bool,
     #[serde(rename = ".is_restrict", default)]
     pub is_restrict: bool,
     #[serde(rename = ".is_volatile", default)]
     pub is_volatile: bool,
-    #[serde(rename = ".is_pipe", default)]
-    pub is_pipe: bool,
     /// The struct that it is or points to, from debug information.
     #[serde(skip)]
     pub record: Option<Arc<Record>>,
@@ -121,15 +98,10 @@ impl Argument {
             offset: 0,
             size,
             kind,
-            value_type: None,
-            pointee_align: None,
             address_space: None,
-            access: None,
-            actual_access: None,
             is_const: false,
             is_restrict: false,
             is_volatile: false,
-            is_pipe: false,
             record: None,
         }
     }
@@ -260,14 +232,6 @@ impl AddressSpace {
             Self::Region => "region",
         }
     }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Access {
-    ReadOnly,
-    WriteOnly,
-    ReadWrite,
 }
 
 impl Metadata {

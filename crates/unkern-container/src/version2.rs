@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use crate::metadata::{ArgumentLayout, Metadata, from_yaml};
-use crate::{Access, AddressSpace, Argument, Error, HiddenArgument, KernelMetadata, ValueKind};
+use crate::{AddressSpace, Argument, Error, HiddenArgument, KernelMetadata, ValueKind};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -18,7 +18,6 @@ struct Document {
 #[serde(rename_all = "PascalCase")]
 struct Kernel {
     name: String,
-    language: Option<String>,
     language_version: Option<[u32; 2]>,
     #[serde(default)]
     attrs: Attributes,
@@ -32,8 +31,6 @@ struct Kernel {
 #[serde(rename_all = "PascalCase")]
 struct Attributes {
     reqd_work_group_size: Option<[u32; 3]>,
-    work_group_size_hint: Option<[u32; 3]>,
-    vec_type_hint: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -56,13 +53,10 @@ struct Arg {
     align: u32,
     offset: Option<u32>,
     value_kind: String,
-    pointee_align: Option<u32>,
     addr_space_qual: Option<String>,
-    actual_acc_qual: Option<String>,
     is_const: bool,
     is_restrict: bool,
     is_volatile: bool,
-    is_pipe: bool,
 }
 
 impl Metadata {
@@ -82,11 +76,8 @@ impl Metadata {
             let (attributes, code) = (kernel.attrs, kernel.code_props);
             let metadata = layout.finish(&kernel.name)?;
             self.kernels.push(KernelMetadata {
-                language: kernel.language,
                 language_version: kernel.language_version,
                 reqd_workgroup_size: attributes.reqd_work_group_size,
-                workgroup_size_hint: attributes.work_group_size_hint,
-                vec_type_hint: attributes.vec_type_hint,
                 max_flat_workgroup_size: code.max_flat_work_group_size,
                 kernarg_segment_size: metadata.kernarg_segment_size.max(code.kernarg_segment_size),
                 sgpr_count: code.sgprs,
@@ -107,18 +98,10 @@ fn argument(arg: Arg) -> Result<Argument, String> {
     Ok(Argument {
         name: arg.name,
         type_name: arg.type_name,
-        pointee_align: arg.pointee_align,
         address_space: space.as_deref().and_then(AddressSpace::from_name),
-        actual_access: match arg.actual_acc_qual.as_deref() {
-            Some("ReadOnly") => Some(Access::ReadOnly),
-            Some("WriteOnly") => Some(Access::WriteOnly),
-            Some("ReadWrite") => Some(Access::ReadWrite),
-            _ => None,
-        },
         is_const: arg.is_const,
         is_restrict: arg.is_restrict,
         is_volatile: arg.is_volatile,
-        is_pipe: arg.is_pipe,
         ..Argument::new(kind, arg.size)
     })
 }

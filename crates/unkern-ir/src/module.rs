@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::{Bits, Function, Keyword, Query, Requirement, Rounding, Space, Type};
+use crate::{Bits, Function, Query, Requirement, Rounding, Space, Type, keywords};
 
 /// Functions and data for one target.
 #[derive(Clone, Debug, PartialEq)]
@@ -86,21 +86,15 @@ pub struct Global {
     pub variable: Variable,
 }
 
-/// Who can see a function or a global, and where it is defined.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Linkage {
-    #[default]
-    Exported,
-    Internal,
-    /// Defined elsewhere. The module has only its signature or size.
-    Imported,
-}
-
-impl Keyword for Linkage {
-    const ALL: &[Self] = &[Self::Exported, Self::Internal, Self::Imported];
-
-    fn name(self) -> &'static str {
-        ["exported", "internal", "imported"][self as usize]
+keywords! {
+    /// Who can see a function or a global, and where it is defined.
+    #[derive(Default)]
+    pub enum Linkage {
+        #[default]
+        Exported = "exported",
+        Internal = "internal",
+        /// Defined elsewhere. The module has only its signature or size.
+        Imported = "imported",
     }
 }
 
@@ -122,17 +116,10 @@ pub struct Hook {
     pub priority: u16,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Phase {
-    Constructor,
-    Destructor,
-}
-
-impl Keyword for Phase {
-    const ALL: &[Self] = &[Self::Constructor, Self::Destructor];
-
-    fn name(self) -> &'static str {
-        ["constructor", "destructor"][self as usize]
+keywords! {
+    pub enum Phase {
+        Constructor = "constructor",
+        Destructor = "destructor",
     }
 }
 
@@ -298,17 +285,10 @@ impl Default for FloatMode {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Denormals {
-    Keep,
-    /// They may become zero. As in OpenCL, that is a permission and not a duty.
-    Flush,
-}
-
-impl Keyword for Denormals {
-    const ALL: &[Self] = &[Self::Keep, Self::Flush];
-
-    fn name(self) -> &'static str {
-        ["keep", "flush"][self as usize]
+keywords! {
+    pub enum Denormals {
+        Keep = "keep",
+        /// They may become zero. As in OpenCL, that is a permission and not a duty.
+        Flush = "flush",
     }
 }

@@ -13,6 +13,24 @@ pub trait Keyword: Copy + 'static {
     }
 }
 
+/// Declares an enum with a name for each case.
+#[macro_export]
+macro_rules! keywords {
+    ($(#[$doc:meta])* pub enum $type:ident { $($(#[$own:meta])* $case:ident = $name:literal,)* }) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        $(#[$doc])*
+        pub enum $type { $($(#[$own])* $case,)* }
+
+        impl $crate::Keyword for $type {
+            const ALL: &[Self] = &[$(Self::$case,)*];
+
+            fn name(self) -> &'static str {
+                match self { $(Self::$case => $name,)* }
+            }
+        }
+    };
+}
+
 /// What an op depends on or changes besides its operands and results.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Effects {

@@ -1,115 +1,56 @@
 //! Facts about the launch or the compiler that source or a run relies on, and that no text can enforce.
 
-use crate::{Function, Keyword};
+use crate::{Function, keywords};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Requirement {
-    /// Work-items share data within waves of the function's size, on the module's processor.
-    WaveSize,
-    FlushedSingles,
-    /// Denormal halves and doubles are zero.
-    FlushedDoubles,
-    /// Denormal singles are kept, on a processor whose compilers flush them unless told.
-    KeptSingles,
-    /// No denormal reaches a minimum, a maximum or an atomic sum that keeps it in code that flushes.
-    NormalOperands,
-    /// No signalling NaN reaches a median, where the hardware would treat it unlike a quiet one.
-    QuietNans,
-    EqualGroups,
-    /// Two buffer arguments are the same buffer, or do not overlap.
-    SeparateBuffers,
-    /// Two addresses in a buffer are the same if their low 32 bits are.
-    SmallBuffers,
-    /// Work-items do not rely on the lock-step of a wave where the source has no barrier.
-    NoRaces,
-    /// A barrier does not wait for the work-items that have ended or gone another way.
-    LenientBarriers,
-    /// Not all of a group leave early, as they would then run its loops on values that no work-item did.
-    SomeoneStays,
-    /// No index leaves its local or private array, where the hardware would wrap it, mask the access
-    /// or reach another register.
-    IndicesInRange,
-    /// No specialisation constant is given another value than its default.
-    DefaultConstants,
-    /// A program's data keeps its layout.
-    DataLayout,
-    WrappingIntegers,
-    LooseAliasing,
-    /// Each float operation is rounded by itself, to its own type.
-    StrictFloats,
-    /// An index may lead from one member of a struct into another.
-    Unoptimised,
-    /// What calls a program's functions with structs or vectors is decompiled with it.
-    OwnCallers,
-    /// Calls between the program and other code pass plain words, as on its own processor.
-    WordCalls,
-    /// Only the program changes its memory, except where an access is volatile, and nothing its code.
-    PlainMemory,
-    /// Nothing that gets a computed NaN through memory or a call depends on its bits.
-    AnyNan,
-    /// The last bits of the hardware's estimates, library functions and matrix sums do not matter to a run.
-    RoundedEstimates,
-    /// Nor do the sign and payload of a NaN that it has computed.
-    ComputedNans,
-}
-
-impl Keyword for Requirement {
-    const ALL: &[Self] = &[
-        Self::WaveSize,
-        Self::FlushedSingles,
-        Self::FlushedDoubles,
-        Self::KeptSingles,
-        Self::NormalOperands,
-        Self::QuietNans,
-        Self::EqualGroups,
-        Self::SeparateBuffers,
-        Self::SmallBuffers,
-        Self::NoRaces,
-        Self::LenientBarriers,
-        Self::SomeoneStays,
-        Self::IndicesInRange,
-        Self::DefaultConstants,
-        Self::DataLayout,
-        Self::WrappingIntegers,
-        Self::LooseAliasing,
-        Self::StrictFloats,
-        Self::Unoptimised,
-        Self::OwnCallers,
-        Self::WordCalls,
-        Self::PlainMemory,
-        Self::AnyNan,
-        Self::RoundedEstimates,
-        Self::ComputedNans,
-    ];
-
-    fn name(self) -> &'static str {
-        [
-            "wave_size",
-            "flushed_singles",
-            "flushed_doubles",
-            "kept_singles",
-            "normal_operands",
-            "quiet_nans",
-            "equal_groups",
-            "separate_buffers",
-            "small_buffers",
-            "no_races",
-            "lenient_barriers",
-            "someone_stays",
-            "indices_in_range",
-            "default_constants",
-            "data_layout",
-            "wrapping_integers",
-            "loose_aliasing",
-            "strict_floats",
-            "unoptimised",
-            "own_callers",
-            "word_calls",
-            "plain_memory",
-            "any_nan",
-            "rounded_estimates",
-            "computed_nans",
-        ][self as usize]
+keywords! {
+    pub enum Requirement {
+        /// Work-items share data within waves of the function's size, on the module's processor.
+        WaveSize = "wave_size",
+        FlushedSingles = "flushed_singles",
+        /// Denormal halves and doubles are zero.
+        FlushedDoubles = "flushed_doubles",
+        /// Denormal singles are kept, on a processor whose compilers flush them unless told.
+        KeptSingles = "kept_singles",
+        /// No denormal reaches a minimum, a maximum or an atomic sum that keeps it in code that flushes.
+        NormalOperands = "normal_operands",
+        /// No signalling NaN reaches a median, where the hardware would treat it unlike a quiet one.
+        QuietNans = "quiet_nans",
+        EqualGroups = "equal_groups",
+        /// Two buffer arguments are the same buffer, or do not overlap.
+        SeparateBuffers = "separate_buffers",
+        /// Two addresses in a buffer are the same if their low 32 bits are.
+        SmallBuffers = "small_buffers",
+        /// Work-items do not rely on the lock-step of a wave where the source has no barrier.
+        NoRaces = "no_races",
+        /// A barrier does not wait for the work-items that have ended or gone another way.
+        LenientBarriers = "lenient_barriers",
+        /// Not all of a group leave early, as they would then run its loops on values that no work-item did.
+        SomeoneStays = "someone_stays",
+        /// No index leaves its local or private array, where the hardware would wrap it, mask the access
+        /// or reach another register.
+        IndicesInRange = "indices_in_range",
+        /// No specialisation constant is given another value than its default.
+        DefaultConstants = "default_constants",
+        /// A program's data keeps its layout.
+        DataLayout = "data_layout",
+        WrappingIntegers = "wrapping_integers",
+        LooseAliasing = "loose_aliasing",
+        /// Each float operation is rounded by itself, to its own type.
+        StrictFloats = "strict_floats",
+        /// An index may lead from one member of a struct into another.
+        Unoptimised = "unoptimised",
+        /// What calls a program's functions with structs or vectors is decompiled with it.
+        OwnCallers = "own_callers",
+        /// Calls between the program and other code pass plain words, as on its own processor.
+        WordCalls = "word_calls",
+        /// Only the program changes its memory, except where an access is volatile, and nothing its code.
+        PlainMemory = "plain_memory",
+        /// Nothing that gets a computed NaN through memory or a call depends on its bits.
+        AnyNan = "any_nan",
+        /// The last bits of the hardware's estimates, library functions and matrix sums do not matter to a run.
+        RoundedEstimates = "rounded_estimates",
+        /// Nor do the sign and payload of a NaN that it has computed.
+        ComputedNans = "computed_nans",
     }
 }
 

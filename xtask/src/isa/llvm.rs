@@ -89,10 +89,7 @@ fn download(scratch: &Path) -> Result<()> {
         }
         command
     };
-    let run = |command: &mut Command| {
-        ensure!(command.current_dir(scratch).status()?.success(), "{command:?} failed");
-        Ok(())
-    };
+    let run = |command: &mut Command| crate::output(command.current_dir(scratch)).map(drop);
     run(apt().arg("update"))?;
     run(apt().args(["source", "--download-only", PACKAGE]))?;
     let root = format!("{PACKAGE}_{VERSION}");

@@ -7,23 +7,24 @@ mod records;
 
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
-const USAGE: &str = "usage: cargo xtask isa [--check] [--llvm DIR] [amdgpu | hexagon]";
+use crate::Mode;
 
-pub fn run(options: &[String]) -> Result<()> {
-    let mut check = false;
-    let mut folder = None;
-    let mut only = None;
-    let mut options = options.iter();
-    while let Some(option) = options.next() {
-        match (option.as_str(), options.as_slice()) {
-            ("--check", _) => check = true,
-            ("--llvm", [_, ..]) => folder = options.next().map(PathBuf::from),
-            (target @ ("amdgpu" | "hexagon"), _) => only = Some(target),
-            _ => bail!(USAGE),
-        }
-    }
+#[derive(clap::Args)]
+pub struct Options {
+    /// Only this architecture
+    #[arg(value_parser = ["amdgpu", "hexagon"])]
+    only: Option<String>,
+    /// The `llvm` folder of LLVM's source [default: Debian's, downloaded]
+    #[arg(long = "llvm", value_name = "FOLDER")]
+    folder: Option<PathBuf>,
+    #[command(flatten)]
+    mode: Mode,
+}
+
+pub fn run(Options { only, folder, mode: Mode { check } }: Options) -> Result<()> {
+    let only = only.as_deref();
     let source = match folder {
         Some(folder) => llvm::Source::at(folder)?,
         None => llvm::Source::from_debian()?,

@@ -1,6 +1,4 @@
-use unkern_container::{
-    AddressSpace, CodeObject, DenormalMode, Feature, HiddenArgument, RoundingMode, ValueKind,
-};
+use unkern_container::{AddressSpace, CodeObject, Feature, HiddenArgument, ValueKind};
 
 use crate::{DATA_SOURCE, PALETTE, REDUCTION, SAXPY, compile};
 
@@ -25,10 +23,6 @@ fn descriptor_and_metadata_are_decoded() {
             && !user.queue_ptr
     );
     assert_eq!(descriptor.system_sgprs.workgroup_id, [true, false, false]);
-    assert_eq!(
-        (descriptor.float32.rounding, descriptor.float32.denormals),
-        (RoundingMode::NearestEven, DenormalMode::Keep)
-    );
     assert!(descriptor.ieee_mode && descriptor.dx10_clamp);
     let arguments = &kernel.metadata.as_ref().unwrap().arguments;
     let x = &arguments[2];

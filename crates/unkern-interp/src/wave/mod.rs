@@ -16,7 +16,7 @@ mod kernels;
 mod parallel;
 mod prepare;
 mod schedule;
-mod shape;
+mod survey;
 mod tap;
 
 use std::ops::Range;

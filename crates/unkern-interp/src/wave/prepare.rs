@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use unkern_ir::{self as ir, Def, Function, Inst, InstData, Op, Origin, Query, Type, Value};
 
 use super::code::{Block, Code, Edge, Exit, Operation, Place, Step, Transfer, part_count};
-use super::shape::Shape;
+use super::survey::Survey;
 use super::{Coverage, Tap, kernels};
 
 #[derive(Clone, Copy)]
@@ -20,7 +20,7 @@ pub struct Options {
 struct Builder<'a> {
     function: &'a Function,
     options: Options,
-    shape: &'a Shape,
+    survey: &'a Survey,
     coverage: &'a mut Coverage,
     code: Code,
     places: SecondaryMap<Value, Option<Place>>,
@@ -40,13 +40,13 @@ pub fn prepare(
     coverage: &mut Coverage,
     choose: &mut dyn FnMut(Inst) -> Option<Tap>,
 ) -> Code {
-    let shape = Shape::new(function, options);
+    let survey = Survey::new(function, options);
     let code = Code { first_block: coverage.blocks.len(), ..Code::default() };
-    coverage.blocks.extend(shape.order.iter().map(|_| false));
+    coverage.blocks.extend(survey.order.iter().map(|_| false));
     let mut builder = Builder {
         function,
         options,
-        shape: &shape,
+        survey: &survey,
         coverage,
         code,
         places: SecondaryMap::new(),
@@ -56,7 +56,7 @@ pub fn prepare(
         origin: Origin::Unknown,
     };
     builder.code.parameters = function.params().iter().map(|&it| builder.place(it)).collect();
-    shape.order.iter().for_each(|&block| builder.block(block, choose));
+    survey.order.iter().for_each(|&block| builder.block(block, choose));
     builder.code
 }
 
@@ -92,11 +92,11 @@ impl Builder<'_> {
     }
 
     fn span(&self, value: Value) -> u32 {
-        if self.shape.is_varying(value) { self.width() } else { 1 }
+        if self.survey.is_varying(value) { self.width() } else { 1 }
     }
 
     fn is_temporary(&self, root: Value) -> bool {
-        self.function.inst_of(root).is_some() && !self.shape.escaping.contains(root)
+        self.function.inst_of(root).is_some() && !self.survey.escaping.contains(root)
     }
 
     fn note_constant(&mut self, root: Value, place: Place) -> bool {
@@ -108,7 +108,7 @@ impl Builder<'_> {
     }
 
     fn place(&mut self, value: Value) -> Place {
-        let root = self.shape.root(value);
+        let root = self.survey.root(value);
         let place = self.places[root].unwrap_or_else(|| {
             let (ty, span) = (self.function.ty(root), self.span(root));
             let place = if self.is_temporary(root) {
@@ -124,7 +124,7 @@ impl Builder<'_> {
 
     /// The first cell of a scalar, where it has `span` cells.
     fn cell(&mut self, value: Value, span: u32) -> u32 {
-        let (root, place) = (self.shape.root(value), self.place(value));
+        let (root, place) = (self.survey.root(value), self.place(value));
         if place.span == span {
             return place.cell;
         }
@@ -162,18 +162,18 @@ impl Builder<'_> {
     }
 
     fn block(&mut self, block: ir::Block, choose: &mut dyn FnMut(Inst) -> Option<Tap>) {
-        let (function, shape) = (self.function, self.shape);
+        let (function, survey) = (self.function, self.survey);
         let data = &function.blocks[block];
         let is_traced = self.options.is_traced;
         let runs = |inst: &Inst| {
             let data = &function.insts[*inst];
             let does_nothing = matches!(data.op, Op::Mark | Op::Fence | Op::WaveBarrier { .. });
-            is_traced || shape.is_needed(data) && !shape.is_alias(data) && !does_nothing
+            is_traced || survey.is_needed(data) && !survey.is_alias(data) && !does_nothing
         };
         let insts: Vec<Inst> = data.insts.iter().copied().filter(runs).collect();
         let taps: FxHashMap<Inst, Tap> =
             insts.iter().filter_map(|&inst| Some((inst, choose(inst)?))).collect();
-        let guard = |inst| taps.get(&inst)?.guard.filter(|&guard| shape.needed.contains(guard));
+        let guard = |inst| taps.get(&inst)?.guard.filter(|&guard| survey.needed.contains(guard));
         let mentions = |inst: Inst| {
             let data = &function.insts[inst];
             data.args
@@ -181,17 +181,17 @@ impl Builder<'_> {
                 .chain(&data.results)
                 .copied()
                 .chain(guard(inst))
-                .map(|it| shape.root(it))
+                .map(|it| survey.root(it))
         };
         let mut last_use = FxHashMap::default();
         for &inst in &insts {
             last_use.extend(mentions(inst).map(|root| (root, Some(inst))));
         }
-        last_use.extend(data.exit.uses().map(|value| (shape.root(value), None)));
+        last_use.extend(data.exit.uses().map(|value| (survey.root(value), None)));
 
         let first = self.next_step();
         for &inst in &insts {
-            self.inst(inst, shape.diverges && block != function.entry());
+            self.inst(inst, survey.diverges && block != function.entry());
             if let Some(tap) = taps.get(&inst) {
                 let results = &function.insts[inst].results;
                 let homes: SmallVec<[Place; 1]> =
@@ -218,17 +218,20 @@ impl Builder<'_> {
             ir::Exit::Unreachable => Exit::Unreachable,
         };
         let spread = std::mem::take(&mut self.spread_here);
-        spread.into_iter().chain(data.exit.uses()).for_each(|value| self.retire(shape.root(value)));
+        spread
+            .into_iter()
+            .chain(data.exit.uses())
+            .for_each(|value| self.retire(survey.root(value)));
         self.code.blocks.push(Block { steps, exit, exit_origin: data.exit_origin });
     }
 
     fn edge(&mut self, from: ir::Block, edge: &ir::Edge) -> Edge {
-        let (function, shape) = (self.function, self.shape);
+        let (function, survey) = (self.function, self.survey);
         let first = self.next_step();
         let (mut moves, mut saved) = (Vec::new(), Vec::new());
         for (&arg, &param) in edge.args.iter().zip(&function.blocks[edge.target].params) {
-            let root = shape.root(arg);
-            if root == param || !shape.needed.contains(param) {
+            let root = survey.root(arg);
+            if root == param || !survey.needed.contains(param) {
                 continue;
             }
             let mut source = self.place(arg);
@@ -241,11 +244,11 @@ impl Builder<'_> {
             }
             moves.push((source, self.place(param)));
         }
-        moves.into_iter().for_each(|(from, to)| self.transfer(from, to, shape.diverges));
+        moves.into_iter().for_each(|(from, to)| self.transfer(from, to, survey.diverges));
         saved.into_iter().for_each(|copy| self.release(copy));
-        let target = shape.position[edge.target];
-        let is_backward = target <= shape.position[from];
-        let next_round = shape.next_round[edge.target].filter(|_| is_backward);
+        let target = survey.position[edge.target];
+        let is_backward = target <= survey.position[from];
+        let next_round = survey.next_round[edge.target].filter(|_| is_backward);
         let rank = next_round.unwrap_or(u64::from(target) << 32);
         Edge { target, moves: first..self.next_step(), rank, is_backward }
     }
@@ -272,9 +275,9 @@ impl Builder<'_> {
         let data = &self.function.insts[inst];
         self.origin = data.origin;
         let homes: SmallVec<[Place; 1]> = data.results.iter().map(|&it| self.place(it)).collect();
-        if !self.shape.is_alias(data) {
+        if !self.survey.is_alias(data) {
             let is_kept =
-                is_split && data.results.iter().any(|&it| self.shape.escaping.contains(it));
+                is_split && data.results.iter().any(|&it| self.survey.escaping.contains(it));
             let aside =
                 |home: &Place| if is_kept { self.temporary(home.ty, home.span) } else { *home };
             let results: SmallVec<[Place; 1]> = homes.iter().map(aside).collect();
@@ -370,7 +373,7 @@ impl Builder<'_> {
                 let inputs = [args[0], args[args.len() - 1]].map(|arg| self.cell(arg, width));
                 Step::Ballot { inputs, out: results[0] }
             }
-            Op::LaneBit if !self.shape.is_varying(args[0]) => {
+            Op::LaneBit if !self.survey.is_varying(args[0]) => {
                 Step::LaneBits { mask: self.cell(args[0], 1), out: results[0].cell }
             }
             Op::Load { .. } | Op::Store { .. } => {

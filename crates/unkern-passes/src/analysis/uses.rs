@@ -1,6 +1,7 @@
 //! Where each value is used.
 
 use cranelift_entity::{EntityRef, SecondaryMap};
+use rustc_hash::FxHashSet;
 use unkern_ir::{Block, Def, Function, Inst, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -66,6 +67,27 @@ impl Uses {
             Some(&[start, end]) => &self.all[start as usize..end as usize],
             _ => &[],
         }
+    }
+
+    /// Follows values forward, and gives all that it meets. `enter` says whether to go on through a
+    /// use, or gives `None` to give up.
+    pub fn spread(
+        &self,
+        function: &Function,
+        sources: impl IntoIterator<Item = Value>,
+        mut enter: impl FnMut(Use) -> Option<bool>,
+    ) -> Option<FxHashSet<Value>> {
+        let (mut reached, mut work) = (FxHashSet::default(), Vec::from_iter(sources));
+        while let Some(value) = work.pop() {
+            for &place in if reached.insert(value) { self.of(value) } else { &[] } {
+                match (enter(place)?, place) {
+                    (true, Use::Operand(inst, _)) => work.extend(&function.insts[inst].results),
+                    (true, Use::Argument(_, param)) => work.push(param),
+                    _ => {}
+                }
+            }
+        }
+        Some(reached)
     }
 
     pub fn block_of(&self, place: Use) -> Block {

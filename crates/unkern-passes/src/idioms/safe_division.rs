@@ -1,7 +1,6 @@
 //! Keeps a division that may have moved above its guard from dividing by zero, which C compilers
 //! take as undefined.
 
-use rustc_hash::FxHashSet;
 use unkern_ir::{Block, Build, Emit, Function, Op, Value};
 
 use crate::Context;
@@ -80,18 +79,15 @@ fn is_needed(editor: &Editor, uses: &Uses, block: Block, value: Value) -> bool {
             at == block
         }
     };
-    let (mut seen, mut work) = (FxHashSet::default(), vec![value]);
-    while let Some(value) = work.pop() {
-        for &place in uses.of(value).iter().filter(|&&place| always_follows(uses.block_of(place))) {
-            let Use::Operand(inst, index) = place else { return true };
+    let goes_on = |place| match place {
+        _ if !always_follows(uses.block_of(place)) => Some(false),
+        Use::Operand(inst, index) if function.insts[inst].op.is_pure() => {
             let data = &function.insts[inst];
-            if !data.op.is_pure() {
-                return true;
-            }
             let is_optional = (data.op == Op::Select && index > 0)
-                || (matches!(data.op, Op::And | Op::Or) && editor.ty(value).is_bool());
-            work.extend(data.results.iter().filter(|&&result| !is_optional && seen.insert(result)));
+                || (matches!(data.op, Op::And | Op::Or) && editor.ty(data.args[index]).is_bool());
+            Some(!is_optional)
         }
-    }
-    false
+        _ => None,
+    };
+    uses.spread(function, [value], goes_on).is_none()
 }

@@ -5,7 +5,6 @@
 //! proved in [`induction`](super::induction).
 
 use cranelift_entity::{EntitySet, SecondaryMap};
-use rustc_hash::FxHashSet;
 use unkern_ir::cfg::post_dominators;
 use unkern_ir::{Bits, Block, Build, Emit, Exit, Function, Op, Requirement, Value};
 
@@ -109,22 +108,14 @@ type Rejoins = SecondaryMap<Block, Option<Block>>;
 
 /// The blocks in which what is computed from a value ends up: in an effect, an exit or an edge.
 fn destinations(editor: &Editor, uses: &Uses, value: Value) -> Vec<(Block, bool)> {
-    let (mut found, mut seen, mut work) = (Vec::new(), FxHashSet::default(), vec![value]);
-    while let Some(value) = work.pop() {
-        for &place in uses.of(value) {
-            match place {
-                Use::Operand(inst, _) if editor.function.insts[inst].op.is_pure() => {
-                    work.extend(
-                        editor.function.insts[inst]
-                            .results
-                            .iter()
-                            .filter(|&&result| seen.insert(result)),
-                    );
-                }
-                _ => found.push((uses.block_of(place), !matches!(place, Use::Operand(..)))),
-            }
-        }
-    }
+    let mut found = Vec::new();
+    uses.spread(editor.function, [value], |place| {
+        let is_pure =
+            matches!(place, Use::Operand(it, _) if editor.function.insts[it].op.is_pure());
+        found
+            .extend((!is_pure).then(|| (uses.block_of(place), !matches!(place, Use::Operand(..)))));
+        Some(is_pure)
+    });
     found
 }
 

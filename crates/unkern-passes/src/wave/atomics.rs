@@ -99,7 +99,7 @@ impl Analysis<'_> {
             return None;
         }
         let mut bases = Vec::new();
-        self.spread([result], |place| match place {
+        self.uses.spread(self.editor.function, [result], |place| match place {
             Use::Operand(inst, _) if function.insts[inst].op == Op::ReadFirstLane => {
                 bases.push(function.insts[inst].results[0]);
                 Some(false)
@@ -140,27 +140,6 @@ impl Analysis<'_> {
         is_all_active(editor, lanes).then_some(lanes)
     }
 
-    /// Follows values forward. `enter` says whether to go on through a use, or gives `None` to fail.
-    fn spread(
-        &self,
-        sources: impl IntoIterator<Item = Value>,
-        mut enter: impl FnMut(Use) -> Option<bool>,
-    ) -> Option<FxHashSet<Value>> {
-        let (mut reached, mut work) = (FxHashSet::default(), Vec::from_iter(sources));
-        while let Some(value) = work.pop() {
-            for &place in if reached.insert(value) { self.uses.of(value) } else { &[] } {
-                match (enter(place)?, place) {
-                    (true, Use::Operand(inst, _)) => {
-                        work.extend(&self.editor.function.insts[inst].results)
-                    }
-                    (true, Use::Argument(_, param)) => work.push(param),
-                    _ => {}
-                }
-            }
-        }
-        Some(reached)
-    }
-
     fn multiples(&self, combined: &Combined) -> Multiples<'_> {
         let Combined { operation, lanes, rank, .. } = *combined;
         let total = self.editor.function.insts[combined.atomic].args[1];
@@ -178,10 +157,14 @@ impl Analysis<'_> {
     /// Whether `share` grows by one lane's value with each lane below this one.
     fn is_share(&self, combined: &Combined, share: Value) -> bool {
         let Some(scan) = &combined.scan else { return self.multiples(combined).is_share(share) };
-        let of_wave = self.spread([combined.lanes, scan.lanes], |place| match place {
-            Use::Operand(inst, _) => Some(inst != combined.atomic),
-            _ => Some(true),
-        });
+        let of_wave = self.uses.spread(
+            self.editor.function,
+            [combined.lanes, scan.lanes],
+            |place| match place {
+                Use::Operand(inst, _) => Some(inst != combined.atomic),
+                _ => Some(true),
+            },
+        );
         scan.is_share(self.editor, share, &of_wave.unwrap_or_default())
     }
 
@@ -191,25 +174,26 @@ impl Analysis<'_> {
         let function = &*self.editor.function;
         let mut junctions = FxHashSet::default();
         let all_join = found.iter().all(|combined| {
-            let joins = self.spread(combined.bases.iter().copied(), |place| {
-                let Use::Operand(inst, index) = place else { return None };
-                let data = &function.insts[inst];
-                let is_junction = joins_by(combined.operation).is_some_and(|op| {
-                    op == data.op || (op, data.op, index) == (Op::Add, Op::Sub, 0)
+            let joins =
+                self.uses.spread(self.editor.function, combined.bases.iter().copied(), |place| {
+                    let Use::Operand(inst, index) = place else { return None };
+                    let data = &function.insts[inst];
+                    let is_junction = joins_by(combined.operation).is_some_and(|op| {
+                        op == data.op || (op, data.op, index) == (Op::Add, Op::Sub, 0)
+                    });
+                    let has_sign = (data.op == Op::Sub) == (combined.operation == AtomicOp::Sub);
+                    if is_junction && has_sign && self.is_share(combined, data.args[1 - index]) {
+                        junctions.insert(inst);
+                        return Some(false);
+                    }
+                    (is_junction || matches!(data.op, Op::Join | Op::Bitcast)).then_some(true)
                 });
-                let has_sign = (data.op == Op::Sub) == (combined.operation == AtomicOp::Sub);
-                if is_junction && has_sign && self.is_share(combined, data.args[1 - index]) {
-                    junctions.insert(inst);
-                    return Some(false);
-                }
-                (is_junction || matches!(data.op, Op::Join | Op::Bitcast)).then_some(true)
-            });
             joins.is_some()
         });
         let scans = || found.iter().filter_map(|combined| combined.scan.as_ref());
         let sources =
             found.iter().map(|combined| combined.lanes).chain(scans().map(|scan| scan.lanes));
-        let escapes = self.spread(sources, |place| match place {
+        let escapes = self.uses.spread(self.editor.function, sources, |place| match place {
             Use::Operand(inst, _)
                 if junctions.contains(&inst) || found.iter().any(|c| c.atomic == inst) =>
             {

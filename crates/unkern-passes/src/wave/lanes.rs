@@ -47,22 +47,15 @@ pub(crate) fn resolve_lane_reads(function: &mut Function, context: &mut Context)
 }
 
 /// The register values to which some of these writes can be passed on.
-fn carriers(editor: &Editor, uses: &Uses, mut work: Vec<Value>) -> FxHashSet<Value> {
-    let mut reached = FxHashSet::default();
-    while let Some(value) = work.pop() {
-        for &place in if reached.insert(value) { uses.of(value) } else { &[] } {
-            work.extend(match place {
-                Use::Argument(_, param) => Some(param),
-                Use::Operand(inst, index) => {
-                    let data = &editor.function.insts[inst];
-                    matches!((data.op, index), (Op::WriteLane, 0) | (Op::Masked, 1..))
-                        .then(|| data.results[0])
-                }
-                Use::Exit(_) => None,
-            });
-        }
-    }
-    reached
+fn carriers(editor: &Editor, uses: &Uses, writes: Vec<Value>) -> FxHashSet<Value> {
+    let passes_on = |place| {
+        let Use::Operand(inst, index) = place else { return Some(true) };
+        Some(matches!(
+            (editor.function.insts[inst].op, index),
+            (Op::WriteLane, 0) | (Op::Masked, 1..)
+        ))
+    };
+    uses.spread(editor.function, writes, passes_on).unwrap_or_default()
 }
 
 /// One lane of all registers.

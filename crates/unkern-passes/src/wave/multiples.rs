@@ -34,18 +34,11 @@ impl<'a> Multiples<'a> {
         total: Value,
         [lanes, rank]: [Value; 2],
     ) -> Self {
-        let (mut of_wave, mut work) = (FxHashSet::default(), vec![lanes]);
-        while let Some(value) = work.pop() {
-            for &place in if of_wave.insert(value) { uses.of(value) } else { &[] } {
-                match place {
-                    Use::Operand(inst, _) if editor.function.insts[inst].op.is_pure() => {
-                        work.extend(&editor.function.insts[inst].results)
-                    }
-                    Use::Argument(_, param) => work.push(param),
-                    _ => {}
-                }
-            }
-        }
+        let is_pure = |place| match place {
+            Use::Operand(inst, _) => Some(editor.function.insts[inst].op.is_pure()),
+            _ => Some(true),
+        };
+        let of_wave = uses.spread(editor.function, [lanes], is_pure).unwrap_or_default();
         let counts = of_wave
             .iter()
             .copied()

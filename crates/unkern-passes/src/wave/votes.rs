@@ -164,31 +164,27 @@ fn has_all_lanes(editor: &Editor, active: Value) -> bool {
 
 /// Whether a mask is only on its way to tests for active lanes.
 fn is_only_tested(editor: &Editor, uses: &Uses, place: Use) -> bool {
-    let (mut seen, mut places) = (FxHashSet::default(), vec![place]);
-    while let Some(place) = places.pop() {
-        let onward = match place {
-            Use::Argument(_, param) => param,
-            Use::Operand(inst, _) => {
-                let data = &editor.function.insts[inst];
-                match data.op {
-                    Op::Eq
-                        if editor.is(data.args[1], 0)
-                            && !ballots_in(editor, data.args[0]).is_empty() =>
-                    {
-                        continue;
-                    }
-                    Op::And | Op::Or | Op::Xor | Op::Not | Op::Select => data.results[0],
-                    Op::Trunc | Op::High | Op::Join => data.results[0],
-                    _ => return false,
-                }
-            }
-            Use::Exit(_) => return false,
+    let function = &*editor.function;
+    let goes_on = |place| {
+        let data = match place {
+            Use::Argument(..) => return Some(true),
+            Use::Operand(inst, _) => &function.insts[inst],
+            Use::Exit(_) => return None,
         };
-        if seen.insert(onward) {
-            places.extend(uses.of(onward));
+        match data.op {
+            Op::Eq if editor.is(data.args[1], 0) => {
+                ballots_in(editor, data.args[0]).pop().map(|_| false)
+            }
+            Op::And | Op::Or | Op::Xor | Op::Not | Op::Select => Some(true),
+            op => matches!(op, Op::Trunc | Op::High | Op::Join).then_some(true),
         }
-    }
-    true
+    };
+    let first = match (goes_on(place), place) {
+        (Some(true), Use::Argument(_, param)) => param,
+        (Some(true), Use::Operand(inst, _)) => editor.result(inst),
+        (answer, _) => return answer.is_some(),
+    };
+    uses.spread(function, [first], goes_on).is_some()
 }
 
 fn data_uses(editor: &Editor, uses: &Uses, reading: Test) -> Vec<Use> {

@@ -3,7 +3,6 @@
 //! To use a varying value where only a scalar will do, a wave reads it from its first active
 //! lane, serves all lanes that hold the same, and repeats. Each lane is served with its own value.
 
-use rustc_hash::FxHashSet;
 use unkern_ir::work::recurse;
 use unkern_ir::{Function, Inst, Op, Value};
 
@@ -78,24 +77,17 @@ fn leaves_no_count(editor: &Editor, uses: &Uses, test: Value) -> bool {
 
 /// Whether `first` has an effect only in lanes that pass `test`, and those lanes do not meet.
 fn only_serves_matching_lanes(editor: &Editor, uses: &Uses, first: Value, test: Value) -> bool {
-    let (mut seen, mut work) = (FxHashSet::default(), vec![first]);
-    while let Some(value) = work.pop() {
-        for &place in uses.of(value) {
-            let Use::Operand(user, index) = place else { return false };
-            let data = &editor.function.insts[user];
-            let guard =
-                if data.op == Op::Masked && index == 1 { Some(0) } else { data.op.guard_index() };
-            if data.op.is_convergent() {
-                return false;
-            } else if data.results.contains(&test)
-                || guard.is_some_and(|guard| implies(editor, data.args[guard], test))
-            {
-                continue;
-            } else if !data.op.is_pure() {
-                return false;
-            }
-            work.extend(data.results.iter().filter(|&&result| seen.insert(result)));
-        }
+    let goes_on = |place| {
+        let Use::Operand(user, index) = place else { return None };
+        let data = &editor.function.insts[user];
+        let guard =
+            if (data.op, index) == (Op::Masked, 1) { Some(0) } else { data.op.guard_index() };
+        let is_served = data.results.contains(&test)
+            || guard.is_some_and(|guard| implies(editor, data.args[guard], test));
+        (!data.op.is_convergent() && (is_served || data.op.is_pure())).then_some(!is_served)
+    };
+    if uses.spread(editor.function, [first], goes_on).is_none() {
+        return false;
     }
     let home = uses.home(editor.function, first);
     editor.function.blocks[home].insts.iter().map(|&inst| &editor.function.insts[inst]).all(

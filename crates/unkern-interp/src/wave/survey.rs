@@ -7,7 +7,7 @@ use unkern_ir::{Block, Def, Exit, Function, InstData, Lanes, Op, Query, Space, V
 
 use super::prepare::Options;
 
-pub struct Shape {
+pub struct Survey {
     /// Reverse postorder, with the blocks of each loop side by side.
     pub order: Vec<Block>,
     pub position: SecondaryMap<Block, u32>,
@@ -23,7 +23,7 @@ pub struct Shape {
     pub diverges: bool,
 }
 
-impl Shape {
+impl Survey {
     pub fn new(function: &Function, options: Options) -> Self {
         let cfg = Cfg::new(function);
         let loops = Loops::new(&cfg);
@@ -34,7 +34,7 @@ impl Shape {
             path.push(cfg.rank(block));
             path
         });
-        let mut shape = Self {
+        let mut survey = Self {
             order: Vec::new(),
             position: SecondaryMap::new(),
             next_round: SecondaryMap::new(),
@@ -45,17 +45,17 @@ impl Shape {
             diverges: false,
         };
         for (position, &block) in (0_u32..).zip(&order) {
-            shape.position[block] = position;
+            survey.position[block] = position;
             for (outward, header) in (1..).zip(loops.around(block)) {
-                shape.next_round[header] = Some(u64::from(position) << 32 | outward);
+                survey.next_round[header] = Some(u64::from(position) << 32 | outward);
             }
         }
-        shape.order = order;
-        shape.find_aliases(function, &cfg);
-        shape.find_needed(function, &cfg, options);
-        shape.find_escaping(function);
-        shape.find_varying(function, options);
-        shape
+        survey.order = order;
+        survey.find_aliases(function, &cfg);
+        survey.find_needed(function, &cfg, options);
+        survey.find_escaping(function);
+        survey.find_varying(function, options);
+        survey
     }
 
     /// The value whose cells hold this one.
