@@ -866,6 +866,12 @@ op call(address: i64, arguments: ..) -> (..) {
     effects: all, eval: `machine.call(address[0], arguments)?`,
     example: `(0x100_i64, 5_i32) => (5_i32) does "call 256"`,
 }
+
+/// Calls a function of one work-item, in the lanes where `when` holds. The others' results are undefined.
+op call_if(when: bool, address: i64, arguments: ..) -> (..) {
+    effects: all, eval: `if when { machine.call(address[0], arguments)? } else { Datum::new() }`,
+    example: `(true, 0x100_i64, 5_i32) => (5_i32) does "call 256"`,
+}
 /// Stops the program.
 op trap(when: bool = true) {
     effects: all, eval: `if when { event(machine, Event::Trap)? } else { Datum::new() }`,

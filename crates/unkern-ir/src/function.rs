@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use crate::cse::Memo;
 use crate::properties::PURE;
 use crate::work;
-use crate::{Binding, Bits, FloatMode, Hook, Kernel, Linkage, OPS, Op, Parameter, Type};
+use crate::{Binding, Bits, Declared, FloatMode, Hook, Kernel, Linkage, OPS, Op, Parameter, Type};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Value(u32);
@@ -207,6 +207,8 @@ pub struct Function {
     pub name: String,
     pub returns: Vec<Type>,
     pub kernel: Option<Kernel>,
+    /// What the source called a callee whose symbol is mangled.
+    pub signature: Option<Box<Declared>>,
     /// The number of lanes that its wave ops assume.
     pub wave_size: Option<u32>,
     pub floats: FloatMode,
@@ -242,6 +244,7 @@ impl Function {
             name: name.to_owned(),
             returns: Vec::new(),
             kernel: None,
+            signature: None,
             wave_size: None,
             floats: FloatMode::default(),
             gaps: Vec::new(),
@@ -521,13 +524,6 @@ impl Function {
             PackedDef::Undefined => Maker::UNDEFINED,
             PackedDef::Result(..) | PackedDef::Parameter(_) => Maker::OTHER,
         }
-    }
-
-    /// Whether it gives one value by pure ops alone, as a helper does that the passes have made.
-    pub fn is_formula(&self) -> bool {
-        (self.linkage, self.wave_size, self.blocks.len()) == (Linkage::Internal, None, 1)
-            && self.returns.len() == 1
-            && self.placed().all(|(_, inst)| self.insts[inst].op.is_pure())
     }
 
     /// Whether a block holds the op, with any immediates.

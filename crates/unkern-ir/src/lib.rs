@@ -5,6 +5,7 @@
 //! describes the model and its text form.
 
 mod builder;
+mod call_graph;
 pub mod cfg;
 mod compact;
 mod cse;
@@ -30,6 +31,7 @@ mod verify;
 pub mod work;
 
 pub use builder::{Appender, Checked, Emit};
+pub use call_graph::CallGraph;
 pub use cse::Key;
 pub use function::{
     Block, BlockData, Def, Edge, Exit, Function, Inst, InstData, Maker, Origin, Symbol, Value,

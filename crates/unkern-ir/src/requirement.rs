@@ -29,6 +29,8 @@ keywords! {
         /// No index leaves its local or private array, where the hardware would wrap it, mask the access
         /// or reach another register.
         IndicesInRange = "indices_in_range",
+        /// The compiler accepts a function that calls itself, and the stack is deep enough.
+        Recursion = "recursion",
         /// No specialisation constant is given another value than its default.
         DefaultConstants = "default_constants",
         /// A program's data keeps its layout.
@@ -61,6 +63,8 @@ impl Requirement {
             Self::FlushedSingles => &["-cl-denorms-are-zero"],
             Self::FlushedDoubles => &["-Xclang", "-fdenormal-fp-math=preserve-sign"],
             Self::KeptSingles => &["-Xclang", "-fdenormal-fp-math-f32=ieee"],
+            // Otherwise it takes OpenCL's word that there is none, and reserves a single frame.
+            Self::Recursion => &["-mllvm", "-force-remove-attribute=norecurse"],
             Self::WrappingIntegers => &["-fwrapv"],
             Self::LooseAliasing => &["-fno-strict-aliasing"],
             Self::StrictFloats => &["-ffp-contract=off"],

@@ -142,7 +142,8 @@ impl Verifier<'_> {
         let (described, taken) = (kernel.parameters.len(), params.len());
         ensure(described == taken, || format!("{described} parameters are described, of {taken}"))?;
         ensure(kernel.largest_group() > 0, || "a group cannot be empty".to_owned())?;
-        ensure(self.function.returns.is_empty(), || "a kernel returns nothing".to_owned())?;
+        let returns = self.function.is_launched() && !self.function.returns.is_empty();
+        ensure(!returns, || "a kernel returns nothing".to_owned())?;
         for table in &kernel.tables {
             for field in &table.fields {
                 let is_known = match field.content {

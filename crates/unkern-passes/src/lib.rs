@@ -4,6 +4,7 @@
 //! knows a container or a mnemonic. `pipeline/table.rs` lists them in order.
 
 mod analysis;
+mod calls;
 mod context;
 mod edit;
 mod flow;
@@ -17,6 +18,7 @@ mod typed;
 mod values;
 mod wave;
 
+pub use calls::flatten;
 pub(crate) use context::Context;
 pub use pipeline::{Stage, UnknownStage, fingerprint, pass_names, run, run_pass};
 pub use typed::segments::lay_out_segments;

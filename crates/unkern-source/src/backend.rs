@@ -58,6 +58,8 @@ pub struct Rules {
     pub any_types_may_alias: bool,
     /// There is one address space. So pointers compare as such, and `NULL` and `void *` convert to any.
     pub has_flat_pointers: bool,
+    /// Its standard lets a function call itself. Otherwise that is a requirement on the compiler.
+    pub allows_recursion: bool,
     /// An `approximate` op stands for a GPU's instruction, which knows no denormals.
     pub estimates_flush_denormals: bool,
 }

@@ -104,7 +104,8 @@ pub fn is_formula_name(name: &str) -> bool {
 
 /// Whether a name is of a kind that unkern makes up for what it declares, in any language.
 pub fn is_generated(name: &str) -> bool {
-    const PREFIXES: [&str; 8] = [
+    const PREFIXES: [&str; 9] = [
+        "tuple_of_",
         "loose_",
         "unsupported_",
         "update_global_",

@@ -30,6 +30,7 @@ pub fn explain(requirement: Requirement, module: &Module, wave_size: Option<u32>
             "a work-item in each group that stays for the loops with barriers"
         }
         Requirement::IndicesInRange => "local and private indices within their arrays",
+        Requirement::Recursion => "recursion, which OpenCL forbids, and a stack deep enough for it",
         Requirement::DefaultConstants => "the default values of its specialisation constants",
         Requirement::WrappingIntegers => "signed integers that wrap",
         Requirement::LooseAliasing => "pointers of any types that may alias",

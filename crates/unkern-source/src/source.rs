@@ -27,6 +27,9 @@ pub(crate) enum ItemKind {
     Pragma,
     /// A type, table or function, which several kernels may share.
     Shared,
+    /// That of a function in a mutual recursion. The definitions of all its functions follow them.
+    Prototype,
+    Announced,
     Kernel,
     /// A function of a program, under its symbol.
     Function,
@@ -113,8 +116,9 @@ pub fn write_file<'a>(
     let (mut scope, mut separator) = (FileScope::default(), "");
     for source in sources {
         let mut renames = Renames::default();
-        for item in &source.items {
-            if scope.admit(item, source, &mut renames) {
+        scope.announced.clear();
+        for (index, item) in source.items.iter().enumerate() {
+            if scope.admit(&source.items[index..], source, &mut renames) {
                 out.write_all(std::mem::replace(&mut separator, "\n").as_bytes())?;
                 item.text
                     .renamed(&renames)
@@ -133,13 +137,29 @@ struct FileScope<'a> {
     shared: FxHashMap<String, String>,
     /// Many instances of a template have one name, so the search for a number does not start anew.
     last_numbers: FxHashMap<&'a str, u32>,
+    /// The current source's prototypes that were new.
+    announced: FxHashSet<&'a str>,
 }
 
 impl<'a> FileScope<'a> {
-    /// Names an item, and says whether the file still lacks it.
-    fn admit(&mut self, item: &'a Item, source: &Source, renames: &mut Renames<'a>) -> bool {
+    /// Names the first of these items, and says whether the file still lacks it.
+    fn admit(&mut self, items: &'a [Item], source: &Source, renames: &mut Renames<'a>) -> bool {
+        let item = &items[0];
         let (own, text) = match item.kind {
             ItemKind::Function | ItemKind::Unnamed => return true,
+            ItemKind::Announced => return self.announced.contains(&*item.name),
+            // Only the whole recursion shows that two functions are the same.
+            ItemKind::Prototype => {
+                let prototypes =
+                    items.iter().take_while(|it| it.kind == ItemKind::Prototype).count();
+                let bodies = items[prototypes..]
+                    .iter()
+                    .take_while(|it| it.kind == ItemKind::Announced)
+                    .count();
+                let texts =
+                    items[..prototypes + bodies].iter().map(|it| it.text.renamed(renames).concat());
+                (&*item.name, Some(texts.collect()))
+            }
             ItemKind::Kernel => (&*item.name, None),
             _ => (&*item.name, Some(item.text.renamed(renames).concat())),
         };
@@ -156,6 +176,7 @@ impl<'a> FileScope<'a> {
         }
         self.shared.extend(text.filter(|_| is_new).map(|text| (text, name.clone())));
         renames.extend((name != own).then_some((own, name)));
+        self.announced.extend((is_new && item.kind == ItemKind::Prototype).then_some(own));
         is_new
     }
 }

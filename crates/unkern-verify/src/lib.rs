@@ -19,7 +19,7 @@ mod watch;
 use std::path::PathBuf;
 
 use unkern_interp::wave::Form;
-use unkern_ir::{Denormals, Keyword, Module, Requirement, Rounding};
+use unkern_ir::{CallGraph, Denormals, Keyword, Module, Requirement, Rounding};
 use unkern_launch::Inputs;
 use unkern_passes::{self as passes, Stage};
 
@@ -201,6 +201,19 @@ pub fn unfaithful(module: &Module) -> Vec<String> {
     reasons
 }
 
+/// Compilers often reserve one frame for a whole recursion. A deeper stack shows what the code means.
+fn with_stack(module: &Module, entry: usize) -> Option<Module> {
+    const RECURSION_BYTES: u32 = 16 << 10;
+    let is_guessed =
+        module.functions[entry].gaps.iter().any(|it| it == unkern_ir::Kernel::UNKNOWN_STACK);
+    let needs_stack =
+        !is_guessed && !module.is_typed && CallGraph::new(module, entry).has_recursion();
+    let mut deeper = needs_stack.then(|| module.clone())?;
+    let bytes = &mut deeper.functions[entry].kernel.as_mut()?.private_bytes;
+    *bytes = bytes.saturating_add(RECURSION_BYTES);
+    Some(deeper)
+}
+
 fn kernel_index(module: &Module, name: &str) -> Option<usize> {
     module.functions.iter().position(|function| function.kernel.is_some() && function.name == name)
 }
@@ -223,7 +236,9 @@ fn verify_kernel(
     given: Option<Vec<Inputs>>,
     options: &Options,
 ) -> Report {
-    let (name, binary) = (&module.functions[entry].name, Binary::new(module, entry, symbols));
+    let deeper = with_stack(module, entry);
+    let binary = Binary::new(deeper.as_ref().unwrap_or(module), entry, symbols);
+    let name = &module.functions[entry].name;
     let mut finished = module.clone();
     // An unknown stage leaves the module as it is, which the checks below can work with.
     let advance = |module: &mut Module, stage| {
@@ -258,7 +273,7 @@ fn verify_kernel(
                 rebuilt: source.as_ref(),
                 text: options.source.as_ref().map(|it| &*it.text),
             };
-            invent(&binary, &finished.functions[entry], hints, options.seed)
+            invent(&binary, &passes::flatten(&finished, entry), hints, options.seed)
         }
     };
     let mut reference = match reference {

@@ -2,7 +2,7 @@
 
 use std::cell::OnceCell;
 
-use unkern_ir::{Module, Op, Requirement};
+use unkern_ir::{CallGraph, Module, Op, Requirement};
 
 use crate::case::{Case, Provenance};
 use crate::judge::{Finding, Floats, Terms};
@@ -160,6 +160,11 @@ impl<'a> Candidate<'a> {
         let rebuilt = self.printed_from.is_none().then(|| self.rebuilt().ok()).flatten();
         if has_variables(self.binary.0) || rebuilt.is_some_and(|it| has_variables(&it.module)) {
             return Some("an OpenCL driver does not show the variables of a module");
+        }
+        if self.text.requires.contains(&Requirement::Recursion)
+            || rebuilt.is_some_and(|it| CallGraph::new(&it.module, 0).has_recursion())
+        {
+            return Some("OpenCL drivers need not allow recursion");
         }
         let (module, entry) = self.printed_from.unwrap_or(self.binary);
         let rival = Rival::new(module, entry, None);

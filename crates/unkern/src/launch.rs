@@ -176,7 +176,7 @@ fn usage(module: &Module) -> Result<Vec<Usage>> {
     guard::caught(|| {
         let mut module = module.clone();
         advance(&mut module, Stage::Values, &Default::default())?;
-        Ok(unkern_verify::usage(&module.functions[0]))
+        Ok(unkern_verify::usage(&unkern_passes::flatten(&module, 0)))
     })
 }
 

@@ -2,13 +2,27 @@
 
 use super::facts::{Note, RETURN_ADDRESS};
 use super::routine::{Flow, Routine, Step};
-use super::variable::{self, SGPR_COUNT, Variable};
+use super::variable::{self, EXEC, SGPR_COUNT, VGPR, Variable};
 use crate::{Field, Instruction};
 
 /// A set of SGPRs, a bit for each.
 pub type Sgprs = u128;
 
 const LINK: Sgprs = 3 << RETURN_ADDRESS;
+
+const STACK_POINTER: Variable = 32;
+const WORK_ITEM_IDS: Variable = VGPR + 31;
+
+/// The name of a callee's parameter, which tells the passes what the register is for.
+pub fn name(variable: Variable) -> String {
+    match variable {
+        EXEC => "exec".to_owned(),
+        STACK_POINTER => "sp".to_owned(),
+        WORK_ITEM_IDS => "ids".to_owned(),
+        VGPR.. => format!("v{}", variable - VGPR),
+        _ => format!("s{variable}"),
+    }
+}
 
 /// What a function needs of its callers, and does to their registers.
 #[derive(Clone, Copy, Default)]

@@ -56,9 +56,13 @@ pub fn describe(object: &CodeObject, kernel: &unkern_container::Kernel, function
         private_bytes,
         tables,
         requires: Default::default(),
-        declared: Demangled::new(&kernel.name)
-            .map(|name| Declared { identifier: name.identifier(), signature: name.signature }),
+        declared: declared(&kernel.name),
     });
+}
+
+pub fn declared(symbol: &str) -> Option<Declared> {
+    Demangled::new(symbol)
+        .map(|name| Declared { identifier: name.identifier(), signature: name.signature })
 }
 
 /// A table gives the size that the launch asks for, which is each group's own only if none is partial.

@@ -122,10 +122,15 @@ impl<'a> Lifter<'a> {
         if self.routine.is_kernel {
             self.enter_kernel();
         } else {
+            self.function.signature = super::header::declared(&self.routine.name).map(Box::new);
             for &variable in &self.program.convention {
                 let ty = variable::type_of(variable);
                 let value = self.function.add_param(self.block, ty);
                 self.function.returns.push(ty);
+                if !self.program.is_library(self.routine) {
+                    let name = self.function.intern_symbol(&super::convention::name(variable));
+                    self.function.suggest_name(value, name);
+                }
                 self.assign(variable, value);
             }
         }

@@ -281,6 +281,15 @@ impl<'a> Program<'a> {
         self.convention = [EXEC].into_iter().chain(passed).collect();
     }
 
+    /// Whether a function has a name that its language reserves. Such a one reads best inlined, where
+    /// the passes can fold it. OpenCL C mangles only what is overloaded, as its built-ins are.
+    pub fn is_library(&self, routine: &Routine) -> bool {
+        // HIP's metadata has no types.
+        let mut arguments = self.kernel.metadata.iter().flat_map(|it| &it.arguments);
+        let is_opencl = arguments.any(|it| it.type_name.is_some());
+        routine.name.starts_with("__") || is_opencl && routine.name.starts_with("_Z")
+    }
+
     /// Whether any instruction may name a scalar register.
     pub fn names_scalar(&self, scalar: Variable) -> bool {
         let names = |instruction: &Instruction| {

@@ -34,7 +34,8 @@ impl Demangled {
         let symbol = symbol.split('.').next().filter(|symbol| symbol.starts_with("_Z"))?;
         let (mut text, options) = (Limited(String::new()), DemangleOptions::new().no_return_type());
         Symbol::new(symbol.as_bytes()).ok()?.structured_demangle(&mut text, &options).ok()?;
-        let signature = Some(text.0).filter(|text| text.ends_with(')'))?;
+        let signature = Some(text.0.trim_end_matches(" const").to_owned())
+            .filter(|text| text.ends_with(')'))?;
         let (open, _) = outermost(&signature).filter(|&(_, letter)| letter == '(').last()?;
         Some(Self { signature, open })
     }

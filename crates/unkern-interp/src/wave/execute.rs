@@ -3,7 +3,7 @@
 use std::hash::{Hash, Hasher};
 
 use smallvec::SmallVec;
-use unkern_ir::{Function, Origin};
+use unkern_ir::{Function, Op, Origin};
 
 use super::code::{Code, Edge, Exit, Operation, Place, Step};
 use super::{Form, Program, Settings, Statistics};
@@ -321,15 +321,19 @@ impl Wave {
 
     fn call(&mut self, turn: &Turn, call: &Operation) -> Result<(), Stop> {
         let (program, caller) = (turn.program, &self.frames[self.frames.len() - 1]);
-        let lane = caller.lanes.trailing_zeros() as usize;
-        let target = |lane| call.operands[0].read(&caller.cells, 0, lane) as u64;
-        if let Some(other) = each_bit(caller.lanes).find(|&other| target(other) != target(lane)) {
+        let (guards, operands) = call.operands.split_at(usize::from(call.op == Op::CallIf));
+        let is_calling =
+            |&lane: &usize| guards.iter().all(|it| it.read(&caller.cells, 0, lane) != 0);
+        let lanes = each_bit(caller.lanes).filter(is_calling).fold(0, |all, lane| all | 1 << lane);
+        let Some(lane) = each_bit(lanes).next() else { return Ok(()) };
+        let target = |lane| operands[0].read(&caller.cells, 0, lane) as u64;
+        if let Some(other) = each_bit(lanes).find(|&other| target(other) != target(lane)) {
             return Err((
                 Cause::Unsupported("the lanes of a wave call different functions".to_owned()),
                 other,
             ));
         }
-        let types = (&call.operand_types[1..], &call.result_types[..]);
+        let types = (&call.operand_types[1 + guards.len()..], &call.result_types[..]);
         let function = machine::callee(
             turn.shared.environment,
             &program.module.functions,
@@ -350,8 +354,8 @@ impl Wave {
             Some(index) => self.spare.swap_remove(index).1,
             None => code.fresh_cells(turn.settings.fill),
         };
-        pass(caller, &call.operands[1..], &mut cells, &code.parameters);
-        self.frames.push(Frame { held, ..Frame::new(function, cells, caller.lanes) });
+        pass(caller, &operands[1..], &mut cells, &code.parameters);
+        self.frames.push(Frame { held, ..Frame::new(function, cells, lanes) });
         Ok(())
     }
 }

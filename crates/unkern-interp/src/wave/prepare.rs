@@ -283,7 +283,7 @@ impl Builder<'_> {
             let results: SmallVec<[Place; 1]> = homes.iter().map(aside).collect();
             if self.fast(inst, data, &results).is_none() {
                 let operation = self.operation(inst, &results, true);
-                self.push(if data.op == Op::Call {
+                self.push(if matches!(data.op, Op::Call | Op::CallIf) {
                     Step::Call(operation)
                 } else {
                     Step::General(operation)

@@ -665,6 +665,17 @@ pub trait Build: Emit {
         self.emit(Op::Call, &[&[address], arguments].concat(), results)
     }
 
+    /// Calls a function of one work-item, in the lanes where `when` holds. The others' results are undefined.
+    fn call_if(
+        &mut self,
+        results: &[Type],
+        when: Value,
+        address: Value,
+        arguments: &[Value],
+    ) -> Values {
+        self.emit(Op::CallIf, &[&[when, address], arguments].concat(), results)
+    }
+
     /// Stops the program.
     fn trap(&mut self) {
         let when = self.boolean(true);

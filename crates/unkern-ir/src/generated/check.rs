@@ -369,6 +369,11 @@ pub fn check_types(op: Op, operands: &[Type], results: &[Type]) -> Result<(), St
             s.counts(1..=usize::MAX, 0..=usize::MAX)?;
             s.operand_is(0, Type::I64)?;
         }
+        Op::CallIf => {
+            s.counts(2..=usize::MAX, 0..=usize::MAX)?;
+            s.operand_is(0, Type::BOOL)?;
+            s.operand_is(1, Type::I64)?;
+        }
         Op::Trap => {
             s.counts(1..=1, 0..=0)?;
             s.operand_is(0, Type::BOOL)?;

@@ -194,6 +194,7 @@ pub fn on_machine(
         Op::WaveBarrier { certain } => meaning::wave_barrier(certain, machine),
         Op::FunctionAddress { name } => meaning::function_address(name, machine),
         Op::Call => meaning::call(x[0], &x[1..], machine),
+        Op::CallIf => meaning::call_if(x[0][0] != 0, x[1], &x[2..], machine),
         Op::Trap => meaning::trap(x[0][0] != 0, machine),
         Op::Opaque { text } => meaning::opaque(text, x[0][0] != 0, &x[1..], machine),
         Op::Printf { id } => meaning::printf(id, x, machine),

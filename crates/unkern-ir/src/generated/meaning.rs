@@ -580,6 +580,16 @@ pub fn call(
 }
 
 #[inline]
+pub fn call_if(
+    when: bool,
+    address: &[Bits],
+    arguments: &[&[Bits]],
+    machine: &mut dyn Machine,
+) -> Result<Datum, Trap> {
+    Ok(if when { machine.call(address[0], arguments)? } else { Datum::new() })
+}
+
+#[inline]
 pub fn trap(when: bool, machine: &mut dyn Machine) -> Result<Datum, Trap> {
     Ok(if when { event(machine, Event::Trap)? } else { Datum::new() })
 }

@@ -4,7 +4,7 @@ use crate::{Effects, Lanes, OpClass, OpInfo, Type};
 
 /// The properties of every op.
 #[rustfmt::skip]
-pub static OPS: [OpInfo; 132] = [
+pub static OPS: [OpInfo; 133] = [
     OpInfo { name: "add", class: OpClass::Integer, effects: Effects::None, lanes: Lanes::Independent, commutative: true, operands: &["a", "b"], defaults: &[], results: &["sum"], examples: &["(255_i8, 3_i8) => (2_i8)"] },
     OpInfo { name: "sub", class: OpClass::Integer, effects: Effects::None, lanes: Lanes::Independent, commutative: false, operands: &["a", "b"], defaults: &[], results: &["difference"], examples: &["(1_i32, 3_i32) => (-2_i32)"] },
     OpInfo { name: "mul", class: OpClass::Integer, effects: Effects::None, lanes: Lanes::Independent, commutative: true, operands: &["a", "b"], defaults: &[], results: &["product"], examples: &["(-3_i16, 5_i16) => (-15_i16)"] },
@@ -106,6 +106,7 @@ pub static OPS: [OpInfo; 132] = [
     OpInfo { name: "wave_barrier", class: OpClass::Control, effects: Effects::All, lanes: Lanes::Crosses, commutative: false, operands: &[], defaults: &[], results: &[], examples: &["() => () does \"WaveBarrier\""] },
     OpInfo { name: "function_address", class: OpClass::Control, effects: Effects::Launch, lanes: Lanes::Independent, commutative: false, operands: &[], defaults: &[], results: &["address"], examples: &["[\"helper\"]() => (0x100_i64)"] },
     OpInfo { name: "call", class: OpClass::Control, effects: Effects::All, lanes: Lanes::Independent, commutative: false, operands: &["address"], defaults: &[], results: &[], examples: &["(0x100_i64, 5_i32) => (5_i32) does \"call 256\""] },
+    OpInfo { name: "call_if", class: OpClass::Control, effects: Effects::All, lanes: Lanes::Independent, commutative: false, operands: &["when", "address"], defaults: &[], results: &[], examples: &["(true, 0x100_i64, 5_i32) => (5_i32) does \"call 256\""] },
     OpInfo { name: "trap", class: OpClass::Control, effects: Effects::All, lanes: Lanes::Independent, commutative: false, operands: &["when"], defaults: &[(Type::BOOL, 1)], results: &[], examples: &["(true) => () does \"Trap\""] },
     OpInfo { name: "opaque", class: OpClass::Control, effects: Effects::All, lanes: Lanes::Independent, commutative: false, operands: &["when"], defaults: &[], results: &[], examples: &["[\"s_mystery\"](true, 5_i32) => (5_i32) does \"opaque\""] },
     OpInfo { name: "printf", class: OpClass::Control, effects: Effects::Write, lanes: Lanes::Independent, commutative: false, operands: &[], defaults: &[], results: &[], examples: &["[1](7_i32) => ()"] },

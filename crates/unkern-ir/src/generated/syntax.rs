@@ -249,6 +249,7 @@ pub(crate) fn parse_op(name: &str, input: &mut Reader) -> Result<Op, String> {
         "wave_barrier" => Op::WaveBarrier { certain: input.optional("certain", true)? },
         "function_address" => Op::FunctionAddress { name: input.required("name")? },
         "call" => Op::Call,
+        "call_if" => Op::CallIf,
         "trap" => Op::Trap,
         "opaque" => Op::Opaque { text: input.required("text")? },
         "printf" => Op::Printf { id: input.required("id")? },

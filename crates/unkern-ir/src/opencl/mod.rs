@@ -5,7 +5,7 @@
 //! and comes out as a list of scalars.
 
 mod groups;
-mod mangled;
+pub mod mangled;
 mod memory;
 mod numbers;
 

@@ -114,6 +114,10 @@ fn function_header(tokens: &mut Tokens, pointers: PointerWidths) -> Parsed<Funct
     if tokens.eat("hook") {
         function.hook = Some(Hook { phase: tokens.keyword()?, priority: tokens.number()? });
     }
+    if tokens.eat("source") {
+        let (identifier, signature) = (tokens.string()?, tokens.string()?);
+        function.signature = Some(Box::new(Declared { identifier, signature }));
+    }
     if tokens.eat("wave") {
         function.wave_size = Some(tokens.number()?);
     }

@@ -150,6 +150,14 @@ impl Display for Function {
         if let Some(hook) = self.hook {
             writeln!(f, "    hook {} {}", hook.phase.name(), hook.priority)?;
         }
+        if let Some(declared) = &self.signature {
+            writeln!(
+                f,
+                "    source {} {}",
+                quoted(&declared.identifier),
+                quoted(&declared.signature)
+            )?;
+        }
         if let Some(lanes) = self.wave_size {
             writeln!(f, "    wave {lanes}")?;
         }

@@ -32,11 +32,12 @@ fn varies_by_itself(function: &Function, inst: &InstData, among: Among) -> bool 
             while let Some((Op::PtrAdd, args)) = function.producer(base) {
                 base = args[0];
             }
-            let is_own = space == Some(Space::Private) && !function.params().contains(&base);
+            let is_passed = function.is_launched() && function.params().contains(&base);
+            let is_own = space == Some(Space::Private) && !is_passed;
             is_own || (volatile && among == Among::Group)
         }
         Op::Ballot | Op::AnyLane | Op::ReadLane | Op::ReadFirstLane => among == Among::Group,
-        Op::Atomic { .. } | Op::CompareSwap | Op::Call | Op::Opaque { .. } => true,
+        Op::Atomic { .. } | Op::CompareSwap | Op::Call | Op::CallIf | Op::Opaque { .. } => true,
         op => op.info().class == unkern_ir::OpClass::Wave,
     }
 }
@@ -48,7 +49,7 @@ impl Divergence {
         let insts = function.placed().map(|(_, inst)| &function.insts[inst]);
         let sources = insts.filter(|inst| varies_by_itself(function, inst, among));
         let mut values: Vec<Value> = sources.flat_map(|inst| &inst.results).copied().collect();
-        if function.kernel.is_none() {
+        if !function.is_launched() {
             values.extend(function.params());
         }
         let mut branches = DivergentBranches::new(function, cfg);

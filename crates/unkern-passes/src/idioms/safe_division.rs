@@ -73,8 +73,9 @@ fn is_needed(editor: &Editor, uses: &Uses, block: Block, value: Value) -> bool {
                 .order
                 .iter()
                 .filter(|&&end| function.blocks[end].exit.edges().is_empty());
-            let is_call =
-                |(_, inst)| matches!(function.insts[inst].op, Op::Call | Op::CallVariadic { .. });
+            let is_call = |(_, inst)| {
+                matches!(function.insts[inst].op, Op::Call | Op::CallIf | Op::CallVariadic { .. })
+            };
             at = if ends.eq([&at]) && !function.placed().any(is_call) { block } else { at };
             at == block
         }

@@ -157,7 +157,8 @@ fn strides(editor: &Editor, divider: &Divider) -> SecondaryMap<Value, u32> {
         };
         family.declared = declared.builtin_type().map(sizes);
         family.record_size = declared.layout.as_ref().map(|it| it.size).filter(|&size| size > 0);
-        family.is_passed = function.ty(param).space() == Some(unkern_ir::Space::Private);
+        family.is_passed =
+            function.is_launched() && function.ty(param).space() == Some(unkern_ir::Space::Private);
         family.is_record = family.declared.is_none()
             && declared.type_name.ends_with('*')
             && declared.type_name != "void*";

@@ -3,11 +3,12 @@
 mod step;
 pub(crate) mod table;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use unkern_ir::{Function, Keyword, Module, Op, work};
+use unkern_ir::{CallGraph, Function, Keyword, Module, work};
 
-use crate::{Context, Options, idioms, recover, rule_names};
+use crate::{Context, Options, calls, idioms, recover, rule_names};
 use step::{Pass, Step};
 
 /// A named point of the pipeline, at which the IR can be shown and stored.
@@ -15,7 +16,7 @@ use step::{Pass, Step};
 pub enum Stage {
     /// The wave form, as the front end made it.
     Lift,
-    /// Calls inlined, spilled scalars found again, and steering masks made booleans.
+    /// Calls given signatures or inlined, spilled scalars found again, and steering masks made booleans.
     Spills,
     /// The view of one work-item, with its arguments.
     Thread,
@@ -64,7 +65,8 @@ pub struct UnknownStage(pub String);
 /// Runs the stages that the module has not been through, up to and including `last`. Gives the
 /// rules that applied, with how often each did.
 ///
-/// Other functions are inlined into the kernels, and dropped when nothing refers to them.
+/// A kernel's callees stay functions where they can. The others are inlined, and dropped when nothing
+/// refers to them.
 pub fn run(
     module: &mut Module,
     last: Stage,
@@ -73,21 +75,25 @@ pub fn run(
     let done = Stage::from_name(&module.stage).ok_or_else(|| UnknownStage(module.stage.clone()))?;
     work::grant(module.functions.iter().map(|function| function.insts.len()).sum(), work::PER_OP);
     let has_kernels = module.functions.iter().any(|function| function.kernel.is_some());
-    let (table, mut hits) = (table::table_for(module), Vec::new());
+    let mut hits = Vec::new();
     let stages: Vec<Stage> =
         Stage::ALL.iter().copied().filter(|&it| done < it && it <= last).collect();
-    // Signatures are typed between two stages. Otherwise a function needs nothing from the others.
-    let needs_signatures = |stage| stage == Stage::Values && module.has_plain_words;
-    let runs = Vec::from_iter(stages.chunk_by(|_, &next| !needs_signatures(next)));
+    let kernels = Vec::from_iter(
+        (0..module.functions.len()).filter(|&at| module.functions[at].kernel.is_some()),
+    );
+    // Signatures are typed between two stages, and callees are chosen in the first. Otherwise a
+    // function needs nothing from the others.
+    let has_callees = kernels.len() == 1 && module.functions.len() > 1;
+    let is_cut = |done, next| {
+        next == Stage::Values && module.has_plain_words || done == Stage::Spills && has_callees
+    };
+    let runs = Vec::from_iter(stages.chunk_by(|&done, &next| !is_cut(done, next)));
     for stages in runs {
         if stages[0] == Stage::Values && module.has_plain_words {
             recover::signatures::type_signatures(module);
         }
         let advance = |function: &mut Function, context: &mut Context| {
-            for (_, step) in table.iter().filter(|it| stages.contains(&it.0)) {
-                context.start_stage(function);
-                step.run(function, context);
-            }
+            advance(function, context, stages);
             if has_kernels {
                 function.compact()
             } else {
@@ -96,11 +102,27 @@ pub fn run(
             std::mem::take(&mut context.hits)
         };
         if has_kernels {
-            for index in 0..module.functions.len() {
-                if module.functions[index].kernel.is_some() {
-                    hits = sum(hits, with_function(module, index, options, advance));
+            let kept = match (has_callees && stages[0] == Stage::Spills, module.is_typed) {
+                (true, true) => calls::typed::keep_callees(module, kernels[0], options),
+                (true, false) => calls::wave::keep_callees(module, kernels[0], options),
+                (false, _) => Vec::new(),
+            };
+            if has_callees && module.is_typed && stages[0] != Stage::Spills {
+                let mut kernel = module.functions[kernels[0]].kernel.clone().unwrap_or_default();
+                for index in Vec::from_iter(
+                    (0..module.functions.len()).filter(|&at| module.functions[at].is_kept()),
+                ) {
+                    let job = |callee: &mut Function, context: &mut Context| {
+                        calls::in_launch(callee, &mut kernel, |it| advance(it, context))
+                    };
+                    hits = sum(hits, with_function(module, index, options, job));
                 }
+                module.functions[kernels[0]].kernel = Some(kernel);
             }
+            for &index in &kernels {
+                hits = sum(hits, with_function(module, index, options, advance));
+            }
+            kept.into_iter().for_each(|(index, callee)| module.functions[index] = callee);
         } else {
             // No pass looks from one function of a program into another.
             let mut functions = std::mem::take(&mut module.functions);
@@ -114,10 +136,18 @@ pub fn run(
     if stages.is_empty() {
         module.functions.iter_mut().for_each(Function::compact);
     }
-    if has_kernels {
-        drop_unused_functions(module);
+    if has_kernels && module.functions.len() > kernels.len() {
+        drop_unused_functions(module, &kernels);
     }
     Ok(rule_names().zip(hits).filter(|&(_, hits)| hits > 0).collect())
+}
+
+/// Takes one function through some stages.
+pub(crate) fn advance(function: &mut Function, context: &mut Context, stages: &[Stage]) {
+    for (_, step) in table::table_for(&context.module).iter().filter(|it| stages.contains(&it.0)) {
+        context.start_stage(function);
+        step.run(function, context);
+    }
 }
 
 /// Adds up how often each rule has applied.
@@ -175,18 +205,11 @@ pub fn fingerprint(module: &mut Module, call: &str, exponent: Option<f64>) -> Re
     })
 }
 
-fn drop_unused_functions(module: &mut Module) {
-    let helpers = module.functions.iter().filter(|it| !module.is_typed && it.is_formula());
-    let helpers: Vec<String> = helpers.map(|function| function.name.clone()).collect();
-    let names_function = |function: &Function| {
-        function.placed().any(|(_, inst)| match function.insts[inst].op {
-            Op::FunctionAddress { name } => !helpers.iter().any(|it| it == function.symbol(name)),
-            _ => false,
-        })
-    };
-    let is_linked = module.globals.iter().any(|global| !global.links.is_empty());
-    if !is_linked && !module.functions.iter().any(|it| it.kernel.is_some() && names_function(it)) {
-        let is_typed = module.is_typed;
-        module.functions.retain(|it| it.kernel.is_some() || !is_typed && it.is_formula());
+fn drop_unused_functions(module: &mut Module, kernels: &[usize]) {
+    if module.globals.iter().all(|global| global.links.is_empty()) {
+        let reached =
+            kernels.iter().flat_map(|&kernel| CallGraph::new(module, kernel).components).flatten();
+        let (reached, mut indices) = (BTreeSet::from_iter(reached), 0..);
+        module.functions.retain(|_| indices.next().is_some_and(|index| reached.contains(&index)));
     }
 }

@@ -86,6 +86,7 @@ pub(crate) const FOLLOW_SPILLS: Step = All(&[
 ]);
 
 const RESOLVE_SPILLS: Step = All(&[
+    pass("inline_thunks", &[Op::Call], wave::inline::inline_thunks),
     pass("split_masks_as_lifted", &[], wave::masks::split_masks_as_lifted),
     SIMPLIFY,
     INLINE_CALLS,
@@ -157,6 +158,9 @@ pub(crate) const UNCOVER_VALUES: Step = All(&[
 
 const RECOVER_POINTERS: Step = pass("recover_pointers", &[], pointers::recover_pointers);
 
+/// Enough to show the registers that a function uses, and as what.
+pub(crate) const UNCOVER_PAIRS: Step = All(&[UNCOVER_VALUES, WIDEN_PAIRS]);
+
 const RECOVER_MEMORY: Step = All(&[
     UNCOVER_VALUES,
     pass("gather_printf_records", &[], memory::printf::gather_records),
@@ -172,7 +176,7 @@ const RECOVER_MEMORY: Step = All(&[
 
 const RETYPE_FLOATS: Step = pass("retype_floats", &[], types::retype_floats);
 
-pub(super) const RECOVER_TYPES: Step = All(&[
+pub(crate) const RECOVER_TYPES: Step = All(&[
     pass("expand_carries", &[Op::AddCarry, Op::SubBorrow], values::carries::expand_carries),
     RETYPE_FLOATS,
     pass("infer_parameter_types", &[], signatures::kernels::infer_parameter_types),

@@ -53,7 +53,7 @@ pub fn replace(function: &mut Function, replacements: &FxHashMap<Value, Value>) 
     }
 }
 
-fn insts(function: &Function) -> impl Iterator<Item = &InstData> {
+pub(crate) fn insts(function: &Function) -> impl Iterator<Item = &InstData> {
     function.placed().map(|(_, inst)| &function.insts[inst])
 }
 

@@ -55,6 +55,12 @@ pub(crate) fn return_early(function: &mut Function) -> bool {
                     (own, origin);
             }
         }
+        // What the block computes can then stand in its `return`.
+        if let Exit::Jump(edge) = &exit
+            && edge.target.as_u32() as usize >= count
+        {
+            exit = std::mem::take(&mut function.blocks[edge.target].exit);
+        }
         function.blocks[block].exit = exit;
     }
     function.blocks.len() > count

@@ -1,23 +1,37 @@
 //! Gives a kernel's variables places in its local and private memory, as a compiler would.
 
 use rustc_hash::FxHashMap;
-use unkern_ir::{Appender, Build, Function, Module, Op, Space};
+use unkern_ir::{Appender, Build, CallGraph, Function, Kernel, Module, Op, Space};
 
 use super::rebuild::moved;
 
-/// Makes the kernels of a typed module ready for the interpreter. Their calls must be inlined, as
-/// they are after [`Stage::Spills`](crate::Stage::Spills).
+/// Makes the kernels of a typed module ready for the interpreter. It must have been through
+/// [`Stage::Spills`](crate::Stage::Spills).
 pub fn lay_out_segments(module: &mut Module) {
     let locals = module.globals.extract_if(.., |global| global.space == Space::Local);
     let locals = locals.map(|global| (global.name, (global.size, global.align))).collect();
-    module.functions.retain(|function| {
-        function.kernel.is_some() || function.linkage == unkern_ir::Linkage::Imported
-    });
-    module.functions.iter_mut().for_each(|function| lay_out(function, &locals));
+    for root in 0..module.functions.len() {
+        let Some(mut kernel) = module.functions[root].kernel.take() else { continue };
+        let graph = CallGraph::new(module, root);
+        // The variables of a recursion have no fixed places.
+        for component in
+            graph.components.iter().filter(|it| it[0] == root || !graph.is_recursive(it))
+        {
+            let at = component[0];
+            if at == root || module.functions[at].is_kept() {
+                lay_out(&mut module.functions[at], at != root, &mut kernel, &locals);
+            }
+        }
+        module.functions[root].kernel = Some(kernel);
+    }
 }
 
-fn lay_out(function: &mut Function, locals: &FxHashMap<String, (u64, u32)>) {
-    let Some(mut kernel) = function.kernel.take() else { return };
+fn lay_out(
+    function: &mut Function,
+    is_callee: bool,
+    kernel: &mut Kernel,
+    locals: &FxHashMap<String, (u64, u32)>,
+) {
     let (mut addresses, mut offsets) = (FxHashMap::default(), FxHashMap::default());
     let take = |used: &mut u32, (size, align): (u64, u32)| {
         let offset = u64::from(*used).next_multiple_of(align.into());
@@ -48,10 +62,16 @@ fn lay_out(function: &mut Function, locals: &FxHashMap<String, (u64, u32)>) {
                 function.ty(data.results[0]),
                 &mut Appender { function, block, origin: data.origin },
             );
-            let start = code.segment(ty);
-            addresses.insert(data.results[0], moved(code, start, offset));
+            // Only a part of the segment can be an array of a callee.
+            let address = if is_callee {
+                let start = offset.min(u64::from(u32::MAX) - 1) as u32;
+                code.segment_part(ty, start, kernel.private_bytes.saturating_sub(start).max(1))
+            } else {
+                let start = code.segment(ty);
+                moved(code, start, offset)
+            };
+            addresses.insert(data.results[0], address);
         }
     }
     function.map_uses(|value| addresses.get(&value).copied().unwrap_or(value));
-    function.kernel = Some(kernel);
 }

@@ -6,8 +6,8 @@
 use rustc_hash::FxHashSet;
 use unkern_ir::cfg::Cfg;
 use unkern_ir::{
-    Appender, Block, Build, Def, Edge, Exit, Function, Global, Inst, Kernel, Module, Op, Space,
-    Value,
+    Appender, Block, Build, Def, Edge, Exit, Function, Global, Inst, Kernel, Module, Op,
+    Requirement, Space, Value,
 };
 
 use crate::Context;
@@ -177,7 +177,14 @@ pub(crate) fn settle_stack(function: &mut Function, _: &mut Context) {
             || data.op == Op::Segment
                 && function.ty(data.results[0]).space() == Some(Space::Private)
     };
-    if !function.gaps.is_empty() && !function.placed().any(needs_stack) {
-        function.gaps.retain(|gap| gap != Kernel::UNKNOWN_STACK);
+    let Some(index) = function.gaps.iter().position(|gap| gap == Kernel::UNKNOWN_STACK) else {
+        return;
+    };
+    if !function.placed().any(needs_stack) {
+        function.gaps.remove(index);
+    } else if function.has_op(Op::CallIf) && !function.has_op(Op::Call) {
+        // The callees have no frames now, so the kernel's own has all the room that was guessed.
+        function.gaps.remove(index);
+        function.require(Requirement::IndicesInRange);
     }
 }

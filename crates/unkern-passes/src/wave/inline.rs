@@ -1,7 +1,7 @@
-//! Inlines calls. Machine code passes whole register files, so a callee has no signature of its own.
+//! Inlines calls. For a callee that stays a function, the module has a thunk or a declaration meanwhile.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use unkern_ir::{Appender, Block, Build, Edge, Exit, Function, Inst, Module, Op, Value};
+use unkern_ir::{Appender, Block, Build, Edge, Exit, Function, Inst, Module, Op, Origin, Value};
 
 use crate::Context;
 use crate::edit::{Editor, simplify};
@@ -22,7 +22,10 @@ pub(crate) fn inline_calls(function: &mut Function, context: &mut Context) {
         let callees = likely_callees(function, module, context);
         for (block, call) in calls(function).into_iter().rev() {
             let Some(&callee) = callees.get(&call) else { continue };
-            if *recursive.entry(&callee.name).or_insert_with(|| is_recursive(callee, module)) {
+            if *recursive
+                .entry(&callee.name)
+                .or_insert_with(|| callee.has_op(Op::Call) && is_recursive(callee, module))
+            {
                 recursive_insts += callee.insts.len();
                 if recursive_insts > MAX_RECURSIVE_INSTS.max(2 * callee.insts.len()) {
                     continue;
@@ -40,6 +43,60 @@ pub(crate) fn inline_calls(function: &mut Function, context: &mut Context) {
         simplify(function, context);
         context.compact(function);
     }
+}
+
+/// Inlines these functions of one work-item, for an analysis that must see their accesses. The calls
+/// must have no guards left. Says whether none stays, as one does in a recursion.
+pub(crate) fn inline_work_item_calls(
+    function: &mut Function,
+    callees: &FxHashMap<&str, &Function>,
+) -> bool {
+    let limit = function.insts.len()
+        + MAX_RECURSIVE_INSTS.max(4 * callees.values().map(|it| it.insts.len()).sum::<usize>());
+    for depth in 0.. {
+        let calls = direct_calls(function, |name| callees.get(name).copied());
+        if calls.is_empty() || depth == MAX_DEPTH || depth > 1 && function.insts.len() > limit {
+            return calls.is_empty();
+        }
+        inline_all(function, calls);
+    }
+    false
+}
+
+/// Inlines the thunks that are called by name. That comes before all else, so that a mask which a
+/// callee keeps is never taken for a number.
+pub(crate) fn inline_thunks(function: &mut Function, context: &mut Context) {
+    let is_thunk = |it: &&Function| it.blocks.len() == 1 && it.has_op(Op::CallIf);
+    let mut calls = direct_calls(function, |name| context.module.function(name).filter(is_thunk));
+    calls.retain(|&(_, call, thunk)| {
+        function.insts[call].op == Op::Call && fits(function, call, thunk)
+    });
+    if !calls.is_empty() {
+        inline_all(function, calls);
+        context.invalidate();
+    }
+}
+
+type Site<'m> = (Block, Inst, &'m Function);
+
+fn direct_calls<'m>(
+    function: &Function,
+    callee: impl Fn(&str) -> Option<&'m Function>,
+) -> Vec<Site<'m>> {
+    let site = |(block, call)| {
+        Some((block, call, callee(function.direct_call(&function.insts[call])?.0)?))
+    };
+    function.placed().filter_map(site).collect()
+}
+
+/// Last first, so that splitting a block leaves the earlier calls where they were found.
+fn inline_all(function: &mut Function, calls: Vec<Site>) {
+    let inlined = calls
+        .into_iter()
+        .rev()
+        .flat_map(|(block, call, callee)| inline(function, block, call, callee));
+    let results = FxHashMap::from_iter(inlined);
+    function.map_uses(|value| results.get(&value).copied().unwrap_or(value));
 }
 
 /// Whether a function names itself, or names one that leads back to it.
@@ -114,6 +171,8 @@ fn inline(
     callee: &Function,
 ) -> Vec<(Value, Value)> {
     let data = function.insts[call].clone();
+    let (address, arguments) =
+        data.args[usize::from(data.op == Op::CallIf)..].split_first().expect("it has a callee");
     let (start, after) = (function.add_block(), function.add_block());
     let position = function.blocks[block]
         .insts
@@ -122,7 +181,7 @@ fn inline(
         .expect("it stands here");
     function.blocks[after].insts = function.blocks[block].insts.split_off(position + 1);
     function.blocks[block].insts.pop();
-    let enter = Exit::Jump(Edge { target: start, args: data.args[1..].to_vec() });
+    let enter = Exit::Jump(Edge { target: start, args: arguments.to_vec() });
     function.blocks[after].exit = std::mem::replace(&mut function.blocks[block].exit, enter);
     function.blocks[after].exit_origin =
         std::mem::replace(&mut function.blocks[block].exit_origin, data.origin);
@@ -130,11 +189,17 @@ fn inline(
     let name = function.intern_symbol(&callee.name);
     let text = function.intern_symbol("a call whose target may change");
     let mut before = Appender { function, block, origin: data.origin };
-    let address = before.function_address(name);
-    let differs = before.ne(data.args[0], address);
+    let expected = before.function_address(name);
+    let differs = before.ne(*address, expected);
     before.opaque(&[], text, differs, &[]);
 
     for copied in function.copy_from(callee, start) {
+        // A thunk's ops stand for the call.
+        for &inst in &function.blocks[copied].insts {
+            if function.insts[inst].origin == Origin::Unknown {
+                function.insts[inst].origin = data.origin;
+            }
+        }
         if let Exit::Return(values) = &mut function.blocks[copied].exit {
             function.blocks[copied].exit =
                 Exit::Jump(Edge { target: after, args: std::mem::take(values) });

@@ -31,12 +31,7 @@ impl Lowering<'_, C> {
             _ if !results.iter().any(|&it| self.is_used.contains(it)) => {
                 out.push(Statement::evaluate(call))
             }
-            [result] => {
-                out.push(self.assignment(result, (call, returns[0])));
-                let (variable, ty) = self.variable(result, None);
-                let cast = (ty != returns[0]).then_some(ty).inspect(|&ty| self.declare_type(ty));
-                self.call_results.insert(variable, cast);
-            }
+            [result] => self.assign_call(result, (call, returns[0]), out),
             _ => {
                 let CType::Stored(record) = self.returned_type(&returns) else { return None };
                 let name = self.names.claim("returned");

@@ -53,6 +53,7 @@ impl Backend for C {
         shifts_mask_their_count: false,
         any_types_may_alias: true,
         has_flat_pointers: true,
+        allows_recursion: true,
         estimates_flush_denormals: false,
     };
 

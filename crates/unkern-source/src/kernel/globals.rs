@@ -8,6 +8,7 @@ use std::sync::Arc;
 use unkern_ir::{Global, Op, Space, Value};
 
 use super::KernelBackend;
+use super::callees::accessed_type;
 use crate::lower::objects::{
     able_to_say, contents, element_of, has_small_negatives, new_object, nonzero_prefix, wanted_name,
 };
@@ -20,15 +21,29 @@ impl<'a, B: KernelBackend> Lowering<'a, B> {
     /// often accessed as.
     pub(super) fn infer_roots(&mut self) {
         let (function, accesses) = (self.function, Accesses::of(self.function, self.cfg));
+        // An array that is only passed on has the type that a callee gives it.
+        let in_callee = |root: Value| {
+            accesses.passed.iter().filter(|it| it.0 == root).find_map(|&(_, call, argument)| {
+                let (callee, arguments) = self.defined_callee(call)?;
+                accessed_type(callee.function, arguments.iter().position(|&it| it == argument)?)
+            })
+        };
+        let types = Vec::from_iter(
+            accesses.roots.iter().map(|it| accesses.commonest(it.0).or_else(|| in_callee(it.0))),
+        );
         for &(base, stride) in accesses.steps.iter().filter(|step| step.1 > 1) {
             if let Some(Pointer { pointee: Pointee::Record(id), .. }) = self.pointers[base] {
                 self.symbols.records[id].size.get_or_insert(stride);
             }
         }
-        for &(root, op, space) in &accesses.roots {
-            let accessed = accesses.commonest(root);
+        for (&(root, op, space), accessed) in accesses.roots.iter().zip(types) {
             let element = accessed.map_or(UCHAR, stored_type);
             let pointee = match op {
+                Op::GlobalAddress { name }
+                    if let Some(object) = self.context.declared.get(function.symbol(name)) =>
+                {
+                    object.pointer.pointee
+                }
                 Op::GlobalAddress { name }
                     if let Some(global) = self.context.global(function.symbol(name)) =>
                 {
@@ -73,12 +88,12 @@ impl<'a, B: KernelBackend> Lowering<'a, B> {
     }
 
     fn segment(&mut self, op: Op, pointer: Pointer, element: Scalar) -> Option<Arc<Object>> {
-        let kernel = self.function.kernel.as_ref()?;
+        let kernel = self.function.kernel.as_ref();
         let (whole, wanted) = match pointer.space {
-            Space::Local => (kernel.local_bytes, "shared"),
-            _ => (kernel.private_bytes, "stack"),
+            Space::Local => (Some(kernel?.local_bytes), "shared"),
+            _ => (kernel.map(|it| it.private_bytes), "stack"),
         };
-        let bytes = if let Op::SegmentPart { bytes, .. } = op { bytes } else { whole };
+        let bytes = if let Op::SegmentPart { bytes, .. } = op { bytes } else { whole? };
         let array = Object::array(
             self.names.claim(wanted),
             pointer,
@@ -93,6 +108,9 @@ impl<'a, B: KernelBackend> Lowering<'a, B> {
         pointer: Pointer,
         element: Scalar,
     ) -> Option<Arc<Object>> {
+        if let Some(known) = self.context.declared.get(&*global.name) {
+            return Some(known.clone());
+        }
         let object = if self.is_named_data(pointer.space) {
             let name = self.names.claim(wanted_name(&global.name, "table"));
             let object =
@@ -117,7 +135,7 @@ impl<'a, B: KernelBackend> Lowering<'a, B> {
             out.initializer(&object, &contents(&object, global, element), 0);
             out.push(";\n");
         });
-        Some(Arc::new(object))
+        Some(self.context.declared.entry(&global.name).or_insert(Arc::new(object)).clone())
     }
 
     /// The type of a global's elements, if it is linked.
@@ -138,7 +156,7 @@ impl<'a, B: KernelBackend> Lowering<'a, B> {
         while let Some((global, has_targets)) = worklist.pop() {
             if has_targets {
                 self.define_linked(global)?;
-            } else if !self.context.linked.contains_key(&*global.name) {
+            } else if !self.context.declared.contains_key(&*global.name) {
                 let (name, element) = (
                     self.names.claim(&format!("module_{}", global.name)),
                     self.linked_element(global)?,
@@ -149,26 +167,26 @@ impl<'a, B: KernelBackend> Lowering<'a, B> {
                 let array =
                     Object::array(name, pointer, global.size.div_ceil(element.bytes().into()));
                 self.context
-                    .linked
+                    .declared
                     .insert(&global.name, Arc::new(Object { align: Some(16), ..array }));
                 let targets =
                     global.links.iter().rev().filter_map(|it| self.context.global(&it.target));
                 worklist.extend([(global, true)].into_iter().chain(targets.map(|it| (it, false))));
             }
         }
-        Some(self.context.linked[&*root.name].clone())
+        Some(self.context.declared[&*root.name].clone())
     }
 
     fn define_linked(&mut self, global: &Global) -> Option<()> {
         let (object, element) =
-            (self.context.linked[&*global.name].clone(), self.linked_element(global)?);
+            (self.context.declared[&*global.name].clone(), self.linked_element(global)?);
         let numbers = literal::numbers(nonzero_prefix(global, element), element.bytes());
         let mut items: Vec<Expr> = numbers.map(|it| literal::code(it as u64, 1 << 16)).collect();
         for link in &global.links {
             // In a cycle, one global would have to name another before that is declared.
             let is_known =
                 |it: &&Arc<Object>| it.name == object.name || self.declarations.contains(&it.name);
-            let address = match self.context.linked.get(&*link.target).filter(is_known) {
+            let address = match self.context.declared.get(&*link.target).filter(is_known) {
                 Some(target) => Some(Expr::binary(
                     BinaryOp::Plus,
                     target.address().0.cast(ULONG),

@@ -3,7 +3,7 @@
 use cranelift_entity::EntitySet;
 use unkern_ir::{Function, Op, Value};
 
-use super::{Amdgcn, KernelBackend};
+use super::{KernelBackend, KernelIntrinsic};
 use crate::lower::{Lowering, Number, narrowed};
 use crate::tree::BinaryOp::{BitAnd, Equal, NotEqual, ShiftRight};
 use crate::tree::{Expr, Helper, INT, Scalar, UINT, ULONG, keywords, literal};
@@ -92,7 +92,7 @@ impl<B: KernelBackend> Lowering<'_, B> {
         let call = |cx: &mut Self, function, order: &[usize], ty, rest: &[Expr]| {
             let words = order.iter().map(|&index| cx.exactly(args[index], ty));
             let operands: Vec<Expr> = words.chain(rest.iter().cloned()).collect();
-            (cx.intrinsic(Amdgcn::Lanes(function), operands), ty)
+            (cx.intrinsic(KernelIntrinsic::Lanes(function), operands), ty)
         };
         let value = match op {
             Op::ReadLane => call(self, ReadLane, &[0, 1], INT, &[]),

@@ -5,7 +5,7 @@ use std::fmt;
 use unkern_ir::MatrixElement::{self, *};
 use unkern_ir::{Keyword, MatrixLayout, Op, Type, Value};
 
-use super::{Amdgcn, KernelBackend};
+use super::{KernelBackend, KernelIntrinsic};
 use crate::lower::{Lowering, Number};
 use crate::tree::{CType, DOUBLE, Expr, HALF, INT, LONG, Pointee, Scalar, UINT, literal};
 
@@ -118,6 +118,9 @@ impl<B: KernelBackend> Lowering<'_, B> {
             let half = function.is_tied().then(|| literal::boolean(high));
             [a, b, c].into_iter().chain(indices).chain(half).collect()
         };
-        Some((self.intrinsic(Amdgcn::Matrix(function), operands).bitcast(UINT, lanes), UINT))
+        Some((
+            self.intrinsic(KernelIntrinsic::Matrix(function), operands).bitcast(UINT, lanes),
+            UINT,
+        ))
     }
 }

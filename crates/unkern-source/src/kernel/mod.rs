@@ -3,7 +3,7 @@
 //!
 //! Each kernel is printed alone, with all that it needs ahead of it.
 
-mod formulas;
+mod callees;
 mod globals;
 mod lanes;
 mod matrix;
@@ -12,26 +12,34 @@ mod signature;
 mod vectors;
 
 use std::fmt;
+use std::mem::take;
 use std::sync::Arc;
 
+use callees::Definition;
 use cranelift_entity::EntitySet;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 pub use signature::GroupSize;
-use unkern_ir::{Function, Global, Kernel, Keyword, Module, Op, OpClass, Space, Value};
+use unkern_ir::{
+    CallGraph, Function, Global, InstData, Kernel, Keyword, Module, Op, OpClass, Requirement,
+    Space, Value,
+};
 
 use crate::backend::Backend;
 use crate::lower::{Analyses, Lowering, Typed};
-use crate::names::without_number;
+use crate::names::{Names, without_number};
 use crate::print::Printer;
 use crate::requirements::explain;
 use crate::source::{Item, ItemKind, Source};
-use crate::tree::{CType, Expr, Object, ULONG, literal};
+use crate::tree::{CType, Expr, Name, Object, ULONG, literal};
 
 pub trait KernelBackend:
-    for<'a> Backend<Context<'a> = KernelContext<'a>, Intrinsic: From<Amdgcn>>
+    for<'a> Backend<Context<'a> = KernelContext<'a>, Intrinsic: From<KernelIntrinsic>>
 {
     /// Takes the names of the built-ins that this kernel calls, so that no local hides them.
     fn reserve_names(cx: &mut Lowering<Self>);
+
+    /// Whether the language's library has a function of this name, which a callee must avoid.
+    fn is_builtin(name: &str) -> bool;
 
     /// Reads a parameter of this many halves as floats.
     fn widen_halves(cx: &mut Lowering<Self>, parameter: Expr, lanes: u32) -> Expr;
@@ -40,40 +48,51 @@ pub trait KernelBackend:
     fn write_head(out: &mut Printer<Self>, size: Option<GroupSize>);
 }
 
-/// One of clang's built-ins for AMD GPUs.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Amdgcn {
+/// What any language for kernels names alike.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum KernelIntrinsic {
+    /// These two are clang's built-ins for AMD GPUs.
     Lanes(lanes::LaneFunction),
     Matrix(matrix::MatrixFunction),
+    /// The type in which a callee returns several values.
+    Results(Name),
 }
 
-impl fmt::Display for Amdgcn {
+impl fmt::Display for KernelIntrinsic {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Lanes(function) => write!(f, "__builtin_amdgcn_{}", function.name()),
             Self::Matrix(function) => write!(f, "__builtin_amdgcn_{function}"),
+            Self::Results(name) => f.write_str(name),
         }
     }
 }
 
+/// It passes from a kernel to each of its callees.
+#[derive(Default)]
 pub struct KernelContext<'a> {
     /// Whether the text depends on the size of a wave.
     pub crosses_lanes: bool,
     pub writes_local_memory: bool,
     pub writes_global_memory: bool,
+    /// These two are of the current function. The arrays are its segments and tables so far, by the
+    /// ops that give their addresses.
     is_reversible: EntitySet<Value>,
+    arrays: FxHashMap<(Op, Space), Arc<Object>>,
     /// The module's globals, each with whether another holds its address.
     globals: FxHashMap<&'a str, (&'a Global, bool)>,
-    /// The segments and tables so far, by the ops that give their addresses.
-    arrays: FxHashMap<(Op, Space), Arc<Object>>,
-    /// The linked globals so far, by their symbols.
-    linked: FxHashMap<&'a str, Arc<Object>>,
+    /// The globals that stand at file scope so far, by their symbols.
+    declared: FxHashMap<&'a str, Arc<Object>>,
+    callees: FxHashMap<&'a str, &'a Definition<'a>>,
+    /// The parameters to which calls pass pointers of unlike types.
+    mixed: FxHashSet<(String, usize)>,
 }
 
 impl<'a> KernelContext<'a> {
-    fn new(module: &'a Module, function: &Function) -> Self {
+    /// `functions` are the kernel and its callees.
+    fn new(module: &'a Module, functions: &[&Function], callees: &'a [Definition]) -> Self {
         let mut writes = [false; Space::ALL.len()];
-        for data in function.placed().map(|(_, inst)| &function.insts[inst]) {
+        for (function, data) in insts(functions) {
             if let Op::Store { .. }
             | Op::Atomic { .. }
             | Op::CompareSwap
@@ -91,13 +110,11 @@ impl<'a> KernelContext<'a> {
             globals.entry(&link.target).and_modify(|it| it.1 = true);
         }
         Self {
-            crosses_lanes: false,
             writes_local_memory: writes[Space::Local as usize],
             writes_global_memory: writes[Space::Global as usize],
-            is_reversible: lanes::reversible_operands(function),
             globals,
-            arrays: FxHashMap::default(),
-            linked: FxHashMap::default(),
+            callees: callees.iter().map(|it| (&*it.function.name, it)).collect(),
+            ..Self::default()
         }
     }
 
@@ -106,16 +123,105 @@ impl<'a> KernelContext<'a> {
     }
 }
 
+fn insts<'a>(functions: &[&'a Function]) -> impl Iterator<Item = (&'a Function, &'a InstData)> {
+    functions.iter().flat_map(|&it| it.placed().map(move |(_, inst)| (it, &it.insts[inst])))
+}
+
 pub fn print<B: KernelBackend>(module: &Module, function: &Function, kernel: &Kernel) -> Source {
-    let analyses = Analyses::of(function);
-    let mut cx =
-        Lowering::<B>::new(module, function, &analyses, KernelContext::new(module, function));
-    let name = cx.names.claim(kernel.declared.as_ref().map_or(&function.name, |it| &it.identifier));
+    let root = module
+        .functions
+        .iter()
+        .position(|it| it.name == function.name)
+        .filter(|_| module.functions.len() > 1);
+    let graph = root.map(|root| CallGraph::new(module, root));
+    // Callers come first. Each group is a recursion, or else one function.
+    let groups = graph.iter().flat_map(|graph| {
+        graph.components.iter().rev().map(|component| {
+            let members =
+                component.iter().map(|&at| &module.functions[at]).filter(|it| it.is_kept());
+            (Vec::from_iter(members), graph.is_recursive(component))
+        })
+    });
+    let (groups, mut mixed) = (Vec::from_iter(groups), FxHashSet::default());
+    loop {
+        let count = mixed.len();
+        let source = print_with::<B>(module, (function, kernel), &groups, &mut mixed);
+        if mixed.len() == count {
+            return source;
+        }
+    }
+}
+
+fn print_with<'a, B: KernelBackend>(
+    module: &'a Module,
+    (function, kernel): (&'a Function, &Kernel),
+    groups: &[(Vec<&'a Function>, bool)],
+    mixed: &mut FxHashSet<(String, usize)>,
+) -> Source {
+    let functions = Vec::from_iter(
+        [function].into_iter().chain(groups.iter().flat_map(|it| it.0.iter().copied())),
+    );
+    let mut names = Names::new(B::is_reserved);
+    let name = names.claim(kernel.declared.as_ref().map_or(&function.name, |it| &it.identifier));
+    let callees =
+        Vec::from_iter(functions[1..].iter().map(|it| Definition::new::<B>(it, &mut names)));
+    let context = KernelContext {
+        is_reversible: lanes::reversible_operands(function),
+        mixed: mixed.clone(),
+        ..KernelContext::new(module, &functions, &callees)
+    };
+    let (analyses, file_scope) = (Analyses::of(function), Arc::new(names));
+    let mut cx = Lowering::<B>::new(module, function, &analyses, context);
+    cx.names = Names::inside(&file_scope);
     B::reserve_names(&mut cx);
     let parameters = cx.kernel_parameters(kernel);
     cx.infer_roots();
     let body = cx.body();
-    let requires = Vec::from_iter(cx.requirements(kernel));
+
+    let is_numbered = |name: &&Name| without_number(name).ends_with('_');
+    let mut numbered_names =
+        Vec::from_iter(file_scope.taken().chain(cx.names.taken()).filter(is_numbered).cloned());
+    let (mut definitions, mut is_recursive) = (Vec::new(), false);
+    for (members, is_recursion) in groups {
+        let (mut waiting, mut pairs) =
+            (Vec::from_iter(members.iter().map(|it| cx.context.callees[&*it.name])), Vec::new());
+        while let Some((index, prototype)) =
+            waiting.iter().enumerate().find_map(|(index, &it)| Some((index, it.prototype.get()?)))
+        {
+            let Definition { function: callee, analyses, name, .. } = waiting.remove(index);
+            let (is_reversible, arrays) =
+                (lanes::reversible_operands(callee), FxHashMap::default());
+            let context = KernelContext { is_reversible, arrays, ..take(&mut cx.context) };
+            let mut inner = Lowering::<B>::new(module, callee, analyses, context);
+            (inner.names, inner.declarations) =
+                (Names::inside(&file_scope), take(&mut cx.declarations));
+            let tables = inner.context.declared.values().map(|it| &it.name);
+            tables
+                .chain(cx.symbols.records.values().map(|it| &it.name))
+                .for_each(|it| _ = inner.names.take(it));
+            pairs.push(inner.define_callee(name, prototype));
+            numbered_names.extend(inner.names.taken().filter(is_numbered).cloned());
+            cx.gaps.extend(inner.gaps);
+            (cx.context, cx.declarations) = (inner.context, inner.declarations);
+            is_recursive |= is_recursion;
+        }
+        let (prototypes, bodies): (Vec<Item>, Vec<Item>) = pairs.into_iter().unzip();
+        if bodies.len() > 1 {
+            definitions.extend(
+                bodies
+                    .into_iter()
+                    .map(|it| Item { kind: ItemKind::Announced, ..it })
+                    .chain(prototypes),
+            );
+        } else {
+            definitions.extend(bodies);
+        }
+    }
+    mixed.extend(cx.context.mixed.iter().cloned());
+
+    let mut requires = cx.requirements(kernel, &functions);
+    requires.extend((is_recursive && !B::RULES.allows_recursion).then_some(Requirement::Recursion));
+    let requires = Vec::from_iter(requires);
     let explanations: Vec<String> =
         requires.iter().map(|&it| explain(it, module, function.wave_size)).collect();
     let text = cx.symbols.print(|out| {
@@ -139,11 +245,12 @@ pub fn print<B: KernelBackend>(module: &Module, function: &Function, kernel: &Ke
         Item { kind: ItemKind::Shared, name: record.name.clone(), text: cx.symbols.print(write) }
     });
     let kernel = Item { kind: ItemKind::Kernel, name, text };
-    let mut items: Vec<Item> =
-        records.chain(cx.declarations.into_items()).chain([kernel]).collect();
+    let mut items: Vec<Item> = records
+        .chain(cx.declarations.into_items())
+        .chain(definitions.into_iter().rev())
+        .chain([kernel])
+        .collect();
     items.sort_by_key(|item| item.kind != ItemKind::Pragma);
-    let numbered_names =
-        cx.names.taken().filter(|it| without_number(it).ends_with('_')).cloned().collect();
     Source { gaps: cx.gaps.into_iter().collect(), requires, explanations, items, numbered_names }
 }
 
@@ -152,7 +259,6 @@ impl<B: KernelBackend> Lowering<'_, B> {
     pub fn kernel_expression(&mut self, op: Op, args: &[Value], result: Value) -> Option<Typed> {
         let (function, ty) = (self.function, self.function.ty(result));
         let (expr, own) = match op {
-            Op::Call => self.formula_call(args)?,
             Op::MatrixProduct { .. } | Op::SparseMatrixProduct { .. } => {
                 self.matrix_product(op, args, ty)?
             }

@@ -2,18 +2,19 @@
 
 use std::collections::BTreeSet;
 
-use unkern_ir::{Denormals, FieldContent, Kernel, Op, Query, Requirement, Type};
+use unkern_ir::{Denormals, FieldContent, Function, Kernel, Op, Query, Requirement, Type};
 
 use super::KernelBackend;
 use crate::lower::{Lowering, heeds_denormal_mode};
 
 impl<B: KernelBackend> Lowering<'_, B> {
-    /// Those that the passes have recorded, and those of the text. The body must have been lowered.
-    pub fn requirements(&self, kernel: &Kernel) -> BTreeSet<Requirement> {
+    /// Those that the passes have recorded, and those of the text. `functions`, which are the kernel and
+    /// its callees, must have been lowered.
+    pub fn requirements(&self, kernel: &Kernel, functions: &[&Function]) -> BTreeSet<Requirement> {
         let function = self.function;
-        let insts = || function.placed().map(|(_, inst)| &function.insts[inst]);
+        let insts = || super::insts(functions);
         let computes_with = |ty: Type| {
-            insts().filter(|data| heeds_denormal_mode(data.op)).any(|data| {
+            insts().filter(|(_, data)| heeds_denormal_mode(data.op)).any(|(function, data)| {
                 data.args.iter().chain(&data.results).any(|&it| function.ty(it).element() == ty)
             })
         };
@@ -21,7 +22,7 @@ impl<B: KernelBackend> Lowering<'_, B> {
         let mut fields = kernel.tables.iter().flat_map(|table| &table.fields);
         let takes_size_from_table = fields
             .any(|field| matches!(field.content, FieldContent::Query(Query::LocalSize, _)))
-            && insts().any(|data| {
+            && insts().any(|(_, data)| {
                 matches!(data.op, Op::Query { what: Query::LocalSize | Query::NumGroups, .. })
             });
         let floats = function.floats;

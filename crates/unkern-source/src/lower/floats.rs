@@ -15,7 +15,7 @@ use crate::tree::{
 
 pub fn heeds_denormal_mode(op: Op) -> bool {
     let only_moves_bits = matches!(op, Op::Fneg | Op::Fabs | Op::Copysign);
-    matches!(op, Op::Call | Op::Fcmp { .. } | Op::Fconvert { .. } | Op::Builtin { .. })
+    matches!(op, Op::Fcmp { .. } | Op::Fconvert { .. } | Op::Builtin { .. })
         || op.info().class == OpClass::Float && !only_moves_bits
 }
 

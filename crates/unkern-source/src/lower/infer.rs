@@ -6,7 +6,7 @@ use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use unkern_ir::cfg::Cfg;
-use unkern_ir::{Block, Function, Op, Space, Type, Value, work};
+use unkern_ir::{Block, Function, Inst, Op, Space, Type, Value, work};
 
 use super::Lowering;
 use crate::backend::Backend;
@@ -64,6 +64,8 @@ pub struct Accesses {
     pub roots: Vec<(Value, Op, Space)>,
     /// Each step by whole elements, and their size.
     pub steps: Vec<(Value, u32)>,
+    /// Each that a call gets an argument from, with the call and that argument.
+    pub passed: Vec<(Value, Inst, Value)>,
 }
 
 impl Accesses {
@@ -75,7 +77,13 @@ impl Accesses {
                 let mut args = cfg.incoming(block).iter().map(|edge| edge.args(function)[index]);
                 bases[param] = args.find_map(|arg| bases[arg]).or(Some(param));
             }
-            for inst in function.blocks[block].insts.iter().map(|&inst| &function.insts[inst]) {
+            for (at, inst) in
+                function.blocks[block].insts.iter().map(|&at| (at, &function.insts[at]))
+            {
+                if matches!(inst.op, Op::Call | Op::CallIf) {
+                    this.passed
+                        .extend(inst.args.iter().filter_map(|&arg| Some((bases[arg]?, at, arg))));
+                }
                 let base = inst.args.first().and_then(|&arg| bases[arg]);
                 if let (
                     Op::Load { .. } | Op::Store { .. } | Op::Atomic { .. } | Op::CompareSwap,

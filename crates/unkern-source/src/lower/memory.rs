@@ -75,7 +75,8 @@ impl<B: Backend> Lowering<'_, B> {
     fn count(&mut self, value: Value, base: Value) -> Expr {
         let ty = self.function.ty(value);
         let starts_array = self.function.producer(base).is_some_and(|(op, _)| is_segment(op))
-            || self.function.block_of(base) == Some(self.function.entry());
+            || self.function.block_of(base) == Some(self.function.entry())
+                && (self.function.kernel.is_some() || B::RULES.has_flat_pointers);
         match self.function.as_constant(value) {
             Some(bits) => literal::stored(bits, Scalar::of(ty, true)),
             None if self.module.has_plain_words

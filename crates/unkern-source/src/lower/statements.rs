@@ -111,6 +111,15 @@ impl<B: Backend> Lowering<'_, B> {
         Statement::assign(Expr::Variable(variable), self.assignable(value, ty))
     }
 
+    /// The same for a call, which may later move to where its result is used.
+    pub fn assign_call(&mut self, result: Value, call: Typed, out: &mut Vec<Statement>) {
+        let returned = call.1;
+        out.push(self.assignment(result, call));
+        let (variable, ty) = self.variable(result, None);
+        let cast = (ty != returned).then_some(ty).inspect(|&ty| self.declare_type(ty));
+        self.call_results.insert(variable, cast);
+    }
+
     /// The addresses of an op, and of those that are written inside its operands.
     pub(super) fn addresses(&self, origin: Origin, operands: &[Value]) -> Addresses {
         let mut found = SmallVec::<[u64; 32]>::new();

@@ -116,7 +116,7 @@ impl Lowering<'_, OpenCl> {
             Intrinsic::UpdateLoop(pointer.space, operation, ty),
             self.enabled(AtomicFunction::CompareSwap, word),
         );
-        Some(self.declared(function, |out, _| {
+        Some(self.declared(function.clone(), |out, _| {
             write!(out, "static {ty} {function}(");
             out.ty(Pointer { is_volatile: true, ..pointer });
             writeln!(

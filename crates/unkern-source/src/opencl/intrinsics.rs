@@ -5,7 +5,7 @@ use std::fmt;
 use unkern_ir::{AtomicOp, Flavour, Keyword, Query, Rounding, Space};
 
 use super::atomics::AtomicFunction;
-use crate::kernel::Amdgcn;
+use crate::kernel::KernelIntrinsic;
 use crate::tree::{Helper, Math, Scalar, keywords, rounding_suffix};
 
 keywords! {
@@ -34,10 +34,10 @@ keywords! {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Intrinsic {
     Word(Word),
-    Amdgcn(Amdgcn),
+    Kernel(KernelIntrinsic),
     Math(Math, Flavour),
     /// The built-in function that other languages need this helper for.
     Integer(Helper),
@@ -65,9 +65,9 @@ impl From<Word> for Intrinsic {
     }
 }
 
-impl From<Amdgcn> for Intrinsic {
-    fn from(builtin: Amdgcn) -> Self {
-        Self::Amdgcn(builtin)
+impl From<KernelIntrinsic> for Intrinsic {
+    fn from(builtin: KernelIntrinsic) -> Self {
+        Self::Kernel(builtin)
     }
 }
 
@@ -75,7 +75,7 @@ impl fmt::Display for Intrinsic {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match *self {
             Self::Word(word) => f.write_str(word.name()),
-            Self::Amdgcn(builtin) => builtin.fmt(f),
+            Self::Kernel(ref builtin) => builtin.fmt(f),
             Self::Math(function, Flavour::Plain | Flavour::Signed) => f.write_str(function.stem()),
             Self::Math(function, flavour) => write!(f, "{}_{}", flavour.name(), function.stem()),
             Self::Integer(function) => f.write_str(function.name()),

@@ -146,7 +146,7 @@ impl Lowering<'_, OpenCl> {
             operands.push(self.passed(arg, ty));
             parameters.push(Parameter::new(name, ty));
         }
-        let id = self.declared(function, |out, _| {
+        let id = self.declared(function.clone(), |out, _| {
             write!(out, "static void {function}");
             out.parameters(&parameters, false, "", Some(UNWRAPPED));
             writeln!(out, "\n{{\n    {}{}\n}}", body[0], body[1]);

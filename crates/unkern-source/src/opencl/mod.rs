@@ -41,6 +41,7 @@ impl Backend for OpenCl {
         shifts_mask_their_count: true,
         any_types_may_alias: false,
         has_flat_pointers: false,
+        allows_recursion: false,
         estimates_flush_denormals: true,
     };
 
@@ -88,6 +89,7 @@ impl Backend for OpenCl {
             Op::CopyMemory { .. } | Op::FillMemory { .. } | Op::GroupCopy { .. } => {
                 cx.block_call(data.op, &data.args)
             }
+            Op::Call | Op::CallIf => return cx.call_statements(inst, out),
             Op::Barrier => cx.barrier(),
             // From gfx10 on, a barrier ends by invalidating a cache.
             Op::Fence
@@ -160,6 +162,10 @@ impl KernelBackend for OpenCl {
                 cx.names.take(&[flavour.name(), "_", function.name()].concat());
             }
         }
+    }
+
+    fn is_builtin(name: &str) -> bool {
+        names::is_builtin(name)
     }
 
     fn widen_halves(cx: &mut Lowering<Self>, parameter: Expr, lanes: u32) -> Expr {

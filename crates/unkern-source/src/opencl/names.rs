@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use rustc_hash::FxHashSet;
-use unkern_ir::Keyword;
+use unkern_ir::{Builtin, Keyword};
 
 use super::OpenCl;
 use super::atomics::AtomicFunction;
@@ -27,6 +27,17 @@ const PREFIXES: &str = "__ as_char as_uchar as_short as_ushort as_int as_uint as
 
 static STARTS: LazyLock<Vec<&str>> = LazyLock::new(|| PREFIXES.split(' ').collect());
 static WORDS: LazyLock<FxHashSet<&str>> = LazyLock::new(|| RESERVED.split(' ').collect());
+
+/// The built-in functions that the output never calls, and that the IR has no op for.
+const OTHER_BUILTINS: &str = "abs_diff all any async_work_group_copy cross degrees distance dot fdim fmod fract hadd \
+    isequal isgreater isless length mad mad24 mad_hi mad_sat mix modf mul24 nan normalize prefetch radians remquo \
+    rhadd round select shuffle shuffle2 sign sincos smoothstep step wait_group_events";
+
+pub fn is_builtin(name: &str) -> bool {
+    let plain =
+        ["native_", "half_", "fast_"].iter().find_map(|it| name.strip_prefix(it)).unwrap_or(name);
+    Builtin::from_name(plain).is_some() || OTHER_BUILTINS.split(' ').any(|it| it == plain)
+}
 
 pub fn is_reserved(name: &str) -> bool {
     let stem = without_number(name);

@@ -199,6 +199,7 @@ fn rebuild_for(
     let unreadable =
         |why: String| Failure::Inconclusive(format!("the recompiled source cannot be run: {why}"));
     let absent = || Failure::Inconclusive(format!("the source has no kernel {}", text.kernel));
-    let compiled = lift(&bytes, text.kernel).map_err(unreadable)?.ok_or_else(absent)?;
+    let mut compiled = lift(&bytes, text.kernel).map_err(unreadable)?.ok_or_else(absent)?;
+    compiled.module = crate::with_stack(&compiled.module, 0).unwrap_or(compiled.module);
     unfaithful(&compiled.module).into_iter().next().map_or(Ok(compiled), |why| Err(unreadable(why)))
 }

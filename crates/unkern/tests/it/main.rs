@@ -2,6 +2,7 @@
 
 mod api;
 mod bad_input;
+mod callees;
 mod confinement;
 mod decompile;
 mod disasm;

@@ -3,7 +3,9 @@
 //! An offset there is a constant address. Any other address reaches only the range that its known
 //! bits allow, and a callee or a generic pointer may reach everything.
 
-use unkern_ir::{Emit, Function, Inst, Op, Space, Type, Value};
+use std::collections::BTreeSet;
+
+use unkern_ir::{Build, Emit, Function, Inst, Op, Space, Type, Value};
 
 use super::{Access, Pieces, mem2reg, slots};
 use crate::Context;
@@ -90,9 +92,31 @@ pub(crate) fn track(
     edit::simplify(function, context);
 }
 
-/// Promotes each slot that no computed address can reach.
+/// The address of a load or store that a slot can stand for.
+pub(crate) fn fixed_address(function: &Function, inst: Inst) -> Option<u32> {
+    slot_access(function, inst).map(|access| access.slot * SLOT_BYTES + access.byte)
+}
+
+/// Promotes all of a callee's slots, once. Each starts as `unknown`, since a caller may have filled it.
+pub(crate) fn promote_frame(function: &mut Function, context: &mut Context) {
+    let slots = function.placed().filter_map(|(_, inst)| Some(slot_access(function, inst)?.slot));
+    let (slots, name) = (BTreeSet::from_iter(slots), function.name.clone());
+    let what = function.intern_symbol(&name);
+    at_entry(function, |code| {
+        for slot in slots {
+            let (address, initial) = (code.word(slot * SLOT_BYTES), code.unknown(Type::I32, what));
+            let pointer = code.int_to_ptr(context.pointers.pointer(Space::Private), address);
+            code.store(pointer, initial);
+        }
+    });
+    track(function, context, |_| true, |_| true);
+}
+
+/// Promotes each slot of a kernel that no computed address can reach.
 pub(crate) fn promote_slots(function: &mut Function, context: &mut Context) {
-    if !function.placed().any(|(_, inst)| slot_access(function, inst).is_some()) {
+    if !function.is_launched()
+        || !function.placed().any(|(_, inst)| slot_access(function, inst).is_some())
+    {
         return;
     }
     let editor = Editor::new(function, context);
@@ -104,6 +128,8 @@ pub(crate) fn promote_slots(function: &mut Function, context: &mut Context) {
         };
         if matches!(data.op, Op::Call | Op::Opaque { .. } | Op::Aperture { space: Space::Private })
             || data.results.iter().any(is_unknown_pointer)
+            || data.op == Op::CallIf
+                && data.args.iter().any(|&it| editor.ty(it).space() == Some(Space::Private))
         {
             return;
         }

@@ -116,6 +116,17 @@ fn rebase_accesses(editor: &mut Editor, recovery: &mut Recovery) {
         let pointer = recovery.pointer(editor, address, space);
         editor.set_arg(inst, 0, pointer);
     }
+    // A callee's parameter has its space.
+    for (_, call) in editor.insts_of(|op| op == Op::CallIf) {
+        for (index, arg) in editor.visit(call).1.into_iter().enumerate() {
+            if let Some((address, space)) =
+                editor.unary(Op::IntToPtr, arg).zip(editor.ty(arg).space())
+            {
+                let pointer = recovery.pointer(editor, address, space);
+                editor.set_arg(call, index, pointer);
+            }
+        }
+    }
     // A local parameter is not part of the kernel's own array, so its address cannot index that.
     let has_local_params = editor
         .function

@@ -27,7 +27,7 @@ enum Word {
 }
 
 /// The same bits in another type.
-fn cast(code: &mut Appender, value: Value, to: Type) -> Value {
+pub(crate) fn cast(code: &mut Appender, value: Value, to: Type) -> Value {
     match code.type_of(value) {
         from if from == to => value,
         _ if to.space().is_some() => code.int_to_ptr(to, value),

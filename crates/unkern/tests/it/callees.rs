@@ -1,0 +1,145 @@
+//! Functions that a kernel calls stay functions, unless the code forces them inline.
+
+use crate::workshop::Workshop;
+use crate::{ROOT, unkern};
+
+fn sample() -> String {
+    std::fs::read_to_string(format!("{ROOT}/crates/unkern/tests/samples/callees.cl")).unwrap()
+}
+
+fn definitions(text: &str, name: &str) -> usize {
+    let is_head = |line: &&str| line.starts_with("static ") && !line.ends_with(';');
+    text.lines().filter(is_head).filter(|line| line.contains(&format!(" {name}("))).count()
+}
+
+#[track_caller]
+fn assert_same(arguments: &[&str]) {
+    let verdicts = unkern(&[&["verify"], arguments].concat()).success();
+    let mut lines = verdicts.lines().filter(|line| !line.starts_with(' '));
+    assert!(!verdicts.is_empty() && lines.all(|line| line.starts_with("same ")), "{verdicts}");
+}
+
+#[test]
+fn callees_from_machine_code_get_signatures_or_are_inlined() {
+    let workshop = Workshop::new();
+    for (arch, wave_size) in [("gfx900", 64), ("gfx1100", 32)] {
+        let binary =
+            workshop.compile_for(&sample(), arch, wave_size, &["-O2", "-cl-kernel-arg-info"]);
+        let text = unkern(&["decompile", &binary]).success();
+        let kept = "scramble poly spread sum put cross4 make eat viaptr fill pick divmod where outer \
+            look lookin wavey fib odd even total small count choose bump chain";
+        for name in kept.split_whitespace() {
+            assert_eq!(definitions(&text, name), 1, "{name} on {arch}: {text}");
+        }
+        for name in ["ownarray", "ownbytes", "many", "swap", "stash", "fetch", "first"] {
+            assert_eq!(definitions(&text, name), 0, "{name} on {arch}: {text}");
+        }
+        for part in [
+            "static float poly(float arg0, float arg1, ",
+            "static float sum(__global const float *arg0, ",
+            " lookin(__constant int *arg0, ",
+            "static float4 cross4(",
+            "static double spread(double arg0, ",
+            "sin(arg0)",
+            "get_group_id(0)",
+        ] {
+            assert!(text.contains(part), "{part} on {arch}: {text}");
+        }
+        assert_same(&[&binary]);
+    }
+}
+
+#[test]
+fn unoptimised_callees_keep_their_frames_to_themselves() {
+    let workshop = Workshop::new();
+    let binary = workshop.compile_for(&sample(), "gfx1030", 32, &["-O0", "-cl-kernel-arg-info"]);
+    let kernels = ["divergent", "ids", "locals", "stackargs", "library", "mutual"];
+    let chosen = [&[&*binary][..], &kernels.map(|it| ["--kernel", it]).concat()].concat();
+    let text = unkern(&[&["decompile"], &chosen[..]].concat()).success();
+    for (name, count) in [("scramble", 1), ("where", 1), ("neighbour", 1), ("even", 1), ("many", 0)]
+    {
+        assert_eq!(definitions(&text, name), count, "{name}: {text}");
+    }
+    assert!(text.contains("sin(arg0)") && !text.contains("stack["), "{text}");
+    assert_same(&chosen);
+}
+
+#[test]
+fn typed_callees_keep_their_signatures() {
+    let workshop = Workshop::new();
+    workshop.write("in.cl", sample());
+    workshop.tool(
+        "clang-19 -target spir64 -cl-std=CL1.2 -cl-kernel-arg-info -O0 -w -S -emit-llvm in.cl",
+    );
+    let text = unkern(&["decompile", &workshop.path("in.ll")]).success();
+    for name in ["ownarray", "many", "swap", "fetch", "where", "fib", "odd"] {
+        assert_eq!(definitions(&text, name), 1, "{name}: {text}");
+    }
+    assert_same(&[&workshop.path("in.ll")]);
+}
+
+#[test]
+fn recursion_is_a_requirement_and_survives_each_stage_as_text() {
+    let workshop = Workshop::new();
+    let binary = workshop.compile(&sample());
+    let record = |kernel| {
+        unkern(&["decompile", &binary, "--kernel", kernel, "--json"]).json_lines().remove(0)
+    };
+    let asks = |kernel| record(kernel)["flags"].to_string().contains("norecurse");
+    assert_eq!(["recursive", "mutual", "divergent"].map(asks), [true, true, false]);
+    for kernel in ["mutual", "ids", "privates"] {
+        assert_same(&[&binary, "--kernel", kernel, "--passes"]);
+        let expected = unkern(&["decompile", &binary, "--kernel", kernel]).success();
+        for stage in ["lift", "spills", "values", "elements"] {
+            let text = unkern(&["lift", &binary, "--kernel", kernel, "--after", stage]).stdout;
+            assert_eq!(
+                unkern(&["decompile", &workshop.write("k.ir", text)]).success(),
+                expected,
+                "{stage}"
+            );
+        }
+    }
+}
+
+#[test]
+fn hip_callees_are_demangled_and_get_the_spaces_of_their_pointers() {
+    let workshop = Workshop::new();
+    let source = "#define FAR __attribute__((device, noinline))
+        namespace geo { struct V { float x, y; FAR float norm() const { return x * x + y * y; } }; }
+        FAR void add(float *to, float x) { *to += x; }
+        FAR void either(float *to, float x) { *to -= x; }
+        extern \"C\" __attribute__((global)) void one_space(float *out) {
+            geo::V v{out[64], 2}; add(&v.x, 1); add(&v.y, v.x); add(&v.y, 3); out[__builtin_amdgcn_workitem_id_x()] = v.norm();
+        }
+        extern \"C\" __attribute__((global)) void two_spaces(float *out) {
+            float own = 1; either(&own, 3); either(out + __builtin_amdgcn_workitem_id_x(), own);
+        }
+        FAR void halve(float *at) { *at *= 0.5f; }
+        extern \"C\" __attribute__((global)) void passed_on(float *out) { halve(out + __builtin_amdgcn_workitem_id_x()); }";
+    workshop.write("in.hip", source);
+    workshop.tool("clang-19 -nogpuinc -nogpulib --cuda-device-only --no-gpu-bundle-output --offload-arch=gfx90a -O2 -mllvm -disable-promote-alloca-to-lds in.hip -o in.co");
+    let text = unkern(&["decompile", &workshop.path("in.co")]).success();
+    assert_eq!(["norm", "add", "either"].map(|it| definitions(&text, it)), [1, 1, 0], "{text}");
+    assert!(
+        text.contains("// Declared as geo::V::norm().")
+            && text.contains("passed_on(__global float *"),
+        "{text}"
+    );
+    assert_same(&[&workshop.path("in.co")]);
+}
+
+#[test]
+fn a_long_chain_of_calls_stays_a_chain() {
+    let link = |at| {
+        format!(
+            "__attribute__((noinline)) uint f{at}(uint x) {{ return f{}(x * 3) ^ f{0}(x); }}\n",
+            at - 1
+        )
+    };
+    let chain = String::from_iter((1..=40).map(link));
+    let source = format!(
+        "uint f0(uint x) {{ return x + 1; }}\n{chain} kernel void k(global uint *o) {{ *o = f40(*o); }}"
+    );
+    let text = unkern(&["decompile", &Workshop::new().compile(&source)]).success();
+    assert!((1..=40).all(|at| definitions(&text, &format!("f{at}")) == 1), "{text}");
+}
