@@ -126,7 +126,7 @@ pub struct Case {
     pub race: Option<Race>,
 }
 
-struct Observers<'a>(Detector<'a>, coverage::Recorder<'a>, stores::Recorder<'a>);
+struct Observers<'a>(Detector<'a>, coverage::CoverageRecorder<'a>, stores::StoreRecorder<'a>);
 
 impl Observer for Observers<'_> {
     fn accessed(&mut self, access: &Access) {
@@ -190,8 +190,8 @@ impl Case {
         let (launch, mut memory) = inputs.load_for(module);
         let mut observers = Observers(
             Detector::new(watched),
-            coverage::Recorder::new(watched),
-            stores::Recorder::new(&watched.sites, &first),
+            coverage::CoverageRecorder::new(watched),
+            stores::StoreRecorder::new(&watched.sites, &first),
         );
         let settings = Settings { step_limit, ..Settings::default() };
         let statistics =

@@ -70,7 +70,7 @@ impl<'a> Function<'a> {
 }
 
 /// What a kernel takes of a processor. A figure that the input does not give is `None`.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct Resources {
     /// The lanes of a wave.
@@ -88,27 +88,29 @@ pub struct Resources {
     /// Private memory, for each work-item.
     pub private_bytes: Option<u32>,
     /// The size that its work-groups must have.
+    #[serde(rename = "reqd_work_group_size")]
     pub group_size: Option<[u32; 3]>,
 }
 
 /// A parameter of a kernel. It displays as its declaration, such as `global const float* x`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct Parameter {
     /// What the source called it.
     pub name: Option<String>,
     /// As in OpenCL C, such as `float4*`.
+    #[serde(rename = "type")]
     pub type_name: Option<String>,
+    /// As a code object's metadata calls it, such as `by_value`.
+    pub kind: &'static str,
     /// Where a pointer leads: `global`, `constant`, `local` and so on.
     pub address_space: Option<&'static str>,
     /// Those of `const`, `volatile` and `restrict` that it has.
     pub qualifiers: Vec<&'static str>,
-    /// The bytes that a launch passes.
-    pub size: u32,
-    /// As a code object's metadata calls it, such as `by_value`.
-    pub kind: &'static str,
     /// Among the arguments of a code object's kernel.
     pub offset: Option<u32>,
+    /// The bytes that a launch passes.
+    pub size: u32,
 }
 
 impl Unit<'_> {

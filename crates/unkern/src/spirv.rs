@@ -9,6 +9,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::{File, Selection, guard};
 
 const LOCAL_SIZE: u32 = 17;
+const LOCAL_SIZE_ID: u32 = 38;
 const MAX_TYPE_DEPTH: u32 = 8;
 
 /// What a module offers to its driver.
@@ -127,13 +128,21 @@ fn entry_point(module: &Module, entry: unkern_spirv::EntryPoint) -> EntryPoint {
             binding: decorated(id, decoration::BINDING),
         }
     };
-    let mut modes = module.with_opcode(op::ExecutionMode).map(|node| &module[node]);
-    let size = modes.find(|mode| mode.args.starts_with(&[entry.function, LOCAL_SIZE]));
+    let modes =
+        [op::ExecutionMode, op::ExecutionModeId].into_iter().flat_map(|it| module.with_opcode(it));
+    let mut modes = modes.map(|node| &module[node]).filter(|mode| mode.arg(0) == entry.function);
+    let size = modes.find_map(|mode| match mode.arg(1) {
+        LOCAL_SIZE => Some(mode.args_from(2).to_vec()),
+        LOCAL_SIZE_ID => {
+            mode.args_from(2).iter().map(|&id| module.constant(id)?.try_into().ok()).collect()
+        }
+        _ => None,
+    });
     EntryPoint {
         arch: "spirv",
         spirv_version: module.version(),
         execution_model: grammar::enumerant("ExecutionModel", entry.model),
-        reqd_work_group_size: size.map(|mode| mode.args_from(2).to_vec()),
+        reqd_work_group_size: size,
         arguments: ids.into_iter().map(variable).collect(),
         name: entry.name,
     }

@@ -82,10 +82,8 @@ pub fn add_alias(module: &mut Module, name: &str, target: &str, is_weak: bool) -
     let (name, linkage) = (name.to_owned(), Linkage::Imported);
     let binding = Binding { is_weak, is_thread_local: false, alias_of: Some(target.to_owned()) };
     if let Some(own) = module.function(target).filter(|it| it.linkage != linkage) {
-        let mut alias = Function::new(&name);
-        own.params().iter().for_each(|&it| _ = alias.add_param(alias.entry(), own.ty(it)));
-        (alias.returns, alias.is_variadic) = (own.returns.clone(), own.is_variadic);
-        (alias.linkage, alias.binding) = (linkage, binding);
+        let mut alias = crate::part::declaration(own);
+        (alias.name, alias.binding) = (name, binding);
         module.functions.push(alias);
         return Some(());
     }

@@ -8,7 +8,7 @@ mod scalars;
 
 use rustc_hash::FxHashSet;
 
-use crate::{Block, Build, Checked, Edge, Emit, Exit, Module, Op, Type, Value, Values};
+use crate::{Block, Build, Checked, Edge, Emit, Exit, Module, Type, Value, Values};
 pub use composite::Composite;
 pub use constants::{Constant, evaluate};
 pub use loader::{add_alias, add_hooks, hooks_in_section};
@@ -60,13 +60,7 @@ impl Checked<'_> {
 /// The globals and functions whose addresses a module takes.
 pub fn used_symbols(module: &Module) -> FxHashSet<String> {
     let links = module.globals.iter().flat_map(|global| &global.links);
-    let mut used: FxHashSet<&str> = links.map(|link| &*link.target).collect();
-    for function in &module.functions {
-        for inst in function.insts.values() {
-            if let Op::GlobalAddress { name } | Op::FunctionAddress { name } = inst.op {
-                used.insert(function.symbol(name));
-            }
-        }
-    }
+    let named = module.functions.iter().flat_map(crate::part::symbols);
+    let used: FxHashSet<&str> = links.map(|link| &*link.target).chain(named).collect();
     used.into_iter().map(str::to_owned).collect()
 }

@@ -4,7 +4,7 @@ use unkern_ir::{Build, Emit, Op, Type, Value, opencl};
 
 use super::{Lowerer, Scalars};
 use crate::link::Item;
-use crate::syntax::types::{Shape, Ty};
+use crate::syntax::types::{Ty, TypeKind};
 use crate::syntax::{Instruction, Operand, Parsed, Typed, symbol_text};
 
 /// Promoted variables would not keep their values when one of these returns again.
@@ -16,8 +16,8 @@ impl<'a> Lowerer<'a, '_> {
         let (Some(ty), [callee, arguments @ ..]) = (&it.ty, &it.operands[..]) else {
             return Err(self.malformed("call"));
         };
-        let (returns, fixed) = match &ty.shape {
-            Shape::Function { returns, parameters, is_variadic } => {
+        let (returns, fixed) = match &ty.kind {
+            TypeKind::Function { returns, parameters, is_variadic } => {
                 (returns, is_variadic.then_some(*parameters))
             }
             _ => (ty, None),
@@ -81,7 +81,7 @@ impl<'a> Lowerer<'a, '_> {
     /// Whether a function that is defined elsewhere expects the sign of this small integer in a whole `int`.
     pub fn is_widened(&self, argument: &Typed) -> bool {
         argument.is_sign_extended
-            && matches!(argument.ty.shape, Shape::Integer(8 | 16))
+            && matches!(argument.ty.kind, TypeKind::Integer(8 | 16))
             && self.target.pointer(0).bits() >= 32
     }
 
@@ -94,19 +94,19 @@ impl<'a> Lowerer<'a, '_> {
                 .add_gap("it takes a struct from a function that the module does not define");
         }
         let first = scalars.first().map(|&it| self.code.type_of(it));
-        let passed = match (&argument.by_value, &argument.ty.shape, first) {
+        let passed = match (&argument.by_value, &argument.ty.kind, first) {
             (Some(copied), _, Some(_)) => {
                 self.code.by_value(copied.size as u32, copied.align, scalars[0])
             }
             _ if self.is_widened(argument) => self.code.sext(Type::I32, scalars[0]),
-            (_, Shape::Vector(2.., _), Some(element)) if self.target.is_device() => {
+            (_, TypeKind::Vector(2.., _), Some(element)) if self.target.is_device() => {
                 self.code.vector(element.with_lanes(scalars.len() as u16), &scalars)
             }
             // A pair of floats travels in one register.
-            (_, Shape::Vector(2, _), Some(Type::F32)) if is_extra => {
+            (_, TypeKind::Vector(2, _), Some(Type::F32)) if is_extra => {
                 return self.regroup(&scalars, &[Type::F64]);
             }
-            (_, Shape::Vector(..), _) => {
+            (_, TypeKind::Vector(..), _) => {
                 self.code
                     .function()
                     .add_gap("it passes a vector to a function that the module does not define");

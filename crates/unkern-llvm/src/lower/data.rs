@@ -7,7 +7,7 @@ use unkern_ir::{self as ir, Space, Variable};
 use super::target::Target;
 use super::{Lowerer, binding, linkage};
 use crate::link::{Linked, Symbol};
-use crate::syntax::types::{Shape, Ty};
+use crate::syntax::types::{Ty, TypeKind};
 use crate::syntax::{Global, Operand, Parsed, Typed, symbol_text};
 
 pub(super) fn global<'a>(
@@ -105,11 +105,11 @@ impl<'a> Lowerer<'a, '_> {
                 );
             }
             Operand::Aggregate(parts) => {
-                let places: Vec<(u64, &Ty)> = match &value.ty.shape {
-                    Shape::Struct(fields) => {
+                let places: Vec<(u64, &Ty)> = match &value.ty.kind {
+                    TypeKind::Struct(fields) => {
                         fields.iter().map(|(offset, ty)| (*offset, ty)).collect()
                     }
-                    Shape::Array(count, ty) | Shape::Vector(count, ty)
+                    TypeKind::Array(count, ty) | TypeKind::Vector(count, ty)
                         if *count == parts.len() as u64 =>
                     {
                         (0..*count).map(|index| (index * ty.size, ty)).collect()

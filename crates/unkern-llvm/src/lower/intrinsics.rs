@@ -4,7 +4,7 @@ use smallvec::smallvec;
 use unkern_ir::{Build, Builtin, Emit, FloatCondition, Keyword, Op, Rounding, Type, Value};
 
 use super::{Lowerer, Scalars};
-use crate::syntax::types::Shape;
+use crate::syntax::types::TypeKind;
 use crate::syntax::{Parsed, Typed};
 
 /// These only tell the optimiser something.
@@ -77,7 +77,7 @@ impl<'a> Lowerer<'a, '_> {
             .filter(|_| !has_metadata)
             .map(|it| self.scalars(it))
             .collect::<Parsed<Vec<Scalars>>>()?;
-        let pointers = arguments.iter().filter(|it| matches!(it.ty.shape, Shape::Pointer(_)));
+        let pointers = arguments.iter().filter(|it| matches!(it.ty.kind, TypeKind::Pointer(_)));
         let (all, align) = (operands.concat(), pointers.map(|it| it.align).min().unwrap_or(1));
         let mut made = self.on_memory(name, &all, align, results);
         if made.is_none() && !operands.iter().any(Scalars::is_empty) {

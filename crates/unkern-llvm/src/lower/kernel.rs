@@ -5,7 +5,7 @@ use unkern_ir::opencl::{short_type_name, type_name};
 use unkern_ir::{Emit, Kernel, Layout, Parameter, Type};
 
 use super::Lowerer;
-use crate::syntax::types::{Shape, Ty};
+use crate::syntax::types::{Ty, TypeKind};
 use crate::syntax::{Function, Name, Operand, Parsed, Position};
 
 /// No real type has more typedefs and qualifiers around it.
@@ -62,7 +62,7 @@ impl<'a> Lowerer<'a, '_> {
     }
 
     fn parameter_type(&mut self, ty: &Ty) -> Parsed<Type> {
-        let element = if let Shape::Vector(_, element) = &ty.shape { element } else { ty };
+        let element = if let TypeKind::Vector(_, element) = &ty.kind { element } else { ty };
         let element = self.scalar_type(element).map_err(|_| {
             self.error("a kernel takes numbers, vectors, pointers, and structs by `byval`")
         })?;

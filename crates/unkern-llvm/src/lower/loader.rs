@@ -6,7 +6,7 @@ use unkern_ir::{self as ir, Hook, Linkage, Module, Phase, Requirement};
 use super::Lowerer;
 use super::target::Target;
 use crate::link::{Item, Linked};
-use crate::syntax::types::Shape;
+use crate::syntax::types::TypeKind;
 use crate::syntax::{Binding, Operand, Parsed, Typed};
 
 /// Records a gap of the whole module, where a run meets it.
@@ -132,7 +132,7 @@ pub(super) fn check_callers(linked: &Linked, target: &Target, module: &mut Modul
     let is_whole = module.function("main").is_some_and(|it| it.linkage != Linkage::Imported);
     let is_changed = |it: &Typed| {
         it.by_value.is_some()
-            || matches!(it.ty.shape, Shape::Vector(..))
+            || matches!(it.ty.kind, TypeKind::Vector(..))
             || (it.is_result && target.treats_result_apart())
     };
     for symbol in &linked.symbols {

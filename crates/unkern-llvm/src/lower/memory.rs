@@ -5,7 +5,7 @@ use unkern_ir::lowering::{Access, Composite};
 use unkern_ir::{AtomicOp, Build, Edge, Emit, Exit, Keyword, MAX_INT_BITS, Op, Type, Value};
 
 use super::{Lowerer, Scalars};
-use crate::syntax::types::{Shape, Ty, TypeData};
+use crate::syntax::types::{Ty, TypeData, TypeKind};
 use crate::syntax::{Instruction, Parsed, Typed};
 
 impl<'a> Lowerer<'a, '_> {
@@ -73,9 +73,9 @@ impl<'a> Lowerer<'a, '_> {
         let (width, mut constant) = (self.code.type_of(pointer).int(), 0_u128);
         let start = pointer;
         for (level, &index) in indices.iter().enumerate() {
-            match &ty.shape {
+            match &ty.kind {
                 _ if level == 0 => {}
-                Shape::Array(_, element) | Shape::Vector(_, element) => ty = element,
+                TypeKind::Array(_, element) | TypeKind::Vector(_, element) => ty = element,
                 _ => {
                     let field = self
                         .code

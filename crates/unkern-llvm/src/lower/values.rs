@@ -6,7 +6,7 @@ use unkern_ir::{Build, Emit, MAX_INT_BITS, Op, Space, Type, Value};
 
 use super::{Lowerer, Scalars};
 use crate::link::{Item, Symbol};
-use crate::syntax::types::{Shape, Ty, TypeData};
+use crate::syntax::types::{Ty, TypeData, TypeKind};
 use crate::syntax::{Binding, Name, Operand, Parsed, Typed};
 
 const MAX_ALIASES: usize = 8;
@@ -14,21 +14,21 @@ const MAX_ALIASES: usize = 8;
 impl<'a> Lowerer<'a, '_> {
     /// The type of a scalar.
     pub fn scalar_type(&mut self, ty: &TypeData) -> Parsed<Type> {
-        Ok(match &ty.shape {
-            Shape::Integer(1) => Type::BOOL,
-            &Shape::Integer(bits @ ..=MAX_INT_BITS) => Type::integer(bits),
-            Shape::Integer(bits) => {
+        Ok(match &ty.kind {
+            TypeKind::Integer(1) => Type::BOOL,
+            &TypeKind::Integer(bits @ ..=MAX_INT_BITS) => Type::integer(bits),
+            TypeKind::Integer(bits) => {
                 return Err(self.error(format_args!(
                     "`i{bits}` is wider than the {MAX_INT_BITS} bits that unkern supports"
                 )));
             }
-            &Shape::Float(bits @ ..=64) => Type::float(bits),
-            Shape::Float(_) => {
+            &TypeKind::Float(bits @ ..=64) => Type::float(bits),
+            TypeKind::Float(_) => {
                 self.code.function().add_gap("it computes `long double` as `double`");
                 Type::F64
             }
-            &Shape::Pointer(space) => self.target.pointer(space),
-            Shape::Other(name) => {
+            &TypeKind::Pointer(space) => self.target.pointer(space),
+            TypeKind::Other(name) => {
                 return Err(
                     self.error(format_args!("values of the type `{name}` are not supported"))
                 );

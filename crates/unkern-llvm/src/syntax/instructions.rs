@@ -1,7 +1,7 @@
 //! The blocks of a function, and their instructions.
 
 use super::tokens::Token;
-use super::types::Shape;
+use super::types::TypeKind;
 use super::{Block, Instruction, Name, Parsed, Parser};
 
 const TERMINATORS: [&str; 5] = ["ret", "br", "switch", "indirectbr", "unreachable"];
@@ -204,8 +204,8 @@ impl<'a> Parser<'a> {
 
     fn call(&mut self, it: &mut Instruction<'a>) -> Parsed<()> {
         let ty = it.ty.insert(self.ty()?).clone();
-        let returns = if let Shape::Function { returns, .. } = &ty.shape { returns } else { &ty };
-        if it.result.is_none() && !matches!(returns.shape, Shape::Void) {
+        let returns = if let TypeKind::Function { returns, .. } = &ty.kind { returns } else { &ty };
+        if it.result.is_none() && !matches!(returns.kind, TypeKind::Void) {
             it.result = Some(self.defined_name(Token::Local)?);
         }
         it.operands.push(self.operand(self.pointer(0))?);

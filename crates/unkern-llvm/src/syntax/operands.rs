@@ -3,7 +3,7 @@
 use unkern_ir::Type;
 
 use super::tokens::Token;
-use super::types::{Shape, Ty};
+use super::types::{Ty, TypeKind};
 use super::{Operand, Parsed, Parser, Typed, unescape};
 
 /// The opcodes of constant expressions, in any version.
@@ -181,16 +181,16 @@ impl<'a> Parser<'a> {
 /// The bits of a literal. A float of more than 64 bits gives those of the nearest `double`.
 fn number(word: &str, ty: &Ty) -> Option<u128> {
     let hexadecimal = |digits| u128::from_str_radix(digits, 16).ok();
-    let bits = match ty.shape {
+    let bits = match ty.kind {
         // Lowering refuses these, and names their type.
-        Shape::Integer(129..) | Shape::Other(_) => return Some(0),
-        Shape::Integer(_) => {
+        TypeKind::Integer(129..) | TypeKind::Other(_) => return Some(0),
+        TypeKind::Integer(_) => {
             return match word.strip_prefix("u0x").or(word.strip_prefix("s0x")) {
                 Some(digits) => hexadecimal(digits),
                 None => word.parse().ok().or(word.parse::<i128>().ok().map(|it| it as u128)),
             };
         }
-        Shape::Float(bits) => bits,
+        TypeKind::Float(bits) => bits,
 
         _ => return None,
     };

@@ -15,7 +15,7 @@ const MAX_NESTING: u32 = 200;
 
 #[derive(Debug)]
 pub struct TypeData {
-    pub shape: Shape,
+    pub kind: TypeKind,
     /// The distance between two of them in an array.
     pub size: u64,
     pub align: u32,
@@ -25,7 +25,7 @@ pub struct TypeData {
 }
 
 #[derive(Debug)]
-pub enum Shape {
+pub enum TypeKind {
     Void,
     Integer(u32),
     Float(u32),
@@ -60,15 +60,17 @@ impl Composite for &TypeData {
     }
 
     fn is_row(self) -> bool {
-        matches!(self.shape, Shape::Array(..) | Shape::Vector(..))
+        matches!(self.kind, TypeKind::Array(..) | TypeKind::Vector(..))
     }
 
     fn part(self, index: u64) -> Option<(u64, Self)> {
-        match &self.shape {
-            Shape::Array(count, element) | Shape::Vector(count, element) if index < *count => {
+        match &self.kind {
+            TypeKind::Array(count, element) | TypeKind::Vector(count, element)
+                if index < *count =>
+            {
                 Some((index * element.size, element))
             }
-            Shape::Struct(fields) => {
+            TypeKind::Struct(fields) => {
                 fields.get(usize::try_from(index).ok()?).map(|(offset, ty)| (*offset, &**ty))
             }
             _ => None,
@@ -79,18 +81,18 @@ impl Composite for &TypeData {
 impl TypeData {
     /// Whether it is a vector whose elements do not each start a byte of their own.
     pub fn is_bit_packed(&self) -> bool {
-        matches!(&self.shape, Shape::Vector(_, it) if matches!(it.shape, Shape::Integer(bits) if u64::from(bits) != it.size * 8))
+        matches!(&self.kind, TypeKind::Vector(_, it) if matches!(it.kind, TypeKind::Integer(bits) if u64::from(bits) != it.size * 8))
     }
 }
 
-fn scalar(shape: Shape, bits: u32, align: u32) -> Ty {
+fn scalar(kind: TypeKind, bits: u32, align: u32) -> Ty {
     let size = u64::from(bits.div_ceil(8)).next_multiple_of(align.into());
-    Rc::new(TypeData { shape, size, align, scalars: 1, nesting: 0 })
+    Rc::new(TypeData { kind, size, align, scalars: 1, nesting: 0 })
 }
 
-fn empty(shape: Shape) -> Ty {
-    let scalars = u64::from(!matches!(shape, Shape::Void));
-    Rc::new(TypeData { shape, size: 0, align: 1, scalars, nesting: 0 })
+fn empty(kind: TypeKind) -> Ty {
+    let scalars = u64::from(!matches!(kind, TypeKind::Void));
+    Rc::new(TypeData { kind, size: 0, align: 1, scalars, nesting: 0 })
 }
 
 fn float_bits(word: &str) -> Option<u32> {
@@ -127,7 +129,7 @@ impl Parser<'_> {
 
     pub fn pointer(&self, space: u32) -> Ty {
         let (bits, align) = self.layout.pointer(space);
-        scalar(Shape::Pointer(space), bits, align)
+        scalar(TypeKind::Pointer(space), bits, align)
     }
 
     pub fn ty(&mut self) -> Parsed<Ty> {
@@ -156,7 +158,7 @@ impl Parser<'_> {
         let are_types =
             self.list(")", |it| Ok(!it.eat("...") && it.nested(Self::ty).map(|_| true)?))?;
         let parameters = are_types.iter().filter(|&&it| it).count();
-        Ok(empty(Shape::Function {
+        Ok(empty(TypeKind::Function {
             returns,
             parameters,
             is_variadic: parameters < are_types.len(),
@@ -169,17 +171,17 @@ impl Parser<'_> {
         self.at += 1;
         let ty = self.nested(|it| match word {
             _ if let Some(bits) = integer_bits(word) => {
-                Ok(scalar(Shape::Integer(bits), bits, it.layout.integer_align(bits)))
+                Ok(scalar(TypeKind::Integer(bits), bits, it.layout.integer_align(bits)))
             }
             _ if let Some(bits) = float_bits(word) => {
-                Ok(scalar(Shape::Float(bits), bits, it.layout.align('f', bits)))
+                Ok(scalar(TypeKind::Float(bits), bits, it.layout.align('f', bits)))
             }
-            "void" => Ok(empty(Shape::Void)),
+            "void" => Ok(empty(TypeKind::Void)),
             "ptr" => it.address_space().map(|space| it.pointer(space.unwrap_or(0))),
             // A handle, such as OpenCL's `event_t`.
             "target" => {
                 it.skip();
-                Ok(scalar(Shape::Integer(64), 64, 8))
+                Ok(scalar(TypeKind::Integer(64), 64, 8))
             }
             "{" => it.fields(false),
             "<" if it.eat("{") => it.fields(true).and_then(|ty| it.expect(">").map(|()| ty)),
@@ -188,7 +190,7 @@ impl Parser<'_> {
             }
             "[" | "<" => it.sequence(word == "<"),
             _ if it.tokens.kind(start) == Token::Local => it.named(start),
-            _ => Ok(empty(Shape::Other(word.to_owned()))),
+            _ => Ok(empty(TypeKind::Other(word.to_owned()))),
         })?;
         if ty.size > MAX_BYTES || ty.scalars > MAX_BYTES || ty.nesting > MAX_NESTING {
             return Err(self.tokens.error(start, "this type is too large"));
@@ -231,7 +233,7 @@ impl Parser<'_> {
             fields.push((offset, ty));
         }
         let size = end.next_multiple_of(align.into());
-        Ok(Rc::new(TypeData { shape: Shape::Struct(fields), size, align, scalars, nesting }))
+        Ok(Rc::new(TypeData { kind: TypeKind::Struct(fields), size, align, scalars, nesting }))
     }
 
     fn sequence(&mut self, is_vector: bool) -> Parsed<Ty> {
@@ -242,9 +244,9 @@ impl Parser<'_> {
         let (scalars, nesting) = (element.scalars.saturating_mul(count), element.nesting + 1);
         let (mut size, mut align) = (element.size.saturating_mul(count), element.align);
         if is_vector {
-            let bits = match element.shape {
-                Shape::Integer(bits) | Shape::Float(bits) => bits,
-                Shape::Pointer(space) => self.layout.pointer(space).0,
+            let bits = match element.kind {
+                TypeKind::Integer(bits) | TypeKind::Float(bits) => bits,
+                TypeKind::Pointer(space) => self.layout.pointer(space).0,
                 _ => 16,
             };
             if !(1..=MAX_LANES).contains(&count) || bits > 128 || element.nesting > 0 {
@@ -256,8 +258,11 @@ impl Parser<'_> {
             align = self.layout.align('v', bits * count as u32);
             size = (u64::from(bits) * count).div_ceil(8).next_multiple_of(align.into());
         }
-        let shape =
-            if is_vector { Shape::Vector(count, element) } else { Shape::Array(count, element) };
-        Ok(Rc::new(TypeData { shape, size, align, scalars, nesting }))
+        let kind = if is_vector {
+            TypeKind::Vector(count, element)
+        } else {
+            TypeKind::Array(count, element)
+        };
+        Ok(Rc::new(TypeData { kind, size, align, scalars, nesting }))
     }
 }

@@ -10,7 +10,7 @@ use crate::recover::signatures::cast;
 
 /// What the convention uses a register for. The lifter says so in the parameter's name.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Role {
+pub(super) enum RegisterRole {
     Exec,
     StackPointer,
     /// It has a value for each lane.
@@ -20,7 +20,7 @@ pub(super) enum Role {
     Scalar,
 }
 
-impl Role {
+impl RegisterRole {
     /// `None` for a function that keeps no convention that is known.
     pub fn of_all(function: &Function) -> Option<Vec<Self>> {
         let role = |&param: &Value| {
@@ -56,13 +56,13 @@ pub(super) fn frame_offset(address: u32) -> Option<i32> {
 
 /// A value that depends only on the launch, and so can be computed in any function.
 #[derive(Clone, PartialEq)]
-pub(super) enum Term {
+pub(super) enum LaunchTerm {
     Fixed(Type, Option<Bits>),
     /// An op, its operands, the types of its results, and which of those is meant.
-    Op(Op, Vec<Term>, Vec<Type>, usize),
+    Op(Op, Vec<LaunchTerm>, Vec<Type>, usize),
 }
 
-impl Term {
+impl LaunchTerm {
     /// `param` gives the term for one of the function's parameters.
     pub fn of(
         function: &Function,
@@ -103,27 +103,27 @@ impl Term {
 }
 
 /// A parameter or a result, and its register. One of 64 bits takes the next register too.
-pub(super) type Piece = (usize, Type);
+pub(super) type RegisterValue = (usize, Type);
 
 #[derive(Clone, Default, PartialEq)]
-pub(super) struct Signature {
-    pub params: Vec<Piece>,
-    pub results: Vec<Piece>,
+pub(super) struct RegisterSignature {
+    pub params: Vec<RegisterValue>,
+    pub results: Vec<RegisterValue>,
     /// The registers that the callee works out for itself.
-    pub implicit: Vec<(usize, Term)>,
+    pub implicit: Vec<(usize, LaunchTerm)>,
     /// For each register, whether it comes back unchanged in the active lanes, and in the idle ones.
     pub keeps: Vec<[bool; 2]>,
     /// Whether it follows a private pointer that has no type yet.
     pub reaches_frame: bool,
 }
 
-fn pack(code: &mut Appender, registers: &[Value], &(at, ty): &Piece) -> Value {
+fn pack(code: &mut Appender, registers: &[Value], &(at, ty): &RegisterValue) -> Value {
     let bits =
         if ty.bits() == 64 { code.join(registers[at], registers[at + 1]) } else { registers[at] };
     cast(code, bits, ty)
 }
 
-fn unpack(code: &mut Appender, registers: &mut [Value], &(at, ty): &Piece, value: Value) {
+fn unpack(code: &mut Appender, registers: &mut [Value], &(at, ty): &RegisterValue, value: Value) {
     let bits = cast(code, value, ty.int());
     if ty.bits() == 64 {
         (registers[at], registers[at + 1]) = (code.trunc(Type::I32, bits), code.high(bits));
@@ -139,10 +139,10 @@ fn blank(like: &Function) -> Function {
     function
 }
 
-impl Signature {
+impl RegisterSignature {
     /// A function that takes all registers, as `callee` does, and calls it by this signature. A caller
     /// inlines it. In a trial, a spoiled register is `unknown`, under the callee's name.
-    pub fn thunk(&self, callee: &Function, roles: &[Role], is_trial: bool) -> Function {
+    pub fn thunk(&self, callee: &Function, roles: &[RegisterRole], is_trial: bool) -> Function {
         let mut thunk = blank(callee);
         let (block, name) = (thunk.entry(), thunk.intern_symbol(&callee.name));
         thunk.returns = callee.returns.clone();
@@ -176,15 +176,15 @@ impl Signature {
 
     /// The callee's body behind these parameters, for a wave whose active lanes are the live ones.
     /// It still returns all registers.
-    pub fn enter(&self, callee: &Function, roles: &[Role]) -> Function {
+    pub fn enter(&self, callee: &Function, roles: &[RegisterRole]) -> Function {
         let mut function = blank(callee);
         (function.returns, function.gaps) = (callee.returns.clone(), callee.gaps.clone());
         function.signature.clone_from(&callee.signature);
         let (block, start) = (function.entry(), function.add_block());
         let code = &mut Appender { function: &mut function, block, origin: Origin::Unknown };
-        let initial = |&role: &Role| match role {
-            Role::Exec => code.live(),
-            Role::StackPointer => code.word(STACK_POINTER),
+        let initial = |&role: &RegisterRole| match role {
+            RegisterRole::Exec => code.live(),
+            RegisterRole::StackPointer => code.word(STACK_POINTER),
             _ => code.undefined(Type::I32),
         };
         let mut args = Vec::from_iter(roles.iter().map(initial));

@@ -10,7 +10,7 @@ use rustc_hash::FxHashSet;
 use unkern_ir::cfg::Cfg;
 use unkern_ir::{CallGraph, Def, Function, Inst, Op, PointerWidths, Space, Type, Value};
 
-use super::signature::{Piece, Role, Signature, Term};
+use super::signature::{LaunchTerm, RegisterRole, RegisterSignature, RegisterValue};
 use super::summary::returned;
 use crate::recover::insts;
 
@@ -24,33 +24,33 @@ pub(super) struct Trial {
     /// The register of each parameter.
     pub registers: Vec<usize>,
     /// How the other trials call it.
-    pub signature: Signature,
+    pub signature: RegisterSignature,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Side {
+enum Direction {
     Params,
     Results,
 }
 
 /// A register of one function.
-type Slot = (usize, Side, usize);
+type RegisterSlot = (usize, Direction, usize);
 
 /// A value in one register, or in two.
 type Words = (Value, Option<Value>);
 
-pub(super) struct Usage<'a> {
+pub(super) struct RegisterUsage<'a> {
     graph: &'a CallGraph,
     trials: &'a BTreeMap<usize, Trial>,
     cfgs: BTreeMap<usize, Cfg>,
     /// The calls of each function, with their callers.
     sites: Vec<Vec<(usize, Inst)>>,
-    live: BTreeMap<Slot, Type>,
+    live: BTreeMap<RegisterSlot, Type>,
     /// The functions on whose spoiled registers or stack arguments something depends.
     pub suspects: Vec<usize>,
 }
 
-impl<'a> Usage<'a> {
+impl<'a> RegisterUsage<'a> {
     pub fn new(graph: &'a CallGraph, trials: &'a BTreeMap<usize, Trial>) -> Self {
         let cfgs = trials.iter().map(|(&at, trial)| (at, Cfg::new(&trial.body))).collect();
         let sites = vec![Vec::new(); graph.callees.len()];
@@ -82,19 +82,19 @@ impl<'a> Usage<'a> {
     }
 
     /// The register that a value arrives in.
-    fn slot(&self, at: usize, value: Value) -> Option<Slot> {
+    fn slot(&self, at: usize, value: Value) -> Option<RegisterSlot> {
         let Trial { body, registers, .. } = &self.trials[&at];
         match body.def(value) {
             Def::Parameter(block) if block == body.entry() => Some((
                 at,
-                Side::Params,
+                Direction::Params,
                 *registers.get(body.params().iter().position(|&it| it == value)?)?,
             )),
             Def::Result(inst, index) => {
                 let callee = self.callee(at, inst)?;
                 Some((
                     callee,
-                    Side::Results,
+                    Direction::Results,
                     self.trials[&callee].signature.results[index as usize].0,
                 ))
             }
@@ -103,9 +103,9 @@ impl<'a> Usage<'a> {
     }
 
     /// What each call or return puts in a register, with the function that does so.
-    fn sources(&self, (at, side, register): Slot) -> Vec<(usize, Value)> {
+    fn sources(&self, (at, side, register): RegisterSlot) -> Vec<(usize, Value)> {
         let Trial { body, signature, .. } = &self.trials[&at];
-        if side == Side::Results {
+        if side == Direction::Results {
             return returned(body, register).map(|value| (at, value)).collect();
         }
         let index = signature.params.iter().position(|piece| piece.0 == register);
@@ -155,7 +155,12 @@ impl<'a> Usage<'a> {
 
     /// Follows copies of a value back to the registers that bring it, and to the ops that make it.
     /// For an address, it also passes what is added on the way.
-    fn trace(&self, at: usize, start: Words, is_address: bool) -> (BTreeSet<Slot>, Vec<Value>) {
+    fn trace(
+        &self,
+        at: usize,
+        start: Words,
+        is_address: bool,
+    ) -> (BTreeSet<RegisterSlot>, Vec<Value>) {
         let body = &self.trials[&at].body;
         let (mut slots, mut made, mut seen, mut work) =
             (BTreeSet::new(), Vec::new(), FxHashSet::default(), vec![start]);
@@ -209,10 +214,10 @@ impl<'a> Usage<'a> {
     }
 
     /// Gives a live register a type, unless it has one that says more.
-    fn suggest(&mut self, slot: Slot, ty: Type) {
+    fn suggest(&mut self, slot: RegisterSlot, ty: Type) {
         let weight = |ty: Type| (ty.bits(), ty.space().is_some(), ty.is_float());
         let fits = ty.bits() == 32 || self.live.contains_key(&(slot.0, slot.1, slot.2 + 1));
-        let ty = if slot.1 == Side::Results && ty.space().is_some() { ty.int() } else { ty };
+        let ty = if slot.1 == Direction::Results && ty.space().is_some() { ty.int() } else { ty };
         if let Some(known) =
             self.live.get_mut(&slot).filter(|known| fits && weight(**known) < weight(ty))
         {
@@ -229,7 +234,7 @@ impl<'a> Usage<'a> {
     }
 
     /// Each value of this width that is put in a register.
-    fn passed(&self, slot: Slot, bits: u32) -> Vec<(usize, Words)> {
+    fn passed(&self, slot: RegisterSlot, bits: u32) -> Vec<(usize, Words)> {
         let mut highs = self.sources((slot.0, slot.1, slot.2 + 1)).into_iter().map(|it| it.1);
         let words =
             |(at, low)| Some((at, (low, if bits == 64 { Some(highs.next()?) } else { None })));
@@ -302,31 +307,34 @@ impl<'a> Usage<'a> {
         }
     }
 
-    fn slots_of(&self, at: usize) -> impl Iterator<Item = (Slot, Type)> {
+    fn slots_of(&self, at: usize) -> impl Iterator<Item = (RegisterSlot, Type)> {
         self.live
-            .range((at, Side::Params, 0)..(at + 1, Side::Params, 0))
+            .range((at, Direction::Params, 0)..(at + 1, Direction::Params, 0))
             .map(|(&slot, &ty)| (slot, ty))
     }
 
     /// Takes out the parameters that all calls leave undefined, and those that the convention passes
     /// unasked or that give a generic pointer its space, if all calls give them one term.
-    fn implicit_params(&mut self, roles: &[Role]) -> BTreeMap<Slot, Term> {
-        let mut terms: BTreeMap<Slot, Term> = BTreeMap::new();
+    fn implicit_params(&mut self, roles: &[RegisterRole]) -> BTreeMap<RegisterSlot, LaunchTerm> {
+        let mut terms: BTreeMap<RegisterSlot, LaunchTerm> = BTreeMap::new();
         for component in self.graph.components.iter().rev() {
             let slots = component.iter().flat_map(|&at| self.slots_of(at)).map(|it| it.0);
-            let mut slots = Vec::from_iter(slots.filter(|slot| slot.1 == Side::Params));
-            let given = |terms: &BTreeMap<Slot, Term>, slot: Slot| {
+            let mut slots = Vec::from_iter(slots.filter(|slot| slot.1 == Direction::Params));
+            let given = |terms: &BTreeMap<RegisterSlot, LaunchTerm>, slot: RegisterSlot| {
                 let term = |(caller, value): (usize, Value)| {
                     let param = |value| terms.get(&self.slot(caller, value)?).cloned();
-                    Term::of(&self.trials[&caller].body, value, &param, MAX_TERM_DEPTH)
+                    LaunchTerm::of(&self.trials[&caller].body, value, &param, MAX_TERM_DEPTH)
                 };
                 Vec::from_iter(self.sources(slot).into_iter().map(term))
             };
             // A recursion starts with the first term that is seen, and gives up those that do not hold.
             for &slot in component.iter().flat_map(|_| &slots) {
-                let is_wanted = |term: &Term| {
-                    roles[slot.2] != Role::Vector
-                        || matches!(term, Term::Fixed(_, None) | Term::Op(Op::Aperture { .. }, ..))
+                let is_wanted = |term: &LaunchTerm| {
+                    roles[slot.2] != RegisterRole::Vector
+                        || matches!(
+                            term,
+                            LaunchTerm::Fixed(_, None) | LaunchTerm::Op(Op::Aperture { .. }, ..)
+                        )
                 };
                 let first = given(&terms, slot).into_iter().flatten().find(is_wanted);
                 terms.extend(first.map(|term| (slot, term)));
@@ -344,19 +352,19 @@ impl<'a> Usage<'a> {
     /// The signature of each callee that is called.
     pub fn signatures(
         mut self,
-        roles: &[Role],
+        roles: &[RegisterRole],
         pointers: PointerWidths,
-    ) -> BTreeMap<usize, Signature> {
+    ) -> BTreeMap<usize, RegisterSignature> {
         let terms = self.implicit_params(roles);
         for (&(at, side, register), term) in &terms {
-            if let Term::Op(Op::Aperture { space }, ..) = *term {
+            if let LaunchTerm::Op(Op::Aperture { space }, ..) = *term {
                 self.suggest((at, side, register - 1), pointers.pointer(space));
             }
         }
         self.infer_types(pointers);
         let signature = |(&at, trial): (&usize, &Trial)| {
             let pieces = |side| {
-                let mut pieces: Vec<Piece> = Vec::new();
+                let mut pieces: Vec<RegisterValue> = Vec::new();
                 for ((_, _, register), ty) in self.slots_of(at).filter(|it| it.0.1 == side) {
                     if pieces
                         .last()
@@ -367,10 +375,10 @@ impl<'a> Usage<'a> {
                 }
                 pieces
             };
-            let own = terms.range((at, Side::Params, 0)..(at, Side::Results, 0));
-            let signature = Signature {
-                params: pieces(Side::Params),
-                results: pieces(Side::Results),
+            let own = terms.range((at, Direction::Params, 0)..(at, Direction::Results, 0));
+            let signature = RegisterSignature {
+                params: pieces(Direction::Params),
+                results: pieces(Direction::Results),
                 implicit: own.map(|(slot, term)| (slot.2, term.clone())).collect(),
                 keeps: trial.signature.keeps.clone(),
                 reaches_frame: false,

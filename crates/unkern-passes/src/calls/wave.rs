@@ -12,9 +12,9 @@ use unkern_ir::{
 };
 
 use super::in_launch;
-use super::signature::{Role, STACK_POINTER, Signature, frame_offset};
+use super::signature::{RegisterRole, RegisterSignature, STACK_POINTER, frame_offset};
 use super::summary::{forget_spill_registers, kept_in_idle_lanes, returned};
-use super::usage::{Trial, Usage};
+use super::usage::{RegisterUsage, Trial};
 use crate::edit::simplify;
 use crate::pipeline::table::{RECOVER_TYPES, REMOVE_EXEC, UNCOVER_PAIRS};
 use crate::pipeline::{Stage, advance};
@@ -41,7 +41,7 @@ struct Attempt<'a> {
     original: &'a Module,
     graph: &'a CallGraph,
     root: usize,
-    roles: &'a [Role],
+    roles: &'a [RegisterRole],
     options: &'a Options,
     /// The module with a thunk for each callee that is to stay.
     shared: Arc<Module>,
@@ -55,8 +55,10 @@ pub(crate) fn keep_callees(
     root: usize,
     options: &Options,
 ) -> Vec<(usize, Function)> {
-    let (graph, all_roles) =
-        (CallGraph::new(module, root), Vec::from_iter(module.functions.iter().map(Role::of_all)));
+    let (graph, all_roles) = (
+        CallGraph::new(module, root),
+        Vec::from_iter(module.functions.iter().map(RegisterRole::of_all)),
+    );
     module.functions.iter_mut().filter(|it| it.kernel.is_none()).for_each(|it| it.names.clear());
     let Some(roles) = all_roles.iter().flatten().next() else { return Vec::new() };
     let (kernel, wave_size) = (
@@ -132,7 +134,7 @@ impl Attempt<'_> {
         Context::new(self.shared.clone(), self.options)
     }
 
-    fn install(&mut self, at: usize, signature: &Signature, is_trial: bool) {
+    fn install(&mut self, at: usize, signature: &RegisterSignature, is_trial: bool) {
         let thunk = signature.thunk(&self.original.functions[at], self.roles, is_trial);
         Arc::make_mut(&mut self.shared).functions[at] = thunk;
     }
@@ -148,9 +150,9 @@ impl Attempt<'_> {
         }
         trials.insert(
             self.root,
-            Trial { body, registers: Vec::new(), signature: Signature::default() },
+            Trial { body, registers: Vec::new(), signature: RegisterSignature::default() },
         );
-        let usage = Usage::new(self.graph, &trials);
+        let usage = RegisterUsage::new(self.graph, &trials);
         if !usage.suspects.is_empty() {
             return Err(usage.suspects.iter().map(|&at| (at, Obstacle::Call)).collect());
         }
@@ -190,8 +192,10 @@ impl Attempt<'_> {
         let mut has_failed = vec![false; inlined.len()];
         for component in &self.graph.components {
             let members = Vec::from_iter(component.iter().copied().filter(|&at| !inlined[at]));
-            let idle =
-                Signature { keeps: vec![[true; 2]; self.roles.len()], ..Signature::default() };
+            let idle = RegisterSignature {
+                keeps: vec![[true; 2]; self.roles.len()],
+                ..RegisterSignature::default()
+            };
             let mut assumed = vec![idle; members.len()];
             members
                 .iter()
@@ -223,19 +227,20 @@ impl Attempt<'_> {
     }
 
     /// Its signature has all that `assumed` has.
-    fn try_callee(&self, at: usize, assumed: &Signature) -> Result<Trial, Obstacle> {
+    fn try_callee(&self, at: usize, assumed: &RegisterSignature) -> Result<Trial, Obstacle> {
         let (roles, context) = (self.roles, &mut self.context());
-        let is_passed = |&at: &usize| !matches!(roles[at], Role::Exec | Role::StackPointer);
+        let is_passed =
+            |&at: &usize| !matches!(roles[at], RegisterRole::Exec | RegisterRole::StackPointer);
         let registers = Vec::from_iter((0..roles.len()).filter(is_passed));
-        let all = Signature {
+        let all = RegisterSignature {
             params: registers.iter().map(|&at| (at, Type::I32)).collect(),
-            ..Signature::default()
+            ..RegisterSignature::default()
         };
         let initial = |body: &mut Function, exec| {
             let mut params = body.params().to_vec().into_iter();
-            let value = |&role: &Role| match role {
-                Role::Exec => body.intern_constant(Type::BOOL, exec),
-                Role::StackPointer => body.intern_constant(Type::I32, STACK_POINTER.into()),
+            let value = |&role: &RegisterRole| match role {
+                RegisterRole::Exec => body.intern_constant(Type::BOOL, exec),
+                RegisterRole::StackPointer => body.intern_constant(Type::I32, STACK_POINTER.into()),
                 _ => params.next().expect("each other register is a parameter"),
             };
             Vec::from_iter(roles.iter().map(value))
@@ -286,12 +291,18 @@ impl Attempt<'_> {
         Ok(Trial {
             body,
             registers,
-            signature: Signature { params, results, keeps, reaches_frame, implicit: Vec::new() },
+            signature: RegisterSignature {
+                params,
+                results,
+                keeps,
+                reaches_frame,
+                implicit: Vec::new(),
+            },
         })
     }
 
     /// A callee after the `values` stage, if it is then a function of one work-item alone.
-    fn recover(&mut self, at: usize, signature: &Signature) -> Result<Function, Obstacle> {
+    fn recover(&mut self, at: usize, signature: &RegisterSignature) -> Result<Function, Obstacle> {
         let (mut callee, context) =
             (signature.enter(&self.original.functions[at], self.roles), &mut self.context());
         signature.leave(&mut callee);

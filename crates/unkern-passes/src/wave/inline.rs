@@ -77,12 +77,12 @@ pub(crate) fn inline_thunks(function: &mut Function, context: &mut Context) {
     }
 }
 
-type Site<'m> = (Block, Inst, &'m Function);
+type CallSite<'m> = (Block, Inst, &'m Function);
 
 fn direct_calls<'m>(
     function: &Function,
     callee: impl Fn(&str) -> Option<&'m Function>,
-) -> Vec<Site<'m>> {
+) -> Vec<CallSite<'m>> {
     let site = |(block, call)| {
         Some((block, call, callee(function.direct_call(&function.insts[call])?.0)?))
     };
@@ -90,7 +90,7 @@ fn direct_calls<'m>(
 }
 
 /// Last first, so that splitting a block leaves the earlier calls where they were found.
-fn inline_all(function: &mut Function, calls: Vec<Site>) {
+fn inline_all(function: &mut Function, calls: Vec<CallSite>) {
     let inlined = calls
         .into_iter()
         .rev()

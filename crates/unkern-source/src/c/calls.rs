@@ -9,9 +9,9 @@ use unkern_ir::{Inst, Op, Space, Value};
 
 use super::C;
 use super::intrinsics::{Intrinsic, Word};
-use super::signature::{Signature, part_name, plain_type};
+use super::signature::{Signature, plain_type};
 use crate::backend::Backend;
-use crate::lower::{Lowering, Typed};
+use crate::lower::{Lowering, Typed, part_name};
 use crate::print::Printer;
 use crate::tree::{
     BYTES, CType, Callee, Expr, FunctionType, Member, Object, Pointee, Pointer, Scalar, Statement,

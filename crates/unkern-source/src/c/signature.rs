@@ -5,7 +5,6 @@ use unkern_ir::{Exit, Function, Linkage, Op, Space, Type, Value};
 use super::C;
 use super::intrinsics::Intrinsic;
 use crate::lower::{Accesses, Lowering, sign_votes, stored_type};
-use crate::print::Printer;
 use crate::tree::{
     BYTES, CType, Expr, INT, Name, Parameter, Pointee, Pointer, Scalar, UCHAR, UINT, VOID,
     VOID_POINTER,
@@ -97,17 +96,9 @@ impl<'a> Lowering<'a, C> {
         match returns {
             [] => VOID,
             &[only] => only,
-            _ => CType::Stored(Pointee::Intrinsic(self.declared(
-                Intrinsic::Results(returns.to_vec()),
-                |out, id| {
-                    let members: Vec<_> = returns
-                        .iter()
-                        .zip(0..)
-                        .map(|(&ty, index)| Parameter::new(part_name(index), ty))
-                        .collect();
-                    out.struct_typedef(&members, Printer::parameter, |out| out.intrinsic(id));
-                },
-            ))),
+            _ => CType::Stored(Pointee::Intrinsic(
+                self.declare_results(Intrinsic::Results(returns.to_vec()), returns),
+            )),
         }
     }
 
@@ -132,9 +123,4 @@ impl<'a> Lowering<'a, C> {
             };
         }
     }
-}
-
-/// The member that holds one of several results.
-pub fn part_name(index: usize) -> Name {
-    format!("part{index}").into()
 }

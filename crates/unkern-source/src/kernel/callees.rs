@@ -9,7 +9,7 @@ use unkern_ir::cfg::Cfg;
 use unkern_ir::{Function, Inst, Keyword, Type, Value};
 
 use super::{KernelBackend, KernelIntrinsic};
-use crate::lower::{Accesses, Analyses, Lowering, element, sign_votes, stored_type};
+use crate::lower::{Accesses, Analyses, Lowering, element, part_name, sign_votes, stored_type};
 use crate::names::{Names, is_formula_name, is_identifier_letter};
 use crate::print::Printer;
 use crate::source::{Item, ItemKind};
@@ -18,7 +18,7 @@ use crate::tree::{
     Scalar, Statement, UCHAR, VOID,
 };
 
-pub struct Definition<'a> {
+pub struct CalleeDefinition<'a> {
     pub function: &'a Function,
     pub analyses: Analyses,
     pub name: Name,
@@ -31,7 +31,7 @@ pub struct Prototype {
     returns: Vec<CType>,
 }
 
-impl<'a> Definition<'a> {
+impl<'a> CalleeDefinition<'a> {
     /// Claims its name in the file's scope.
     pub fn new<B: KernelBackend>(function: &'a Function, names: &mut Names) -> Self {
         let mangled = || Some(unkern_ir::opencl::mangled::demangle(&function.name)?.0);
@@ -51,10 +51,6 @@ impl<'a> Definition<'a> {
         let name = own.unwrap_or_else(|| names.claim(&[prefix, wanted].concat()));
         Self { function, analyses: Analyses::of(function), name, prototype: OnceCell::new() }
     }
-}
-
-fn part_name(index: usize) -> Name {
-    format!("part{index}").into()
 }
 
 /// The vector that can hold these results, if they are alike.
@@ -82,10 +78,14 @@ fn may_alias(passed: Pointee, declared: Pointee) -> bool {
 
 impl<'a, B: KernelBackend> Lowering<'a, B> {
     /// The callee of an instruction, if the source defines it and the call fits it.
-    pub(super) fn defined_callee(&self, inst: Inst) -> Option<(&'a Definition<'a>, &'a [Value])> {
+    pub(super) fn defined_callee(
+        &self,
+        inst: Inst,
+    ) -> Option<(&'a CalleeDefinition<'a>, &'a [Value])> {
         let (function, data) = (self.function, &self.function.insts[inst]);
         let (name, arguments) = function.direct_call(data)?;
-        let definition @ &Definition { function: callee, .. } = *self.context.callees.get(name)?;
+        let definition @ &CalleeDefinition { function: callee, .. } =
+            *self.context.callees.get(name)?;
         let (passed, returned) = (function.types(arguments), function.types(&data.results));
         let has_types =
             passed.iter().chain(&returned).all(|&ty| B::has_type(function, ty) && !ty.is_vector());
@@ -187,15 +187,9 @@ impl<'a, B: KernelBackend> Lowering<'a, B> {
         let words = String::from_iter(
             (returns.len() > 1).then_some(returns)?.chunk_by(PartialEq::eq).map(word),
         );
-        let members =
-            returns.iter().zip(0..).map(|(&ty, index)| Parameter::new(part_name(index), ty));
-        Some(self.declared(
+        Some(self.declare_results(
             KernelIntrinsic::Results(format!("tuple_of{words}").into()).into(),
-            |out, id| {
-                out.struct_typedef(&Vec::from_iter(members), Printer::parameter, |out| {
-                    out.intrinsic(id)
-                })
-            },
+            returns,
         ))
     }
 

@@ -15,7 +15,7 @@ use std::fmt;
 use std::mem::take;
 use std::sync::Arc;
 
-use callees::Definition;
+use callees::CalleeDefinition;
 use cranelift_entity::EntitySet;
 use rustc_hash::{FxHashMap, FxHashSet};
 pub use signature::GroupSize;
@@ -83,14 +83,14 @@ pub struct KernelContext<'a> {
     globals: FxHashMap<&'a str, (&'a Global, bool)>,
     /// The globals that stand at file scope so far, by their symbols.
     declared: FxHashMap<&'a str, Arc<Object>>,
-    callees: FxHashMap<&'a str, &'a Definition<'a>>,
+    callees: FxHashMap<&'a str, &'a CalleeDefinition<'a>>,
     /// The parameters to which calls pass pointers of unlike types.
     mixed: FxHashSet<(String, usize)>,
 }
 
 impl<'a> KernelContext<'a> {
     /// `functions` are the kernel and its callees.
-    fn new(module: &'a Module, functions: &[&Function], callees: &'a [Definition]) -> Self {
+    fn new(module: &'a Module, functions: &[&Function], callees: &'a [CalleeDefinition]) -> Self {
         let mut writes = [false; Space::ALL.len()];
         for (function, data) in insts(functions) {
             if let Op::Store { .. }
@@ -164,7 +164,7 @@ fn print_with<'a, B: KernelBackend>(
     let mut names = Names::new(B::is_reserved);
     let name = names.claim(kernel.declared.as_ref().map_or(&function.name, |it| &it.identifier));
     let callees =
-        Vec::from_iter(functions[1..].iter().map(|it| Definition::new::<B>(it, &mut names)));
+        Vec::from_iter(functions[1..].iter().map(|it| CalleeDefinition::new::<B>(it, &mut names)));
     let context = KernelContext {
         is_reversible: lanes::reversible_operands(function),
         mixed: mixed.clone(),
@@ -188,7 +188,7 @@ fn print_with<'a, B: KernelBackend>(
         while let Some((index, prototype)) =
             waiting.iter().enumerate().find_map(|(index, &it)| Some((index, it.prototype.get()?)))
         {
-            let Definition { function: callee, analyses, name, .. } = waiting.remove(index);
+            let CalleeDefinition { function: callee, analyses, name, .. } = waiting.remove(index);
             let (is_reversible, arrays) =
                 (lanes::reversible_operands(callee), FxHashMap::default());
             let context = KernelContext { is_reversible, arrays, ..take(&mut cx.context) };

@@ -38,6 +38,11 @@ impl Declarations {
     }
 }
 
+/// The member that holds one of several results.
+pub fn part_name(index: usize) -> Name {
+    format!("part{index}").into()
+}
+
 impl<B: Backend> Lowering<'_, B> {
     pub fn declare(
         &mut self,
@@ -79,6 +84,17 @@ impl<B: Backend> Lowering<'_, B> {
             });
         }
         id
+    }
+
+    /// The struct in which a function returns several values.
+    pub fn declare_results(&mut self, name: B::Intrinsic, types: &[CType]) -> IntrinsicId {
+        let members =
+            types.iter().zip(0..).map(|(&ty, index)| Parameter::new(part_name(index), ty));
+        self.declared(name, |out, id| {
+            out.struct_typedef(&Vec::from_iter(members), Printer::parameter, |out| {
+                out.intrinsic(id)
+            })
+        })
     }
 
     pub fn helper(&mut self, helper: impl Into<Instance>, operands: impl Into<Vec<Expr>>) -> Expr {

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use rustc_hash::FxHashMap;
 use unkern_ir::{Def, Edge, Origin, Value};
 
-use super::{Lowering, Slot};
+use super::{Lowering, VariableInfo};
 use crate::backend::Backend;
 use crate::structure::Arm;
 use crate::tree::{CType, Expr, Statement, Variable};
@@ -30,7 +30,11 @@ impl<B: Backend> Lowering<'_, B> {
         for (index, is_still_read) in sequence(&copies) {
             let Copy { mut variable, ref value, arg } = copies[index];
             if is_still_read {
-                let slot = Slot { may_be_unset: false, is_temporary: true, ..self.slots[variable] };
+                let slot = VariableInfo {
+                    may_be_unset: false,
+                    is_temporary: true,
+                    ..self.slots[variable]
+                };
                 let own = std::mem::replace(&mut variable, self.slots.push(slot));
                 restores.push(Statement::assign(Expr::Variable(own), Expr::Variable(variable)));
             }

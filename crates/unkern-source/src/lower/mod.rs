@@ -19,7 +19,7 @@ mod statements;
 use std::sync::Arc;
 
 use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap};
-pub use declare::Declarations;
+pub use declare::{Declarations, part_name};
 pub use floats::{heeds_denormal_mode, math_function};
 use indexmap::IndexSet;
 pub use infer::{Accesses, sign_votes};
@@ -60,7 +60,7 @@ impl Analyses {
 
 /// What a variable holds.
 #[derive(Clone, Copy)]
-struct Slot {
+struct VariableInfo {
     /// One of its values.
     value: Value,
     ty: CType,
@@ -90,7 +90,7 @@ pub struct Lowering<'a, B: Backend> {
     pub pointers: SecondaryMap<Value, Option<Pointer>>,
     /// The parameters, the variables by their leaders, and the expressions already made.
     lowered: SecondaryMap<Value, Option<Typed>>,
-    slots: PrimaryMap<Variable, Slot>,
+    slots: PrimaryMap<Variable, VariableInfo>,
     /// The block parameters that a loop steps by an amount that it does not load.
     counters: EntitySet<Value>,
     /// In a function that flushes denormals, the values that are used other than in float arithmetic.
@@ -203,7 +203,7 @@ impl<'a, B: Backend> Lowering<'a, B> {
         }
         let ty = self.variable_type(value, natural);
         let variable =
-            self.slots.push(Slot { value, ty, may_be_unset: false, is_temporary: false });
+            self.slots.push(VariableInfo { value, ty, may_be_unset: false, is_temporary: false });
         self.lowered[leader] = Some((Expr::Variable(variable), ty));
         (variable, ty)
     }

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use unkern_ir::cfg::Cfg;
 use unkern_ir::{Block, Function, Inst, Op, Query, Value};
 
-use super::{Lowering, Slot};
+use super::{Lowering, VariableInfo};
 use crate::backend::Backend;
 use crate::tree::{CType, Expr, Name, Scalar, Variable};
 
@@ -99,7 +99,7 @@ impl<B: Backend> Lowering<'_, B> {
         roles
     }
 
-    fn name(&mut self, slot: Slot, roles: &Roles) -> Name {
+    fn name(&mut self, slot: VariableInfo, roles: &Roles) -> Name {
         let function = self.function;
         let members =
             roles.members.get(&self.variables.leader(slot.value)).map_or(&[][..], |it| it);

@@ -18,7 +18,7 @@ type LiveRanges = BTreeMap<u32, u32>;
 
 /// Values that share a variable.
 #[derive(Default)]
-struct Class {
+struct CongruenceClass {
     /// The value after which the variable is named.
     leader: Option<Value>,
     members: SmallVec<[Value; 4]>,
@@ -62,12 +62,12 @@ pub fn coalesce(
     }
     (0..webs.len()).for_each(|number| webs[number] = webs[webs[number]]);
     let ranges = live_ranges(function, cfg, variables, &class_of, &webs);
-    let class = |(value, ranges)| Class {
+    let class = |(value, ranges)| CongruenceClass {
         leader: Some(value),
         members: smallvec![value],
         ranges: LiveRanges::from_iter(ranges),
     };
-    let mut classes: Vec<Class> = candidates.into_iter().zip(ranges).map(class).collect();
+    let mut classes: Vec<CongruenceClass> = candidates.into_iter().zip(ranges).map(class).collect();
     // A copy in a loop is the one most worth saving.
     copies.sort_by_key(|&(depth, ..)| std::cmp::Reverse(depth));
     for (_, param, arg) in copies {
@@ -77,7 +77,7 @@ pub fn coalesce(
         if let Ok([small, large]) = classes.get_disjoint_mut(pair)
             && !overlap(&small.ranges, &large.ranges)
         {
-            let Class { members, ranges, .. } = std::mem::take(small);
+            let CongruenceClass { members, ranges, .. } = std::mem::take(small);
             members.iter().for_each(|&member| class_of[member] = Some(pair[1]));
             large.members.extend(members);
             large.ranges.extend(ranges);

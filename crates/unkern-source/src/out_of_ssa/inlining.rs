@@ -13,7 +13,7 @@ const MAX_WEIGHT: u32 = 14;
 const MAX_DEPTH: u32 = 48;
 
 #[derive(Clone, Copy, Default)]
-struct Usage {
+struct UseSummary {
     count: u32,
     /// The block of the last use seen, and how many effects come before it there.
     place: Option<(Block, u32)>,
@@ -24,7 +24,7 @@ struct Usage {
 
 pub fn choose_inlined(function: &Function, cfg: &Cfg) -> EntitySet<Inst> {
     let mut inlined = EntitySet::with_capacity(function.insts.len());
-    let mut usages = function.per_value::<Usage>();
+    let mut usages = function.per_value::<UseSummary>();
     for &block in cfg.order.iter().rev() {
         let data = &function.blocks[block];
         let has_effect = |inst: Inst| function.insts[inst].op.info().effects > Effects::Read;
@@ -35,7 +35,7 @@ pub fn choose_inlined(function: &Function, cfg: &Cfg) -> EntitySet<Inst> {
         let operands = data.exit.operands().len();
         for (index, value) in data.exit.uses().enumerate() {
             let usage = &mut usages[value];
-            *usage = Usage {
+            *usage = UseSummary {
                 count: usage.count + 1 + u32::from(tests_loop && index >= operands),
                 place: Some((block, effects)),
                 escapes: true,
@@ -45,8 +45,11 @@ pub fn choose_inlined(function: &Function, cfg: &Cfg) -> EntitySet<Inst> {
         for &inst in data.insts.iter().rev() {
             effects -= u32::from(has_effect(inst));
             let data = &function.insts[inst];
-            let usage =
-                if let [result] = data.results[..] { usages[result] } else { Usage::default() };
+            let usage = if let [result] = data.results[..] {
+                usages[result]
+            } else {
+                UseSummary::default()
+            };
             let is_near = usage.count == 1 && usage.place.is_some_and(|place| place.0 == block);
             let inlines = match data.op {
                 Op::Allocate { .. } => {
@@ -80,7 +83,7 @@ pub fn choose_inlined(function: &Function, cfg: &Cfg) -> EntitySet<Inst> {
             );
             for (index, &arg) in data.args.iter().enumerate() {
                 let usage = &mut usages[arg];
-                *usage = Usage {
+                *usage = UseSummary {
                     count: usage.count.saturating_add(count),
                     place,
                     escapes: usage.escapes || !addresses || index > 0,

@@ -19,7 +19,7 @@ pub const MAX_LOOP_DEPTH: u32 = 40;
 const SHORT: usize = 8;
 
 /// A statement whose bodies are other lists, which come later among the [`Outline`]'s.
-pub enum Piece {
+pub enum FlatStatement {
     Plain(Statement),
     If(Test, [usize; 2]),
     /// A list for each test, and then one for the rest.
@@ -29,7 +29,7 @@ pub enum Piece {
 
 /// A function's statements in flat lists, as they may nest to any depth. The first is the outermost.
 pub struct Outline {
-    pub lists: Vec<Vec<Piece>>,
+    pub lists: Vec<Vec<FlatStatement>>,
     /// The labels that a `goto` names. Each block starts with a label.
     pub targets: EntitySet<Label>,
     pub label_count: u32,
@@ -53,7 +53,7 @@ struct Cursor {
     around: Option<(Block, Next)>,
 }
 
-struct Layout<'a> {
+struct Structurer<'a> {
     graph: Graph,
     loops: &'a Loops,
     is_bare_return: EntitySet<Block>,
@@ -70,7 +70,7 @@ struct Layout<'a> {
 }
 
 pub fn lay_out(graph: Graph, cfg: &Cfg, absorbed: Absorbed) -> Outline {
-    let mut layout = Layout::plan(graph, cfg, absorbed);
+    let mut layout = Structurer::plan(graph, cfg, absorbed);
     let outermost = Cursor { list: layout.new_list(), next: Next::End, around: None };
     layout.worklist.push((cfg.order[0], outermost));
     while let Some((block, cursor)) = layout.worklist.pop() {
@@ -89,7 +89,7 @@ fn contains(loops: &Loops, header: Block, block: Block) -> bool {
     steps.and_then(|steps| loops.around(block).nth(steps as usize)) == Some(header)
 }
 
-impl<'a> Layout<'a> {
+impl<'a> Structurer<'a> {
     /// Chooses the blocks that stand after a loop or after their dominator.
     fn plan(graph: Graph, cfg: &'a Cfg, mut absorbed: Absorbed) -> Self {
         let loops = cfg.loops();
@@ -182,7 +182,7 @@ impl<'a> Layout<'a> {
     }
 
     fn add(&mut self, cursor: Cursor, statements: impl IntoIterator<Item = Statement>) {
-        self.outline.lists[cursor.list].extend(statements.into_iter().map(Piece::Plain));
+        self.outline.lists[cursor.list].extend(statements.into_iter().map(FlatStatement::Plain));
     }
 
     /// Has some blocks written in a row at the cursor, and gives the cursor for what precedes them.
@@ -199,7 +199,7 @@ impl<'a> Layout<'a> {
         if is_loop(self.loops, block) {
             let (follow, list) = (self.follows[block], self.new_list());
             let after = self.enqueue(follow.as_slice(), cursor).next;
-            self.outline.lists[cursor.list].push(Piece::Loop(list));
+            self.outline.lists[cursor.list].push(FlatStatement::Loop(list));
             cursor = Cursor { list, next: Next::Block(block), around: Some((block, after)) };
         }
         let (merges, node) =
@@ -211,13 +211,13 @@ impl<'a> Layout<'a> {
             Terminator::Returned => return,
             Terminator::Jump(arm) => return self.write_arm(arm, cursor),
             Terminator::Branch(test, arms) => {
-                Piece::If(test, arms.map(|it| self.write_apart(it, cursor)))
+                FlatStatement::If(test, arms.map(|it| self.write_apart(it, cursor)))
             }
             Terminator::Switch(tests, arms) => {
                 // In a `switch`, `break` does not leave the loop.
                 let inside =
                     Cursor { around: cursor.around.map(|it| (it.0, Next::Unreachable)), ..cursor };
-                Piece::Switch(
+                FlatStatement::Switch(
                     tests,
                     arms.into_iter().map(|it| self.write_apart(it, inside)).collect(),
                 )

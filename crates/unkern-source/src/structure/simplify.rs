@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::layout::{Outline, Piece};
+use super::layout::{FlatStatement, Outline};
 use crate::tree::{Addresses, Expr, INT, If, Label, Literal, Loop, Part, Statement, Test, UnaryOp};
 
 /// An `if` around this many levels of statements is written with `goto`. With the most loops and
@@ -68,23 +68,25 @@ fn size(statement: &Statement) -> usize {
 
 pub fn simplify(Outline { mut lists, targets, label_count }: Outline) -> Vec<Statement> {
     let mut bodies: Vec<Body> = lists.iter().map(|_| Body::default()).collect();
-    let mut builder = Builder { label_count };
+    let mut builder = TreeBuilder { label_count };
     while let Some(pieces) = lists.pop() {
         let mut out = Body { statements: VecDeque::with_capacity(pieces.len()), ..Body::default() };
         let mut take = |list: usize| std::mem::take(&mut bodies[list]);
         for piece in pieces {
             match piece {
-                Piece::Plain(Statement::Label(label)) if !targets.contains(label) => {}
-                Piece::Plain(statement) => out.push(statement),
-                Piece::If(test, arms) => builder.branch(test, arms.map(&mut take), &mut out),
-                Piece::Switch(tests, arms) => {
+                FlatStatement::Plain(Statement::Label(label)) if !targets.contains(label) => {}
+                FlatStatement::Plain(statement) => out.push(statement),
+                FlatStatement::If(test, arms) => {
+                    builder.branch(test, arms.map(&mut take), &mut out)
+                }
+                FlatStatement::Switch(tests, arms) => {
                     let (rest, cases) =
                         (take(arms[tests.len()]), tests.into_iter().zip(arms).rev());
                     out.append(
                         cases.fold(rest, |rest, (test, arm)| builder.nest(test, take(arm), rest)),
                     );
                 }
-                Piece::Loop(body) => repeat(take(body), &mut out),
+                FlatStatement::Loop(body) => repeat(take(body), &mut out),
             }
         }
         bodies[lists.len()] = out;
@@ -92,11 +94,11 @@ pub fn simplify(Outline { mut lists, targets, label_count }: Outline) -> Vec<Sta
     bodies.swap_remove(0).statements.into()
 }
 
-struct Builder {
+struct TreeBuilder {
     label_count: u32,
 }
 
-impl Builder {
+impl TreeBuilder {
     fn branch(&mut self, mut test: Test, [mut yes, mut no]: [Body; 2], out: &mut Body) {
         hoist_shared_starts(&test, &mut yes, &mut no, out)
             .or_else(|| hoist_shared_starts(&test, &mut no, &mut yes, out));

@@ -2,7 +2,7 @@
 
 use unkern_ir::{self as ir, Build, Emit, Linkage, Space, Type, Values, opencl};
 
-use super::{Lowered, Lowerer, MALFORMED, Program};
+use super::{Lowered, Lowerer, MALFORMED, ModuleLowering};
 use crate::{Id, Instruction, grammar, op};
 
 pub(super) const PRINTF: &str = ir::printf::FUNCTION;
@@ -12,7 +12,7 @@ pub(super) fn rounding_suffix(mode: u32) -> &'static str {
     ["_rte", "_rtz", "_rtp", "_rtn"].get(mode as usize).unwrap_or(&"")
 }
 
-impl Program<'_> {
+impl ModuleLowering<'_> {
     pub fn printf(&self) -> ir::Function {
         let mut function = ir::Function::new(PRINTF);
         function.add_param(function.entry(), self.pointers.pointer(Space::Constant));

@@ -4,8 +4,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use unkern_ir::lowering::{Access, Composite, evaluate};
 use unkern_ir::{self as ir, Bits, Build, Emit, Linkage, Space, Type, Value, Values, opencl};
 
-use super::types::{Laid, Shape, space_of};
-use super::{Lowered, Lowerer, Program};
+use super::types::{LayoutKind, TypeRef, space_of};
+use super::{Lowered, Lowerer, ModuleLowering};
 use crate::{Id, Instruction, ReadError, decoration, grammar, op};
 
 /// A few constants that repeat each other can spell any number of scalars.
@@ -29,7 +29,7 @@ fn query_name(built_in: &str) -> Option<&'static str> {
     })
 }
 
-impl Program<'_> {
+impl ModuleLowering<'_> {
     /// The variables with these names, and those that their contents point to.
     pub fn globals(&self, used: &FxHashSet<String>) -> Result<Vec<ir::Global>, ReadError> {
         let module = self.module;
@@ -121,7 +121,7 @@ impl Lowerer<'_, '_> {
         let size = program.laid(ty)?.global_size()?;
         let linkage =
             if program.linkage(it.id).is_some() { Linkage::Exported } else { Linkage::Internal };
-        let element = program.laid(ty)?.common_scalar(Laid::scalar);
+        let element = program.laid(ty)?.common_scalar(TypeRef::scalar);
         let mut global = ir::Global {
             name: program.symbols[&it.id].clone(),
             space: program.space_of_global(it)?,
@@ -151,7 +151,7 @@ impl Lowerer<'_, '_> {
             _ if it.ty != ty => return Err(format!("%{value} is no constant of the type %{ty}")),
             op::ConstantNull | op::Undef => {}
             op::ConstantComposite | op::SpecConstantComposite
-                if !matches!(program.ty(ty)?.shape, Shape::Scalar(_)) =>
+                if !matches!(program.ty(ty)?.kind, LayoutKind::Scalar(_)) =>
             {
                 for (index, &part) in (0..).zip(&it.args) {
                     let (within, inner) = program.part(ty, index)?;

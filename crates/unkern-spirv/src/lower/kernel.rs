@@ -6,8 +6,8 @@ use unkern_ir::opencl::type_name;
 use unkern_ir::{Emit, Kernel, Layout, Parameter, Requirement, Space, Type, Values};
 
 use super::signs::is_read_as_signed;
-use super::types::Shape;
-use super::{Lowered, Lowerer, Program};
+use super::types::LayoutKind;
+use super::{Lowered, Lowerer, ModuleLowering};
 use crate::{EntryPoint, Id, Node, attribute, decoration, grammar, op};
 
 const LOCAL_SIZE: u32 = 17;
@@ -100,9 +100,9 @@ impl Lowerer<'_, '_> {
             let value = add(self, number);
             return Ok((program.describe(ty, is_signed)?, self.code.elements(value)));
         }
-        let pointer = match own.shape {
-            Shape::Scalar(pointer) if pointer.space().is_some() => pointer,
-            Shape::Handle(handle) => {
+        let pointer = match own.kind {
+            LayoutKind::Scalar(pointer) if pointer.space().is_some() => pointer,
+            LayoutKind::Handle(handle) => {
                 let what = super::opcode_name(module.def(ty).op);
                 self.code.function().add_gap(format!("a parameter is an {what}"));
                 return Ok((
@@ -110,7 +110,7 @@ impl Lowerer<'_, '_> {
                     smallvec![add(self, handle)],
                 ));
             }
-            Shape::Struct(_) => {
+            LayoutKind::Struct(_) => {
                 let pointer = add(self, program.pointers.pointer(Space::Private));
                 let access = Access { pointer, align: own.align, is_volatile: false };
                 return Ok((
@@ -143,7 +143,7 @@ impl Lowerer<'_, '_> {
     }
 }
 
-impl Program<'_> {
+impl ModuleLowering<'_> {
     /// A scalar or vector type that OpenCL C has a name for.
     fn number_type(&self, id: Id) -> Option<Type> {
         let is_named =
@@ -179,8 +179,8 @@ impl Program<'_> {
             let type_name = type_name(self.number_type(ty).filter(|it| !it.is_vector())?, false);
             Some((offset as u32, Parameter { name, type_name, ..Parameter::default() }))
         };
-        let layout = self.types.get(&id).and_then(|ty| match &ty.shape {
-            Shape::Struct(all) => Some(Layout {
+        let layout = self.types.get(&id).and_then(|ty| match &ty.kind {
+            LayoutKind::Struct(all) => Some(Layout {
                 size: ty.size.try_into().ok()?,
                 members: (0..).zip(all).filter_map(member).collect(),
             }),

@@ -4,7 +4,7 @@ use smallvec::smallvec;
 use unkern_ir::lowering::Access;
 use unkern_ir::{Build, Emit, Op, Type, Value, Values};
 
-use super::types::Shape;
+use super::types::LayoutKind;
 use super::{Lowered, Lowerer, MALFORMED};
 use crate::{Id, Instruction, decoration, op, storage};
 
@@ -141,9 +141,9 @@ impl Lowerer<'_, '_> {
         let (mut ty, mut constant) = (program.pointee(it.arg(0))?, 0_u64);
         let (width, has_element) = (self.code.type_of(pointer).int(), !it.is_access_chain());
         for (level, &index) in it.args_from(1).iter().enumerate() {
-            match program.ty(ty)?.shape {
+            match program.ty(ty)?.kind {
                 _ if level == 0 && has_element => {}
-                Shape::Row(_, element) => ty = element,
+                LayoutKind::Row(_, element) => ty = element,
                 _ => {
                     let (offset, member) =
                         program.part(ty, program.number(index).ok_or(MALFORMED)?)?;

@@ -18,7 +18,7 @@ use unkern_ir::lowering::used_symbols;
 use unkern_ir::{self as ir, Checked, PointerWidths, Values};
 
 use crate::{Id, Module, Node, ReadError, decoration, grammar, op, storage};
-use types::Ty;
+use types::TypeLayout;
 
 const KERNEL_MODEL: u32 = 6;
 const PHYSICAL_32: u32 = 1;
@@ -39,17 +39,17 @@ pub enum LowerError {
 type Lowered<T> = Result<T, String>;
 
 /// What all functions of a module share.
-struct Program<'a> {
+struct ModuleLowering<'a> {
     module: &'a Module,
     pointers: PointerWidths,
-    types: FxHashMap<Id, Ty>,
+    types: FxHashMap<Id, TypeLayout>,
     /// The IR's name for each function and global variable.
     symbols: FxHashMap<Id, String>,
 }
 
 /// Builds one function, or the scratch function in which constants are worked out.
 struct Lowerer<'a, 'f> {
-    program: &'a Program<'a>,
+    program: &'a ModuleLowering<'a>,
     module: &'a Module,
     code: Checked<'f>,
     values: FxHashMap<Id, Values>,
@@ -70,7 +70,8 @@ impl Module {
             let model = shaders.first().ok_or(LowerError::NoEntryPoint)?.model;
             return Err(LowerError::Shader(grammar::enumerant("ExecutionModel", model)));
         }
-        let program = Program::new(self, kernels.iter().map(|entry| entry.name.clone()).collect());
+        let program =
+            ModuleLowering::new(self, kernels.iter().map(|entry| entry.name.clone()).collect());
         let is_narrow = program.pointers.0[0] == 32;
         let mut module =
             ir::Module::new(if is_narrow { "spirv32" } else { "spirv64" }, program.pointers);
@@ -116,7 +117,7 @@ fn opcode_name(opcode: u16) -> String {
     grammar::instruction(opcode).map_or_else(|| format!("opcode {opcode}"), |it| it.name.to_owned())
 }
 
-impl<'a> Program<'a> {
+impl<'a> ModuleLowering<'a> {
     fn new(module: &'a Module, mut taken: FxHashSet<String>) -> Self {
         let is_narrow =
             module.with_opcode(op::MemoryModel).any(|it| module[it].arg(0) == PHYSICAL_32);

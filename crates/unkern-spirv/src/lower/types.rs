@@ -4,21 +4,21 @@ use rustc_hash::FxHashMap;
 use unkern_ir::lowering::Composite;
 use unkern_ir::{self as ir, MAX_INT_BITS, Space, Type};
 
-use super::{Lowered, Program};
+use super::{Lowered, ModuleLowering};
 use crate::{Id, Instruction, Section, decoration, op, storage};
 
 /// SPIR-V's own limit on the nesting of structs.
 const MAX_DEPTH: u32 = 255;
 
-pub(super) struct Ty {
+pub(super) struct TypeLayout {
     pub size: u64,
     pub align: u32,
     pub scalars: u64,
     depth: u32,
-    pub shape: Shape,
+    pub kind: LayoutKind,
 }
 
-pub(super) enum Shape {
+pub(super) enum LayoutKind {
     Scalar(Type),
     /// An image, an event or the like, which only its own instructions look into.
     Handle(Type),
@@ -28,29 +28,29 @@ pub(super) enum Shape {
     Struct(Vec<(u64, Id)>),
 }
 
-impl Ty {
-    fn single(ty: Type, shape: fn(Type) -> Shape) -> Option<Self> {
+impl TypeLayout {
+    fn single(ty: Type, kind: fn(Type) -> LayoutKind) -> Option<Self> {
         let align = ty.bytes().next_power_of_two();
-        Some(Self { size: align.into(), align, scalars: 1, depth: 0, shape: shape(ty) })
+        Some(Self { size: align.into(), align, scalars: 1, depth: 0, kind: kind(ty) })
     }
 }
 
 /// A type, with the table in which its parts are found.
 #[derive(Clone, Copy)]
-pub(super) struct Laid<'a> {
-    types: &'a FxHashMap<Id, Ty>,
+pub(super) struct TypeRef<'a> {
+    types: &'a FxHashMap<Id, TypeLayout>,
     id: Id,
-    ty: &'a Ty,
+    ty: &'a TypeLayout,
 }
 
-impl Laid<'_> {
+impl TypeRef<'_> {
     /// Its type, if it is a number or a pointer.
     pub fn scalar(self) -> Option<Type> {
-        if let Shape::Scalar(scalar) = self.ty.shape { Some(scalar) } else { None }
+        if let LayoutKind::Scalar(scalar) = self.ty.kind { Some(scalar) } else { None }
     }
 }
 
-impl Composite for Laid<'_> {
+impl Composite for TypeRef<'_> {
     fn size(self) -> u64 {
         self.ty.size
     }
@@ -60,15 +60,15 @@ impl Composite for Laid<'_> {
     }
 
     fn is_row(self) -> bool {
-        matches!(self.ty.shape, Shape::Row(..))
+        matches!(self.ty.kind, LayoutKind::Row(..))
     }
 
     fn part(self, index: u64) -> Option<(u64, Self)> {
-        let (offset, id) = match self.ty.shape {
-            Shape::Row(length, element) if index < length => {
+        let (offset, id) = match self.ty.kind {
+            LayoutKind::Row(length, element) if index < length => {
                 (index * self.types[&element].size, element)
             }
-            Shape::Struct(ref members) => *members.get(usize::try_from(index).ok()?)?,
+            LayoutKind::Struct(ref members) => *members.get(usize::try_from(index).ok()?)?,
             _ => return None,
         };
         Some((offset, Self { id, ty: &self.types[&id], ..self }))
@@ -87,7 +87,7 @@ pub(super) fn space_of(class: u32) -> Option<Space> {
     })
 }
 
-impl Program<'_> {
+impl ModuleLowering<'_> {
     /// A type that cannot be laid out is left out, which is an error only where it is used.
     pub fn lay_out_types(&mut self) {
         let module = self.module;
@@ -100,39 +100,45 @@ impl Program<'_> {
         }
     }
 
-    fn lay_out(&self, it: &Instruction) -> Option<Ty> {
+    fn lay_out(&self, it: &Instruction) -> Option<TypeLayout> {
         let address = self.pointers.pointer(Space::Global);
         match (it.op, it.arg(0)) {
-            (op::TypeBool, _) => Ty::single(Type::BOOL, Shape::Scalar),
+            (op::TypeBool, _) => TypeLayout::single(Type::BOOL, LayoutKind::Scalar),
             (op::TypeInt, bits @ 1..=MAX_INT_BITS) => {
-                Ty::single(Type::integer(bits), Shape::Scalar)
+                TypeLayout::single(Type::integer(bits), LayoutKind::Scalar)
             }
             // A further operand names an encoding that is not IEEE's.
             (op::TypeFloat, bits @ (16 | 32 | 64)) if it.args.len() == 1 => {
-                Ty::single(Type::float(bits), Shape::Scalar)
+                TypeLayout::single(Type::float(bits), LayoutKind::Scalar)
             }
             (op::TypePointer, class) => {
-                Ty::single(self.pointers.pointer(space_of(class)?), Shape::Scalar)
+                TypeLayout::single(self.pointers.pointer(space_of(class)?), LayoutKind::Scalar)
             }
-            (op::TypeEvent, _) => Ty::single(address.int(), Shape::Handle),
+            (op::TypeEvent, _) => TypeLayout::single(address.int(), LayoutKind::Handle),
             (op::TypeImage..=op::TypeSampledImage | op::TypeDeviceEvent..=op::TypePipe, _) => {
-                Ty::single(address, Shape::Handle)
+                TypeLayout::single(address, LayoutKind::Handle)
             }
             (op::TypeVector, lane) => {
                 let (lanes, own) = (it.arg(1), self.types.get(&lane)?);
-                let fits = matches!(own.shape, Shape::Scalar(_)) && (2..=16).contains(&lanes);
+                let fits = matches!(own.kind, LayoutKind::Scalar(_)) && (2..=16).contains(&lanes);
                 let align = fits.then(|| own.align * lanes.next_power_of_two())?;
-                let shape = Shape::Row(lanes.into(), lane);
-                Some(Ty { size: align.into(), align, scalars: lanes.into(), depth: 1, shape })
+                let kind = LayoutKind::Row(lanes.into(), lane);
+                Some(TypeLayout {
+                    size: align.into(),
+                    align,
+                    scalars: lanes.into(),
+                    depth: 1,
+                    kind,
+                })
             }
             (op::TypeArray, element) => {
                 let (own, length) = (self.types.get(&element)?, self.number(it.arg(1))?);
-                Some(Ty {
+                Some(TypeLayout {
                     size: own.size.checked_mul(length)?,
                     align: own.align,
                     scalars: own.scalars.checked_mul(length)?,
                     depth: own.depth + 1,
-                    shape: Shape::Row(length, element),
+                    kind: LayoutKind::Row(length, element),
                 })
             }
             (op::TypeVoid | op::TypeStruct, _) => self.lay_out_struct(it),
@@ -140,7 +146,7 @@ impl Program<'_> {
         }
     }
 
-    fn lay_out_struct(&self, it: &Instruction) -> Option<Ty> {
+    fn lay_out_struct(&self, it: &Instruction) -> Option<TypeLayout> {
         let is_packed = self.module.decoration(it.id, decoration::PACKED).is_some();
         let (mut size, mut align, mut scalars, mut depth) = (0_u64, 1, 0_u64, 0);
         let mut members = Vec::new();
@@ -153,7 +159,7 @@ impl Program<'_> {
             (align, depth) = (align.max(own_align), depth.max(own.depth + 1));
         }
         let size = size.checked_next_multiple_of(align.into())?;
-        Some(Ty { size, align, scalars, depth, shape: Shape::Struct(members) })
+        Some(TypeLayout { size, align, scalars, depth, kind: LayoutKind::Struct(members) })
     }
 
     /// The value of an integer constant. A specialisation constant has its default.
@@ -169,7 +175,7 @@ impl Program<'_> {
         })
     }
 
-    pub fn ty(&self, id: Id) -> Lowered<&Ty> {
+    pub fn ty(&self, id: Id) -> Lowered<&TypeLayout> {
         self.types
             .get(&id)
             .ok_or_else(|| format!("%{id} is no type that a kernel can compute with"))
@@ -181,14 +187,14 @@ impl Program<'_> {
         ty.map(|it| it.1).ok_or_else(|| format!("%{pointer} is not a pointer"))
     }
 
-    pub fn laid(&self, id: Id) -> Lowered<Laid<'_>> {
-        Ok(Laid { types: &self.types, id, ty: self.ty(id)? })
+    pub fn laid(&self, id: Id) -> Lowered<TypeRef<'_>> {
+        Ok(TypeRef { types: &self.types, id, ty: self.ty(id)? })
     }
 
     /// The offset and type of each scalar.
     pub fn members(&self, id: Id) -> Lowered<Vec<(u64, Type)>> {
-        let member = |(offset, leaf): (u64, Laid)| match leaf.ty.shape {
-            Shape::Scalar(scalar) | Shape::Handle(scalar) => (offset, scalar),
+        let member = |(offset, leaf): (u64, TypeRef)| match leaf.ty.kind {
+            LayoutKind::Scalar(scalar) | LayoutKind::Handle(scalar) => (offset, scalar),
             _ => unreachable!("any other type has parts, or no scalars"),
         };
         Ok(self.laid(id)?.leaves()?.into_iter().map(member).collect())

@@ -3,7 +3,7 @@
 use unkern_launch::{Input, Inputs, Scalar};
 
 use super::plan::Planner;
-use super::regions::Kind;
+use super::regions::RegionKind;
 
 const MAX_ARGUMENT_KNOBS: usize = 32;
 const MAX_KNOBS_IN_LOAD: usize = 4;
@@ -76,7 +76,7 @@ impl Planner {
             let stride = self.regions[region].stride.max(1);
             let holding = |at: usize| {
                 let (record, offset) = (at - at % stride, at % stride);
-                let holds = |it: &super::regions::Field| {
+                let holds = |it: &super::regions::RegionField| {
                     it.region == region
                         && (it.offset..it.offset + it.scalar.bytes()).contains(&offset)
                 };
@@ -100,9 +100,9 @@ impl Planner {
                 );
             }
         }
-        let argument = |(index, field): (usize, &super::regions::Field)| {
+        let argument = |(index, field): (usize, &super::regions::RegionField)| {
             let Some(Input::Value(data)) = inputs.arguments.get(field.region) else { return None };
-            let is_used = self.regions[field.region].kind == Kind::Value
+            let is_used = self.regions[field.region].kind == RegionKind::Value
                 && field.offset + field.scalar.bytes() <= data.bytes.len();
             knob(index, Holder::Argument(field.region), field.offset).filter(|_| is_used)
         };

@@ -26,7 +26,7 @@ use crate::watch::coverage::Coverage;
 use crate::watch::races::Race;
 use extremes::{Size, Spread};
 use plan::{Plan, Planner};
-use regions::Kind;
+use regions::RegionKind;
 pub use usage::usage;
 
 /// Short launches come first. The limit doubles whenever this many in a row overrun it.
@@ -205,8 +205,8 @@ impl Search<'_> {
         let all = in_buffers
             .into_iter()
             .chain(ties)
-            .map(|it| (it, Kind::Buffer))
-            .chain(in_arguments.map(|it| (it, Kind::Value)));
+            .map(|it| (it, RegionKind::Buffer))
+            .chain(in_arguments.map(|it| (it, RegionKind::Value)));
         for (spread, kind) in all {
             order.iter().take(MAX_EXTREME_PLANS).any(|&index| {
                 let plan = self.planner.spread(&plans[index], spread, kind, random);

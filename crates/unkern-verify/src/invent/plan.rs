@@ -5,7 +5,7 @@ use unkern_ir::cfg::Cfg;
 use unkern_ir::{Bits, Function, Kernel, Op, Query, Space, Type, Value};
 
 use super::extremes::Spread;
-use super::regions::{self, Field, Kind, Region};
+use super::regions::{self, Region, RegionField, RegionKind};
 use super::roles::{self, Roles};
 use unkern_launch::fill::Fill;
 use unkern_launch::random::Random;
@@ -42,7 +42,7 @@ pub struct Planner {
     /// Whether it asks for a work-item's place in the second dimension of its group.
     has_rows: bool,
     pub(super) regions: Vec<Region>,
-    pub(super) fields: Vec<Field>,
+    pub(super) fields: Vec<RegionField>,
     /// For each field, with the constants that it is compared with.
     pub(super) roles: Vec<(Roles, Vec<(Type, Bits)>)>,
     /// The regions that are buffers.
@@ -78,7 +78,7 @@ impl Planner {
             kernel.required_size.and_then(|size| size.iter().rposition(|&size| size > 1));
         let dimensions = dimensions.max(required.map_or(1, |axis| axis as u32 + 1));
         let buffers =
-            (0..regions.len()).filter(|&index| regions[index].kind == Kind::Buffer).collect();
+            (0..regions.len()).filter(|&index| regions[index].kind == RegionKind::Buffer).collect();
         Some(Self {
             kernel,
             dimensions,
@@ -95,9 +95,11 @@ impl Planner {
     pub fn draw(&self, random: &mut Random) -> Plan {
         let grid = self.draw_grid(random);
         let size = |region: &Region| match region.kind {
-            Kind::Value => region.stride.min(MAX_VALUE_BYTES),
-            Kind::Buffer => FIRST_RECORDS.min(MAX_FIRST_BYTES / region.stride) * region.stride,
-            Kind::Local => FIRST_LOCAL_BYTES,
+            RegionKind::Value => region.stride.min(MAX_VALUE_BYTES),
+            RegionKind::Buffer => {
+                FIRST_RECORDS.min(MAX_FIRST_BYTES / region.stride) * region.stride
+            }
+            RegionKind::Local => FIRST_LOCAL_BYTES,
         };
         let fills =
             (0..self.fields.len()).map(|field| self.draw_fill(field, &grid, random)).collect();
@@ -128,7 +130,7 @@ impl Planner {
             global.iter().map(|&size| u64::from(size)).fold(1, u64::saturating_mul).min(1 << 20);
         for ((field, (roles, _)), fill) in self.fields.iter().zip(&self.roles).zip(&mut plan.fills)
         {
-            if self.regions[field.region].kind != Kind::Value || !field.scalar.ty.is_int() {
+            if self.regions[field.region].kind != RegionKind::Value || !field.scalar.ty.is_int() {
                 continue;
             }
             let is_pitch = roles.scatters && !roles.is_subtracted;
@@ -151,7 +153,7 @@ impl Planner {
         &self,
         plan: &Plan,
         spread: Spread,
-        kind: Kind,
+        kind: RegionKind,
         random: &mut Random,
     ) -> Option<Plan> {
         let (mut plan, mut has_changed) = (plan.clone(), false);
@@ -195,7 +197,7 @@ impl Planner {
     fn lengths(&self) -> impl Iterator<Item = usize> {
         (0..self.fields.len()).filter(|&index| {
             let (field, roles) = (&self.fields[index], &self.roles[index].0);
-            self.regions[field.region].kind == Kind::Value
+            self.regions[field.region].kind == RegionKind::Value
                 && field.pointee.is_none()
                 && field.scalar.ty.is_int()
                 && field.scalar.bytes() > 1
@@ -239,12 +241,12 @@ impl Planner {
     }
 
     fn draw_fill(&self, index: usize, grid: &Grid, random: &mut Random) -> Fill {
-        let (Field { scalar, region, .. }, (roles, constants)) =
+        let (RegionField { scalar, region, .. }, (roles, constants)) =
             (&self.fields[index], &self.roles[index]);
         let dealer = Dealer { scalar: *scalar, roles, constants, grid };
         match (scalar.ty.is_float(), self.regions[*region].kind) {
             (true, kind) => dealer.reals(kind, random),
-            (false, Kind::Value) => dealer.integer(random),
+            (false, RegionKind::Value) => dealer.integer(random),
             (false, _) => dealer.integers(random),
         }
     }
@@ -253,7 +255,8 @@ impl Planner {
     pub fn grow(&self, plan: &mut Plan, stray: &Stray) -> bool {
         let Some(nearest) = &stray.nearest else { return false };
         let is_named = |region: &Region| {
-            region.kind == Kind::Local && region.name == nearest.name.replace("argument ", "arg")
+            region.kind == RegionKind::Local
+                && region.name == nearest.name.replace("argument ", "arg")
         };
         let (region, most) = match stray.space {
             Space::Global => (self.buffers.get(nearest.index).copied(), MAX_BUFFER_BYTES),
@@ -314,9 +317,9 @@ impl Planner {
             }
         };
         let argument = |index: usize| match self.regions[index].kind {
-            Kind::Value => Input::Value(data(index)),
-            Kind::Buffer => Input::Buffer(buffer_of(index)),
-            Kind::Local => Input::Local(plan.sizes[index] as u32),
+            RegionKind::Value => Input::Value(data(index)),
+            RegionKind::Buffer => Input::Buffer(buffer_of(index)),
+            RegionKind::Local => Input::Local(plan.sizes[index] as u32),
         };
         let arguments = (0..self.kernel.parameters.len()).map(argument).collect();
         Inputs {
@@ -437,7 +440,7 @@ impl Dealer<'_> {
         }
     }
 
-    fn reals(&self, kind: Kind, random: &mut Random) -> Fill {
+    fn reals(&self, kind: RegionKind, random: &mut Random) -> Fill {
         let constant = self.constants.get(random.below(self.constants.len().max(1)));
         let constant = constant
             .filter(|it| it.0.is_float())
@@ -452,7 +455,7 @@ impl Dealer<'_> {
                 (constant - 1.0 - constant.abs() / 2.0, constant + 1.0 + constant.abs() / 2.0)
             }
             6 if self.roles.is_compared && !self.roles.divides => {
-                let (low, steps) = if kind == Kind::Value { (0.0, 1) } else { (-2.0, 4) };
+                let (low, steps) = if kind == RegionKind::Value { (0.0, 1) } else { (-2.0, 4) };
                 return Fill::Grid { low, step: 1.0, steps };
             }
             _ => (-4.0, 4.0),

@@ -11,7 +11,7 @@ const MAX_REGIONS: usize = 1024;
 const MAX_RECORD_BYTES: u64 = 4096;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum RegionKind {
     /// The bytes of an argument that is passed by value.
     Value,
     Buffer,
@@ -21,7 +21,7 @@ pub enum Kind {
 /// The first regions are the kernel's parameters, in order. The others are what pointers in them lead to.
 pub struct Region {
     pub name: String,
-    pub kind: Kind,
+    pub kind: RegionKind,
     /// The size of a value, or of each record of a buffer.
     pub stride: usize,
     pub declared: Option<Element>,
@@ -45,7 +45,7 @@ struct Sighting {
 }
 
 /// A number or pointer in each record of a region.
-pub struct Field {
+pub struct RegionField {
     pub region: usize,
     pub offset: usize,
     pub scalar: Scalar,
@@ -131,7 +131,11 @@ fn record(layout: &Layout) -> Option<(usize, Vec<(usize, Scalar)>)> {
 }
 
 /// The regions, and their fields in order of region and offset.
-pub fn find(function: &Function, parameters: &[Parameter], cfg: &Cfg) -> (Vec<Region>, Vec<Field>) {
+pub fn find(
+    function: &Function,
+    parameters: &[Parameter],
+    cfg: &Cfg,
+) -> (Vec<Region>, Vec<RegionField>) {
     let floats = float_bits(function);
     let meant = |value: Value| match function.ty(value) {
         ty if floats.contains(&value) => {
@@ -143,9 +147,9 @@ pub fn find(function: &Function, parameters: &[Parameter], cfg: &Cfg) -> (Vec<Re
     let region = |(index, (parameter, &value)): (usize, (&Parameter, &Value))| {
         let space = function.ty(value).space();
         let kind = match space {
-            None | Some(Space::Private) => Kind::Value,
-            Some(Space::Local) => Kind::Local,
-            Some(_) => Kind::Buffer,
+            None | Some(Space::Private) => RegionKind::Value,
+            Some(Space::Local) => RegionKind::Local,
+            Some(_) => RegionKind::Buffer,
         };
         let name =
             if parameter.name.is_empty() { format!("arg{index}") } else { parameter.name.clone() };
@@ -156,7 +160,7 @@ pub fn find(function: &Function, parameters: &[Parameter], cfg: &Cfg) -> (Vec<Re
             pointee: None,
         });
         let declared = Element::declared(&parameter.type_name)
-            .filter(|it| kind != Kind::Value || it.bytes() == parameter.size as usize);
+            .filter(|it| kind != RegionKind::Value || it.bytes() == parameter.size as usize);
         Region {
             name,
             kind,
@@ -295,7 +299,7 @@ impl Finder<'_> {
             let name = format!("{}.{offset}", holder.name);
             self.regions.push(Region {
                 name,
-                kind: Kind::Buffer,
+                kind: RegionKind::Buffer,
                 stride: 0,
                 declared: None,
                 record: None,
@@ -339,7 +343,7 @@ impl Finder<'_> {
 
 impl Region {
     /// Settles the stride, and gives the fields.
-    fn lay_out(&mut self, region: usize) -> Vec<Field> {
+    fn lay_out(&mut self, region: usize) -> Vec<RegionField> {
         let number = |ty: Type| Scalar::all().find(|scalar| scalar.ty == ty.element());
         let mut sightings: Vec<(Sighting, Scalar)> = Vec::new();
         for sighting in &self.sightings {
@@ -359,15 +363,20 @@ impl Region {
         sightings.sort_by_key(|(sighting, scalar)| {
             (sighting.pointee.is_none(), !scalar.ty.is_float(), scalar.bytes())
         });
-        let field =
-            |offset, scalar| Field { region, offset, scalar, pointee: None, values: Vec::new() };
+        let field = |offset, scalar| RegionField {
+            region,
+            offset,
+            scalar,
+            pointee: None,
+            values: Vec::new(),
+        };
         let has_pointers = sightings.iter().any(|(sighting, _)| sighting.pointee.is_some());
         let mut fields = Vec::new();
         match (self.kind, self.declared.filter(|_| !has_pointers)) {
-            (Kind::Value, Some(element)) => fields.extend(
+            (RegionKind::Value, Some(element)) => fields.extend(
                 (0..element.lanes).map(|lane| field(lane * element.scalar.bytes(), element.scalar)),
             ),
-            (Kind::Value, None) => {}
+            (RegionKind::Value, None) => {}
             (_, None)
                 if let Some((size, members)) = self.record.take().filter(|_| !has_pointers) =>
             {
@@ -393,7 +402,7 @@ impl Region {
                 } else {
                     let scalar = declared.map_or(likeliest, |element| element.scalar);
                     self.stride = scalar.bytes();
-                    fields.push(Field {
+                    fields.push(RegionField {
                         pointee: sightings.first().and_then(|it| it.0.pointee),
                         ..field(0, scalar)
                     });
@@ -403,10 +412,11 @@ impl Region {
         for (sighting, scalar) in sightings {
             let start = sighting.offset.rem_euclid(self.stride.max(1) as i64) as usize;
             let end = start + scalar.bytes();
-            let overlaps =
-                |field: &Field| field.offset < end && start < field.offset + field.scalar.bytes();
+            let overlaps = |field: &RegionField| {
+                field.offset < end && start < field.offset + field.scalar.bytes()
+            };
             if end <= self.stride && !fields.iter().any(overlaps) {
-                fields.push(Field { pointee: sighting.pointee, ..field(start, scalar) });
+                fields.push(RegionField { pointee: sighting.pointee, ..field(start, scalar) });
             }
             fields
                 .iter_mut()

@@ -4,7 +4,7 @@ use rustc_hash::FxHashSet;
 use unkern_ir::cfg::{Cfg, Loops};
 use unkern_ir::{Approximation, Def, Effects, Exit, Function, InstData, Op, Value};
 
-use super::regions::Field;
+use super::regions::RegionField;
 
 const MAX_CONSTANTS: usize = 32;
 /// A number that is masked to less than this may be anything, and still be a safe index.
@@ -58,7 +58,7 @@ fn passes_size(function: &Function, data: &InstData) -> bool {
 }
 
 /// For each value, the fields whose size shows in it.
-fn flows(function: &Function, cfg: &Cfg, fields: &[Field]) -> Vec<Fields> {
+fn flows(function: &Function, cfg: &Cfg, fields: &[RegionField]) -> Vec<Fields> {
     let mut flows = vec![0; function.value_count()];
     for (index, field) in fields.iter().enumerate().filter(|(_, field)| field.pointee.is_none()) {
         field.values.iter().for_each(|value| flows[value.as_u32() as usize] |= bit(index));
@@ -119,7 +119,7 @@ fn loop_conditions(function: &Function, cfg: &Cfg) -> FxHashSet<Value> {
 }
 
 /// The roles of each field.
-pub fn find(function: &Function, cfg: &Cfg, fields: &[Field]) -> Vec<Roles> {
+pub fn find(function: &Function, cfg: &Cfg, fields: &[RegionField]) -> Vec<Roles> {
     let (flows, conditions) = (flows(function, cfg, fields), loop_conditions(function, cfg));
     let mut roles = vec![Roles::default(); fields.len()];
     let mut mark = |value: Value, give: &dyn Fn(&mut Roles)| {

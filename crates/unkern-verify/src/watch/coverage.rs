@@ -91,13 +91,13 @@ pub struct Run {
 }
 
 /// Notes the outcomes of decisions.
-pub struct Recorder<'a> {
+pub struct CoverageRecorder<'a> {
     sites: &'a [Site],
     outcomes: Vec<u8>,
     deciders: Vec<Option<(WorkItem, u64)>>,
 }
 
-impl<'a> Recorder<'a> {
+impl<'a> CoverageRecorder<'a> {
     pub fn new(watched: &'a Watched) -> Self {
         let (sites, count) = (&watched.sites[..], watched.sites.len());
         Self { sites, outcomes: vec![0; count], deciders: vec![None; count] }
@@ -119,7 +119,7 @@ impl Decision {
     }
 }
 
-impl Observer for Recorder<'_> {
+impl Observer for CoverageRecorder<'_> {
     fn watches_accesses(&self) -> bool {
         false
     }
@@ -155,7 +155,7 @@ impl Watched<'_> {
     pub fn run(&self, inputs: &Inputs, step_limit: u64) -> Result<Run, Fault> {
         let (launch, mut memory) = inputs.load_for(self.program.module());
         let (settings, mut recorder) =
-            (Settings { step_limit, ..Settings::default() }, Recorder::new(self));
+            (Settings { step_limit, ..Settings::default() }, CoverageRecorder::new(self));
         let statistics =
             self.program.run_observed(&launch, &mut memory, &settings, &mut recorder)?;
         let deciders = std::mem::take(&mut recorder.deciders);

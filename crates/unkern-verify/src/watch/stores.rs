@@ -217,7 +217,7 @@ pub struct Stored {
 }
 
 /// Follows the loads and stores of a launch.
-pub struct Recorder<'a> {
+pub struct StoreRecorder<'a> {
     sites: &'a [Site],
     /// The address and the size of each object that is followed, in ascending order.
     objects: Vec<(u64, usize)>,
@@ -228,7 +228,7 @@ pub struct Recorder<'a> {
     loaded: Vec<Vec<Piece>>,
 }
 
-impl<'a> Recorder<'a> {
+impl<'a> StoreRecorder<'a> {
     pub fn new(sites: &'a [Site], memory: &Memory) -> Self {
         let objects: Vec<_> =
             memory.objects().iter().map(|it| (it.address, it.bytes().len())).collect();

@@ -186,6 +186,31 @@ fn what_has_no_meaning_makes_a_kernel_partial() {
 }
 
 #[test]
+fn list_reads_a_group_size_that_constants_give() {
+    let workshop = Workshop::new();
+    workshop.write(
+        "in.spvasm",
+        "OpCapability Addresses
+        OpCapability Kernel
+        OpMemoryModel Physical64 OpenCL
+        OpEntryPoint Kernel %k \"k\"
+        OpExecutionModeId %k LocalSizeId %eight %eight %one
+        %uint = OpTypeInt 32 0
+        %eight = OpConstant %uint 8
+        %one = OpConstant %uint 1
+        %void = OpTypeVoid
+        %type = OpTypeFunction %void
+        %k = OpFunction %void None %type
+        %start = OpLabel
+        OpReturn
+        OpFunctionEnd",
+    );
+    workshop.tool("spirv-as --target-env spv1.2 in.spvasm -o in.spv");
+    let records = unkern(&["list", &workshop.path("in.spv"), "--json"]).json_lines();
+    assert_eq!(records[0]["reqd_work_group_size"], serde_json::json!([8, 8, 1]));
+}
+
+#[test]
 fn a_module_without_kernels_is_explained() {
     let workshop = Workshop::new();
     workshop.tool(&format!("glslangValidator -V {ROOT}/corpus/shaders/textured.frag -o frag.spv"));

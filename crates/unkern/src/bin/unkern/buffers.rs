@@ -33,7 +33,7 @@ fn destination(text: &str) -> Result<(String, PathBuf), String> {
 }
 
 #[derive(Serialize)]
-struct Record<'a> {
+struct BufferRecord<'a> {
     name: &'a str,
     #[serde(rename = "type")]
     ty: String,
@@ -156,7 +156,7 @@ impl Buffers {
         if self.json {
             return write_json_line(
                 out,
-                &Record { name, ty: buffer.type_name(), values: Values(buffer), requires },
+                &BufferRecord { name, ty: buffer.type_name(), values: Values(buffer), requires },
             );
         }
         let mut values = buffer.values().enumerate().peekable();

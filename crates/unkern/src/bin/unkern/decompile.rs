@@ -43,7 +43,7 @@ pub struct Decompile {
 }
 
 #[derive(Serialize)]
-struct Record<'a> {
+struct SourceRecord<'a> {
     name: &'a str,
     /// What the source calls the kernel.
     identifier: &'a str,
@@ -129,10 +129,10 @@ impl Decompile {
 }
 
 /// A unit that has failed has no source, and its error for a gap.
-fn record<'a>(unit: &'a Unit, printed: &'a Printed) -> Record<'a> {
+fn record<'a>(unit: &'a Unit, printed: &'a Printed) -> SourceRecord<'a> {
     let gaps = printed.as_ref().map_or_else(|it| vec![it.to_string()], |it| it.gaps().to_vec());
     let lines = printed.iter().flat_map(Source::lines);
-    Record {
+    SourceRecord {
         name: unit.name(),
         identifier: printed.as_ref().map_or("", Source::identifier),
         code_object: unit.code_object(),

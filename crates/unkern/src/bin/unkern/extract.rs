@@ -30,7 +30,7 @@ pub struct Extract {
 }
 
 #[derive(Serialize)]
-struct Record {
+struct ObjectRecord {
     code_object: usize,
     target: String,
     path: String,
@@ -52,7 +52,12 @@ impl Extract {
                 let name = format!("{number:0digits$}-{}.{extension}", file_name(target));
                 let (path, target) =
                     (folder.write(&name, bytes)?.display().to_string(), target.to_owned());
-                records.push(Record { code_object: number, target, path, bytes: bytes.len() });
+                records.push(ObjectRecord {
+                    code_object: number,
+                    target,
+                    path,
+                    bytes: bytes.len(),
+                });
                 progress.step();
                 Ok(())
             });

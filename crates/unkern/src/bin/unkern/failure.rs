@@ -51,12 +51,7 @@ pub struct Failure {
 impl Failure {
     /// A file cannot be read, understood or written. `cause` starts with the place, if there is one.
     pub fn in_file(file: impl Display, cause: impl Display) -> Self {
-        Self {
-            status: Status::BadInput,
-            message: format!("{file}: {cause}"),
-            details: String::new(),
-            help: None,
-        }
+        Self::usage(format_args!("{file}: {cause}")).with_status(Status::BadInput)
     }
 
     /// An error of the library, which this file has caused.

@@ -43,7 +43,7 @@ pub struct Lift {
 }
 
 #[derive(Serialize)]
-struct Record {
+struct IrRecord {
     name: String,
     code_object: Option<usize>,
     arch: String,
@@ -79,11 +79,11 @@ impl Lift {
         Ok(report_gaps(&input, units.iter().map(|unit| unit.name()).zip(gaps)))
     }
 
-    fn record(&self, unit: &Unit, ir: &Ir) -> Record {
+    fn record(&self, unit: &Unit, ir: &Ir) -> IrRecord {
         let is_whole = !unit.is_kernel() && self.select.patterns.is_empty();
         let name = if is_whole { ir.functions().next().unwrap_or_default() } else { unit.name() };
         let gaps = ir.gaps();
-        Record {
+        IrRecord {
             name: name.to_owned(),
             code_object: unit.code_object(),
             arch: ir.arch().to_owned(),

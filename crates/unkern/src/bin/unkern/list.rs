@@ -13,7 +13,7 @@ use crate::select::Select;
 use crate::terminal::write_json_line;
 use unkern::spirv::Interface;
 use unkern::text::{Escaped, counted};
-use unkern::{Format, Function, Module, Parameter, Target, Unit};
+use unkern::{Format, Function, Module, Parameter, Resources, Target, Unit};
 
 /// List kernels, with their arguments and their use of registers and memory
 #[derive(clap::Args)]
@@ -36,7 +36,7 @@ pub struct List {
 
 /// What the input does not say is `null`.
 #[derive(Serialize)]
-struct Record<'a> {
+struct KernelRecord<'a> {
     name: &'a str,
     /// The C++ signature, if the name is mangled.
     demangled: Option<String>,
@@ -45,15 +45,9 @@ struct Record<'a> {
     /// `arch` with its feature settings.
     target: &'a str,
     code_object_version: Option<u16>,
-    wave_size: Option<u32>,
-    code_bytes: Option<u64>,
-    sgprs: Option<u32>,
-    vgprs: Option<u32>,
-    agprs: Option<u32>,
-    local_bytes: Option<u32>,
-    private_bytes: Option<u32>,
-    reqd_work_group_size: Option<[u32; 3]>,
-    arguments: Option<Vec<ArgumentRecord>>,
+    #[serde(flatten)]
+    resources: Resources,
+    arguments: Option<Vec<Parameter>>,
 }
 
 /// A function of a program in machine code.
@@ -66,18 +60,6 @@ struct PlacedRecord<'a> {
     section: &'a str,
     code_bytes: Option<u64>,
     has_symbol: bool,
-}
-
-#[derive(Serialize)]
-struct ArgumentRecord {
-    name: Option<String>,
-    #[serde(rename = "type")]
-    type_name: Option<String>,
-    kind: &'static str,
-    address_space: Option<&'static str>,
-    qualifiers: Vec<&'static str>,
-    offset: Option<u32>,
-    size: u32,
 }
 
 /// A heading, and the functions that stand under it.
@@ -171,7 +153,7 @@ impl<'a> Table<'a> {
         self.rows.iter().try_for_each(|&(unit, function)| {
             let Function { name, address, section, code_bytes, has_symbol, .. } = function;
             if unit.is_kernel() || address.is_none() {
-                return write_json_line(out, &Record::new(unit, name));
+                return write_json_line(out, &KernelRecord::new(unit, name));
             }
             let (demangled, arch, section) =
                 (function.demangled(), unit.arch(), section.unwrap_or(""));
@@ -222,15 +204,8 @@ fn write_kernel(out: &mut impl Write, unit: &Unit) -> io::Result<()> {
     writeln!(out, "  {}", Escaped(&unit.signature()))
 }
 
-impl<'a> Record<'a> {
+impl<'a> KernelRecord<'a> {
     fn new(unit: &'a Unit, name: &'a str) -> Self {
-        let resources = unit.resources();
-        let argument = |it: Parameter| {
-            let Parameter {
-                name, type_name, address_space, qualifiers, size, kind, offset, ..
-            } = it;
-            ArgumentRecord { name, type_name, kind, address_space, qualifiers, offset, size }
-        };
         Self {
             name,
             demangled: unit.demangled().filter(|_| unit.is_kernel()),
@@ -238,15 +213,8 @@ impl<'a> Record<'a> {
             arch: unit.arch(),
             target: &unit.target().id,
             code_object_version: unit.target().code_object_version,
-            wave_size: resources.wave_size,
-            code_bytes: resources.code_bytes,
-            sgprs: resources.sgprs,
-            vgprs: resources.vgprs,
-            agprs: resources.agprs,
-            local_bytes: resources.local_bytes,
-            private_bytes: resources.private_bytes,
-            reqd_work_group_size: resources.group_size,
-            arguments: unit.parameters().map(|all| all.into_iter().map(argument).collect()),
+            resources: unit.resources(),
+            arguments: unit.parameters(),
         }
     }
 }

@@ -84,7 +84,7 @@ fn route(name: &str) -> Result<Route, String> {
 }
 
 #[derive(Serialize)]
-struct Record<'a> {
+struct VerdictRecord<'a> {
     name: &'a str,
     arch: &'a str,
     verdict: String,
@@ -250,7 +250,7 @@ impl Verify {
             let coverage = (coverage * 1e4).floor() / 1e4;
             return write_json_line(
                 out,
-                &Record {
+                &VerdictRecord {
                     name,
                     arch,
                     verdict: verdict.to_string(),

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::OnceLock;
 
 use rustc_hash::FxHashMap;
-use unkern_ir::{self as ir, Keyword, Linkage, Module, Op};
+use unkern_ir::{self as ir, Keyword, Linkage, Module};
 
 use super::{Executable, Frontend, LiftOptions, MachineCode, Scope, no_machine_code};
 use crate::describe::qualifiers;
@@ -86,11 +86,7 @@ impl IrModule {
             if std::mem::replace(&mut is_reached[index], true) {
                 continue;
             }
-            let function = &all[index];
-            pending.extend(function.insts.values().filter_map(|inst| match inst.op {
-                Op::FunctionAddress { name } => self.functions.get(function.symbol(name)),
-                _ => None,
-            }));
+            pending.extend(ir::part::symbols(&all[index]).filter_map(|it| self.functions.get(it)));
         }
         let others = (0..all.len()).filter(|&it| is_reached[it] && it != kernel);
         let mut functions: Vec<ir::Function> =
