@@ -231,6 +231,8 @@ pub struct Function {
     /// The undefined value of each type is under `None`.
     pub(crate) interned: FxHashMap<(Type, Option<Bits>), Value>,
     pub(crate) memo: Memo,
+    /// The blocks and instructions, after [`pack`](Self::pack).
+    pub(crate) packed: Option<Box<crate::pack::Packed>>,
     /// The ops of all instructions, those in no block too.
     pub(crate) made: OpSet,
     symbols: PrimaryMap<Symbol, String>,
@@ -260,6 +262,7 @@ impl Function {
             constants: Vec::new(),
             interned: FxHashMap::default(),
             memo: Memo::default(),
+            packed: None,
             made: OpSet::EMPTY,
             symbols: PrimaryMap::new(),
             symbols_by_text: FxHashMap::default(),
@@ -373,12 +376,31 @@ impl Function {
     /// Compacts it and gives back its spare memory and its indices, for when it waits among many others.
     pub fn shrink(&mut self) {
         self.compact();
+        self.drop_unused_symbols();
         self.insts.shrink_to_fit();
         self.values.shrink_to_fit();
         self.blocks.shrink_to_fit();
         self.constants.shrink_to_fit();
         (self.interned, self.symbols_by_text) = Default::default();
         self.blocks.values_mut().for_each(|block| block.insts.shrink_to_fit());
+    }
+
+    fn drop_unused_symbols(&mut self) {
+        let (mut old, mut renumbered) = (std::mem::take(&mut self.symbols), SecondaryMap::new());
+        let mut keep = |symbol: &mut Symbol| {
+            let new: &mut Option<Symbol> = &mut renumbered[*symbol];
+            *symbol =
+                *new.get_or_insert_with(|| self.symbols.push(std::mem::take(&mut old[*symbol])));
+        };
+        self.insts.values_mut().filter_map(|it| it.op.symbol_mut()).for_each(&mut keep);
+        self.names.values_mut().for_each(&mut keep);
+        let exits = self.blocks.values_mut().map(|it| &mut it.exit_origin);
+        for origin in self.insts.values_mut().map(|it| &mut it.origin).chain(exits) {
+            if let Origin::Line { file, .. } = origin {
+                keep(file);
+            }
+        }
+        self.symbols.shrink_to_fit();
     }
 
     pub fn intern_symbol(&mut self, text: &str) -> Symbol {

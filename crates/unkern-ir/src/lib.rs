@@ -16,6 +16,7 @@ pub mod lowering;
 mod module;
 mod oddities;
 pub mod opencl;
+mod pack;
 pub mod part;
 pub mod printf;
 mod properties;

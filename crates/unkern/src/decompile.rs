@@ -142,7 +142,12 @@ impl Unit<'_> {
             };
             // These stages need no other function, and leave far less IR.
             let prepare = |part: &mut ir::Module| {
-                note(advance(part, Stage::Memory, &options.passes).expect("a lifter names a stage"))
+                note(
+                    advance(part, Stage::Memory, &options.passes).expect("a lifter names a stage"),
+                );
+                if matches!(self.scope, Scope::Program) {
+                    part.functions.iter_mut().for_each(Function::pack);
+                }
             };
             let lifted = |is_retry: bool| {
                 early.lock().expect("nothing panics with this lock").clear();
@@ -180,6 +185,7 @@ impl Unit<'_> {
             let rule_counts = advance(&mut module, Stage::LAST, &options.passes)?;
             finish(&mut module);
             module.globals.iter().for_each(ir::Global::pay_for_padding);
+            let identifier = single.map(|name| c_identifier(&module, &name));
             let first = module.functions.first();
             let printed = match first.and_then(|it| Some((it, it.kernel.as_ref()?))) {
                 Some((function, kernel)) => print_kernel(&module, function, kernel),
@@ -188,11 +194,7 @@ impl Unit<'_> {
                 }
                 None => print_program(&module),
             };
-            Ok(Source {
-                printed,
-                rule_counts,
-                identifier: single.map(|name| c_identifier(&module, &name)),
-            })
+            Ok(Source { printed, rule_counts, identifier })
         };
         match guard::caught(|| print(lifted(false)?)) {
             Err(error) if error.kind() == ErrorKind::Internal && !self.is_kernel() => {

@@ -58,7 +58,12 @@ impl<'a> Unit<'a> {
     pub(crate) fn lifted(&self, options: LiftOptions) -> Result<ir::Module> {
         let module = self.frontend.lift(&self.scope, options)?;
         for function in &module.functions {
-            check_size(&function.name, function.insts.len() as u64, MAX_FUNCTION_OPS, "ops of IR")?;
+            check_size(
+                &function.name,
+                function.inst_count() as u64,
+                MAX_FUNCTION_OPS,
+                "ops of IR",
+            )?;
         }
         Ok(module)
     }

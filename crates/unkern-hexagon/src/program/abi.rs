@@ -1,5 +1,7 @@
 //! Describes Hexagon's calls, its file and its functions' graphs to the shared recoveries.
 
+use std::sync::Arc;
+
 use unkern_ir::work;
 use unkern_passes::recover::{Abi, Call, Callee, Environment, Graph, Registers, Role, Successor};
 
@@ -104,7 +106,7 @@ impl Body {
 /// `pointed` has the addresses that code or data mention, in order.
 pub(super) fn graphs(
     image: &Image,
-    routines: &[Routine],
+    routines: &[Arc<Routine>],
     addresses: &[u32],
     pointed: &[u32],
 ) -> Vec<Graph> {

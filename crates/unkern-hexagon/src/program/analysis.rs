@@ -23,7 +23,8 @@ use crate::{Image, library};
 
 pub(super) struct Whole<'a> {
     pub scene: Scene<'a>,
-    pub routines: Arc<[Routine<'a>]>,
+    /// Lifting the whole program takes them, once all are surveyed, to free each when it is done.
+    pub routines: Vec<Arc<Routine<'a>>>,
     /// The index of each of them by its name in the module.
     pub by_name: FxHashMap<String, usize>,
     /// For each, whether it only saves or restores registers, and all its calls are folded away.
@@ -78,7 +79,7 @@ impl<'a> Whole<'a> {
     /// With `is_eager`, all routines are surveyed at once.
     pub fn new(scene: Scene<'a>, found: &Found<'a>, is_eager: bool) -> Self {
         let (image, Found { routines, pointed, .. }) = (scene.image, found);
-        let is_spill = |it: &Routine| {
+        let is_spill = |it: &Arc<Routine>| {
             image.spill(Callee::Routine(it.address)).is_some()
                 && pointed.binary_search(&it.address).is_err()
         };
@@ -99,8 +100,9 @@ impl<'a> Whole<'a> {
         let is_whole = image.is_relocatable()
             && image.symbol("main").is_some()
             && !pointed.iter().any(|&it| image.is_imported(it));
-        let is_folded =
-            |(routine, is_spill): (&Routine, bool)| is_spill && !called.contains(&routine.address);
+        let is_folded = |(routine, is_spill): (&Arc<Routine>, bool)| {
+            is_spill && !called.contains(&routine.address)
+        };
         let mut whole = Self {
             scene,
             routines: routines.clone(),
@@ -135,7 +137,7 @@ impl<'a> Whole<'a> {
     }
 
     fn note_import_results(&mut self) {
-        for (index, Routine { body, .. }) in self.routines.iter().enumerate() {
+        for (index, body) in self.routines.iter().map(|it| &it.body).enumerate() {
             for way in body.ways() {
                 if let Some(Callee::Import(address)) = way.callee() {
                     *self.import_results.entry(address).or_default() |=
@@ -172,7 +174,7 @@ impl<'a> Whole<'a> {
     pub fn pointed_convention(&self) -> Convention {
         *self.pointed_convention.get_or_init(|| {
             let targets =
-                (0..self.routines.len()).filter(|&it| self.conventions.routines[it].is_pointed_to);
+                (0..self.addresses.len()).filter(|&it| self.conventions.routines[it].is_pointed_to);
             targets.map(|it| self.surveyed(it)).fold(self.conventions.pointed, |all, it| {
                 Convention {
                     stack_bytes: all.stack_bytes.max(it.stack_bytes),
@@ -189,9 +191,8 @@ impl<'a> Whole<'a> {
             let calls = callers.iter().flat_map(|&it| &self.surveyed(it).calls);
             calls.filter(|it| it.0 == callee).map(|it| it.1).max().unwrap_or(0)
         };
-        let direct =
-            most(&self.conventions.callers[index], Callee::Routine(self.routines[index].address));
-        let indirect = || most(&self.conventions.callers[self.routines.len()], Callee::Pointer);
+        let direct = most(&self.conventions.callers[index], Callee::Routine(self.addresses[index]));
+        let indirect = || most(&self.conventions.callers[self.addresses.len()], Callee::Pointer);
         match self.conventions.routines[index].is_pointed_to {
             true => direct.max(*self.bytes_through_pointers.get_or_init(indirect)),
             false => direct,

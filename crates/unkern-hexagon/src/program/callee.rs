@@ -62,7 +62,7 @@ impl Image<'_> {
         let (mut last, mut stores, mut loads, mut leaves) = (0, false, false, false);
         for packet in self.packets(address).take(MAX_SPILL_PACKETS) {
             let mut end = None;
-            for instruction in packet.instructions.iter().filter(|it| !it.is("A2_nop")) {
+            for instruction in packet.instructions.iter().filter(|it| !it.entry.is_nop) {
                 (!instruction.is_conditional()).then_some(())?;
                 let ends_frame = instruction.opcode().syntax.contains("dealloc");
                 leaves |= ends_frame;
@@ -104,7 +104,7 @@ fn spilled_pair(instruction: &Instruction) -> Option<u8> {
 
 /// Whether an instruction may be part of a routine that saves or restores registers.
 pub(super) fn may_spill(instruction: &Instruction) -> bool {
-    instruction.is("A2_nop")
+    instruction.entry.is_nop
         || instruction.flow() == Some(Flow::Return)
         || spilled_pair(instruction).is_some()
         || instruction.opcode().name.ends_with("_deallocframe")

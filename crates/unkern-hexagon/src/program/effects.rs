@@ -76,10 +76,6 @@ fn cells(register: Register) -> Cells {
     }
 }
 
-fn all_cells(registers: impl Iterator<Item = Register>) -> Cells {
-    registers.fold(0, |all, it| all | cells(it))
-}
-
 fn arguments(cells: Cells) -> Registers {
     cells as Registers & ARGUMENTS
 }
@@ -93,34 +89,49 @@ fn members(arguments: Registers) -> impl Iterator<Item = usize> {
     rests.take_while(|&it| it != 0).map(|it| it.trailing_zeros() as usize)
 }
 
-/// The operands that it reads as `.new`, or those that it reads as they were before the packet.
-fn operands(instruction: &Instruction, are_new: bool) -> Registers {
-    if instruction.producers[0].is_none() {
-        return if are_new {
-            0
-        } else {
-            arguments(all_cells(instruction.registers(Access::Write)))
-        };
+/// The cells that an instruction's operands name.
+#[derive(Clone, Copy, Default)]
+struct Named {
+    read: Cells,
+    written: Cells,
+    /// What it reads as it was before the packet, and what as `.new`.
+    old: Registers,
+    new: Registers,
+}
+
+impl Named {
+    fn of(instruction: &Instruction) -> Self {
+        let (mut all, opcode) = (Self::default(), instruction.opcode());
+        for (index, slot) in opcode.slots.iter().enumerate() {
+            let Some(own) = instruction.register(index).map(cells) else { continue };
+            let read = if slot.access == Access::Write { 0 } else { own };
+            let is_new = instruction.producers[0].is_some() && index == opcode.new.into();
+            *(if is_new { &mut all.new } else { &mut all.old }) |= arguments(read);
+            all.read |= read;
+            all.written |= if slot.access == Access::Read { 0 } else { own };
+        }
+        all
     }
-    let read = instruction
-        .operands()
-        .filter(|it| it.access != Access::Write && it.producer.is_some() == are_new);
-    arguments(all_cells(read.filter_map(|it| {
-        if let crate::Value::Register(own) = it.value { Some(own) } else { None }
-    })))
+}
+
+pub(super) fn summarise(packet: &Packet) -> (PacketEffects, Habits) {
+    let mut named = [Named::default(); 5];
+    named.iter_mut().zip(&packet.instructions).for_each(|(named, it)| *named = Named::of(it));
+    (PacketEffects::of(packet, &named), Habits::of(packet, &named))
 }
 
 impl PacketEffects {
-    pub fn of(packet: &Packet) -> Self {
+    fn of(packet: &Packet, named: &[Named]) -> Self {
         let (mut all, mut written) = (Self::default(), [0; 5]);
-        for (instruction, own) in packet.instructions.iter().zip(&mut written) {
-            let cells = all_cells(instruction.writes());
+        for ((instruction, named), own) in packet.instructions.iter().zip(named).zip(&mut written) {
+            let implicit = instruction.opcode().implicit_writes.iter();
+            let cells = implicit.fold(named.written, |all, &it| all | cells(it));
             (*own, all.writes) = (arguments(cells), all.writes | cells);
         }
-        for (instruction, writes) in packet.instructions.iter().zip(written) {
-            let (reads, opcode) = (operands(instruction, false), instruction.opcode());
+        for ((instruction, named), writes) in packet.instructions.iter().zip(named).zip(written) {
+            let (reads, opcode) = (named.old, instruction.opcode());
             all.stores |= opcode.may_store();
-            all.passed_on |= operands(instruction, true);
+            all.passed_on |= named.new;
             if writes & RESULTS != 0 {
                 all.leaves_pair =
                     Some(writes & RESULTS == RESULTS && !opcode.syntax.contains("combine"));
@@ -193,13 +204,20 @@ impl Habits {
         self.uses_status |= packet.uses_status;
     }
 
-    pub fn of(packet: &Packet) -> Self {
-        let own = packet.instructions.iter().filter(|it| !it.entry.is_extender && !it.is("A2_nop"));
+    fn of(packet: &Packet, named: &[Named]) -> Self {
+        // The general registers below the stack pointer, and the predicates.
+        const PLAIN: Cells = ((1 << SP) - 1) | 0xff << 32;
+        let own = packet
+            .instructions
+            .iter()
+            .zip(named)
+            .filter(|it| !it.0.entry.is_extender && !it.0.entry.is_nop);
         let mut habits = Self { is_bundled: own.clone().count() > 1, ..Self::default() };
-        for instruction in own {
+        let is_telling = |it: &(&Instruction, &Named)| {
+            it.0.entry.shows_habit || (it.1.read | it.1.written) & !PLAIN != 0
+        };
+        for (instruction, &Named { read, written, .. }) in own.filter(is_telling) {
             let opcode = instruction.opcode();
-            let written = all_cells(instruction.registers(Access::Read));
-            let read = all_cells(instruction.registers(Access::Write));
             let has = |cells: Cells, cell: Cell| cells >> cell.0 & 1 != 0;
             let is_frame = || opcode.syntax.contains("alloc");
             if opcode.name.ends_with("_allocframe") {

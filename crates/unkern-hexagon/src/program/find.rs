@@ -34,7 +34,7 @@ pub(super) struct Routine<'a> {
 
 pub(super) struct Found<'a> {
     /// In order of address.
-    pub routines: Arc<[Routine<'a>]>,
+    pub routines: Vec<Arc<Routine<'a>>>,
     /// The addresses in the immediates of all that decodes, and in sections of data.
     pub mentions: Vec<Mention>,
     /// Those, and the ones that data among the code holds, in order.
@@ -108,7 +108,7 @@ pub(super) fn find<'a>(image: &'a Image<'a>, scene: &Scene, given: &[u32]) -> Fo
     let Finder { symbols, bodies, pointed, .. } = finder;
     let routine =
         |(address, body)| Routine { address, symbol: symbols.get(&address).copied(), body };
-    Found { routines: bodies.into_iter().map(routine).collect(), mentions, pointed }
+    Found { routines: bodies.into_iter().map(routine).map(Arc::new).collect(), mentions, pointed }
 }
 
 impl Finder<'_, '_> {
@@ -124,8 +124,13 @@ impl Finder<'_, '_> {
         };
         let wanted =
             Vec::from_iter(Opcode::all().iter().filter(is_wanted).map(|it| (it.mask, it.bits)));
-        let may_matter =
-            |word: &[u8; 4]| wanted.iter().any(|it| u32::from_le_bytes(*word) & it.0 == it.1);
+        let may_start_so =
+            |top: usize| wanted.iter().any(|it| top as u32 & it.0 >> 24 == it.1 >> 24);
+        let by_top_byte: [bool; 256] = std::array::from_fn(may_start_so);
+        let may_matter = |word: &[u8; 4]| {
+            by_top_byte[usize::from(word[3])]
+                && wanted.iter().any(|it| u32::from_le_bytes(*word) & it.0 == it.1)
+        };
         let decode = |offset: usize, packet: &mut Packet| {
             image
                 .decoder
@@ -141,7 +146,7 @@ impl Finder<'_, '_> {
                 let own = packet.instructions.iter().filter(|it| it.flow() == Some(Flow::Call));
                 calls.extend(own.filter_map(|it| Some((it.target()?, before))));
             }
-            before.rotate_right(1);
+            before.copy_within(..LEAST_RUN - 1, 1);
             (before[0], offset) = (Some(offset as u32), offset + size);
         }
         calls.sort_unstable_by_key(|it| it.0);
@@ -174,7 +179,7 @@ impl Finder<'_, '_> {
         let before = |words: u32| address.wrapping_sub(4 * words);
         let words = (1..=MAX_PACKET_BYTES as u32 / 4).find(|&it| ends_packet(before(it + 1)));
         let is_closed = |it: Outline| it.is_padding || it.branches().any(|it| !it.is_conditional);
-        own.habits.has_frame
+        own.makes_frame
             || (ends_packet(before(1))
                 && words.and_then(|it| image.outline(before(it))).is_none_or(is_closed))
     }
@@ -238,7 +243,7 @@ impl Finder<'_, '_> {
                 address >= tried_up_to
                     && !packet.is_padding
                     && (follows_code
-                        || packet.habits.has_frame
+                        || packet.makes_frame
                         || (self.pointed.binary_search(&address).is_ok()
                             && self.may_start(address)))
             };

@@ -1,6 +1,7 @@
 //! Follows a function's packets from its start, and gives the graph of their runs.
 
 use std::collections::BTreeMap;
+use std::collections::hash_map::Entry;
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
@@ -10,7 +11,7 @@ use unkern_passes::recover::{Callee, RegisterEffects};
 use super::Block;
 use super::abi::Cells;
 use super::effects::{Habits, PacketEffects, Tally};
-use super::outline::Outline;
+use super::outline::{Outline, Summary};
 use super::switch::Switch;
 use crate::library::Spill;
 use crate::{Flow, Image};
@@ -86,8 +87,8 @@ struct Step {
     end: u32,
     is_leader: bool,
     effects: PacketEffects,
-    /// Empty if it only goes on to the next.
-    ways: SmallVec<[Way; 2]>,
+    /// Its part of a list of all. It is empty if the packet only goes on to the next.
+    ways: Range<u32>,
 }
 
 impl Way {
@@ -112,54 +113,65 @@ impl Body {
         let mut seen = FxHashMap::with_capacity_and_hasher(likely, Default::default());
         let (mut steps, mut habits) = (Vec::<Step>::with_capacity(likely), Habits::default());
         let mut work = vec![(bounds.start, LoopStarts::default(), true)];
-        // The packet that the last one runs into, which has been looked up already.
-        let mut ahead = None;
+        let mut all_ways = Vec::with_capacity(likely);
         while let Some((address, mut loops, is_leader)) = work.pop() {
-            let outline = ahead.take();
-            if let Some(&index) = seen.get(&address) {
-                let step: &mut Step = &mut steps[index];
-                step.is_leader = true;
+            let first = all_ways.len() as u32;
+            let Entry::Vacant(unseen) = seen.entry(address) else {
+                let index: u32 = seen[&address];
+                steps[index as usize].is_leader = true;
                 continue;
-            }
-            let Some(packet) = outline.or_else(|| image.outline(address)) else { continue };
-            habits.add(&packet.habits);
-            let end = packet.end(address);
-            let is_quiet = packet.branches().next().is_none()
-                && packet.ends_loop == [false; 2]
-                && !packet.leaves_exception;
-            if is_quiet && bounds.contains(&end) {
-                ahead = image.outline(end);
-            }
-            let mut ways = if ahead.is_some() {
-                SmallVec::new()
-            } else {
-                tracer.ways(address, &packet, loops)
             };
+            let visit = |it: &Summary| {
+                unseen.insert(steps.len() as u32);
+                habits.add(&it.habits);
+                let end = it.outline.end(address);
+                steps.push(Step {
+                    address,
+                    end,
+                    is_leader,
+                    effects: it.effects,
+                    ways: first..first,
+                });
+                it.outline
+            };
+            let Some(packet) = image.with_summary(address, visit) else {
+                // Only what a packet runs into has not been checked before.
+                if let Some(before) = steps.last_mut().filter(|_| !is_leader) {
+                    let is_end = image.stored(address).is_empty();
+                    all_ways.push(Way::to(if is_end {
+                        Next::Nowhere
+                    } else {
+                        Next::Lost(address)
+                    }));
+                    before.ways.end += 1;
+                }
+                continue;
+            };
+            let (end, ends_loop) = (packet.end(address), packet.ends_loop != [false; 2]);
+            let may_leave = packet.branches().next().is_some() || packet.leaves_exception;
+            let ways = (may_leave || ends_loop || !bounds.contains(&end))
+                .then(|| tracer.ways(address, &packet, loops));
             for (start, distance) in loops.iter_mut().zip(packet.loop_starts) {
                 *start = distance.map(|it| address.wrapping_add(it)).or(*start);
             }
-            if matches!(ways[..], [Way { action: Action::None, to: Next::Inside(to) }] if to == end)
-                && packet.ends_loop == [false; 2]
-            {
-                ways.clear();
-            }
-            if ways.is_empty() {
+            let only_goes_on = |ways: &[Way]| matches!(*ways, [Way { action: Action::None, to: Next::Inside(to) }] if to == end);
+            let Some(ways) = ways.filter(|it| ends_loop || !only_goes_on(it)) else {
                 work.push((end, loops, false));
-            } else {
-                let cases = switches.get(&address).into_iter().flat_map(|it| &it.targets).copied();
-                work.extend(
-                    ways.iter().filter_map(Way::inside).chain(cases).map(|to| (to, loops, true)),
-                );
-            }
-            seen.insert(address, steps.len());
-            steps.push(Step { address, end, is_leader, effects: packet.effects, ways });
+                continue;
+            };
+            let cases = switches.get(&address).into_iter().flat_map(|it| &it.targets).copied();
+            work.extend(
+                ways.iter().filter_map(Way::inside).chain(cases).map(|to| (to, loops, true)),
+            );
+            all_ways.extend_from_slice(&ways);
+            steps.last_mut().expect("it was just added").ways.end = all_ways.len() as u32;
         }
         // What a packet runs into is a leader, unless it is the next step.
         let runs = steps.chunk_by(|before, step| before.ways.is_empty() && !step.is_leader);
         let node = |run: &[Step]| {
             let (mut tally, last) = (Tally::default(), &run[run.len() - 1]);
             run.iter().for_each(|it| tally.add(&it.effects));
-            let ways = match &last.ways[..] {
+            let ways = match &all_ways[last.ways.start as usize..last.ways.end as usize] {
                 [] => SmallVec::from_slice(&[Way::to(Next::Inside(last.end))]),
                 ways => SmallVec::from_slice(ways),
             };
@@ -171,9 +183,9 @@ impl Body {
                 writes: tally.writes,
             }
         };
-        let mut nodes = Vec::with_capacity(steps.iter().filter(|it| it.is_leader).count());
-        nodes.extend(runs.map(node));
-        nodes.sort_unstable_by_key(|it| it.start);
+        let mut runs = Vec::from_iter(runs);
+        runs.sort_unstable_by_key(|it| it[0].address);
+        let nodes = runs.into_iter().map(node).collect();
         let end = steps.iter().map(|it| it.end).max().unwrap_or(bounds.start);
         Self { nodes, switches, end, habits, saved_bytes: tracer.saved_bytes }
     }
@@ -287,7 +299,7 @@ impl Tracer<'_> {
         let address = self.image.skip_padding(end, self.bounds.end);
         match self.image.outline(address) {
             _ if address == self.bounds.end => Next::Nowhere,
-            Some(next) if !(is_call && next.habits.has_frame) => Next::Inside(end),
+            Some(next) if !(is_call && next.makes_frame) => Next::Inside(end),
             None if self.image.word(address).is_some_and(|it| it != 0) => Next::Lost(address),
             _ => Next::Nowhere,
         }

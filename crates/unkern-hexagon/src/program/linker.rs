@@ -134,8 +134,8 @@ impl Whole<'_> {
                 )),
             }
         }
-        let first = self.routines.iter().zip(&self.is_folded).find(|it| !it.1);
-        let first = first.map(|it| &self.data.symbols[&it.0.address].0);
+        let first = self.addresses.iter().zip(&self.is_folded).find(|it| !it.1);
+        let first = first.map(|it| &self.data.symbols[it.0].0);
         for function in module.functions.iter_mut().filter(|it| Some(&it.name) == first) {
             gaps.iter().for_each(|gap| function.add_gap(gap));
         }

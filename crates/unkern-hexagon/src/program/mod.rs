@@ -30,7 +30,7 @@ mod switch;
 mod ways;
 
 use std::ops::RangeInclusive;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use unkern_ir::Module;
@@ -91,7 +91,7 @@ impl<'a> Program<'a> {
 
     /// In order of address. The other methods take indices into this list.
     pub fn functions(&self) -> Vec<Function> {
-        let function = |it: &Routine| Function {
+        let function = |it: &Arc<Routine>| Function {
             name: it.name(self.image),
             address: it.address,
             size: it.body.end - it.address,

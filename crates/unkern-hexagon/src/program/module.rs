@@ -1,7 +1,7 @@
 //! Puts a file's functions, helpers, imports and data together in a module.
 
 use std::collections::BTreeSet;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use unkern_ir::part::{self, symbols};
 use unkern_ir::work;
@@ -12,6 +12,7 @@ use unkern_passes::recover::check_results;
 
 use super::abi::ABI;
 use super::calls::SYSTEM_CALL;
+use super::find::Routine;
 use super::lift::{STATUS, buffer_name};
 use super::mention::Mention;
 use super::routine::Finished;
@@ -42,9 +43,10 @@ pub(super) fn own_names() -> Names {
 
 impl Whole<'_> {
     /// All the functions and data.
-    pub(super) fn program(&self, prepare: Prepare) -> Module {
-        let indices = Vec::from_iter((0..self.routines.len()).filter(|&it| !self.is_folded[it]));
-        let mut defined = self.define(&indices, false, prepare);
+    pub(super) fn program(mut self, prepare: Prepare) -> Module {
+        let routines = std::mem::take(&mut self.routines).into_iter().enumerate();
+        let mut defined =
+            self.define(routines.filter(|it| !self.is_folded[it.0]).collect(), false, prepare);
         let (Definitions { functions, mentions, used, .. }, mut module) =
             (&mut defined, self.empty());
         let gap = |gap| functions.iter_mut().take(1).for_each(|it| it.add_gap(&gap));
@@ -60,7 +62,8 @@ impl Whole<'_> {
 
     /// The routines with these indices, which rise. All else is declared, but for literals and helpers.
     pub(super) fn part(&self, chosen: &[usize], prepare: Prepare) -> Module {
-        let (mut defined, mut module) = (self.define(chosen, true, prepare), self.empty());
+        let routines = chosen.iter().map(|&it| (it, self.routines[it].clone())).collect();
+        let (mut defined, mut module) = (self.define(routines, true, prepare), self.empty());
         let mut gaps = Vec::new();
         let exposed = defined.functions.iter().flat_map(part::exposed).map(str::to_owned).collect();
         module.globals = self.data.references(&defined.mentions, &exposed, |gap| gaps.push(gap));
@@ -99,33 +102,36 @@ impl Whole<'_> {
     }
 
     /// In a part, every function is exported, as its callers may be left out.
-    fn define(&self, indices: &[usize], is_part: bool, prepare: Prepare) -> Definitions {
+    fn define(
+        &self,
+        routines: Vec<(usize, Arc<Routine>)>,
+        is_part: bool,
+        prepare: Prepare,
+    ) -> Definitions {
         let used = Mutex::new(BTreeSet::new());
-        let finished = work::map_in_parallel(0..indices.len(), |at| {
-            let mut finished = self.finish(indices[at]);
-            let names = BTreeSet::from_iter(symbols(&finished.function));
+        let indices = Vec::from_iter(routines.iter().map(|it| it.0));
+        // A large list is filled in place, and has room for declarations, so that it is never copied.
+        let mut functions = Vec::with_capacity(2 * routines.len());
+        functions.resize_with(routines.len(), || Function::new(""));
+        let parts = routines.into_iter().zip(&mut functions);
+        let finished = work::map_in_parallel(parts, |((index, routine), place)| {
+            let (function, mut finished) = self.finish(index, &routine);
+            let names = BTreeSet::from_iter(symbols(&function));
             used.lock()
                 .expect("nothing panics with this lock")
                 .extend(names.into_iter().map(str::to_owned));
-            let function =
-                if is_part { part::exported(finished.function) } else { finished.function };
+            let function = if is_part { part::exported(function) } else { function };
             let mut alone = Module { functions: vec![function], ..self.empty() };
             prepare(&mut alone);
-            finished.function =
-                alone.functions.pop().expect("the early passes keep their function");
+            *place = alone.functions.pop().expect("the early passes keep their function");
             finished.mentions.shrink_to_fit();
-            // The list of results is copied as it is put in order.
-            Box::new(finished)
+            finished
         });
         let has_floats = finished.iter().any(|it| it.events.contains(&Event::Floats));
-        let (mut functions, mut all_mentions, mut all_results) =
-            (Vec::with_capacity(finished.len()), Vec::new(), Vec::with_capacity(finished.len()));
-        let mut status_users = Vec::new();
-        for one in finished {
-            let Finished { function, mentions, events, results } = *one;
-            status_users
-                .extend(events.iter().any(|&it| it != Event::Floats).then_some(functions.len()));
-            functions.push(function);
+        let (mut all_mentions, mut all_results, mut status_users) =
+            (Vec::new(), Vec::new(), Vec::new());
+        for (index, Finished { mentions, events, results }) in finished.into_iter().enumerate() {
+            status_users.extend(events.iter().any(|&it| it != Event::Floats).then_some(index));
             all_mentions.extend(mentions);
             all_results.push(results);
         }
@@ -198,7 +204,8 @@ impl Whole<'_> {
         module.globals.extend(own.map(|(name, size)| variable(&name, size, 4, registers)));
         module.functions.extend(helpers);
         prepare(module);
-        module.functions.extend(std::mem::take(&mut defined.functions));
+        defined.functions.splice(..0, module.functions.drain(..));
+        module.functions = std::mem::take(&mut defined.functions);
         module.requires.extend([Requirement::WordCalls, Requirement::PlainMemory]);
         module
             .requires

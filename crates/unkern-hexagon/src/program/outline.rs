@@ -9,11 +9,11 @@ use std::hash::BuildHasher;
 use rustc_hash::FxBuildHasher;
 
 use super::callee::may_spill;
-use super::effects::{Habits, PacketEffects};
+use super::effects::{Habits, PacketEffects, summarise};
 use crate::decoder::ends_packet;
 use crate::{Flow, Image, Instruction, MAX_PACKET_BYTES, Packet};
 
-const CACHED_OUTLINES: usize = 1 << 12;
+const CACHED_OUTLINES: usize = 1 << 11;
 
 #[derive(Clone, Copy)]
 pub(super) struct Branch {
@@ -35,6 +35,12 @@ pub(super) struct Outline {
     pub leaves_exception: bool,
     /// Whether it may be part of a routine that saves or restores registers.
     pub may_spill: bool,
+    pub makes_frame: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Summary {
+    pub outline: Outline,
     pub effects: PacketEffects,
     pub habits: Habits,
 }
@@ -42,21 +48,32 @@ pub(super) struct Outline {
 /// The version of the processor, and the words of a packet.
 type Key = (u32, [u32; MAX_PACKET_BYTES / 4]);
 
+/// The keys lie apart, so that a miss reads little memory.
+struct Cache {
+    keys: Vec<Option<Key>>,
+    summaries: Vec<Summary>,
+    packet: Packet,
+}
+
 thread_local! {
-    static CACHE: RefCell<Vec<Option<(Key, Outline)>>> = RefCell::new(vec![None; CACHED_OUTLINES]);
+    static CACHE: RefCell<Cache> = RefCell::new(Cache {
+        keys: vec![None; CACHED_OUTLINES],
+        summaries: vec![Summary::default(); CACHED_OUTLINES],
+        packet: Packet::default(),
+    });
 }
 
 impl Outline {
     /// The packet lies at address zero.
-    fn of(packet: &Packet) -> Self {
+    #[inline]
+    fn of(packet: &Packet, makes_frame: bool) -> Self {
         let all = || packet.instructions.iter();
         let mut outline = Self {
             size: packet.size as u8,
             ends_loop: packet.ends_loop,
-            is_padding: packet.ends_loop == [false; 2] && all().all(|it| it.is("A2_nop")),
+            is_padding: packet.ends_loop == [false; 2] && all().all(|it| it.entry.is_nop),
             may_spill: all().all(may_spill),
-            effects: PacketEffects::of(packet),
-            habits: Habits::of(packet),
+            makes_frame,
             ..Self::default()
         };
         let mut branches = outline.branches.iter_mut();
@@ -94,25 +111,40 @@ impl Outline {
 
 impl Image<'_> {
     /// `None` where there is no valid packet.
-    #[inline]
     pub(super) fn outline(&self, address: u32) -> Option<Outline> {
+        self.with_summary(address, |it| it.outline)
+    }
+
+    /// `read` may ask for no other.
+    #[inline]
+    pub(super) fn with_summary<T>(
+        &self,
+        address: u32,
+        read: impl FnOnce(&Summary) -> T,
+    ) -> Option<T> {
+        CACHE.with_borrow_mut(|cache| self.summary(address, cache).map(read))
+    }
+
+    fn summary<'c>(&self, address: u32, cache: &'c mut Cache) -> Option<&'c Summary> {
         let region =
             self.region(address).filter(|it| it.is_executable && address.is_multiple_of(4))?;
         let bytes = region.bytes.get((address - region.address) as usize..)?;
         let mut key: Key = (self.binary.version, Default::default());
-        key.1.iter_mut().zip(bytes.as_chunks().0).position(|(word, bytes)| {
-            *word = u32::from_le_bytes(*bytes);
-            ends_packet(*word)
-        })?;
-        CACHE.with_borrow_mut(|cache| {
-            let entry = &mut cache[FxBuildHasher.hash_one(key) as usize % CACHED_OUTLINES];
-            if entry.as_ref().is_none_or(|it| it.0 != key) {
-                let mut packet = Packet::default();
-                self.decoder.decode_to_run(bytes, 0, &mut packet).ok()?;
-                *entry = Some((key, Outline::of(&packet)));
-            }
-            entry.as_ref().map(|it| it.1)
-        })
+        let (words, mut has_ended) = (bytes.as_chunks().0, false);
+        for (index, word) in key.1.iter_mut().enumerate() {
+            *word = words.get(index).filter(|_| !has_ended).map_or(0, |it| u32::from_le_bytes(*it));
+            has_ended |= index < words.len() && ends_packet(*word);
+        }
+        has_ended.then_some(())?;
+        let index = FxBuildHasher.hash_one(key) as usize % CACHED_OUTLINES;
+        let summary = &mut cache.summaries[index];
+        if cache.keys[index] != Some(key) {
+            self.decoder.decode_to_run(bytes, 0, &mut cache.packet).ok()?;
+            (summary.effects, summary.habits) = summarise(&cache.packet);
+            summary.outline = Outline::of(&cache.packet, summary.habits.has_frame);
+            cache.keys[index] = Some(key);
+        }
+        Some(summary)
     }
 
     /// The first address from this one on that has no padding, or else `end`.

@@ -42,7 +42,8 @@ pub(super) fn resolve(draft: &mut Draft, notes: &mut Notes, whole: &Whole, body:
             _ if dropped.contains(inst) => return false,
             _ if let Some(packet) = jumps.get(&inst) => {
                 let table = body.switches.get(packet).and_then(|it| it.table);
-                match (table, Lookup::of(function, places, &args)) {
+                let lookup = Lookup::of(function, places, &args);
+                match (table, lookup.filter(|it| table.is_none_or(|table| table == it.table))) {
                     (Some(_), Some(Lookup { index: Some(index), .. })) => index,
                     (Some(_), Some(Lookup { entry, base, .. })) => {
                         let (offset, two) = (code.sub(entry, base), code.word(2));

@@ -4,6 +4,8 @@ use unkern_ir::{Function, Linkage, work};
 use unkern_passes::recover::{Draft, Results, Style, Survey};
 
 use super::Whole;
+use super::find::Routine;
+use super::flow::Body;
 use super::idioms::fold_idioms;
 use super::lift::{Lifted, Notes, lift};
 use super::mention::Mention;
@@ -11,8 +13,8 @@ use super::resolve::resolve;
 use crate::MAX_PACKET_BYTES;
 use crate::semantics::Event;
 
+/// What a function shows of the rest of the module.
 pub(super) struct Finished {
-    pub function: Function,
     /// The addresses that it uses.
     pub mentions: Vec<Mention>,
     pub events: Vec<Event>,
@@ -20,8 +22,7 @@ pub(super) struct Finished {
 }
 
 impl Whole<'_> {
-    fn draft(&self, index: usize, is_final: bool) -> (Draft<'_>, Notes) {
-        let body = &self.routines[index].body;
+    fn draft(&self, index: usize, body: &Body, is_final: bool) -> (Draft<'_>, Notes) {
         // A survey may be made for any job, so each draft brings its own steps.
         let bytes =
             body.nodes.iter().map(|it| (it.last - it.start) as usize + MAX_PACKET_BYTES).sum();
@@ -45,12 +46,12 @@ impl Whole<'_> {
     }
 
     pub(super) fn survey(&self, index: usize) -> Survey {
-        self.draft(index, false).0.survey()
+        self.draft(index, &self.routines[index].body, false).0.survey()
     }
 
-    pub(super) fn finish(&self, index: usize) -> Finished {
-        let (mut draft, Notes { addresses, events, .. }) = self.draft(index, true);
-        let (routine, convention) = (&self.routines[index], self.convention(index));
+    pub(super) fn finish(&self, index: usize, routine: &Routine) -> (Function, Finished) {
+        let (mut draft, Notes { addresses, events, .. }) = self.draft(index, &routine.body, true);
+        let convention = self.convention(index);
         let passed_bytes = if convention.is_variadic { self.passed_bytes(index) } else { 0 };
         let (results, live) = draft.finish(convention, passed_bytes, self.scene.settings.exact);
         let mentions =
@@ -61,6 +62,6 @@ impl Whole<'_> {
         function.linkage = if is_exported { Linkage::Exported } else { Linkage::Internal };
         function.is_aligned = true;
         function.compact();
-        Finished { function, mentions, events, results }
+        (function, Finished { mentions, events, results })
     }
 }

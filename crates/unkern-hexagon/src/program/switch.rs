@@ -103,7 +103,14 @@ impl Lookup {
     }
 }
 
-/// The packet of each jump through a register, and how it reads its target.
+/// The packets that jump through a register.
+fn jumps(body: &Body) -> impl Iterator<Item = u32> {
+    let nodes =
+        body.nodes.iter().filter(|it| it.ways.iter().any(|it| it.action == Action::Dispatch));
+    nodes.map(|it| it.last)
+}
+
+/// The packet of each such jump, and how it reads its target.
 fn lookups(scene: &Scene, body: &Body, bounds: &Range<u32>) -> Vec<(u32, Option<Lookup>)> {
     let image = scene.image;
     // Code that mentions no address has no table, and need not be lifted to tell.
@@ -111,9 +118,7 @@ fn lookups(scene: &Scene, body: &Body, bounds: &Range<u32>) -> Vec<(u32, Option<
         && !body.habits.reads_pc
         && image.marked_in(bounds.clone()).next().is_none()
     {
-        let jumps =
-            body.nodes.iter().filter(|it| it.ways.iter().any(|it| it.action == Action::Dispatch));
-        return jumps.map(|it| (it.last, None)).collect();
+        return jumps(body).map(|it| (it, None)).collect();
     }
     let lifted = lift(scene, body, None, true);
     let (function, places) = (&lifted.function, lifted.places(image));
@@ -129,7 +134,7 @@ pub(super) fn trace(scene: &Scene, bounds: Range<u32>, pointed: &[u32], has_end:
     let image = scene.image;
     let mut body = Body::trace(image, bounds.clone(), BTreeMap::new());
     for _ in 0..MAX_ROUNDS {
-        if body.ways().all(|it| it.action != Action::Dispatch) {
+        if jumps(&body).next().is_none() {
             break;
         }
         let lookups = lookups(scene, &body, &bounds);
@@ -155,6 +160,10 @@ pub(super) fn trace(scene: &Scene, bounds: Range<u32>, pointed: &[u32], has_end:
             break;
         }
         body = Body::trace(image, bounds.clone(), switches);
+        // The cases can only spoil a table that is found, and the last lifting sees to that.
+        if jumps(&body).all(|it| body.switches.get(&it).is_some_and(|it| it.table.is_some())) {
+            break;
+        }
     }
     body
 }

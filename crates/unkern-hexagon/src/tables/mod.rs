@@ -164,6 +164,9 @@ pub(crate) struct Entry {
     pub flow: Option<Flow>,
     pub is_conditional: bool,
     pub is_extender: bool,
+    pub is_nop: bool,
+    /// Whether it makes a frame or pipelines a loop, aligns an address, or reads `pc`.
+    pub shows_habit: bool,
     /// Whether its first operand is a vector that lasts only for the packet.
     pub is_temporary: bool,
 }
@@ -211,6 +214,10 @@ impl Entry {
             flow,
             is_conditional: condition.is_some(),
             is_extender: opcode.name == "A4_ext",
+            is_nop: opcode.name == "A2_nop",
+            shows_habit: opcode.name.ends_with("_allocframe")
+                || opcode.name.starts_with("J2_ploop")
+                || matches!(opcode.name, "A2_andir" | "C4_addipc"),
             is_temporary: opcode.is_vector() && syntax.contains(".tmp"),
         }
     }

@@ -73,7 +73,7 @@ pub fn run(
     options: &Options,
 ) -> Result<Vec<(&'static str, u32)>, UnknownStage> {
     let done = Stage::from_name(&module.stage).ok_or_else(|| UnknownStage(module.stage.clone()))?;
-    work::grant(module.functions.iter().map(|function| function.insts.len()).sum(), work::PER_OP);
+    work::grant(module.functions.iter().map(Function::inst_count).sum(), work::PER_OP);
     let has_kernels = module.functions.iter().any(|function| function.kernel.is_some());
     let mut hits = Vec::new();
     let stages: Vec<Stage> =
@@ -127,7 +127,9 @@ pub fn run(
             // No pass looks from one function of a program into another.
             let mut functions = std::mem::take(&mut module.functions);
             let rest = Arc::new(std::mem::replace(module, Module::new("", module.pointers)));
-            let job = |function| advance(function, &mut Context::new(rest.clone(), options));
+            let job = |function: &mut Function| {
+                function.with_unpacked(|it| advance(it, &mut Context::new(rest.clone(), options)))
+            };
             hits = work::map_in_parallel(functions.iter_mut(), job).into_iter().fold(hits, sum);
             *module = Module { functions, ..Arc::unwrap_or_clone(rest) };
         }

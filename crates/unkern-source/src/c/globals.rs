@@ -26,14 +26,14 @@ pub enum Datum<'m> {
 
 /// How some functions use the module's globals.
 #[derive(Default)]
-pub struct GlobalUses<'m> {
-    accessed: FxHashMap<&'m str, Type>,
+pub struct GlobalUses {
+    accessed: FxHashMap<String, Type>,
     /// Those on whose addresses something computes. Two equal literals need not have one address.
-    are_measured: FxHashSet<&'m str>,
+    are_measured: FxHashSet<String>,
 }
 
-impl<'m> GlobalUses<'m> {
-    pub fn of(module: &Module, function: &'m Function, accesses: &Accesses) -> Self {
+impl GlobalUses {
+    pub fn of(module: &Module, function: &Function, accesses: &Accesses) -> Self {
         let mut uses = Self::default();
         let insts = || function.placed().map(|(_, inst)| &function.insts[inst]);
         let operands =
@@ -43,14 +43,16 @@ impl<'m> GlobalUses<'m> {
             operands.copied().chain(function.blocks.values().flat_map(|it| it.exit.uses())),
         );
         let global = |value| match function.producer(value)? {
-            (Op::GlobalAddress { name }, _) => Some(function.symbol(name)),
+            (Op::GlobalAddress { name }, _) => Some(function.symbol(name).to_owned()),
             _ => None,
         };
         for data in insts() {
             let measures = match data.op {
                 Op::GlobalAddress { name } => {
                     uses.accessed.extend(
-                        accesses.commonest(data.results[0]).map(|ty| (function.symbol(name), ty)),
+                        accesses
+                            .commonest(data.results[0])
+                            .map(|ty| (function.symbol(name).to_owned(), ty)),
                     );
                     false
                 }
@@ -72,7 +74,7 @@ impl<'m> GlobalUses<'m> {
         self
     }
 
-    pub fn datum(
+    pub fn datum<'m>(
         &self,
         module: &Module,
         global: &'m Global,

@@ -26,6 +26,40 @@ pub struct Preamble {
     pub basics: u8,
     pub reads_variadic_arguments: bool,
     pub replaces_library: bool,
+    pub needs: Needs,
+}
+
+/// What the ops of some functions ask of the whole file.
+#[derive(Clone, Copy, Default)]
+pub struct Needs {
+    has_floats: bool,
+    has_members: bool,
+    /// The first such op of a variadic function.
+    start_arguments: Option<Op>,
+    /// Whether anything refers to `main`, so that it needs a prototype.
+    pub names_main: bool,
+}
+
+impl Needs {
+    pub fn of(function: &Function) -> Self {
+        let insts = || function.placed().map(|(_, inst)| &function.insts[inst]);
+        let is_start = |op: &Op| function.is_variadic && matches!(op, Op::StartArguments { .. });
+        Self {
+            has_floats: insts().flat_map(|it| &it.results).any(|&it| function.ty(it).is_float()),
+            has_members: function.has_op(Op::Member { offset: 0, bytes: 1 }),
+            start_arguments: insts().map(|it| it.op).find(is_start),
+            names_main: unkern_ir::part::symbols(function).any(|it| it == "main"),
+        }
+    }
+
+    pub fn with(self, later: Self) -> Self {
+        Self {
+            has_floats: self.has_floats || later.has_floats,
+            has_members: self.has_members || later.has_members,
+            start_arguments: self.start_arguments.or(later.start_arguments),
+            names_main: self.names_main || later.names_main,
+        }
+    }
 }
 
 impl Preamble {
@@ -43,14 +77,7 @@ impl Preamble {
             out,
             "_Static_assert(sizeof(void *) == {bytes} && sizeof(int) == 4, \"the data has this layout\");"
         );
-        let mut ops = module
-            .functions
-            .iter()
-            .filter(|it| it.is_variadic)
-            .flat_map(|it| it.placed().map(|(_, inst)| it.insts[inst].op));
-        if let Some(Op::StartArguments { layout, align }) =
-            ops.find(|op| matches!(op, Op::StartArguments { .. }))
-        {
+        if let Some(Op::StartArguments { layout, align }) = self.needs.start_arguments {
             write!(
                 out,
                 "_Static_assert(sizeof(va_list) == {}",
@@ -68,20 +95,16 @@ impl Preamble {
 }
 
 /// Those that the front end has recorded, and those of the text.
-pub fn requirements(module: &Module) -> Vec<Requirement> {
-    let has_members = |it: &Function| it.has_op(Op::Member { offset: 0, bytes: 1 });
-    let has_floats = |it: &Function| {
-        it.placed().flat_map(|(_, inst)| &it.insts[inst].results).any(|&own| it.ty(own).is_float())
-    };
+pub fn requirements(module: &Module, needs: Needs) -> Vec<Requirement> {
     let mut all = module.requires.clone();
     all.extend([
         Requirement::DataLayout,
         Requirement::WrappingIntegers,
         Requirement::LooseAliasing,
     ]);
-    all.extend(module.functions.iter().any(has_floats).then_some(Requirement::StrictFloats));
+    all.extend(needs.has_floats.then_some(Requirement::StrictFloats));
     let has_groups = module.globals.iter().any(|it| !it.variable.group.is_empty());
-    if has_groups || module.functions.iter().any(has_members) {
+    if has_groups || needs.has_members {
         all.insert(Requirement::Unoptimised);
     }
     all.into_iter().collect()

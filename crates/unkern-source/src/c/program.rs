@@ -6,11 +6,11 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use unkern_ir::cfg::Cfg;
-use unkern_ir::{Binding, Function, Hook, Keyword, Linkage, Module, Op, Space, work};
+use unkern_ir::{Binding, Function, Hook, Keyword, Linkage, Module, Space, work};
 
 use super::globals::{Datum, GlobalUses};
 use super::intrinsics::Word;
-use super::preamble::{Preamble, requirements};
+use super::preamble::{Needs, Preamble, requirements};
 use super::signature::Signature;
 use super::{C, assembly, names};
 use crate::lower::objects::wanted_name;
@@ -30,6 +30,7 @@ pub struct Program<'m> {
     /// The identifier of each struct of globals.
     pub groups: FxHashMap<&'m str, Name>,
     replaces_library: bool,
+    needs: Needs,
     /// The identifiers at file scope.
     names: Arc<Names>,
 }
@@ -61,8 +62,11 @@ fn print(module: &Module, keeps_addresses: bool) -> Source {
     let (program, symbols) = (Program::new(module), Symbols::<C>::new(false));
     let is_narrow = module.pointers.pointer(Space::Generic).bits() < 32;
     let mut gaps = Vec::from_iter(is_narrow.then(|| NARROW.to_owned()));
-    let mut preamble =
-        Preamble { replaces_library: program.replaces_library, ..Preamble::default() };
+    let mut preamble = Preamble {
+        replaces_library: program.replaces_library,
+        needs: program.needs,
+        ..Preamble::default()
+    };
     let (mut declarations, mut prototypes, mut definitions) =
         (Declarations::default(), Text::default(), Vec::new());
     for printed in
@@ -77,7 +81,7 @@ fn print(module: &Module, keeps_addresses: bool) -> Source {
     }
     let data = symbols.print(|out| program.write_globals(out, &mut gaps));
     preamble.basics |= symbols.backend.basics.get();
-    let requires = requirements(module);
+    let requires = requirements(module, program.needs);
     let explanations: Vec<String> = requires.iter().map(|&it| explain(it, module, None)).collect();
     let head = symbols.print(|out| {
         explanations.iter().for_each(|what| out.note("Requires ", what));
@@ -101,15 +105,12 @@ fn print(module: &Module, keeps_addresses: bool) -> Source {
 
 /// Works on each function, with the limit on work that its own size allows. A large program is spread
 /// over the caller's rayon pool.
-fn each_function<'m, T: Send>(
-    module: &'m Module,
-    job: impl Fn(&'m Function) -> T + Sync,
-) -> Vec<T> {
+fn each_function<T: Send>(module: &Module, job: impl Fn(&Function) -> T + Sync) -> Vec<T> {
     const LEAST_FOR_THREADS: usize = 64;
-    let limited = |function: &'m Function| {
+    let limited = |function: &Function| {
         let result = work::limited(|| {
-            work::grant(function.insts.len(), work::PER_OP);
-            job(function)
+            work::grant(function.inst_count(), work::PER_OP);
+            job(&function.unpacked())
         });
         result.unwrap_or_else(|exhausted| std::panic::resume_unwind(Box::new(exhausted)))
     };
@@ -138,13 +139,20 @@ pub fn write_label(out: &mut Printer<C>, symbol: &str, identifier: &str, linkage
 
 impl<'m> Program<'m> {
     fn new(module: &'m Module) -> Self {
-        let survey = |function| {
+        let survey = |function: &Function| {
             let accesses = Accesses::of(function, &Cfg::new(function));
-            (Signature::of(function, &accesses), GlobalUses::of(module, function, &accesses))
+            (
+                Signature::of(function, &accesses),
+                GlobalUses::of(module, function, &accesses),
+                Needs::of(function),
+            )
         };
-        let (mut signatures, uses): (Vec<_>, Vec<_>) =
-            each_function(module, survey).into_iter().unzip();
+        let (mut signatures, uses, needs): (Vec<_>, Vec<_>, Vec<_>) =
+            each_function(module, survey).into_iter().collect();
         let uses = uses.into_iter().fold(GlobalUses::default(), GlobalUses::with);
+        let mut needs = needs.into_iter().fold(Needs::default(), Needs::with);
+        needs.names_main |=
+            module.globals.iter().flat_map(|it| &it.links).any(|it| it.target == "main");
         let (mut names, replaces_library) =
             (Names::new(names::is_reserved), names::replaces_library(module));
         let (mut functions, mut globals, mut groups) =
@@ -177,7 +185,7 @@ impl<'m> Program<'m> {
                 Arc::make_mut(object).parent = Some(group.clone());
             }
         }
-        Self { module, functions, globals, groups, replaces_library, names: Arc::new(names) }
+        Self { module, functions, globals, groups, replaces_library, needs, names: Arc::new(names) }
     }
 
     fn print_function(&self, function: &Function, keeps_addresses: bool) -> Printed {
@@ -204,7 +212,7 @@ impl<'m> Program<'m> {
             if function.name != "main"
                 || body.is_none()
                 || !attributes.is_empty()
-                || self.names_main()
+                || self.needs.names_main
             {
                 write_head(out);
                 write_label(out, &function.name, name, function.linkage);
@@ -266,17 +274,5 @@ impl<'m> Program<'m> {
             _ => None,
         };
         own.map_or_else(|| assembler_name(symbol), Name::to_string)
-    }
-
-    /// Whether anything refers to `main`, so that it needs a prototype.
-    fn names_main(&self) -> bool {
-        let names_it = |function: &Function| {
-            function.insts.values().any(|it| match it.op {
-                Op::FunctionAddress { name } => function.symbol(name) == "main",
-                _ => false,
-            })
-        };
-        self.module.functions.iter().any(names_it)
-            || self.module.globals.iter().flat_map(|it| &it.links).any(|link| link.target == "main")
     }
 }

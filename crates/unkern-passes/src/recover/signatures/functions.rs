@@ -24,55 +24,71 @@ struct Signature {
 
 type Signatures = FxHashMap<String, Signature>;
 
-pub(crate) fn type_signatures(module: &mut Module) {
-    let pointer = module.pointers.pointer(Space::Generic);
-    let mut pointed: FxHashSet<&str> =
-        module.globals.iter().flat_map(|it| &it.links).map(|it| &*it.target).collect();
-    let mut calls_pointers = false;
-    for function in &module.functions {
+/// The functions that one function names, by their indices.
+#[derive(Default)]
+struct References {
+    called: Vec<usize>,
+    /// Those whose addresses go elsewhere.
+    held: Vec<usize>,
+    calls_pointers: bool,
+}
+
+impl References {
+    fn of(function: &Function, indices: &FxHashMap<&str, usize>) -> Self {
+        let mut all = Self::default();
         for data in insts(function) {
-            calls_pointers |= is_call(data.op) && any_callee(function, data).is_none();
-            let held = &data.args[usize::from(any_callee(function, data).is_some())..];
-            pointed.extend(held.iter().filter_map(|&it| match function.producer(it)? {
-                (Op::FunctionAddress { name }, _) => Some(function.symbol(name)),
+            let callee = any_callee(function, data);
+            all.calls_pointers |= is_call(data.op) && callee.is_none();
+            all.called.extend(callee.and_then(|it| indices.get(it)));
+            let others = data.args[usize::from(callee.is_some())..].iter();
+            all.held.extend(others.filter_map(|&it| match function.producer(it)? {
+                (Op::FunctionAddress { name }, _) => indices.get(function.symbol(name)),
                 _ => None,
             }));
         }
+        all
     }
+}
+
+pub(crate) fn type_signatures(module: &mut Module) {
+    let (pointer, functions) = (module.pointers.pointer(Space::Generic), &module.functions);
+    let indices = FxHashMap::from_iter(functions.iter().map(|it| &*it.name).zip(0..));
+    let references =
+        work::map_in_parallel(functions.iter(), |it| References::of(&it.unpacked(), &indices));
+    let linked = module.globals.iter().flat_map(|it| &it.links).map(|it| &*it.target);
+    let held = references.iter().flat_map(|it| &it.held).map(|&it| &*functions[it].name);
+    let mut pointed = FxHashSet::from_iter(linked.chain(held));
     // What only other files call through pointers is best declared as they would declare it.
-    if !calls_pointers {
+    if !references.iter().any(|it| it.calls_pointers) {
         pointed.clear();
     }
     // What takes the place of a weak function may read all that it is passed.
     pointed.extend(module.functions.iter().filter(|it| it.binding.is_weak).map(|it| &*it.name));
-    let is_open = |it: &&Function| {
+    let is_open = |it: &Function| {
         it.linkage != Linkage::Imported
             && it.returns.len() < 2
             && it.params().iter().all(|&param| it.ty(param).is_int())
     };
-    let mut signatures = Signatures::default();
-    for function in module.functions.iter().filter(is_open) {
-        signatures.insert(
-            function.name.clone(),
-            group_words(function, pointer.int(), pointed.contains(&*function.name)),
-        );
-    }
+    let signature = |it: &Function| {
+        (it.name.clone(), group_words(&it.unpacked(), pointer.int(), pointed.contains(&*it.name)))
+    };
+    let signatures =
+        work::map_in_parallel(functions.iter(), |it| is_open(it).then(|| signature(it)));
+    let mut signatures = Signatures::from_iter(signatures.into_iter().flatten());
     // A function learns only its own signature, and only after that or a callee's has changed.
-    let indices = FxHashMap::from_iter(module.functions.iter().map(|it| &*it.name).zip(0..));
-    let callees = work::map_in_parallel(module.functions.iter(), |it| -> Vec<usize> {
-        insts(it).filter_map(|data| indices.get(any_callee(it, data)?).copied()).collect()
-    });
     let mut has_changed = vec![true; module.functions.len()];
     for round in 0..MAX_ROUNDS {
         for (index, it) in module.functions.iter().enumerate() {
             let is_due = round == 0
                 || has_changed[index]
-                || callees[index].iter().any(|&it| has_changed[it]);
-            has_changed[index] =
-                is_due && spread(it, &mut signatures, pointer, pointed.contains(&*it.name));
+                || references[index].called.iter().any(|&it| has_changed[it]);
+            has_changed[index] = is_due
+                && spread(&it.unpacked(), &mut signatures, pointer, pointed.contains(&*it.name));
         }
     }
-    work::map_in_parallel(module.functions.iter_mut(), |function| rewrite(function, &signatures));
+    work::map_in_parallel(module.functions.iter_mut(), |function| {
+        function.with_unpacked(|it| rewrite(it, &signatures))
+    });
 }
 
 /// The pairs, and the words that can go. What calls through a pointer pass must all stay.

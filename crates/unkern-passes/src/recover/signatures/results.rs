@@ -28,7 +28,7 @@ struct ResultUse {
 
 /// What one function shows of its own result, and of those of its calls.
 pub struct Results {
-    calls: Vec<ResultUse>,
+    calls: Box<[ResultUse]>,
     /// Whether its own is computed here, which shows its type, or there is none.
     is_computed: bool,
     /// The functions whose addresses it gives to code of unknown type.
@@ -129,7 +129,12 @@ impl Results {
             .filter(|(_, data)| data.op == Op::High && is_used(data))
             .map(|(_, data)| data.args[0])
             .collect();
-        let calls = insts().filter(|(_, data)| is_call(data.op) && !data.results.is_empty());
+        let is_helper = |name: &str| matches!(environment.role(name), Role::Helper { .. });
+        let calls = insts().filter(|(_, data)| {
+            is_call(data.op)
+                && !data.results.is_empty()
+                && !callee(function, data).is_some_and(is_helper)
+        });
         let calls = calls.map(|(inst, data)| ResultUse {
             callee: callee(function, data).map(str::to_owned),
             is_foreign: foreign.contains(&inst),
