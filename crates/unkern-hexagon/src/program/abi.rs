@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use unkern_ir::work;
-use unkern_passes::recover::{Abi, Call, Callee, Environment, Graph, Registers, Role, Successor};
+use unkern_passes::recover::{
+    Abi, Call, Callee, CalleeKind, Environment, Graph, Registers, Successor,
+};
 
 use super::Whole;
 use super::find::Routine;
@@ -59,14 +61,14 @@ impl Environment for Whole<'_> {
         self.scene.image.constant_bytes(address)
     }
 
-    fn role(&self, name: &str) -> Role {
+    fn callee_kind(&self, name: &str) -> CalleeKind {
         match library::is_helper(name) {
-            true => Role::Helper {
+            true => CalleeKind::Helper {
                 is_pure: !self.has_status,
                 takes_floats: library::is_float_helper(name),
             },
-            false if library::prototype(name).is_some() => Role::Library,
-            false => Role::Other,
+            false if library::prototype(name).is_some() => CalleeKind::Library,
+            false => CalleeKind::Other,
         }
     }
 

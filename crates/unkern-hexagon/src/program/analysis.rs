@@ -1,8 +1,7 @@
 //! What the lifting of one function needs to know of the others.
 //!
-//! The registers that calls pass are worked out for the whole file, which is quick. What a function takes
-//! on the stack shows only once it is lifted, so that *survey* is made when it is first needed. A survey
-//! asks for no other, and so one function costs only those of its callees.
+//! The registers that calls pass are worked out for the whole file, which is quick. A function's survey
+//! is made when it is first needed, and so one function costs only those of its callees.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
@@ -188,6 +187,9 @@ impl<'a> Whole<'a> {
     /// The most bytes that a call passes to a routine on the stack.
     pub fn passed_bytes(&self, index: usize) -> u32 {
         let most = |callers: &[usize], callee: Callee| {
+            let new =
+                Vec::from_iter(callers.iter().filter(|&&it| self.surveys[it].get().is_none()));
+            work::map_in_parallel(new.into_iter(), |&it| _ = self.surveyed(it));
             let calls = callers.iter().flat_map(|&it| &self.surveyed(it).calls);
             calls.filter(|it| it.0 == callee).map(|it| it.1).max().unwrap_or(0)
         };

@@ -11,7 +11,7 @@ use unkern_passes::recover::{Callee, RegisterEffects};
 use super::Block;
 use super::abi::Cells;
 use super::effects::{Habits, PacketEffects, Tally};
-use super::outline::{Outline, Summary};
+use super::outline::{Outline, PacketSummary};
 use super::switch::Switch;
 use crate::library::Spill;
 use crate::{Flow, Image};
@@ -81,8 +81,8 @@ struct Tracer<'a> {
     saved_bytes: u32,
 }
 
-/// A packet that has been reached.
-struct Step {
+/// A packet on some path from the start.
+struct Reached {
     address: u32,
     end: u32,
     is_leader: bool,
@@ -111,7 +111,7 @@ impl Body {
         let mut tracer = Tracer { image, bounds: bounds.clone(), saved_bytes: 0 };
         let likely = (bounds.len() / 4).min(LIKELY_PACKETS);
         let mut seen = FxHashMap::with_capacity_and_hasher(likely, Default::default());
-        let (mut steps, mut habits) = (Vec::<Step>::with_capacity(likely), Habits::default());
+        let (mut steps, mut habits) = (Vec::<Reached>::with_capacity(likely), Habits::default());
         let mut work = vec![(bounds.start, LoopStarts::default(), true)];
         let mut all_ways = Vec::with_capacity(likely);
         while let Some((address, mut loops, is_leader)) = work.pop() {
@@ -121,11 +121,11 @@ impl Body {
                 steps[index as usize].is_leader = true;
                 continue;
             };
-            let visit = |it: &Summary| {
+            let visit = |it: &PacketSummary| {
                 unseen.insert(steps.len() as u32);
                 habits.add(&it.habits);
                 let end = it.outline.end(address);
-                steps.push(Step {
+                steps.push(Reached {
                     address,
                     end,
                     is_leader,
@@ -168,7 +168,7 @@ impl Body {
         }
         // What a packet runs into is a leader, unless it is the next step.
         let runs = steps.chunk_by(|before, step| before.ways.is_empty() && !step.is_leader);
-        let node = |run: &[Step]| {
+        let node = |run: &[Reached]| {
             let (mut tally, last) = (Tally::default(), &run[run.len() - 1]);
             run.iter().for_each(|it| tally.add(&it.effects));
             let ways = match &all_ways[last.ways.start as usize..last.ways.end as usize] {

@@ -39,7 +39,7 @@ pub(super) struct Outline {
 }
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Summary {
+pub(super) struct PacketSummary {
     pub outline: Outline,
     pub effects: PacketEffects,
     pub habits: Habits,
@@ -51,15 +51,18 @@ type Key = (u32, [u32; MAX_PACKET_BYTES / 4]);
 /// The keys lie apart, so that a miss reads little memory.
 struct Cache {
     keys: Vec<Option<Key>>,
-    summaries: Vec<Summary>,
+    summaries: Vec<PacketSummary>,
     packet: Packet,
+    /// The index of the region that was last looked in.
+    region: usize,
 }
 
 thread_local! {
     static CACHE: RefCell<Cache> = RefCell::new(Cache {
         keys: vec![None; CACHED_OUTLINES],
-        summaries: vec![Summary::default(); CACHED_OUTLINES],
+        summaries: vec![PacketSummary::default(); CACHED_OUTLINES],
         packet: Packet::default(),
+ region: 0,
     });
 }
 
@@ -120,14 +123,18 @@ impl Image<'_> {
     pub(super) fn with_summary<T>(
         &self,
         address: u32,
-        read: impl FnOnce(&Summary) -> T,
+        read: impl FnOnce(&PacketSummary) -> T,
     ) -> Option<T> {
         CACHE.with_borrow_mut(|cache| self.summary(address, cache).map(read))
     }
 
-    fn summary<'c>(&self, address: u32, cache: &'c mut Cache) -> Option<&'c Summary> {
-        let region =
-            self.region(address).filter(|it| it.is_executable && address.is_multiple_of(4))?;
+    fn summary<'c>(&self, address: u32, cache: &'c mut Cache) -> Option<&'c PacketSummary> {
+        let regions = &self.binary.regions;
+        if regions.get(cache.region).is_none_or(|it| !(it.address..it.end()).contains(&address)) {
+            cache.region = self.binary.region_at(address)?;
+        }
+        let region = Some(&regions[cache.region])
+            .filter(|it| it.is_executable && address.is_multiple_of(4))?;
         let bytes = region.bytes.get((address - region.address) as usize..)?;
         let mut key: Key = (self.binary.version, Default::default());
         let (words, mut has_ended) = (bytes.as_chunks().0, false);

@@ -43,7 +43,7 @@ impl Abi {
 
 /// What a function is, as far as its name tells.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Role {
+pub enum CalleeKind {
     /// It stands for an instruction that C lacks, and touches no memory of the program.
     Helper {
         is_pure: bool,
@@ -61,8 +61,8 @@ pub trait Environment {
     /// The bytes from an address on, if no code changes them.
     fn constant_bytes(&self, address: u32) -> Option<&[u8]>;
 
-    fn role(&self, _name: &str) -> Role {
-        Role::Other
+    fn callee_kind(&self, _name: &str) -> CalleeKind {
+        CalleeKind::Other
     }
 
     /// Whether the [`Survey`](super::Survey) of a function says so. A survey never asks.

@@ -11,7 +11,7 @@ use unkern_ir::{Function, Value};
 use super::dataflow::drop_dead_code;
 use super::frames::usage::Usage;
 use super::signatures::outgoing::Outgoing;
-use super::{CallSite, Callee, Convention, Environment, Place, Places, Results, Role};
+use super::{CallSite, Callee, CalleeKind, Convention, Environment, Place, Places, Results};
 
 /// What the machine code shows of how it was compiled.
 #[derive(Clone, Copy, Debug, Default)]
@@ -63,8 +63,9 @@ impl<'e> Draft<'e> {
 
     fn drop_dead_code(&mut self) -> EntitySet<Value> {
         let environment = self.environment;
-        let is_pure =
-            |name: &str| matches!(environment.role(name), Role::Helper { is_pure: true, .. });
+        let is_pure = |name: &str| {
+            matches!(environment.callee_kind(name), CalleeKind::Helper { is_pure: true, .. })
+        };
         drop_dead_code(&mut self.function, is_pure)
     }
 

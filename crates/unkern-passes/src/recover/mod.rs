@@ -22,7 +22,9 @@ mod volatile;
 use rustc_hash::FxHashMap;
 use unkern_ir::{Appender, Function, Inst, InstData, Op, Value};
 
-pub use abi::{Abi, CallSite, Callee, Convention, Environment, Registers, Role, Stacked, span};
+pub use abi::{
+    Abi, CallSite, Callee, CalleeKind, Convention, Environment, Registers, Stacked, span,
+};
 pub use draft::{Draft, Style, Survey};
 pub use frames::places::{Place, Places};
 pub use signatures::registers::{Call, Conventions, Graph, RegisterEffects, Successor};

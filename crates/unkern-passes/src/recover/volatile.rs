@@ -10,7 +10,7 @@ use unkern_ir::cfg::Cfg;
 use unkern_ir::{Block, Exit, Function, Inst, Op, Value, Values};
 
 use super::dataflow::sources;
-use super::{Draft, Place, Role, callee};
+use super::{CalleeKind, Draft, Place, callee};
 
 /// The most events that are passed on the way to an access's twin, or that a polling loop has.
 const MAX_EVENTS: usize = 128;
@@ -36,7 +36,7 @@ struct Location {
 }
 
 #[derive(Clone)]
-struct Access {
+struct LocatedAccess {
     inst: Inst,
     place: Location,
     is_store: bool,
@@ -44,7 +44,7 @@ struct Access {
 }
 
 /// An access, or `None` for a call or a copy, which may touch anything.
-type Event = Option<Access>;
+type Event = Option<LocatedAccess>;
 
 struct Locator<'a> {
     draft: &'a Draft<'a>,
@@ -76,7 +76,7 @@ impl Location {
     }
 }
 
-impl Access {
+impl LocatedAccess {
     /// Whether it gives an ordinary program a reason to make another access twice.
     fn separates(&self, other: &Self) -> bool {
         (self.is_store && self.place.leads_to(&other.place))
@@ -204,7 +204,7 @@ impl Locator<'_> {
         let (function, data) = (&self.draft.function, &self.draft.function.insts[inst]);
         let is_inert = |name: &str| {
             let environment = self.draft.environment;
-            matches!(environment.role(name), Role::Helper { .. })
+            matches!(environment.callee_kind(name), CalleeKind::Helper { .. })
                 || (self.knows_callees && environment.is_inert(name))
         };
         match data.op {
@@ -218,12 +218,17 @@ impl Locator<'_> {
     }
 
     /// `None` for one of a constant, or of a register that is kept in memory.
-    fn access(&self, inst: Inst) -> Option<Access> {
+    fn access(&self, inst: Inst) -> Option<LocatedAccess> {
         let (function, data) = (&self.draft.function, &self.draft.function.insts[inst]);
         let value = *data.results.first().or(data.args.get(1))?;
         let address = function.operands_of(Op::IntToPtr, data.args[0])?[0];
         let place = self.place(address, function.ty(value).bytes(), 0)?;
-        Some(Access { inst, place, is_store: data.results.is_empty(), when: *data.args.last()? })
+        Some(LocatedAccess {
+            inst,
+            place,
+            is_store: data.results.is_empty(),
+            when: *data.args.last()?,
+        })
     }
 
     fn place(&self, mut value: Value, bytes: u32, depth: usize) -> Option<Location> {
@@ -273,7 +278,7 @@ struct Flow<'a> {
 
 impl Flow<'_> {
     /// Whether every path overwrites a store unread, or has already had the value that a load gets.
-    fn is_repeated(&self, block: Block, index: usize, access: &Access) -> bool {
+    fn is_repeated(&self, block: Block, index: usize, access: &LocatedAccess) -> bool {
         let (mut work, mut seen, mut budget) =
             (vec![(block, Some(index))], EntitySet::new(), MAX_EVENTS);
         let mut has_twin = false;
@@ -311,7 +316,7 @@ impl Flow<'_> {
     }
 
     /// The accesses of a short loop that makes no calls.
-    fn accesses(&self, header: Block) -> Option<Vec<&Access>> {
+    fn accesses(&self, header: Block) -> Option<Vec<&LocatedAccess>> {
         let blocks = Some(&self.loops[&header]).filter(|it| it.len() <= MAX_EVENTS)?;
         let events = blocks.iter().flat_map(|&it| &self.events[it]).take(MAX_EVENTS);
         events.map(Option::as_ref).collect::<Option<Vec<_>>>().filter(|it| it.len() < MAX_EVENTS)
@@ -323,8 +328,8 @@ impl Flow<'_> {
     }
 
     /// Whether nothing in a loop changes where an access goes, or gives a reason to repeat it.
-    fn is_invariant(&self, header: Block, access: &Access, all: &[&Access]) -> bool {
-        let is_own = |it: &Access| {
+    fn is_invariant(&self, header: Block, access: &LocatedAccess, all: &[&LocatedAccess]) -> bool {
+        let is_own = |it: &LocatedAccess| {
             it.place == access.place || (it.is_store && it.place.leads_to(&access.place))
         };
         // A register that a loop fills from a buffer stays one, though the buffer might overlap it.
@@ -333,7 +338,12 @@ impl Flow<'_> {
     }
 
     /// Whether each iteration of a loop makes an access that could stand outside it.
-    fn is_repeated_by_loop(&self, block: Block, access: &Access, is_optimised: bool) -> bool {
+    fn is_repeated_by_loop(
+        &self,
+        block: Block,
+        access: &LocatedAccess,
+        is_optimised: bool,
+    ) -> bool {
         let Some(header) = self.cfg.loops().innermost(block) else { return false };
         let is_variable = access.place.root == Root::Data && access.place.offsets.len() == 1;
         let sources = self.cfg.incoming(header).iter().map(|it| it.from);
@@ -365,7 +375,7 @@ impl Flow<'_> {
         &self,
         header: Block,
         value: Value,
-        all: &[&'s Access],
+        all: &[&'s LocatedAccess],
     ) -> Option<Vec<&'s Location>> {
         let (function, mut work, mut places) = (self.function, vec![value], Vec::new());
         // A counter leads back to itself, and so uses up the steps.

@@ -10,7 +10,7 @@ use unkern_ir::cfg::Cfg;
 use unkern_ir::{Block, Build, Emit, Function, Inst, InstData, Op, Type, Value};
 
 use crate::recover::frames::usage::{MAX_ARGUMENT_BYTES, Usage, extent};
-use crate::recover::{CallSite, Draft, Environment, Place, Places, Role, Stacked};
+use crate::recover::{CallSite, CalleeKind, Draft, Environment, Place, Places, Stacked};
 use crate::recover::{callee, is_call, rewrite};
 
 /// The most blocks that put the arguments of one call on the stack.
@@ -91,8 +91,9 @@ impl<'a> Outgoing<'a> {
                 function.blocks[block].insts[..end].iter().rev().map(|&it| &function.insts[it])
             {
                 let operand = usize::from(data.op == Op::Call);
-                let is_helper = callee(function, data)
-                    .is_some_and(|it| matches!(self.environment.role(it), Role::Helper { .. }));
+                let is_helper = callee(function, data).is_some_and(|it| {
+                    matches!(self.environment.callee_kind(it), CalleeKind::Helper { .. })
+                });
                 let Some((bytes, true, is_block)) =
                     data.args.get(operand).and_then(|_| extent(function, data, operand))
                 else {

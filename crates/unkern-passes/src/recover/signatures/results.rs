@@ -10,7 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use unkern_ir::{Exit, Function, InstData, Op, Type, Value};
 
 use crate::recover::dataflow::originals;
-use crate::recover::{Draft, Role, Stacked, callee, is_call};
+use crate::recover::{CalleeKind, Draft, Stacked, callee, is_call};
 
 /// What a function does with the result of one call.
 struct ResultUse {
@@ -48,7 +48,7 @@ fn may_move_float(function: &Function, data: &InstData) -> bool {
 
 impl Draft<'_> {
     fn is_float_helper(&self, name: &str) -> bool {
-        matches!(self.environment.role(name), Role::Helper { takes_floats: true, .. })
+        matches!(self.environment.callee_kind(name), CalleeKind::Helper { takes_floats: true, .. })
     }
 
     /// Whether it returns a float that it has computed.
@@ -97,7 +97,7 @@ impl Results {
                     }
                 }
                 _ if name.is_some_and(|it| draft.is_float_helper(it)) => floats.extend(&data.args),
-                _ if name.is_some_and(|it| environment.role(it) != Role::Other) => {
+                _ if name.is_some_and(|it| environment.callee_kind(it) != CalleeKind::Other) => {
                     integers.extend(&data.args)
                 }
                 Op::Call | Op::CallVariadic { .. } => {
@@ -129,7 +129,8 @@ impl Results {
             .filter(|(_, data)| data.op == Op::High && is_used(data))
             .map(|(_, data)| data.args[0])
             .collect();
-        let is_helper = |name: &str| matches!(environment.role(name), Role::Helper { .. });
+        let is_helper =
+            |name: &str| matches!(environment.callee_kind(name), CalleeKind::Helper { .. });
         let calls = insts().filter(|(_, data)| {
             is_call(data.op)
                 && !data.results.is_empty()
