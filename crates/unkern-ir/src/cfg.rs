@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use cranelift_entity::{EntityRef, SecondaryMap};
+use cranelift_entity::{EntityRef, EntitySet, SecondaryMap};
 
 use crate::{Block, Exit, Function, Value};
 
@@ -46,6 +46,21 @@ fn order_of(successors: &[[u32; 2]]) -> Vec<Block> {
     }
     order.reverse();
     order
+}
+
+/// Some blocks and all that follow them, up to `stop`.
+pub fn reachable(
+    function: &Function,
+    first: impl IntoIterator<Item = Block>,
+    stop: Option<Block>,
+) -> EntitySet<Block> {
+    let (mut found, mut work) = (EntitySet::new(), Vec::from_iter(first));
+    while let Some(block) = work.pop() {
+        if Some(block) != stop && found.insert(block) {
+            work.extend(function.successors(block));
+        }
+    }
+    found
 }
 
 /// An edge, named by the block that it leaves and its place in that block's exit.

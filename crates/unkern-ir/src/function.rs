@@ -574,6 +574,10 @@ impl Function {
         }
     }
 
+    pub fn successors(&self, block: Block) -> impl Iterator<Item = Block> + '_ {
+        self.blocks[block].exit.edges().iter().map(|edge| edge.target)
+    }
+
     /// The values that a block defines, in order.
     pub fn values_in(&self, block: Block) -> impl Iterator<Item = Value> + '_ {
         let data = &self.blocks[block];

@@ -151,10 +151,6 @@ impl<'a> DivergentBranches<'a> {
         }
     }
 
-    fn successors(&self, block: Block) -> impl Iterator<Item = Block> + use<'a> {
-        self.function.blocks[block].exit.edges().iter().map(|edge| edge.target)
-    }
-
     /// The union of their regions. That of a branch within another's adds nothing.
     fn split_blocks(mut self) -> EntitySet<Block> {
         let mut split = EntitySet::with_capacity(self.function.blocks.len());
@@ -169,13 +165,13 @@ impl<'a> DivergentBranches<'a> {
 
     /// Marks the blocks that can follow a branch before its paths meet for good, unless that is done.
     fn walk_region(&mut self, branch: Block, mut visit: impl FnMut(Block)) {
-        self.work.extend(self.successors(branch));
+        self.work.extend(self.function.successors(branch));
         while let Some(block) = self.work.pop() {
             if Some(block) != self.rejoins[branch]
                 && self.regions[block].replace(branch) != Some(branch)
             {
                 visit(block);
-                self.work.extend(self.successors(block));
+                self.work.extend(self.function.successors(block));
             }
         }
     }
@@ -217,7 +213,7 @@ impl<'a> DivergentBranches<'a> {
             if Some(block) == self.rejoins[branch] || (block != branch && own.is_none()) {
                 continue;
             }
-            for (slot, target) in self.successors(block).enumerate() {
+            for (slot, target) in self.function.successors(block).enumerate() {
                 let label = if block == branch { Some((branch, (branch, slot))) } else { own };
                 let is_inner_iteration =
                     cfg.is_retreating(block, target) && cfg.rank(target) > cfg.rank(branch);

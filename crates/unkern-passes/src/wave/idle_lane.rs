@@ -1,5 +1,7 @@
 //! Follows a lane that is idle at a test of `exec`, through the wave form.
 
+use std::collections::BTreeSet;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 use unkern_ir::cfg::Incoming;
 use unkern_ir::work::recurse;
@@ -149,8 +151,9 @@ impl<'a> Way<'a> {
         }
     }
 
-    /// Follows one edge of the test, through the blocks that only it leads to.
-    pub fn along(mut self, slot: usize, follows_wave: bool) -> Self {
+    /// Follows one edge of the test, through the blocks that only it leads to. With `enters_merge`,
+    /// that is those that its target dominates, whatever else leads there.
+    pub fn along(mut self, slot: usize, follows_wave: bool, enters_merge: bool) -> Self {
         self.follows_wave = follows_wave;
         self.seen.clear();
         let (editor, start) = (self.editor, self.start);
@@ -159,9 +162,9 @@ impl<'a> Way<'a> {
         let stays = |block| header.is_some_and(|it| cfg.loops().contains(it, block));
         let leaves = !stays(editor.function.blocks[start].exit.edges()[1 - slot].target);
         self.repeats = header.filter(|_| stays(first) && leaves);
-        let is_own =
-            cfg.incoming(first).iter().all(|it| it.from == start || cfg.dominates(first, it.from))
-                && !cfg.dominates(first, start);
+        let is_private = |it: &Incoming| it.from == start || cfg.dominates(first, it.from);
+        let is_own = (enters_merge || cfg.incoming(first).iter().all(is_private))
+            && !cfg.dominates(first, start);
         match self.repeats {
             Some(_) => self.walk(&[slot], &stays),
             None => self.walk(&[slot], &|block| is_own && cfg.dominates(first, block)),
@@ -184,6 +187,20 @@ impl<'a> Way<'a> {
         self.horizon = last;
         self.walk(&slots, &|block| (first..=last).contains(&cfg.rank(block)));
         self
+    }
+
+    pub fn returns(&self) -> bool {
+        self.order.iter().any(|&it| matches!(self.editor.function.blocks[it].exit, Exit::Return(_)))
+    }
+
+    /// The blocks at which it ends, with `None` for the end of the function.
+    pub fn ends(&self) -> BTreeSet<Option<Block>> {
+        let goes_on = |&block: &Block| {
+            let data = &self.editor.function.blocks[block];
+            !data.insts.is_empty() || data.exit != Exit::Return(Vec::new())
+        };
+        let exits = self.exits.iter().map(|it| Some(it.1).filter(goes_on));
+        exits.chain(self.returns().then_some(None)).collect()
     }
 
     fn open_edges(&mut self, block: Block) -> Vec<usize> {
@@ -219,8 +236,7 @@ impl<'a> Way<'a> {
         let (function, cfg) = (&*self.editor.function, &self.editor.cfg);
         // Those after the test come first, and then those that a loop leads back to.
         let turn = |start, block| (cfg.rank(block) <= cfg.rank(start), cfg.rank(block));
-        let (mut waiting, mut from, mut slots) =
-            (std::collections::BTreeSet::new(), self.start, slots.to_vec());
+        let (mut waiting, mut from, mut slots) = (BTreeSet::new(), self.start, slots.to_vec());
         loop {
             for &slot in &slots {
                 let target = function.blocks[from].exit.edges()[slot].target;

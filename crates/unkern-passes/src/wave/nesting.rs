@@ -3,14 +3,15 @@
 //! Compiled code narrows `exec` on the way into a region and widens it no further than that. So the
 //! tested bits form a tree, each implying its parent, which one analysis finds for the whole function.
 //! It settles most tests, where following an idle lane would walk each region once for each around it.
+//! As it holds on every path, it also serves where the ways from a test do not meet at once.
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
-use unkern_ir::cfg::Incoming;
+use unkern_ir::cfg::{Incoming, post_dominators, reachable};
 use unkern_ir::{Block, Op, Value, work};
 
 use super::votes::Test;
-use crate::analysis::uses::Uses;
+use crate::analysis::uses::{Use, Uses};
 use crate::edit::Editor;
 
 /// A bit of the tree. Those that are defined later have higher numbers, and so do children.
@@ -28,9 +29,13 @@ pub(super) struct Nesting<'a> {
     tree: Vec<(Node, Block)>,
     /// The lowest node that each boolean is known to imply.
     implied: SecondaryMap<Value, Option<Node>>,
-    /// The same for the guards of all effects in the blocks that one dominates, and in each loop.
+    /// The same for the guards of all effects in a block, in those that it dominates, and in each loop.
+    effects: SecondaryMap<Block, Node>,
     effects_below: SecondaryMap<Block, Node>,
     effects_in_loop: SecondaryMap<Block, Node>,
+    rejoins: SecondaryMap<Block, Option<Block>>,
+    /// How many edges leave each loop.
+    exits: SecondaryMap<Block, u32>,
     /// The values of each loop that are used outside it.
     live_out: SecondaryMap<Block, Vec<Value>>,
     /// The number of the last search that has met each value.
@@ -47,8 +52,11 @@ impl<'a> Nesting<'a> {
             nodes: tests.iter().map(|it| (it.active, NEVER)).collect(),
             tree: vec![(ROOT, function.entry())],
             implied: function.per_value(),
+            effects: SecondaryMap::with_default(NEVER),
             effects_below: SecondaryMap::with_default(NEVER),
             effects_in_loop: SecondaryMap::with_default(NEVER),
+            rejoins: post_dominators(function, &editor.cfg),
+            exits: SecondaryMap::new(),
             live_out: SecondaryMap::new(),
             visited: function.per_value(),
             search: 0,
@@ -144,12 +152,16 @@ impl<'a> Nesting<'a> {
                     own = self.common(own, self.implied_by(inst.args[guard]));
                 }
             }
+            self.effects[block] = own;
             self.effects_below[block] = self.common(self.effects_below[block], own);
             if let Some(above) = cfg.immediate_dominator(block) {
                 self.effects_below[above] =
                     self.common(self.effects_below[above], self.effects_below[block]);
             }
             for header in loops.around(block) {
+                let edges = data.exit.edges().iter();
+                self.exits[header] +=
+                    edges.filter(|it| !loops.contains(header, it.target)).count() as u32;
                 self.effects_in_loop[header] = self.common(self.effects_in_loop[header], own);
             }
             for value in function.values_in(block).take_while(|_| loops.depth(block) > 0) {
@@ -192,46 +204,76 @@ impl<'a> Nesting<'a> {
         }
     }
 
-    /// Whether lanes without a bit have `old` for all of `values`, which are made in the blocks that
-    /// `is_inside` names.
+    /// Whether lanes without a bit have one and the same value for all of `values`, which the blocks
+    /// that `is_inside` names have only copied.
     fn are_copies(
         &mut self,
         mut values: Vec<Value>,
-        mut old: Value,
         node: Node,
         is_inside: impl Fn(Block) -> bool,
     ) -> bool {
-        let editor = self.editor;
-        while let Some(older) = self.copied(old, node) {
-            old = older;
-        }
-        let is_false = editor.ty(old).is_bool() && self.is_false_without(old, node);
+        let (editor, mut original) = (self.editor, None);
         self.search += 1;
-        while let Some(value) = values.pop().filter(|_| !editor.function.is_undefined(old)) {
+        while let Some(value) = values.pop() {
             work::spend(1);
-            if value == old
-                || editor.function.is_undefined(value)
-                || is_false && self.is_false_without(value, node)
+            if editor.function.is_undefined(value)
                 || std::mem::replace(&mut self.visited[value], self.search) == self.search
             {
                 continue;
             }
+            let is_false = editor.ty(value).is_bool() && self.is_false_without(value, node);
+            let is_new = || is_inside(self.uses.home(editor.function, value));
             match (editor.merge_block(value), self.copied(value, node)) {
-                (Some(block), _) if is_inside(block) => {
-                    values.extend(editor.on_edges(block, value))
-                }
+                _ if is_false && original.get_or_insert(None).is_none() => {}
                 (_, Some(older)) => values.push(older),
+                _ if !is_new() && *original.get_or_insert(Some(value)) == Some(value) => {}
+                (Some(block), _) if is_new() => values.extend(editor.on_edges(block, value)),
                 _ => return false,
             }
         }
         true
     }
 
+    fn node_of(&self, bit: Value) -> Option<Node> {
+        self.nodes.get(&bit).copied().filter(|&it| it != NEVER)
+    }
+
+    /// The uses of the values that depend on the way that a lane without the `active` bit takes from a
+    /// branch to where all ways meet. `None` if it may do something there.
+    pub fn differences(&mut self, active: Value, branch: Block) -> Option<Vec<Use>> {
+        let (function, cfg, uses) = (&*self.editor.function, &self.editor.cfg, self.uses);
+        let (node, rejoin) = (self.node_of(active)?, self.rejoins[branch]);
+        let region = reachable(function, function.successors(branch), rejoin);
+        work::spend(region.iter().count());
+        let is_inside = |block| region.contains(block);
+        let is_idle = |block| self.implies(self.effects[block], node);
+        (!is_inside(uses.home(function, active)) && region.iter().all(is_idle)).then_some(())?;
+        let mut places = Vec::new();
+        let edges = rejoin.into_iter().flat_map(|it| cfg.incoming(it));
+        let edges = Vec::from_iter(edges.filter(|it| it.from == branch || is_inside(it.from)));
+        for (index, &param) in rejoin.iter().flat_map(|&it| &function.blocks[it].params).enumerate()
+        {
+            let passed = edges.iter().map(|it| it.args(function)[index]).collect();
+            if !self.are_copies(passed, node, is_inside) {
+                places.extend(edges.iter().map(|it| Use::Argument(it.from, param)));
+            }
+        }
+        // Round a loop, the ways may also compute again what was there before the branch.
+        let is_seen_after = |&block: &Block| rejoin.is_some_and(|it| cfg.dominates(block, it));
+        for value in region.iter().filter(is_seen_after).flat_map(|it| function.values_in(it)) {
+            let later = uses.of(value).iter().filter(|&&it| !is_inside(uses.block_of(it)));
+            if later.clone().next().is_some() && !self.are_copies(vec![value], node, is_inside) {
+                places.extend(later);
+            }
+        }
+        Some(places)
+    }
+
     /// Whether a lane without the `active` bit surely does nothing along one edge of a branch, and
     /// comes out with what it would have along the other.
     pub fn may_skip(&mut self, active: Value, enter: Incoming) -> bool {
         let (function, cfg, from) = (&*self.editor.function, &self.editor.cfg, enter.from);
-        let Some(&node) = self.nodes.get(&active).filter(|&&it| it != NEVER) else { return false };
+        let Some(node) = self.node_of(active) else { return false };
         let edges = function.blocks[from].exit.edges();
         let (first, skip) = (edges[enter.slot].target, &edges[1 - enter.slot]);
         let header = cfg.loops().innermost(from);
@@ -247,11 +289,12 @@ impl<'a> Nesting<'a> {
             return false;
         }
         let is_inside = |block| cfg.dominates(first, block);
-        self.implies(self.effects_below[first], node)
+        self.rejoins[from] == Some(skip.target)
+            && self.implies(self.effects_below[first], node)
             && skip.args.iter().enumerate().all(|(index, &old)| {
                 let through = cfg.incoming(skip.target).iter().filter(|it| is_inside(it.from));
-                let values = through.map(|it| it.args(function)[index]).collect();
-                self.are_copies(values, old, node, is_inside)
+                let values = through.map(|it| it.args(function)[index]).chain([old]);
+                function.is_undefined(old) || self.are_copies(values.collect(), node, is_inside)
             })
     }
 
@@ -262,12 +305,13 @@ impl<'a> Nesting<'a> {
         let receiver = |value| passed().find(|it| *it.0 == value).map(|it| *it.1);
         let Some(&node) = receiver(active).and_then(|it| self.nodes.get(&it)) else { return false };
         let is_inside = |block| block != header && cfg.loops().contains(header, block);
-        cfg.incoming(header).iter().all(|it| *it == back || !cfg.dominates(header, it.from))
+        self.exits[header] == 1
+            && cfg.incoming(header).iter().all(|it| *it == back || !cfg.dominates(header, it.from))
             && self.implies(self.effects_in_loop[header], node)
             && self.live_out[header].clone().into_iter().all(|value| {
                 [left, node].iter().all(|&it| self.is_false_without(value, it))
                     || receiver(value)
-                        .is_some_and(|old| self.are_copies(vec![value], old, node, is_inside))
+                        .is_some_and(|old| self.are_copies(vec![value, old], node, is_inside))
             })
     }
 }

@@ -41,6 +41,8 @@ pub(super) enum Doubt {
     Answer(Inst, usize, Value),
     /// The same for an argument of an edge.
     PassedAnswer(Incoming, usize, Value),
+    /// And for the condition of a branch.
+    Branch(Block, Value),
 }
 
 /// What an idle lane may hear. `None` says that it surely does.
@@ -56,17 +58,10 @@ pub(super) fn find_doubts(
     has_votes: bool,
 ) -> Doubts {
     let is_open = |it: &&Test| !heard.contains(&it.value) && !has_all_lanes(editor, it.active);
-    let mut lanes = IdleLanes { editor, uses, heard, onward: FxHashMap::default() };
-    let mut nesting = None;
-    let mut is_plain = |test: &Test| {
-        let nesting = nesting.get_or_insert_with(|| Nesting::new(editor, uses, tests));
-        uses.of(test.value).iter().all(|&place| {
-            let Use::Exit(from) = place else { return false };
-            nesting.may_skip(test.active, Incoming { from, slot: test.is_negated.into() })
-        })
-    };
-    let doubtful = tests.iter().filter(is_open).filter(|it| !is_plain(it));
-    let mut found = Vec::from_iter(doubtful.map(|&it| (it.value, lanes.doubts(it))));
+    let (nesting, onward) = Default::default();
+    let mut lanes = IdleLanes { editor, uses, heard, tests, nesting, onward };
+    let mut found =
+        Vec::from_iter(tests.iter().filter(is_open).map(|&it| (it.value, lanes.doubts(it))));
     for &reading in readings.iter().filter(is_open) {
         let mut places = data_uses(editor, uses, reading);
         if !has_votes && !places.is_empty() {
@@ -134,6 +129,7 @@ fn mark(editor: &mut Editor, doubt: Doubt, marker: Op) {
         Doubt::Operand(inst, index) | Doubt::Answer(inst, index, _) => {
             editor.function.insts[inst].args[index]
         }
+        Doubt::Branch(block, _) => editor.function.blocks[block].exit.operands()[0],
     };
     let ty = editor.ty(old);
     let bits = editor.make(marker, if ty.is_bool() { Type::BOOL } else { ty.int() }, &[]);
@@ -154,6 +150,13 @@ fn mark(editor: &mut Editor, doubt: Doubt, marker: Op) {
         Doubt::PassedAnswer(edge, index, active) => {
             let answer = editor.select(active, old, new);
             editor.set_edge_arg(edge, index, answer)
+        }
+        Doubt::Branch(block, active) => {
+            let mut exit = editor.function.blocks[block].exit.clone();
+            if let Exit::Branch(condition, _) = &mut exit {
+                *condition = editor.select(active, old, new);
+            }
+            editor.set_exit(block, exit)
         }
     }
 }
@@ -215,6 +218,8 @@ struct IdleLanes<'a> {
     editor: &'a Editor<'a>,
     uses: &'a Uses,
     heard: &'a FxHashSet<Value>,
+    tests: &'a [Test],
+    nesting: Option<Nesting<'a>>,
     /// By the bit that the lanes lack, and the block that they start from.
     onward: FxHashMap<(Value, Block), Vec<Way<'a>>>,
 }
@@ -240,22 +245,21 @@ impl<'a> IdleLanes<'a> {
     /// `None` if the test is surely a vote.
     fn doubts(&mut self, test: Test) -> Option<Vec<Doubt>> {
         let (editor, uses, mut found) = (self.editor, self.uses, Vec::new());
+        let is_plain = |&place: &Use| {
+            let Use::Exit(from) = place else { return false };
+            self.nesting().may_skip(test.active, Incoming { from, slot: test.is_negated.into() })
+        };
+        if uses.of(test.value).iter().all(is_plain) {
+            return Some(found);
+        }
         let mut tests =
             Vec::from_iter(self.are_at_definition(test).then_some((test.value, test.is_negated)));
         while let Some((value, is_negated)) = tests.pop() {
             for &place in uses.of(value) {
                 match place {
-                    Use::Exit(block) => {
-                        let [enters, skips] = [is_negated, !is_negated].map(usize::from);
-                        for way in self.at(test.active, block) {
-                            let ways =
-                                [way.clone().along(enters, true), way.clone().along(skips, false)];
-                            let mut pair = Pair { ways, known: FxHashMap::default() };
-                            let (doubts, places) = pair.differences(uses, test.active)?;
-                            if !places.is_empty() && way.onward(Some(skips)).notices(places) {
-                                found.extend(doubts);
-                            }
-                        }
+                    Use::Exit(from) => {
+                        let enter = Incoming { from, slot: is_negated.into() };
+                        found.extend(self.doubts_of_branch(test, enter)?)
                     }
                     Use::Operand(inst, _) if editor.function.insts[inst].op == Op::Not => {
                         tests.push((editor.result(inst), !is_negated))
@@ -270,6 +274,55 @@ impl<'a> IdleLanes<'a> {
         }
         Some(found)
     }
+
+    fn nesting(&mut self) -> &mut Nesting<'a> {
+        self.nesting.get_or_insert_with(|| Nesting::new(self.editor, self.uses, self.tests))
+    }
+
+    /// Where a compiler has copied the next test into both ways, those meet only after that. Each test
+    /// is judged for itself, so here both ways may follow the wave.
+    fn differences_of_copies(
+        &self,
+        way: &Way<'a>,
+        test: Test,
+        enter: Incoming,
+    ) -> Option<(Vec<Doubt>, Vec<Use>)> {
+        [[false, false], [true, false], [false, true], [true, true]].into_iter().find_map(
+            |merges| {
+                let ways =
+                    [0, 1].map(|side| way.clone().along(enter.slot ^ side, true, merges[side]));
+                let mut pair = Pair { ways, known: FxHashMap::default() };
+                pair.ends_alike().then(|| pair.differences(self.uses, test.active))?
+            },
+        )
+    }
+
+    fn doubts_of_branch(&mut self, test: Test, enter: Incoming) -> Option<Vec<Doubt>> {
+        let (skip, mut found) = (1 - enter.slot, Vec::new());
+        for way in self.at(test.active, enter.from) {
+            let ways =
+                [way.clone().along(enter.slot, true, false), way.clone().along(skip, false, false)];
+            let mut pair = Pair { ways, known: FxHashMap::default() };
+            let (doubts, places) = if pair.ends_alike() {
+                pair.differences(self.uses, test.active)?
+            } else {
+                let places = self.nesting().differences(test.active, enter.from);
+                if places.as_ref().is_some_and(Vec::is_empty) {
+                    break;
+                }
+                let roughly = || Some((doubts_at(self.editor, test, places.clone()?)?, places?));
+                let Some(found) = self.differences_of_copies(&way, test, enter).or_else(roughly)
+                else {
+                    return Some(vec![Doubt::Branch(enter.from, test.active)]);
+                };
+                found
+            };
+            if !places.is_empty() && way.onward(Some(skip)).notices(places) {
+                found.extend(doubts);
+            }
+        }
+        Some(found)
+    }
 }
 
 /// The way that the wave takes if a lane is active, and the other.
@@ -279,6 +332,35 @@ struct Pair<'a> {
 }
 
 impl Pair<'_> {
+    /// Whether the lane is in one place after either way, so that nothing but its values can differ from there on.
+    fn ends_alike(&mut self) -> bool {
+        let [first, second] = self.ways.each_ref().map(Way::ends);
+        match self.ways.each_ref().map(|way| way.repeats.is_some()) {
+            [false, false] => first.union(&second).count() <= 1 || self.ends_in_one_branch(),
+            [goes_round, _] => goes_round && first.is_empty(),
+        }
+    }
+
+    /// Whether both ways end only in copies of the same branch.
+    fn ends_in_one_branch(&mut self) -> bool {
+        let function = &*self.ways[0].editor.function;
+        let branches = |way: &Way| -> Option<Vec<(Value, [Block; 2])>> {
+            let branch =
+                |edges: &[(Incoming, Block)]| match (edges, &function.blocks[edges[0].0.from].exit)
+                {
+                    (&[(_, yes), (_, no)], &Exit::Branch(test, _)) => Some((test, [yes, no])),
+                    _ => None,
+                };
+            let all = way.exits.chunk_by(|a, b| a.0.from == b.0.from).map(branch);
+            (!way.returns()).then(|| all.collect())?
+        };
+        let [Some(first), Some(second)] = self.ways.each_ref().map(branches) else { return false };
+        let mut pairs = first.iter().flat_map(|a| second.iter().map(move |b| (a, b)));
+        !first.is_empty()
+            && !second.is_empty()
+            && pairs.all(|(a, b)| a.1 == b.1 && self.are_same(a.0, b.0, MAX_DEPTH))
+    }
+
     /// Where the values differ that an idle lane comes out with, and their uses. `None` if what it
     /// does differs.
     fn differences(&mut self, uses: &Uses, active: Value) -> Option<(Vec<Doubt>, Vec<Use>)> {

@@ -195,3 +195,21 @@ fn a_vote_may_be_heard_only_after_its_loop() {
     );
     check(&format!("{code}; {WIDEN}; v_mov_b32 v2, s12"), "1 1 1 1");
 }
+
+#[test]
+fn and_ways_that_end_in_different_places() {
+    let store = "global_store_dword v1, v2, s[4:5]";
+    let skip = format!("s_cbranch_execz .Lend_if; {store}");
+    let ways = [
+        (format!("{skip}; s_endpgm"), "9 9 3 9"),
+        (format!("{skip}; s_cmp_eq_u32 s4, 1; s_cbranch_scc0 .Lover"), "9 9 3 9"),
+        ("s_cbranch_execnz .Lfar; s_cmp_eq_u32 s4, 1; s_cbranch_scc1 .Lfar".into(), "11 12 13 14"),
+    ];
+    let far = ".Lfar: s_mov_b64 exec, s[10:11]; v_add_u32 v2, 10, v2";
+    let rest = format!("{WIDEN}; s_branch .Lnear; {far}; .Lnear: {store}; .Lover: s_endpgm");
+    for (way, results) in ways {
+        // With this edge, the code after the region is not the skip's own.
+        let bypass = "s_cmp_eq_u32 s4, 1; s_cbranch_scc1 .Lend_if";
+        check(&format!("{NARROW}; {bypass}; {way}; {rest}"), results);
+    }
+}
