@@ -88,13 +88,13 @@ pub struct Cfg {
     /// Reverse postorder.
     pub order: Vec<Block>,
     successors: Vec<[u32; 2]>,
-    rank: Vec<u32>,
+    rpo: Vec<u32>,
     /// All edges, by target. Those into block `n` start at `starts[n]`.
     incoming: Vec<Incoming>,
     starts: Vec<u32>,
-    /// The rank of each rank's immediate dominator.
+    /// Each block's immediate dominator, both by their RPO numbers.
     dominator: Vec<u32>,
-    /// For each rank, the numbers that a walk of the dominator tree gives to its subtree.
+    /// In that order, the numbers that a walk of the dominator tree gives to each subtree.
     subtree: Vec<(u32, u32)>,
     loops: OnceLock<Loops>,
 }
@@ -106,10 +106,10 @@ impl Cfg {
 
     fn of(successors: Vec<[u32; 2]>) -> Self {
         let order = order_of(&successors);
-        let mut rank = vec![UNREACHED; successors.len()];
+        let mut rpo = vec![UNREACHED; successors.len()];
         let mut starts = vec![0; successors.len() + 2];
         for (index, &from) in order.iter().enumerate() {
-            rank[from.index()] = index as u32;
+            rpo[from.index()] = index as u32;
             for target in successors[from.index()].into_iter().filter(|&to| to != UNREACHED) {
                 starts[target as usize + 2] += 1;
             }
@@ -127,15 +127,15 @@ impl Cfg {
             }
         }
         let (dominator, subtree, loops) = Default::default();
-        let mut cfg = Self { order, successors, rank, incoming, starts, dominator, subtree, loops };
+        let mut cfg = Self { order, successors, rpo, incoming, starts, dominator, subtree, loops };
         cfg.find_dominators();
         cfg
     }
 
     /// Whether the function still has the edges that were analysed.
     pub fn describes(&self, function: &Function) -> bool {
-        let mut blocks = function.blocks.values().zip(&self.successors).zip(&self.rank);
-        blocks.all(|((data, known), &rank)| rank == UNREACHED || targets(&data.exit) == *known)
+        let mut blocks = function.blocks.values().zip(&self.successors).zip(&self.rpo);
+        blocks.all(|((data, known), &rpo)| rpo == UNREACHED || targets(&data.exit) == *known)
     }
 
     pub fn loops(&self) -> &Loops {
@@ -144,7 +144,7 @@ impl Cfg {
 
     /// The blocks of a loop and of those inside it, in order.
     pub fn loop_blocks(&self, header: Block) -> impl DoubleEndedIterator<Item = Block> + '_ {
-        let span = self.order.get(self.rank(header)..=self.loops().last[header]);
+        let span = self.order.get(self.rpo(header)..=self.loops().last[header]);
         span.unwrap_or_default()
             .iter()
             .copied()
@@ -157,14 +157,14 @@ impl Cfg {
         self.dominator = vec![UNREACHED; count];
         self.dominator[0] = 0;
         let (mut changed, mut is_first) = (true, true);
-        // For each rank, its depth and a far ancestor, which shorten long climbs in the first round.
+        // For each RPO number, its depth and a far ancestor, which shorten long climbs in the first round.
         let mut jumps = vec![(0, 0); count];
         while std::mem::take(&mut changed) {
             for index in 1..count {
                 // From the last, so that a chain of branches to one block is climbed only once.
                 let edges = self.incoming(self.order[index]).iter().rev();
-                let sources = edges.map(|edge| self.rank[edge.from.index()]);
-                let known = sources.filter(|&rank| self.dominator[rank as usize] != UNREACHED);
+                let sources = edges.map(|edge| self.rpo[edge.from.index()]);
+                let known = sources.filter(|&rpo| self.dominator[rpo as usize] != UNREACHED);
                 let meet = |a, b| self.meet(a, b, if is_first { &jumps } else { &[] });
                 let common = known.reduce(meet).expect("an earlier block leads here");
                 let (depth, far) = jumps[common as usize];
@@ -206,13 +206,13 @@ impl Cfg {
 
     #[inline]
     pub fn is_reachable(&self, block: Block) -> bool {
-        self.rank(block) != UNREACHED as usize
+        self.rpo(block) != UNREACHED as usize
     }
 
     /// The block's number in reverse postorder: its place in [`order`](Self::order).
     #[inline]
-    pub fn rank(&self, block: Block) -> usize {
-        self.rank.get(block.index()).copied().unwrap_or(UNREACHED) as usize
+    pub fn rpo(&self, block: Block) -> usize {
+        self.rpo.get(block.index()).copied().unwrap_or(UNREACHED) as usize
     }
 
     /// The edges from reachable blocks, in the order of those blocks.
@@ -226,14 +226,14 @@ impl Cfg {
 
     #[inline]
     pub fn immediate_dominator(&self, block: Block) -> Option<Block> {
-        (block.index() != 0).then(|| self.order[self.dominator[self.rank(block)] as usize])
+        (block.index() != 0).then(|| self.order[self.dominator[self.rpo(block)] as usize])
     }
 
     /// Whether every path to `block` passes `dominator`. A block dominates itself.
     #[inline]
     pub fn dominates(&self, dominator: Block, block: Block) -> bool {
         let (Some(outer), Some(inner)) =
-            (self.subtree.get(self.rank(dominator)), self.subtree.get(self.rank(block)))
+            (self.subtree.get(self.rpo(dominator)), self.subtree.get(self.rpo(block)))
         else {
             return false;
         };
@@ -241,12 +241,12 @@ impl Cfg {
     }
 
     pub fn common_dominator(&self, a: Block, b: Block) -> Block {
-        self.order[self.common_rank(self.rank(a) as u32, self.rank(b) as u32) as usize]
+        self.order[self.common_rpo(self.rpo(a) as u32, self.rpo(b) as u32) as usize]
     }
 
-    /// [`common_dominator`](Self::common_dominator), on ranks.
+    /// [`common_dominator`](Self::common_dominator), on RPO numbers.
     #[inline]
-    pub fn common_rank(&self, a: u32, b: u32) -> u32 {
+    pub fn common_rpo(&self, a: u32, b: u32) -> u32 {
         let (mut above, inner) = (a.min(b), self.subtree[a.max(b) as usize].0);
         while let (start, end) = self.subtree[above as usize]
             && !(start..end).contains(&inner)
@@ -259,7 +259,7 @@ impl Cfg {
     /// Whether an edge goes against the order, as one edge of every cycle does.
     #[inline]
     pub fn is_retreating(&self, from: Block, to: Block) -> bool {
-        self.rank(to) <= self.rank(from)
+        self.rpo(to) <= self.rpo(from)
     }
 
     /// Whether every cycle is entered through one block only.
@@ -281,7 +281,7 @@ pub struct Loops {
     depth: SecondaryMap<Block, u32>,
     /// The numbers that a walk of the loop tree gives to each block's innermost loop and those inside it.
     subtree: SecondaryMap<Block, (u32, u32)>,
-    /// The rank of each loop's last block.
+    /// The RPO number of each loop's last block.
     last: SecondaryMap<Block, usize>,
 }
 
@@ -289,7 +289,7 @@ impl Loops {
     pub fn new(cfg: &Cfg) -> Self {
         let mut innermost: SecondaryMap<Block, Option<Block>> = SecondaryMap::new();
         let mut parent: SecondaryMap<Block, Option<Block>> = SecondaryMap::new();
-        innermost.resize(cfg.rank.len());
+        innermost.resize(cfg.rpo.len());
         let sources = |block| cfg.incoming(block).iter().map(|edge| edge.from);
         for &header in cfg.order.iter().rev() {
             let mut stack: Vec<Block> =
@@ -323,7 +323,7 @@ impl Loops {
             Vec::from_iter(cfg.order.iter().filter_map(|&it| Some((it, self.innermost[it]?))));
         let mut sizes: SecondaryMap<Block, u32> = SecondaryMap::with_default(1);
         for &(block, header) in in_loops.iter().rev() {
-            self.last[header] = self.last[header].max(cfg.rank(block));
+            self.last[header] = self.last[header].max(cfg.rpo(block));
             if let Some(outer) = self.parent[header].filter(|_| block == header) {
                 sizes[outer] += sizes[header];
                 self.last[outer] = self.last[outer].max(self.last[header]);
@@ -331,8 +331,8 @@ impl Loops {
         }
         // The entry is in no loop, so it can stand for the whole function.
         let mut free: SecondaryMap<Block, u32> = SecondaryMap::with_default(1);
-        self.depth.resize(cfg.rank.len());
-        self.subtree.resize(cfg.rank.len());
+        self.depth.resize(cfg.rpo.len());
+        self.subtree.resize(cfg.rpo.len());
         for (block, header) in in_loops {
             if block == header {
                 let outer = self.parent[header].unwrap_or(cfg.order[0]);

@@ -90,11 +90,11 @@ impl Function {
         let mut renumbered = take(&mut self.insts);
         let mut old = Renumbering { values, constants, new: Vec::new() };
         old.new.resize(old.values.len(), None.into());
-        let mut ranks = vec![Block::new(0); blocks.len()];
-        for (rank, &block) in order.iter().enumerate() {
-            ranks[block.index()] = Block::new(rank);
+        let mut rpos = vec![Block::new(0); blocks.len()];
+        for (rpo, &block) in order.iter().enumerate() {
+            rpos[block.index()] = Block::new(rpo);
             for param in &mut blocks[block].params {
-                *param = old.define(self, *param, PackedDef::Parameter(Block::new(rank)));
+                *param = old.define(self, *param, PackedDef::Parameter(Block::new(rpo)));
             }
         }
         for &block in &order {
@@ -117,7 +117,7 @@ impl Function {
             data.exit
                 .edges_mut()
                 .iter_mut()
-                .for_each(|edge| edge.target = ranks[edge.target.index()]);
+                .for_each(|edge| edge.target = rpos[edge.target.index()]);
             self.blocks.push(data);
         }
         self.insts = renumbered;

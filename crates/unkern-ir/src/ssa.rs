@@ -169,7 +169,7 @@ impl<'a> Search<'a> {
             return self.cfg.immediate_dominator(block);
         }
         let above = self.stops.iter().filter(|&&it| it != block && self.cfg.dominates(it, block));
-        above.copied().max_by_key(|&it| self.cfg.rank(it))
+        above.copied().max_by_key(|&it| self.cfg.rpo(it))
     }
 
     fn at_end(&mut self, function: &mut Function, mut block: Block, ty: Type) -> Value {
@@ -259,9 +259,7 @@ pub fn copied_params(
             let (mut only, mut is_mixed, mut undefined) = (None, false, None);
             for arg in edges.iter().map(|args| args[index]) {
                 let is_unvisited = is_first_round
-                    && function
-                        .block_of(arg)
-                        .is_some_and(|owner| cfg.rank(owner) >= cfg.rank(block));
+                    && function.block_of(arg).is_some_and(|owner| cfg.rpo(owner) >= cfg.rpo(block));
                 let value = same[arg.index()].expand().unwrap_or(arg);
                 if is_unvisited || arg == param {
                     continue;

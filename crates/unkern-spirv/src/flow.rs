@@ -117,10 +117,10 @@ pub(crate) fn reverse_postorder(successors: &[Edges], entry: usize) -> Vec<u32> 
 
 /// The iterative algorithm of Cooper, Harvey and Kennedy.
 fn dominators(order: &[u32], predecessors: &[Edges]) -> Vec<u32> {
-    let mut rank = vec![UNREACHED; predecessors.len()];
-    let mut parents = rank.clone();
+    let mut rpo = vec![UNREACHED; predecessors.len()];
+    let mut parents = rpo.clone();
     for (index, &block) in order.iter().enumerate() {
-        rank[block as usize] = index as u32;
+        rpo[block as usize] = index as u32;
     }
     let Some((&entry, rest)) = order.split_first() else { return parents };
     parents[entry as usize] = entry;
@@ -131,8 +131,7 @@ fn dominators(order: &[u32], predecessors: &[Edges]) -> Vec<u32> {
             let common =
                 known.filter(|&it| parents[it as usize] != UNREACHED).reduce(|mut a, mut b| {
                     while a != b {
-                        let later =
-                            if rank[a as usize] > rank[b as usize] { &mut a } else { &mut b };
+                        let later = if rpo[a as usize] > rpo[b as usize] { &mut a } else { &mut b };
                         *later = parents[*later as usize];
                     }
                     a

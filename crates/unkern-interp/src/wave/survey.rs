@@ -29,9 +29,9 @@ impl Survey {
         let loops = Loops::new(&cfg);
         let mut order = cfg.order.clone();
         order.sort_by_cached_key(|&block| {
-            let mut path: Vec<usize> = loops.around(block).map(|it| cfg.rank(it)).collect();
+            let mut path: Vec<usize> = loops.around(block).map(|it| cfg.rpo(it)).collect();
             path.reverse();
-            path.push(cfg.rank(block));
+            path.push(cfg.rpo(block));
             path
         });
         let mut survey = Self {

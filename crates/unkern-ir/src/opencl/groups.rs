@@ -125,17 +125,17 @@ fn fold(code: &mut Checked, op: Op, start: Value, value: Value, counts: Option<O
     let area = code.mul(x, y);
     let (size, first) = (code.mul(area, z), code.constant(Type::I64, 0));
     let (ty, round) = (code.type_of(start), code.function().add_block());
-    let [turn, so_far] = [Type::I64, ty].map(|ty| code.function().add_param(round, ty));
+    let [member, so_far] = [Type::I64, ty].map(|ty| code.function().add_param(round, ty));
     code.end_block(Exit::Jump(Edge { target: round, args: vec![first, start] }));
     code.appender.block = round;
-    let heard = show(code, turn, value);
+    let heard = show(code, member, value);
     let mut total = code.binary(op, so_far, heard);
     if let Some(comparison) = counts {
         let own = own_number(code);
-        let is_counted = code.emit(comparison, &[turn, own], &[Type::BOOL])[0];
+        let is_counted = code.emit(comparison, &[member, own], &[Type::BOOL])[0];
         total = code.select(is_counted, total, so_far);
     }
-    let next = code.by_constant(Op::Add, turn, 1);
+    let next = code.by_constant(Op::Add, member, 1);
     let has_more = code.ult(next, size);
     code.branch_away(has_more, Edge { target: round, args: vec![next, total] });
     total

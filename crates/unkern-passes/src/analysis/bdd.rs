@@ -246,8 +246,8 @@ mod tests {
         let mut known: Vec<(Formula, u64)> =
             (0..6).map(|variable| (diagrams.variable(variable), column(variable))).collect();
         known.extend([(FALSE, 0), (TRUE, u64::MAX)]);
-        for turn in 0..2000 {
-            let [a, b, c] = [1, 2, 3].map(|salt| known[hash([turn, salt, 7]) % known.len()]);
+        for iteration in 0..2000 {
+            let [a, b, c] = [1, 2, 3].map(|salt| known[hash([iteration, salt, 7]) % known.len()]);
             assert_eq!(diagrams.can_have(a.0, b.0, true), a.1 & b.1 != 0);
             assert_eq!(diagrams.can_have(a.0, b.0, false), a.1 & !b.1 != 0);
             let (upper, lower) = (a.1 & column(2), a.1 & !column(2));

@@ -117,7 +117,7 @@ struct DivergentBranches<'a> {
     is_reducible: bool,
     known: EntitySet<Block>,
     left_unevenly: EntitySet<Block>,
-    /// The last merge with parameters whose immediate dominator dominates each block, by its rank.
+    /// The last merge with parameters whose immediate dominator dominates each block, by its RPO number.
     /// The ways from a branch can meet at no other merge.
     last_merge: SecondaryMap<Block, usize>,
     /// For each block, the last branch in whose region it was found.
@@ -132,7 +132,7 @@ impl<'a> DivergentBranches<'a> {
         let mut last_merge: SecondaryMap<Block, usize> = function.per_block();
         let tree = || cfg.order.iter().filter_map(|&it| Some((cfg.immediate_dominator(it)?, it)));
         let merges = tree().filter(|it| !function.blocks[it.1].params.is_empty());
-        merges.for_each(|(above, merge)| last_merge[above] = cfg.rank(merge));
+        merges.for_each(|(above, merge)| last_merge[above] = cfg.rpo(merge));
         tree().for_each(|(above, it)| last_merge[it] = last_merge[it].max(last_merge[above]));
         let (known, left_unevenly, work) = Default::default();
         let (regions, labels) = (function.per_block(), function.per_block());
@@ -185,7 +185,7 @@ impl<'a> DivergentBranches<'a> {
     ) {
         let (function, cfg) = (self.function, self.cfg);
         let is_in_cycle = !self.is_reducible || cfg.loops().depth(branch) > 0;
-        if self.last_merge[branch] <= cfg.rank(branch) && !is_in_cycle {
+        if self.last_merge[branch] <= cfg.rpo(branch) && !is_in_cycle {
             return;
         }
         for join in self.joins(branch) {
@@ -205,7 +205,7 @@ impl<'a> DivergentBranches<'a> {
     /// The blocks where work-items meet that a branch has parted within one iteration of its loops.
     fn joins(&mut self, branch: Block) -> Vec<Block> {
         let (cfg, mut found) = (self.cfg, Vec::new());
-        let (mut next, mut last) = (cfg.rank(branch), cfg.rank(branch));
+        let (mut next, mut last) = (cfg.rpo(branch), cfg.rpo(branch));
         while let Some(&block) = cfg.order.get(next).filter(|_| next <= last) {
             next += 1;
             let label_of = |this: &Self, block| this.labels[block].filter(|it| it.0 == branch);
@@ -216,7 +216,7 @@ impl<'a> DivergentBranches<'a> {
             for (slot, target) in self.function.successors(block).enumerate() {
                 let label = if block == branch { Some((branch, (branch, slot))) } else { own };
                 let is_inner_iteration =
-                    cfg.is_retreating(block, target) && cfg.rank(target) > cfg.rank(branch);
+                    cfg.is_retreating(block, target) && cfg.rpo(target) > cfg.rpo(branch);
                 if label_of(self, target).is_none() {
                     self.labels[target] = label;
                 } else if self.labels[target] != label
@@ -226,7 +226,7 @@ impl<'a> DivergentBranches<'a> {
                     found.push(target);
                 }
                 if Some(target) != self.rejoins[branch] {
-                    last = last.max(cfg.rank(target));
+                    last = last.max(cfg.rpo(target));
                 }
             }
         }

@@ -30,8 +30,8 @@ const STEPS_PER_OP: usize = 16;
 
 struct Atom {
     home: Block,
-    /// The rank of the last block that may still ask about it.
-    last_rank: usize,
+    /// The RPO number of the last block that may still ask about it.
+    last_rpo: usize,
 }
 
 /// Whether a boolean op is logic, which formulas see through.
@@ -55,12 +55,12 @@ impl Facts {
             atoms: Vec::new(),
             numbers: function.per_value(),
         };
-        let last_ranks = last_ranks(function, cfg);
+        let last_rpos = last_rpos(function, cfg);
         for &block in &cfg.order {
             for value in function.values_in(block).filter(|&it| function.ty(it) == Type::BOOL) {
                 let formula = facts.compose(function, value).unwrap_or_else(|| {
                     facts.numbers[value] = 2 * facts.atoms.len() as u32;
-                    facts.atoms.push(Atom { home: block, last_rank: last_ranks[value] });
+                    facts.atoms.push(Atom { home: block, last_rpo: last_rpos[value] });
                     facts.diagrams.variable(facts.numbers[value])
                 });
                 facts.formulas[value] = Some(formula);
@@ -68,15 +68,15 @@ impl Facts {
         }
         facts.on_entry[function.entry()] = TRUE;
         let mut work = BTreeSet::from([0]);
-        while let Some(rank) = work.pop_first().filter(|_| !facts.diagrams.is_exhausted()) {
-            let from = cfg.order[rank];
+        while let Some(rpo) = work.pop_first().filter(|_| !facts.diagrams.is_exhausted()) {
+            let from = cfg.order[rpo];
             for (slot, edge) in function.blocks[from].exit.edges().iter().enumerate() {
                 let leaving =
                     facts.on_edge(function, Incoming { from, slot }, facts.on_entry[from]);
                 let arriving = facts.cross(function, cfg, Incoming { from, slot }, leaving);
                 let grown = facts.diagrams.or(facts.on_entry[edge.target], arriving);
                 if std::mem::replace(&mut facts.on_entry[edge.target], grown) != grown {
-                    work.insert(cfg.rank(edge.target));
+                    work.insert(cfg.rpo(edge.target));
                 }
             }
         }
@@ -163,7 +163,7 @@ impl Facts {
         self.diagrams.project(fact, target.as_u32(), &|variable| {
             let atom = &atoms[variable as usize / 2];
             let lasts = atom.home != target
-                && atom.last_rank >= cfg.rank(target)
+                && atom.last_rpo >= cfg.rpo(target)
                 && cfg.dominates(atom.home, target);
             (variable % 2 == 1 || lasts).then_some(variable & !1)
         })
@@ -195,12 +195,12 @@ impl Facts {
     }
 }
 
-/// For each value, the last rank at which it, or logic or a choice made from it, is used.
-fn last_ranks(function: &Function, cfg: &Cfg) -> SecondaryMap<Value, usize> {
+/// For each value, the last RPO number at which it, or logic or a choice made from it, is used.
+fn last_rpos(function: &Function, cfg: &Cfg) -> SecondaryMap<Value, usize> {
     let loops = cfg.loops();
     let mut ends: SecondaryMap<Block, usize> = function.per_block();
-    for (rank, &block) in cfg.order.iter().enumerate() {
-        ends[loops.around(block).last().unwrap_or(block)] = rank;
+    for (rpo, &block) in cfg.order.iter().enumerate() {
+        ends[loops.around(block).last().unwrap_or(block)] = rpo;
     }
     let mut last: SecondaryMap<Value, usize> = function.per_value();
     for &block in cfg.order.iter().rev() {
@@ -208,8 +208,8 @@ fn last_ranks(function: &Function, cfg: &Cfg) -> SecondaryMap<Value, usize> {
         let data = &function.blocks[block];
         data.exit.uses().for_each(|value| last[value] = last[value].max(here));
         for inst in data.insts.iter().rev().map(|&inst| &function.insts[inst]) {
-            let rank = if is_logic(inst.op) { last[inst.results[0]].max(here) } else { here };
-            inst.args.iter().for_each(|&arg| last[arg] = last[arg].max(rank));
+            let rpo = if is_logic(inst.op) { last[inst.results[0]].max(here) } else { here };
+            inst.args.iter().for_each(|&arg| last[arg] = last[arg].max(rpo));
         }
     }
     last

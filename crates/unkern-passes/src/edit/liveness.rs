@@ -10,7 +10,7 @@ pub(super) const DEAD: u32 = u32::MAX;
 #[derive(Clone, Copy)]
 pub(super) struct Floating {
     pub inst: Inst,
-    /// The rank of the first block in which it can be computed.
+    /// The RPO number of the first block in which it can be computed.
     pub earliest: u32,
     /// The ops that make its first operands. A fixed number keeps loops over them predictable.
     pub operands: [u32; 3],
@@ -19,7 +19,7 @@ pub(super) struct Floating {
 
 #[derive(Clone, Copy)]
 struct Found {
-    /// The rank of the first block in which the value can be computed.
+    /// The RPO number of the first block in which the value can be computed.
     earliest: u32,
     /// The pure op that makes it. Until a parameter is reached, its place in its block.
     op: u32,
@@ -28,7 +28,7 @@ struct Found {
 pub(super) struct Liveness<'a> {
     function: &'a Function,
     cfg: &'a Cfg,
-    /// The rank of each op that is not pure.
+    /// The RPO number of each op that is not pure.
     homes: &'a [u32],
     found: Vec<Found>,
     /// Each after its operands. The first stands for the maker of any other value.
@@ -123,7 +123,7 @@ impl Liveness<'_> {
         let Some(inst) = function.inst_of(value) else {
             let block = function.block_of(value).expect("constants are known from the start");
             self.pending.push((block, self.found[value.index()].op));
-            self.found[value.index()] = Found { earliest: self.cfg.rank(block) as u32, op: 0 };
+            self.found[value.index()] = Found { earliest: self.cfg.rpo(block) as u32, op: 0 };
             return Ok(());
         };
         let (data, mut earliest, mut operands) = (&function.insts[inst], 0, [0; 4]);

@@ -9,18 +9,18 @@ use unkern_ir::{Block, Exit, Function, Inst, Op};
 use super::liveness::{DEAD, Floating, Liveness};
 
 /// Before an op that cannot move, or at the end of a block. Those are numbered through the function.
-/// The block's rank is in the upper half, and that number in the lower.
+/// The block's RPO number is in the upper half, and that number in the lower.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Place(u64);
 
 impl Place {
     const NOWHERE: Self = Self(u64::MAX);
 
-    fn new(rank: u32, number: u32) -> Self {
-        Self(u64::from(rank) << 32 | u64::from(number))
+    fn new(rpo: u32, number: u32) -> Self {
+        Self(u64::from(rpo) << 32 | u64::from(number))
     }
 
-    fn rank(self) -> u32 {
+    fn rpo(self) -> u32 {
         (self.0 >> 32) as u32
     }
 
@@ -29,7 +29,7 @@ impl Place {
     }
 }
 
-/// The rank of the block in which each live instruction stands.
+/// The RPO number of the block in which each live instruction stands.
 pub(super) struct Homes(Vec<u32>);
 
 impl Homes {
@@ -44,8 +44,8 @@ pub(super) fn schedule(function: &mut Function, for_reading: bool) -> Homes {
     let cfg = function.cfg();
     clear_unreachable(function, &cfg);
     let (mut homes, mut count) = (vec![DEAD; function.insts.len()], cfg.order.len());
-    for (rank, &block) in (0..).zip(&cfg.order) {
-        function.blocks[block].insts.iter().for_each(|inst| homes[inst.index()] = rank);
+    for (rpo, &block) in (0..).zip(&cfg.order) {
+        function.blocks[block].insts.iter().for_each(|inst| homes[inst.index()] = rpo);
         count += function.blocks[block].insts.len();
     }
     let (living, floating) = Liveness::explore(function, &cfg, &homes);
@@ -54,17 +54,17 @@ pub(super) fn schedule(function: &mut Function, for_reading: bool) -> Homes {
     let (places, ends) = (vec![Place::NOWHERE; floating.len()], vec![0; cfg.order.len()]);
     let mut plan = Plan { function, cfg: &cfg, places, ends };
     let mut fixed: Vec<Option<Inst>> = Vec::with_capacity(count);
-    for (rank, &block) in (0..).zip(&cfg.order) {
+    for (rpo, &block) in (0..).zip(&cfg.order) {
         for &inst in &function.blocks[block].insts {
             let data = &function.insts[inst];
             if data.op.has_side_effects() || data.results.iter().any(|&it| living.contains(it)) {
-                let place = Place::new(rank, fixed.len() as u32);
+                let place = Place::new(rpo, fixed.len() as u32);
                 data.args.iter().for_each(|&arg| plan.need(living.op_of(arg), place));
                 fixed.push(Some(inst));
             }
         }
-        plan.ends[rank as usize] = fixed.len() as u32;
-        let (exit, end) = (&function.blocks[block].exit, plan.end_of(rank));
+        plan.ends[rpo as usize] = fixed.len() as u32;
+        let (exit, end) = (&function.blocks[block].exit, plan.end_of(rpo));
         exit.uses().for_each(|value| plan.need(living.op_of(value), end));
         fixed.push(None);
     }
@@ -73,12 +73,12 @@ pub(super) fn schedule(function: &mut Function, for_reading: bool) -> Homes {
     let repeats: Vec<bool> = cfg.order.iter().map(|&block| loops.depth(block) > 0).collect();
     for (index, op) in floating.iter().enumerate().skip(1).rev() {
         let mut place = plan.places[index];
-        if repeats[place.rank() as usize] & (op.earliest != place.rank()) {
+        if repeats[place.rpo() as usize] & (op.earliest != place.rpo()) {
             place = plan.out_of_loops(op, place, for_reading);
             plan.places[index] = place;
         }
         starts[place.number() + 1] += 1;
-        homes[op.inst.index()] = place.rank();
+        homes[op.inst.index()] = place.rpo();
         op.operands.into_iter().for_each(|operand| plan.need(operand, place));
         if op.has_more_operands {
             let rest = function.insts[op.inst].args[op.operands.len()..].iter();
@@ -149,13 +149,13 @@ struct Plan<'a> {
     cfg: &'a Cfg,
     /// For each floating op, the last place that comes before all its uses so far.
     places: Vec<Place>,
-    /// The number of the place at the end of each rank.
+    /// The number of the place at the end of each block, in reverse postorder.
     ends: Vec<u32>,
 }
 
 impl Plan<'_> {
-    fn end_of(&self, rank: u32) -> Place {
-        Place::new(rank, self.ends[rank as usize])
+    fn end_of(&self, rpo: u32) -> Place {
+        Place::new(rpo, self.ends[rpo as usize])
     }
 
     /// Moves a floating op up so that it comes before a use. Op 0 needs no place, but costs less
@@ -165,7 +165,7 @@ impl Plan<'_> {
         self.places[0] = Place::NOWHERE;
         let known = self.places[op as usize];
         let mut first = known.min(user);
-        if (known != Place::NOWHERE) & (known.rank() != user.rank()) {
+        if (known != Place::NOWHERE) & (known.rpo() != user.rpo()) {
             first = self.above_both(known, user);
         }
         self.places[op as usize] = first;
@@ -173,21 +173,21 @@ impl Plan<'_> {
 
     #[inline(never)]
     fn above_both(&self, a: Place, b: Place) -> Place {
-        let (first, common) = (a.min(b), self.cfg.common_rank(a.rank(), b.rank()));
-        if common == first.rank() { first } else { self.end_of(common) }
+        let (first, common) = (a.min(b), self.cfg.common_rpo(a.rpo(), b.rpo()));
+        if common == first.rpo() { first } else { self.end_of(common) }
     }
 
     fn out_of_loops(&self, op: &Floating, last: Place, for_reading: bool) -> Place {
-        let (loops, own) = (self.cfg.loops(), self.cfg.order[last.rank() as usize]);
+        let (loops, own) = (self.cfg.loops(), self.cfg.order[last.rpo() as usize]);
         let (mut best, mut block, mut depth) = (last, own, loops.depth(own));
         while let Some(header) = loops.innermost(block)
-            && self.cfg.rank(header) > op.earliest as usize
+            && self.cfg.rpo(header) > op.earliest as usize
             && self.leaves_loops(op.inst, own, for_reading)
             && let Some(above) = self.cfg.immediate_dominator(header)
         {
             block = above;
             if loops.depth(block) < depth {
-                (best, depth) = (self.end_of(self.cfg.rank(block) as u32), loops.depth(block));
+                (best, depth) = (self.end_of(self.cfg.rpo(block) as u32), loops.depth(block));
             }
         }
         best

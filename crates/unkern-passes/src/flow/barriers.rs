@@ -240,9 +240,9 @@ impl Plan<'_> {
         let (count, mut marks) = (self.added.len(), vec![false; self.all.len()]);
         let mut changed = true;
         while std::mem::take(&mut changed) {
-            let mut rank = 0;
-            'blocks: while let Some(&block) = cfg.order.get(rank) {
-                rank += 1;
+            let mut rpo = 0;
+            'blocks: while let Some(&block) = cfg.order.get(rpo) {
+                rpo += 1;
                 let sets = cfg.incoming(block).iter().map(|edge| &at_end[edge.from]);
                 let mut pending = union(sets, &mut marks);
                 let insts = function.blocks[block].insts.iter().copied();
@@ -273,11 +273,9 @@ impl Plan<'_> {
                         self.taken.insert(remedy.0);
                         // A barrier here only takes pending accesses away from what follows.
                         if remedy.0 != (block, inst) {
-                            let above = cfg.rank(remedy.0.0);
-                            cfg.order[above..rank]
-                                .iter()
-                                .for_each(|&passed| at_end[passed].clear());
-                            rank = above + 1;
+                            let above = cfg.rpo(remedy.0.0);
+                            cfg.order[above..rpo].iter().for_each(|&passed| at_end[passed].clear());
+                            rpo = above + 1;
                             continue 'blocks;
                         }
                         pending.clear();

@@ -12,7 +12,7 @@ use crate::analysis::bdd::Formula;
 use crate::analysis::facts::Facts;
 use crate::edit::Editor;
 
-/// The first place where a value can be computed: a block's rank, and whether that is after its start.
+/// The first place where a value can be computed: a block's RPO number, and whether that is after its start.
 type Earliest = SecondaryMap<Value, (usize, bool)>;
 
 pub(crate) fn merge_choices(function: &mut Function, context: &mut Context) {
@@ -64,13 +64,13 @@ pub(crate) fn merge_choices(function: &mut Function, context: &mut Context) {
 
 fn earliest(editor: &Editor) -> Earliest {
     let mut earliest: Earliest = editor.function.per_value();
-    for (rank, &block) in editor.cfg.order.iter().enumerate() {
+    for (rpo, &block) in editor.cfg.order.iter().enumerate() {
         let data = &editor.function.blocks[block];
-        data.params.iter().for_each(|&param| earliest[param] = (rank, false));
+        data.params.iter().for_each(|&param| earliest[param] = (rpo, false));
         for inst in data.insts.iter().map(|&inst| &editor.function.insts[inst]) {
             let latest_operand =
                 inst.args.iter().map(|&arg| earliest[arg]).max().unwrap_or_default();
-            let place = if inst.op.is_pure() { latest_operand } else { (rank, true) };
+            let place = if inst.op.is_pure() { latest_operand } else { (rpo, true) };
             inst.results.iter().for_each(|&result| earliest[result] = place);
         }
     }
@@ -89,7 +89,7 @@ struct Side<'a> {
 impl Side<'_> {
     /// What a value will be if the block is entered by this edge.
     fn value(&mut self, editor: &mut Editor, facts: &mut Facts, value: Value) -> Value {
-        if self.earliest[value].0 != editor.cfg.rank(self.block) {
+        if self.earliest[value].0 != editor.cfg.rpo(self.block) {
             return value;
         }
         let Def::Result(inst, index) = editor.function.def(value) else {

@@ -642,10 +642,11 @@ impl Attempt {
         };
         let (most, largest_divisor) = (reach(self.numerator), self.divisor.map_or(constant, reach));
         let mut samples = Vec::new();
-        for turn in 0..4 {
+        for round in 0..4 {
             let length = largest_divisor.checked_ilog2().unwrap_or(0);
-            let drawn =
-                (Bits::from(random.bits()) & largest_divisor) >> (length * (3 - turn) * 3 / 10) | 1;
+            let drawn = (Bits::from(random.bits()) & largest_divisor)
+                >> (length * (3 - round) * 3 / 10)
+                | 1;
             let divisor = if self.divisor.is_some() { drawn } else { constant };
             let size =
                 if self.is_signed { ty.signed(divisor).unsigned_abs() } else { divisor }.max(1);
@@ -658,9 +659,9 @@ impl Attempt {
                     .into_iter()
                     .enumerate()
             {
-                let flips_divisor = turn % 2 == 1 && self.divisor.is_some();
+                let flips_divisor = round % 2 == 1 && self.divisor.is_some();
                 samples.push([
-                    negated(numerator, index == turn as usize % 3),
+                    negated(numerator, index == round as usize % 3),
                     negated(divisor, flips_divisor),
                 ]);
             }

@@ -46,7 +46,7 @@ struct LoopInfo {
     cfg: Arc<Cfg>,
     homes: SecondaryMap<Inst, Block>,
     simple_loops: Vec<SimpleLoop>,
-    /// The rank of the last block on whose parameters or effects each value depends.
+    /// The RPO number of the last block on whose parameters or effects each value depends.
     earliest: SecondaryMap<Value, u32>,
 }
 
@@ -72,12 +72,12 @@ impl LoopInfo {
         let mut earliest: SecondaryMap<Value, u32> = function.per_value();
         let mut homes = SecondaryMap::with_default(function.entry());
         homes.resize(function.insts.len());
-        for (rank, &block) in (0..).zip(&cfg.order) {
-            function.blocks[block].params.iter().for_each(|&param| earliest[param] = rank);
+        for (rpo, &block) in (0..).zip(&cfg.order) {
+            function.blocks[block].params.iter().for_each(|&param| earliest[param] = rpo);
             for &inst in &function.blocks[block].insts {
                 let data = &function.insts[inst];
                 let latest = data.args.iter().fold(0, |latest, &arg| earliest[arg].max(latest));
-                let own = if data.op.is_pure() { latest } else { rank };
+                let own = if data.op.is_pure() { latest } else { rpo };
                 data.results.iter().for_each(|&result| earliest[result] = own);
                 homes[inst] = block;
             }

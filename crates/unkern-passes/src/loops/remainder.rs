@@ -131,7 +131,7 @@ impl Split {
             };
             destinations(editor, uses, value).iter().filter_map(entered).min_by_key(|&header| {
                 (
-                    cfg.rank(header) < cfg.rank(uses.home(function, self.count)),
+                    cfg.rpo(header) < cfg.rpo(uses.home(function, self.count)),
                     std::cmp::Reverse(loops.depth(header)),
                 )
             })
@@ -149,9 +149,9 @@ impl Split {
             .position(|edge| cfg.dominates(edge.target, unrolled))?;
         let changed = destinations(editor, uses, self.rest);
         let start = changed.iter().fold(guard, |start, place| cfg.common_dominator(start, place.0));
-        let last = cfg.rank(unrolled).max(cfg.rank(single));
+        let last = cfg.rpo(unrolled).max(cfg.rpo(single));
         let is_past = |&block: &Block| {
-            cfg.rank(block) > last
+            cfg.rpo(block) > last
                 && !loops.contains(unrolled, block)
                 && !loops.contains(single, block)
         };

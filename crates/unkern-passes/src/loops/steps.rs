@@ -290,7 +290,7 @@ impl Timeline {
         if let Some(&ready) = known.get(&value) {
             return ready;
         }
-        let home = editor.cfg.rank(self.uses.home(editor.function, value));
+        let home = editor.cfg.rpo(self.uses.home(editor.function, value));
         let ready =
             match editor.function.inst_of(value).map(|inst| (inst, &editor.function.insts[inst])) {
                 Some((_, data)) if data.op.is_pure() => data
@@ -308,7 +308,7 @@ impl Timeline {
     /// Whether values can be computed before an op.
     fn are_ready(&self, editor: &Editor, values: &[Value], place: Inst) -> bool {
         let (position, mut known) = (self.positions[place], FxHashMap::default());
-        let limit = (editor.cfg.rank(self.insts[position].0), position);
+        let limit = (editor.cfg.rpo(self.insts[position].0), position);
         values.iter().all(|&value| self.ready(editor, value, &mut known) <= limit)
     }
 

@@ -37,7 +37,7 @@ pub(super) struct Way<'a> {
     /// Whether this is the wave's way, on which all tests do so.
     follows_wave: bool,
     start: Block,
-    /// The rank of the last block that is followed.
+    /// The RPO number of the last block that is followed.
     horizon: usize,
     /// What is known before the test.
     given: FxHashMap<Value, bool>,
@@ -177,15 +177,15 @@ impl<'a> Way<'a> {
         let (editor, start) = (self.editor, self.start);
         let slots = slot.map_or_else(|| self.open_edges(start), |slot| vec![slot]);
         self.shunned.extend((0..2).filter(|it| !slots.contains(it)).map(|it| (start, it)));
-        let (cfg, first) = (&editor.cfg, editor.cfg.rank(start) + 1);
+        let (cfg, first) = (&editor.cfg, editor.cfg.rpo(start) + 1);
         let (mut next, mut last) = (first, first + MAX_ONWARD);
         // No loop is followed in part.
         while let Some(&block) = cfg.order.get(next).filter(|_| next <= last) {
-            last = cfg.incoming(block).iter().map(|it| cfg.rank(it.from)).fold(last, usize::max);
+            last = cfg.incoming(block).iter().map(|it| cfg.rpo(it.from)).fold(last, usize::max);
             next += 1;
         }
         self.horizon = last;
-        self.walk(&slots, &|block| (first..=last).contains(&cfg.rank(block)));
+        self.walk(&slots, &|block| (first..=last).contains(&cfg.rpo(block)));
         self
     }
 
@@ -235,7 +235,7 @@ impl<'a> Way<'a> {
         let (mut passed, mut goes_back) = (FxHashSet::default(), false);
         let (function, cfg) = (&*self.editor.function, &self.editor.cfg);
         // Those after the test come first, and then those that a loop leads back to.
-        let turn = |start, block| (cfg.rank(block) <= cfg.rank(start), cfg.rank(block));
+        let place = |start, block| (cfg.rpo(block) <= cfg.rpo(start), cfg.rpo(block));
         let (mut waiting, mut from, mut slots) = (BTreeSet::new(), self.start, slots.to_vec());
         loop {
             for &slot in &slots {
@@ -251,7 +251,7 @@ impl<'a> Way<'a> {
                 } else if passed.contains(&target) {
                     goes_back = true;
                 } else {
-                    waiting.insert((turn(self.start, target), target));
+                    waiting.insert((place(self.start, target), target));
                 }
             }
             let Some((_, block)) = waiting.pop_first() else { return goes_back };
@@ -282,7 +282,7 @@ impl<'a> Way<'a> {
 
     /// A value as the code of a block finds it. What comes after the test in a loop has the old ones.
     fn see_in(&mut self, block: Block, value: Value, is_old: bool) -> Seen {
-        let is_before = |block| self.editor.cfg.rank(block) <= self.editor.cfg.rank(self.start);
+        let is_before = |block| self.editor.cfg.rpo(block) <= self.editor.cfg.rpo(self.start);
         let is_left_over = self.repeats.is_some()
             && !is_before(block)
             && is_before(self.uses.home(self.editor.function, value));
@@ -379,7 +379,7 @@ impl<'a> Way<'a> {
         let passed = cfg.incoming(block).iter().zip(editor.on_edges(block, param));
         // The first way back to the repeated loop's header brings old values, and closes no cycle.
         let comes_first =
-            |from| Some(block) == self.repeats && cfg.rank(from) >= cfg.rank(self.start);
+            |from| Some(block) == self.repeats && cfg.rpo(from) >= cfg.rpo(self.start);
         let is_inner_loop = |from| cfg.is_retreating(from, block) && !comes_first(from);
         let mut passed: Vec<_> = passed
             .filter(|(edge, arg)| {
@@ -409,9 +409,9 @@ impl<'a> Way<'a> {
         let outermost = cfg.loops().around(self.start).last();
         self.blocks.contains(&block)
             || block == self.start
-            || cfg.rank(block) > self.horizon
+            || cfg.rpo(block) > self.horizon
             || !cfg.dominates(self.start, block)
-                && outermost.is_some_and(|header| cfg.rank(block) >= cfg.rank(header))
+                && outermost.is_some_and(|header| cfg.rpo(block) >= cfg.rpo(header))
     }
 
     /// Whether what stands at these places reaches an effect or a branch of the lane.

@@ -100,7 +100,7 @@ impl Masks {
         let block = [low, high]
             .into_iter()
             .filter_map(|half| editor.merge_block(half))
-            .max_by_key(|&block| editor.cfg.rank(block))?;
+            .max_by_key(|&block| editor.cfg.rpo(block))?;
         if [low, high].into_iter().any(|half| editor.function.inst_of(half).is_some()) {
             return None;
         }

@@ -107,10 +107,10 @@ fn number_statements(
 /// For each block, the last one before it that is the target of an edge from it or from a later one.
 fn spanning_headers(cfg: &Cfg) -> SecondaryMap<Block, Option<Block>> {
     let (mut spanning, mut open) = (SecondaryMap::new(), Vec::<(Block, usize)>::new());
-    for (rank, &block) in cfg.order.iter().enumerate() {
-        while open.pop_if(|(_, latch)| *latch < rank).is_some() {}
+    for (rpo, &block) in cfg.order.iter().enumerate() {
+        while open.pop_if(|(_, latch)| *latch < rpo).is_some() {}
         spanning[block] = open.last().map(|it| it.0);
-        open.extend(cfg.incoming(block).last().map(|edge| (block, cfg.rank(edge.from))));
+        open.extend(cfg.incoming(block).last().map(|edge| (block, cfg.rpo(edge.from))));
     }
     spanning
 }

@@ -118,8 +118,7 @@ impl<'a> Structurer<'a> {
         for block in blocks().rev().filter(|&block| !is_bare_return.contains(block)) {
             let targets = graph[block].terminator.arms().iter().map(|arm| arm.target);
             for (header, target) in loops.innermost(block).into_iter().cycle().zip(targets) {
-                let is_later =
-                    cfg.rank(target) > cfg.rank(header) && !cfg.dominates(header, target);
+                let is_later = cfg.rpo(target) > cfg.rpo(header) && !cfg.dominates(header, target);
                 if is_later && !is_bare_return.contains(target) {
                     joins_later.insert(header);
                 }
@@ -145,7 +144,7 @@ impl<'a> Structurer<'a> {
             let merit = |&block: &Block| {
                 let is_merge = predecessors[block] > 1;
                 let is_in_outer = outer.is_some_and(|outer| contains(loops, outer, block));
-                (is_in_outer, is_merge, if is_merge { cfg.rank(block) } else { weights[block] })
+                (is_in_outer, is_merge, if is_merge { cfg.rpo(block) } else { weights[block] })
             };
             let free = exits[header]
                 .iter()

@@ -150,7 +150,7 @@ impl Run {
             let _ = writeln!(io::stderr(), "{} steps{}", outcome.steps, share.unwrap_or_default());
         }
         for need in &outcome.requires {
-            input.remark("note", &format!("the results require {need}"));
+            input.remark("note", format_args!("the results require {need}"));
         }
         let name = if has_kernels { unit.name() } else { "the program" };
         match (report_gaps(&input, [(name, Ok(&*outcome.gaps))]), outcome.stopped) {
