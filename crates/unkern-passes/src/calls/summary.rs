@@ -3,7 +3,7 @@
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 use unkern_ir::cfg::Cfg;
-use unkern_ir::{Appender, Build, Def, Exit, Function, Op, Type, Value};
+use unkern_ir::{Appender, Build, Def, Emit, Exit, Function, Op, Type, Value};
 
 use crate::recover::frames::segment::fixed_address;
 
@@ -95,6 +95,22 @@ pub(super) fn kept_in_idle_lanes(function: &mut Function, initial: &[Value]) -> 
     };
     let are_quiet = function.placed().all(|(_, inst)| is_quiet(inst));
     are_quiet.then(|| initial.iter().enumerate().map(is_kept).collect())
+}
+
+/// Returns the execution bit as set, behind an opaque op for a lane that was active and no longer is.
+/// The facts of the thread view remove that op if there is no such lane.
+pub(super) fn check_exec_at_returns(function: &mut Function) {
+    let text = function.intern_symbol("a return that leaves lanes idle");
+    for block in function.blocks.keys() {
+        if let Exit::Return(mut registers) = function.blocks[block].exit.clone() {
+            let code = &mut Appender::new(function, block);
+            let (was_active, is_idle) = (code.live(), code.not(registers[0]));
+            let is_lost = code.and(was_active, is_idle);
+            code.opaque(&[], text, is_lost, &[]);
+            registers[0] = code.boolean(true);
+            function.blocks[block].exit = Exit::Return(registers);
+        }
+    }
 }
 
 /// Returns `unknown` in each register that only holds spilled scalars, as those masks would keep

@@ -8,12 +8,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use unkern_ir::{
-    CallGraph, Exit, Function, Kernel, Keyword, Module, Op, OpClass, Requirement, Space, Type, work,
+    CallGraph, Exit, Function, Kernel, Keyword, Module, Op, OpClass, Requirement, Space, Symbol,
+    Type, work,
 };
 
 use super::in_launch;
 use super::signature::{RegisterRole, RegisterSignature, STACK_POINTER, frame_offset};
-use super::summary::{forget_spill_registers, kept_in_idle_lanes, returned};
+use super::summary::{check_exec_at_returns, forget_spill_registers, kept_in_idle_lanes, returned};
 use super::usage::{RegisterUsage, Trial};
 use crate::edit::simplify;
 use crate::pipeline::table::{RECOVER_TYPES, REMOVE_EXEC, UNCOVER_PAIRS};
@@ -262,6 +263,7 @@ impl Attempt<'_> {
                         .for_each(|at| values[at] = before[at]);
                 }
             }
+            check_exec_at_returns(body);
             simplify(body, context);
             take_own_view(body, context)?;
             UNCOVER_PAIRS.run(body, context);
@@ -273,7 +275,7 @@ impl Attempt<'_> {
             (0..roles.len())
                 .map(|at| [is_kept(at) && assumed.keeps[at][0], idle[at] && assumed.keeps[at][1]]),
         );
-        if !keeps[0][0] {
+        if body.has_op(Op::Opaque { text: Symbol::ANY }) {
             return Err(Obstacle::Body);
         }
         let results =

@@ -27,7 +27,7 @@ fn callees_from_machine_code_get_signatures_or_are_inlined() {
             workshop.compile_for(&sample(), arch, wave_size, &["-O2", "-cl-kernel-arg-info"]);
         let text = unkern(&["decompile", &binary]).success();
         let kept = "scramble poly spread sum put cross4 make eat viaptr fill pick divmod where outer \
-            look lookin wavey fib odd even total small count choose bump chain";
+            look lookin wavey fib odd even total small count choose bump chain apply";
         for name in kept.split_whitespace() {
             assert_eq!(definitions(&text, name), 1, "{name} on {arch}: {text}");
         }
@@ -142,4 +142,24 @@ fn a_long_chain_of_calls_stays_a_chain() {
     );
     let text = unkern(&["decompile", &Workshop::new().compile(&source)]).success();
     assert!((1..=40).all(|at| definitions(&text, &format!("f{at}")) == 1), "{text}");
+}
+
+#[test]
+fn a_callee_that_breaks_the_convention_is_inlined() {
+    let cases = [
+        ("", 1),
+        // It leaves lanes idle, or writes to those that were.
+        ("v_cmpx_gt_u32 vcc, 9, v0", 0),
+        ("s_or_saveexec_b64 s[6:7], -1\n v_mov_b32 v0, 5\n s_mov_b64 exec, s[6:7]", 0),
+    ];
+    for (code, count) in cases {
+        let source = format!(
+            "__attribute__((noinline)) uint odd(uint x) {{ __asm__ volatile({code:?} : \"+{{v0}}\"(x) :: \"vcc\", \"s6\", \"s7\"); return x + 1; }}
+            kernel void k(global uint *o) {{ size_t i = get_global_id(0); uint x = o[i]; if (x & 1) x = odd(x); o[i] = x; }}"
+        );
+        let workshop = Workshop::new();
+        let binary = workshop.compile(&source);
+        assert_eq!(definitions(&unkern(&["decompile", &binary]).success(), "odd"), count, "{code}");
+        assert_same(&[&binary]);
+    }
 }

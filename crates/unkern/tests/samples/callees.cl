@@ -64,6 +64,12 @@ FAR double spread(double a, long b) { return a < 1 ? a * 3 : a - as_double(b); }
 kernel void wides(global double *d, global long *a) { ID; d[i] = spread(d[i], a[i]); }
 FAR uint chain(uint m, uint n) { while (m) { n = n ? scramble(m, n - 1) & 1 : 1; m--; } return n + scramble(n, 3); }
 kernel void looped(global uint *o) { ID; o[i] = chain(o[i] & 3, o[i] >> 30); }
+FAR void apply(int op, global uint *p) {
+    uint x = *p;
+    switch (op) { case 0: x += 7; break; case 2: case 3: x *= 37; break; case 5: x = ~x; case 6: x >>= 3; break; case 9: return; default: x = 1; }
+    *p = x;
+}
+kernel void switched(global uint *o) { ID; apply(o[i] & 15, o + i); }
 #ifdef __AMDGCN__
 FAR int first(int x) { return __builtin_amdgcn_readfirstlane(x) + x; }
 kernel void lanes(global int *o) { ID; o[i] = first(o[i]) + scramble(i, o[i]); }
