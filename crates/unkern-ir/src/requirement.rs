@@ -49,7 +49,7 @@ keywords! {
         PlainMemory = "plain_memory",
         /// Nothing that gets a computed NaN through memory or a call depends on its bits.
         AnyNan = "any_nan",
-        /// The last bits of the hardware's estimates, library functions and matrix sums do not matter to a run.
+        /// The last bits of the hardware's estimates and matrix sums do not matter to a run.
         RoundedEstimates = "rounded_estimates",
         /// Nor do the sign and payload of a NaN that it has computed.
         ComputedNans = "computed_nans",

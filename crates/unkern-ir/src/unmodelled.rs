@@ -7,13 +7,16 @@
 //! The lifter asks about registers. The passes find the uses of launch tables for themselves, as
 //! what is left of those after all known fields are resolved. So only a run asks about tables.
 
+use std::collections::BTreeMap;
+
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::cfg::reverse_postorder;
 use crate::{
-    Block, Effects, Exit, FieldContent, Function, Inst, Op, OpClass, Space, Type, Value, work,
+    Appender, Bits, Block, Build, Effects, Emit, Exit, Field, FieldContent, Function, Inst, Op,
+    OpClass, Space, Type, Value, work,
 };
 
 /// Calls deeper than this are recursion, which brings nothing new.
@@ -50,7 +53,7 @@ struct Source<'a> {
 type Taints<'a> = SmallVec<[(Option<u8>, Taint<'a>); 1]>;
 
 /// By function, block, and op unless it is the exit: the lanes that make the use, and what it uses.
-type Uses = std::collections::BTreeMap<(usize, Block, Option<Inst>), (Option<Value>, String)>;
+type Uses = BTreeMap<(usize, Block, Option<Inst>), (Option<Value>, String)>;
 
 /// `functions` begins with the kernel, which has the `registers`.
 pub fn guard_registers(functions: &mut [Function], registers: &[Unmodelled]) {
@@ -71,14 +74,51 @@ pub fn guard_registers(functions: &mut [Function], registers: &[Unmodelled]) {
 ///
 /// The analysis cannot tell a leftover from data, nor follow a variable on the stack. So where it
 /// has met such a field, or lost the address of a table, it asks `may_use` for a proof.
-pub fn guard_tables(functions: &mut [Function], may_use: impl FnOnce(&[Function]) -> bool) {
-    let Analysis { uses, has_met_field, has_lost_track, .. } = Analysis::of(functions, None);
-    if (has_met_field || has_lost_track) && may_use(functions) {
-        if has_lost_track || uses.is_empty() {
+pub fn guard_tables(functions: &mut [Function], may_use: impl FnOnce() -> bool) {
+    let Analysis { mut uses, computed, has_met_field, has_lost_track, .. } =
+        Analysis::of(functions, None);
+    if (has_met_field || has_lost_track || !computed.is_empty()) && may_use() {
+        if has_lost_track || uses.is_empty() && computed.is_empty() {
             functions[0].add_gap("it may use a part of a launch table that only the runtime knows");
+        }
+        let tables = functions[0].kernel.clone().unwrap_or_default().tables;
+        for ((index, block, load), table) in computed {
+            let fields = tables.get(table as usize).map_or(&[][..], |it| &it.fields);
+            let when = reads_unknown_field(&mut functions[index], block, load, table, fields);
+            let what = "an unknown field of a launch table".to_owned();
+            uses.insert((index, block, Some(load)), (Some(when), what));
         }
         guard(functions, uses);
     }
+}
+
+/// Builds, before a load, the test whether it reads one of a table's unknown fields.
+fn reads_unknown_field(
+    function: &mut Function,
+    block: Block,
+    load: Inst,
+    table: u32,
+    fields: &[Field],
+) -> Value {
+    let place =
+        function.blocks[block].insts.iter().position(|&it| it == load).expect("it is there");
+    let (later, data) =
+        (function.blocks[block].insts.split_off(place), function.insts[load].clone());
+    let (ty, last) = (function.ty(data.args[0]), function.ty(data.results[0]).bytes() - 1);
+    let code = &mut Appender { function, block, origin: data.origin };
+    let start = code.launch_table(Type::pointer(Space::Constant, ty.bits()), table);
+    let [address, start] = [data.args[0], start].map(|it| code.ptr_to_int(it));
+    let (offset, mut reads) = (code.sub(address, start), code.boolean(false));
+    for field in fields.iter().filter(|it| matches!(it.content, FieldContent::Unknown(_))) {
+        let first = code.constant(ty.int(), Bits::from(field.offset).wrapping_sub(last.into()));
+        let length = code.constant(ty.int(), Bits::from(field.size) + Bits::from(last));
+        let distance = code.sub(offset, first);
+        let overlaps = code.ult(distance, length);
+        reads = code.or(reads, overlaps);
+    }
+    let when = code.and(reads, data.args[1]);
+    function.blocks[block].insts.extend(later);
+    when
 }
 
 /// Puts an opaque op before each use.
@@ -103,6 +143,8 @@ struct Analysis<'a> {
     /// Without them, it follows the launch tables.
     registers: Option<&'a [Unmodelled]>,
     uses: Uses,
+    /// The loads from a table at a place that only the run shows, each with its table.
+    computed: BTreeMap<(usize, Block, Inst), u32>,
     has_met_field: bool,
     /// Whether a taint has gone where it is not followed.
     has_lost_track: bool,
@@ -124,7 +166,7 @@ struct Frame<'a> {
     is_stale: bool,
 }
 
-/// Says whether that adds anything. A pointer that steps through a table keeps its first place.
+/// Says whether that adds anything. A pointer that steps through a table has no known place.
 fn join<'a>(taints: &mut Taints<'a>, lane: Option<u8>, taint: Taint<'a>) -> bool {
     let is_alike = |old: &Taint| std::mem::discriminant(old) == std::mem::discriminant(&taint);
     match (taints.iter_mut().find(|it| it.0 == lane && is_alike(&it.1)), taint) {
@@ -133,6 +175,9 @@ fn join<'a>(taints: &mut Taints<'a>, lane: Option<u8>, taint: Taint<'a>) -> bool
             (*old, source.may_be_leftover) =
                 (*old | new, source.may_be_leftover & other.may_be_leftover);
             before != (*old, *source)
+        }
+        (Some((_, Taint::Place { offset: old, .. })), Taint::Place { offset, .. }) => {
+            old.take_if(|it| Some(*it) != offset).is_some()
         }
         (Some(_), _) => false,
         (None, _) => {
@@ -181,9 +226,17 @@ impl<'a> Frame<'a> {
 
 impl<'a> Analysis<'a> {
     fn of(functions: &'a [Function], registers: Option<&'a [Unmodelled]>) -> Self {
-        let (uses, returns, has_met_field, has_lost_track, depth) = Default::default();
-        let mut analysis =
-            Self { functions, registers, uses, has_met_field, has_lost_track, returns, depth };
+        let (uses, computed, returns, has_met_field, has_lost_track, depth) = Default::default();
+        let mut analysis = Self {
+            functions,
+            registers,
+            uses,
+            computed,
+            has_met_field,
+            has_lost_track,
+            returns,
+            depth,
+        };
         analysis.follow(0, &[]);
         analysis
     }
@@ -274,6 +327,9 @@ impl<'a> Analysis<'a> {
                 if matches!(data.op, Op::Load { .. }) {
                     let bytes = function.ty(results[0]).bytes();
                     for (_, place) in frame.of(args[0]).into_iter().filter(|it| it.0.is_none()) {
+                        if let Taint::Place { table, offset: None } = place {
+                            self.computed.insert((frame.index, block, inst), table);
+                        }
                         let loaded = self.field(place, bytes);
                         self.has_met_field |= loaded.is_some();
                         frame.add(results[0], loaded.map(|it| (None, it)));
@@ -337,12 +393,8 @@ impl<'a> Analysis<'a> {
 
     /// The unknown bits of what is loaded from a place.
     fn field(&self, place: Taint, bytes: u32) -> Option<Taint<'a>> {
-        let unknown = |bits, what| Taint::Bits(bits, Source { what, may_be_leftover: false });
-        let Taint::Place { table, offset } = place else { return None };
+        let Taint::Place { table, offset: Some(offset) } = place else { return None };
         let fields = &self.functions[0].kernel.as_ref()?.tables.get(table as usize)?.fields;
-        let Some(offset) = offset else {
-            return Some(unknown(u64::MAX, "a launch table at a computed place"));
-        };
         let parts = (0..bytes.min(8)).filter_map(|byte| {
             let at = offset.wrapping_add(byte);
             let field = fields.iter().find(|it| at.wrapping_sub(it.offset) < it.size)?;
@@ -350,7 +402,7 @@ impl<'a> Analysis<'a> {
             Some((0xff << (8 * byte), what.as_str()))
         });
         let (bits, what) = parts.reduce(|first, next| (first.0 | next.0, first.1))?;
-        Some(unknown(bits, what))
+        Some(Taint::Bits(bits, Source { what, may_be_leftover: false }))
     }
 }
 

@@ -49,7 +49,7 @@ pub fn explain(requirement: Requirement, module: &Module, wave_size: Option<u32>
         }
         Requirement::AnyNan => "NaNs whose bits do not matter once they leave their function",
         Requirement::RoundedEstimates => {
-            "no exact last bits from estimates, library functions or matrix sums, as a GPU's may differ"
+            "no exact last bits from estimates or matrix sums, as a GPU's may differ"
         }
         Requirement::ComputedNans => {
             "no particular sign or payload of a computed NaN, as a GPU's may differ"

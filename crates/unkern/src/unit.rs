@@ -76,13 +76,12 @@ impl<'a> Unit<'a> {
             advance(&mut module, Stage::Spills, &passes::Options::default())?;
             passes::lay_out_segments(&mut module);
         }
-        let mut functions = std::mem::take(&mut module.functions);
-        ir::unmodelled::guard_tables(&mut functions, |functions| {
-            let mut copy = ir::Module { functions: functions.to_vec(), ..module.clone() };
-            advance(&mut copy, Stage::Memory, &passes::Options::default()).is_err()
-                || copy.functions[0].has_op(ir::Op::LaunchTable { index: 0 })
+        ir::unmodelled::guard_tables(&mut module.functions, || {
+            // The checks that only a run needs would keep the passes from seeing through the stack.
+            let Ok(mut plain) = self.lifted(LiftOptions::default()) else { return true };
+            advance(&mut plain, Stage::Memory, &passes::Options::default()).is_err()
+                || plain.functions[0].has_op(ir::Op::LaunchTable { index: 0 })
         });
-        module.functions = functions;
         Ok(module)
     }
 

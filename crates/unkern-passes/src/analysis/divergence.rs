@@ -109,6 +109,9 @@ fn uses_after_loop<'a>(
     places.filter(move |&place| !cfg.loops().contains(header, uses.receiver(function, place)))
 }
 
+/// A side of a branch, or with no such slot a join.
+type Label = (Block, usize);
+
 /// The branches on which work-items part, and where they meet again.
 struct DivergentBranches<'a> {
     function: &'a Function,
@@ -123,7 +126,7 @@ struct DivergentBranches<'a> {
     /// For each block, the last branch in whose region it was found.
     regions: SecondaryMap<Block, Option<Block>>,
     /// For each block, that branch, and its side or the latest join from which the block is reached.
-    labels: SecondaryMap<Block, Option<(Block, (Block, usize))>>,
+    labels: SecondaryMap<Block, Option<(Block, Label)>>,
     work: Vec<Block>,
 }
 

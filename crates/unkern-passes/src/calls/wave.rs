@@ -125,9 +125,13 @@ fn has_stray_address(function: &Function) -> bool {
     })
 }
 
-/// The number of barriers in a function, and of those within a wave.
+/// The number of barriers in a function, of those within a wave, and of volatile loads.
 fn barriers(function: &Function) -> usize {
-    insts(function).filter(|it| matches!(it.op, Op::Barrier | Op::WaveBarrier { .. })).count()
+    insts(function)
+        .filter(|it| {
+            matches!(it.op, Op::Barrier | Op::WaveBarrier { .. } | Op::Load { volatile: true })
+        })
+        .count()
 }
 
 impl Attempt<'_> {

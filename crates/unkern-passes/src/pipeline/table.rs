@@ -31,7 +31,7 @@ const WAVE: Table = &[
     (Stage::Exec, REMOVE_EXEC_AND_VOTES),
     (Stage::Memory, RECOVER_MEMORY),
     (Stage::Values, All(&[RECOVER_TYPES, FOLD_IDIOMS, FOLD_SUMS, DROP_UNUSED_BITS])),
-    (Stage::Barriers, pass("restore_barriers", &[], flow::barriers::restore_barriers)),
+    (Stage::Barriers, RESTORE_SYNCHRONISATION),
     (Stage::Loops, RESTORE_LOOPS),
     (Stage::Elements, RESTORE_ELEMENTS),
 ];
@@ -214,6 +214,11 @@ const FOLD_IDIOMS: Step =
 const FOLD_SUMS: Step = Repeat(3, &pass("fold_sums", &[], values::ids::fold_sums));
 
 // The shape that the source had.
+
+const RESTORE_SYNCHRONISATION: Step = All(&[
+    pass("mark_polls", &[Op::Load { volatile: false }], memory::polls::mark_polls),
+    pass("restore_barriers", &[], flow::barriers::restore_barriers),
+]);
 
 const SHAPE_LOOPS: Step = All(&[
     pass("drop_unrolled_loops", &[Op::And], loops::remainder::drop_unrolled_loops),

@@ -4,14 +4,24 @@ use rustc_hash::FxHashMap;
 use unkern_ir::{Appender, Build, CallGraph, Function, Kernel, Module, Op, Space};
 
 use super::rebuild::moved;
+use crate::recover::insts;
 
 /// Makes the kernels of a typed module ready for the interpreter. It must have been through
 /// [`Stage::Spills`](crate::Stage::Spills).
 pub fn lay_out_segments(module: &mut Module) {
     let locals = module.globals.extract_if(.., |global| global.space == Space::Local);
     let locals = locals.map(|global| (global.name, (global.size, global.align))).collect();
+    let [tests_local, tests_private] = [Space::Local, Space::Private].map(|space| {
+        module.functions.iter().any(|function| {
+            let tests = insts(function).filter(|it| matches!(it.op, Op::Eq | Op::PtrToInt));
+            tests.map(|it| function.ty(it.args[0])).any(|ty| ty.space() == Some(space))
+        })
+    });
     for root in 0..module.functions.len() {
         let Some(mut kernel) = module.functions[root].kernel.take() else { continue };
+        // Where code can tell, no variable lies at the null pointer.
+        kernel.local_bytes = kernel.local_bytes.max(tests_local.into());
+        kernel.private_bytes = kernel.private_bytes.max(tests_private.into());
         let graph = CallGraph::new(module, root);
         // The variables of a recursion have no fixed places.
         for component in

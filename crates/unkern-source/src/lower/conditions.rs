@@ -44,6 +44,13 @@ impl<B: Backend> Lowering<'_, B> {
             let is_plain = pointees[0] == pointees[1] || pointees.contains(&Pointee::Void);
             return [a.0, if is_plain { b.0 } else { b.0.cast(VOID_POINTER) }];
         }
+        // The null pointer of some address spaces has other bits on a GPU.
+        if self.module.is_typed
+            && ty.space().is_some()
+            && self.function.as_constant(values[1]) == Some(0)
+        {
+            return [self.pointer(values[0]).0, literal::decimal(0)];
+        }
         let [a, b] = values.map(|value| self.number(value));
         if a.1.bits() == ty.bits() && b.1.bits() == ty.bits() && ty.bits() >= 32 && !is_constant {
             return [a.0, b.0];

@@ -59,7 +59,7 @@ impl Backend for OpenCl {
         match token {
             Token::Scalar(scalar) => *out += scalar.short_name(),
             Token::Vector(element, lanes) => _ = write!(out, "{element}{lanes}"),
-            Token::Space(Space::Private | Space::Generic) | Token::AlignmentBefore(_) => {}
+            Token::Space(Space::Generic) | Token::AlignmentBefore(_) => {}
             Token::Space(space) => out.extend(["__", space.name(), " "]),
             Token::Bitcast(element, 1) => out.extend(["as_", element.short_name()]),
             Token::Bitcast(element, lanes) => _ = write!(out, "as_{element}{lanes}"),

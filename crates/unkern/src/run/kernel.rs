@@ -72,7 +72,7 @@ impl LoadedKernel {
 fn requirements(module: &Module, statistics: &Statistics) -> Vec<String> {
     let has_estimate = |function: &Function| {
         function.placed().map(|(_, inst)| &function.insts[inst]).any(|data| {
-            let is_estimate = matches!(data.op, Op::Approximate { .. } | Op::Builtin { .. });
+            let is_estimate = matches!(data.op, Op::Approximate { .. });
             (is_estimate || data.op.is_matrix_product())
                 && function.ty(data.results[0]).element().is_float()
         })

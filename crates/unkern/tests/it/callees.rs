@@ -163,3 +163,41 @@ fn a_callee_that_breaks_the_convention_is_inlined() {
         assert_same(&[&binary]);
     }
 }
+
+#[test]
+fn a_private_pointer_keeps_its_space_and_is_not_null() {
+    let source = "typedef struct { private int *place; int step; } Job;
+        __attribute__((noinline)) void add(private Job *job) { *job->place += job->step; }
+        __attribute__((noinline)) int get(private int *place) { return place ? *place : 50; }
+        kernel void k(global int *out, int n) {
+            int own = out[0]; Job job = {&own, n};
+            add(&job); out[0] = get(&own) + get(n > 9 ? &own : 0);
+        }";
+    let workshop = Workshop::new();
+    workshop.write("in.cl", source);
+    workshop.tool("clang-19 -target spir64 -cl-std=CL1.2 -O2 -S -emit-llvm in.cl -o k.ll");
+    let text = unkern(&["decompile", &workshop.path("k.ll")]).success();
+    workshop.write("out.cl", &text);
+    workshop.tool("clang-19 -target amdgcn-amd-amdhsa -mcpu=gfx900 -cl-std=CL2.0 -O2 -w -nogpulib out.cl -o k.hsaco");
+    for file in ["k.ll", "k.hsaco"].map(|it| workshop.path(it)) {
+        let run = unkern(&["run", &file, "--global", "1", "--arg", "[] values 1", "--arg", "2"]);
+        assert!(run.success().ends_with(": 53\n"), "{file}: {text}");
+    }
+}
+
+#[test]
+fn a_flag_that_is_polled_stays_volatile_also_in_a_callee() {
+    for attribute in ["noinline", "always_inline"] {
+        let source = format!(
+            "__attribute__(({attribute})) int look(volatile local int *flag) {{ return *flag; }}
+            kernel void k(global int *out, volatile local int *flag) {{
+                if (get_local_id(0) == 64) *flag = 7; else while (!look(flag));
+                out[get_local_id(0)] = 1;
+            }}"
+        );
+        let workshop = Workshop::new();
+        let binary = workshop.compile_for(&source, "gfx900", 64, &["-O2"]);
+        let text = unkern(&["decompile", &binary]).success();
+        assert!(text.contains("volatile"), "{text}");
+    }
+}

@@ -159,7 +159,8 @@ fn only_a_use_of_what_the_runtime_knows_is_a_gap() {
         ("*out = n ? PACKET[14] : out[1];", 3),
         ("if (LANE < (int)id()) *out = 1;", 3),
         ("int x = 0; for (int i = 0; i < n; i++) { out[i] = x; x = PACKET[14]; }", 3),
-        ("*out = PACKET[n];", 3),
+        ("*out = PACKET[n + 12];", 3),
+        ("for (constant uint *p = PACKET + 12; n-- >= 0;) *out += *p++;", 3),
         ("*out = own();", 3),
         ("*out = signal();", 3),
         ("put(out, PACKET[14]);", 3),
@@ -215,4 +216,13 @@ fn a_run_says_where_a_gpu_may_give_other_bits() {
             assert!(need.is_none_or(|it| told.contains(it)), "{kernel} {values}: {told}");
         }
     }
+}
+
+#[test]
+fn a_kernel_that_asks_the_device_library_for_its_id_runs_unoptimised() {
+    let workshop = Workshop::new();
+    let source = "kernel void k(global int *out) { out[get_global_id(0)] = 7; }";
+    let binary = workshop.compile_for(source, "gfx900", 64, &["-O0"]);
+    let run = unkern(&["run", &binary, "--global", "2", "--arg", "[2] fill 0"]);
+    assert_eq!(run.success(), "arg0[0]: 7 7\n");
 }

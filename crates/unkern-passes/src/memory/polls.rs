@@ -1,0 +1,87 @@
+//! Makes volatile the loads by which a loop waits for another wave.
+//!
+//! Local memory needs no special instruction for that, so only the loop shows it: a test that ends it
+//! cannot change unless someone else writes. A compiler would lift a plain load out of such a loop.
+//! The mark never changes a result.
+
+use rustc_hash::FxHashSet;
+use unkern_ir::{Block, Exit, Function, Inst, Op, Space, Value};
+
+use crate::Context;
+use crate::analysis::facts::is_logic;
+use crate::edit::Editor;
+
+/// The most values that a test may be made of.
+const MAX_VALUES: usize = 32;
+
+pub(crate) fn mark_polls(function: &mut Function, context: &mut Context) {
+    let editor = Editor::new(function, context);
+    let (function, cfg) = (&*editor.function, &editor.cfg);
+    let mut homes = function.per_inst();
+    function.placed().for_each(|(block, inst)| homes[inst] = Some(block));
+    let mut polls = Vec::new();
+    for &block in &cfg.order {
+        let Some(header) = cfg.loops().innermost(block) else { continue };
+        let Exit::Branch(test, edges) = &function.blocks[block].exit else { continue };
+        let is_inside = |block: Block| cfg.loops().contains(header, block);
+        let changes = |value: Value| {
+            function
+                .inst_of(value)
+                .map_or(function.block_of(value), |it| homes[it])
+                .is_some_and(is_inside)
+        };
+        let is_unwritten = |&load: &Inst| {
+            let space = function.ty(function.insts[load].args[0]).space();
+            let insts = cfg.loop_blocks(header).flat_map(|it| &function.blocks[it].insts);
+            let mut effects =
+                insts.map(|&it| &function.insts[it]).filter(|it| it.op.has_side_effects());
+            !effects.any(|it| match it.op {
+                Op::Load { .. } => false,
+                op if super::is_access(op) => function.ty(it.args[0]).space() == space,
+                op => op == Op::Barrier,
+            })
+        };
+        if !edges.iter().all(|it| is_inside(it.target)) {
+            polls.extend(polled(function, *test, &changes).into_iter().filter(is_unwritten));
+        }
+    }
+    for &load in &polls {
+        editor.function.insts[load].op = Op::Load { volatile: true };
+    }
+    if !polls.is_empty() {
+        editor.context.invalidate();
+    }
+}
+
+/// The loads behind those parts of a test that nothing else in the loop `changes`.
+fn polled(function: &Function, test: Value, changes: &impl Fn(Value) -> bool) -> Vec<Inst> {
+    let (mut found, mut seen, mut parts) = (Vec::new(), FxHashSet::default(), vec![test]);
+    while let Some(part) = parts.pop().filter(|_| seen.len() < MAX_VALUES) {
+        match function.producer(part) {
+            _ if !seen.insert(part) => {}
+            Some((op, args)) if is_logic(op) => parts.extend(args),
+            _ => found.extend(loads(function, part, changes).into_iter().flatten()),
+        }
+    }
+    found
+}
+
+/// `None` if the value also depends on what an earlier iteration left.
+fn loads(function: &Function, value: Value, changes: &impl Fn(Value) -> bool) -> Option<Vec<Inst>> {
+    let (mut found, mut work) = (Vec::new(), vec![value]);
+    for _ in 0..MAX_VALUES {
+        let Some(value) = work.pop() else { return Some(found) };
+        if changes(value) {
+            let inst = function.inst_of(value)?;
+            let data = &function.insts[inst];
+            let is_shared =
+                || matches!(function.ty(data.args[0]).space(), Some(Space::Local | Space::Global));
+            match data.op {
+                Op::Load { volatile } => found.extend((!volatile && is_shared()).then_some(inst)),
+                op => op.is_pure().then_some(())?,
+            }
+            work.extend(data.args.iter().take(if data.op.is_pure() { usize::MAX } else { 1 }));
+        }
+    }
+    None
+}
