@@ -3,7 +3,7 @@
 //! "Is any lane active" becomes "is this lane active", unless an idle lane could tell the difference.
 //! Whatever really depends on other lanes stays, with the execution bit that it ran under.
 
-use cranelift_entity::SecondaryMap;
+use cranelift_entity::{EntityRef, SecondaryMap};
 use rustc_hash::{FxHashMap, FxHashSet};
 use unkern_ir::{Block, Build, Def, Emit, Function, Inst, Op, Type, Value};
 
@@ -11,7 +11,12 @@ use super::masks::Masks;
 use super::voters;
 use super::votes::{self, Test};
 use crate::Context;
+use crate::analysis::divergence::Among;
+use crate::analysis::facts::is_logic;
 use crate::edit::Editor;
+
+/// How many ops deep the condition of a vote is taken apart.
+const MAX_LOGIC_DEPTH: u32 = 6;
 
 pub(crate) fn take_thread_view(function: &mut Function, context: &mut Context) {
     let uses = context.uses(function);
@@ -148,21 +153,24 @@ struct Vote {
     condition: Value,
     /// Whether idle lanes learn the answer too.
     is_heard_by_all: bool,
+    /// Whether the active lanes are known to agree.
+    is_uniform: bool,
 }
 
 impl Vote {
     fn cast(self, editor: &mut Editor) {
-        let mut is_any = self.active;
-        if self.is_heard_by_all {
+        let is_any = if self.is_heard_by_all {
             let bit = editor.and(self.active, self.condition);
-            is_any = someone(editor, bit);
-        } else if !editor.is(self.condition, 1) {
+            someone(editor, bit)
+        } else if self.is_uniform {
+            editor.and(self.active, self.condition)
+        } else {
             let ty = editor.ty(self.mask);
             let (voters, none) =
                 (editor.ballot_with(ty, self.condition, self.active), editor.constant(ty, 0));
             let someone = editor.ne(voters, none);
-            is_any = editor.and(self.active, someone);
-        }
+            editor.and(self.active, someone)
+        };
         let is_empty = editor.not(is_any);
         editor.replace(self.is_empty, is_empty);
     }
@@ -170,18 +178,25 @@ impl Vote {
 
 /// The votes, each under the ballot at whose place it is taken.
 fn votes(editor: &mut Editor, heard: &FxHashSet<Value>) -> FxHashMap<Inst, Vec<Vote>> {
-    let insts = editor.insts();
+    let (insts, known) = (editor.insts(), editor.function.value_count());
     let mut places: SecondaryMap<Inst, Option<(usize, Block)>> = editor.function.per_inst();
     insts
         .iter()
         .enumerate()
         .for_each(|(index, &(block, inst))| places[inst] = Some((index, block)));
     let (mut masks, mut votes) = (Masks::default(), FxHashMap::<Inst, Vec<Vote>>::default());
-    for (_, inst) in editor.insts_of(|op| matches!(op, Op::Eq)) {
+    let mut tests = editor.insts_of(|op| matches!(op, Op::Eq));
+    tests.retain(|it| {
+        let args = &editor.function.insts[it.1].args;
+        editor.is(args[1], 0) && !ballots_in(editor, args[0]).is_empty()
+    });
+    // The thread view may hide that a loop's counter is a scalar, as lanes leave it at different times.
+    let is_in_loop = tests.iter().any(|it| editor.cfg.loops().depth(it.0) > 0);
+    let divergence = is_in_loop.then(|| editor.context.divergence(editor.function, Among::Wave));
+    let is_scalar =
+        |it: Value| it.index() < known && divergence.as_ref().is_some_and(|all| all.is_uniform(it));
+    for (_, inst) in tests {
         let (_, args) = editor.visit(inst);
-        if !editor.is(args[1], 0) {
-            continue;
-        }
         let ballots = ballots_in(editor, args[0]).into_iter();
         let Some((ballot, balloted, rest)) = ballots.max_by_key(|found| places[found.0]) else {
             continue;
@@ -193,16 +208,37 @@ fn votes(editor: &mut Editor, heard: &FxHashSet<Value>) -> FxHashMap<Inst, Vec<V
         }
         if is_ready(editor, &places, condition, ballot) {
             let is_heard_by_all = heard.contains(&editor.result(inst));
+            let is_uniform = agree(editor, condition, active, &is_scalar, MAX_LOGIC_DEPTH);
             votes.entry(ballot).or_default().push(Vote {
                 is_empty: editor.result(inst),
                 mask: args[0],
                 active,
                 condition,
                 is_heard_by_all,
+                is_uniform,
             });
         }
     }
     votes
+}
+
+/// Whether the `active` lanes of the wave form agree on a bit.
+fn agree(
+    editor: &Editor,
+    bit: Value,
+    active: Value,
+    is_scalar: &impl Fn(Value) -> bool,
+    depth: u32,
+) -> bool {
+    let holds = |part| agree(editor, part, active, is_scalar, depth - 1);
+    match editor.function.producer(bit).filter(|it| is_logic(it.0) && depth > 0) {
+        _ if editor.bits(bit).is_some() || is_scalar(bit) => true,
+        Some((Op::Masked, &[outer, own, _])) => {
+            holds(own) && voters::implies(editor, active, outer)
+        }
+        Some((_, parts)) => parts.iter().copied().all(holds),
+        None => false,
+    }
 }
 
 /// Whether a value can be computed before an instruction.

@@ -28,16 +28,16 @@ pub(super) fn around_votes(
                 && cfg.dominates(it.target, block)
                 && is_entered_once(it.target)
         }) && rejoins[above].is_none_or(|it| !cfg.dominates(it, block))
-            && !bits_within(editor, vote.active, outer.active).contains(&vote.active)
+            && !implies(editor, vote.active, outer.active)
     };
     let votes: Vec<&Test> = tests.iter().filter(|it| heard.contains(&it.value)).collect();
     let around = tests.iter().filter(|outer| votes.iter().any(|vote| is_around(outer, vote)));
     around.map(|it| it.value).collect()
 }
 
-/// The bits that only lanes with the `outer` one have, among those that `bit` is made of. Round a
-/// loop that holds by induction, so all are taken to, until shown not to.
-fn bits_within(editor: &Editor, bit: Value, outer: Value) -> FxHashSet<Value> {
+/// Whether only lanes with the `outer` bit have this one. Round a loop that holds by induction, so all
+/// that `bit` is made of are taken to imply it, until shown not to.
+pub(super) fn implies(editor: &Editor, bit: Value, outer: Value) -> bool {
     let parts = |bit: Value| match (editor.merge_block(bit), editor.node(bit)) {
         (Some(block), _) => Vec::from_iter(editor.on_edges(block, bit)),
         (_, Some(it)) if matches!(it.op, Op::And | Op::Or | Op::Xor) => vec![it.a, it.b],
@@ -66,7 +66,7 @@ fn bits_within(editor: &Editor, bit: Value, outer: Value) -> FxHashSet<Value> {
             }
         }
         if within.len() == count {
-            return within;
+            return within.contains(&bit);
         }
     }
 }

@@ -299,18 +299,18 @@ impl<'a> IdleLanes<'a> {
 
     fn doubts_of_branch(&mut self, test: Test, enter: Incoming) -> Option<Vec<Doubt>> {
         let (skip, mut found) = (1 - enter.slot, Vec::new());
-        for way in self.at(test.active, enter.from) {
+        let kinds = self.at(test.active, enter.from);
+        let places =
+            kinds.first().and_then(|_| self.nesting().differences(test.active, enter.from));
+        for way in kinds.into_iter().filter(|_| !places.as_ref().is_some_and(Vec::is_empty)) {
             let ways =
                 [way.clone().along(enter.slot, true, false), way.clone().along(skip, false, false)];
             let mut pair = Pair { ways, known: FxHashMap::default() };
             let (doubts, places) = if pair.ends_alike() {
                 pair.differences(self.uses, test.active)?
             } else {
-                let places = self.nesting().differences(test.active, enter.from);
-                if places.as_ref().is_some_and(Vec::is_empty) {
-                    break;
-                }
-                let roughly = || Some((doubts_at(self.editor, test, places.clone()?)?, places?));
+                let roughly =
+                    || Some((doubts_at(self.editor, test, places.clone()?)?, places.clone()?));
                 let Some(found) = self.differences_of_copies(&way, test, enter).or_else(roughly)
                 else {
                     return Some(vec![Doubt::Branch(enter.from, test.active)]);
