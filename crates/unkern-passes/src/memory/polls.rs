@@ -1,11 +1,11 @@
-//! Makes volatile the loads by which a loop waits for another wave.
+//! Makes volatile the loads by which a loop waits for another wave, and the stores that only another can see.
 //!
 //! Local memory needs no special instruction for that, so only the loop shows it: a test that ends it
 //! cannot change unless someone else writes. A compiler would lift a plain load out of such a loop.
 //! The mark never changes a result.
 
 use rustc_hash::FxHashSet;
-use unkern_ir::{Block, Exit, Function, Inst, Op, Space, Value};
+use unkern_ir::{Block, Exit, Function, Inst, InstData, Op, Space, Value};
 
 use crate::Context;
 use crate::analysis::facts::is_logic;
@@ -21,6 +21,7 @@ pub(crate) fn mark_polls(function: &mut Function, context: &mut Context) {
     function.placed().for_each(|(block, inst)| homes[inst] = Some(block));
     let mut polls = Vec::new();
     for &block in &cfg.order {
+        polls.extend(overwritten(function, block));
         let Some(header) = cfg.loops().innermost(block) else { continue };
         let Exit::Branch(test, edges) = &function.blocks[block].exit else { continue };
         let is_inside = |block: Block| cfg.loops().contains(header, block);
@@ -45,12 +46,38 @@ pub(crate) fn mark_polls(function: &mut Function, context: &mut Context) {
             polls.extend(polled(function, *test, &changes).into_iter().filter(is_unwritten));
         }
     }
-    for &load in &polls {
-        editor.function.insts[load].op = Op::Load { volatile: true };
+    for &access in &polls {
+        if let Op::Load { volatile } | Op::Store { volatile } =
+            &mut editor.function.insts[access].op
+        {
+            *volatile = true;
+        }
     }
     if !polls.is_empty() {
         editor.context.invalidate();
     }
+}
+
+/// The stores of a block that the very next effect overwrites, each with that one.
+fn overwritten(function: &Function, block: Block) -> impl Iterator<Item = Inst> {
+    let place = |inst: Inst| match function.insts[inst] {
+        InstData { op: Op::Store { volatile: false }, ref args, .. }
+            if is_shared(function, args[0]) =>
+        {
+            Some((args[0], function.ty(args[1]), args[2]))
+        }
+        _ => None,
+    };
+    let effects =
+        function.blocks[block].insts.iter().copied().filter(|&it| !function.insts[it].op.is_pure());
+    let pairs = effects.clone().zip(effects.skip(1));
+    pairs
+        .filter(move |&(a, b)| place(a).is_some_and(|it| place(b) == Some(it)))
+        .flat_map(<[Inst; 2]>::from)
+}
+
+fn is_shared(function: &Function, pointer: Value) -> bool {
+    matches!(function.ty(pointer).space(), Some(Space::Local | Space::Global))
 }
 
 /// The loads behind those parts of a test that nothing else in the loop `changes`.
@@ -74,10 +101,10 @@ fn loads(function: &Function, value: Value, changes: &impl Fn(Value) -> bool) ->
         if changes(value) {
             let inst = function.inst_of(value)?;
             let data = &function.insts[inst];
-            let is_shared =
-                || matches!(function.ty(data.args[0]).space(), Some(Space::Local | Space::Global));
             match data.op {
-                Op::Load { volatile } => found.extend((!volatile && is_shared()).then_some(inst)),
+                Op::Load { volatile } => {
+                    found.extend((!volatile && is_shared(function, data.args[0])).then_some(inst))
+                }
                 op => op.is_pure().then_some(())?,
             }
             work.extend(data.args.iter().take(if data.op.is_pure() { usize::MAX } else { 1 }));

@@ -216,7 +216,7 @@ const FOLD_SUMS: Step = Repeat(3, &pass("fold_sums", &[], values::ids::fold_sums
 // The shape that the source had.
 
 const RESTORE_SYNCHRONISATION: Step = All(&[
-    pass("mark_polls", &[Op::Load { volatile: false }], memory::polls::mark_polls),
+    pass("mark_polls", &[], memory::polls::mark_polls),
     pass("restore_barriers", &[], flow::barriers::restore_barriers),
 ]);
 

@@ -34,6 +34,8 @@ pub(super) struct Nesting<'a> {
     effects_below: SecondaryMap<Block, Node>,
     effects_in_loop: SecondaryMap<Block, Node>,
     rejoins: SecondaryMap<Block, Option<Block>>,
+    /// How many more edges start than end in the blocks that one dominates.
+    outflow: SecondaryMap<Block, isize>,
     /// How many edges leave each loop.
     exits: SecondaryMap<Block, u32>,
     /// The values of each loop that are used outside it.
@@ -56,6 +58,7 @@ impl<'a> Nesting<'a> {
             effects_below: SecondaryMap::with_default(NEVER),
             effects_in_loop: SecondaryMap::with_default(NEVER),
             rejoins: post_dominators(function, &editor.cfg),
+            outflow: function.per_block(),
             exits: SecondaryMap::new(),
             live_out: SecondaryMap::new(),
             visited: function.per_value(),
@@ -154,7 +157,10 @@ impl<'a> Nesting<'a> {
             }
             self.effects[block] = own;
             self.effects_below[block] = self.common(self.effects_below[block], own);
+            self.outflow[block] +=
+                data.exit.edges().len() as isize - cfg.incoming(block).len() as isize;
             if let Some(above) = cfg.immediate_dominator(block) {
+                self.outflow[above] += self.outflow[block];
                 self.effects_below[above] =
                     self.common(self.effects_below[above], self.effects_below[block]);
             }
@@ -289,11 +295,13 @@ impl<'a> Nesting<'a> {
             return false;
         }
         let is_inside = |block| cfg.dominates(first, block);
+        let through = cfg.incoming(skip.target).iter().filter(|it| is_inside(it.from));
+        // One edge enters the region, and all that leave it must go where the skip does.
         self.rejoins[from] == Some(skip.target)
+            && through.clone().count() as isize == self.outflow[first] + 1
             && self.implies(self.effects_below[first], node)
             && skip.args.iter().enumerate().all(|(index, &old)| {
-                let through = cfg.incoming(skip.target).iter().filter(|it| is_inside(it.from));
-                let values = through.map(|it| it.args(function)[index]).chain([old]);
+                let values = through.clone().map(|it| it.args(function)[index]).chain([old]);
                 function.is_undefined(old) || self.are_copies(values.collect(), node, is_inside)
             })
     }

@@ -68,7 +68,7 @@ pub(super) fn find_doubts(
             let has_idle_lanes = lanes.are_at_definition(reading);
             places.retain(|&place| has_idle_lanes && lanes.notice(reading.active, place));
         }
-        found.push((reading.value, doubts_at(editor, reading, places)));
+        found.push((reading.value, doubts_at(editor, uses, reading, places)));
     }
     found
 }
@@ -196,13 +196,15 @@ fn data_uses(editor: &Editor, uses: &Uses, reading: Test) -> Vec<Use> {
     places.filter(|&it| !is_mask || !is_only_tested(editor, uses, it)).collect()
 }
 
-fn doubts_at(editor: &Editor, reading: Test, places: Vec<Use>) -> Option<Vec<Doubt>> {
+fn doubts_at(editor: &Editor, uses: &Uses, reading: Test, places: Vec<Use>) -> Option<Vec<Doubt>> {
     let mut found = Vec::new();
     for place in places {
         match place {
             Use::Operand(inst, index) => found.push(Doubt::Answer(inst, index, reading.active)),
             Use::Argument(from, param) => {
-                let merge = editor.merge_block(param)?;
+                let has_bit =
+                    editor.cfg.dominates(uses.home(editor.function, reading.active), from);
+                let merge = editor.merge_block(param).filter(|_| has_bit)?;
                 let index =
                     editor.function.blocks[merge].params.iter().position(|&it| it == param)?;
                 let edges = editor.cfg.incoming(merge).iter().filter(|it| it.from == from);
@@ -309,8 +311,12 @@ impl<'a> IdleLanes<'a> {
             let (doubts, places) = if pair.ends_alike() {
                 pair.differences(self.uses, test.active)?
             } else {
-                let roughly =
-                    || Some((doubts_at(self.editor, test, places.clone()?)?, places.clone()?));
+                let roughly = || {
+                    Some((
+                        doubts_at(self.editor, self.uses, test, places.clone()?)?,
+                        places.clone()?,
+                    ))
+                };
                 let Some(found) = self.differences_of_copies(&way, test, enter).or_else(roughly)
                 else {
                     return Some(vec![Doubt::Branch(enter.from, test.active)]);

@@ -213,3 +213,10 @@ fn and_ways_that_end_in_different_places() {
         check(&format!("{NARROW}; {bypass}; {way}; {rest}"), results);
     }
 }
+
+#[test]
+fn and_a_jump_past_the_end_of_an_outer_region() {
+    let outer = "s_mov_b64 s[10:11], exec; s_cmp_eq_u32 s4, 1; s_cbranch_scc1 .Lend_if";
+    let inner = "v_cmp_eq_u32 vcc, 3, v2; s_andn2_b64 exec, exec, vcc; s_cbranch_execz .Lout";
+    check(&format!("{outer}; {inner}; v_add_u32 v2, 10, v2; {WIDEN}; .Lout:"), "11 12 3 14");
+}
