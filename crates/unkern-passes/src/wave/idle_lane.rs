@@ -281,7 +281,7 @@ impl<'a> Way<'a> {
     }
 
     /// A value as the code of a block finds it. What comes after the test in a loop has the old ones.
-    fn see_in(&mut self, block: Block, value: Value, is_old: bool) -> Seen {
+    pub fn see_in(&mut self, block: Block, value: Value, is_old: bool) -> Seen {
         let is_before = |block| self.editor.cfg.rpo(block) <= self.editor.cfg.rpo(self.start);
         let is_left_over = self.repeats.is_some()
             && !is_before(block)

@@ -343,7 +343,12 @@ impl Pair<'_> {
         let [first, second] = self.ways.each_ref().map(Way::ends);
         match self.ways.each_ref().map(|way| way.repeats.is_some()) {
             [false, false] => first.union(&second).count() <= 1 || self.ends_in_one_branch(),
-            [goes_round, _] => goes_round && first.is_empty(),
+            // Any other way out of the loop must lead where the skip does.
+            [goes_round, _] => {
+                let skip = self.ways[1].exits.first().filter(|_| self.ways[1].order.is_empty());
+                goes_round
+                    && self.ways[0].exits.iter().all(|it| skip.is_some_and(|skip| skip.1 == it.1))
+            }
         }
     }
 
@@ -372,7 +377,9 @@ impl Pair<'_> {
     fn differences(&mut self, uses: &Uses, active: Value) -> Option<(Vec<Doubt>, Vec<Use>)> {
         if let Some(header) = self.ways[0].repeats {
             self.ways[0].effects.is_empty().then_some(())?;
-            return self.after_another_iteration(uses, header);
+            let (mut doubts, mut places) = self.after_another_iteration(uses, header)?;
+            self.at_other_exits(uses, active, &mut doubts, &mut places);
+            return Some((doubts, places));
         }
         // A compiler may have copied the code after the branch into both ways.
         let [first, second] = [0, 1].map(|side| self.ways[side].effects.clone());
@@ -444,6 +451,29 @@ impl Pair<'_> {
             }
         }
         Some((doubts, places))
+    }
+
+    /// Adds what differs if the wave leaves the loop by another edge on its way round.
+    fn at_other_exits(
+        &mut self,
+        uses: &Uses,
+        active: Value,
+        doubts: &mut Vec<Doubt>,
+        places: &mut Vec<Use>,
+    ) {
+        let function = &*self.ways[0].editor.function;
+        for (through, merge) in self.ways[0].exits.clone() {
+            let skip = self.ways[1].exits[0].0;
+            for (index, &param) in function.blocks[merge].params.iter().enumerate() {
+                let [new, old] = [through, skip].map(|edge| edge.args(function)[index]);
+                let seen =
+                    [self.ways[0].see_in(through.from, new, false), self.ways[1].see(old, true)];
+                if !self.are_seen_alike(seen, MAX_DEPTH) {
+                    doubts.push(Doubt::PassedAnswer(skip, index, active));
+                    places.extend(uses.of(param));
+                }
+            }
+        }
     }
 
     fn are_same(&mut self, first: Value, second: Value, depth: u32) -> bool {

@@ -45,9 +45,10 @@ fn a_few_bytes_cannot_ask_for_endless_work() {
         outcome.fails(1, "this takes more work than the limit for an input of its size");
     }
 
-    let calls = "call void @f()\n".repeat(3);
+    // A generic pointer has its callee inlined.
+    let calls = "call void @f(ptr addrspace(4) null)\n".repeat(3);
     let text = format!(
-        "target triple = \"spir64\"\ndefine void @f() {{\n{calls}ret void\n}}
+        "target triple = \"spir64\"\ndefine void @f(ptr addrspace(4) %p) {{\n{calls}ret void\n}}
          define spir_kernel void @k() {{\n{calls}ret void\n}}"
     );
     let outcome = unkern_with_stdin(&["decompile", "-"], text.as_bytes());
