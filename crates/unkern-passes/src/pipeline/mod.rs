@@ -6,50 +6,32 @@ pub(crate) mod table;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use unkern_ir::{CallGraph, Function, Keyword, Module, work};
+use unkern_ir::{CallGraph, Function, Keyword, Module, keywords, work};
 
 use crate::{Context, Options, calls, idioms, recover, rule_names};
 use step::{Pass, Step};
 
-/// A named point of the pipeline, at which the IR can be shown and stored.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Stage {
-    /// The wave form, as the front end made it.
-    Lift,
-    /// Calls given signatures or inlined, spilled scalars found again, and steering masks made booleans.
-    Spills,
-    /// The view of one work-item, with its arguments.
-    Thread,
-    /// Ordinary control flow in place of the execution bit.
-    Exec,
-    /// Stack slots, pointers and 64-bit pairs recovered.
-    Memory,
-    /// Work-item ids, float types, divisions and library functions recovered.
-    Values,
-    /// The barriers that a single wave does not need put back.
-    Barriers,
-    /// Switches tested case by case, and loops tested at their top, with one counter.
-    Loops,
-    /// Byte offsets turned into the indices of array elements.
-    Elements,
-}
-
-impl Keyword for Stage {
-    const ALL: &[Self] = &[
-        Self::Lift,
-        Self::Spills,
-        Self::Thread,
-        Self::Exec,
-        Self::Memory,
-        Self::Values,
-        Self::Barriers,
-        Self::Loops,
-        Self::Elements,
-    ];
-
-    fn name(self) -> &'static str {
-        ["lift", "spills", "thread", "exec", "memory", "values", "barriers", "loops", "elements"]
-            [self as usize]
+keywords! {
+    /// A named point of the pipeline, at which the IR can be shown and stored.
+    pub enum Stage {
+        /// The wave form, as the front end made it.
+        Lift = "lift",
+        /// Calls given signatures or inlined, spilled scalars found again, and steering masks made booleans.
+        Spills = "spills",
+        /// The view of one work-item, with its arguments.
+        Thread = "thread",
+        /// Ordinary control flow in place of the execution bit.
+        Exec = "exec",
+        /// Stack slots, pointers and 64-bit pairs recovered.
+        Memory = "memory",
+        /// Work-item ids, float types, divisions and library functions recovered.
+        Values = "values",
+        /// The barriers that a single wave does not need put back.
+        Barriers = "barriers",
+        /// Switches tested case by case, and loops tested at their top, with one counter.
+        Loops = "loops",
+        /// Byte offsets turned into the indices of array elements.
+        Elements = "elements",
     }
 }
 

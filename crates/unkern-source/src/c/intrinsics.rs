@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use unkern_ir::{AtomicOp, Keyword};
+use unkern_ir::{AtomicOp, Keyword, keywords};
 
-use crate::tree::{CType, Math, Scalar, keywords};
+use crate::tree::{CType, Math, Scalar};
 
 keywords! {
     /// One that has a single name, and that the compiler or its own headers give.

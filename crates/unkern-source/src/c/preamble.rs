@@ -1,11 +1,10 @@
 //! What a program's source needs of its compiler, and the headers and checks at its top.
 
-use unkern_ir::{ArgumentList, Function, Keyword, Module, Op, Requirement, Space};
+use unkern_ir::{ArgumentList, Function, Keyword, Module, Op, Requirement, Space, keywords};
 
 use super::C;
 use crate::backend::Backend;
 use crate::print::Printer;
-use crate::tree::keywords;
 
 keywords! {
     /// What a literal or a change of bits may need, wherever it stands.

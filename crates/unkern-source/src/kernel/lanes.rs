@@ -1,12 +1,12 @@
 //! Ops that know about the lanes of a wave, as clang's AMDGPU built-ins.
 
 use cranelift_entity::EntitySet;
-use unkern_ir::{Function, Op, Value};
+use unkern_ir::{Function, Op, Value, keywords};
 
 use super::{KernelBackend, KernelIntrinsic};
 use crate::lower::{Lowering, Number, narrowed};
 use crate::tree::BinaryOp::{BitAnd, Equal, NotEqual, ShiftRight};
-use crate::tree::{Expr, Helper, INT, Scalar, UINT, ULONG, keywords, literal};
+use crate::tree::{Expr, Helper, INT, Scalar, UINT, ULONG, literal};
 
 keywords! {
     pub enum LaneFunction {

@@ -1,12 +1,12 @@
 //! Atomics: by their OpenCL names, or as a compare-and-swap loop where OpenCL has none.
 
-use unkern_ir::{AtomicOp, Op, Space, Value};
+use unkern_ir::{AtomicOp, Op, Space, Value, keywords};
 
 use super::OpenCl;
 use super::intrinsics::{Intrinsic, Pragma};
 use crate::lower::{Lowering, Number};
 use crate::print::plain_update;
-use crate::tree::{Callee, Expr, Helper, IntrinsicId, Pointee, Pointer, Scalar, keywords};
+use crate::tree::{Callee, Expr, Helper, IntrinsicId, Pointee, Pointer, Scalar};
 
 keywords! {
     pub enum AtomicFunction {

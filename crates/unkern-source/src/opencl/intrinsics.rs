@@ -2,11 +2,11 @@
 
 use std::fmt;
 
-use unkern_ir::{AtomicOp, Flavour, Keyword, Query, Rounding, Space};
+use unkern_ir::{AtomicOp, Flavour, Keyword, Query, Rounding, Space, keywords};
 
 use super::atomics::AtomicFunction;
 use crate::kernel::KernelIntrinsic;
-use crate::tree::{Helper, Math, Scalar, keywords, rounding_suffix};
+use crate::tree::{Helper, Math, Scalar, rounding_suffix};
 
 keywords! {
     /// One that has a single name.

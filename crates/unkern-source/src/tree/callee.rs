@@ -3,7 +3,7 @@
 use std::fmt;
 use std::rc::Rc;
 
-use unkern_ir::{Builtin, Keyword, Rounding};
+use unkern_ir::{Builtin, Keyword, Rounding, keywords};
 
 use super::{FunctionType, IntrinsicId, Name, Scalar};
 
@@ -20,24 +20,6 @@ pub enum Callee {
     /// The first operand, as a pointer to a function of this type.
     Indirect(Rc<FunctionType>),
 }
-
-/// Declares an enum with a name for each case.
-macro_rules! keywords {
-    ($(#[$doc:meta])* pub enum $type:ident { $($case:ident = $name:literal,)* }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        pub enum $type { $($case,)* }
-
-        impl unkern_ir::Keyword for $type {
-            const ALL: &[Self] = &[$(Self::$case,)*];
-
-            fn name(self) -> &'static str {
-                match self { $(Self::$case => $name,)* }
-            }
-        }
-    };
-}
-pub(crate) use keywords;
 
 keywords! {
     /// A function that the output defines for itself, from its back end's template.

@@ -16,7 +16,6 @@ mod types;
 
 use std::sync::Arc;
 
-pub(crate) use callee::keywords;
 pub use callee::{Callee, Helper, Instance, Math, rounding_suffix};
 use cranelift_entity::entity_impl;
 pub use declaration::{Initializer, Local, Object, Parameter, Record};
