@@ -1,13 +1,12 @@
-//! Makes a gap of each use of a value that only the hardware or its runtime knows.
+//! Makes a run stop at each use of a value that only the hardware or its runtime knows.
 //!
-//! Loading or copying such a value does no harm, and compilers do so freely. It is used once one
-//! of its bits decides an access or a branch. A forward taint analysis finds those uses. It follows
-//! merges, scalars that are spilled to a lane and on to the stack, and each call by itself.
-//!
-//! The lifter asks about registers. The passes find the uses of launch tables for themselves, as
-//! what is left of those after all known fields are resolved. So only a run asks about tables.
+//! Such values are the unknown fields of launch tables. Loading or copying one does no harm, and
+//! compilers do so freely. It is used once one of its bits decides an access or a branch. A forward
+//! taint analysis finds all that may be uses. It follows merges, scalars that are spilled to a lane
+//! and on to the stack, and each call by itself. The passes need none of this: a use is what is left
+//! of a table once they have resolved its known fields.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
@@ -16,22 +15,11 @@ use smallvec::SmallVec;
 use crate::cfg::reverse_postorder;
 use crate::{
     Appender, Bits, Block, Build, Effects, Emit, Exit, Field, FieldContent, Function, Inst, Op,
-    OpClass, Space, Type, Value, work,
+    Space, Type, Value, work,
 };
 
 /// Calls deeper than this are recursion, which brings nothing new.
 const MAX_CALL_DEPTH: usize = 64;
-
-/// An initial register that is not modelled, or not in all its bits.
-pub struct Unmodelled {
-    /// The result of an op that stands in for it while the function is lifted.
-    pub stand_in: Value,
-    /// What takes its place then.
-    pub rest: Value,
-    pub what: &'static str,
-    /// Whether compilers reuse the register. They leave it as it is on a way that lacks a value.
-    pub is_allocatable: bool,
-}
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Taint<'a> {
@@ -44,52 +32,64 @@ enum Taint<'a> {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Source<'a> {
     what: &'a str,
-    /// Compilers name an old register where any value will do: for the idle lanes of a mask, or at
-    /// `-O0` for a half that they then save on the stack. They never compare such a value.
-    may_be_leftover: bool,
+    table: u32,
+}
+
+impl Taint<'_> {
+    fn table(&self) -> u32 {
+        match *self {
+            Self::Bits(_, Source { table, .. }) | Self::Place { table, .. } => table,
+        }
+    }
 }
 
 /// Each is in all lanes, or else in the one that a scalar was spilled to.
 type Taints<'a> = SmallVec<[(Option<u8>, Taint<'a>); 1]>;
 
-/// By function, block, and op unless it is the exit: the lanes that make the use, and what it uses.
-type Uses = BTreeMap<(usize, Block, Option<Inst>), (Option<Value>, String)>;
+/// A function, a block, an op unless it is the exit, and a table.
+type Site = (usize, Block, Option<Inst>, u32);
+/// The lanes that make each use, and what it uses.
+type Uses = BTreeMap<Site, (Option<Value>, String)>;
 
-/// `functions` begins with the kernel, which has the `registers`.
-pub fn guard_registers(functions: &mut [Function], registers: &[Unmodelled]) {
-    let register = |value| registers.iter().find(|it| it.stand_in == value);
-    let mut is_named = false;
-    functions[0].map_uses(|value| {
-        is_named |= register(value).is_some();
-        value
-    });
-    if is_named {
-        let uses = Analysis::of(functions, Some(registers)).uses;
-        guard(functions, uses);
-        functions[0].map_uses(|value| register(value).map_or(value, |it| it.rest));
-    }
-}
-
-/// Does the same for the unknown fields of the kernel's launch tables.
+/// `functions` begins with the kernel.
 ///
-/// The analysis cannot tell a leftover from data, nor follow a variable on the stack. So where it
-/// has met such a field, or lost the address of a table, it asks `may_use` for a proof.
-pub fn guard_tables(functions: &mut [Function], may_use: impl FnOnce() -> bool) {
-    let Analysis { mut uses, computed, has_met_field, has_lost_track, .. } =
-        Analysis::of(functions, None);
-    if (has_met_field || has_lost_track || !computed.is_empty()) && may_use() {
-        if has_lost_track || uses.is_empty() && computed.is_empty() {
-            functions[0].add_gap("it may use a part of a launch table that only the runtime knows");
-        }
-        let tables = functions[0].kernel.clone().unwrap_or_default().tables;
-        for ((index, block, load), table) in computed {
-            let fields = tables.get(table as usize).map_or(&[][..], |it| &it.fields);
-            let when = reads_unknown_field(&mut functions[index], block, load, table, fields);
-            let what = "an unknown field of a launch table".to_owned();
-            uses.insert((index, block, Some(load)), (Some(when), what));
-        }
-        guard(functions, uses);
+/// The analysis cannot tell a leftover in a register from data, nor follow a variable on the stack.
+/// So unless it finds nothing, it asks for a proof: the functions once the passes have `resolved`
+/// the known fields, if they can.
+pub fn guard_tables(functions: &mut [Function], resolved: impl FnOnce() -> Option<Vec<Function>>) {
+    let (mut uses, mut computed, mut lost, spilled) = {
+        let mut analysis = Analysis { functions, ..Analysis::default() };
+        analysis.follow(0, &[]);
+        (analysis.uses, analysis.computed, analysis.lost, analysis.spilled)
+    };
+    if uses.is_empty() && computed.is_empty() && lost.is_empty() && spilled.is_empty() {
+        return;
     }
+    let resolved = resolved();
+    let is_left = |op| {
+        let has = |it: &Function| it.placed().any(|(_, inst)| it.insts[inst].op == op);
+        resolved.as_ref().is_none_or(|functions| functions.iter().any(has))
+    };
+    let tables = functions[0].kernel.clone().unwrap_or_default().tables;
+    let left: BTreeSet<u32> =
+        (0..tables.len() as u32).filter(|&index| is_left(Op::LaunchTable { index })).collect();
+    let may_use = |table| left.contains(&table);
+    // A call that is left keeps the stack, and so all spills, whether they come back or not.
+    if !is_left(Op::Call) {
+        lost.extend(spilled);
+    }
+    uses.retain(|site, _| may_use(site.3));
+    computed.retain(|site| may_use(site.3));
+    if lost.into_iter().any(may_use) {
+        functions[0].add_gap("it may use a value that only the hardware or its runtime knows");
+    }
+    for (index, block, load, table) in computed {
+        let fields = &tables[table as usize].fields;
+        let when = reads_unknown_field(&mut functions[index], block, load, table, fields);
+        let what = "an unknown field of a launch table".to_owned();
+        uses.insert((index, block, Some(load), table), (Some(when), what));
+    }
+    guard(functions, uses);
 }
 
 /// Builds, before a load, the test whether it reads one of a table's unknown fields.
@@ -125,7 +125,7 @@ fn reads_unknown_field(
 fn guard(functions: &mut [Function], uses: Uses) {
     let mut uses = Vec::from_iter(uses);
     uses.dedup_by(|(a, later), (b, first)| (a.0, a.1) == (b.0, b.1) && later == first);
-    for ((index, block, before), (when, what)) in uses {
+    for ((index, block, before, _), (when, what)) in uses {
         let function = &mut functions[index];
         let origin =
             before.map_or(function.blocks[block].exit_origin, |it| function.insts[it].origin);
@@ -138,16 +138,16 @@ fn guard(functions: &mut [Function], uses: Uses) {
     }
 }
 
+#[derive(Default)]
 struct Analysis<'a> {
     functions: &'a [Function],
-    /// Without them, it follows the launch tables.
-    registers: Option<&'a [Unmodelled]>,
     uses: Uses,
-    /// The loads from a table at a place that only the run shows, each with its table.
-    computed: BTreeMap<(usize, Block, Inst), u32>,
-    has_met_field: bool,
-    /// Whether a taint has gone where it is not followed.
-    has_lost_track: bool,
+    /// The loads from a table at a place that only the run shows.
+    computed: BTreeSet<(usize, Block, Inst, u32)>,
+    /// The tables of the taints that have gone where they are not followed.
+    lost: BTreeSet<u32>,
+    /// Those of the unknown bits in a lane that is saved on the stack. Only its reload is followed.
+    spilled: BTreeSet<u32>,
     /// What each function gives back for some arguments.
     returns: FxHashMap<(usize, Vec<Taints<'a>>), Vec<Taints<'a>>>,
     depth: usize,
@@ -168,13 +168,11 @@ struct Frame<'a> {
 
 /// Says whether that adds anything. A pointer that steps through a table has no known place.
 fn join<'a>(taints: &mut Taints<'a>, lane: Option<u8>, taint: Taint<'a>) -> bool {
-    let is_alike = |old: &Taint| std::mem::discriminant(old) == std::mem::discriminant(&taint);
+    let kind = |it: &Taint| (matches!(it, Taint::Bits(..)), it.table());
+    let is_alike = |old: &Taint| kind(old) == kind(&taint);
     match (taints.iter_mut().find(|it| it.0 == lane && is_alike(&it.1)), taint) {
-        (Some((_, Taint::Bits(old, source))), Taint::Bits(new, other)) => {
-            let before = (*old, *source);
-            (*old, source.may_be_leftover) =
-                (*old | new, source.may_be_leftover & other.may_be_leftover);
-            before != (*old, *source)
+        (Some((_, Taint::Bits(old, _))), Taint::Bits(new, _)) => {
+            std::mem::replace(old, *old | new) != *old
         }
         (Some((_, Taint::Place { offset: old, .. })), Taint::Place { offset, .. }) => {
             old.take_if(|it| Some(*it) != offset).is_some()
@@ -211,34 +209,17 @@ impl<'a> Frame<'a> {
             join(&mut self.taints[self.places[value] as usize - 1], lane, taint) | changed
         })
     }
-
-    /// What is unknown in one of the values, if it `counts`. That is told whether it is in all lanes,
-    /// and whether it may be a leftover.
-    fn unknown(&self, values: &[Value], counts: fn(bool, bool) -> bool) -> Option<&'a str> {
-        values.iter().flat_map(|&value| self.of(value)).find_map(|taint| match taint {
-            (lane, Taint::Bits(_, it)) => {
-                counts(lane.is_none(), it.may_be_leftover).then_some(it.what)
-            }
-            _ => None,
-        })
-    }
 }
 
 impl<'a> Analysis<'a> {
-    fn of(functions: &'a [Function], registers: Option<&'a [Unmodelled]>) -> Self {
-        let (uses, computed, returns, has_met_field, has_lost_track, depth) = Default::default();
-        let mut analysis = Self {
-            functions,
-            registers,
-            uses,
-            computed,
-            has_met_field,
-            has_lost_track,
-            returns,
-            depth,
-        };
-        analysis.follow(0, &[]);
-        analysis
+    /// Notes that some lanes use these values at an op, or else at the block's exit.
+    fn note_use(&mut self, frame: &Frame, block: Block, inst: Option<Inst>, values: &[Value]) {
+        let lanes = inst.and_then(|it| frame.function.insts[it].args.last().copied());
+        for (_, taint) in values.iter().flat_map(|&value| frame.of(value)) {
+            if let Taint::Bits(_, Source { what, table }) = taint {
+                self.uses.entry((frame.index, block, inst, table)).or_insert((lanes, what.into()));
+            }
+        }
     }
 
     /// Notes the uses in a function, and gives the taints of its results.
@@ -255,11 +236,6 @@ impl<'a> Analysis<'a> {
         for (&parameter, taints) in function.params().iter().zip(arguments) {
             frame.add(parameter, taints.clone());
         }
-        let registers = self.registers.filter(|_| index == 0).unwrap_or_default();
-        for register in registers {
-            let source = Source { what: register.what, may_be_leftover: register.is_allocatable };
-            frame.add(register.stand_in, [(None, Taint::Bits(u64::MAX, source))]);
-        }
         let mut returned = vec![Taints::new(); function.returns.len()];
         let order = reverse_postorder(function);
         while std::mem::take(&mut frame.is_stale) {
@@ -271,19 +247,14 @@ impl<'a> Analysis<'a> {
                 data.insts.iter().for_each(|&inst| self.step(&mut frame, block, inst));
                 for edge in data.exit.edges() {
                     for (&arg, &to) in edge.args.iter().zip(&function.blocks[edge.target].params) {
-                        let is_left = |it: &Unmodelled| it.is_allocatable && it.stand_in == arg;
-                        if frame.is_tainted(arg) && !registers.iter().any(is_left) {
+                        if frame.is_tainted(arg) {
                             frame.is_stale |=
                                 frame.add(to, frame.of(arg)) && is_passed[edge.target];
                         }
                     }
                 }
                 match &data.exit {
-                    Exit::Branch(test, _)
-                        if let Some(what) = frame.unknown(&[*test], |_, _| true) =>
-                    {
-                        self.uses.insert((index, block, None), (None, what.to_owned()));
-                    }
+                    Exit::Branch(test, _) => self.note_use(&frame, block, None, &[*test]),
                     Exit::Return(values) => {
                         for (all, &value) in returned.iter_mut().zip(values) {
                             frame.of(value).into_iter().for_each(|it| _ = join(all, it.0, it.1));
@@ -302,7 +273,7 @@ impl<'a> Analysis<'a> {
         let (args, results) = (&data.args[..], &data.results[..]);
         let is_private = || function.ty(args[0]).space() == Some(Space::Private);
         match data.op {
-            Op::LaunchTable { index } if self.registers.is_none() => {
+            Op::LaunchTable { index } => {
                 frame.add(results[0], [(None, Taint::Place { table: index, offset: Some(0) })]);
             }
             Op::Load { .. } if !frame.slots.is_empty() && is_private() => {
@@ -312,26 +283,19 @@ impl<'a> Analysis<'a> {
             _ if !args.iter().any(|&arg| frame.is_tainted(arg)) => {}
             Op::Call => self.call(frame, args, results),
             Op::Load { .. } | Op::Store { .. } | Op::Atomic { .. } | Op::CompareSwap => {
-                let used = match is_private() {
-                    // The stack's own address is made of what is not modelled.
-                    true if self.registers.is_some() => {
-                        frame.unknown(&args[1..], |is_whole, is_left| is_whole && !is_left)
-                    }
-                    true => frame.unknown(&args[..1], |is_whole, _| is_whole),
-                    false => frame.unknown(args, |is_whole, is_left| is_whole || !is_left),
-                };
-                if let Some(what) = used {
-                    let lanes = args.last().copied();
-                    self.uses.insert((frame.index, block, Some(inst)), (lanes, what.to_owned()));
+                // What goes on the stack is not used yet.
+                let is_saved = matches!(data.op, Op::Store { .. }) && is_private();
+                match is_saved {
+                    true => self.note_use(frame, block, Some(inst), &[args[0], args[2]]),
+                    false => self.note_use(frame, block, Some(inst), args),
                 }
                 if matches!(data.op, Op::Load { .. }) {
                     let bytes = function.ty(results[0]).bytes();
                     for (_, place) in frame.of(args[0]).into_iter().filter(|it| it.0.is_none()) {
                         if let Taint::Place { table, offset: None } = place {
-                            self.computed.insert((frame.index, block, inst), table);
+                            self.computed.insert((frame.index, block, inst, table));
                         }
                         let loaded = self.field(place, bytes);
-                        self.has_met_field |= loaded.is_some();
                         frame.add(results[0], loaded.map(|it| (None, it)));
                     }
                     return;
@@ -340,11 +304,14 @@ impl<'a> Analysis<'a> {
                     true => it.0.is_none(),
                     false => matches!(it.1, Taint::Place { .. }),
                 };
-                self.has_lost_track |= frame.of(args[1]).iter().any(is_lost);
+                self.lost
+                    .extend(frame.of(args[1]).into_iter().filter(is_lost).map(|it| it.1.table()));
                 if is_private() {
                     for (lane, taint) in frame.of(args[1]).into_iter().filter(|it| it.0.is_some()) {
                         let slot = frame.slots.entry(displacement(function, args[0])).or_default();
                         frame.is_stale |= join(slot, lane, taint);
+                        self.spilled
+                            .extend(matches!(taint, Taint::Bits(..)).then(|| taint.table()));
                     }
                 }
             }
@@ -354,14 +321,20 @@ impl<'a> Analysis<'a> {
                 {
                     for taint in frame.of(arg) {
                         let passed = pass(function, inst, result, arg, taint);
-                        self.has_lost_track |= passed.is_none()
-                            && matches!(taint, (None, Taint::Place { .. }))
-                            && !leaves_low_half(op, result == results[0]);
+                        if let (None, (None, Taint::Place { table, .. })) = (passed, taint)
+                            && !leaves_low_half(op, result == results[0])
+                        {
+                            self.lost.insert(table);
+                        }
                         frame.add(result, passed);
                     }
                 }
             }
-            _ => {}
+            // A run stops at an opaque op.
+            Op::Opaque { .. } => {}
+            _ => {
+                self.lost.extend(args.iter().flat_map(|&arg| frame.of(arg)).map(|it| it.1.table()))
+            }
         }
     }
 
@@ -402,7 +375,7 @@ impl<'a> Analysis<'a> {
             Some((0xff << (8 * byte), what.as_str()))
         });
         let (bits, what) = parts.reduce(|first, next| (first.0 | next.0, first.1))?;
-        Some(Taint::Bits(bits, Source { what, may_be_leftover: false }))
+        Some(Taint::Bits(bits, Source { what, table }))
     }
 }
 
@@ -441,22 +414,18 @@ fn pass<'a>(
         (Op::WriteLane, &[_, value, index], _) if value == operand && lane.is_none() => {
             Some((lane_at(index), taint))
         }
-        (Op::WriteLane, &[old, _, index], _) if old == operand => {
-            let is_data = matches!(taint, Taint::Bits(_, source) if !source.may_be_leftover);
-            lane.map_or(is_data, |_| lane != lane_at(index)).then_some((lane, taint))
-        }
+        (Op::WriteLane, &[old, _, index], _) if old == operand => lane
+            .map_or(matches!(taint, Taint::Bits(..)), |_| lane != lane_at(index))
+            .then_some((lane, taint)),
         (Op::ReadLane, &[value, index], _) if value == operand => (lane.is_none()
             || lane_at(index).is_none_or(|it| Some(it) == lane))
         .then_some((None, taint)),
         // A spilled register is written in all lanes when it comes back.
         (Op::Masked, &[active, new, _], _) if active != operand => {
-            let is_leftover = matches!(taint, Taint::Bits(_, source) if source.may_be_leftover);
-            (new == operand || lane.is_none() && !is_leftover).then_some((lane, taint))
+            (new == operand || lane.is_none() || matches!(taint, Taint::Bits(..)))
+                .then_some((lane, taint))
         }
-        (_, _, Taint::Bits(bits, mut source)) if lane.is_none() || !source.may_be_leftover => {
-            let is_test = data.op.info().class == OpClass::Choice && function.ty(result).is_bool();
-            source.may_be_leftover &= !is_test;
-            (!source.may_be_leftover || !works_on_masks(function, inst)).then_some(())?;
+        (_, _, Taint::Bits(bits, source)) => {
             let bits = reached_bits(function, result, operand, bits);
             Some((None, Taint::Bits(bits & function.ty(result).mask() as u64, source)))
         }
@@ -478,16 +447,6 @@ fn pass<'a>(
         }
         _ => None,
     }
-}
-
-fn works_on_masks(function: &Function, inst: Inst) -> bool {
-    let is_lane_mask = |&value: &Value| {
-        let mask = function.operands_of(Op::Not, value).map_or(value, |args| args[0]);
-        function.operands_of(Op::Ballot, mask).is_some()
-    };
-    let data = &function.insts[inst];
-    data.op == Op::LaneBit
-        || matches!(data.op, Op::And | Op::Or) && data.args.iter().any(is_lane_mask)
 }
 
 /// The bits of `user` that some `bits` of one of its operands decide.

@@ -78,9 +78,9 @@ impl<'a> Unit<'a> {
         }
         ir::unmodelled::guard_tables(&mut module.functions, || {
             // The checks that only a run needs would keep the passes from seeing through the stack.
-            let Ok(mut plain) = self.lifted(LiftOptions::default()) else { return true };
-            advance(&mut plain, Stage::Memory, &passes::Options::default()).is_err()
-                || plain.functions[0].has_op(ir::Op::LaunchTable { index: 0 })
+            let mut plain = self.lifted(LiftOptions::default()).ok()?;
+            advance(&mut plain, Stage::Memory, &passes::Options::default()).ok()?;
+            Some(plain.functions)
         });
         Ok(module)
     }

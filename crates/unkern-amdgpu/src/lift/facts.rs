@@ -66,6 +66,8 @@ pub enum Note {
     Address(u64, Option<Half>),
     /// It accesses scratch memory through a buffer descriptor.
     Scratch,
+    /// It moves that descriptor to this wave's part of scratch memory.
+    AddsWaveOffset,
     /// It goes through another buffer descriptor.
     Buffer(Descriptor),
     /// Its `Src2` holds this constant.
@@ -325,7 +327,7 @@ impl Facts {
         let moved = |counter: u64| {
             Some(counter.wrapping_add_signed(sign * i64::from(constant? as u32 as i32)))
         };
-        let kept = |fact| Some(Followed::new(Note::Plain, [Some(fact), None]));
+        let kept = |note, fact| Some(Followed::new(note, [Some(fact), None]));
         match (operation, self.of(instruction, base, 0)?) {
             ("s_add_u64", Fact::Counter(counter, _)) => {
                 (self.pair(instruction, base) == halves(Fact::Counter, counter)).then_some(())?;
@@ -348,9 +350,11 @@ impl Facts {
             ("s_add_u32", fact @ Fact::Scratch(0))
                 if self.of(instruction, addend, 0) == Some(Fact::WaveOffset) =>
             {
-                kept(fact)
+                kept(Note::AddsWaveOffset, fact)
             }
-            ("s_addc_u32", fact @ Fact::Scratch(1)) if constant == Some(0) => kept(fact),
+            ("s_addc_u32", fact @ Fact::Scratch(1)) if constant == Some(0) => {
+                kept(Note::Plain, fact)
+            }
             _ => None,
         }
     }

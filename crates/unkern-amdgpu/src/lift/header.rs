@@ -20,9 +20,32 @@ pub enum Table {
     Runtime,
 }
 
-/// Offsets in [`Table::Runtime`].
-pub const DISPATCH_ID: u32 = 0;
-pub const GROUP_INFO: u32 = 8;
+/// The fields of [`Table::Runtime`].
+#[derive(Clone, Copy)]
+pub enum Runtime {
+    DispatchId,
+    GroupInfo,
+    WaveOffset,
+    ScratchDescriptor,
+    ScratchAddress,
+    TrapRegisters,
+}
+
+/// The dwords of each, and what it is.
+const RUNTIME_FIELDS: [(u32, &str); 6] = [
+    (2, "the dispatch id"),
+    (1, "the work-group's information word"),
+    (1, "the wave's offset in scratch memory"),
+    (4, "the scratch descriptor"),
+    (2, "the address of scratch memory"),
+    (16, "a trap handler's register"),
+];
+
+impl Runtime {
+    pub fn offset(self, dword: u32) -> u32 {
+        4 * (RUNTIME_FIELDS[..self as usize].iter().map(|it| it.0).sum::<u32>() + dword)
+    }
+}
 
 const DEFAULT_GROUP_SIZE: u32 = 1024;
 const DYNAMIC_STACK_BYTES: u32 = 16 << 10;
@@ -231,11 +254,12 @@ fn queue_table() -> LaunchTable {
 }
 
 fn runtime_table() -> LaunchTable {
-    let fields = vec![
-        field(DISPATCH_ID, 8, unknown("the dispatch id")),
-        field(GROUP_INFO, 4, unknown("the work-group's information word")),
-    ];
-    table("runtime", 12, fields)
+    let mut size = 0;
+    let fields = RUNTIME_FIELDS.map(|(dwords, what)| {
+        size += 4 * dwords;
+        field(size - 4 * dwords, 4 * dwords, unknown(what))
+    });
+    table("runtime", size, fields.into())
 }
 
 fn table(name: &str, size: u32, fields: Vec<Field>) -> LaunchTable {

@@ -1,15 +1,14 @@
 //! The registers that a kernel starts with.
 
 use unkern_container::{Kernel, KernelDescriptor};
-use unkern_ir::unmodelled::Unmodelled;
 use unkern_ir::{Build, Emit, Query, Space, Type, Value};
 
 use super::arithmetic::pointer;
-use super::facts::{Fact, Facts};
-use super::header::{self, DISPATCH_ID, GROUP_INFO, Table};
+use super::facts::{Fact, Facts, Note};
+use super::header::{self, Runtime, Table};
 use super::lifter::Lifter;
 use super::rounding::Mode;
-use super::variable::{EXEC, FLAT_SCRATCH, M0, SGPR_COUNT, TTMP, VGPR, Variable};
+use super::variable::{EXEC, FLAT_SCRATCH, SGPR_COUNT, TTMP, VGPR, Variable};
 use crate::{Feature, Target};
 
 /// Where `ttmp8` has the five bits of the wave's number.
@@ -23,7 +22,6 @@ enum Initial {
     Pointer(Table, u32),
     /// The dword at an offset in a table.
     Content(Table, u32),
-    FlatScratch,
     PrivateSize,
     GroupId(u32),
     WaveOffset,
@@ -33,13 +31,14 @@ fn initial_sgprs(descriptor: &KernelDescriptor, target: Target) -> Vec<(Variable
     use Initial::*;
     let (user, system) = (descriptor.user_sgprs, descriptor.system_sgprs);
     let address = |table| [Pointer(table, 0), Pointer(table, 1)];
+    let unknown = |what: Runtime, dword| Content(Table::Runtime, what.offset(dword));
     let user: [(bool, &[Initial]); 7] = [
         (user.private_segment_buffer, &[0, 1, 2, 3].map(Scratch)),
         (user.dispatch_ptr, &address(Table::Dispatch)),
         (user.queue_ptr, &address(Table::Queue)),
         (user.kernarg_segment_ptr, &address(Table::Arguments)),
-        (user.dispatch_id, &[0, 4].map(|offset| Content(Table::Runtime, DISPATCH_ID + offset))),
-        (user.flat_scratch_init, &[FlatScratch; 2]),
+        (user.dispatch_id, &[0, 1].map(|dword| unknown(Runtime::DispatchId, dword))),
+        (user.flat_scratch_init, &[0, 1].map(|dword| unknown(Runtime::ScratchAddress, dword))),
         (user.private_segment_size, &[PrivateSize]),
     ];
     let user =
@@ -52,7 +51,7 @@ fn initial_sgprs(descriptor: &KernelDescriptor, target: Target) -> Vec<(Variable
         (system.workgroup_id[0], GroupId(0)),
         (system.workgroup_id[1], GroupId(1)),
         (system.workgroup_id[2], GroupId(2)),
-        (system.workgroup_info, Content(Table::Runtime, GROUP_INFO)),
+        (system.workgroup_info, unknown(Runtime::GroupInfo, 0)),
         (system.private_segment && !target.has(Feature::ArchitectedFlatScratch), WaveOffset),
     ];
     let system = system.into_iter().filter_map(|(is_on, value)| is_on.then_some(value));
@@ -87,28 +86,48 @@ impl Lifter<'_> {
                     let whole = address.unwrap_or_else(|| self.table_address(table));
                     self.high(whole)
                 }
-                Initial::Content(..) if !self.program.names_scalar(variable) => continue,
-                // Compilers name `s0` where any value will do.
-                Initial::Scratch(0) => continue,
-                Initial::Scratch(_) => self.unknown_sgpr("the scratch descriptor"),
-                Initial::FlatScratch => self.unknown_sgpr("the address of scratch memory"),
-                Initial::Content(table, offset) => self.table_dword(table, offset),
+                Initial::WaveOffset if self.starts_stack_at_wave_offset() => self.word(0),
+                Initial::WaveOffset => {
+                    self.defer(variable, Table::Runtime, Runtime::WaveOffset.offset(0));
+                    continue;
+                }
+                Initial::Scratch(dword) => {
+                    self.defer(variable, Table::Runtime, Runtime::ScratchDescriptor.offset(dword));
+                    continue;
+                }
+                Initial::Content(table, offset) => {
+                    self.defer(variable, table, offset);
+                    continue;
+                }
                 Initial::PrivateSize => self.word(kernel.descriptor.private_segment_size),
                 Initial::GroupId(axis) => self.id(Query::GroupId, axis),
-                Initial::WaveOffset => self.word(0),
             };
             self.assign(variable, value);
         }
-        let unknown = self.unknown_register("a trap handler's register", None);
-        (TTMP..M0).for_each(|variable| self.assign(variable, unknown));
         if self.target.has(Feature::ArchitectedFlatScratch) {
-            let unknown = self.unknown_register("the address of scratch memory", None);
-            [FLAT_SCRATCH, FLAT_SCRATCH + 1].into_iter().for_each(|it| self.assign(it, unknown));
+            self.defer_unknown(FLAT_SCRATCH, 0..2, Runtime::ScratchAddress);
         }
         if self.target.has(Feature::ArchitectedSgprs) {
             self.architected_ids(&kernel.descriptor);
+            self.defer_unknown(TTMP, (0..7).chain(10..16), Runtime::TrapRegisters);
+        } else {
+            self.defer_unknown(TTMP, 0..16, Runtime::TrapRegisters);
         }
         self.local_ids(kernel.descriptor.workitem_id_dimensions.into());
+    }
+
+    fn defer_unknown(&mut self, first: Variable, dwords: impl Iterator<Item = u32>, what: Runtime) {
+        dwords.for_each(|dword| self.defer(first + dword, Table::Runtime, what.offset(dword)));
+    }
+
+    /// Before LLVM 11, the wave's offset was not added to the descriptor. It was the first stack
+    /// pointer, and so the address at which private memory begins.
+    fn starts_stack_at_wave_offset(&self) -> bool {
+        let has = |note| {
+            let mut steps = self.program.routines.iter().flat_map(|it| it.steps.iter());
+            steps.any(|(_, step)| step.note == note)
+        };
+        !has(Note::AddsWaveOffset) && has(Note::Scratch)
     }
 
     fn architected_ids(&mut self, descriptor: &KernelDescriptor) {
@@ -123,7 +142,7 @@ impl Lifter<'_> {
         }
         self.assign(TTMP + 7, rest);
         if self.program.names_scalar(TTMP + 8) {
-            let packet = self.unknown_register("the place of the dispatch packet", Some(0));
+            let packet = self.table_dword(Table::Runtime, Runtime::TrapRegisters.offset(8));
             let (packet, wave) = (self.and_with(packet, !(31 << WAVE_ID_SHIFT)), self.wave_id());
             let wave = self.shl_by(wave, WAVE_ID_SHIFT);
             let both = self.or(packet, wave);
@@ -142,21 +161,6 @@ impl Lifter<'_> {
         let (wave, live) =
             (self.shr_by(false, place, self.target.wave_size().ilog2()), self.exec());
         self.read_first_lane(wave, live)
-    }
-
-    /// A dword that the hardware sets and the IR cannot give. Where it is only passed around, it
-    /// becomes `rest`, or else undefined.
-    fn unknown_register(&mut self, what: &'static str, rest: Option<u32>) -> Value {
-        let undefined = self.undefined(Type::I32);
-        let (stand_in, rest) = (self.not(undefined), rest.map_or(undefined, |it| self.word(it)));
-        self.unmodelled.push(Unmodelled { stand_in, rest, what, is_allocatable: false });
-        stand_in
-    }
-
-    fn unknown_sgpr(&mut self, what: &'static str) -> Value {
-        let stand_in = self.unknown_register(what, None);
-        self.unmodelled.last_mut().into_iter().for_each(|it| it.is_allocatable = true);
-        stand_in
     }
 
     fn local_ids(&mut self, dimensions: u32) {
@@ -183,7 +187,7 @@ impl Lifter<'_> {
         self.ptr_to_int(table)
     }
 
-    fn table_dword(&mut self, table: Table, offset: u32) -> Value {
+    pub fn table_dword(&mut self, table: Table, offset: u32) -> Value {
         let address = self.table_address(table);
         let place = self.pointer_at(Space::Constant, address, offset.into());
         self.load(Type::I32, place)

@@ -8,7 +8,6 @@ use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 use unkern_ir::ssa::Variables;
-use unkern_ir::unmodelled::Unmodelled;
 use unkern_ir::{
     Block, Build, Edge, Emit, Exit, Function, Op, OpClass, Origin, Requirement, Type, Value,
     Values, eval, values_of,
@@ -43,7 +42,6 @@ pub struct Lifter<'a> {
     pub questions: Vec<(u64, Question)>,
     /// The answers to the questions of an earlier lifting.
     pub findings: Findings,
-    pub unmodelled: Vec<Unmodelled>,
     /// What the kernel requires on account of this function.
     pub requires: BTreeSet<Requirement>,
     blocks: FxHashMap<u64, Block>,
@@ -111,7 +109,6 @@ impl<'a> Lifter<'a> {
             indices: FxHashMap::default(),
             questions: Vec::new(),
             findings: Findings::default(),
-            unmodelled: Vec::new(),
             requires: BTreeSet::new(),
             blocks,
             options,

@@ -37,7 +37,6 @@ mod variable;
 mod vector;
 
 use unkern_container::{CodeObject, Kernel};
-use unkern_ir::unmodelled::guard_registers;
 use unkern_ir::{Module, PointerWidths};
 
 use crate::Target;
@@ -73,14 +72,11 @@ pub fn lift_kernel(
     let mut program = Program::explore(object, kernel, target)?;
     program.choose_floats(options.is_strict);
     let mut module = Module::new(target.name(), PointerWidths::GPU);
-    let mut unmodelled = Vec::new();
     for routine in &program.routines {
         let lifted = Lifter::lift(&program, routine, options);
         module.functions.push(lifted.function);
-        unmodelled.extend(lifted.unmodelled);
         lifted.requires.into_iter().for_each(|it| module.functions[0].require(it));
     }
-    guard_registers(&mut module.functions, &unmodelled);
     for data in &program.data {
         module.globals.push(program.global(data, &mut module.functions[0]));
     }

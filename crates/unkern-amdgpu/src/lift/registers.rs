@@ -5,6 +5,7 @@
 
 use unkern_ir::{Build, Emit, Requirement, Space, Type, Value, Values, values_of};
 
+use super::header::Table;
 use super::lifter::Lifter;
 use super::review::Question;
 use super::variable::{self, EXEC, SCC, SGPR_COUNT, VCC, VGPR, Variable};
@@ -19,6 +20,8 @@ pub struct Registers {
     staged: Vec<(Variable, Value, bool)>,
     /// Each unsettled register, with its value in active lanes and the address that wrote it.
     unsettled: Vec<(Variable, Value, u64)>,
+    /// For each register that has not been read yet, the place of its first value.
+    deferred: Vec<Option<(Table, u32)>>,
 }
 
 impl Lifter<'_> {
@@ -36,7 +39,26 @@ impl Lifter<'_> {
         self.variables.write(self.block, variable, value);
     }
 
+    /// Makes a register start with a dword of a table. Most are never read, so the load waits for that.
+    pub fn defer(&mut self, variable: Variable, table: Table, offset: u32) {
+        self.registers.deferred.resize(VGPR as usize, None);
+        self.registers.deferred[variable as usize] = Some((table, offset));
+    }
+
+    #[cold]
+    fn load_at_entry(&mut self, variable: Variable, table: Table, offset: u32) {
+        let here = (self.block, self.address);
+        (self.block, self.address) = (self.function.entry(), self.routine.code.start);
+        let value = self.table_dword(table, offset);
+        self.assign(variable, value);
+        (self.block, self.address) = here;
+    }
+
     fn stored(&mut self, variable: Variable) -> Value {
+        let deferred = self.registers.deferred.get_mut(variable as usize);
+        if let Some((table, offset)) = deferred.and_then(Option::take) {
+            self.load_at_entry(variable, table, offset);
+        }
         self.variables.read(&mut self.function, self.block, variable, variable::type_of(variable))
     }
 

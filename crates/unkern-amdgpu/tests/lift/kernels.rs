@@ -123,19 +123,3 @@ fn a_callee_that_breaks_the_convention_is_noticed() {
     assert!(opaque_texts(&lift("s_mov_b32 s39, 0"))[0].starts_with("buffer_load"));
     assert!(strays(&lift("s_add_u32 s30, s30, 8")));
 }
-
-#[test]
-fn a_use_of_an_unknown_register_is_a_gap_behind_a_mask_or_a_single_lane() {
-    let ways = [
-        "v_cmp_lt_u32 vcc, ttmp3, v0\ns_and_b64 exec, exec, vcc",
-        "s_cmp_eq_u32 ttmp3, 0\ns_cselect_b64 vcc, -1, 0\nv_cndmask_b32 v0, 5, v0, vcc",
-        "s_mov_b64 vcc, ttmp[2:3]\nv_cndmask_b32 v0, 5, v0, vcc",
-        "v_writelane_b32 v0, ttmp3, 1",
-        "v_mov_b32 v0, ttmp3\ns_mov_b64 exec, 1\nv_mov_b32 v0, 5\ns_mov_b64 exec, -1",
-        "v_writelane_b32 v0, ttmp3, 1\nv_add_u32 v0, 1, v0",
-    ];
-    let bodies = ways.map(|it| format!("{it}\nv_mov_b32 v1, 0\nds_write_b32 v1, v0\ns_endpgm"));
-    for module in lift_all(&assemble("gfx900", 64, &bodies), Options::default()) {
-        assert_eq!(opaque_texts(&module), ["a use of a trap handler's register"]);
-    }
-}

@@ -1,6 +1,8 @@
 //! Replaces loads from the launch's tables by the arguments and queries that fill them.
 
-use unkern_ir::{Build, Emit, Field, FieldContent, Function, LaunchTable, Op, Space, Type, Value};
+use unkern_ir::{
+    Build, Emit, Field, FieldContent, Function, Inst, LaunchTable, Op, Space, Type, Value,
+};
 
 use crate::analysis::linear::Linear;
 use crate::edit::Editor;
@@ -192,16 +194,47 @@ fn struct_of(editor: &Editor, field: &Field) -> Option<Value> {
 
 /// Source has no way to name a launch table.
 pub(crate) fn report_unresolved(function: &mut Function, _: &mut crate::Context) {
+    let Some(kernel) = &function.kernel else { return };
+    let table_of = |inst| match function.insts[inst].op {
+        Op::LaunchTable { index } => Some(&kernel.tables[index as usize]),
+        _ => None,
+    };
     let mut gaps = Vec::new();
-    for (_, inst) in function.placed() {
-        if let (Op::LaunchTable { index }, Some(kernel)) =
-            (function.insts[inst].op, &function.kernel)
-        {
+    for table in function.placed().filter_map(|(_, inst)| table_of(inst)) {
+        let read: Vec<_> = function
+            .placed()
+            .filter_map(|(_, inst)| unknown_field(function, inst, table))
+            .collect();
+        gaps.extend(read.iter().map(|what| format!("it uses {what}, which source cannot name")));
+        if read.is_empty() {
             gaps.push(format!(
-                "it uses a part of the {} table that OpenCL C cannot name",
-                kernel.tables[index as usize].name
+                "it uses a part of the {} table that source cannot name",
+                table.name
             ));
         }
     }
     gaps.into_iter().for_each(|gap| function.add_gap(gap));
+}
+
+/// What a load reads, if that is an unknown field of this table.
+fn unknown_field<'a>(function: &Function, load: Inst, table: &'a LaunchTable) -> Option<&'a str> {
+    let data = &function.insts[load];
+    let (mut address, mut offset) = (*data.args.first()?, 0_u32);
+    matches!(data.op, Op::Load { .. }).then_some(())?;
+    let index = loop {
+        address = match function.producer(address)? {
+            (Op::LaunchTable { index }, _) => break index as usize,
+            (Op::IntToPtr | Op::PtrToInt, &[inner]) => inner,
+            (Op::Add | Op::PtrAdd, &[inner, step]) => {
+                offset = offset.wrapping_add(function.as_constant(step)? as u32);
+                inner
+            }
+            _ => return None,
+        };
+    };
+    (function.kernel.as_ref()?.tables[index].name == table.name).then_some(())?;
+    match &table.fields.iter().find(|it| offset.wrapping_sub(it.offset) < it.size)?.content {
+        FieldContent::Unknown(what) => Some(what),
+        _ => None,
+    }
 }
