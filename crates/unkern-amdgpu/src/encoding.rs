@@ -36,3 +36,11 @@ pub enum Encoding {
     Mimg,
     Exp,
 }
+
+impl Encoding {
+    /// Whether it runs once for the wave, and names no vector register.
+    pub fn is_scalar(self) -> bool {
+        use Encoding::*;
+        matches!(self, Sop1 | Sop2 | Sopc | Sopk | Sopp | Smem)
+    }
+}

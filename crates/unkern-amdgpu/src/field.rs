@@ -1,5 +1,8 @@
 //! The names of operands.
 
+/// In [`Field::Cpol`].
+pub(crate) const SCALE_OFFSET: u32 = 1 << 11;
+
 /// Names an operand. These are LLVM's names, merged where several mean the same.
 ///
 /// Those up to [`Imm`](Self::Imm) are registers or constants, read with `Instruction::operand`.
@@ -20,8 +23,11 @@ pub enum Field {
     /// The result of a vector instruction, also of every vector load and returning atomic (an atomic
     /// without it returns nothing). A scalar register for `v_readlane`, `v_readfirstlane` and `v_s_*`.
     Vdst,
-    /// The second result of `v_swap*`.
+    /// The second result of `v_swap*` and `v_permlane*_swap*`.
     Vdst1,
+    /// What a ray intersection writes back to its addresses.
+    RayOriginOut,
+    RayDirOut,
     /// The result of a scalar instruction, or the mask that a compare or a carry writes. Where the
     /// encoding implies `vcc`, that is given. `v_cmpx` has none from gfx10 on. `s_cmpk_*` and
     /// `s_setreg_b32` read it.
@@ -68,6 +74,9 @@ pub enum Field {
     Ssamp,
     /// The sparsity index of a matrix operation.
     Idx,
+    /// The scales of a matrix operation's factors.
+    ScaleSrc0,
+    ScaleSrc1,
     /// The constant of `v_madak`, `v_fmamk` and the like, as a literal. For `s_setreg_imm32_b32` it
     /// is a number.
     Imm,
@@ -85,7 +94,7 @@ pub enum Field {
     /// Before gfx8: 1 if a buffer instruction adds a 64-bit `Vaddr` to the base, and checks no range.
     Addr64,
     /// Before gfx12: glc (sc0) is 1, slc (nt) 2, dlc 4, scc (sc1) 16. On gfx12: the temporal hint in
-    /// bits 2:0 and the scope in bits 4:3.
+    /// bits 2:0 and the scope in bits 4:3. On gfx125x, bit 11 scales the offset by the size of the access.
     Cpol,
     /// Bit 0 of `Cpol`, before gfx12.
     Glc,
@@ -124,6 +133,18 @@ pub enum Field {
     Abid,
     Blgp,
     IndexKey,
+    /// The format of a factor's elements: fp8, bf8, fp6, bf6 or fp4. MFMA has it in `Cbsz` and `Blgp`.
+    MatrixAFmt,
+    MatrixBFmt,
+    MatrixAScale,
+    MatrixBScale,
+    MatrixAScaleFmt,
+    MatrixBScaleFmt,
+    MatrixAReuse,
+    MatrixBReuse,
+    ScaleSel,
+    /// A truth table. `Src0` gives bit 2 of its index, and `Src2` bit 0.
+    Bitop3,
     Dmask,
     Dim,
     Unorm,

@@ -1,7 +1,8 @@
 //! The register counts of image instructions, which follow from their other fields.
 
+use crate::operand_code::Source;
 use crate::tables::{Code, Image};
-use crate::{Feature, Field, Generation, Instruction};
+use crate::{Feature, Field, Generation, Instruction, Register};
 
 /// For each value of `dim`: its name, its coordinates and its gradients.
 pub const DIMENSIONS: [(&str, u8, u8); 8] = [
@@ -61,8 +62,15 @@ impl Instruction {
         };
         let fitted = Self { image_shape: Some(shape), ..*self };
         let mut registers = self.form().slots().filter(|slot| slot.code != Code::Number);
+        let is_aligned = |register: Register| {
+            register.first.is_multiple_of(2) || !self.target.has(Feature::Gfx90aInstructions)
+        };
         registers
-            .all(|slot| shape.dwords(slot.field, 1).is_none() || fitted.source(slot).is_some())
+            .all(|slot| match fitted.source(slot) {
+                source if source == self.source(slot) => true,
+                Some(Source::Register(register)) => register.end() <= 256 && is_aligned(register),
+                _ => shape.dwords(slot.field, 1).is_none(),
+            })
             .then_some(shape)
     }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::image::ImageShape;
-use crate::operand_code::{self, ACCUMULATOR, LITERAL, Source, VCC, VGPR};
+use crate::operand_code::{self, ACCUMULATOR, LITERAL, Source, VCC, VGPR, WIDE_LITERAL};
 use crate::tables::{Code, Form, Opcode, Slot};
 use crate::{Encoding, Feature, Field, Generation, Operand, OperandType, Register, Target};
 
@@ -19,9 +19,30 @@ pub struct Instruction {
     pub(crate) words: [u32; MAX_WORDS],
     pub(crate) size: u8,
     pub(crate) image_shape: Option<ImageShape>,
+    pub(crate) has_wide_literal: bool,
+    /// Whether a range runs on past `v255`, on a processor that has no more.
+    pub(crate) overruns: bool,
+    /// What `s_set_vgpr_msb` has set: for three sources and the destination, two more bits of a
+    /// vector register's number.
+    pub(crate) banks: u8,
 }
 
 impl Instruction {
+    /// Without the size of a literal that the form does not count.
+    pub(crate) fn new(opcode: Opcode, target: Target, words: [u32; MAX_WORDS]) -> Self {
+        let size = opcode.form().size;
+        Self {
+            opcode,
+            target,
+            words,
+            size,
+            image_shape: None,
+            has_wide_literal: false,
+            overruns: false,
+            banks: 0,
+        }
+    }
+
     /// In bytes, with any literal: 4 to 20.
     pub fn size(&self) -> u32 {
         self.size.into()
@@ -89,12 +110,15 @@ impl Instruction {
                 Operand::Inline(value.bits(OperandType::F32) & width)
             }
             Source::Float(value) => Operand::Inline(value.bits(value_type)),
-            Source::Literal => Operand::Literal(match value_type {
-                OperandType::F64 => u64::from(self.literal()) << 32,
+            Source::WideLiteral if width == u64::MAX => Operand::Literal(self.literal()),
+            // What other operands see of a 64-bit literal is not documented.
+            _ if self.has_wide_literal => return None,
+            Source::Literal | Source::WideLiteral => Operand::Literal(match value_type {
+                OperandType::F64 => self.literal() << 32,
                 OperandType::I64 if self.operation().contains("_i64") => {
                     i64::from(self.literal() as i32) as u64
                 }
-                _ => u64::from(self.literal()) & width,
+                _ => self.literal() & width,
             }),
         })
     }
@@ -154,9 +178,15 @@ impl Instruction {
         self.form().slot(field).map_or(0, |slot| self.raw(slot))
     }
 
-    /// All operands share one literal, in the last word.
-    pub(crate) fn literal(&self) -> u32 {
-        self.words[usize::from(self.size / 4 - 1)]
+    /// All operands share one literal, in the last word or the last two.
+    pub(crate) fn literal(&self) -> u64 {
+        let from_end = |count: u8| u64::from(self.words[usize::from(self.size / 4 - count)]);
+        if self.has_wide_literal { from_end(1) << 32 | from_end(2) } else { from_end(1) }
+    }
+
+    /// In bytes, if there is one.
+    pub(crate) fn literal_size(&self) -> u32 {
+        4 << u32::from(self.has_wide_literal)
     }
 
     /// The type that gives a constant its width.
@@ -174,7 +204,8 @@ impl Instruction {
             Code::Data(dwords) if self.target.has(Feature::Gfx90aInstructions) => (raw, dwords),
             Code::Data(dwords) => (raw & !ACCUMULATOR, dwords),
             Code::Half(_) if raw & VGPR != 0 => (raw & !HIGH_HALF, 1),
-            Code::Half(_) => (raw, 1),
+            Code::Half(_) | Code::SelectedHalf => (raw, 1),
+            Code::Factor(dwords) => (raw, dwords * self.element_bits(slot.field) / 8),
             Code::Mask => (raw, self.target.mask_dwords()),
             Code::SdwaSource if raw ^ VGPR == LITERAL => return None,
             Code::SdwaSource => (raw ^ VGPR, 1),
@@ -183,6 +214,7 @@ impl Instruction {
             }
             Code::SecondDestination => (raw | !self.words[1] >> 24 & 1, 1),
             Code::Literal => (LITERAL, 1),
+            Code::WideLiteral => (WIDE_LITERAL, 2),
             Code::Number | Code::Signed16 | Code::Branch | Code::Version | Code::Dpp8Marker => {
                 return None;
             }
@@ -191,7 +223,21 @@ impl Instruction {
             Some(shape) => shape.dwords(slot.field, dwords)?,
             None => dwords,
         };
-        operand_code::decode(code, dwords, self.target)
+        let source = operand_code::decode(code, dwords, self.target);
+        if self.banks == 0 { source } else { source.map(|it| self.in_bank(slot.field, it)) }
+    }
+
+    /// The width of the elements of a factor whose format is an operand.
+    pub(crate) fn element_bits(&self, factor: Field) -> u8 {
+        let fields = match factor {
+            Field::Src0 => [Field::Cbsz, Field::MatrixAFmt],
+            _ => [Field::Blgp, Field::MatrixBFmt],
+        };
+        match self.raw_field(fields[0]) | self.raw_field(fields[1]) {
+            2 | 3 => 6,
+            4 => 4,
+            _ => 8,
+        }
     }
 
     pub(crate) fn number(&self, slot: &Slot) -> Option<i64> {

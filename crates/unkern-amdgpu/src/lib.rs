@@ -18,6 +18,7 @@
 //! ```
 
 mod assemble;
+mod banks;
 mod decoder;
 mod effects;
 mod encoding;

@@ -10,6 +10,7 @@ pub(crate) const NEG: u32 = 1;
 pub(crate) const ABS: u32 = 2;
 pub(crate) const OP_SEL: u32 = 4;
 pub(crate) const OP_SEL_HI: u32 = 8;
+pub(crate) const SEXT: u32 = 16;
 
 /// Modifiers of one source. The part is selected first, then `abs` applies, then `neg`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -40,11 +41,11 @@ impl Instruction {
         let (bits, style) = slot.map_or((0, Style::Operand), |slot| (self.raw(slot), slot.style));
         let is_vop3p = self.form().has(flag::VOP3P);
         let is_neg_hi = is_vop3p && style != Style::FloatModifiers;
-        let is_sext = style == Style::IntegerModifiers;
+        let is_integer = style == Style::IntegerModifiers;
         SourceModifiers {
-            neg: bits & NEG != 0 && !is_sext,
-            abs: bits & ABS != 0 && !is_neg_hi && !is_sext,
-            sext: bits & NEG != 0 && is_sext,
+            neg: bits & NEG != 0,
+            abs: bits & ABS != 0 && !is_neg_hi && !is_integer,
+            sext: bits & SEXT != 0,
             op_sel: bits & OP_SEL != 0
                 || self.names_high_half(field)
                 || self.selects_true16(field, number),
@@ -66,7 +67,15 @@ impl Instruction {
         slot.is_some_and(|slot| self.raw(slot) & (VGPR | HIGH_HALF) == VGPR | HIGH_HALF)
     }
 
-    /// From gfx11 on, every 16-bit VOP3 operand obeys `op_sel`, even where LLVM 19 ignores those bits.
+    /// Whether a `Code::SelectedHalf` is the high one.
+    pub(crate) fn selects_high_half(&self, field: Field) -> bool {
+        match Field::SOURCES.iter().find(|(source, _)| *source == field) {
+            Some(&(_, modifiers)) => self.raw_field(modifiers) & OP_SEL != 0,
+            None => self.raw_field(Field::Src0Modifiers) & OP_SEL_HI != 0,
+        }
+    }
+
+    /// From gfx11 on, every 16-bit VOP3 operand obeys `op_sel`, even where LLVM ignores those bits.
     fn selects_true16(&self, field: Field, number: usize) -> bool {
         // An accumulator is the destination, and so is the same half.
         let is_accumulator = field == Field::Src2 && self.operation().starts_with("v_fmac");
@@ -77,7 +86,7 @@ impl Instruction {
     }
 
     fn takes_half(&self, field: Field) -> bool {
-        // LLVM 19 gives these two a 32-bit type.
+        // Without 16-bit registers, LLVM gives these two a 32-bit type.
         let is_mistyped = match field {
             Field::Src1 => self.operation().ends_with("_class_f16"),
             Field::Src2 => self.operation().starts_with("v_align"),

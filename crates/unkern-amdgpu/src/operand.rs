@@ -8,7 +8,7 @@ use crate::print::digits;
 ///
 /// A constant holds the bits that the operation sees, for the operand's [`OperandType`], extended
 /// with zeros to 64: `-1` as `I32` is `0xffff_ffff`, `1.0` as `F16` is `0x3c00`, and an `F64` literal
-/// is in the high half. A 64-bit integer literal is sign-extended only for `*_i64` operations.
+/// is in the high half. A 32-bit literal for 64 bits is sign-extended only for `*_i64` operations.
 /// Packed types get one 32-bit value, to which `op_sel` and `op_sel_hi` then apply: `1.0` as `V2F16`
 /// is `0x0000_3c00`, and as `V2F32` it is `0x3f80_0000`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -75,6 +75,8 @@ pub enum RegisterFile {
     PrivateLimit,
     PopsExitingWaveId,
     LdsDirect,
+    /// The flat address of the wave's scratch memory, on gfx125x.
+    FlatScratchBase,
 }
 
 /// How an operation reads an operand's bits. Integer types have no sign. For matrix operands it is
@@ -111,6 +113,10 @@ impl Register {
         Self { file, first, dwords }
     }
 
+    pub(crate) fn end(self) -> u16 {
+        self.first + u16::from(self.dwords)
+    }
+
     /// Appends the assembler's spelling, such as `s[4:5]` or `vcc_lo`.
     pub(crate) fn print(self, out: &mut String) {
         use RegisterFile::*;
@@ -129,7 +135,7 @@ impl Register {
                 digits::unsigned(u64::from(first) + u64::from(dwords) - 1, out);
                 out.push(']');
             }
-            (Vcc | Exec | FlatScratch | XnackMask | Tba | Tma, 1) => {
+            (Vcc | Exec | FlatScratch | XnackMask | Tba | Tma, 1) | (FlatScratchBase, _) => {
                 out.push_str(if first == 0 { "_lo" } else { "_hi" });
             }
             _ => {}
@@ -171,6 +177,7 @@ impl RegisterFile {
             PrivateLimit => "src_private_limit",
             PopsExitingWaveId => "src_pops_exiting_wave_id",
             LdsDirect => "src_lds_direct",
+            FlatScratchBase => "src_flat_scratch_base",
         }
     }
 }

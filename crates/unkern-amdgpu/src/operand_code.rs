@@ -1,8 +1,9 @@
 //! The code by which every encoding names a register or a constant.
 
-use crate::{Generation, OperandType, Register, RegisterFile, Target};
+use crate::{Feature, Generation, OperandType, Register, RegisterFile, Target};
 
 pub const VCC: u32 = 106;
+pub const WIDE_LITERAL: u32 = 254;
 pub const LITERAL: u32 = 255;
 pub const VGPR: u32 = 256;
 /// Turns a vector register into an accumulation register.
@@ -15,6 +16,8 @@ pub enum Source {
     Integer(i8),
     Float(&'static InlineFloat),
     Literal,
+    /// A literal of 64 bits.
+    WideLiteral,
 }
 
 #[derive(PartialEq)]
@@ -76,12 +79,11 @@ pub fn decode(code: u32, dwords: u8, target: Target) -> Option<Source> {
         (first + u16::from(dwords) <= limit)
             .then_some(Source::Register(Register::new(file, first, dwords)))
     };
-    if code & VGPR != 0 {
-        return range(
-            if code & ACCUMULATOR == 0 { RegisterFile::Vgpr } else { RegisterFile::Agpr },
-            low,
-            256,
-        );
+    match (code & VGPR, code & ACCUMULATOR) {
+        (0, _) => {}
+        // As in LLVM, a range may run on past `v255`.
+        (_, 0) => return Some(Source::Register(Register::new(RegisterFile::Vgpr, low, dwords))),
+        _ => return range(RegisterFile::Agpr, low, 256),
     }
     // The hardware ignores the low bits of a scalar range's first register.
     let aligned = |first: u16| first & !(u16::from(dwords).next_power_of_two().min(4) - 1);
@@ -100,6 +102,7 @@ pub fn decode(code: u32, dwords: u8, target: Target) -> Option<Source> {
         193..=208 => Some(Source::Integer(-((low - 192) as i8))),
         248 if generation < Generation::Gfx8 => None,
         240..=248 => Some(Source::Float(&INLINE_FLOATS[usize::from(low - 240)])),
+        254 if target.has(Feature::Gfx1250Instructions) => Some(Source::WideLiteral),
         255 => Some(Source::Literal),
         _ => special(low, dwords, generation).map(Source::Register),
     }
@@ -125,6 +128,7 @@ fn special(code: u16, dwords: u8, generation: Generation) -> Option<Register> {
         // gfx11 swapped these two.
         124 | 125 if (code == 124) == (generation >= Generation::Gfx11) => Null,
         124 | 125 if dwords == 1 => M0,
+        230 | 231 => return half_of(FlatScratchBase),
         235 => SharedBase,
         236 => SharedLimit,
         237 => PrivateBase,

@@ -11,7 +11,7 @@ pub struct Target {
     wave64: bool,
 }
 
-/// Ordered by age. gfx908, gfx90a and gfx94x are `Gfx9`.
+/// Ordered by age. gfx908, gfx90a, gfx94x and gfx950 are `Gfx9`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Generation {
     Gfx6,
@@ -38,10 +38,13 @@ pub enum Feature {
     Gds,
     /// The encodings of gfx1030 and later.
     Gfx10BEncoding,
-    /// gfx90a and gfx94x: memory instructions can use accumulation registers.
+    /// gfx1250 and gfx1251: 1,024 vector registers, 64-bit literals, and only waves of 32.
+    Gfx1250Instructions,
+    /// gfx90a and its successors: memory instructions can use accumulation registers.
     Gfx90aInstructions,
-    /// gfx94x.
+    /// gfx94x and gfx950.
     Gfx940Instructions,
+    Gfx950Instructions,
     /// Kernel arguments can arrive in user SGPRs.
     KernargPreload,
     /// MFMA and accumulation registers.
@@ -95,14 +98,34 @@ impl Target {
         self.row().features.contains(&feature)
     }
 
-    /// The same processor with 32 or 64 lanes. Before gfx10 there are always 64.
+    /// The same processor with 32 or 64 lanes. Before gfx10 there are always 64, and on
+    /// gfx125x always 32.
     pub fn with_wave_size(self, lanes: u32) -> Self {
-        Self { wave64: lanes == 64 || self.generation() < Generation::Gfx10, ..self }
+        let is_wide = lanes == 64 && !self.has(Feature::Gfx1250Instructions);
+        Self { wave64: is_wide || self.generation() < Generation::Gfx10, ..self }
     }
 
     /// 32 or 64.
     pub fn wave_size(self) -> u32 {
         if self.wave64 { 64 } else { 32 }
+    }
+
+    /// How many vector registers each unit of a descriptor's count stands for.
+    pub(crate) fn vgpr_granule(self) -> u32 {
+        match self.wave64 {
+            _ if self.has(Feature::Gfx1250Instructions) => 16,
+            true if !self.has(Feature::Gfx90aInstructions) => 4,
+            _ => 8,
+        }
+    }
+
+    /// The most local memory that a group can have.
+    pub(crate) fn local_bytes(self) -> u32 {
+        match self.has(Feature::Gfx950Instructions) {
+            true => 160 << 10,
+            false if self.has(Feature::Gfx1250Instructions) => 320 << 10,
+            false => 64 << 10,
+        }
     }
 
     /// The dwords in a lane mask.

@@ -32,6 +32,9 @@ pub struct KernelMetadata {
     pub language_version: Option<[u32; 2]>,
     #[serde(rename = ".reqd_workgroup_size")]
     pub reqd_workgroup_size: Option<[u32; 3]>,
+    /// How many groups form a cluster along each axis, if the kernel fixes that.
+    #[serde(rename = ".cluster_dims")]
+    pub cluster_dims: Option<[u32; 3]>,
     #[serde(rename = ".max_flat_workgroup_size")]
     pub max_flat_workgroup_size: Option<u32>,
     /// Not 0 if the local size always divides the global size.

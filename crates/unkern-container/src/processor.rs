@@ -54,18 +54,6 @@ impl Processor {
         Some(Self::from_flags(mach, 2))
     }
 
-    /// The name of a processor that came after LLVM 19.
-    pub fn newer_name(&self) -> Option<&'static str> {
-        Some(match self.mach {
-            0x49 => "gfx1250",
-            0x4f => "gfx950",
-            0x58 => "gfx1153",
-            0x5a => "gfx1251",
-            0x5f => "gfx9-4-generic",
-            _ => return None,
-        })
-    }
-
     /// What follows the processor's name in a target id, such as `:sramecc+:xnack-`.
     pub fn feature_suffix(&self) -> String {
         let spell = |name, feature| match feature {

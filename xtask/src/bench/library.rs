@@ -91,8 +91,8 @@ pub fn run(unkern: &Path, library: &Path, arch: &str, scratch: &Path) -> Result<
     let objects = largest(unkern, library, arch, &folder)?;
     println!("Processor time on the {} largest {arch} code objects\n", objects.len());
     println!("| Command | Time | Speed beside llvm-objdump |\n| --- | ---: | ---: |");
-    let peer = best(Path::new("llvm-objdump-19"), &["-d"], &objects, PARTIAL, RUNS)?.cpu;
-    println!("| `llvm-objdump-19 -d` | {peer:.2} s | |");
+    let peer = best(Path::new("llvm-objdump-22"), &["-d"], &objects, PARTIAL, RUNS)?.cpu;
+    println!("| `llvm-objdump-22 -d` | {peer:.2} s | |");
     for (command, runs) in [("disasm", RUNS), ("decompile", 1)] {
         let ours = best(unkern, &[command], &objects, PARTIAL, runs)?.cpu;
         println!("| `unkern {command}` | {ours:.2} s | {:.2}× |", peer / ours);

@@ -9,38 +9,49 @@ use anyhow::{Context, Result, ensure};
 
 use super::records::Records;
 
-const TABLEGEN: &str = "llvm-tblgen-19";
-const PACKAGE: &str = "llvm-toolchain-19";
-const VERSION: &str = "19.1.7";
+/// A release of LLVM, such as `19.1.7`.
+#[derive(Clone, Copy)]
+pub struct Release(pub &'static str);
+
+impl Release {
+    fn major(self) -> &'static str {
+        self.0.split('.').next().unwrap_or(self.0)
+    }
+
+    fn package(self) -> String {
+        format!("llvm-toolchain-{}", self.major())
+    }
+}
 
 /// The `llvm` folder of LLVM's source.
-pub struct Source(PathBuf);
+pub struct Source(PathBuf, Release);
 
 impl Source {
-    pub fn at(folder: PathBuf) -> Result<Self> {
+    pub fn at(folder: PathBuf, release: Release) -> Result<Self> {
         let landmark = folder.join("include/llvm/Target/Target.td");
         ensure!(
             landmark.is_file(),
             "{} is missing; --llvm takes LLVM's llvm folder",
             landmark.display()
         );
-        Ok(Self(folder))
+        Ok(Self(folder, release))
     }
 
     /// Debian's source package, fetched once into `target/`.
-    pub fn from_debian() -> Result<Self> {
-        let home = crate::workspace_root().join(format!("target/llvm-{VERSION}"));
+    pub fn from_debian(release: Release) -> Result<Self> {
+        let (version, package) = (release.0, release.package());
+        let home = crate::workspace_root().join(format!("target/llvm-{version}"));
         if !home.is_dir() {
-            let scratch = home.with_extension("download");
-            download(&scratch).with_context(|| {
+            let scratch = home.with_added_extension("download");
+            download(&scratch, release).with_context(|| {
                 format!(
-                    "cannot fetch Debian's {PACKAGE}; name LLVM {VERSION}'s llvm folder with --llvm"
+                    "cannot fetch Debian's {package}; name LLVM {version}'s llvm folder with --llvm"
                 )
             })?;
             fs::rename(scratch.join("llvm"), &home)?;
             fs::remove_dir_all(scratch)?;
         }
-        Self::at(home)
+        Self::at(home, release)
     }
 
     pub fn read(&self, relative_path: &str) -> Result<String> {
@@ -51,7 +62,9 @@ impl Source {
     /// The records of a target such as `AMDGPU`, with only the fields that `keep` accepts.
     pub fn records(&self, target: &str, keep: impl Fn(&str) -> bool) -> Result<Records> {
         let folder = self.0.join("lib/Target").join(target);
-        let mut child = Command::new(TABLEGEN)
+        let major = self.1.major();
+        let tablegen = format!("llvm-tblgen-{major}");
+        let mut child = Command::new(&tablegen)
             .args(["--print-records", "-I"])
             .arg(self.0.join("include"))
             .arg("-I")
@@ -59,18 +72,19 @@ impl Source {
             .arg(folder.join(format!("{target}.td")))
             .stdout(Stdio::piped())
             .spawn()
-            .with_context(|| format!("cannot run {TABLEGEN}; Debian has it in llvm-19"))?;
+            .with_context(|| format!("cannot run {tablegen}; Debian has it in llvm-{major}"))?;
         let output = child.stdout.take().expect("the output is piped");
         let records = Records::read(BufReader::new(output), keep);
         let status = child.wait()?;
         let records = records?;
-        ensure!(status.success(), "{TABLEGEN} failed on {}: {status}", folder.display());
+        ensure!(status.success(), "{tablegen} failed on {}: {status}", folder.display());
         Ok(records)
     }
 }
 
 /// Keeps apt's state in `scratch`, so that the system's configuration stays as it is.
-fn download(scratch: &Path) -> Result<()> {
+fn download(scratch: &Path, release: Release) -> Result<()> {
+    let package = release.package();
     for folder in ["parts", "lists/partial", "cache/archives/partial"] {
         fs::create_dir_all(scratch.join(folder))?;
     }
@@ -91,8 +105,8 @@ fn download(scratch: &Path) -> Result<()> {
     };
     let run = |command: &mut Command| crate::output(command.current_dir(scratch)).map(drop);
     run(apt().arg("update"))?;
-    run(apt().args(["source", "--download-only", PACKAGE]))?;
-    let root = format!("{PACKAGE}_{VERSION}");
+    run(apt().args(["source", "--download-only", &package]))?;
+    let root = format!("{package}_{}", release.0);
     run(Command::new("tar")
         .args(["xf", &format!("{root}.orig.tar.xz"), "--strip-components=1"])
         .args(["include", "lib/Target"].map(|part| format!("{root}/llvm/{part}"))))

@@ -11,13 +11,16 @@ use anyhow::Result;
 
 use crate::Mode;
 
+const AMDGPU: llvm::Release = llvm::Release("22.1.8");
+const HEXAGON: llvm::Release = llvm::Release("19.1.7");
+
 #[derive(clap::Args)]
 pub struct Options {
     /// Only this architecture
     #[arg(value_parser = ["amdgpu", "hexagon"])]
     only: Option<String>,
-    /// The `llvm` folder of LLVM's source [default: Debian's, downloaded]
-    #[arg(long = "llvm", value_name = "FOLDER")]
+    /// The `llvm` folder of LLVM's source, for that architecture [default: Debian's, downloaded]
+    #[arg(long = "llvm", value_name = "FOLDER", requires = "only")]
     folder: Option<PathBuf>,
     #[command(flatten)]
     mode: Mode,
@@ -25,15 +28,15 @@ pub struct Options {
 
 pub fn run(Options { only, folder, mode: Mode { check } }: Options) -> Result<()> {
     let only = only.as_deref();
-    let source = match folder {
-        Some(folder) => llvm::Source::at(folder)?,
-        None => llvm::Source::from_debian()?,
+    let source = |release| match &folder {
+        Some(folder) => llvm::Source::at(folder.clone(), release),
+        None => llvm::Source::from_debian(release),
     };
     if only != Some("hexagon") {
-        amdgpu::generate(&source, check)?;
+        amdgpu::generate(&source(AMDGPU)?, check)?;
     }
     if only != Some("amdgpu") {
-        hexagon::generate(&source, check)?;
+        hexagon::generate(&source(HEXAGON)?, check)?;
     }
     Ok(())
 }

@@ -5,11 +5,14 @@ use unkern_ir::Type;
 use super::expression::{self, Error, Symbols};
 use super::{Assembler, Dialect, Misfit, Pending, syntax};
 use crate::instruction::{HIGH_HALF, MAX_WORDS};
-use crate::modifiers::{ABS, NEG};
-use crate::operand_code::{self, ACCUMULATOR, INLINE_FLOATS, LITERAL, Source, VCC, VGPR};
+use crate::modifiers::{NEG, SEXT};
+use crate::operand_code::{
+    self, ACCUMULATOR, INLINE_FLOATS, LITERAL, Source, VCC, VGPR, WIDE_LITERAL,
+};
 use crate::tables::{Code, Opcode, Slot, Style, flag};
 use crate::{
-    Decoder, Encoding, Field, Generation, Instruction, OperandType, Register, RegisterFile, Target,
+    Decoder, Encoding, Feature, Field, Generation, Instruction, OperandType, Register,
+    RegisterFile, Target,
 };
 
 /// Where `op_sel` starts in the first word of VOP3, and the place in it of the destination's bit.
@@ -22,7 +25,7 @@ pub struct Draft<'a> {
     /// The part being filled in, with the words of the whole.
     pub instruction: Instruction,
     whole: Opcode,
-    literal: Option<u32>,
+    literal: Option<u64>,
     pending: Option<Pending>,
     /// Slots can share bits, so what each was given is checked again at the end.
     promises: Vec<(Opcode, &'static Slot, Promise)>,
@@ -85,10 +88,7 @@ impl<'a> Draft<'a> {
         target: Target,
         symbols: Symbols<'a>,
     ) -> Self {
-        let mut words = [0; MAX_WORDS];
-        words[..3].copy_from_slice(&opcode.fixed_words());
-        let size = opcode.form().size;
-        let instruction = Instruction { opcode, target, words, size, image_shape: None };
+        let instruction = Instruction::new(opcode, target, opcode.fixed_words());
         let promises = Vec::new();
         Self {
             assembler,
@@ -142,15 +142,24 @@ impl<'a> Draft<'a> {
             Piece::Word("vcc_lo") if self.is_clrx() && token == "vcc" => return Ok(()),
             Piece::Word(word) => return Err(format!("expected `{word}`, found `{token}`")),
         };
+        // Up to LLVM 19, text showed these on some integer sources of VOP3.
+        let is_marked = token.starts_with("sext(") || token.starts_with('|');
+        let pair = Field::SOURCES.iter().find(|(source, _)| *source == slot.field && is_marked);
+        let modifiers = pair.and_then(|(_, modifiers)| self.instruction.form().slot(*modifiers));
+        let slot = modifiers.unwrap_or(slot);
         match (slot.style, slot.code) {
-            (Style::FloatModifiers | Style::IntegerModifiers, _) => {
-                let is_integer = slot.style == Style::IntegerModifiers;
+            (style, _)
+                if modifiers.is_some()
+                    || matches!(style, Style::FloatModifiers | Style::IntegerModifiers) =>
+            {
+                let is_integer = style != Style::FloatModifiers && !token.starts_with('|');
                 let (text, bits) =
                     syntax::modifiers(token, is_integer, |text| self.register(text).is_some());
                 let pair = Field::SOURCES.iter().find(|(_, modifiers)| *modifiers == slot.field);
                 let source = pair.and_then(|(source, _)| self.instruction.form().slot(*source));
                 self.source(source.ok_or("it has no such source")?, text)?;
-                match self.set_bits(slot, bits & (NEG | ABS)) {
+                let bits = if bits == SEXT && slot.mask() & SEXT == 0 { NEG } else { bits };
+                match self.set_bits(slot, bits) {
                     true => Ok(()),
                     false => Err(format!("`{token}` cannot have that modifier")),
                 }
@@ -243,7 +252,7 @@ impl<'a> Draft<'a> {
         let misplaced = || format!("`{text}` cannot stand there");
         let Some((register, mut code, is_high)) = self.register(text) else {
             let code = self.constant(slot, text)?;
-            return (slot.code == Code::Literal || self.set_code(slot, code))
+            return (is_fixed_literal(slot) || self.set_code(slot, code))
                 .then_some(())
                 .ok_or_else(misplaced);
         };
@@ -259,8 +268,9 @@ impl<'a> Draft<'a> {
         }
         let is_stored = self.set_code(slot, code);
         self.promises.push((self.instruction.opcode, slot, Promise::Register(register)));
-        // The sizes of an image's operands follow from options that come later.
+        // These sizes follow from options that come later.
         let is_right = self.instruction.encoding() == Encoding::Mimg
+            || matches!(slot.code, Code::Factor(_))
             || self.holds(&self.instruction, slot, register);
         (is_stored && is_right).then_some(()).ok_or_else(misplaced)
     }
@@ -290,8 +300,9 @@ impl<'a> Draft<'a> {
 
     /// The operand code of a constant: an inline one if there is one, unless the text says `lit()`.
     fn constant(&mut self, slot: &'static Slot, text: &str) -> Result<u32, String> {
-        let forced = syntax::argument(text, "lit");
-        let is_literal = forced.is_some() || slot.code == Code::Literal;
+        let wide = syntax::argument(text, "lit64");
+        let forced = wide.or(syntax::argument(text, "lit"));
+        let is_literal = forced.is_some() || is_fixed_literal(slot);
         let text = forced.unwrap_or(text);
         let value_type = self.instruction.constant_type(slot);
         let width = match value_type {
@@ -299,6 +310,7 @@ impl<'a> Draft<'a> {
             _ if value_type.is_16_bit() => 16,
             _ => 32,
         };
+        let may_widen = width == 64 && forced.is_none() && self.has_wide_room();
         let is_real = text.trim_start_matches('-').starts_with(|it: char| it.is_ascii_digit())
             && text.contains(['.', 'e'])
             && !text.contains('x');
@@ -312,7 +324,9 @@ impl<'a> Draft<'a> {
                     if self.literal.is_some() && self.pending.as_ref() != Some(&pending) {
                         return Err("an instruction has room for one literal".to_owned());
                     }
-                    let code = self.literal(0).map_err(|_| format!("`{text}` is no register"))?;
+                    let is_wide = wide.is_some() || may_widen;
+                    let code =
+                        self.literal(0, is_wide).map_err(|_| format!("`{text}` is no register"))?;
                     self.pending = Some(pending);
                     return Ok(code);
                 }
@@ -336,16 +350,26 @@ impl<'a> Draft<'a> {
             (_, Some(index)) => return Ok(240 + index as u32),
             _ => {}
         }
+        if self.pending.is_some() {
+            return Err("an instruction has room for one literal".to_owned());
+        }
+        // A double's short literal is its high half.
+        let is_high_half = value_type == OperandType::F64 && !is_real && fits(32) && wide.is_none();
+        let is_short = match value_type {
+            OperandType::F64 => is_high_half || bits as u32 == 0,
+            _ => (0..1 << 31).contains(&bits),
+        };
+        let is_fixed = self.instruction.form().slots().any(|it| it.code == Code::WideLiteral);
+        if wide.is_some() || is_fixed || may_widen && !is_short {
+            return self.literal(if is_high_half { bits << 32 } else { bits } as u64, true);
+        }
         let word = match value_type {
             OperandType::F64 if is_real || !fits(32) && bits as u32 == 0 => (bits >> 32) as u32,
             _ if !fits(32) => return Err(format!("{text} does not fit in 32 bits")),
             _ if width == 16 && fits(16) => unsigned as u32,
             _ => bits as u32,
         };
-        if self.pending.is_some() {
-            return Err("an instruction has room for one literal".to_owned());
-        }
-        self.literal(word)
+        self.literal(word.into(), false)
     }
 
     /// Whether the encoding can have a literal.
@@ -358,27 +382,39 @@ impl<'a> Draft<'a> {
         }
     }
 
-    fn literal(&mut self, word: u32) -> Result<u32, String> {
-        match self.literal.replace(word) {
-            _ if !self.has_room() => Err("this encoding has no room for a literal".to_owned()),
-            Some(other) if other != word => {
+    fn has_wide_room(&self) -> bool {
+        use Encoding::*;
+        self.instruction.target.has(Feature::Gfx1250Instructions)
+            && matches!(self.instruction.encoding(), Sop1 | Sop2 | Sopc | Vop1 | Vop2 | Vopc)
+    }
+
+    fn literal(&mut self, bits: u64, is_wide: bool) -> Result<u32, String> {
+        let was_wide = std::mem::replace(&mut self.instruction.has_wide_literal, is_wide);
+        match self.literal.replace(bits) {
+            _ if !self.has_room() || is_wide && !self.has_wide_room() => {
+                Err("this encoding has no room for a literal".to_owned())
+            }
+            Some(other) if (other, was_wide) != (bits, is_wide) => {
                 Err("an instruction has room for one literal".to_owned())
             }
-            _ => Ok(LITERAL),
+            _ => Ok(if is_wide { WIDE_LITERAL } else { LITERAL }),
         }
     }
 
     /// Decodes the words, and checks that they say what the text does.
     fn finish(self) -> Result<(Instruction, Option<Pending>), String> {
         let mut draft = Instruction { opcode: self.whole, ..self.instruction };
-        if let Some(word) = self.literal {
+        if let Some(bits) = self.literal {
+            let words = &[bits as u32, (bits >> 32) as u32][..draft.literal_size() as usize / 4];
             let mut slots = draft.parts().flat_map(|part| part.form().slots());
-            draft.size += if slots.any(|slot| slot.code == Code::Literal) { 0 } else { 4 };
-            draft.words[usize::from(draft.size / 4 - 1)] = word;
+            draft.size += if slots.any(is_fixed_literal) { 0 } else { draft.literal_size() as u8 };
+            let end = usize::from(draft.size / 4);
+            draft.words[end - words.len()..end].copy_from_slice(words);
         }
         let decoded = Decoder::new(draft.target).decode(&draft.bytes());
-        let decoded =
-            decoded.filter(|it| it.size == draft.size && it.operation() == draft.operation());
+        let decoded = decoded.filter(|it| {
+            it.size == draft.size && !it.overruns && it.operation() == draft.operation()
+        });
         let is_kept = |decoded: &Instruction| {
             self.promises.iter().all(|&(opcode, slot, promise)| {
                 let part = Instruction { opcode, ..*decoded };
@@ -393,6 +429,10 @@ impl<'a> Draft<'a> {
             None => Err("these operands cannot go together".to_owned()),
         }
     }
+}
+
+fn is_fixed_literal(slot: &Slot) -> bool {
+    matches!(slot.code, Code::Literal | Code::WideLiteral)
 }
 
 /// The text without a relocation's kind, such as `@rel32@lo`.

@@ -26,7 +26,7 @@ pub(crate) enum Dialect {
 /// An expression whose value is not known until all code has its place.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Pending {
-    /// For the instruction's last word.
+    /// For the instruction's literal.
     Literal(String),
     Branch(String),
 }
@@ -37,6 +37,8 @@ pub struct Assembler {
     dialect: Dialect,
     /// By mnemonic, the plainest encoding first.
     opcodes: FxHashMap<&'static str, Vec<Opcode>>,
+    /// The mnemonic for each of its other names.
+    aliases: FxHashMap<&'static str, &'static str>,
     /// The registers that have a name and no number, with their operand codes.
     named_registers: Vec<(String, Register, u32)>,
     spellings: Spellings,
@@ -61,6 +63,7 @@ impl Assembler {
         for list in opcodes.values_mut() {
             list.sort_by_key(|it| (it.form().encoding == Encoding::Sdwa, it.form().size));
         }
+        let aliases = tables::aliases_of(target).collect();
         let codes = (0..255).flat_map(|code| [(code, 1), (code, 2)]);
         let named = codes.filter_map(|(code, dwords)| {
             let Source::Register(register) = operand_code::decode(code, dwords, target)? else {
@@ -70,7 +73,7 @@ impl Assembler {
             syntax::numbered_register(&name).is_none().then_some((name, register, code))
         });
         let named_registers = named.collect();
-        Self { target, dialect, opcodes, named_registers, spellings: Spellings::default() }
+        Self { target, dialect, opcodes, aliases, named_registers, spellings: Spellings::default() }
     }
 
     /// The instruction that a line in LLVM's syntax stands for. It may not name a symbol.
@@ -88,7 +91,10 @@ impl Assembler {
         text: &str,
         symbols: Symbols,
     ) -> Result<(Instruction, Option<Pending>), String> {
-        let texts = text.split("::").map(split_mnemonic).collect::<Vec<_>>();
+        let mut texts = text.split("::").map(split_mnemonic).collect::<Vec<_>>();
+        if let Some(&mnemonic) = self.aliases.get(&*texts[0].0) {
+            texts[0].0 = mnemonic.to_owned();
+        }
         let (mnemonic, suffix, _) = texts[0].clone();
         let Some(opcodes) = self.opcodes.get(&*mnemonic) else {
             return Err(format!("{} has no instruction `{mnemonic}`", self.target));

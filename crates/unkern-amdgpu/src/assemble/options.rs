@@ -7,7 +7,9 @@ use rustc_hash::FxHashMap;
 
 use super::draft::{DESTINATION_SELECT, Draft, OP_SEL_SHIFT, Piece};
 use super::{expression, syntax};
+use crate::field::SCALE_OFFSET;
 use crate::modifiers::{ABS, NEG, OP_SEL, OP_SEL_HI};
+use crate::print::choices;
 use crate::print::control::{self, Counter};
 use crate::tables::{Code, Slot, Style, flag};
 use crate::{Field, Generation, Instruction};
@@ -67,12 +69,16 @@ impl Draft<'_> {
                 self.set(slot, DPP8_MARKER);
             }
         }
-        // Halves can be chosen in all of VOP3, although LLVM 19 has the option only for some of it.
+        // Halves can be chosen in all of VOP3, although LLVM has the option only for some of it.
         if form.has(flag::VOP3)
             && self.instruction.target.generation() >= Generation::Gfx10
             && let Some(text) = take(&mut tokens, "op_sel")
         {
             self.select_halves(text)?;
+        }
+        // Up to LLVM 19, dot products of bytes showed this, which has no effect on them.
+        if self.instruction.operation().starts_with("v_dot") {
+            take(&mut tokens, "op_sel_hi");
         }
         match (policy, tokens.first()) {
             (Some(slot), _) => self.cache_policy(slot, &tokens),
@@ -105,6 +111,16 @@ impl Draft<'_> {
             {
                 let label = if slot.style == Style::ChannelMask { "dmask" } else { "offset" };
                 return take(tokens, label).map_or(Ok(()), |text| self.number(slot, text));
+            }
+            Style::TruthTable => {
+                return take(tokens, "bitop3").map_or(Ok(()), |text| self.number(slot, text));
+            }
+            Style::Choice(label) => {
+                let Some(text) = take(tokens, label) else { return Ok(()) };
+                match choices(slot.field).iter().position(|name| *name == text) {
+                    Some(raw) => raw as u32,
+                    None => return self.number(slot, text),
+                }
             }
             Style::Dpp8 => {
                 let lanes = self.numbers(take(tokens, "dpp8").ok_or("it needs `dpp8`")?, 7)?;
@@ -220,7 +236,8 @@ impl Draft<'_> {
             printed(self.instruction, slot, raw)
                 .is_some_and(|text| sorted(&mut text.split_whitespace()) == wanted)
         };
-        match (0..32).find(spells) {
+        let mut policies = (0..64).chain((0..64).map(|raw| raw | SCALE_OFFSET));
+        match policies.find(spells) {
             Some(raw) if self.set(slot, raw) => Ok(()),
             _ if tokens.is_empty() => Err("it needs the option that asks for a result".to_owned()),
             _ => Err(format!("unexpected `{}`", tokens.join(" "))),

@@ -1,6 +1,6 @@
 //! Splits operand text into tokens, and reads registers and source modifiers.
 
-use crate::modifiers::{ABS, NEG};
+use crate::modifiers::{ABS, NEG, SEXT};
 use crate::{Register, RegisterFile};
 
 /// Operands and options, parted by commas or blanks. Blanks may stand around an operator.
@@ -47,17 +47,21 @@ pub fn list(text: &str) -> Option<impl Iterator<Item = &str>> {
     Some(text.trim().strip_prefix('[')?.strip_suffix(']')?.split(',').map(str::trim))
 }
 
-/// A source operand's text without its modifiers, and their bits. `sext` shares the bit of `neg`.
+/// A source operand's text without its modifiers, and their bits.
 pub fn modifiers(text: &str, is_integer: bool, is_register: impl Fn(&str) -> bool) -> (&str, u32) {
     if is_integer {
-        return argument(text, "sext").map_or((text, 0), |inner| (inner, NEG));
+        return argument(text, "sext").map_or((text, 0), |inner| (inner, SEXT));
     }
     fn absolute(text: &str) -> Option<&str> {
         argument(text, "abs").or_else(|| Some(text.strip_prefix('|')?.strip_suffix('|')?.trim()))
     }
     // Before a number, a minus is its sign.
     let minus = text.strip_prefix('-').map(str::trim_start);
-    let minus = minus.filter(|rest| is_register(rest) || absolute(rest).is_some());
+    let minus = minus.filter(|rest| {
+        is_register(rest)
+            || rest.starts_with("lit") && rest.ends_with(')')
+            || absolute(rest).is_some()
+    });
     let (text, bits) = argument(text, "neg").or(minus).map_or((text, 0), |inner| (inner, NEG));
     absolute(text).map_or((text, bits), |inner| (inner, bits | ABS))
 }

@@ -26,7 +26,9 @@ impl Lifter<'_> {
         instruction: &Instruction,
         known: Descriptor,
     ) -> Option<Access> {
-        let descriptor = instruction.register(descriptor_field(instruction)?)?;
+        // The descriptors of gfx125x have another layout.
+        let descriptor =
+            instruction.register(descriptor_field(instruction)?).filter(|_| !self.is_gfx1250())?;
         let dwords =
             |first, dwords| Register::new(descriptor.file, descriptor.first + first, dwords);
         let is_set = |field| number(instruction, field) != 0;

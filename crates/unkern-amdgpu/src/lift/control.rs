@@ -9,12 +9,18 @@ use super::program::Referent;
 use super::rounding::Mode;
 use super::routine::{Flow, Step};
 use super::variable::{self, M0, SCC};
-use crate::{Field, Generation, Instruction};
+use crate::{Feature, Field, Generation, Instruction};
 
 /// Numbers of hardware registers.
 pub const MODE: u32 = 1;
 const MEMORY_BASES: u32 = 15;
 const FLAT_SCRATCH: [u32; 2] = [20, 21];
+/// From gfx12 on. It says who keeps track of hazards.
+const SCHEDULING_MODE: u32 = 26;
+/// Fields on gfx125x: how accesses are repeated after a page fault, and the number of the group's
+/// cluster, which is zero in a launch without clusters.
+const REPLAY_MODE: (u32, u32, u32) = (MODE, 25, 1);
+const CLUSTER_ID: (u32, u32, u32) = (28, 6, 4);
 const DEALLOCATE_MESSAGE: i64 = 3;
 
 /// The register, offset and width that `s_getreg_b32` or `s_setreg_b32` names.
@@ -160,6 +166,10 @@ impl Lifter<'_> {
         self.write(destination, value)
     }
 
+    pub fn is_gfx1250(&self) -> bool {
+        self.target.has(Feature::Gfx1250Instructions)
+    }
+
     /// Hints, barriers and hardware registers.
     pub fn special(&mut self, instruction: &Instruction) -> Option<()> {
         let number = |field| {
@@ -172,6 +182,9 @@ impl Lifter<'_> {
             | "s_delay_alu"
             | "s_clause"
             | "s_setprio"
+            | "s_setprio_inc_wg"
+            | "s_set_vgpr_msb"
+            | "s_monitor_sleep"
             | "s_sleep"
             | "s_sleep_var"
             | "s_wakeup"
@@ -199,7 +212,10 @@ impl Lifter<'_> {
                 let sets_floats = register == MODE && offset + width <= u8::BITS;
                 let sets_scratch = FLAT_SCRATCH.contains(&register)
                     && self.target.generation() >= Generation::Gfx10;
-                (sets_floats || sets_scratch).then_some(())?;
+                let is_hint = register == SCHEDULING_MODE
+                    && self.target.generation() >= Generation::Gfx12
+                    || (register, offset, width) == REPLAY_MODE && self.is_gfx1250();
+                (sets_floats || sets_scratch || is_hint).then_some(())?;
             }
             "s_getreg_b32" => {
                 let value = self.hardware_register(instruction)?;
@@ -230,6 +246,7 @@ impl Lifter<'_> {
                     self.aperture(if offset == 0 { Space::Private } else { Space::Local });
                 Some(self.shr_by(false, aperture, 16))
             }
+            CLUSTER_ID if self.is_gfx1250() => Some(self.word(0)),
             field => self.mode.field(field).map(|bits| self.word(bits)),
         }
     }

@@ -37,6 +37,8 @@ impl Lifter<'_> {
             return self.converted(manner, value, from, to);
         };
         (to.ty.bits() == 16).then_some(())?;
+        // `v_cvt_pk_f16_f32` does not follow the mode.
+        (name != "pk_f16_f32" || self.mode.rounds_as(Mode::NEAREST)).then_some(())?;
         let [low, high] = self.sources(instruction, from.ty)?.map(|value| {
             let half = self.converted(manner.trim_start_matches('_'), value, from, to)?;
             Some(self.bits_of(half))

@@ -1,14 +1,14 @@
 //! Notices a HIP kernel's `extern __shared__` memory. No metadata mentions it: it just lies beyond
 //! the kernel's own, and the launch says how far it reaches.
 
+use std::ops::Range;
+
 use rustc_hash::FxHashMap;
 use unkern_container::{Argument, CodeObject, Kernel, ValueKind};
 use unkern_ir::{Def, Function, Op, Space, Value};
 
 use super::review::Flow;
 
-/// The most local memory that a group can have.
-pub const MAX_BYTES: u32 = 64 << 10;
 /// Through this, called functions find where that memory starts.
 const OFFSET_TABLE: &str = "llvm.amdgcn.dynlds.offset.table";
 const MAX_DEPTH: u32 = 64;
@@ -26,17 +26,17 @@ pub fn is_passed(kernel: &Kernel) -> bool {
     arguments(kernel).any(|it| it.kind == ValueKind::DynamicSharedPointer)
 }
 
-pub fn is_used(object: &CodeObject, kernel: &Kernel, functions: &[Function]) -> bool {
+pub fn is_used(object: &CodeObject, kernel: &Kernel, functions: &[Function], most: u32) -> bool {
     if is_passed(kernel) || is_opencl(kernel) {
         return false;
     }
     let own = i64::from(kernel.descriptor.group_segment_size);
     functions.len() > 1 && object.symbols.iter().any(|symbol| symbol.name == OFFSET_TABLE)
-        || functions.iter().any(|function| reaches(function, own))
+        || functions.iter().any(|function| reaches(function, own..most.into()))
 }
 
-/// Whether the constants in some local address add up to `limit` or more.
-fn reaches(function: &Function, limit: i64) -> bool {
+/// Whether the constants in some local address add up to a place in this range.
+fn reaches(function: &Function, beyond: Range<i64>) -> bool {
     let mut addresses =
         function.placed().map(|(_, inst)| &function.insts[inst]).filter_map(|data| {
             match (data.op, &data.args[..]) {
@@ -53,10 +53,7 @@ fn reaches(function: &Function, limit: i64) -> bool {
         });
     let Some(first) = addresses.next() else { return false };
     let mut sums = Sums { flow: Flow::new(function), known: FxHashMap::default() };
-    [first]
-        .into_iter()
-        .chain(addresses)
-        .any(|it| (limit..MAX_BYTES.into()).contains(&sums.of(it, 0)))
+    [first].into_iter().chain(addresses).any(|it| beyond.contains(&sums.of(it, 0)))
 }
 
 struct Sums<'a> {

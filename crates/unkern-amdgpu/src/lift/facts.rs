@@ -6,10 +6,9 @@ use unkern_container::{CodeObject, RelocationKind};
 
 use super::control::{MODE, hardware_field};
 use super::convention::Sgprs;
-use super::dynamic_local::MAX_BYTES;
 use super::rounding::Mode;
 use super::variable::{self, M0, SCC, SGPR_COUNT, Variable};
-use crate::{Encoding, Field, Generation, Instruction, Operand, Register, RegisterFile};
+use crate::{Encoding, Feature, Field, Generation, Instruction, Operand, Register, RegisterFile};
 
 /// Where the calling convention keeps the return address.
 pub const RETURN_ADDRESS: Variable = 30;
@@ -110,6 +109,8 @@ pub struct Facts {
     known: Vec<(Place, Fact)>,
     pub indexing: Indexing,
     pub mode: Mode,
+    /// What `s_set_vgpr_msb` has set; `None` if that is not known.
+    pub banks: Option<u8>,
 }
 
 /// Addresses that are used in a way that the facts do not follow, and so need a real value.
@@ -125,19 +126,20 @@ impl Facts {
     pub fn new(known: impl IntoIterator<Item = (Variable, Fact)>, mode: Mode) -> Self {
         let known =
             known.into_iter().map(|(variable, fact)| (Place::Scalar(variable), fact)).collect();
-        Self { known, indexing: Some(0), mode }
+        Self { known, indexing: Some(0), mode, banks: Some(0) }
     }
 
     /// Keeps what both say, and tells whether that is less than before.
     pub fn meet(&mut self, other: &Self, escaped: &mut Escaped) -> bool {
-        let before = (self.known.len(), self.indexing, self.mode);
+        let before = (self.known.len(), self.indexing, self.mode, self.banks);
         for entry in other.known.iter().filter(|entry| !self.known.contains(entry)) {
             escape(entry.1, escaped);
         }
         self.forget(escaped, |entry| !other.known.contains(entry));
         self.indexing = self.indexing.filter(|_| self.indexing == other.indexing);
+        self.banks = self.banks.filter(|_| self.banks == other.banks);
         self.mode.meet(other.mode);
-        before != (self.known.len(), self.indexing, self.mode)
+        before != (self.known.len(), self.indexing, self.mode, self.banks)
     }
 
     fn forget(&mut self, escaped: &mut Escaped, is_lost: impl Fn(&(Place, Fact)) -> bool) {
@@ -194,6 +196,9 @@ impl Facts {
             self.escape_operands(instruction, escaped);
             Followed::new(self.note(instruction), [None; 2])
         });
+        let has_unknown_registers =
+            instruction.overruns || self.banks.is_none() && !instruction.encoding().is_scalar();
+        let note = if has_unknown_registers { Note::Unknown } else { note };
         self.change_mode(instruction);
         let spilled = self.spill(instruction, note);
         self.overwrite(instruction, escaped);
@@ -211,9 +216,19 @@ impl Facts {
         let (offset, width, bits) = match instruction.operation() {
             "s_round_mode" => (0, 4, immediate(Field::Simm16)),
             "s_denorm_mode" => (4, 4, immediate(Field::Simm16)),
+            "s_set_vgpr_msb" => {
+                return self.banks = immediate(Field::Simm16).map(|bits| bits as u8);
+            }
             "s_setreg_b32" | "s_setreg_imm32_b32"
                 if let Some((MODE, offset, width)) = hardware_field(instruction) =>
             {
+                // Whichever field it names, a constant's bits 19:12 go there, the destination's first.
+                if instruction.target().has(Feature::Gfx1250Instructions) {
+                    let set =
+                        immediate(Field::Imm).map(|bits| ((bits >> 12) as u8).rotate_right(2));
+                    self.banks =
+                        set.or(self.banks.filter(|_| offset >= 20 || offset + width <= 12));
+                }
                 let held = || self.of(instruction, Field::Sdst, 0)?.literal();
                 (offset, width, immediate(Field::Imm).or_else(held))
             }
@@ -242,7 +257,8 @@ impl Facts {
             Note::Scratch
         } else if instruction.encoding() == Encoding::Ds
             && instruction.target().generation() <= Generation::Gfx8
-            && let Some(Fact::Literal(limit @ ..MAX_BYTES)) = self.get(Place::Scalar(M0))
+            && let Some(Fact::Literal(limit)) = self.get(Place::Scalar(M0))
+            && limit < instruction.target().local_bytes()
         {
             Note::Limit(limit)
         } else if let Some(field) = descriptor_field(instruction) {

@@ -226,11 +226,12 @@ impl Lifter<'_> {
 
     fn choose(&mut self, name: &str, format: Format, a: Value, b: Value) -> Value {
         let is_least = name.starts_with("min");
-        if format.ty.is_float() && self.heeds_signals(&[a, b]) {
+        let passes_nans = name.ends_with("imum");
+        if format.ty.is_float() && !passes_nans && self.heeds_signals(&[a, b]) {
             return if is_least { self.fmin_signalling(a, b) } else { self.fmax_signalling(a, b) };
         }
         let chosen = if is_least { self.least(format, a, b) } else { self.most(format, a, b) };
-        if !name.ends_with("imum") {
+        if !passes_nans {
             return chosen;
         }
         let (has_nan, nan) = (self.fcmp(FloatCondition::Uno, a, b), self.real(format.ty, f64::NAN));

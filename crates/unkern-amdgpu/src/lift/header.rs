@@ -64,6 +64,9 @@ pub fn describe(object: &CodeObject, kernel: &unkern_container::Kernel, function
     if descriptor.fp16_overflow {
         function.add_gap("16-bit floats saturate where they would overflow");
     }
+    if metadata.and_then(|it| it.cluster_dims).is_some_and(|dims| dims.iter().any(|&it| it > 1)) {
+        function.add_gap("the kernel's groups run in clusters");
+    }
     let max_group_size = metadata.and_then(|metadata| metadata.max_flat_workgroup_size);
     let required_size = metadata.and_then(|metadata| metadata.reqd_workgroup_size);
     let mut tables = vec![arguments, dispatch_table(), queue_table(), runtime_table()];

@@ -69,6 +69,27 @@ impl Lifter<'_> {
             "mad" => self.product(instruction, format, ty, true)?,
             "mad_u32" | "mad_i32" => self.product(instruction, format, Type::I32, true)?,
             "mad_u64" | "mad_i64" => self.wide_multiply_add(instruction, signed)?,
+            "mad_nc_u64" | "mad_nc_i64" => {
+                let [a, b] = self.factors(instruction, format, Type::I64)?;
+                let (product, addend) = (self.mul(a, b), self.source(instruction, 2, Type::I64)?);
+                self.add(product, addend)
+            }
+            "bitop2" => self.by_truth_table(instruction, 2, ty)?,
+            "bitop3" => self.by_truth_table(instruction, 3, ty)?,
+            "ashr_pk_i8" | "ashr_pk_u8" => {
+                let [low, high, count] = self.sources(instruction, ty)?;
+                let [low, high] = [low, high].map(|source| {
+                    let lowered = self.ashr(source, count);
+                    self.saturate(true, lowered, Format::integer(8, stem.ends_with("i8")))
+                });
+                self.join(low, high)
+            }
+            "prng" => {
+                let state = self.source(instruction, 0, ty)?;
+                let (raised, sign) = (self.shl_by(state, 1), self.shr_by(true, state, 31));
+                let taps = self.and_with(sign, 197);
+                self.xor(raised, taps)
+            }
             "sad" if ty == Type::I16 => self.sum_of_differences(instruction, 16, false, 0)?,
             "sad" => self.sum_of_differences(instruction, 32, false, 0)?,
             "sat_pk_u8" => {
@@ -105,7 +126,7 @@ impl Lifter<'_> {
             "add" | "add_nc" => self.sum(instruction, format.signed, a, b),
             "sub" | "sub_nc" => self.difference(instruction, format.signed, a, b),
             "subrev" => self.difference(instruction, format.signed, b, a),
-            "mul_lo" => self.mul(a, b),
+            "mul" | "mul_lo" => self.mul(a, b),
             "mul_hi" if format.signed => self.smul_high(a, b),
             "mul_hi" => self.umul_high(a, b),
             "and" => self.and(a, b),
@@ -143,6 +164,14 @@ impl Lifter<'_> {
             "lshl_add" => (Self::shl, Self::add),
             "add_lshl" => (Self::add, Self::shl),
             "xad" => (Self::xor, Self::add),
+            "add_max" | "add_min" => {
+                let sum = if format.signed { self.sadd_sat(a, b) } else { self.uadd_sat(a, b) };
+                return Some(if stem == "add_max" {
+                    self.most(format, sum, c)
+                } else {
+                    self.least(format, sum, c)
+                });
+            }
             "alignbit" => return Some(self.funnel_right(a, b, c)),
             "alignbyte" => {
                 let count = self.shl_by(c, 3);

@@ -47,6 +47,8 @@ impl Lifter<'_> {
                 self.write(other, old)?;
                 self.read(other)?
             }
+            "permlane16_swap_b32" => return self.swap_rows(instruction, 16),
+            "permlane32_swap_b32" => return self.swap_rows(instruction, 32),
             "permlane64_b32" if self.target.wave_size() == 32 => return Some(()),
             "permlane64_b32" => {
                 let (value, lane, half) =
@@ -61,6 +63,33 @@ impl Lifter<'_> {
             _ => return None,
         };
         self.write(destination, result)
+    }
+
+    /// Swaps the odd rows of the destination, which have so many lanes, with the even rows of the source.
+    fn swap_rows(&mut self, instruction: &Instruction, row: u32) -> Option<()> {
+        let (first, second) =
+            (instruction.register(Field::Vdst)?, instruction.register(Field::Src0)?);
+        (variable::of(second, 0)? >= VGPR).then_some(())?;
+        let (a, b) = (self.raw(instruction, Field::Vdst)?, self.raw(instruction, Field::Src0)?);
+        let (lane, distance, active) = (self.lane(), self.word(row), self.exec());
+        let (own_row, partner) = (self.and(lane, distance), self.xor(lane, distance));
+        let (is_odd, address) = (self.differs(own_row, 0), self.shl_by(partner, 2));
+        // AMD's guide does not say what an idle partner gives.
+        if self.options.is_strict || self.has_narrowed(active) {
+            let one = self.word(1);
+            let answer = self.gather_lanes(address, one, active);
+            let is_idle = self.equals(answer, 0);
+            let text = self.function.intern_symbol("a swap with an idle lane");
+            let when = self.and(active, is_idle);
+            self.opaque(&[], text, when, &[]);
+        }
+        let given = self.select(is_odd, a, b);
+        let taken = self.gather_lanes(address, given, active);
+        if first == second {
+            return self.write(first, taken);
+        }
+        let (a, b) = (self.select(is_odd, taken, a), self.select(is_odd, b, taken));
+        self.write(first, a).and(self.write(second, b))
     }
 
     fn permute_in_rows(&mut self, instruction: &Instruction, name: &str) -> Option<Value> {

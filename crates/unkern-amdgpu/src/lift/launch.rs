@@ -55,7 +55,10 @@ fn initial_sgprs(descriptor: &KernelDescriptor, target: Target) -> Vec<(Variable
         (system.private_segment && !target.has(Feature::ArchitectedFlatScratch), WaveOffset),
     ];
     let system = system.into_iter().filter_map(|(is_on, value)| is_on.then_some(value));
-    let count = Variable::from(descriptor.user_sgpr_count);
+    let count = match target.has(Feature::Gfx1250Instructions) {
+        true => descriptor.rsrc[1] >> 1 & 63,
+        false => Variable::from(descriptor.user_sgpr_count),
+    };
     (0..count).zip(user.chain(preloaded)).chain((count..SGPR_COUNT).zip(system)).collect()
 }
 

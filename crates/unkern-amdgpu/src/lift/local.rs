@@ -3,7 +3,7 @@
 use unkern_ir::{AtomicOp, Build, Emit, Space, Type, Value};
 
 use super::arithmetic::Format;
-use super::dynamic_local::{self, MAX_BYTES};
+use super::dynamic_local;
 use super::facts::Note;
 use super::lifter::Lifter;
 use super::memory::{Access, AccessWidth, atomic_operation, half_of};
@@ -11,13 +11,20 @@ use super::operands::number;
 use super::retry::Change;
 use super::review::Question;
 use super::variable::M0;
-use crate::{Field, Generation, Instruction, Register, RegisterFile};
+use crate::{Feature, Field, Generation, Instruction, Register, RegisterFile};
 
 impl Lifter<'_> {
     pub fn local(&mut self, instruction: &Instruction, name: &str) -> Option<()> {
         (number(instruction, Field::Gds) == 0).then_some(())?;
         let register = |field| instruction.register(field);
         match name {
+            // How many bits their addresses have there is not documented.
+            "append" | "consume" | "read_addtid_b32" | "write_addtid_b32"
+            | "condxchg32_rtn_b64"
+                if self.is_gfx1250() =>
+            {
+                return None;
+            }
             "swizzle_b32" | "permute_b32" | "bpermute_b32" => {
                 return self.permute_through_lds(instruction, name);
             }
@@ -103,15 +110,20 @@ impl Lifter<'_> {
     pub fn is_in_local_memory(&mut self, place: Value) -> Option<Value> {
         let (kernel, generation) = (self.program.kernel, self.target.generation());
         let is_passed = dynamic_local::is_passed(kernel);
-        let granule = if generation >= Generation::Gfx10 { 1024 } else { 512 };
-        let own = kernel.descriptor.group_segment_size.min(MAX_BYTES).next_multiple_of(granule);
-        let end = if dynamic_local::is_opencl(kernel) && !is_passed { own } else { MAX_BYTES };
-        self.questions.push((self.address, Question::LocalRange(place, end)));
+        let most = self.target.local_bytes();
+        let granule = match generation >= Generation::Gfx10 {
+            true => 1024,
+            false if self.target.has(Feature::Gfx950Instructions) => 1280,
+            false => 512,
+        };
+        let own = kernel.descriptor.group_segment_size.min(most).next_multiple_of(granule);
+        let end = if dynamic_local::is_opencl(kernel) && !is_passed { own } else { most };
+        self.questions.push((self.address, Question::LocalRange(place, end, most)));
         let (first, count) = match self.routine.steps.get(self.address)?.note {
             Note::Limit(limit) => (0, limit.min(end)),
             _ if self.findings.out_of_range.contains(&self.address) => (0, end),
             // What only overruns a little is left for the run to report.
-            _ if self.options.is_strict && !is_passed => (-i64::from(MAX_BYTES), 3 * MAX_BYTES),
+            _ if self.options.is_strict && !is_passed => (-i64::from(most), 3 * most),
             _ => return None,
         };
         let address = self.ptr_to_int(place);
@@ -206,7 +218,7 @@ impl Lifter<'_> {
         self.plain_access(instruction, Space::Local, start, offset)
     }
 
-    /// Each lane's value goes to a dword of its own in local memory.
+    /// Each lane's value goes to a place of its own in local memory.
     pub fn load_to_local(
         &mut self,
         instruction: &Instruction,
@@ -214,17 +226,18 @@ impl Lifter<'_> {
         shape: &str,
     ) -> Option<()> {
         // Where a narrower value goes differs between processors.
-        matches!(shape, "dword" | "b32").then_some(())?;
-        let value = self.guarded(from, (Type::I32, 0), |lifter, place, when| {
-            Some(lifter.load_with(Type::I32, from.volatile, place, when))
-        })?;
-        let to = self.local_at_m0(instruction);
-        let address = self.with_lane_offset(to.base);
-        self.guarded(Access { base: address, ..to }, (Type::I32, 0), |lifter, place, when| {
-            lifter.store_with(false, place, value, when);
-            None
-        });
-        Some(())
+        let bytes = match shape {
+            "dword" | "b32" => 4,
+            "dwordx3" => 12,
+            "dwordx4" => 16,
+            _ => return None,
+        };
+        let (m0, lane) = (self.get(M0), self.lane());
+        let start = self.and_with(m0, i64::from(self.target.local_bytes().next_power_of_two()) - 1);
+        let own = self.times(lane, u32::next_power_of_two(bytes));
+        let (address, offset) = (self.add(start, own), instruction.immediate(Field::Offset)?);
+        let to = self.plain_access(instruction, Space::Local, address, offset);
+        self.copy(from, to, bytes)
     }
 
     /// `ds_append` and `ds_consume` move a counter by the number of active lanes.

@@ -52,6 +52,10 @@ impl Lifter<'_> {
             None => MatrixElement::from_name(factors[place]),
         });
         let (left, right) = (left?, right?);
+        let is_byte_float = matches!(left, MatrixElement::Fp8 | MatrixElement::Bf8);
+        let is_gfx950_only = instruction.register(Field::Src0)?.dwords > 2
+            || is_byte_float && !self.has_unsigned_zero();
+        (!self.is_gfx1250() && !(layout.is_mfma() && is_gfx950_only)).then_some(())?;
         let clamp = number(instruction, Field::Clamp) != 0;
         (!clamp || total == MatrixElement::I32).then_some(())?;
         let destination = instruction.register(Field::Vdst)?;
@@ -108,7 +112,7 @@ impl Lifter<'_> {
 
     /// Whether this block has switched lanes off. Unless all are off, a product still runs in all.
     /// Compiled code instead branches around it, on a condition that the wave shares.
-    fn has_narrowed(&self, exec: Value) -> bool {
+    pub fn has_narrowed(&self, exec: Value) -> bool {
         let function = &self.function;
         let all = self.mask_type().mask();
         match function.producer(exec) {

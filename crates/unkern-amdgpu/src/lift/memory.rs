@@ -10,6 +10,7 @@ use super::operands::number;
 use super::retry::Change;
 use super::review::Question;
 use super::rounding::Flushing;
+use crate::field::SCALE_OFFSET;
 use crate::{Encoding, Field, Generation, Instruction, Operand, Register, RegisterFile};
 
 /// Bits of the cache policy that make a load see other work-items' writes.
@@ -115,6 +116,24 @@ pub fn aligned_offset(instruction: &Instruction) -> i64 {
     instruction.immediate(Field::Offset).unwrap_or(0) & -i64::from(alignment(instruction))
 }
 
+/// How many bytes a lane moves.
+fn access_bytes(instruction: &Instruction) -> Option<u32> {
+    let (kind, shape) = instruction.operation().split_once('_')?.1.split_once('_')?;
+    let dwords = |fields: &[Field]| {
+        fields.iter().find_map(|&field| instruction.register(field)).map(|it| u32::from(it.dwords))
+    };
+    match kind {
+        "atomic" => Some(dwords(&[Field::Vdata])? * if shape.contains("cmpswap") { 2 } else { 4 }),
+        _ if let Some((_, bits)) = shape.split_once("_lds_b") => {
+            Some(bits.parse::<u32>().ok()? / 8)
+        }
+        _ => match AccessWidth::parse(shape)? {
+            AccessWidth::Narrow { format, .. } => Some(format.ty.bytes()),
+            AccessWidth::Dwords => Some(4 * dwords(&[Field::Vdst, Field::Sdst, Field::Vdata])?),
+        },
+    }
+}
+
 /// One of the two halves of a register range.
 pub fn half_of(register: Register, index: u8) -> Register {
     let dwords = register.dwords / 2;
@@ -159,9 +178,18 @@ impl Lifter<'_> {
             access = Access { space: Space::Global, when: self.is_first_lane(), ..access };
         }
         match (kind, rest) {
-            ("load", shape) if !is_scalar && register(Field::Vdst).is_none() => {
-                self.load_to_local(instruction, access, shape.strip_prefix("lds_").unwrap_or(shape))
+            ("load" | "store", shape) if shape.starts_with("async_") => {
+                let local = register(if kind == "load" { Field::Vdst } else { Field::Vdata })?;
+                let (local, offset) = (self.read(local)?, aligned_offset(instruction));
+                let local = self.plain_access(instruction, Space::Local, local, offset);
+                let (from, to) = if kind == "load" { (access, local) } else { (local, access) };
+                self.copy(from, to, access_bytes(instruction)?)
             }
+            ("load", shape) if !is_scalar && register(Field::Vdst).is_none() => self.load_to_local(
+                instruction,
+                access,
+                shape.trim_start_matches("lds_").trim_end_matches("_lds"),
+            ),
             ("load", shape) => {
                 let destination = register(if is_scalar { Field::Sdst } else { Field::Vdst })?;
                 self.load_register(access, AccessWidth::parse(shape)?, destination)
@@ -203,7 +231,9 @@ impl Lifter<'_> {
     }
 
     fn access(&mut self, instruction: &Instruction, note: Note) -> Option<Access> {
+        let is_scaled = number(instruction, Field::Cpol) & SCALE_OFFSET != 0;
         let (space, fields) = match instruction.encoding() {
+            _ if is_scaled && (!self.is_gfx1250() || note != Note::Plain) => return None,
             _ if let Note::Buffer(known) = note => return self.buffer_access(instruction, known),
             Encoding::Smem if instruction.operation().starts_with("s_scratch") => return None,
             Encoding::Smem => (Space::Constant, [Field::Sbase, Field::Soffset]),
@@ -222,6 +252,15 @@ impl Lifter<'_> {
                 terms[0].map(|bytes| self.shr_by(false, bytes, self.target.wave_size().ilog2()));
         }
         let ty = super::arithmetic::pointer(space).int();
+        if let Some(offset) = terms[1].filter(|_| self.is_gfx1250()) {
+            // Here a vector offset from a scalar base has a sign.
+            let mut offset = self.extend(space != Space::Constant, ty, offset);
+            if is_scaled {
+                (self.type_of(terms[1]?) == Type::I32).then_some(())?;
+                offset = self.times(offset, access_bytes(instruction)?);
+            }
+            terms[1] = Some(offset);
+        }
         let terms = terms.map(|term| {
             let term = self.aligned(instruction, term?);
             Some(self.resize(ty, term))
@@ -229,6 +268,29 @@ impl Lifter<'_> {
         let base = terms.into_iter().flatten().reduce(|sum, term| self.add(sum, term));
         let base = base.unwrap_or_else(|| self.constant(ty, 0));
         Some(self.plain_access(instruction, space, base, aligned_offset(instruction)))
+    }
+
+    pub fn times(&mut self, value: Value, factor: u32) -> Value {
+        if factor.is_power_of_two() {
+            return self.shl_by(value, factor.ilog2());
+        }
+        let factor = self.like(value, factor.into());
+        self.mul(value, factor)
+    }
+
+    /// Each lane copies a byte or some dwords, at once. Code may not look before it has waited.
+    pub fn copy(&mut self, from: Access, to: Access, bytes: u32) -> Option<()> {
+        let ty = if bytes == 1 { Type::I8 } else { Type::I32 };
+        for dword in 0..bytes.div_ceil(4) as u8 {
+            let value = self.guarded(from, (ty, dword), |lifter, place, when| {
+                Some(lifter.load_with(ty, from.volatile, place, when))
+            })?;
+            self.guarded(to, (ty, dword), |lifter, place, when| {
+                lifter.store_with(false, place, value, when);
+                None
+            });
+        }
+        Some(())
     }
 
     /// A part of an address, without the low bits that a scalar access ignores.

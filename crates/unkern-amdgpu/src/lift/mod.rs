@@ -5,6 +5,8 @@
 //! `docs/amdgpu-lifting.md` has the conventions.
 
 mod arithmetic;
+mod bfloat;
+mod bitwise;
 mod buffer;
 mod control;
 mod convention;
@@ -81,10 +83,10 @@ pub fn lift_kernel(
         module.globals.push(program.global(data, &mut module.functions[0]));
     }
     module.globals.extend(header::printf_formats(object, kernel));
-    if dynamic_local::is_used(object, kernel, &module.functions)
+    if dynamic_local::is_used(object, kernel, &module.functions, target.local_bytes())
         && let Some(own) = &mut module.functions[0].kernel
     {
-        own.local_bytes = own.local_bytes.max(dynamic_local::MAX_BYTES);
+        own.local_bytes = own.local_bytes.max(target.local_bytes());
     }
     Ok(module)
 }

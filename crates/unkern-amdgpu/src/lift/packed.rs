@@ -5,7 +5,7 @@ use unkern_ir::{Build, Emit, Type, Value};
 use super::arithmetic::Format;
 use super::lifter::Lifter;
 use super::operands::{Part, SOURCES};
-use crate::{Field, Instruction, Operand};
+use crate::{Field, Instruction, Operand, RegisterFile};
 
 /// The inline constant 1 / (2 * pi).
 const INVERSE_TURN_HALF: u64 = 0x3118;
@@ -56,6 +56,10 @@ impl Lifter<'_> {
         };
         // Only for pairs of halves in VOP3P do all processors agree on a constant's upper part.
         let is_agreed = match instruction.operand(SOURCES[place])? {
+            // For pairs of singles, gfx125x reads one dword of a scalar pair.
+            Operand::Register(it) if ty.bits() == 32 && self.is_gfx1250() => {
+                it.file == RegisterFile::Vgpr
+            }
             Operand::Register(_) | Operand::Inline(0) => true,
             Operand::Inline(_) => has_selects && ty.bits() == 16,
             Operand::Literal(_) => ty.bits() == 16,
@@ -70,13 +74,19 @@ impl Lifter<'_> {
         self.operands.part = Part::Mixed;
         let [a, b, c] = self.sources(instruction, Type::F32)?;
         let sum = self.multiply_add(stem, a, b, c);
-        Some(if kind == "mix_f32" { sum } else { self.fconvert(Type::F16, sum) })
+        match kind {
+            "mix_f32" | "mix_f32_bf16" => Some(sum),
+            "mixlo_f16" | "mixhi_f16" => Some(self.fconvert(Type::F16, sum)),
+            _ => None,
+        }
     }
 
     pub fn mixed_source(&mut self, instruction: &Instruction, place: usize) -> Option<Value> {
         let modifiers = instruction.modifiers(SOURCES[place]);
-        // The decoder takes every constant here for an `f16`.
+        let is_bfloat = instruction.operation().ends_with("bf16");
+        // The decoder takes every constant here for a 16-bit float.
         let dword = match instruction.operand(SOURCES[place])? {
+            Operand::Inline(1..) if is_bfloat => return None,
             Operand::Literal(_) => {
                 let end = self.address + u64::from(instruction.size());
                 let bytes = self.program.object.image.bytes(end - 4, 4)?.first_chunk()?;
@@ -94,7 +104,7 @@ impl Lifter<'_> {
             return Some(dword);
         }
         let half = self.piece(dword, Type::I16, modifiers.op_sel.into());
-        Some(self.widen_half(half))
+        Some(self.widen(half, is_bfloat))
     }
 
     pub fn widen_half(&mut self, half: Value) -> Value {

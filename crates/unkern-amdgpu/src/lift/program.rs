@@ -12,12 +12,13 @@ use super::rounding::Mode;
 use super::routine::{Flow, Routine};
 use super::variable::{self, EXEC, EXEC_HIGH, FLAT_SCRATCH, SGPR_COUNT, VGPR, Variable};
 use super::{LiftError, denormals, launch};
-use crate::{Decoder, Feature, Generation, Instruction, Target};
+use crate::{Decoder, Feature, Instruction, Target};
 
 /// How often the functions may cover the same code before the input counts as damaged.
 const MAX_OVERLAP: u64 = 16;
 const MAX_ALIGNMENT: u32 = 256;
 /// Firmware that preloads arguments skips so many bytes, which are there for firmware that cannot.
+/// All firmware of gfx125x can.
 const PRELOAD_PROLOGUE: u64 = 256;
 
 /// The part of a data section that becomes a global.
@@ -77,8 +78,9 @@ impl<'a> Program<'a> {
         target: Target,
         spoiled: &FxHashMap<u64, Sgprs>,
     ) -> Result<Self, LiftError> {
-        let preloads =
-            kernel.descriptor.kernarg_preload_length > 0 && target.has(Feature::KernargPreload);
+        let preloads = kernel.descriptor.kernarg_preload_length > 0
+            && target.has(Feature::KernargPreload)
+            && !target.has(Feature::Gfx1250Instructions);
         let skipped = if preloads { PRELOAD_PROLOGUE.min(kernel.size) } else { 0 };
         let code = kernel.address + skipped..kernel.address + kernel.size;
         let mut program = Self {
@@ -261,11 +263,9 @@ impl<'a> Program<'a> {
 
     /// The number of vector registers that a wave has.
     pub fn vgpr_count(&self) -> u32 {
-        let target = self.target;
-        let is_coarse = target.has(Feature::Gfx90aInstructions)
-            || target.generation() >= Generation::Gfx10 && target.wave_size() == 32;
-        let granule = if is_coarse { 8 } else { 4 };
-        ((u32::from(self.kernel.descriptor.vgpr_granules) + 1) * granule).min(256)
+        let most = if self.target.has(Feature::Gfx1250Instructions) { 1024 } else { 256 };
+        ((u32::from(self.kernel.descriptor.vgpr_granules) + 1) * self.target.vgpr_granule())
+            .min(most)
     }
 
     fn choose_convention(&mut self) {

@@ -9,8 +9,6 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use unkern_ir::cfg::Cfg;
 use unkern_ir::{Block, Def, Exit, Function, Op, Value};
 
-use super::dynamic_local::MAX_BYTES;
-
 const MAX_DEPTH: u32 = 64;
 
 /// What an instruction has left open. Each holds a result of an op, as those outlast SSA's tidying.
@@ -18,8 +16,8 @@ const MAX_DEPTH: u32 = 64;
 pub enum Question {
     /// Does a pointer keep to this alignment?
     Alignment(Value, u32),
-    /// Does a pointer stay below this end of local memory?
-    LocalRange(Value, u32),
+    /// Does a pointer stay below this end of local memory, and its constants below what a group can have?
+    LocalRange(Value, u32, u32),
     /// How far does the first operand of this comparison reach?
     Index(Value),
 }
@@ -50,9 +48,9 @@ pub fn review(function: &Function, questions: &[(u64, Question)]) -> Findings {
                     findings.unaligned.insert(at);
                 }
             }
-            Question::LocalRange(pointer, end) => {
+            Question::LocalRange(pointer, end, most) => {
                 let Constants { sum, whole } = flow.constants(pointer, &mut constants, 0);
-                if sum >= MAX_BYTES.into() || whole.is_some_and(|it| it >= end) {
+                if sum >= most.into() || whole.is_some_and(|it| it >= end) {
                     findings.out_of_range.insert(at);
                 }
             }

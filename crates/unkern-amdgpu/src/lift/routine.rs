@@ -112,11 +112,17 @@ impl Routine {
     ) -> SmallVec<[u64; 2]> {
         let mut address = block;
         while let Some(instruction) = self.decode(object, decoder, address) {
-            let (indexing, mode) = (facts.indexing, facts.mode);
+            let (indexing, mode, banks) = (facts.indexing, facts.mode, facts.banks);
+            let instruction = instruction.with_banks(banks.unwrap_or(0));
             let is_call = matches!(instruction.operation(), "s_swappc_b64" | "s_call_b64");
             let lacks_scratch = is_call && facts.lacks_scratch();
             let note = facts.step(object, &instruction, address, &mut self.escaped);
-            let flow = self.flow(object, &instruction, address, note);
+            let flow = match self.flow(object, &instruction, address, note) {
+                // Functions are lifted to start and end in the first bank of registers.
+                Flow::Call(_) | Flow::TailCall(_) if banks != Some(0) => Flow::Lost,
+                Flow::Return if banks != Some(0) && !self.is_kernel => Flow::Lost,
+                flow => flow,
+            };
             if let Flow::Call(Some(callee)) = flow {
                 self.kept_across
                     .push((callee, facts.spoil(spoiled.get(&callee).copied().unwrap_or(0))));
@@ -192,6 +198,14 @@ impl Routine {
                 let source = instruction.register(Field::Src0).and_then(|it| variable::of(it, 0));
                 let returns = note == Note::Return || source == Some(RETURN_ADDRESS);
                 if returns { Flow::Return } else { Flow::Lost }
+            }
+            ("s_add_pc_i64", _) => {
+                match instruction.operand(Field::Src0).and_then(|it| it.constant()) {
+                    Some(distance) if note == Note::Plain => {
+                        Flow::Jump((at + u64::from(instruction.size())).wrapping_add(distance))
+                    }
+                    _ => Flow::Lost,
+                }
             }
             ("s_trap", _) if instruction.immediate(Field::Simm16) == Some(2) => Flow::Trap,
             (

@@ -4,16 +4,22 @@ use unkern_ir::{Build, Emit, FloatCondition, Rounding, Type, Value};
 
 use super::lifter::Lifter;
 use super::operands::{SOURCES, number};
-use crate::{Encoding, Field, Generation, Instruction};
+use crate::{Encoding, Feature, Field, Generation, Instruction};
 
 impl Lifter<'_> {
+    /// Whether 8-bit floats are those of gfx94x, known as FNUZ. All later processors have OCP's.
+    pub fn has_unsigned_zero(&self) -> bool {
+        self.target.generation() == Generation::Gfx9
+            && !self.target.has(Feature::Gfx950Instructions)
+    }
+
     /// `kind` is `fp8` or `bf8`. Either becomes a half by a shift, up to a power of two.
     fn widen_byte(&mut self, kind: &str, dword: Value, index: u32) -> Value {
         self.mode.keep_halves();
         let byte = self.field_at(false, dword, 8 * index, 8);
-        let (is_wide, is_cdna) = (kind == "bf8", self.target.generation() == Generation::Gfx9);
+        let (is_wide, is_fnuz) = (kind == "bf8", self.has_unsigned_zero());
         let (sign, rest) = (self.and_with(byte, 0x80), self.and_with(byte, 0x7f));
-        let half = if is_wide && is_cdna {
+        let half = if is_wide && is_fnuz {
             // Its highest exponent holds numbers too, so that one is taken a step lower.
             let (top, lowered) = (self.word(0x7c), self.plus(rest, -4));
             let is_top = self.ule(top, rest);
@@ -21,7 +27,7 @@ impl Lifter<'_> {
             let (whole, half) = (self.real(Type::F32, 1.0), self.real(Type::F32, 0.5));
             (self.shl_by(rest, 8), self.select(is_top, whole, half))
         } else {
-            let scale = if is_wide { 1 } else { 256 >> u32::from(is_cdna) };
+            let scale = if is_wide { 1 } else { 256 >> u32::from(is_fnuz) };
             (self.shl_by(rest, if is_wide { 8 } else { 7 }), self.real(Type::F32, scale.into()))
         };
         let sign = self.shl_by(sign, 8);
@@ -29,7 +35,7 @@ impl Lifter<'_> {
         let bits = self.trunc(Type::I16, bits);
         let number = self.widen_half(bits);
         let number = self.fmul(number, half.1);
-        let is_nan = match (is_cdna, is_wide) {
+        let is_nan = match (is_fnuz, is_wide) {
             (true, _) => self.equals(byte, 0x80),
             (false, false) => self.equals(rest, 0x7f),
             (false, true) => return number,
@@ -41,6 +47,8 @@ impl Lifter<'_> {
     /// `v_cvt_f32_fp8`, `v_cvt_pk_f32_fp8`, and the same for `bf8`. `name` follows `cvt_`.
     pub fn convert_bytes(&mut self, instruction: &Instruction, name: &str) -> Option<Value> {
         let (stem, kind) = name.split_once("f32_").filter(|it| matches!(it.1, "fp8" | "bf8"))?;
+        // There, `clamp` asks for a format with five bits of exponent and no sign.
+        (!self.is_gfx1250() || number(instruction, Field::Clamp) == 0).then_some(())?;
         let is_plain = instruction.encoding() == Encoding::Sdwa
             || instruction.modifiers(Field::Src0) == Default::default();
         let dword = match is_plain {
@@ -64,9 +72,9 @@ impl Lifter<'_> {
 
     /// The nearest 8-bit float. What is too large becomes NaN, or infinity if `kind` has one.
     fn narrow_single(&mut self, kind: &str, single: Value) -> Value {
-        let (is_wide, is_cdna) = (kind == "bf8", self.target.generation() == Generation::Gfx9);
+        let (is_wide, is_fnuz) = (kind == "bf8", self.has_unsigned_zero());
         let (kept, bias) = if is_wide { (2, 15) } else { (3, 7) };
-        let (dropped, bias) = (23 - kept, bias + i32::from(is_cdna));
+        let (dropped, bias) = (23 - kept, bias + i32::from(is_fnuz));
         let size = self.fabs(single);
         let bits = self.bits_of(size);
         let odd = self.field_at(false, bits, dropped, 1);
@@ -83,7 +91,7 @@ impl Lifter<'_> {
         let signed = self.bits_of(single);
         let sign = self.shr_by(false, signed, 24);
         let sign = self.and_with(sign, 0x80);
-        if is_cdna {
+        if is_fnuz {
             let (byte, nan, is_zero) = (self.or(sign, code), self.word(0x80), self.equals(code, 0));
             let (byte, fits) = (self.select(is_zero, code, byte), self.ult(code, nan));
             return self.select(fits, byte, nan);

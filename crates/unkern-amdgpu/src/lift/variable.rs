@@ -19,15 +19,16 @@ pub const SCC: Variable = 132;
 /// This lane's execution bit.
 pub const EXEC: Variable = 133;
 pub const VGPR: Variable = 256;
+/// No processor has both these and more than 256 vector registers.
 const AGPR: Variable = 512;
-pub const COUNT: usize = 768;
+pub const COUNT: usize = 1280;
 
 /// The variable of one of a register's dwords, if it has one.
 pub fn of(register: Register, dword: u32) -> Option<Variable> {
     let number = u32::from(register.first) + dword;
     let (first, count) = match register.file {
         RegisterFile::Sgpr => (0, SGPR_COUNT),
-        RegisterFile::Vgpr => (VGPR, 256),
+        RegisterFile::Vgpr => (VGPR, 1024),
         RegisterFile::Agpr => (AGPR, 256),
         RegisterFile::Vcc => (VCC, 2),
         RegisterFile::Ttmp => (TTMP, 16),

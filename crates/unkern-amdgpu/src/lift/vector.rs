@@ -39,7 +39,7 @@ impl Lifter<'_> {
                 return self.vector_compare(instruction, rest, family.ends_with('x'));
             }
             "readlane" | "readfirstlane" | "writelane" | "swap" | "permlane16" | "permlanex16"
-            | "permlane64" => return self.lane_operation(instruction, name),
+            | "permlane32" | "permlane64" => return self.lane_operation(instruction, name),
             "mov" if let Some(lifted) = self.move_with_dpp(instruction) => lifted,
             "mfma" | "wmma" | "smfmac" | "swmmac" => return self.matrix(instruction, family, rest),
             "qsad" | "mqsad" => return self.quad_differences(instruction, name),
@@ -52,6 +52,7 @@ impl Lifter<'_> {
             {
                 self.narrow_pair(instruction, kind)?
             }
+            "cvt" if rest.contains("bf16") => self.convert_bfloat(instruction, rest)?,
             "cvt" => self.convert(instruction, rest)?,
             "pk" => self.packed(instruction, rest)?,
             "dot2" | "dot2c" | "dot4" | "dot4c" | "dot8" | "dot8c" => {

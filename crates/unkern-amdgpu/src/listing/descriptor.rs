@@ -30,7 +30,7 @@ const FIELDS: &[(&str, u32, u32, u64)] = &[
     ("forward_progress", RSRC1 + 31, 1, 0),
     ("enable_private_segment", RSRC2, 1, 0),
     ("system_sgpr_private_segment_wavefront_offset", RSRC2, 1, 0),
-    ("user_sgpr_count", RSRC2 + 1, 5, 0),
+    ("user_sgpr_count", RSRC2 + 1, 6, 0),
     ("system_sgpr_workgroup_id_x", RSRC2 + 7, 1, 1),
     ("system_sgpr_workgroup_id_y", RSRC2 + 8, 1, 0),
     ("system_sgpr_workgroup_id_z", RSRC2 + 9, 1, 0),
@@ -86,10 +86,13 @@ pub fn encode(
     {
         settings.entry(name).or_insert(is_on.into());
     }
+    let is_gfx1250 = target.has(Feature::Gfx1250Instructions);
+    let most_user_sgprs: u32 = if is_gfx1250 { 32 } else { 31 };
     let mut words = [0_u32; KernelDescriptor::SIZE / 4];
     for &(name, first, width, default) in FIELDS {
         let value = settings.get(name).copied().unwrap_or(default);
-        if value >> width != 0 {
+        let is_too_many = name == "user_sgpr_count" && value > most_user_sgprs.into();
+        if value >> width != 0 || is_too_many {
             return Err(format!("`.amdhsa_{name}` cannot be {value}"));
         }
         words[first as usize / 32] |= (value as u32) << (first % 32);
@@ -97,11 +100,11 @@ pub fn encode(
     let properties = words[PROPERTIES as usize / 32];
     if !settings.contains_key("user_sgpr_count") {
         let count = user_sgpr_count(properties) + (properties >> 16 & 127);
-        words[RSRC2 as usize / 32] |= count.min(31) << 1;
+        words[RSRC2 as usize / 32] |= count.min(most_user_sgprs) << 1;
     }
-    let is_coarse = target.has(Feature::Gfx90aInstructions) || settings["wavefront_size32"] != 0;
+    let target = target.with_wave_size(if settings["wavefront_size32"] != 0 { 32 } else { 64 });
     let vgprs = settings.get("next_free_vgpr").ok_or("`.amdhsa_next_free_vgpr` is missing")?;
-    let granules = vgprs.div_ceil(if is_coarse { 8 } else { 4 });
+    let granules = vgprs.div_ceil(target.vgpr_granule().into());
     words[RSRC1 as usize / 32] |= granules.saturating_sub(1).min(63) as u32;
     Ok(std::array::from_fn(|index| words[index / 4].to_le_bytes()[index % 4]))
 }

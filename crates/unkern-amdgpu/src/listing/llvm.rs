@@ -144,25 +144,36 @@ impl Reader {
         line: usize,
     ) -> Result<(), String> {
         let assembled = self.assembler.assemble_with(text, &|name| self.program.known(name));
-        let stored = encoding.and_then(|encoding| {
-            let decoded = Decoder::new(self.target).decode(&encoding.bytes)?;
-            (decoded.size() as usize == encoding.bytes.len()).then_some(decoded)
+        let readings = encoding.into_iter().flat_map(|encoding| {
+            let readings = Decoder::new(self.target).readings(&encoding.bytes);
+            readings.filter(|it| it.size() as usize == encoding.bytes.len())
         });
+        let readings: Vec<_> = readings.collect();
         // The text decides, as someone may have edited it. The comment only says which of the
         // encodings with that text it was, and stands in for what cannot be assembled.
-        let text_of = |it: &Instruction| Instruction { target: self.target, ..*it }.to_string();
-        let (instruction, pending) = match (assembled, stored) {
-            (Ok((own, None)), Some(stored)) if text_of(&own) == text_of(&stored) => (stored, None),
-            (Err(_), Some(stored)) if text_of(&stored).split(' ').eq(text.split_whitespace()) => {
-                (stored, None)
-            }
-            (assembled, _) => assembled?,
+        let own = assembled.as_ref().ok().filter(|it| it.1.is_none()).map(|it| it.0);
+        let (instruction, pending) = match readings.iter().any(|it| self.has_text(it, text, own)) {
+            true => (readings[0], None),
+            false => assembled?,
         };
         let is_branch = instruction.branch_target(0).is_some();
-        let holds_distance = instruction.operation() == "s_getpc_b64"
+        let holds_distance = matches!(instruction.operation(), "s_getpc_b64" | "s_add_pc_i64")
             || is_branch && !matches!(pending, Some(Pending::Branch(_)));
         self.distances.extend(self.program.here().filter(|_| holds_distance));
         self.program.add_instruction(&instruction, pending, line)
+    }
+
+    /// Whether a line, which assembles to `own`, may stand for an instruction. Up to LLVM 19, text
+    /// did not tell a literal from an inline constant of the same value.
+    fn has_text(&self, stored: &Instruction, line: &str, own: Option<Instruction>) -> bool {
+        let text_of = |it: &Instruction| Instruction { target: self.target, ..*it }.to_string();
+        let text = text_of(stored);
+        let shortest = || self.assembler.assemble(&text.replace("lit(", "("));
+        text.split(' ').eq(line.split_whitespace())
+            || own.map(|own| text_of(&own)).is_some_and(|own| {
+                own == text
+                    || text.contains("lit(") && shortest().is_ok_and(|it| text_of(&it) == own)
+            })
     }
 
     /// Each kernel's descriptor and code.

@@ -119,13 +119,15 @@ impl Program {
         let place =
             self.here().filter(|place| self.sections[place.section].kind == SectionKind::Code);
         let place = place.ok_or("the instruction stands outside the code; `.text` is missing")?;
-        let literal = Place { offset: place.offset + u64::from(instruction.size()) - 4, ..place };
+        let size = instruction.literal_size();
+        let literal =
+            Place { offset: place.offset + u64::from(instruction.size() - size), ..place };
         self.fixups.extend(pending.map(|pending| match pending {
             Pending::Branch(expression) => {
                 Fixup { line, place, kind: FixupKind::Branch, expression }
             }
             Pending::Literal(expression) => {
-                Fixup { line, place: literal, kind: FixupKind::Data(4), expression }
+                Fixup { line, place: literal, kind: FixupKind::Data(size as _), expression }
             }
         }));
         self.append(&instruction.bytes())

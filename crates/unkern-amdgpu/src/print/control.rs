@@ -141,7 +141,11 @@ pub fn version(bits: u32, out: &mut String) -> fmt::Result {
 
 pub fn hardware_register(bits: u32, target: Target, out: &mut String) -> fmt::Result {
     let (number, offset, width) = (bits & 63, bits >> 6 & 31, (bits >> 11) + 1);
+    let is_per_wave = matches!(number, 1..=6 | 17..=26 | 31 | 32);
     match hardware_register_name(number, target) {
+        Some(name) if is_per_wave && target.generation() >= Gfx12 => {
+            write!(out, "hwreg(HW_REG_WAVE_{name}")?
+        }
         Some(name) => write!(out, "hwreg(HW_REG_{name}")?,
         None => write!(out, "hwreg({number}")?,
     }
@@ -153,6 +157,7 @@ pub fn hardware_register(bits: u32, target: Target, out: &mut String) -> fmt::Re
 
 pub fn hardware_register_name(number: u32, target: Target) -> Option<&'static str> {
     let is_gfx940 = target.has(Feature::Gfx940Instructions);
+    let is_gfx1250 = target.has(Feature::Gfx1250Instructions);
     let is_gfx1030_or_later = target.has(Feature::Gfx10BEncoding);
     Some(match (number, target.generation()) {
         (1, _) => "MODE",
@@ -189,11 +194,15 @@ pub fn hardware_register_name(number: u32, target: Target) -> Option<&'static st
         (24, Gfx9) if is_gfx940 => "SQ_PERF_SNAPSHOT_PC_HI",
         (24, Gfx10 | Gfx11 | Gfx12) => "HW_ID2",
         (25, Gfx10) => "POPS_PACKER",
+        (26, Gfx12) => "SCHED_MODE",
+        (28, _) if is_gfx1250 => "IB_STS2",
         (29, Gfx10 | Gfx11) if is_gfx1030_or_later => "SHADER_CYCLES",
         (29, Gfx12) => "SHADER_CYCLES_LO",
         (30, Gfx12) => "SHADER_CYCLES_HI",
         (31, Gfx12) => "DVGPR_ALLOC_LO",
         (32, Gfx12) => "DVGPR_ALLOC_HI",
+        (33, _) if is_gfx1250 => "XNACK_STATE_PRIV",
+        (34, _) if is_gfx1250 => "XNACK_MASK",
         _ => return None,
     })
 }
@@ -241,6 +250,7 @@ fn message_name(number: u32, target: Target) -> Option<&'static str> {
         (8, Gfx9 | Gfx10) => "EARLY_PRIM_DEALLOC",
         (9, Gfx9 | Gfx10 | Gfx11 | Gfx12) => "GS_ALLOC_REQ",
         (10, Gfx9 | Gfx10) => "GET_DOORBELL",
+        (10, _) if target.has(Feature::Gfx1250Instructions) => "SAVEWAVE_HAS_TDM",
         (11, Gfx10) => "GET_DDID",
         (15, _) => "SYSMSG",
         (128, Gfx11 | Gfx12) => "RTN_GET_DOORBELL",
@@ -251,6 +261,7 @@ fn message_name(number: u32, target: Target) -> Option<&'static str> {
         (133, Gfx11 | Gfx12) => "RTN_GET_TBA",
         (134, Gfx11 | Gfx12) => "RTN_GET_TBA_TO_PC",
         (135, Gfx12) => "RTN_GET_SE_AID_ID",
+        (136, _) if target.has(Feature::Gfx1250Instructions) => "RTN_GET_CLUSTER_BARRIER_STATE",
         _ => return None,
     })
 }

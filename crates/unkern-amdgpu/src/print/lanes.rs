@@ -48,8 +48,16 @@ pub fn dpp_control(control: u32, target: Target, out: &mut String) -> fmt::Resul
     }
 }
 
-pub fn swizzle(pattern: u32, out: &mut String) -> fmt::Result {
+pub fn swizzle(pattern: u32, target: Target, out: &mut String) -> fmt::Result {
     out.push_str(" offset:");
+    match pattern {
+        _ if target.generation() < Generation::Gfx9 => {}
+        0xe000.. => return write!(out, "swizzle(FFT,{})", pattern & 31),
+        0xc000.. => {
+            return write!(out, "swizzle(ROTATE,{},{})", pattern >> 10 & 1, pattern >> 5 & 31);
+        }
+        _ => {}
+    }
     if pattern >> 8 == 0x80 {
         out.push_str("swizzle(QUAD_PERM,");
         write_joined(quad(pattern), ",", out)?;

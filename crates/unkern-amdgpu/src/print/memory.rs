@@ -2,17 +2,22 @@
 
 use std::fmt::{self, Write};
 
+use crate::field::SCALE_OFFSET;
 use crate::tables::flag;
 use crate::{Encoding, Feature, Generation, Instruction, Target};
+
+const NOT_VOLATILE: u32 = 1 << 5;
 
 pub fn cache_policy(instruction: &Instruction, bits: u32, out: &mut String) -> fmt::Result {
     let target = instruction.target();
     if target.generation() >= Generation::Gfx12 {
         let scope = bits >> 3 & 3;
+        out.extend((bits & SCALE_OFFSET != 0).then_some(" scale_offset"));
         temporal_hint(instruction, bits & 7, scope, out)?;
-        return out.write_str(
+        out.push_str(
             ["", " scope:SCOPE_SE", " scope:SCOPE_DEV", " scope:SCOPE_SYS"][scope as usize],
         );
+        return out.write_str(if bits & NOT_VOLATILE != 0 { " nv" } else { "" });
     }
     let names = match target.generation() {
         _ if target.has(Feature::Gfx940Instructions) => [
@@ -37,7 +42,8 @@ fn temporal_hint(
     scope: u32,
     out: &mut String,
 ) -> fmt::Result {
-    let stores = instruction.may_store();
+    let stores = instruction.may_store()
+        && (!instruction.may_load() || instruction.operation().contains("store"));
     let kind = if stores { "STORE" } else { "LOAD" };
     match (instruction.form().has(flag::ATOMIC), hint as usize) {
         (_, 0) => Ok(()),
@@ -55,7 +61,7 @@ fn temporal_hint(
             write!(
                 out,
                 " th:TH_{kind}_{}",
-                ["NT", "HT", "RT_WB", "NT_RT", "RT_NT", "NT_HT", "NT_WB"][index - 1]
+                ["NT", "HT", "WB", "NT_RT", "RT_NT", "NT_HT", "NT_WB"][index - 1]
             )
         }
     }

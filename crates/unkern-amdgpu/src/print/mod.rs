@@ -1,4 +1,4 @@
-//! Prints instructions as LLVM 19 does.
+//! Prints instructions as LLVM 22 does.
 
 pub(crate) mod control;
 pub(crate) mod digits;
@@ -10,7 +10,22 @@ mod source;
 use std::fmt::{self, Write};
 
 use crate::tables::{Code, Slot, Style};
-use crate::{Feature, Instruction};
+use crate::{Feature, Field, Instruction};
+
+/// The names of the values of a `Style::Choice`.
+pub(crate) fn choices(field: Field) -> &'static [&'static str] {
+    match field {
+        Field::MatrixAFmt | Field::MatrixBFmt => &[
+            "MATRIX_FMT_FP8",
+            "MATRIX_FMT_BF8",
+            "MATRIX_FMT_FP6",
+            "MATRIX_FMT_BF6",
+            "MATRIX_FMT_FP4",
+        ],
+        Field::MatrixAScale | Field::MatrixBScale => &["MATRIX_SCALE_ROW0", "MATRIX_SCALE_ROW1"],
+        _ => &["MATRIX_SCALE_FMT_E8", "MATRIX_SCALE_FMT_E5M3", "MATRIX_SCALE_FMT_E4M3"],
+    }
+}
 
 impl Instruction {
     /// Appends the assembly text. A branch shows its offset field, as in LLVM, so the text is the
@@ -65,6 +80,8 @@ impl Instruction {
             Style::ByteSelect => source::byte_select(self, out),
             Style::Flag(_)
             | Style::Optional(_)
+            | Style::Choice(_)
+            | Style::TruthTable
             | Style::Offset
             | Style::ChannelMask
             | Style::R128
@@ -77,6 +94,12 @@ impl Instruction {
             }
             Style::Flag(name) => write!(out, " {name}"),
             Style::Decimal(label) | Style::Optional(label) => decimal(label, number, out),
+            Style::Choice(label) => match choices(slot.field).get(raw as usize) {
+                Some(name) => write!(out, "{label}{name}"),
+                None => decimal(label, number, out),
+            },
+            Style::TruthTable if raw <= 10 => decimal(" bitop3:", number, out),
+            Style::TruthTable => hexadecimal(" bitop3:", number, out),
             Style::Offset => decimal(" offset:", number, out),
             Style::Hex(label) => hexadecimal(label, raw.into(), out),
             Style::Hex16 => hexadecimal("", raw.into(), out),
@@ -89,7 +112,7 @@ impl Instruction {
             Style::SdwaUnused => lanes::sdwa_unused(raw, out),
             Style::Dpp8 => write_list("dpp8:", (0..8).map(|lane| raw >> (3 * lane) & 7), out),
             Style::DppControl => lanes::dpp_control(raw, target, out),
-            Style::Swizzle => lanes::swizzle(raw, out),
+            Style::Swizzle => lanes::swizzle(raw, target, out),
             Style::AddressList => graphics::address_list(self, out),
             Style::ChannelMask => write!(out, " dmask:{raw:#x}"),
             Style::Dimension => graphics::dimension(raw, out),

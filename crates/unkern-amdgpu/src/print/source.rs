@@ -3,8 +3,8 @@
 use std::fmt::{self, Write};
 
 use super::{digits, write_list};
-use crate::modifiers::{ABS, NEG, OP_SEL, OP_SEL_HI};
-use crate::operand_code::{INLINE_FLOATS, Source};
+use crate::modifiers::{ABS, NEG, OP_SEL, OP_SEL_HI, SEXT};
+use crate::operand_code::{INLINE_FLOATS, InlineFloat, Source};
 use crate::tables::{Code, Slot, Style, flag};
 use crate::{Field, Instruction, OperandType, RegisterFile};
 
@@ -14,7 +14,9 @@ pub fn operand(instruction: &Instruction, slot: &Slot, out: &mut String) -> fmt:
         Some(Source::Register(register)) => {
             let half = match slot.code {
                 Code::Half(_) if instruction.names_high_half(slot.field) => ".h",
-                Code::Half(true) if register.file == RegisterFile::Vgpr => ".l",
+                Code::SelectedHalf | Code::Half(true) if register.file != RegisterFile::Vgpr => "",
+                Code::SelectedHalf if instruction.selects_high_half(slot.field) => ".h",
+                Code::SelectedHalf | Code::Half(true) => ".l",
                 _ => "",
             };
             register.print(out);
@@ -28,36 +30,78 @@ pub fn operand(instruction: &Instruction, slot: &Slot, out: &mut String) -> fmt:
             Ok(())
         }
         Some(Source::Float(value)) => constant(value.bits(value_type), value_type, out),
-        Some(Source::Literal) if value_type == OperandType::F64 => {
-            constant(u64::from(instruction.literal()) << 32, value_type, out)
+        Some(literal) if let Some(wrapper) = wrapper(instruction, literal, value_type) => {
+            write!(out, "{wrapper}({:#x})", instruction.literal())
         }
-        Some(Source::Literal) => constant(instruction.literal().into(), value_type, out),
+        Some(Source::Literal) if value_type == OperandType::F64 => {
+            constant(instruction.literal() << 32, value_type, out)
+        }
+        Some(_) if slot.code == Code::WideLiteral => {
+            hexadecimal(instruction.literal(), value_type, out)
+        }
+        Some(_) => constant(instruction.literal(), value_type, out),
         None => constant(instruction.raw(slot).into(), OperandType::I32, out),
     }
 }
 
-/// A value that an inline constant could hold prints as that constant.
-fn constant(bits: u64, value_type: OperandType, out: &mut String) -> fmt::Result {
+/// What marks a literal that an assembler would otherwise make shorter.
+fn wrapper(
+    instruction: &Instruction,
+    source: Source,
+    value_type: OperandType,
+) -> Option<&'static str> {
+    let bits = || instruction.literal();
+    match source {
+        Source::WideLiteral => (bits() >> 32 == 0).then_some("lit64"),
+        Source::Literal if value_type != OperandType::F64 => {
+            inline(bits(), value_type).map(|_| "lit")
+        }
+        _ => None,
+    }
+}
+
+enum Inline {
+    Integer(i64),
+    Float(&'static InlineFloat),
+}
+
+/// The inline constant that has these bits.
+fn inline(bits: u64, value_type: OperandType) -> Option<Inline> {
     use OperandType::*;
     let (integer, float_bits) = match value_type {
         F16 | Bf16 => (i64::from(bits as i16), bits & 0xffff),
         I64 | F64 => (bits as i64, bits),
-        _ => (i64::from(bits as i32), bits),
+        _ => (i64::from(bits as i32), bits & 0xffff_ffff),
     };
     if (-16..=64).contains(&integer) {
-        return write!(out, "{integer}");
+        return Some(Inline::Integer(integer));
     }
     let float_type = if value_type == I16 { F32 } else { value_type };
-    match (INLINE_FLOATS.iter().find(|float| float.bits(float_type) == float_bits), value_type) {
-        (Some(float), I64 | F64) if bits as u32 != 0 => write!(out, "{}309189532", float.text),
-        (Some(float), _) => out.write_str(float.text),
-        (None, I16 | F16) => write!(out, "{:#x}", bits & 0xffff),
-        (None, F64) => write!(out, "{:#x}", bits >> 32),
-        (None, _) => {
-            digits::hexadecimal(bits, out);
-            Ok(())
+    INLINE_FLOATS.iter().find(|float| float.bits(float_type) == float_bits).map(Inline::Float)
+}
+
+/// A value that an inline constant could hold prints as that constant.
+fn constant(bits: u64, value_type: OperandType, out: &mut String) -> fmt::Result {
+    match (inline(bits, value_type), value_type) {
+        (Some(Inline::Integer(integer)), _) => write!(out, "{integer}"),
+        (Some(Inline::Float(float)), OperandType::I64 | OperandType::F64) if bits as u32 != 0 => {
+            write!(out, "{}309189532", float.text)
         }
+        (Some(Inline::Float(float)), _) => out.write_str(float.text),
+        (None, _) => hexadecimal(bits, value_type, out),
     }
+}
+
+fn hexadecimal(bits: u64, value_type: OperandType, out: &mut String) -> fmt::Result {
+    use OperandType::*;
+    let shown = match value_type {
+        I16 | F16 => bits & 0xffff,
+        F64 if bits as u32 == 0 => bits >> 32,
+        I64 | F64 => bits,
+        _ => bits & 0xffff_ffff,
+    };
+    digits::hexadecimal(shown, out);
+    Ok(())
 }
 
 /// Prints a source inside the modifiers that `slot` holds.
@@ -67,16 +111,19 @@ pub fn modified(instruction: &Instruction, slot: &Slot, out: &mut String) -> fmt
         return Ok(());
     };
     let bits = instruction.raw(slot);
-    if bits & (NEG | ABS) == 0 {
+    if bits & (NEG | ABS | SEXT) == 0 {
         return operand(instruction, source, out);
     }
-    let is_register = matches!(instruction.source(source), Some(Source::Register(_)));
+    // Before a bare number, a minus would be its sign.
+    let takes_minus = instruction.source(source).is_some_and(|it| {
+        matches!(it, Source::Register(_)) || wrapper(instruction, it, source.value_type).is_some()
+    });
     let (open, close) = match (slot.style, bits & NEG != 0, bits & ABS != 0) {
-        (Style::IntegerModifiers, true, _) => ("sext(", ")"),
-        (Style::IntegerModifiers, false, _) | (_, false, false) => ("", ""),
+        (Style::IntegerModifiers, ..) if bits & SEXT != 0 => ("sext(", ")"),
+        (Style::IntegerModifiers, ..) | (_, false, false) => ("", ""),
         (_, true, true) => ("-|", "|"),
         (_, false, true) => ("|", "|"),
-        (_, true, false) if is_register => ("-", ""),
+        (_, true, false) if takes_minus => ("-", ""),
         (_, true, false) => ("neg(", ")"),
     };
     out.push_str(open);
@@ -93,14 +140,16 @@ pub fn bit_list(instruction: &Instruction, field: Field, out: &mut String) -> fm
         Field::NegLo => (" neg_lo:", NEG),
         _ => (" neg_hi:", ABS),
     };
-    let sources = Field::SOURCES
-        .iter()
-        .take_while(|(source, _)| form.has(flag::WMMA) || form.slot(*source).is_some());
+    let has = |field| form.slot(field).is_some();
+    let last = Field::SOURCES.iter().rposition(|(source, _)| form.has(flag::WMMA) || has(*source));
+    let sources = Field::SOURCES.iter().take(last.map_or(0, |last| last + 1));
     let source_bits = sources.map(|(_, modifiers)| {
         form.slot(*modifiers).is_some_and(|slot| instruction.raw(slot) & mask != 0)
     });
-    let destination_bit = (field == Field::OpSel && form.has(flag::DESTINATION_SELECT))
-        .then(|| instruction.raw_field(Field::Src0Modifiers) & OP_SEL_HI != 0);
+    let destination_bit = (field == Field::OpSel
+        && form.has(flag::DESTINATION_SELECT)
+        && (has(Field::Vdst) || has(Field::Sdst)))
+    .then(|| instruction.raw_field(Field::Src0Modifiers) & OP_SEL_HI != 0);
     let bits = source_bits.chain(destination_bit);
     let default = field == Field::OpSelHi && form.has(flag::PACKED);
     if bits.clone().all(|bit| bit == default) {

@@ -4,6 +4,7 @@ mod slot;
 
 pub use slot::{Code, Slot, Style};
 
+use crate::instruction::MAX_WORDS;
 use crate::{Encoding, Feature, Field, Generation, Target};
 
 mod generated {
@@ -16,7 +17,7 @@ mod generated {
 }
 
 pub use generated::PROCESSORS;
-use generated::{FLAG_SETS, FORMS, IMAGES, NAMES, SLOTS, TARGET_SETS};
+use generated::{ALIASES, FLAG_SETS, FORMS, IMAGES, NAMES, SLOTS, TARGET_SETS};
 
 static OPCODES: &[[u8; 16]] = include_bytes!("opcodes.bin").as_chunks().0;
 static INDEX: &[u8] = include_bytes!("index.bin");
@@ -76,8 +77,9 @@ const fn processor(
 pub struct Form {
     /// Which bits of the first two words are fixed.
     mask: u64,
-    third_mask: u32,
-    third_value: u32,
+    /// Those of the next two, and their values.
+    later_mask: u64,
+    later_value: u64,
     /// In bytes, without an optional literal.
     pub size: u8,
     pub encoding: Encoding,
@@ -93,7 +95,7 @@ pub struct Form {
 #[expect(clippy::too_many_arguments, reason = "positional arguments keep the generated rows short")]
 const fn form(
     mask: u128,
-    third_value: u32,
+    later_value: u64,
     size: u8,
     encoding: Encoding,
     flags: u8,
@@ -109,8 +111,8 @@ const fn form(
     Form {
         fields,
         mask: mask as u64,
-        third_mask: (mask >> 64) as u32,
-        third_value,
+        later_mask: (mask >> 64) as u64,
+        later_value,
         size,
         encoding,
         flags,
@@ -189,15 +191,17 @@ impl Opcode {
         TARGET_SETS[self.index(3)] & target.bit() != 0
     }
 
-    /// The first three words, with zeros for all operands.
-    pub fn fixed_words(self) -> [u32; 3] {
-        [self.value() as u32, (self.value() >> 32) as u32, self.form().third_value]
+    /// Its words, with zeros for all operands.
+    pub fn fixed_words(self) -> [u32; MAX_WORDS] {
+        let (first, later) = (self.value(), self.form().later_value);
+        [first as u32, (first >> 32) as u32, later as u32, (later >> 32) as u32, 0]
     }
 
-    /// Whether the first three words have its fixed bits.
-    pub fn matches(self, words: &[u32]) -> bool {
-        let (form, low) = (self.form(), u64::from(words[0]) | u64::from(words[1]) << 32);
-        low & form.mask == self.value() && words[2] & form.third_mask == form.third_value
+    /// Whether these words have its fixed bits.
+    pub fn matches(self, words: &[u32; MAX_WORDS]) -> bool {
+        let pair = |at: usize| u64::from(words[at]) | u64::from(words[at + 1]) << 32;
+        let form = self.form();
+        pair(0) & form.mask == self.value() && pair(2) & form.later_mask == form.later_value
     }
 
     fn value(self) -> u64 {
@@ -210,7 +214,7 @@ impl Opcode {
 }
 
 /// The opcodes whose fixed bits match, best first.
-pub fn candidates(target: Target, words: [u32; 3]) -> impl Iterator<Item = Opcode> {
+pub fn candidates(target: Target, words: [u32; MAX_WORDS]) -> impl Iterator<Item = Opcode> {
     let bucket = target.generation() as usize * BUCKETS + (words[0] >> BUCKET_SHIFT) as usize;
     let header = u64::from_le_bytes(INDEX.as_chunks::<HEADER_BYTES>().0[bucket]);
     let (key_mask, length, start) =
@@ -235,4 +239,11 @@ pub fn opcodes_of(target: Target) -> impl Iterator<Item = Opcode> {
     std::iter::successors(Some(Opcode(0)), next).filter(move |opcode| {
         [32, 64].into_iter().any(|lanes| opcode.exists_on(target.with_wave_size(lanes)))
     })
+}
+
+/// The other names that a processor's instructions have, each with its mnemonic.
+pub fn aliases_of(target: Target) -> impl Iterator<Item = (&'static str, &'static str)> {
+    let rows = ALIASES.iter().map(|row| row.map(usize::from));
+    let own = rows.filter(move |&[.., targets]| TARGET_SETS[targets] & target.bit() != 0);
+    own.map(|[alias, mnemonic, _]| (NAMES[alias], NAMES[mnemonic]))
 }

@@ -34,6 +34,11 @@ impl Slot {
             .fold(0, |all, &(_, length, shift)| all | u32::MAX >> (32 - length) << shift)
     }
 
+    /// Whether both are read from the same place in the instruction.
+    pub fn shares_bits(&self, other: &Self) -> bool {
+        self.runs.first().is_some_and(|run| other.runs.first() == Some(run))
+    }
+
     /// Stores those bits of a value.
     pub fn insert(&self, words: &mut [u32], value: u32) {
         for &(position, length, shift) in self.runs {
@@ -56,11 +61,15 @@ impl Slot {
 pub enum Code {
     /// An operand code for so many dwords.
     Source(u8),
-    /// Memory data, which only gfx90a and gfx94x can keep in accumulation registers.
+    /// Memory data, which only gfx90a and its successors can keep in accumulation registers.
     Data(u8),
     /// A 16-bit operand whose top register bit picks the high half. If true, the text names the
     /// low half too.
     Half(bool),
+    /// A 16-bit operand whose half is chosen by `op_sel`, and named in the text.
+    SelectedHalf,
+    /// A matrix of so many dwords if its elements are bytes. Its format may make it smaller.
+    Factor(u8),
     /// An operand code for a lane mask.
     Mask,
     /// An operand code with the vector bit inverted.
@@ -71,6 +80,8 @@ pub enum Code {
     SecondDestination,
     /// A literal that is always there.
     Literal,
+    /// The same with 64 bits.
+    WideLiteral,
     Number,
     Signed16,
     Branch,
@@ -92,6 +103,9 @@ pub enum Style {
     Optional(&'static str),
     Hex(&'static str),
     Hex16,
+    /// One of the names that the field has for its values, and left out if zero.
+    Choice(&'static str),
+    TruthTable,
     ScalarOffset(&'static str),
     Offset,
     SdwaSelect(&'static str),

@@ -10,7 +10,7 @@ fn target(name: &str) -> Target {
 }
 
 /// One instruction for each encoding, other than those for graphics.
-fn samples(target: Target) -> impl Iterator<Item = Instruction> {
+pub fn samples(target: Target) -> impl Iterator<Item = Instruction> {
     use Encoding::*;
     let is_compute = |it: &Instruction| {
         !matches!(it.encoding(), Exp | Vintrp | LdsDirect | Mimg)
@@ -22,8 +22,10 @@ fn samples(target: Target) -> impl Iterator<Item = Instruction> {
 #[test]
 fn every_encoding_assembles_from_its_own_text() {
     let mut faults = Vec::new();
-    for name in ["gfx600", "gfx700", "gfx803", "gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1200"]
-    {
+    for name in [
+        "gfx600", "gfx700", "gfx803", "gfx90a", "gfx950", "gfx1030", "gfx1100", "gfx1200",
+        "gfx1251",
+    ] {
         let assembler = Assembler::new(target(name));
         let texts: Vec<_> = samples(target(name)).map(|it| it.to_string()).collect();
         assert!(texts.len() > 1000, "{name}");
@@ -45,17 +47,17 @@ fn llvm_bytes(processor: &str, lines: &[String]) -> Vec<Option<Vec<u8>>> {
     for (number, line) in lines.iter().enumerate() {
         writeln!(source, "line{number}:\n{line}").unwrap();
     }
-    let output = Command::new("llvm-mc-19")
+    let output = Command::new("llvm-mc-22")
         .args(["-triple=amdgcn", "-show-encoding", &format!("-mcpu={processor}")])
         .arg(source.path())
         .stderr(Stdio::null())
         .output()
-        .expect("the tests need llvm-mc-19; scripts/test installs it");
+        .expect("the tests need llvm-mc-22; scripts/test installs it");
     let bytes = |part: &str| {
         let (list, _) = part.split_once("encoding: [")?.1.split_once(']')?;
         list.split(',').map(|byte| u8::from_str_radix(byte.get(2..)?, 16).ok()).collect()
     };
-    String::from_utf8(output.stdout).unwrap().split("\nline").skip(1).map(bytes).collect()
+    String::from_utf8(output.stdout).unwrap().split("line").skip(1).map(bytes).collect()
 }
 
 /// LLVM cannot disassemble these two, so its assembler is the judge.
@@ -107,6 +109,23 @@ fn operands_and_options_mean_what_they_do_to_llvm() {
             "v_mfma_f32_4x4x1f32 a[0:3], v0, a5, 0 cbsz:1; global_load_dword a1, v[2:3], off",
         ),
         ("gfx1030", "image_sample v[0:2], [v4, v9], s[0:7], s[8:11] dmask:0x7 dim:SQ_RSRC_IMG_2D"),
+        (
+            "gfx1100",
+            "v_add_f16 v1.h, v200.l, -v3.h; v_mul_f16 v1.l, v2.h, v3.l; s_mov_b32 s0, lit(1); ds_read_b32 v0, v1",
+        ),
+        (
+            "gfx950",
+            "v_bitop3_b32 v0, v1, v2, s3 bitop3:0x96; ds_swizzle_b32 v0, v1 offset:swizzle(ROTATE,1,3);\
+             v_mfma_scale_f32_16x16x128_f8f6f4 a[0:3], v[0:3], v[4:9], a[0:3], v10, v11 op_sel:[0,1,0] op_sel_hi:[1,0,0] cbsz:4 blgp:2",
+        ),
+        (
+            "gfx1250",
+            "s_mov_b64 s[0:1], 0xffffffff; s_add_nc_u64 s[0:1], s[0:1], -400; s_mov_b64 s[0:1], lit64(1);\
+             v_add_f64 v[0:1], 0.1, v[2:3]; v_add_f64 v[0:1], 10.0, v[2:3]; v_fmamk_f64 v[0:1], v[2:3], 0x40240000, v[4:5];\
+             global_load_b32 v0, v1, s[2:3] offset:8 scale_offset nv; v_mov_b64 v[0:1], src_flat_scratch_base_lo;\
+             v_dual_fma_f32 v0, -v1, v2, -v3 :: v_dual_bitop2_b32 v5, v6, v7 bitop3:0x40; s_set_vgpr_msb 0x41;\
+             v_wmma_f32_16x16x128_f8f6f4 v[0:7], v[8:15], v[16:27], v[0:7] matrix_a_fmt:MATRIX_FMT_FP4 matrix_b_fmt:MATRIX_FMT_BF6",
+        ),
         ("gfx1200", "global_load_b32 v0, v1, s[2:3] offset:-4 th:TH_LOAD_NT scope:SCOPE_DEV"),
     ];
     for (name, lines) in cases {

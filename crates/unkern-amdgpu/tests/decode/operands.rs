@@ -144,3 +144,22 @@ fn only_direct_branches_have_targets() {
     assert_eq!(decode("gfx1100", &[0xba00_0002]).branch_target(0x100), Some(0x10c));
     assert_eq!(decode("gfx900", &[0xbf80_0003]).branch_target(0x100), None);
 }
+
+#[test]
+fn each_role_has_its_own_bank_of_registers() {
+    let assembler = unkern_amdgpu::Assembler::new(Target::from_name("gfx1250").unwrap());
+    for (text, banked) in [
+        ("v_fma_f32 v0, v1, v2, v3", "v_fma_f32 v0, v257, v514, v771"),
+        ("v_fmamk_f32 v0, v1, 0x100, v2", "v_fmamk_f32 v0, v257, 0x100, v770"),
+        ("ds_store_2addr_b32 v1, v2, v3", "ds_store_2addr_b32 v257, v514, v771"),
+        ("global_store_b32 v1, v2, s[0:1]", "global_store_b32 v257, v514, s[0:1]"),
+        (
+            "buffer_store_b32 v0, v1, s[0:3], null offen",
+            "buffer_store_b32 v0, v257, s[0:3], null offen",
+        ),
+    ] {
+        assert_eq!(assembler.assemble(text).unwrap().with_banks(0b00_11_10_01).to_string(), banked);
+    }
+    let accumulate = assembler.assemble("v_fmac_f32 v0, v1, v2").unwrap().with_banks(0b01_11_00_00);
+    assert_eq!(registers(accumulate, [Vdst, Src2]), ["v256", "v256"]);
+}

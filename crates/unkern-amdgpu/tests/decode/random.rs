@@ -5,7 +5,7 @@ use unkern_amdgpu::{Decoder, Field, Instruction, Target};
 use crate::bytes;
 
 /// A word from a linear congruential generator.
-fn next(state: &mut u64) -> u32 {
+pub fn next(state: &mut u64) -> u32 {
     *state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
     (*state >> 32) as u32
 }
@@ -14,7 +14,7 @@ fn exercise(instruction: Instruction) {
     assert!(instruction.to_string().starts_with(instruction.mnemonic()));
     for register in instruction.reads().chain(instruction.writes()) {
         let end = register.first + u16::from(register.dwords);
-        assert!(register.dwords > 0 && end <= 256, "{instruction}");
+        assert!(register.dwords > 0 && end < 256 + 32, "{instruction}");
     }
     for part in instruction.halves().unwrap_or([instruction; 2]) {
         if ["v_fmac_f32", "v_mac_f32", "v_dot2acc_f32_f16"].contains(&part.operation()) {

@@ -160,3 +160,37 @@ fn graphics() {
     );
     check("gfx1100", &[0xce0f_0e01], LdsDirect, "lds_param_load v1, attr3.z wait_vdst:15");
 }
+
+#[test]
+fn unused_fields_are_ignored() {
+    check("gfx1100", &[0xd444_0006, 0x0202_0082], Vop3, "v_cmp_gt_i32_e64 s6, 2, v0");
+    check("gfx1100", &[0xd800_0000, 0x0300_0102], Ds, "ds_add_u32 v2, v1");
+    check("gfx900", &[0xd86c_0000, 0x0305_0402], Ds, "ds_read_b32 v3, v2");
+    check("gfx900", &[0xbf8a_0001], Sopp, "s_barrier");
+    check(
+        "gfx803",
+        &[0x7e00_02f9, 0x0605_0601],
+        Sdwa,
+        "v_mov_b32_sdwa v0, v1 dst_sel:DWORD dst_unused:UNUSED_PAD src0_sel:WORD_1",
+    );
+    check(
+        "gfx1200",
+        &[0xca10_0e81, 0x0000_0e82],
+        Vopd,
+        "v_dual_mov_b32 v0, 1 :: v_dual_mov_b32 v1, 2",
+    );
+}
+
+/// The words are llvm-mc-19's.
+#[test]
+fn what_llvm_has_dropped_still_decodes() {
+    check("gfx1150", &[0xbf93_0001], Sopp, "s_singleuse_vdst 0x1");
+    check("gfx1200", &[0xbe80_577d], Sop1, "s_wakeup_barrier m0");
+    check("gfx942", &[0xe0f8_0000, 0], Mubuf, "buffer_wbinvl1");
+    check(
+        "gfx1100",
+        &[0xe0c4_0004, 0x0342_0001],
+        Mubuf,
+        "buffer_load_lds_b32 v1, s[8:11], s3 offen offset:4",
+    );
+}

@@ -9,8 +9,10 @@ use unkern_amdgpu::{Decoder, Encoding, Instruction, Target};
 
 use crate::opaque_texts;
 
-const PROCESSORS: [&str; 9] =
-    ["gfx600", "gfx700", "gfx803", "gfx900", "gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1200"];
+const PROCESSORS: [&str; 11] = [
+    "gfx600", "gfx700", "gfx803", "gfx900", "gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100",
+    "gfx1200", "gfx1250",
+];
 const FAMILIES: [&str; 5] = ["Scalar", "Vector", "Matrix", "Memory", "Graphics"];
 /// Makes `s[0:3]` the descriptor of a plain buffer.
 const PRELUDE: &str = "s_and_b32 s1, s1, 0xffff\ns_mov_b32 s3, 0x30027000";

@@ -15,13 +15,15 @@ use unkern_ir::{Module, Op};
 fn build(name: &str, source: &str, processor: &str, options: &[&str]) -> Vec<u8> {
     let directory = tempfile::tempdir().unwrap();
     std::fs::write(directory.path().join(name), source).unwrap();
-    let output = Command::new("clang-19")
+    let is_new =
+        ["gfx950", "gfx125", "gfx1153", "gfx9-4"].iter().any(|it| processor.starts_with(it));
+    let output = Command::new(if is_new { "clang-22" } else { "clang-19" })
         .args([name, "-o", "out", "-target", "amdgcn-amd-amdhsa", "-nogpulib"])
         .arg(format!("-mcpu={processor}"))
         .args(options)
         .current_dir(&directory)
         .output()
-        .expect("the tests need clang-19; scripts/test installs it");
+        .expect("the tests need clang-19 and clang-22; scripts/test installs them");
     assert!(output.status.success(), "{processor}: {}", String::from_utf8_lossy(&output.stderr));
     std::fs::read(directory.path().join("out")).unwrap()
 }
@@ -29,7 +31,7 @@ fn build(name: &str, source: &str, processor: &str, options: &[&str]) -> Vec<u8>
 /// Assembles a kernel for each body. `s[0:1]` points to 16 bytes of arguments.
 fn assemble(processor: &str, wave_size: u32, bodies: &[String]) -> Vec<u8> {
     let settings = match processor {
-        "gfx90a" | "gfx942" => ".amdhsa_accum_offset 32".to_owned(),
+        "gfx90a" | "gfx942" | "gfx950" => ".amdhsa_accum_offset 32".to_owned(),
         _ if processor.len() == 6 => String::new(),
         _ => format!(".amdhsa_wavefront_size32 {}", u8::from(wave_size == 32)),
     };

@@ -134,3 +134,19 @@ fn lanes() {
 fn memory() {
     check(include_str!("memory.txt"));
 }
+
+#[test]
+fn newer_processors() {
+    check(include_str!("newer.txt"));
+}
+
+/// The three inputs have each combination of bits once, so the result is the table itself.
+#[test]
+fn every_truth_table() {
+    let case = |table| {
+        format!(
+            "v_bitop3_b32 v6, v0, v1, v2 bitop3:{table}; v_and_b32 v6, 255, v6 | 0xf0 0xcc 0xaa | v6={table}\n"
+        )
+    };
+    check(&format!("[gfx950]\n{}", (0..256).map(case).collect::<String>()));
+}

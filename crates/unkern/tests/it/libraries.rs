@@ -5,7 +5,7 @@ use std::process::Command;
 use serde_json::json;
 
 use crate::workshop::Workshop;
-use crate::{ROOT, unkern};
+use crate::unkern;
 
 fn tool(workshop: &Workshop, line: &str) {
     let mut words = line.split(' ');
@@ -129,14 +129,9 @@ fn arguments_come_from_debug_information_or_the_symbol_or_their_use() {
 #[test]
 fn what_is_not_supported_is_refused_by_name() {
     let workshop = Workshop::new();
-    let clang = format!(
-        "clang-22 {ROOT}/examples/saxpy.cl -target amdgcn-amd-amdhsa -mcpu=gfx950 -nogpulib"
-    );
-    for (option, name) in [("-c", "new.o"), ("-S", "new.s")] {
-        tool(&workshop, &format!("{clang} {option} -o {name}"));
-        unkern(&["decompile", &workshop.path(name)])
-            .fails(1, "gfx950, which is not a supported GPU");
-    }
+    let listing =
+        workshop.write("new.s", ".amdgcn_target \"amdgcn-amd-amdhsa--gfx9999\"\ns_endpgm\n");
+    unkern(&["decompile", &listing]).fails(1, "gfx9999, which is not a supported GPU");
     let ptx = workshop.write("a.ptx", ".version 8.0\n.target sm_80\n");
     unkern(&["decompile", &ptx]).fails(1, "this is NVIDIA PTX assembly");
     let host = env!("CARGO_BIN_EXE_unkern");

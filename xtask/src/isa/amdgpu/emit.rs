@@ -6,6 +6,7 @@ use std::fmt::Write;
 
 use anyhow::{Context, Result};
 
+use super::alias::Aliases;
 use super::instruction::Instruction;
 use super::processor::{GENERATIONS, Processor};
 
@@ -88,7 +89,11 @@ impl Pools {
     }
 }
 
-pub fn tables(processors: &[Processor], instructions: &[Instruction]) -> Result<Tables> {
+pub fn tables(
+    processors: &[Processor],
+    instructions: &[Instruction],
+    aliases: &Aliases,
+) -> Result<Tables> {
     let mut pools = Pools::default();
     let mut opcodes = Vec::new();
     let mut numbered = Vec::new();
@@ -97,6 +102,14 @@ pub fn tables(processors: &[Processor], instructions: &[Instruction]) -> Result<
         for part in [instruction].into_iter().chain(&instruction.halves) {
             pools.push_opcode(part, &mut opcodes)?;
         }
+    }
+
+    let mut alias_pool = Pool::default();
+    for (&(alias, mnemonic), targets) in aliases {
+        let [alias, mnemonic] =
+            [alias, mnemonic].map(|name| pools.names.number(format!("{name:?}")));
+        let targets = pools.targets.number(format!("{targets:#x}"));
+        alias_pool.number(format!("[{alias}, {mnemonic}, {targets}]"));
     }
 
     let mut processor_pool = Pool::default();
@@ -120,6 +133,7 @@ pub fn tables(processors: &[Processor], instructions: &[Instruction]) -> Result<
     pools.slots.write("SLOTS", "Slot", &mut source)?;
     pools.forms.write("FORMS", "Form", &mut source)?;
     pools.names.write("NAMES", "&str", &mut source)?;
+    alias_pool.write("ALIASES", "[u16; 3]", &mut source)?;
     Ok(Tables { source, opcodes, index: index(processors, &numbered)? })
 }
 

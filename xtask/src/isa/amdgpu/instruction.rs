@@ -7,10 +7,11 @@ use super::operation::{Operations, neutral};
 use super::processor::{Processor, availability};
 use super::slot::{ACCUMULATOR_BIT, Slot, value_type};
 use super::template;
+use super::unused::unused_bits;
 use crate::isa::records::{Bit, Record, Records};
 
 /// The first of these `TSFlags` that is set gives the `Encoding`.
-const ENCODINGS: [(&str, &str); 24] = [
+const ENCODINGS: [(&str, &str); 25] = [
     ("SDWA", "Sdwa"),
     ("DPP", "Dpp16"),
     ("VINTERP", "Vinterp"),
@@ -35,6 +36,7 @@ const ENCODINGS: [(&str, &str); 24] = [
     ("MIMG", "Mimg"),
     ("VIMAGE", "Mimg"),
     ("VSAMPLE", "Mimg"),
+    ("TENSOR_CNT", "Mimg"),
 ];
 
 #[derive(Clone)]
@@ -91,7 +93,10 @@ impl<'a> Reader<'a> {
                 value |= u128::from(one) << position;
             }
         }
-        let assembly = record.text("AsmString");
+        // A scaled MFMA has `op_sel` and `op_sel_hi` under the names of the fields that hold them.
+        let assembly = &record
+            .text("AsmString")
+            .replace("$src0_modifiers$src1_modifiers", "$op_sel$op_sel_hi");
         let slots = self.slots(record)?;
         let operation = self.operations.name(record);
         let table_size = record.number("Size");
@@ -112,6 +117,7 @@ impl<'a> Reader<'a> {
             image: self.images.describe(record, self.has(record, "Gather4"))?,
             halves: Vec::new(),
         };
+        instruction.mask &= !unused_bits(&instruction);
         if assembly.contains("::") {
             self.split_dual(record, &mut instruction)?;
         } else {
@@ -158,8 +164,11 @@ impl<'a> Reader<'a> {
         ] {
             flags.extend(set.then(|| name.to_owned()));
         }
-        flags.extend(record.list("Uses").iter().map(|register| format!("READS_{register}")));
-        flags.extend(record.list("Defs").iter().map(|register| format!("WRITES_{register}")));
+        for (list, verb) in [("Uses", "READS"), ("Defs", "WRITES")] {
+            // The counters of pending transfers hold no value that code can see.
+            let registers = record.list(list).into_iter().filter(|name| !name.ends_with("cnt"));
+            flags.extend(registers.map(|register| format!("{verb}_{register}")));
+        }
         flags
     }
 
@@ -176,15 +185,15 @@ impl<'a> Reader<'a> {
         for (list, written) in [("OutOperandList", true), ("InOperandList", false)] {
             for argument in record.arguments(list) {
                 let name = argument.name;
-                let mut slot =
-                    Slot::new(self.records, name, self.records.get(argument.kind)?, written)?;
+                let kind = self.records.get(argument.kind)?;
+                let mut slot = Slot::new(self.records, name, kind, written)?;
                 slot.base |= record.number(name) as u32;
                 slot.bits = bits_of(name);
                 if slot.bits.is_empty() {
                     let twin = match name {
                         "old" | "vdst_in" => Some("vdst"),
                         "sdst_in" => Some("sdst"),
-                        "immDeferred" => Some("imm"),
+                        "immX" => Some("imm"),
                         _ => tied_to(record, name),
                     };
                     slot.bits = twin.map(bits_of).unwrap_or_default();
@@ -195,6 +204,10 @@ impl<'a> Reader<'a> {
                     if let Some(destination) = slots.iter().find(shares_bit) {
                         slot.code.clone_from(&destination.code);
                     }
+                }
+                if slot.style == "SourceBits" && name.ends_with("_modifiers") {
+                    let option = if name == "src0_modifiers" { "op_sel" } else { "op_sel_hi" };
+                    slots.push(Slot::new(self.records, option, kind, false)?);
                 }
                 slots.extend(self.complete(record, slot)?);
             }
@@ -227,11 +240,11 @@ impl<'a> Reader<'a> {
                 slot.style = "MatrixNegation".to_owned();
             }
             "op_sel" if name.starts_with("V_PERMLANE") => slot.style = "PermuteControl".to_owned(),
-            "op_sel"
-                if name.ends_with("gfx12")
-                    && name.contains("8_e64")
-                    && name.starts_with("V_CVT_") =>
-            {
+            "imm" if slot.code == "WideLiteral" => slot.bits.clear(),
+            "src0" | "src1" if name.contains("F8F6F4") => {
+                slot.code = slot.code.replace("Source", "Factor");
+            }
+            "op_sel" if name.starts_with("V_CVT_PK_F32_") && name.ends_with("16_e64_gfx12") => {
                 slot.style = "ByteSelect".to_owned();
             }
             _ => {}
@@ -304,11 +317,11 @@ impl<'a> Reader<'a> {
         for (letter, name, text) in [('X', names.0, texts.0), ('Y', names.1, texts.1)] {
             let mut half = dual.clone();
             half.mnemonic = template::mnemonic(text).to_owned();
-            half.operation = neutral(&format!("v_{}", name.trim_end_matches("_gfx11")));
+            half.operation = neutral(&format!("v_{name}"));
             half.flags.retain(|flag| flag != "READS_VCC" || half.operation == "v_cndmask_b32");
             let is_own = |slot: &&Slot| {
-                let mut holes = text.split([' ', ',']).filter_map(|word| word.strip_prefix('$'));
-                slot.name.ends_with(letter) || holes.any(|hole| hole == slot.name)
+                let mut holes = text.split([' ', ',', '$']);
+                slot.name.contains(letter) || holes.any(|hole| hole == slot.name)
             };
             half.slots = slots.iter().filter(is_own).cloned().collect();
             (half.mask, half.value) = (0, 0);
@@ -327,6 +340,8 @@ fn is_vop3p(record: &Record) -> bool {
     ["VOP3Pe", "VOP3Pe_MAI", "VOP3Pe_SMFMAC", "VOP3P_DPPe_Common_Base"]
         .iter()
         .any(|class| record.is(class))
+        // A matrix product with the load of its scales ahead of it.
+        || record.number("Size") == 16
 }
 
 fn tied_to<'a>(record: &'a Record, name: &str) -> Option<&'a str> {

@@ -1,12 +1,16 @@
 //! The AMDGPU tables. `crates/unkern-amdgpu/src/tables/mod.rs` declares what is written here.
 
+mod alias;
 mod emit;
 mod image;
 mod instruction;
 mod operation;
 mod processor;
+mod retired;
+mod shadow;
 mod slot;
 mod template;
+mod unused;
 
 use anyhow::{Context, Result};
 
@@ -16,10 +20,10 @@ use crate::write_generated;
 const FOLDER: &str = "crates/unkern-amdgpu/src/tables";
 
 const FIELDS: &str = "A16 AsmString AssemblerCondDag AssemblerMatcherPredicate BVH BaseOpcode \
-    Constraints Coordinates DecoderMethod DecoderNamespace Defs DstVT Features G16 Gradients Implies \
-    InOperandList Inst IsSingle LodOrClampOrMip MIMGEncoding Name NumExtraArgs OperandType \
+    Constraints Coordinates DecoderMethod DecoderNamespace Defs DstVT Features FromMnemonic G16 Gradients Implies \
+    InOperandList Inst IsSingle LodOrClampOrMip MIMGEncoding Name NumExtraArgs Objects OperandType \
     OutOperandList Pfl Predicates PrintMethod PseudoInstr RegClass RegTypes Size Src0VT Src1VT Src2VT TSFlags \
-    Uses VAddrDwords VDataDwords cpol hasSideEffects isAsmParserOnly isCodeGenOnly isPseudo mayLoad \
+    ToMnemonic Uses VAddrDwords VDataDwords cpol hasSideEffects isAsmParserOnly isCodeGenOnly isPseudo mayLoad \
     mayStore src0_modifiers src1_modifiers src2_modifiers";
 
 pub fn generate(source: &Source, check: bool) -> Result<()> {
@@ -31,7 +35,10 @@ pub fn generate(source: &Source, check: bool) -> Result<()> {
     for record in records.instances("InstSI").filter(|record| record.is_decodable()) {
         instructions.extend(reader.read(record).with_context(|| format!("in {}", record.name))?);
     }
-    let tables = emit::tables(&processors, &instructions)?;
+    instructions.extend(retired::instructions(&processors, &instructions)?);
+    shadow::drop_shadowed(&mut instructions);
+    let aliases = alias::read(&records, &processors, &instructions)?;
+    let tables = emit::tables(&processors, &instructions, &aliases)?;
     write_generated(&format!("{FOLDER}/generated.rs"), tables.source.as_bytes(), check)?;
     write_generated(&format!("{FOLDER}/opcodes.bin"), &tables.opcodes, check)?;
     write_generated(&format!("{FOLDER}/index.bin"), &tables.index, check)

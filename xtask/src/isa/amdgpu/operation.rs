@@ -7,12 +7,14 @@ use anyhow::Result;
 use super::template::mnemonic;
 use crate::isa::records::{Record, Records};
 
-const ENCODING_SUFFIXES: &str = "e32 e64 dpp dpp8 sdwa t16 fake16 nosdst vgprcd twoaddr w32 w64 inreg pseudo opt gfx80 gfx9 gfx12";
+const ENCODING_SUFFIXES: &str = "e32 e64 e96 dpp dpp8 sdwa t16 fake16 nosdst vgprcd agpr twoaddr w32 w64 inreg \
+    pseudo opt opsel vop3 gfx80 gfx9 gfx11 gfx12 gfx1250";
 const ADDRESSING_SUFFIXES: &str =
     "saddr st svs imm sgpr offset offen idxen bothen addr64 ci vbuffer rtn";
-const ADDRESSED: [&str; 11] = [
+const ADDRESSED: [&str; 12] = [
     "flat_",
     "global_",
+    "cluster_",
     "scratch_",
     "buffer_",
     "tbuffer_",

@@ -17,15 +17,17 @@ pub const GENERATIONS: [(&str, &str); 7] = [
 ];
 
 /// LLVM's features that become variants of `Feature`.
-const EXPORTED: [(&str, &str); 16] = [
+const EXPORTED: [(&str, &str); 18] = [
     ("FeatureArchitectedFlatScratch", "ArchitectedFlatScratch"),
     ("FeatureArchitectedSGPRs", "ArchitectedSgprs"),
     ("FeatureFmaMixInsts", "FmaMix"),
     ("FeatureG16", "G16"),
     ("FeatureGDS", "Gds"),
     ("FeatureGFX10_BEncoding", "Gfx10BEncoding"),
+    ("FeatureGFX1250Insts", "Gfx1250Instructions"),
     ("FeatureGFX90AInsts", "Gfx90aInstructions"),
     ("FeatureGFX940Insts", "Gfx940Instructions"),
+    ("FeatureGFX950Insts", "Gfx950Instructions"),
     ("FeatureKernargPreload", "KernargPreload"),
     ("FeatureMAIInsts", "MatrixInstructions"),
     ("FeaturePackedTID", "PackedWorkItemIds"),
@@ -37,12 +39,13 @@ const EXPORTED: [(&str, &str); 16] = [
 ];
 
 /// Decoder namespaces in the order of trial, each with the features of which it needs one.
-const NAMESPACES: [(&str, &[&str]); 18] = [
+const NAMESPACES: [(&str, &[&str]); 21] = [
     ("GFX6", &["FeatureSouthernIslands"]),
     ("GFX7", &["FeatureSeaIslands"]),
     ("GFX6GFX7", &["FeatureSouthernIslands", "FeatureSeaIslands"]),
     ("GFX10_B", &["FeatureGFX10_BEncoding"]),
     ("GFX80_UNPACKED", &["FeatureUnpackedD16VMem"]),
+    ("GFX950", &["FeatureGFX950Insts"]),
     ("GFX9_DL", &["FeatureFmaMixInsts"]),
     ("GFX940", &["FeatureGFX940Insts"]),
     ("GFX90A", &["FeatureGFX90AInsts"]),
@@ -53,10 +56,15 @@ const NAMESPACES: [(&str, &[&str]); 18] = [
     ("GFX11", &["FeatureGFX11"]),
     ("GFX11_FAKE16", &["FeatureGFX11"]),
     ("GFX11W64", &["FeatureGFX11"]),
+    ("GFX1250", &["FeatureGFX1250Insts"]),
+    ("GFX1250_FAKE16", &["FeatureGFX1250Insts"]),
     ("GFX12", &["FeatureGFX12"]),
     ("GFX12_FAKE16", &["FeatureGFX12"]),
     ("GFX12W64", &["FeatureGFX12"]),
 ];
+
+/// Processors that LLVM has dropped, with their ELF numbers. They have the instructions of gfx942.
+const RETIRED: [(&str, u8); 2] = [("gfx940", 0x40), ("gfx941", 0x4b)];
 
 pub struct Processor<'a> {
     pub name: &'a str,
@@ -81,6 +89,14 @@ pub fn read<'a>(records: &'a Records, elf_header: &str) -> Result<Vec<Processor<
         if let Some(generation) = generation.filter(|_| name.starts_with("gfx")) {
             let elf_mach =
                 elf_mach(name, elf_header).with_context(|| format!("ELF.h lacks {name}"))?;
+            for (name, elf_mach) in RETIRED.into_iter().filter(|_| name == "gfx942") {
+                processors.push(Processor {
+                    name,
+                    elf_mach,
+                    generation,
+                    features: features.clone(),
+                });
+            }
             processors.push(Processor { name, elf_mach, generation, features });
         }
     }
@@ -131,28 +147,49 @@ pub fn availability(
     let rank = rank.with_context(|| format!("unknown namespace {namespace}"))?;
     // Image instructions kept their encoding from gfx6 to gfx9, and are listed once.
     let is_shared = namespace == "GFX8" && record.is("MIMG");
+    // LLVM gives gfx12 no halves of registers by default, but compilers can use them. They are tried last.
+    let is_waived = |name: &str| name == "UseRealTrue16Insts" && namespace.starts_with("GFX12");
+    let conditions = predicates(records, record, |name| !is_waived(name))?;
+    let targets = meeting(processors, &conditions, |processor| {
+        NAMESPACES[rank].1.iter().any(|feature| processor.features.contains(feature))
+            || is_shared && processor.generation < 2
+    });
+    let is_last = record.list("Predicates").into_iter().any(is_waived);
+    Ok((rank + usize::from(is_last) * NAMESPACES.len(), targets))
+}
+
+/// The conditions of those of a record's predicates that an assembler checks and `counts` accepts.
+pub fn predicates<'a>(
+    records: &'a Records,
+    record: &Record,
+    counts: impl Fn(&str) -> bool,
+) -> Result<Vec<&'a str>> {
     let mut conditions = Vec::new();
-    for name in record.list("Predicates") {
+    for name in record.list("Predicates").into_iter().filter(|name| counts(name)) {
         let predicate = records.get(name)?;
-        // No processor of LLVM 19 has true 16-bit registers, but newer compilers use this move.
-        let is_waived = name == "UseRealTrue16Insts" && record.name.starts_with("V_MOV_B16");
-        if predicate.flag("AssemblerMatcherPredicate") && !is_waived {
+        if predicate.flag("AssemblerMatcherPredicate") {
             conditions.push(predicate.text("AssemblerCondDag"));
         }
     }
     conditions.retain(|condition| !condition.is_empty());
+    Ok(conditions)
+}
+
+/// The set of targets that meet all conditions, among the processors that `counts` accepts.
+pub fn meeting(
+    processors: &[Processor],
+    conditions: &[&str],
+    counts: impl Fn(&Processor) -> bool,
+) -> u128 {
     let mut targets = 0;
-    for (index, processor) in processors.iter().enumerate() {
-        let has = |feature: &&str| processor.features.contains(feature);
-        if !(NAMESPACES[rank].1.iter().any(has) || is_shared && processor.generation < 2) {
-            continue;
-        }
-        for wave64 in [false, true] {
-            let exists = wave64 || !processor.features.contains("FeatureWavefrontSize64");
+    for (index, processor) in processors.iter().enumerate().filter(|(_, it)| counts(it)) {
+        for (wave64, other) in [(false, "FeatureWavefrontSize64"), (true, "FeatureWavefrontSize32")]
+        {
+            let exists = !processor.features.contains(other);
             if exists && conditions.iter().all(|condition| processor.satisfies(condition, wave64)) {
                 targets |= 1 << (2 * index + usize::from(wave64));
             }
         }
     }
-    Ok((rank, targets))
+    targets
 }

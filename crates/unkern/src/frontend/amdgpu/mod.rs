@@ -30,7 +30,7 @@ pub struct GpuObject<'a> {
 /// The processor's name with its feature settings, such as `gfx90a:xnack-`.
 fn target_id(object: &CodeObject) -> String {
     let processor = &object.processor;
-    match Gpu::from_elf_mach(processor.mach).map(Gpu::name).or(processor.newer_name()) {
+    match Gpu::from_elf_mach(processor.mach).map(Gpu::name) {
         Some(name) => format!("{name}{}", processor.feature_suffix()),
         None => format!("processor-{:#x}", processor.mach),
     }
@@ -41,12 +41,9 @@ impl<'a> GpuObject<'a> {
     fn new(object: CodeObject<'a>, number: usize) -> Result<Self> {
         let mach = object.processor.mach;
         let Some(gpu) = Gpu::from_elf_mach(mach) else {
-            let cause = match object.processor.newer_name() {
-                Some(name) => format!("the code is for {name}, which is not a supported GPU"),
-                None => format!("ELF header: processor number {mach:#x} is not a supported GPU"),
-            };
+            let cause = format!("ELF header: processor number {mach:#x} is not a supported GPU");
             return Err(Error::new(ErrorKind::Unsupported, cause)
-                .with_help("unkern reads code for gfx600 to gfx1201"));
+                .with_help("unkern reads code for gfx600 to gfx1251"));
         };
         let (id, linkage) =
             (target_id(&object), if object.relocatable { " (relocatable)" } else { "" });
@@ -113,7 +110,7 @@ impl Frontend for GpuObject<'_> {
         let kernel = &self.object.kernels[kernel];
         let metadata = kernel.metadata.as_ref();
         Resources {
-            wave_size: Some(kernel.descriptor.wave_size()),
+            wave_size: Some(self.gpu_of(kernel).wave_size()),
             code_bytes: Some(kernel.size),
             sgprs: metadata.map(|metadata| metadata.sgpr_count),
             vgprs: metadata.map(|metadata| metadata.vgpr_count),
