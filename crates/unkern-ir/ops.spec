@@ -160,10 +160,20 @@ enum MatrixElement {
     u8,
     /// Signed, of 32 bits.
     i32,
-    /// An 8-bit float with three bits of mantissa.
+    /// An 8-bit float with three bits of mantissa: gfx94x's in an MFMA, and else OCP's.
     fp8,
-    /// An 8-bit float with two bits of mantissa.
+    /// The same with two bits of mantissa.
     bf8,
+    /// OCP's 8-bit float with three bits of mantissa, in an MFMA.
+    e4m3,
+    /// The same with two bits of mantissa.
+    e5m2,
+    /// OCP's 6-bit float with three bits of mantissa.
+    e2m3,
+    /// The same with two bits of mantissa.
+    e3m2,
+    /// OCP's 4-bit float.
+    e2m1,
     /// A half.
     f16,
     /// The upper half of a single.
@@ -1036,7 +1046,7 @@ op scatter_lanes(address: i32, value: i32, active: bool) -> (received: i32) {
 /// and `blgp` at bits 0, 3 and 7. `clamp` saturates an integer sum. Where a 16-bit sum has a dword
 /// to itself, `high` picks its half, and the other is that of `c`. Idle lanes take part too.
 op matrix_product<F: Int, T: Int>[layout: MatrixLayout, left: MatrixElement, right: MatrixElement, total: MatrixElement, depth: u32, control: u32 = 0, clamp: bool = false, high: bool = false](a: F, b: F, c: T, active: bool) -> (sum: T) {
-    lanes: crosses, require: `f.element_bits() == 32 && t.element_bits() == 32 && depth <= 64`,
+    lanes: crosses, require: `f.element_bits() == 32 && t.element_bits() == 32 && depth <= 128`,
     eval: `crate::eval::matrix::Product { layout, factors: [left, right], total, depth: depth as usize, control: control as usize, clamps: clamp, high }.dword(&[a, b, c], active.len(), lane)`,
     example: `[mfma4, i8, i8, i32, 4]({0x0102_i32, 0_i32, 0_i32, 0_i32}, {1_i32, 2_i32, 0x100_i32, -1_i32}, 10_i32, true) => ({12_i32, 14_i32, 11_i32, 7_i32})`,
 }
@@ -1046,6 +1056,13 @@ op sparse_matrix_product<F: Int, G: Int, T: Int>[layout: MatrixLayout, left: Mat
     lanes: crosses, require: `f.element_bits() == 32 && g.element_bits() == 32 && t.element_bits() == 32 && depth <= 64`,
     eval: `crate::eval::matrix::Product { layout, factors: [left, right], total, depth: depth as usize, control: 0, clamps: clamp, high: false }.dword(&[a, b, c, indices], active.len(), lane)`,
     example: `[mfma4, i8, i8, i32, 4]({0x0102_i32, 0_i32, 0_i32, 0_i32}, {1_i32, 0x100_i32, 0x10000_i32, 0x1000000_i32}, 10_i32, 0xd_i32, true) => ({10_i32, 12_i32, 10_i32, 11_i32})`,
+}
+/// A `matrix_product` of singles, as for gfx950's `v_mfma_scale`. Every 32 terms of a row of `a`, or
+/// of a column of `b`, are multiplied by two to the power of a scale's lowest byte less 127.
+op scaled_matrix_product<F: Int, T: Int>[layout: MatrixLayout, left: MatrixElement, right: MatrixElement](a: F, b: F, c: T, scale_a: i32, scale_b: i32, active: bool) -> (sum: T) {
+    lanes: crosses, require: `f.element_bits() == 32 && t.element_bits() == 32`,
+    eval: `crate::eval::matrix::Product::scaled(layout, [left, right]).dword(&[a, b, c, scale_a, scale_b], active.len(), lane)`,
+    example: `[mfma32, e2m1, e2m1](2_i32, 3_i32, 0_i32, 128_i32, 127_i32, true) => (0x40c00000_i32)`,
 }
 /// Fetches `value` from this row of 16 lanes, or with `across` from its partner row. `selectors`
 /// has four bits for each lane. An idle source gives `old`, or zero with `zero_fill`, unless

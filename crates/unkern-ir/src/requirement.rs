@@ -15,6 +15,8 @@ keywords! {
         NormalOperands = "normal_operands",
         /// No signalling NaN reaches a median, where the hardware would treat it unlike a quiet one.
         QuietNans = "quiet_nans",
+        /// No conversion to or from a narrow float meets a value for which AMD documents no result.
+        OrdinaryConversions = "ordinary_conversions",
         EqualGroups = "equal_groups",
         /// Two buffer arguments are the same buffer, or do not overlap.
         SeparateBuffers = "separate_buffers",

@@ -17,6 +17,7 @@ pub fn explain(requirement: Requirement, module: &Module, wave_size: Option<u32>
         Requirement::FlushedSingles => "denormal floats flushed to zero",
         Requirement::FlushedDoubles => "denormal halves and doubles flushed to zero",
         Requirement::KeptSingles => "denormal floats kept",
+        Requirement::OrdinaryConversions => "no NaN or flushed denormal in a narrow conversion",
         Requirement::NormalOperands => "no denormal in a minimum, a maximum or an atomic sum",
         Requirement::QuietNans => "no signalling NaN in a clamp or a median",
         Requirement::EqualGroups => "work-groups that all have one size",

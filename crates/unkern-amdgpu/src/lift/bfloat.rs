@@ -1,8 +1,9 @@
-//! Conversions to and from bfloats, which are the high halves of singles.
+//! Conversions and arithmetic of bfloats, which are the high halves of singles.
 
-use unkern_ir::{Build, Emit, FloatCondition, Type, Value};
+use unkern_ir::{Build, Emit, FloatCondition, Rounding, Type, Value};
 
 use super::lifter::Lifter;
+use super::operands::SOURCES;
 use super::rounding::{Flushing, Mode};
 use crate::{Field, Instruction, Operand};
 
@@ -26,10 +27,50 @@ impl Lifter<'_> {
         }
     }
 
+    /// One half of `v_pk_add_bf16` and its like.
+    pub fn bfloat_arithmetic(&mut self, instruction: &Instruction, stem: &str) -> Option<Value> {
+        let is_inline = |&field| matches!(instruction.operand(field), Some(Operand::Inline(1..)));
+        (self.is_gradual() && !SOURCES.iter().any(is_inline)).then_some(())?;
+        let [a, b] = self.sources(instruction, Type::F16)?.map(|it| self.widen(it, true));
+        // A single has enough bits that rounding these twice does no harm.
+        let single = match stem {
+            "add" => self.fadd(a, b),
+            "mul" => self.fmul(a, b),
+            "fma" => {
+                let addend = self.source(instruction, 2, Type::F16)?;
+                let c = self.widen(addend, true);
+                return self.fused_bfloat([a, b, c]);
+            }
+            _ => return None,
+        };
+        self.nearest_bfloat(single)
+    }
+
+    /// `a * b + c` of singles, rounded once.
+    pub fn fused_bfloat(&mut self, singles: [Value; 3]) -> Option<Value> {
+        self.is_gradual().then_some(())?;
+        let [a, b, c] = singles.map(|it| self.fconvert(Type::F64, it));
+        let product = self.fmul(a, b);
+        let sum = self.odd_sum(product, c, Rounding::Nearest);
+        let cut = self.fconvert_with(Type::F32, Rounding::Zero, sum);
+        let (kept, bits) = (self.fconvert(Type::F64, cut), self.bits_of(cut));
+        let is_inexact = self.fcmp(FloatCondition::One, kept, sum);
+        let lost = self.zext(Type::I32, is_inexact);
+        let odd = self.or(bits, lost);
+        let single = self.bitcast(Type::F32, odd);
+        self.nearest_bfloat(single)
+    }
+
+    /// Whether it cannot matter which of the modes applies to bfloats.
+    fn is_gradual(&self) -> bool {
+        [Type::F16, Type::F32].iter().all(|&ty| self.mode.flushing(ty) == Some(Flushing::NONE))
+    }
+
     /// `None` in a mode whose effect is not documented.
     pub fn nearest_bfloat(&mut self, single: Value) -> Option<Value> {
         let is_nearest = self.mode.rounds_as(Mode::NEAREST) || !self.is_gfx1250();
-        (is_nearest && self.mode.flushing(Type::F32)? == Flushing::NONE).then_some(())?;
+        is_nearest.then_some(())?;
+        self.assume_unflushed(single)?;
         let (bits, quiet) = (self.bits_of(single), self.word(QUIET_BIT));
         let (odd, raised) = (self.field_at(false, bits, 16, 1), self.plus(bits, 0x7fff));
         let (rounded, nan) = (self.add(raised, odd), self.or(bits, quiet));

@@ -1,6 +1,6 @@
 //! Integer arithmetic of the vector unit.
 
-use unkern_ir::{Build, Emit, Type, Value};
+use unkern_ir::{Build, Emit, Op, Space, Type, Value};
 
 use super::arithmetic::Format;
 use super::lifter::Lifter;
@@ -120,9 +120,29 @@ impl Lifter<'_> {
         Some(self.bits_of(value))
     }
 
+    /// On gfx125x, a generic address of private memory is a base, an offset, and the lane's number
+    /// in the highest bits. The IR's aperture stands for both the base and the lane.
+    fn flat_private(&mut self, base: Value, place: Value) -> Option<Value> {
+        let function = &self.function;
+        let &[low, aperture] = function.operands_of(Op::Join, base)? else { return None };
+        let is_private = function.producer(aperture)?.0 == Op::Aperture { space: Space::Private };
+        (is_private && function.as_constant(low) == Some(0) && self.is_gfx1250()).then_some(())?;
+        let [offset, high] = match function.operands_of(Op::Join, place) {
+            Some(&[offset, high]) => [offset, high],
+            _ => [self.trunc(Type::I32, place), self.high(place)],
+        };
+        let all = self.word(u32::MAX);
+        let lane = self.count_below(0, all);
+        let own = self.shl_by(lane, 20);
+        let distance = self.sub(high, own);
+        let high = self.add(aperture, distance);
+        Some(self.join(offset, high))
+    }
+
     fn binary(&mut self, instruction: &Instruction, stem: &str, format: Format) -> Option<Value> {
         let [a, b] = self.sources(instruction, format.ty)?;
         Some(match stem {
+            "add_nc" if let Some(pointer) = self.flat_private(a, b).or_else(|| self.flat_private(b, a)) => pointer,
             "add" | "add_nc" => self.sum(instruction, format.signed, a, b),
             "sub" | "sub_nc" => self.difference(instruction, format.signed, a, b),
             "subrev" => self.difference(instruction, format.signed, b, a),

@@ -74,15 +74,7 @@ impl Lifter<'_> {
         let (lane, distance, active) = (self.lane(), self.word(row), self.exec());
         let (own_row, partner) = (self.and(lane, distance), self.xor(lane, distance));
         let (is_odd, address) = (self.differs(own_row, 0), self.shl_by(partner, 2));
-        // AMD's guide does not say what an idle partner gives.
-        if self.options.is_strict || self.has_narrowed(active) {
-            let one = self.word(1);
-            let answer = self.gather_lanes(address, one, active);
-            let is_idle = self.equals(answer, 0);
-            let text = self.function.intern_symbol("a swap with an idle lane");
-            let when = self.and(active, is_idle);
-            self.opaque(&[], text, when, &[]);
-        }
+        self.expect_active(address, "a swap with an idle lane");
         let given = self.select(is_odd, a, b);
         let taken = self.gather_lanes(address, given, active);
         if first == second {
@@ -90,6 +82,37 @@ impl Lifter<'_> {
         }
         let (a, b) = (self.select(is_odd, taken, a), self.select(is_odd, b, taken));
         self.write(first, a).and(self.write(second, b))
+    }
+
+    /// AMD's guide does not say what an idle partner gives.
+    fn expect_active(&mut self, address: Value, otherwise: &str) {
+        let active = self.exec();
+        if self.options.is_strict || self.has_narrowed(active) {
+            let one = self.word(1);
+            let answer = self.gather_lanes(address, one, active);
+            let is_idle = self.equals(answer, 0);
+            let text = self.function.intern_symbol(otherwise);
+            let when = self.and(active, is_idle);
+            self.opaque(&[], text, when, &[]);
+        }
+    }
+
+    /// Each 16 lanes hold four rows of 16 halves, four to a lane. This gives each lane a column.
+    pub fn transposed_halves(&mut self, dwords: [Value; 2]) -> [Value; 2] {
+        let (lane, active) = (self.lane(), self.exec());
+        let (group, quarter) = (self.and_with(lane, 48), self.field_at(false, lane, 2, 2));
+        let (first, upper, odd) = (self.or(group, quarter), self.and_with(lane, 2), self.and_with(lane, 1));
+        let (is_upper, shift) = (self.differs(upper, 0), self.shl_by(odd, 4));
+        let [a, b, c, d] = [0, 4, 8, 12].map(|distance| {
+            let partner = self.plus(first, distance);
+            let address = self.shl_by(partner, 2);
+            self.expect_active(address, "a transposing load with an idle lane");
+            let [low, high] = dwords.map(|dword| self.gather_lanes(address, dword, active));
+            let dword = self.select(is_upper, high, low);
+            let half = self.lshr(dword, shift);
+            self.trunc(Type::I16, half)
+        });
+        [self.join(a, b), self.join(c, d)]
     }
 
     fn permute_in_rows(&mut self, instruction: &Instruction, name: &str) -> Option<Value> {

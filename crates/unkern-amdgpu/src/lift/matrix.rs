@@ -4,8 +4,9 @@ use unkern_ir::{Build, Emit, Keyword, MatrixElement, MatrixLayout, Op, Type, Val
 
 use super::lifter::Lifter;
 use super::operands::{SOURCES, number};
+use super::scaled::{OCP_FLOATS, ocp_float};
 use super::variable;
-use crate::{Field, Generation, Instruction, Operand, Register};
+use crate::{Field, Generation, Instruction, Operand, Register, RegisterFile};
 
 /// What a name such as `f32_16x16x4bf16_1k` says.
 struct MatrixShape<'a> {
@@ -37,7 +38,8 @@ impl Lifter<'_> {
     /// `name` is what follows the family, such as `v_mfma_`.
     pub fn matrix(&mut self, instruction: &Instruction, family: &str, name: &str) -> Option<()> {
         (self.operands.indices == [None; 4]).then_some(())?;
-        let MatrixShape { total, size, depth, factors } = MatrixShape::parse(name)?;
+        let MatrixShape { total, size, depth, factors } =
+            MatrixShape::parse(name.strip_prefix("scale_").unwrap_or(name))?;
         let layout = match (family, size) {
             ("mfma", 4) => MatrixLayout::Mfma4,
             ("mfma" | "smfmac", 16) => MatrixLayout::Mfma16,
@@ -45,17 +47,23 @@ impl Lifter<'_> {
             _ if self.target.generation() == Generation::Gfx11 => MatrixLayout::WmmaReplicated,
             _ => MatrixLayout::Wmma,
         };
+        let is_scaled = layout.is_mfma() && factors[0] == "f8f6f4";
         let modifiers = SOURCES.map(|field| instruction.modifiers(field));
         let [left, right] = [0, 1].map(|place| match factors[place].strip_prefix("iu") {
             Some(bits) if modifiers[place].neg => MatrixElement::from_name(&format!("i{bits}")),
             Some(bits) => MatrixElement::from_name(&format!("u{bits}")),
-            None => MatrixElement::from_name(factors[place]),
+            None if is_scaled => {
+                let format = number(instruction, [Field::Cbsz, Field::Blgp][place]);
+                OCP_FLOATS.get(format as usize).map(|it| it.1)
+            }
+            None => ocp_float(factors[place])
+                .filter(|_| layout.is_mfma() && !self.has_unsigned_zero())
+                .or(MatrixElement::from_name(factors[place])),
         });
         let (left, right) = (left?, right?);
-        let is_byte_float = matches!(left, MatrixElement::Fp8 | MatrixElement::Bf8);
-        let is_gfx950_only = instruction.register(Field::Src0)?.dwords > 2
-            || is_byte_float && !self.has_unsigned_zero();
-        (!self.is_gfx1250() && !(layout.is_mfma() && is_gfx950_only)).then_some(())?;
+        // The sparse products that gfx950 and gfx125x add spread their factors in other ways.
+        let is_wide = layout.is_mfma() && instruction.register(Field::Src0)?.dwords > 2;
+        (!family.starts_with('s') || !is_wide && !self.is_gfx1250()).then_some(())?;
         let clamp = number(instruction, Field::Clamp) != 0;
         (!clamp || total == MatrixElement::I32).then_some(())?;
         let destination = instruction.register(Field::Vdst)?;
@@ -74,6 +82,10 @@ impl Lifter<'_> {
             self.sparse_matrix_product_with(
                 layout, left, right, total, depth, clamp, a, b, c, indices, active,
             )
+        } else if is_scaled {
+            let c = self.addend(instruction, total, destination.dwords, widens)?;
+            let [first, second] = [self.scale(instruction, 0)?, self.scale(instruction, 1)?];
+            self.scaled_matrix_product(layout, left, right, a, b, c, first, second, active)
         } else {
             let blocks = u32::from(destination.dwords) * 64 / size / size;
             let control = control(instruction, total, blocks)?;
@@ -101,6 +113,18 @@ impl Lifter<'_> {
             self.stage_in_all_lanes(variable, kept);
         }
         Some(())
+    }
+
+    /// A factor's scale, in the lowest byte.
+    fn scale(&mut self, instruction: &Instruction, place: usize) -> Option<Value> {
+        let field = [Field::ScaleSrc0, Field::ScaleSrc1][place];
+        if instruction.operand(field).is_none() {
+            return Some(self.word(127));
+        }
+        let (register, modifiers) = (instruction.register(field)?, instruction.modifiers(SOURCES[place]));
+        (register.file == RegisterFile::Vgpr).then_some(())?;
+        let scales = self.read_dword(register, 0, true)?;
+        Some(self.shr_by(false, scales, 8 * u32::from(modifiers.op_sel) + 16 * u32::from(modifiers.op_sel_hi)))
     }
 
     fn is_any_active(&mut self) -> Value {
@@ -152,6 +176,9 @@ impl Lifter<'_> {
             _ => (!modifiers.neg && !modifiers.neg_hi).then_some(0)?,
         };
         let mut dwords = self.all_dwords(instruction.register(SOURCES[place])?, true)?;
+        if instruction.operation().contains("f8f6f4") {
+            dwords.resize(8, self.word(0));
+        }
         self.negate_doubles(instruction, place, ty, &mut dwords);
         Some(self.with_signs(dwords, 0, flipped))
     }
@@ -195,7 +222,7 @@ impl Lifter<'_> {
         Some(self.with_signs(dwords, i64::from(cleared) << 31, i64::from(flipped) << 31))
     }
 
-    fn all_dwords(&mut self, register: Register, raw: bool) -> Option<Values> {
+    pub fn all_dwords(&mut self, register: Register, raw: bool) -> Option<Values> {
         (0..register.dwords.into()).map(|dword| self.read_dword(register, dword, raw)).collect()
     }
 

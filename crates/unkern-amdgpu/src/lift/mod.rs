@@ -33,6 +33,7 @@ mod review;
 mod rounding;
 mod routine;
 mod scalar;
+mod scaled;
 mod small_floats;
 mod steps;
 mod variable;

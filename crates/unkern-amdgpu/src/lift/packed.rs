@@ -22,6 +22,9 @@ impl Lifter<'_> {
             self.operands.part = Part::Packed { high };
             let result = match name {
                 "fmac_f16" => self.accumulate_half(instruction, high)?,
+                _ if let Some(stem) = name.strip_suffix("_bf16") => {
+                    self.bfloat_arithmetic(instruction, stem)?
+                }
                 _ => self.by_format(instruction, name)?,
             };
             self.finish(instruction, result)
@@ -73,6 +76,9 @@ impl Lifter<'_> {
     pub fn mixed(&mut self, instruction: &Instruction, stem: &str, kind: &str) -> Option<Value> {
         self.operands.part = Part::Mixed;
         let [a, b, c] = self.sources(instruction, Type::F32)?;
+        if matches!(kind, "mixlo_bf16" | "mixhi_bf16") {
+            return self.fused_bfloat([a, b, c]);
+        }
         let sum = self.multiply_add(stem, a, b, c);
         match kind {
             "mix_f32" | "mix_f32_bf16" => Some(sum),

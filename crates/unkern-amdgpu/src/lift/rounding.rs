@@ -112,6 +112,10 @@ impl Lifter<'_> {
                 self.is_misrounded |= total != unkern_ir::MatrixElement::I32;
                 false
             }
+            Op::ScaledMatrixProduct { .. } => {
+                self.is_misrounded = true;
+                false
+            }
             _ => false,
         };
         let rounding = rounds.then(|| self.mode.rounding(ty))?;
@@ -158,7 +162,7 @@ impl Lifter<'_> {
     }
 
     /// The sum if it is exact, and else that of its two neighbours whose lowest bit is set.
-    fn odd_sum(&mut self, a: Value, b: Value, rounding: Rounding) -> Value {
+    pub fn odd_sum(&mut self, a: Value, b: Value, rounding: Rounding) -> Value {
         let sum = self.fadd(a, b);
         let of_b = self.fsub(sum, a);
         let of_a = self.fsub(sum, of_b);

@@ -14,7 +14,7 @@ impl Lifter<'_> {
     }
 
     /// `kind` is `fp8` or `bf8`. Either becomes a half by a shift, up to a power of two.
-    fn widen_byte(&mut self, kind: &str, dword: Value, index: u32) -> Value {
+    pub fn widen_byte(&mut self, kind: &str, dword: Value, index: u32) -> Value {
         self.mode.keep_halves();
         let byte = self.field_at(false, dword, 8 * index, 8);
         let (is_wide, is_fnuz) = (kind == "bf8", self.has_unsigned_zero());
@@ -70,11 +70,9 @@ impl Lifter<'_> {
         Some(self.join(low, high))
     }
 
-    /// The nearest 8-bit float. What is too large becomes NaN, or infinity if `kind` has one.
-    fn narrow_single(&mut self, kind: &str, single: Value) -> Value {
-        let (is_wide, is_fnuz) = (kind == "bf8", self.has_unsigned_zero());
-        let (kept, bias) = if is_wide { (2, 15) } else { (3, 7) };
-        let (dropped, bias) = (23 - kept, bias + i32::from(is_fnuz));
+    /// The magnitude of the nearest float with so many bits of mantissa, and no highest exponent.
+    pub fn nearest_code(&mut self, single: Value, (kept, bias): (u32, i32)) -> Value {
+        let dropped = 23 - kept;
         let size = self.fabs(single);
         let bits = self.bits_of(size);
         let odd = self.field_at(false, bits, dropped, 1);
@@ -87,7 +85,14 @@ impl Lifter<'_> {
         let (denormal, least_normal) =
             (self.ftou(Type::I32, steps), self.word(((128 - bias) as u32) << 23));
         let is_denormal = self.ult(bits, least_normal);
-        let code = self.select(is_denormal, denormal, normal);
+        self.select(is_denormal, denormal, normal)
+    }
+
+    /// The nearest 8-bit float. What is too large becomes NaN, or infinity if `kind` has one.
+    pub fn narrow_single(&mut self, kind: &str, single: Value) -> Value {
+        let (is_wide, is_fnuz) = (kind == "bf8", self.has_unsigned_zero());
+        let (kept, bias) = if is_wide { (2, 15) } else { (3, 7) };
+        let code = self.nearest_code(single, (kept, bias + i32::from(is_fnuz)));
         let signed = self.bits_of(single);
         let sign = self.shr_by(false, signed, 24);
         let sign = self.and_with(sign, 0x80);

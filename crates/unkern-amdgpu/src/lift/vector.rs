@@ -43,6 +43,9 @@ impl Lifter<'_> {
             "mov" if let Some(lifted) = self.move_with_dpp(instruction) => lifted,
             "mfma" | "wmma" | "smfmac" | "swmmac" => return self.matrix(instruction, family, rest),
             "qsad" | "mqsad" => return self.quad_differences(instruction, name),
+            "cvt" if let Some(name) = rest.strip_prefix("scalef32_") => {
+                return self.convert_scaled(instruction, name);
+            }
             "cvt" if rest.ends_with("p8") || rest.ends_with("f8") => {
                 self.convert_bytes(instruction, rest)?
             }

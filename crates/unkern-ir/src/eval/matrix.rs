@@ -7,12 +7,25 @@ use crate::{Bits, MatrixElement, MatrixLayout, Type};
 impl MatrixElement {
     pub const fn bits(self) -> usize {
         match self {
-            Self::I4 | Self::U4 => 4,
-            Self::I8 | Self::U8 | Self::Fp8 | Self::Bf8 => 8,
+            Self::I4 | Self::U4 | Self::E2m1 => 4,
+            Self::E2m3 | Self::E3m2 => 6,
+            Self::I8 | Self::U8 | Self::Fp8 | Self::Bf8 | Self::E4m3 | Self::E5m2 => 8,
             Self::F16 | Self::Bf16 => 16,
             Self::I32 | Self::F32 | Self::Xf32 => 32,
             Self::F64 => 64,
         }
+    }
+
+    /// The bits of mantissa and the bias of one of OCP's floats.
+    pub const fn mantissa_and_bias(self) -> Option<(u32, i32)> {
+        Some(match self {
+            Self::E4m3 => (3, 7),
+            Self::E5m2 => (2, 15),
+            Self::E2m3 => (3, 1),
+            Self::E3m2 => (2, 3),
+            Self::E2m1 => (1, 1),
+            _ => return None,
+        })
     }
 
     /// Every element is exactly an `f64`.
@@ -23,6 +36,12 @@ impl MatrixElement {
                 Type::integer(self.bits() as u32).signed(bits) as f64
             }
             Self::Fp8 | Self::Bf8 => byte_float(bits as u8, self == Self::Bf8, layout.is_mfma()),
+            Self::E4m3 | Self::E5m2 => byte_float(bits as u8, self == Self::E5m2, false),
+            Self::E2m3 | Self::E3m2 | Self::E2m1 => {
+                let (sign, format) = (1 << (self.bits() - 1), self.mantissa_and_bias());
+                let size = format.map_or(0.0, |it| magnitude((bits % sign) as i32, it));
+                if bits < sign { size } else { -size }
+            }
             Self::Bf16 => Type::F32.real(bits << 16),
             Self::Xf32 => Type::F32.real(bits & !0x1fff),
             Self::F16 | Self::F32 | Self::F64 => Type::float(self.bits() as u32).real(bits),
@@ -43,20 +62,23 @@ impl MatrixElement {
     }
 }
 
+/// A finite float without its sign.
+fn magnitude(code: i32, (mantissa_bits, bias): (u32, i32)) -> f64 {
+    let (exponent, mantissa) = (code >> mantissa_bits, code % (1 << mantissa_bits));
+    let significand = mantissa | i32::from(exponent > 0) << mantissa_bits;
+    libm::ldexp(significand.into(), exponent.max(1) - bias - mantissa_bits as i32)
+}
+
 /// An 8-bit float with two bits of mantissa if it `is_wide`, and else three. CDNA's have a bias that
 /// is one higher, no infinity, and their only NaN in place of negative zero.
 pub fn byte_float(bits: u8, is_wide: bool, is_cdna: bool) -> f64 {
     let (mantissa_bits, bias) = if is_wide { (2, 15) } else { (3, 7) };
     let rest = i32::from(bits & 0x7f);
-    let (exponent, mantissa) = (rest >> mantissa_bits, rest % (1 << mantissa_bits));
     let magnitude = match (is_cdna, is_wide, rest) {
         (true, _, 0) if bits == 0x80 => f64::NAN,
         (false, true, 0x7c) => f64::INFINITY,
         (false, true, 0x7d..) | (false, false, 0x7f) => f64::NAN,
-        _ => libm::ldexp(
-            (mantissa | i32::from(exponent > 0) << mantissa_bits).into(),
-            exponent.max(1) - bias - i32::from(is_cdna) - mantissa_bits,
-        ),
+        _ => magnitude(rest, (mantissa_bits, bias + i32::from(is_cdna))),
     };
     if bits < 0x80 { magnitude } else { -magnitude }
 }
@@ -76,7 +98,7 @@ impl MatrixLayout {
     }
 }
 
-/// The immediates of a `matrix_product` or a `sparse_matrix_product`.
+/// The immediates of a `matrix_product` and its like.
 pub(crate) struct Product {
     pub layout: MatrixLayout,
     pub factors: [MatrixElement; 2],
@@ -94,6 +116,8 @@ struct Wave<'a> {
 
 /// The place of a sparse product's indices among its operands.
 const INDICES: usize = 3;
+/// The same for the first of a scaled product's two scales.
+const SCALES: usize = 3;
 
 impl Wave<'_> {
     fn items(&self, operand: usize, bits: usize) -> usize {
@@ -110,6 +134,11 @@ impl Wave<'_> {
 }
 
 impl Product {
+    pub fn scaled(layout: MatrixLayout, factors: [MatrixElement; 2]) -> Self {
+        let (total, depth) = (MatrixElement::F32, 32 * 64 / layout.size());
+        Self { layout, factors, total, depth, control: 0, clamps: false, high: false }
+    }
+
     /// The dword at one `place` of the result, which is counted as the operands' slices are.
     pub fn dword(&self, operands: &[&[Bits]], width: usize, place: usize) -> Bits {
         let (wave, dword, lane) = (Wave { width, operands }, place / width, place % width);
@@ -143,8 +172,15 @@ impl Product {
     fn sum(&self, wave: &Wave, item: usize, addend: usize, lane: usize) -> Bits {
         let (total, [left, right]) = (self.total, self.factors);
         let (block, row) = self.position(wave.width, item, lane);
-        let is_sparse = wave.operands.len() > INDICES;
+        let is_sparse = wave.operands.len() == INDICES + 1;
         let mut sum = total.value(wave.item(2, total.bits(), addend, lane), self.layout);
+        if wave.operands.len() == SCALES + 2 {
+            let column = lane % self.layout.size();
+            for step in 0..self.depth {
+                sum += self.scaled_factor(wave, 0, row, step) * self.scaled_factor(wave, 1, column, step);
+            }
+            return total.nearest(sum, false);
+        }
         for step in 0..self.depth >> usize::from(is_sparse) {
             let [a, b] = match is_sparse {
                 true => self.sparse_term(wave, row, lane, step),
@@ -156,6 +192,19 @@ impl Product {
             }
         }
         total.nearest(sum, self.clamps)
+    }
+
+    /// An element in a row of the left factor, or in a column of the right one. A lane holds 32
+    /// narrow elements in a row, but bytes in two runs of 16.
+    fn scaled_factor(&self, wave: &Wave, operand: usize, line: usize, step: usize) -> f64 {
+        let (size, element) = (self.layout.size(), self.factors[operand]);
+        let (groups, run) = (64 / size, if element.bits() == 8 { 16 } else { 32 });
+        let (group, item) = (step / run % groups, step / run / groups * run + step % run);
+        let bits = wave.item(operand, element.bits(), item, size * group + line);
+        match wave.item(SCALES + operand, 8, 0, size * (step / 32) + line) {
+            0xff => f64::NAN,
+            scale => libm::ldexp(element.value(bits, self.layout), scale as i32 - 127),
+        }
     }
 
     /// The factors of one of the terms that a sparse matrix holds. They are in the same group of

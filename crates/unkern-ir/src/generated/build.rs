@@ -981,6 +981,28 @@ pub trait Build: Emit {
         )[0]
     }
 
+    /// A `matrix_product` of singles, as for gfx950's `v_mfma_scale`. Every 32 terms of a row of `a`, or
+    /// of a column of `b`, are multiplied by two to the power of a scale's lowest byte less 127.
+    fn scaled_matrix_product(
+        &mut self,
+        layout: MatrixLayout,
+        left: MatrixElement,
+        right: MatrixElement,
+        a: Value,
+        b: Value,
+        c: Value,
+        scale_a: Value,
+        scale_b: Value,
+        active: Value,
+    ) -> Value {
+        let t = self.type_of(c);
+        self.emit(
+            Op::ScaledMatrixProduct { layout, left, right },
+            &[a, b, c, scale_a, scale_b, active],
+            &[t],
+        )[0]
+    }
+
     /// Fetches `value` from this row of 16 lanes, or with `across` from its partner row. `selectors`
     /// has four bits for each lane. An idle source gives `old`, or zero with `zero_fill`, unless
     /// `fetch_idle` reads it all the same.

@@ -532,8 +532,8 @@ pub fn check_types(op: Op, operands: &[Type], results: &[Type]) -> Result<(), St
             let f = s.operand_in(0, Class::Int)?;
             let t = s.operand_in(2, Class::Int)?;
             s.require(
-                f.element_bits() == 32 && t.element_bits() == 32 && depth <= 64,
-                "f.element_bits() == 32 && t.element_bits() == 32 && depth <= 64",
+                f.element_bits() == 32 && t.element_bits() == 32 && depth <= 128,
+                "f.element_bits() == 32 && t.element_bits() == 32 && depth <= 128",
             )?;
             s.operand_is(1, f)?;
             s.operand_is(3, Type::BOOL)?;
@@ -547,6 +547,20 @@ pub fn check_types(op: Op, operands: &[Type], results: &[Type]) -> Result<(), St
             s.require(f.element_bits() == 32 && g.element_bits() == 32 && t.element_bits() == 32 && depth <= 64, "f.element_bits() == 32 && g.element_bits() == 32 && t.element_bits() == 32 && depth <= 64")?;
             s.operand_is(3, Type::I32)?;
             s.operand_is(4, Type::BOOL)?;
+            s.result_is(0, t)?;
+        }
+        Op::ScaledMatrixProduct { layout, left, right } => {
+            s.counts(6..=6, 1..=1)?;
+            let f = s.operand_in(0, Class::Int)?;
+            let t = s.operand_in(2, Class::Int)?;
+            s.require(
+                f.element_bits() == 32 && t.element_bits() == 32,
+                "f.element_bits() == 32 && t.element_bits() == 32",
+            )?;
+            s.operand_is(1, f)?;
+            s.operand_is(3, Type::I32)?;
+            s.operand_is(4, Type::I32)?;
+            s.operand_is(5, Type::BOOL)?;
             s.result_is(0, t)?;
         }
         Op::PermuteRow { .. } => {

@@ -152,6 +152,9 @@ pub fn in_lane(
                 x[2], x[3], x[4], lane,
             )
         }
+        Op::ScaledMatrixProduct { layout, left, right } => meaning::scaled_matrix_product(
+            types[0], types[2], layout, left, right, x[0], x[1], x[2], x[3], x[4], x[5], lane,
+        ),
         Op::PermuteRow { across, fetch_idle, zero_fill } => {
             meaning::permute_row(across, fetch_idle, zero_fill, x[0], x[1], x[2], x[3], lane)
         }

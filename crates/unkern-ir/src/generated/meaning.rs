@@ -862,6 +862,28 @@ pub fn sparse_matrix_product(
 }
 
 #[inline]
+pub fn scaled_matrix_product(
+    f: Type,
+    t: Type,
+    layout: MatrixLayout,
+    left: MatrixElement,
+    right: MatrixElement,
+    a: &[Bits],
+    b: &[Bits],
+    c: &[Bits],
+    scale_a: &[Bits],
+    scale_b: &[Bits],
+    active: &[Bits],
+    lane: usize,
+) -> Bits {
+    t.wrap(crate::eval::matrix::Product::scaled(layout, [left, right]).dword(
+        &[a, b, c, scale_a, scale_b],
+        active.len(),
+        lane,
+    ))
+}
+
+#[inline]
 pub fn permute_row(
     across: bool,
     fetch_idle: bool,

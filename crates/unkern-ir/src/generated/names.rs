@@ -296,10 +296,20 @@ pub enum MatrixElement {
     U8,
     /// Signed, of 32 bits.
     I32,
-    /// An 8-bit float with three bits of mantissa.
+    /// An 8-bit float with three bits of mantissa: gfx94x's in an MFMA, and else OCP's.
     Fp8,
-    /// An 8-bit float with two bits of mantissa.
+    /// The same with two bits of mantissa.
     Bf8,
+    /// OCP's 8-bit float with three bits of mantissa, in an MFMA.
+    E4m3,
+    /// The same with two bits of mantissa.
+    E5m2,
+    /// OCP's 6-bit float with three bits of mantissa.
+    E2m3,
+    /// The same with two bits of mantissa.
+    E3m2,
+    /// OCP's 4-bit float.
+    E2m1,
     /// A half.
     F16,
     /// The upper half of a single.
@@ -321,6 +331,11 @@ impl crate::Keyword for MatrixElement {
         Self::I32,
         Self::Fp8,
         Self::Bf8,
+        Self::E4m3,
+        Self::E5m2,
+        Self::E2m3,
+        Self::E3m2,
+        Self::E2m1,
         Self::F16,
         Self::Bf16,
         Self::Xf32,
@@ -329,8 +344,10 @@ impl crate::Keyword for MatrixElement {
     ];
 
     fn name(self) -> &'static str {
-        ["i4", "u4", "i8", "u8", "i32", "fp8", "bf8", "f16", "bf16", "xf32", "f32", "f64"]
-            [self as usize]
+        [
+            "i4", "u4", "i8", "u8", "i32", "fp8", "bf8", "e4m3", "e5m2", "e2m3", "e3m2", "e2m1",
+            "f16", "bf16", "xf32", "f32", "f64",
+        ][self as usize]
     }
 }
 

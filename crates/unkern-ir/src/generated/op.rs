@@ -308,6 +308,9 @@ pub enum Op {
         depth: u32,
         clamp: bool,
     },
+    /// A `matrix_product` of singles, as for gfx950's `v_mfma_scale`. Every 32 terms of a row of `a`, or
+    /// of a column of `b`, are multiplied by two to the power of a scale's lowest byte less 127.
+    ScaledMatrixProduct { layout: MatrixLayout, left: MatrixElement, right: MatrixElement },
     /// Fetches `value` from this row of 16 lanes, or with `across` from its partner row. `selectors`
     /// has four bits for each lane. An idle source gives `old`, or zero with `zero_fill`, unless
     /// `fetch_idle` reads it all the same.
@@ -451,7 +454,8 @@ impl Op {
             Op::ScatterLanes => 129,
             Op::MatrixProduct { .. } => 130,
             Op::SparseMatrixProduct { .. } => 131,
-            Op::PermuteRow { .. } => 132,
+            Op::ScaledMatrixProduct { .. } => 132,
+            Op::PermuteRow { .. } => 133,
         }
     }
 

@@ -4,7 +4,7 @@ use crate::{Effects, Lanes, OpClass, OpInfo, Type};
 
 /// The properties of every op.
 #[rustfmt::skip]
-pub static OPS: [OpInfo; 133] = [
+pub static OPS: [OpInfo; 134] = [
     OpInfo { name: "add", class: OpClass::Integer, effects: Effects::None, lanes: Lanes::Independent, commutative: true, operands: &["a", "b"], defaults: &[], results: &["sum"], examples: &["(255_i8, 3_i8) => (2_i8)"] },
     OpInfo { name: "sub", class: OpClass::Integer, effects: Effects::None, lanes: Lanes::Independent, commutative: false, operands: &["a", "b"], defaults: &[], results: &["difference"], examples: &["(1_i32, 3_i32) => (-2_i32)"] },
     OpInfo { name: "mul", class: OpClass::Integer, effects: Effects::None, lanes: Lanes::Independent, commutative: true, operands: &["a", "b"], defaults: &[], results: &["product"], examples: &["(-3_i16, 5_i16) => (-15_i16)"] },
@@ -137,5 +137,6 @@ pub static OPS: [OpInfo; 133] = [
     OpInfo { name: "scatter_lanes", class: OpClass::Wave, effects: Effects::None, lanes: Lanes::Crosses, commutative: false, operands: &["address", "value", "active"], defaults: &[], results: &["received"], examples: &["(4_i32, {7_i32, 8_i32}, true) => ({0_i32, 8_i32})"] },
     OpInfo { name: "matrix_product", class: OpClass::Wave, effects: Effects::None, lanes: Lanes::Crosses, commutative: false, operands: &["a", "b", "c", "active"], defaults: &[], results: &["sum"], examples: &["[mfma4, i8, i8, i32, 4]({0x0102_i32, 0_i32, 0_i32, 0_i32}, {1_i32, 2_i32, 0x100_i32, -1_i32}, 10_i32, true) => ({12_i32, 14_i32, 11_i32, 7_i32})"] },
     OpInfo { name: "sparse_matrix_product", class: OpClass::Wave, effects: Effects::None, lanes: Lanes::Crosses, commutative: false, operands: &["a", "b", "c", "indices", "active"], defaults: &[], results: &["sum"], examples: &["[mfma4, i8, i8, i32, 4]({0x0102_i32, 0_i32, 0_i32, 0_i32}, {1_i32, 0x100_i32, 0x10000_i32, 0x1000000_i32}, 10_i32, 0xd_i32, true) => ({10_i32, 12_i32, 10_i32, 11_i32})"] },
+    OpInfo { name: "scaled_matrix_product", class: OpClass::Wave, effects: Effects::None, lanes: Lanes::Crosses, commutative: false, operands: &["a", "b", "c", "scale_a", "scale_b", "active"], defaults: &[], results: &["sum"], examples: &["[mfma32, e2m1, e2m1](2_i32, 3_i32, 0_i32, 128_i32, 127_i32, true) => (0x40c00000_i32)"] },
     OpInfo { name: "permute_row", class: OpClass::Wave, effects: Effects::None, lanes: Lanes::Crosses, commutative: false, operands: &["value", "old", "selectors", "active"], defaults: &[], results: &["fetched"], examples: &["[false]({7_i32, 8_i32}, 0_i32, 1_i64, true) => ({8_i32, 7_i32})"] },
 ];

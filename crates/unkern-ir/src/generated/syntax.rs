@@ -133,6 +133,11 @@ pub(crate) fn print_immediates(op: Op, out: &mut Writer) {
             out.required(depth);
             out.optional("clamp", clamp, false);
         }
+        Op::ScaledMatrixProduct { layout, left, right } => {
+            out.required(layout);
+            out.required(left);
+            out.required(right);
+        }
         Op::PermuteRow { across, fetch_idle, zero_fill } => {
             out.required(across);
             out.optional("fetch_idle", fetch_idle, false);
@@ -312,6 +317,11 @@ pub(crate) fn parse_op(name: &str, input: &mut Reader) -> Result<Op, String> {
             total: input.required("total")?,
             depth: input.required("depth")?,
             clamp: input.optional("clamp", false)?,
+        },
+        "scaled_matrix_product" => Op::ScaledMatrixProduct {
+            layout: input.required("layout")?,
+            left: input.required("left")?,
+            right: input.required("right")?,
         },
         "permute_row" => Op::PermuteRow {
             across: input.required("across")?,

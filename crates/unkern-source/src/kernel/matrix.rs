@@ -7,7 +7,10 @@ use unkern_ir::{Keyword, MatrixLayout, Op, Type, Value};
 
 use super::{KernelBackend, KernelIntrinsic};
 use crate::lower::{Lowering, Number};
-use crate::tree::{CType, DOUBLE, Expr, HALF, INT, LONG, Pointee, Scalar, UINT, literal};
+use crate::tree::{CType, Callee, DOUBLE, Expr, HALF, INT, LONG, Pointee, Scalar, UINT, literal};
+
+/// The formats of a scaled product's factors, by their numbers.
+const SCALED: [MatrixElement; 5] = [E4m3, E5m2, E2m3, E3m2, E2m1];
 
 /// All that the name of a built-in depends on.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -27,6 +30,19 @@ impl MatrixFunction {
         self.layout.is_mfma() && !self.is_sparse
     }
 
+    /// Whether it is one of those that gfx950 and gfx125x add, which take bfloats as such.
+    fn is_recent(self) -> bool {
+        match self.layout {
+            _ if self.is_sparse => false,
+            MatrixLayout::Wmma => self.dwords > 4 || self.elements[0] == F32,
+            layout => layout.is_mfma() && self.dwords > 2,
+        }
+    }
+
+    fn is_scaled(self) -> bool {
+        self.is_dense_mfma() && self.dwords == 8
+    }
+
     /// Whether the total takes one half of each dword, and keeps the other.
     fn is_tied(self) -> bool {
         self.layout == MatrixLayout::WmmaReplicated && self.elements[2].bits() == 16
@@ -39,18 +55,22 @@ impl fmt::Display for MatrixFunction {
             *self;
         let family = [["wmma", "swmmac"], ["mfma", "smfmac"]][usize::from(layout.is_mfma())]
             [usize::from(is_sparse)];
+        let family = if self.is_scaled() { "mfma_scale" } else { family };
         write!(f, "{family}_{}_{1}x{1}x{depth}", total.name(), layout.size())?;
+        let byte = |element| if matches!(element, Fp8 | E4m3) { "fp8" } else { "bf8" };
         match left {
-            Fp8 | Bf8 => write!(f, "_{}_{}", left.name(), right.name()),
+            _ if self.is_scaled() => f.write_str("_f8f6f4"),
+            Fp8 | Bf8 | E4m3 | E5m2 => write!(f, "_{}_{}", byte(left), byte(right)),
             I4 | U4 | I8 | U8 if !layout.is_mfma() => write!(f, "_iu{}", left.bits()),
             Bf16 if self.is_dense_mfma() && dwords == 2 => f.write_str("bf16_1k"),
+            _ if self.is_recent() => write!(f, "_{}", left.name()),
             _ if !self.is_dense_mfma() || left == Xf32 || left == I8 && dwords == 2 => {
                 write!(f, "_{}", left.name())
             }
             _ => f.write_str(left.name()),
         }?;
         match layout {
-            _ if layout.is_mfma() => Ok(()),
+            _ if layout.is_mfma() || self.is_recent() => Ok(()),
             MatrixLayout::Wmma if !is_sparse => write!(f, "_w{wave_size}_gfx12"),
             _ if self.is_tied() && !is_sparse => write!(f, "_tied_w{wave_size}"),
             _ => write!(f, "_w{wave_size}"),
@@ -66,19 +86,39 @@ impl<B: KernelBackend> Lowering<'_, B> {
     }
 
     /// Some dwords as the built-ins take elements of this type.
-    fn fragment(&mut self, value: Value, element: MatrixElement, has_longs: bool) -> Expr {
+    fn fragment(&mut self, value: Value, element: MatrixElement, function: MatrixFunction) -> Expr {
         let bits = self.function.ty(value).bits();
+        if element == Bf16 && function.is_recent() {
+            let (lanes, dwords) = (bits / 16, self.expr(value).0);
+            let name = KernelIntrinsic::AsBfloats(lanes);
+            let ty = format!("__bf16 __attribute__((ext_vector_type({lanes})))");
+            let text = format!("#define {name}(x) __builtin_astype((x), {ty})\n");
+            let id = self.declared(name.into(), |out, _| out.push(&text));
+            return Expr::call(Callee::Intrinsic(id), [dwords]);
+        }
         let scalar = match element {
             F16 => HALF,
             Bf16 => Scalar::Signed(16),
             F32 | Xf32 => Scalar::Float(32),
             F64 => DOUBLE,
-            _ if has_longs && bits == 64 => LONG,
+            _ if function.is_dense_mfma() && bits == 64 => LONG,
             _ => INT,
         };
         let lanes = self.lanes_for(scalar, bits);
         if bits == 32 { self.exactly(value, UINT) } else { self.expr(value).0 }
             .bitcast(scalar, lanes)
+    }
+
+    /// The built-in takes two zeros for no scaling. Another small constant gets a bit outside its
+    /// byte, which keeps it in a register.
+    fn scales(&mut self, scales: [Value; 2]) -> [Expr; 2] {
+        let byte = |scale| self.function.as_constant(scale).map(|bits| bits as u32 & 0xff);
+        let bytes = scales.map(byte);
+        [0, 1].map(|place| match bytes[place] {
+            _ if bytes == [Some(127); 2] => literal::decimal(0),
+            Some(byte) => literal::decimal(if byte <= 64 { byte | 0x100 } else { byte }),
+            None => self.exactly(scales[place], UINT),
+        })
     }
 
     pub(super) fn matrix_product(&mut self, op: Op, args: &[Value], ty: Type) -> Option<Number> {
@@ -89,6 +129,9 @@ impl<B: KernelBackend> Lowering<'_, B> {
             Op::SparseMatrixProduct { layout, left, right, total, depth, clamp } => {
                 (layout, [left, right, total], depth, 0, clamp, false)
             }
+            Op::ScaledMatrixProduct { layout, left, right } => {
+                (layout, [left, right, F32], 2048 / layout.size() as u32, 0, false, false)
+            }
             _ => return None,
         };
         let (is_sparse, factor) =
@@ -96,20 +139,35 @@ impl<B: KernelBackend> Lowering<'_, B> {
         let (dwords, wave_size, [left, right, total]) =
             (factor.lanes(), self.function.wave_size?, elements);
         let function = MatrixFunction { layout, elements, depth, is_sparse, dwords, wave_size };
+        (function.is_scaled() == matches!(op, Op::ScaledMatrixProduct { .. })).then_some(())?;
         // Clang 19 takes the indices as a `short`, which is too few for 16 elements.
         (!is_sparse || factor.bits() as usize <= 8 * left.bits()).then_some(())?;
         self.context.crosses_lanes = true;
         let lanes = self.lanes_for(UINT, ty.bits());
         let [a, b, c] =
-            [0, 1, 2].map(|it| self.fragment(args[it], elements[it], function.is_dense_mfma()));
+            [0, 1, 2].map(|it| self.fragment(args[it], elements[it], function));
         let is_signed = |element| literal::boolean(matches!(element, I4 | I8));
         let indices = is_sparse.then(|| self.exactly(args[3], UINT));
-        let operands = if layout.is_mfma() {
+        let (no, zero) = (|| literal::boolean(false), || literal::decimal(0));
+        let operands = if function.is_scaled() {
+            let format = |element| SCALED.iter().zip(0..).find(|it| *it.0 == element);
+            let [left, right] = [format(left)?.1, format(right)?.1].map(literal::decimal);
+            let [first, second] = self.scales([args[3], args[4]]);
+            vec![a, b, c, left, right, zero(), first, zero(), second]
+        } else if layout.is_mfma() {
             let [size, block, pattern] =
                 [control & 7, control >> 3 & 15, control >> 7].map(literal::decimal);
             match indices {
                 Some(indices) => vec![a, b, c, indices, size, block],
                 None => vec![a, b, c, size, block, pattern],
+            }
+        } else if function.is_recent() {
+            // The zeros are modifiers of signs, and hints that a factor is used again.
+            let clamp = literal::boolean(clamp);
+            match left {
+                Fp8 | Bf8 => vec![a, b, zero(), c, no(), no()],
+                I8 | U8 => vec![is_signed(left), a, is_signed(right), b, c, no(), no(), clamp],
+                _ => vec![no(), a, no(), b, zero(), c, no(), no()],
             }
         } else if total == I32 {
             let matrices = [is_signed(left), a, is_signed(right), b, c];

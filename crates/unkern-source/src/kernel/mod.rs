@@ -54,6 +54,8 @@ pub enum KernelIntrinsic {
     /// These two are clang's built-ins for AMD GPUs.
     Lanes(lanes::LaneFunction),
     Matrix(matrix::MatrixFunction),
+    /// A macro that takes bits as a vector of so many `__bf16`.
+    AsBfloats(u32),
     /// The type in which a callee returns several values.
     Results(Name),
 }
@@ -63,6 +65,7 @@ impl fmt::Display for KernelIntrinsic {
         match self {
             Self::Lanes(function) => write!(f, "__builtin_amdgcn_{}", function.name()),
             Self::Matrix(function) => write!(f, "__builtin_amdgcn_{function}"),
+            Self::AsBfloats(lanes) => write!(f, "as_bfloat{lanes}"),
             Self::Results(name) => f.write_str(name),
         }
     }
@@ -259,9 +262,7 @@ impl<B: KernelBackend> Lowering<'_, B> {
     pub fn kernel_expression(&mut self, op: Op, args: &[Value], result: Value) -> Option<Typed> {
         let (function, ty) = (self.function, self.function.ty(result));
         let (expr, own) = match op {
-            Op::MatrixProduct { .. } | Op::SparseMatrixProduct { .. } => {
-                self.matrix_product(op, args, ty)?
-            }
+            _ if op.is_matrix_product() => self.matrix_product(op, args, ty)?,
             _ if ty.is_vector() || args.iter().any(|&it| function.ty(it).is_vector()) => {
                 self.vector_op(op, args, ty)?
             }

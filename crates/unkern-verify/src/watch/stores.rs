@@ -194,6 +194,7 @@ impl Tracer<'_> {
                     self.note(Piece::Integer);
                 }
             }
+            Op::ScaledMatrixProduct { .. } => self.note(float_piece(4, index)),
             Op::MatrixProduct { total, .. } | Op::SparseMatrixProduct { total, .. } => {
                 self.note(match total {
                     MatrixElement::F16 => float_piece(2, index),

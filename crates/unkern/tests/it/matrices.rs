@@ -63,6 +63,43 @@ const RDNA4: [Case; 4] = [
     case("wmma_f16_16x16x16_f16_w32_gfx12(a, b, c)", [1, 16, 16], [("half", 8), ("half", 8)], "0, 8 * (l / 16) + e", "0, 8 * (l / 16) + e"),
 ];
 
+#[rustfmt::skip]
+const CDNA4: [Case; 4] = [
+    case("mfma_f32_16x16x32_f16(a, b, c, 0, 0, 0)", [1, 16, 32], [("half", 8), ("float", 4)], "0, 8 * (l / 16) + e", "0, 4 * (l / 16) + e"),
+    case("mfma_f32_32x32x16_bf16(a, b, c, 0, 0, 0)", [1, 32, 16], [("__bf16", 8), ("float", 16)], "0, 8 * (l / 32) + e", "0, 8 * (e / 4) + 4 * (l / 32) + e % 4"),
+    case("mfma_i32_16x16x64_i8(as_int4(a), as_int4(b), c, 0, 0, 0)", [1, 16, 64], [("char", 16), ("int", 4)], "0, 16 * (l / 16) + e", "0, 4 * (l / 16) + e"),
+    case("mfma_f32_16x16x32_fp8_bf8(as_long(BYTES(a, E4M3)), as_long(BYTES(b, E5M2)), c, 0, 0, 0)", [1, 16, 32], [("char", 8), ("float", 4)], "0, 8 * (l / 16) + e", "0, 4 * (l / 16) + e"),
+];
+
+/// The scales of a row of one factor undo those of a column of the other.
+#[rustfmt::skip]
+const SCALED: [Case; 2] = [
+    case("mfma_scale_f32_16x16x128_f8f6f4(as_int8(BYTES(a, E4M3)), as_int8(BYTES(b, E5M2)), c, 0, 1, 1, 120 + l / 16 << 8, 2, 134 - l / 16 << 16)", [1, 16, 128], [("char", 32), ("float", 4)], "0, 64 * (e / 16) + 16 * (l / 16) + e % 16", "0, 4 * (l / 16) + e"),
+    case("mfma_scale_f32_32x32x64_f8f6f4(SIXES(a, E2M3), SIXES(b, E3M2), c, 2, 3, 0, 0, 0, 0)", [1, 32, 64], [("char", 32), ("float", 16)], "0, 32 * (l / 32) + e", "0, 8 * (e / 4) + 4 * (l / 32) + e % 4"),
+];
+
+#[rustfmt::skip]
+const GFX1250: [Case; 5] = [
+    case("wmma_f32_16x16x4_f32(0, a, 0, b, 0, c, 0, 0)", [1, 16, 4], [("float", 2), ("float", 8)], "0, 2 * (l / 16) + e", "0, 8 * (l / 16) + e"),
+    case("wmma_f16_16x16x32_f16(0, a, 0, b, 0, c, 0, 0)", [1, 16, 32], [("half", 16), ("half", 8)], "0, 16 * (e / 8) + 8 * (l / 16) + e % 8", "0, 8 * (l / 16) + e"),
+    case("wmma_f32_16x16x32_bf16(0, a, 0, b, 0, c, 0, 0)", [1, 16, 32], [("__bf16", 16), ("float", 8)], "0, 16 * (e / 8) + 8 * (l / 16) + e % 8", "0, 8 * (l / 16) + e"),
+    case("wmma_i32_16x16x64_iu8(1, as_int8(a), 1, as_int8(b), c, 0, 0)", [1, 16, 64], [("char", 32), ("int", 8)], "0, 16 * (e / 8) + 8 * (l / 16) + e % 8", "0, 8 * (l / 16) + e"),
+    case("wmma_f32_16x16x64_fp8_bf8(as_int8(BYTES(a, E4M3)), as_int8(BYTES(b, E5M2)), 0, c, 0, 0)", [1, 16, 64], [("char", 32), ("float", 8)], "0, 16 * (e / 8) + 8 * (l / 16) + e % 8", "0, 8 * (l / 16) + e"),
+];
+
+/// The numbers from 0 to 5 in OCP's formats, a byte each, and macros that encode factors so.
+const NARROW: &str = "
+#define E4M3 0x4a4844403800ul
+#define E5M2 0x454442403c00ul
+#define E2M3 0x1a1814100800ul
+#define E3M2 0x151412100c00ul
+#define CODE(x, table, sign) ((uint)(table >> 8 * (x < 0 ? -x : x)) & 255 | (x < 0 ? sign : 0))
+#define ALL(x) _Pragma(\"unroll\") for (int e = 0; e < vec_step(x); e++)
+#define BYTES(x, table) ({ ALL(x) x[e] = CODE(x[e], table, 128); x; })
+#define SIXES(x, table) ({ int8 all = 0; ALL(x) { ulong code = (ulong)CODE(x[e], table, 32) << 6 * e % 32; \
+    all[6 * e / 32] |= code; all[6 * e / 32 + 1] |= code >> 32; } all; })
+";
+
 /// A sparse product keeps the terms `k` of a row for which `(k + row) % 4 < 2`.
 const COMPRESS: &str = "
     __typeof__(a.lo) held;
@@ -103,7 +140,7 @@ fn kernel((index, case): (usize, &Case)) -> String {
 fn check(arch: &str, wave_size: u32, cases: &[Case]) {
     let workshop = Workshop::new();
     let kernels: String = cases.iter().enumerate().map(kernel).collect();
-    let source = format!("#pragma OPENCL EXTENSION cl_khr_fp16 : enable\n{kernels}");
+    let source = format!("#pragma OPENCL EXTENSION cl_khr_fp16 : enable{NARROW}{kernels}");
     let binary = workshop.compile_for(&source, arch, wave_size, &["-O2", "-cl-kernel-arg-info"]);
     let matrix = |seed: i32| (0..2048).map(|at| (at * at * seed + at) % 23 % 11 - 5).collect();
     let [left, right, addend]: [Vec<i32>; 3] = [3, 7, 13].map(matrix);
@@ -144,4 +181,19 @@ fn mfma() {
 fn wmma() {
     check("gfx1100", 32, &RDNA3);
     check("gfx1200", 32, &RDNA4);
+}
+
+#[test]
+fn gfx950() {
+    check("gfx950", 64, &CDNA4);
+}
+
+#[test]
+fn scaled() {
+    check("gfx950", 64, &SCALED);
+}
+
+#[test]
+fn gfx1250() {
+    check("gfx1250", 32, &GFX1250);
 }

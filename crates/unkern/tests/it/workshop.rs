@@ -45,7 +45,8 @@ impl Workshop {
              oclc_correctly_rounded_sqrt_off oclc_wavefrontsize64_{waves} oclc_isa_version_{isa}"
         );
         let binary = self.path("built.hsaco");
-        let mut clang = Command::new("clang-19");
+        let is_recent = matches!(arch, "gfx950" | "gfx1250");
+        let mut clang = Command::new(if is_recent { "clang-22" } else { "clang-19" });
         clang
             .args([
                 &self.write("built.cl", source),
@@ -73,7 +74,7 @@ impl Workshop {
                 &format!("{directory}/{library}.bc"),
             ]);
         }
-        let output = clang.output().expect("these tests need clang-19");
+        let output = clang.output().expect("these tests need clang-19 and clang-22");
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         binary
     }

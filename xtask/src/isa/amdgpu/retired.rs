@@ -72,8 +72,7 @@ fn send_to_lds(load: &mut Instruction) {
     load.slots.remove(0);
     load.flags.extend(["STORES", "READS_M0"].map(str::to_owned));
     load.template = load.template.replace("$A, ", "");
-    for letter in 'A'..'Z' {
-        let next = char::from(letter as u8 + 1);
+    for (letter, next) in ('A'..='Z').zip('B'..='Z') {
         load.template = load.template.replace(&format!("${next}"), &format!("${letter}"));
     }
 }

@@ -1,0 +1,196 @@
+//! The conversions of gfx950 between OCP's narrow floats and wider ones, with a scale.
+
+use unkern_ir::{Build, Emit, FloatCondition, MatrixElement, Requirement, Type, Value, Values};
+
+use super::lifter::Lifter;
+use super::operands::{SOURCES, number};
+use super::rounding::{Flushing, Mode};
+use crate::{Field, Instruction};
+
+/// AMD's names for them, in the order of their numbers.
+pub const OCP_FLOATS: [(&str, MatrixElement); 5] = [
+    ("fp8", MatrixElement::E4m3),
+    ("bf8", MatrixElement::E5m2),
+    ("fp6", MatrixElement::E2m3),
+    ("bf6", MatrixElement::E3m2),
+    ("fp4", MatrixElement::E2m1),
+];
+
+pub fn ocp_float(name: &str) -> Option<MatrixElement> {
+    OCP_FLOATS.iter().find(|it| it.0 == name).map(|it| it.1)
+}
+
+fn bits_in(name: &str) -> Option<u32> {
+    name.trim_start_matches(char::is_alphabetic).parse().ok()
+}
+
+impl Lifter<'_> {
+    /// `name` is what follows `cvt_scalef32_`, such as `pk_f32_fp4`.
+    pub fn convert_scaled(&mut self, instruction: &Instruction, name: &str) -> Option<()> {
+        let is_plain = self.operands.indices == [None; 4]
+            && number(instruction, Field::Clamp) | number(instruction, Field::Omod) == 0
+            && self.mode.rounds_as(Mode::NEAREST);
+        (is_plain && !self.is_gfx1250()).then_some(())?;
+        let (count, to, from) = match name.split('_').collect::<Vec<_>>()[..] {
+            [to, from] => (1, to, from),
+            ["pk", to, from] => (2, to, from),
+            ["pk32" | "2xpk16", to, from] => (32, to, from),
+            _ => return None,
+        };
+        let keeps_halves = self.mode.flushing(Type::F16)? == Flushing::NONE;
+        (keeps_halves || !name.contains("f16")).then_some(())?;
+        let scale = self.signed_single(instruction, if from == "f32" { 2 } else { 1 })?;
+        let scale = self.bits_of(scale);
+        let scale = self.field_at(false, scale, 23, 8);
+        let sources = self.scaled_sources(instruction, from, count)?;
+        let convert = |source| match ocp_float(from) {
+            Some(_) => self.widen_scaled(from, to, source, scale),
+            None => self.narrow_scaled(from, to, source, scale),
+        };
+        let results: Values = sources.into_iter().map(convert).collect::<Option<_>>()?;
+        self.write_elements(instruction, &results, bits_in(to)?)
+    }
+
+    /// A source whose bit of `op_sel` means something else.
+    fn signed_single(&mut self, instruction: &Instruction, place: usize) -> Option<Value> {
+        let (bits, modifiers) =
+            (self.source_bits(instruction, place, 32)?, instruction.modifiers(SOURCES[place]));
+        let single = self.bitcast(Type::F32, bits);
+        let single = if modifiers.abs { self.fabs(single) } else { single };
+        Some(if modifiers.neg { self.fneg(single) } else { single })
+    }
+
+    /// The bits of each element, in a dword of its own.
+    fn scaled_sources(&mut self, instruction: &Instruction, from: &str, count: u32) -> Option<Values> {
+        let (bits, [first, second, _]) = (bits_in(from)?, SOURCES.map(|it| instruction.modifiers(it)));
+        let chosen = u32::from(first.op_sel) + 2 * u32::from(second.op_sel);
+        let start = chosen * bits * count;
+        (chosen == 0 || start < 32).then_some(())?;
+        if (bits, count) == (32, 2) {
+            let single = |place| self.signed_single(instruction, place).map(|it| self.bits_of(it));
+            return (0..2).map(single).collect();
+        }
+        let has_signs = first.neg || first.abs || bits == 32 && (second.neg || second.abs);
+        (!has_signs).then_some(())?;
+        let dwords = self.all_dwords(instruction.register(Field::Src0)?, false)?;
+        if bits == 32 {
+            let others = self.all_dwords(instruction.register(Field::Src1)?, false)?;
+            return Some(dwords.into_iter().zip(others).flat_map(<[Value; 2]>::from).collect());
+        }
+        let element = |index| {
+            let (at, shift) = (((start + index * bits) / 32) as usize, (start + index * bits) % 32);
+            let low_bits = bits.min(32 - shift);
+            let low = self.field_at(false, *dwords.get(at)?, shift, low_bits);
+            if low_bits == bits {
+                return Some(low);
+            }
+            let high = self.field_at(false, *dwords.get(at + 1)?, 0, bits - low_bits);
+            let high = self.shl_by(high, low_bits);
+            Some(self.or(low, high))
+        };
+        (0..count).map(element).collect()
+    }
+
+    /// Less than a dword goes where `op_sel` says, and leaves the rest.
+    fn write_elements(&mut self, instruction: &Instruction, elements: &[Value], bits: u32) -> Option<()> {
+        let (destination, size) = (instruction.register(Field::Vdst)?, bits * elements.len() as u32);
+        let (is_odd, is_high) = (instruction.modifiers(Field::Src2).op_sel, instruction.writes_high_half());
+        (size == 8 || !is_odd && (size == 16 || !is_high)).then_some(())?;
+        let start = 8 * u32::from(is_odd) + 16 * u32::from(is_high);
+        let mut dwords: Vec<Option<Value>> = vec![None; destination.dwords.into()];
+        if size < 32 {
+            let old = self.read(destination)?;
+            dwords[0] = Some(self.and_with(old, !(((1 << size) - 1) << start)));
+        }
+        for (&element, index) in elements.iter().zip(0..) {
+            let (at, shift) = (((start + index * bits) / 32) as usize, (start + index * bits) % 32);
+            let low = self.shl_by(element, shift);
+            let high = (shift + bits > 32).then(|| self.shr_by(false, element, 32 - shift));
+            for (dword, part) in dwords.iter_mut().skip(at).zip([low].into_iter().chain(high)) {
+                *dword = Some(dword.map_or(part, |earlier| self.or(earlier, part)));
+            }
+        }
+        self.write_dwords(destination, &dwords.into_iter().collect::<Option<Values>>()?)
+    }
+
+    fn widen_scaled(&mut self, from: &str, to: &str, code: Value, scale: Value) -> Option<Value> {
+        let (bits, (kept, bias)) = (bits_in(from)?, ocp_float(from)?.mantissa_and_bias()?);
+        let (number, lacking) = if bits == 8 {
+            (self.widen_byte(from, code, 0), 0)
+        } else {
+            self.mode.keep_halves();
+            let (sign, rest) = (self.shr_by(false, code, bits - 1), self.field_at(false, code, 0, bits - 1));
+            let (sign, rest) = (self.shl_by(sign, 15), self.shl_by(rest, 10 - kept));
+            let half = self.or(sign, rest);
+            let half = self.trunc(Type::I16, half);
+            (self.widen_half(half), 15 - bias)
+        };
+        let exponent = self.plus(scale, i64::from(lacking) - 127);
+        let scaled = self.ldexp(number, exponent);
+        if self.mode.flushing(Type::F32)?.outputs && to != "f16" {
+            self.assume_ordinary(|lifter| {
+                let zero = lifter.real(Type::F32, 0.0);
+                let was_some = lifter.fcmp(FloatCondition::One, number, zero);
+                let is_none = lifter.fcmp(FloatCondition::Oeq, scaled, zero);
+                lifter.and(was_some, is_none)
+            });
+        }
+        let (is_nan, nan) = (self.equals(scale, 0xff), self.real(Type::F32, f64::NAN));
+        let single = self.select(is_nan, nan, scaled);
+        let result = match to {
+            "f32" => single,
+            "f16" => self.fconvert(Type::F16, single),
+            _ => self.nearest_bfloat(single)?,
+        };
+        let result = self.bits_of(result);
+        Some(self.extend(false, Type::I32, result))
+    }
+
+    fn narrow_scaled(&mut self, from: &str, to: &str, source: Value, scale: Value) -> Option<Value> {
+        let (bits, format) = (bits_in(to)?, ocp_float(to)?.mantissa_and_bias()?);
+        let single = if from == "f32" {
+            self.bitcast(Type::F32, source)
+        } else {
+            let half = self.trunc(Type::I16, source);
+            self.widen(half, from == "bf16")
+        };
+        self.assume_unflushed(single)?;
+        self.assume_ordinary(|lifter| lifter.equals(scale, 0xff));
+        let one = self.word(127);
+        let exponent = self.sub(one, scale);
+        let scaled = self.ldexp(single, exponent);
+        if bits == 8 {
+            return Some(self.narrow_single(to, scaled));
+        }
+        self.assume_ordinary(|lifter| lifter.fcmp(FloatCondition::Uno, single, single));
+        let (code, most) = (self.nearest_code(scaled, format), self.word((1 << (bits - 1)) - 1));
+        let (code, signed) = (self.umin(code, most), self.bits_of(single));
+        let sign = self.shr_by(false, signed, 31);
+        let sign = self.shl_by(sign, bits - 1);
+        Some(self.or(sign, code))
+    }
+
+    /// For a conversion of which it is not documented whether it heeds a mode that flushes.
+    pub fn assume_unflushed(&mut self, single: Value) -> Option<()> {
+        if self.mode.flushing(Type::F32)? != Flushing::NONE && self.function.may_be_denormal(single) {
+            self.assume_ordinary(|lifter| {
+                let (bits, denormals) = (lifter.bits_of(single), lifter.word(0x7f_ffff));
+                let size = lifter.and_with(bits, 0x7fff_ffff);
+                let below = lifter.plus(size, -1);
+                lifter.ult(below, denormals)
+            });
+        }
+        Some(())
+    }
+
+    /// A run stops where a conversion has no documented result, and source requires that none does.
+    fn assume_ordinary(&mut self, is_undocumented: impl FnOnce(&mut Self) -> Value) {
+        self.requires.insert(Requirement::OrdinaryConversions);
+        if self.options.is_strict {
+            let (is_undocumented, active) = (is_undocumented(self), self.exec());
+            let text = self.function.intern_symbol("a conversion whose result is not documented");
+            let when = self.and(active, is_undocumented);
+            self.opaque(&[], text, when, &[]);
+        }
+    }
+}
