@@ -88,6 +88,26 @@ enum Approximation {
     tanh,
 }
 
+/// A float that has no type of its own. Those of 8 bits or fewer are OCP's, unless they say otherwise.
+enum NarrowFloat {
+    /// The upper half of a single.
+    bf16,
+    /// 8 bits, three of them mantissa. It has NaN, but no infinity.
+    e4m3,
+    /// 8 bits, two of them mantissa.
+    e5m2,
+    /// gfx94x's `e4m3`: its bias is one higher, and its only NaN takes the place of negative zero.
+    e4m3_fnuz,
+    /// The same for `e5m2`, with no infinity.
+    e5m2_fnuz,
+    /// 6 bits, three of them mantissa. It and the next two have only finite numbers.
+    e2m3,
+    /// 6 bits, two of them mantissa.
+    e3m2,
+    /// 4 bits, one of them mantissa.
+    e2m1,
+}
+
 /// What an atomic op stores, given the `old` contents and its `value`.
 enum AtomicOp {
     /// `value`.
@@ -640,6 +660,17 @@ op fconvert<T: Float, U: Float>[rounding: Rounding = nearest](a: T) -> (converte
     require: `t.lanes() == u.lanes() && t != u`, eval: `float::round(u, t.real(a), rounding)`,
     example: `(65520.0_f32) => (0x7c00_f16)`, example: `[rounding=zero](65520.0_f32) => (65504.0_f16)`,
 }
+/// The bits of the nearest narrow float. What is too large becomes infinity, or NaN if the format
+/// has none, or else its largest number.
+op narrow_code[format: NarrowFloat](a: f32) -> (code: i32) {
+    eval: `format.nearest(Type::F32.real(a))`, example: `[e4m3](-464.0_f32) => (0xfe_i32)`,
+    example: `[e4m3_fnuz](248.0_f32) => (0x80_i32)`, example: `[e2m1](100.0_f32) => (7_i32)`,
+}
+/// The narrow float in the low bits of `code`.
+op narrow_value[format: NarrowFloat](code: i32) -> (wide: f32) {
+    eval: `Type::F32.rounded(format.value(code))`, example: `[e2m1](0x3f_i32) => (-6.0_f32)`,
+    example: `[e5m2_fnuz](0x7f_i32) => (57344.0_f32)`,
+}
 
 /// Arithmetic on floats, as in IEEE 754. No op is fused with another. In a function that flushes
 /// denormals, these ops, `fcmp`, `fconvert` and `builtin` read and give them as zeros; `fneg`,
@@ -671,6 +702,11 @@ op fma<T: Float>(a: T, b: T, c: T) -> (sum: T) {
 op gradual_fma(a: f32, b: f32, c: f32) -> (sum: f32) {
     commutative: true, eval: `float::fused(Type::F32, a, b, c)`,
     example: `(0x00000001_f32, 2.0_f32, 0.0_f32) => (0x00000002_f32)`,
+}
+/// `fma` of doubles, rounded as it says.
+op directed_fma[rounding: Rounding](a: f64, b: f64, c: f64) -> (sum: f64) {
+    eval: `float::directed_fma(rounding, [a, b, c])`,
+    example: `[up](1.0_f64, 1.0_f64, 1e-300_f64) => (0x3ff0000000000001_f64)`,
 }
 /// A denormal becomes the zero of its sign, and all else stays.
 op flush<T: Float>(a: T) -> (flushed: T) {
@@ -1063,6 +1099,14 @@ op scaled_matrix_product<F: Int, T: Int>[layout: MatrixLayout, left: MatrixEleme
     lanes: crosses, require: `f.element_bits() == 32 && t.element_bits() == 32`,
     eval: `crate::eval::matrix::Product::scaled(layout, [left, right]).dword(&[a, b, c, scale_a, scale_b], active.len(), lane)`,
     example: `[mfma32, e2m1, e2m1](2_i32, 3_i32, 0_i32, 128_i32, 127_i32, true) => (0x40c00000_i32)`,
+}
+/// Transposes square tiles of elements of so many `bits`, each lane's `row` being a row of one. The
+/// bits of a lane's number that are set in `rows` say which row, and its other bits which tile. The
+/// columns of each tile go to lanes that follow one another. An idle source gives zero.
+op transpose_lanes<T: Int>[bits: u32, rows: u32](row: T, active: bool) -> (column: T) {
+    lanes: crosses, require: `t.element_bits() == 32 && t.is_vector() && matches!(bits, 4 | 8 | 16) && rows < 32 && t.bits() == bits << rows.count_ones()`,
+    eval: `wave::transposed(bits as usize, rows as usize, row, active, lane)`,
+    example: `[16, 3](<{0x10000_i32, 0x50004_i32, 0x90008_i32, 0xd000c_i32}, {0x30002_i32, 0x70006_i32, 0xb000a_i32, 0xf000e_i32}>, true) => (<{0x40000_i32, 0x50001_i32, 0x60002_i32, 0x70003_i32}, {0xc0008_i32, 0xd0009_i32, 0xe000a_i32, 0xf000b_i32}>)`,
 }
 /// Fetches `value` from this row of 16 lanes, or with `across` from its partner row. `selectors`
 /// has four bits for each lane. An idle source gives `old`, or zero with `zero_fill`, unless

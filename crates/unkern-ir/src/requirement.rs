@@ -17,6 +17,8 @@ keywords! {
         QuietNans = "quiet_nans",
         /// No conversion to or from a narrow float meets a value for which AMD documents no result.
         OrdinaryConversions = "ordinary_conversions",
+        /// No matrix product overflows, where the mode would make it saturate.
+        FiniteProducts = "finite_products",
         EqualGroups = "equal_groups",
         /// Two buffer arguments are the same buffer, or do not overlap.
         SeparateBuffers = "separate_buffers",

@@ -1,13 +1,11 @@
 //! Conversions and arithmetic of bfloats, which are the high halves of singles.
 
-use unkern_ir::{Build, Emit, FloatCondition, Rounding, Type, Value};
+use unkern_ir::{Build, Emit, FloatCondition, NarrowFloat, Rounding, Type, Value};
 
 use super::lifter::Lifter;
+use super::mode::{Flushing, Mode};
 use super::operands::SOURCES;
-use super::rounding::{Flushing, Mode};
 use crate::{Field, Instruction, Operand};
-
-const QUIET_BIT: u32 = 1 << 22;
 
 impl Lifter<'_> {
     /// `name` is what follows `cvt_`.
@@ -63,7 +61,10 @@ impl Lifter<'_> {
 
     /// Whether it cannot matter which of the modes applies to bfloats.
     fn is_gradual(&self) -> bool {
-        [Type::F16, Type::F32].iter().all(|&ty| self.mode.flushing(ty) == Some(Flushing::NONE))
+        self.mode.saturates() == Some(false)
+            && [Type::F16, Type::F32]
+                .iter()
+                .all(|&ty| self.mode.flushing(ty) == Some(Flushing::NONE))
     }
 
     /// `None` in a mode whose effect is not documented.
@@ -71,11 +72,16 @@ impl Lifter<'_> {
         let is_nearest = self.mode.rounds_as(Mode::NEAREST) || !self.is_gfx1250();
         is_nearest.then_some(())?;
         self.assume_unflushed(single)?;
-        let (bits, quiet) = (self.bits_of(single), self.word(QUIET_BIT));
-        let (odd, raised) = (self.field_at(false, bits, 16, 1), self.plus(bits, 0x7fff));
-        let (rounded, nan) = (self.add(raised, odd), self.or(bits, quiet));
-        let is_nan = self.fcmp(FloatCondition::Uno, single, single);
-        let whole = self.select(is_nan, nan, rounded);
-        Some(self.high(whole))
+        if self.mode.saturates()? {
+            self.assume_ordinary(|lifter| {
+                let largest = lifter.real(Type::F32, NarrowFloat::Bf16.largest());
+                let size = lifter.fabs(single);
+                let is_beyond = lifter.fcmp(FloatCondition::Olt, largest, size);
+                let is_infinite = lifter.is_infinite(single);
+                lifter.xor(is_beyond, is_infinite)
+            });
+        }
+        let bfloat = self.narrow_code(NarrowFloat::Bf16, single);
+        Some(self.trunc(Type::I16, bfloat))
     }
 }

@@ -5,8 +5,8 @@ use unkern_ir::{Build, Edge, Emit, Exit, Space, Type, Value};
 use super::arithmetic::pointer;
 use super::facts::{Half, Note};
 use super::lifter::Lifter;
+use super::mode::Mode;
 use super::program::Referent;
-use super::rounding::Mode;
 use super::routine::{Flow, Step};
 use super::variable::{self, M0, SCC};
 use crate::{Feature, Field, Generation, Instruction};
@@ -80,6 +80,9 @@ impl Lifter<'_> {
         let launch = Mode::at_launch(&self.program.kernel.descriptor);
         if !self.mode.rounds_as(launch) {
             self.function.add_gap("a change of rounding lasts across a call or a return");
+        }
+        if self.mode.saturates() != launch.saturates() || self.mode.may_skip() {
+            self.function.add_gap("a change of the mode lasts across a call or a return");
         }
         if !self.mode.flushes_as(launch) {
             self.function.add_gap("a change of the denormal mode lasts across a call or a return");
@@ -209,7 +212,8 @@ impl Lifter<'_> {
             "s_barrier_wait" if is_group_barrier(Field::Simm16) => self.barrier(),
             "s_setreg_b32" | "s_setreg_imm32_b32" => {
                 let (register, offset, width) = hardware_field(instruction)?;
-                let sets_floats = register == MODE && offset + width <= u8::BITS;
+                let sets_floats =
+                    Mode::float_bits((register, offset, width), self.target.generation()).is_some();
                 let sets_scratch = FLAT_SCRATCH.contains(&register)
                     && self.target.generation() >= Generation::Gfx10;
                 let is_hint = register == SCHEDULING_MODE
@@ -217,6 +221,7 @@ impl Lifter<'_> {
                     || (register, offset, width) == REPLAY_MODE && self.is_gfx1250();
                 (sets_floats || sets_scratch || is_hint).then_some(())?;
             }
+            "s_setvskip" => self.set_skipping(instruction)?,
             "s_getreg_b32" => {
                 let value = self.hardware_register(instruction)?;
                 self.write(instruction.register(Field::Sdst)?, value)?;
@@ -247,7 +252,7 @@ impl Lifter<'_> {
                 Some(self.shr_by(false, aperture, 16))
             }
             CLUSTER_ID if self.is_gfx1250() => Some(self.word(0)),
-            field => self.mode.field(field).map(|bits| self.word(bits)),
+            field => self.mode.field(field, self.target.generation()).map(|bits| self.word(bits)),
         }
     }
 }

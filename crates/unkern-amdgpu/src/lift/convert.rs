@@ -4,7 +4,7 @@ use unkern_ir::{Build, Emit, Rounding, Type, Value};
 
 use super::arithmetic::Format;
 use super::lifter::Lifter;
-use super::rounding::Mode;
+use super::mode::Mode;
 use crate::{Field, Instruction};
 
 impl Lifter<'_> {

@@ -6,7 +6,7 @@
 use unkern_ir::{Build, Denormals, Emit, FloatMode, Op, Requirement, Type, Value, Values};
 
 use super::lifter::Lifter;
-use super::rounding::{Flushing, Mode};
+use super::mode::{Flushing, Mode};
 use super::routine::{Routine, Step};
 use crate::{Generation, Instruction};
 
@@ -19,7 +19,7 @@ pub fn float_mode(launch: Mode, routines: &[Routine], is_strict: bool) -> FloatM
             "v_fma_f32" | "v_fmac_f32" | "v_mul_f32" => {
                 flushing == Some(Flushing::NONE) && step.mode.rounds_as(Mode::NEAREST)
             }
-            name => !name.contains("f32") && !name.contains("_mix"),
+            name => !["f32", "_mix", "bf16", "_scale_"].iter().any(|part| name.contains(part)),
         };
         // Before gfx9, minima and maxima keep denormals in every mode.
         let name = step.instruction.operation();

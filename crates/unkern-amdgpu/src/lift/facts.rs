@@ -6,7 +6,7 @@ use unkern_container::{CodeObject, RelocationKind};
 
 use super::control::{MODE, hardware_field};
 use super::convention::Sgprs;
-use super::rounding::Mode;
+use super::mode::Mode;
 use super::variable::{self, M0, SCC, SGPR_COUNT, Variable};
 use crate::{Encoding, Feature, Field, Generation, Instruction, Operand, Register, RegisterFile};
 
@@ -190,6 +190,21 @@ impl Facts {
         address: u64,
         escaped: &mut Escaped,
     ) -> Note {
+        let before = super::skip::may_skip(self.mode, instruction).then(|| self.clone());
+        let note = self.execute(object, instruction, address, escaped);
+        if let Some(before) = before {
+            self.meet(&before, escaped);
+        }
+        note
+    }
+
+    fn execute(
+        &mut self,
+        object: &CodeObject,
+        instruction: &Instruction,
+        address: u64,
+        escaped: &mut Escaped,
+    ) -> Note {
         let followed = relocated(object, instruction, address)
             .or_else(|| self.follow(object, instruction, address));
         let Followed { note, results, carry } = followed.unwrap_or_else(|| {
@@ -216,6 +231,10 @@ impl Facts {
         let (offset, width, bits) = match instruction.operation() {
             "s_round_mode" => (0, 4, immediate(Field::Simm16)),
             "s_denorm_mode" => (4, 4, immediate(Field::Simm16)),
+            "s_setvskip" => {
+                let is_off = instruction.operand(Field::Src0) == Some(Operand::Inline(0));
+                return self.mode.set(Mode::SKIPS, is_off.then_some(0));
+            }
             "s_set_vgpr_msb" => {
                 return self.banks = immediate(Field::Simm16).map(|bits| bits as u8);
             }
@@ -235,7 +254,7 @@ impl Facts {
             _ => return,
         };
         let mask = ((1_u64 << width) - 1) << offset;
-        self.mode.set(mask as u8, bits.map(|bits| (bits << offset) as u8));
+        self.mode.set(mask as u32, bits.map(|bits| bits << offset));
     }
 
     fn escape_operands(&self, instruction: &Instruction, escaped: &mut Escaped) {
@@ -284,7 +303,8 @@ impl Facts {
                 plain([Some(Fact::Literal(bits as u32)), None])
             }
             "s_getreg_b32" => {
-                plain([Some(Fact::Literal(self.mode.field(hardware_field(instruction)?)?)), None])
+                let (field, target) = (hardware_field(instruction)?, instruction.target());
+                plain([Some(Fact::Literal(self.mode.field(field, target.generation())?)), None])
             }
             "s_movk_i32" => {
                 plain([Some(Fact::Literal(instruction.immediate(Field::Simm16)? as u32)), None])

@@ -61,9 +61,6 @@ pub fn describe(object: &CodeObject, kernel: &unkern_container::Kernel, function
         private_bytes = private_bytes.saturating_add(DYNAMIC_STACK_BYTES);
         function.add_gap(Kernel::UNKNOWN_STACK);
     }
-    if descriptor.fp16_overflow {
-        function.add_gap("16-bit floats saturate where they would overflow");
-    }
     if metadata.and_then(|it| it.cluster_dims).is_some_and(|dims| dims.iter().any(|&it| it > 1)) {
         function.add_gap("the kernel's groups run in clusters");
     }

@@ -142,7 +142,12 @@ impl Lifter<'_> {
     fn binary(&mut self, instruction: &Instruction, stem: &str, format: Format) -> Option<Value> {
         let [a, b] = self.sources(instruction, format.ty)?;
         Some(match stem {
-            "add_nc" if let Some(pointer) = self.flat_private(a, b).or_else(|| self.flat_private(b, a)) => pointer,
+            "add_nc"
+                if let Some(pointer) =
+                    self.flat_private(a, b).or_else(|| self.flat_private(b, a)) =>
+            {
+                pointer
+            }
             "add" | "add_nc" => self.sum(instruction, format.signed, a, b),
             "sub" | "sub_nc" => self.difference(instruction, format.signed, a, b),
             "subrev" => self.difference(instruction, format.signed, b, a),

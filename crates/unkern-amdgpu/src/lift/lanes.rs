@@ -97,24 +97,6 @@ impl Lifter<'_> {
         }
     }
 
-    /// Each 16 lanes hold four rows of 16 halves, four to a lane. This gives each lane a column.
-    pub fn transposed_halves(&mut self, dwords: [Value; 2]) -> [Value; 2] {
-        let (lane, active) = (self.lane(), self.exec());
-        let (group, quarter) = (self.and_with(lane, 48), self.field_at(false, lane, 2, 2));
-        let (first, upper, odd) = (self.or(group, quarter), self.and_with(lane, 2), self.and_with(lane, 1));
-        let (is_upper, shift) = (self.differs(upper, 0), self.shl_by(odd, 4));
-        let [a, b, c, d] = [0, 4, 8, 12].map(|distance| {
-            let partner = self.plus(first, distance);
-            let address = self.shl_by(partner, 2);
-            self.expect_active(address, "a transposing load with an idle lane");
-            let [low, high] = dwords.map(|dword| self.gather_lanes(address, dword, active));
-            let dword = self.select(is_upper, high, low);
-            let half = self.lshr(dword, shift);
-            self.trunc(Type::I16, half)
-        });
-        [self.join(a, b), self.join(c, d)]
-    }
-
     fn permute_in_rows(&mut self, instruction: &Instruction, name: &str) -> Option<Value> {
         let low = self.source_bits(instruction, 1, 32)?;
         let selectors = if name.contains("_var_") {

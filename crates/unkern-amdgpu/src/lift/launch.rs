@@ -7,7 +7,7 @@ use super::arithmetic::pointer;
 use super::facts::{Fact, Facts, Note};
 use super::header::{self, Runtime, Table};
 use super::lifter::Lifter;
-use super::rounding::Mode;
+use super::mode::Mode;
 use super::variable::{EXEC, FLAT_SCRATCH, SGPR_COUNT, TTMP, VGPR, Variable};
 use crate::{Feature, Target};
 

@@ -14,11 +14,11 @@ use unkern_ir::{
 };
 
 use super::facts::Note;
+use super::mode::Mode;
 use super::operands::Operands;
 use super::program::Program;
 use super::registers::Registers;
 use super::review::{self, Findings, Question};
-use super::rounding::Mode;
 use super::routine::{Flow, Routine, Step};
 use super::{Options, variable};
 use crate::{Encoding, Field, Instruction, Register, RegisterFile, Target};
@@ -59,6 +59,12 @@ impl Emit for Lifter<'_> {
             self.folded(op, args, results).or_else(|| self.undone(op, args, results))
         {
             return values_of(&[known]);
+        }
+        if self.mode.saturates() != Some(false)
+            && results == [Type::F16]
+            && let Some(value) = self.saturated(op, args)
+        {
+            return values_of(&[value]);
         }
         if let Some(values) = self.with_flushing(op, args, results) {
             return values;
@@ -131,6 +137,7 @@ impl<'a> Lifter<'a> {
                 self.assign(variable, value);
             }
         }
+        self.start_unskipped();
         self.end_block(Exit::Jump(self.edge(self.routine.code.start)));
         for &start in &self.routine.blocks {
             (self.block, self.address) = (self.blocks[&start], start);
@@ -153,6 +160,7 @@ impl<'a> Lifter<'a> {
                 self.function.add_gap(doubt);
             }
             match step.flow {
+                Flow::Next if step.may_be_skipped() => self.lift_unless_skipped(step),
                 Flow::Next => self.lift_step(step),
                 Flow::Call(target) => self.lift_call(step, target),
                 _ => return self.lift_exit(step, next),
@@ -176,7 +184,7 @@ impl<'a> Lifter<'a> {
         Edge::to(self.blocks[&address])
     }
 
-    fn lift_step(&mut self, step: &Step) {
+    pub fn lift_step(&mut self, step: &Step) {
         let lifted = self.semantics(step);
         let is_misrounded = std::mem::take(&mut self.is_misrounded);
         self.conclude(&step.instruction, lifted.filter(|()| !is_misrounded));

@@ -47,20 +47,14 @@ impl Lifter<'_> {
         let (base, offset) =
             (self.read(register(Field::Addr)?)?, number(instruction, Field::Offset));
         let access = self.plain_access(instruction, Space::Local, base, offset.into());
+        if name.contains("_tr") {
+            return self.load_transposed(instruction, access);
+        }
         if let Some((stem, format)) = name.split_once("_src2_") {
             return self.update_from_local(access, stem, format);
         }
         let old = match name.split_once('_')? {
             ("condxchg32", _) => self.exchange_marked(access, register(Field::Data0)?)?,
-            ("read", "b64_tr_b16") => {
-                let [low, high] = [0, 1].map(|dword| {
-                    self.guarded(access, (Type::I32, dword), |lifter, place, when| {
-                        Some(lifter.load_with(Type::I32, access.volatile, place, when))
-                    })
-                });
-                let column = self.transposed_halves([low?, high?]);
-                return self.write_dwords(register(Field::Vdst)?, &column);
-            }
             ("read", shape) => {
                 return self.load_register(
                     access,

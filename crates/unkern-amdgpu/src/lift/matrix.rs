@@ -1,12 +1,22 @@
 //! Matrix instructions: MFMA and WMMA, and the sparse SMFMAC and SWMMAC.
 
-use unkern_ir::{Build, Emit, Keyword, MatrixElement, MatrixLayout, Op, Type, Value, Values};
+use unkern_ir::{
+    Build, Emit, Keyword, MatrixElement, MatrixLayout, Op, Requirement, Type, Value, Values,
+};
 
 use super::lifter::Lifter;
 use super::operands::{SOURCES, number};
-use super::scaled::{OCP_FLOATS, ocp_float};
 use super::variable;
 use crate::{Field, Generation, Instruction, Operand, Register, RegisterFile};
+
+/// AMD's names for OCP's floats, in the order of their numbers.
+const OCP_FLOATS: [(&str, MatrixElement); 5] = [
+    ("fp8", MatrixElement::E4m3),
+    ("bf8", MatrixElement::E5m2),
+    ("fp6", MatrixElement::E2m3),
+    ("bf6", MatrixElement::E3m2),
+    ("fp4", MatrixElement::E2m1),
+];
 
 /// What a name such as `f32_16x16x4bf16_1k` says.
 struct MatrixShape<'a> {
@@ -56,7 +66,10 @@ impl Lifter<'_> {
                 let format = number(instruction, [Field::Cbsz, Field::Blgp][place]);
                 OCP_FLOATS.get(format as usize).map(|it| it.1)
             }
-            None => ocp_float(factors[place])
+            None => OCP_FLOATS
+                .iter()
+                .find(|it| it.0 == factors[place])
+                .map(|it| it.1)
                 .filter(|_| layout.is_mfma() && !self.has_unsigned_zero())
                 .or(MatrixElement::from_name(factors[place])),
         });
@@ -66,6 +79,9 @@ impl Lifter<'_> {
         (!family.starts_with('s') || !is_wide && !self.is_gfx1250()).then_some(())?;
         let clamp = number(instruction, Field::Clamp) != 0;
         (!clamp || total == MatrixElement::I32).then_some(())?;
+        // Under `FP16_OVFL`, an MFMA saturates whatever its type, and a WMMA if that has 16 bits.
+        let saturates = (layout.is_mfma() || total.bits() == 16) && self.mode.saturates()?;
+        (!saturates || total == MatrixElement::F32).then_some(())?;
         let destination = instruction.register(Field::Vdst)?;
         let is_spread = layout == MatrixLayout::WmmaReplicated && total.bits() == 16;
         let high = is_spread && modifiers[2].op_sel;
@@ -97,6 +113,9 @@ impl Lifter<'_> {
         };
         let mut dwords: Values =
             (0..destination.dwords.into()).map(|at| self.extract(at, sum)).collect();
+        if saturates {
+            self.assume_no_overflow(instruction, &dwords)?;
+        }
         if is_spread && instruction.register(Field::Src2) != Some(destination) {
             for (at, dword) in (0..).zip(&mut dwords) {
                 let old = self.read_dword(destination, at, widens)?;
@@ -115,16 +134,37 @@ impl Lifter<'_> {
         Some(())
     }
 
+    fn assume_no_overflow(&mut self, instruction: &Instruction, sums: &[Value]) -> Option<()> {
+        let addend = instruction.register(Field::Src2).filter(|it| it.dwords > 1);
+        let addends = addend.map_or(Some(Values::new()), |it| self.all_dwords(it, false))?;
+        for (at, &sum) in sums.iter().enumerate() {
+            self.assume(Requirement::FiniteProducts, "a matrix product that overflows", |lifter| {
+                let single = lifter.bitcast(Type::F32, sum);
+                let is_infinite = lifter.is_infinite(single);
+                addends.get(at).map_or(is_infinite, |&addend| {
+                    let is_new = lifter.ne(sum, addend);
+                    lifter.and(is_infinite, is_new)
+                })
+            });
+        }
+        Some(())
+    }
+
     /// A factor's scale, in the lowest byte.
     fn scale(&mut self, instruction: &Instruction, place: usize) -> Option<Value> {
         let field = [Field::ScaleSrc0, Field::ScaleSrc1][place];
         if instruction.operand(field).is_none() {
             return Some(self.word(127));
         }
-        let (register, modifiers) = (instruction.register(field)?, instruction.modifiers(SOURCES[place]));
+        let (register, modifiers) =
+            (instruction.register(field)?, instruction.modifiers(SOURCES[place]));
         (register.file == RegisterFile::Vgpr).then_some(())?;
         let scales = self.read_dword(register, 0, true)?;
-        Some(self.shr_by(false, scales, 8 * u32::from(modifiers.op_sel) + 16 * u32::from(modifiers.op_sel_hi)))
+        Some(self.shr_by(
+            false,
+            scales,
+            8 * u32::from(modifiers.op_sel) + 16 * u32::from(modifiers.op_sel_hi),
+        ))
     }
 
     fn is_any_active(&mut self) -> Value {
@@ -178,6 +218,13 @@ impl Lifter<'_> {
         let mut dwords = self.all_dwords(instruction.register(SOURCES[place])?, true)?;
         if instruction.operation().contains("f8f6f4") {
             dwords.resize(8, self.word(0));
+        }
+        // Of an MFMA's factors, only singles heed the mode. The IR's product does not.
+        if ty == MatrixElement::F32 && !self.is_gfx1250() && self.mode.flushing(Type::F32)?.inputs {
+            let single = self.bitcast(Type::F32, dwords[0]);
+            let single =
+                if self.function.may_be_denormal(single) { self.flush(single) } else { single };
+            dwords[0] = self.bits_of(single);
         }
         self.negate_doubles(instruction, place, ty, &mut dwords);
         Some(self.with_signs(dwords, 0, flipped))
@@ -235,7 +282,7 @@ impl Lifter<'_> {
     }
 
     /// One dword as it is, and more as a vector. An earlier product's result is passed on whole.
-    fn packed_dwords(&mut self, dwords: &[Value]) -> Value {
+    pub fn packed_dwords(&mut self, dwords: &[Value]) -> Value {
         let ty = Type::I32.with_lanes(dwords.len() as u16);
         let source = |(index, &dword): (u32, &Value)| match self.function.producer(dword) {
             Some((op, &[vector])) if op == Op::Extract { index } => Some(vector),

@@ -6,10 +6,10 @@ use unkern_ir::{AtomicOp, Build, Emit, Requirement, Space, Type, Value, Values};
 use super::arithmetic::Format;
 use super::facts::Note;
 use super::lifter::Lifter;
+use super::mode::Flushing;
 use super::operands::number;
 use super::retry::Change;
 use super::review::Question;
-use super::rounding::Flushing;
 use crate::field::SCALE_OFFSET;
 use crate::{Encoding, Field, Generation, Instruction, Operand, Register, RegisterFile};
 
@@ -185,6 +185,7 @@ impl Lifter<'_> {
                 let (from, to) = if kind == "load" { (access, local) } else { (local, access) };
                 self.copy(from, to, access_bytes(instruction)?)
             }
+            ("load", shape) if shape.starts_with("tr") => self.load_transposed(instruction, access),
             ("load", shape) if !is_scalar && register(Field::Vdst).is_none() => self.load_to_local(
                 instruction,
                 access,

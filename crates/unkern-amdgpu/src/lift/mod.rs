@@ -24,6 +24,7 @@ mod lifter;
 mod local;
 mod matrix;
 mod memory;
+mod mode;
 mod operands;
 mod packed;
 mod program;
@@ -34,8 +35,10 @@ mod rounding;
 mod routine;
 mod scalar;
 mod scaled;
+mod skip;
 mod small_floats;
 mod steps;
+mod transpose;
 mod variable;
 mod vector;
 

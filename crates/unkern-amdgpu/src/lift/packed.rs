@@ -82,7 +82,14 @@ impl Lifter<'_> {
         let sum = self.multiply_add(stem, a, b, c);
         match kind {
             "mix_f32" | "mix_f32_bf16" => Some(sum),
-            "mixlo_f16" | "mixhi_f16" => Some(self.fconvert(Type::F16, sum)),
+            "mixlo_f16" | "mixhi_f16" => {
+                let half = self.fconvert(Type::F16, sum);
+                Some(if self.mode.saturates()? {
+                    self.unless_infinite(half, &[a, b, c])
+                } else {
+                    half
+                })
+            }
             _ => None,
         }
     }

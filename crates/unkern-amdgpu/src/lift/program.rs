@@ -8,7 +8,7 @@ use unkern_ir::{FloatMode, Function, Global, Link, Space};
 
 use super::convention::{Conduct, Sgprs};
 use super::facts::{Fact, Facts, Half, Note, RETURN_ADDRESS, is_in_offset_table};
-use super::rounding::Mode;
+use super::mode::Mode;
 use super::routine::{Flow, Routine};
 use super::variable::{self, EXEC, EXEC_HIGH, FLAT_SCRATCH, SGPR_COUNT, VGPR, Variable};
 use super::{LiftError, denormals, launch};

@@ -1,102 +1,11 @@
-//! Float arithmetic while the mode register rounds in one direction.
+//! Float arithmetic while the mode register rounds in one direction, or makes halves saturate.
 //!
 //! The IR's arithmetic rounds to nearest. A narrow operation is done on doubles instead, with a
 //! lowest bit that says whether anything was lost, and a directed conversion then rounds it once.
 
-use unkern_container::KernelDescriptor;
-use unkern_ir::{Build, Emit, FloatCondition, FloatMode, Op, Rounding, Type, Value};
+use unkern_ir::{Approximation, Build, Emit, FloatCondition, Op, Rounding, Type, Value};
 
-use super::control::MODE;
 use super::lifter::Lifter;
-
-/// The rounding and denormal bits of the `MODE` register, as far as they are known.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Mode {
-    bits: u8,
-    known: u8,
-}
-
-/// Which denormals become zeros.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Flushing {
-    pub inputs: bool,
-    pub outputs: bool,
-}
-
-impl Flushing {
-    pub const NONE: Self = Self { inputs: false, outputs: false };
-    pub const BOTH: Self = Self { inputs: true, outputs: true };
-}
-
-impl Mode {
-    const ROUNDING: u8 = 15;
-    const DENORMALS: u8 = 0xf0;
-    const HALF_DENORMALS: u8 = 0xc0;
-    pub const NEAREST: Self = Self::new(0);
-
-    pub fn at_launch(descriptor: &KernelDescriptor) -> Self {
-        Self::new((descriptor.rsrc[0] >> 12) as u8)
-    }
-
-    const fn new(bits: u8) -> Self {
-        Self { bits, known: u8::MAX }
-    }
-
-    /// The mode in which ops need nothing added, in a function with these `floats`.
-    pub fn plain(floats: FloatMode) -> Self {
-        Self::new(if floats.flushes(Type::F32) { Self::HALF_DENORMALS } else { Self::DENORMALS })
-    }
-
-    pub fn flushing(self, ty: Type) -> Option<Flushing> {
-        let shift = if ty == Type::F32 { 4 } else { 6 };
-        let kept = self.get(3 << shift)? >> shift;
-        Some(Flushing { inputs: kept & 1 == 0, outputs: kept & 2 == 0 })
-    }
-
-    pub fn flushes_as(self, other: Self) -> bool {
-        self.get(Self::DENORMALS).is_some_and(|bits| other.get(Self::DENORMALS) == Some(bits))
-    }
-
-    pub fn flushing_as(mut self, other: Self) -> Self {
-        self.set(Self::DENORMALS, other.get(Self::DENORMALS));
-        self
-    }
-
-    /// For an instruction that only uses halves as a means.
-    pub fn keep_halves(&mut self) {
-        self.set(Self::HALF_DENORMALS, Some(Self::HALF_DENORMALS));
-    }
-
-    /// What `s_getreg_b32` reads, given its register, offset and width.
-    pub fn field(self, (register, offset, width): (u32, u32, u32)) -> Option<u32> {
-        (register == MODE && offset + width <= u8::BITS).then_some(())?;
-        Some(u32::from(self.get((((1_u32 << width) - 1) << offset) as u8)?) >> offset)
-    }
-
-    fn get(self, mask: u8) -> Option<u8> {
-        (self.known & mask == mask).then_some(self.bits & mask)
-    }
-
-    pub fn set(&mut self, mask: u8, bits: Option<u8>) {
-        self.bits = self.bits & !mask | bits.unwrap_or(0) & mask;
-        self.known = if bits.is_some() { self.known | mask } else { self.known & !mask };
-    }
-
-    /// Keeps what both say.
-    pub fn meet(&mut self, other: Self) {
-        self.set(self.bits ^ other.bits | !other.known, None);
-    }
-
-    pub fn rounds_as(self, other: Self) -> bool {
-        self.get(Self::ROUNDING).is_some_and(|bits| other.get(Self::ROUNDING) == Some(bits))
-    }
-
-    fn rounding(self, ty: Type) -> Option<Rounding> {
-        let shift = if ty == Type::F32 { 0 } else { 2 };
-        let ways = [Rounding::Nearest, Rounding::Up, Rounding::Down, Rounding::Zero];
-        Some(ways[usize::from(self.get(3 << shift)? >> shift)])
-    }
-}
 
 impl Lifter<'_> {
     /// What an op gives under the current mode, unless that is the op itself. One that cannot be
@@ -108,26 +17,74 @@ impl Lifter<'_> {
             }
             Op::Sitof | Op::Uitof => ty != Type::F64,
             Op::Fadd | Op::Fsub | Op::Fmul | Op::Fma | Op::Ldexp | Op::Fract | Op::DivFmas => true,
-            Op::MatrixProduct { total, .. } | Op::SparseMatrixProduct { total, .. } => {
-                self.is_misrounded |= total != unkern_ir::MatrixElement::I32;
-                false
-            }
-            Op::ScaledMatrixProduct { .. } => {
-                self.is_misrounded = true;
-                false
-            }
             _ => false,
         };
         let rounding = rounds.then(|| self.mode.rounding(ty))?;
         (rounding != Some(Rounding::Nearest)).then_some(())?;
         let mode = std::mem::replace(&mut self.mode, self.program.plain_mode);
-        let result = rounding.filter(|_| ty != Type::F64).and_then(|rounding| {
+        let result = rounding.and_then(|rounding| {
+            if ty == Type::F64 {
+                return self.directed_double(op, args, rounding);
+            }
             let wide = self.on_doubles(op, args, rounding)?;
             Some(self.fconvert_with(ty, rounding, wide))
         });
         self.mode = mode;
         self.is_misrounded |= result.is_none();
         result
+    }
+
+    fn directed_double(&mut self, op: Op, args: &[Value], rounding: Rounding) -> Option<Value> {
+        let [a, b, c] = match (op, args) {
+            (Op::Fma, &[a, b, c]) => [a, b, c],
+            (Op::Fadd, &[a, b]) => [a, self.real(Type::F64, 1.0), b],
+            // This zero leaves the sign of any other.
+            (Op::Fmul, &[a, b]) => {
+                [a, b, self.real(Type::F64, if rounding == Rounding::Down { 0.0 } else { -0.0 })]
+            }
+            _ => return None,
+        };
+        Some(self.directed_fma(rounding, a, b, c))
+    }
+
+    /// What an op on halves gives while they may saturate, unless that is the op itself.
+    pub fn saturated(&mut self, op: Op, args: &[Value]) -> Option<Value> {
+        use Approximation::{CosTurns, SinTurns, Sqrt};
+        let is_known = match op {
+            Op::Fadd | Op::Fsub | Op::Fmul | Op::Fma | Op::Ldexp | Op::Sitof | Op::Uitof => true,
+            Op::Fconvert { .. } => true,
+            Op::Approximate { function: Sqrt | SinTurns | CosTurns } => return None,
+            // Whether the infinity of a division by zero stays is not documented.
+            Op::Approximate { .. } | Op::DivFixup => false,
+            _ => return None,
+        };
+        self.is_misrounded |= !is_known || self.mode.saturates().is_none();
+        let mode = self.mode;
+        self.mode = mode.without_saturation();
+        let half = self.emit(op, args, &[Type::F16])[0];
+        self.mode = mode;
+        Some(self.unless_infinite(half, args))
+    }
+
+    /// A half, with the largest finite one for an infinity that none of its operands has given it.
+    pub fn unless_infinite(&mut self, half: Value, operands: &[Value]) -> Value {
+        let mut overflows = self.is_infinite(half);
+        for &operand in operands {
+            if self.type_of(operand).is_float() {
+                let is_infinite = self.is_infinite(operand);
+                let is_finite = self.not(is_infinite);
+                overflows = self.and(overflows, is_finite);
+            }
+        }
+        let largest = self.real(Type::F16, 65504.0);
+        let limit = self.copysign(largest, half);
+        self.select(overflows, limit, half)
+    }
+
+    pub fn is_infinite(&mut self, float: Value) -> Value {
+        let ty = self.type_of(float);
+        let (size, infinity) = (self.fabs(float), self.real(ty, f64::INFINITY));
+        self.fcmp(FloatCondition::Oeq, size, infinity)
     }
 
     fn on_doubles(&mut self, op: Op, args: &[Value], rounding: Rounding) -> Option<Value> {

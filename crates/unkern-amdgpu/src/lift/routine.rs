@@ -10,7 +10,7 @@ use unkern_container::CodeObject;
 use super::convention::Sgprs;
 use super::facts::{Escaped, Facts, Indexing, Note, RETURN_ADDRESS};
 use super::jump_table::{self, JumpTable};
-use super::rounding::Mode;
+use super::mode::Mode;
 use super::steps::Steps;
 use super::variable;
 use crate::{Decoder, Field, Instruction};

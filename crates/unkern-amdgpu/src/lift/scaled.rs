@@ -1,24 +1,11 @@
 //! The conversions of gfx950 between OCP's narrow floats and wider ones, with a scale.
 
-use unkern_ir::{Build, Emit, FloatCondition, MatrixElement, Requirement, Type, Value, Values};
+use unkern_ir::{Build, Emit, FloatCondition, NarrowFloat, Requirement, Type, Value, Values};
 
 use super::lifter::Lifter;
+use super::mode::{Flushing, Mode};
 use super::operands::{SOURCES, number};
-use super::rounding::{Flushing, Mode};
 use crate::{Field, Instruction};
-
-/// AMD's names for them, in the order of their numbers.
-pub const OCP_FLOATS: [(&str, MatrixElement); 5] = [
-    ("fp8", MatrixElement::E4m3),
-    ("bf8", MatrixElement::E5m2),
-    ("fp6", MatrixElement::E2m3),
-    ("bf6", MatrixElement::E3m2),
-    ("fp4", MatrixElement::E2m1),
-];
-
-pub fn ocp_float(name: &str) -> Option<MatrixElement> {
-    OCP_FLOATS.iter().find(|it| it.0 == name).map(|it| it.1)
-}
 
 fn bits_in(name: &str) -> Option<u32> {
     name.trim_start_matches(char::is_alphabetic).parse().ok()
@@ -43,9 +30,9 @@ impl Lifter<'_> {
         let scale = self.bits_of(scale);
         let scale = self.field_at(false, scale, 23, 8);
         let sources = self.scaled_sources(instruction, from, count)?;
-        let convert = |source| match ocp_float(from) {
-            Some(_) => self.widen_scaled(from, to, source, scale),
-            None => self.narrow_scaled(from, to, source, scale),
+        let convert = |source| match self.narrow_format(from) {
+            Some(from) => self.widen_scaled(from, to, source, scale),
+            None => self.narrow_scaled(from, self.narrow_format(to)?, source, scale),
         };
         let results: Values = sources.into_iter().map(convert).collect::<Option<_>>()?;
         self.write_elements(instruction, &results, bits_in(to)?)
@@ -61,8 +48,14 @@ impl Lifter<'_> {
     }
 
     /// The bits of each element, in a dword of its own.
-    fn scaled_sources(&mut self, instruction: &Instruction, from: &str, count: u32) -> Option<Values> {
-        let (bits, [first, second, _]) = (bits_in(from)?, SOURCES.map(|it| instruction.modifiers(it)));
+    fn scaled_sources(
+        &mut self,
+        instruction: &Instruction,
+        from: &str,
+        count: u32,
+    ) -> Option<Values> {
+        let (bits, [first, second, _]) =
+            (bits_in(from)?, SOURCES.map(|it| instruction.modifiers(it)));
         let chosen = u32::from(first.op_sel) + 2 * u32::from(second.op_sel);
         let start = chosen * bits * count;
         (chosen == 0 || start < 32).then_some(())?;
@@ -92,9 +85,16 @@ impl Lifter<'_> {
     }
 
     /// Less than a dword goes where `op_sel` says, and leaves the rest.
-    fn write_elements(&mut self, instruction: &Instruction, elements: &[Value], bits: u32) -> Option<()> {
-        let (destination, size) = (instruction.register(Field::Vdst)?, bits * elements.len() as u32);
-        let (is_odd, is_high) = (instruction.modifiers(Field::Src2).op_sel, instruction.writes_high_half());
+    fn write_elements(
+        &mut self,
+        instruction: &Instruction,
+        elements: &[Value],
+        bits: u32,
+    ) -> Option<()> {
+        let (destination, size) =
+            (instruction.register(Field::Vdst)?, bits * elements.len() as u32);
+        let (is_odd, is_high) =
+            (instruction.modifiers(Field::Src2).op_sel, instruction.writes_high_half());
         (size == 8 || !is_odd && (size == 16 || !is_high)).then_some(())?;
         let start = 8 * u32::from(is_odd) + 16 * u32::from(is_high);
         let mut dwords: Vec<Option<Value>> = vec![None; destination.dwords.into()];
@@ -113,19 +113,14 @@ impl Lifter<'_> {
         self.write_dwords(destination, &dwords.into_iter().collect::<Option<Values>>()?)
     }
 
-    fn widen_scaled(&mut self, from: &str, to: &str, code: Value, scale: Value) -> Option<Value> {
-        let (bits, (kept, bias)) = (bits_in(from)?, ocp_float(from)?.mantissa_and_bias()?);
-        let (number, lacking) = if bits == 8 {
-            (self.widen_byte(from, code, 0), 0)
-        } else {
-            self.mode.keep_halves();
-            let (sign, rest) = (self.shr_by(false, code, bits - 1), self.field_at(false, code, 0, bits - 1));
-            let (sign, rest) = (self.shl_by(sign, 15), self.shl_by(rest, 10 - kept));
-            let half = self.or(sign, rest);
-            let half = self.trunc(Type::I16, half);
-            (self.widen_half(half), 15 - bias)
-        };
-        let exponent = self.plus(scale, i64::from(lacking) - 127);
+    fn widen_scaled(
+        &mut self,
+        from: NarrowFloat,
+        to: &str,
+        code: Value,
+        scale: Value,
+    ) -> Option<Value> {
+        let (number, exponent) = (self.narrow_value(from, code), self.plus(scale, -127));
         let scaled = self.ldexp(number, exponent);
         if self.mode.flushing(Type::F32)?.outputs && to != "f16" {
             self.assume_ordinary(|lifter| {
@@ -134,6 +129,9 @@ impl Lifter<'_> {
                 let is_none = lifter.fcmp(FloatCondition::Oeq, scaled, zero);
                 lifter.and(was_some, is_none)
             });
+        }
+        if to != "f32" && self.mode.saturates()? {
+            self.assume_ordinary(|lifter| lifter.is_infinite(scaled));
         }
         let (is_nan, nan) = (self.equals(scale, 0xff), self.real(Type::F32, f64::NAN));
         let single = self.select(is_nan, nan, scaled);
@@ -146,8 +144,13 @@ impl Lifter<'_> {
         Some(self.extend(false, Type::I32, result))
     }
 
-    fn narrow_scaled(&mut self, from: &str, to: &str, source: Value, scale: Value) -> Option<Value> {
-        let (bits, format) = (bits_in(to)?, ocp_float(to)?.mantissa_and_bias()?);
+    fn narrow_scaled(
+        &mut self,
+        from: &str,
+        to: NarrowFloat,
+        source: Value,
+        scale: Value,
+    ) -> Option<Value> {
         let single = if from == "f32" {
             self.bitcast(Type::F32, source)
         } else {
@@ -159,20 +162,16 @@ impl Lifter<'_> {
         let one = self.word(127);
         let exponent = self.sub(one, scale);
         let scaled = self.ldexp(single, exponent);
-        if bits == 8 {
-            return Some(self.narrow_single(to, scaled));
+        if to.bits() < 8 {
+            self.assume_ordinary(|lifter| lifter.fcmp(FloatCondition::Uno, single, single));
         }
-        self.assume_ordinary(|lifter| lifter.fcmp(FloatCondition::Uno, single, single));
-        let (code, most) = (self.nearest_code(scaled, format), self.word((1 << (bits - 1)) - 1));
-        let (code, signed) = (self.umin(code, most), self.bits_of(single));
-        let sign = self.shr_by(false, signed, 31);
-        let sign = self.shl_by(sign, bits - 1);
-        Some(self.or(sign, code))
+        self.narrow_single(to, scaled)
     }
 
     /// For a conversion of which it is not documented whether it heeds a mode that flushes.
     pub fn assume_unflushed(&mut self, single: Value) -> Option<()> {
-        if self.mode.flushing(Type::F32)? != Flushing::NONE && self.function.may_be_denormal(single) {
+        if self.mode.flushing(Type::F32)? != Flushing::NONE && self.function.may_be_denormal(single)
+        {
             self.assume_ordinary(|lifter| {
                 let (bits, denormals) = (lifter.bits_of(single), lifter.word(0x7f_ffff));
                 let size = lifter.and_with(bits, 0x7fff_ffff);
@@ -184,12 +183,22 @@ impl Lifter<'_> {
     }
 
     /// A run stops where a conversion has no documented result, and source requires that none does.
-    fn assume_ordinary(&mut self, is_undocumented: impl FnOnce(&mut Self) -> Value) {
-        self.requires.insert(Requirement::OrdinaryConversions);
+    pub fn assume_ordinary(&mut self, is_undocumented: impl FnOnce(&mut Self) -> Value) {
+        let text = "a conversion whose result is not documented";
+        self.assume(Requirement::OrdinaryConversions, text, is_undocumented);
+    }
+
+    /// Source has the requirement, and a run stops in a lane that breaks it.
+    pub fn assume(
+        &mut self,
+        requirement: Requirement,
+        otherwise: &str,
+        breaks: impl FnOnce(&mut Self) -> Value,
+    ) {
+        self.requires.insert(requirement);
         if self.options.is_strict {
-            let (is_undocumented, active) = (is_undocumented(self), self.exec());
-            let text = self.function.intern_symbol("a conversion whose result is not documented");
-            let when = self.and(active, is_undocumented);
+            let (breaks, active) = (breaks(self), self.exec());
+            let (text, when) = (self.function.intern_symbol(otherwise), self.and(active, breaks));
             self.opaque(&[], text, when, &[]);
         }
     }

@@ -18,6 +18,8 @@ const XNACK_MASK: Variable = 130;
 pub const SCC: Variable = 132;
 /// This lane's execution bit.
 pub const EXEC: Variable = 133;
+/// The bit that `s_setvskip` sets.
+pub const VSKIP: Variable = 134;
 pub const VGPR: Variable = 256;
 /// No processor has both these and more than 256 vector registers.
 const AGPR: Variable = 512;
@@ -47,5 +49,5 @@ pub fn all_of(register: Register) -> impl Iterator<Item = Variable> {
 }
 
 pub fn type_of(variable: Variable) -> Type {
-    if matches!(variable, SCC | EXEC) { Type::BOOL } else { Type::I32 }
+    if matches!(variable, SCC | EXEC | VSKIP) { Type::BOOL } else { Type::I32 }
 }

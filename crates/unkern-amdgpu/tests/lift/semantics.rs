@@ -136,6 +136,11 @@ fn memory() {
 }
 
 #[test]
+fn modes() {
+    check(include_str!("modes.txt"));
+}
+
+#[test]
 fn newer_processors() {
     check(include_str!("newer.txt"));
 }

@@ -95,7 +95,7 @@ impl<'a> Wave<'a> {
         let mut values = vec![Lanes::new(); function.value_count()];
         let get = |values: &[Lanes], list: &[Value]| -> Vec<Lanes> {
             let lanes = |&value: &Value| match function.def(value) {
-                Def::Constant(bits) => vec![bits; size],
+                Def::Constant(bits) => vec![bits; size * function.ty(value).lanes()],
                 Def::Undefined => vec![function.ty(value).wrap(JUNK); size],
                 _ => values[value.as_u32() as usize].clone(),
             };
@@ -145,6 +145,18 @@ impl<'a> Wave<'a> {
         let (types, result_types) =
             (self.function.types(&inst.args), self.function.types(&inst.results));
         let across: Vec<&[Bits]> = args.iter().map(Vec::as_slice).collect();
+        // A vector has its first element in every lane, then its second, and so on.
+        match inst.op {
+            Op::Vector => return Ok(vec![args.concat()]),
+            Op::Extract { index } => {
+                return Ok(vec![args[0][index as usize * size..][..size].into()]);
+            }
+            op if result_types.first().is_some_and(|ty| ty.is_vector()) => {
+                let element = |at| eval::in_lane(op, &types, &result_types, &across, at).unwrap();
+                return Ok(vec![(0..result_types[0].lanes() * size).map(element).collect()]);
+            }
+            _ => {}
+        }
         let mut results = vec![Lanes::new(); result_types.len()];
         for lane in 0..size {
             self.lane = lane;

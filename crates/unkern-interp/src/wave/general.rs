@@ -24,8 +24,8 @@ impl Frame {
             self.affect(operation, chosen, lanes, turn)?;
         } else if info.lanes == Crossing::Independent {
             self.compute(operation, turn.program.module.functions[self.function].floats);
-        } else if operation.op.is_matrix_product() {
-            self.multiply_matrices(operation, turn.program.width);
+        } else if operation.op.is_matrix_product() || operation.results[0].ty.is_vector() {
+            self.cross_vectors(operation, turn.program.width);
         } else {
             self.cross(operation, turn.program.width);
         }
@@ -128,7 +128,7 @@ impl Frame {
         }
     }
 
-    fn multiply_matrices(&mut self, operation: &Operation, width: usize) {
+    fn cross_vectors(&mut self, operation: &Operation, width: usize) {
         let Operation { op, operands, results, operand_types, result_types, .. } = operation;
         let places = |place: &Place| 0..place.ty.lanes() * width;
         let read = |place: &Place| -> Vec<Bits> {

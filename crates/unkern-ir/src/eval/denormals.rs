@@ -18,7 +18,12 @@ impl Op {
     }
 
     pub fn is_matrix_product(self) -> bool {
-        matches!(self, Self::MatrixProduct { .. } | Self::SparseMatrixProduct { .. } | Self::ScaledMatrixProduct { .. })
+        matches!(
+            self,
+            Self::MatrixProduct { .. }
+                | Self::SparseMatrixProduct { .. }
+                | Self::ScaledMatrixProduct { .. }
+        )
     }
 
     /// Whether the mode decides what becomes of a denormal result.

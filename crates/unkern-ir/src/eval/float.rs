@@ -86,6 +86,18 @@ pub(crate) fn fused(ty: Type, a: Bits, b: Bits, c: Bits) -> Bits {
     ty.rounded(ty.real(a).mul_add(ty.real(b), ty.real(c)))
 }
 
+pub(crate) fn directed_fma(rounding: Rounding, operands: [Bits; 3]) -> Bits {
+    use rustc_apfloat::{Float, Round, ieee::Double};
+    let round = match rounding {
+        Rounding::Nearest => Round::NearestTiesToEven,
+        Rounding::Up => Round::TowardPositive,
+        Rounding::Down => Round::TowardNegative,
+        Rounding::Zero => Round::TowardZero,
+    };
+    let [a, b, c] = operands.map(Double::from_bits);
+    a.mul_add_r(b, c, round).value.to_bits()
+}
+
 #[inline]
 pub(crate) fn compare(condition: FloatCondition, a: f64, b: f64) -> bool {
     use FloatCondition::*;

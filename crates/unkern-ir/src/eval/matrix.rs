@@ -2,7 +2,7 @@
 //!
 //! An operand's slice has its first dword in every lane, then its second, and so on.
 
-use crate::{Bits, MatrixElement, MatrixLayout, Type};
+use crate::{Bits, MatrixElement, MatrixLayout, NarrowFloat, Type};
 
 impl MatrixElement {
     pub const fn bits(self) -> usize {
@@ -16,18 +16,6 @@ impl MatrixElement {
         }
     }
 
-    /// The bits of mantissa and the bias of one of OCP's floats.
-    pub const fn mantissa_and_bias(self) -> Option<(u32, i32)> {
-        Some(match self {
-            Self::E4m3 => (3, 7),
-            Self::E5m2 => (2, 15),
-            Self::E2m3 => (3, 1),
-            Self::E3m2 => (2, 3),
-            Self::E2m1 => (1, 1),
-            _ => return None,
-        })
-    }
-
     /// Every element is exactly an `f64`.
     fn value(self, bits: Bits, layout: MatrixLayout) -> f64 {
         match self {
@@ -35,13 +23,13 @@ impl MatrixElement {
             Self::I4 | Self::I8 | Self::I32 => {
                 Type::integer(self.bits() as u32).signed(bits) as f64
             }
-            Self::Fp8 | Self::Bf8 => byte_float(bits as u8, self == Self::Bf8, layout.is_mfma()),
-            Self::E4m3 | Self::E5m2 => byte_float(bits as u8, self == Self::E5m2, false),
-            Self::E2m3 | Self::E3m2 | Self::E2m1 => {
-                let (sign, format) = (1 << (self.bits() - 1), self.mantissa_and_bias());
-                let size = format.map_or(0.0, |it| magnitude((bits % sign) as i32, it));
-                if bits < sign { size } else { -size }
-            }
+            Self::Fp8 if layout.is_mfma() => NarrowFloat::E4m3Fnuz.value(bits),
+            Self::Bf8 if layout.is_mfma() => NarrowFloat::E5m2Fnuz.value(bits),
+            Self::Fp8 | Self::E4m3 => NarrowFloat::E4m3.value(bits),
+            Self::Bf8 | Self::E5m2 => NarrowFloat::E5m2.value(bits),
+            Self::E2m3 => NarrowFloat::E2m3.value(bits),
+            Self::E3m2 => NarrowFloat::E3m2.value(bits),
+            Self::E2m1 => NarrowFloat::E2m1.value(bits),
             Self::Bf16 => Type::F32.real(bits << 16),
             Self::Xf32 => Type::F32.real(bits & !0x1fff),
             Self::F16 | Self::F32 | Self::F64 => Type::float(self.bits() as u32).real(bits),
@@ -60,27 +48,6 @@ impl MatrixElement {
             _ => Type::I32.wrap(number as i128 as Bits),
         }
     }
-}
-
-/// A finite float without its sign.
-fn magnitude(code: i32, (mantissa_bits, bias): (u32, i32)) -> f64 {
-    let (exponent, mantissa) = (code >> mantissa_bits, code % (1 << mantissa_bits));
-    let significand = mantissa | i32::from(exponent > 0) << mantissa_bits;
-    libm::ldexp(significand.into(), exponent.max(1) - bias - mantissa_bits as i32)
-}
-
-/// An 8-bit float with two bits of mantissa if it `is_wide`, and else three. CDNA's have a bias that
-/// is one higher, no infinity, and their only NaN in place of negative zero.
-pub fn byte_float(bits: u8, is_wide: bool, is_cdna: bool) -> f64 {
-    let (mantissa_bits, bias) = if is_wide { (2, 15) } else { (3, 7) };
-    let rest = i32::from(bits & 0x7f);
-    let magnitude = match (is_cdna, is_wide, rest) {
-        (true, _, 0) if bits == 0x80 => f64::NAN,
-        (false, true, 0x7c) => f64::INFINITY,
-        (false, true, 0x7d..) | (false, false, 0x7f) => f64::NAN,
-        _ => magnitude(rest, (mantissa_bits, bias + i32::from(is_cdna))),
-    };
-    if bits < 0x80 { magnitude } else { -magnitude }
 }
 
 impl MatrixLayout {
@@ -177,7 +144,8 @@ impl Product {
         if wave.operands.len() == SCALES + 2 {
             let column = lane % self.layout.size();
             for step in 0..self.depth {
-                sum += self.scaled_factor(wave, 0, row, step) * self.scaled_factor(wave, 1, column, step);
+                sum += self.scaled_factor(wave, 0, row, step)
+                    * self.scaled_factor(wave, 1, column, step);
             }
             return total.nearest(sum, false);
         }

@@ -8,6 +8,7 @@ pub(crate) mod division;
 pub mod float;
 pub mod matrix;
 pub mod memory;
+mod narrow;
 pub mod wave;
 
 use smallvec::SmallVec;

@@ -40,6 +40,31 @@ pub(crate) fn receive(address: &[Bits], value: &[Bits], active: &[Bits], lane: u
     (0..value.len()).rfind(sends_here).map_or(0, |from| value[from])
 }
 
+/// A dword of a `transpose_lanes`. `row` and `place` have the first dword of every lane, then the
+/// second, and so on.
+pub(crate) fn transposed(
+    bits: usize,
+    rows: usize,
+    row: &[Bits],
+    active: &[Bits],
+    place: usize,
+) -> Bits {
+    let (width, size, per_dword) = (active.len(), 1 << rows.count_ones(), 32 / bits);
+    let (dword, lane) = (place / width, place % width);
+    let (tile, start) = (deposited(lane / size, !rows), lane % size * bits);
+    let held = &row[start / 32 * width..];
+    (0..per_dword).fold(0, |all, index| {
+        let fetched = fetch(held, active, tile | deposited(dword * per_dword + index, rows));
+        all | (fetched >> (start % 32) & ((1 << bits) - 1)) << (index * bits)
+    })
+}
+
+/// The low bits of a number, moved to those bits of a lane's number that `places` has.
+pub fn deposited(number: usize, places: usize) -> usize {
+    let places = (0..6).filter(|place| places >> place & 1 != 0);
+    places.zip(0..).fold(0, |all, (place, bit)| all | (number >> bit & 1) << place)
+}
+
 /// Whether a `dpp` op may have this control code.
 pub fn is_dpp_control(control: u32) -> bool {
     matches!(control, 0..=0xff | 0x101..=0x10f | 0x111..=0x11f | 0x121..=0x130 | 0x134 | 0x138 | 0x13c)

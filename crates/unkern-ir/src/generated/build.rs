@@ -342,6 +342,17 @@ pub trait Build: Emit {
         self.emit(Op::Fconvert { rounding }, &[a], &[u])[0]
     }
 
+    /// The bits of the nearest narrow float. What is too large becomes infinity, or NaN if the format
+    /// has none, or else its largest number.
+    fn narrow_code(&mut self, format: NarrowFloat, a: Value) -> Value {
+        self.emit(Op::NarrowCode { format }, &[a], &[Type::I32])[0]
+    }
+
+    /// The narrow float in the low bits of `code`.
+    fn narrow_value(&mut self, format: NarrowFloat, code: Value) -> Value {
+        self.emit(Op::NarrowValue { format }, &[code], &[Type::F32])[0]
+    }
+
     /// Adds.
     fn fadd(&mut self, a: Value, b: Value) -> Value {
         let t = self.type_of(a);
@@ -375,6 +386,11 @@ pub trait Build: Emit {
     /// `fma`, which keeps denormals even in a function that flushes them.
     fn gradual_fma(&mut self, a: Value, b: Value, c: Value) -> Value {
         self.emit(Op::GradualFma, &[a, b, c], &[Type::F32])[0]
+    }
+
+    /// `fma` of doubles, rounded as it says.
+    fn directed_fma(&mut self, rounding: Rounding, a: Value, b: Value, c: Value) -> Value {
+        self.emit(Op::DirectedFma { rounding }, &[a, b, c], &[Type::F64])[0]
     }
 
     /// A denormal becomes the zero of its sign, and all else stays.
@@ -1001,6 +1017,14 @@ pub trait Build: Emit {
             &[a, b, c, scale_a, scale_b, active],
             &[t],
         )[0]
+    }
+
+    /// Transposes square tiles of elements of so many `bits`, each lane's `row` being a row of one. The
+    /// bits of a lane's number that are set in `rows` say which row, and its other bits which tile. The
+    /// columns of each tile go to lanes that follow one another. An idle source gives zero.
+    fn transpose_lanes(&mut self, bits: u32, rows: u32, row: Value, active: Value) -> Value {
+        let t = self.type_of(row);
+        self.emit(Op::TransposeLanes { bits, rows }, &[row, active], &[t])[0]
     }
 
     /// Fetches `value` from this row of 16 lanes, or with `across` from its partner row. `selectors`

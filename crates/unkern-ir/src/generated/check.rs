@@ -168,6 +168,16 @@ pub fn check_types(op: Op, operands: &[Type], results: &[Type]) -> Result<(), St
             let u = s.result_in(0, Class::Float)?;
             s.require(t.lanes() == u.lanes() && t != u, "t.lanes() == u.lanes() && t != u")?;
         }
+        Op::NarrowCode { .. } => {
+            s.counts(1..=1, 1..=1)?;
+            s.operand_is(0, Type::F32)?;
+            s.result_is(0, Type::I32)?;
+        }
+        Op::NarrowValue { .. } => {
+            s.counts(1..=1, 1..=1)?;
+            s.operand_is(0, Type::I32)?;
+            s.result_is(0, Type::F32)?;
+        }
         Op::Fadd
         | Op::Fsub
         | Op::Fmul
@@ -195,6 +205,13 @@ pub fn check_types(op: Op, operands: &[Type], results: &[Type]) -> Result<(), St
             s.operand_is(1, Type::F32)?;
             s.operand_is(2, Type::F32)?;
             s.result_is(0, Type::F32)?;
+        }
+        Op::DirectedFma { .. } => {
+            s.counts(3..=3, 1..=1)?;
+            s.operand_is(0, Type::F64)?;
+            s.operand_is(1, Type::F64)?;
+            s.operand_is(2, Type::F64)?;
+            s.result_is(0, Type::F64)?;
         }
         Op::Flush
         | Op::Fneg
@@ -561,6 +578,13 @@ pub fn check_types(op: Op, operands: &[Type], results: &[Type]) -> Result<(), St
             s.operand_is(3, Type::I32)?;
             s.operand_is(4, Type::I32)?;
             s.operand_is(5, Type::BOOL)?;
+            s.result_is(0, t)?;
+        }
+        Op::TransposeLanes { bits, rows } => {
+            s.counts(2..=2, 1..=1)?;
+            let t = s.operand_in(0, Class::Int)?;
+            s.require(t.element_bits() == 32 && t.is_vector() && matches!(bits, 4 | 8 | 16) && rows < 32 && t.bits() == bits << rows.count_ones(), "t.element_bits() == 32 && t.is_vector() && matches!(bits, 4 | 8 | 16) && rows < 32 && t.bits() == bits << rows.count_ones()")?;
+            s.operand_is(1, Type::BOOL)?;
             s.result_is(0, t)?;
         }
         Op::PermuteRow { .. } => {

@@ -62,12 +62,15 @@ pub fn scalar(op: Op, types: &[Type], results: &[Type], x: &[Bits]) -> Option<[B
         Op::Fconvert { rounding } => {
             [meaning::fconvert(types[0].element(), results[0].element(), rounding, x[0]), 0]
         }
+        Op::NarrowCode { format } => [meaning::narrow_code(format, x[0]), 0],
+        Op::NarrowValue { format } => [meaning::narrow_value(format, x[0]), 0],
         Op::Fadd => [meaning::fadd(types[0].element(), x[0], x[1]), 0],
         Op::Fsub => [meaning::fsub(types[0].element(), x[0], x[1]), 0],
         Op::Fmul => [meaning::fmul(types[0].element(), x[0], x[1]), 0],
         Op::Fdiv => [meaning::fdiv(types[0].element(), x[0], x[1]), 0],
         Op::Fma => [meaning::fma(types[0].element(), x[0], x[1], x[2]), 0],
         Op::GradualFma => [meaning::gradual_fma(x[0], x[1], x[2]), 0],
+        Op::DirectedFma { rounding } => [meaning::directed_fma(rounding, x[0], x[1], x[2]), 0],
         Op::Flush => [meaning::flush(types[0].element(), x[0]), 0],
         Op::Fneg => [meaning::fneg(types[0].element(), x[0]), 0],
         Op::Fabs => [meaning::fabs(types[0].element(), x[0]), 0],
@@ -155,6 +158,9 @@ pub fn in_lane(
         Op::ScaledMatrixProduct { layout, left, right } => meaning::scaled_matrix_product(
             types[0], types[2], layout, left, right, x[0], x[1], x[2], x[3], x[4], x[5], lane,
         ),
+        Op::TransposeLanes { bits, rows } => {
+            meaning::transpose_lanes(types[0], bits, rows, x[0], x[1], lane)
+        }
         Op::PermuteRow { across, fetch_idle, zero_fill } => {
             meaning::permute_row(across, fetch_idle, zero_fill, x[0], x[1], x[2], x[3], lane)
         }

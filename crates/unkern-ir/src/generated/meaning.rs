@@ -286,6 +286,16 @@ pub fn fconvert(t: Type, u: Type, rounding: Rounding, a: Bits) -> Bits {
 }
 
 #[inline]
+pub fn narrow_code(format: NarrowFloat, a: Bits) -> Bits {
+    Type::I32.wrap(format.nearest(Type::F32.real(a)))
+}
+
+#[inline]
+pub fn narrow_value(format: NarrowFloat, code: Bits) -> Bits {
+    Type::F32.wrap(Type::F32.rounded(format.value(code)))
+}
+
+#[inline]
 pub fn fadd(t: Type, a: Bits, b: Bits) -> Bits {
     t.wrap(t.rounded(t.real(a) + t.real(b)))
 }
@@ -313,6 +323,11 @@ pub fn fma(t: Type, a: Bits, b: Bits, c: Bits) -> Bits {
 #[inline]
 pub fn gradual_fma(a: Bits, b: Bits, c: Bits) -> Bits {
     Type::F32.wrap(float::fused(Type::F32, a, b, c))
+}
+
+#[inline]
+pub fn directed_fma(rounding: Rounding, a: Bits, b: Bits, c: Bits) -> Bits {
+    Type::F64.wrap(float::directed_fma(rounding, [a, b, c]))
 }
 
 #[inline]
@@ -881,6 +896,18 @@ pub fn scaled_matrix_product(
         active.len(),
         lane,
     ))
+}
+
+#[inline]
+pub fn transpose_lanes(
+    t: Type,
+    bits: u32,
+    rows: u32,
+    row: &[Bits],
+    active: &[Bits],
+    lane: usize,
+) -> Bits {
+    t.wrap(wave::transposed(bits as usize, rows as usize, row, active, lane))
 }
 
 #[inline]

@@ -160,6 +160,44 @@ impl crate::Keyword for Approximation {
     }
 }
 
+/// A float that has no type of its own. Those of 8 bits or fewer are OCP's, unless they say otherwise.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum NarrowFloat {
+    /// The upper half of a single.
+    Bf16,
+    /// 8 bits, three of them mantissa. It has NaN, but no infinity.
+    E4m3,
+    /// 8 bits, two of them mantissa.
+    E5m2,
+    /// gfx94x's `e4m3`: its bias is one higher, and its only NaN takes the place of negative zero.
+    E4m3Fnuz,
+    /// The same for `e5m2`, with no infinity.
+    E5m2Fnuz,
+    /// 6 bits, three of them mantissa. It and the next two have only finite numbers.
+    E2m3,
+    /// 6 bits, two of them mantissa.
+    E3m2,
+    /// 4 bits, one of them mantissa.
+    E2m1,
+}
+
+impl crate::Keyword for NarrowFloat {
+    const ALL: &[Self] = &[
+        Self::Bf16,
+        Self::E4m3,
+        Self::E5m2,
+        Self::E4m3Fnuz,
+        Self::E5m2Fnuz,
+        Self::E2m3,
+        Self::E3m2,
+        Self::E2m1,
+    ];
+
+    fn name(self) -> &'static str {
+        ["bf16", "e4m3", "e5m2", "e4m3_fnuz", "e5m2_fnuz", "e2m3", "e3m2", "e2m1"][self as usize]
+    }
+}
+
 /// What an atomic op stores, given the `old` contents and its `value`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum AtomicOp {

@@ -12,6 +12,15 @@ pub(crate) fn print_immediates(op: Op, out: &mut Writer) {
         Op::Fconvert { rounding } => {
             out.optional("rounding", rounding, Rounding::Nearest);
         }
+        Op::NarrowCode { format } => {
+            out.required(format);
+        }
+        Op::NarrowValue { format } => {
+            out.required(format);
+        }
+        Op::DirectedFma { rounding } => {
+            out.required(rounding);
+        }
         Op::Round { rounding } => {
             out.required(rounding);
         }
@@ -138,6 +147,10 @@ pub(crate) fn print_immediates(op: Op, out: &mut Writer) {
             out.required(left);
             out.required(right);
         }
+        Op::TransposeLanes { bits, rows } => {
+            out.required(bits);
+            out.required(rows);
+        }
         Op::PermuteRow { across, fetch_idle, zero_fill } => {
             out.required(across);
             out.optional("fetch_idle", fetch_idle, false);
@@ -202,12 +215,15 @@ pub(crate) fn parse_op(name: &str, input: &mut Reader) -> Result<Op, String> {
         "ftos" => Op::Ftos,
         "ftou" => Op::Ftou,
         "fconvert" => Op::Fconvert { rounding: input.optional("rounding", Rounding::Nearest)? },
+        "narrow_code" => Op::NarrowCode { format: input.required("format")? },
+        "narrow_value" => Op::NarrowValue { format: input.required("format")? },
         "fadd" => Op::Fadd,
         "fsub" => Op::Fsub,
         "fmul" => Op::Fmul,
         "fdiv" => Op::Fdiv,
         "fma" => Op::Fma,
         "gradual_fma" => Op::GradualFma,
+        "directed_fma" => Op::DirectedFma { rounding: input.required("rounding")? },
         "flush" => Op::Flush,
         "fneg" => Op::Fneg,
         "fabs" => Op::Fabs,
@@ -323,6 +339,9 @@ pub(crate) fn parse_op(name: &str, input: &mut Reader) -> Result<Op, String> {
             left: input.required("left")?,
             right: input.required("right")?,
         },
+        "transpose_lanes" => {
+            Op::TransposeLanes { bits: input.required("bits")?, rows: input.required("rows")? }
+        }
         "permute_row" => Op::PermuteRow {
             across: input.required("across")?,
             fetch_idle: input.optional("fetch_idle", false)?,

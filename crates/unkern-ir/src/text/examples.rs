@@ -64,7 +64,7 @@ impl Machine for Recorder {
     }
 }
 
-/// A scalar, the elements of a vector, or a scalar for each lane.
+/// A scalar or the elements of a vector, each either once or for each lane.
 fn datum(tokens: &mut Tokens) -> Parsed<(Type, Vec<Bits>)> {
     let scalar = |tokens: &mut Tokens| {
         tokens.take(Token::Word, "a constant", |text| {
@@ -74,14 +74,13 @@ fn datum(tokens: &mut Tokens) -> Parsed<(Type, Vec<Bits>)> {
             }
         })
     };
-    let is_vector = tokens.eat("<");
-    let items = match () {
-        () if is_vector => tokens.list(">", scalar)?,
-        () if tokens.eat("{") => tokens.list("}", scalar)?,
-        () => vec![scalar(tokens)?],
+    let element = |tokens: &mut Tokens| match tokens.eat("{") {
+        true => tokens.list("}", scalar),
+        false => Ok(vec![scalar(tokens)?]),
     };
-    let ty = items[0].0.with_lanes(if is_vector { items.len() as u16 } else { 1 });
-    Ok((ty, items.iter().map(|item| item.1).collect()))
+    let items = if tokens.eat("<") { tokens.list(">", element)? } else { vec![element(tokens)?] };
+    let ty = items[0][0].0.with_lanes(items.len() as u16);
+    Ok((ty, items.concat().iter().map(|item| item.1).collect()))
 }
 
 fn data(tokens: &mut Tokens) -> Parsed<(Vec<Type>, Vec<Vec<Bits>>)> {
@@ -106,8 +105,11 @@ fn run(example: &str) -> Parsed<()> {
     } else if let Some(found) = eval::pure(op, &types, &results, &slices) {
         assert_eq!(found.map(Datum::into_vec).concat(), expected.concat(), "{example}");
     } else {
-        let size = args.iter().chain(&expected).map(Vec::len).max().unwrap_or(1);
-        let lanes: Vec<Vec<Bits>> = args.iter().map(|arg| arg.repeat(size / arg.len())).collect();
+        let all = args.iter().zip(&types).chain(expected.iter().zip(&results));
+        let width = all.map(|(datum, ty)| datum.len() / ty.lanes()).max().unwrap_or(1);
+        let spread = |(arg, ty): (&Vec<Bits>, &Type)| arg.repeat(width * ty.lanes() / arg.len());
+        let lanes: Vec<Vec<Bits>> = args.iter().zip(&types).map(spread).collect();
+        let size = width * results[0].lanes();
         let lanes: Vec<&[Bits]> = lanes.iter().map(Vec::as_slice).collect();
         for (lane, &bits) in expected[0].iter().cycle().take(size).enumerate() {
             assert_eq!(eval::in_lane(op, &types, &results, &lanes, lane), Some(bits), "{example}");

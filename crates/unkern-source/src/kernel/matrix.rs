@@ -144,8 +144,7 @@ impl<B: KernelBackend> Lowering<'_, B> {
         (!is_sparse || factor.bits() as usize <= 8 * left.bits()).then_some(())?;
         self.context.crosses_lanes = true;
         let lanes = self.lanes_for(UINT, ty.bits());
-        let [a, b, c] =
-            [0, 1, 2].map(|it| self.fragment(args[it], elements[it], function));
+        let [a, b, c] = [0, 1, 2].map(|it| self.fragment(args[it], elements[it], function));
         let is_signed = |element| literal::boolean(matches!(element, I4 | I8));
         let indices = is_sparse.then(|| self.exactly(args[3], UINT));
         let (no, zero) = (|| literal::boolean(false), || literal::decimal(0));

@@ -9,6 +9,7 @@ mod lanes;
 mod matrix;
 mod requirements;
 mod signature;
+mod transpose;
 mod vectors;
 
 use std::fmt;
@@ -56,6 +57,8 @@ pub enum KernelIntrinsic {
     Matrix(matrix::MatrixFunction),
     /// A macro that takes bits as a vector of so many `__bf16`.
     AsBfloats(u32),
+    /// A function for a `transpose_lanes`, with its two immediates.
+    Transpose(u32, u32),
     /// The type in which a callee returns several values.
     Results(Name),
 }
@@ -66,6 +69,7 @@ impl fmt::Display for KernelIntrinsic {
             Self::Lanes(function) => write!(f, "__builtin_amdgcn_{}", function.name()),
             Self::Matrix(function) => write!(f, "__builtin_amdgcn_{function}"),
             Self::AsBfloats(lanes) => write!(f, "as_bfloat{lanes}"),
+            Self::Transpose(bits, rows) => write!(f, "transposed_b{bits}_lanes{rows:x}"),
             Self::Results(name) => f.write_str(name),
         }
     }
@@ -263,6 +267,7 @@ impl<B: KernelBackend> Lowering<'_, B> {
         let (function, ty) = (self.function, self.function.ty(result));
         let (expr, own) = match op {
             _ if op.is_matrix_product() => self.matrix_product(op, args, ty)?,
+            Op::TransposeLanes { bits, rows } => self.transposed(bits, rows, args[0]),
             _ if ty.is_vector() || args.iter().any(|&it| function.ty(it).is_vector()) => {
                 self.vector_op(op, args, ty)?
             }

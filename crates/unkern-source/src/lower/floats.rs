@@ -4,13 +4,16 @@
 //! `float` has more than twice its digits.
 
 use cranelift_entity::EntitySet;
-use unkern_ir::{Approximation, Builtin, Flavour, Function, Op, OpClass, Rounding, Type, Value};
+use unkern_ir::{
+    Approximation, Builtin, Flavour, Function, Keyword, NarrowFloat, Op, OpClass, Rounding, Type,
+    Value,
+};
 
 use super::{Lowering, Number, Typed};
 use crate::backend::Backend;
 use crate::tree::BinaryOp::*;
 use crate::tree::{
-    CType, DOUBLE, Expr, HALF, Helper, INT, Instance, Math, Scalar, UnaryOp, literal,
+    CType, DOUBLE, Expr, HALF, Helper, INT, Instance, Math, Scalar, UINT, UnaryOp, literal,
 };
 
 pub fn heeds_denormal_mode(op: Op) -> bool {
@@ -96,12 +99,29 @@ impl<B: Backend> Lowering<'_, B> {
                 (_, 64, _) if rounding != Rounding::Nearest => return None,
                 ([operand], ..) => operand.cast(to),
             },
+            Op::NarrowCode { format } => {
+                let helper = self.narrow_helper("to", format, Helper::NarrowCode)?;
+                self.helper_on(helper, args)
+            }
+            Op::NarrowValue { format } => {
+                let helper = self.narrow_helper("from", format, Helper::NarrowValue)?;
+                let code = self.convertible(args[0], UINT);
+                self.helper(helper, [code])
+            }
             Op::FrexpExponent => {
                 return Some((self.helper_on(Helper::Exponent.of(from.computed()), args), INT));
             }
             _ => return None,
         };
         Some((expr, to))
+    }
+
+    /// A helper such as `to_e4m3`. The one that it calls is declared here.
+    fn narrow_helper(&mut self, way: &str, format: NarrowFloat, inner: Helper) -> Option<Helper> {
+        if format != NarrowFloat::Bf16 {
+            self.helper(inner, []);
+        }
+        Helper::from_name(&format!("{way}_{}", format.name()))
     }
 
     pub(super) fn float_op(&mut self, op: Op, args: &[Value], result: Value) -> Option<Expr> {
@@ -117,6 +137,10 @@ impl<B: Backend> Lowering<'_, B> {
             Op::Flush if ty == Type::F16 => self.helper_on(Helper::FlushedHalf, args),
             Op::Flush => self.helper_on(Helper::Flushed.of(own), args),
             Op::GradualFma => self.helper_on(Helper::GradualFma, args),
+            Op::DirectedFma { rounding } => self.helper_on(
+                Instance { rounding: Some(rounding), ..Helper::DirectedFma.into() },
+                args,
+            ),
             Op::FrexpMantissa => self.helper_on(Helper::Mantissa.of(own), args),
             // A `float` would round twice.
             Op::Fma if ty == Type::F16 => {

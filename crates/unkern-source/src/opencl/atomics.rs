@@ -109,6 +109,12 @@ impl Lowering<'_, OpenCl> {
                 "upsample(half_bits(half_value(old >> 16) + half_value(value >> 16)),\n                \
                  half_bits(half_value(old) + half_value(value)))"
             }
+            AtomicOp::FaddBfloats => {
+                self.helper(Helper::FromBf16, []);
+                self.helper(Helper::ToBf16, []);
+                "to_bf16(from_bf16(old >> 16) + from_bf16(value >> 16)) << 16 |\n                    \
+                 to_bf16(from_bf16(old) + from_bf16(value))"
+            }
             other => plain_update(other)?,
         };
         let word = Scalar::Unsigned(ty.bits());

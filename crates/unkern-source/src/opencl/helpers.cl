@@ -17,6 +17,119 @@ static float $NAME($T value)
     vstore_half_$R(value, 0, (half *)&bits);
     return vload_half(0, (const half *)&bits);
 }
+//: narrow_code
+// The code of the float nearest to |x|, in a format that has no highest exponent.
+static uint narrow_code(float x, int mantissa_bits, int bias)
+{
+    uint bits = as_uint(x) & 0x7fffffff, dropped = 23 - mantissa_bits;
+    if (bits >> 23 < 128 - bias)
+        return rint(ldexp(fabs(x), bias - 1 + mantissa_bits));
+    bits += (1 << (dropped - 1)) - 1 + (bits >> dropped & 1);
+    return (bits - ((127 - bias) << 23)) >> dropped;
+}
+//: narrow_value
+static float narrow_value(uint code, int bits, int mantissa_bits, int bias)
+{
+    int rest = code % (1 << (bits - 1)), exponent = max(rest >> mantissa_bits, 1);
+    float size = ldexp((float)(rest - ((exponent - 1) << mantissa_bits)), exponent - bias - mantissa_bits);
+    return code >> (bits - 1) & 1 ? -size : size;
+}
+//: to_bf16
+static uint to_bf16(float x)
+{
+    uint bits = as_uint(x);
+    return isnan(x) ? (bits >> 16 & 0x8000) | 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+//: from_bf16
+static float from_bf16(uint code)
+{
+    return as_float(code << 16);
+}
+//: to_e4m3
+static uint to_e4m3(float x)
+{
+    return (as_uint(x) >> 31 << 7) | min(narrow_code(x, 3, 7), 0x7fu);
+}
+//: from_e4m3
+static float from_e4m3(uint code)
+{
+    return (code & 0x7f) == 0x7f ? as_float(0x7fc00000) : narrow_value(code, 8, 3, 7);
+}
+//: to_e5m2
+static uint to_e5m2(float x)
+{
+    return (as_uint(x) >> 31 << 7) | (isnan(x) ? 0x7f : min(narrow_code(x, 2, 15), 0x7cu));
+}
+//: from_e5m2
+static float from_e5m2(uint code)
+{
+    if ((code & 0x7c) != 0x7c)
+        return narrow_value(code, 8, 2, 15);
+    return as_float(code & 3 ? 0x7fc00000 : (code >> 7 << 31) | 0x7f800000);
+}
+//: to_e4m3_fnuz
+static uint to_e4m3_fnuz(float x)
+{
+    uint code = narrow_code(x, 3, 8);
+    return code > 0x7f ? 0x80 : code == 0 ? 0 : (as_uint(x) >> 31 << 7) | code;
+}
+//: from_e4m3_fnuz
+static float from_e4m3_fnuz(uint code)
+{
+    return (code & 0xff) == 0x80 ? as_float(0x7fc00000) : narrow_value(code, 8, 3, 8);
+}
+//: to_e5m2_fnuz
+static uint to_e5m2_fnuz(float x)
+{
+    uint code = narrow_code(x, 2, 16);
+    return code > 0x7f ? 0x80 : code == 0 ? 0 : (as_uint(x) >> 31 << 7) | code;
+}
+//: from_e5m2_fnuz
+static float from_e5m2_fnuz(uint code)
+{
+    return (code & 0xff) == 0x80 ? as_float(0x7fc00000) : narrow_value(code, 8, 2, 16);
+}
+//: to_e2m3
+static uint to_e2m3(float x)
+{
+    return (as_uint(x) >> 31 << 5) | min(narrow_code(x, 3, 1), 31u);
+}
+//: from_e2m3
+static float from_e2m3(uint code)
+{
+    return narrow_value(code, 6, 3, 1);
+}
+//: to_e3m2
+static uint to_e3m2(float x)
+{
+    return (as_uint(x) >> 31 << 5) | min(narrow_code(x, 2, 3), 31u);
+}
+//: from_e3m2
+static float from_e3m2(uint code)
+{
+    return narrow_value(code, 6, 2, 3);
+}
+//: to_e2m1
+static uint to_e2m1(float x)
+{
+    return (as_uint(x) >> 31 << 3) | min(narrow_code(x, 1, 1), 7u);
+}
+//: from_e2m1
+static float from_e2m1(uint code)
+{
+    return narrow_value(code, 4, 1, 1);
+}
+//: directed_fma
+// OpenCL has no arithmetic that rounds in one direction, so this sets the GPU's mode for a moment.
+static double $NAME(double a, double b, double c)
+{
+    enum { rte, rtp, rtn, rtz };
+    double sum;
+    __asm__("s_setreg_imm32_b32 hwreg(1, 2, 2), %4\n s_nop 1\n v_fma_f64 %0, %1, %2, %3\n"
+            "s_setreg_imm32_b32 hwreg(1, 2, 2), 0\n s_nop 1"
+            : "=v"(sum) : "v"(a), "v"(b), "v"(c), "n"($R));
+    return sum;
+}
 //: trailing_zeros
 static $T $NAME($T value)
 {

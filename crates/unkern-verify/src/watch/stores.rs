@@ -158,6 +158,7 @@ impl Tracer<'_> {
             Op::Dpp { .. } | Op::Dpp8 { .. } | Op::Swizzle { .. } | Op::PermuteRow { .. } => {
                 self.trace(args[0], index)
             }
+            Op::TransposeLanes { .. } => self.trace(args[0], index),
             Op::GatherLanes | Op::ScatterLanes => self.trace(args[1], index),
             Op::Masked => {
                 // What an idle lane keeps may be the value of another branch, or junk.

@@ -4,8 +4,8 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::workshop::Workshop;
 use crate::unkern;
+use crate::workshop::Workshop;
 
 fn tool(workshop: &Workshop, line: &str) {
     let mut words = line.split(' ');

@@ -1,0 +1,93 @@
+//! Floats that have no type of their own, and live in the low bits of an integer.
+
+use crate::{Bits, NarrowFloat};
+
+impl NarrowFloat {
+    pub const fn bits(self) -> u32 {
+        match self {
+            Self::Bf16 => 16,
+            Self::E4m3 | Self::E5m2 | Self::E4m3Fnuz | Self::E5m2Fnuz => 8,
+            Self::E2m3 | Self::E3m2 => 6,
+            Self::E2m1 => 4,
+        }
+    }
+
+    /// The bits of mantissa, the bias, and the code of the largest finite number.
+    const fn layout(self) -> (i32, i32, Bits) {
+        match self {
+            Self::Bf16 => (7, 127, 0x7f7f),
+            Self::E4m3 => (3, 7, 0x7e),
+            Self::E5m2 => (2, 15, 0x7b),
+            Self::E4m3Fnuz => (3, 8, 0x7f),
+            Self::E5m2Fnuz => (2, 16, 0x7f),
+            Self::E2m3 => (3, 1, 0x1f),
+            Self::E3m2 => (2, 3, 0x1f),
+            Self::E2m1 => (1, 1, 7),
+        }
+    }
+
+    pub fn largest(self) -> f64 {
+        self.value(self.layout().2)
+    }
+
+    pub fn value(self, code: Bits) -> f64 {
+        let ((mantissa_bits, bias, largest), sign) = (self.layout(), 1 << (self.bits() - 1));
+        let (rest, is_negative) = (code % sign, code & sign != 0);
+        let size = match self {
+            Self::E4m3Fnuz | Self::E5m2Fnuz if is_negative && rest == 0 => return f64::NAN,
+            Self::Bf16 | Self::E5m2 if rest == largest + 1 => f64::INFINITY,
+            _ if rest > largest => return f64::NAN,
+            _ => {
+                let exponent = (rest as i32 >> mantissa_bits).max(1);
+                let significand = rest as i32 - ((exponent - 1) << mantissa_bits);
+                libm::ldexp(significand.into(), exponent - bias - mantissa_bits)
+            }
+        };
+        if is_negative { -size } else { size }
+    }
+
+    /// Ties go to the even code.
+    pub fn nearest(self, number: f64) -> Bits {
+        let ((mantissa_bits, bias, largest), sign) = (self.layout(), 1 << (self.bits() - 1));
+        let rest = if number.is_finite() {
+            let exponent = libm::frexp(number.abs().max(libm::ldexp(1.0, 1 - bias))).1 - 1;
+            let units = libm::ldexp(number.abs(), mantissa_bits - exponent).round_ties_even();
+            (((exponent + bias - 1) as Bits) << mantissa_bits) + units as Bits
+        } else {
+            largest + 1
+        };
+        let rest = match self {
+            Self::E4m3Fnuz | Self::E5m2Fnuz if rest > largest => return sign,
+            Self::E4m3Fnuz | Self::E5m2Fnuz if rest == 0 => return 0,
+            Self::E2m3 | Self::E3m2 | Self::E2m1 => rest.min(largest),
+            Self::Bf16 if number.is_nan() => 0x7fc0,
+            _ if number.is_nan() => 0x7f,
+            _ => rest.min(largest + 1),
+        };
+        if number.is_sign_negative() { sign | rest } else { rest }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Keyword;
+
+    #[test]
+    fn the_largest_numbers_are_those_of_the_specifications() {
+        let largest = Vec::from_iter(NarrowFloat::ALL.iter().map(|it| it.largest()));
+        assert_eq!(largest[1..], [448.0, 57344.0, 240.0, 57344.0, 7.5, 28.0, 6.0]);
+    }
+
+    #[test]
+    fn numbers_go_to_their_nearest_code_and_ties_to_the_even_one() {
+        for format in NarrowFloat::ALL {
+            for code in 0..format.layout().2 {
+                let middle = format.value(code).midpoint(format.value(code + 1));
+                let numbers = [format.value(code), middle.next_down(), middle, middle.next_up()];
+                let codes = [code, code, code + code % 2, code + 1];
+                assert_eq!(numbers.map(|it| format.nearest(it)), codes, "{format:?}");
+            }
+        }
+    }
+}
