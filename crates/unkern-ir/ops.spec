@@ -627,6 +627,12 @@ op trunc<T: Int, U: Int>(a: T) -> (narrow: U) {
 op high<T: Int>(a: T) -> (upper: half(T)) {
     require: `t.element_bits().is_multiple_of(2)`, eval: `a >> (t.bits() / 2)`, example: `(0x1234_i16) => (0x12_i8)`,
 }
+/// Splits the second dword of a buffer descriptor into the top of the 48-bit address and the `flags` above it.
+/// The passes may require that no sum has carried from one into the other. Unless the access
+/// `is_indexed`, they may also take a loaded or passed word for the top of a plain pointer.
+op descriptor_parts[is_indexed: bool](word: i32) -> (address: i32, flags: i32) {
+    eval: `(word & 0xffff, word >> 16)`, example: `[false](0x4_0012_i32) => (0x12_i32, 4_i32)`,
+}
 /// Puts two halves together.
 op join<T: Int>(low: T, high: T) -> (whole: double(T)) {
     require: `t.element_bits() * 2 <= MAX_INT_BITS`,

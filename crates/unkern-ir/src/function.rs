@@ -51,7 +51,7 @@ fn other_values_of(list: &[Value]) -> Values {
 }
 
 /// Where in the input an op came from.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Origin {
     #[default]
     Unknown,

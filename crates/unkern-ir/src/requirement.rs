@@ -24,6 +24,11 @@ keywords! {
         SeparateBuffers = "separate_buffers",
         /// Two addresses in a buffer are the same if their low 32 bits are.
         SmallBuffers = "small_buffers",
+        /// A pointer whose top 16 bits the code clears, or uses as those of a buffer descriptor, has
+        /// none of them set. Nor does a sum that moves it set one.
+        NarrowAddresses = "narrow_addresses",
+        /// The size of each group is a multiple of the wave's, as the code switches all lanes on.
+        FullWaves = "full_waves",
         /// Work-items do not rely on the lock-step of a wave where the source has no barrier.
         NoRaces = "no_races",
         /// A barrier does not wait for the work-items that have ended or gone another way.

@@ -24,6 +24,10 @@ pub fn explain(requirement: Requirement, module: &Module, wave_size: Option<u32>
         Requirement::EqualGroups => "work-groups that all have one size",
         Requirement::SeparateBuffers => "buffers that are the same or do not overlap",
         Requirement::SmallBuffers => "buffers under 4 GiB, and no index that overflows",
+        Requirement::NarrowAddresses => {
+            "pointers that fit in 48 bits, also as the kernel advances them"
+        }
+        Requirement::FullWaves => "work-groups that fill all their waves",
         Requirement::NoRaces => "no race between work-items, as the binary's lanes run in step",
         Requirement::LenientBarriers => {
             "barriers that only some work-items may reach, as on an AMD GPU"

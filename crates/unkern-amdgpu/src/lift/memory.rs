@@ -4,6 +4,7 @@ use unkern_container::Feature;
 use unkern_ir::{AtomicOp, Build, Emit, Requirement, Space, Type, Value, Values};
 
 use super::arithmetic::Format;
+use super::buffer::Swizzle;
 use super::facts::Note;
 use super::lifter::Lifter;
 use super::mode::Flushing;
@@ -25,10 +26,11 @@ pub struct Access {
     pub offset: i64,
     pub when: Value,
     pub volatile: bool,
-    /// Outside a buffer, a load gives zero and a store does nothing. Either each dword is checked,
-    /// or the access as a whole.
+    /// Outside a buffer, a load gives zero and a store does nothing. Each dword may be checked,
+    /// and the access as a whole.
     pub bounds: Option<Bounds>,
     pub is_inside: Option<Value>,
+    pub swizzle: Option<Swizzle>,
 }
 
 /// The offset of an access in its buffer, and the buffer's size: 64-bit counts of bytes.
@@ -319,6 +321,7 @@ impl Lifter<'_> {
             volatile: number(instruction, Field::Cpol) & coherent != 0,
             bounds: None,
             is_inside: None,
+            swizzle: None,
         }
     }
 
@@ -326,7 +329,8 @@ impl Lifter<'_> {
     fn is_inside(&mut self, access: Access, end: u32) -> Option<Value> {
         let Some(Bounds { start, size }) = access.bounds else { return access.is_inside };
         let last = self.plus(start, i64::from(end) - 1);
-        Some(self.ult(last, size))
+        let fits = self.ult(last, size);
+        Some(access.is_inside.map_or(fits, |whole| self.and(whole, fits)))
     }
 
     /// Makes one access of a type, in the lanes that run and stay within the buffer.
@@ -336,8 +340,11 @@ impl Lifter<'_> {
         (ty, dword): (Type, u8),
         make: impl FnOnce(&mut Self, Value, Value) -> Option<Value>,
     ) -> Option<Value> {
-        let mut place =
-            self.pointer_at(access.space, access.base, access.offset + 4 * i64::from(dword));
+        let (base, offset) = match access.swizzle {
+            Some(swizzle) => (self.swizzled(access.base, swizzle, dword), 0),
+            None => (access.base, access.offset + 4 * i64::from(dword)),
+        };
+        let mut place = self.pointer_at(access.space, base, offset);
         let is_inside = match access.space {
             Space::Local => {
                 place = self.aligned_in_local_memory(place, ty);

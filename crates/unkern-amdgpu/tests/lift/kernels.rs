@@ -120,6 +120,6 @@ fn a_callee_that_breaks_the_convention_is_noticed() {
     };
     let kind = lift("s_nop 0");
     assert!(opaque_texts(&kind).is_empty() && !strays(&kind));
-    assert!(opaque_texts(&lift("s_mov_b32 s39, 0"))[0].starts_with("buffer_load"));
+    assert!(opaque_texts(&lift("s_mov_b32 s39, 0"))[0].starts_with("buffer_access"));
     assert!(strays(&lift("s_add_u32 s30, s30, 8")));
 }

@@ -300,6 +300,15 @@ pub trait Build: Emit {
         self.emit(Op::High, &[a], &[t.half()])[0]
     }
 
+    /// Splits the second dword of a buffer descriptor into the top of the 48-bit address and the `flags` above it.
+    /// The passes may require that no sum has carried from one into the other. Unless the access
+    /// `is_indexed`, they may also take a loaded or passed word for the top of a plain pointer.
+    fn descriptor_parts(&mut self, is_indexed: bool, word: Value) -> (Value, Value) {
+        let results =
+            self.emit(Op::DescriptorParts { is_indexed }, &[word], &[Type::I32, Type::I32]);
+        (results[0], results[1])
+    }
+
     /// Puts two halves together.
     fn join(&mut self, low: Value, high: Value) -> Value {
         let t = self.type_of(low);

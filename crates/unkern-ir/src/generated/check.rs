@@ -131,6 +131,12 @@ pub fn check_types(op: Op, operands: &[Type], results: &[Type]) -> Result<(), St
             s.require(t.element_bits().is_multiple_of(2), "t.element_bits().is_multiple_of(2)")?;
             s.result_is(0, t.half())?;
         }
+        Op::DescriptorParts { .. } => {
+            s.counts(1..=1, 2..=2)?;
+            s.operand_is(0, Type::I32)?;
+            s.result_is(0, Type::I32)?;
+            s.result_is(1, Type::I32)?;
+        }
         Op::Join => {
             s.counts(2..=2, 1..=1)?;
             let t = s.operand_in(0, Class::Int)?;

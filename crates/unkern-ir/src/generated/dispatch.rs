@@ -53,6 +53,7 @@ pub fn scalar(op: Op, types: &[Type], results: &[Type], x: &[Bits]) -> Option<[B
         Op::Sext => [meaning::sext(types[0].element(), results[0].element(), x[0]), 0],
         Op::Trunc => [meaning::trunc(types[0].element(), results[0].element(), x[0]), 0],
         Op::High => [meaning::high(types[0].element(), x[0]), 0],
+        Op::DescriptorParts { is_indexed } => meaning::descriptor_parts(is_indexed, x[0]),
         Op::Join => [meaning::join(types[0].element(), x[0], x[1]), 0],
         Op::Bitcast => [meaning::bitcast(types[0].element(), results[0].element(), x[0]), 0],
         Op::Sitof => [meaning::sitof(types[0].element(), results[0].element(), x[0]), 0],

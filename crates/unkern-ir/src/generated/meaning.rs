@@ -251,6 +251,12 @@ pub fn high(t: Type, a: Bits) -> Bits {
 }
 
 #[inline]
+pub fn descriptor_parts(is_indexed: bool, word: Bits) -> [Bits; 2] {
+    let (first, second) = (word & 0xffff, word >> 16);
+    [Type::I32.wrap(first), Type::I32.wrap(second)]
+}
+
+#[inline]
 pub fn join(t: Type, low: Bits, high: Bits) -> Bits {
     t.double().wrap(high << t.bits() | low)
 }

@@ -4,7 +4,7 @@ use crate::{Effects, Lanes, OpClass, OpInfo, Type};
 
 /// The properties of every op.
 #[rustfmt::skip]
-pub static OPS: [OpInfo; 138] = [
+pub static OPS: [OpInfo; 139] = [
     OpInfo { name: "add", class: OpClass::Integer, effects: Effects::None, lanes: Lanes::Independent, commutative: true, operands: &["a", "b"], defaults: &[], results: &["sum"], examples: &["(255_i8, 3_i8) => (2_i8)"] },
     OpInfo { name: "sub", class: OpClass::Integer, effects: Effects::None, lanes: Lanes::Independent, commutative: false, operands: &["a", "b"], defaults: &[], results: &["difference"], examples: &["(1_i32, 3_i32) => (-2_i32)"] },
     OpInfo { name: "mul", class: OpClass::Integer, effects: Effects::None, lanes: Lanes::Independent, commutative: true, operands: &["a", "b"], defaults: &[], results: &["product"], examples: &["(-3_i16, 5_i16) => (-15_i16)"] },
@@ -51,6 +51,7 @@ pub static OPS: [OpInfo; 138] = [
     OpInfo { name: "sext", class: OpClass::Conversion, effects: Effects::None, lanes: Lanes::Independent, commutative: false, operands: &["a"], defaults: &[], results: &["wide"], examples: &["(-1_i8) => (-1_i32)"] },
     OpInfo { name: "trunc", class: OpClass::Conversion, effects: Effects::None, lanes: Lanes::Independent, commutative: false, operands: &["a"], defaults: &[], results: &["narrow"], examples: &["(0x1234_i32) => (0x34_i8)"] },
     OpInfo { name: "high", class: OpClass::Conversion, effects: Effects::None, lanes: Lanes::Independent, commutative: false, operands: &["a"], defaults: &[], results: &["upper"], examples: &["(0x1234_i16) => (0x12_i8)"] },
+    OpInfo { name: "descriptor_parts", class: OpClass::Conversion, effects: Effects::None, lanes: Lanes::Independent, commutative: false, operands: &["word"], defaults: &[], results: &["address", "flags"], examples: &["[false](0x4_0012_i32) => (0x12_i32, 4_i32)"] },
     OpInfo { name: "join", class: OpClass::Conversion, effects: Effects::None, lanes: Lanes::Independent, commutative: false, operands: &["low", "high"], defaults: &[], results: &["whole"], examples: &["(0x34_i8, 0x12_i8) => (0x1234_i16)"] },
     OpInfo { name: "bitcast", class: OpClass::Conversion, effects: Effects::None, lanes: Lanes::Independent, commutative: false, operands: &["a"], defaults: &[], results: &["same"], examples: &["(1.0_f32) => (0x3f800000_i32)"] },
     OpInfo { name: "sitof", class: OpClass::Conversion, effects: Effects::None, lanes: Lanes::Independent, commutative: false, operands: &["a"], defaults: &[], results: &["nearest"], examples: &["(-2_i32) => (-2.0_f32)"] },

@@ -9,6 +9,9 @@ pub(crate) fn print_immediates(op: Op, out: &mut Writer) {
         Op::Fcmp { condition } => {
             out.required(condition);
         }
+        Op::DescriptorParts { is_indexed } => {
+            out.required(is_indexed);
+        }
         Op::Fconvert { rounding } => {
             out.optional("rounding", rounding, Rounding::Nearest);
         }
@@ -208,6 +211,7 @@ pub(crate) fn parse_op(name: &str, input: &mut Reader) -> Result<Op, String> {
         "sext" => Op::Sext,
         "trunc" => Op::Trunc,
         "high" => Op::High,
+        "descriptor_parts" => Op::DescriptorParts { is_indexed: input.required("is_indexed")? },
         "join" => Op::Join,
         "bitcast" => Op::Bitcast,
         "sitof" => Op::Sitof,

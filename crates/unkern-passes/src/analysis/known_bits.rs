@@ -62,7 +62,7 @@ pub(crate) fn possible_bits(editor: &Editor, node: Node) -> Bits {
                 .node(node.a)
                 .is_some_and(|table| matches!(table.op, Op::LaunchTable { .. })) =>
         {
-            from_bit(4)
+            from_bit(4) & !from_bit(48)
         }
         (Op::Query { what, dimension }, _) => up_to(largest_answer(editor, what, dimension)),
         _ => Bits::MAX,

@@ -2,6 +2,7 @@
 
 pub(crate) mod arrays;
 pub(crate) mod constants;
+pub(crate) mod descriptors;
 pub(crate) mod elements;
 pub(crate) mod pairs;
 pub(crate) mod polls;

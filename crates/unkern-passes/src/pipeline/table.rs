@@ -57,6 +57,7 @@ const WORDS: Table = &[
 
 const ESTIMATE: Op = Op::Approximate { function: Approximation::Reciprocal };
 const ROUND: Op = Op::Round { rounding: Rounding::Nearest };
+const DESCRIPTOR: Op = Op::DescriptorParts { is_indexed: false };
 const DIVISIONS: &[Op] = &[Op::Udiv, Op::Urem, Op::Sdiv, Op::Srem];
 const GLOBAL: Op = Op::GlobalAddress { name: unkern_ir::Symbol::ANY };
 
@@ -100,6 +101,8 @@ const TAKE_THREAD_VIEW: Step = All(&[
     pass("fold_waterfalls", &[Op::ReadFirstLane], wave::waterfall::fold_waterfalls),
     pass("ask_each_lane", &[Op::Not], wave::breaks::ask_each_lane),
     pass("take_thread_view", &[], wave::thread::take_thread_view),
+    pass("split_descriptors", &[DESCRIPTOR], memory::descriptors::split_descriptors),
+    pass("drop_address_masks", &[Op::And], memory::descriptors::drop_address_masks),
 ]);
 
 // From the execution bit to control flow.

@@ -5,7 +5,7 @@
 
 use cranelift_entity::{EntityRef, SecondaryMap};
 use rustc_hash::{FxHashMap, FxHashSet};
-use unkern_ir::{Block, Build, Def, Emit, Function, Inst, Op, Type, Value};
+use unkern_ir::{Block, Build, Def, Emit, Function, Inst, Op, Origin, Requirement, Type, Value};
 
 use super::masks::Masks;
 use super::voters;
@@ -83,6 +83,7 @@ pub(super) fn ballots_in(editor: &Editor, mask: Value) -> Vec<(Inst, Value, Opti
 pub(super) fn take_view(function: &mut Function, context: &mut Context, heard: &FxHashSet<Value>) {
     let mut editor = Editor::new(function, context);
     let mut votes = votes(&mut editor, heard);
+    let mut of_all_lanes = FxHashSet::default();
     let is_of_wave = |op: Op| op.is_convergent() || matches!(op, Op::Live | Op::Masked);
     editor.retain_among(is_of_wave, |editor, _, inst| {
         let (op, args) = editor.visit(inst);
@@ -116,7 +117,7 @@ pub(super) fn take_view(function: &mut Function, context: &mut Context, heard: &
                 if op.is_convergent()
                     && op.guard_index().is_some_and(|index| editor.is(args[index], 1))
                 {
-                    editor.function.add_gap(format!("`{}` also runs in idle lanes", op.name()));
+                    of_all_lanes.insert((op, editor.origin));
                 }
                 return true;
             }
@@ -126,6 +127,31 @@ pub(super) fn take_view(function: &mut Function, context: &mut Context, heard: &
     });
     crate::memory::tables::resolve_table_loads(&mut editor);
     editor.finish();
+    if !of_all_lanes.is_empty() {
+        check_all_lanes_come(function, context, &of_all_lanes);
+    }
+}
+
+/// Where code has switched all lanes on, an op needs a work-item in each of them. The ops are
+/// known by their kinds and origins, which outlast the view.
+fn check_all_lanes_come(
+    function: &mut Function,
+    context: &mut Context,
+    ops: &FxHashSet<(Op, Origin)>,
+) {
+    let divergence = context.divergence(function, Among::Wave);
+    let placed = function.placed().map(|(block, inst)| (block, &function.insts[inst]));
+    let (mut is_relied_on, mut missed) = (false, Vec::new());
+    for (block, data) in placed.filter(|(_, data)| ops.contains(&(data.op, data.origin))) {
+        match function.is_launched() && divergence.is_reached_by_all(block) {
+            true => is_relied_on = true,
+            false => missed.push(data.op.name()),
+        }
+    }
+    missed.iter().for_each(|name| function.add_gap(format!("`{name}` also runs in idle lanes")));
+    if is_relied_on {
+        function.require(Requirement::FullWaves);
+    }
 }
 
 /// Whether any of the lanes that get here has this bit.

@@ -7,6 +7,7 @@ mod confinement;
 mod decompile;
 mod disasm;
 mod functions;
+mod hand_written;
 mod hexagon;
 mod lanes;
 mod launch_data;

@@ -1,0 +1,150 @@
+//! What hand-written assembly does, and compilers do not.
+
+use crate::unkern;
+use crate::workshop::Workshop;
+
+const FRAME: &str = r#"
+.amdgcn_target "amdgcn-amd-amdhsa--gfx900"
+.text
+.globl k
+.p2align 8
+.type k,@function
+k:
+  s_mov_b64 s[2:3], s[0:1]
+  s_load_dwordx4 s[4:7], s[0:1], 0
+  s_load_dword s12, s[0:1], 16
+  v_lshlrev_b32 v1, 2, v0
+  s_waitcnt lgkmcnt(0)
+CODE
+  s_waitcnt vmcnt(0) lgkmcnt(0)
+  global_store_dword v1, v2, s[4:5]
+  s_endpgm
+.rodata
+.p2align 6
+.amdhsa_kernel k
+  .amdhsa_user_sgpr_kernarg_segment_ptr 1
+  .amdhsa_group_segment_fixed_size 1024
+  .amdhsa_next_free_vgpr 16
+  .amdhsa_next_free_sgpr 48
+.end_amdhsa_kernel
+.amdgpu_metadata
+---
+amdhsa.version: [1, 2]
+amdhsa.kernels:
+  - .name: k
+    .symbol: k.kd
+    .kernarg_segment_size: 20
+    .kernarg_segment_align: 8
+    .group_segment_fixed_size: 1024
+    .private_segment_fixed_size: 0
+    .wavefront_size: 64
+    .sgpr_count: 48
+    .vgpr_count: 16
+    .max_flat_workgroup_size: 64
+    .args:
+      - {.name: out, .size: 8, .offset: 0, .value_kind: global_buffer, .address_space: global, .type_name: "uint*"}
+      - {.name: in, .size: 8, .offset: 8, .value_kind: global_buffer, .address_space: global, .type_name: "uint*"}
+      - {.name: n, .size: 4, .offset: 16, .value_kind: by_value, .type_name: "uint"}
+...
+.end_amdgpu_metadata
+"#;
+
+/// The code finds `in` in `s[6:7]`, `n` in `s12` and its lane's byte offset in `v1`. It leaves its result in `v2`.
+fn listing(workshop: &Workshop, code: &str) -> String {
+    workshop.write("k.s", FRAME.replace("CODE", &code.replace("; ", "\n")))
+}
+
+/// `in` counts from 100 to 227. Checks the first results for each `n`, and gives the source.
+#[track_caller]
+fn check(code: &str, cases: &[(u32, &str)]) -> String {
+    let workshop = Workshop::new();
+    let listing = listing(&workshop, code);
+    let input = (100..228).fold("[] values".to_owned(), |text, it| format!("{text} {it}"));
+    for (n, results) in cases {
+        let n = n.to_string();
+        let launch = ["--global", "64", "--arg", "[64] fill 9", "--arg", &input, "--arg", &n];
+        let with = |command| unkern(&[&[command, &*listing][..], &launch].concat()).success();
+        let found = with("run").split_once(": ").unwrap().1.to_owned();
+        assert!(found.starts_with(&format!("{results} ")), "n is {n}: {found}");
+        assert!(with("verify").starts_with("same "));
+    }
+    unkern(&["decompile", &listing]).success()
+}
+
+#[track_caller]
+fn is_partial(code: &str, gap: &str) {
+    let workshop = Workshop::new();
+    let outcome = unkern(&["decompile", &listing(&workshop, code)]);
+    assert!(outcome.status == 3 && outcome.stdout.contains(gap), "{}", outcome.stdout);
+}
+
+/// Twelve bytes of `in`, with a stride of 4.
+const BUFFER: &str = "s_mov_b32 s8, s6; s_and_b32 s9, s7, 0xffff; s_or_b32 s9, s9, 0x40000; \
+    s_mov_b32 s10, 12; s_mov_b32 s11, 0x20000";
+const LOAD: &str = "buffer_load_dword v2, v1, s[8:11], 0 offen";
+
+#[test]
+fn a_descriptor_is_advanced_round_a_loop() {
+    // The interpreter puts 4 GiB's boundary 256 bytes into a buffer, so the second step carries.
+    let code = format!(
+        "{BUFFER}; v_mov_b32 v3, 0; .Lagain: {LOAD}; s_waitcnt vmcnt(0); v_add_u32 v3, v3, v2; \
+         s_add_u32 s8, s8, 160; s_addc_u32 s9, 0, s9; s_sub_u32 s10, s10, 4; \
+         s_sub_u32 s12, s12, 1; s_cmp_lg_u32 s12, 0; s_cbranch_scc1 .Lagain; v_mov_b32 v2, v3"
+    );
+    let source = check(&code, &[(1, "100 101 102 0"), (3, "420 242 102 0")]);
+    assert!(source.contains("// Requires pointers that fit in 48 bits"));
+    assert!(!source.contains("(ulong)in") && !source.contains("0x40000"), "{source}");
+}
+
+#[test]
+fn a_descriptor_is_chosen_and_indexed() {
+    let code = format!(
+        "{BUFFER}; s_and_b32 s15, s5, 0xffff; s_or_b32 s15, s15, 0x80000; s_cmp_eq_u32 s12, 0; \
+         s_cselect_b32 s8, s8, s4; s_cselect_b32 s9, s9, s15; s_mov_b32 s10, 2; \
+         buffer_load_dword v2, v0, s[8:11], 0 idxen"
+    );
+    check(&code, &[(0, "100 101 0"), (1, "9 9 0")]);
+    let stride = "s_lshl_b32 s12, s12, 16; s_mov_b32 s8, s6; s_or_b32 s9, s7, s12";
+    let code = format!(
+        "{BUFFER}; s_and_b32 s12, s12, 15; {stride}; buffer_load_dword v2, v0, s[8:11], 0 idxen"
+    );
+    check(&code, &[(0, "100 100 100"), (8, "100 102 104")]);
+}
+
+#[test]
+fn a_load_to_local_memory_writes_zeros_out_of_range() {
+    let code = format!(
+        "{BUFFER}; ds_write_b32 v1, v1 offset:64; s_mov_b32 m0, 64; s_waitcnt lgkmcnt(0); \
+         buffer_load_dword v1, s[8:11], 0 offen lds; s_waitcnt vmcnt(0); ds_read_b32 v2, v1 offset:64"
+    );
+    check(&code, &[(0, "100 101 102 0 0")]);
+}
+
+#[test]
+fn a_layout_that_is_not_known_stays_a_gap() {
+    let gap = "whose layout is not known";
+    is_partial(&format!("{BUFFER}; s_mov_b32 s11, s12; {LOAD}"), gap);
+    is_partial(&format!("{BUFFER}; s_lshl_b32 s12, s12, 16; s_add_u32 s9, s9, s12; {LOAD}"), gap);
+    is_partial(&format!("{BUFFER}; s_add_u32 s9, s9, 0x80000000; {LOAD}"), gap);
+    is_partial(&format!("s_load_dwordx4 s[8:11], s[6:7], 0; s_waitcnt lgkmcnt(0); {LOAD}"), gap);
+}
+
+#[test]
+fn the_argument_pointer_is_cut_in_a_loop() {
+    let code = "v_mov_b32 v2, 0; .Lagain: s_and_b32 s3, s3, 0xffff; s_load_dword s13, s[2:3], 16; \
+        s_waitcnt lgkmcnt(0); v_add_u32 v2, s13, v2; s_sub_u32 s12, s12, 1; s_cmp_lg_u32 s12, 0; \
+        s_cbranch_scc1 .Lagain";
+    assert!(!check(code, &[(5, "25 25")]).contains("48 bits"));
+}
+
+#[test]
+fn lanes_are_crossed_after_all_are_switched_on() {
+    let narrow = "v_mov_b32 v3, v0; v_cmpx_gt_u32 vcc, s12, v0; v_mov_b32 v3, 7";
+    let cross = "s_mov_b64 exec, -1; s_nop 4; v_mov_b32_dpp v2, v3 quad_perm:[3,2,1,0]";
+    let source = check(&format!("{narrow}; {cross}"), &[(1, "3 2 1 7")]);
+    assert!(source.contains("// Requires work-groups that fill all their waves"));
+    let skipped = format!(
+        "v_mov_b32 v2, 1; {narrow}; s_cbranch_execz .Lpast; {cross}; .Lpast: s_mov_b64 exec, -1"
+    );
+    check(&skipped, &[(0, "1 1 1 1"), (2, "3 2 7 7")]);
+}
