@@ -4,6 +4,7 @@
 
 use dashu_int::IBig;
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 use unkern_ir::work::recurse;
 use unkern_ir::{Bits, Def, Inst, Op, Type, Value};
 
@@ -12,12 +13,16 @@ use crate::edit::Editor;
 
 const WORD: u32 = 32;
 
+type Operands = SmallVec<[(Type, Form); 2]>;
+
 pub(crate) struct Symbolic<'a> {
     editor: &'a Editor<'a>,
     pub algebra: Algebra,
     pub known: FxHashMap<Value, Form>,
     /// What stands for the values that are not looked into. It outlasts `known`.
     leaves: FxHashMap<Value, Form>,
+    /// The result of an op of this type, on operands of these types and forms.
+    computed: FxHashMap<(Op, Type, Operands), Form>,
     /// Whether products and choices are taken word by word, and not multiplied out. That keeps the
     /// forms of a long computation short, and gives up the distributive law.
     pub is_wordwise: bool,
@@ -37,6 +42,7 @@ impl<'a> Symbolic<'a> {
             algebra,
             known: FxHashMap::default(),
             leaves: FxHashMap::default(),
+            computed: FxHashMap::default(),
             is_wordwise: false,
             reach: u32::MAX,
         }
@@ -135,6 +141,23 @@ impl<'a> Symbolic<'a> {
                 None => self.named(result, |algebra| algebra.applied(op, ty, operands, range)),
             };
             self.known.insert(result, form);
+        }
+    }
+
+    /// As [`Self::compute`], for code that is run many times on much the same operands.
+    pub fn compute_again(&mut self, inst: Inst) {
+        let function = &*self.editor.function;
+        let data = &function.insts[inst];
+        let (&[result], [_, ..]) = (&data.results[..], &data.args[..]) else {
+            return self.compute(inst);
+        };
+        let operands = data.args.iter().map(|&arg| (function.ty(arg), self.of(arg))).collect();
+        let question = (data.op, function.ty(result), operands);
+        if let Some(answer) = self.computed.get(&question) {
+            self.known.insert(result, answer.clone());
+        } else {
+            self.compute(inst);
+            self.computed.insert(question, self.known[&result].clone());
         }
     }
 

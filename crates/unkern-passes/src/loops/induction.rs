@@ -97,6 +97,31 @@ struct Run {
     steps: usize,
 }
 
+/// The unknowns of the last round, or of an earlier one. Each `rest` is proved on the same ones, so
+/// what does not depend on it is computed once.
+struct Case<'a> {
+    symbolic: Symbolic<'a>,
+    is_last: bool,
+    round: Form,
+    rounds: Form,
+    /// The state before the round, but for the variables that step evenly.
+    memory: Form,
+    variables: FxHashMap<Value, Form>,
+}
+
+impl<'a> Case<'a> {
+    fn new(editor: &'a Editor<'a>, most_rounds: &IBig, is_last: bool) -> Self {
+        let (mut algebra, [mut round, mut rounds]) = Algebra::with_ordered_pair(2, most_rounds);
+        if is_last {
+            rounds = algebra.unknown((IBig::ONE, most_rounds.clone()));
+            round = rounds.clone() + -1;
+        }
+        let memory = algebra.unknown(any(STATE.bits()));
+        let symbolic = Symbolic::new(editor, algebra);
+        Self { symbolic, is_last, round, rounds, memory, variables: FxHashMap::default() }
+    }
+}
+
 #[derive(PartialEq)]
 enum Stop {
     /// It has passed its arguments to this block, and not yet run it.
@@ -106,11 +131,16 @@ enum Stop {
 
 impl Claim<'_> {
     pub fn holds(&self) -> bool {
+        let mut cases = FxHashMap::default();
         (0..self.factor.min(self.most + 1)).all(|rest| {
-            let rounds = IBig::from((self.most - rest) / self.factor);
+            let most_rounds = (self.most - rest) / self.factor;
+            let mut agrees = |is_last| {
+                let make = || Case::new(self.editor, &most_rounds.into(), is_last);
+                self.agree(rest, cases.entry((most_rounds, is_last)).or_insert_with(make)).is_some()
+            };
             self.skips(rest).is_some()
-                && (rounds < IBig::ONE || self.agree(rest, &rounds, true).is_some())
-                && (rounds < IBig::from(2) || self.agree(rest, &rounds, false).is_some())
+                && (most_rounds < 1 || agrees(true))
+                && (most_rounds < 2 || agrees(false))
         })
     }
 
@@ -164,13 +194,8 @@ impl Claim<'_> {
     }
 
     /// Compares the programs up to the first round, and over the last round or an earlier one.
-    fn agree(&self, rest: Bits, most_rounds: &IBig, is_last: bool) -> Option<()> {
-        let (mut algebra, [mut round, mut rounds]) = Algebra::with_ordered_pair(2, most_rounds);
-        if is_last {
-            rounds = algebra.unknown((IBig::ONE, most_rounds.clone()));
-            round = rounds.clone() + -1;
-        }
-        let symbolic = &mut Symbolic::new(self.editor, algebra);
+    fn agree(&self, rest: Bits, case: &mut Case) -> Option<()> {
+        let Case { symbolic, is_last, round, rounds, memory, variables } = case;
         let count = rounds.times(&self.factor.into()) + &Form::number(rest);
         let (mut old, mut new) =
             (self.start(symbolic, &count, false)?, self.start(symbolic, &count, true)?);
@@ -180,16 +205,16 @@ impl Claim<'_> {
         let pairs = self.pairs();
         self.compare(symbolic, [&old, &new], &pairs)?;
 
-        self.generalise(symbolic, &mut old, self.unrolled, &round);
-        self.generalise(symbolic, &mut new, self.single, &round.times(&self.factor.into()));
+        let iterations = round.times(&self.factor.into());
+        self.generalise(symbolic, variables, &mut old, self.unrolled, round);
+        self.generalise(symbolic, variables, &mut new, self.single, &iterations);
         pairs
             .iter()
             .for_each(|(first, second)| _ = new.known.insert(*second, old.known[first].clone()));
-        old.memory = symbolic.algebra.unknown(any(STATE.bits()));
-        new.memory = old.memory.clone();
+        (old.memory, new.memory) = (memory.clone(), memory.clone());
         self.enter(symbolic, &mut old, unrolled)?;
         self.enter(symbolic, &mut new, single)?;
-        if !is_last {
+        if !*is_last {
             self.reach(symbolic, &mut old, unrolled, 0)?;
             let iterations = new.iterations + self.factor - 1;
             self.reach(symbolic, &mut new, single, iterations)?;
@@ -269,7 +294,14 @@ impl Claim<'_> {
     }
 
     /// Gives the variables of a loop that is about to begin what they hold so many iterations later.
-    fn generalise(&self, symbolic: &mut Symbolic, run: &mut Run, simple: &Loop, iterations: &Form) {
+    fn generalise(
+        &self,
+        symbolic: &mut Symbolic,
+        unknowns: &mut FxHashMap<Value, Form>,
+        run: &mut Run,
+        simple: &Loop,
+        iterations: &Form,
+    ) {
         std::mem::swap(&mut symbolic.known, &mut run.known);
         for &variable in &simple.variables {
             let later = match self.step(simple, variable) {
@@ -282,7 +314,10 @@ impl Claim<'_> {
                     let moved = symbolic.algebra.product(&sum.modulo(step.ty.bits()), iterations);
                     symbolic.of(variable.value) + &moved
                 }
-                None => symbolic.unknown(variable.value),
+                None => unknowns
+                    .entry(variable.value)
+                    .or_insert_with(|| symbolic.unknown(variable.value))
+                    .clone(),
             };
             symbolic.known.insert(variable.value, later);
         }
@@ -347,7 +382,7 @@ impl Claim<'_> {
         let data = &self.editor.function.insts[inst];
         if data.op.is_pure() {
             if !(run.is_rolled && data.results[0] == self.rest) {
-                symbolic.compute(inst);
+                symbolic.compute_again(inst);
             }
             return Some(());
         }
