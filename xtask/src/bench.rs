@@ -6,6 +6,7 @@
 //! and so is the same launch cut down to one work-group. The difference leaves out start-up:
 //! compiling or lifting the kernel, and filling the buffers.
 
+mod commands;
 mod growth;
 mod hexagon;
 mod library;
@@ -160,6 +161,9 @@ pub struct Options {
     /// Time the commands on this library
     #[arg(long, value_name = "FILE")]
     library: Option<PathBuf>,
+    /// Time each command on these files
+    #[arg(long, value_name = "FILE", num_args = 1..)]
+    commands: Vec<PathBuf>,
     /// Time functions of this size, and of ten times that
     #[arg(long, value_name = "N")]
     sections: Option<usize>,
@@ -170,12 +174,16 @@ pub struct Options {
     suite: Option<String>,
 }
 
-pub fn run(Options { threads, arch, library, sections, spirv, suite }: Options) -> Result<()> {
+pub fn run(options: Options) -> Result<()> {
+    let Options { threads, arch, library, commands, sections, spirv, suite } = options;
     let (root, target, suite) = (workspace_root(), target_folder(), suite.as_deref());
     let (unkern, scratch) = (target.join("release/unkern"), target.join("bench"));
     let bench = Bench { threads: threads.to_string(), arch, unkern, scratch };
     cargo("build --release")?;
     fs::create_dir_all(&bench.scratch)?;
+    if !commands.is_empty() {
+        return commands::run(&bench.unkern, &commands, &bench.scratch);
+    }
     if let Some(sections) = sections {
         return growth::run(&bench, sections);
     }

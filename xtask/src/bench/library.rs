@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 
 const OBJECTS: usize = 8;
 /// The exit status when some kernels are partial.
-const PARTIAL: i32 = 3;
+pub const PARTIAL: i32 = 3;
 const RUNS: usize = 3;
 
 #[derive(Clone, Copy)]
