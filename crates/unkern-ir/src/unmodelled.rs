@@ -214,10 +214,14 @@ impl<'a> Frame<'a> {
 impl<'a> Analysis<'a> {
     /// Notes that some lanes use these values at an op, or else at the block's exit.
     fn note_use(&mut self, frame: &Frame, block: Block, inst: Option<Inst>, values: &[Value]) {
+        // If the lanes themselves are unknown, the run's guess at them must not decide.
         let lanes = inst.and_then(|it| frame.function.insts[it].args.last().copied());
+        let lanes = lanes.filter(|&it| !frame.is_tainted(it));
         for (_, taint) in values.iter().flat_map(|&value| frame.of(value)) {
             if let Taint::Bits(_, Source { what, table }) = taint {
-                self.uses.entry((frame.index, block, inst, table)).or_insert((lanes, what.into()));
+                let site = self.uses.entry((frame.index, block, inst, table));
+                let (when, _) = site.or_insert((lanes, what.into()));
+                *when = when.and(lanes);
             }
         }
     }

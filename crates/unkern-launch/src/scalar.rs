@@ -74,6 +74,10 @@ impl Scalar {
     }
 
     pub fn real(word: &str) -> Result<f64, String> {
+        Self::decimal(word)
+    }
+
+    fn decimal<T: std::str::FromStr>(word: &str) -> Result<T, String> {
         let as_in_c = || word.strip_suffix(['f', 'F'])?.parse().ok();
         word.parse().ok().or_else(as_in_c).ok_or_else(|| format!("`{word}` is not a number"))
     }
@@ -89,7 +93,11 @@ impl Scalar {
 
     pub fn parse(self, word: &str) -> Result<u64, String> {
         let bits = if self.ty.is_float() {
-            let bits = self.ty.rounded(Self::real(word)?);
+            // By way of a double, it would be rounded twice.
+            let bits = self.ty.rounded(match self.ty {
+                Type::F32 => Self::decimal::<f32>(word)?.into(),
+                _ => Self::real(word)?,
+            });
             if self.ty.real(bits).is_infinite() && word.contains(|it: char| it.is_ascii_digit()) {
                 return Err(format!("{word} is outside the range of {self}"));
             }

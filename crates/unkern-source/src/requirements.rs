@@ -36,6 +36,9 @@ pub fn explain(requirement: Requirement, module: &Module, wave_size: Option<u32>
             "a work-item in each group that stays for the loops with barriers"
         }
         Requirement::IndicesInRange => "local and private indices within their arrays",
+        Requirement::ZeroNulls => {
+            "local and private null pointers whose bits are zero, which an AMD GPU's are not"
+        }
         Requirement::Recursion => "recursion, which OpenCL forbids, and a stack deep enough for it",
         Requirement::DefaultConstants => "the default values of its specialisation constants",
         Requirement::WrappingIntegers => "signed integers that wrap",

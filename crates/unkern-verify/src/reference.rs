@@ -49,6 +49,10 @@ impl<'m> Rival<'m> {
         self.race_by(case, |watched| Detector::new(watched))
     }
 
+    pub fn harmful_race(&self, case: &Case) -> Option<Race> {
+        self.race_by(case, |watched| Detector::without_retries(watched))
+    }
+
     /// Whether a wave overwrites what another wrote, with nothing to order them.
     pub fn has_clashing_writes(&self, case: &Case) -> bool {
         self.race_by(case, |watched| Detector::of_writes(watched)) == Some(Race::BetweenWaves)

@@ -68,8 +68,8 @@ impl<'a> Candidate<'a> {
                         ..report
                     };
                 }
-                Ok(report) if report.verdict == Verdict::Same && self.may_lack_atomics() => {
-                    return self.confirm_atomics(reference, report);
+                Ok(report) if report.verdict == Verdict::Same && self.printed_from.is_none() => {
+                    return self.confirm_order(reference, report);
                 }
                 Ok(report) => return report,
                 Err(Failure::Incapable(why)) => refusals.push(why),
@@ -86,11 +86,27 @@ impl<'a> Candidate<'a> {
         reference.report(Verdict::Inconclusive, None, refusals.join("; "))
     }
 
-    /// Whether this is a user's source for a binary with atomics.
-    fn may_lack_atomics(&self) -> bool {
+    /// A user's source that lacks a barrier or an atomic may still pass in the order that was run.
+    fn confirm_order(&self, reference: &Reference, same: Report) -> Report {
         let mut insts = self.binary.0.functions.iter().flat_map(|it| it.insts.values());
-        self.printed_from.is_none()
-            && insts.any(|it| matches!(it.op, Op::Atomic { .. } | Op::CompareSwap))
+        let has_atomics = insts.any(|it| matches!(it.op, Op::Atomic { .. } | Op::CompareSwap));
+        let report = if has_atomics { self.confirm_atomics(reference, same) } else { same };
+        let Some(rival) = self.rival().ok().filter(|_| report.verdict == Verdict::Same) else {
+            return report;
+        };
+        let meant = self.knows_waves().then_some(Race::InStep);
+        let races = |case: &Case| case.race.is_none() && rival.harmful_race(case) > meant;
+        let Some(index) = reference.cases.iter().position(races) else { return report };
+        let why = "the source's work-items race and the binary's do not, so it may lack a barrier";
+        reference.report(
+            Verdict::Inconclusive,
+            report.route,
+            format!("launch {}: {why}", index + 1),
+        )
+    }
+
+    fn knows_waves(&self) -> bool {
+        opencl::needs_waves(self.text.code) || self.text.code.contains("volatile")
     }
 
     /// A plain update loses nothing where work-items run one after another, as they may on a driver.
@@ -129,7 +145,7 @@ impl<'a> Candidate<'a> {
     /// only for source that asks it to. An invented launch may race where no real one would, so the
     /// decompiler's barriers need not cover that.
     fn clang_terms(&self, case: &Case) -> Terms {
-        let asks = opencl::needs_waves(self.text.code) || self.text.code.contains("volatile");
+        let asks = self.knows_waves();
         let harmless = match case.provenance {
             _ if self.text.requires.contains(&Requirement::NoRaces) && !asks => None,
             Provenance::Given => Some(Race::WithinWave),

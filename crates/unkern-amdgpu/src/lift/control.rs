@@ -29,6 +29,14 @@ pub fn hardware_field(instruction: &Instruction) -> Option<(u32, u32, u32)> {
     Some((bits & 63, bits >> 6 & 31, (bits >> 11 & 31) + 1))
 }
 
+/// The half of `flat_scratch` that an instruction sets as a hardware register.
+pub fn flat_scratch_half(instruction: &Instruction) -> Option<u32> {
+    let may_set = instruction.target().generation() >= Generation::Gfx10
+        && instruction.operation().starts_with("s_setreg");
+    let (register, ..) = may_set.then(|| hardware_field(instruction))??;
+    FLAT_SCRATCH.contains(&register).then(|| register - FLAT_SCRATCH[0])
+}
+
 impl Lifter<'_> {
     pub fn lift_exit(&mut self, step: &Step, next: u64) -> Exit {
         match step.flow {
@@ -214,8 +222,7 @@ impl Lifter<'_> {
                 let (register, offset, width) = hardware_field(instruction)?;
                 let sets_floats =
                     Mode::float_bits((register, offset, width), self.target.generation()).is_some();
-                let sets_scratch = FLAT_SCRATCH.contains(&register)
-                    && self.target.generation() >= Generation::Gfx10;
+                let sets_scratch = flat_scratch_half(instruction).is_some();
                 let is_hint = register == SCHEDULING_MODE
                     && self.target.generation() >= Generation::Gfx12
                     || (register, offset, width) == REPLAY_MODE && self.is_gfx1250();

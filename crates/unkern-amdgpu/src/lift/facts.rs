@@ -67,6 +67,8 @@ pub enum Note {
     Scratch,
     /// It moves that descriptor to this wave's part of scratch memory.
     AddsWaveOffset,
+    /// It takes the wave's offset as data.
+    ReadsWaveOffset,
     /// It goes through another buffer descriptor.
     Buffer(Descriptor),
     /// Its `Src2` holds this constant.
@@ -284,9 +286,19 @@ impl Facts {
             let fact = |dword| self.of(instruction, field, dword);
             let [size, control] = [2, 3].map(|dword| fact(dword).and_then(Fact::literal));
             Note::Buffer(Descriptor { top: fact(1).and_then(Fact::top), size, control })
+        } else if self.reads_wave_offset(instruction) {
+            Note::ReadsWaveOffset
         } else {
             Note::Plain
         }
+    }
+
+    /// A sum of it and another register sets up `flat_scratch`.
+    fn reads_wave_offset(&self, instruction: &Instruction) -> bool {
+        let holds = |field| self.of(instruction, field, 0) == Some(Fact::WaveOffset);
+        self.known.iter().any(|entry| entry.1 == Fact::WaveOffset)
+            && instruction.operation() != "s_add_u32"
+            && [Field::Src0, Field::Src1, Field::Src2].into_iter().any(holds)
     }
 
     /// What an instruction makes of the facts, if it is one of those that carry them.
@@ -387,6 +399,10 @@ impl Facts {
                 if self.of(instruction, addend, 0) == Some(Fact::WaveOffset) =>
             {
                 kept(Note::AddsWaveOffset, fact)
+            }
+            // A stack pointer of old compilers.
+            ("s_add_u32" | "s_sub_u32", fact @ Fact::WaveOffset) if constant.is_some() => {
+                kept(Note::Plain, fact)
             }
             ("s_addc_u32", fact @ Fact::Scratch(1)) if constant == Some(0) => {
                 kept(Note::Plain, fact)

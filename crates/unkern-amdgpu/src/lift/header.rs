@@ -29,16 +29,18 @@ pub enum Runtime {
     ScratchDescriptor,
     ScratchAddress,
     TrapRegisters,
+    ReplayMask,
 }
 
 /// The dwords of each, and what it is.
-const RUNTIME_FIELDS: [(u32, &str); 6] = [
+const RUNTIME_FIELDS: [(u32, &str); 7] = [
     (2, "the dispatch id"),
     (1, "the work-group's information word"),
     (1, "the wave's offset in scratch memory"),
     (4, "the scratch descriptor"),
     (2, "the address of scratch memory"),
     (16, "a trap handler's register"),
+    (2, "the mask of the lanes that replay an access"),
 ];
 
 impl Runtime {

@@ -4,12 +4,14 @@ use unkern_container::{Kernel, KernelDescriptor};
 use unkern_ir::{Build, Emit, Query, Space, Type, Value};
 
 use super::arithmetic::pointer;
+use super::control::flat_scratch_half;
 use super::facts::{Fact, Facts, Note};
 use super::header::{self, Runtime, Table};
 use super::lifter::Lifter;
 use super::mode::Mode;
-use super::variable::{EXEC, FLAT_SCRATCH, SGPR_COUNT, TTMP, VGPR, Variable};
-use crate::{Feature, Target};
+use super::routine::Step;
+use super::variable::{self, EXEC, FLAT_SCRATCH, SGPR_COUNT, TTMP, VGPR, Variable, XNACK_MASK};
+use crate::{Feature, Register, RegisterFile, Target};
 
 /// Where `ttmp8` has the five bits of the wave's number.
 const WAVE_ID_SHIFT: u32 = 25;
@@ -110,6 +112,10 @@ impl Lifter<'_> {
         if self.target.has(Feature::ArchitectedFlatScratch) {
             self.defer_unknown(FLAT_SCRATCH, 0..2, Runtime::ScratchAddress);
         }
+        if kernel.descriptor.user_sgprs.flat_scratch_init && self.moves_flat_scratch() {
+            self.function.add_gap("it moves the base of its scratch memory");
+        }
+        self.defer_unknown(XNACK_MASK, 0..2, Runtime::ReplayMask);
         if self.target.has(Feature::ArchitectedSgprs) {
             self.architected_ids(&kernel.descriptor);
             self.defer_unknown(TTMP, (0..7).chain(10..16), Runtime::TrapRegisters);
@@ -130,7 +136,23 @@ impl Lifter<'_> {
             let mut steps = self.program.routines.iter().flat_map(|it| it.steps.iter());
             steps.any(|(_, step)| step.note == note)
         };
-        !has(Note::AddsWaveOffset) && has(Note::Scratch)
+        has(Note::Scratch) && !has(Note::AddsWaveOffset) && !has(Note::ReadsWaveOffset)
+    }
+
+    /// The lifter takes a write of `flat_scratch` for its set-up, which holds for only one of each half.
+    fn moves_flat_scratch(&self) -> bool {
+        let is_base = |register: &Register| register.file == RegisterFile::FlatScratch;
+        let mut written = Vec::new();
+        let mut steps = self.program.routines.iter().flat_map(|it| it.steps.iter());
+        steps.any(|(_, Step { instruction, .. })| {
+            let before = written.len();
+            written.extend(instruction.writes().filter(is_base).flat_map(variable::all_of));
+            written.extend(flat_scratch_half(instruction).map(|half| FLAT_SCRATCH + half));
+            written.len() > before
+                && (instruction.reads().any(|it| is_base(&it))
+                    || written.len() > 2
+                    || written.len() == 2 && written[0] == written[1])
+        })
     }
 
     fn architected_ids(&mut self, descriptor: &KernelDescriptor) {

@@ -14,7 +14,7 @@ pub const M0: Variable = 124;
 /// A plain register in wave32.
 pub const EXEC_HIGH: Variable = 127;
 pub const FLAT_SCRATCH: Variable = 128;
-const XNACK_MASK: Variable = 130;
+pub const XNACK_MASK: Variable = 130;
 pub const SCC: Variable = 132;
 /// This lane's execution bit.
 pub const EXEC: Variable = 133;

@@ -55,24 +55,32 @@ type Place = (Block, Option<Inst>);
 pub(crate) fn restore_barriers(function: &mut Function, context: &mut Context) {
     let (Some(kernel), Some(wave)) = (&function.kernel, function.wave_size) else { return };
     let group = kernel.largest_group();
-    let mut added = Vec::new();
-    if group > 1 && function.placed().any(|(_, inst)| is_write(function.insts[inst].op)) {
-        added = add_barriers(function, context, group <= wave);
+    if group == 1 {
+        return;
     }
-    if group > 1 && !carry_past_barriers(function, context, group <= wave) {
-        // The barriers that were put where only some work-items come can do no more than order a wave.
-        for &inst in &added {
+    let mut uneven = Vec::new();
+    if function.placed().any(|(_, inst)| is_write(function.insts[inst].op)) {
+        uneven = add_barriers(function, context, group <= wave);
+    }
+    // A barrier to which not all work-items can be led can do no more than order a wave. Those
+    // before a store are given up first.
+    while !carry_past_barriers(function, context, group <= wave) {
+        let Some(is_before_store) = uneven.iter().map(|it| it.1).max() else {
+            return function.require(Requirement::LenientBarriers);
+        };
+        for (inst, _) in uneven.extract_if(.., |it| it.1 == is_before_store) {
             function.insts[inst].op = Op::WaveBarrier { certain: false };
-            function.require(Requirement::NoRaces);
         }
-        if added.is_empty() || !carry_past_barriers(function, context, group <= wave) {
-            function.require(Requirement::LenientBarriers);
-        }
+        function.require(Requirement::NoRaces);
     }
 }
 
-/// Gives the barriers that not all work-items reach.
-fn add_barriers(function: &mut Function, context: &mut Context, fits_wave: bool) -> Vec<Inst> {
+/// Gives the barriers that not all work-items reach, each with whether a write follows it.
+fn add_barriers(
+    function: &mut Function,
+    context: &mut Context,
+    fits_wave: bool,
+) -> Vec<(Inst, bool)> {
     let uses = context.uses(function);
     let mut editor = Editor::new(function, context);
     let mut accesses: SecondaryMap<Inst, Option<usize>> = editor.function.per_inst();
@@ -137,8 +145,9 @@ fn add_barriers(function: &mut Function, context: &mut Context, fits_wave: bool)
             insts.iter().position(|&inst| Some(inst) == before).unwrap_or(insts.len()),
             barrier,
         );
-        uneven
-            .extend((op == Op::Barrier && !divergence.is_reached_by_all(block)).then_some(barrier));
+        if op == Op::Barrier && !divergence.is_reached_by_all(block) {
+            uneven.push((barrier, before.is_some_and(|it| is_write(editor.function.insts[it].op))));
+        }
     }
     uneven
 }
@@ -336,7 +345,8 @@ impl Plan<'_> {
                 return Some((place, Op::Barrier));
             } else if at_end[common].binary_search(&earlier).is_ok() {
                 return Some(((common, None), Op::Barrier));
-            } else if passes_data && is_local {
+            } else if passes_data && is_local || earlier != later && self.is_exchange(first, second)
+            {
                 return Some((place, Op::Barrier));
             }
         }
@@ -345,6 +355,14 @@ impl Plan<'_> {
             self.requires.borrow_mut().insert(Requirement::NoRaces);
         }
         (certain || passes_data && is_local).then_some((place, Op::WaveBarrier { certain }))
+    }
+
+    /// Whether two accesses that may clash are worth a barrier in a branch. An update of a work-item's
+    /// own element is not, nor is a chance meeting of two buffers.
+    fn is_exchange(&self, a: &Access, b: &Access) -> bool {
+        let is_own = a.offset.distance_from(&b.offset) == Some(0)
+            && !a.offset.terms.iter().all(|it| self.is_fixed_for_group(it.0, 8));
+        !(is_own || a.is_atomic && b.is_atomic) && (a.space == Space::Local || a.base == b.base)
     }
 
     /// Whether one work-item's access may touch what another's does, with one of them writing.

@@ -1,7 +1,7 @@
 //! Makes volatile the loads by which a loop waits for another wave, and the stores that only another can see.
 //!
 //! Local memory needs no special instruction for that, so only the loop shows it: a test that ends it
-//! cannot change unless someone else writes. A compiler would lift a plain load out of such a loop.
+//! depends on nothing but loads from fixed places. A compiler would lift a plain load out of such a loop.
 //! The mark never changes a result.
 
 use rustc_hash::FxHashSet;
@@ -31,19 +31,28 @@ pub(crate) fn mark_polls(function: &mut Function, context: &mut Context) {
                 .map_or(function.block_of(value), |it| homes[it])
                 .is_some_and(is_inside)
         };
-        let is_unwritten = |&load: &Inst| {
-            let space = function.ty(function.insts[load].args[0]).space();
+        let effects = || {
             let insts = cfg.loop_blocks(header).flat_map(|it| &function.blocks[it].insts);
-            let mut effects =
-                insts.map(|&it| &function.insts[it]).filter(|it| it.op.has_side_effects());
-            !effects.any(|it| match it.op {
-                Op::Load { .. } => false,
-                op if super::is_access(op) => function.ty(it.args[0]).space() == space,
-                op => op == Op::Barrier,
-            })
+            insts.map(|&it| &function.insts[it]).filter(|it| it.op.has_side_effects())
         };
-        if !edges.iter().all(|it| is_inside(it.target)) {
-            polls.extend(polled(function, *test, &changes).into_iter().filter(is_unwritten));
+        if edges.iter().all(|it| is_inside(it.target)) {
+            continue;
+        }
+        let mut found = polled(function, *test, &changes);
+        // The test may also count what it sees. No compiler leaves such a load in a loop that cannot change it.
+        let is_invariant = |&inst: &Inst| {
+            let InstData { op, args, .. } = &function.insts[inst];
+            *op == Op::Load { volatile: false }
+                && function.ty(args[0]).space() == Some(Space::Local)
+                && !args.iter().any(|&it| changes(it))
+        };
+        let mut invariant =
+            function.blocks[block].insts.iter().copied().filter(is_invariant).peekable();
+        if invariant.peek().is_some() && effects().all(|it| matches!(it.op, Op::Load { .. })) {
+            found.extend(invariant);
+        }
+        if !found.is_empty() && effects().all(|it| it.op != Op::Barrier) {
+            polls.extend(found);
         }
     }
     for &access in &polls {

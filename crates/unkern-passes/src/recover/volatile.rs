@@ -390,8 +390,11 @@ impl Flow<'_> {
                     let stores = all.iter().filter(|it| it.separates(load));
                     work.extend(stores.map(|it| function.insts[it.inst].args[1]));
                 }
+                // A store elsewhere is not what the loop waits for, though the two might overlap.
                 Some(load) => {
-                    places.push(self.is_invariant(header, load, all).then_some(&load.place)?)
+                    let is_near = |it: &&LocatedAccess| it.place.root == load.place.root;
+                    let near = Vec::from_iter(all.iter().copied().filter(is_near));
+                    places.push(self.is_invariant(header, load, &near).then_some(&load.place)?)
                 }
                 None => work.extend(&function.insts[inst].args),
             }

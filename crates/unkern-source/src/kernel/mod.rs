@@ -7,6 +7,7 @@ mod callees;
 mod globals;
 mod lanes;
 mod matrix;
+mod nulls;
 mod requirements;
 mod signature;
 mod transpose;
@@ -228,6 +229,8 @@ fn print_with<'a, B: KernelBackend>(
 
     let mut requires = cx.requirements(kernel, &functions);
     requires.extend((is_recursive && !B::RULES.allows_recursion).then_some(Requirement::Recursion));
+    let has_nulls = module.is_typed && nulls::needs_zero_nulls(&functions);
+    requires.extend(has_nulls.then_some(Requirement::ZeroNulls));
     let requires = Vec::from_iter(requires);
     let explanations: Vec<String> =
         requires.iter().map(|&it| explain(it, module, function.wave_size)).collect();

@@ -45,11 +45,13 @@ impl<B: Backend> Lowering<'_, B> {
             return [a.0, if is_plain { b.0 } else { b.0.cast(VOID_POINTER) }];
         }
         // The null pointer of some address spaces has other bits on a GPU.
-        if self.module.is_typed
-            && ty.space().is_some()
-            && self.function.as_constant(values[1]) == Some(0)
-        {
-            return [self.pointer(values[0]).0, literal::decimal(0)];
+        if self.module.is_typed && self.function.as_constant(values[1]) == Some(0) {
+            let cast = self.inlined(values[0]).filter(|it| it.0 == Op::PtrToInt);
+            let tested =
+                cast.filter(|_| !B::RULES.has_flat_pointers).map_or(values[0], |it| it.1[0]);
+            if self.function.ty(tested).space().is_some() {
+                return [self.pointer(tested).0, literal::decimal(0)];
+            }
         }
         let [a, b] = values.map(|value| self.number(value));
         if a.1.bits() == ty.bits() && b.1.bits() == ty.bits() && ty.bits() >= 32 && !is_constant {

@@ -221,9 +221,12 @@ impl Search<'_> {
                     self.add_extreme(inputs, cases);
                 }
             }
-            self.planner.crowded(&plans[best]).iter_mut().any(|plan| {
-                self.run(plan).is_some_and(|(inputs, ..)| self.add_extreme(inputs, cases))
-            });
+            let crowded = Vec::from(self.planner.crowded(&plans[best]));
+            for mut choices in self.planner.reshaped(&plans[best]).into_iter().chain([crowded]) {
+                choices.iter_mut().any(|plan| {
+                    self.run(plan).is_some_and(|(inputs, ..)| self.add_extreme(inputs, cases))
+                });
+            }
         }
     }
 

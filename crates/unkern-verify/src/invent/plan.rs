@@ -193,6 +193,27 @@ impl Planner {
         [bounded, plan]
     }
 
+    /// The same plan with what only a source may ask for: an offset, and more dimensions. Each list
+    /// begins with its boldest plan.
+    pub fn reshaped(&self, plan: &Plan) -> [Vec<Plan>; 2] {
+        let mut flat = Grid { dimensions: 3, ..plan.grid };
+        // Only OpenCL has offsets, and only its metadata has types.
+        if self.kernel.parameters.iter().any(|it| !it.type_name.is_empty()) {
+            flat.offset[0] = flat.offset[0].max(2);
+        }
+        let (mut stacked, mut folded) = (flat, flat);
+        for axis in (1..3).filter(|&axis| flat.global[axis] == 1) {
+            stacked.global[axis] = 2;
+            if self.kernel.required_size.is_none() && folded.local[0].is_multiple_of(2) {
+                folded.local[0] /= 2;
+                (folded.local[axis], folded.global[axis]) = (2, 2);
+            }
+        }
+        let plans =
+            |grids: &[Grid]| grids.iter().map(|&grid| Plan { grid, ..plan.clone() }).collect();
+        [plans(&[stacked, flat]), plans(Some(folded).filter(|it| *it != flat).as_slice())]
+    }
+
     /// The fields that are arguments and may be lengths.
     fn lengths(&self) -> impl Iterator<Item = usize> {
         (0..self.fields.len()).filter(|&index| {

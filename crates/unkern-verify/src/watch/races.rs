@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use unkern_interp::wave::Tapped;
 use unkern_interp::{Access, Observer, WorkItem};
-use unkern_ir::Space;
+use unkern_ir::{Op, Space};
 
 use super::{Site, Watched};
 
@@ -54,7 +54,8 @@ pub struct Detector<'a> {
     unsettled: Vec<Access>,
     worst: Option<Race>,
     reads_unwritten: bool,
-    skips_reads: bool,
+    /// Whether reads go unwatched: outside local memory, and in it.
+    skips_reads: [bool; 2],
 }
 
 impl<'a> Detector<'a> {
@@ -71,13 +72,25 @@ impl<'a> Detector<'a> {
             unsettled,
             worst: None,
             reads_unwritten: false,
-            skips_reads: false,
+            skips_reads: [false; 2],
         }
     }
 
-    /// One that sees only writes, as a compare-and-swap loop starts with a harmless plain read.
+    /// One that sees only writes.
     pub fn of_writes(watched: &'a Watched) -> Self {
-        Self { skips_reads: true, ..Self::new(watched) }
+        Self { skips_reads: [true; 2], ..Self::new(watched) }
+    }
+
+    /// One that sees no reads of memory with a compare-and-swap, whose loop starts with a harmless one.
+    pub fn without_retries(watched: &'a Watched) -> Self {
+        let mut skips_reads = [false; 2];
+        for function in &watched.program.module().functions {
+            for swap in function.insts.values().filter(|it| it.op == Op::CompareSwap) {
+                skips_reads[usize::from(function.ty(swap.args[0]).space() == Some(Space::Local))] =
+                    true;
+            }
+        }
+        Self { skips_reads, ..Self::new(watched) }
     }
 
     /// The worst race, and whether local memory was read before anything had written it.
@@ -162,7 +175,8 @@ impl Observer for Detector<'_> {
     }
 
     fn accessed(&mut self, access: &Access) {
-        let is_skipped = self.skips_reads && !access.is_write;
+        let is_skipped =
+            !access.is_write && self.skips_reads[usize::from(access.space == Space::Local)];
         if is_skipped || access.space == Space::Private || self.words.len() > MAX_WATCHED {
             return;
         }

@@ -186,6 +186,29 @@ fn a_private_pointer_keeps_its_space_and_is_not_null() {
 }
 
 #[test]
+fn a_flag_stays_volatile_in_a_loop_that_writes_or_counts() {
+    for wait in [
+        "while (!*flag) flag[1 + get_local_id(0)] = 1;",
+        "while (!*flag) atomic_inc(flag + 1);",
+        "for (int seen = 0; seen < 3;) seen += *flag != 0;",
+    ] {
+        let source = format!(
+            "#define atomic_inc(p) __atomic_fetch_add(p, 1, 0)
+            kernel void k(global int *out, volatile local int *flag) {{
+                if (get_local_id(0) == 64) *flag = 7; else {{ {wait} }}
+                out[get_local_id(0)] = 1;
+            }}"
+        );
+        let workshop = Workshop::new();
+        let binary = workshop.compile_for(&source, "gfx900", 64, &["-O2"]);
+        workshop.write("out.cl", unkern(&["decompile", &binary]).success());
+        let ir = workshop
+            .output_of("clang-19 -target spir64 -cl-std=CL2.0 -O2 -w -S -emit-llvm out.cl -o -");
+        assert!(ir.contains("load volatile"), "{wait}\n{ir}");
+    }
+}
+
+#[test]
 fn a_flag_that_is_polled_stays_volatile_also_in_a_callee() {
     for attribute in ["noinline", "always_inline"] {
         let source = format!(

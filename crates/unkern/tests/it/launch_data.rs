@@ -43,6 +43,14 @@ fn compile_as_hip(workshop: &Workshop, source: &str) -> String {
 }
 
 #[test]
+fn a_float_is_rounded_once() {
+    let workshop = Workshop::new();
+    let binary = workshop.compile("__kernel void set(__global float *x, float a) { *x = a; }");
+    let printed = run(&binary, "set", "[1]", "1.00000005960464477540").success();
+    assert!(printed.ends_with(" 1.0000001\n"), "{printed}");
+}
+
+#[test]
 fn whole_numbers_that_may_be_meant_as_floats_need_a_type() {
     let workshop = Workshop::new();
     let binary = compile_as_hip(

@@ -52,6 +52,17 @@ fn a_dropped_barrier_comes_back_in_a_group_of_any_shape() {
 }
 
 #[test]
+fn and_before_a_store_in_a_branch() {
+    for body in [
+        "t[l] = x[l]; if (l >= n) return; SYNC; y[l] = t[n - 1 - l]; SYNC; t[l] = 0;",
+        "if (l >= n) return; int v = x[n - 1 - l]; SYNC; x[l] = v;",
+        "if (l >= n) return; int v = x[0]; SYNC; if (l == 0) x[0] = -1; y[l] = v;",
+    ] {
+        on_a_driver("__attribute__((reqd_work_group_size(16, 1, 1)))", body, ["16", "16"]);
+    }
+}
+
+#[test]
 fn and_between_atomics_and_past_a_pointer_of_each_work_item_s_own() {
     for body in [
         "atomic_add(x + (l & 1), 1); SYNC; y[l] = atomic_or(x + (l & 1), 1024) & 1023;",

@@ -190,6 +190,48 @@ fn only_a_use_of_what_the_runtime_knows_is_a_gap() {
     }
 }
 
+/// A kernel that stores `v1`. The scratch descriptor is in `s[16:19]`, and the wave's offset in `s13`.
+fn with_scratch(way: &str) -> String {
+    format!(
+            ".amdgcn_target \"amdgcn-amd-amdhsa--gfx900\"\n.text\n.type k,@function\nk:
+            s_mov_b32 s13, s9\ns_load_dwordx2 s[10:11], s[4:5], 0\ns_load_dword s8, s[4:5], 8
+            s_mov_b64 s[16:17], s[0:1]\ns_mov_b64 s[18:19], s[2:3]
+            v_mov_b32 v1, 7
+            {way}
+            v_lshlrev_b32 v0, 2, v0\nglobal_store_dword v0, v1, s[10:11]\ns_endpgm
+            .rodata\n.amdhsa_kernel k
+            .amdhsa_user_sgpr_private_segment_buffer 1\n.amdhsa_user_sgpr_kernarg_segment_ptr 1
+            .amdhsa_user_sgpr_flat_scratch_init 1\n.amdhsa_private_segment_fixed_size 4
+            .amdhsa_system_sgpr_private_segment_wavefront_offset 1
+            .amdhsa_next_free_vgpr 4\n.amdhsa_next_free_sgpr 32\n.end_amdhsa_kernel
+.amdgpu_metadata\n---\namdhsa.version: [1, 2]
+amdhsa.kernels: [{{.name: k, .symbol: k.kd, .kernarg_segment_size: 12, .kernarg_segment_align: 8,
+  .group_segment_fixed_size: 0, .private_segment_fixed_size: 4, .wavefront_size: 64, .sgpr_count: 32,
+  .vgpr_count: 4, .max_flat_workgroup_size: 64, .args: [
+  {{.size: 8, .offset: 0, .value_kind: global_buffer, .address_space: global, .type_name: 'uint*'}},
+  {{.size: 4, .offset: 8, .value_kind: by_value, .type_name: uint}}]}}]\n...\n.end_amdgpu_metadata\n")
+}
+
+#[test]
+fn the_base_of_scratch_memory_is_neither_data_nor_moved() {
+    let old = "buffer_store_dword v0, off, s[16:19], s13\nbuffer_load_dword v1, off, s[16:19], s13";
+    let flat = "s_add_u32 flat_scratch_lo, s6, s13\ns_addc_u32 flat_scratch_hi, s7, 0
+        s_mov_b32 s20, 0\nscratch_store_dword off, v0, s20\nMOVE\nscratch_load_dword v1, off, s20";
+    let workshop = Workshop::new();
+    for (way, status) in [
+        (old.to_owned(), 0),
+        (format!("{old}\nv_mov_b32 v1, s13"), 3),
+        (format!("{old}\ns_add_u32 s20, s13, 64\ns_lshr_b32 s20, s20, 6\nv_mov_b32 v1, s20"), 3),
+        (flat.replace("MOVE", ""), 0),
+        (flat.replace("MOVE", "s_add_u32 flat_scratch_lo, flat_scratch_lo, 256"), 3),
+        (flat.replace("MOVE", "s_mov_b32 flat_scratch_lo, s6"), 3),
+    ] {
+        let file = workshop.write("k.s", with_scratch(&way));
+        let run = unkern(&["run", &file, "--global", "2", "--arg", "[2]", "--arg", "2"]);
+        assert_eq!([run.status, unkern(&["decompile", &file]).status], [status; 2], "{way}");
+    }
+}
+
 #[test]
 fn only_a_use_of_an_initial_register_that_is_not_modelled_is_a_gap() {
     // Each leaves a result in `v1`. `s8` holds the argument, which is 2.
@@ -199,6 +241,7 @@ fn only_a_use_of_an_initial_register_that_is_not_modelled_is_a_gap() {
         ("s_cmp_eq_u32 REG, 0\ns_cselect_b64 vcc, -1, 0\nv_cndmask_b32 v1, 5, v0, vcc", 3),
         ("s_mov_b32 vcc_lo, REG\ns_mov_b32 vcc_hi, 0\nv_cndmask_b32 v1, 5, v0, vcc", 3),
         ("s_or_b32 exec_lo, REG, 1", 3),
+        ("s_and_b32 exec_lo, REG, 3", 3),
         ("v_writelane_b32 v1, REG, 1\nv_add_u32 v1, 1, v1", 3),
         ("v_mov_b32 v1, REG\ns_mov_b64 exec, 1\nv_mov_b32 v1, 5\ns_mov_b64 exec, 3", 3),
         ("s_cmp_eq_u32 s8, 2\ns_cbranch_scc1 1\ns_mov_b32 REG, 5\nv_mov_b32 v1, REG", 3),
@@ -220,6 +263,7 @@ fn only_a_use_of_an_initial_register_that_is_not_modelled_is_a_gap() {
         ("s6", "the address of scratch memory"),
         ("s13", "the wave's offset in scratch memory"),
         ("ttmp3", "a trap handler's register"),
+        ("xnack_mask_lo", "the lanes that replay"),
     ];
     for ((register, what), (way, status)) in
         registers.iter().flat_map(|it| ways.map(|way| (it, way)))
@@ -227,25 +271,8 @@ fn only_a_use_of_an_initial_register_that_is_not_modelled_is_a_gap() {
         let way = way.replace("SAVE", "buffer_store_dword v2, off, s[16:19], 0");
         let way =
             way.replace("LOAD", "buffer_load_dword v1, off, s[16:19], 0").replace("REG", register);
-        let listing = format!(
-            ".amdgcn_target \"amdgcn-amd-amdhsa--gfx900\"\n.text\n.type k,@function\nk:
-            s_mov_b32 s13, s9\ns_load_dwordx2 s[10:11], s[4:5], 0\ns_load_dword s8, s[4:5], 8
-            s_mov_b64 s[16:17], s[0:1]\ns_mov_b64 s[18:19], s[2:3]
-            s_add_u32 s16, s16, s9\ns_addc_u32 s17, s17, 0\nv_mov_b32 v1, 7
-            {way}
-            v_lshlrev_b32 v0, 2, v0\nglobal_store_dword v0, v1, s[10:11]\ns_endpgm
-            .rodata\n.amdhsa_kernel k
-            .amdhsa_user_sgpr_private_segment_buffer 1\n.amdhsa_user_sgpr_kernarg_segment_ptr 1
-            .amdhsa_user_sgpr_flat_scratch_init 1\n.amdhsa_private_segment_fixed_size 4
-            .amdhsa_system_sgpr_private_segment_wavefront_offset 1
-            .amdhsa_next_free_vgpr 4\n.amdhsa_next_free_sgpr 32\n.end_amdhsa_kernel
-.amdgpu_metadata\n---\namdhsa.version: [1, 2]
-amdhsa.kernels: [{{.name: k, .symbol: k.kd, .kernarg_segment_size: 12, .kernarg_segment_align: 8,
-  .group_segment_fixed_size: 0, .private_segment_fixed_size: 4, .wavefront_size: 64, .sgpr_count: 32,
-  .vgpr_count: 4, .max_flat_workgroup_size: 64, .args: [
-  {{.size: 8, .offset: 0, .value_kind: global_buffer, .address_space: global, .type_name: 'uint*'}},
-  {{.size: 4, .offset: 8, .value_kind: by_value, .type_name: uint}}]}}]\n...\n.end_amdgpu_metadata\n"
-        );
+        let listing =
+            with_scratch(&format!("s_add_u32 s16, s16, s9\ns_addc_u32 s17, s17, 0\n{way}"));
         let file = workshop.write("k.s", listing);
         let run = unkern(&["run", &file, "--global", "2", "--arg", "[2]", "--arg", "2"]);
         let source = unkern(&["decompile", &file]);

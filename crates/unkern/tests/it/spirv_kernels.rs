@@ -69,6 +69,26 @@ fn idle_loops_and_stray_volatile_accesses_go() {
 }
 
 #[test]
+fn a_null_pointer_suits_any_compiler_or_says_that_it_does_not() {
+    let workshop = Workshop::new();
+    let translated = |body: &str| {
+        let source = format!(
+            "__attribute__((noinline)) int get(local int *p) {{ return p ? *p : 50; }}
+            kernel void k(global int *out, int n) {{ local int t[2]; t[0] = 7; {body} }}"
+        );
+        workshop.translate(&workshop.write("k.cl", source), "-O2")
+    };
+    let tested = translated("*out = get(n > 9 ? t : 0) + get(n < 9 ? t : 0);");
+    let launch = ["--route", "clang", "--global", "1", "--arg", "[1]", "--arg", "5"];
+    assert!(unkern(&[&["verify", &*tested][..], &launch].concat()).success().starts_with("same"));
+    assert!(!unkern(&["decompile", &tested]).success().contains("null pointers"));
+    let stored = translated("local int *all[3] = {t, 0, t + 1}; *out = get(all[n]);");
+    assert!(
+        unkern(&["decompile", &stored]).success().contains("null pointers whose bits are zero")
+    );
+}
+
+#[test]
 fn a_header_has_the_signs_of_its_source() {
     let workshop = Workshop::new();
     let source = "// launch: global 1\n// arg out: [1] fill 0\n// arg n: 4000000000\n\

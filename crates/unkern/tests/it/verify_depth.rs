@@ -166,10 +166,32 @@ fn a_missing_atomic_is_noticed_though_work_items_run_in_turn() {
         "uint old; do old = out[x & 15]; while (atomic_cmpxchg(&out[x & 15], old, old + 1) != old)";
     assert_eq!(check(&atomic, &map("uint", looped), &[]).0, 0);
     assert_eq!(check(&atomic, &map("uint", "out[x & 15]++"), &[]).0, 4);
-    let [ours, theirs] = ["atomic_add(out, x)", "*out += x"]
-        .map(|it| map("uint", &format!("if (get_local_id(0) == 0) {it}")));
+    let [ours, theirs] = ["atomic_add(out, x)", "*out += x"].map(|it| {
+        map("uint", &format!("if (!(get_local_id(0) | get_local_id(1) | get_local_id(2))) {it}"))
+    });
     let (status, record) = check(&ours, &theirs, &[]);
     assert!(status == 3 && record["detail"].as_str().unwrap().contains("atomic"), "{record}");
+}
+
+#[test]
+fn a_missing_barrier_is_noticed_though_the_order_of_the_run_hides_it() {
+    let body = "local int t[256]; int l = get_local_id(0); t[l] = x; @ out[i] = t[0] + t[l]";
+    let [ours, theirs] = ["barrier(1);", ""].map(|it| map("int", &body.replace('@', it)));
+    assert_eq!(check(&ours, &ours, &[]).0, 0);
+    let (status, record) = check(&ours, &theirs, &[]);
+    assert!(status == 3 && record["detail"].as_str().unwrap().contains("barrier"), "{record}");
+}
+
+#[test]
+fn what_only_the_source_asks_of_the_launch_is_varied() {
+    for more in ["get_global_offset(0)", "get_group_id(2)", "get_local_id(1)", "get_work_dim() - 1"]
+    {
+        assert_differs(
+            &map("int", "out[i] = x"),
+            &map("int", &format!("out[i] = x + {more}")),
+            "out[",
+        );
+    }
 }
 
 #[test]

@@ -1,9 +1,12 @@
-//! `math.h`, by the IR's evaluator. No function sets `errno`.
+//! `math.h`, by the IR's evaluator. It sets `errno` as glibc does.
 
 use unkern_ir::eval::{self, meaning};
 use unkern_ir::{Bits, Builtin, Flavour, Keyword, Op, Rounding, Type};
 
+use super::stdlib::OUT_OF_RANGE;
 use super::{Answer, Call, Entry, Stop};
+
+const OUT_OF_DOMAIN: Bits = 33;
 
 #[derive(Clone, Copy)]
 pub enum Function {
@@ -41,7 +44,12 @@ fn function(name: &str) -> Option<Function> {
         "lround" | "llround" => |_, _, x| Ok(x.round() as i64 as Bits),
         "lrint" | "llrint" => |_, _, x| Ok(x.round_ties_even() as i64 as Bits),
         "ldexp" | "scalbn" | "scalbln" => |call, ty, x| {
-            Ok(meaning::ldexp(ty, ty.rounded(x), Type::I32.saturated(call.signed(1)?)))
+            let bits = meaning::ldexp(ty, ty.rounded(x), Type::I32.saturated(call.signed(1)?));
+            let is_extreme = |it: f64| it == 0.0 || it.is_infinite();
+            if is_extreme(ty.real(bits)) && !is_extreme(x) {
+                call.set_errno(OUT_OF_RANGE);
+            }
+            Ok(bits)
         },
         "frexp" => |call, ty, x| {
             let exponent = meaning::frexp_exponent(ty, ty.rounded(x));
@@ -54,6 +62,9 @@ fn function(name: &str) -> Option<Function> {
         },
         "sincos" => |call, ty, x| {
             let [_, sine, cosine] = call.numbers()?;
+            if x.is_infinite() {
+                call.set_errno(OUT_OF_DOMAIN);
+            }
             call.write_number(sine, ty.bytes().into(), ty.rounded(x.sin()))?;
             call.write_number(cosine, ty.bytes().into(), ty.rounded(x.cos())).map(|()| 0)
         },
@@ -63,7 +74,7 @@ fn function(name: &str) -> Option<Function> {
         }
         "__finite" | "finite" => |_, _, x| Ok(x.is_finite().into()),
         "__fpclassify" => |_, ty, x| {
-            let is_normal = x.abs() >= ty.real(1 << eval::float::layout(ty).0);
+            let is_normal = x.abs() >= least_normal(ty);
             Ok([x.is_nan(), x.is_infinite(), x == 0.0, !is_normal]
                 .iter()
                 .take_while(|&&holds| !holds)
@@ -111,7 +122,7 @@ pub fn call(call: &mut Call, function: Function) -> Answer {
         ));
     }
     let bits = [0, 1, 2].map(|index| call.arguments[index.min(count - 1)].1);
-    match function {
+    let answer = match function {
         Function::Builtin(builtin) => {
             let result = if builtin == Builtin::Ilogb { Type::I32 } else { ty };
             Ok(eval::builtin::evaluate(
@@ -125,5 +136,36 @@ pub fn call(call: &mut Call, function: Function) -> Answer {
         }
         Function::Op(op) => Ok(eval::scalar(op, &[ty; 3], &[ty], &bits).unwrap_or_default()[0]),
         Function::Other(other) => other(call, ty, ty.real(first)),
+    }?;
+    if let Some(number) = error(function, ty, [first, bits[1], answer]) {
+        call.set_errno(number);
     }
+    Ok(answer)
+}
+
+pub fn least_normal(ty: Type) -> f64 {
+    ty.real(1 << eval::float::layout(ty).0)
+}
+
+fn error(function: Function, ty: Type, bits: [Bits; 3]) -> Option<Bits> {
+    use Builtin::*;
+    let [x, y, result] = bits.map(|it| ty.real(it));
+    let builtin = match function {
+        Function::Builtin(Ilogb) => return (x == 0.0 || !x.is_finite()).then_some(OUT_OF_DOMAIN),
+        Function::Builtin(Logb) => return None,
+        Function::Builtin(builtin) => builtin,
+        Function::Op(op) => return (op == Op::Sqrt && x < 0.0).then_some(OUT_OF_DOMAIN),
+        Function::Other(_) => return None,
+    };
+    if result.is_nan() {
+        return (!x.is_nan() && !y.is_nan()).then_some(OUT_OF_DOMAIN);
+    }
+    let is_out_of_range = match builtin {
+        _ if result.is_infinite() => true,
+        Nextafter => x != y && x != 0.0 && result.abs() < least_normal(ty),
+        Exp | Exp2 | Exp10 | Erfc | Tgamma => result == 0.0,
+        Pow | Atan2 => result == 0.0 && x != 0.0,
+        _ => false,
+    };
+    (is_out_of_range && x.is_finite() && y.is_finite()).then_some(OUT_OF_RANGE)
 }

@@ -9,7 +9,7 @@ use crate::program::heap::{Block, block_at};
 
 const NO_MEMORY: Bits = 12;
 const INVALID: Bits = 22;
-const OUT_OF_RANGE: Bits = 34;
+pub const OUT_OF_RANGE: Bits = 34;
 
 pub fn find(name: &str) -> Option<fn(&mut Call) -> Answer> {
     Some(match name {
@@ -219,6 +219,11 @@ fn to_real(call: &mut Call, end: u64, ty: Type) -> Answer {
         .rev()
         .find_map(|length| Some((length, parse(&text[..length]).ok()?)));
     let (length, number) = longest.unwrap_or((0, 0.0));
+    let mut digits = text[..length].chars().take_while(|&it| it != 'e');
+    let is_extreme = number.is_infinite() || number.abs() < super::math::least_normal(ty);
+    if is_extreme && digits.any(|it| matches!(it, '1'..='9')) {
+        call.set_errno(OUT_OF_RANGE);
+    }
     note_end(call, end, blanks, length).map(|()| ty.rounded(number))
 }
 

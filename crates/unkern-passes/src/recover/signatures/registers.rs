@@ -281,7 +281,12 @@ impl Solver<'_> {
         let (sure, is_pair) = match call {
             Call::None | Call::Trap => return None,
             Call::Library { gives, .. } => (gives, gives == RESULTS),
-            Call::Routine(index) if self.gives_pair[index as usize] => (RESULTS, true),
+            Call::Routine(index)
+                if self.gives_pair[index as usize]
+                    || self.known.routines[index as usize].gives == RESULTS =>
+            {
+                (RESULTS, true)
+            }
             Call::Routine(_) => (1, false),
             Call::Pointer | Call::Import => (RESULTS, false),
         };

@@ -222,6 +222,24 @@ fn accesses_that_only_a_device_explains_are_volatile() {
 }
 
 #[test]
+fn a_poll_stays_one_though_its_loop_stores() {
+    let workshop = Workshop::new();
+    let source =
+        "void f(volatile int *status, volatile int *dog) { while (!(*status & 1)) *dog = 1; }";
+    assert_ne!(volatile_accesses(&workshop, &workshop.object(source, "-Os")).0, 0);
+}
+
+#[test]
+fn an_export_gives_the_whole_pair_that_its_callee_does() {
+    let source =
+        "__attribute__((noinline)) static long long wide(int a) { return (long long)a << 33 | 5; }
+        int top(int a) { return wide(a) >> 32; } long long tail(int a) { return wide(a + 1); }";
+    let workshop = Workshop::new();
+    workshop.write("other.c", "long long tail(int); int main(void) { return tail(2) >> 32; }");
+    assert_eq!(workshop.again(&workshop.shared(source, "-O2", ""), "other.c").0, 6);
+}
+
+#[test]
 fn instructions_for_caches_and_barriers_stay() {
     let all = [
         "dccleana(r0)",

@@ -24,7 +24,7 @@ void _start(void) { for (;;) linux(94, main(), 0, 0); }
 impl Workshop {
     /// Runs a command here, and gives what it prints.
     #[track_caller]
-    fn output_of(&self, command: &str) -> String {
+    pub fn output_of(&self, command: &str) -> String {
         let words: Vec<&str> = command.split_whitespace().collect();
         let output = Command::new(words[0]).args(&words[1..]).current_dir(self.path("")).output();
         let output = output.unwrap_or_else(|error| panic!("cannot run {}: {error}", words[0]));

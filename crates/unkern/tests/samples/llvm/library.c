@@ -67,12 +67,31 @@ static void mathematics(void) {
     printf("%g %g %g %d %d %d %d\n", fraction, whole, mantissa, exponent, isnan(x), !!isinf(x / 0), fpclassify(x) == FP_NORMAL);
 }
 
+static void errors(void) {
+    static double (*volatile unary[])(double) = {sqrt, log, log2, log1p, exp, exp2, expm1, sin, tan, asin, acosh, atanh, cosh, sinh, erfc, lgamma, tgamma};
+    static double (*volatile binary[])(double, double) = {fmod, remainder, pow, hypot, atan2, fdim, nextafter};
+    static volatile double x[] = {0, 1, -1, -2.5, 1e6, -1e6, 1.7e308, -1.7e308, INFINITY, -INFINITY, NAN};
+    for (int f = 0; f < 17; f++, putchar('\n'))
+        for (int i = 0; i < 11; i++)
+            errno = 0, unary[f](x[i]), printf(" %d", errno);
+    for (int f = 0; f < 7; f++, putchar('\n'))
+        for (int i = 0; i < 121; i++)
+            errno = 0, binary[f](x[i / 11], x[i % 11]), printf(" %d", errno);
+    static const char *volatile texts[] = {"1e999", "-1e-999", "0e999", "inf", "1e-310", "2"};
+    for (int i = 0; i < 6; i++) {
+        errno = 0;
+        double number = strtod(texts[i], NULL);
+        printf("%g %d\n", number, errno);
+    }
+}
+
 static int by_last_digit(const void *a, const void *b) { return *(const int *)a % 10 - *(const int *)b % 10; }
 
 int main(int count, char **arguments) {
     formats();
     strings();
     mathematics();
+    errors();
     int *numbers = calloc(4, sizeof *numbers), wanted = 7;
     assert(numbers && count == 1 && !arguments[1]);
     numbers = realloc(numbers, 9 * sizeof *numbers);
