@@ -148,7 +148,13 @@ def mixture_of_experts(random: Random) -> Launch:
         gate, value = np.split(widened(x) @ widened(up[expert]).T * x_scale * up_scale[expert], 2, axis=1)
         hidden = gate / (1 + np.exp(-gate)) * value
         step = np.abs(hidden).max(1, keepdims=True) / 127
-        result += np.trunc(hidden / step + 1e-9 * np.sign(hidden)) * step @ widened(down[expert]).T * down_scale[expert] * shares[expert, :tokens, None]
+        result += (
+            np.trunc(hidden / step + 1e-9 * np.sign(hidden))
+            * step
+            @ widened(down[expert]).T
+            * down_scale[expert]
+            * shares[expert, :tokens, None]
+        )
     arguments: list[Array | int | float | None] = [np.zeros((tokens, width), np.uint16), x, shuffled(up)]
     arguments += [np.array([experts * block, tokens], np.int32), shuffled(down), x_scale, up_scale, down_scale, None]
     arguments += [routes.astype(np.int32), shares, np.arange(experts, dtype=np.int32), width, inner, tokens, experts]
@@ -157,13 +163,20 @@ def mixture_of_experts(random: Random) -> Launch:
 
 
 def cases() -> Iterator[tuple[str, str, Callable[[Random], Launch]]]:
-    for arch, forward in [("gfx942", "fmha_v3_fwd/MI300/fwd_hd128_bf16{}_rtne.co"), ("gfx950", "fmha_v3_fwd/fwd_hd128_bf16{}.co")]:
+    for arch, forward in [
+        ("gfx942", "fmha_v3_fwd/MI300/fwd_hd128_bf16{}_rtne.co"),
+        ("gfx950", "fmha_v3_fwd/fwd_hd128_bf16{}.co"),
+    ]:
         yield f"{arch}/gemm", f"{arch}/bf16gemm/bf16gemm_outf32_tn_32x64_pf3.co", partial(gemm, 1)
         yield f"{arch}/split_gemm", f"{arch}/bf16gemm/bf16gemm_outf32_tn_32x64_pf3.co", partial(gemm, 2)
         yield f"{arch}/attention", f"{arch}/{forward.format('')}", partial(attention, False)
         yield f"{arch}/causal_attention", f"{arch}/{forward.format('_causal')}", partial(attention, True)
         yield f"{arch}/paged_attention", f"{arch}/pa/pa_bf16_noquant_gqa8_1tg_4w.co", paged_attention
-        yield f"{arch}/experts", f"{arch}/fmoe/silu/fmoe_bf16_pertokenInt8_g1u1_vs_silu_1tg_32x128.co", mixture_of_experts
+        yield (
+            f"{arch}/experts",
+            f"{arch}/fmoe/silu/fmoe_bf16_pertokenInt8_g1u1_vs_silu_1tg_32x128.co",
+            mixture_of_experts,
+        )
     yield "gfx942/integer_gemm", "gfx942/i8gemm/I8gemm_bf16_perTokenI8_BpreShuffle_128x128.co", integer_gemm
     yield "gfx942/layer_norm", "gfx942/layer_norm.co", layer_norm
     yield "gfx942/top_experts", "gfx942/topksoftmax/topksoftmax_4x256x8.co", top_experts

@@ -47,6 +47,9 @@ impl Lifter<'_> {
                 self.call_with_registers(callee);
                 return self.leave();
             }
+            Flow::Dispatch if let Some(exit) = self.dispatch(&step.instruction, next) => {
+                return exit;
+            }
             Flow::Trap => self.trap(),
             Flow::Lost if let Some(exit) = self.jump_by_table() => return exit,
             _ => drop(self.lift_opaque(&step.instruction, &[])),
@@ -70,13 +73,33 @@ impl Lifter<'_> {
         Exit::Branch(condition, ways.map(|address| self.edge(address)))
     }
 
-    /// Tests the index against each of its values in turn.
     fn jump_by_table(&mut self) -> Option<Exit> {
         let table = self.routine.tables.get(&self.address)?;
-        let (index, (&last, others)) =
-            (*self.indices.get(&table.bound)?, table.targets.split_last()?);
-        for (value, &target) in (0..).zip(others).filter(|(_, target)| **target != last) {
-            let (is_meant, rest) = (self.equals(index, value), self.function.add_block());
+        let cases = Vec::from_iter((0..).zip(table.targets.iter().copied()));
+        self.switch(*self.indices.get(&table.bound)?, &cases)
+    }
+
+    /// A jump or a call to a label, whose address is its place in the image.
+    fn dispatch(&mut self, instruction: &Instruction, next: u64) -> Option<Exit> {
+        let targets = &self.routine.jumps[&self.address];
+        let cases = Vec::from_iter(targets.iter().map(|&target| (target as i64, target)));
+        let low = match instruction.register(Field::Src0) {
+            Some(register) => self.read_dword(register, 0, false)?,
+            None => self.word(0),
+        };
+        if let Some(link) = instruction.register(Field::Sdst) {
+            let address = self.constant(Type::I64, next.into());
+            self.write(link, address)?;
+            self.commit();
+        }
+        self.switch(low, &cases)
+    }
+
+    /// Tests a number against each of the values that it can have, which come with their targets.
+    fn switch(&mut self, number: Value, cases: &[(i64, u64)]) -> Option<Exit> {
+        let (&(_, last), others) = cases.split_last()?;
+        for &(value, target) in others.iter().filter(|case| case.1 != last) {
+            let (is_meant, rest) = (self.equals(number, value), self.function.add_block());
             self.end_block(Exit::Branch(is_meant, [self.edge(target), Edge::to(rest)]));
             self.block = rest;
         }
@@ -168,11 +191,16 @@ impl Lifter<'_> {
             let unknown = self.undefined(Type::BOOL);
             self.stage(SCC, unknown);
         }
-        if self.program.is_transient(self.routine, address) {
+        let is_number =
+            !self.routine.jumps.is_empty() && self.routine.is_label(self.program.object, address);
+        if !is_number && self.program.is_transient(self.routine, address) {
             let unknown = [self.undefined(Type::I32); 2];
             return self.write_dwords(destination, unknown.get(..destination.dwords.into())?);
         }
-        let whole = self.address_value(address)?;
+        let whole = match is_number {
+            true => self.constant(Type::I64, address.into()),
+            false => self.address_value(address)?,
+        };
         let value = half.map_or(whole, |half| self.piece(whole, Type::I32, half as u32));
         self.write(destination, value)
     }

@@ -17,8 +17,12 @@ impl Lifter<'_> {
     }
 
     pub fn lane_operation(&mut self, instruction: &Instruction, name: &str) -> Option<()> {
-        (self.operands.indices == [None; 4]).then_some(())?;
         let destination = instruction.register(Field::Vdst)?;
+        if let ("writelane_b32", [None, None, None, Some(index)]) = (name, self.operands.indices) {
+            let [value, lane] = self.sources(instruction, Type::I32)?;
+            return self.write_indexed_lane(destination, index, value, lane);
+        }
+        (self.operands.indices == [None; 4]).then_some(())?;
         let result = match name {
             "readfirstlane_b32" => {
                 // With no lane active, it reads an idle one.

@@ -18,6 +18,7 @@ mod float;
 mod header;
 mod integer;
 mod jump_table;
+mod labels;
 mod lanes;
 mod launch;
 mod lifter;

@@ -3,7 +3,7 @@
 //! A vector write is only `masked` once something can tell idle lanes from active ones: until then
 //! the register is *unsettled*, and reads within a lane see the plain new value.
 
-use unkern_ir::{Build, Emit, Requirement, Space, Type, Value, Values, values_of};
+use unkern_ir::{Build, Emit, Op, Requirement, Space, Type, Value, Values, values_of};
 
 use super::header::Table;
 use super::lifter::Lifter;
@@ -212,12 +212,22 @@ impl Lifter<'_> {
         self.write_dwords(register, &dwords)
     }
 
+    /// Code may write the halves of `exec` one after the other. Then the second write needs no ballot.
+    fn exec_half(&mut self, number: u16) -> Option<Value> {
+        let active = self.exec();
+        let mask = self.function.operands_of(Op::LaneBit, active).map(|args| args[0]);
+        match mask.and_then(|mask| self.function.operands_of(Op::Join, mask)) {
+            Some(halves) => Some(halves[usize::from(number)]),
+            None => self.read_dword(Register::new(RegisterFile::Exec, number, 1), 0, false),
+        }
+    }
+
     pub fn write_dwords(&mut self, register: Register, values: &[Value]) -> Option<()> {
         (values.len() == usize::from(register.dwords)).then_some(())?;
         if register.file == RegisterFile::Exec && self.target.wave_size() == 64 {
             let mut half = |number: u16| match values.get(usize::from(number ^ register.first)) {
                 Some(&value) => Some(value),
-                None => self.read_dword(Register::new(RegisterFile::Exec, number, 1), 0, false),
+                None => self.exec_half(number),
             };
             let (low, high) = (half(0)?, half(1)?);
             let mask = self.join(low, high);
@@ -296,6 +306,23 @@ impl Lifter<'_> {
                 kept = self.select(is_meant, value, kept);
             }
             self.stage(variable, kept);
+        }
+        Some(())
+    }
+
+    /// Writes one lane, whether it is active or not.
+    pub fn write_indexed_lane(
+        &mut self,
+        register: Register,
+        index: Value,
+        value: Value,
+        lane: Value,
+    ) -> Option<()> {
+        for (offset, variable) in (0..).zip(self.reachable(register, (0, 1), index)?) {
+            let (old, is_meant) = (self.get_raw(variable), self.equals(index, offset));
+            let written = self.write_lane(old, value, lane);
+            let kept = self.select(is_meant, written, old);
+            self.stage_in_all_lanes(variable, kept);
         }
         Some(())
     }

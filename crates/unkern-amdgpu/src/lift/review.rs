@@ -56,7 +56,7 @@ pub fn review(function: &Function, questions: &[(u64, Question)]) -> Findings {
             }
             Question::Index(test) => {
                 let index = function.producer(test).map(|(_, args)| args[0]);
-                let largest = index.and_then(|index| flow.largest(index, u32::MAX, 8));
+                let largest = index.and_then(|index| flow.largest(index, u32::MAX, 12));
                 findings.largest_index.extend(largest.map(|largest| (at, largest)));
             }
         }
@@ -182,7 +182,16 @@ impl<'a> Flow<'a> {
         match (self.function.def(value), self.function.producer(value)) {
             _ if mask == 0 => Some(0),
             (Def::Constant(bits), _) => Some(bits as u32 & mask),
-            (Def::Parameter(block), _) => self.largest_count(block, value),
+            (Def::Parameter(block), _) => self.largest_count(block, value).or_else(|| {
+                let passed = Some(self.passed(block, value)).filter(|it| it.len() <= 2)?;
+                let bounds = passed.into_iter().map(|it| of(it, mask));
+                bounds.collect::<Option<Vec<_>>>()?.into_iter().max()
+            }),
+            (_, Some((Op::Select, &[_, a, b]))) => Some(of(a, mask)?.max(of(b, mask)?)),
+            (_, Some((Op::AddCarry, &[a, b, carry]))) => {
+                let carry = self.constant(carry).unwrap_or(1);
+                of(a, u32::MAX)?.checked_add(of(b, u32::MAX)?)?.checked_add(carry)
+            }
             (_, Some((Op::And, &[a, b]))) => {
                 // A whole byte is only the width of the index register.
                 let kept = self.constant(b)? & mask;

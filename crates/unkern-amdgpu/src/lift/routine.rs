@@ -10,10 +10,14 @@ use unkern_container::CodeObject;
 use super::convention::Sgprs;
 use super::facts::{Escaped, Facts, Indexing, Note, RETURN_ADDRESS};
 use super::jump_table::{self, JumpTable};
+use super::labels::{self, Jumps};
 use super::mode::Mode;
 use super::steps::Steps;
 use super::variable;
 use crate::{Decoder, Field, Instruction};
+
+/// How often resolving the computed jumps may show new code.
+const MAX_ROUNDS: usize = 256;
 
 /// Where control goes after an instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,6 +29,8 @@ pub enum Flow {
     /// To the address or to the next instruction.
     Branch(u64),
     TailCall(u64),
+    /// To one of the labels that the routine has for this jump, which may also write a return address.
+    Dispatch,
     Return,
     Trap,
     /// To somewhere that is not known.
@@ -54,19 +60,75 @@ pub struct Routine {
     pub escaped: Escaped,
     /// By the address of the jump.
     pub tables: FxHashMap<u64, JumpTable>,
+    /// Unless this is empty, the addresses of labels are numbers that only these jumps depend on.
+    pub jumps: Jumps,
+    /// Whether the code after a call to a label is explored before anything is known to return there.
+    is_scouting: bool,
     /// Each callee, with the registers whose facts have outlasted a call to it.
     pub kept_across: Vec<(u64, Sgprs)>,
 }
 
 impl Routine {
     pub fn new(name: String, is_kernel: bool, code: Range<u64>) -> Self {
-        let (steps, escaped, tables, kept_across) = Default::default();
-        Self { name, is_kernel, code, blocks: Vec::new(), steps, escaped, tables, kept_across }
+        let (blocks, steps, escaped, tables, jumps, is_scouting, kept_across) = Default::default();
+        Self {
+            name,
+            is_kernel,
+            code,
+            blocks,
+            steps,
+            escaped,
+            tables,
+            jumps,
+            is_scouting,
+            kept_across,
+        }
+    }
+
+    /// Whether an address lies within this function, and is not that of another.
+    pub fn is_label(&self, object: &CodeObject, address: u64) -> bool {
+        self.code.contains(&address) && object.function_at(address).is_none()
+    }
+
+    /// Finds all the code that the function reaches. Each computed jump that is resolved shows more of it.
+    /// `spoiled` has what is known of the registers that callees spoil, by their address.
+    pub fn explore(
+        &mut self,
+        object: &CodeObject,
+        decoder: Decoder,
+        facts: Facts,
+        spoiled: &FxHashMap<u64, Sgprs>,
+    ) {
+        let settle = |this: &mut Self, jumps, is_scouting| {
+            let fresh = Self::new(this.name.clone(), this.is_kernel, this.code.clone());
+            *this = Self { jumps, is_scouting, ..fresh };
+            this.settle(object, decoder, facts.clone(), spoiled);
+        };
+        settle(self, Jumps::new(), false);
+        let is_open = |(at, step): (u64, &Step)| match step.flow {
+            Flow::Call(Some(callee)) => self.is_label(object, callee),
+            Flow::Call(None) | Flow::Lost => !self.tables.contains_key(&at),
+            _ => false,
+        };
+        if !self.steps.iter().any(is_open) {
+            return;
+        }
+        for _ in 0..MAX_ROUNDS {
+            let found = labels::find_jumps(object, self);
+            match found.filter(|found| self.jumps.keys().all(|it| found.contains_key(it))) {
+                Some(found) if found != self.jumps => settle(self, found, true),
+                Some(found) if self.is_scouting => settle(self, found, false),
+                Some(_) => return,
+                None => break,
+            }
+        }
+        if !self.jumps.is_empty() {
+            settle(self, Jumps::new(), false);
+        }
     }
 
     /// Walks the code from its start until the facts at every block have settled.
-    /// `spoiled` has what is known of the registers that callees spoil, by their address.
-    pub fn explore(
+    fn settle(
         &mut self,
         object: &CodeObject,
         decoder: Decoder,
@@ -118,6 +180,7 @@ impl Routine {
             let lacks_scratch = is_call && facts.lacks_scratch();
             let note = facts.step(object, &instruction, address, &mut self.escaped);
             let flow = match self.flow(object, &instruction, address, note) {
+                _ if self.jumps.contains_key(&address) => Flow::Dispatch,
                 // Functions are lifted to start and end in the first bank of registers.
                 Flow::Call(_) | Flow::TailCall(_) if banks != Some(0) => Flow::Lost,
                 Flow::Return if banks != Some(0) && !self.is_kernel => Flow::Lost,
@@ -137,6 +200,11 @@ impl Routine {
                 Flow::Next | Flow::Call(_) => return smallvec![address],
                 Flow::Jump(target) => return smallvec![target],
                 Flow::Branch(target) => return smallvec![target, address],
+                Flow::Dispatch => {
+                    let jump = address - u64::from(instruction.size());
+                    let after = (is_call && self.is_scouting).then_some(address);
+                    return self.jumps[&jump].iter().copied().chain(after).collect();
+                }
                 Flow::Lost if instruction.operation() == "s_setpc_b64" => {
                     return self.follow_table(object, block..address).unwrap_or_default();
                 }

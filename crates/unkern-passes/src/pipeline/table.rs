@@ -97,12 +97,16 @@ const RESOLVE_SPILLS: Step = All(&[
     pass("remove_wave_stores", &[], wave::spills::remove_wave_stores),
 ]);
 
+pub(crate) const SPLIT_DESCRIPTORS: Step = All(&[
+    pass("split_descriptors", &[DESCRIPTOR], memory::descriptors::split_descriptors),
+    pass("drop_address_masks", &[Op::And], memory::descriptors::drop_address_masks),
+]);
+
 const TAKE_THREAD_VIEW: Step = All(&[
     pass("fold_waterfalls", &[Op::ReadFirstLane], wave::waterfall::fold_waterfalls),
     pass("ask_each_lane", &[Op::Not], wave::breaks::ask_each_lane),
     pass("take_thread_view", &[], wave::thread::take_thread_view),
-    pass("split_descriptors", &[DESCRIPTOR], memory::descriptors::split_descriptors),
-    pass("drop_address_masks", &[Op::And], memory::descriptors::drop_address_masks),
+    SPLIT_DESCRIPTORS,
 ]);
 
 // From the execution bit to control flow.

@@ -17,7 +17,7 @@ use super::unchosen;
 use crate::Context;
 use crate::analysis::uses::{Use, Uses};
 use crate::edit::Editor;
-use crate::pipeline::table::{REMOVE_EXEC_AND_VOTES, UNCOVER_VALUES};
+use crate::pipeline::table::{REMOVE_EXEC_AND_VOTES, SPLIT_DESCRIPTORS, UNCOVER_VALUES};
 
 /// How many ops deep two values are compared.
 const MAX_DEPTH: u32 = 24;
@@ -99,6 +99,7 @@ pub(super) fn settle_doubts(
     }
     editor.finish();
     take_view(&mut copy, &mut scratch, &assumed);
+    SPLIT_DESCRIPTORS.run(&mut copy, &mut scratch);
     REMOVE_EXEC_AND_VOTES.run(&mut copy, &mut scratch);
     let left = |copy: &Function| {
         let all = copy.placed().map(|(_, inst)| &copy.insts[inst]);

@@ -148,3 +148,35 @@ fn lanes_are_crossed_after_all_are_switched_on() {
     );
     check(&skipped, &[(0, "1 1 1 1"), (2, "3 2 7 7")]);
 }
+
+#[test]
+fn a_state_machine_keeps_its_state_as_an_address() {
+    // Three states take turns `n` times: they add 1, double, and add 10.
+    let code = "v_mov_b32 v2, v0; s_getpc_b64 s[20:21]; .Lbase: s_mov_b32 s14, .Lone-.Lbase; \
+        .Lnext: s_cmp_eq_u32 s12, 0; s_cselect_b32 s14, .Lend-.Lbase, s14; s_sub_u32 s12, s12, 1; \
+        s_add_u32 s22, s20, s14; s_addc_u32 s23, s21, 0; s_setpc_b64 s[22:23]; \
+        .Lone: v_add_u32 v2, 1, v2; s_mov_b32 s14, .Ltwo-.Lbase; s_branch .Lnext; \
+        .Ltwo: v_add_u32 v2, v2, v2; s_mov_b32 s14, .Lten-.Lbase; s_branch .Lnext; \
+        .Lten: v_add_u32 v2, 10, v2; s_mov_b32 s14, .Lone-.Lbase; s_branch .Lnext; .Lend:";
+    check(code, &[(0, "0 1"), (2, "2 4"), (5, "26 30")]);
+}
+
+#[test]
+fn a_subroutine_is_chosen_once_and_called_twice() {
+    let code = "v_mov_b32 v2, v0; s_getpc_b64 s[20:21]; .Lbase: s_mov_b32 s14, .Lsquare-.Lbase; \
+        s_cmp_eq_u32 s12, 0; s_cbranch_scc1 .Lchosen; s_mov_b32 s14, .Ltriple-.Lbase; \
+        .Lchosen: s_add_u32 s20, s20, s14; s_addc_u32 s21, s21, 0; \
+        s_swappc_b64 s[22:23], s[20:21]; v_add_u32 v2, 1, v2; s_swappc_b64 s[22:23], s[20:21]; s_branch .Lend; \
+        .Lsquare: v_mul_lo_u32 v2, v2, v2; s_setpc_b64 s[22:23]; \
+        .Ltriple: v_mul_lo_u32 v2, v2, 3; s_setpc_b64 s[22:23]; .Lend:";
+    check(code, &[(0, "1 4 25"), (1, "3 12 21")]);
+    is_partial(&code.replace(".Ltriple-.Lbase", "s12"), "s_swappc_b64");
+}
+
+#[test]
+fn one_lane_of_an_indexed_register_is_written_while_it_is_idle() {
+    let code = "v_mov_b32 v2, 1; v_mov_b32 v3, 20; s_and_b32 s12, s12, 1; s_mov_b64 exec, 1; \
+        s_set_gpr_idx_on s12, gpr_idx(DST); v_writelane_b32 v2, 5, 2; s_set_gpr_idx_off; \
+        s_mov_b64 exec, -1; v_add_u32 v2, v2, v3";
+    check(code, &[(0, "21 21 25 21"), (1, "21 21 6 21")]);
+}
