@@ -26,6 +26,7 @@ use unkern_passes::{self as passes, Stage};
 pub use case::Binary;
 pub use invent::{Hints, invent, usage};
 pub use judge::Share;
+pub use native::assembler::assemble;
 pub use native::scratch;
 pub use native::worker::serve;
 pub use reference::Reference;

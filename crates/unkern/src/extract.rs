@@ -31,7 +31,7 @@ impl File<'_> {
     /// The selected code objects, whether or not their processors are supported.
     pub fn extract(&self, selection: &Selection) -> Result<CodeObjects<'_>> {
         let objects = self.objects()?;
-        if objects.listing.is_some() {
+        if objects.listing.is_some() || objects.assembled.is_some() {
             let cause = "this is a listing, which holds no binary to write out";
             return Err(Error::new(ErrorKind::Unsupported, cause));
         }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use unkern_amdgpu::listing::Unexpanded;
 use unkern_container::hexagon::{Binary, is_hexagon, segment_count};
 use unkern_container::{self as container, identify};
 use unkern_hexagon::Settings;
@@ -11,8 +12,8 @@ use unkern_ir as ir;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::file::Content;
-use crate::frontend::amdgpu::RawCode;
 use crate::frontend::amdgpu::objects::Objects;
+use crate::frontend::amdgpu::{RawCode, macros};
 use crate::frontend::hexagon::Hexagon;
 use crate::frontend::ir::IrModule;
 use crate::selection::Arch;
@@ -49,6 +50,7 @@ pub struct OpenOptions<'a> {
     parts: BTreeMap<usize, Result<&'a [u8], String>>,
     functions: Vec<String>,
     vector_bytes: Option<u32>,
+    folder: Option<PathBuf>,
 }
 
 impl<'a> OpenOptions<'a> {
@@ -102,6 +104,11 @@ impl<'a> OpenOptions<'a> {
         Self { vector_bytes: Some(bytes), ..self }
     }
 
+    /// Lets a listing `.include` files from this folder and those within it. Without one, it can include none.
+    pub fn include_from(self, folder: &Path) -> Self {
+        Self { folder: Some(folder.to_owned()), ..self }
+    }
+
     /// What some bytes would be read as. It does not check that they are sound.
     pub fn format(&self, bytes: &[u8]) -> Format {
         match () {
@@ -134,9 +141,7 @@ impl<'a> OpenOptions<'a> {
                 Format::Hexagon => self.read_hexagon(bytes)?,
                 Format::AmdGpu if self.is_raw => self.read_raw(bytes)?,
                 Format::AmdGpu => Content::Objects(Box::new(Objects::read(bytes, None)?)),
-                Format::Listing => {
-                    Content::Objects(Box::new(Objects::read(bytes, Some(&text::lossy(bytes)))?))
-                }
+                Format::Listing => Content::Objects(Box::new(self.read_listing(bytes)?)),
                 Format::Spirv => spirv::read(bytes).map(|_| Content::Spirv)?,
                 Format::LlvmIr => read_llvm(inputs)?,
                 Format::IrText => read_ir(&text::lossy(bytes))?,
@@ -180,6 +185,17 @@ impl<'a> OpenOptions<'a> {
             return Err(error.in_input(at));
         }
         Ok(())
+    }
+
+    fn read_listing(&self, bytes: &[u8]) -> Result<Objects> {
+        let text = text::lossy(bytes);
+        match Unexpanded::find(&text) {
+            Some(listing) => {
+                let arch = self.arch.as_ref().map(|it| &*it.id);
+                Objects::of_assembled(macros::assemble(&listing, arch, self.folder.as_deref())?)
+            }
+            None => Objects::read(bytes, Some(&text)),
+        }
     }
 
     fn read_raw(&self, bytes: &'a [u8]) -> Result<Content<'a>> {

@@ -33,7 +33,7 @@ pub(crate) type Chosen = Option<Vec<usize>>;
 pub(crate) struct Arch {
     /// `None` for Hexagon.
     pub target: Option<Target>,
-    id: String,
+    pub id: String,
 }
 
 impl Selection {

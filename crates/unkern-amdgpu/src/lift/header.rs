@@ -110,14 +110,14 @@ fn arguments(
     function: &mut Function,
 ) -> (Vec<Parameter>, LaunchTable) {
     let Some(metadata) = &kernel.metadata else {
+        // Whoever launches it gives all the bytes.
         let size = kernel.descriptor.kernarg_size;
-        function.add_gap("the kernel has no metadata, so its parameters are not known");
+        if size == 0 {
+            return (Vec::new(), argument_table(0, Vec::new()));
+        }
         function.add_param(function.entry(), pointer(Space::Private));
         let fields = vec![field(0, size, FieldContent::Parameter(0))];
-        return (
-            vec![Parameter { size, ..Parameter::default() }],
-            table("arguments", size, fields),
-        );
+        return (vec![Parameter { size, ..Parameter::default() }], argument_table(size, fields));
     };
     let (mut parameters, mut fields) = (Vec::new(), Vec::new());
     for argument in &object.arguments(kernel).unwrap_or_default() {
@@ -130,7 +130,21 @@ fn arguments(
         );
         fields.extend(content.map(|content| field(argument.offset, argument.size, content)));
     }
-    (parameters, table("arguments", metadata.kernarg_segment_size, fields))
+    let size = metadata.kernarg_segment_size;
+    match metadata.arguments.iter().any(|it| it.hidden().is_some()) {
+        true => (parameters, table("arguments", size, fields)),
+        false => (parameters, argument_table(size, fields)),
+    }
+}
+
+/// A load may overhang the last argument, but what it finds there is not known.
+fn argument_table(size: u32, fields: Vec<Field>) -> LaunchTable {
+    let end = fields.iter().map(|it| it.offset.saturating_add(it.size)).max().unwrap_or(0);
+    let mut table = table("arguments", size.max(end), fields);
+    let start = end.checked_next_multiple_of(4).unwrap_or(end);
+    let rest = unknown("bytes past the arguments that the file describes");
+    table.fields.push(field(start, table.size - start, rest));
+    table
 }
 
 fn parameter(argument: &Argument, function: &mut Function) -> Parameter {

@@ -39,7 +39,7 @@ struct Reader {
 }
 
 /// The processor and its features, from the first place that names them.
-fn target_id(text: &str) -> Option<&str> {
+pub fn target_id(text: &str) -> Option<&str> {
     let after = |key| text.split_once(key).and_then(|(_, rest)| rest.lines().next());
     let line = [".amdgcn_target", "amdhsa.target:", "-mcpu="].into_iter().find_map(after)?;
     line[line.find("gfx")?..].split(|it: char| it.is_whitespace() || "\"'".contains(it)).next()

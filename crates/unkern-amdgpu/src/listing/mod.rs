@@ -16,7 +16,7 @@ use unkern_container::{
     CodeObject, Feature, Metadata, Parts, Processor, Relocation, Section, SectionKind, Symbol,
 };
 
-use crate::assemble::Pending;
+use crate::assemble::{Dialect, Pending};
 use crate::{Instruction, Target};
 use program::{Fixup, FixupKind, Place, Program};
 
@@ -50,10 +50,45 @@ impl Error {
     }
 }
 
+/// The directives that only LLVM's own assembler expands, or the starts of their names.
+const EXPANDED: [&str; 6] = [".macro", ".altmacro", ".if", ".rep", ".irp", ".include"];
+
+fn with_line_feeds(text: &str) -> String {
+    text.replace(['\0', '\x1a'], "").replace("\r\n", "\n").replace('\r', "\n")
+}
+
+/// A listing in LLVM's dialect that has macros, conditions, repetitions or included files.
+pub struct Unexpanded {
+    pub text: String,
+    /// The processor and its features, if the text names them.
+    pub target_id: Option<String>,
+    /// The files that its `.include` lines name.
+    pub includes: Vec<String>,
+}
+
+impl Unexpanded {
+    pub fn find(text: &str) -> Option<Self> {
+        EXPANDED.iter().any(|it| text.contains(it)).then_some(())?;
+        let (text, mut includes, mut expands) = (with_line_feeds(text), Vec::new(), false);
+        for statement in lines::statements(&text, Dialect::Llvm) {
+            let (word, rest) = split_word(&statement.text);
+            match word {
+                ".amdcl2" | ".rocm" | ".useargs" | ".amd" | ".gallium" | ".rawcode" => return None,
+                ".include" => includes.push(lines::unquoted(rest).to_owned()),
+                _ => {}
+            }
+            let is_directive = !word.ends_with(':') && !rest.starts_with('=');
+            expands |= is_directive && EXPANDED.iter().any(|it| word.starts_with(it));
+        }
+        let target_id = llvm::target_id(&text).map(str::to_owned);
+        expands.then_some(Self { text, target_id, includes })
+    }
+}
+
 impl Listing {
     /// `None` if the text is no listing of AMD GPU code.
     pub fn read(text: &str) -> Option<Result<Self, Error>> {
-        let text = text.replace(['\0', '\x1a'], "").replace("\r\n", "\n").replace('\r', "\n");
+        let text = with_line_feeds(text);
         let words = text.lines().map(|line| split_word(line.rsplit("*/").next().unwrap_or(line)).0);
         words.into_iter().find_map(|word| match word {
             ".amdcl2" | ".rocm" => Some(clrx::read(&text)),

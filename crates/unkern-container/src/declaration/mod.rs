@@ -85,7 +85,51 @@ impl CodeObject<'_> {
                 .filter(|parameters| parameters.len() == count);
             own.iter_mut().zip(parameters.unwrap_or_default()).for_each(|(a, p)| complete(a, p));
         }
+        if self.version >= 3 && arguments.iter().all(|it| it.hidden().is_none()) {
+            fill_holes(&mut arguments, kernel.metadata.as_ref()?.kernarg_segment_size);
+        }
         Some(arguments)
+    }
+}
+
+/// Hand-written metadata may leave arguments out. The bytes that no alignment explains become further ones.
+fn fill_holes(arguments: &mut Vec<Argument>, size: u32) {
+    let (mut all, mut end) = (Vec::new(), 0_u32);
+    if !arguments.is_sorted_by_key(|it| it.offset) {
+        return;
+    }
+    for argument in arguments.drain(..).map(Some).chain([None]) {
+        // A type's size is a multiple of its alignment, and the segment's may be one of 16.
+        let (next, unit) = argument.as_ref().map_or((size, 16), |it| (it.offset, it.size));
+        let align = 1 << (next | unit).trailing_zeros().min(16);
+        let has_hole = next.saturating_sub(end) >= align;
+        while has_hole && end < next {
+            // Source lays the pieces out by their own alignment.
+            let size = match next - end {
+                rest @ 16.. if end.is_multiple_of(8) => rest & !7,
+                rest => 1 << (end | 8).trailing_zeros().min(rest.ilog2()),
+            };
+            all.push(undescribed(end, size));
+            end += size;
+        }
+        end = end.max(argument.as_ref().map_or(0, |it| it.offset.saturating_add(it.size)));
+        all.extend(argument);
+    }
+    *arguments = all;
+}
+
+fn undescribed(offset: u32, size: u32) -> Argument {
+    Argument {
+        name: Some(format!("bytes_at_{offset}")),
+        type_name: None,
+        offset,
+        size,
+        kind: ValueKind::ByValue,
+        address_space: None,
+        is_const: false,
+        is_restrict: false,
+        is_volatile: false,
+        record: None,
     }
 }
 

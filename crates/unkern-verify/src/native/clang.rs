@@ -24,7 +24,7 @@ const LIBRARY_PLACES: [&str; 4] = [
     "/usr/lib/amdgcn/bitcode",
 ];
 /// What a clang says if it is too old for the GPU or for the device libraries.
-const REFUSALS: [&str; 6] = [
+pub(super) const REFUSALS: [&str; 6] = [
     "invalid target ID",
     "unknown target",
     "not a recognized processor",
@@ -34,7 +34,7 @@ const REFUSALS: [&str; 6] = [
 ];
 
 /// The compiler that `UNKERN_CLANG` names, or else those on the path, newest first.
-fn compilers() -> Vec<PathBuf> {
+pub(super) fn compilers() -> Vec<PathBuf> {
     if let Some(named) = env::var_os("UNKERN_CLANG") {
         return vec![named.into()];
     }

@@ -1,5 +1,6 @@
 //! Compiles and runs source on this machine. All of it runs in confined processes.
 
+pub mod assembler;
 pub mod clang;
 pub mod confine;
 pub mod host;

@@ -180,3 +180,58 @@ fn one_lane_of_an_indexed_register_is_written_while_it_is_idle() {
         s_mov_b64 exec, -1; v_add_u32 v2, v2, v3";
     check(code, &[(0, "21 21 25 21"), (1, "21 21 6 21")]);
 }
+
+#[test]
+fn macros_and_included_files_go_through_clang() {
+    let workshop = Workshop::new();
+    workshop.write("steps.inc", ".include \"one.inc\"\r\n.macro step by\r\n.if \\by > ONE\r\nv_add_u32 v2, \\by, v2\r\n.endif\r\n.endm\r\n");
+    workshop.write("one.inc", "ONE = 1\n");
+    let run = |code: &str| {
+        let launch = ["--global", "2", "--arg", "[2] fill 9", "--arg", "null", "--arg", "0"];
+        unkern(&[&["run", &listing(&workshop, code)][..], &launch].concat())
+    };
+    let code = ".include \"steps.inc\"; v_mov_b32 v2, v0; .rept 3; step 10; step 1; .endr";
+    assert_eq!(run(code).success(), "out[0]: 30 31\n");
+    run(".include \"steps.inc\"; s_nop 0; step").fails(1, "k.s: line 15: ");
+    // Neither a name nor a link leads out of the listing's folder.
+    let elsewhere = Workshop::new();
+    let outside = elsewhere.write("far.inc", "v_mov_b32 v2, 1\n");
+    run(&format!(".include \"{outside}\"")).fails(1, "line 13: ");
+    run(&format!(".rept 1; .incbin \"{outside}\"; .endr")).fails(1, "incbin");
+    #[cfg(unix)]
+    std::os::unix::fs::symlink(&outside, workshop.path("near.inc")).unwrap();
+    run(".include \"near.inc\"").fails(1, "near.inc");
+}
+
+#[test]
+fn arguments_that_the_metadata_leaves_out_are_parameters_or_gaps() {
+    let workshop = Workshop::new();
+    let text = FRAME.replace("CODE", "v_mov_b32 v2, s12\nv_add_u32 v2, s6, v2");
+    let without =
+        |name| text.lines().filter(|it| !it.contains(name)).collect::<Vec<_>>().join("\n");
+    let run = |text: &str, arguments: &[&str]| {
+        let file = workshop.write("k.s", text);
+        let with = |command| {
+            let all = [&[command, &*file, "--global", "2"][..], arguments].concat();
+            unkern(&all)
+        };
+        (with("run"), with("verify"), unkern(&["decompile", &file]))
+    };
+    let (ran, verdict, source) =
+        run(&without(".name: in,"), &["--arg=[2] fill 9", "--arg=30", "--arg=4"]);
+    assert!(ran.success().ends_with(": 34 34\n") && verdict.success().starts_with("same "));
+    assert!(source.success().contains("ulong bytes_at_8, uint n)"));
+
+    let short = without(".name: n,").replace("segment_size: 20", "segment_size: 16");
+    let (ran, _, source) = run(&short, &["--arg=[2] fill 9", "--arg=null"]);
+    assert!(ran.status == 3 && source.status == 3 && source.stdout.contains("past the arguments"));
+
+    let bare = text.split(".amdgpu_metadata").next().unwrap();
+    let bare = bare.replace(".end_amdhsa_kernel", ".amdhsa_kernarg_size 20\n.end_amdhsa_kernel");
+    let fields = "{ type = 'uint', count = 2, fill = 'fill 9' }, { type = 'ulong', value = 30 }, { type = 'uint', value = 4 }";
+    let launch = workshop
+        .write("k.toml", format!("version = 1\nglobal = [2]\n[[arg]]\nfields = [{fields}]\n"));
+    let (ran, verdict, source) = run(&bare, &["--launch", &launch]);
+    assert!(ran.success().ends_with(": 34 34\n") && verdict.success().starts_with("same "));
+    source.success();
+}

@@ -136,6 +136,9 @@ impl Input {
                 Err(path) => options.missing_part(number, path),
             };
         }
+        if let Some(folder) = self.path.parent().filter(|_| self.path != Path::new("/dev/stdin")) {
+            options = options.include_from(&Path::new(".").join(folder));
+        }
         let all: Vec<&[u8]> = [self].into_iter().chain(&self.linked).map(|it| &*it.bytes).collect();
         let file = options.link(&all).map_err(|error| self.error(error))?;
         file.warnings().iter().for_each(|warning| self.remark("warning", warning));

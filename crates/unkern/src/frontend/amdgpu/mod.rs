@@ -1,6 +1,7 @@
 //! The front end for an AMD GPU code object. Each of its kernels is lifted alone, with what it calls.
 
 mod listing;
+pub mod macros;
 pub mod objects;
 mod runs;
 mod writer;

@@ -14,6 +14,8 @@ pub struct Objects {
     /// Empty for a listing.
     pub directory: Directory,
     pub listing: Option<Listing>,
+    /// The code object that clang has made of a listing with macros.
+    pub assembled: Option<Vec<u8>>,
     /// For each, the processor's name with its feature settings, such as `gfx90a:xnack-`.
     pub target_ids: Vec<String>,
 }
@@ -27,11 +29,13 @@ impl Objects {
             return Ok(Self {
                 directory: Directory::default(),
                 listing: Some(listing),
+                assembled: None,
                 target_ids,
             });
         }
         let directory = Directory::read(file).map_err(unreadable)?;
-        let mut objects = Self { directory, listing: None, target_ids: Vec::new() };
+        let mut objects =
+            Self { directory, listing: None, assembled: None, target_ids: Vec::new() };
         for index in 0..objects.directory.count() {
             let id = match objects.directory.target_id(index) {
                 Some(id) => id.to_owned(),
@@ -42,10 +46,23 @@ impl Objects {
         Ok(objects)
     }
 
+    pub fn of_assembled(bytes: Vec<u8>) -> Result<Self> {
+        let target_ids = vec![target_id(&CodeObject::parse(&bytes).map_err(unreadable)?)];
+        Ok(Self {
+            directory: Directory::default(),
+            listing: None,
+            assembled: Some(bytes),
+            target_ids,
+        })
+    }
+
     /// Reads some code objects, whose indices must rise.
     pub fn modules<'a>(&'a self, file: &'a [u8], indices: &[usize]) -> Result<Vec<GpuObject<'a>>> {
         if let Some(listing) = &self.listing {
             return Ok(vec![GpuObject::new(listing.code_object().map_err(unreadable)?, 0)?]);
+        }
+        if let Some(bytes) = &self.assembled {
+            return Ok(vec![GpuObject::new(CodeObject::parse(bytes).map_err(unreadable)?, 0)?]);
         }
         if let &[index] = indices {
             return Ok(vec![self.module(file, index)?]);
