@@ -631,7 +631,7 @@ op high<T: Int>(a: T) -> (upper: half(T)) {
 /// The passes may require that no sum has carried from one into the other. Unless the access
 /// `is_indexed`, they may also take a loaded or passed word for the top of a plain pointer.
 op descriptor_parts[is_indexed: bool](word: i32) -> (address: i32, flags: i32) {
-    eval: `(word & 0xffff, word >> 16)`, example: `[false](0x4_0012_i32) => (0x12_i32, 4_i32)`,
+    eval: `(word & 0xffff, word >> 16)`, example: `[false](0x40012_i32) => (0x12_i32, 4_i32)`,
 }
 /// Puts two halves together.
 op join<T: Int>(low: T, high: T) -> (whole: double(T)) {
@@ -1095,16 +1095,18 @@ op matrix_product<F: Int, T: Int>[layout: MatrixLayout, left: MatrixElement, rig
 /// A `matrix_product` whose `a` holds two of every four terms. From its lowest bits up, `indices`
 /// has two bits for each element of `a`, which say which of the four it is.
 op sparse_matrix_product<F: Int, G: Int, T: Int>[layout: MatrixLayout, left: MatrixElement, right: MatrixElement, total: MatrixElement, depth: u32, clamp: bool = false](a: F, b: G, c: T, indices: i32, active: bool) -> (sum: T) {
-    lanes: crosses, require: `f.element_bits() == 32 && g.element_bits() == 32 && t.element_bits() == 32 && depth <= 64`,
+    lanes: crosses, require: `f.element_bits() == 32 && g.element_bits() == 32 && t.element_bits() == 32 && depth <= 128`,
     eval: `crate::eval::matrix::Product { layout, factors: [left, right], total, depth: depth as usize, control: 0, clamps: clamp, high: false }.dword(&[a, b, c, indices], active.len(), lane)`,
     example: `[mfma4, i8, i8, i32, 4]({0x0102_i32, 0_i32, 0_i32, 0_i32}, {1_i32, 0x100_i32, 0x10000_i32, 0x1000000_i32}, 10_i32, 0xd_i32, true) => ({10_i32, 12_i32, 10_i32, 11_i32})`,
 }
-/// A `matrix_product` of singles, as for gfx950's `v_mfma_scale`. Every 32 terms of a row of `a`, or
-/// of a column of `b`, are multiplied by two to the power of a scale's lowest byte less 127.
-op scaled_matrix_product<F: Int, T: Int>[layout: MatrixLayout, left: MatrixElement, right: MatrixElement](a: F, b: F, c: T, scale_a: i32, scale_b: i32, active: bool) -> (sum: T) {
-    lanes: crosses, require: `f.element_bits() == 32 && t.element_bits() == 32`,
-    eval: `crate::eval::matrix::Product::scaled(layout, [left, right]).dword(&[a, b, c, scale_a, scale_b], active.len(), lane)`,
-    example: `[mfma32, e2m1, e2m1](2_i32, 3_i32, 0_i32, 128_i32, 127_i32, true) => (0x40c00000_i32)`,
+/// A `matrix_product` of singles, as for `v_mfma_scale` and `v_wmma_scale`. Every 32 terms of a row of
+/// `a`, or of a column of `b`, are multiplied by two to the power of a byte less 127. An MFMA takes the
+/// lowest byte from each lane. A WMMA takes all from one lane, and with eight, each is for 16 terms.
+/// For `a`, bit 0 of `control` chooses the upper 16 lanes, and bit 2 bytes in `e4m3`; for `b`, bits 4 and 6.
+op scaled_matrix_product<F: Int, T: Int, U: Int>[layout: MatrixLayout, left: MatrixElement, right: MatrixElement, control: u32 = 0](a: F, b: F, c: T, scale_a: U, scale_b: U, active: bool) -> (sum: T) {
+    lanes: crosses, require: `f.element_bits() == 32 && t.element_bits() == 32 && u.element_bits() == 32 && u.lanes() <= 2`,
+    eval: `crate::eval::matrix::Product::scaled(layout, [left, right], control).dword(&[a, b, c, scale_a, scale_b], active.len(), lane)`,
+    example: `[mfma32, e2m1, e2m1](2_i32, 3_i32, 0_i32, 128_i32, 127_i32, true) => (0x40400000_i32)`,
 }
 /// Transposes square tiles of elements of so many `bits`, each lane's `row` being a row of one. The
 /// bits of a lane's number that are set in `rows` say which row, and its other bits which tile. The

@@ -19,6 +19,8 @@ keywords! {
         OrdinaryConversions = "ordinary_conversions",
         /// No matrix product overflows, where the mode would make it saturate.
         FiniteProducts = "finite_products",
+        /// No access of several dwords lies partly within its buffer.
+        WholeAccesses = "whole_accesses",
         EqualGroups = "equal_groups",
         /// Two buffer arguments are the same buffer, or do not overlap.
         SeparateBuffers = "separate_buffers",

@@ -1,6 +1,6 @@
 //! Conversions and arithmetic of bfloats, which are the high halves of singles.
 
-use unkern_ir::{Build, Emit, FloatCondition, NarrowFloat, Rounding, Type, Value};
+use unkern_ir::{Approximation, Build, Emit, FloatCondition, NarrowFloat, Rounding, Type, Value};
 
 use super::lifter::Lifter;
 use super::mode::{Flushing, Mode};
@@ -34,6 +34,8 @@ impl Lifter<'_> {
         let single = match stem {
             "add" => self.fadd(a, b),
             "mul" => self.fmul(a, b),
+            "min" | "min_num" => self.fmin(a, b),
+            "max" | "max_num" => self.fmax(a, b),
             "fma" => {
                 let addend = self.source(instruction, 2, Type::F16)?;
                 let c = self.widen(addend, true);
@@ -41,6 +43,28 @@ impl Lifter<'_> {
             }
             _ => return None,
         };
+        self.nearest_bfloat(single)
+    }
+
+    /// `v_rcp_bf16` and its like. They go by way of doubles, as the estimates of singles know no denormals.
+    pub fn bfloat_estimate(&mut self, instruction: &Instruction, stem: &str) -> Option<Value> {
+        let function = match stem {
+            "rcp" => Approximation::Reciprocal,
+            "rsq" => Approximation::Rsqrt,
+            "sqrt" => Approximation::Sqrt,
+            "exp" => Approximation::Exp2,
+            "log" => Approximation::Log2,
+            "sin" => Approximation::SinTurns,
+            "cos" => Approximation::CosTurns,
+            "tanh" => Approximation::Tanh,
+            _ => return None,
+        };
+        (self.is_gradual() && instruction.register(Field::Src0).is_some()).then_some(())?;
+        let bfloat = self.source(instruction, 0, Type::F16)?;
+        let single = self.widen(bfloat, true);
+        let double = self.fconvert(Type::F64, single);
+        let estimate = self.approximate(function, double);
+        let single = self.fconvert(Type::F32, estimate);
         self.nearest_bfloat(single)
     }
 

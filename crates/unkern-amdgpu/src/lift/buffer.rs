@@ -54,9 +54,7 @@ impl Lifter<'_> {
         instruction: &Instruction,
         known: Descriptor,
     ) -> Option<Access> {
-        // The descriptors of gfx125x have another layout.
-        let descriptor =
-            instruction.register(descriptor_field(instruction)?).filter(|_| !self.is_gfx1250())?;
+        let descriptor = instruction.register(descriptor_field(instruction)?)?;
         let mut dword = |index| self.read_dword(descriptor, index, false);
         let [low, upper, size, control] = [dword(0)?, dword(1)?, dword(2)?, dword(3)?];
         let is_set = |field| number(instruction, field) != 0;
@@ -146,7 +144,7 @@ impl Lifter<'_> {
         control & ADD_LANE == 0 && control & self.format_bits() != 0
     }
 
-    fn expect_zero(&mut self, access: Access, bits: Value) -> Option<()> {
+    pub fn expect_zero(&mut self, access: Access, bits: Value) -> Option<()> {
         self.expect(access, bits, false)
     }
 

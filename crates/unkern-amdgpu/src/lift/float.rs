@@ -116,6 +116,7 @@ impl Lifter<'_> {
                     (self.fclass(estimate, infinities), self.copysign(size, estimate));
                 self.select(is_infinite, limited, estimate)
             }
+            "tanh" => self.approximate(Approximation::Tanh, a),
             "rsq" => self.approximate(Approximation::Rsqrt, a),
             "sqrt" => self.approximate(Approximation::Sqrt, a),
             "exp" | "exp_legacy" => self.approximate(Approximation::Exp2, a),

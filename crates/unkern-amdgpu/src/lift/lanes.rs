@@ -64,9 +64,45 @@ impl Lifter<'_> {
             "permlane16_b32" | "permlanex16_b32" | "permlane16_var_b32" | "permlanex16_var_b32" => {
                 self.permute_in_rows(instruction, name)?
             }
-            _ => return None,
+            _ => self.permute_in_groups(instruction, name.strip_prefix("permlane_")?)?,
         };
         self.write(destination, result)
+    }
+
+    /// The shuffles of gfx125x. Their last source is the size of a group of lanes.
+    fn permute_in_groups(&mut self, instruction: &Instruction, name: &str) -> Option<Value> {
+        let place = usize::from(name != "idx_gen_b32");
+        let (choice, size) = (
+            self.source_bits(instruction, place, 32)?,
+            self.source_bits(instruction, place + 1, 32)?,
+        );
+        let count = self.known(size).filter(|&it| it.is_power_of_two() && it <= 32)?;
+        let (lane, last) = (self.lane(), i64::from(count) - 1);
+        let (first, own) = (self.and_with(lane, !last), self.and_with(lane, last));
+        let (partner, exists) = match name {
+            "bcast_b32" | "idx_gen_b32" => {
+                let chosen = self.and_with(choice, last);
+                (self.or(first, chosen), self.boolean(true))
+            }
+            "up_b32" => (self.sub(lane, choice), self.ule(choice, own)),
+            "down_b32" => {
+                let room = self.sub(size, own);
+                (self.add(lane, choice), self.ult(choice, room))
+            }
+            "xor_b32" => {
+                let (partner, end) = (self.xor(lane, choice), self.add(first, size));
+                (partner, self.ult(partner, end))
+            }
+            _ => return None,
+        };
+        let partner = self.select(exists, partner, lane);
+        let (address, active) = (self.shl_by(partner, 2), self.exec());
+        if place == 0 {
+            return Some(address);
+        }
+        let value = self.raw(instruction, Field::Src0)?;
+        self.expect_active(address, "a shuffle with an idle lane");
+        Some(self.gather_lanes(address, value, active))
     }
 
     /// Swaps the odd rows of the destination, which have so many lanes, with the even rows of the source.
@@ -89,7 +125,7 @@ impl Lifter<'_> {
     }
 
     /// AMD's guide does not say what an idle partner gives.
-    fn expect_active(&mut self, address: Value, otherwise: &str) {
+    pub fn expect_active(&mut self, address: Value, otherwise: &str) {
         let active = self.exec();
         if self.options.is_strict || self.has_narrowed(active) {
             let one = self.word(1);

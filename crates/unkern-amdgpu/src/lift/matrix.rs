@@ -48,8 +48,8 @@ impl Lifter<'_> {
     /// `name` is what follows the family, such as `v_mfma_`.
     pub fn matrix(&mut self, instruction: &Instruction, family: &str, name: &str) -> Option<()> {
         (self.operands.indices == [None; 4]).then_some(())?;
-        let MatrixShape { total, size, depth, factors } =
-            MatrixShape::parse(name.strip_prefix("scale_").unwrap_or(name))?;
+        let name = name.strip_prefix("scale_").or(name.strip_prefix("scale16_")).unwrap_or(name);
+        let MatrixShape { total, size, depth, factors } = MatrixShape::parse(name)?;
         let layout = match (family, size) {
             ("mfma", 4) => MatrixLayout::Mfma4,
             ("mfma" | "smfmac", 16) => MatrixLayout::Mfma16,
@@ -57,13 +57,17 @@ impl Lifter<'_> {
             _ if self.target.generation() == Generation::Gfx11 => MatrixLayout::WmmaReplicated,
             _ => MatrixLayout::Wmma,
         };
-        let is_scaled = layout.is_mfma() && factors[0] == "f8f6f4";
+        let is_scaled = factors[0] == "f8f6f4";
+        let formats = match layout.is_mfma() {
+            true => [Field::Cbsz, Field::Blgp],
+            false => [Field::MatrixAFmt, Field::MatrixBFmt],
+        };
         let modifiers = SOURCES.map(|field| instruction.modifiers(field));
         let [left, right] = [0, 1].map(|place| match factors[place].strip_prefix("iu") {
             Some(bits) if modifiers[place].neg => MatrixElement::from_name(&format!("i{bits}")),
             Some(bits) => MatrixElement::from_name(&format!("u{bits}")),
             None if is_scaled => {
-                let format = number(instruction, [Field::Cbsz, Field::Blgp][place]);
+                let format = number(instruction, formats[place]);
                 OCP_FLOATS.get(format as usize).map(|it| it.1)
             }
             None => OCP_FLOATS
@@ -74,9 +78,8 @@ impl Lifter<'_> {
                 .or(MatrixElement::from_name(factors[place])),
         });
         let (left, right) = (left?, right?);
-        // The sparse products that gfx950 and gfx125x add spread their factors in other ways.
-        let is_wide = layout.is_mfma() && instruction.register(Field::Src0)?.dwords > 2;
-        (!family.starts_with('s') || !is_wide && !self.is_gfx1250()).then_some(())?;
+        // How the sparse products of gfx125x spread their factors is not established.
+        (family != "swmmac" || !self.is_gfx1250()).then_some(())?;
         let clamp = number(instruction, Field::Clamp) != 0;
         (!clamp || total == MatrixElement::I32).then_some(())?;
         // Under `FP16_OVFL`, an MFMA saturates whatever its type, and a WMMA if that has 16 bits.
@@ -101,7 +104,10 @@ impl Lifter<'_> {
         } else if is_scaled {
             let c = self.addend(instruction, total, destination.dwords, widens)?;
             let [first, second] = [self.scale(instruction, 0)?, self.scale(instruction, 1)?];
-            self.scaled_matrix_product(layout, left, right, a, b, c, first, second, active)
+            let control = scale_control(instruction)?;
+            self.scaled_matrix_product_with(
+                layout, left, right, control, a, b, c, first, second, active,
+            )
         } else {
             let blocks = u32::from(destination.dwords) * 64 / size / size;
             let control = control(instruction, total, blocks)?;
@@ -150,15 +156,19 @@ impl Lifter<'_> {
         Some(())
     }
 
-    /// A factor's scale, in the lowest byte.
+    /// A factor's scales. An MFMA's one is moved to the lowest byte.
     fn scale(&mut self, instruction: &Instruction, place: usize) -> Option<Value> {
         let field = [Field::ScaleSrc0, Field::ScaleSrc1][place];
         if instruction.operand(field).is_none() {
-            return Some(self.word(127));
+            return Some(self.word(0x7f7f_7f7f));
         }
         let (register, modifiers) =
             (instruction.register(field)?, instruction.modifiers(SOURCES[place]));
         (register.file == RegisterFile::Vgpr).then_some(())?;
+        if self.is_gfx1250() {
+            let dwords = self.all_dwords(register, true)?;
+            return Some(self.packed_dwords(&dwords));
+        }
         let scales = self.read_dword(register, 0, true)?;
         Some(self.shr_by(
             false,
@@ -217,7 +227,7 @@ impl Lifter<'_> {
         };
         let mut dwords = self.all_dwords(instruction.register(SOURCES[place])?, true)?;
         if instruction.operation().contains("f8f6f4") {
-            dwords.resize(8, self.word(0));
+            dwords.resize(if self.is_gfx1250() { 16 } else { 8 }, self.word(0));
         }
         // Of an MFMA's factors, only singles heed the mode. The IR's product does not.
         if ty == MatrixElement::F32 && !self.is_gfx1250() && self.mode.flushing(Type::F32)?.inputs {
@@ -308,4 +318,15 @@ fn control(instruction: &Instruction, total: MatrixElement, blocks: u32) -> Opti
     }
     let control = size | block << 3 | pattern << 7;
     (control == 0 || 1 << size <= blocks && block < 1 << size).then_some(control)
+}
+
+/// `None` for scales with five bits of exponent and three of mantissa.
+fn scale_control(instruction: &Instruction) -> Option<u32> {
+    let [a, b] = [
+        [Field::MatrixAScale, Field::MatrixAScaleFmt],
+        [Field::MatrixBScale, Field::MatrixBScaleFmt],
+    ]
+    .map(|fields| fields.map(|field| number(instruction, field)))
+    .map(|[half, format]| (half < 2 && matches!(format, 0 | 2)).then_some(half | format << 1));
+    Some(a? | b? << 4)
 }

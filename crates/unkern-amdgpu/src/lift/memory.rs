@@ -119,7 +119,7 @@ pub fn aligned_offset(instruction: &Instruction) -> i64 {
 }
 
 /// How many bytes a lane moves.
-fn access_bytes(instruction: &Instruction) -> Option<u32> {
+pub fn access_bytes(instruction: &Instruction) -> Option<u32> {
     let (kind, shape) = instruction.operation().split_once('_')?.1.split_once('_')?;
     let dwords = |fields: &[Field]| {
         fields.iter().find_map(|&field| instruction.register(field)).map(|it| u32::from(it.dwords))
@@ -237,6 +237,9 @@ impl Lifter<'_> {
         let is_scaled = number(instruction, Field::Cpol) & SCALE_OFFSET != 0;
         let (space, fields) = match instruction.encoding() {
             _ if is_scaled && (!self.is_gfx1250() || note != Note::Plain) => return None,
+            _ if let (Note::Buffer(known), true) = (note, self.is_gfx1250()) => {
+                return self.wide_buffer_access(instruction, known);
+            }
             _ if let Note::Buffer(known) = note => return self.buffer_access(instruction, known),
             Encoding::Smem if instruction.operation().starts_with("s_scratch") => return None,
             Encoding::Smem => (Space::Constant, [Field::Sbase, Field::Soffset]),
@@ -426,7 +429,8 @@ impl Lifter<'_> {
         }
         let ty = self.type_of(value);
         let flushes = operation == AtomicOp::Fadd && self.flushes_sum(access.space, ty);
-        if operation.is_float() && !flushes && self.function.floats.flushes(ty) {
+        let computes = operation.is_float() || operation == AtomicOp::FaddBfloats;
+        if computes && !flushes && self.function.floats.flushes(Type::float(ty.bits())) {
             self.requires.insert(Requirement::NormalOperands);
         }
         let operation = if flushes { AtomicOp::FaddFlushed } else { operation };

@@ -42,6 +42,7 @@ mod steps;
 mod transpose;
 mod variable;
 mod vector;
+mod wide_buffer;
 
 use unkern_container::{CodeObject, Kernel};
 use unkern_ir::{Module, PointerWidths};

@@ -49,11 +49,11 @@ impl Lifter<'_> {
 
     /// What an op on halves gives while they may saturate, unless that is the op itself.
     pub fn saturated(&mut self, op: Op, args: &[Value]) -> Option<Value> {
-        use Approximation::{CosTurns, SinTurns, Sqrt};
+        use Approximation::{CosTurns, SinTurns, Sqrt, Tanh};
         let is_known = match op {
             Op::Fadd | Op::Fsub | Op::Fmul | Op::Fma | Op::Ldexp | Op::Sitof | Op::Uitof => true,
             Op::Fconvert { .. } => true,
-            Op::Approximate { function: Sqrt | SinTurns | CosTurns } => return None,
+            Op::Approximate { function: Sqrt | SinTurns | CosTurns | Tanh } => return None,
             // Whether the infinity of a division by zero stays is not documented.
             Op::Approximate { .. } | Op::DivFixup => false,
             _ => return None,

@@ -1,34 +1,43 @@
-//! The conversions of gfx950 between OCP's narrow floats and wider ones, with a scale.
+//! The conversions of gfx950 and gfx125x between OCP's narrow floats and wider ones, with a scale.
 
 use unkern_ir::{Build, Emit, FloatCondition, NarrowFloat, Requirement, Type, Value, Values};
 
 use super::lifter::Lifter;
 use super::mode::{Flushing, Mode};
 use super::operands::{SOURCES, number};
-use crate::{Field, Instruction};
+use crate::{Field, Instruction, RegisterFile};
 
 fn bits_in(name: &str) -> Option<u32> {
     name.trim_start_matches(char::is_alphabetic).parse().ok()
 }
 
 impl Lifter<'_> {
-    /// `name` is what follows `cvt_scalef32_`, such as `pk_f32_fp4`.
+    /// `name` is what follows `cvt_`, such as `scalef32_pk_f32_fp4`.
     pub fn convert_scaled(&mut self, instruction: &Instruction, name: &str) -> Option<()> {
+        let (kind, name) = name.split_once('_')?;
         let is_plain = self.operands.indices == [None; 4]
             && number(instruction, Field::Clamp) | number(instruction, Field::Omod) == 0
             && self.mode.rounds_as(Mode::NEAREST);
-        (is_plain && !self.is_gfx1250()).then_some(())?;
+        is_plain.then_some(())?;
         let (count, to, from) = match name.split('_').collect::<Vec<_>>()[..] {
             [to, from] => (1, to, from),
             ["pk", to, from] => (2, to, from),
+            ["pk8", to, from] => (8, to, from),
+            ["pk16", to, from] => (16, to, from),
             ["pk32" | "2xpk16", to, from] => (32, to, from),
             _ => return None,
         };
         let keeps_halves = self.mode.flushing(Type::F16)? == Flushing::NONE;
         (keeps_halves || !name.contains("f16")).then_some(())?;
-        let scale = self.signed_single(instruction, if from == "f32" { 2 } else { 1 })?;
-        let scale = self.bits_of(scale);
-        let scale = self.field_at(false, scale, 23, 8);
+        let scale = if kind == "scale" {
+            self.shared_scale(instruction, bits_in(from)?)?
+        } else {
+            let last =
+                if instruction.operand(Field::Src2).is_some() && from == "f32" { 2 } else { 1 };
+            let scale = self.signed_single(instruction, last)?;
+            let scale = self.bits_of(scale);
+            self.field_at(false, scale, 23, 8)
+        };
         let sources = self.scaled_sources(instruction, from, count)?;
         let convert = |source| match self.narrow_format(from) {
             Some(from) => self.widen_scaled(from, to, source, scale),
@@ -36,6 +45,36 @@ impl Lifter<'_> {
         };
         let results: Values = sources.into_iter().map(convert).collect::<Option<_>>()?;
         self.write_elements(instruction, &results, bits_in(to)?)
+    }
+
+    /// Both halves of the wave take their scales from one half, as a WMMA has them.
+    fn shared_scale(&mut self, instruction: &Instruction, bits: u32) -> Option<Value> {
+        let choice = number(instruction, Field::ScaleSel);
+        // The byte for the lower half, and how far on that for the upper half is.
+        let (byte, step) = match (bits, choice) {
+            (8, 0..8) => (choice & 2 | choice >> 2, 0),
+            (8, 8 | 11) | (_, 0..4) => (choice & 2, 1),
+            (_, 4..8) => (choice >> 1 & 1, 2),
+            _ => return None,
+        };
+        let Some(register) =
+            instruction.register(Field::Src1).filter(|it| it.file == RegisterFile::Vgpr)
+        else {
+            // Whether the other bytes of a scalar count is not established.
+            let scales = self.source_bits(instruction, 1, 32)?;
+            let is_even = self.known(scales).is_some_and(|it| it == it.rotate_left(8));
+            return (is_even || byte + step == 0).then(|| self.and_with(scales, 0xff));
+        };
+        let (scales, lane, active) =
+            (self.read_dword(register, 0, true)?, self.lane(), self.exec());
+        let column = self.and_with(lane, 15);
+        let holder = self.plus(column, i64::from(choice & 1) * 16);
+        let (address, half) = (self.shl_by(holder, 2), self.shr_by(false, lane, 4));
+        self.expect_active(address, "a scale from an idle lane");
+        let (scales, distance) = (self.gather_lanes(address, scales, active), self.word(8 * step));
+        let shift = self.mul(half, distance);
+        let scales = self.lshr(scales, shift);
+        Some(self.field_at(false, scales, 8 * byte, 8))
     }
 
     /// A source whose bit of `op_sel` means something else.
@@ -66,7 +105,7 @@ impl Lifter<'_> {
         let has_signs = first.neg || first.abs || bits == 32 && (second.neg || second.abs);
         (!has_signs).then_some(())?;
         let dwords = self.all_dwords(instruction.register(Field::Src0)?, false)?;
-        if bits == 32 {
+        if (bits, count) == (32, 32) {
             let others = self.all_dwords(instruction.register(Field::Src1)?, false)?;
             return Some(dwords.into_iter().zip(others).flat_map(<[Value; 2]>::from).collect());
         }
@@ -121,7 +160,7 @@ impl Lifter<'_> {
         scale: Value,
     ) -> Option<Value> {
         let (number, exponent) = (self.narrow_value(from, code), self.plus(scale, -127));
-        let scaled = self.ldexp(number, exponent);
+        let scaled = self.times_power(number, exponent);
         if self.mode.flushing(Type::F32)?.outputs && to != "f16" {
             self.assume_ordinary(|lifter| {
                 let zero = lifter.real(Type::F32, 0.0);
@@ -161,11 +200,15 @@ impl Lifter<'_> {
         self.assume_ordinary(|lifter| lifter.equals(scale, 0xff));
         let one = self.word(127);
         let exponent = self.sub(one, scale);
-        let scaled = self.ldexp(single, exponent);
+        let scaled = self.times_power(single, exponent);
         if to.bits() < 8 {
             self.assume_ordinary(|lifter| lifter.fcmp(FloatCondition::Uno, single, single));
         }
         self.narrow_single(to, scaled)
+    }
+
+    fn times_power(&mut self, single: Value, exponent: Value) -> Value {
+        if self.known(exponent) == Some(0) { single } else { self.ldexp(single, exponent) }
     }
 
     /// For a conversion of which it is not documented whether it heeds a mode that flushes.

@@ -3,6 +3,7 @@
 use unkern_ir::{Build, Emit, FloatCondition, NarrowFloat, Type, Value};
 
 use super::lifter::Lifter;
+use super::mode::Flushing;
 use super::operands::{SOURCES, number};
 use crate::{Encoding, Feature, Field, Generation, Instruction};
 
@@ -32,9 +33,11 @@ impl Lifter<'_> {
         self.narrow_value(format, byte)
     }
 
-    /// `v_cvt_f32_fp8`, `v_cvt_pk_f32_fp8`, and the same for `bf8`. `name` follows `cvt_`.
+    /// `v_cvt_f32_fp8`, `v_cvt_pk_f32_fp8`, and the same for `bf8` and for halves. `name` follows `cvt_`.
     pub fn convert_bytes(&mut self, instruction: &Instruction, name: &str) -> Option<Value> {
-        let (stem, kind) = name.split_once("f32_")?;
+        let (stem, kind) = name.split_once("f32_").or(name.split_once("f16_"))?;
+        let ty = if name.contains("f32") { Type::F32 } else { Type::F16 };
+        (ty == Type::F32 || self.mode.flushing(ty)? == Flushing::NONE).then_some(())?;
         let kind = self.narrow_format(kind)?;
         // There, `clamp` asks for a format with five bits of exponent and no sign.
         (!self.is_gfx1250() || number(instruction, Field::Clamp) == 0).then_some(())?;
@@ -48,14 +51,15 @@ impl Lifter<'_> {
             }
             false => return None,
         };
+        let mut widened = |index| {
+            let single = self.widen_byte(kind, dword, index);
+            if ty == Type::F32 { single } else { self.fconvert(ty, single) }
+        };
         if stem.is_empty() {
-            return Some(self.widen_byte(kind, dword, number(instruction, Field::ByteSel)));
+            return Some(widened(number(instruction, Field::ByteSel)));
         }
         (stem == "pk_").then_some(())?;
-        let [low, high] = [0, 1].map(|index| {
-            let single = self.widen_byte(kind, dword, index);
-            self.bits_of(single)
-        });
+        let [low, high] = [0, 1].map(widened).map(|it| self.bits_of(it));
         Some(self.join(low, high))
     }
 
@@ -72,10 +76,27 @@ impl Lifter<'_> {
         Some(self.narrow_code(format, single))
     }
 
-    /// `v_cvt_pk_fp8_f32` and `v_cvt_pk_bf8_f32`.
-    pub fn narrow_pair(&mut self, instruction: &Instruction, kind: &str) -> Option<Value> {
+    /// `v_cvt_pk_fp8_f32`, and the same for `bf8` and from halves.
+    pub fn narrow_pair(
+        &mut self,
+        instruction: &Instruction,
+        kind: &str,
+        from: &str,
+    ) -> Option<Value> {
         let format = self.narrow_format(kind)?;
-        let [low, high] = self.sources(instruction, Type::F32)?.map(|single| {
+        let singles = if from == "f32" {
+            self.sources(instruction, Type::F32)?
+        } else {
+            let is_plain = instruction.modifiers(Field::Src0) == Default::default()
+                && instruction.register(Field::Src0).is_some();
+            (is_plain && self.mode.flushing(Type::F16)? == Flushing::NONE).then_some(())?;
+            let pair = self.source_bits(instruction, 0, 32)?;
+            [0, 1].map(|index| {
+                let half = self.piece(pair, Type::I16, index);
+                self.widen_half(half)
+            })
+        };
+        let [low, high] = singles.map(|single| {
             let byte = self.narrow_single(format, single)?;
             Some(self.trunc(Type::I8, byte))
         });

@@ -39,21 +39,21 @@ impl Lifter<'_> {
                 return self.vector_compare(instruction, rest, family.ends_with('x'));
             }
             "readlane" | "readfirstlane" | "writelane" | "swap" | "permlane16" | "permlanex16"
-            | "permlane32" | "permlane64" => return self.lane_operation(instruction, name),
+            | "permlane" | "permlane32" | "permlane64" => {
+                return self.lane_operation(instruction, name);
+            }
             "mov" if let Some(lifted) = self.move_with_dpp(instruction) => lifted,
             "mfma" | "wmma" | "smfmac" | "swmmac" => return self.matrix(instruction, family, rest),
             "qsad" | "mqsad" => return self.quad_differences(instruction, name),
-            "cvt" if let Some(name) = rest.strip_prefix("scalef32_") => {
-                return self.convert_scaled(instruction, name);
-            }
+            "cvt" if rest.starts_with("scale") => return self.convert_scaled(instruction, rest),
             "cvt" if rest.ends_with("p8") || rest.ends_with("f8") => {
                 self.convert_bytes(instruction, rest)?
             }
             "cvt"
-                if let Some(kind @ ("fp8" | "bf8")) =
-                    rest.strip_prefix("pk_").and_then(|it| it.strip_suffix("_f32")) =>
+                if let Some((kind @ ("fp8" | "bf8"), from)) =
+                    rest.strip_prefix("pk_").and_then(|it| it.split_once('_')) =>
             {
-                self.narrow_pair(instruction, kind)?
+                self.narrow_pair(instruction, kind, from)?
             }
             "cvt" if rest.contains("bf16") => self.convert_bfloat(instruction, rest)?,
             "cvt" => self.convert(instruction, rest)?,
@@ -69,6 +69,7 @@ impl Lifter<'_> {
             }
             // These compute in the vector unit and write a scalar register.
             "s" => self.by_format(instruction, rest)?,
+            _ if rest == "bf16" => self.bfloat_estimate(instruction, family)?,
             _ => self.by_format(instruction, name)?,
         };
         self.write_result(instruction, Field::Vdst, result)

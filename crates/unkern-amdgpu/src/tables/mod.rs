@@ -201,7 +201,7 @@ impl Opcode {
     pub fn matches(self, words: &[u32; MAX_WORDS]) -> bool {
         let pair = |at: usize| u64::from(words[at]) | u64::from(words[at + 1]) << 32;
         let form = self.form();
-        pair(0) & form.mask == self.value() && pair(2) & form.later_mask == form.later_value
+        (pair(0) ^ self.value()) & form.mask == 0 && pair(2) & form.later_mask == form.later_value
     }
 
     fn value(self) -> u64 {

@@ -168,6 +168,12 @@ fn unused_fields_are_ignored() {
     check("gfx900", &[0xd86c_0000, 0x0305_0402], Ds, "ds_read_b32 v3, v2");
     check("gfx900", &[0xbf8a_0001], Sopp, "s_barrier");
     check(
+        "gfx1250",
+        &[0xcc35_0000, 0x0202_3501, 0xcc33_0012, 0x0202_250a],
+        Vop3p,
+        "v_wmma_scale_f32_16x16x128_f8f6f4 v[18:25], v[10:25], v[18:33], 0, v1, v26",
+    );
+    check(
         "gfx803",
         &[0x7e00_02f9, 0x0605_0601],
         Sdwa,

@@ -86,6 +86,11 @@ const INDICES: usize = 3;
 /// The same for the first of a scaled product's two scales.
 const SCALES: usize = 3;
 
+/// The group of lanes that has an element, and its place there, if the groups hold runs in turn.
+fn in_runs(index: usize, run: usize, groups: usize) -> (usize, usize) {
+    (index / run % groups, index / run / groups * run + index % run)
+}
+
 impl Wave<'_> {
     fn items(&self, operand: usize, bits: usize) -> usize {
         (self.operands[operand].len() / self.width * 32 / bits).max(1)
@@ -101,9 +106,17 @@ impl Wave<'_> {
 }
 
 impl Product {
-    pub fn scaled(layout: MatrixLayout, factors: [MatrixElement; 2]) -> Self {
+    pub fn scaled(layout: MatrixLayout, factors: [MatrixElement; 2], control: u32) -> Self {
         let (total, depth) = (MatrixElement::F32, 32 * 64 / layout.size());
-        Self { layout, factors, total, depth, control: 0, clamps: false, high: false }
+        Self {
+            layout,
+            factors,
+            total,
+            depth,
+            control: control as usize,
+            clamps: false,
+            high: false,
+        }
     }
 
     /// The dword at one `place` of the result, which is counted as the operands' slices are.
@@ -162,28 +175,41 @@ impl Product {
         total.nearest(sum, self.clamps)
     }
 
-    /// An element in a row of the left factor, or in a column of the right one. A lane holds 32
-    /// narrow elements in a row, but bytes in two runs of 16.
+    /// An element in a row of the left factor, or in a column of the right one. The lanes take
+    /// turns to hold 32 narrow elements, or 16 bytes.
     fn scaled_factor(&self, wave: &Wave, operand: usize, line: usize, step: usize) -> f64 {
         let (size, element) = (self.layout.size(), self.factors[operand]);
-        let (groups, run) = (64 / size, if element.bits() == 8 { 16 } else { 32 });
-        let (group, item) = (step / run % groups, step / run / groups * run + step % run);
-        let bits = wave.item(operand, element.bits(), item, size * group + line);
-        match wave.item(SCALES + operand, 8, 0, size * (step / 32) + line) {
+        let run = if element.bits() == 8 { 16 } else { 32 };
+        let (group, item) = in_runs(step, run, (wave.width / size).max(1));
+        let value = element
+            .value(wave.item(operand, element.bits(), item, size * group + line), self.layout);
+        let (scales, control) = (SCALES + operand, self.control >> (4 * operand));
+        let (group, byte) = match self.layout.is_mfma() {
+            true => (step / 32, 0),
+            false => (control & 1, step * wave.items(scales, 8) / self.depth),
+        };
+        match wave.item(scales, 8, byte, size * group + line) {
+            scale if control & 4 != 0 => value * NarrowFloat::E4m3.value(scale),
             0xff => f64::NAN,
-            scale => libm::ldexp(element.value(bits, self.layout), scale as i32 - 127),
+            scale => libm::ldexp(value, scale as i32 - 127),
         }
     }
 
     /// The factors of one of the terms that a sparse matrix holds. They are in the same group of
-    /// lanes, unless a wave of 64 spreads the dense one further.
+    /// lanes, unless a wave of 64 spreads the dense one further, or it has gfx950's two runs.
     fn sparse_term(&self, wave: &Wave, row: usize, lane: usize, step: usize) -> [Bits; 2] {
         let (size, bits) = (self.layout.size(), self.factors.map(MatrixElement::bits));
         let [held, dense] = [0, 1].map(|operand| wave.items(operand, bits[operand]));
         let (group, item) = (step / held, step % held);
         let term = item / 2 * 4 + wave.item(INDICES, 2, item, size * group + row) as usize;
-        let from = size * (group + 2 * (term / dense)) + lane % size;
-        [wave.item(0, bits[0], item, size * group + row), wave.item(1, bits[1], term % dense, from)]
+        let (holder, term) = match self.layout.is_mfma() && dense * bits[1] == 256 {
+            true => in_runs(group * dense + term, dense / 2, 64 / size),
+            false => (group + 2 * (term / dense), term % dense),
+        };
+        [
+            wave.item(0, bits[0], item, size * group + row),
+            wave.item(1, bits[1], term, size * holder + lane % size),
+        ]
     }
 
     fn dense_term(

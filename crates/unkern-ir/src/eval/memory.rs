@@ -2,7 +2,7 @@
 
 use super::float::{flush, maximum, minimum};
 use super::{Datum, Machine, Trap, one};
-use crate::{AtomicOp, Bits, Query, Space, Type};
+use crate::{AtomicOp, Bits, NarrowFloat, Query, Space, Type};
 
 /// The space and address of each element.
 fn places(pointer: Type, address: Bits, ty: Type) -> impl Iterator<Item = (Space, u64)> {
@@ -128,8 +128,7 @@ pub fn combine(operation: AtomicOp, ty: Type, old: Bits, value: Bits) -> Bits {
         AtomicOp::Fmax => maximum(ty, old, value),
         AtomicOp::FaddHalves => each_half(&|a, b| sum(Type::F16, a, b)),
         AtomicOp::FaddBfloats => each_half(&|a, b| {
-            let wide = sum(Type::F32, a << 16, b << 16);
-            (wide + 0x7fff + (wide >> 16 & 1)) >> 16
+            NarrowFloat::Bf16.nearest(Type::F32.real(sum(Type::F32, a << 16, b << 16)))
         }),
     })
 }

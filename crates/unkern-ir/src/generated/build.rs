@@ -1006,8 +1006,10 @@ pub trait Build: Emit {
         )[0]
     }
 
-    /// A `matrix_product` of singles, as for gfx950's `v_mfma_scale`. Every 32 terms of a row of `a`, or
-    /// of a column of `b`, are multiplied by two to the power of a scale's lowest byte less 127.
+    /// A `matrix_product` of singles, as for `v_mfma_scale` and `v_wmma_scale`. Every 32 terms of a row of
+    /// `a`, or of a column of `b`, are multiplied by two to the power of a byte less 127. An MFMA takes the
+    /// lowest byte from each lane. A WMMA takes all from one lane, and with eight, each is for 16 terms.
+    /// For `a`, bit 0 of `control` chooses the upper 16 lanes, and bit 2 bytes in `e4m3`; for `b`, bits 4 and 6.
     fn scaled_matrix_product(
         &mut self,
         layout: MatrixLayout,
@@ -1021,8 +1023,34 @@ pub trait Build: Emit {
         active: Value,
     ) -> Value {
         let t = self.type_of(c);
+        let control = 0;
         self.emit(
-            Op::ScaledMatrixProduct { layout, left, right },
+            Op::ScaledMatrixProduct { layout, left, right, control },
+            &[a, b, c, scale_a, scale_b, active],
+            &[t],
+        )[0]
+    }
+
+    /// A `matrix_product` of singles, as for `v_mfma_scale` and `v_wmma_scale`. Every 32 terms of a row of
+    /// `a`, or of a column of `b`, are multiplied by two to the power of a byte less 127. An MFMA takes the
+    /// lowest byte from each lane. A WMMA takes all from one lane, and with eight, each is for 16 terms.
+    /// For `a`, bit 0 of `control` chooses the upper 16 lanes, and bit 2 bytes in `e4m3`; for `b`, bits 4 and 6.
+    fn scaled_matrix_product_with(
+        &mut self,
+        layout: MatrixLayout,
+        left: MatrixElement,
+        right: MatrixElement,
+        control: u32,
+        a: Value,
+        b: Value,
+        c: Value,
+        scale_a: Value,
+        scale_b: Value,
+        active: Value,
+    ) -> Value {
+        let t = self.type_of(c);
+        self.emit(
+            Op::ScaledMatrixProduct { layout, left, right, control },
             &[a, b, c, scale_a, scale_b, active],
             &[t],
         )[0]

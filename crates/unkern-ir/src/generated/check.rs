@@ -567,22 +567,19 @@ pub fn check_types(op: Op, operands: &[Type], results: &[Type]) -> Result<(), St
             let f = s.operand_in(0, Class::Int)?;
             let g = s.operand_in(1, Class::Int)?;
             let t = s.operand_in(2, Class::Int)?;
-            s.require(f.element_bits() == 32 && g.element_bits() == 32 && t.element_bits() == 32 && depth <= 64, "f.element_bits() == 32 && g.element_bits() == 32 && t.element_bits() == 32 && depth <= 64")?;
+            s.require(f.element_bits() == 32 && g.element_bits() == 32 && t.element_bits() == 32 && depth <= 128, "f.element_bits() == 32 && g.element_bits() == 32 && t.element_bits() == 32 && depth <= 128")?;
             s.operand_is(3, Type::I32)?;
             s.operand_is(4, Type::BOOL)?;
             s.result_is(0, t)?;
         }
-        Op::ScaledMatrixProduct { layout, left, right } => {
+        Op::ScaledMatrixProduct { layout, left, right, control } => {
             s.counts(6..=6, 1..=1)?;
             let f = s.operand_in(0, Class::Int)?;
             let t = s.operand_in(2, Class::Int)?;
-            s.require(
-                f.element_bits() == 32 && t.element_bits() == 32,
-                "f.element_bits() == 32 && t.element_bits() == 32",
-            )?;
+            let u = s.operand_in(3, Class::Int)?;
+            s.require(f.element_bits() == 32 && t.element_bits() == 32 && u.element_bits() == 32 && u.lanes() <= 2, "f.element_bits() == 32 && t.element_bits() == 32 && u.element_bits() == 32 && u.lanes() <= 2")?;
             s.operand_is(1, f)?;
-            s.operand_is(3, Type::I32)?;
-            s.operand_is(4, Type::I32)?;
+            s.operand_is(4, u)?;
             s.operand_is(5, Type::BOOL)?;
             s.result_is(0, t)?;
         }

@@ -156,8 +156,9 @@ pub fn in_lane(
                 x[2], x[3], x[4], lane,
             )
         }
-        Op::ScaledMatrixProduct { layout, left, right } => meaning::scaled_matrix_product(
-            types[0], types[2], layout, left, right, x[0], x[1], x[2], x[3], x[4], x[5], lane,
+        Op::ScaledMatrixProduct { layout, left, right, control } => meaning::scaled_matrix_product(
+            types[0], types[2], types[3], layout, left, right, control, x[0], x[1], x[2], x[3],
+            x[4], x[5], lane,
         ),
         Op::TransposeLanes { bits, rows } => {
             meaning::transpose_lanes(types[0], bits, rows, x[0], x[1], lane)

@@ -886,9 +886,11 @@ pub fn sparse_matrix_product(
 pub fn scaled_matrix_product(
     f: Type,
     t: Type,
+    u: Type,
     layout: MatrixLayout,
     left: MatrixElement,
     right: MatrixElement,
+    control: u32,
     a: &[Bits],
     b: &[Bits],
     c: &[Bits],
@@ -897,7 +899,7 @@ pub fn scaled_matrix_product(
     active: &[Bits],
     lane: usize,
 ) -> Bits {
-    t.wrap(crate::eval::matrix::Product::scaled(layout, [left, right]).dword(
+    t.wrap(crate::eval::matrix::Product::scaled(layout, [left, right], control).dword(
         &[a, b, c, scale_a, scale_b],
         active.len(),
         lane,

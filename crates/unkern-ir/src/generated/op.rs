@@ -319,9 +319,16 @@ pub enum Op {
         depth: u32,
         clamp: bool,
     },
-    /// A `matrix_product` of singles, as for gfx950's `v_mfma_scale`. Every 32 terms of a row of `a`, or
-    /// of a column of `b`, are multiplied by two to the power of a scale's lowest byte less 127.
-    ScaledMatrixProduct { layout: MatrixLayout, left: MatrixElement, right: MatrixElement },
+    /// A `matrix_product` of singles, as for `v_mfma_scale` and `v_wmma_scale`. Every 32 terms of a row of
+    /// `a`, or of a column of `b`, are multiplied by two to the power of a byte less 127. An MFMA takes the
+    /// lowest byte from each lane. A WMMA takes all from one lane, and with eight, each is for 16 terms.
+    /// For `a`, bit 0 of `control` chooses the upper 16 lanes, and bit 2 bytes in `e4m3`; for `b`, bits 4 and 6.
+    ScaledMatrixProduct {
+        layout: MatrixLayout,
+        left: MatrixElement,
+        right: MatrixElement,
+        control: u32,
+    },
     /// Transposes square tiles of elements of so many `bits`, each lane's `row` being a row of one. The
     /// bits of a lane's number that are set in `rows` say which row, and its other bits which tile. The
     /// columns of each tile go to lanes that follow one another. An idle source gives zero.

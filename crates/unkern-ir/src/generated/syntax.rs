@@ -145,10 +145,11 @@ pub(crate) fn print_immediates(op: Op, out: &mut Writer) {
             out.required(depth);
             out.optional("clamp", clamp, false);
         }
-        Op::ScaledMatrixProduct { layout, left, right } => {
+        Op::ScaledMatrixProduct { layout, left, right, control } => {
             out.required(layout);
             out.required(left);
             out.required(right);
+            out.optional("control", control, 0);
         }
         Op::TransposeLanes { bits, rows } => {
             out.required(bits);
@@ -342,6 +343,7 @@ pub(crate) fn parse_op(name: &str, input: &mut Reader) -> Result<Op, String> {
             layout: input.required("layout")?,
             left: input.required("left")?,
             right: input.required("right")?,
+            control: input.optional("control", 0)?,
         },
         "transpose_lanes" => {
             Op::TransposeLanes { bits: input.required("bits")?, rows: input.required("rows")? }

@@ -7,7 +7,9 @@ use unkern_ir::{Keyword, MatrixLayout, Op, Type, Value};
 
 use super::{KernelBackend, KernelIntrinsic};
 use crate::lower::{Lowering, Number};
-use crate::tree::{CType, Callee, DOUBLE, Expr, HALF, INT, LONG, Pointee, Scalar, UINT, literal};
+use crate::tree::{
+    CType, Callee, DOUBLE, Expr, HALF, Helper, INT, LONG, Pointee, Scalar, UINT, literal,
+};
 
 /// The formats of a scaled product's factors, by their numbers.
 const SCALED: [MatrixElement; 5] = [E4m3, E5m2, E2m3, E3m2, E2m1];
@@ -20,6 +22,8 @@ pub struct MatrixFunction {
     elements: [MatrixElement; 3],
     depth: u32,
     is_sparse: bool,
+    /// For factors of any narrow format: the dwords of each scale, if the built-in takes scales.
+    scales: Option<usize>,
     /// The size of each lane's part of the left factor.
     dwords: usize,
     wave_size: u32,
@@ -33,14 +37,9 @@ impl MatrixFunction {
     /// Whether it is one of those that gfx950 and gfx125x add, which take bfloats as such.
     fn is_recent(self) -> bool {
         match self.layout {
-            _ if self.is_sparse => false,
             MatrixLayout::Wmma => self.dwords > 4 || self.elements[0] == F32,
             layout => layout.is_mfma() && self.dwords > 2,
         }
-    }
-
-    fn is_scaled(self) -> bool {
-        self.is_dense_mfma() && self.dwords == 8
     }
 
     /// Whether the total takes one half of each dword, and keeps the other.
@@ -51,15 +50,22 @@ impl MatrixFunction {
 
 impl fmt::Display for MatrixFunction {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Self { layout, elements: [left, right, total], depth, is_sparse, dwords, wave_size } =
-            *self;
+        let Self {
+            layout,
+            elements: [left, right, total],
+            depth,
+            is_sparse,
+            dwords,
+            wave_size,
+            scales,
+        } = *self;
         let family = [["wmma", "swmmac"], ["mfma", "smfmac"]][usize::from(layout.is_mfma())]
             [usize::from(is_sparse)];
-        let family = if self.is_scaled() { "mfma_scale" } else { family };
-        write!(f, "{family}_{}_{1}x{1}x{depth}", total.name(), layout.size())?;
+        let scaling = scales.map_or("", |dwords| ["", "_scale", "_scale16"][dwords]);
+        write!(f, "{family}{scaling}_{}_{1}x{1}x{depth}", total.name(), layout.size())?;
         let byte = |element| if matches!(element, Fp8 | E4m3) { "fp8" } else { "bf8" };
         match left {
-            _ if self.is_scaled() => f.write_str("_f8f6f4"),
+            _ if scales.is_some() => f.write_str("_f8f6f4"),
             Fp8 | Bf8 | E4m3 | E5m2 => write!(f, "_{}_{}", byte(left), byte(right)),
             I4 | U4 | I8 | U8 if !layout.is_mfma() => write!(f, "_iu{}", left.bits()),
             Bf16 if self.is_dense_mfma() && dwords == 2 => f.write_str("bf16_1k"),
@@ -109,16 +115,13 @@ impl<B: KernelBackend> Lowering<'_, B> {
             .bitcast(scalar, lanes)
     }
 
-    /// The built-in takes two zeros for no scaling. Another small constant gets a bit outside its
-    /// byte, which keeps it in a register.
-    fn scales(&mut self, scales: [Value; 2]) -> [Expr; 2] {
-        let byte = |scale| self.function.as_constant(scale).map(|bits| bits as u32 & 0xff);
-        let bytes = scales.map(byte);
-        [0, 1].map(|place| match bytes[place] {
-            _ if bytes == [Some(127); 2] => literal::decimal(0),
-            Some(byte) => literal::decimal(if byte <= 64 { byte | 0x100 } else { byte }),
-            None => self.exactly(scales[place], UINT),
-        })
+    /// Scales mean something else in a scalar register or as a constant.
+    fn scale(&mut self, scale: Value) -> Expr {
+        let (expr, ty) = match self.function.ty(scale).is_vector() {
+            true => (self.expr(scale).0.bitcast(LONG, 1), LONG),
+            false => (self.exactly(scale, INT), INT),
+        };
+        self.helper(Helper::InVectorRegister.of(ty), [expr])
     }
 
     pub(super) fn matrix_product(&mut self, op: Op, args: &[Value], ty: Type) -> Option<Number> {
@@ -129,8 +132,8 @@ impl<B: KernelBackend> Lowering<'_, B> {
             Op::SparseMatrixProduct { layout, left, right, total, depth, clamp } => {
                 (layout, [left, right, total], depth, 0, clamp, false)
             }
-            Op::ScaledMatrixProduct { layout, left, right } => {
-                (layout, [left, right, F32], 2048 / layout.size() as u32, 0, false, false)
+            Op::ScaledMatrixProduct { layout, left, right, control } => {
+                (layout, [left, right, F32], 2048 / layout.size() as u32, control, false, false)
             }
             _ => return None,
         };
@@ -138,21 +141,53 @@ impl<B: KernelBackend> Lowering<'_, B> {
             (matches!(op, Op::SparseMatrixProduct { .. }), self.function.ty(args[0]));
         let (dwords, wave_size, [left, right, total]) =
             (factor.lanes(), self.function.wave_size?, elements);
-        let function = MatrixFunction { layout, elements, depth, is_sparse, dwords, wave_size };
-        (function.is_scaled() == matches!(op, Op::ScaledMatrixProduct { .. })).then_some(())?;
-        // Clang 19 takes the indices as a `short`, which is too few for 16 elements.
-        (!is_sparse || factor.bits() as usize <= 8 * left.bits()).then_some(())?;
+        let scales = matches!(op, Op::ScaledMatrixProduct { .. }).then(|| &args[3..5]);
+        let is_one = |&it: &Value| self.function.as_constant(it) == Some(0x7f7f_7f7f);
+        let is_unscaled = control == 0 && scales.is_some_and(|it| it.iter().all(is_one));
+        let scales = scales.map(|it| match is_unscaled && !layout.is_mfma() {
+            true => 0,
+            false => self.function.ty(it[0]).lanes(),
+        });
+        let function =
+            MatrixFunction { layout, elements, depth, is_sparse, scales, dwords, wave_size };
+        // Clang 19 takes a WMMA's indices as a `short`, which is too few for 16 elements.
+        (!is_sparse || layout.is_mfma() || factor.bits() as usize <= 8 * left.bits())
+            .then_some(())?;
         self.context.crosses_lanes = true;
         let lanes = self.lanes_for(UINT, ty.bits());
         let [a, b, c] = [0, 1, 2].map(|it| self.fragment(args[it], elements[it], function));
         let is_signed = |element| literal::boolean(matches!(element, I4 | I8));
         let indices = is_sparse.then(|| self.exactly(args[3], UINT));
         let (no, zero) = (|| literal::boolean(false), || literal::decimal(0));
-        let operands = if function.is_scaled() {
+        let operands = if scales.is_some() {
             let format = |element| SCALED.iter().zip(0..).find(|it| *it.0 == element);
             let [left, right] = [format(left)?.1, format(right)?.1].map(literal::decimal);
-            let [first, second] = self.scales([args[3], args[4]]);
-            vec![a, b, c, left, right, zero(), first, zero(), second]
+            // An MFMA's built-in takes two zeros for no scaling.
+            let [first, second] =
+                [3, 4].map(|it| if is_unscaled { zero() } else { self.scale(args[it]) });
+            let [half, kind, other_half, other_kind] =
+                [control & 1, control >> 1 & 3, control >> 4 & 1, control >> 5]
+                    .map(literal::decimal);
+            match (layout.is_mfma(), is_unscaled) {
+                (true, _) => vec![a, b, c, left, right, zero(), first, zero(), second],
+                (false, true) => vec![left, a, right, b, zero(), c],
+                (false, false) => vec![
+                    left,
+                    a,
+                    right,
+                    b,
+                    zero(),
+                    c,
+                    half,
+                    kind,
+                    first,
+                    other_half,
+                    other_kind,
+                    second,
+                    no(),
+                    no(),
+                ],
+            }
         } else if layout.is_mfma() {
             let [size, block, pattern] =
                 [control & 7, control >> 3 & 15, control >> 7].map(literal::decimal);

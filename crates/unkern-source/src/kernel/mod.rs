@@ -70,7 +70,7 @@ impl fmt::Display for KernelIntrinsic {
             Self::Lanes(function) => write!(f, "__builtin_amdgcn_{}", function.name()),
             Self::Matrix(function) => write!(f, "__builtin_amdgcn_{function}"),
             Self::AsBfloats(lanes) => write!(f, "as_bfloat{lanes}"),
-            Self::Transpose(bits, rows) => write!(f, "transposed_b{bits}_lanes{rows:x}"),
+            Self::Transpose(bits, rows) => write!(f, "transposed_b{bits}_by_{rows:b}"),
             Self::Results(name) => f.write_str(name),
         }
     }

@@ -265,6 +265,12 @@ static int kept_apart(int value)
     __asm__("" : "+v"(value));
     return value;
 }
+//: in_vector_register
+static $T $NAME($T value)
+{
+    __asm__("" : "+v"(value));
+    return value;
+}
 //: sync_wave
 static void sync_wave(void)
 {

@@ -52,6 +52,7 @@ keywords! {
         HalfValue = "half_value",
         IeeeFmax = "ieee_fmax",
         IeeeFmin = "ieee_fmin",
+        InVectorRegister = "in_vector_register",
         KeptApart = "kept_apart",
         LaneIndex = "lane_index",
         Mantissa = "mantissa",

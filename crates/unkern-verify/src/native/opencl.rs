@@ -14,11 +14,13 @@ const BUILD_TIME: Duration = Duration::from_secs(300);
 /// For one launch, which drivers may compile further code for. The binary's steps add to it.
 const LAUNCH_TIME: Duration = Duration::from_secs(60);
 
-/// Whether the text asks for the waves of an AMD GPU, which no other device has.
+/// Whether the text asks for the waves or the instructions of an AMD GPU, which no other device has.
 pub fn needs_waves(code: &str) -> bool {
     let words = |line| str::split(line, |letter: char| !letter.is_alphanumeric() && letter != '_');
     let mut words = code.lines().flat_map(|line| words(line.split("//").next().unwrap_or(line)));
-    words.any(|word| word.starts_with("__builtin_amdgcn_") || word.contains("sub_group_"))
+    words.any(|word| {
+        word.starts_with("__builtin_amdgcn_") || word.contains("sub_group_") || word == "__asm__"
+    })
 }
 
 pub fn run(text: &Text, reference: &Reference, worker: &Path) -> Result<Runs, Failure> {

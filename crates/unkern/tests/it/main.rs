@@ -18,6 +18,7 @@ mod list;
 mod listings;
 mod matrices;
 mod names;
+mod newer_gpus;
 mod output;
 mod passes;
 mod power;

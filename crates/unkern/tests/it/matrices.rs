@@ -64,7 +64,9 @@ const RDNA4: [Case; 4] = [
 ];
 
 #[rustfmt::skip]
-const CDNA4: [Case; 4] = [
+const CDNA4: [Case; 6] = [
+    case("smfmac_f32_16x16x64_bf16(held, RUNS(8), c, which << 16, 0, 1)", [1, 16, 64], [("__bf16", 16), ("float", 4)], "0, 16 * (l / 16) + e", "0, 4 * (l / 16) + e"),
+    case("smfmac_i32_32x32x64_i8(as_int4(held), as_int8(RUNS(16)), c, which, 0, 0)", [1, 32, 64], [("char", 32), ("int", 16)], "0, 32 * (l / 32) + e", "0, 8 * (e / 4) + 4 * (l / 32) + e % 4"),
     case("mfma_f32_16x16x32_f16(a, b, c, 0, 0, 0)", [1, 16, 32], [("half", 8), ("float", 4)], "0, 8 * (l / 16) + e", "0, 4 * (l / 16) + e"),
     case("mfma_f32_32x32x16_bf16(a, b, c, 0, 0, 0)", [1, 32, 16], [("__bf16", 8), ("float", 16)], "0, 8 * (l / 32) + e", "0, 8 * (e / 4) + 4 * (l / 32) + e % 4"),
     case("mfma_i32_16x16x64_i8(as_int4(a), as_int4(b), c, 0, 0, 0)", [1, 16, 64], [("char", 16), ("int", 4)], "0, 16 * (l / 16) + e", "0, 4 * (l / 16) + e"),
@@ -79,7 +81,10 @@ const SCALED: [Case; 2] = [
 ];
 
 #[rustfmt::skip]
-const GFX1250: [Case; 5] = [
+const GFX1250: [Case; 8] = [
+    case("wmma_f32_16x16x128_f8f6f4(0, as_int16(BYTES(a, E4M3)), 1, as_int16(BYTES(b, E5M2)), 0, c)", [1, 16, 128], [("char", 64), ("float", 8)], "0, 32 * (e / 16) + 16 * (l / 16) + e % 16", "0, 8 * (l / 16) + e"),
+    case("wmma_scale_f32_16x16x128_f8f6f4(0, as_int16(BYTES(a, E4M3)), 1, as_int16(BYTES(b, E5M2)), 0, c, 1, 0, l < 16 ? 0 : 0x7c7d7e7f, 0, 2, l < 16 ? 0x50484038 : 0, 0, 0)", [1, 16, 128], [("char", 64), ("float", 8)], "0, 32 * (e / 16) + 16 * (l / 16) + e % 16", "0, 8 * (l / 16) + e"),
+    case("wmma_scale16_f32_16x16x128_f8f6f4(0, as_int16(BYTES(a, E4M3)), 1, as_int16(BYTES(b, E5M2)), 0, c, 0, 0, l < 16 ? 0x78797a7b7c7d7e7f : 0, 1, 0, l < 16 ? 0 : 0x868584838281807f, 0, 0)", [1, 16, 128], [("char", 64), ("float", 8)], "0, 32 * (e / 16) + 16 * (l / 16) + e % 16", "0, 8 * (l / 16) + e"),
     case("wmma_f32_16x16x4_f32(0, a, 0, b, 0, c, 0, 0)", [1, 16, 4], [("float", 2), ("float", 8)], "0, 2 * (l / 16) + e", "0, 8 * (l / 16) + e"),
     case("wmma_f16_16x16x32_f16(0, a, 0, b, 0, c, 0, 0)", [1, 16, 32], [("half", 16), ("half", 8)], "0, 16 * (e / 8) + 8 * (l / 16) + e % 8", "0, 8 * (l / 16) + e"),
     case("wmma_f32_16x16x32_bf16(0, a, 0, b, 0, c, 0, 0)", [1, 16, 32], [("__bf16", 16), ("float", 8)], "0, 16 * (e / 8) + 8 * (l / 16) + e % 8", "0, 8 * (l / 16) + e"),
@@ -87,7 +92,8 @@ const GFX1250: [Case; 5] = [
     case("wmma_f32_16x16x64_fp8_bf8(as_int8(BYTES(a, E4M3)), as_int8(BYTES(b, E5M2)), 0, c, 0, 0)", [1, 16, 64], [("char", 32), ("float", 8)], "0, 16 * (e / 8) + 8 * (l / 16) + e % 8", "0, 8 * (l / 16) + e"),
 ];
 
-/// The numbers from 0 to 5 in OCP's formats, a byte each, and macros that encode factors so.
+/// The numbers from 0 to 5 in OCP's formats, a byte each, and macros that encode factors so. `RUNS`
+/// loads the dense factor of a sparse product as gfx950 has it.
 const NARROW: &str = "
 #define E4M3 0x4a4844403800ul
 #define E5M2 0x454442403c00ul
@@ -96,6 +102,7 @@ const NARROW: &str = "
 #define CODE(x, table, sign) ((uint)(table >> 8 * (x < 0 ? -x : x)) & 255 | (x < 0 ? sign : 0))
 #define ALL(x) _Pragma(\"unroll\") for (int e = 0; e < vec_step(x); e++)
 #define BYTES(x, table) ({ ALL(x) x[e] = CODE(x[e], table, 128); x; })
+#define RUNS(n) ({ ALL(b) b[e] = right[(e / n * depth / 2 + l / rows * n + e % n) * rows + l % rows]; b; })
 #define SIXES(x, table) ({ int8 all = 0; ALL(x) { ulong code = (ulong)CODE(x[e], table, 32) << 6 * e % 32; \
     all[6 * e / 32] |= code; all[6 * e / 32 + 1] |= code >> 32; } all; })
 ";
@@ -116,7 +123,7 @@ fn kernel((index, case): (usize, &Case)) -> String {
     let compress = if call.starts_with('s') { COMPRESS } else { "" };
     format!(
         "__kernel void k{index}(__global const int *left, __global const int *right, __global int *out) {{
-            int l = get_local_id(0);
+            int l = get_local_id(0), rows = {rows}, depth = {depth};
             typedef {f} factors __attribute__((ext_vector_type({factors})));
             typedef {s} sums __attribute__((ext_vector_type({sums})));
             factors a, b;

@@ -25,6 +25,10 @@ fn fields(instruction: &Instruction) -> &'static [(u32, u32)] {
 
 /// The bits of those fields that no operand has a part in, and that hold no fixed one.
 pub fn unused_bits(instruction: &Instruction) -> u128 {
+    // What loads a product's scales has no third source. Each release of LLVM fills it in its own way.
+    if (instruction.encoding, instruction.size) == ("Vop3p", 16) {
+        return 0x1ff << 50;
+    }
     let positions = instruction.slots.iter().flat_map(|slot| &slot.bits);
     let taken =
         positions.fold(instruction.value, |all, bit| all | 1_u128.unbounded_shl(bit.0.into()));
