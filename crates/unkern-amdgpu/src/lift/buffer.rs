@@ -89,16 +89,27 @@ impl Lifter<'_> {
             self.expect_zero(access, stride)?;
             access.bounds = Some(self.byte_bounds(place));
         } else {
+            let mut is_bound = None;
             if index.is_none() && adds_lane {
                 self.index_by_lane(instruction, &mut place, known.control?)?;
             } else {
+                // Code switches a descriptor off by clearing its format. Then nothing is in range.
                 let format = self.and_with(control, self.format_bits().into());
-                self.expect(access, format, true)?;
+                match self.known(format) {
+                    Some(0) if !adds_lane => {
+                        return Some(Access { is_inside: Some(self.boolean(false)), ..access });
+                    }
+                    Some(_) => {}
+                    None => is_bound = Some(self.differs(format, 0)),
+                }
                 let adds_lane = self.and_with(control, ADD_LANE.into());
                 self.expect_zero(access, adds_lane)?;
+                access.when = is_bound.map_or(access.when, |it| self.and(access.when, it));
             }
             access.swizzle = self.swizzle_of(access, place, flags, control)?;
             self.check_range(&mut access, place, control)?;
+            access.is_inside =
+                [access.is_inside, is_bound].into_iter().flatten().reduce(|a, b| self.and(a, b));
         }
         if let Some(swizzle) = access.swizzle {
             let start = self.start_of_swizzled(place, swizzle)?;

@@ -5,6 +5,7 @@ pub(crate) mod cases;
 mod early_exits;
 pub(crate) mod entries;
 pub(crate) mod guards;
+pub(crate) mod impossible;
 pub(crate) mod jump_threading;
 pub(crate) mod merges;
 pub(crate) mod refine;

@@ -81,6 +81,11 @@ fn address_mask(ty: Type) -> Bits {
     ty.mask() >> FLAG_BITS
 }
 
+fn flags_of(editor: &mut Editor, value: Value) -> Value {
+    let flags = editor.make_by(Op::Lshr, value, (editor.ty(value).bits() - FLAG_BITS).into());
+    editor.resize(Type::I32, flags)
+}
+
 fn is_pointer(editor: &Editor, value: Value) -> bool {
     let space = editor.unary(Op::PtrToInt, value).and_then(|it| editor.ty(it).space());
     matches!(space, Some(Space::Global | Space::Constant))
@@ -116,10 +121,8 @@ impl Splitter {
             return known;
         }
         let parts = recurse(|| self.by_structure(editor, value)).unwrap_or_else(|| {
-            let ty = editor.ty(value);
-            let flags = editor.make_by(Op::Lshr, value, (ty.bits() - FLAG_BITS).into());
-            let address = editor.make_by(Op::And, value, address_mask(ty));
-            Parts { address, flags: editor.resize(Type::I32, flags) }
+            let address = editor.make_by(Op::And, value, address_mask(editor.ty(value)));
+            Parts { address, flags: flags_of(editor, value) }
         });
         self.found.insert(value, parts);
         parts
@@ -192,8 +195,7 @@ impl Splitter {
         // What a mask takes from a word of unknown origin need not be zero.
         let is_traced = node.op == Op::Or || rank(editor, own) == 2;
         let own = is_traced.then(|| self.split(editor, own))?;
-        let other = editor.make_by(Op::Lshr, other, (node.ty.bits() - FLAG_BITS).into());
-        let other = editor.resize(Type::I32, other);
+        let other = flags_of(editor, other);
         Some(Parts { flags: editor.make(node.op, Type::I32, &[own.flags, other]), ..own })
     }
 
@@ -205,11 +207,20 @@ impl Splitter {
             }
             _ => return None,
         };
-        // A distance that no address can go, in either direction, is meant for the flags.
         let mask = address_mask(node.ty);
+        if editor.possible(distance) & mask == 0 && !editor.is(distance, 0) {
+            let is_sum = node.op == Op::Add || node.op == Op::AddCarry && editor.is(node.c, 0);
+            let base = is_sum.then(|| self.split(editor, base))?;
+            let more = flags_of(editor, distance);
+            let sum = editor.add(base.flags, more);
+            return Some(Parts {
+                flags: editor.make_by(Op::And, sum, (1 << FLAG_BITS) - 1),
+                ..base
+            });
+        }
+        // No address can go further than this, in either direction.
         let is_near = |bits| bits <= mask || bits | mask == node.ty.mask();
-        let is_for_flags = editor.possible(distance) & mask == 0 && !editor.is(distance, 0);
-        (editor.bits(distance).is_none_or(is_near) && !is_for_flags).then_some(())?;
+        editor.bits(distance).is_none_or(is_near).then_some(())?;
         editor.function.require(Requirement::NarrowAddresses);
         let base = self.split(editor, base);
         let address = match node.op {

@@ -58,6 +58,7 @@ const WORDS: Table = &[
 const ESTIMATE: Op = Op::Approximate { function: Approximation::Reciprocal };
 const ROUND: Op = Op::Round { rounding: Rounding::Nearest };
 const DESCRIPTOR: Op = Op::DescriptorParts { is_indexed: false };
+const OPAQUE: Op = Op::Opaque { text: unkern_ir::Symbol::ANY };
 const DIVISIONS: &[Op] = &[Op::Udiv, Op::Urem, Op::Sdiv, Op::Srem];
 const GLOBAL: Op = Op::GlobalAddress { name: unkern_ir::Symbol::ANY };
 
@@ -100,6 +101,7 @@ const RESOLVE_SPILLS: Step = All(&[
 pub(crate) const SPLIT_DESCRIPTORS: Step = All(&[
     pass("split_descriptors", &[DESCRIPTOR], memory::descriptors::split_descriptors),
     pass("drop_address_masks", &[Op::And], memory::descriptors::drop_address_masks),
+    pass("drop_impossible_gaps", &[OPAQUE], flow::impossible::drop_impossible_gaps),
 ]);
 
 const TAKE_THREAD_VIEW: Step = All(&[

@@ -159,6 +159,7 @@ impl Tracer<'_> {
                 self.trace(args[0], index)
             }
             Op::TransposeLanes { .. } => self.trace(args[0], index),
+            Op::WriteLane => args[..2].iter().for_each(|&arg| self.trace(arg, index)),
             Op::GatherLanes | Op::ScatterLanes => self.trace(args[1], index),
             Op::Masked => {
                 // What an idle lane keeps may be the value of another branch, or junk.

@@ -112,6 +112,17 @@ fn a_descriptor_is_chosen_and_indexed() {
 }
 
 #[test]
+fn a_descriptor_is_switched_off_and_gets_its_stride_by_a_sum() {
+    let code = format!(
+        "{BUFFER}; s_add_u32 s9, s7, 0x80000; v_mov_b32 v3, 0; .Lagain: \
+         buffer_load_dword v2, v0, s[8:11], 0 idxen; s_waitcnt vmcnt(0); v_add_u32 v3, v3, v2; \
+         s_cmp_eq_u32 s12, 3; s_cselect_b32 s11, 0, s11; s_sub_u32 s12, s12, 1; s_cmp_lg_u32 s12, 0; \
+         s_cbranch_scc1 .Lagain; v_mov_b32 v2, v3"
+    );
+    check(&code, &[(2, "200 204 208"), (5, "300 306 312")]);
+}
+
+#[test]
 fn a_load_to_local_memory_writes_zeros_out_of_range() {
     let code = format!(
         "{BUFFER}; ds_write_b32 v1, v1 offset:64; s_mov_b32 m0, 64; s_waitcnt lgkmcnt(0); \
