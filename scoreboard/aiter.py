@@ -27,6 +27,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Random = np.random.Generator
+Arguments = list[Array | int | float | None]
 # The host code gives each argument so many bytes.
 SLOT = 16
 
@@ -34,12 +35,14 @@ SLOT = 16
 @dataclass
 class Launch:
     groups: tuple[int, int, int]
-    arguments: list[Array | int | float | None]
+    arguments: Arguments
     # By slot. A buffer of uint16 holds bfloats.
     expected: dict[int, Array]
     # A share of the largest result.
     tolerance: float
     group_size: int = 256
+    # Whether the binary's own waves race, so that `verify` can give no verdict.
+    races: bool = False
 
 
 def to_bfloat(values: Array) -> Array:
@@ -74,7 +77,7 @@ def gemm(splits: int, random: Random) -> Launch:
     m, n, k = 40, 128, 512
     a, b = bfloats(random, m, k), bfloats(random, n, k)
     strides = [4 * n] * 4 + [2 * k] * 4
-    arguments = [np.zeros((m, n), np.float32), None, a, b, 1.0, 0.0, *strides, m, n, k, splits]
+    arguments: Arguments = [np.zeros((m, n), np.float32), None, a, b, 1.0, 0.0, *strides, m, n, k, splits]
     return Launch((n // 64, 2, splits), arguments, {0: widened(a) @ widened(b).T}, 1e-5)
 
 
@@ -82,7 +85,21 @@ def integer_gemm(random: Random) -> Launch:
     m, n, k = 100, 128, 512
     a, b = (random.integers(-128, 128, (rows, k), dtype=np.int8) for rows in (m, n))
     a_scale, b_scale, bias = scales(random, m, 1), scales(random, n), random.standard_normal(n).astype(np.float32)
-    arguments = [np.zeros((m, n), np.uint16), a, shuffled(b, 32), a_scale, b_scale, bias, m, n, k, k, k, 2 * n, 1]
+    arguments: Arguments = [
+        np.zeros((m, n), np.uint16),
+        a,
+        shuffled(b, 32),
+        a_scale,
+        b_scale,
+        bias,
+        m,
+        n,
+        k,
+        k,
+        k,
+        2 * n,
+        1,
+    ]
     return Launch((1, 1, 1), arguments, {0: widened(a) @ widened(b).T * a_scale * b_scale + bias}, 1e-2)
 
 
@@ -92,8 +109,10 @@ def layer_norm(random: Random) -> Launch:
     total = widened(x) + widened(residual)
     # The kernel cuts bits off for a bfloat, once for the sum and once for the result.
     normal = (total - total.mean(1, keepdims=True)) / np.sqrt(total.var(1, keepdims=True) + epsilon)
-    arguments = [np.zeros_like(x), x, weight, bias, epsilon, m, n, np.zeros_like(x), residual]
-    return Launch((m // 2, 1, 1), arguments, {0: normal * widened(weight) + widened(bias), 7: total}, 2**-6)
+    arguments: Arguments = [np.zeros_like(x), x, weight, bias, epsilon, m, n, np.zeros_like(x), residual]
+    expected = {0: normal * widened(weight) + widened(bias), 7: total}
+    # No barrier keeps a wave from storing the sums of its second row while another loads those of the first.
+    return Launch((m // 2, 1, 1), arguments, expected, 2**-6, races=True)
 
 
 def top_experts(random: Random) -> Launch:
@@ -101,7 +120,7 @@ def top_experts(random: Random) -> Launch:
     scores = random.standard_normal((tokens, experts)).astype(np.float32)
     chosen = np.argsort(-scores)[:, :top]
     results = [np.zeros((tokens, top), kind) for kind in (np.int32, np.float32)]
-    arguments = [*results, scores, tokens, experts, top, 0, 4 * top]
+    arguments: Arguments = [*results, scores, tokens, experts, top, 0, 4 * top]
     return Launch((tokens // 4, 1, 1), arguments, {0: chosen, 1: np.take_along_axis(softmax(scores), chosen, 1)}, 1e-5)
 
 
@@ -112,7 +131,7 @@ def attention(is_causal: bool, random: Random) -> Launch:
     scores = np.where(np.tri(length, dtype=bool) | (not is_causal), scores, -np.inf)
     row, whole = 2 * width, 2 * width * length
     strides = [row, whole, whole]
-    arguments: list[Array | int | float | None] = [np.zeros_like(q), q, k, v, np.zeros(length, np.float32)]
+    arguments: Arguments = [np.zeros_like(q), q, k, v, np.zeros(length, np.float32)]
     arguments += [1 / math.sqrt(width), length, row, 256 * row, whole, whole, 1, *strides, 3 if is_causal else 5, 1]
     arguments += [length, width, width, 1, *strides, *strides, None, None, 4 * length]
     expected = {0: softmax(scores) @ widened(v), 4: np.log(np.exp(scores).sum(1))}
@@ -129,7 +148,7 @@ def paged_attention(random: Random) -> Launch:
         results.append(softmax(widened(query) @ keys.T / math.sqrt(width)) @ values)
     caches = [shuffled(k), v.reshape(pages, page // 8, 8, width).swapaxes(2, 3).copy()]
     scale, stride = math.log2(math.e) / math.sqrt(width), 2 * page * width
-    arguments = [np.zeros_like(q), q, *caches, table, np.array(lengths, np.int32), None, None]
+    arguments: Arguments = [np.zeros_like(q), q, *caches, table, np.array(lengths, np.int32), None, None]
     arguments += [scale, pages, 1, 2 * heads * width, stride, stride, heads]
     return Launch((1, len(lengths), 1), arguments, {0: np.stack(results)}, 1e-2)
 
@@ -155,7 +174,7 @@ def mixture_of_experts(random: Random) -> Launch:
             * down_scale[expert]
             * shares[expert, :tokens, None]
         )
-    arguments: list[Array | int | float | None] = [np.zeros((tokens, width), np.uint16), x, shuffled(up)]
+    arguments: Arguments = [np.zeros((tokens, width), np.uint16), x, shuffled(up)]
     arguments += [np.array([experts * block, tokens], np.int32), shuffled(down), x_scale, up_scale, down_scale, None]
     arguments += [routes.astype(np.int32), shares, np.arange(experts, dtype=np.int32), width, inner, tokens, experts]
     arguments += [width, width, inner, 2 * width, 2 * inner * width, inner * width, 8 * inner, 4 * width, 4 * inner, 2]
@@ -224,7 +243,7 @@ def judge(tool: Path, binary: Path, launch: Launch, folder: Path, verifies: bool
         found = widened(np.fromfile(folder / f"{slot}.out", np.asarray(launch.arguments[slot]).dtype))
         errors.append(np.abs(found - expected.ravel()).max() / np.abs(expected).max())
     is_close, text = bool(np.max(errors) <= launch.tolerance), f"error {np.max(errors):.1e}"
-    if not verifies:
+    if launch.races or not verifies:
         return is_close, text
     done = call(tool, "verify", "--json", binary, *options)
     verdict = json.loads(done.stdout or "{}")

@@ -203,6 +203,7 @@ impl Search<'_> {
     fn walk(&mut self, mut address: u64, registers: &mut Registers) -> Option<Vec<u64>> {
         let routine = self.routine;
         while let Some(step) = routine.steps.get(address) {
+            unkern_ir::work::spend(1);
             let next = address + u64::from(step.instruction.size());
             if let Some(table) = routine.tables.get(&address) {
                 return Some(table.targets.clone());

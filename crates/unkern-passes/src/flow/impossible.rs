@@ -55,6 +55,7 @@ fn merges_in(editor: &Editor, value: Value, depth: u32, found: &mut Vec<Value>) 
 fn constants(editor: &Editor, value: Value) -> Option<Vec<Value>> {
     let (mut found, mut seen, mut work) = (Vec::new(), FxHashSet::default(), vec![value]);
     while let Some(value) = work.pop() {
+        unkern_ir::work::spend(1);
         match (editor.merge_block(value), editor.choice(value)) {
             _ if !seen.insert(value) || editor.function.is_undefined(value) => {}
             (Some(block), _) => work.extend(editor.on_edges(block, value)),

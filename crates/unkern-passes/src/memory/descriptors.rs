@@ -5,7 +5,7 @@
 //! same unless a sum leaves the 48 bits of an address, which becomes a requirement.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use unkern_ir::work::recurse;
+use unkern_ir::work::{recurse, spend};
 use unkern_ir::{Bits, Build, Def, Emit, Function, Op, Requirement, Space, Type, Value};
 
 use crate::Context;
@@ -53,6 +53,7 @@ fn masked_dword(editor: &Editor, value: Value) -> Option<Value> {
 fn pointers_behind(editor: &Editor, upper: Value) -> Option<Vec<Value>> {
     let (mut found, mut seen, mut work) = (Vec::new(), FxHashSet::default(), vec![upper]);
     while let Some(value) = work.pop() {
+        spend(1);
         if let Some(block) = editor.merge_block(value) {
             work.extend(editor.on_edges(block, value).into_iter().filter(|&it| seen.insert(it)));
         } else if let Some(dword) = masked_dword(editor, value) {
@@ -95,6 +96,7 @@ fn is_pointer(editor: &Editor, value: Value) -> bool {
 fn rank(editor: &Editor, value: Value) -> u32 {
     let (mut best, mut seen, mut work) = (0, FxHashSet::default(), vec![value]);
     while let Some(value) = work.pop() {
+        spend(1);
         match (editor.merge_block(value), editor.node(value)) {
             _ if !seen.insert(value) || editor.bits(value).is_some() => {}
             _ if is_pointer(editor, value) => return 2,

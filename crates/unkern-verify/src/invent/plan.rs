@@ -2,7 +2,7 @@
 
 use unkern_interp::{Grid, Stray};
 use unkern_ir::cfg::Cfg;
-use unkern_ir::{Bits, Function, Kernel, Op, Query, Space, Type, Value};
+use unkern_ir::{Bits, Function, Kernel, Op, Query, Requirement, Space, Type, Value};
 
 use super::extremes::Spread;
 use super::regions::{self, Region, RegionField, RegionKind};
@@ -41,6 +41,8 @@ pub struct Planner {
     asks: [bool; 3],
     /// Whether it asks for a work-item's place in the second dimension of its group.
     has_rows: bool,
+    /// The size of a group is a multiple of this.
+    group_unit: u32,
     pub(super) regions: Vec<Region>,
     pub(super) fields: Vec<RegionField>,
     /// For each field, with the constants that it is compared with.
@@ -77,6 +79,10 @@ impl Planner {
         let required =
             kernel.required_size.and_then(|size| size.iter().rposition(|&size| size > 1));
         let dimensions = dimensions.max(required.map_or(1, |axis| axis as u32 + 1));
+        let fills_waves = decompiled
+            .kernel
+            .as_ref()
+            .is_some_and(|it| it.requires.contains(&Requirement::FullWaves));
         let buffers =
             (0..regions.len()).filter(|&index| regions[index].kind == RegionKind::Buffer).collect();
         Some(Self {
@@ -85,6 +91,7 @@ impl Planner {
             uses_offset,
             asks,
             has_rows,
+            group_unit: binary.wave_size.filter(|_| fills_waves).unwrap_or(1),
             regions,
             fields,
             roles,
@@ -240,6 +247,9 @@ impl Planner {
         }
         while local.iter().product::<u32>() > most {
             local.iter_mut().max().into_iter().for_each(|largest| *largest /= 2);
+        }
+        if !local.iter().product::<u32>().is_multiple_of(self.group_unit) {
+            local = [self.group_unit.min(most), 1, 1];
         }
         let mut grid = Grid { dimensions: self.dimensions, ..Grid::line(1, 1) };
         grid.local = self.kernel.required_size.unwrap_or(local);

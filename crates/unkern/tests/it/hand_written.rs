@@ -158,6 +158,13 @@ fn lanes_are_crossed_after_all_are_switched_on() {
         "v_mov_b32 v2, 1; {narrow}; s_cbranch_execz .Lpast; {cross}; .Lpast: s_mov_b64 exec, -1"
     );
     check(&skipped, &[(0, "1 1 1 1"), (2, "3 2 7 7")]);
+    // In a smaller group, the binary would fetch from a lane that has no work-item.
+    let (workshop, far) = (Workshop::new(), cross.replace("quad_perm:[3,2,1,0]", "wave_ror:1"));
+    let file = listing(
+        &workshop,
+        &format!("s_mov_b64 exec, -1; v_mov_b32 v3, s12; v_mov_b32 v2, 0; {far}"),
+    );
+    assert!(unkern(&["verify", &file]).success().starts_with("same "));
 }
 
 #[test]
