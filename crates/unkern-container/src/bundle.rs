@@ -4,7 +4,7 @@ use std::io::{self, Read};
 use std::ops::Range;
 
 use crate::Error;
-use crate::error::file_range;
+use crate::error::{file_range, number};
 
 const MAGIC: &[u8; 24] = b"__CLANG_OFFLOAD_BUNDLE__";
 const COMPRESSED_MAGIC: &[u8; 4] = b"CCOB";
@@ -17,6 +17,12 @@ const RATIO_LIMIT: u64 = 1000;
 /// The bytes that the bundles of a file may unpack to, all together.
 pub(crate) fn allowance(file: &[u8]) -> u64 {
     UNPACKED_ENTRY_LIMIT + RATIO_LIMIT * file.len() as u64
+}
+
+pub(crate) fn spend(allowance: &mut u64, bytes: u64, place: String) -> Result<(), Error> {
+    let cause = "the file would unpack to more than the limit, 1 GiB and 1000 times its size";
+    *allowance = allowance.checked_sub(bytes).ok_or_else(|| Error::corrupt(place, cause))?;
+    Ok(())
 }
 
 /// One bundle of a file.
@@ -60,10 +66,7 @@ impl Bundle {
     }
 
     fn read_compressed(file: &[u8], start: usize, allowance: &mut u64) -> Result<Self, Error> {
-        let number = |offset: usize, size: usize| {
-            let bytes = file_range(file, (start + offset) as u64, size as u64, place(start))?;
-            Ok::<_, Error>(bytes.iter().rfold(0, |value, &byte| value << 8 | u64::from(byte)))
-        };
+        let number = |offset, size| number(file, start as u64 + offset, size, place(start));
         let corrupt = |cause: &str| Error::corrupt(place(start), cause);
         let (header_size, total_size, plain_size) = match number(4, 2)? {
             1 => (20, None, number(8, 4)?),
@@ -89,9 +92,7 @@ impl Bundle {
             }
             Ok(members)
         };
-        *allowance = allowance.checked_sub(plain_size).ok_or_else(|| {
-            corrupt("the file would unpack to more than the limit, 1 GiB and 1000 times its size")
-        })?;
+        spend(allowance, plain_size, place(start))?;
         let members = read().map_err(|error| bad(start, &error))?;
         if total_size.is_none() {
             stream.range.end -= rest.len();
@@ -104,6 +105,11 @@ impl Bundle {
 }
 
 impl Stream {
+    /// A zstd frame with no header.
+    pub fn frame(range: Range<usize>) -> Self {
+        Self { is_zstd: true, start: range.start, range }
+    }
+
     fn decoder<'a>(&self, source: &'a mut &[u8]) -> io::Result<Box<dyn Read + 'a>> {
         Ok(match self.is_zstd {
             true => {

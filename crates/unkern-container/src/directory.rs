@@ -1,23 +1,24 @@
 //! Finds where a file keeps its code objects, without reading them.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use object::LittleEndian as LE;
 use object::read::archive::ArchiveFile;
-use object::read::elf::{FileHeader, SectionHeader};
 
 use crate::bundle::{self, Bundle, Stream};
-use crate::elf::Header;
 use crate::error::file_range;
-use crate::{Error, Format, identify};
+use crate::host::{Content, device_sections};
+use crate::{Error, Format, PackReference, identify, kpack, offload};
 
 /// The code objects of one file, in file order. Methods must be given the bytes that it was read from.
 #[derive(Debug, Default)]
 pub struct Directory {
     entries: Vec<Entry>,
-    /// What else the file holds, for the error if it holds no code object.
-    foreign: Option<String>,
+    /// The other device code of the file, as noun phrases, each with its number of places.
+    foreign: BTreeMap<String, usize>,
+    /// What was copied from kpack archives. If it is there, the entries lie in it and not in the file.
+    copied: Option<Vec<u8>>,
     /// The bytes that further bundles may unpack to.
     allowance: u64,
 }
@@ -32,7 +33,7 @@ struct Entry {
 }
 
 impl Directory {
-    /// Reads a code object, a bundle, a host ELF file with a fat binary, or an archive of those.
+    /// Reads a code object, a bundle, a host's file with a fat binary, or an archive of those.
     /// It is an error if there is no code object.
     pub fn read(file: &[u8]) -> Result<Self, Error> {
         let mut directory = Self { allowance: bundle::allowance(file), ..Self::default() };
@@ -40,13 +41,57 @@ impl Directory {
         match format {
             Format::Empty => return Err(Error::Empty),
             Format::Archive => directory.add_archive(file)?,
+            Format::Kpack => directory.add_pack(kpack::members(file)?)?,
             _ if directory.add_file(file, 0)? => {}
             _ => return Err(Error::Unsupported(format)),
         }
-        match directory.entries.is_empty() {
-            true => Err(Error::NoCodeObject { format, holds: directory.foreign }),
-            false => Ok(directory),
+        directory.unless_empty(format)
+    }
+
+    /// Where a library has its code, if that has been moved to kpack archives.
+    pub fn pack_reference(file: &[u8]) -> Result<Option<PackReference>, Error> {
+        if !matches!(identify(file), Format::Elf { .. } | Format::Pe) {
+            return Ok(None);
         }
+        let section = device_sections(file)?.into_iter().find(|it| it.0 == Content::PackReference);
+        section.map(|(_, range)| PackReference::read(&file[range])).transpose()
+    }
+
+    /// Reads the code objects that such a library has in some archives.
+    pub fn read_packed(reference: &PackReference, archives: &[&[u8]]) -> Result<Self, Error> {
+        let (mut directory, mut copied) = (Self::default(), Vec::new());
+        for archive in archives {
+            let format = identify(archive);
+            if format != Format::Kpack {
+                return Err(Error::corrupt("kpack archive", format_args!("it is {format}")));
+            }
+            let mut members = kpack::members(archive)?;
+            members.retain(|it| reference.names(it));
+            for member in &mut members {
+                let start = copied.len();
+                copied.extend_from_slice(&archive[member.range.clone()]);
+                member.range = start..copied.len();
+            }
+            directory.allowance = bundle::allowance(archive);
+            directory.add_pack(members)?;
+        }
+        if directory.entries.is_empty() {
+            directory.skip(format!("nothing for {}", reference.name));
+        }
+        Self { copied: Some(copied), ..directory }.unless_empty(Format::Kpack)
+    }
+
+    fn unless_empty(self, format: Format) -> Result<Self, Error> {
+        let holds = Some(Vec::from_iter(self.foreign.keys().map(|it| &**it)).join(", "));
+        match self.entries.is_empty() {
+            true => Err(Error::NoCodeObject { format, holds: holds.filter(|it| !it.is_empty()) }),
+            false => Ok(self),
+        }
+    }
+
+    /// The device code that is no AMD code object, as noun phrases, each with its number of places.
+    pub fn skipped(&self) -> impl Iterator<Item = (&str, usize)> {
+        self.foreign.iter().map(|(what, &count)| (&**what, count))
     }
 
     /// The number of code objects.
@@ -63,6 +108,7 @@ impl Directory {
     pub fn bytes<'a>(&'a self, file: &'a [u8], index: usize) -> Result<&'a [u8], Error> {
         let Entry { range, stream, unpacked, .. } = &self.entries[index];
         if stream.is_none() {
+            let file = self.copied.as_deref().unwrap_or(file);
             return Ok(&file[range.start as usize..range.end as usize]);
         }
         self.unpack(file, &[index])?;
@@ -113,13 +159,17 @@ impl Directory {
     fn unpack_group(&self, file: &[u8], group: &[usize]) -> Result<Vec<Vec<u8>>, Error> {
         let ranges: Vec<_> = group.iter().map(|&index| self.entries[index].range.clone()).collect();
         match &self.entries[group[0]].stream {
-            Some(stream) => stream.unpack(file, &ranges),
+            Some(stream) => stream.unpack(self.copied.as_deref().unwrap_or(file), &ranges),
             None => Ok(Vec::new()),
         }
     }
 
     fn add(&mut self, target_id: Option<String>, range: Range<u64>, stream: Option<Stream>) {
         self.entries.push(Entry { target_id, range, stream, unpacked: OnceLock::new() });
+    }
+
+    fn skip(&mut self, what: impl ToString) {
+        *self.foreign.entry(what.to_string()).or_default() += 1;
     }
 
     /// Adds what `file[start..]` holds, and says whether its format can hold code objects.
@@ -131,7 +181,8 @@ impl Directory {
             Format::OffloadBundle | Format::CompressedOffloadBundle => {
                 self.add_bundles(file, start)?;
             }
-            Format::Elf { .. } => self.add_host(file, start)?,
+            Format::OffloadBinary => self.add_offload_binaries(file, start)?,
+            Format::Elf { .. } | Format::Pe | Format::Coff => self.add_host(file, start)?,
             _ => return Ok(false),
         }
         Ok(true)
@@ -141,7 +192,7 @@ impl Directory {
         let bad = |cause| Error::corrupt("archive", cause);
         let archive = ArchiveFile::parse(file).map_err(bad)?;
         if archive.is_thin() {
-            self.foreign = Some("only the names of its members".to_owned());
+            self.skip("only the names of its members");
             return Ok(());
         }
         for member in archive.members() {
@@ -149,50 +200,60 @@ impl Directory {
             let place = format!("member {}", String::from_utf8_lossy(member.name()));
             let (start, size) = member.file_range();
             let end = start as usize + file_range(file, start, size, &place)?.len();
-            self.add_file(&file[..end], start as usize)
-                .map_err(|error| Error::corrupt(place, error))?;
+            let is_read = self.add_file(&file[..end], start as usize);
+            let format = identify(&file[start as usize..end]);
+            if !is_read.map_err(|error| Error::corrupt(place, error))?
+                && !matches!(format, Format::Empty | Format::Text | Format::Unknown)
+            {
+                self.skip(format);
+            }
         }
         Ok(())
     }
 
     fn add_host(&mut self, file: &[u8], start: usize) -> Result<(), Error> {
-        let host = &file[start..];
-        file_range(host, 0, size_of::<Header>() as u64, "ELF header")?;
-        // HIP has no 32-bit or big-endian host.
-        let Some(header) = Header::parse(host).ok().filter(|header| header.is_little_endian())
-        else {
-            return Ok(());
-        };
-        let table_size = u64::from(header.e_shnum(LE)) * u64::from(header.e_shentsize(LE));
-        file_range(host, header.e_shoff(LE), table_size, "section table")?;
-        let table =
-            header.sections(LE, host).map_err(|cause| Error::corrupt("section table", cause))?;
-        let mut covered = 0;
-        for section in table.iter() {
-            let Some((offset, size)) = section.file_range(LE) else { continue };
-            match table.section_name(LE, section).unwrap_or_default() {
-                b".hip_fatbin" => {
-                    let size = file_range(host, offset, size, "section .hip_fatbin")?.len();
-                    covered += size;
-                    if covered > host.len() {
-                        return Err(Error::corrupt(
-                            "section table",
-                            "sections overlap in the file",
-                        ));
-                    }
-                    let start = start + offset as usize;
-                    self.add_bundles(&file[..start + size], start)?;
-                }
-                b".nv_fatbin" | b"__nv_relfatbin" => {
-                    self.foreign = Some("code for NVIDIA GPUs (cubin or PTX)".to_owned());
-                }
-                name if name == b".llvm.offloading"
-                    || name.starts_with(b"__CLANG_OFFLOAD_BUNDLE__") =>
-                {
-                    self.foreign = Some("device code that has yet to be linked".to_owned());
-                }
-                _ => {}
+        let sections = device_sections(&file[start..])?;
+        // Packing leaves the ends of the fat binary where they share a page with other data.
+        let is_packed = sections.iter().any(|it| it.0 == Content::PackReference);
+        for (content, range) in sections {
+            let (file, start) = (&file[..start + range.end], start + range.start);
+            match content {
+                Content::Bundles if is_packed => {}
+                Content::Bundles => self.add_bundles(file, start)?,
+                Content::OffloadBinaries => self.add_offload_binaries(file, start)?,
+                Content::PackReference => self.skip("a reference to kpack archives"),
+                Content::Foreign(what) => self.skip(what),
             }
+        }
+        Ok(())
+    }
+
+    fn add_pack(&mut self, members: Vec<kpack::Member>) -> Result<(), Error> {
+        for kpack::Member { owner, target_id, range, plain_size } in members {
+            bundle::spend(&mut self.allowance, plain_size.unwrap_or(0), owner)?;
+            match plain_size {
+                _ if !target_id.starts_with("gfx") => self.skip(format!("code for {target_id}")),
+                Some(size) => self.add(Some(target_id), 0..size, Some(Stream::frame(range))),
+                None => self.add(Some(target_id), range.start as u64..range.end as u64, None),
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds the offload binaries of `file[start..]`, which may have zeros between them.
+    fn add_offload_binaries(&mut self, file: &[u8], mut start: usize) -> Result<(), Error> {
+        while let Some(padding) = file[start..].iter().position(|&byte| byte != 0) {
+            let (images, end) = offload::images(file, start + padding)?;
+            for image in images {
+                match identify(&file[image.clone()]) {
+                    Format::CodeObject { .. } => {
+                        self.add(None, image.start as u64..image.end as u64, None)
+                    }
+                    Format::LlvmBitcode => self.skip("device code that has yet to be linked"),
+                    other => self.skip(other),
+                }
+            }
+            start = end;
         }
         Ok(())
     }
@@ -205,7 +266,7 @@ impl Directory {
             let base = if stream.is_some() { 0 } else { start as u64 };
             for member in members.into_iter().filter(|member| !member.id.starts_with("host-")) {
                 if !member.id.contains("-amdgcn-") {
-                    self.foreign = Some(format!("code for {}", member.id));
+                    self.skip(format!("code for {}", member.id));
                     continue;
                 }
                 let target_id = member.id.find("-gfx").map(|at| member.id[at + 1..].to_owned());

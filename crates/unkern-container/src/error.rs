@@ -39,3 +39,14 @@ pub(crate) fn file_range(
     }
     Ok(&bytes[offset as usize..needed as usize])
 }
+
+/// The little-endian number in those bytes.
+pub(crate) fn number(
+    bytes: &[u8],
+    offset: u64,
+    size: u64,
+    place: impl Display,
+) -> Result<u64, Error> {
+    let bytes = file_range(bytes, offset, size, place)?;
+    Ok(bytes.iter().rfold(0, |value, &byte| value << 8 | u64::from(byte)))
+}

@@ -16,8 +16,11 @@ mod elf;
 mod error;
 mod format;
 pub mod hexagon;
+mod host;
 mod image;
+mod kpack;
 mod metadata;
+mod offload;
 mod processor;
 mod relocation;
 mod version2;
@@ -31,6 +34,7 @@ pub use elf::{Section, SectionKind, Symbol, SymbolKind};
 pub use error::Error;
 pub use format::{Format, identify};
 pub use image::Image;
+pub use kpack::PackReference;
 pub use metadata::{
     AddressSpace, Argument, ArgumentLayout, HiddenArgument, KernelMetadata, Metadata, ValueKind,
 };

@@ -69,7 +69,7 @@ impl<'a> File<'a> {
     /// Where the file may not say all that its binary did, as a listing can lose a sign.
     pub fn warnings(&self) -> &[String] {
         match &self.content {
-            Content::Objects(objects) => objects.listing.as_ref().map_or(&[], |it| &it.warnings),
+            Content::Objects(objects) => &objects.warnings,
             _ => &[],
         }
     }

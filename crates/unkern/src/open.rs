@@ -12,7 +12,7 @@ use unkern_ir as ir;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::file::Content;
-use crate::frontend::amdgpu::objects::Objects;
+use crate::frontend::amdgpu::objects::{Objects, pack_paths};
 use crate::frontend::amdgpu::{RawCode, macros};
 use crate::frontend::hexagon::Hexagon;
 use crate::frontend::ir::IrModule;
@@ -69,7 +69,7 @@ impl<'a> OpenOptions<'a> {
         Self { base: Some(address), ..self }
     }
 
-    /// Gives a segment of split firmware: 2 for the file that ends in `.b02`.
+    /// Gives a segment of split firmware: 2 for the file that ends in `.b02`. A kpack archive takes any number.
     pub fn part(mut self, number: usize, bytes: &'a [u8]) -> Self {
         self.parts.insert(number, Ok(bytes));
         self
@@ -81,8 +81,12 @@ impl<'a> OpenOptions<'a> {
         self
     }
 
-    /// Where each segment would lie if the file at `path` is the head of split firmware.
+    /// Where each segment would lie if the file at `path` is the head of split firmware, or the kpack
+    /// archives of a library that has its GPU code in those.
     pub fn part_paths(&self, path: &Path, bytes: &[u8]) -> Vec<PathBuf> {
+        if self.base.is_none() && !self.is_raw && !is_hexagon(bytes) {
+            return pack_paths(path, bytes);
+        }
         let count = if self.base.is_none() && is_hexagon(bytes) { segment_count(bytes) } else { 0 };
         let find = |number: usize| {
             // Firmware partitions are FAT, so a copy may have its names in capitals.
@@ -140,7 +144,10 @@ impl<'a> OpenOptions<'a> {
             let content = match format {
                 Format::Hexagon => self.read_hexagon(bytes)?,
                 Format::AmdGpu if self.is_raw => self.read_raw(bytes)?,
-                Format::AmdGpu => Content::Objects(Box::new(Objects::read(bytes, None)?)),
+                Format::AmdGpu => {
+                    let packs = Vec::from_iter(self.parts.values().flatten().copied());
+                    Content::Objects(Box::new(Objects::read(bytes, None, &packs)?))
+                }
                 Format::Listing => Content::Objects(Box::new(self.read_listing(bytes)?)),
                 Format::Spirv => spirv::read(bytes).map(|_| Content::Spirv)?,
                 Format::LlvmIr => read_llvm(inputs)?,
@@ -194,7 +201,7 @@ impl<'a> OpenOptions<'a> {
                 let arch = self.arch.as_ref().map(|it| &*it.id);
                 Objects::of_assembled(macros::assemble(&listing, arch, self.folder.as_deref())?)
             }
-            None => Objects::read(bytes, Some(&text)),
+            None => Objects::read(bytes, Some(&text), &[]),
         }
     }
 

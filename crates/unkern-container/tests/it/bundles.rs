@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::io::Write;
 
 use unkern_container::{CodeObject, Directory};
@@ -52,6 +53,43 @@ fn bundles_of_every_form_follow_one_another() {
     }
 }
 
+fn kpack() -> Vec<u8> {
+    #[derive(serde::Serialize)]
+    struct Contents<T> {
+        compression_scheme: &'static str,
+        zstd_offset: u64,
+        toc: T,
+    }
+    let (mut frames, mut builds) = (2_u32.to_le_bytes().to_vec(), BTreeMap::new());
+    for (ordinal, (arch, code)) in
+        [("gfx900", SAXPY), ("gfx1100", REDUCTION)].into_iter().enumerate()
+    {
+        let frame =
+            ruzstd::encoding::compress_to_vec(code, ruzstd::encoding::CompressionLevel::Fastest);
+        frames.extend([&(frame.len() as u32).to_le_bytes()[..], &frame].concat());
+        builds.insert(arch, BTreeMap::from([("ordinal", ordinal), ("original_size", code.len())]));
+    }
+    let toc = BTreeMap::from([("lib/a.so#0", builds)]);
+    let contents = Contents { compression_scheme: "zstd-per-kernel", zstd_offset: 16, toc };
+    let (end, contents) = (16 + frames.len() as u64, rmp_serde::to_vec_named(&contents).unwrap());
+    [&b"KPAK\x01\0\0\0"[..], &end.to_le_bytes(), &frames, &contents].concat()
+}
+
+#[test]
+fn each_frame_of_a_kpack_archive_is_a_code_object() {
+    let file = kpack();
+    let directory = Directory::read(&file).unwrap();
+    let read =
+        |index| (directory.target_id(index).unwrap(), directory.bytes(&file, index).unwrap());
+    assert!(
+        Vec::from_iter((0..directory.count()).map(read))
+            == [("gfx900", SAXPY), ("gfx1100", REDUCTION)]
+    );
+    for length in (4..file.len()).step_by(13) {
+        assert!(kernel_count(&file[..length]).unwrap_err().to_string().contains("kpack archive"));
+    }
+}
+
 fn kernel_count(file: &[u8]) -> Result<usize, unkern_container::Error> {
     let directory = Directory::read(file)?;
     let count = |index| Ok(CodeObject::parse(directory.bytes(file, index)?)?.kernels.len());
@@ -84,7 +122,7 @@ fn a_damaged_header_is_refused_or_harmless() {
         include_bytes!("../../../../corpus/formats/pick.amdcl2.bin"),
         include_bytes!("../../../../corpus/formats/halvings.rocm.bin"),
     ];
-    for original in [&bundle(), &compressed(1, true), &compressed(3, true)]
+    for original in [&bundle(), &compressed(1, true), &compressed(3, true), &kpack()]
         .map(Vec::as_slice)
         .into_iter()
         .chain(drivers)

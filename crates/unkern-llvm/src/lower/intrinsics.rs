@@ -1,7 +1,7 @@
 //! LLVM's intrinsics. One that is not known becomes an `opaque` op.
 
 use smallvec::smallvec;
-use unkern_ir::{Build, Builtin, Emit, FloatCondition, Keyword, Op, Rounding, Type, Value};
+use unkern_ir::{Build, Builtin, Emit, FloatCondition, Keyword, Op, Query, Rounding, Type, Value};
 
 use super::{Lowerer, Scalars};
 use crate::syntax::types::TypeKind;
@@ -79,13 +79,32 @@ impl<'a> Lowerer<'a, '_> {
             .collect::<Parsed<Vec<Scalars>>>()?;
         let pointers = arguments.iter().filter(|it| matches!(it.ty.kind, TypeKind::Pointer(_)));
         let (all, align) = (operands.concat(), pointers.map(|it| it.align).min().unwrap_or(1));
-        let mut made = self.on_memory(name, &all, align, results);
+        let mut made = match name.strip_prefix("amdgcn.") {
+            Some(name) => self.on_launch(name, results),
+            None => self.on_memory(name, &all, align, results),
+        };
         if made.is_none() && !operands.iter().any(Scalars::is_empty) {
             made = self
                 .on_vectors(name, &operands, results)
                 .or_else(|| self.each_element(name, &operands, results));
         }
         Ok(made.unwrap_or_else(|| self.code.unknown(&format!("llvm.{full_name}"), &all, results)))
+    }
+
+    /// Those of AMD's intrinsics that mean the same in a wave of any size.
+    fn on_launch(&mut self, name: &str, results: &[Type]) -> Option<Scalars> {
+        if let ("s.barrier", []) = (name, results) {
+            self.code.barrier();
+            return Some(Scalars::new());
+        }
+        let (what, axis) = name.split_once(".id.").filter(|_| results == [Type::I32])?;
+        let what = match what {
+            "workitem" => Query::LocalId,
+            "workgroup" => Query::GroupId,
+            _ => return None,
+        };
+        let id = self.code.query(what, ["x", "y", "z"].iter().position(|&it| it == axis)? as u32);
+        Some(smallvec![self.code.trunc(Type::I32, id)])
     }
 
     fn on_memory(

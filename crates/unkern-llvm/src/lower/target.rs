@@ -19,6 +19,8 @@ impl Target {
     pub fn of(files: &[File]) -> Parsed<Self> {
         let file = files.iter().find(|file| !file.triple.is_empty()).unwrap_or(&files[0]);
         let processor = file.triple.split('-').next().unwrap_or("");
+        // Since LLVM 23 the name has the GPU's version, as in `amdgpu9.42`.
+        let processor = if processor.starts_with("amdgpu") { "amdgcn" } else { processor };
         let has_kernels = files.iter().flat_map(|it| &it.functions).any(|it| it.is_kernel);
         let spaces = match processor {
             "amdgcn" | "nvptx" | "nvptx64" => Some([0, 1, 4, 3, 5]),

@@ -117,11 +117,38 @@ impl<'a> Parser<'a> {
         })
     }
 
+    /// A NaN as LLVM 23 writes it. Its payload lies below the bit that makes it quiet.
+    fn nan(&mut self, word: &str, ty: &Ty) -> Parsed<u128> {
+        let float = match ty.kind {
+            TypeKind::Float(bits) => Type::float(bits.min(64)),
+            TypeKind::Other(_) => Type::F64,
+            _ => return Err(self.expected("a constant of the type before it")),
+        };
+        let infinity = float.rounded(f64::INFINITY);
+        let (quiet, mut payload) = (1 << (infinity.trailing_zeros() - 1), 0);
+        self.skip();
+        if !word.ends_with("qnan") {
+            self.expect("(")?;
+            let digits =
+                self.text().strip_prefix("0x").and_then(|it| u128::from_str_radix(it, 16).ok());
+            payload = digits.ok_or_else(|| self.expected("the payload of a NaN"))?;
+            self.skip();
+            self.expect(")")?;
+        }
+        let fraction = (payload % quiet) | if word.ends_with("snan") { 0 } else { quiet };
+        Ok(infinity | fraction.max(1) | if word.starts_with('-') { float.sign_bit() } else { 0 })
+    }
+
     fn bare_operand(&mut self, ty: &Ty) -> Parsed<Operand<'a>> {
         let (kind, word) = (self.kind(), self.text());
         match kind {
             Token::Local => return self.name(kind).map(Operand::Local),
             Token::Symbol => return self.take(kind, "a symbol").map(Operand::Symbol),
+            Token::Word
+                if matches!(word, "+nan" | "-nan" | "+snan" | "-snan" | "+qnan" | "-qnan") =>
+            {
+                return self.nan(word, ty).map(Operand::Bits);
+            }
             Token::Word if is_number(word) => {
                 let bits = number(word, ty)
                     .ok_or_else(|| self.expected("a constant of the type before it"))?;
@@ -202,14 +229,14 @@ fn number(word: &str, ty: &Ty) -> Option<u128> {
         };
         if sign == 0 { magnitude } else { -magnitude }
     };
-    let real = match word.split_at_checked(3).unwrap_or_default() {
-        ("0xH", digits) => return hexadecimal(digits),
-        ("0xK", digits) => {
+    let real = match (word.split_at_checked(3).unwrap_or_default(), bits) {
+        (("0xH", digits), _) | (("f0x", digits), ..=64) => return hexadecimal(digits),
+        (("0xK", digits), _) | (("f0x", digits), 80) => {
             let all = hexadecimal(digits)?;
             wide(all >> 79, all >> 64 & 0x7fff, all as u64 as f64 / 2_f64.powi(63))
         }
-        ("0xL", digits) => {
-            let all = hexadecimal(digits)?.rotate_left(64);
+        ((form @ ("0xL" | "f0x"), digits), _) => {
+            let all = hexadecimal(digits)?.rotate_left(if form == "0xL" { 64 } else { 0 });
             wide(all >> 127, all >> 112 & 0x7fff, 1.0 + (all << 16) as f64 / 2_f64.powi(128))
         }
         _ if let Some(digits) = word.strip_prefix("0x") => {
@@ -220,6 +247,7 @@ fn number(word: &str, ty: &Ty) -> Option<u128> {
             }
             f64::from_bits(double)
         }
+        (_, 32) => word.parse::<f32>().ok()?.into(),
         _ => word.parse().ok()?,
     };
     Some(Type::float(bits.min(64)).rounded(real))

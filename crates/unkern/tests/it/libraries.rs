@@ -85,6 +85,92 @@ fn archives_and_libraries_hold_each_unit() {
 }
 
 #[test]
+fn windows_files_hold_fat_binaries() {
+    let workshop = Workshop::new();
+    let object =
+        hip(&workshop, "a.obj", "--target=x86_64-pc-windows-gnu --offload-arch=gfx90a,gfx1030");
+    tool(&workshop, "lld-link-19 /dll /noentry /force:unresolved a.obj /out:a.dll");
+    tool(&workshop, "llvm-lib-19 a.obj /out:static.lib");
+    let expected =
+        column(&["list", &hip(&workshop, "a.o", "--offload-arch=gfx90a,gfx1030")], "arch");
+    for file in [object, workshop.path("a.dll"), workshop.path("static.lib")] {
+        assert_eq!(column(&["list", &file], "arch"), expected, "{file}");
+    }
+}
+
+#[test]
+fn offload_binaries_are_read_and_their_other_images_named() {
+    let workshop = Workshop::new();
+    for name in ["saxpy.hsaco", "reduction.hsaco", "saxpy.spv"] {
+        workshop.write(name, crate::example(name));
+    }
+    let images = ["saxpy.hsaco", "saxpy.spv", "reduction.hsaco"]
+        .map(|it| format!("--image=file={it},triple=amdgcn-amd-amdhsa"))
+        .join(" ");
+    hip(&workshop, "host.o", "--offload-arch=gfx900 --offload-host-only");
+    for packer in ["clang-offload-packager-19", "llvm-offload-binary-22"] {
+        tool(&workshop, &format!("{packer} -o images.bin {images}"));
+        tool(&workshop, "llvm-objcopy-19 --add-section .llvm.offloading=images.bin host.o both.o");
+        for file in ["images.bin", "both.o"].map(|it| workshop.path(it)) {
+            let listed = unkern(&["list", &file]);
+            assert!(
+                listed.status == 0
+                    && ["gfx900", "gfx1100"].iter().all(|it| listed.stdout.contains(it))
+            );
+            assert!(listed.stderr.contains("also holds a SPIR-V module"), "{}", listed.stderr);
+        }
+    }
+}
+
+/// MessagePack, for short strings and small collections.
+fn packed(value: &serde_json::Value) -> Vec<u8> {
+    use serde_json::Value::*;
+    let (head, parts): (u8, Vec<Vec<u8>>) = match value {
+        Number(it) => (0xce, vec![(it.as_u64().unwrap() as u32).to_be_bytes().into()]),
+        String(it) => (0xd9, vec![vec![it.len() as u8], it.as_bytes().into()]),
+        Array(all) => (0x90 + all.len() as u8, all.iter().map(packed).collect()),
+        Object(all) => {
+            let pairs = all.iter().flat_map(|(key, it)| [packed(&json!(key)), packed(it)]);
+            (0x80 + all.len() as u8, pairs.collect())
+        }
+        _ => unreachable!(),
+    };
+    [vec![head], parts.concat()].concat()
+}
+
+#[test]
+fn a_library_finds_its_own_code_in_kpack_archives() {
+    let workshop = Workshop::new();
+    let archive = |arch: &str, own: &str, other: &str| {
+        let [own, other] = [own, other].map(crate::example);
+        let blobs = json!([{"offset": 16, "size": own.len()}, {"offset": 16 + own.len(), "size": other.len()}]);
+        let toc = json!({"lib/a.so#0": {arch: {"ordinal": 0}}, "lib/a.so.2#0": {"gfx90a": {"ordinal": 1}}});
+        let end = (16 + own.len() + other.len()) as u64;
+        let contents = packed(&json!({"compression_scheme": "none", "blobs": blobs, "toc": toc}));
+        [&b"KPAK\x01\0\0\0"[..], &end.to_le_bytes(), &own, &other, &contents].concat()
+    };
+    hip(&workshop, "host.o", "--offload-arch=gfx900");
+    let reference =
+        json!({"kernel_name": "lib/a.so", "kpack_search_paths": ["packs/a_@GFXARCH@.kpack"]});
+    workshop.write("reference", packed(&reference));
+    tool(&workshop, "llvm-objcopy-19 --add-section .rocm_kpack_ref=reference host.o a.so");
+    let library = workshop.path("a.so");
+    unkern(&["list", &library]).fails(1, "its GPU code is in packs/a_@GFXARCH@.kpack");
+    std::fs::create_dir(workshop.path("packs")).unwrap();
+    workshop.write("packs/a_gfx1100.kpack", archive("gfx1100", "reduction.hsaco", "palette.hsaco"));
+    let whole =
+        workshop.write("packs/a_gfx900.kpack", archive("gfx900", "saxpy.hsaco", "palette.hsaco"));
+    assert_eq!(column(&["list", &library], "arch"), ["gfx1100", "gfx900"]);
+    assert_eq!(column(&["list", &whole], "arch"), ["gfx900", "gfx90a"]);
+    let launch =
+        ["--global", "1", "--arg", "1", "--arg", "2", "--arg", "[1] fill 3", "--arg", "[1] fill 4"];
+    let ran = unkern(&[&["run", &library, "--arch", "gfx900"][..], &launch].concat());
+    assert!(ran.success().ends_with(" 10.0\n"));
+    unkern(&["extract", &library, "-o", &workshop.path("out")]).success();
+    assert!(workshop.read("out/1-gfx900.hsaco") == crate::example("saxpy.hsaco"));
+}
+
+#[test]
 fn extracted_files_stay_in_their_folder() {
     let workshop = Workshop::new();
     let mut bytes = std::fs::read(hip(&workshop, "a.o", "--offload-arch=gfx90a:xnack-")).unwrap();

@@ -294,6 +294,43 @@ fn a_kernel_in_llvm_ir_runs_as_its_gpu_code_does() {
 }
 
 #[test]
+fn the_syntax_of_llvm_23_is_read() {
+    let floats = [
+        ("f0x3FC00000", 0x3fc0_0000_u32),
+        ("0.1", 0x3dcc_cccd),
+        ("-inf", 0xff80_0000),
+        ("+qnan", 0x7fc0_0000),
+        ("+nan(0x3F0000)", 0x7fff_0000),
+        ("-snan(0x5)", 0xff80_0005),
+    ];
+    let (texts, bits): (Vec<_>, Vec<_>) = floats
+        .iter()
+        .map(|(text, bits)| (format!("float {text}"), (*bits as i32).to_string()))
+        .unzip();
+    let text = format!(
+        "target triple = \"amdgpu9.42-amd-amdhsa\"
+        @table = addrspace(4) constant [6 x float] [{}]
+        define amdgpu_kernel void @k(ptr addrspace(1) %out) {{
+          %id = call i32 @llvm.amdgcn.workitem.id.x()
+          %from = getelementptr i32, ptr addrspace(4) @table, i32 %id
+          %to = getelementptr i32, ptr addrspace(1) %out, i32 %id
+          %bits = load i32, ptr addrspace(4) %from
+          call void @llvm.amdgcn.s.barrier()
+          store i32 %bits, ptr addrspace(1) %to
+          ret void
+        }}
+        declare i32 @llvm.amdgcn.workitem.id.x()
+        declare void @llvm.amdgcn.s.barrier()",
+        texts.join(", ")
+    );
+    let workshop = Workshop::new();
+    let file = workshop.write("k.ll", text);
+    let printed = unkern(&["run", &file, "--global", "6", "--arg", "[6] as int fill 0"]).success();
+    assert!(printed.ends_with(&format!(": {}\n", bits.join(" "))), "{printed}");
+    assert!(unkern(&["decompile", &file]).success().contains("__constant"));
+}
+
+#[test]
 fn the_evaluator_computes_the_built_in_functions_as_an_opencl_device_does() {
     let workshop = Workshop::new();
     for name in ["integers", "math", "vectors"] {

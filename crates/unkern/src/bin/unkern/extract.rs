@@ -39,7 +39,7 @@ struct ObjectRecord {
 
 impl Extract {
     pub fn run(&self) -> Result<Status, Failure> {
-        let input = Input::read(&self.file)?;
+        let input = Input::read_whole(&self.file, &[], &OpenOptions::default())?;
         let file = input.open(OpenOptions::default())?;
         let objects =
             file.extract(&self.objects.selection()).map_err(|error| input.error(error))?;

@@ -111,7 +111,7 @@ impl Input {
         })
     }
 
-    /// Adds the segments that lie beside it, if it is split firmware.
+    /// Adds the segments that lie beside it, if it is split firmware, or its kpack archives.
     pub fn with_parts(self, options: &OpenOptions) -> Result<Self, Failure> {
         let read =
             |path: PathBuf| if path.is_file() { Self::read(&path).map(Ok) } else { Ok(Err(path)) };

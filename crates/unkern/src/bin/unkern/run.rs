@@ -98,7 +98,7 @@ impl Run {
             return Ok((input.with_parts(&options)?, &self.others));
         }
         input.linked = self.others.iter().map(|it| Input::read(it)).collect::<Result<_, _>>()?;
-        Ok((input, &[]))
+        Ok((input.with_parts(&options)?, &[]))
     }
 
     pub fn run(&self) -> Result<Status, Failure> {

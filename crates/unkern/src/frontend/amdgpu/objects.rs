@@ -1,11 +1,17 @@
 //! Finds the AMD code objects of a file, which may be a library with hundreds of them.
 
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
 use rayon::prelude::*;
 use unkern_amdgpu::listing::Listing;
-use unkern_container::{self as container, CodeObject, Directory, Format};
+use unkern_container::{self as container, CodeObject, Directory, Format, PackReference};
 
 use super::{GpuObject, target_id};
 use crate::error::{Error, ErrorKind, Result};
+
+/// Real libraries name one.
+const MAX_PACK_PATHS: usize = 32;
 
 /// The code objects of a file. Each is unpacked and read only when it is asked for.
 ///
@@ -18,24 +24,41 @@ pub struct Objects {
     pub assembled: Option<Vec<u8>>,
     /// For each, the processor's name with its feature settings, such as `gfx90a:xnack-`.
     pub target_ids: Vec<String>,
+    pub warnings: Vec<String>,
 }
 
 impl Objects {
-    /// `text` is what the file says, if it is text.
-    pub fn read(file: &[u8], text: Option<&str>) -> Result<Self> {
+    /// `text` is what the file says, if it is text. `packs` are the kpack archives that it points to.
+    pub fn read(file: &[u8], text: Option<&str>, packs: &[&[u8]]) -> Result<Self> {
         if let Some(listing) = text.and_then(Listing::read) {
             let listing = listing.map_err(|error| Error::new(ErrorKind::Invalid, error))?;
             let target_ids = vec![target_id(&listing.code_object().map_err(unreadable)?)];
             return Ok(Self {
                 directory: Directory::default(),
+                warnings: listing.warnings.clone(),
                 listing: Some(listing),
                 assembled: None,
                 target_ids,
             });
         }
-        let directory = Directory::read(file).map_err(unreadable)?;
+        let directory = match Directory::pack_reference(file).map_err(unreadable)? {
+            Some(reference) if packs.is_empty() => {
+                let paths = reference.paths.join(" or ");
+                let cause = format_args!("its GPU code is in {paths}, and no such file was found");
+                return Err(Error::new(ErrorKind::Unsupported, cause)
+                    .with_help("leave the library in its folder, or give the .kpack file itself"));
+            }
+            Some(reference) => Directory::read_packed(&reference, packs),
+            None => Directory::read(file),
+        };
+        let directory = directory.map_err(unreadable)?;
+        let warning = |(what, count)| match count {
+            1 => format!("it also holds {what}, which is not read"),
+            _ => format!("it also holds {what} in {count} places, which is not read"),
+        };
+        let warnings = directory.skipped().map(warning).collect();
         let mut objects =
-            Self { directory, listing: None, assembled: None, target_ids: Vec::new() };
+            Self { directory, listing: None, assembled: None, target_ids: Vec::new(), warnings };
         for index in 0..objects.directory.count() {
             let id = match objects.directory.target_id(index) {
                 Some(id) => id.to_owned(),
@@ -52,6 +75,7 @@ impl Objects {
             directory: Directory::default(),
             listing: None,
             assembled: Some(bytes),
+            warnings: Vec::new(),
             target_ids,
         })
     }
@@ -93,6 +117,30 @@ impl Objects {
         }
         error
     }
+}
+
+/// The kpack archives that the library at `path` points to, as far as they exist.
+pub fn pack_paths(path: &Path, file: &[u8]) -> Vec<PathBuf> {
+    let Ok(Some(reference)) = Directory::pack_reference(file) else { return Vec::new() };
+    // A library is often named by a link, and the paths count from the file itself.
+    let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let mut found = BTreeSet::new();
+    for pattern in reference.paths.iter().take(MAX_PACK_PATHS).map(|it| path.with_file_name(it)) {
+        let name = pattern.file_name().unwrap_or_default().to_string_lossy();
+        let Some((head, tail)) = name.split_once(PackReference::ANY_PROCESSOR) else {
+            found.insert(pattern.clone());
+            continue;
+        };
+        let fits = |it: &PathBuf| {
+            let name = it.file_name().unwrap_or_default().to_string_lossy();
+            name.strip_prefix(head).is_some_and(|it| it.starts_with("gfx") && it.ends_with(tail))
+        };
+        let beside = pattern.parent().and_then(|it| it.read_dir().ok()).into_iter().flatten();
+        found.extend(beside.flatten().map(|it| it.path()).filter(fits));
+    }
+    let archives = found.into_iter().filter(|it| it.extension().is_some_and(|it| it == "kpack"));
+    let real = BTreeSet::from_iter(archives.filter_map(|it| it.canonicalize().ok()));
+    real.into_iter().filter(|it| it.is_file()).collect()
 }
 
 pub fn unreadable(error: container::Error) -> Error {
