@@ -33,6 +33,8 @@ pub enum Fact {
     Scratch(u32),
     WaveOffset,
     Literal(u32),
+    /// A constant that fits a field of `MODE`, and has been spilled to a lane. Only `s_setreg` trusts it.
+    SpilledMode(u8),
     /// The top half of a dword whose low half is not known.
     Top(u16),
 }
@@ -250,7 +252,10 @@ impl Facts {
                     self.banks =
                         set.or(self.banks.filter(|_| offset >= 20 || offset + width <= 12));
                 }
-                let held = || self.of(instruction, Field::Sdst, 0)?.literal();
+                let held = || match self.of(instruction, Field::Sdst, 0)? {
+                    Fact::SpilledMode(bits) => Some(bits.into()),
+                    fact => fact.literal(),
+                };
                 (offset, width, immediate(Field::Imm).or_else(held))
             }
             _ => return,
@@ -460,7 +465,11 @@ impl Facts {
             && let Some(lane) = lane(Field::Vdst)
         {
             let fact = self.of(instruction, Field::Src0, 0);
-            return self.set(lane, fact.filter(|fact| fact.top().is_none()));
+            let fact = match fact {
+                Some(Fact::Literal(bits @ 0..4)) => Some(Fact::SpilledMode(bits as u8)),
+                _ => fact.filter(|fact| fact.top().is_none()),
+            };
+            return self.set(lane, fact);
         }
         let reloaded = (operation == "v_readlane_b32")
             .then(|| Some((Place::Scalar(named(Field::Vdst)?), self.get(lane(Field::Src0)?)?)));
@@ -495,12 +504,16 @@ impl Facts {
                     matches!(
                         *entry,
                         (Place::Scalar(..RETURN_ADDRESS | M0), Fact::Literal(_) | Fact::Top(_))
+                            | (Place::Scalar(_) | Place::Lane(..), Fact::SpilledMode(_))
                     )
                 });
             }
             "s_movreld_b32" | "s_movreld_b64" | "s_movrelsd_2_b32" => {
                 self.forget(escaped, |entry| {
-                    matches!(entry.1, Fact::Literal(_) | Fact::Top(_) | Fact::Address(..))
+                    matches!(
+                        entry.1,
+                        Fact::Literal(_) | Fact::SpilledMode(_) | Fact::Top(_) | Fact::Address(..)
+                    )
                 });
             }
             _ => {}

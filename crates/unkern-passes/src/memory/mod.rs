@@ -4,6 +4,7 @@ pub(crate) mod arrays;
 pub(crate) mod constants;
 pub(crate) mod descriptors;
 pub(crate) mod elements;
+pub(crate) mod generic;
 pub(crate) mod pairs;
 pub(crate) mod polls;
 pub(crate) mod printf;

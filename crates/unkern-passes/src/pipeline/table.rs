@@ -172,6 +172,10 @@ pub(crate) const UNCOVER_PAIRS: Step = All(&[UNCOVER_VALUES, WIDEN_PAIRS]);
 
 const RECOVER_MEMORY: Step = All(&[
     UNCOVER_VALUES,
+    Chain(&[
+        pass("split_generic_accesses", &[APERTURE], memory::generic::split_generic_accesses),
+        All(&[REMOVE_EXEC, UNCOVER_VALUES]),
+    ]),
     pass("gather_printf_records", &[], memory::printf::gather_records),
     RECOVER_POINTERS,
     pass("settle_stack", &[], wave::dispatch::settle_stack),

@@ -186,6 +186,39 @@ fn a_private_pointer_keeps_its_space_and_is_not_null() {
 }
 
 #[test]
+fn a_generic_pointer_may_lead_into_any_space() {
+    let head = "kernel void k(global int *out, int n) {
+        local int tile[64]; int own[4] = {5, 6, 7, n}, l = get_local_id(0); tile[l] = 10 * l;";
+    let workshop = Workshop::new();
+    for (body, expected) in [
+        (
+            "volatile int *p = l & 1 ? (int *)(tile + l) : (int *)(own + l); out[l] = *p;",
+            "5 10 7 30",
+        ),
+        (
+            "volatile int *p = l == 0 ? (int *)own : l == 1 ? (int *)tile : (int *)out;
+            p[l] += n; out[l] = p[l] + own[0] + tile[l];",
+            "16 31 29 39",
+        ),
+        (
+            "volatile int *p = own + 1; int sum = 0;
+            for (int i = 0; i < n; i++) { sum += *p; p = i < l ? (int *)(tile + l) : (int *)own; }
+            out[l] = sum;",
+            "16 21 46 66",
+        ),
+    ] {
+        for (gpu, lanes) in [("gfx900", 64), ("gfx1100", 32)] {
+            let flags = ["-O2", "-Xclang", "-cl-std=CL2.0"];
+            let binary = workshop.compile_for(&format!("{head} {body} }}"), gpu, lanes, &flags);
+            let launch = [&*binary, "--global", "4", "--arg", "[4] as int fill 1", "--arg", "3"];
+            let printed = unkern(&[&["run"], &launch[..]].concat()).success();
+            assert!(printed.ends_with(&format!(": {expected}\n")), "{body}: {printed}");
+            assert!(unkern(&[&["verify"], &launch[..]].concat()).success().starts_with("same"));
+        }
+    }
+}
+
+#[test]
 fn a_flag_stays_volatile_in_a_loop_that_writes_or_counts() {
     for wait in [
         "while (!*flag) flag[1 + get_local_id(0)] = 1;",
