@@ -184,6 +184,13 @@ impl Lifter<'_> {
                 let local = register(if kind == "load" { Field::Vdst } else { Field::Vdata })?;
                 let (local, offset) = (self.read(local)?, aligned_offset(instruction));
                 let local = self.plain_access(instruction, Space::Local, local, offset);
+                // A lane whose local address is out of range fetches nothing. Triton masks loads so.
+                let place = self.pointer_at(Space::Local, local.base, offset);
+                if kind == "load"
+                    && let Some(is_inside) = self.is_in_local_memory(place)
+                {
+                    access.when = self.and(access.when, is_inside);
+                }
                 let (from, to) = if kind == "load" { (access, local) } else { (local, access) };
                 self.copy(from, to, access_bytes(instruction)?)
             }

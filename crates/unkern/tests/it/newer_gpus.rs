@@ -116,3 +116,17 @@ fn loads_transpose() {
     check("gfx950", &code("ds_read_tr8_b64_v2i32"), &[], &[0x4e4c_4a48, 0x0e0c_0a08]);
     check("gfx1250", &code("ds_load_tr4_b64_v2i32"), &[], &[0x7654_3210, 0x5555_5555]);
 }
+
+/// The odd lanes' global addresses are stray.
+#[test]
+fn an_asynchronous_load_to_nowhere_fetches_nothing() {
+    let code = "__local int items[64];
+        items[l] = 7;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        __local int *to = l % 2 ? (__local int *)0x7fffffff : items + l;
+        __builtin_amdgcn_global_load_async_to_lds_b32((__global int *)in + l + l % 2 * 1000, to, 0, 0);
+        __builtin_amdgcn_s_wait_asynccnt(0);
+        barrier(CLK_LOCAL_MEM_FENCE);
+        z = items[l]";
+    check("gfx1250", code, &[1, 2, 3, 4], &[1, 7, 3, 7]);
+}
