@@ -7,7 +7,7 @@ use unkern_ir::{
 use super::lifter::Lifter;
 use super::operands::{SOURCES, number};
 use super::variable;
-use crate::{Field, Generation, Instruction, Operand, Register, RegisterFile};
+use crate::{Feature, Field, Generation, Instruction, Operand, Register, RegisterFile};
 
 /// AMD's names for OCP's floats, in the order of their numbers.
 const OCP_FLOATS: [(&str, MatrixElement); 5] = [
@@ -90,7 +90,7 @@ impl Lifter<'_> {
         let high = is_spread && modifiers[2].op_sel;
         let a = self.factor(instruction, 0, left)?;
         let b = self.factor(instruction, 1, right)?;
-        let exec = self.exec();
+        let (exec, flushes) = (self.exec(), self.flushes_products_of(left));
         let widens = self.options.is_strict || self.has_narrowed(exec);
         let active = if widens { self.is_any_active() } else { exec };
         let sum = if family.starts_with('s') {
@@ -119,6 +119,11 @@ impl Lifter<'_> {
         };
         let mut dwords: Values =
             (0..destination.dwords.into()).map(|at| self.extract(at, sum)).collect();
+        for dword in dwords.iter_mut().filter(|_| flushes) {
+            let single = self.bitcast(Type::F32, *dword);
+            let single = self.flush(single);
+            *dword = self.bits_of(single);
+        }
         if saturates {
             self.assume_no_overflow(instruction, &dwords)?;
         }
@@ -236,8 +241,37 @@ impl Lifter<'_> {
                 if self.function.may_be_denormal(single) { self.flush(single) } else { single };
             dwords[0] = self.bits_of(single);
         }
+        if self.flushes_products_of(ty) {
+            for dword in &mut dwords {
+                let [low, high] = [0, 1].map(|at| {
+                    let half = self.piece(*dword, Type::I16, at);
+                    self.without_denormal(half, ty == MatrixElement::Bf16)
+                });
+                *dword = self.join(low, high);
+            }
+        }
         self.negate_doubles(instruction, place, ty, &mut dwords);
         Some(self.with_signs(dwords, 0, flipped))
+    }
+
+    /// gfx90a flushes all that goes into or out of a product of 16-bit floats, whatever the mode.
+    pub fn flushes_narrow_products(&self) -> bool {
+        self.target.has(Feature::Gfx90aInstructions)
+            && !self.target.has(Feature::ArchitectedFlatScratch)
+    }
+
+    /// Source needs no flush, as it has the same instruction.
+    fn flushes_products_of(&self, ty: MatrixElement) -> bool {
+        matches!(ty, MatrixElement::F16 | MatrixElement::Bf16)
+            && self.options.is_strict
+            && self.flushes_narrow_products()
+    }
+
+    /// The bits of a half or a bfloat.
+    pub fn without_denormal(&mut self, bits: Value, is_bfloat: bool) -> Value {
+        let exponent = self.and_with(bits, if is_bfloat { 0x7f80 } else { 0x7c00 });
+        let (is_small, sign) = (self.equals(exponent, 0), self.and_with(bits, 0x8000));
+        self.select(is_small, sign, bits)
     }
 
     /// With doubles, each bit of `blgp` negates one of the three matrices.

@@ -140,11 +140,17 @@ impl Lifter<'_> {
         let mut sum = self.source(instruction, 2, Type::F32)?;
         for high in [false, true] {
             self.operands.part = Part::Packed { high };
-            let [a, b] =
-                self.sources(instruction, Type::F16)?.map(|half| self.widen(half, is_bfloat));
+            let [a, b] = self.sources(instruction, Type::F16)?.map(|mut half| {
+                if self.flushes_narrow_products() {
+                    let bits = self.bits_of(half);
+                    let bits = self.without_denormal(bits, is_bfloat);
+                    half = self.bitcast(Type::F16, bits);
+                }
+                self.widen(half, is_bfloat)
+            });
             sum = self.fma(a, b, sum);
         }
-        Some(sum)
+        Some(if self.flushes_narrow_products() { self.flush(sum) } else { sum })
     }
 
     fn integer_dot(&mut self, instruction: &Instruction, count: u32, types: &str) -> Option<Value> {

@@ -94,6 +94,8 @@ struct Run {
     is_rolled: bool,
     /// How often it has entered the header of the single loop.
     iterations: Bits,
+    /// And that of the unrolled one.
+    rounds: u32,
     steps: usize,
 }
 
@@ -168,6 +170,7 @@ impl Claim<'_> {
             loads: FxHashSet::default(),
             is_rolled,
             iterations: 0,
+            rounds: 0,
             steps: 0,
         })
     }
@@ -369,6 +372,9 @@ impl Claim<'_> {
         let insts = &self.editor.function.blocks[block].insts;
         run.at = block;
         run.iterations += Bits::from(block == self.single.header);
+        run.rounds += u32::from(block == self.unrolled.header);
+        // A true claim takes one round and a rest. A false one might go round for ever.
+        (run.rounds <= 1 && run.iterations <= 2 * self.factor).then_some(())?;
         run.steps += insts.len() + 1;
         work::spend(insts.len() + 1);
         // No other loop is gone round.

@@ -107,12 +107,7 @@ impl Reach {
         let data = code.function.insts[inst].clone();
         let (pointer, types) = (data.args[0], code.function.types(&data.results));
         let address = code.ptr_to_int(pointer);
-        // An offset does not lead from one space into another.
-        let mut base = code.function.operands_of(Op::IntToPtr, pointer).map_or(address, |it| it[0]);
-        while let Some(&[a, b]) = code.function.operands_of(Op::Add, base) {
-            base = if self.contains(a) { a } else { b };
-        }
-        let (low, high) = (code.trunc(Type::I32, address), code.high(base));
+        let (low, high) = (code.trunc(Type::I32, address), code.high(address));
         let (mut rest, mut results) = (*data.args.last()?, Vec::new());
         let mut access = |code: &mut Appender, pointer, when| {
             let args = [&[pointer], &data.args[1..data.args.len() - 1], &[when]].concat();

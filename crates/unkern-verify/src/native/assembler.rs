@@ -5,7 +5,7 @@ use std::fs;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::clang::{REFUSALS, compilers};
 use super::confine::{Confinement, Role, installation};
@@ -21,30 +21,39 @@ const INCLUDED: &str = "included";
 /// only `files`, whose names must be relative and lead to no parent folder.
 pub fn assemble(
     text: &str,
-    files: &BTreeMap<PathBuf, String>,
+    files: &BTreeMap<PathBuf, Vec<u8>>,
     target_id: &str,
 ) -> Result<Vec<u8>, String> {
     let in_scratch = |error: io::Error| format!("cannot work in a temporary directory: {error}");
     let scratch = Scratch::new().map_err(in_scratch)?;
     let folder = scratch.path();
     fs::write(folder.join(LISTING), text).map_err(in_scratch)?;
-    for (name, text) in files {
+    for (name, bytes) in files {
         let path = folder.join(INCLUDED).join(name);
         let made = path.parent().map_or(Ok(()), fs::create_dir_all);
-        made.and_then(|()| fs::write(path, text)).map_err(in_scratch)?;
+        made.and_then(|()| fs::write(path, bytes)).map_err(in_scratch)?;
     }
-    let mut first_error = None;
+    let (mut first_error, start) = (None, Instant::now());
     // A listing does not say which version it is for, and only its descriptor has the size of its waves.
     for compiler in compilers() {
         for waves in [None, Some("-mwavefrontsize64")] {
-            let ended = match run(&compiler, folder, target_id, waves) {
+            let ended = match run(&compiler, folder, target_id, waves, start) {
                 Err(error) if error.kind() == io::ErrorKind::Unsupported => {
                     return Err(format!("clang is not run: {error}"));
                 }
                 Err(_) => break,
                 Ok(ended) => ended,
             };
-            if ended.status.ok_or("clang takes too long to assemble it")?.success() {
+            let status = ended.status.ok_or("clang takes too long to assemble it")?;
+            // No other clang would fare better.
+            if status.code().is_none()
+                || ended.log.contains("failed with exit code")
+                || ended.log.contains("failed due to signal")
+            {
+                return Err(
+                    "clang runs out of memory or time, or crashes, on its macros".to_owned()
+                );
+            } else if status.success() {
                 let mut bytes = Vec::new();
                 let object = process::open_left(&folder.join("listing.o"));
                 object.and_then(|mut it| it.read_to_end(&mut bytes)).map_err(in_scratch)?;
@@ -62,6 +71,7 @@ fn run(
     folder: &Path,
     target_id: &str,
     waves: Option<&str>,
+    start: Instant,
 ) -> io::Result<process::Ended> {
     let (readable, processor_seconds) = (installation(compiler), BUILD_TIME.as_secs());
     let bounds = Confinement { role: Role::Compiler, scratch: folder, readable, processor_seconds };
@@ -78,7 +88,7 @@ fn run(
     command.args(["-mcode-object-version=5", &format!("-mcpu={target_id}")]).args(waves);
     command.arg("-I").arg(folder.join(INCLUDED)).arg(folder.join(LISTING));
     command.arg("-o").arg(folder.join("listing.o"));
-    process::run(&mut command, &bounds, Stdio::null(), |elapsed| elapsed > BUILD_TIME)
+    process::run(&mut command, &bounds, Stdio::null(), |_| start.elapsed() > BUILD_TIME)
 }
 
 /// The first error, at its line in a file. Within a macro, that is where the macro is used.

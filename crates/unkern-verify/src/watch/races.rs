@@ -36,6 +36,9 @@ struct History {
     reads: [Option<Visit>; 2],
 }
 
+/// The group, for local memory, and the number of a word.
+type Key = (Option<u64>, u64);
+
 /// Most words are only ever accessed whole.
 enum Word {
     Whole(History),
@@ -48,14 +51,14 @@ pub struct Detector<'a> {
     /// Whether the compiler knew that a group is one wave, and so left its barriers out.
     is_one_wave: bool,
     epochs: FxHashMap<u64, u32>,
-    /// By the group, for local memory, and the address.
-    words: FxHashMap<(Option<u64>, u64), Word>,
+    words: FxHashMap<Key, Word>,
     /// A load for a whole wave is told for every lane. Its tap then says which were active.
     unsettled: Vec<Access>,
     worst: Option<Race>,
     reads_unwritten: bool,
-    /// Whether reads go unwatched: outside local memory, and in it.
-    skips_reads: [bool; 2],
+    skips_reads: bool,
+    /// If retries are excused: the worst race for each word, or `None` once an atomic has written it.
+    by_word: Option<FxHashMap<Key, Option<Race>>>,
 }
 
 impl<'a> Detector<'a> {
@@ -72,31 +75,31 @@ impl<'a> Detector<'a> {
             unsettled,
             worst: None,
             reads_unwritten: false,
-            skips_reads: [false; 2],
+            skips_reads: false,
+            by_word: None,
         }
     }
 
     /// One that sees only writes.
     pub fn of_writes(watched: &'a Watched) -> Self {
-        Self { skips_reads: [true; 2], ..Self::new(watched) }
+        Self { skips_reads: true, ..Self::new(watched) }
     }
 
-    /// One that sees no reads of memory with a compare-and-swap, whose loop starts with a harmless one.
+    /// A compare-and-swap loop starts with a harmless plain read. In code that has one, this leaves out
+    /// the words that atomics write.
     pub fn without_retries(watched: &'a Watched) -> Self {
-        let mut skips_reads = [false; 2];
-        for function in &watched.program.module().functions {
-            for swap in function.insts.values().filter(|it| it.op == Op::CompareSwap) {
-                skips_reads[usize::from(function.ty(swap.args[0]).space() == Some(Space::Local))] =
-                    true;
-            }
-        }
-        Self { skips_reads, ..Self::new(watched) }
+        let has_swap =
+            watched.program.module().functions.iter().any(|it| it.has_op(Op::CompareSwap));
+        Self { by_word: has_swap.then(FxHashMap::default), ..Self::new(watched) }
     }
 
     /// The worst race, and whether local memory was read before anything had written it.
     pub fn finish(mut self) -> (Option<Race>, bool) {
         self.settle(|_| true);
-        (self.worst, self.reads_unwritten)
+        (
+            self.by_word.map_or(self.worst, |it| it.into_values().max().flatten()),
+            self.reads_unwritten,
+        )
     }
 
     fn settle(&mut self, is_real: impl Fn(&Access) -> bool) {
@@ -125,18 +128,25 @@ impl<'a> Detector<'a> {
             }
             (!self.is_one_wave).then_some(if is_local { Race::InStep } else { Race::WithinWave })
         };
-        let mut record = |history: &mut History, bits: u32| {
+        let mut record = |key: Key, history: &mut History, bits: u32| {
             self.reads_unwritten |= is_local && !access.is_write && history.write.is_none();
             let rival = history.write.filter(|_| !access.is_write || history.written != bits);
-            self.worst = self.worst.max(rival.and_then(race));
+            let mut worst = rival.and_then(race);
             if access.is_write {
-                self.worst =
-                    self.worst.max(history.reads.iter().flatten().filter_map(|&it| race(it)).max());
+                worst = worst.max(history.reads.iter().flatten().filter_map(|&it| race(it)).max());
                 (history.write, history.written) = (Some(visit), bits);
             } else if history.reads[0].is_none_or(is_ordered) {
                 history.reads[0] = Some(visit);
             } else if history.reads[0] != Some(visit) {
                 history.reads[1] = Some(visit);
+            }
+            self.worst = self.worst.max(worst);
+            match &mut self.by_word {
+                Some(all) if access.is_write && access.is_coherent => _ = all.insert(key, None),
+                Some(all) if worst.is_some() => {
+                    all.entry(key).and_modify(|it| *it = it.and((*it).max(worst))).or_insert(worst);
+                }
+                _ => {}
             }
         };
         let mut offset = 0;
@@ -148,7 +158,7 @@ impl<'a> Detector<'a> {
                 Word::Whole(history)
                     if address % WORD == 0 && offset + WORD <= access.bytes.into() =>
                 {
-                    record(history, bits);
+                    record(key, history, bits);
                     WORD
                 }
                 Word::Whole(whole) => {
@@ -160,7 +170,7 @@ impl<'a> Detector<'a> {
                     0
                 }
                 Word::Bytes(bytes) => {
-                    record(&mut bytes[(address % WORD) as usize], bits & 0xff);
+                    record(key, &mut bytes[(address % WORD) as usize], bits & 0xff);
                     1
                 }
             };
@@ -175,8 +185,7 @@ impl Observer for Detector<'_> {
     }
 
     fn accessed(&mut self, access: &Access) {
-        let is_skipped =
-            !access.is_write && self.skips_reads[usize::from(access.space == Space::Local)];
+        let is_skipped = self.skips_reads && !access.is_write;
         if is_skipped || access.space == Space::Private || self.words.len() > MAX_WATCHED {
             return;
         }

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::num::NonZeroUsize;
 
 use unkern_interp::wave::{Program, Settings, Statistics};
-use unkern_ir::{Function, Module, Op, Requirement};
+use unkern_ir::{Function, MatrixElement, Module, Op, Requirement};
 use unkern_launch::Inputs;
 use unkern_source::requirements::explain;
 use unkern_verify::{form_of, unfaithful};
@@ -71,10 +71,11 @@ impl LoadedKernel {
 
 fn requirements(module: &Module, statistics: &Statistics) -> Vec<String> {
     let has_estimate = |function: &Function| {
-        function.placed().map(|(_, inst)| &function.insts[inst]).any(|data| {
-            let is_estimate = matches!(data.op, Op::Approximate { .. });
-            (is_estimate || data.op.is_matrix_product())
-                && function.ty(data.results[0]).element().is_float()
+        function.placed().any(|(_, inst)| match function.insts[inst].op {
+            Op::MatrixProduct { total, .. } | Op::SparseMatrixProduct { total, .. } => {
+                total != MatrixElement::I32
+            }
+            op => matches!(op, Op::Approximate { .. } | Op::ScaledMatrixProduct { .. }),
         })
     };
     let needs = [

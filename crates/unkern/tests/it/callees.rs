@@ -206,6 +206,12 @@ fn a_generic_pointer_may_lead_into_any_space() {
             out[l] = sum;",
             "16 21 46 66",
         ),
+        (
+            "volatile int *p = (l & 1 ? (int *)tile : (int *)out + 3) - 1; int sum = 0, i = 0;
+            do { p += l & 1 ? out[0] : i == 0; sum += *p; } while (++i < n);
+            barrier(CLK_GLOBAL_MEM_FENCE); out[l] = sum;",
+            "3 30 3 30",
+        ),
     ] {
         for (gpu, lanes) in [("gfx900", 64), ("gfx1100", 32)] {
             let flags = ["-O2", "-Xclang", "-cl-std=CL2.0"];

@@ -54,3 +54,25 @@ fn a_few_bytes_cannot_ask_for_endless_work() {
     let outcome = unkern_with_stdin(&["decompile", "-"], text.as_bytes());
     assert!(outcome.status == 3 && outcome.stderr.contains("k is partial"), "{}", outcome.stderr);
 }
+
+#[test]
+fn an_unrolled_loop_that_misses_its_end_is_left_alone() {
+    let workshop = crate::workshop::Workshop::new();
+    let source = "kernel void k(global uint *out, global uint *in) {
+        uint n = in[0], s = __builtin_amdgcn_workitem_id_x(), own = s;
+        _Pragma(\"unroll 4\") for (uint j = 0; j < n; j++) s = (s ^ in[j + 1]) * 5 + (s >> 7);
+        out[own] = s;
+    }";
+    workshop.write("k.cl", source);
+    let listing = workshop
+        .output_of("clang-19 -target amdgcn-amd-amdhsa -mcpu=gfx900 -nogpulib -O2 -S k.cl -o -");
+    let loops = |listing: &str| {
+        let text = unkern(&["decompile", &workshop.write("k.s", listing)]).success();
+        text.matches("for (").count() + text.matches("while (").count()
+    };
+    assert_eq!(loops(&listing), 1);
+    // The counter of the unrolled loop starts at one, and so never meets its bound.
+    let is_start = |line: &&str| line.contains("s_mov_b32") && line.ends_with(", 0");
+    let start = listing.lines().find(is_start).unwrap();
+    assert_eq!(loops(&listing.replacen(start, &start.replace(", 0", ", 1"), 1)), 2);
+}

@@ -288,6 +288,33 @@ fn only_a_use_of_an_initial_register_that_is_not_modelled_is_a_gap() {
 }
 
 #[test]
+fn products_of_halves_flush_denormals_on_gfx90a() {
+    let source = "#pragma OPENCL EXTENSION cl_khr_fp16 : enable
+        typedef half H2 __attribute__((ext_vector_type(2)));
+        typedef half H4 __attribute__((ext_vector_type(4)));
+        typedef float F4 __attribute__((ext_vector_type(4)));
+        kernel void dot(global float *x, global H2 *a) { *x = __builtin_amdgcn_fdot2(a[0], a[2], 0, 0); }
+        kernel void mfma(global float *x, global H4 *a) {
+            *x = __builtin_amdgcn_mfma_f32_4x4x4f16(a[0], a[1], (F4)0, 0, 0, 0).x;
+        }";
+    let workshop = Workshop::new();
+    // The smallest half times 2^14, and one times one.
+    let factors = "[] as ushort values 1 0x3c00 0 0 0x7400 0x3c00 0 0";
+    for (gpu, sum) in [("gfx90a", ": 1.0\n"), ("gfx942", ": 1.0009766\n")] {
+        let options = format!("-target amdgcn-amd-amdhsa -mcpu={gpu}");
+        let binary = without_libraries(&workshop, "in.cl", source, &options);
+        for kernel in ["dot", "mfma"] {
+            let run = unkern(&[
+                "run", &binary, "--kernel", kernel, "--global", "64", "--arg", "[1]", "--arg",
+                factors,
+            ]);
+            assert!(run.stdout.ends_with(sum), "{gpu} {kernel}: {}{}", run.stdout, run.stderr);
+            assert_eq!(run.stderr.contains("last bits"), kernel == "mfma");
+        }
+    }
+}
+
+#[test]
 fn a_run_says_where_a_gpu_may_give_other_bits() {
     let source = "kernel void sum(global float *x) { x[0] += x[1]; }
         kernel void wide(global float *x) { x[0] = (double)x[0] * x[1] + x[1]; }

@@ -178,8 +178,11 @@ fn a_missing_barrier_is_noticed_though_the_order_of_the_run_hides_it() {
     let body = "local int t[256]; int l = get_local_id(0); t[l] = x; @ out[i] = t[0] + t[l]";
     let [ours, theirs] = ["barrier(1);", ""].map(|it| map("int", &body.replace('@', it)));
     assert_eq!(check(&ours, &ours, &[]).0, 0);
-    let (status, record) = check(&ours, &theirs, &[]);
-    assert!(status == 3 && record["detail"].as_str().unwrap().contains("barrier"), "{record}");
+    let with_swap = map("int", &body.replace('@', "local int flag; atomic_cmpxchg(&flag, 0, 1);"));
+    for theirs in [theirs, with_swap] {
+        let (status, record) = check(&ours, &theirs, &[]);
+        assert!(status == 3 && record["detail"].as_str().unwrap().contains("barrier"), "{record}");
+    }
 }
 
 #[test]

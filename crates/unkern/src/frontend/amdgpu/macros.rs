@@ -24,7 +24,7 @@ pub fn assemble(
             .with_help("name one with --arch, or add a line such as .amdgcn_target \"amdgcn-amd-amdhsa--gfx900\"")
     })?;
     unkern_verify::assemble(&listing.text, &files, target_id).map_err(|cause| {
-        let help = "clang assembles a listing that has macros; it can include only files in its own \
+        let help = "clang assembles a listing that has macros; `.include` reaches only files in its own \
             folder or below, which it names in full";
         Error::new(ErrorKind::Invalid, cause).with_help(help)
     })
@@ -32,7 +32,7 @@ pub fn assemble(
 
 /// The texts that a listing may include, by their names. A name that is missing or leads out of the
 /// folder is left for clang to report, as a condition may skip its line.
-fn included(listing: &Unexpanded, folder: &Path) -> Result<BTreeMap<PathBuf, String>> {
+fn included(listing: &Unexpanded, folder: &Path) -> Result<BTreeMap<PathBuf, Vec<u8>>> {
     let (mut files, mut names) = (BTreeMap::new(), listing.includes.clone());
     let Ok(folder) = folder.canonicalize() else { return Ok(files) };
     while let Some(name) = names.pop().map(PathBuf::from) {
@@ -49,7 +49,8 @@ fn included(listing: &Unexpanded, folder: &Path) -> Result<BTreeMap<PathBuf, Str
         let bytes = std::fs::read(path).map_err(|error| unreadable(error.to_string()))?;
         let text = text::lossy(&bytes).into_owned();
         names.extend(Unexpanded::find(&text).into_iter().flat_map(|it| it.includes));
-        files.insert(name, text);
+        // `.incbin` may name it too, so only what is text is decoded.
+        files.insert(name, if text::is_text(&bytes) { text.into_bytes() } else { bytes });
     }
     Ok(files)
 }
