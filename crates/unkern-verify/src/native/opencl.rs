@@ -18,9 +18,9 @@ const LAUNCH_TIME: Duration = Duration::from_secs(60);
 pub fn needs_waves(code: &str) -> bool {
     let words = |line| str::split(line, |letter: char| !letter.is_alphanumeric() && letter != '_');
     let mut words = code.lines().flat_map(|line| words(line.split("//").next().unwrap_or(line)));
-    words.any(|word| {
-        word.starts_with("__builtin_amdgcn_") || word.contains("sub_group_") || word == "__asm__"
-    })
+    let has_vector_operand = code.contains("__asm__") && code.contains("v\"(");
+    has_vector_operand
+        || words.any(|word| word.starts_with("__builtin_amdgcn_") || word.contains("sub_group_"))
 }
 
 pub fn run(text: &Text, reference: &Reference, worker: &Path) -> Result<Runs, Failure> {

@@ -170,8 +170,13 @@ fn check(arch: &str, wave_size: u32, cases: &[Case]) {
             *sum += (0..depth).filter(is_held).map(term).sum::<i32>();
         }
         let run = ["run", &binary, "--kernel", &format!("k{index}"), "--json"];
-        let printed = unkern(&[&run, &launch[..]].concat()).json_lines();
-        assert_eq!(printed[0]["values"], serde_json::json!(expected), "{call}");
+        let outcome = unkern(&[&run, &launch[..]].concat());
+        assert_eq!(
+            (outcome.status, outcome.stderr.contains("last bits")),
+            (0, !call.contains("_i32_"))
+        );
+        let printed: serde_json::Value = serde_json::from_str(&outcome.stdout).unwrap();
+        assert_eq!(printed["values"], serde_json::json!(expected), "{call}");
     }
     let outcome = unkern(&[&["verify", &binary], &launch[..]].concat());
     assert_eq!(outcome.status, 0, "{}", outcome.stdout);

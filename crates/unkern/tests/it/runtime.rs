@@ -295,7 +295,7 @@ fn products_of_halves_flush_denormals_on_gfx90a() {
         typedef float F4 __attribute__((ext_vector_type(4)));
         kernel void dot(global float *x, global H2 *a) { *x = __builtin_amdgcn_fdot2(a[0], a[2], 0, 0); }
         kernel void mfma(global float *x, global H4 *a) {
-            *x = __builtin_amdgcn_mfma_f32_4x4x4f16(a[0], a[1], (F4)0, 0, 0, 0).x;
+            *x = __builtin_amdgcn_mfma_f32_4x4x4f16(a[0], a[1], (F4)0, 0, 0, 0)[0];
         }";
     let workshop = Workshop::new();
     // The smallest half times 2^14, and one times one.
