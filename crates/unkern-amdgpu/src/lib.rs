@@ -25,6 +25,7 @@ mod encoding;
 mod field;
 mod image;
 mod instruction;
+pub mod intrinsics;
 pub mod lift;
 pub mod listing;
 mod modifiers;

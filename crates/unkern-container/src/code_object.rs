@@ -146,6 +146,15 @@ impl<'a> CodeObject<'a> {
         Ok(object)
     }
 
+    /// One whose only kernel is empty, for instructions that come from elsewhere.
+    pub fn without_code(processor: Processor, descriptor: KernelDescriptor) -> Self {
+        let (sections, symbols, relocations, metadata) = Default::default();
+        let parts = Parts { version: 5, processor, sections, symbols, relocations, metadata };
+        let (name, address, size, descriptor_address, metadata) = Default::default();
+        let kernel = Kernel { name, address, size, descriptor_address, descriptor, metadata };
+        Self { kernels: vec![kernel], ..Self::from_parts(parts, None).expect("it is empty") }
+    }
+
     /// A symbol that covers a setup block and its code becomes one for each.
     fn split_setup_symbols(&mut self) {
         let mut functions = Vec::new();

@@ -150,7 +150,7 @@ impl<'a> OpenOptions<'a> {
                 }
                 Format::Listing => Content::Objects(Box::new(self.read_listing(bytes)?)),
                 Format::Spirv => spirv::read(bytes).map(|_| Content::Spirv)?,
-                Format::LlvmIr => read_llvm(inputs)?,
+                Format::LlvmIr => read_llvm(inputs, self.arch.as_ref().and_then(|it| it.target))?,
                 Format::IrText => read_ir(&text::lossy(bytes))?,
             };
             Ok(File { bytes, format, content })
@@ -233,15 +233,15 @@ impl<'a> OpenOptions<'a> {
     }
 }
 
-fn read_llvm<'a>(inputs: &[&[u8]]) -> Result<Content<'a>> {
+fn read_llvm<'a>(inputs: &[&[u8]], gpu: Option<unkern_amdgpu::Target>) -> Result<Content<'a>> {
     let texts: Vec<_> = inputs.iter().map(|bytes| text::lossy(bytes)).collect();
     ir::work::grant(texts.iter().map(|text| text.len()).sum(), ir::work::PER_BYTE);
-    let read = unkern_llvm::read(&texts.iter().map(|text| &**text).collect::<Vec<_>>());
+    let read = unkern_llvm::read_for(&texts.iter().map(|text| &**text).collect::<Vec<_>>(), gpu);
     let program = read.map_err(|error| {
         let invalid = Error::new(ErrorKind::Invalid, &error).in_input(error.file);
         invalid.at_span(&texts[error.file], error.span)
     })?;
-    let mut module = IrModule::new(program.module);
+    let mut module = IrModule::new(program.module).with_strict(program.strict);
     (module.directories, module.inlined) = (program.directories, program.inlined);
     Ok(Content::Modules(vec![Arc::new(module)]))
 }

@@ -85,6 +85,29 @@ pub fn describe(object: &CodeObject, kernel: &unkern_container::Kernel, function
     });
 }
 
+/// The tables of a kernel in IR, where the first has only the hidden arguments of code object version 5.
+pub fn implicit_tables(may_be_partial: bool) -> Vec<LaunchTable> {
+    use HiddenArgument::*;
+    let rows: [(u32, u32, &[HiddenArgument]); 7] = [
+        (0, 4, &[BlockCountX, BlockCountY, BlockCountZ]),
+        (12, 2, &[GroupSizeX, GroupSizeY, GroupSizeZ, RemainderX, RemainderY, RemainderZ]),
+        (24, 16, &[Unknown]),
+        (40, 8, &[GlobalOffsetX, GlobalOffsetY, GlobalOffsetZ]),
+        (64, 2, &[GridDims]),
+        (72, 8, &[PrintfBuffer, HostcallBuffer, MultigridSyncArg, HeapV1]),
+        (104, 152, &[Unknown]),
+    ];
+    let fields = rows.into_iter().flat_map(|(first, size, row)| {
+        let placed = (first..).step_by(size as usize).zip(row);
+        placed.filter_map(move |(at, &it)| Some(field(at, size, hidden_content(it, false)?)))
+    });
+    let mut tables = vec![table("arguments", 256, fields.collect()), dispatch_table()];
+    for field in tables.iter_mut().flat_map(|table| &mut table.fields) {
+        field.content = for_group_sizes(&field.content, may_be_partial);
+    }
+    tables
+}
+
 pub fn declared(symbol: &str) -> Option<Declared> {
     Demangled::new(symbol)
         .map(|name| Declared { identifier: name.identifier(), signature: name.signature })
@@ -126,7 +149,7 @@ fn arguments(
                 parameters.push(parameter(argument, function));
                 Some(FieldContent::Parameter(parameters.len() as u32 - 1))
             },
-            |hidden| hidden_content(hidden, object),
+            |hidden| hidden_content(hidden, !object.printf_formats.is_empty()),
         );
         fields.extend(content.map(|content| field(argument.offset, argument.size, content)));
     }
@@ -208,7 +231,7 @@ pub fn printf_formats(object: &CodeObject, kernel: &unkern_container::Kernel) ->
 }
 
 /// `None` for padding.
-fn hidden_content(hidden: HiddenArgument, object: &CodeObject) -> Option<FieldContent> {
+fn hidden_content(hidden: HiddenArgument, has_formats: bool) -> Option<FieldContent> {
     use HiddenArgument as H;
     let query = |what, first: H| FieldContent::Query(what, hidden as u32 - first as u32);
     Some(match hidden {
@@ -221,9 +244,7 @@ fn hidden_content(hidden: HiddenArgument, object: &CodeObject) -> Option<FieldCo
         H::GridDims => FieldContent::Query(Query::WorkDim, 0),
         H::PrivateBase => FieldContent::Aperture(Space::Private),
         H::SharedBase => FieldContent::Aperture(Space::Local),
-        H::PrintfBuffer if !object.printf_formats.is_empty() => {
-            FieldContent::Constant(printf::BUFFER.into())
-        }
+        H::PrintfBuffer if has_formats => FieldContent::Constant(printf::BUFFER.into()),
         H::PrintfBuffer => unknown("the printf buffer"),
         H::HostcallBuffer => unknown("the host call buffer"),
         H::DefaultQueue => unknown("the default queue"),

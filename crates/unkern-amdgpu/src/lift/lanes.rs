@@ -139,20 +139,29 @@ impl Lifter<'_> {
 
     fn permute_in_rows(&mut self, instruction: &Instruction, name: &str) -> Option<Value> {
         let low = self.source_bits(instruction, 1, 32)?;
-        let selectors = if name.contains("_var_") {
-            let own = self.and_with(low, 15);
-            let own = self.zext(Type::I64, own);
-            let each_nibble = self.like(own, 0x1111_1111_1111_1111);
-            self.mul(own, each_nibble)
-        } else {
-            let high = self.source_bits(instruction, 2, 32)?;
-            self.join(low, high)
-        };
         let (value, old) =
             (self.raw(instruction, Field::Src0)?, self.raw(instruction, Field::Vdst)?);
         let [fetch_idle, zero_fill] =
             [Field::Src0, Field::Src1].map(|it| instruction.modifiers(it).op_sel);
         let (across, active) = (name.starts_with("permlanex"), self.exec());
+        if name.contains("_var_") {
+            // Each lane has its own selector, and those of a `permute_row` are the wave's.
+            let (lane, own) = (self.lane(), self.and_with(low, 15));
+            let (row, other) = (self.and_with(lane, !15), self.word(16 * u32::from(across)));
+            let row = self.xor(row, other);
+            let source = self.or(row, own);
+            let (address, one) = (self.shl_by(source, 2), self.word(1));
+            let readable = if fetch_idle { self.boolean(true) } else { active };
+            let fetched = self.gather_lanes(address, value, readable);
+            if fetch_idle || zero_fill {
+                return Some(fetched);
+            }
+            let answer = self.gather_lanes(address, one, active);
+            let is_idle = self.equals(answer, 0);
+            return Some(self.select(is_idle, old, fetched));
+        }
+        let high = self.source_bits(instruction, 2, 32)?;
+        let selectors = self.join(low, high);
         Some(self.permute_row_with(across, fetch_idle, zero_fill, value, old, selectors, active))
     }
 

@@ -94,7 +94,7 @@ impl<'a> Lifter<'a> {
         Self { findings, ..Self::new(program, routine, options) }.run()
     }
 
-    fn new(program: &'a Program<'a>, routine: &'a Routine, options: Options) -> Self {
+    pub fn new(program: &'a Program<'a>, routine: &'a Routine, options: Options) -> Self {
         let mut function = Function::new(&routine.name);
         function.wave_size = Some(program.target.wave_size());
         function.floats = program.floats;
@@ -202,7 +202,7 @@ impl<'a> Lifter<'a> {
         }
     }
 
-    fn semantics(&mut self, step: &Step) -> Option<()> {
+    pub fn semantics(&mut self, step: &Step) -> Option<()> {
         use Encoding::*;
         let instruction = &step.instruction;
         self.operands = Operands::default();

@@ -14,9 +14,10 @@ use super::review::Question;
 use crate::field::SCALE_OFFSET;
 use crate::{Encoding, Field, Generation, Instruction, Operand, Register, RegisterFile};
 
-/// Bits of the cache policy that make a load see other work-items' writes.
-const COHERENT_BITS: u32 = 1 | 16;
-const GFX12_SCOPE_BITS: u32 = 3 << 3;
+/// The bits of the cache policy that make a load see other work-items' writes.
+pub fn coherent_bits(target: crate::Target) -> u32 {
+    if target.generation() >= Generation::Gfx12 { 3 << 3 } else { 1 | 16 }
+}
 
 /// Where an access goes, and in which lanes.
 #[derive(Clone, Copy)]
@@ -129,6 +130,7 @@ pub fn access_bytes(instruction: &Instruction) -> Option<u32> {
         _ if let Some((_, bits)) = shape.split_once("_lds_b") => {
             Some(bits.parse::<u32>().ok()? / 8)
         }
+        _ if shape.starts_with("tr") => Some(4 * dwords(&[Field::Vdst])?),
         _ => match AccessWidth::parse(shape)? {
             AccessWidth::Narrow { format, .. } => Some(format.ty.bytes()),
             AccessWidth::Dwords => Some(4 * dwords(&[Field::Vdst, Field::Sdst, Field::Vdata])?),
@@ -321,8 +323,7 @@ impl Lifter<'_> {
         offset: i64,
     ) -> Access {
         let is_scalar = instruction.encoding() == Encoding::Smem;
-        let is_gfx12 = self.target.generation() >= Generation::Gfx12;
-        let coherent = if is_gfx12 { GFX12_SCOPE_BITS } else { COHERENT_BITS };
+        let coherent = coherent_bits(self.target);
         Access {
             space,
             base,

@@ -15,6 +15,7 @@ mod denormals;
 mod dynamic_local;
 mod facts;
 mod float;
+mod fragment;
 mod header;
 mod integer;
 mod jump_table;
@@ -49,7 +50,10 @@ use unkern_ir::{Module, PointerWidths};
 
 use crate::Target;
 pub(crate) use facts::Half;
+pub(crate) use fragment::{Fragment, Known};
+pub(crate) use header::{Table, implicit_tables};
 use lifter::Lifter;
+pub(crate) use memory::coherent_bits;
 use program::Program;
 
 #[derive(Clone, Copy, Debug, Default)]

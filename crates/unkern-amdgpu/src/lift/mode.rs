@@ -75,6 +75,11 @@ impl Mode {
         self
     }
 
+    pub fn with_saturation(mut self, saturates: Option<bool>) -> Self {
+        self.set(Self::SATURATES, saturates.map(|it| if it { Self::SATURATES } else { 0 }));
+        self
+    }
+
     pub fn may_skip(self) -> bool {
         self.get(Self::SKIPS) != Some(0)
     }

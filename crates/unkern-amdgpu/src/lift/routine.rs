@@ -50,6 +50,14 @@ pub struct Step {
     block: u64,
 }
 
+impl Step {
+    /// One that stands in no routine.
+    pub fn alone(instruction: Instruction, note: Note, mode: Mode) -> Self {
+        let (flow, indexing) = (Flow::Next, Some(0));
+        Self { instruction, note, flow, indexing, mode, lacks_scratch: false, block: 0 }
+    }
+}
+
 pub struct Routine {
     pub name: String,
     pub is_kernel: bool,

@@ -27,6 +27,19 @@ impl<'a> Lowerer<'a, '_> {
                 _,
             ) => self.access(it),
             (_, [value]) if let Some(to) = &it.ty => self.cast(it.opcode, value, to),
+            ("fadd" | "fsub" | "fmul" | "fdiv" | "frem" | "fcmp", operands @ [a, _])
+                if a.ty.has_bfloats() =>
+            {
+                self.each(operands, |this, x| {
+                    let [a, b] = [x[0], x[1]].map(|it| this.widened(it));
+                    let single = match binary_op(it.opcode) {
+                        Some(op) => this.code.binary(op, a, b),
+                        None if it.opcode == "frem" => this.code.library(Builtin::Fmod, &[a, b]),
+                        None => return this.compare_floats(predicate, a, b),
+                    };
+                    Ok(this.nearest_bfloat(single))
+                })
+            }
             (_, operands @ [_, _]) if let Some(op) = binary_op(it.opcode) => {
                 let may_fuse = matches!(op, Op::Fadd | Op::Fsub)
                     && it.flags.iter().any(|flag| ["contract", "fast"].contains(flag));
@@ -39,6 +52,9 @@ impl<'a> Lowerer<'a, '_> {
             }
             ("frem", operands @ [_, _]) => {
                 self.each(operands, |this, x| Ok(this.code.library(Builtin::Fmod, x)))
+            }
+            ("fneg", operands @ [only]) if only.ty.has_bfloats() => {
+                self.each(operands, |this, x| Ok(this.code.by_constant(Op::Xor, x[0], 0x8000)))
             }
             ("fneg", operands @ [_]) => self.each(operands, |this, x| Ok(this.code.fneg(x[0]))),
             ("icmp", operands @ [_, _]) => {
@@ -56,7 +72,18 @@ impl<'a> Lowerer<'a, '_> {
                     (operands[1], operands[2]) =
                         (self.exact_scalars(yes)?, self.exact_scalars(no)?);
                 }
-                self.each_of(&operands, |this, x| Ok(this.code.select(x[0], x[1], x[2])))
+                let types = self.code.function().types(&operands[1]);
+                let align = if operands[0].len() == 1 { 4 } else { 1 };
+                let carriers = self.carriers(&yes.ty, &types, align);
+                if let Some(carriers) = &carriers {
+                    (operands[1], operands[2]) = (
+                        self.regroup(&operands[1], carriers)?,
+                        self.regroup(&operands[2], carriers)?,
+                    );
+                }
+                let chosen =
+                    self.each_of(&operands, |this, x| Ok(this.code.select(x[0], x[1], x[2])))?;
+                if carriers.is_some() { self.regroup(&chosen, &types) } else { Ok(chosen) }
             }
             ("freeze", operands @ [_]) => self.each(operands, |this, x| {
                 let ty = this.code.type_of(x[0]);
@@ -102,7 +129,8 @@ impl<'a> Lowerer<'a, '_> {
     /// The same value, through an op. Power analysis takes such a step for a use, as it does any
     /// but a load, store, cast, call or `phi`.
     fn used(&mut self, value: Value) -> Value {
-        if self.code.function().is_undefined(value)
+        if self.target.moves_words
+            || self.code.function().is_undefined(value)
             || self.code.function().as_constant(value).is_some()
         {
             return value;

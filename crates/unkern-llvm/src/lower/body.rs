@@ -18,6 +18,7 @@ struct Body<'a> {
     incoming: FxHashMap<(usize, usize, Name<'a>), usize>,
     /// The file of each debug scope so far, by the scope's number.
     files: FxHashMap<&'a str, Option<ir::Symbol>>,
+    saturations: Vec<Option<bool>>,
 }
 
 pub(super) fn function<'a>(
@@ -136,6 +137,10 @@ impl<'a> Lowerer<'a, '_> {
             starts: Vec::new(),
             incoming: FxHashMap::default(),
             files: FxHashMap::default(),
+            saturations: match self.target.intrinsics {
+                Some(_) => super::amdgpu::saturations(source),
+                None => Vec::new(),
+            },
         };
         for (index, block) in source.blocks.iter().enumerate() {
             self.at = block.instructions[0].at;
@@ -156,7 +161,12 @@ impl<'a> Lowerer<'a, '_> {
                 self.at = phi.at;
                 let types =
                     phi.ty.as_ref().map(|ty| self.types(ty)).transpose()?.unwrap_or_default();
-                let scalars = self.code.add_params(start, &types);
+                let carriers = phi.ty.as_ref().and_then(|ty| self.carriers(ty, &types, 4));
+                let mut scalars = self.code.add_params(start, carriers.as_ref().unwrap_or(&types));
+                if carriers.is_some() {
+                    self.code.appender.block = start;
+                    scalars = self.regroup(&scalars, &types)?;
+                }
                 phi.result.map(|local| self.define(local, scalars)).transpose()?;
             }
         }
@@ -191,14 +201,16 @@ impl<'a> Lowerer<'a, '_> {
         let block = &body.source.blocks[index];
         self.code.appender.block = body.starts[index];
         let phi_count = if index == 0 { 0 } else { phis(block).count() };
-        for (place, instruction) in
-            block.instructions.iter().filter(|it| debug_kind(it).is_none()).enumerate()
-        {
+        self.saturates = body.saturations.get(index).copied().unwrap_or(Some(false));
+        let all = block.instructions.iter().enumerate();
+        for (place, (at, instruction)) in all.filter(|it| debug_kind(it.1).is_none()).enumerate() {
             self.at = instruction.at;
             self.code.appender.origin =
                 instruction.location.and_then(|it| self.origin(body, it)).unwrap_or_default();
             self.code.mark();
             match instruction.opcode {
+                "fence" if self.is_implied(&block.instructions, at) => {}
+                "call" if self.changes_mode(instruction) => {}
                 "phi" if place < phi_count => {}
                 "phi" => {
                     return Err(
@@ -230,7 +242,12 @@ impl<'a> Lowerer<'a, '_> {
                     .error(phi.at, format_args!("this `phi` has no value for `%{from}`"))
             };
             let place = *body.incoming.get(&(index, number, from)).ok_or_else(missing)?;
-            args.extend(self.exact_scalars(&phi.operands[place])?);
+            let scalars = self.exact_scalars(&phi.operands[place])?;
+            let types = self.code.function().types(&scalars);
+            args.extend(match self.carriers(&phi.operands[place].ty, &types, 4) {
+                Some(carriers) => self.regroup(&scalars, &carriers)?,
+                None => scalars,
+            });
         }
         Ok(Edge { target: body.starts[index], args })
     }

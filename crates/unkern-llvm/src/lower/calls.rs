@@ -24,7 +24,9 @@ impl<'a> Lowerer<'a, '_> {
         };
         let (results, mut is_imported) = (self.types(returns)?, false);
         match callee.operand {
-            Operand::Assembly(text) => return self.assembly(text, arguments, &results),
+            Operand::Assembly(text, constraints) => {
+                return self.assembly((text, constraints), arguments, returns);
+            }
             Operand::Symbol(name) if let Some(name) = name.strip_prefix("llvm.") => {
                 return self.intrinsic(name, arguments, &results);
             }
@@ -40,11 +42,17 @@ impl<'a> Lowerer<'a, '_> {
                 {
                     return Ok(made);
                 }
+                if is_imported && let Some(made) = self.device_library(name, arguments, &results)? {
+                    return Ok(made);
+                }
                 if is_imported && RETURN_TWICE.contains(&name) {
                     self.code.function().add_gap(format!("`{name}` returns twice"));
                 }
             }
             _ => {}
+        }
+        if self.saturates != Some(false) {
+            self.code.function().add_gap("a change of the mode lasts across a call");
         }
         let address = self.scalar(callee)?;
         let address = self.code_address(address);
@@ -120,15 +128,18 @@ impl<'a> Lowerer<'a, '_> {
     /// Assembly that is only a barrier to the compiler, or a pause, does nothing.
     fn assembly(
         &mut self,
-        text: &str,
+        (text, constraints): (&str, &str),
         arguments: &'a [Typed<'a>],
-        results: &[Type],
+        returns: &Ty,
     ) -> Parsed<Scalars> {
-        let text = symbol_text(text);
+        let (text, results) = (symbol_text(text), &self.types(returns)?[..]);
         if results.is_empty()
             && text.split([';', '\n']).all(|line| matches!(line.trim(), "" | "nop" | "pause"))
         {
             return Ok(Scalars::new());
+        }
+        if let Some(made) = self.amd_assembly(&text, constraints, arguments, returns)? {
+            return Ok(made);
         }
         let inputs = self.all_scalars(arguments)?;
         Ok(self.code.unknown(&format!("asm {text}"), &inputs, results))

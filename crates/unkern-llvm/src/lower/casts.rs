@@ -9,8 +9,21 @@ use crate::syntax::{Parsed, Typed};
 impl<'a> Lowerer<'a, '_> {
     pub fn cast(&mut self, opcode: &str, value: &'a Typed<'a>, to: &Ty) -> Parsed<Scalars> {
         let (scalars, types) = (self.scalars(value)?, self.types(to)?);
-        if opcode == "bitcast" && scalars.len() != types.len() {
-            return self.regroup(&scalars, &types);
+        if opcode != "bitcast" && (value.ty.has_bfloats() || to.has_bfloats()) {
+            return self.cast_bfloats(opcode, &scalars, &types, to.has_bfloats());
+        }
+        self.cast_scalars(opcode, &scalars, &types)
+    }
+
+    pub fn cast_scalars(
+        &mut self,
+        opcode: &str,
+        scalars: &[Value],
+        types: &[Type],
+    ) -> Parsed<Scalars> {
+        // The others have a buffer resource on one side.
+        if matches!(opcode, "bitcast" | "ptrtoint" | "inttoptr") && scalars.len() != types.len() {
+            return self.regroup(scalars, types);
         }
         let cast = |(&value, &to): (&Value, &Type)| {
             let from = self.code.type_of(value);
@@ -44,13 +57,15 @@ impl<'a> Lowerer<'a, '_> {
                 _ => return None,
             })
         };
-        let cast: Option<Scalars> = scalars.iter().zip(&types).map(cast).collect();
+        let cast: Option<Scalars> = scalars.iter().zip(types).map(cast).collect();
         cast.filter(|_| scalars.len() == types.len()).ok_or_else(|| self.malformed(opcode))
     }
 
     pub fn regroup(&mut self, scalars: &[Value], types: &[Type]) -> Parsed<Scalars> {
-        self.code
-            .regroup(scalars, types)
+        let in_dwords = self.target.moves_words.then(|| self.carried(scalars, types));
+        in_dwords
+            .flatten()
+            .or_else(|| self.code.regroup(scalars, types))
             .ok_or_else(|| self.error("a `bitcast` keeps the number of bits"))
     }
 }

@@ -1,7 +1,7 @@
 //! LLVM's intrinsics. One that is not known becomes an `opaque` op.
 
 use smallvec::smallvec;
-use unkern_ir::{Build, Builtin, Emit, FloatCondition, Keyword, Op, Query, Rounding, Type, Value};
+use unkern_ir::{Build, Builtin, Emit, FloatCondition, Keyword, Op, Rounding, Type, Value};
 
 use super::{Lowerer, Scalars};
 use crate::syntax::types::TypeKind;
@@ -17,8 +17,9 @@ const COPIES: &str = "expect expect.with.probability threadlocal.address launder
 /// A name without the types that end it.
 fn stem(name: &str) -> String {
     let is_type = |part: &str| {
-        part.starts_with(['i', 'f', 'p', 'v'])
-            && part[1..].starts_with(|it: char| it.is_ascii_digit())
+        part == "bf16"
+            || part.starts_with(['i', 'f', 'p', 'v'])
+                && part[1..].starts_with(|it: char| it.is_ascii_digit())
     };
     let name =
         name.strip_prefix("experimental.").filter(|it| it.starts_with("vector.")).unwrap_or(name);
@@ -62,6 +63,9 @@ impl<'a> Lowerer<'a, '_> {
         arguments: &'a [Typed<'a>],
         results: &[Type],
     ) -> Parsed<Scalars> {
+        if let Some(name) = full_name.strip_prefix("amdgcn.") {
+            return self.amd_intrinsic(name, arguments, results);
+        }
         let name = &*stem(full_name);
         let is_among = |list: &str| list.split_ascii_whitespace().any(|it| it == name);
         if is_among(HINTS) {
@@ -79,32 +83,24 @@ impl<'a> Lowerer<'a, '_> {
             .collect::<Parsed<Vec<Scalars>>>()?;
         let pointers = arguments.iter().filter(|it| matches!(it.ty.kind, TypeKind::Pointer(_)));
         let (all, align) = (operands.concat(), pointers.map(|it| it.align).min().unwrap_or(1));
-        let mut made = match name.strip_prefix("amdgcn.") {
-            Some(name) => self.on_launch(name, results),
-            None => self.on_memory(name, &all, align, results),
-        };
-        if made.is_none() && !operands.iter().any(Scalars::is_empty) {
-            made = self
-                .on_vectors(name, &operands, results)
-                .or_else(|| self.each_element(name, &operands, results));
-        }
+        let made = self.on_memory(name, &all, align, results).or_else(|| match arguments.first() {
+            _ if operands.iter().any(Scalars::is_empty) => None,
+            Some(first) if first.ty.has_bfloats() && !name.starts_with("masked") => {
+                self.on_bfloats(name, arguments, &operands, results)
+            }
+            _ => self.on_numbers(name, &operands, results),
+        });
         Ok(made.unwrap_or_else(|| self.code.unknown(&format!("llvm.{full_name}"), &all, results)))
     }
 
-    /// Those of AMD's intrinsics that mean the same in a wave of any size.
-    fn on_launch(&mut self, name: &str, results: &[Type]) -> Option<Scalars> {
-        if let ("s.barrier", []) = (name, results) {
-            self.code.barrier();
-            return Some(Scalars::new());
-        }
-        let (what, axis) = name.split_once(".id.").filter(|_| results == [Type::I32])?;
-        let what = match what {
-            "workitem" => Query::LocalId,
-            "workgroup" => Query::GroupId,
-            _ => return None,
-        };
-        let id = self.code.query(what, ["x", "y", "z"].iter().position(|&it| it == axis)? as u32);
-        Some(smallvec![self.code.trunc(Type::I32, id)])
+    pub fn on_numbers(
+        &mut self,
+        name: &str,
+        operands: &[Scalars],
+        results: &[Type],
+    ) -> Option<Scalars> {
+        self.on_vectors(name, operands, results)
+            .or_else(|| self.each_element(name, operands, results))
     }
 
     fn on_memory(

@@ -26,9 +26,13 @@ impl<'a> Lowerer<'a, '_> {
         let signature = source.head.attachment("dbg").and_then(|it| file.field(it, "type"));
         let described = file.items(signature.and_then(|it| file.field(it, "types")));
         let required: Vec<u32> = required.iter().filter_map(|size| size.parse().ok()).collect();
+        let sizes = file.attribute(&source.head, "amdgpu-flat-work-group-size");
         let mut kernel = Kernel {
             required_size: required.try_into().ok(),
-            max_group_size: MAX_GROUP_SIZE,
+            max_group_size: sizes
+                .and_then(|it| it.split_once(',')?.1.trim().parse().ok())
+                .filter(|it| (1..MAX_GROUP_SIZE).contains(it))
+                .unwrap_or(MAX_GROUP_SIZE),
             ..Kernel::default()
         };
         for (index, typed) in source.parameters.iter().enumerate() {

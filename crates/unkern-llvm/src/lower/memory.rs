@@ -8,6 +8,10 @@ use super::{Lowerer, Scalars};
 use crate::syntax::types::{Ty, TypeData, TypeKind};
 use crate::syntax::{Instruction, Parsed, Typed};
 
+fn float_op(operation: &str) -> Option<Op> {
+    [Op::Fadd, Op::Fsub, Op::Fmin, Op::Fmax].into_iter().find(|op| op.name() == operation)
+}
+
 impl<'a> Lowerer<'a, '_> {
     pub fn access(&mut self, it: &'a Instruction<'a>) -> Parsed<Scalars> {
         let has = |flag| it.flags.contains(&flag);
@@ -50,10 +54,11 @@ impl<'a> Lowerer<'a, '_> {
                 result = smallvec![self.code.with_type(old, ty), self.code.eq(old, expected)];
             }
             ("atomicrmw", _, [pointer, value]) => {
-                let (pointer, value) = (self.scalar(pointer)?, self.scalar(value)?);
                 let operation =
                     it.flags.iter().find(|&&flag| !matches!(flag, "volatile" | "elementwise"));
-                result.push(self.update(operation.unwrap_or(&""), pointer, value)?);
+                let (pointer, values) = (self.scalar(pointer)?, self.scalars(value)?);
+                let is_bfloat = value.ty.has_bfloats();
+                result = self.update_all(operation.unwrap_or(&""), pointer, &values, is_bfloat)?;
             }
             ("va_arg", Some(ty), [list]) => return self.next_argument(ty, list),
             _ => return Err(self.malformed(it.opcode)),
@@ -103,8 +108,14 @@ impl<'a> Lowerer<'a, '_> {
     }
 
     /// The offset and type of each access that a value takes.
-    fn accesses(&mut self, ty: &Ty) -> Parsed<Vec<(u64, Type)>> {
+    fn accesses(&mut self, ty: &Ty, align: u32) -> Parsed<Vec<(u64, Type)>> {
         let mut members = self.members(ty)?;
+        if self.target.moves_words {
+            let types = self.types(ty)?;
+            if let Some(carriers) = self.carriers(ty, &types, align) {
+                return Ok((0..).step_by(carriers[0].bytes() as usize).zip(carriers).collect());
+            }
+        }
         if ty.is_bit_packed() {
             let bits = members.len() as u32 * members[0].1.bits();
             let piece = if bits <= MAX_INT_BITS { bits } else { 8 };
@@ -114,24 +125,93 @@ impl<'a> Lowerer<'a, '_> {
     }
 
     fn load(&mut self, ty: &Ty, access: Access) -> Parsed<Scalars> {
-        let (members, types) = (self.accesses(ty)?, self.types(ty)?);
+        let (members, types) = (self.accesses(ty, access.align)?, self.types(ty)?);
         let scalars = self.code.load_members(access, &members);
-        if ty.is_bit_packed() { self.regroup(&scalars, &types) } else { Ok(scalars) }
+        let is_other = ty.is_bit_packed() || !self.code.agree(&scalars, &types);
+        if is_other { self.regroup(&scalars, &types) } else { Ok(scalars) }
     }
 
     fn store(&mut self, ty: &Ty, scalars: &[Value], access: Access) -> Parsed<()> {
-        let members = self.accesses(ty)?;
+        let members = self.accesses(ty, access.align)?;
         let types: Vec<Type> = members.iter().map(|member| member.1).collect();
-        let scalars =
-            if ty.is_bit_packed() { self.regroup(scalars, &types)? } else { scalars.into() };
+        let is_other = ty.is_bit_packed() || !self.code.agree(scalars, &types);
+        let scalars = if is_other { self.regroup(scalars, &types)? } else { scalars.into() };
         self.code.store_members(access, &members, &scalars);
         Ok(())
+    }
+
+    /// Each element of a vector is changed in a step of its own, or each pair of 16-bit floats.
+    fn update_all(
+        &mut self,
+        operation: &str,
+        pointer: Value,
+        values: &[Value],
+        is_bfloat: bool,
+    ) -> Parsed<Scalars> {
+        let types = self.code.function().types(values);
+        let Some(&ty) = types.first() else { return Err(self.malformed("atomicrmw")) };
+        let in_pairs = operation == "fadd" && ty.bits() == 16 && values.len().is_multiple_of(2);
+        let (size, mut olds) = (1 + usize::from(in_pairs), Scalars::new());
+        for (index, part) in values.chunks(size).enumerate() {
+            let place = self.code.moved(pointer, (index * size) as u64 * u64::from(ty.bytes()));
+            if in_pairs {
+                let pair = self.regroup(part, &[Type::I32])?[0];
+                let sum = if is_bfloat { AtomicOp::FaddBfloats } else { AtomicOp::FaddHalves };
+                let old = self.code.atomic(sum, place, pair);
+                olds.extend(self.regroup(&[old], &[ty; 2])?);
+            } else if ty.bits() == 16
+                && self.target.is_device()
+                && let Some(op) = float_op(operation)
+            {
+                olds.push(self.update_half(op, place, part[0]));
+            } else if is_bfloat && operation != "xchg" {
+                let what = format!("atomicrmw {operation} bfloat");
+                olds.extend(self.code.unknown(&what, &[place, part[0]], &[ty]));
+            } else {
+                olds.push(self.update(operation, place, part[0])?);
+            }
+        }
+        Ok(olds)
+    }
+
+    /// A GPU changes a half or a bfloat by swapping the dword that holds it.
+    fn update_half(&mut self, op: Op, pointer: Value, value: Value) -> Value {
+        let (ty, address) = (self.code.type_of(value), self.code.ptr_to_int(pointer));
+        let within = self.code.by_constant(Op::And, address, 2);
+        let back = self.code.by_constant(Op::Mul, within, u128::MAX);
+        let (dword, within) =
+            (self.code.ptr_add(pointer, back), self.code.resize(Type::I32, within));
+        let shift = self.code.by_constant(Op::Mul, within, 8);
+        let mut old = value;
+        self.retry(dword, Type::I32, |this, whole| {
+            let moved = this.code.lshr(whole, shift);
+            let bits = this.code.trunc(Type::I16, moved);
+            old = this.code.with_type(bits, ty);
+            let new = if ty.is_float() {
+                this.code.binary(op, old, value)
+            } else {
+                let [a, b] = [old, value].map(|it| this.widened(it));
+                let single = this.code.binary(op, a, b);
+                this.nearest_bfloat(single)
+            };
+            let new = this.code.as_integer(new);
+            let change = this.code.xor(new, bits);
+            let change = this.code.zext(Type::I32, change);
+            let change = this.code.shl(change, shift);
+            this.code.xor(whole, change)
+        });
+        old
     }
 
     fn update(&mut self, operation: &str, pointer: Value, value: Value) -> Parsed<Value> {
         let ty = self.code.type_of(value);
         let (operation, operand) = match operation {
-            "nand" => return Ok(self.update_nand(pointer, value)),
+            "nand" => {
+                return Ok(self.retry(pointer, ty, |this, old| {
+                    let both = this.code.and(old, value);
+                    this.code.not(both)
+                }));
+            }
             "xchg" => (AtomicOp::Exchange, self.code.as_integer(value)),
             "fsub" => (AtomicOp::Fadd, self.code.fneg(value)),
             "min" => (AtomicOp::Smin, value),
@@ -153,15 +233,18 @@ impl<'a> Lowerer<'a, '_> {
         Ok(if operation == AtomicOp::Exchange { self.code.with_type(old, ty) } else { old })
     }
 
-    /// The IR has no such op, so this is a compare-and-swap loop.
-    fn update_nand(&mut self, pointer: Value, value: Value) -> Value {
-        let (ty, again, always) =
-            (self.code.type_of(value), self.code.function().add_block(), self.code.boolean(true));
+    /// A compare-and-swap loop, for a change that the IR has no op for. Gives the old contents.
+    fn retry(
+        &mut self,
+        pointer: Value,
+        ty: Type,
+        change: impl FnOnce(&mut Self, Value) -> Value,
+    ) -> Value {
+        let (again, always) = (self.code.function().add_block(), self.code.boolean(true));
         self.code.end_block(Exit::Jump(Edge::to(again)));
         self.code.appender.block = again;
         let old = self.code.load_with(ty, true, pointer, always);
-        let both = self.code.and(old, value);
-        let new = self.code.not(both);
+        let new = change(self, old);
         let seen = self.code.compare_swap(pointer, old, new);
         let has_failed = self.code.ne(seen, old);
         self.code.branch_away(has_failed, Edge::to(again));

@@ -1,8 +1,11 @@
 //! Says a linked program in unkern's IR.
 
+mod amdgpu;
 mod arithmetic;
+mod bfloat;
 mod body;
 mod calls;
+mod carriers;
 mod casts;
 mod data;
 mod fusing;
@@ -41,6 +44,8 @@ struct Lowerer<'a, 'f> {
     aliases: Vec<&'a str>,
     /// What the function's processor makes of `llvm.fmuladd`.
     fusing: fusing::Fusing,
+    /// On an AMD GPU, whether the mode's `FP16_OVFL` is set here, if that is known.
+    saturates: Option<bool>,
 }
 
 impl<'a, 'f> Lowerer<'a, 'f> {
@@ -62,6 +67,7 @@ impl<'a, 'f> Lowerer<'a, 'f> {
             at: 0,
             aliases: Vec::new(),
             fusing: Default::default(),
+            saturates: Some(false),
         }
     }
 
@@ -99,8 +105,19 @@ fn binding(head: &Head) -> ir::Binding {
     }
 }
 
-pub fn module<'a>(linked: &'a Linked<'a>) -> Parsed<Module> {
-    let target = Target::of(linked.files)?;
+/// Also says whether the module for a run, which `is_strict` asks for, would be another.
+pub fn module<'a>(
+    linked: &'a Linked<'a>,
+    gpu: Option<unkern_amdgpu::Target>,
+    is_strict: bool,
+) -> Parsed<(Module, bool)> {
+    let target = Target::of(linked.files, gpu, is_strict)?;
+    // Whoever names a processor will look for it.
+    if let Some(intrinsics) =
+        target.intrinsics.as_ref().filter(|_| gpu.is_some() || target.moves_words)
+    {
+        intrinsics.target();
+    }
     let mut module = Module::new(&target.processor, target.pointers);
     module.is_typed = true;
     for symbol in linked.symbols.iter().filter(|symbol| !symbol.name.starts_with("llvm.")) {
@@ -134,10 +151,11 @@ pub fn module<'a>(linked: &'a Linked<'a>) -> Parsed<Module> {
         loader::check_callers(linked, &target, &mut module);
     }
     loader::add_hooks(linked, &target, &mut module, hooks);
+    amdgpu::finish(linked, &target, &mut module);
     ir::verify(&module).map_err(|error| {
         let symbol = linked.symbols.iter().find(|symbol| symbol.name == error.name);
         let (file, at) = symbol.map_or((0, 0), |symbol| (symbol.file, symbol.item.head().at));
         linked.files[file].tokens.error(at, format_args!("this is not valid: {}", error.cause))
     })?;
-    Ok(module)
+    Ok((module, target.intrinsics.is_some_and(|it| it.has_strict_form())))
 }

@@ -1,5 +1,6 @@
 //! What the target triple decides: address spaces, and how variadic arguments are passed.
 
+use unkern_amdgpu::intrinsics::Intrinsics;
 use unkern_ir::{ArgumentList, Keyword, PointerWidths, Space, Type};
 
 use crate::syntax::{File, Parsed};
@@ -13,10 +14,14 @@ pub struct Target {
     pub argument_list: ArgumentList,
     /// The largest alignment of a variadic argument.
     pub argument_align: u32,
+    /// For an AMD GPU.
+    pub intrinsics: Option<Intrinsics>,
+    /// Whether the code is written for that GPU's registers, and so moves narrow elements as their bits.
+    pub moves_words: bool,
 }
 
 impl Target {
-    pub fn of(files: &[File]) -> Parsed<Self> {
+    pub fn of(files: &[File], gpu: Option<unkern_amdgpu::Target>, is_strict: bool) -> Parsed<Self> {
         let file = files.iter().find(|file| !file.triple.is_empty()).unwrap_or(&files[0]);
         let processor = file.triple.split('-').next().unwrap_or("");
         // Since LLVM 23 the name has the GPU's version, as in `amdgpu9.42`.
@@ -43,12 +48,15 @@ impl Target {
             _ => ArgumentList::Pointer,
         };
         let argument_align = if widths[0] == 64 { 16 } else { file.layout.align('f', 64) };
+        let gpu = super::amdgpu::processor(files, gpu).filter(|_| processor == "amdgcn");
         Ok(Self {
+            moves_words: gpu.is_some() && super::amdgpu::knows_hardware(files),
             processor: processor.to_owned(),
             pointers: PointerWidths(widths),
             spaces,
             argument_list,
             argument_align,
+            intrinsics: (processor == "amdgcn").then(|| Intrinsics::new(gpu, is_strict)),
         })
     }
 

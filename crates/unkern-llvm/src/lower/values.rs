@@ -27,6 +27,7 @@ impl<'a> Lowerer<'a, '_> {
                 self.code.function().add_gap("it computes `long double` as `double`");
                 Type::F64
             }
+            TypeKind::Bfloat => Type::I16,
             &TypeKind::Pointer(space) => self.target.pointer(space),
             TypeKind::Other(name) => {
                 return Err(
@@ -79,7 +80,7 @@ impl<'a> Lowerer<'a, '_> {
                     .ok_or_else(|| error(self, format!("`@{function}` has no block `%{block}`")))?;
                 types.iter().map(|&ty| self.code.constant(ty, number as u128)).collect()
             }
-            Operand::Assembly(_) | Operand::Metadata => {
+            Operand::Assembly(..) | Operand::Metadata => {
                 return Err(error(self, "this is not a value".to_owned()));
             }
         };
@@ -145,6 +146,7 @@ impl<'a> Lowerer<'a, '_> {
     }
 
     pub fn address_of(&mut self, symbol: &'a Symbol<'a>) -> Parsed<Value> {
+        let symbol = self.first_alike(symbol);
         let name = self.code.function().intern_symbol(&symbol.name);
         let Item::Global(global) = symbol.item else {
             return Ok(self.code_pointer(name));

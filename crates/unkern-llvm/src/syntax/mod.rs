@@ -164,7 +164,8 @@ pub enum Operand<'a> {
     Bytes(Vec<u8>),
     Expression(Box<Instruction<'a>>),
     BlockAddress(&'a str, Name<'a>),
-    Assembly(&'a str),
+    /// Its text and its constraints.
+    Assembly(&'a str, &'a str),
     Metadata,
 }
 

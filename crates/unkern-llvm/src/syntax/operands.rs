@@ -122,9 +122,12 @@ impl<'a> Parser<'a> {
         let float = match ty.kind {
             TypeKind::Float(bits) => Type::float(bits.min(64)),
             TypeKind::Other(_) => Type::F64,
+            TypeKind::Bfloat => Type::F32,
             _ => return Err(self.expected("a constant of the type before it")),
         };
         let infinity = float.rounded(f64::INFINITY);
+        let dropped = if matches!(ty.kind, TypeKind::Bfloat) { 16 } else { 0 };
+        let (infinity, sign) = (infinity >> dropped, float.sign_bit() >> dropped);
         let (quiet, mut payload) = (1 << (infinity.trailing_zeros() - 1), 0);
         self.skip();
         if !word.ends_with("qnan") {
@@ -136,7 +139,7 @@ impl<'a> Parser<'a> {
             self.expect(")")?;
         }
         let fraction = (payload % quiet) | if word.ends_with("snan") { 0 } else { quiet };
-        Ok(infinity | fraction.max(1) | if word.starts_with('-') { float.sign_bit() } else { 0 })
+        Ok(infinity | fraction.max(1) | if word.starts_with('-') { sign } else { 0 })
     }
 
     fn bare_operand(&mut self, ty: &Ty) -> Parsed<Operand<'a>> {
@@ -186,7 +189,7 @@ impl<'a> Parser<'a> {
                 }
                 let text = self.take(Token::Quoted, "assembly text")?;
                 self.expect(",")?;
-                self.take(Token::Quoted, "constraints").map(|_| Operand::Assembly(text))?
+                self.take(Token::Quoted, "constraints").map(|it| Operand::Assembly(text, it))?
             }
             "[" => Operand::Aggregate(self.list("]", Self::typed)?),
             "{" => Operand::Aggregate(self.list("}", Self::typed)?),
@@ -218,7 +221,7 @@ fn number(word: &str, ty: &Ty) -> Option<u128> {
             };
         }
         TypeKind::Float(bits) => bits,
-
+        TypeKind::Bfloat => 32,
         _ => return None,
     };
     let wide = |sign: u128, exponent: u128, mantissa: f64| {
@@ -230,7 +233,7 @@ fn number(word: &str, ty: &Ty) -> Option<u128> {
         if sign == 0 { magnitude } else { -magnitude }
     };
     let real = match (word.split_at_checked(3).unwrap_or_default(), bits) {
-        (("0xH", digits), _) | (("f0x", digits), ..=64) => return hexadecimal(digits),
+        (("0xH" | "0xR", digits), _) | (("f0x", digits), ..=64) => return hexadecimal(digits),
         (("0xK", digits), _) | (("f0x", digits), 80) => {
             let all = hexadecimal(digits)?;
             wide(all >> 79, all >> 64 & 0x7fff, all as u64 as f64 / 2_f64.powi(63))
@@ -250,5 +253,10 @@ fn number(word: &str, ty: &Ty) -> Option<u128> {
         (_, 32) => word.parse::<f32>().ok()?.into(),
         _ => word.parse().ok()?,
     };
-    Some(Type::float(bits.min(64)).rounded(real))
+    let bits = Type::float(bits.min(64)).rounded(real);
+    Some(if matches!(ty.kind, TypeKind::Bfloat) {
+        (bits + 0x7fff + (bits >> 16 & 1)) >> 16
+    } else {
+        bits
+    })
 }

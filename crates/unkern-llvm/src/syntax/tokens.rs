@@ -128,7 +128,7 @@ impl<'a> Tokens<'a> {
     }
 
     /// A name or a string without its sigil, colon and quotes.
-    pub(super) fn bare(&self, at: Position) -> &'a str {
+    pub fn bare(&self, at: Position) -> &'a str {
         let text = self.text(at);
         let text = match self.kind(at) {
             Token::Local | Token::Symbol | Token::Metadata | Token::Hash => &text[1..],

@@ -29,6 +29,7 @@ pub enum TypeKind {
     Void,
     Integer(u32),
     Float(u32),
+    Bfloat,
     /// With its address space.
     Pointer(u32),
     Array(u64, Ty),
@@ -79,6 +80,12 @@ impl Composite for &TypeData {
 }
 
 impl TypeData {
+    /// Whether it is a `bfloat`, or a vector of them.
+    pub fn has_bfloats(&self) -> bool {
+        let element = if let TypeKind::Vector(_, it) = &self.kind { it } else { self };
+        matches!(element.kind, TypeKind::Bfloat)
+    }
+
     /// Whether it is a vector whose elements do not each start a byte of their own.
     pub fn is_bit_packed(&self) -> bool {
         matches!(&self.kind, TypeKind::Vector(_, it) if matches!(it.kind, TypeKind::Integer(bits) if u64::from(bits) != it.size * 8))
@@ -129,6 +136,11 @@ impl Parser<'_> {
 
     pub fn pointer(&self, space: u32) -> Ty {
         let (bits, align) = self.layout.pointer(space);
+        // An AMD GPU's buffer resource is a descriptor of four dwords.
+        if (space, bits) == (8, 128) {
+            let kind = TypeKind::Vector(4, scalar(TypeKind::Integer(32), 32, 4));
+            return Rc::new(TypeData { kind, size: 16, align, scalars: 4, nesting: 1 });
+        }
         scalar(TypeKind::Pointer(space), bits, align)
     }
 
@@ -176,6 +188,7 @@ impl Parser<'_> {
             _ if let Some(bits) = float_bits(word) => {
                 Ok(scalar(TypeKind::Float(bits), bits, it.layout.align('f', bits)))
             }
+            "bfloat" => Ok(scalar(TypeKind::Bfloat, 16, it.layout.align('f', 16))),
             "void" => Ok(empty(TypeKind::Void)),
             "ptr" => it.address_space().map(|space| it.pointer(space.unwrap_or(0))),
             // A handle, such as OpenCL's `event_t`.

@@ -19,8 +19,7 @@ pub(crate) fn resolve_table_loads(editor: &mut Editor) {
         |editor, _, inst| {
             let (_, args) = editor.visit(inst);
             let ty = editor.ty(editor.result(inst));
-            let address =
-                editor.unary(Op::IntToPtr, args[0]).filter(|_| ty.is_int() && !ty.is_vector());
+            let address = address_of(editor, args[0], 8).filter(|_| ty.is_int() && !ty.is_vector());
             let load = TableLoad { tables: &tables, ty, when: args[1] };
             let Some(value) =
                 address.and_then(|address| load.at(editor, Linear::of(editor, address), 4))
@@ -32,6 +31,28 @@ pub(crate) fn resolve_table_loads(editor: &mut Editor) {
             false
         },
     );
+}
+
+/// For a typed kernel, which has pointers into its tables.
+pub(crate) fn resolve_tables(function: &mut Function, context: &mut crate::Context) {
+    let mut editor = Editor::new(function, context);
+    resolve_table_loads(&mut editor);
+    editor.finish();
+}
+
+fn address_of(editor: &mut Editor, pointer: Value, depth: u32) -> Option<Value> {
+    let node = editor.node(pointer).filter(|_| depth > 0)?;
+    match node.op {
+        Op::IntToPtr => Some(node.a),
+        _ if !editor.context.module.is_typed => None,
+        Op::LaunchTable { .. } => Some(editor.ptr_to_int(pointer)),
+        Op::PtrAdd => address_of(editor, node.a, depth - 1).map(|it| editor.add(it, node.b)),
+        Op::Select => {
+            let [yes, no] = [node.b, node.c].map(|it| address_of(editor, it, depth - 1));
+            Some(editor.select(node.a, yes?, no?))
+        }
+        _ => None,
+    }
 }
 
 fn table_of(editor: &Editor, address: Value) -> Option<usize> {

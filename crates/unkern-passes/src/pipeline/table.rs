@@ -39,8 +39,10 @@ const WAVE: Table = &[
 /// Its front end knew its pointers, floats and variables, so it only needs shaping.
 const TYPED: Table = &[
     (Stage::Spills, PROMOTE_VARIABLES),
+    (Stage::Thread, All(&[RESOLVE_TABLES, If(has_waves, &RESOLVE_DESCRIPTORS)])),
     (Stage::Exec, All(&[If(is_kernel, &SKIP_IDLE_LOOPS), REMOVE_EXEC])),
     (Stage::Memory, All(&[PROMOTE_AGAIN, CHECK_ADDRESSES])),
+    (Stage::Values, If(has_waves, &All(&[DROP_UNUSED_BITS, RECOVER_TYPES, FOLD_SUMS]))),
     (Stage::Loops, If(has_body, &RESTORE_LOOPS)),
     (Stage::Elements, All(&[If(has_body, &RESTORE_ELEMENTS), RETURN_EARLY])),
 ];
@@ -287,6 +289,18 @@ const PROMOTE_VARIABLES: Step = All(&[
     SIMPLIFY,
 ]);
 
+const LAUNCH_TABLE: Op = Op::LaunchTable { index: 0 };
+
+/// AMD's intrinsics reach the launch's tables as machine code does.
+const RESOLVE_TABLES: Step = All(&[
+    pass("resolve_tables", &[LAUNCH_TABLE], memory::tables::resolve_tables),
+    pass("report_table_loads", &[], memory::tables::report_unresolved),
+]);
+
+/// They also work on dwords and buffer descriptors.
+const RESOLVE_DESCRIPTORS: Step =
+    All(&[SPLIT_DESCRIPTORS, FOLD_UNIFORM_OPS, WIDEN_PAIRS, RECOVER_POINTERS]);
+
 /// In a program, such a loop may be there to take time.
 const SKIP_IDLE_LOOPS: Step = Repeat(
     usize::MAX,
@@ -309,6 +323,10 @@ const TYPE_WORDS: Step = All(&[
 
 fn is_kernel(function: &Function, _: &Context) -> bool {
     function.kernel.is_some()
+}
+
+fn has_waves(function: &Function, context: &Context) -> bool {
+    function.wave_size.is_some() && is_kernel(function, context)
 }
 
 fn has_body(function: &Function, _: &Context) -> bool {

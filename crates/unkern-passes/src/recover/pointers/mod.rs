@@ -102,6 +102,10 @@ fn rebase_accesses(editor: &mut Editor, recovery: &mut Recovery) {
         else {
             continue;
         };
+        // A typed module has no segments, and its other addresses may be in any space.
+        if editor.context.module.is_typed && written != Space::Global {
+            continue;
+        }
         let is_segment = |space| matches!(space, Space::Local | Space::Private);
         let space = match recovery.provenance[address] {
             Pointer(space) if space == written || written == Space::Generic => space,

@@ -16,6 +16,8 @@ use crate::{Function, Parameter, Resources, Target};
 
 pub struct IrModule {
     module: Module,
+    /// The same for a run, if that differs.
+    strict: Option<Box<Self>>,
     target: Target,
     /// The indices of its kernels or, if it has none, of the functions that it defines.
     listed: Vec<usize>,
@@ -59,8 +61,13 @@ impl IrModule {
             mentions: OnceLock::new(),
             directories: BTreeMap::new(),
             inlined: BTreeMap::new(),
+            strict: None,
             module,
         }
+    }
+
+    pub fn with_strict(self, strict: Option<Module>) -> Self {
+        Self { strict: strict.map(|it| Box::new(Self::new(it))), ..self }
     }
 
     fn listed(&self, index: usize) -> &ir::Function {
@@ -166,7 +173,10 @@ impl Frontend for IrModule {
         }
     }
 
-    fn lift(&self, scope: &Scope, _: LiftOptions) -> Result<Module> {
+    fn lift(&self, scope: &Scope, options: LiftOptions) -> Result<Module> {
+        if let Some(strict) = self.strict.as_ref().filter(|_| options.is_strict) {
+            return strict.lift(scope, options);
+        }
         Ok(match scope {
             &Scope::Kernel(index) => self.kernel_alone(self.listed[index]),
             Scope::Program => self.module.clone(),

@@ -1,0 +1,173 @@
+//! LLVM IR with AMD's intrinsics does what the code that LLVM makes of it does, and its source verifies.
+
+use std::fmt::Write;
+use std::process::Command;
+
+use crate::unkern;
+use crate::workshop::Workshop;
+
+const CASES: &str = include_str!("../samples/intrinsics.txt");
+/// The bytes that each lane has for an operand or a result.
+const SLOT: usize = 128;
+
+const HEAD: &str = r#"
+target datalayout = "e-p:64:64-p1:64:64-p3:32:32-p4:64:64-p5:32:32-p8:128:128-i64:64-A5-G1-ni:8"
+target triple = "amdgcn-amd-amdhsa"
+@shared = internal addrspace(3) global [2048 x i8] poison, align 16
+attributes #0 = { "target-cpu"="gfxGPU" "amdgpu-flat-work-group-size"="1,64" }
+define amdgpu_kernel void @k(ptr addrspace(1) %in, ptr addrspace(1) %out, ptr addrspace(1) %data) #0 {
+  %lane = call i32 @llvm.amdgcn.workitem.id.x()
+  %offset = shl i32 %lane, 4
+  %own = getelementptr [1024 x i8], ptr addrspace(1) %in, i32 %lane
+  %first = load i32, ptr addrspace(1) %own
+  %double = load double, ptr addrspace(1) %own
+  %bfloat = load bfloat, ptr addrspace(1) %own
+  %odd = trunc i32 %first to i1
+  %few = and i32 %first, u0x03030303
+  %scales = or i32 %few, u0x7c7c7c7c
+  %four = shl i32 %lane, 2
+  %mirror = xor i32 %four, 124
+  %global = getelementptr i8, ptr addrspace(1) %data, i32 %offset
+  %upper = getelementptr i8, ptr addrspace(1) %global, i32 6
+  %local = getelementptr i8, ptr addrspace(3) @shared, i32 %offset
+  %row = load <4 x i32>, ptr addrspace(1) %own
+  store <4 x i32> %row, ptr addrspace(3) %local
+  %buffer = call ptr addrspace(8) @llvm.amdgcn.make.buffer.rsrc.p8.p1(ptr addrspace(1) %data, i16 0, i64 400, i32 FLAGS)
+  %records = call ptr addrspace(8) @llvm.amdgcn.make.buffer.rsrc.p8.p1(ptr addrspace(1) %data, i16 12, i64 20, i32 u0x11027000)
+  %address = ptrtoint ptr addrspace(1) %data to i64
+  %pair = insertelement <2 x i64> <i64 poison, i64 u0x3102700000000190>, i64 %address, i32 0
+  %dwords = bitcast <2 x i64> %pair to <4 x i32>
+"#;
+
+const BARRIER: &str = r#"
+  fence syncscope("workgroup") release
+  call void @llvm.amdgcn.s.barrier()
+  fence syncscope("workgroup") acquire
+"#;
+
+/// Loads each operand that has no value.
+fn with_operands(instruction: &str, case: usize, text: &mut String) -> String {
+    let Some((head, operands)) = instruction.strip_suffix(')').and_then(|it| {
+        let mut opens = it.match_indices('(').map(|it| it.0);
+        opens.find(|&at| !it[..at].ends_with("addrspace")).map(|at| (&it[..at], &it[at + 1..]))
+    }) else {
+        return instruction.to_owned();
+    };
+    let operands =
+        operands.split(", ").filter(|it| !it.is_empty()).enumerate().map(|(at, operand)| {
+            if operand.contains(' ') && !operand.ends_with('>') {
+                return operand.to_owned();
+            }
+            let name = format!("%c{case}.{at}");
+            let offset = at % 8 * SLOT;
+            writeln!(text, "{name}.at = getelementptr i8, ptr addrspace(1) %own, i32 {offset}")
+                .unwrap();
+            writeln!(text, "{name} = load {operand}, ptr addrspace(1) {name}.at, align 16")
+                .unwrap();
+            format!("{operand} {name}")
+        });
+    format!("{head}({})", Vec::from_iter(operands).join(", "))
+}
+
+/// One kernel with all cases. Each has a slot of results for each lane, and the last is local memory.
+fn kernel(gpu: &str, cases: &[&str]) -> String {
+    let flags = if gpu == "1250" { "0" } else { "u0x31027000" };
+    let mut text = HEAD.replace("GPU", gpu).replace("FLAGS", flags) + BARRIER;
+    let last = "<4 x i32> = load <4 x i32>, ptr addrspace(3) %local";
+    for (case, line) in cases.iter().chain([&last]).enumerate() {
+        let (ty, instruction) =
+            line.split_once(" = ").map(|it| (it.0, it.1.to_owned())).unwrap_or_else(|| {
+                let (ty, name) = line[..line.find('(').unwrap()].rsplit_once(' ').unwrap();
+                (ty, format!("call {ty} @llvm.amdgcn.{name}{}", &line[ty.len() + 1 + name.len()..]))
+            });
+        let instruction = with_operands(&instruction, case, &mut text);
+        if ty == "void" {
+            text += &(instruction + BARRIER);
+            continue;
+        }
+        let place = format!(
+            "getelementptr [64 x [{SLOT} x i8]], ptr addrspace(1) %out, i32 {case}, i32 %lane"
+        );
+        writeln!(text, "%r{case} = {instruction}\n%to{case} = {place}").unwrap();
+        writeln!(text, "store {ty} %r{case}, ptr addrspace(1) %to{case}, align 16").unwrap();
+    }
+    text + "ret void\n}\n"
+}
+
+fn check(gpu: &str) {
+    let lines = CASES.lines().filter_map(|it| it.split_once(" | "));
+    let cases =
+        Vec::from_iter(lines.filter(|it| it.0.split(' ').any(|it| it == gpu)).map(|it| it.1));
+    let workshop = Workshop::new();
+    let (text, binary) = (workshop.write("k.ll", kernel(gpu, &cases)), workshop.path("k.o"));
+    let built = Command::new("clang-22")
+        .args([
+            "-c",
+            "-O1",
+            "-w",
+            "-fno-crash-diagnostics",
+            "-nogpulib",
+            "-target",
+            "amdgcn-amd-amdhsa",
+            &format!("-mcpu=gfx{gpu}"),
+        ])
+        .args(["-Xclang", "-disable-llvm-passes", &text, "-o", &binary])
+        .output()
+        .expect("these tests need clang-22");
+    assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
+    // These bytes make ordinary numbers in every format.
+    let byte = |at: u32| {
+        let mixed = (at.wrapping_mul(0x9e37_79b9) ^ at << 7).wrapping_mul(0x85eb_ca6b) >> 20;
+        (0x38 + mixed % 12) as u8 | (mixed >> 4) as u8 & 0x80
+    };
+    let input = workshop.write("in", Vec::from_iter((0..1 << 16).map(byte)));
+    let data = workshop.write(
+        "data",
+        Vec::from_iter((0..2048).map(|at| if at % 32 < 28 { byte(!at) } else { 0 })),
+    );
+    let lanes = if gpu.starts_with('9') { "64" } else { "32" };
+    let size = (cases.len() + 1) * 64 * SLOT;
+    let buffers = [
+        format!("[] as uint from {input}"),
+        format!("[{}] as uint", size / 4),
+        format!("[] as uint from {data}"),
+    ];
+    let mut launch = vec!["--global", lanes, "--local", lanes];
+    launch.extend(buffers.iter().flat_map(|it| ["--arg", it]));
+    let [ours, theirs] = [&text, &binary].map(|file| {
+        let saves = ["out", "data"]
+            .map(|it| format!("--save={it}={}", workshop.path(&format!("{it}.bin"))));
+        let outcome =
+            unkern(&[&["run", file, "--quiet", &saves[0], &saves[1]], &launch[..]].concat());
+        assert_eq!(outcome.status, 0, "{file}: {}", outcome.stderr);
+        [workshop.read("out.bin"), workshop.read("data.bin")]
+    });
+    let names = cases.iter().chain(&["local memory"]);
+    let slots = ours[0].chunks(64 * SLOT).zip(theirs[0].chunks(64 * SLOT));
+    let is_wrong = |(name, (ours, theirs)): &(&&str, (&[u8], &[u8]))| {
+        ours != theirs
+            || !name.starts_with("void")
+                && !name.contains("wave.id")
+                && ours.iter().all(|&it| it == 0)
+    };
+    assert_eq!(Vec::from_iter(names.zip(slots).filter(is_wrong).map(|it| *it.0)), [""; 0]);
+    assert!(ours[1] == theirs[1], "the buffer differs");
+    let outcome = unkern(&[&["verify", &text], &launch[..]].concat());
+    assert!(
+        outcome.status == 0 && !outcome.stdout.contains("IR"),
+        "{}{}",
+        outcome.stdout,
+        outcome.stderr
+    );
+}
+
+macro_rules! on_each {
+    ($($name:ident)*) => {$(
+        #[test]
+        fn $name() {
+            check(&stringify!($name)[3..]);
+        }
+    )*};
+}
+
+on_each!(gfx908 gfx90a gfx942 gfx950 gfx1100 gfx1201 gfx1250);
