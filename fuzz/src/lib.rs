@@ -139,7 +139,7 @@ fn context(module: &[u8], uniforms: &[unkern_mutate::Uniform]) -> Option<Context
 /// The small files beside an input: a mutation log, facts, a launch, or a buffer as `.npy`.
 pub fn settings(bytes: &[u8]) {
     if unkern_launch::npy::is_npy(bytes) {
-        return drop(unkern_launch::npy::decode(bytes));
+        return drop(unkern_launch::npy::decode(bytes.to_vec()));
     }
     let text = String::from_utf8_lossy(bytes);
     if let Ok(uniforms) = unkern_mutate::read_uniforms(&text) {

@@ -5,6 +5,7 @@
 //! library of its own. Both expect a module that has passed the IR's verifier.
 
 mod conversion;
+mod draft;
 mod environment;
 mod fault;
 mod grid;

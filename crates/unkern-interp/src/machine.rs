@@ -127,7 +127,8 @@ impl<'a, 'b, O: Observer + ?Sized> Item<'a, 'b, O> {
 }
 
 /// The memory that an address lies in, and the address there.
-fn resolve(space: Space, address: u64) -> (Space, u64) {
+#[inline]
+pub(crate) fn resolve(space: Space, address: u64) -> (Space, u64) {
     let is_in = |space| address >> 32 == aperture(space);
     match space {
         Space::Local | Space::Private => (space, address),

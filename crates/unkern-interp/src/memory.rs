@@ -3,9 +3,7 @@
 use std::sync::Arc;
 
 use crate::Nearest;
-
-/// The bytes that one entry of [`Object::touched`] stands for.
-pub(crate) const GRAIN: usize = 4;
+use crate::draft::{Draft, Update};
 
 #[derive(Clone, Debug)]
 pub struct Object {
@@ -13,8 +11,10 @@ pub struct Object {
     pub address: u64,
     pub is_writable: bool,
     pub(crate) bytes: Arc<Vec<u8>>,
-    /// While a speculative run tracks this object, whether it has read or written each grain.
-    pub(crate) touched: Vec<bool>,
+    /// Whether its bytes have been lent out for writing.
+    is_written: bool,
+    /// In a speculative run, what stands in for the bytes.
+    pub(crate) draft: Option<Box<Draft>>,
 }
 
 impl Object {
@@ -23,17 +23,16 @@ impl Object {
     }
 
     pub fn bytes_mut(&mut self) -> &mut [u8] {
+        self.is_written = true;
         Arc::make_mut(&mut self.bytes).as_mut_slice()
+    }
+
+    pub fn into_bytes(self) -> Vec<u8> {
+        Arc::unwrap_or_clone(self.bytes)
     }
 
     fn end(&self) -> u64 {
         self.address + self.bytes.len() as u64
-    }
-
-    fn touch(&mut self, offset: usize, length: usize) {
-        if let Some(grains) = self.touched.get_mut(offset / GRAIN..=(offset + length - 1) / GRAIN) {
-            grains.fill(true);
-        }
     }
 }
 
@@ -80,7 +79,14 @@ impl Memory {
         is_writable: bool,
     ) -> u64 {
         let (name, bytes) = (name.into(), Arc::new(bytes));
-        self.objects.push(Object { name, address, is_writable, bytes, touched: Vec::new() });
+        self.objects.push(Object {
+            name,
+            address,
+            is_writable,
+            bytes,
+            is_written: false,
+            draft: None,
+        });
         address
     }
 
@@ -91,6 +97,21 @@ impl Memory {
 
     pub fn objects_mut(&mut self) -> &mut [Object] {
         &mut self.objects
+    }
+
+    pub fn into_objects(self) -> Vec<Object> {
+        self.objects
+    }
+
+    /// A view for a speculative run, which leaves this memory as it is. Only the objects that have
+    /// been written so far can be written there, so that reading the others costs nothing more.
+    pub(crate) fn for_drafts(&self) -> Self {
+        let mut view = self.clone();
+        for object in &mut view.objects {
+            object.is_writable &= object.is_written;
+            object.draft = object.is_writable.then(Box::default);
+        }
+        view
     }
 
     /// The object that holds an address.
@@ -106,21 +127,41 @@ impl Memory {
         let offset = (address - object.address) as usize;
         let inside = (length as usize).min(object.bytes.len() - offset);
         (inside == length as usize || address.is_multiple_of(length.into())).then_some(())?;
-        object.touch(offset, inside);
-        Some(little_endian(&object.bytes[offset..][..inside]))
+        let Some(draft) = &mut object.draft else {
+            return Some(little_endian(&object.bytes[offset..][..inside]));
+        };
+        let mut found = [0; 16];
+        draft.read(&object.bytes, offset, &mut found[..inside])?;
+        Some(u128::from_le_bytes(found))
     }
 
-    /// Writes up to 16 bytes, and says whether that changed them.
+    /// Writes up to 16 bytes, and says whether that may have changed them.
     pub fn write(&mut self, address: u64, length: u32, value: u128) -> Option<bool> {
         let object = self.find(address).filter(|object| object.is_writable)?;
         let (offset, new) = ((address - object.address) as usize, value.to_le_bytes());
         let (range, new) = (offset..offset + length as usize, &new[..length as usize]);
         let changes = object.bytes.get(range.clone())? != new;
-        object.touch(offset, new.len());
+        if let Some(draft) = &mut object.draft {
+            return draft.write(&object.bytes, offset, new).map(|()| true);
+        }
+        object.is_written = true;
         if changes {
             object.bytes_mut()[range].copy_from_slice(new);
         }
         Some(changes)
+    }
+
+    /// Makes an atomic update whose result is not wanted, and says whether it is known to have met a NaN.
+    #[inline]
+    pub(crate) fn update(&mut self, address: u64, update: Update) -> Option<bool> {
+        let object = self.find(address).filter(|object| object.is_writable)?;
+        let offset = (address - object.address) as usize;
+        let range = offset..offset + update.ty.bytes() as usize;
+        object.bytes.get(range.clone())?;
+        match &mut object.draft {
+            Some(draft) => draft.log(&object.bytes, offset, update).map(|()| false),
+            None => Some(update.apply(&mut object.bytes_mut()[range])),
+        }
     }
 
     pub(crate) fn nearest(&self, address: u64) -> Option<Nearest> {
@@ -137,6 +178,7 @@ impl Memory {
     }
 }
 
+#[inline]
 pub(crate) fn little_endian(bytes: &[u8]) -> u128 {
     bytes.iter().rev().fold(0, |value, &byte| value << 8 | u128::from(byte))
 }

@@ -57,10 +57,12 @@ impl Type {
         Self::scalar(kind, bits).with_lanes(self.0 as u16)
     }
 
+    #[inline]
     pub const fn integer(bits: u32) -> Self {
         Self::scalar(INT, bits)
     }
 
+    #[inline]
     pub const fn float(bits: u32) -> Self {
         Self::scalar(FLOAT, bits)
     }
@@ -70,6 +72,7 @@ impl Type {
         Self::scalar(POINTER + space as u32, bits)
     }
 
+    #[inline]
     pub const fn with_lanes(self, lanes: u16) -> Self {
         Self(self.0 & !0xffff | lanes as u32)
     }
@@ -126,10 +129,12 @@ impl Type {
         self.kind_code() == INT
     }
 
+    #[inline]
     pub fn is_float(self) -> bool {
         self.kind_code() == FLOAT
     }
 
+    #[inline]
     pub fn is_vector(self) -> bool {
         self.lanes() > 1
     }

@@ -55,7 +55,7 @@ pub fn decode(
     count: Option<u64>,
 ) -> Result<(Element, Vec<u8>), String> {
     if npy::is_npy(&file) {
-        return array(npy::decode(&file)?, wanted, count);
+        return array(npy::decode(file)?, wanted, count);
     }
     let element = wanted.element(&Content::Bytes(Vec::new()));
     let is_bytes = element.is_some_and(|it| it.scalar.bytes() == 1);

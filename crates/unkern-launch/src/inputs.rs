@@ -55,10 +55,14 @@ impl Data {
     /// The bytes, given the address of each buffer.
     pub fn linked(&self, addresses: &[u64]) -> Vec<u8> {
         let mut bytes = self.bytes.clone();
+        self.link(&mut bytes, addresses);
+        bytes
+    }
+
+    fn link(&self, bytes: &mut [u8], addresses: &[u64]) {
         for &(offset, buffer) in &self.pointers {
             bytes[offset..offset + 8].copy_from_slice(&addresses[buffer].to_le_bytes());
         }
-        bytes
     }
 }
 
@@ -85,22 +89,28 @@ impl Layout {
 impl Inputs {
     /// A launch for the interpreter. The first objects of its memory are the buffers, in order.
     pub fn load(&self) -> (Launch, Memory) {
-        self.load_with(64)
+        self.clone().take(64)
     }
 
     /// As [`load`](Self::load), with 32-bit addresses if the kernel has those.
     pub fn load_for(&self, module: &Module) -> (Launch, Memory) {
-        self.load_with(if module.pointers.pointer(Space::Global).bits() == 32 { 32 } else { 64 })
+        self.clone().take_for(module)
     }
 
-    fn load_with(&self, pointer_bits: u32) -> (Launch, Memory) {
+    /// The same with no copy, which leaves the buffers here empty.
+    pub fn take_for(&mut self, module: &Module) -> (Launch, Memory) {
+        self.take(if module.pointers.pointer(Space::Global).bits() == 32 { 32 } else { 64 })
+    }
+
+    fn take(&mut self, pointer_bits: u32) -> (Launch, Memory) {
         let mut memory = Memory::new(pointer_bits);
-        let add = |buffer: &Buffer| memory.add(&buffer.name, buffer.data.bytes.clone(), 256, true);
-        let addresses: Option<Vec<u64>> = self.buffers.iter().map(add).collect();
+        let add =
+            |it: &mut Buffer| memory.add(&it.name, std::mem::take(&mut it.data.bytes), 256, true);
+        let addresses: Option<Vec<u64>> = self.buffers.iter_mut().map(add).collect();
         let addresses = addresses.expect("the limits on buffers leave room in 32 bits");
         for (buffer, object) in self.buffers.iter().zip(memory.objects_mut()) {
             if !buffer.data.pointers.is_empty() {
-                object.bytes_mut().copy_from_slice(&buffer.data.linked(&addresses));
+                buffer.data.link(object.bytes_mut(), &addresses);
             }
         }
         let argument = |input: &Input| match input {

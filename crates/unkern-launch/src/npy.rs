@@ -20,10 +20,15 @@ fn code(scalar: Scalar) -> String {
 }
 
 pub fn encode(scalar: Scalar, bytes: &[u8]) -> Vec<u8> {
+    [&header(scalar, bytes), bytes].concat()
+}
+
+/// What stands before the bytes in their file.
+pub fn header(scalar: Scalar, bytes: &[u8]) -> Vec<u8> {
     let (code, count) = (code(scalar), bytes.len() / scalar.bytes());
     let header = format!("{{'descr': '<{code}', 'fortran_order': False, 'shape': ({count},), }}");
     let header = format!("{header:117}\n");
-    [MAGIC, &[1, 0], &(header.len() as u16).to_le_bytes(), header.as_bytes(), bytes].concat()
+    [MAGIC, &[1, 0], &(header.len() as u16).to_le_bytes(), header.as_bytes()].concat()
 }
 
 pub struct Array {
@@ -34,9 +39,9 @@ pub struct Array {
     pub bytes: Vec<u8>,
 }
 
-pub fn decode(file: &[u8]) -> Result<Array, String> {
+pub fn decode(mut file: Vec<u8>) -> Result<Array, String> {
     let (header, data) =
-        split(file).ok_or("its NumPy header is cut short or of an unknown version")?;
+        split(&file).ok_or("its NumPy header is cut short or of an unknown version")?;
     let header = String::from_utf8_lossy(header).replace('"', "'").replace(' ', "");
     let entry = |key: &str, end| header.split_once(key)?.1.split_once(end).map(|(value, _)| value);
     let descr = entry("'descr':'", '\'').ok_or("it does not hold a plain array of numbers")?;
@@ -60,7 +65,8 @@ pub fn decode(file: &[u8]) -> Result<Array, String> {
     let mut bytes = if header.contains("'fortran_order':True") {
         transposed(data, &shape, item)
     } else {
-        data.to_vec()
+        file.drain(..file.len() - data.len());
+        file
     };
     if descr.starts_with('>') {
         bytes.chunks_mut(scalar.bytes()).for_each(<[u8]>::reverse);

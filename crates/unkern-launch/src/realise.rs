@@ -393,8 +393,11 @@ impl Maker {
     ) -> Result<(Scalar, Vec<u8>), String> {
         self.sources.push(path.to_owned());
         let mut file = Vec::new();
-        let read =
-            File::open(path).and_then(|opened| opened.take(self.room + 1).read_to_end(&mut file));
+        let read = File::open(path).and_then(|opened| {
+            // Growing would hold the contents twice.
+            file.reserve_exact(opened.metadata()?.len().min(self.room) as usize);
+            opened.take(self.room + 1).read_to_end(&mut file)
+        });
         self.reserve(read.map_err(|error| format!("cannot read: {error}"))? as u64)?;
         let length = file.len();
         let (element, bytes) = contents::decode(path, file, wanted, count)?;

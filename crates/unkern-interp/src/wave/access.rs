@@ -1,25 +1,24 @@
 //! Loads and stores for a whole wave at once, where its lanes stay within one object.
 
-use std::sync::Arc;
-
 use unkern_ir::{Op, Space};
 
 use super::Order;
 use super::code::{Operation, Transfer};
 use super::execute::{Frame, Lanes, Stop, Turn, each_bit, lend, low_bits, mask_of};
-use crate::memory::GRAIN;
+use crate::Object;
+use crate::draft::Update;
+use crate::machine::resolve;
 
 /// The memory that the lanes are expected to access.
-struct Window<'a, Bytes> {
+struct Window<Bytes> {
     bytes: Bytes,
     address: u64,
     size: usize,
     /// From one lane's bytes to the next one's; zero if they share them.
     stride: usize,
-    touched: &'a mut [bool],
 }
 
-impl<Bytes> Window<'_, Bytes> {
+impl<Bytes> Window<Bytes> {
     /// Calls `access` with each lane and the start of its bytes. Gives the lanes that lie outside.
     #[inline(always)]
     fn visit<const N: usize>(
@@ -42,14 +41,6 @@ impl<Bytes> Window<'_, Bytes> {
                 match addresses[lane].wrapping_sub(self.address) {
                     offset if offset > last as u64 => outside |= 1 << lane,
                     offset => access(&mut self.bytes, lane, lane * self.stride + offset as usize),
-                }
-            }
-        }
-        if !self.touched.is_empty() {
-            for lane in each_bit(chosen & !outside) {
-                let offset = (addresses[lane] - self.address) as usize;
-                for byte in [0, N / 2, N - 1] {
-                    self.touched[(offset + byte) / GRAIN] = true;
                 }
             }
         }
@@ -81,7 +72,64 @@ fn store<const N: usize>(
     })
 }
 
+/// Loads or stores through an object's draft. Gives the lanes from the first that cannot be served.
+fn through_draft<const N: usize>(
+    object: &mut Object,
+    is_store: bool,
+    (addresses, values): (&[u64], &mut [u64]),
+    chosen: u64,
+) -> Option<u64> {
+    let (draft, last) = (object.draft.as_mut()?, object.bytes.len().checked_sub(N)? as u64);
+    let mut serve = |lane: usize| {
+        let offset = Some(addresses[lane].wrapping_sub(object.address)).filter(|&it| it <= last)?;
+        if is_store {
+            return draft.write(&object.bytes, offset as usize, &values[lane].to_le_bytes()[..N]);
+        }
+        let mut found = [0; 8];
+        draft.read(&object.bytes, offset as usize, &mut found[..N])?;
+        values[lane] = u64::from_le_bytes(found);
+        Some(())
+    };
+    Some(
+        each_bit(chosen)
+            .find(|&lane| serve(lane).is_none())
+            .map_or(0, |lane| chosen >> lane << lane),
+    )
+}
+
 impl Frame {
+    /// Makes an atomic update whose result is not wanted. Gives the lanes from the first that cannot
+    /// be served.
+    pub fn update_blindly(&self, operation: &Operation, chosen: u64, turn: &mut Turn) -> u64 {
+        let (Op::Atomic { operation: kind }, &[pointer, value, when]) =
+            (operation.op, &operation.operands[..])
+        else {
+            return chosen;
+        };
+        let (ty, space) = (value.ty, pointer.ty.space().unwrap_or(Space::Generic));
+        let mut serve = |lane: usize| {
+            let [address, value, when] =
+                [pointer, value, when].map(|it| it.read(&self.cells, 0, lane) as u64);
+            if when == 0 {
+                return Some(());
+            }
+            let (memory, address) = match resolve(space, address) {
+                (Space::Private, _) => return None,
+                (Space::Local, address) => (&mut *turn.shared.local, address),
+                (_, address) => (&mut *turn.shared.global, address),
+            };
+            let was_nan = memory.update(address, Update { operation: kind, ty, value })?;
+            turn.statistics.has_computed_nan |=
+                was_nan || ty.is_float() && !ty.real(value.into()).is_finite();
+            turn.statistics.coverage.accesses[operation.access? as usize] = true;
+            turn.shared.has_changed = true;
+            Some(())
+        };
+        each_bit(chosen)
+            .find(|&lane| serve(lane).is_none())
+            .map_or(0, |lane| chosen >> lane << lane)
+    }
+
     #[inline(always)]
     pub fn transfer(
         &mut self,
@@ -133,7 +181,7 @@ impl Frame {
         let span = usize::from(transfer.span);
         let first = self.cells[transfer.pointer as usize + chosen.trailing_zeros() as usize];
         let frame_bytes = turn.shared.environment.private.len();
-        let object = match transfer.space {
+        let mut object = match transfer.space {
             Space::Private => None,
             Space::Local => Some(turn.shared.local.find(first)?),
             _ => Some(turn.shared.global.find(first)?),
@@ -141,32 +189,36 @@ impl Frame {
         let (address, size, stride) = object
             .as_ref()
             .map_or((0, frame_bytes, frame_bytes), |it| (it.address, it.bytes.len(), 0));
+        let shape = transfer.bytes.ilog2() as usize;
+        if let Some(object) = object.as_mut().filter(|it| it.draft.is_some()) {
+            let mut addresses = [0; 64];
+            addresses[..span].copy_from_slice(&self.cells[transfer.pointer as usize..][..span]);
+            let values = &mut self.cells[transfer.value as usize..][..span];
+            let serve =
+                [through_draft::<1>, through_draft::<2>, through_draft::<4>, through_draft::<8>];
+            turn.shared.has_changed |= transfer.is_store;
+            return serve[shape](object, transfer.is_store, (&addresses, values), chosen);
+        }
         if transfer.is_store {
-            let (bytes, touched) = match object {
-                None => (&mut lanes.private[..], &mut [][..]),
+            let bytes = match object {
+                None => &mut lanes.private[..],
                 Some(object) if object.is_writable => {
                     turn.shared.has_changed = true;
-                    (&mut Arc::make_mut(&mut object.bytes)[..], &mut object.touched[..])
+                    object.bytes_mut()
                 }
                 Some(_) => return None,
             };
             let [addresses, values] =
                 [transfer.pointer, transfer.value].map(|cell| &self.cells[cell as usize..][..span]);
-            let store =
-                [store::<1>, store::<2>, store::<4>, store::<8>][transfer.bytes.ilog2() as usize];
-            return Some(store(
-                Window { bytes, address, size, stride, touched },
-                addresses,
-                values,
-                chosen,
-            ));
+            let store = [store::<1>, store::<2>, store::<4>, store::<8>][shape];
+            return Some(store(Window { bytes, address, size, stride }, addresses, values, chosen));
         }
-        let (bytes, touched) = match object {
-            None => (&lanes.private[..], &mut [][..]),
-            Some(object) => (&object.bytes[..], &mut object.touched[..]),
+        let bytes = match object {
+            None => &lanes.private[..],
+            Some(object) => object.bytes(),
         };
         let (values, [addresses]) = lend(&mut self.cells, transfer.value, [transfer.pointer], span);
-        let load = [load::<1>, load::<2>, load::<4>, load::<8>][transfer.bytes.ilog2() as usize];
-        Some(load(Window { bytes, address, size, stride, touched }, addresses, values, chosen))
+        let load = [load::<1>, load::<2>, load::<4>, load::<8>][shape];
+        Some(load(Window { bytes, address, size, stride }, addresses, values, chosen))
     }
 }

@@ -6,9 +6,11 @@
 use std::ops::Range;
 
 use smallvec::SmallVec;
+use unkern_ir::eval::matrix::Tiles;
 use unkern_ir::{Bits, Inst, Op, Origin, Space, Type};
 
 use super::kernels::Kernel;
+use crate::machine::is_coherent;
 
 /// Where a value lives.
 #[derive(Clone, Copy, Debug)]
@@ -31,6 +33,10 @@ impl Place {
     /// The first cell of each part.
     pub fn parts(self) -> impl Iterator<Item = u32> {
         (0..part_count(self.ty)).map(move |part| self.cell + part * self.span)
+    }
+
+    pub fn element(self, element: usize) -> Self {
+        Self { cell: self.first_cell(element, 0) as u32, ty: self.ty.element(), ..self }
     }
 
     #[inline]
@@ -104,6 +110,8 @@ pub enum Step {
     /// These hold the index of their [`Operation`].
     Transfer(Transfer, u32),
     General(u32),
+    /// Also with the index of its [`Tiles`].
+    Product(u32, u32),
     Call(u32),
     Trace(u32),
     /// With the id and the guard of its [`Tap`](super::Tap).
@@ -134,6 +142,15 @@ pub struct Operation {
     pub result_types: SmallVec<[Type; 4]>,
     /// Its place in [`Coverage::accesses`](super::Coverage::accesses), if it accesses memory.
     pub access: Option<u32>,
+    /// Whether it is an atomic update of one cell whose result nothing uses.
+    pub is_blind: bool,
+}
+
+impl Operation {
+    /// Whether it can tell a wave what others are writing.
+    pub fn polls(&self) -> bool {
+        is_coherent(self.op) && !self.is_blind && !matches!(self.op, Op::Store { .. })
+    }
 }
 
 pub struct Edge {
@@ -166,6 +183,7 @@ pub struct Code {
     /// For each step.
     pub origins: Vec<Origin>,
     pub operations: Vec<Operation>,
+    pub products: Vec<Tiles>,
     pub parameters: Vec<Place>,
     /// `None` for an undefined value.
     pub constants: Vec<(Place, Option<Bits>)>,

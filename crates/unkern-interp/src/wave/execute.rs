@@ -3,6 +3,7 @@
 use std::hash::{Hash, Hasher};
 
 use smallvec::SmallVec;
+use unkern_ir::eval::matrix::{Scratch, Tiles};
 use unkern_ir::{Function, Op, Origin};
 
 use super::code::{Code, Edge, Exit, Operation, Place, Step};
@@ -85,6 +86,7 @@ pub struct Turn<'a, 'o> {
     pub settings: &'a Settings,
     pub shared: Shared<'a, dyn Observer + 'o>,
     pub statistics: &'a mut Statistics,
+    pub scratch: &'a mut Scratch,
     /// How often the wave has looked at memory that others may be writing.
     pub polls: u32,
 }
@@ -405,6 +407,29 @@ impl Frame {
     }
 
     #[inline(always)]
+    fn multiply(&mut self, operation: &Operation, tiles: &Tiles, scratch: &mut Scratch) {
+        let length = |place: &Place| place.ty.lanes() * place.span as usize;
+        let (Some((active, places)), result) =
+            (operation.operands.split_last(), operation.results[0])
+        else {
+            return;
+        };
+        // The op runs even where no lane is active, and then nothing keeps its result.
+        if mask_of(&self.cells[active.cell as usize..][..length(active)]) != 0 {
+            let (below, rest) = self.cells.split_at_mut(result.cell as usize);
+            let (written, above) = rest.split_at_mut(length(&result));
+            let lent = |place: &Place| match (place.cell as usize)
+                .checked_sub(below.len() + written.len())
+            {
+                Some(distance) => &above[distance..][..length(place)],
+                None => &below[place.cell as usize..][..length(place)],
+            };
+            let operands: SmallVec<[&[u64]; 5]> = places.iter().map(lent).collect();
+            tiles.run(&operands, written, scratch);
+        }
+    }
+
+    #[inline(always)]
     fn perform(
         &mut self,
         step: &Step,
@@ -443,6 +468,9 @@ impl Frame {
                 self.transfer(transfer, operation(index), lanes, turn)?
             }
             Step::General(index) => self.evaluate(operation(index), self.lanes, lanes, turn)?,
+            Step::Product(index, tiles) => {
+                self.multiply(operation(index), &code.products[tiles as usize], turn.scratch)
+            }
             Step::Trace(index) => self.trace(operation(index), lanes, turn),
             Step::Tap(index, tap) => self.tap(tap, operation(index), lanes, turn),
             _ => copy(step, &mut self.cells, self.lanes, width),

@@ -8,18 +8,25 @@ use super::Order;
 use super::code::{Operation, Place};
 use super::execute::{Frame, Lanes, Stop, Turn, each_bit, low_bits};
 use crate::Executed;
-use crate::machine::{Item, is_coherent};
+use crate::machine::Item;
 
 impl Frame {
     /// An op with effects runs in the `chosen` lanes only.
     pub fn evaluate(
         &mut self,
         operation: &Operation,
-        chosen: u64,
+        mut chosen: u64,
         lanes: &mut Lanes,
         turn: &mut Turn,
     ) -> Result<(), Stop> {
         let info = operation.op.info();
+        let is_plain = turn.settings.order == Order::Forward && turn.shared.observer.is_none();
+        if operation.is_blind && is_plain {
+            chosen = self.update_blindly(operation, chosen, turn);
+            if chosen == 0 {
+                return Ok(());
+            }
+        }
         if info.effects != Effects::None {
             self.affect(operation, chosen, lanes, turn)?;
         } else if info.lanes == Crossing::Independent {
@@ -115,7 +122,13 @@ impl Frame {
         let Operation { op, operands, results, operand_types, result_types, .. } = operation;
         let mut inputs = [[0; MAX_WAVE_SIZE as usize]; 4];
         for (input, operand) in inputs.iter_mut().zip(operands) {
-            (0..width).for_each(|lane| input[lane] = operand.read(&self.cells, 0, lane));
+            match self.cells[operand.cell as usize..][..operand.span as usize] {
+                _ if operand.ty.element_bits() > 64 => {
+                    (0..width).for_each(|lane| input[lane] = operand.read(&self.cells, 0, lane))
+                }
+                [all] => input.fill(all.into()),
+                ref each => input.iter_mut().zip(each).for_each(|(to, &it)| *to = it.into()),
+            }
         }
         // A lane that is elsewhere in the code is as good as idle.
         if let Some(guard) = op.guard_index() {
@@ -158,7 +171,7 @@ impl Frame {
             // An observer should hear that every work-item reads it.
             chosen &= lanes.live;
         }
-        turn.polls += u32::from(is_coherent(*op) && !matches!(op, Op::Store { .. }));
+        turn.polls += u32::from(operation.polls());
         let function = &turn.program.module.functions[self.function];
         let (guard, frame_bytes) = (op.guard_index(), turn.shared.environment.private.len());
         while chosen != 0 {

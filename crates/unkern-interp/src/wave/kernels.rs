@@ -4,7 +4,7 @@
 //! An op or type that is missing here still runs, through the evaluator's dispatcher.
 
 use unkern_ir::eval::meaning as m;
-use unkern_ir::{Approximation, Bits, FloatCondition, Op, Rounding, Space, Type};
+use unkern_ir::{Approximation, Bits, FloatCondition, NarrowFloat, Op, Rounding, Space, Type};
 
 type Loop = unsafe fn(&mut [u64], &[u64], &[u64], &[u64]) -> bool;
 
@@ -94,6 +94,16 @@ macro_rules! arithmetic {
     }};
 }
 
+/// Does that for each of the listed values of an immediate, which `$meaning` knows as `CASE`.
+macro_rules! cases {
+        ($each:ident, $given:ident, $kind:ident [$($case:ident),*], $ty:expr, $types:tt, $meaning:expr) => {{
+            $(if $given == $kind::$case {
+                const CASE: $kind = $kind::$case;
+                $each!($ty, $types, $meaning)
+            })*
+        }};
+    }
+
 #[inline(always)]
 fn is_set(bit: Bits) -> bool {
     bit != 0
@@ -160,10 +170,11 @@ fn integer(op: Op, t: Type, result: usize) -> Option<Kernel> {
 }
 
 fn conversion(op: Op, from: Type, to: Type) -> Option<Kernel> {
+    const NEAREST: Rounding = Rounding::Nearest;
     match (op, to) {
         (Op::Trunc, _) => typed!(to, [I8, I16, I32], |a, _, _| m::trunc(Type::I64, T, a)),
-        (Op::High, _) => typed!(from, [I32, I64], |a, _, _| m::high(T, a)),
-        (Op::Join, _) => typed!(from, [I16, I32], |a, b, _| m::join(T, a, b)),
+        (Op::High, _) => typed!(from, [I16, I32, I64], |a, _, _| m::high(T, a)),
+        (Op::Join, _) => typed!(from, [I8, I16, I32], |a, b, _| m::join(T, a, b)),
         (Op::Sext, Type::I32) => typed!(from, [BOOL, I8, I16], |a, _, _| m::sext(T, Type::I32, a)),
         (Op::Sext, Type::I64) => typed!(from, [I32], |a, _, _| m::sext(T, Type::I64, a)),
         (Op::Uitof, _) if from == Type::I32 => {
@@ -171,6 +182,21 @@ fn conversion(op: Op, from: Type, to: Type) -> Option<Kernel> {
         }
         (Op::Sitof, _) if from == Type::I32 => {
             typed!(to, [F32, F64], |a, _, _| m::sitof(Type::I32, T, a))
+        }
+        (Op::Fconvert { rounding: NEAREST }, _) if from == Type::F16 => {
+            arithmetic!(to, [F32], |a, _, _| m::fconvert(Type::F16, T, NEAREST, a))
+        }
+        (Op::Fconvert { rounding: NEAREST }, _) if from == Type::F64 => {
+            arithmetic!(to, [F32], |a, _, _| m::fconvert(Type::F64, T, NEAREST, a))
+        }
+        (Op::Fconvert { rounding: NEAREST }, _) if from == Type::F32 => {
+            arithmetic!(to, [F16, F64], |a, _, _| m::fconvert(Type::F32, T, NEAREST, a))
+        }
+        (Op::NarrowCode { format }, _) => {
+            cases!(typed, format, NarrowFloat[Bf16, E4m3, E5m2, E4m3Fnuz, E5m2Fnuz, E2m1], from, [F32], |a, _, _| m::narrow_code(CASE, T.wrap(a)))
+        }
+        (Op::NarrowValue { format }, _) => {
+            cases!(typed, format, NarrowFloat[Bf16, E4m3, E5m2, E4m3Fnuz, E5m2Fnuz, E2m1], from, [I32], |a, _, _| m::narrow_value(CASE, T.wrap(a)))
         }
         (Op::Ftos, Type::I32) => typed!(from, [F32], |a, _, _| m::ftos(T, Type::I32, a)),
         (Op::Ftou, Type::I32) => typed!(from, [F32], |a, _, _| m::ftou(T, Type::I32, a)),
@@ -180,21 +206,14 @@ fn conversion(op: Op, from: Type, to: Type) -> Option<Kernel> {
 }
 
 fn float(op: Op, t: Type, result: usize) -> Option<Kernel> {
-    macro_rules! cases {
-        ($each:ident, $given:ident, $kind:ident [$($case:ident),*], $types:tt, $meaning:expr) => {{
-            $(if $given == $kind::$case {
-                const CASE: $kind = $kind::$case;
-                $each!(t, $types, $meaning)
-            })*
-        }};
-    }
     match op {
-        Op::Fadd => arithmetic!(t, [F32, F64], |a, b, _| m::fadd(T, a, b)),
-        Op::Fsub => arithmetic!(t, [F32, F64], |a, b, _| m::fsub(T, a, b)),
-        Op::Fmul => arithmetic!(t, [F32, F64], |a, b, _| m::fmul(T, a, b)),
-        Op::Fma => arithmetic!(t, [F32, F64], |a, b, c| m::fma(T, a, b, c)),
-        Op::Fneg => typed!(t, [F32, F64], |a, _, _| m::fneg(T, a)),
-        Op::Fabs => typed!(t, [F32, F64], |a, _, _| m::fabs(T, a)),
+        Op::Fadd => arithmetic!(t, [F16, F32, F64], |a, b, _| m::fadd(T, a, b)),
+        Op::Fsub => arithmetic!(t, [F16, F32, F64], |a, b, _| m::fsub(T, a, b)),
+        Op::Fmul => arithmetic!(t, [F16, F32, F64], |a, b, _| m::fmul(T, a, b)),
+        Op::Fma => arithmetic!(t, [F16, F32, F64], |a, b, c| m::fma(T, a, b, c)),
+        Op::Fdiv => arithmetic!(t, [F32, F64], |a, b, _| m::fdiv(T, a, b)),
+        Op::Fneg => typed!(t, [F16, F32, F64], |a, _, _| m::fneg(T, a)),
+        Op::Fabs => typed!(t, [F16, F32, F64], |a, _, _| m::fabs(T, a)),
         Op::Flush => typed!(t, [F16, F32, F64], |a, _, _| m::flush(T, a)),
         Op::FminSignalling => arithmetic!(t, [F32], |a, b, _| m::fmin_signalling(T, a, b)),
         Op::FmaxSignalling => arithmetic!(t, [F32], |a, b, _| m::fmax_signalling(T, a, b)),
@@ -205,13 +224,13 @@ fn float(op: Op, t: Type, result: usize) -> Option<Kernel> {
         Op::FrexpMantissa => arithmetic!(t, [F32], |a, _, _| m::frexp_mantissa(T, a)),
         Op::FrexpExponent if result == 0 => typed!(t, [F32], |a, _, _| m::frexp_exponent(T, a)),
         Op::Fcmp { condition } => {
-            cases!(typed, condition, FloatCondition[Oeq, Olt, Ole, Une, Ult, Ule], [F32, F64], |a, b, _| m::fcmp(T, CASE, a, b))
+            cases!(typed, condition, FloatCondition[Oeq, Olt, Ole, Une, Ult, Ule, Uno], t, [F32, F64], |a, b, _| m::fcmp(T, CASE, a, b))
         }
         Op::Round { rounding } => {
-            cases!(arithmetic, rounding, Rounding[Nearest, Down, Zero], [F32], |a, _, _| m::round(T, CASE, a))
+            cases!(arithmetic, rounding, Rounding[Nearest, Down, Zero], t, [F32], |a, _, _| m::round(T, CASE, a))
         }
         Op::Approximate { function } => {
-            cases!(arithmetic, function, Approximation[Reciprocal, Sqrt, Rsqrt, Exp2, Log2], [F32], |a, _, _| m::approximate(T, CASE, a))
+            cases!(arithmetic, function, Approximation[Reciprocal, Sqrt, Rsqrt, Exp2, Log2], t, [F32], |a, _, _| m::approximate(T, CASE, a))
         }
         _ => {}
     }

@@ -21,10 +21,9 @@ mod tap;
 
 use std::ops::Range;
 
-use unkern_ir::{Function, Module, Op, Space};
+use unkern_ir::{Function, Module, Space};
 
 use crate::environment::Environment;
-use crate::machine::is_coherent;
 use crate::{Fault, Launch, Memory, Observer, WorkItem};
 use code::Code;
 pub use execute::each_bit;
@@ -232,14 +231,9 @@ impl<'m> Program<'m> {
 
     /// Whether the code means to meet other groups through global memory.
     fn communicates(&self) -> bool {
-        self.module.functions.iter().any(|function| {
-            function.placed().map(|(_, inst)| &function.insts[inst]).any(|data| {
-                let space = || function.ty(data.args[0]).space();
-                let is_read = !matches!(data.op, Op::Store { .. });
-                is_coherent(data.op)
-                    && is_read
-                    && !matches!(space(), Some(Space::Local | Space::Private))
-            })
-        })
+        let operations = self.codes.iter().flat_map(|code| &code.operations);
+        operations
+            .filter(|it| it.access.is_some() && it.polls())
+            .any(|it| !matches!(it.operand_types[0].space(), Some(Space::Local | Space::Private)))
     }
 }

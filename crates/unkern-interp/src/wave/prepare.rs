@@ -3,6 +3,7 @@
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
+use unkern_ir::eval::matrix::Tiles;
 use unkern_ir::{self as ir, Def, Function, Inst, InstData, Op, Origin, Query, Type, Value};
 
 use super::code::{Block, Code, Edge, Exit, Operation, Place, Step, Transfer, part_count};
@@ -30,6 +31,8 @@ struct Builder<'a> {
     spread_here: Vec<Value>,
     /// Cells that hold nothing now, by their number. Using them again keeps a frame in the cache.
     free: FxHashMap<u32, Vec<u32>>,
+    /// The index of the tiles for each matrix op and the types of its operands.
+    products: FxHashMap<(Op, SmallVec<[Type; 4]>), Option<u32>>,
     origin: Origin,
 }
 
@@ -53,6 +56,7 @@ pub fn prepare(
         spread: FxHashMap::default(),
         spread_here: Vec::new(),
         free: FxHashMap::default(),
+        products: FxHashMap::default(),
         origin: Origin::Unknown,
     };
     builder.code.parameters = function.params().iter().map(|&it| builder.place(it)).collect();
@@ -122,7 +126,7 @@ impl Builder<'_> {
         Place { ty: self.function.ty(value), ..place }
     }
 
-    /// The first cell of a scalar, where it has `span` cells.
+    /// The first cell of a value, where each of its parts has `span` cells.
     fn cell(&mut self, value: Value, span: u32) -> u32 {
         let (root, place) = (self.survey.root(value), self.place(value));
         if place.span == span {
@@ -138,7 +142,7 @@ impl Builder<'_> {
             spread
         } else {
             let spread = self.temporary(ty, span);
-            self.push(Step::Splat { from: place.cell, to: spread.cell });
+            self.transfer(Place { ty, ..place }, spread, false);
             self.spread_here.push(root);
             spread
         };
@@ -318,6 +322,9 @@ impl Builder<'_> {
             operand_types: self.function.types(&data.args),
             result_types: self.function.types(&data.results),
             access,
+            is_blind: matches!(data.op, Op::Atomic { .. })
+                && part_count(results[0].ty) == 1
+                && !self.survey.needed.contains(data.results[0]),
         };
         self.code.operations.push(operation);
         self.code.operations.len() as u32 - 1
@@ -332,7 +339,8 @@ impl Builder<'_> {
         result: Place,
     ) {
         let (function, span) = (self.function, result.span);
-        let flush = |applies: bool, ty| {
+        let flush = |applies: bool, ty: Type| {
+            let ty = ty.element();
             kernels::find(Op::Flush, ty, ty, 0).filter(|_| applies && function.floats.flushes(ty))
         };
         let mut held: SmallVec<[Place; 4]> = SmallVec::new();
@@ -357,11 +365,76 @@ impl Builder<'_> {
         held.into_iter().for_each(|place| self.release(place));
     }
 
+    fn elementwise(&mut self, data: &InstData, results: &[Place]) -> Option<()> {
+        let (args, types, first) = (&data.args, self.function.types(&data.args), *results.first()?);
+        let find = |(index, result): (usize, &Place)| {
+            kernels::find(data.op, types.first()?.element(), result.ty.element(), index)
+        };
+        let found: SmallVec<[_; 2]> =
+            results.iter().enumerate().map(find).collect::<Option<_>>()?;
+        let span = first.span;
+        for element in 0..first.ty.lanes() {
+            // A scalar operand, such as a shift count, serves every element.
+            let inputs = [0, 1, 2].map(|index| index.min(args.len() - 1)).map(|index| {
+                self.cell(args[index], span) + (element % types[index].lanes()) as u32 * span
+            });
+            if self.function.floats.affects(data.op, &types, &[first.ty]) {
+                self.flushing(data, found[0], inputs, first.element(element));
+                continue;
+            }
+            for (&kernel, result) in found.iter().zip(results) {
+                self.push(Step::Compute {
+                    kernel,
+                    out: result.element(element).cell,
+                    inputs,
+                    span,
+                });
+            }
+        }
+        Some(())
+    }
+
+    fn move_elements(&mut self, data: &InstData, result: Place) {
+        for element in 0..result.ty.lanes() {
+            let source = match data.op {
+                Op::Extract { index } => self.place(data.args[0]).element(index as usize),
+                Op::Insert { index } if index as usize == element => self.place(data.args[1]),
+                Op::Insert { .. } => self.place(data.args[0]).element(element),
+                _ => self.place(data.args[element]),
+            };
+            self.transfer(source, result.element(element), false);
+        }
+    }
+
+    fn product(&mut self, inst: Inst, data: &InstData, results: &[Place]) -> Option<()> {
+        let (types, span) = (self.function.types(&data.args), self.width());
+        let tiles = self.products.entry((data.op, types.clone())).or_insert_with(|| {
+            self.code.products.push(Tiles::new(data.op, &types, span as usize)?);
+            Some(self.code.products.len() as u32 - 1)
+        });
+        let (tiles, operation) = ((*tiles)?, self.operation(inst, results, true));
+        for (index, (&arg, ty)) in data.args.iter().zip(types).enumerate() {
+            let place = Place { cell: self.cell(arg, span), span, ty };
+            self.code.operations[operation as usize].operands[index] = place;
+        }
+        self.push(Step::Product(operation, tiles));
+        Some(())
+    }
+
     /// Emits steps that need no evaluator's dispatch, if the op has any.
     fn fast(&mut self, inst: Inst, data: &InstData, results: &[Place]) -> Option<()> {
         let (args, types) = (&data.args, self.function.types(&data.args));
         let all_types = types.iter().copied().chain(results.iter().map(|result| result.ty));
-        all_types.map(part_count).all(|parts| parts == 1).then_some(())?;
+        if data.op.is_matrix_product() {
+            return self.product(inst, data, results);
+        } else if matches!(data.op, Op::Vector | Op::Extract { .. } | Op::Insert { .. }) {
+            self.move_elements(data, results[0]);
+            return Some(());
+        } else if all_types.clone().any(|ty| ty.element_bits() > 64) {
+            return None;
+        } else if all_types.clone().any(Type::is_vector) {
+            return self.elementwise(data, results);
+        }
         let width = self.width();
         let step = match data.op {
             Op::Barrier => Step::Barrier,
@@ -393,24 +466,7 @@ impl Builder<'_> {
                 };
                 Step::Transfer(transfer, self.operation(inst, results, true))
             }
-            op => {
-                let find = |(index, result): (usize, &Place)| {
-                    kernels::find(op, *types.first()?, result.ty, index)
-                };
-                let found: SmallVec<[_; 2]> =
-                    results.iter().enumerate().map(find).collect::<Option<_>>()?;
-                let span = results.first()?.span;
-                let inputs =
-                    [0, 1, 2].map(|index| self.cell(args[index.min(args.len() - 1)], span));
-                if self.function.floats.affects(op, &types, &[results[0].ty]) {
-                    self.flushing(data, found[0], inputs, results[0]);
-                    return Some(());
-                }
-                for (kernel, result) in found.into_iter().zip(results) {
-                    self.push(Step::Compute { kernel, out: result.cell, inputs, span });
-                }
-                return Some(());
-            }
+            _ => return self.elementwise(data, results),
         };
         self.push(step);
         Some(())

@@ -7,6 +7,7 @@ use std::hash::Hasher;
 use std::ops::Range;
 
 use rustc_hash::FxHasher;
+use unkern_ir::eval::matrix::Scratch;
 
 use super::execute::{State, Turn, Wave};
 use super::{Order, Program, Settings, Statistics};
@@ -64,12 +65,17 @@ pub struct Scheduler<'a> {
     pub statistics: Statistics,
     /// Groups that have ended, kept for their allocations.
     spare: Vec<Group>,
+    scratch: Scratch,
+    /// Whether one group can wait for another.
+    communicates: bool,
 }
 
 impl<'a> Scheduler<'a> {
     pub fn new(program: &'a Program, environment: &'a Environment, settings: &'a Settings) -> Self {
         let statistics = Statistics { coverage: program.coverage.clone(), ..Statistics::default() };
-        Self { program, environment, settings, statistics, spare: Vec::new() }
+        let (spare, scratch) = Default::default();
+        let communicates = program.communicates();
+        Self { program, environment, settings, statistics, spare, scratch, communicates }
     }
 
     /// Runs the groups to their end, unless the run `is_abandoned` first.
@@ -108,7 +114,9 @@ impl<'a> Scheduler<'a> {
                 .extend(resident.extract_if(.., |group| group.first_in(State::Ready).is_none()));
             let is_stuck = resident.len() == before && !round.has_changed_memory;
             rounds += 1;
-            wants_company = round.has_polled && (is_stuck || rounds.is_multiple_of(PATIENCE));
+            wants_company = self.communicates
+                && round.has_polled
+                && (is_stuck || rounds.is_multiple_of(PATIENCE));
             if !is_stuck {
                 repeats = Repeats::default();
             } else if repeats.is_repeat(|| hash(&resident)) {
@@ -156,8 +164,8 @@ impl<'a> Scheduler<'a> {
             }
             let (local, observer) = (&mut group.local, observer.as_deref_mut());
             let shared = Shared { environment, global, local, observer, has_changed: false };
-            let mut turn =
-                Turn { program, settings, shared, statistics: &mut self.statistics, polls: 0 };
+            let (statistics, scratch) = (&mut self.statistics, &mut self.scratch);
+            let mut turn = Turn { program, settings, shared, statistics, scratch, polls: 0 };
             wave.run(&mut turn)?;
             round.has_changed_memory |= turn.shared.has_changed;
             round.has_polled |= turn.polls > 0;

@@ -5,7 +5,9 @@ use std::collections::HashMap;
 use unkern_interp::Grid;
 use unkern_interp::wave::{Form, Program, Settings};
 use unkern_ir::random::SplitMix64;
-use unkern_ir::{Approximation, Bits, FloatCondition, Function, Keyword, Op, Rounding, Value};
+use unkern_ir::{
+    Approximation, Bits, FloatCondition, Function, Keyword, NarrowFloat, Op, Rounding, Value,
+};
 
 use crate::{kernel, launch, words};
 
@@ -162,6 +164,13 @@ fn conversions() {
             ["ftos", "ftou"].into_iter().for_each(|op| check(op, &[float], &[narrow]));
         }
     }
+    for (from, to) in [("f16", "f32"), ("f32", "f16"), ("f32", "f64"), ("f64", "f32")] {
+        ["fconvert", "fconvert[rounding=up]"].into_iter().for_each(|op| check(op, &[from], &[to]));
+    }
+    each::<NarrowFloat>("narrow_code").for_each(|op| check(&op, &["f32"], &["i32"]));
+    each::<NarrowFloat>("narrow_value").for_each(|op| check(&op, &["i32"], &["f32"]));
+    check("insert[1]", &["i16x4", "i16"], &["i16x4"]);
+    check("trunc", &["i32x4"], &["i16x4"]);
     check("vector", &["i32", "i32"], &["i32x2"]);
     check("extract[2]", &["i16x4"], &["i16"]);
 }

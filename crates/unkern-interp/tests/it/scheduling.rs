@@ -1,9 +1,9 @@
 //! Waves and groups that wait for each other, and launches that never end.
 
-use unkern_interp::wave::{Order, Settings};
+use unkern_interp::wave::{Form, Order, Program, Settings};
 use unkern_interp::{Cause, Grid};
 
-use crate::{kernel, run, run_with};
+use crate::{kernel, launch, run, run_with, words};
 
 const REVERSE: &str = "
     %5: i32 = shl %2, 2_i32
@@ -141,4 +141,57 @@ fn threads_report_the_first_fault() {
         Settings { threads: 4, ..Settings::default() },
     );
     assert_eq!(fault.unwrap_err().item, [13]);
+}
+
+/// Runs 40 groups that take long enough for threads to be used, and end with `tail`. It has the id as a
+/// float in `%8`. Gives the words, which must be the same for any number of threads.
+fn with_any_threads(tail: &str) -> Vec<u32> {
+    let slow = slow_successor(0);
+    let head = slow.split_once("%8: bool").unwrap().0;
+    let module = kernel(32, &format!("{head}%8: f32 = uitof %2\n{tail}\nreturn"));
+    let [one, two, five] = [1, 2, 5].map(|threads| {
+        let (launch, mut memory) = launch(Grid::line(160, 4), &[0; 160]);
+        let settings = Settings { threads, ..Settings::default() };
+        Program::new(&module, 0, Form::Thread).run(&launch, &mut memory, &settings).unwrap();
+        words(&memory)
+    });
+    assert_eq!([&two, &five], [&one; 2]);
+    one
+}
+
+#[test]
+fn threads_add_floats_in_the_order_of_the_groups() {
+    let found = with_any_threads(
+        "%9: f32 = fdiv 1000.0_f32, %8\n%10: bool = ne %2, 0_i32\n%11: f32 = atomic[fadd] %0, %9, %10",
+    );
+    let sum =
+        |ids: &mut dyn Iterator<Item = u8>| ids.fold(0.0, |sum, id| sum + 1000.0 / f32::from(id));
+    assert_eq!(f32::from_bits(found[0]), sum(&mut (1..160)));
+    assert_ne!(f32::from_bits(found[0]), sum(&mut (1..160).rev()));
+}
+
+#[test]
+fn threads_see_earlier_atomics_and_keep_later_stores() {
+    let counts = with_any_threads(
+        "%9: i32 = atomic[add] %0, 1_i32\n%10: i32 = load %0\n%11: bool = ne %2, 0_i32\nstore %4, %10, %11",
+    );
+    assert_eq!(counts[1..], Vec::from_iter((1..160).map(|id| id / 4 * 4 + 4)));
+    let reset = "%9: bool = eq %2, 101_i32\nstore %0, 7_i32, %9\n%10: i32 = atomic[add] %0, 1_i32";
+    assert_eq!(with_any_threads(reset)[0], 7 + 60);
+    let tickets = with_any_threads(
+        "%9: i32 = atomic[add] %0, 1_i32\n%10: bool = ne %2, 0_i32\nstore %4, %9, %10",
+    );
+    assert_eq!(tickets[1..], Vec::from_iter(1..160));
+}
+
+#[test]
+fn threads_may_share_a_word_or_be_the_first_to_write() {
+    let bytes = "%9: i64 = lshr %1, 2_i32\n%10: ptr<global> = ptr_add %0, %9\n%11: i8 = trunc %9\nstore %10, %11";
+    let found = with_any_threads(bytes);
+    assert_eq!(
+        Vec::from_iter(found[..10].iter().flat_map(|it| it.to_le_bytes())),
+        Vec::from_iter(0..40)
+    );
+    let late = with_any_threads("%9: bool = ult 99_i32, %2\nstore %4, %2, %9");
+    assert_eq!(late, Vec::from_iter((0..160).map(|id| if id > 99 { id } else { 0 })));
 }

@@ -8,6 +8,7 @@ use std::cmp::Ordering;
 use crate::{Approximation, Bits, FloatCondition, Rounding, Type};
 
 /// The number of stored mantissa bits, and the exponent's bias.
+#[inline]
 pub fn layout(ty: Type) -> (u32, i32) {
     match ty.element_bits() {
         16 => (10, 15),
@@ -17,19 +18,43 @@ pub fn layout(ty: Type) -> (u32, i32) {
 }
 
 /// The stored exponent.
+#[inline]
 pub(crate) fn biased_exponent(ty: Type, bits: Bits) -> i32 {
     ((bits & !ty.sign_bit()) >> layout(ty).0) as i32
 }
 
+/// For the exponent of a normal `f64`.
+#[inline(always)]
+pub(crate) fn power_of_two(exponent: i32) -> f64 {
+    f64::from_bits(((exponent + 1023) as u64) << 52)
+}
+
+/// The value of a narrow format's code without its sign, as if the format had only finite numbers.
+///
+/// This and [`nearest_code`] have no branch and no call, so that loops over lanes vectorise.
+#[inline(always)]
+pub(crate) fn code_value(code: u64, (mantissa_bits, bias): (u32, i32)) -> f64 {
+    f64::from_bits(code << (52 - mantissa_bits)) * power_of_two(1023 - bias)
+}
+
+/// The code nearest to a number's size, as if the format had no largest. Ties go to the even one.
+#[inline(always)]
+pub(crate) fn nearest_code(number: f64, (mantissa_bits, bias): (u32, i32)) -> u64 {
+    let (size, dropped) = (number.abs(), 52 - mantissa_bits);
+    // The last place of this number is the step between denormals, so adding it rounds to one.
+    let anchor = power_of_two(1 - bias + dropped as i32);
+    let denormal = (size + anchor).to_bits().wrapping_sub(anchor.to_bits());
+    let bits = size.to_bits().wrapping_sub(power_of_two(-bias).to_bits());
+    let normal = bits.wrapping_add((1 << (dropped - 1)) - 1 + (bits >> dropped & 1)) >> dropped;
+    if size < power_of_two(1 - bias) { denormal } else { normal }
+}
+
+#[inline(always)]
 pub(crate) fn widen_half(bits: u16) -> f64 {
-    let (exponent, mantissa) = (i32::from(bits >> 10 & 31), f64::from(bits & 1023));
-    let magnitude = match exponent {
-        0 => libm::ldexp(mantissa, -24),
-        31 if mantissa == 0.0 => f64::INFINITY,
-        31 => f64::NAN,
-        _ => libm::ldexp(mantissa + 1024.0, exponent - 25),
-    };
-    if bits >> 15 == 0 { magnitude } else { -magnitude }
+    let code = u64::from(bits & 0x7fff);
+    let special = if code == 0x7c00 { f64::INFINITY } else { f64::NAN };
+    let size = if code < 0x7c00 { code_value(code, layout(Type::F16)) } else { special };
+    f64::from_bits(size.to_bits() | u64::from(bits >> 15) << 63)
 }
 
 /// Rounds to a whole number.
@@ -44,10 +69,21 @@ pub fn whole(number: f64, rounding: Rounding) -> f64 {
 }
 
 /// Rounds to a float type.
+#[inline(always)]
 pub fn round(ty: Type, number: f64, rounding: Rounding) -> Bits {
     if ty.element_bits() == 64 {
         return number.to_bits().into();
+    } else if rounding != Rounding::Nearest {
+        return round_by_units(ty, number, rounding);
     }
+    let (mantissa_bits, bias) = layout(ty);
+    let infinity = ((2 * bias + 1) as u64) << mantissa_bits;
+    let code = (nearest_code(number, layout(ty)) as i64).min(infinity as i64) as u64;
+    let quiet = if number.is_nan() { 1 << (mantissa_bits - 1) } else { 0 };
+    (number.to_bits() >> 63 << (ty.element_bits() - 1) | code | quiet).into()
+}
+
+fn round_by_units(ty: Type, number: f64, rounding: Rounding) -> Bits {
     let (mantissa_bits, bias) = layout(ty);
     let sign = if number.is_sign_negative() { ty.sign_bit() } else { 0 };
     let infinity = ((2 * bias + 1) as Bits) << mantissa_bits;
@@ -248,6 +284,24 @@ mod tests {
                 [Rounding::Down, Rounding::Up].map(|mode| round(Type::F32, number, mode));
             assert!(Type::F32.real(down) <= number && number <= Type::F32.real(up));
             assert!(down.abs_diff(up) <= 1);
+        }
+    }
+
+    #[test]
+    fn both_ways_to_the_nearest_float_agree() {
+        let mut random = crate::random::SplitMix64(3);
+        for _ in 0..20_000 {
+            // Few bits of mantissa make ties.
+            let [mantissa, exponent, kept] = [0; 3].map(|_| random.bits());
+            let size = f64::from_bits(mantissa & !(u64::MAX >> 12 >> (kept % 53)) & !(0x7ff << 52));
+            let number = f64::from_bits(size.to_bits() | (860 + exponent % 310) << 52);
+            for number in [number, size, number * f64::INFINITY, f64::NAN.copysign(size)] {
+                for ty in [Type::F16, Type::F32] {
+                    let [quick, plain] =
+                        [round, round_by_units].map(|it| it(ty, number, Rounding::Nearest));
+                    assert_eq!(quick, plain, "{number:e} as {ty}");
+                }
+            }
         }
     }
 }

@@ -1,8 +1,10 @@
 //! Floats that have no type of their own, and live in the low bits of an integer.
 
+use super::float::{code_value, nearest_code};
 use crate::{Bits, NarrowFloat};
 
 impl NarrowFloat {
+    #[inline]
     pub const fn bits(self) -> u32 {
         match self {
             Self::Bf16 => 16,
@@ -13,7 +15,8 @@ impl NarrowFloat {
     }
 
     /// The bits of mantissa, the bias, and the code of the largest finite number.
-    const fn layout(self) -> (i32, i32, Bits) {
+    #[inline(always)]
+    const fn layout(self) -> (u32, i32, u64) {
         match self {
             Self::Bf16 => (7, 127, 0x7f7f),
             Self::E4m3 => (3, 7, 0x7e),
@@ -27,44 +30,36 @@ impl NarrowFloat {
     }
 
     pub fn largest(self) -> f64 {
-        self.value(self.layout().2)
+        self.value(self.layout().2.into())
     }
 
+    #[inline(always)]
     pub fn value(self, code: Bits) -> f64 {
         let ((mantissa_bits, bias, largest), sign) = (self.layout(), 1 << (self.bits() - 1));
-        let (rest, is_negative) = (code % sign, code & sign != 0);
+        let (rest, is_negative) = (code as u64 % sign, code as u64 & sign != 0);
         let size = match self {
             Self::E4m3Fnuz | Self::E5m2Fnuz if is_negative && rest == 0 => return f64::NAN,
             Self::Bf16 | Self::E5m2 if rest == largest + 1 => f64::INFINITY,
             _ if rest > largest => return f64::NAN,
-            _ => {
-                let exponent = (rest as i32 >> mantissa_bits).max(1);
-                let significand = rest as i32 - ((exponent - 1) << mantissa_bits);
-                libm::ldexp(significand.into(), exponent - bias - mantissa_bits)
-            }
+            _ => code_value(rest, (mantissa_bits, bias)),
         };
         if is_negative { -size } else { size }
     }
 
     /// Ties go to the even code.
+    #[inline(always)]
     pub fn nearest(self, number: f64) -> Bits {
         let ((mantissa_bits, bias, largest), sign) = (self.layout(), 1 << (self.bits() - 1));
-        let rest = if number.is_finite() {
-            let exponent = libm::frexp(number.abs().max(libm::ldexp(1.0, 1 - bias))).1 - 1;
-            let units = libm::ldexp(number.abs(), mantissa_bits - exponent).round_ties_even();
-            (((exponent + bias - 1) as Bits) << mantissa_bits) + units as Bits
-        } else {
-            largest + 1
-        };
+        let rest = nearest_code(number, (mantissa_bits, bias));
         let rest = match self {
-            Self::E4m3Fnuz | Self::E5m2Fnuz if rest > largest => return sign,
+            Self::E4m3Fnuz | Self::E5m2Fnuz if rest > largest => return sign.into(),
             Self::E4m3Fnuz | Self::E5m2Fnuz if rest == 0 => return 0,
             Self::E2m3 | Self::E3m2 | Self::E2m1 => rest.min(largest),
             Self::Bf16 if number.is_nan() => 0x7fc0,
             _ if number.is_nan() => 0x7f,
             _ => rest.min(largest + 1),
         };
-        if number.is_sign_negative() { sign | rest } else { rest }
+        Bits::from(if number.is_sign_negative() { sign | rest } else { rest })
     }
 }
 
@@ -82,7 +77,7 @@ mod tests {
     #[test]
     fn numbers_go_to_their_nearest_code_and_ties_to_the_even_one() {
         for format in NarrowFloat::ALL {
-            for code in 0..format.layout().2 {
+            for code in 0..format.layout().2.into() {
                 let middle = format.value(code).midpoint(format.value(code + 1));
                 let numbers = [format.value(code), middle.next_down(), middle, middle.next_up()];
                 let codes = [code, code, code + code % 2, code + 1];

@@ -3,6 +3,8 @@
 use std::io::Write;
 use std::num::NonZeroUsize;
 
+use twox_hash::XxHash3_128;
+use unkern_interp::Object;
 use unkern_interp::wave::{Program, Settings, Statistics};
 use unkern_ir::{Function, MatrixElement, Module, Op, Requirement};
 use unkern_launch::Inputs;
@@ -28,9 +30,12 @@ impl LoadedKernel {
         Ok(Self { inputs: launch.inputs(&module)?, module })
     }
 
-    pub fn run(&self, unit: &Unit, launch: &Launch, trace: &mut dyn Write) -> Result<Outcome> {
-        let Self { module, inputs } = self;
-        let (loaded, mut memory) = inputs.load_for(module);
+    pub fn run(self, unit: &Unit, launch: &Launch, trace: &mut dyn Write) -> Result<Outcome> {
+        let Self { ref module, mut inputs } = self;
+        let (loaded, mut memory) = inputs.take_for(module);
+        // A hash stands for what a buffer held, as a copy would double the memory of a run.
+        let hash = |object: &Object| XxHash3_128::oneshot(object.bytes());
+        let hashes = Vec::from_iter(memory.objects().iter().map(hash));
         let cores = || std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
         let threads = launch.threads.unwrap_or_else(cores);
         let settings = Settings { step_limit: launch.step_limit(), threads, ..Settings::default() };
@@ -49,11 +54,11 @@ impl LoadedKernel {
             }
         };
         let printed = unkern_interp::printf::printed(module, &memory);
-        let addresses: Vec<u64> = memory.objects().iter().map(|object| object.address).collect();
-        let buffers = inputs.buffers.iter().zip(memory.objects()).map(|(buffer, object)| Buffer {
+        let objects = memory.into_objects().into_iter().zip(hashes);
+        let buffers = inputs.buffers.iter().zip(objects).map(|(buffer, (object, before))| Buffer {
             name: buffer.name.clone(),
-            is_changed: buffer.data.linked(&addresses) != object.bytes(),
-            bytes: object.bytes().to_vec(),
+            is_changed: hash(&object) != before,
+            bytes: object.into_bytes(),
             destination: buffer.to.clone(),
             scalar: buffer.layout.scalar(),
         });

@@ -100,6 +100,12 @@ impl Buffer {
     pub fn to_npy(&self) -> Vec<u8> {
         npy::encode(self.scalar, &self.bytes)
     }
+
+    /// Writes that file, with no copy in memory.
+    pub fn write_npy(&self, out: &mut dyn Write) -> std::io::Result<()> {
+        out.write_all(&npy::header(self.scalar, &self.bytes))?;
+        out.write_all(&self.bytes)
+    }
 }
 
 /// The standard streams of a run.

@@ -95,9 +95,9 @@ impl Buffers {
         for buffer in &outcome.buffers {
             let Some(path) = &buffer.destination else { continue };
             let is_npy = path.extension().is_some_and(|it| it.eq_ignore_ascii_case("npy"));
-            let encoded = is_npy.then(|| buffer.to_npy());
-            Output::to(path)
-                .write(|out| out.write_all(encoded.as_deref().unwrap_or(&buffer.bytes)))?;
+            Output::to(path).write(|out| {
+                if is_npy { buffer.write_npy(out) } else { out.write_all(&buffer.bytes) }
+            })?;
         }
         Ok(())
     }
