@@ -170,7 +170,7 @@ pub struct Options {
     /// Time `mutate`
     #[arg(long)]
     spirv: bool,
-    #[arg(long, value_parser = ["kernels", "programs", "hexagon"])]
+    #[arg(long, value_parser = ["kernels", "programs", "hexagon", "matrices"])]
     suite: Option<String>,
 }
 
@@ -195,6 +195,12 @@ pub fn run(options: Options) -> Result<()> {
     }
     if suite == Some("hexagon") {
         return hexagon::run(&bench.unkern, &bench.scratch);
+    }
+    if suite == Some("matrices") {
+        let mut python = Command::new("python3");
+        python.arg(root.join("xtask/src/bench/matmul.py")).args([&bench.unkern, &bench.scratch]);
+        ensure!(python.status()?.success(), "matmul.py has failed; it needs Triton and NumPy");
+        return Ok(());
     }
     if suite != Some("kernels") {
         programs::run(&bench.unkern, &bench.scratch)?;

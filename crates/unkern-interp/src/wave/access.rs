@@ -5,9 +5,9 @@ use unkern_ir::{Op, Space};
 use super::Order;
 use super::code::{Operation, Transfer};
 use super::execute::{Frame, Lanes, Stop, Turn, each_bit, lend, low_bits, mask_of};
-use crate::Object;
 use crate::draft::Update;
-use crate::machine::resolve;
+use crate::machine::{is_coherent, resolve};
+use crate::{Access, Object};
 
 /// The memory that the lanes are expected to access.
 struct Window<Bytes> {
@@ -150,12 +150,16 @@ impl Frame {
         if chosen == 0 {
             return Ok(());
         }
-        let is_plain = !turn.shared.is_watched() && turn.settings.order == Order::Forward;
-        let left = if is_plain {
-            self.transfer_within_object(transfer, chosen, lanes, turn)
-        } else {
-            None
-        };
+        let is_watched = turn.shared.is_watched();
+        let is_plain = turn.settings.order == Order::Forward || !transfer.is_store && !is_watched;
+        // An observer must hear of the lanes in order, so those are served all at once or one by one.
+        let left = (is_plain && !(is_watched && span == 1))
+            .then(|| self.transfer_within_object(transfer, chosen, lanes, turn))
+            .flatten()
+            .filter(|&left| left == 0 || !is_watched);
+        if is_watched && left.is_some() {
+            self.report(transfer, operation, chosen, lanes, turn);
+        }
         match left.unwrap_or(chosen) {
             0 => {
                 turn.polls += u32::from(matches!(operation.op, Op::Load { volatile: true }));
@@ -167,6 +171,30 @@ impl Frame {
             left => {
                 self.evaluate(operation, if span == 1 { self.lanes } else { left }, lanes, turn)
             }
+        }
+    }
+
+    fn report(
+        &self,
+        transfer: &Transfer,
+        operation: &Operation,
+        chosen: u64,
+        lanes: &Lanes,
+        turn: &mut Turn,
+    ) {
+        let Some(observer) = &mut turn.shared.observer else { return };
+        for lane in each_bit(chosen) {
+            let (space, address) =
+                resolve(transfer.space, self.cells[transfer.pointer as usize + lane]);
+            observer.accessed(&Access {
+                item: lanes.item(lane),
+                space,
+                address,
+                bytes: transfer.bytes.into(),
+                value: self.cells[transfer.value as usize + lane].into(),
+                is_write: transfer.is_store,
+                is_coherent: is_coherent(operation.op),
+            });
         }
     }
 

@@ -10,6 +10,7 @@ use unkern_ir::eval::matrix::Tiles;
 use unkern_ir::{Bits, Inst, Op, Origin, Space, Type};
 
 use super::kernels::Kernel;
+use super::shuffle::Shuffle;
 use crate::machine::is_coherent;
 
 /// Where a value lives.
@@ -110,13 +111,19 @@ pub enum Step {
     /// These hold the index of their [`Operation`].
     Transfer(Transfer, u32),
     General(u32),
-    /// Also with the index of its [`Tiles`].
-    Product(u32, u32),
+    /// Also with the index of its [`Plan`].
+    Planned(u32, u32),
     Call(u32),
     Trace(u32),
     /// With the id and the guard of its [`Tap`](super::Tap).
     Tap(u32, (u32, Option<Place>)),
     Barrier,
+}
+
+/// Which lanes an op across the wave reads. Equal ops on equal types share it.
+pub enum Plan {
+    Product(Tiles),
+    Shuffle(Shuffle),
 }
 
 /// A load or store of one scalar.
@@ -183,7 +190,7 @@ pub struct Code {
     /// For each step.
     pub origins: Vec<Origin>,
     pub operations: Vec<Operation>,
-    pub products: Vec<Tiles>,
+    pub plans: Vec<Plan>,
     pub parameters: Vec<Place>,
     /// `None` for an undefined value.
     pub constants: Vec<(Place, Option<Bits>)>,

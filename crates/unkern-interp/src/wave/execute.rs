@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use unkern_ir::eval::matrix::{Scratch, Tiles};
 use unkern_ir::{Function, Op, Origin};
 
-use super::code::{Code, Edge, Exit, Operation, Place, Step};
+use super::code::{Code, Edge, Exit, Operation, Place, Plan, Step};
 use super::{Form, Program, Settings, Statistics};
 use crate::environment::Environment;
 use crate::machine::{self, Shared};
@@ -409,24 +409,16 @@ impl Frame {
     #[inline(always)]
     fn multiply(&mut self, operation: &Operation, tiles: &Tiles, scratch: &mut Scratch) {
         let length = |place: &Place| place.ty.lanes() * place.span as usize;
-        let (Some((active, places)), result) =
-            (operation.operands.split_last(), operation.results[0])
-        else {
-            return;
-        };
-        // The op runs even where no lane is active, and then nothing keeps its result.
-        if mask_of(&self.cells[active.cell as usize..][..length(active)]) != 0 {
-            let (below, rest) = self.cells.split_at_mut(result.cell as usize);
-            let (written, above) = rest.split_at_mut(length(&result));
-            let lent = |place: &Place| match (place.cell as usize)
-                .checked_sub(below.len() + written.len())
-            {
+        let (places, result) = (&operation.operands, operation.results[0]);
+        let (below, rest) = self.cells.split_at_mut(result.cell as usize);
+        let (written, above) = rest.split_at_mut(length(&result));
+        let lent =
+            |place: &Place| match (place.cell as usize).checked_sub(below.len() + written.len()) {
                 Some(distance) => &above[distance..][..length(place)],
                 None => &below[place.cell as usize..][..length(place)],
             };
-            let operands: SmallVec<[&[u64]; 5]> = places.iter().map(lent).collect();
-            tiles.run(&operands, written, scratch);
-        }
+        let operands: SmallVec<[&[u64]; 5]> = places[..places.len() - 1].iter().map(lent).collect();
+        tiles.run(&operands, written, scratch);
     }
 
     #[inline(always)]
@@ -468,8 +460,18 @@ impl Frame {
                 self.transfer(transfer, operation(index), lanes, turn)?
             }
             Step::General(index) => self.evaluate(operation(index), self.lanes, lanes, turn)?,
-            Step::Product(index, tiles) => {
-                self.multiply(operation(index), &code.products[tiles as usize], turn.scratch)
+            Step::Planned(index, plan) => {
+                let operation = operation(index);
+                let active = operation.operands[operation.operands.len() - 1].cell as usize;
+                match (&code.plans[plan as usize], mask_of(&self.cells[active..][..width])) {
+                    // It runs even where no lane is active, and then nothing keeps its result.
+                    (Plan::Product(_), 0) => {}
+                    (Plan::Product(tiles), _) => self.multiply(operation, tiles, turn.scratch),
+                    (Plan::Shuffle(shuffle), active) if active & self.lanes == low_bits(width) => {
+                        shuffle.run(&mut self.cells, &operation.operands, operation.results[0])
+                    }
+                    _ => self.evaluate(operation, self.lanes, lanes, turn)?,
+                }
             }
             Step::Trace(index) => self.trace(operation(index), lanes, turn),
             Step::Tap(index, tap) => self.tap(tap, operation(index), lanes, turn),

@@ -16,6 +16,7 @@ mod kernels;
 mod parallel;
 mod prepare;
 mod schedule;
+mod shuffle;
 mod survey;
 mod tap;
 

@@ -6,7 +6,8 @@ use smallvec::SmallVec;
 use unkern_ir::eval::matrix::Tiles;
 use unkern_ir::{self as ir, Def, Function, Inst, InstData, Op, Origin, Query, Type, Value};
 
-use super::code::{Block, Code, Edge, Exit, Operation, Place, Step, Transfer, part_count};
+use super::code::{Block, Code, Edge, Exit, Operation, Place, Plan, Step, Transfer, part_count};
+use super::shuffle::Shuffle;
 use super::survey::Survey;
 use super::{Coverage, Tap, kernels};
 
@@ -31,8 +32,8 @@ struct Builder<'a> {
     spread_here: Vec<Value>,
     /// Cells that hold nothing now, by their number. Using them again keeps a frame in the cache.
     free: FxHashMap<u32, Vec<u32>>,
-    /// The index of the tiles for each matrix op and the types of its operands.
-    products: FxHashMap<(Op, SmallVec<[Type; 4]>), Option<u32>>,
+    /// The index of the plan for each op across the wave and the types of its operands.
+    plans: FxHashMap<(Op, SmallVec<[Type; 4]>), Option<u32>>,
     origin: Origin,
 }
 
@@ -56,7 +57,7 @@ pub fn prepare(
         spread: FxHashMap::default(),
         spread_here: Vec::new(),
         free: FxHashMap::default(),
-        products: FxHashMap::default(),
+        plans: FxHashMap::default(),
         origin: Origin::Unknown,
     };
     builder.code.parameters = function.params().iter().map(|&it| builder.place(it)).collect();
@@ -406,18 +407,20 @@ impl Builder<'_> {
         }
     }
 
-    fn product(&mut self, inst: Inst, data: &InstData, results: &[Place]) -> Option<()> {
+    fn planned(&mut self, inst: Inst, data: &InstData, results: &[Place]) -> Option<()> {
         let (types, span) = (self.function.types(&data.args), self.width());
-        let tiles = self.products.entry((data.op, types.clone())).or_insert_with(|| {
-            self.code.products.push(Tiles::new(data.op, &types, span as usize)?);
-            Some(self.code.products.len() as u32 - 1)
+        let plan = self.plans.entry((data.op, types.clone())).or_insert_with(|| {
+            let shuffle = || Shuffle::new(data.op, &types, span as usize).map(Plan::Shuffle);
+            let product = Tiles::new(data.op, &types, span as usize).map(Plan::Product);
+            self.code.plans.push(product.or_else(shuffle)?);
+            Some(self.code.plans.len() as u32 - 1)
         });
-        let (tiles, operation) = ((*tiles)?, self.operation(inst, results, true));
+        let (plan, operation) = ((*plan)?, self.operation(inst, results, true));
         for (index, (&arg, ty)) in data.args.iter().zip(types).enumerate() {
             let place = Place { cell: self.cell(arg, span), span, ty };
             self.code.operations[operation as usize].operands[index] = place;
         }
-        self.push(Step::Product(operation, tiles));
+        self.push(Step::Planned(operation, plan));
         Some(())
     }
 
@@ -425,8 +428,8 @@ impl Builder<'_> {
     fn fast(&mut self, inst: Inst, data: &InstData, results: &[Place]) -> Option<()> {
         let (args, types) = (&data.args, self.function.types(&data.args));
         let all_types = types.iter().copied().chain(results.iter().map(|result| result.ty));
-        if data.op.is_matrix_product() {
-            return self.product(inst, data, results);
+        if data.op.is_convergent() && self.planned(inst, data, results).is_some() {
+            return Some(());
         } else if matches!(data.op, Op::Vector | Op::Extract { .. } | Op::Insert { .. }) {
             self.move_elements(data, results[0]);
             return Some(());

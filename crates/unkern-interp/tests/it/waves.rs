@@ -2,6 +2,7 @@
 
 use unkern_interp::wave::{Form, Program, Settings};
 use unkern_interp::{Cause, Grid};
+use unkern_ir::eval::in_lane;
 
 use crate::{kernel, launch, run, run_with, words};
 
@@ -168,4 +169,41 @@ fn coverage_counts_blocks_and_accesses_that_ran() {
         .unwrap();
     assert_eq!(statistics.coverage.blocks, [true, true, false]);
     assert_eq!(statistics.coverage.accesses, [true, false]);
+}
+
+#[test]
+fn fixed_moves_between_lanes_agree_with_their_meaning() {
+    let own = |lane: u32| lane.wrapping_mul(0x9e37_79b9) | 1;
+    let head = "%5: i32 = mul %2, 0x9e3779b9_i32\n%6: i32 = or %5, 1_i32\n%7: i32 = not %6\n%8: i32x2 = vector %6, %7";
+    for (op, result) in [
+        ("i32 = dpp[0x111, rows=11] %6, %7", "or %10, 0_i32"),
+        ("i32 = dpp[0x130, banks=7, zero_fill=true] %6, %7", "or %10, 0_i32"),
+        ("i32 = dpp8[0x123456] %6", "or %10, 0_i32"),
+        ("i32 = swizzle[0x401f] %6", "or %10, 0_i32"),
+        ("i32x2 = transpose_lanes[16, 12] %8", "extract[1] %10"),
+        ("i32x2 = transpose_lanes[4, 15] %8", "extract[1] %10"),
+    ] {
+        for idle in [64, 5] {
+            let body =
+                format!("{head}\n%9: bool = ne %2, {idle}_i32\n%10: {op}, %9\n%11: i32 = {result}");
+            let module = kernel(64, &(body + "\nstore %4, %11, %9\nreturn"));
+            let function = &module.functions[0];
+            let data = function.insts.values().find(|it| it.op.is_convergent()).unwrap();
+            let each = |of: &dyn Fn(u32) -> u32| Vec::from_iter((0..64).map(|it| of(it).into()));
+            let (values, others) = (each(&own), each(&|it| !own(it)));
+            let (both, active) = ([&values[..], &others].concat(), each(&|it| (it != idle).into()));
+            let types = function.types(&data.args);
+            let inputs: &[&[u128]] = if types.len() == 3 {
+                &[&values, &others, &active]
+            } else {
+                &[&both[..64 * types[0].lanes()], &active]
+            };
+            let meant = |lane: usize| {
+                let place = 64 * (types[0].lanes() - 1) + lane;
+                (active[lane] * in_lane(data.op, &types, &types[..1], inputs, place).unwrap())
+                    as u32
+            };
+            assert_eq!(run(&module, 64, 64).unwrap(), Vec::from_iter((0..64).map(meant)), "{op}");
+        }
+    }
 }
