@@ -4,6 +4,8 @@
 //! whose result nobody wants is only logged, and done when the draft is applied. So drafts that are
 //! applied in order give what their runs would have given in that order.
 
+use std::ops::Range;
+
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use unkern_ir::eval::memory::combine;
@@ -63,29 +65,27 @@ pub(crate) struct Draft {
 pub(crate) struct Applied<'a>(FxHashMap<usize, SmallVec<[&'a Page; 1]>>);
 
 impl Draft {
-    /// Calls `visit` with the index, value and mark of each byte in a range of the `original`. `None`
-    /// if one of them has a `barred` mark, or the draft is full.
+    /// Calls `visit` with the values and marks of the bytes in a range of the `original`, page by page,
+    /// and with their place in that range. `None` if one has a `barred` mark, or the draft is full.
     #[inline(always)]
     fn visit(
         &mut self,
         original: &[u8],
         (offset, length): (usize, usize),
         barred: u8,
-        mut visit: impl FnMut(usize, &mut u8, &mut u8),
+        mut visit: impl FnMut(Range<usize>, &mut [u8], &mut [u8]),
     ) -> Option<()> {
-        let mut in_page = |start: usize, length: usize| {
-            let (page, first) = (self.page(original, start / PAGE)?, start % PAGE);
-            let marks = &mut page.marks[first..][..length];
+        let mut done = 0;
+        while done < length {
+            let (page, first) =
+                (self.page(original, (offset + done) / PAGE)?, (offset + done) % PAGE);
+            let count = (length - done).min(PAGE - first);
+            let marks = &mut page.marks[first..][..count];
             (marks.iter().fold(0, |all, mark| all | mark) & barred == 0).then_some(())?;
-            for (index, (byte, mark)) in page.bytes[first..].iter_mut().zip(marks).enumerate() {
-                visit(start - offset + index, byte, mark);
-            }
-            Some(())
-        };
-        match PAGE - offset % PAGE {
-            room if room >= length => in_page(offset, length),
-            room => in_page(offset, room).and_then(|()| in_page(offset + room, length - room)),
+            visit(done..done + count, &mut page.bytes[first..][..count], marks);
+            done += count;
         }
+        Some(())
     }
 
     #[inline(always)]
@@ -111,22 +111,25 @@ impl Draft {
     /// `None`, here and for the other accesses, says that the run cannot go on with a draft.
     #[inline(always)]
     pub fn read(&mut self, original: &[u8], offset: usize, found: &mut [u8]) -> Option<()> {
-        self.visit(original, (offset, found.len()), PENDING, |index, byte, mark| {
-            found[index] = *byte;
-            *mark |= if *mark & WRITTEN == 0 { READ } else { 0 };
+        self.visit(original, (offset, found.len()), PENDING, |range, bytes, marks| {
+            found[range].copy_from_slice(bytes);
+            marks.iter_mut().for_each(|it| *it |= if *it & WRITTEN == 0 { READ } else { 0 });
         })
     }
 
     #[inline(always)]
     pub fn write(&mut self, original: &[u8], offset: usize, new: &[u8]) -> Option<()> {
-        self.visit(original, (offset, new.len()), PENDING, |index, byte, mark| {
-            (*byte, *mark) = (new[index], *mark | WRITTEN);
+        self.visit(original, (offset, new.len()), PENDING, |range, bytes, marks| {
+            bytes.copy_from_slice(&new[range]);
+            marks.iter_mut().for_each(|it| *it |= WRITTEN);
         })
     }
 
     pub fn log(&mut self, original: &[u8], offset: usize, update: Update) -> Option<()> {
         (self.updates.len() < MAX_UPDATES).then_some(())?;
-        self.visit(original, (offset, update.ty.bytes() as usize), 0, |_, _, it| *it |= PENDING)?;
+        self.visit(original, (offset, update.ty.bytes() as usize), 0, |_, _, marks| {
+            marks.iter_mut().for_each(|it| *it |= PENDING)
+        })?;
         self.updates.push((offset, update));
         Some(())
     }

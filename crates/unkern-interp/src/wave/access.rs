@@ -7,6 +7,7 @@ use super::code::{Operation, Transfer};
 use super::execute::{Frame, Lanes, Stop, Turn, each_bit, lend, low_bits, mask_of};
 use crate::draft::Update;
 use crate::machine::{is_coherent, resolve};
+use crate::memory::little_endian;
 use crate::{Access, Object};
 
 /// The memory that the lanes are expected to access.
@@ -72,29 +73,40 @@ fn store<const N: usize>(
     })
 }
 
-/// Loads or stores through an object's draft. Gives the lanes from the first that cannot be served.
+/// Loads or stores through an object's draft. Gives the lanes that are not served.
 fn through_draft<const N: usize>(
     object: &mut Object,
     is_store: bool,
     (addresses, values): (&[u64], &mut [u64]),
     chosen: u64,
 ) -> Option<u64> {
-    let (draft, last) = (object.draft.as_mut()?, object.bytes.len().checked_sub(N)? as u64);
-    let mut serve = |lane: usize| {
-        let offset = Some(addresses[lane].wrapping_sub(object.address)).filter(|&it| it <= last)?;
-        if is_store {
-            return draft.write(&object.bytes, offset as usize, &values[lane].to_le_bytes()[..N]);
+    let (draft, size) = (object.draft.as_mut()?, object.bytes.len() as u64);
+    let (mut left, mut bytes) = (chosen, [0; 64 * 8]);
+    while let Some(first) = each_bit(left).next() {
+        // Neighbouring lanes mostly access neighbouring elements, and then count as one access.
+        let follows = |&lane: &usize| {
+            left >> lane & 1 != 0
+                && addresses[lane] == addresses[first].wrapping_add((N * (lane - first)) as u64)
+        };
+        let count = (first..values.len()).take_while(follows).count();
+        let (bytes, values) = (&mut bytes[..N * count], &mut values[first..][..count]);
+        let offset = addresses[first].wrapping_sub(object.address);
+        if size.checked_sub(bytes.len() as u64).is_none_or(|last| offset > last) {
+            break;
+        } else if is_store {
+            for (bytes, value) in bytes.as_chunks_mut::<N>().0.iter_mut().zip(values) {
+                bytes.copy_from_slice(&value.to_le_bytes()[..N]);
+            }
+            draft.write(&object.bytes, offset as usize, bytes)?;
+        } else {
+            draft.read(&object.bytes, offset as usize, bytes)?;
+            for (bytes, value) in bytes.as_chunks::<N>().0.iter().zip(values) {
+                *value = little_endian(bytes) as u64;
+            }
         }
-        let mut found = [0; 8];
-        draft.read(&object.bytes, offset as usize, &mut found[..N])?;
-        values[lane] = u64::from_le_bytes(found);
-        Some(())
-    };
-    Some(
-        each_bit(chosen)
-            .find(|&lane| serve(lane).is_none())
-            .map_or(0, |lane| chosen >> lane << lane),
-    )
+        left &= !(low_bits(count) << first);
+    }
+    Some(left)
 }
 
 impl Frame {
@@ -153,10 +165,11 @@ impl Frame {
         let is_watched = turn.shared.is_watched();
         let is_plain = turn.settings.order == Order::Forward || !transfer.is_store && !is_watched;
         // An observer must hear of the lanes in order, so those are served all at once or one by one.
-        let left = (is_plain && !(is_watched && span == 1))
-            .then(|| self.transfer_within_object(transfer, chosen, lanes, turn))
-            .flatten()
-            .filter(|&left| left == 0 || !is_watched);
+        let left = match is_plain && !(is_watched && span == 1) {
+            true => self.transfer_within_object(transfer, chosen, lanes, turn),
+            false => None,
+        };
+        let left = left.filter(|&left| left == 0 || !is_watched);
         if is_watched && left.is_some() {
             self.report(transfer, operation, chosen, lanes, turn);
         }
