@@ -232,6 +232,50 @@ enum Query {
     left_over,
 }
 
+/// A type of image, named as in OpenCL C.
+enum ImageKind {
+    /// A row of texels.
+    image1d,
+    /// A row that lies in a buffer. No sampler reads it.
+    image1d_buffer,
+    /// Layers that are rows.
+    image1d_array,
+    /// Rows of texels.
+    image2d,
+    /// Layers that have rows.
+    image2d_array,
+    /// Slices that have rows.
+    image3d,
+}
+
+/// As what source takes the channels of a texel.
+enum Texel {
+    /// For channels that hold floats or normalised numbers.
+    float,
+    /// The same, rounded to halves. They are passed as `f32`.
+    half,
+    /// For signed channels.
+    int,
+    /// For unsigned channels.
+    uint,
+}
+
+/// A fact about an image, named as in OpenCL.
+enum ImageQuery {
+    /// The texels in a row.
+    width,
+    /// The rows in a slice or a layer.
+    height,
+    /// The slices.
+    depth,
+    /// The layers.
+    array_size,
+    /// A constant such as `CLK_FLOAT`.
+    channel_data_type,
+    /// A constant such as `CLK_RGBA`.
+    channel_order,
+}
+
 /// A function of OpenCL C's library, by its name there. C's `math.h` has many of them too.
 enum Builtin {
     /// The arc cosine.
@@ -1014,6 +1058,55 @@ op builtin<T: Number, U: Number>[function: Builtin, flavour: Flavour](first: T, 
     example: `[dot, plain](<1.0_f32, 2.0_f32>, <3.0_f32, 4.0_f32>) => (11.0_f32)`,
     example: `[pown, plain](2.0_f64, -2_i32) => (0.25_f64)`,
     example: `[convert_rtz, plain](-1_i32) => (4294967040.0_f32)`,
+}
+
+/// Images and samplers, which are passed as pointers. A place has one coordinate, or is a vector of
+/// two or four, with the layer last. Outside an image, a read gives zeros and a write does nothing.
+class image;
+
+/// A fact about an image.
+op query_image<P: Pointer>[what: ImageQuery](image: P) -> (answer: i32) {
+    effects: launch, eval: `one(crate::image::access::query(machine, what, image[0])?)`,
+    example: `[width](0_ptr<global>) => (0x2b2a2928_i32)`,
+}
+/// The texel at a place.
+op read_image<P: Pointer, C: Int, T: Vector>[kind: ImageKind, texel: Texel](image: P, place: C, when: bool = true) -> (color: T) {
+    effects: read, require: `kind.is_place(c) && t == texel.color()`,
+    eval: `crate::image::access::read(machine, (kind, texel), image[0], None, (c, place), when)?`,
+    example: `[image1d, int](0_ptr<global>, 1_i32, false) => (<0_i32, 0_i32, 0_i32, 0_i32>)`,
+}
+/// What a sampler finds at a place. A constant sampler is 16 times its flags in OpenCL C.
+op sample_image<P: Pointer, Q: Pointer, C: Number, T: Vector>[kind: ImageKind, texel: Texel](image: P, sampler: Q, place: C, when: bool = true) -> (color: T) {
+    effects: read, require: `kind != ImageKind::Image1dBuffer && kind.is_place(c) && t == texel.color()`,
+    eval: `crate::image::access::read(machine, (kind, texel), image[0], Some(sampler[0]), (c, place), when)?`,
+    example: `[image1d, int](0_ptr<global>, 0x120_ptr<global>, 1.5_f32, false) => (<0_i32, 0_i32, 0_i32, 0_i32>)`,
+}
+/// Replaces the texel at a place.
+op write_image<P: Pointer, C: Int, T: Vector>[kind: ImageKind, texel: Texel](image: P, place: C, color: T, when: bool = true) {
+    effects: write, require: `kind.is_place(c) && t == texel.color()`,
+    eval: `crate::image::access::write(machine, (kind, texel), image[0], place, color, when)?`,
+    example: `[image1d, int](0_ptr<global>, 1_i32, <1_i32, 2_i32, 3_i32, 4_i32>, false) => ()`,
+}
+/// A dword of what AMD's runtime passes for an image or a sampler. Source cannot name it.
+op descriptor_word<P: Pointer>[index: u32](handle: P) -> (word: i32) {
+    effects: launch,
+    eval: `one(machine.load(Space::Global, (handle[0] as u64).wrapping_add(4 * u64::from(index)), 4)?)`,
+    example: `[1](0_ptr<constant>) => (0x07060504_i32)`,
+}
+/// A read by one of AMD's instructions, whose `form` has a bit for each kind of image that it takes,
+/// 64 for a sampler and 128 for halves. The words are the image's descriptor, the sampler's, and the
+/// coordinates. It gives the bits of floats or integers, as the image has them.
+op read_resource<T: Vector>[form: u32](when: bool, words: ..) -> (color: T) {
+    effects: read, require: `t == Texel::Uint.color() && crate::image::amd::Form(form).fits(false, operands)`,
+    eval: `crate::image::amd::read(machine, crate::image::amd::Form(form), when, words)?`,
+    example: `[2](false, 0_i32, 0_i32, 0_i32, 0_i32, 1_i32) => (<0_i32, 0_i32, 0_i32, 0_i32>)`,
+}
+/// A write by such an instruction. The words are the image's descriptor, four channels, and the
+/// coordinates.
+op write_resource[form: u32](when: bool, words: ..) {
+    effects: write, require: `crate::image::amd::Form(form).fits(true, operands)`,
+    eval: `crate::image::amd::write(machine, crate::image::amd::Form(form), when, words)?`,
+    example: `[2](false, 0_i32, 0_i32, 0_i32, 0_i32, 1_i32, 2_i32, 3_i32, 4_i32, 0_i32) => ()`,
 }
 
 /// Ops that know about the lanes of a wave. `active` is the execution bit under which the op ran.

@@ -81,6 +81,9 @@ pub struct Argument {
     pub kind: ValueKind,
     #[serde(rename = ".address_space")]
     pub address_space: Option<AddressSpace>,
+    /// For an image: `read_only`, `write_only` or `read_write`.
+    #[serde(rename = ".access")]
+    pub access: Option<String>,
     #[serde(rename = ".is_const", default)]
     pub is_const: bool,
     #[serde(rename = ".is_restrict", default)]
@@ -102,6 +105,7 @@ impl Argument {
             size,
             kind,
             address_space: None,
+            access: None,
             is_const: false,
             is_restrict: false,
             is_volatile: false,

@@ -1,6 +1,7 @@
 //! What stays fixed during a run: the grid, the arguments, and the addresses of symbols and tables.
 
 use rustc_hash::FxHashMap;
+use unkern_ir::image::{Image, Sampler};
 use unkern_ir::{Bits, FieldContent, Function, Kernel, LaunchTable, Module, Space, printf};
 
 use crate::memory::little_endian;
@@ -20,6 +21,9 @@ pub enum Argument {
     Bytes(Vec<u8>),
     /// This many bytes of local memory.
     Local(u32),
+    /// With the address of its texels.
+    Image(Image, u64),
+    Sampler(Sampler),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -67,6 +71,21 @@ fn allocate(
 ) -> Result<u64, String> {
     let address = memory.add(name, bytes, align.into(), is_writable);
     address.ok_or_else(|| format!("the address space has no room for {name}"))
+}
+
+/// Adds what an image or a sampler points to, and gives that pointer.
+fn place_handle(memory: &mut Memory, name: &str, argument: &Argument) -> Result<u64, String> {
+    let (offset, words) = match *argument {
+        Argument::Image(image, address) => (0, image.record(address).to_vec()),
+        Argument::Sampler(sampler) => (sampler.handle() as usize, sampler.descriptor().to_vec()),
+        _ => (0, Vec::new()),
+    };
+    let mut bytes = vec![0; offset];
+    bytes.extend(words.into_iter().flat_map(u32::to_le_bytes));
+    // A scalar load may overhang the last word that is wanted.
+    bytes.resize(bytes.len().next_multiple_of(64), 0);
+    let name = format!("the descriptor of {name}");
+    Ok(allocate(memory, &name, bytes, Sampler::TABLE_BYTES, false)? + offset as u64)
 }
 
 impl Environment {
@@ -150,6 +169,11 @@ impl Environment {
                     free = address + u64::from(size);
                     address.to_le_bytes().to_vec()
                 }
+                (Argument::Image(..) | Argument::Sampler(_), false) => {
+                    let mut bytes = place_handle(memory, &name, argument)?.to_le_bytes().to_vec();
+                    bytes.resize(parameter.size as usize, 0);
+                    bytes
+                }
                 (Argument::Bytes(bytes), false) if bytes.len() == parameter.size as usize => {
                     bytes.clone()
                 }
@@ -225,6 +249,7 @@ fn check(kernel: &Kernel, launch: &Launch) -> Result<(), String> {
         match argument {
             Argument::Local(size) => local += u64::from(*size),
             Argument::Bytes(bytes) => private += bytes.len() as u64,
+            Argument::Image(..) | Argument::Sampler(_) => {}
         }
     }
     if local > MAX_LOCAL_BYTES {

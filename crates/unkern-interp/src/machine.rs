@@ -207,7 +207,18 @@ impl<O: Observer + ?Sized> Machine for Item<'_, '_, O> {
     }
 
     fn event(&mut self, event: Event) -> Result<(), Trap> {
-        if event == Event::Trap { Err(Trap("the code traps".to_owned())) } else { Ok(()) }
+        match (event, &mut self.shared.observer) {
+            (Event::Trap, _) => return Err(Trap("the code traps".to_owned())),
+            (Event::ForeignDescriptor, _) => {
+                let cause = "an image access has a descriptor that the launch did not give for it";
+                return Err(self.stop(Cause::Unsupported(cause.to_owned())));
+            }
+            (Event::Border | Event::OpenTexel | Event::UncertainTexel, Some(observer)) => {
+                observer.met_texel(event)
+            }
+            _ => {}
+        }
+        Ok(())
     }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! A driver is generic over its observer, so a hook that is not replaced costs nothing.
 
+use unkern_ir::eval::Event;
 use unkern_ir::{Bits, Function, Inst, Space};
 
 use crate::WorkItem;
@@ -31,6 +32,10 @@ pub trait Observer {
     /// A whole work-group has met at a barrier.
     #[inline]
     fn passed_barrier(&mut self, _group: u64) {}
+
+    /// An access to an image has met its border, or a result that OpenCL leaves open.
+    #[inline]
+    fn met_texel(&mut self, _: Event) {}
 
     /// A program takes a step. The hooks below are for programs too, and belong to the last step.
     #[inline]

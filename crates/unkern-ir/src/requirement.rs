@@ -21,6 +21,8 @@ keywords! {
         FiniteProducts = "finite_products",
         /// No access of several dwords lies partly within its buffer.
         WholeAccesses = "whole_accesses",
+        /// Each image has channels of the class that source reads or writes, which the input does not say.
+        SuitableImages = "suitable_images",
         EqualGroups = "equal_groups",
         /// Two buffer arguments are the same buffer, or do not overlap.
         SeparateBuffers = "separate_buffers",
@@ -66,6 +68,8 @@ keywords! {
         RoundedEstimates = "rounded_estimates",
         /// Nor do the sign and payload of a NaN that it has computed.
         ComputedNans = "computed_nans",
+        /// Nor does the precision of a linear filter's weights.
+        CoarseFilters = "coarse_filters",
     }
 }
 

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use toml::{Spanned, Value};
+use unkern_ir::Keyword;
 
+use super::image::{ImageSpec, parse_sampler, show_sampler};
 use super::spec::Content;
 use super::{
     ArgumentSpec, Data, Element, Input, Inputs, LaunchError, Scalar, Spec, npy, parse_sizes,
@@ -48,6 +50,9 @@ struct Entry {
     to: Option<PathBuf>,
     local_bytes: Option<u64>,
     fields: Option<Vec<Spanned<Entry>>>,
+    image: Option<Value>,
+    format: Option<String>,
+    sampler: Option<String>,
 }
 
 struct Reader<'a> {
@@ -116,7 +121,25 @@ impl Reader<'_> {
         let fail = |cause: String| LaunchError::at(place, cause);
         let mut element = entry.ty.as_deref().map(Element::named).transpose().map_err(fail)?;
         let Entry { value, count, fill, values, from, local_bytes, fields, .. } = entry;
+        let image = match (&entry.image, &entry.format) {
+            (Some(size), Some(format)) if entry.sampler.is_none() && count.is_none() => {
+                let size = numbers(size).and_then(|words| parse_sizes(&words.join(" ")));
+                Some(size.and_then(|size| ImageSpec::new(size, format)).map_err(fail)?)
+            }
+            (None, None) => None,
+            _ => {
+                return Err(fail(
+                    "an image has `image` and `format`, and no `count` or `sampler`".to_owned(),
+                ));
+            }
+        };
         let content = match (value, fields, local_bytes, *count, fill, values, from) {
+            (None, None, None, None, None, None, None) if let Some(sampler) = &entry.sampler => {
+                Content::Sampler(parse_sampler(sampler).map_err(fail)?)
+            }
+            _ if entry.sampler.is_some() => {
+                return Err(fail("a sampler has no contents".to_owned()));
+            }
             (Some(value), None, None, None, None, None, None) => {
                 Content::Numbers(numbers(value).map_err(fail)?)
             }
@@ -134,7 +157,7 @@ impl Reader<'_> {
                 count,
                 fill: [vec!["values".to_owned()], numbers(values).map_err(fail)?].concat(),
             },
-            (None, None, None, count @ Some(_), fill, None, None) => {
+            (None, None, None, count, fill, None, None) if count.is_some() || image.is_some() => {
                 let words = fill.iter().flat_map(|fill| fill.split_whitespace());
                 Content::Array { count, fill: words.map(str::to_owned).collect() }
             }
@@ -142,6 +165,10 @@ impl Reader<'_> {
                 let forms = "`value`, `fields`, `local_bytes`, `from`, `values`, or `count` with an optional `fill`";
                 return Err(fail(format!("give exactly one of {forms}")));
             }
+        };
+        let content = match image {
+            Some(image) => Content::Image(image, Box::new(content)),
+            None => content,
         };
         let to = entry.to.as_ref().map(|path| self.directory.join(path));
         Ok(ArgumentSpec {
@@ -168,6 +195,14 @@ pub fn to_files(inputs: &Inputs, kernel: &str, stem: &str) -> Vec<(String, Vec<u
             Input::Value(data) => writer.fields(data),
             Input::Buffer(index) => writer.buffer(*index),
             Input::Local(bytes) => format!("local_bytes = {bytes}"),
+            Input::Image(image, index) => format!(
+                "image = {:?}, format = \"{} {}\", {}",
+                &image.size[..image.kind.coordinates()],
+                image.order.name(),
+                image.channel_type.name(),
+                writer.buffer(*index)
+            ),
+            Input::Sampler(sampler) => format!("sampler = \"{}\"", show_sampler(*sampler)),
         };
         let _ = writeln!(text, "    {{ {keys} }},");
     }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use unkern_interp::{Argument, Grid, Launch, Memory};
+use unkern_ir::image::{Image, Sampler};
 use unkern_ir::{Module, Space};
 
 use super::Scalar;
@@ -40,6 +41,9 @@ pub enum Input {
     Buffer(usize),
     /// This many bytes of local memory.
     Local(u32),
+    /// With the index of the buffer that holds its texels.
+    Image(#[serde(with = "super::image::as_record")] Image, usize),
+    Sampler(#[serde(with = "super::image::as_flags")] Sampler),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -119,6 +123,8 @@ impl Inputs {
                 addresses[*index].to_le_bytes()[..pointer_bits as usize / 8].to_vec(),
             ),
             Input::Local(bytes) => Argument::Local(*bytes),
+            Input::Image(image, index) => Argument::Image(*image, addresses[*index]),
+            Input::Sampler(sampler) => Argument::Sampler(*sampler),
         };
         (
             Launch { grid: self.grid, arguments: self.arguments.iter().map(argument).collect() },

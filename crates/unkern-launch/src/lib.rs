@@ -7,6 +7,7 @@ mod contents;
 mod file;
 pub mod fill;
 mod header;
+mod image;
 mod inputs;
 pub mod npy;
 pub mod random;

@@ -5,6 +5,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use unkern_interp::Grid;
+use unkern_ir::image::Handle;
 use unkern_ir::{Function, Kernel, Space, Type};
 
 use super::contents::{self, Wanted};
@@ -28,6 +29,7 @@ struct Slot {
     ty: Type,
     size: usize,
     element: Option<Element>,
+    handle: Option<Handle>,
 }
 
 struct Record {
@@ -62,6 +64,7 @@ fn slots(function: &Function, kernel: &Kernel, source: &str) -> Vec<Slot> {
                 ty: function.ty(value),
                 size: parameter.size as usize,
                 element: declared.filter(is_alike).or(own),
+                handle: function.handle(value),
             }
         };
     parameters.map(slot).collect()
@@ -95,6 +98,7 @@ impl Spec {
                 (Some(stated), ..) => Wanted::Stated(stated),
                 (_, Some(declared), _) => Wanted::Declared(declared),
                 (.., Content::Fields(_) | Content::Bytes(_)) => Wanted::Any,
+                _ if slot.handle.is_some() => Wanted::Any,
                 _ => usage.get(index).map_or(Wanted::Any, Wanted::Used),
             };
             if let (
@@ -185,6 +189,8 @@ impl Spec {
 const NO_TYPE: &str =
     "its type is not known; give one, as in `[8] as float`, `int:3` or `type = \"float\"`";
 
+const NO_HANDLE: &str = "it takes no image or sampler";
+
 const AMBIGUOUS: &str = "the code does not show whether it takes integers or floats; give its type, \
     as in `[8] as float`, `int:3`, `float:1 float:2` for a struct, or `ushort:0x4000` for the bits \
     of a bfloat";
@@ -218,7 +224,11 @@ impl Maker {
         if spec.offset.is_some() || spec.to.is_some() && !is_buffer {
             return Err(fail("`offset` is only for fields, and `to` only for buffers".to_owned()));
         }
+        if let Some(handle) = slot.handle {
+            return self.handle(handle, spec, name);
+        }
         let data = match &spec.content {
+            Content::Image(..) | Content::Sampler(_) => return Err(fail(NO_HANDLE.to_owned())),
             Content::Array { count: Some(count), .. } if slot.ty.space() == Some(Space::Local) => {
                 let bytes =
                     count.saturating_mul(
@@ -265,6 +275,39 @@ impl Maker {
             )));
         }
         Ok(Input::Value(data))
+    }
+
+    fn handle(
+        &mut self,
+        handle: Handle,
+        spec: &ArgumentSpec,
+        name: &str,
+    ) -> Result<Input, LaunchError> {
+        let fail = failure(spec, name);
+        let (image, mut content) = match (handle, &spec.content) {
+            (Handle::Sampler, &Content::Sampler(sampler)) if spec.to.is_none() => {
+                return Ok(Input::Sampler(sampler));
+            }
+            (Handle::Image(_, kind), Content::Image(image, content)) => {
+                (image.of_kind(kind).map_err(fail)?, (**content).clone())
+            }
+            (Handle::Sampler, _) => {
+                return Err(fail("it takes a sampler, such as `sampler nearest clamp`".to_owned()));
+            }
+            _ => {
+                return Err(fail("it takes an image, such as `image 64x48 rgba float`".to_owned()));
+            }
+        };
+        let (Content::Array { count, .. } | Content::File { count, .. }) = &mut content else {
+            return Err(fail("an image's texels come from a fill or a file".to_owned()));
+        };
+        *count = Some(image.texels() * u64::from(image.numbers_per_texel()));
+        let scalar = Scalar::of_image(&image);
+        if spec.element.is_some_and(|it| it.scalar != scalar) {
+            return Err(fail(format!("an image of that format holds {scalar} values")));
+        }
+        let texels = ArgumentSpec { content, ..spec.clone() };
+        Ok(Input::Image(image, self.buffer(&texels, Wanted::Stated(scalar.into()), name)?))
     }
 
     fn record(&mut self, fields: &[ArgumentSpec], name: &str) -> Result<Record, LaunchError> {
@@ -322,6 +365,7 @@ impl Maker {
             Content::Numbers(_) => {
                 return Err(fail("it takes a buffer, such as `[64]`, or `null`".to_owned()));
             }
+            Content::Image(..) | Content::Sampler(_) => return Err(fail(NO_HANDLE.to_owned())),
             Content::Fields(fields) => {
                 let Record { mut data, align, numbers: fields } = self.record(fields, name)?;
                 data.bytes.resize(data.bytes.len().next_multiple_of(align), 0);

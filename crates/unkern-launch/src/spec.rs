@@ -2,6 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use unkern_ir::image::Sampler;
+
+use super::image::{ImageSpec, parse_sampler};
 use super::{Element, LaunchError, Scalar};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -51,6 +54,9 @@ pub enum Content {
     Bytes(Vec<u8>),
     /// A struct or, where a pointer is wanted, a buffer that holds it.
     Fields(Vec<ArgumentSpec>),
+    /// With the `Array` or the `File` that has its texels.
+    Image(ImageSpec, Box<Content>),
+    Sampler(Sampler),
 }
 
 /// One to three numbers, apart by spaces or commas.
@@ -90,6 +96,12 @@ impl ArgumentSpec {
     fn from_words(place: &str, text: &str, directory: &Path) -> Result<Self, String> {
         let words =
             |text: &str| -> Vec<String> { text.split_whitespace().map(str::to_owned).collect() };
+        let elements = |count, text| match first_word(text) {
+            ("from", path) if !path.is_empty() => {
+                Content::File { count, path: directory.join(path) }
+            }
+            _ => Content::Array { count, fill: words(text) },
+        };
         if let Some((count, rest)) = text.strip_prefix('[').and_then(|text| text.split_once(']')) {
             let count = match count.trim() {
                 "" => None,
@@ -102,13 +114,21 @@ impl ArgumentSpec {
                 ("as", rest) => (Some(Element::named(first_word(rest).0)?), first_word(rest).1),
                 _ => (None, rest),
             };
-            let content = match first_word(rest) {
-                ("from", path) if !path.is_empty() => {
-                    Content::File { count, path: directory.join(path) }
-                }
-                _ => Content::Array { count, fill: words(rest) },
-            };
-            return Ok(Self { element, ..Self::new(place, content) });
+            return Ok(Self { element, ..Self::new(place, elements(count, rest)) });
+        }
+        match first_word(text) {
+            ("sampler", rest) => {
+                return Ok(Self::new(place, Content::Sampler(parse_sampler(rest)?)));
+            }
+            ("image", rest) => {
+                let (size, rest) = first_word(rest);
+                let (order, rest) = first_word(rest);
+                let (channel_type, rest) = first_word(rest);
+                let size = parse_sizes(&size.replace('x', " "))?;
+                let image = ImageSpec::new(size, &format!("{order} {channel_type}"))?;
+                return Ok(Self::new(place, Content::Image(image, Box::new(elements(None, rest)))));
+            }
+            _ => {}
         }
         if text.is_empty() {
             return Err("the argument is empty".to_owned());

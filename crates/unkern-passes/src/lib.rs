@@ -9,6 +9,7 @@ mod context;
 mod edit;
 mod flow;
 mod idioms;
+mod images;
 mod loops;
 mod memory;
 mod pipeline;

@@ -22,6 +22,10 @@ pub fn explain(requirement: Requirement, module: &Module, wave_size: Option<u32>
         Requirement::FiniteProducts => "no overflow in a matrix product",
         Requirement::NormalOperands => "no denormal in a minimum, a maximum or an atomic sum",
         Requirement::QuietNans => "no signalling NaN in a clamp or a median",
+        Requirement::SuitableImages => "images whose channel types suit the calls on them",
+        Requirement::CoarseFilters => {
+            "no exact weights in a linear filter, of which GPUs keep 8 bits"
+        }
         Requirement::EqualGroups => "work-groups that all have one size",
         Requirement::SeparateBuffers => "buffers that are the same or do not overlap",
         Requirement::SmallBuffers => "buffers under 4 GiB, and no index that overflows",

@@ -5,6 +5,7 @@ use std::cell::OnceCell;
 use unkern_interp::wave::{Order, Program, Settings, Statistics, Tapped};
 use unkern_interp::{Access, Fault, Memory, Observer, Unobserved, printf};
 use unkern_ir::Module;
+use unkern_ir::eval::Event;
 use unkern_launch::{Element, Input, Inputs, Layout, Scalar};
 
 use crate::form_of;
@@ -124,14 +125,40 @@ pub struct Case {
     /// Whether the binary gave other results when its waves ran in the opposite order.
     pub is_unstable: bool,
     pub race: Option<Race>,
+    pub texels: Texels,
 }
 
-struct Observers<'a>(Detector<'a>, coverage::CoverageRecorder<'a>, stores::StoreRecorder<'a>);
+/// The least well defined of what the accesses to images have met.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Texels {
+    Inside,
+    /// Machine code also has a border where its source asked for no addressing.
+    Border,
+    /// OpenCL leaves the result open, and a driver may touch any memory.
+    Open,
+    /// Nor does AMD's code show what another device does.
+    Uncertain,
+}
+
+struct Observers<'a>(
+    Detector<'a>,
+    coverage::CoverageRecorder<'a>,
+    stores::StoreRecorder<'a>,
+    Texels,
+);
 
 impl Observer for Observers<'_> {
     fn accessed(&mut self, access: &Access) {
         self.0.accessed(access);
         self.2.accessed(access);
+    }
+
+    fn met_texel(&mut self, event: Event) {
+        self.3 = self.3.max(match event {
+            Event::Border => Texels::Border,
+            Event::UncertainTexel => Texels::Uncertain,
+            _ => Texels::Open,
+        });
     }
 
     fn passed_barrier(&mut self, group: u64) {
@@ -178,6 +205,12 @@ impl Area {
 }
 
 impl Case {
+    /// Whether only AMD's own code can show what some source does here.
+    pub fn is_open_for(&self, source: &str) -> bool {
+        self.texels >= Texels::Open
+            || self.texels == Texels::Border && source.contains("CLK_ADDRESS_NONE")
+    }
+
     /// Runs the binary watched, with other undefined bits, and backward.
     pub fn study(
         binary: &Binary,
@@ -192,11 +225,12 @@ impl Case {
             Detector::new(watched),
             coverage::CoverageRecorder::new(watched),
             stores::StoreRecorder::new(&watched.sites, &first),
+            Texels::Inside,
         );
         let settings = Settings { step_limit, ..Settings::default() };
         let statistics =
             watched.program.run_observed(&launch, &mut memory, &settings, &mut observers)?;
-        let Observers(detector, outcomes, mut stores) = observers;
+        let Observers(detector, outcomes, mut stores, texels) = observers;
         let (race, reads_unwritten) = detector.finish();
         let buffers = inputs
             .buffers
@@ -240,6 +274,7 @@ impl Case {
             statistics,
             is_unstable: false,
             race,
+            texels,
             inputs,
         };
         let settings = case.settings();
@@ -286,6 +321,7 @@ impl Case {
     }
 
     pub fn is_mostly_undefined(&self) -> bool {
-        self.areas.iter().any(|area| area.stored_bytes().is_mostly_left_out())
+        self.texels == Texels::Uncertain
+            || self.areas.iter().any(|area| area.stored_bytes().is_mostly_left_out())
     }
 }

@@ -19,7 +19,8 @@ mod watch;
 use std::path::PathBuf;
 
 use unkern_interp::wave::Form;
-use unkern_ir::{CallGraph, Denormals, Keyword, Module, Requirement, Rounding};
+use unkern_ir::image::FOREIGN_USE;
+use unkern_ir::{CallGraph, Denormals, Function, Keyword, Module, Requirement, Rounding};
 use unkern_launch::Inputs;
 use unkern_passes::{self as passes, Stage};
 
@@ -199,7 +200,21 @@ pub fn unfaithful(module: &Module) -> Vec<String> {
     if module.functions.iter().any(|function| function.floats.rounding != Rounding::Nearest) {
         reasons.push("the interpreter rounds floats to nearest, and this code does not".to_owned());
     }
+    reasons.extend(looks_into_handles(module).then(|| FOREIGN_USE.to_owned()));
     reasons
+}
+
+/// Only the passes show what machine code does with the descriptors of its images.
+fn looks_into_handles(module: &Module) -> bool {
+    let has_gap = |module: &Module| {
+        module.functions.iter().any(|it| it.gaps.iter().any(|it| it == FOREIGN_USE))
+    };
+    if !module.functions.iter().any(Function::has_handles) || has_gap(module) {
+        return false;
+    }
+    let mut recovered = module.clone();
+    passes::run(&mut recovered, Stage::Memory, &passes::Options::default()).is_ok()
+        && has_gap(&recovered)
 }
 
 /// Compilers often reserve one frame for a whole recursion. A deeper stack shows what the code means.

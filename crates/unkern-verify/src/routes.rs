@@ -182,6 +182,9 @@ impl<'a> Candidate<'a> {
         {
             return Some("OpenCL drivers need not allow recursion");
         }
+        if reference.cases.iter().all(|case| case.is_open_for(self.text.code)) {
+            return Some("OpenCL leaves an access to an image open in each launch");
+        }
         let (module, entry) = self.printed_from.unwrap_or(self.binary);
         let rival = Rival::new(module, entry, None);
         let splits = reference.cases.iter().any(|case| rival.splits_at_barrier(case));
@@ -195,6 +198,15 @@ impl<'a> Candidate<'a> {
         let (runs, rival) = (opencl::run(&self.text, reference, &options.worker)?, OnceCell::new());
         let (mut overruled, mut is_driver_suspect, mut is_source_suspect) = (0, false, false);
         let finding = |(case, run): (&Case, _)| {
+            if case.is_open_for(self.text.code)
+                && let Some(rival) = rival.get_or_init(|| self.rival().ok())
+            {
+                return reference.finding(
+                    case,
+                    rival.run(reference.binary, case),
+                    self.clang_terms(case),
+                );
+            }
             // For a given launch, the decompiler must have put in the barriers that waves do without.
             let owes_order = case.provenance == Provenance::Given && self.printed_from.is_some();
             let terms =

@@ -171,9 +171,11 @@ fn argument_table(size: u32, fields: Vec<Field>) -> LaunchTable {
 }
 
 fn parameter(argument: &Argument, function: &mut Function) -> Parameter {
+    let handle = super::images::handle(argument);
+    let type_name = handle.map(|it| it.to_string()).or_else(|| argument.type_name.clone());
     let parameter = Parameter {
         name: argument.name.clone().unwrap_or_default(),
-        type_name: argument.type_name.clone().unwrap_or_default(),
+        type_name: type_name.unwrap_or_default(),
         size: argument.size,
         is_const: argument.is_const,
         is_restrict: argument.is_restrict,
@@ -185,6 +187,7 @@ fn parameter(argument: &Argument, function: &mut Function) -> Parameter {
         (ValueKind::DynamicSharedPointer, _) => pointer(Space::Local),
         (ValueKind::GlobalBuffer, Some(AddressSpace::Constant)) => pointer(Space::Constant),
         (ValueKind::GlobalBuffer, _) => pointer(Space::Global),
+        _ if handle.is_some() => pointer(Space::Constant),
         (kind, _) => {
             function.add_gap(format!("a parameter of kind `{}` is not supported", kind.name()));
             value_type(&Parameter { size: argument.size, ..Parameter::default() })

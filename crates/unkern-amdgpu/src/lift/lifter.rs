@@ -215,6 +215,10 @@ impl<'a> Lifter<'a> {
             (_, Vop1 | Vop2 | Vopc | Vop3 | Vop3p | Sdwa | Dpp16 | Dpp8 | Vopd) => {
                 self.vector_alu(step)
             }
+            (_, Mimg) => self.image(instruction),
+            (Note::Buffer(known), Mubuf) if self.is_image_buffer(instruction, known) => {
+                self.image_buffer(instruction)
+            }
             (note, Smem | Ds | Flat | Global | Scratch | Mubuf | Mtbuf) => {
                 self.memory(instruction, note)
             }

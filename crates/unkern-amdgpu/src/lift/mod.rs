@@ -17,6 +17,7 @@ mod facts;
 mod float;
 mod fragment;
 mod header;
+mod images;
 mod integer;
 mod jump_table;
 mod labels;

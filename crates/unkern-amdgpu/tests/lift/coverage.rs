@@ -28,7 +28,7 @@ op that makes their kernel partial.
 Each mnemonic is lifted with zeros in all its operand fields. So an instruction that has semantics only for some
 operands, such as `s_setreg_b32`, `s_setpc_b64` or `v_swap_b32`, counts as opaque here. [amdgpu-lifting.md](amdgpu-lifting.md)
 has those cases. Graphics stands for images, exports, interpolation and formatted buffer accesses, which
-have semantics only for 32-bit formats.
+have semantics only for 32-bit formats and for a kernel's [images](images.md).
 ";
 
 fn family(instruction: &Instruction) -> &'static str {

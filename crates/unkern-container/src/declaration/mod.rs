@@ -120,6 +120,7 @@ fn fill_holes(arguments: &mut Vec<Argument>, size: u32) {
 
 fn undescribed(offset: u32, size: u32) -> Argument {
     Argument {
+        access: None,
         name: Some(format!("bytes_at_{offset}")),
         type_name: None,
         offset,

@@ -310,7 +310,7 @@ impl Builder<'_> {
         let is_access = matches!(
             data.op,
             Op::Load { .. } | Op::Store { .. } | Op::Atomic { .. } | Op::CompareSwap
-        );
+        ) || data.op.info().class == ir::OpClass::Image && !data.op.is_pure();
         let access = (is_access && is_counted).then(|| {
             self.coverage.accesses.push(false);
             self.coverage.accesses.len() as u32 - 1

@@ -25,7 +25,7 @@ pub type Datum = SmallVec<[Bits; 1]>;
 #[error("{0}")]
 pub struct Trap(pub String);
 
-/// An op that has no operands or results, only an effect.
+/// An op that has only an effect, or what an access to an image has met.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Event {
     Fence,
@@ -33,6 +33,14 @@ pub enum Event {
     WaveBarrier,
     Trap,
     Mark,
+    /// A sampler gives the colour of an image's border.
+    Border,
+    /// An image is accessed in a way whose result OpenCL leaves open.
+    OpenTexel,
+    /// Which texel a sampler finds depends on a precision that OpenCL leaves open.
+    UncertainTexel,
+    /// A descriptor is not that of an image or a sampler of the launch.
+    ForeignDescriptor,
 }
 
 /// What an op asks of its function's frame.

@@ -817,6 +817,109 @@ pub trait Build: Emit {
         self.emit(Op::Builtin { function, flavour }, &[&[first], others].concat(), &[u])[0]
     }
 
+    /// A fact about an image.
+    fn query_image(&mut self, what: ImageQuery, image: Value) -> Value {
+        self.emit(Op::QueryImage { what }, &[image], &[Type::I32])[0]
+    }
+
+    /// The texel at a place.
+    fn read_image(
+        &mut self,
+        t: Type,
+        kind: ImageKind,
+        texel: Texel,
+        image: Value,
+        place: Value,
+    ) -> Value {
+        let when = self.boolean(true);
+        self.emit(Op::ReadImage { kind, texel }, &[image, place, when], &[t])[0]
+    }
+
+    /// The texel at a place.
+    fn read_image_with(
+        &mut self,
+        t: Type,
+        kind: ImageKind,
+        texel: Texel,
+        image: Value,
+        place: Value,
+        when: Value,
+    ) -> Value {
+        self.emit(Op::ReadImage { kind, texel }, &[image, place, when], &[t])[0]
+    }
+
+    /// What a sampler finds at a place. A constant sampler is 16 times its flags in OpenCL C.
+    fn sample_image(
+        &mut self,
+        t: Type,
+        kind: ImageKind,
+        texel: Texel,
+        image: Value,
+        sampler: Value,
+        place: Value,
+    ) -> Value {
+        let when = self.boolean(true);
+        self.emit(Op::SampleImage { kind, texel }, &[image, sampler, place, when], &[t])[0]
+    }
+
+    /// What a sampler finds at a place. A constant sampler is 16 times its flags in OpenCL C.
+    fn sample_image_with(
+        &mut self,
+        t: Type,
+        kind: ImageKind,
+        texel: Texel,
+        image: Value,
+        sampler: Value,
+        place: Value,
+        when: Value,
+    ) -> Value {
+        self.emit(Op::SampleImage { kind, texel }, &[image, sampler, place, when], &[t])[0]
+    }
+
+    /// Replaces the texel at a place.
+    fn write_image(
+        &mut self,
+        kind: ImageKind,
+        texel: Texel,
+        image: Value,
+        place: Value,
+        color: Value,
+    ) {
+        let when = self.boolean(true);
+        self.emit(Op::WriteImage { kind, texel }, &[image, place, color, when], &[]);
+    }
+
+    /// Replaces the texel at a place.
+    fn write_image_with(
+        &mut self,
+        kind: ImageKind,
+        texel: Texel,
+        image: Value,
+        place: Value,
+        color: Value,
+        when: Value,
+    ) {
+        self.emit(Op::WriteImage { kind, texel }, &[image, place, color, when], &[]);
+    }
+
+    /// A dword of what AMD's runtime passes for an image or a sampler. Source cannot name it.
+    fn descriptor_word(&mut self, index: u32, handle: Value) -> Value {
+        self.emit(Op::DescriptorWord { index }, &[handle], &[Type::I32])[0]
+    }
+
+    /// A read by one of AMD's instructions, whose `form` has a bit for each kind of image that it takes,
+    /// 64 for a sampler and 128 for halves. The words are the image's descriptor, the sampler's, and the
+    /// coordinates. It gives the bits of floats or integers, as the image has them.
+    fn read_resource(&mut self, t: Type, form: u32, when: Value, words: &[Value]) -> Value {
+        self.emit(Op::ReadResource { form }, &[&[when], words].concat(), &[t])[0]
+    }
+
+    /// A write by such an instruction. The words are the image's descriptor, four channels, and the
+    /// coordinates.
+    fn write_resource(&mut self, form: u32, when: Value, words: &[Value]) {
+        self.emit(Op::WriteResource { form }, &[&[when], words].concat(), &[]);
+    }
+
     /// The mask with one bit for each active lane in which `condition` holds.
     fn ballot(&mut self, t: Type, condition: Value) -> Value {
         let active = self.boolean(true);

@@ -479,6 +479,62 @@ pub fn check_types(op: Op, operands: &[Type], results: &[Type]) -> Result<(), St
             let u = s.result_in(0, Class::Number)?;
             s.require(function.accepts(operands, u), "function.accepts(operands, u)")?;
         }
+        Op::QueryImage { .. } | Op::DescriptorWord { .. } => {
+            s.counts(1..=1, 1..=1)?;
+            let p = s.operand_in(0, Class::Pointer)?;
+            s.result_is(0, Type::I32)?;
+        }
+        Op::ReadImage { kind, texel } => {
+            s.counts(3..=3, 1..=1)?;
+            let p = s.operand_in(0, Class::Pointer)?;
+            let c = s.operand_in(1, Class::Int)?;
+            let t = s.result_in(0, Class::Vector)?;
+            s.require(
+                kind.is_place(c) && t == texel.color(),
+                "kind.is_place(c) && t == texel.color()",
+            )?;
+            s.operand_is(2, Type::BOOL)?;
+        }
+        Op::SampleImage { kind, texel } => {
+            s.counts(4..=4, 1..=1)?;
+            let p = s.operand_in(0, Class::Pointer)?;
+            let q = s.operand_in(1, Class::Pointer)?;
+            let c = s.operand_in(2, Class::Number)?;
+            let t = s.result_in(0, Class::Vector)?;
+            s.require(
+                kind != ImageKind::Image1dBuffer && kind.is_place(c) && t == texel.color(),
+                "kind != ImageKind::Image1dBuffer && kind.is_place(c) && t == texel.color()",
+            )?;
+            s.operand_is(3, Type::BOOL)?;
+        }
+        Op::WriteImage { kind, texel } => {
+            s.counts(4..=4, 0..=0)?;
+            let p = s.operand_in(0, Class::Pointer)?;
+            let c = s.operand_in(1, Class::Int)?;
+            let t = s.operand_in(2, Class::Vector)?;
+            s.require(
+                kind.is_place(c) && t == texel.color(),
+                "kind.is_place(c) && t == texel.color()",
+            )?;
+            s.operand_is(3, Type::BOOL)?;
+        }
+        Op::ReadResource { form } => {
+            s.counts(1..=usize::MAX, 1..=1)?;
+            let t = s.result_in(0, Class::Vector)?;
+            s.require(
+                t == Texel::Uint.color() && crate::image::amd::Form(form).fits(false, operands),
+                "t == Texel::Uint.color() && crate::image::amd::Form(form).fits(false, operands)",
+            )?;
+            s.operand_is(0, Type::BOOL)?;
+        }
+        Op::WriteResource { form } => {
+            s.counts(1..=usize::MAX, 0..=0)?;
+            s.require(
+                crate::image::amd::Form(form).fits(true, operands),
+                "crate::image::amd::Form(form).fits(true, operands)",
+            )?;
+            s.operand_is(0, Type::BOOL)?;
+        }
         Op::Ballot => {
             s.counts(2..=2, 1..=1)?;
             let t = s.result_in(0, Class::Int)?;

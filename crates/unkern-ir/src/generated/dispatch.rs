@@ -227,6 +227,48 @@ pub fn on_machine(
         Op::StartArguments { layout, align } => {
             meaning::start_arguments(types[0], layout, align, x[0], machine)
         }
+        Op::QueryImage { what } => meaning::query_image(types[0], what, x[0], machine),
+        Op::ReadImage { kind, texel } => meaning::read_image(
+            types[0],
+            types[1],
+            results[0],
+            kind,
+            texel,
+            x[0],
+            x[1],
+            x[2][0] != 0,
+            machine,
+        ),
+        Op::SampleImage { kind, texel } => meaning::sample_image(
+            types[0],
+            types[1],
+            types[2],
+            results[0],
+            kind,
+            texel,
+            x[0],
+            x[1],
+            x[2],
+            x[3][0] != 0,
+            machine,
+        ),
+        Op::WriteImage { kind, texel } => meaning::write_image(
+            types[0],
+            types[1],
+            types[2],
+            kind,
+            texel,
+            x[0],
+            x[1],
+            x[2],
+            x[3][0] != 0,
+            machine,
+        ),
+        Op::DescriptorWord { index } => meaning::descriptor_word(types[0], index, x[0], machine),
+        Op::ReadResource { form } => {
+            meaning::read_resource(results[0], form, x[0][0] != 0, &x[1..], machine)
+        }
+        Op::WriteResource { form } => meaning::write_resource(form, x[0][0] != 0, &x[1..], machine),
         _ => return None,
     })
 }

@@ -744,6 +744,99 @@ pub fn builtin(
 }
 
 #[inline]
+pub fn query_image(
+    p: Type,
+    what: ImageQuery,
+    image: &[Bits],
+    machine: &mut dyn Machine,
+) -> Result<Datum, Trap> {
+    Ok(one(crate::image::access::query(machine, what, image[0])?))
+}
+
+#[inline]
+pub fn read_image(
+    p: Type,
+    c: Type,
+    t: Type,
+    kind: ImageKind,
+    texel: Texel,
+    image: &[Bits],
+    place: &[Bits],
+    when: bool,
+    machine: &mut dyn Machine,
+) -> Result<Datum, Trap> {
+    crate::image::access::read(machine, (kind, texel), image[0], None, (c, place), when)
+}
+
+#[inline]
+pub fn sample_image(
+    p: Type,
+    q: Type,
+    c: Type,
+    t: Type,
+    kind: ImageKind,
+    texel: Texel,
+    image: &[Bits],
+    sampler: &[Bits],
+    place: &[Bits],
+    when: bool,
+    machine: &mut dyn Machine,
+) -> Result<Datum, Trap> {
+    crate::image::access::read(machine, (kind, texel), image[0], Some(sampler[0]), (c, place), when)
+}
+
+#[inline]
+pub fn write_image(
+    p: Type,
+    c: Type,
+    t: Type,
+    kind: ImageKind,
+    texel: Texel,
+    image: &[Bits],
+    place: &[Bits],
+    color: &[Bits],
+    when: bool,
+    machine: &mut dyn Machine,
+) -> Result<Datum, Trap> {
+    crate::image::access::write(machine, (kind, texel), image[0], place, color, when)
+}
+
+#[inline]
+pub fn descriptor_word(
+    p: Type,
+    index: u32,
+    handle: &[Bits],
+    machine: &mut dyn Machine,
+) -> Result<Datum, Trap> {
+    Ok(one(machine.load(
+        Space::Global,
+        (handle[0] as u64).wrapping_add(4 * u64::from(index)),
+        4,
+    )?))
+}
+
+#[inline]
+pub fn read_resource(
+    t: Type,
+    form: u32,
+    when: bool,
+    words: &[&[Bits]],
+    machine: &mut dyn Machine,
+) -> Result<Datum, Trap> {
+    crate::image::amd::read(machine, crate::image::amd::Form(form), when, words)
+}
+
+#[inline]
+pub fn write_resource(
+    form: u32,
+    when: bool,
+    words: &[&[Bits]],
+    machine: &mut dyn Machine,
+) -> Result<Datum, Trap> {
+    crate::image::amd::write(machine, crate::image::amd::Form(form), when, words)
+}
+
+#[inline]
 pub fn ballot(t: Type, condition: &[Bits], active: &[Bits], lane: usize) -> Bits {
     t.wrap(wave::ballot(condition) & wave::ballot(active))
 }

@@ -448,6 +448,93 @@ impl crate::Keyword for Query {
     }
 }
 
+/// A type of image, named as in OpenCL C.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum ImageKind {
+    /// A row of texels.
+    Image1d,
+    /// A row that lies in a buffer. No sampler reads it.
+    Image1dBuffer,
+    /// Layers that are rows.
+    Image1dArray,
+    /// Rows of texels.
+    Image2d,
+    /// Layers that have rows.
+    Image2dArray,
+    /// Slices that have rows.
+    Image3d,
+}
+
+impl crate::Keyword for ImageKind {
+    const ALL: &[Self] = &[
+        Self::Image1d,
+        Self::Image1dBuffer,
+        Self::Image1dArray,
+        Self::Image2d,
+        Self::Image2dArray,
+        Self::Image3d,
+    ];
+
+    fn name(self) -> &'static str {
+        ["image1d", "image1d_buffer", "image1d_array", "image2d", "image2d_array", "image3d"]
+            [self as usize]
+    }
+}
+
+/// As what source takes the channels of a texel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Texel {
+    /// For channels that hold floats or normalised numbers.
+    Float,
+    /// The same, rounded to halves. They are passed as `f32`.
+    Half,
+    /// For signed channels.
+    Int,
+    /// For unsigned channels.
+    Uint,
+}
+
+impl crate::Keyword for Texel {
+    const ALL: &[Self] = &[Self::Float, Self::Half, Self::Int, Self::Uint];
+
+    fn name(self) -> &'static str {
+        ["float", "half", "int", "uint"][self as usize]
+    }
+}
+
+/// A fact about an image, named as in OpenCL.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum ImageQuery {
+    /// The texels in a row.
+    Width,
+    /// The rows in a slice or a layer.
+    Height,
+    /// The slices.
+    Depth,
+    /// The layers.
+    ArraySize,
+    /// A constant such as `CLK_FLOAT`.
+    ChannelDataType,
+    /// A constant such as `CLK_RGBA`.
+    ChannelOrder,
+}
+
+impl crate::Keyword for ImageQuery {
+    const ALL: &[Self] = &[
+        Self::Width,
+        Self::Height,
+        Self::Depth,
+        Self::ArraySize,
+        Self::ChannelDataType,
+        Self::ChannelOrder,
+    ];
+
+    fn name(self) -> &'static str {
+        ["width", "height", "depth", "array_size", "channel_data_type", "channel_order"]
+            [self as usize]
+    }
+}
+
 /// A function of OpenCL C's library, by its name there. C's `math.h` has many of them too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Builtin {
@@ -837,6 +924,9 @@ pub enum OpClass {
     Control,
     /// What C and OpenCL C have beyond arithmetic: locals, blocks of memory, variadic calls and a library.
     Language,
+    /// Images and samplers, which are passed as pointers. A place has one coordinate, or is a vector of
+    /// two or four, with the layer last. Outside an image, a read gives zeros and a write does nothing.
+    Image,
     /// Ops that know about the lanes of a wave. `active` is the execution bit under which the op ran.
     /// In the examples, braces list a value for each lane of a small wave.
     Wave,
@@ -853,6 +943,7 @@ impl crate::Keyword for OpClass {
         Self::Memory,
         Self::Control,
         Self::Language,
+        Self::Image,
         Self::Wave,
     ];
 
@@ -867,6 +958,7 @@ impl crate::Keyword for OpClass {
             "memory",
             "control",
             "language",
+            "image",
             "wave",
         ][self as usize]
     }

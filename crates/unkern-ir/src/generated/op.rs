@@ -269,6 +269,23 @@ pub enum Op {
     /// A function of the library. Only the geometric ones take vectors. The evaluator gives a result
     /// at full accuracy for every flavour.
     Builtin { function: Builtin, flavour: Flavour },
+    /// A fact about an image.
+    QueryImage { what: ImageQuery },
+    /// The texel at a place.
+    ReadImage { kind: ImageKind, texel: Texel },
+    /// What a sampler finds at a place. A constant sampler is 16 times its flags in OpenCL C.
+    SampleImage { kind: ImageKind, texel: Texel },
+    /// Replaces the texel at a place.
+    WriteImage { kind: ImageKind, texel: Texel },
+    /// A dword of what AMD's runtime passes for an image or a sampler. Source cannot name it.
+    DescriptorWord { index: u32 },
+    /// A read by one of AMD's instructions, whose `form` has a bit for each kind of image that it takes,
+    /// 64 for a sampler and 128 for halves. The words are the image's descriptor, the sampler's, and the
+    /// coordinates. It gives the bits of floats or integers, as the image has them.
+    ReadResource { form: u32 },
+    /// A write by such an instruction. The words are the image's descriptor, four channels, and the
+    /// coordinates.
+    WriteResource { form: u32 },
     /// The mask with one bit for each active lane in which `condition` holds.
     Ballot,
     /// Whether `condition` holds in any lane.
@@ -466,23 +483,30 @@ impl Op {
             Op::Unknown { .. } => 119,
             Op::StartArguments { .. } => 120,
             Op::Builtin { .. } => 121,
-            Op::Ballot => 122,
-            Op::AnyLane => 123,
-            Op::LaneBit => 124,
-            Op::CountBelow { .. } => 125,
-            Op::ReadLane => 126,
-            Op::WriteLane => 127,
-            Op::ReadFirstLane => 128,
-            Op::Dpp { .. } => 129,
-            Op::Dpp8 { .. } => 130,
-            Op::Swizzle { .. } => 131,
-            Op::GatherLanes => 132,
-            Op::ScatterLanes => 133,
-            Op::MatrixProduct { .. } => 134,
-            Op::SparseMatrixProduct { .. } => 135,
-            Op::ScaledMatrixProduct { .. } => 136,
-            Op::TransposeLanes { .. } => 137,
-            Op::PermuteRow { .. } => 138,
+            Op::QueryImage { .. } => 122,
+            Op::ReadImage { .. } => 123,
+            Op::SampleImage { .. } => 124,
+            Op::WriteImage { .. } => 125,
+            Op::DescriptorWord { .. } => 126,
+            Op::ReadResource { .. } => 127,
+            Op::WriteResource { .. } => 128,
+            Op::Ballot => 129,
+            Op::AnyLane => 130,
+            Op::LaneBit => 131,
+            Op::CountBelow { .. } => 132,
+            Op::ReadLane => 133,
+            Op::WriteLane => 134,
+            Op::ReadFirstLane => 135,
+            Op::Dpp { .. } => 136,
+            Op::Dpp8 { .. } => 137,
+            Op::Swizzle { .. } => 138,
+            Op::GatherLanes => 139,
+            Op::ScatterLanes => 140,
+            Op::MatrixProduct { .. } => 141,
+            Op::SparseMatrixProduct { .. } => 142,
+            Op::ScaledMatrixProduct { .. } => 143,
+            Op::TransposeLanes { .. } => 144,
+            Op::PermuteRow { .. } => 145,
         }
     }
 

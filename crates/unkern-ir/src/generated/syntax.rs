@@ -112,6 +112,30 @@ pub(crate) fn print_immediates(op: Op, out: &mut Writer) {
             out.required(function);
             out.required(flavour);
         }
+        Op::QueryImage { what } => {
+            out.required(what);
+        }
+        Op::ReadImage { kind, texel } => {
+            out.required(kind);
+            out.required(texel);
+        }
+        Op::SampleImage { kind, texel } => {
+            out.required(kind);
+            out.required(texel);
+        }
+        Op::WriteImage { kind, texel } => {
+            out.required(kind);
+            out.required(texel);
+        }
+        Op::DescriptorWord { index } => {
+            out.required(index);
+        }
+        Op::ReadResource { form } => {
+            out.required(form);
+        }
+        Op::WriteResource { form } => {
+            out.required(form);
+        }
         Op::CountBelow { first } => {
             out.required(first);
         }
@@ -304,6 +328,19 @@ pub(crate) fn parse_op(name: &str, input: &mut Reader) -> Result<Op, String> {
             function: input.required("function")?,
             flavour: input.required("flavour")?,
         },
+        "query_image" => Op::QueryImage { what: input.required("what")? },
+        "read_image" => {
+            Op::ReadImage { kind: input.required("kind")?, texel: input.required("texel")? }
+        }
+        "sample_image" => {
+            Op::SampleImage { kind: input.required("kind")?, texel: input.required("texel")? }
+        }
+        "write_image" => {
+            Op::WriteImage { kind: input.required("kind")?, texel: input.required("texel")? }
+        }
+        "descriptor_word" => Op::DescriptorWord { index: input.required("index")? },
+        "read_resource" => Op::ReadResource { form: input.required("form")? },
+        "write_resource" => Op::WriteResource { form: input.required("form")? },
         "ballot" => Op::Ballot,
         "any_lane" => Op::AnyLane,
         "lane_bit" => Op::LaneBit,

@@ -1,10 +1,11 @@
-//! Says the built-in functions of OpenCL C 1.2, all but those on images, in ops. Of 2.0 it has
+//! Says the built-in functions of OpenCL C 1.2 in ops. Of 2.0 it has
 //! the `work_group_` functions and the queries.
 //!
 //! A front end gives [`call`] the function's name in OpenCL C and its operands. A vector goes in
 //! and comes out as a list of scalars.
 
 mod groups;
+pub mod images;
 pub mod mangled;
 mod memory;
 mod numbers;
@@ -70,7 +71,13 @@ pub fn call_mangled(
     operands: &[Values],
     results: &[Type],
 ) -> Option<Vec<Value>> {
+    if symbol == images::SAMPLER_INITIALIZER {
+        return images::sampler(code, operands, results);
+    }
     let (name, parameters) = mangled::demangle(symbol).filter(|it| it.1.len() == operands.len())?;
+    if let Some(kind) = images::kind_in(symbol) {
+        return images::call(code, name, kind, operands, results);
+    }
     let argument = |(elements, parameter): (&Values, mangled::Parameter)| Argument {
         elements: elements.to_vec(),
         is_signed: parameter.is_signed,

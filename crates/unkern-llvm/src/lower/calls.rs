@@ -37,7 +37,7 @@ impl<'a> Lowerer<'a, '_> {
                 is_imported = function.blocks.is_empty();
                 if is_imported
                     && self.target.is_device()
-                    && name.starts_with("_Z")
+                    && (name.starts_with("_Z") || name == opencl::images::SAMPLER_INITIALIZER)
                     && let Some(made) = self.builtin(name, arguments, returns)?
                 {
                     return Ok(made);

@@ -1,5 +1,6 @@
 //! A kernel's parameters, as OpenCL's metadata and debug info describe them.
 
+use unkern_ir::image::Handle;
 use unkern_ir::lowering::MAX_GROUP_SIZE;
 use unkern_ir::opencl::{short_type_name, type_name};
 use unkern_ir::{Emit, Kernel, Layout, Parameter, Type};
@@ -15,11 +16,12 @@ impl<'a> Lowerer<'a, '_> {
     pub fn kernel_parameters(&mut self, source: &'a Function<'a>) -> Parsed<()> {
         let file = self.file();
         let list = |name| file.texts(source.head.attachment(name));
-        let [names, types, base_types, qualifiers, required] = [
+        let [names, types, base_types, qualifiers, access, required] = [
             "kernel_arg_name",
             "kernel_arg_type",
             "kernel_arg_base_type",
             "kernel_arg_type_qual",
+            "kernel_arg_access_qual",
             "reqd_work_group_size",
         ]
         .map(list);
@@ -54,7 +56,11 @@ impl<'a> Lowerer<'a, '_> {
                 is_volatile: has("volatile"),
                 layout: described.get(index + 1).and_then(|&ty| self.layout(ty)),
             };
-            if parameter.builtin_type().is_none() {
+            let qualified = access.get(index).map(|it| format!("{it} {}", parameter.type_name));
+            let handle = parameter.handle().or_else(|| Handle::named(&qualified?));
+            if let Some(handle) = handle.filter(|_| ty.space().is_some()) {
+                parameter.type_name = handle.to_string();
+            } else if parameter.builtin_type().is_none() {
                 let declared = types.get(index).cloned().unwrap_or_default();
                 parameter.type_name =
                     if ty.space().is_some() { declared } else { type_name(ty, true) };

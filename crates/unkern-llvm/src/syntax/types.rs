@@ -193,8 +193,10 @@ impl Parser<'_> {
             "ptr" => it.address_space().map(|space| it.pointer(space.unwrap_or(0))),
             // A handle, such as OpenCL's `event_t`.
             "target" => {
+                let name = it.tokens.text(it.at + 1);
+                let is_pointer = matches!(name, "\"spirv.Image\"" | "\"spirv.Sampler\"");
                 it.skip();
-                Ok(scalar(TypeKind::Integer(64), 64, 8))
+                Ok(if is_pointer { it.pointer(1) } else { scalar(TypeKind::Integer(64), 64, 8) })
             }
             "{" => it.fields(false),
             "<" if it.eat("{") => it.fields(true).and_then(|ty| it.expect(">").map(|()| ty)),

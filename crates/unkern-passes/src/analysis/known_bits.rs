@@ -64,6 +64,13 @@ pub(crate) fn possible_bits(editor: &Editor, node: Node) -> Bits {
         {
             from_bit(4) & !from_bit(48)
         }
+        // A descriptor is aligned for the scalar loads that read it.
+        (Op::PtrToInt, _)
+            if editor.ty(node.a).space() == Some(unkern_ir::Space::Constant)
+                && editor.function.handle(node.a).is_some() =>
+        {
+            from_bit(4)
+        }
         (Op::Query { what, dimension }, _) => up_to(largest_answer(editor, what, dimension)),
         _ => Bits::MAX,
     }

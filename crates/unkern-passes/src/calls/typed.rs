@@ -18,6 +18,7 @@ pub(crate) fn keep_callees(
 ) -> Vec<(usize, Function)> {
     let graph = CallGraph::new(module, root);
     let mut kernel = module.functions[root].kernel.clone().expect("the root is a kernel");
+    let has_handles = module.functions[root].has_handles();
     let has_body = |function: &Function| function.linkage != Linkage::Imported;
     for callee in module.functions.iter_mut().filter(|it| it.is_kept()) {
         callee.linkage = Linkage::Exported;
@@ -28,7 +29,7 @@ pub(crate) fn keep_callees(
         let functions = &mut Arc::make_mut(&mut shared).functions;
         if !component
             .iter()
-            .all(|&at| has_body(&functions[at]) && has_plain_signature(&functions[at]))
+            .all(|&at| has_body(&functions[at]) && has_plain_signature(&functions[at], has_handles))
         {
             continue;
         }
@@ -58,9 +59,12 @@ pub(crate) fn keep_callees(
     kept
 }
 
-/// A generic pointer gets its space only from the caller.
-fn has_plain_signature(function: &Function) -> bool {
-    let is_plain = |ty: &Type| ty.space() != Some(Space::Generic) && !ty.is_vector();
+/// A generic pointer gets its space only from the caller, and an image its type.
+fn has_plain_signature(function: &Function, among_handles: bool) -> bool {
+    let is_plain = |ty: &Type| match ty.space() {
+        Some(Space::Global | Space::Constant) => !among_handles,
+        space => space != Some(Space::Generic) && !ty.is_vector(),
+    };
     !function.is_variadic
         && function.types(function.params()).iter().chain(&function.returns).all(is_plain)
 }

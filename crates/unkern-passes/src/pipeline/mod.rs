@@ -86,6 +86,8 @@ pub fn run(
         if has_kernels {
             let kept = match (has_callees && stages[0] == Stage::Spills, module.is_typed) {
                 (true, true) => calls::typed::keep_callees(module, kernels[0], options),
+                // A descriptor shows its image only in the kernel itself.
+                (true, false) if module.functions[kernels[0]].has_handles() => Vec::new(),
                 (true, false) => calls::wave::keep_callees(module, kernels[0], options),
                 (false, _) => Vec::new(),
             };

@@ -9,7 +9,7 @@ use super::Stage;
 use super::step::Step::{self, All, Chain, First, If, Note, Repeat};
 use super::step::{pass, rewrite};
 use crate::recover::{frames, pointers, signatures, types};
-use crate::{Context, edit, flow, idioms, loops, memory, rules, typed, values, wave};
+use crate::{Context, edit, flow, idioms, images, loops, memory, rules, typed, values, wave};
 
 /// What each stage does. A stage that is not listed does nothing.
 pub(super) type Table = &'static [(Stage, Step)];
@@ -41,7 +41,7 @@ const TYPED: Table = &[
     (Stage::Spills, PROMOTE_VARIABLES),
     (Stage::Thread, All(&[RESOLVE_TABLES, If(has_waves, &RESOLVE_DESCRIPTORS)])),
     (Stage::Exec, All(&[If(is_kernel, &SKIP_IDLE_LOOPS), REMOVE_EXEC])),
-    (Stage::Memory, All(&[PROMOTE_AGAIN, CHECK_ADDRESSES])),
+    (Stage::Memory, All(&[PROMOTE_AGAIN, If(images::has_handles, &NAME_IMAGES), CHECK_ADDRESSES])),
     (Stage::Values, If(has_waves, &All(&[DROP_UNUSED_BITS, RECOVER_TYPES, FOLD_SUMS]))),
     (Stage::Loops, If(has_body, &RESTORE_LOOPS)),
     (Stage::Elements, All(&[If(has_body, &RESTORE_ELEMENTS), RETURN_EARLY])),
@@ -151,8 +151,9 @@ const UNCOVER_ONCE: Step = First(&[
     ]),
     pass("split_wave_atomics", &[ATOMIC], wave::atomics::split_wave_atomics),
     pass("drop_leftover_masks", &[Op::Ballot], wave::leftovers::drop_leftover_masks),
-    pass("drop_unchosen_masks", &[], wave::unchosen::drop_unchosen_masks),
+    DROP_UNCHOSEN,
 ]);
+const DROP_UNCHOSEN: Step = pass("drop_unchosen_masks", &[], wave::unchosen::drop_unchosen_masks);
 const APERTURE: Op = Op::Aperture { space: Space::Local };
 const ATOMIC: Op = Op::Atomic { operation: AtomicOp::Add };
 const PROMOTE_SLOTS: Step = pass("promote_slots", &[], frames::segment::promote_slots);
@@ -180,11 +181,33 @@ const RECOVER_MEMORY: Step = All(&[
     ]),
     pass("gather_printf_records", &[], memory::printf::gather_records),
     RECOVER_POINTERS,
+    If(images::has_handles, &RECOVER_IMAGES),
     pass("settle_stack", &[], wave::dispatch::settle_stack),
     // Each wide value that is found shows the width of the accesses beside it.
     Repeat(3, &Chain(&[MERGE_PAIRS, WIDEN_PAIRS])),
     pass("split_half_loads", &[], memory::pairs::split_half_loads),
     pass("report_table_loads", &[], memory::tables::report_unresolved),
+]);
+
+const RECOVER_IMAGES: Step = All(&[
+    pass("name_descriptor_words", &[], images::words::name_descriptor_words),
+    pass("name_image_accesses", &[], images::accesses::name_image_accesses),
+    pass("name_image_queries", &[], images::words::name_image_queries),
+    DROP_UNUSED_BITS,
+    DROP_UNCHOSEN,
+    NAME_IMAGES,
+]);
+
+/// An image and a sampler take a round each.
+const NAME_IMAGES: Step = All(&[
+    Repeat(
+        2,
+        &Chain(&[
+            pass("split_chosen_images", &[], images::chosen::split_chosen_images),
+            REMOVE_EXEC,
+        ]),
+    ),
+    pass("check_handles", &[], images::check_handles),
 ]);
 
 // The values that the source computed.

@@ -57,6 +57,12 @@ pub(crate) fn compute_lanewise(function: &mut Function, context: &mut Context) {
             _ => {}
         }
     }
+    let writes = editor.insts_of(|op| matches!(op, Op::WriteImage { .. }));
+    for (_, write) in &writes {
+        let color = editor.function.operands_of(Op::Vector, editor.function.insts[*write].args[2]);
+        groups.extend(color.map(|channels| (std::slice::from_ref(write), channels.to_vec())));
+    }
+    let is_image = |editor: &Editor, inst| editor.function.insts[inst].op.image_access().is_some();
     if groups.is_empty() || !editor.context.is_on(COMPUTE_LANEWISE) {
         return;
     }
@@ -64,7 +70,13 @@ pub(crate) fn compute_lanewise(function: &mut Function, context: &mut Context) {
     for (group, elements) in groups {
         let ty = editor.ty(elements[0]);
         let recipe = recipe(&editor, uses(), ty, elements, MAX_DEPTH);
-        if matches!(recipe, Recipe::Computed(..) | Recipe::Loaded(_)) {
+        let is_texel = |elements: &[Value]| {
+            let whole = in_order(&editor, elements).and_then(|it| editor.function.inst_of(it));
+            whole.is_some_and(|it| is_image(&editor, it))
+        };
+        if matches!(recipe, Recipe::Computed(..) | Recipe::Loaded(_))
+            || matches!(&recipe, Recipe::Swizzle(all) if is_image(&editor, group[0]) || is_texel(all))
+        {
             recipes.push((group, ty, recipe));
         }
     }
@@ -73,7 +85,7 @@ pub(crate) fn compute_lanewise(function: &mut Function, context: &mut Context) {
     for (group, ty, recipe) in recipes {
         editor.visit(group[0]);
         let whole = builder.build(&mut editor, ty, &recipe);
-        editor.set_arg(group[0], 1, whole);
+        editor.set_arg(group[0], 1 + usize::from(is_image(&editor, group[0])), whole);
         group[1..].iter().for_each(|&store| _ = is_merged.insert(store));
         editor.context.count(COMPUTE_LANEWISE);
     }

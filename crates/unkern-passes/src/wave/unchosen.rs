@@ -1,9 +1,9 @@
 //! Removes the leftover masks that are passed along with a flag, which then never chooses them.
 //!
-//! Such junk is a ballot, this lane's bit of a number that a mask's register held before, or the
-//! address of a launch table. In a copy of the function, each value that may come from one gets a
-//! boolean that says whether it does. It goes if the facts show those to be false wherever it is
-//! seen.
+//! Such junk is a ballot, this lane's bit of a number that a mask's register held before, the address
+//! of a launch table or an image, or a word of a descriptor. In a copy of the function, each value that
+//! may come from one gets a boolean that says whether it does. It goes if the facts show those to be
+//! false wherever it is seen.
 
 use std::collections::BTreeSet;
 
@@ -55,8 +55,10 @@ fn spread(function: &Function, uses: &Uses, mask: Value) -> Option<Spread> {
 }
 
 pub(crate) fn drop_unchosen_masks(function: &mut Function, context: &mut Context) {
-    let is_mask = |&inst: &Inst| {
-        matches!(function.insts[inst].op, Op::Ballot | Op::LaneBit | Op::LaunchTable { .. })
+    let is_mask = |&inst: &Inst| match function.insts[inst].op {
+        Op::Ballot | Op::LaneBit | Op::LaunchTable { .. } | Op::DescriptorWord { .. } => true,
+        Op::PtrToInt => function.handle(function.insts[inst].args[0]).is_some(),
+        _ => false,
     };
     let masks: Vec<Value> = function
         .placed()
@@ -116,12 +118,42 @@ pub(super) fn unseen(function: &Function, context: &Context, masks: Vec<Value>) 
             editor.function.blocks[block].insts.append(&mut editor.unplaced);
         }
     }
+    relate_bit_tests(&mut editor);
     editor.finish_afresh();
     REMOVE_EXEC.run(&mut copy, &mut scratch);
     let alive: FxHashSet<Op> = copy.placed().map(|(_, inst)| copy.insts[inst].op).collect();
     let is_unseen =
         |spread: &Spread| spread.sinks.iter().all(|sink| !alive.contains(&alarms[sink]));
     spreads.into_iter().filter(|it| is_unseen(&it.1)).map(|it| it.0).collect()
+}
+
+/// Says a test of several bits by those of single ones, so that the facts see how they are related.
+fn relate_bit_tests(editor: &mut Editor) {
+    let test = |(_, inst): (Block, Inst)| {
+        let data = &editor.function.insts[inst];
+        let (word, mask) = editor.by_constant(Op::And, data.args[0])?;
+        editor.is(data.args[1], 0).then_some((word, mask, data.op, data.results[0]))
+    };
+    let tests = editor.insts_of(|op| matches!(op, Op::Eq | Op::Ne));
+    let tests = Vec::from_iter(tests.into_iter().filter_map(test));
+    let mut singles: FxHashMap<Value, u128> = FxHashMap::default();
+    for &(word, mask, ..) in tests.iter().filter(|it| it.1.is_power_of_two()) {
+        *singles.entry(word).or_default() |= mask;
+    }
+    for (word, mask, op, old) in tests.into_iter().filter(|it| !it.1.is_power_of_two()) {
+        let Some(shared) = singles.get(&word).map(|it| it & mask).filter(|&it| it != 0) else {
+            continue;
+        };
+        let bits = (0..128).map(|at| shared & 1 << at).filter(|&it| it != 0);
+        let is_clear = bits.chain([mask & !shared]).fold(editor.boolean(true), |all, part| {
+            let (bits, zero) =
+                (editor.make_by(Op::And, word, part), editor.constant(editor.ty(word), 0));
+            let is_clear = editor.eq(bits, zero);
+            editor.and(all, is_clear)
+        });
+        let new = if op == Op::Eq { is_clear } else { editor.not(is_clear) };
+        editor.replace(old, new);
+    }
 }
 
 struct Shadows {

@@ -8,7 +8,8 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use unkern_ir::cfg::Incoming;
-use unkern_ir::{Block, Build, Def, Exit, Function, Inst, Op, Type, Value};
+use unkern_ir::work::recurse;
+use unkern_ir::{Block, Build, Def, Emit, Exit, Function, Inst, Op, Type, Value};
 
 use super::idle_lane::{Seen, Way};
 use super::nesting::Nesting;
@@ -86,6 +87,7 @@ pub(super) fn settle_doubts(
     heard.extend(doubts.iter().filter(|it| it.1.is_none()).map(|it| it.0));
     doubts.retain(|it| it.1.as_ref().is_some_and(|doubts| !doubts.is_empty()));
     doubts.first()?;
+    let uses = context.uses(function);
     let (mut copy, mut scratch) = (function.clone(), context.scratch());
     let mut editor = Editor::new(&mut copy, &mut scratch);
     let mut marked = FxHashMap::default();
@@ -95,7 +97,7 @@ pub(super) fn settle_doubts(
         doubts
             .into_iter()
             .flatten()
-            .for_each(|doubt| mark(&mut editor, doubt, Op::Unknown { what }));
+            .for_each(|doubt| mark(&mut editor, &uses, doubt, Op::Unknown { what }));
     }
     editor.finish();
     take_view(&mut copy, &mut scratch, &assumed);
@@ -122,7 +124,7 @@ pub(super) fn settle_doubts(
 }
 
 /// Puts a value that no rule knows in a doubtful place.
-fn mark(editor: &mut Editor, doubt: Doubt, marker: Op) {
+fn mark(editor: &mut Editor, uses: &Uses, doubt: Doubt, marker: Op) {
     let old = match doubt {
         Doubt::Passed(edge, index) | Doubt::PassedAnswer(edge, index, _) => {
             edge.args(editor.function)[index]
@@ -149,6 +151,8 @@ fn mark(editor: &mut Editor, doubt: Doubt, marker: Op) {
             editor.set_arg(inst, index, answer)
         }
         Doubt::PassedAnswer(edge, index, active) => {
+            let home = (active, uses.home(editor.function, active));
+            let active = bit_in(editor, home, edge.from, &mut FxHashMap::default());
             let answer = editor.select(active, old, new);
             editor.set_edge_arg(edge, index, answer)
         }
@@ -160,6 +164,29 @@ fn mark(editor: &mut Editor, doubt: Doubt, marker: Op) {
             editor.set_exit(block, exit)
         }
     }
+}
+
+/// An execution bit in a block that other paths reach too. On those it is set.
+fn bit_in(
+    editor: &mut Editor,
+    (active, home): (Value, Block),
+    block: Block,
+    made: &mut FxHashMap<Block, Value>,
+) -> Value {
+    if editor.cfg.dominates(home, block) {
+        return active;
+    } else if editor.cfg.dominates(block, home) {
+        return editor.boolean(true);
+    } else if let Some(&known) = made.get(&block) {
+        return known;
+    }
+    let param = *made.entry(block).or_insert(editor.add_param(block, Type::BOOL));
+    for edge in 0..editor.cfg.incoming(block).len() {
+        let from = editor.cfg.incoming(block)[edge].from;
+        let passed = recurse(|| bit_in(editor, (active, home), from, made));
+        editor.pass(param, edge, passed);
+    }
+    param
 }
 
 fn has_all_lanes(editor: &Editor, active: Value) -> bool {

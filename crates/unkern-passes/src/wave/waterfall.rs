@@ -4,7 +4,7 @@
 //! lane, serves all lanes that hold the same, and repeats. Each lane is served with its own value.
 
 use unkern_ir::work::recurse;
-use unkern_ir::{Function, Inst, Op, Value};
+use unkern_ir::{Build, Emit, Function, Inst, Op, Value};
 
 use crate::Context;
 use crate::analysis::uses::{Use, Uses};
@@ -27,11 +27,9 @@ pub(crate) fn fold_waterfalls(function: &mut Function, context: &mut Context) {
         let (_, args) = editor.visit(inst);
         let first = editor.result(inst);
         let own = editor.given(args[1], true, args[0]);
-        let test = uses.of(first).iter().find_map(|&place| {
-            let Use::Operand(user, index) = place else { return None };
-            let data = &editor.function.insts[user];
-            (data.op == Op::Eq && [own, args[0]].contains(&data.args[1 - index]))
-                .then(|| data.results[0])
+        let test = comparisons(&mut editor, &uses, first).into_iter().find_map(|(test, other)| {
+            let given = editor.given(args[1], true, other);
+            [own, args[0]].iter().any(|it| [other, given].contains(it)).then_some(test)
         });
         if test.is_some_and(|test| {
             only_serves_matching_lanes(&editor, &uses, first, test)
@@ -41,6 +39,27 @@ pub(crate) fn fold_waterfalls(function: &mut Function, context: &mut Context) {
         }
     }
     editor.finish();
+}
+
+/// Each test for equality that a value takes part in, alone or as a half, and what it meets there.
+fn comparisons(editor: &mut Editor, uses: &Uses, value: Value) -> Vec<(Value, Value)> {
+    let mut found = Vec::new();
+    for &place in uses.of(value) {
+        let Use::Operand(user, index) = place else { continue };
+        match editor.visit(user) {
+            (Op::Eq, args) => found.push((editor.result(user), args[1 - index])),
+            (Op::Join, _) => {
+                for (test, other) in recurse(|| comparisons(editor, uses, editor.result(user))) {
+                    found.push((
+                        test,
+                        if index == 0 { editor.low(other) } else { editor.high(other) },
+                    ));
+                }
+            }
+            _ => {}
+        }
+    }
+    found
 }
 
 fn implies(editor: &Editor, guard: Value, test: Value) -> bool {

@@ -21,6 +21,7 @@ use callees::CalleeDefinition;
 use cranelift_entity::EntitySet;
 use rustc_hash::{FxHashMap, FxHashSet};
 pub use signature::GroupSize;
+use unkern_ir::image::{Handle, ImageAccess};
 use unkern_ir::{
     CallGraph, Function, Global, InstData, Kernel, Keyword, Module, Op, OpClass, Requirement,
     Space, Value,
@@ -45,6 +46,9 @@ pub trait KernelBackend:
 
     /// Reads a parameter of this many halves as floats.
     fn widen_halves(cx: &mut Lowering<Self>, parameter: Expr, lanes: u32) -> Expr;
+
+    /// The type of a parameter that is an image or a sampler.
+    fn handle_type(cx: &mut Lowering<Self>, handle: Handle) -> CType;
 
     /// What stands before a kernel's name.
     fn write_head(out: &mut Printer<Self>, size: Option<GroupSize>);
@@ -83,6 +87,8 @@ pub struct KernelContext<'a> {
     pub crosses_lanes: bool,
     pub writes_local_memory: bool,
     pub writes_global_memory: bool,
+    /// Whether it has an image that may be both read and written.
+    pub shares_images: bool,
     /// These two are of the current function. The arrays are its segments and tables so far, by the
     /// ops that give their addresses.
     is_reversible: EntitySet<Value>,
@@ -120,6 +126,9 @@ impl<'a> KernelContext<'a> {
         Self {
             writes_local_memory: writes[Space::Local as usize],
             writes_global_memory: writes[Space::Global as usize],
+            shares_images: functions[0].params().iter().any(|&it| {
+                matches!(functions[0].handle(it), Some(Handle::Image(ImageAccess::ReadWrite, _)))
+            }),
             globals,
             callees: callees.iter().map(|it| (&*it.function.name, it)).collect(),
             ..Self::default()

@@ -59,7 +59,12 @@ impl<B: KernelBackend> Lowering<'_, B> {
     ) -> Parameter {
         let (ty, builtin) = (self.function.ty(value), declared.builtin_type());
         let expr = Expr::Parameter(name.clone());
+        let is_pointer = || self.function.escaping_handles().contains(&value);
         let (written, read) = match ty.space() {
+            Some(_) if let Some(handle) = declared.handle().filter(|_| !is_pointer()) => {
+                let ty = B::handle_type(self, handle);
+                (ty, (expr, ty))
+            }
             None => {
                 let (scalar, lanes) =
                     (Scalar::of(ty, builtin.is_some_and(|it| it.1)), ty.lanes() as u32);

@@ -42,6 +42,12 @@ pub fn sign_votes(
             | Op::Uitof
             | Op::UmulHigh => -2,
             Op::Shl | Op::Popcount | Op::Clz | Op::FunnelRight => -1,
+            op if op.image_access().is_some() => {
+                let place = inst.args[op.handle_count()];
+                let parts = function.operands_of(Op::Vector, place).unwrap_or_default();
+                parts.iter().chain([&place]).for_each(|&it| votes[leader(it)] += 1);
+                continue;
+            }
             _ => continue,
         };
         let is_shift = matches!(inst.op, Op::Shl | Op::Lshr | Op::Ashr);

@@ -4,7 +4,7 @@ use cranelift_entity::{EntitySet, SecondaryMap};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use unkern_ir::cfg::Cfg;
-use unkern_ir::{Block, Function, Inst, Op, Query, Value};
+use unkern_ir::{Block, Function, Inst, Keyword, Op, Query, Value};
 
 use super::{Lowering, VariableInfo};
 use crate::backend::Backend;
@@ -135,6 +135,8 @@ impl<B: Backend> Lowering<'_, B> {
             },
             (_, Some((Op::Atomic { .. } | Op::CompareSwap, _)), _) => "old",
             (_, Some((Op::Ballot, _)), _) => "lanes",
+            (_, Some((Op::QueryImage { what }, _)), _) => what.name(),
+            (_, Some((Op::ReadImage { .. } | Op::SampleImage { .. }, _)), _) => "pixel",
             (_, Some((Op::Load { .. }, &[address, ..])), _)
                 if let Some((Expr::Parameter(array), _)) =
                     &self.lowered[roles.bases[address].unwrap_or(address)]

@@ -5,12 +5,14 @@ use std::fmt;
 use unkern_ir::{AtomicOp, Flavour, Keyword, Query, Rounding, Space, keywords};
 
 use super::atomics::AtomicFunction;
+use super::images::ImageWord;
 use crate::kernel::KernelIntrinsic;
 use crate::tree::{Helper, Math, Scalar, rounding_suffix};
 
 keywords! {
     /// One that has a single name.
     pub enum Word {
+        AllFences = "CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE | CLK_IMAGE_MEM_FENCE",
         Barrier = "barrier",
         BothFences = "CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE",
         GlobalFence = "CLK_GLOBAL_MEM_FENCE",
@@ -31,6 +33,7 @@ keywords! {
         LongAtomics = "EXTENSION cl_khr_int64_base_atomics : enable",
         MoreLongAtomics = "EXTENSION cl_khr_int64_extended_atomics : enable",
         NoContraction = "FP_CONTRACT OFF",
+        VolumeWrites = "EXTENSION cl_khr_3d_image_writes : enable",
     }
 }
 
@@ -38,6 +41,7 @@ keywords! {
 pub enum Intrinsic {
     Word(Word),
     Kernel(KernelIntrinsic),
+    Image(ImageWord),
     Math(Math, Flavour),
     /// The built-in function that other languages need this helper for.
     Integer(Helper),
@@ -76,6 +80,7 @@ impl fmt::Display for Intrinsic {
         match *self {
             Self::Word(word) => f.write_str(word.name()),
             Self::Kernel(ref builtin) => builtin.fmt(f),
+            Self::Image(word) => word.fmt(f),
             Self::Math(function, Flavour::Plain | Flavour::Signed) => f.write_str(function.stem()),
             Self::Math(function, flavour) => write!(f, "{}_{}", flavour.name(), function.stem()),
             Self::Integer(function) => f.write_str(function.name()),

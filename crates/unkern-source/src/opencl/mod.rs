@@ -4,6 +4,7 @@
 //! is reading memory as another type, so the shared code avoids both.
 
 mod atomics;
+mod images;
 mod intrinsics;
 mod library;
 mod names;
@@ -13,14 +14,17 @@ use std::fmt::Write;
 use std::sync::LazyLock;
 
 use intrinsics::{Intrinsic, Pragma, Word};
-use unkern_ir::{Flavour, Function, Inst, Kernel, Keyword, Module, Op, Space, Type, Value};
+use unkern_ir::image::Handle;
+use unkern_ir::{
+    Flavour, Function, Inst, Kernel, Keyword, Module, Op, OpClass, Space, Type, Value,
+};
 
 use crate::backend::{Backend, Rules, Token};
 use crate::kernel::{self, GroupSize, KernelBackend, KernelContext};
 use crate::lower::{Lowering, Typed};
 use crate::print::{Printer, Templates};
 use crate::source::{ItemKind, Source};
-use crate::tree::{Expr, HALF, Helper, Math, Scalar, Statement};
+use crate::tree::{CType, Expr, HALF, Helper, Math, Scalar, Statement};
 
 /// Prints a kernel that has been through all passes. Whatever OpenCL C cannot say is marked in
 /// place, and listed in the source's gaps.
@@ -103,6 +107,7 @@ impl Backend for OpenCl {
                 cx.context.crosses_lanes |= certain;
                 cx.helper(if certain { Helper::SyncWave } else { Helper::OrderLanes }, [])
             }
+            Op::WriteImage { .. } => cx.image_write(data.op, &data.args)?,
             Op::Trap => cx.intrinsic(Word::Trap, []),
             Op::Printf { id } => cx.printf(id, &data.args)?,
             _ => return cx.common_statement(inst, out),
@@ -116,6 +121,7 @@ impl Backend for OpenCl {
         match op {
             Op::Builtin { function, flavour } => cx.builtin_call(function, flavour, args, ty),
             Op::CallVariadic { .. } => cx.printf_call(args),
+            _ if op.info().class == OpClass::Image => cx.image_expression(op, args),
             Op::Load { volatile: false } if ty.is_vector() => {
                 cx.kernel_expression(op, args, result).or_else(|| cx.row_load(args[0], ty))
             }
@@ -173,6 +179,10 @@ impl KernelBackend for OpenCl {
         cx.intrinsic(Intrinsic::ToFloats(lanes), [parameter])
     }
 
+    fn handle_type(cx: &mut Lowering<Self>, handle: Handle) -> CType {
+        cx.handle_type(handle)
+    }
+
     fn write_head(out: &mut Printer<Self>, size: Option<GroupSize>) {
         out.push("__kernel ");
         match size {
@@ -200,6 +210,7 @@ impl Lowering<'_, OpenCl> {
     /// It orders all the memory that the kernel writes.
     fn barrier(&mut self) -> Expr {
         let flags = match (self.context.writes_local_memory, self.context.writes_global_memory) {
+            _ if self.context.shares_images => Word::AllFences,
             (true, true) => Word::BothFences,
             (false, true) => Word::GlobalFence,
             (_, false) => Word::LocalFence,

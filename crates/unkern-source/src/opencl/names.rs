@@ -46,6 +46,7 @@ pub fn is_reserved(name: &str) -> bool {
         atomic.and_then(AtomicFunction::from_name).is_some()
             || STARTS.iter().any(|prefix| name.starts_with(prefix))
             || is_generated(name)
+            || super::images::is_reserved(name)
             || OpenCl::templates().may_define(name)
     };
     WORDS.contains(name)

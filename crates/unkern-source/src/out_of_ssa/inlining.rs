@@ -60,6 +60,10 @@ pub fn choose_inlined(function: &Function, cfg: &Cfg) -> EntitySet<Inst> {
                 Op::Load { volatile: false } => {
                     usage.count == 1 && usage.place == Some((block, effects))
                 }
+                Op::ReadImage { .. } | Op::SampleImage { .. } => {
+                    let is_plain = data.args.last().and_then(|&it| function.as_constant(it));
+                    usage.count == 1 && usage.place == Some((block, effects)) && is_plain == Some(1)
+                }
                 op => {
                     op.is_pure()
                         && (is_near
@@ -82,11 +86,12 @@ pub fn choose_inlined(function: &Function, cfg: &Cfg) -> EntitySet<Inst> {
                     | Op::PtrIndex { .. }
             );
             for (index, &arg) in data.args.iter().enumerate() {
+                let is_place = data.op.image_access().is_some() && index == data.op.handle_count();
                 let usage = &mut usages[arg];
                 *usage = UseSummary {
                     count: usage.count.saturating_add(count),
                     place,
-                    escapes: usage.escapes || !addresses || index > 0,
+                    escapes: usage.escapes || !is_place && (!addresses || index > 0),
                     is_step: usage.is_step,
                 };
             }
@@ -143,7 +148,7 @@ fn is_free(function: &Function, inst: Inst, only_addresses: bool) -> bool {
         | Op::GlobalAddress { .. } => true,
         Op::IntToPtr | Op::Trunc if is_function(function, data.args[0]) => true,
         Op::Bitcast => function.ty(data.args[0]).bits() > 16,
-        Op::PtrAdd | Op::PtrIndex { .. } => only_addresses,
+        Op::PtrAdd | Op::PtrIndex { .. } | Op::Vector => only_addresses,
         _ => false,
     }
 }

@@ -61,6 +61,11 @@ impl Lowerer<'_, '_> {
             kernel.parameters.push(parameter);
             self.define(inner, scalars)?;
         }
+        if kernel.parameters.iter().any(|it| it.handle().is_some())
+            && self.program.has_signless_texels()
+        {
+            kernel.requires.insert(Requirement::SuitableImages);
+        }
         self.code.function().kernel = Some(kernel);
         self.blocks(body)
     }
@@ -102,6 +107,11 @@ impl Lowerer<'_, '_> {
         }
         let pointer = match own.kind {
             LayoutKind::Scalar(pointer) if pointer.space().is_some() => pointer,
+            LayoutKind::Handle(pointer) if let Some(handle) = program.handle(ty) => {
+                let (type_name, size) = (handle.to_string(), pointer.bytes());
+                let parameter = Parameter { type_name, size, ..Parameter::default() };
+                return Ok((parameter, smallvec![add(self, pointer)]));
+            }
             LayoutKind::Handle(handle) => {
                 let what = super::opcode_name(module.def(ty).op);
                 self.code.function().add_gap(format!("a parameter is an {what}"));

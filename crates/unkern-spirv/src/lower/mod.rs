@@ -6,6 +6,7 @@ mod body;
 mod calls;
 mod composites;
 mod data;
+mod images;
 mod kernel;
 mod memory;
 mod signs;

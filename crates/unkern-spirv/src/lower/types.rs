@@ -115,7 +115,12 @@ impl ModuleLowering<'_> {
                 TypeLayout::single(self.pointers.pointer(space_of(class)?), LayoutKind::Scalar)
             }
             (op::TypeEvent, _) => TypeLayout::single(address.int(), LayoutKind::Handle),
-            (op::TypeImage..=op::TypeSampledImage | op::TypeDeviceEvent..=op::TypePipe, _) => {
+            (op::TypeSampledImage, image) => {
+                let own = self.types.get(&image).filter(|it| it.scalars == 1)?;
+                let (size, kind) = (2 * own.size, LayoutKind::Row(2, image));
+                Some(TypeLayout { size, align: own.align, scalars: 2, depth: own.depth + 1, kind })
+            }
+            (op::TypeImage | op::TypeSampler | op::TypeDeviceEvent..=op::TypePipe, _) => {
                 TypeLayout::single(address, LayoutKind::Handle)
             }
             (op::TypeVector, lane) => {

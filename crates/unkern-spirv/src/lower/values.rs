@@ -84,6 +84,9 @@ impl Lowerer<'_, '_> {
             op::Constant | op::SpecConstant => {
                 it.args.iter().rev().fold(0, |bits, &word| bits << 32 | Bits::from(word))
             }
+            op::ConstantSampler if let Some(sampler) = super::images::sampler(it) => {
+                sampler.handle()
+            }
             op::ConstantTrue | op::SpecConstantTrue => 1,
             op::ConstantFalse | op::SpecConstantFalse | op::ConstantNull => 0,
             _ => return Ok(self.code.unknown(&opcode_name(it.op), &[], &types)),
@@ -111,6 +114,7 @@ impl Lowerer<'_, '_> {
             op::VectorExtractDynamic..=op::CopyObject | op::CopyLogical | op::ExpectKHR => {
                 Some(self.rearrange(it, &types)?)
             }
+            op::SampledImage..=op::ImageQuerySamples => self.image(it, &types)?,
             op::ControlBarrier..=op::AtomicXor
             | op::GroupAsyncCopy..=op::GroupSMax
             | op::AtomicFlagTestAndSet

@@ -7,6 +7,7 @@
 
 mod descent;
 mod extremes;
+mod images;
 mod knobs;
 mod plan;
 mod regions;
@@ -92,7 +93,7 @@ pub fn invent<'a>(
     let source = hints.rebuilt.and_then(|it| it.program.kernel().kernel.as_ref());
     let mut search = Search {
         binary,
-        planner: Planner::new(binary.plain.kernel(), decompiled, source)
+        planner: Planner::new(binary.plain.kernel(), decompiled, source, hints.text)
             .ok_or("it is not a kernel")?,
         spent: 0,
         step_limit: FIRST_STEP_LIMIT,
@@ -222,6 +223,9 @@ impl Search<'_> {
                 }
             }
             let crowded = Vec::from(self.planner.crowded(&plans[best]));
+            // No image is that wide.
+            let crowded =
+                if self.binary.plain.kernel().has_handles() { Vec::new() } else { crowded };
             for mut choices in self.planner.reshaped(&plans[best]).into_iter().chain([crowded]) {
                 choices.iter_mut().any(|plan| {
                     self.run(plan).is_some_and(|(inputs, ..)| self.add_extreme(inputs, cases))

@@ -2,9 +2,11 @@
 
 use unkern_interp::{Grid, Stray};
 use unkern_ir::cfg::Cfg;
+use unkern_ir::image::Handle;
 use unkern_ir::{Bits, Function, Kernel, Op, Query, Requirement, Space, Type, Value};
 
 use super::extremes::Spread;
+use super::images::draw_sampler;
 use super::regions::{self, Region, RegionField, RegionKind};
 use super::roles::{self, Roles};
 use unkern_launch::fill::Fill;
@@ -52,14 +54,20 @@ pub struct Planner {
 }
 
 impl Planner {
-    /// `decompiled` is the `binary` after the passes. Groups also suit the `source`, if there is one.
-    pub fn new(binary: &Function, decompiled: &Function, source: Option<&Kernel>) -> Option<Self> {
+    /// `decompiled` is the `binary` after the passes. Groups also suit the `source`, if there is one,
+    /// and images its `text`.
+    pub fn new(
+        binary: &Function,
+        decompiled: &Function,
+        source: Option<&Kernel>,
+        text: Option<&str>,
+    ) -> Option<Self> {
         let (mut kernel, cfg) = (binary.kernel.clone()?, Cfg::new(decompiled));
         if let Some(source) = source {
             kernel.required_size = kernel.required_size.or(source.required_size);
             kernel.max_group_size = kernel.max_group_size.min(source.max_group_size);
         }
-        let (regions, fields) = regions::find(decompiled, &kernel.parameters, &cfg);
+        let (regions, fields) = regions::find(decompiled, &kernel.parameters, &cfg, text);
         let constant =
             |&value: &Value| Some((decompiled.ty(value), decompiled.as_constant(value)?));
         let with_constants =
@@ -308,15 +316,24 @@ impl Planner {
     }
 
     pub fn inputs(&self, plan: &Plan) -> Inputs {
+        let stream = |index: usize| Random::new("image", index as u32, plan.seed);
+        let image = |region: usize| {
+            let (common, own) = (&mut stream(0), &mut stream(region + 1));
+            self.regions[region].image.map(|it| it.draw(&plan.grid, common, own))
+        };
+        let size = |region: usize| match image(region) {
+            Some(image) => image.texels() as usize * image.texel_bytes() as usize,
+            None => plan.sizes[region],
+        };
         let buffer_of = |region: usize| self.buffers.partition_point(|&other| other < region);
         let fields_of = |region| {
             self.fields.iter().enumerate().filter(move |(_, field)| field.region == region)
         };
         let data = |region: usize| {
             let (stride, mut data) =
-                (self.regions[region].stride.max(1), Data::from(vec![0; plan.sizes[region]]));
-            for (index, field) in fields_of(region)
-                .filter(|(_, it)| it.offset + it.scalar.bytes() <= plan.sizes[region])
+                (self.regions[region].stride.max(1), Data::from(vec![0; size(region)]));
+            for (index, field) in
+                fields_of(region).filter(|(_, it)| it.offset + it.scalar.bytes() <= size(region))
             {
                 if let Some(pointee) = field.pointee {
                     data.pointers.extend(
@@ -348,6 +365,10 @@ impl Planner {
             }
         };
         let argument = |index: usize| match self.regions[index].kind {
+            _ if let Some(image) = image(index) => Input::Image(image, buffer_of(index)),
+            _ if self.kernel.parameters[index].handle() == Some(Handle::Sampler) => {
+                Input::Sampler(draw_sampler(&mut stream(index + 1)))
+            }
             RegionKind::Value => Input::Value(data(index)),
             RegionKind::Buffer => Input::Buffer(buffer_of(index)),
             RegionKind::Local => Input::Local(plan.sizes[index] as u32),

@@ -2,9 +2,12 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use unkern_ir::cfg::Cfg;
+use unkern_ir::image::Handle;
 use unkern_ir::{Def, Function, Layout, Op, Parameter, Space, Type, Value};
 
 use unkern_launch::{Element, Scalar};
+
+use super::images::ImageUse;
 
 const MAX_DEPTH: usize = 64;
 const MAX_REGIONS: usize = 1024;
@@ -25,6 +28,8 @@ pub struct Region {
     /// The size of a value, or of each record of a buffer.
     pub stride: usize,
     pub declared: Option<Element>,
+    /// What it is, if it holds texels.
+    pub image: Option<ImageUse>,
     /// The size and the members of its struct, where the input describes one.
     record: Option<(usize, Vec<(usize, Scalar)>)>,
     sightings: Vec<Sighting>,
@@ -135,6 +140,7 @@ pub fn find(
     function: &Function,
     parameters: &[Parameter],
     cfg: &Cfg,
+    source: Option<&str>,
 ) -> (Vec<Region>, Vec<RegionField>) {
     let floats = float_bits(function);
     let meant = |value: Value| match function.ty(value) {
@@ -147,6 +153,7 @@ pub fn find(
     let region = |(index, (parameter, &value)): (usize, (&Parameter, &Value))| {
         let space = function.ty(value).space();
         let kind = match space {
+            _ if parameter.handle() == Some(Handle::Sampler) => RegionKind::Value,
             None | Some(Space::Private) => RegionKind::Value,
             Some(Space::Local) => RegionKind::Local,
             Some(_) => RegionKind::Buffer,
@@ -161,11 +168,14 @@ pub fn find(
         });
         let declared = Element::declared(&parameter.type_name)
             .filter(|it| kind != RegionKind::Value || it.bytes() == parameter.size as usize);
+        let image = ImageUse::of(function, value, source);
+        let channel = image.map(|it| it.channel_type.number());
         Region {
             name,
             kind,
             stride: parameter.size as usize,
-            declared,
+            declared: channel.map(|(ty, is_signed)| Scalar { ty, is_signed }.into()).or(declared),
+            image,
             record: parameter.layout.as_ref().and_then(record),
             sightings: own.into_iter().collect(),
             stored: Vec::new(),
@@ -182,6 +192,7 @@ pub fn find(
     {
         let moved = match data.op {
             Op::Load { .. } | Op::Atomic { .. } | Op::CompareSwap => data.results[0],
+            Op::ReadImage { .. } | Op::SampleImage { .. } => data.results[0],
             Op::Store { .. } => data.args[1],
             _ => continue,
         };
@@ -302,6 +313,7 @@ impl Finder<'_> {
                 kind: RegionKind::Buffer,
                 stride: 0,
                 declared: None,
+                image: None,
                 record: None,
                 sightings: Vec::new(),
                 stored: Vec::new(),

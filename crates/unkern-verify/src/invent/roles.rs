@@ -133,6 +133,9 @@ pub fn find(function: &Function, cfg: &Cfg, fields: &[RegionField]) -> Vec<Roles
             Op::Load { .. } | Op::Atomic { .. } | Op::CompareSwap => {
                 mark(args[0], &|roles| roles.gathers = true)
             }
+            Op::ReadImage { .. } => mark(args[1], &|roles| roles.gathers = true),
+            Op::SampleImage { .. } => mark(args[2], &|roles| roles.gathers = true),
+            Op::WriteImage { .. } => mark(args[1], &|roles| roles.scatters = true),
             Op::Sub => mark(args[1], &|roles| roles.is_subtracted = true),
             Op::Store { .. } => mark(args[0], &|roles| roles.scatters = true),
             Op::Udiv | Op::Sdiv | Op::Urem | Op::Srem => {

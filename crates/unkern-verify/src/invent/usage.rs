@@ -16,7 +16,7 @@ enum Use<'a> {
 /// For each parameter of a kernel that has been through the `values` stage.
 pub fn usage(function: &Function) -> Vec<Usage> {
     let Some(kernel) = &function.kernel else { return Vec::new() };
-    let (regions, fields) = regions::find(function, &kernel.parameters, &Cfg::new(function));
+    let (regions, fields) = regions::find(function, &kernel.parameters, &Cfg::new(function), None);
     let mut uses: FxHashMap<Value, Vec<Use>> = FxHashMap::default();
     for data in function.placed().map(|(_, inst)| &function.insts[inst]) {
         data.args.iter().for_each(|&arg| uses.entry(arg).or_default().push(Use::By(data)));

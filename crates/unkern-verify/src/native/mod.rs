@@ -4,6 +4,7 @@ pub mod assembler;
 pub mod clang;
 pub mod confine;
 pub mod host;
+mod images;
 pub mod opencl;
 mod process;
 pub mod scratch;

@@ -19,6 +19,7 @@ use serde::{Deserialize, Serialize};
 
 use unkern_launch::{Data, Input};
 
+use super::images;
 use super::process::{first_error, open_left};
 use crate::case::{Case, Effects};
 use crate::{Failure, Reference, Text};
@@ -37,7 +38,8 @@ pub struct Job {
     code: String,
     kernel: String,
     flags: String,
-    launches: Vec<Launch>,
+    /// `None` for those that the driver is spared.
+    launches: Vec<Option<Launch>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -72,7 +74,11 @@ impl Job {
             code: text.code.to_owned(),
             kernel: text.kernel.to_owned(),
             flags: text.flags().filter(|it| it.starts_with("-cl-")).collect::<Vec<_>>().join(" "),
-            launches: reference.cases.iter().map(launch).collect(),
+            launches: reference
+                .cases
+                .iter()
+                .map(|case| (!case.is_open_for(text.code)).then(|| launch(case)))
+                .collect(),
         }
     }
 }
@@ -101,7 +107,10 @@ pub fn serve(directory: &Path) -> io::Result<()> {
     let mut output = fs::File::open(directory.join(PRINTED))?;
     for (index, launch) in job.launches.iter().enumerate() {
         output.read_to_end(&mut Vec::new())?;
-        let (result, mut printed) = (session.launch(launch), Vec::new());
+        let spared =
+            || Failure::Inconclusive("OpenCL leaves an access to an image open".to_owned());
+        let result = launch.as_ref().ok_or_else(spared).and_then(|it| session.launch(it));
+        let mut printed = Vec::new();
         // SAFETY: a null stream stands for all that are open.
         unsafe { libc::fflush(ptr::null_mut()) };
         output.read_to_end(&mut printed)?;
@@ -178,7 +187,9 @@ impl Session {
         let taken = kernel.num_args().map_err(incapable)? as usize;
         if let Some(given) = job
             .launches
-            .first()
+            .iter()
+            .flatten()
+            .next()
             .map(|launch| launch.arguments.len())
             .filter(|&given| given != taken)
         {
@@ -225,12 +236,28 @@ impl Session {
                 .map_err(incapable)?,
             );
         }
+        let (mut images, mut samplers) = (BTreeMap::new(), Vec::new());
         for (index, argument) in (0..).zip(&launch.arguments) {
             // SAFETY: each size is that of the value beside it, which the driver copies.
             let set = unsafe {
                 match argument {
                     Input::Buffer(buffer) => self.kernel.set_arg(index, &buffers[*buffer].get()),
                     Input::Local(bytes) => self.kernel.set_arg_local_buffer(index, *bytes as usize),
+                    &Input::Image(image, at) => {
+                        let made = images::create(
+                            &self.context,
+                            &image,
+                            hosts[at].inside(),
+                            buffers[at].get(),
+                        );
+                        let (_, made) =
+                            images.entry(at).or_insert((image, made.map_err(incapable)?));
+                        self.kernel.set_arg(index, &made.get())
+                    }
+                    &Input::Sampler(sampler) => {
+                        samplers.push(images::sampler(&self.context, sampler).map_err(incapable)?);
+                        self.kernel.set_arg(index, &samplers[samplers.len() - 1].get())
+                    }
                     Input::Value(data) => {
                         let bytes = data.linked(&addresses);
                         set_kernel_arg(self.kernel.get(), index, bytes.len(), bytes.as_ptr().cast())
@@ -272,7 +299,10 @@ impl Session {
             if behind.iter().chain(&host.bytes[..host.start]).any(|&byte| byte != GUARD_BYTE) {
                 return Err(Failure::Misbehaved(format!("the source stores outside {name}")));
             }
-            rebase(&mut bytes, &places);
+            match images.get(&contents.len()) {
+                Some(image) => images::read(&self.queue, image, &mut bytes).map_err(incapable)?,
+                None => rebase(&mut bytes, &places),
+            }
             contents.push(bytes);
         }
         Ok(contents)

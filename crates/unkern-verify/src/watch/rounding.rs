@@ -3,6 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use unkern_interp::wave::{Program, Settings, Tap, Tapped, each_bit};
 use unkern_interp::{Memory, Observer};
+use unkern_ir::image::{Sampler, amd};
 use unkern_ir::random::SplitMix64;
 use unkern_ir::{Approximation, Function, Inst, MatrixElement, Module, Op, Type, Value};
 use unkern_launch::Inputs;
@@ -37,6 +38,8 @@ enum Rounded {
     Inexact,
     /// An addend of an atomic sum, whose order is open, or a tile of a matrix product.
     Accumulated(Type),
+    /// Texels that a sampler may blend. It does if this operand has this bit.
+    Filtered(usize, u64),
 }
 
 pub struct Perturbed<'m> {
@@ -102,6 +105,13 @@ fn rounded_ops(function: &Function) -> FxHashMap<Inst, Rounded> {
                     }
                     _ => continue,
                 }
+            }
+            Op::SampleImage { texel, .. } if texel.is_float() => {
+                Rounded::Filtered(1, (Sampler::LINEAR_FLAG * Sampler::BYTES).into())
+            }
+            // The guard and the image's descriptor come first.
+            Op::ReadResource { form } if amd::Form(form).is_sampled() => {
+                Rounded::Filtered(9 + amd::LINEAR.0, amd::LINEAR.1.into())
             }
             Op::Fadd => Rounded::Sum,
             Op::Fsub => Rounded::Difference,
@@ -172,7 +182,7 @@ fn rounded_size(how: Rounded, ty: Type, [a, b, c]: [f64; 3], result: f64) -> f64
         Rounded::Fused if is_product(a, b, ty.real(ty.rounded(a * b))) => is_sum(a * b, c),
         Rounded::Fused => return result.abs().max((a * b).abs()),
         Rounded::Narrowed => true,
-        Rounded::Inexact | Rounded::Accumulated(_) => false,
+        Rounded::Inexact | Rounded::Accumulated(_) | Rounded::Filtered(..) => false,
     };
     if is_exact { 0.0 } else { result.abs() }
 }
@@ -186,6 +196,12 @@ impl Observer for Nudger<'_> {
         let (how, elements) = (self.sites[op.id as usize], op.result_type().lanes());
         let (ty, operands) = match how {
             Rounded::Accumulated(ty) => (ty, 0),
+            Rounded::Filtered(at, bit)
+                if op.operand(at, 0).get(op.lanes.trailing_zeros() as usize) & bit == 0 =>
+            {
+                return;
+            }
+            Rounded::Filtered(..) => (Type::F32, 0),
             Rounded::Narrowed | Rounded::Inexact => (op.result_type().element(), 0),
             Rounded::Fused => (op.result_type().element(), 3),
             _ => (op.result_type().element(), 2),
@@ -212,7 +228,7 @@ impl Observer for Nudger<'_> {
                     }
                 };
                 let size = match (how, self.strength) {
-                    (Rounded::Accumulated(_), _) => largest,
+                    (Rounded::Accumulated(_) | Rounded::Filtered(..), _) => largest,
                     (_, Strength::Coarse) => old.abs(),
                     (_, Strength::Fine) => rounded_size(how, ty, [0, 1, 2].map(operand), old),
                 };

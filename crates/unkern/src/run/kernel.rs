@@ -7,7 +7,7 @@ use twox_hash::XxHash3_128;
 use unkern_interp::Object;
 use unkern_interp::wave::{Program, Settings, Statistics};
 use unkern_ir::{Function, MatrixElement, Module, Op, Requirement};
-use unkern_launch::Inputs;
+use unkern_launch::{Input, Inputs};
 use unkern_source::requirements::explain;
 use unkern_verify::{form_of, unfaithful};
 
@@ -67,14 +67,14 @@ impl LoadedKernel {
             stdout: printed.calls.concat().into_bytes(),
             steps: statistics.steps,
             gaps: [unfaithful(module), Vec::from_iter(printed.gap)].concat(),
-            requires: requirements(module, &statistics),
+            requires: requirements(module, &inputs, &statistics),
             coverage: statistics.coverage.block_share(),
             ..Outcome::default()
         })
     }
 }
 
-fn requirements(module: &Module, statistics: &Statistics) -> Vec<String> {
+fn requirements(module: &Module, inputs: &Inputs, statistics: &Statistics) -> Vec<String> {
     let has_estimate = |function: &Function| {
         function.placed().any(|(_, inst)| match function.insts[inst].op {
             Op::MatrixProduct { total, .. } | Op::SparseMatrixProduct { total, .. } => {
@@ -83,7 +83,11 @@ fn requirements(module: &Module, statistics: &Statistics) -> Vec<String> {
             op => matches!(op, Op::Approximate { .. } | Op::ScaledMatrixProduct { .. }),
         })
     };
+    let filters =
+        inputs.arguments.iter().any(|it| matches!(it, Input::Sampler(it) if it.is_linear))
+            || module.functions.iter().any(Function::has_linear_constant);
     let needs = [
+        filters.then_some(Requirement::CoarseFilters),
         module.functions.iter().any(has_estimate).then_some(Requirement::RoundedEstimates),
         statistics.has_computed_nan.then_some(Requirement::ComputedNans),
     ];

@@ -13,7 +13,7 @@ const SAXPY: &str = "examples/saxpy.spv";
 
 impl Workshop {
     /// The SPIR-V of a file of OpenCL C.
-    fn translate(&self, source: &str, options: &str) -> String {
+    pub fn translate(&self, source: &str, options: &str) -> String {
         self.tool(&format!(
             "clang-15 -target spir64 -cl-std=CL1.2 -cl-kernel-arg-info -w -c -emit-llvm {options} {source} -o kernel.bc"
         ));
@@ -191,7 +191,10 @@ fn opencl_2_comes_out_as_opencl_1_2() {
 fn what_has_no_meaning_makes_a_kernel_partial() {
     let workshop = Workshop::new();
     for (source, cause) in [
-        ("kernel void k(image2d_t m, global int *p) { *p = get_image_width(m); }", "OpTypeImage"),
+        (
+            "kernel void k(image2d_depth_t m, global int *p) { *p = get_image_width(m); }",
+            "OpTypeImage",
+        ),
         ("kernel void k(global int *p) { *p = get_sub_group_id(); }", "SubgroupId"),
         ("int elsewhere(int); kernel void k(global int *p) { *p = elsewhere(1); }", "elsewhere"),
         ("extern constant int far; kernel void k(global int *p) { *p = far; }", "far"),

@@ -38,8 +38,13 @@ impl Workshop {
     ) -> String {
         let directory = std::env::var("ROCM_DEVICE_LIB_PATH");
         let directory = directory.as_deref().unwrap_or("/usr/lib/x86_64-linux-gnu/amdgcn/bitcode");
-        let (waves, isa) =
-            (if wave_size == 64 { "on" } else { "off" }, if arch.len() == 6 { 900 } else { 1030 });
+        let waves = if wave_size == 64 { "on" } else { "off" };
+        // The functions on images differ for these two.
+        let isa = match arch {
+            "gfx803" | "gfx90a" => &arch[3..],
+            _ if arch.len() == 6 => "900",
+            _ => "1030",
+        };
         let libraries = format!(
             "opencl ocml ockl oclc_daz_opt_off oclc_unsafe_math_off oclc_finite_only_off oclc_abi_version_500 \
              oclc_correctly_rounded_sqrt_off oclc_wavefrontsize64_{waves} oclc_isa_version_{isa}"

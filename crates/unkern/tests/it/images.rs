@@ -1,0 +1,295 @@
+//! Images and samplers, from machine code, LLVM IR and SPIR-V.
+
+use std::process::Command;
+
+use crate::workshop::Workshop;
+use crate::{Outcome, unkern};
+
+const SAMPLES: &str = include_str!("../samples/images.cl");
+
+const SAMPLE: &str = "__kernel void k(read_only KIND in, sampler_t s, __global const float2 *at, __global float4 *out)
+    { out[get_global_id(0)] = read_imagef(in, s, at[get_global_id(0)]); }";
+
+impl Workshop {
+    /// LLVM IR for a device that is no GPU.
+    fn emit_llvm(&self, source: &str, level: &str) -> String {
+        let (source, text) = (self.write("k.cl", source), self.path("k.ll"));
+        let options =
+            "-target spir64 -cl-std=CL1.2 -cl-kernel-arg-info -w -S -emit-llvm".split(' ');
+        let status =
+            Command::new("clang-19").args(options).args([level, &source, "-o", &text]).status();
+        assert!(status.unwrap().success());
+        text
+    }
+}
+
+fn run(binary: &str, global: &str, arguments: &[&str]) -> Outcome {
+    let arguments = arguments.iter().flat_map(|it| ["--arg", it]);
+    unkern(&Vec::from_iter(
+        ["run", binary, "--json", "--global", global].into_iter().chain(arguments),
+    ))
+}
+
+/// The numbers of the one buffer that has changed.
+#[track_caller]
+fn results(binary: &str, global: &str, arguments: &[&str]) -> Vec<f64> {
+    let outcome = run(binary, global, arguments);
+    assert_eq!(outcome.status, 0, "{}", outcome.stderr);
+    let printed: serde_json::Value = serde_json::from_str(&outcome.stdout).unwrap();
+    printed["values"].as_array().unwrap().iter().map(|it| it.as_f64().unwrap()).collect()
+}
+
+#[track_caller]
+fn all_are_same(arguments: &[&str], count: usize) {
+    let verdicts = unkern(&[&["verify"], arguments].concat()).success();
+    assert_eq!(verdicts.lines().filter(|it| it.starts_with("same ")).count(), count, "{verdicts}");
+}
+
+#[test]
+fn each_generation_gives_the_calls_of_the_source() {
+    let workshop = Workshop::new();
+    for (arch, wave_size) in [
+        ("gfx803", 64),
+        ("gfx900", 64),
+        ("gfx90a", 64),
+        ("gfx1030", 32),
+        ("gfx1100", 32),
+        ("gfx1200", 32),
+    ] {
+        let binary =
+            workshop.compile_for(SAMPLES, arch, wave_size, &["-O2", "-cl-kernel-arg-info"]);
+        let source = unkern(&["decompile", &binary]).success();
+        for line in [
+            "void shift(read_only image2d_t in, write_only image2d_t out, int dy)",
+            "read_imagef(in, nearest_edge_sampler, (int2)(gid_x, dy + gid_y * 3u))",
+            "CLK_NORMALIZED_COORDS_TRUE | CLK_ADDRESS_REPEAT | CLK_FILTER_NEAREST;",
+            "read_imagef(row, s, at[gid].x)",
+            "read_imagei(in, gid)",
+            "read_imageui(other, (int2)(gid, 1)).z / 3",
+            "out[5] = get_image_channel_order(volume);",
+        ] {
+            assert!(source.contains(line), "{arch} lacks {line}:\n{source}");
+        }
+    }
+}
+
+/// The driver is the independent party here. PoCL 3.1 gives other layers of a 1D array for normalised
+/// coordinates, and lacks some of the queries.
+#[test]
+fn machine_code_llvm_ir_and_spirv_agree_with_a_driver() {
+    let workshop = Workshop::new();
+    let text = SAMPLES.replace("read_imagef(rows, s,", "read_imagef(rows, border,");
+    let check = |binary: &str, kernels: &[&str]| {
+        let chosen = kernels.iter().flat_map(|it| ["--kernel", it]);
+        all_are_same(
+            &Vec::from_iter([binary, "--route", "opencl"].into_iter().chain(chosen)),
+            kernels.len(),
+        );
+    };
+    check(&workshop.compile(&text), &["constants", "passed", "integers", "chosen"]);
+    check(&workshop.emit_llvm(&text, "-O0"), &["constants", "chosen"]);
+    check(&workshop.translate(&workshop.write("images.cl", &text), "-O2"), &["passed", "integers"]);
+}
+
+#[test]
+fn queries_give_the_sizes_and_the_format() {
+    let workshop = Workshop::new();
+    let images = ["70000 r float", "5x3 rgba float", "2x6x7 r float", "2x3x5 bgra unorm_int8"];
+    let mut arguments = Vec::from(images.map(|it| format!("image {it}")));
+    arguments.push("[8] fill 0".to_owned());
+    let arguments = Vec::from_iter(arguments.iter().map(String::as_str));
+    let text = &SAMPLES
+        [SAMPLES.find("__kernel void queries").unwrap()..SAMPLES.find("float red").unwrap()];
+    let expected = [70000, 3, 28, 5, 50302, 0x10b6, 0x10d2, 1].map(f64::from);
+    for build in 0..4 {
+        let binary = match build {
+            0 => workshop.compile_for(text, "gfx803", 64, &["-O2"]),
+            1 => workshop.compile_for(text, "gfx1100", 32, &["-O2"]),
+            2 => workshop.emit_llvm(text, "-O2"),
+            _ => workshop.translate(&workshop.write("images.cl", text), "-O2"),
+        };
+        assert_eq!(results(&binary, "1", &arguments), expected, "{binary}");
+        let again = workshop.compile(&unkern(&["decompile", &binary]).success());
+        assert_eq!(results(&again, "1", &arguments), expected, "{binary}");
+    }
+}
+
+#[test]
+fn verify_tells_samplers_and_places_apart() {
+    let workshop = Workshop::new();
+    let shift = &SAMPLES[..SAMPLES.find("__kernel void constants").unwrap()];
+    let binary = workshop.compile(shift);
+    all_are_same(&[&binary, "--source", &workshop.write("right.cl", shift)], 1);
+    for (right, wrong) in
+        [("in, edge, (int2)(x,", "in, border, (int2)(x,"), ("3 * y + dy", "3 * y + dy + 1")]
+    {
+        let source = workshop.write("wrong.cl", shift.replace(right, wrong));
+        let outcome = unkern(&[
+            "verify",
+            &binary,
+            "--kernel",
+            "shift",
+            "--source",
+            &source,
+            "--keep",
+            &workshop.path("kept"),
+        ]);
+        assert!(outcome.status == 4 && outcome.stdout.starts_with("differs"), "{}", outcome.stdout);
+    }
+    let kept = std::fs::read_dir(workshop.path("kept")).unwrap().map(|it| it.unwrap().path());
+    let launch = kept.into_iter().find(|it| it.extension().is_some_and(|it| it == "toml")).unwrap();
+    unkern(&["run", &binary, "--launch", launch.to_str().unwrap(), "--quiet"]).success();
+}
+
+/// The results are worked out from section 8.2 of the OpenCL 1.2 specification.
+#[test]
+fn samplers_follow_the_specification() {
+    let workshop = Workshop::new();
+    let image = "image 4x2 r float values 1 2 3 4 10 20 30 40";
+    let cases = [
+        ("image2d_t", "nearest clamp_to_edge", "-3 0 0.999 1 3.5 9", [1.0, 10.0, 40.0]),
+        ("image2d_t", "nearest clamp", "-0.25 0 3.99 1.99 1 2", [0.0, 40.0, 0.0]),
+        ("image2d_t", "linear clamp_to_edge", "1 0.5 1.75 1 -5 0.75", [1.5, 12.375, 3.25]),
+        ("image2d_t", "linear clamp", "0 0.5 4 2 0.5 1.5", [0.5, 10.0, 10.0]),
+        ("image2d_t", "nearest repeat normalized", "1.3 0 -0.1 0.6 0.75 -1", [2.0, 40.0, 4.0]),
+        ("image2d_t", "linear repeat normalized", "0 0.25 1.125 0 -0.5 0.75", [2.5, 5.5, 25.0]),
+        (
+            "image2d_t",
+            "nearest mirrored_repeat normalized",
+            "1.1 0 -0.3 1.2 2.6 0",
+            [4.0, 20.0, 3.0],
+        ),
+        (
+            "image2d_t",
+            "linear mirrored_repeat normalized",
+            "0 0 1.25 0.25 -0.5 1",
+            [1.0, 3.5, 25.0],
+        ),
+        (
+            "image1d_array_t",
+            "linear repeat normalized",
+            "0.25 0.5 0.25 0.6 0.5 7",
+            [1.5, 15.0, 25.0],
+        ),
+    ];
+    for kind in ["image2d_t", "image1d_array_t"] {
+        let source = SAMPLE.replace("KIND", kind);
+        for binary in [workshop.compile(&source), workshop.emit_llvm(&source, "-O2")] {
+            for (_, sampler, places, reds) in cases.iter().filter(|it| it.0 == kind) {
+                let (sampler, places) =
+                    (format!("sampler {sampler}"), format!("[] values {places}"));
+                let found = results(&binary, "3", &[image, &sampler, &places, "[3] fill 9"]);
+                assert_eq!(found, reds.map(|red| [red, 0.0, 0.0, 1.0]).concat(), "{sampler}");
+            }
+        }
+    }
+}
+
+/// By section 8.3 of the same.
+#[test]
+fn formats_convert_as_specified() {
+    let workshop = Workshop::new();
+    let copy = |suffix: &str| {
+        workshop.compile(&format!(
+            "#pragma OPENCL EXTENSION cl_khr_fp16 : enable
+            __kernel void k(read_only image1d_t in, write_only image1d_t out)
+            {{ write_image{suffix}(out, 0, read_image{suffix}(in, 0)); }}"
+        ))
+    };
+    let check = |binary: &str, from: &str, to: &str, expected: &[f64]| {
+        let arguments = [format!("image 1 {from}"), format!("image 1 {to} fill 77")];
+        assert_eq!(
+            results(binary, "1", &[&arguments[0], &arguments[1]]),
+            expected,
+            "{from} to {to}"
+        );
+    };
+    let floats = copy("f");
+    for (from, expected) in [
+        ("bgra unorm_int8 values 255 51 0 102", [0.0, 0.2, 1.0, 0.4]),
+        ("argb snorm_int8 values -128 -127 127 0", [-1.0, 1.0, 0.0, -1.0]),
+        ("ra unorm_int16 values 13107 65535", [0.2, 0.0, 0.0, 1.0]),
+        ("rgb unorm_short_565 values 0xf81f", [1.0, 0.0, 1.0, 1.0]),
+        ("rgb unorm_int_101010 values 0xffc00", [0.0, 1.0, 0.0, 1.0]),
+        ("luminance half_float values 0.25", [0.25, 0.25, 0.25, 1.0]),
+        ("intensity float values 3", [3.0; 4]),
+        ("a float values 3", [0.0, 0.0, 0.0, 3.0]),
+    ] {
+        check(&floats, from, "rgba float", &expected);
+    }
+    let from = "rgba float values 0.5 -2 1.5 0.1";
+    check(&floats, from, "bgra unorm_int8", &[255.0, 0.0, 128.0, 26.0]);
+    check(&floats, from, "rgba snorm_int16", &[16384.0, -32768.0, 32767.0, 3277.0]);
+    check(&floats, from, "rgb unorm_short_555", &[f64::from(16 << 10 | 31)]);
+    check(
+        &copy("i"),
+        "rg signed_int16 values -300 5",
+        "rgba signed_int8",
+        &[-128.0, 5.0, 0.0, 1.0],
+    );
+    check(&copy("ui"), "r unsigned_int32 values 300", "rg unsigned_int8", &[255.0, 0.0]);
+    let halves = copy("h");
+    check(&halves, "rg float values 2049 0.5", "rgba float", &[2048.0, 0.5, 0.0, 1.0]);
+    all_are_same(&[&halves], 1);
+}
+
+#[test]
+fn a_launch_file_gives_images_and_samplers() {
+    let workshop = Workshop::new();
+    let binary = workshop.compile(&SAMPLE.replace("KIND", "image2d_t"));
+    workshop.write("texels.bin", [0, 51, 102, 255]);
+    let launch = |image: &str, sampler: &str| {
+        let rest = "{ values = [1.5, 0.5] }, { count = 1 }";
+        let text =
+            format!("version = 1\nglobal = [1]\narg = [{{ {image} }}, {{ {sampler} }}, {rest}]\n");
+        unkern(&["run", &binary, "--launch", &workshop.write("launch.toml", text)])
+    };
+    let (image, sampler) = (
+        r#"image = [2, 2], format = "CL_R CL_UNORM_INT8", from = "texels.bin""#,
+        r#"sampler = "CLK_ADDRESS_CLAMP | CLK_FILTER_NEAREST""#,
+    );
+    let outcome = launch(image, sampler);
+    assert_eq!((outcome.status, &*outcome.stdout), (0, "out[0]: 0.2 0.0 0.0 1.0\n"));
+    for (right, wrong, message) in [
+        ("[2, 2]", "[4]", "an image2d_t has 2 sizes, not 1"),
+        ("[2, 2]", "[2, 3]", "its 4 bytes are not 6 elements"),
+        ("[2, 2]", "[0, 20000]", "its size 0 is not from 1 to 16384"),
+        ("CL_R ", "rgb ", "OpenCL has no rgb images of unorm_int8"),
+        ("CL_R ", "", "an order and a type"),
+        ("CLK_ADDRESS_CLAMP", "repeat", "must be `normalized`"),
+        ("CLK_ADDRESS_CLAMP", "linear", "has been told before"),
+        (sampler, "value = 18", "it takes a sampler"),
+        (image, "count = 4", "it takes an image"),
+    ] {
+        launch(&image.replace(right, wrong), &sampler.replace(right, wrong)).fails(1, message);
+    }
+}
+
+#[test]
+fn what_no_function_does_is_a_gap() {
+    let workshop = Workshop::new();
+    let image = "image 4x2 r float values 1 2 3 4 10 20 30 40";
+    let sample = "__asm__(\"image_sample_lz %0, %1, %2, %3 dmask:1\" : \"=v\"(*out) : \"v\"(at), \"s\"(d), \"s\"(s))";
+    for (change, status) in [
+        ("at = floor(at)", 0),
+        ("", 3),
+        ("at = floor(at), d.s3 ^= 1", 3),
+        ("at = floor(at), s.y = 0", 3),
+    ] {
+        let binary = workshop.compile(&format!(
+            "__kernel void k(read_only image2d_t in, float2 at, __global float *out) {{
+                uint8 d = *__builtin_astype(in, __constant uint8 *);
+                uint4 s = (uint4)(0x1000b092, 0xfff000, 0x80000000, 0);
+                {change};
+                {sample};
+            }}"
+        ));
+        assert_eq!(unkern(&["decompile", &binary]).status, status, "{change}");
+        assert_eq!(run(&binary, "1", &[image, "1.5 1.5", "[1]"]).status, status, "{change}");
+    }
+    let binary = workshop.compile(
+        "__kernel void k(read_only image2d_t in, __global uint *out) { *out = __builtin_astype(in, __constant uint *)[3]; }",
+    );
+    assert!(unkern(&["decompile", &binary]).stdout.contains("PARTIAL: it uses an image"));
+    assert_eq!(run(&binary, "1", &[image, "[1]"]).status, 3);
+}
