@@ -1,5 +1,6 @@
 //! Chooses code objects by processor or number, and functions by name or address.
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 
 use glob::Pattern;
@@ -61,8 +62,8 @@ impl Selection {
     }
 
     pub(crate) fn admits(&self, name: &str) -> bool {
-        !self.names_kernels()
-            || self.patterns.iter().any(|pattern| matches(pattern, &Function::named(name)))
+        let function = Function::named(name);
+        !self.names_kernels() || self.patterns.iter().any(matcher(&function))
     }
 
     /// The numbers of the selected code objects, whether or not their processors are supported.
@@ -136,8 +137,9 @@ impl Selection {
             let mut chosen = Vec::new();
             for index in 0..module.function_count()? {
                 let (function, mut is_chosen) = (module.function(index), false);
+                let matches = matcher(&function);
                 for (pattern, is_used) in self.patterns.iter().zip(&mut is_used) {
-                    if !(is_chosen && *is_used) && matches(pattern, &function) {
+                    if !(is_chosen && *is_used) && matches(pattern) {
                         (is_chosen, *is_used) = (true, true);
                     }
                 }
@@ -222,16 +224,25 @@ pub(crate) fn preferred(objects: &Objects, indices: &[usize]) -> Option<Arch> {
     })
 }
 
-fn matches(pattern: &Pattern, function: &Function) -> bool {
-    let holds_address = || {
-        let address = u64::from_str_radix(pattern.as_str().strip_prefix("0x")?, 16).ok()?;
-        Some(address.checked_sub(function.address?)? < function.code_bytes?.max(1))
-    };
-    let fits = |name: &str| pattern.as_str() == name || pattern.matches(name);
-    fits(function.name)
-        || holds_address() == Some(true)
-        || Demangled::new(function.name).is_some_and(|name| {
-            let (short, template) = (name.identifier(), name.template_name());
-            [&short, &template, name.qualified_name(), &name.signature].into_iter().any(fits)
-        })
+/// Whether a pattern names a function. That is demangled at most once, however many patterns there are.
+fn matcher<'a>(function: &'a Function) -> impl Fn(&Pattern) -> bool + 'a {
+    let demangled = LazyCell::new(|| {
+        let name = Demangled::new(function.name)?;
+        Some([
+            name.identifier(),
+            name.template_name(),
+            name.qualified_name().into(),
+            name.signature,
+        ])
+    });
+    move |pattern| {
+        let holds_address = || {
+            let address = u64::from_str_radix(pattern.as_str().strip_prefix("0x")?, 16).ok()?;
+            Some(address.checked_sub(function.address?)? < function.code_bytes?.max(1))
+        };
+        let fits = |name: &str| pattern.as_str() == name || pattern.matches(name);
+        fits(function.name)
+            || holds_address() == Some(true)
+            || demangled.iter().flatten().any(|name| fits(name))
+    }
 }

@@ -1,7 +1,7 @@
 //! Replaces loads from the launch's tables by the arguments and queries that fill them.
 
 use unkern_ir::{
-    Build, Emit, Field, FieldContent, Function, Inst, LaunchTable, Op, Space, Type, Value,
+    Block, Build, Emit, Field, FieldContent, Function, Inst, LaunchTable, Op, Space, Type, Value,
 };
 
 use crate::analysis::linear::Linear;
@@ -31,6 +31,36 @@ pub(crate) fn resolve_table_loads(editor: &mut Editor) {
             false
         },
     );
+    for block in editor.cfg.clone().order[1..].iter().copied() {
+        let params = editor.function.blocks[block].params.iter().copied();
+        for param in Vec::from_iter(params.filter(|&it| editor.ty(it) == Type::I64)) {
+            count_from_table(editor, block, param);
+        }
+    }
+}
+
+/// Has an address in a table that goes through a merge do so as an offset, which shows the table again.
+fn count_from_table(editor: &mut Editor, block: Block, address: Value) -> Option<()> {
+    let mut sums =
+        Vec::from_iter(editor.on_edges(block, address).iter().map(|&it| Linear::of(editor, it)));
+    let mut terms = sums.iter().flat_map(|sum| &sum.terms);
+    let (table, _) = *terms.find(|it| table_of(editor, it.0).is_some())?;
+    let base_of =
+        |sum: &Linear| [table, address].into_iter().find(|&it| sum.terms.contains(&(it, 1)));
+    let bases: Vec<Value> = sums.iter().map(base_of).collect::<Option<_>>()?;
+    (editor.current(address) == address).then_some(())?;
+    let offset = editor.add_param(block, Type::I64);
+    for (edge, (sum, base)) in sums.iter_mut().zip(bases).enumerate() {
+        sum.add(base, Type::I64.mask());
+        if base == address {
+            sum.add(offset, 1);
+        }
+        let passed = sum.build(editor);
+        editor.pass(offset, edge, passed);
+    }
+    let whole = editor.add(table, offset);
+    editor.replace(address, whole);
+    Some(())
 }
 
 /// For a typed kernel, which has pointers into its tables.
@@ -124,26 +154,37 @@ impl TableLoad<'_> {
         Some(editor.select(choice.a, loads[0], loads[1]))
     }
 
-    /// A computed index can only be into a struct that is passed by value.
+    /// A computed index can only be into a struct that is passed by value. Unless its range tells
+    /// which one, the source has to.
     fn within_struct(
         &self,
         editor: &mut Editor,
         fields: &[Field],
-        mut offset: Linear,
+        offset: Linear,
     ) -> Option<Value> {
-        let structs: Vec<(&Field, Value)> =
-            fields.iter().filter_map(|field| Some((field, struct_of(editor, field)?))).collect();
-        let range = offset.range(editor);
-        let holds = |field: &Field| {
-            range.is_some_and(|(least, most)| {
-                least >= field.offset.into() && most < (field.offset + field.size).into()
-            })
+        let (least, most) = offset.range(editor).unwrap_or((i128::MIN, i128::MAX));
+        let may_hold = |field: &&Field| {
+            field.size >= self.ty.bytes()
+                && most >= field.offset.into()
+                && least < (field.offset + field.size).into()
         };
-        let &(field, pointer) =
-            structs.iter().find(|(field, _)| structs.len() == 1 || holds(field))?;
-        offset.constant = offset.ty.wrap(offset.constant.wrapping_sub(field.offset.into()));
-        let offset = offset.build(editor);
-        Some(self.load_from(editor, pointer, offset, self.ty))
+        let structs = fields.iter().filter(may_hold);
+        let structs = Vec::from_iter(structs.filter_map(|it| Some((it, struct_of(editor, it)?))));
+        let mut places = structs.into_iter().rev();
+        let place_in = |editor: &mut Editor, (field, pointer): (&Field, Value)| {
+            let constant = offset.ty.wrap(offset.constant.wrapping_sub(field.offset.into()));
+            let inside = Linear { constant, ..offset.clone() }.build(editor);
+            let inside = editor.resize(editor.ty(pointer).int(), inside);
+            (editor.ptr_add(pointer, inside), inside)
+        };
+        let (last, _) = place_in(editor, places.next()?);
+        let place = places.fold(last, |other, it| {
+            let (own, inside) = place_in(editor, it);
+            let size = editor.constant(editor.ty(inside), it.0.size.into());
+            let is_inside = editor.ult(inside, size);
+            editor.select(is_inside, own, other)
+        });
+        Some(editor.load_with(self.ty, false, place, self.when))
     }
 
     fn load_from(&self, editor: &mut Editor, pointer: Value, offset: Value, ty: Type) -> Value {

@@ -33,6 +33,8 @@ pub use usage::usage;
 /// Short launches come first. The limit doubles whenever this many in a row overrun it.
 const OVERRUNS: u32 = 6;
 const FIRST_STEP_LIMIT: u64 = 1 << 16;
+/// A large kernel starts with room for so many runs through its ops.
+const FIRST_PASSES: u64 = 32;
 const LONG_STEP_LIMIT: u64 = 1 << 19;
 const STEP_LIMIT: u64 = 1 << 23;
 /// The work that a search may do, counted in steps.
@@ -44,6 +46,7 @@ const MIN_TRIALS: usize = 16;
 /// The search ends after this many trials that reach nothing new.
 const PATIENCE: usize = 120;
 const MAX_GROWTHS: usize = 16;
+const GROWTHS_PER_BUFFER: usize = 3;
 /// After so many, lanes are taken to race in step whatever the launch.
 const MAX_RACY_STUDIES: usize = 16;
 const MIN_CASES: usize = 3;
@@ -96,7 +99,8 @@ pub fn invent<'a>(
         planner: Planner::new(binary.plain.kernel(), decompiled, source, hints.text)
             .ok_or("it is not a kernel")?,
         spent: 0,
-        step_limit: FIRST_STEP_LIMIT,
+        step_limit: (FIRST_PASSES * binary.plain.kernel().inst_count() as u64)
+            .clamp(FIRST_STEP_LIMIT, LONG_STEP_LIMIT),
         overruns: 0,
         kept: Vec::new(),
         unfit: Vec::new(),
@@ -245,7 +249,7 @@ impl Search<'_> {
 
     /// The inputs, what they reach and how many bytes they change, after buffers have grown enough.
     fn run(&mut self, plan: &mut Plan) -> Option<(Inputs, Coverage, usize)> {
-        for _ in 0..MAX_GROWTHS {
+        for _ in 0..MAX_GROWTHS.max(GROWTHS_PER_BUFFER * self.planner.buffers.len()) {
             let inputs = self.planner.inputs(plan);
             let size: usize = inputs.buffers.iter().map(|buffer| buffer.data.bytes.len()).sum();
             self.spent += (size / BYTES_PER_STEP) as u64;

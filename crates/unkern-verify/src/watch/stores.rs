@@ -79,8 +79,17 @@ pub(super) fn sources(surveys: &[Survey], ids: &[Ids], within: usize, store: Ins
             found: Source::default(),
         };
         tracer.trace(value, index);
-        if matches!(data.op, Op::Atomic { operation } if operation != AtomicOp::Exchange) {
-            tracer.note(Piece::Integer);
+        match data.op {
+            Op::Atomic { operation: AtomicOp::FaddHalves } => {
+                tracer.found.computed = float_piece(2, 0)
+            }
+            Op::Atomic { operation: AtomicOp::FaddBfloats } => {
+                tracer.found.computed = float_piece(4, 1)
+            }
+            Op::Atomic { operation } if operation != AtomicOp::Exchange => {
+                tracer.note(Piece::Integer)
+            }
+            _ => {}
         }
         tracer.found
     };

@@ -281,3 +281,21 @@ fn a_driver_s_fault_with_barriers_is_no_difference() {
     let is_excused = outcome.status == 3 && outcome.stdout.contains("mishandle its barriers");
     assert!(outcome.status == 0 || is_excused, "{}", outcome.stdout);
 }
+
+#[test]
+fn a_computed_index_finds_its_own_among_several_structs() {
+    let source = "
+        typedef struct { int count; long sizes[4]; } Shape;
+        typedef struct { float scales[4]; } Scales;
+        __kernel void k(Shape from, Shape to, Scales by, uint rank, __global long *out) {
+            long sum = 0;
+            #pragma nounroll
+            for (uint i = 1; i <= min(rank, 4u); i++)
+                sum = 3 * sum + from.sizes[i - 1] - to.sizes[i - 1] + as_int(by.scales[i - 1]);
+            out[get_global_id(0)] = sum;
+        }";
+    let workshop = Workshop::new();
+    let binary = workshop.compile_for(source, "gfx1030", 32, &["-O2"]);
+    let record = expect(&[&binary, "--route", "clang"], 0, "same", "clang", "");
+    assert!(record["coverage"].as_f64().unwrap() > 0.8, "{record}");
+}
