@@ -23,6 +23,8 @@ keywords! {
         WholeAccesses = "whole_accesses",
         /// Each image has channels of the class that source reads or writes, which the input does not say.
         SuitableImages = "suitable_images",
+        /// An image may be both read and written, as OpenCL C 2.0 allows.
+        ReadWriteImages = "read_write_images",
         EqualGroups = "equal_groups",
         /// Two buffer arguments are the same buffer, or do not overlap.
         SeparateBuffers = "separate_buffers",
@@ -82,6 +84,7 @@ impl Requirement {
             Self::KeptSingles => &["-Xclang", "-fdenormal-fp-math-f32=ieee"],
             // Otherwise it takes OpenCL's word that there is none, and reserves a single frame.
             Self::Recursion => &["-mllvm", "-force-remove-attribute=norecurse"],
+            Self::ReadWriteImages => &["-cl-std=CL2.0"],
             Self::WrappingIntegers => &["-fwrapv"],
             Self::LooseAliasing => &["-fno-strict-aliasing"],
             Self::StrictFloats => &["-ffp-contract=off"],

@@ -26,6 +26,7 @@ pub fn explain(requirement: Requirement, module: &Module, wave_size: Option<u32>
         Requirement::CoarseFilters => {
             "no exact weights in a linear filter, of which GPUs keep 8 bits"
         }
+        Requirement::ReadWriteImages => "images that are both read and written",
         Requirement::EqualGroups => "work-groups that all have one size",
         Requirement::SeparateBuffers => "buffers that are the same or do not overlap",
         Requirement::SmallBuffers => "buffers under 4 GiB, and no index that overflows",

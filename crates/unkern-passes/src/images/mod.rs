@@ -15,6 +15,7 @@ use unkern_ir::image::FOREIGN_USE;
 use unkern_ir::{Function, Op};
 
 use crate::Context;
+use crate::recover::insts;
 
 pub(crate) fn has_handles(function: &Function, _: &Context) -> bool {
     function.has_handles()
@@ -27,4 +28,17 @@ pub(crate) fn check_handles(function: &mut Function, _: &mut Context) {
     if has_raw || !function.escaping_handles().is_empty() {
         function.add_gap(FOREIGN_USE);
     }
+    if may_lack_barriers(function) {
+        function.add_gap("its group is one wave, so it does not show the barriers around an image");
+    }
+}
+
+/// Whether machine code reads and writes one image in groups for which compilers drop barriers.
+fn may_lack_barriers(function: &Function) -> bool {
+    let accesses = || insts(function).filter(|it| it.op.image_access().is_some());
+    let is_write = |op| matches!(op, Op::WriteImage { .. });
+    let is_read = |image| accesses().any(|it| !is_write(it.op) && it.args[0] == image);
+    let sizes = function.kernel.as_ref().zip(function.wave_size);
+    sizes.is_some_and(|(kernel, lanes)| kernel.largest_group() <= lanes)
+        && accesses().any(|it| is_write(it.op) && is_read(it.args[0]))
 }

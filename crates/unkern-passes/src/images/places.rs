@@ -6,7 +6,7 @@
 //! what OpenCL says.
 
 use rustc_hash::FxHashSet;
-use unkern_ir::image::{Addressing, Sampler, amd};
+use unkern_ir::image::{Addressing, amd};
 use unkern_ir::opencl::images::sizes;
 use unkern_ir::work::spend;
 use unkern_ir::{Approximation, Build, Emit, ImageKind, ImageQuery, Op, Rounding, Type, Value};
@@ -55,20 +55,23 @@ pub(super) fn recover(
         floats.extend(found);
     }
     let plain = fixed.filter(|it| !it.is_linear && !it.is_normalized && it.is_defined());
-    let integers = plain.and_then(|it| floats.iter().map(|&at| integer(editor, it, at)).collect());
+    let integers = plain.and_then(|sampler| {
+        // The border is the same on both sides, but layers have none.
+        let has_border = |axis| sampler.addressing == Addressing::Clamp && axis < kind.dimensions();
+        floats.iter().enumerate().map(|(axis, &at)| integer(editor, has_border(axis), at)).collect()
+    });
     Some(integers.unwrap_or(floats))
 }
 
 /// An `int` that leads a sampler to the same texel.
-fn integer(editor: &mut Editor, sampler: Sampler, place: Value) -> Option<Value> {
+fn integer(editor: &mut Editor, has_border: bool, place: Value) -> Option<Value> {
     if let Some(bits) = editor.bits(place) {
-        let number = Type::F32.real(bits).floor();
-        return (number.abs() < 1e9).then(|| editor.word(number as i32 as u32));
+        let number = Type::F32.real(bits);
+        return (number.abs() < 1e9 && number.fract() == 0.0)
+            .then(|| editor.word(number as i32 as u32));
     }
     let node = editor.node(place).filter(|it| editor.ty(it.a).bits() <= 32)?;
     let is_narrow = editor.ty(node.a).bits() < 32;
-    // The border is the same on both sides.
-    let has_border = sampler.addressing == Addressing::Clamp;
     match node.op {
         Op::Sitof if is_narrow => Some(editor.sext(Type::I32, node.a)),
         Op::Sitof => Some(node.a),

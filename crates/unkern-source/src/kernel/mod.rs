@@ -240,6 +240,7 @@ fn print_with<'a, B: KernelBackend>(
     requires.extend((is_recursive && !B::RULES.allows_recursion).then_some(Requirement::Recursion));
     let has_nulls = module.is_typed && nulls::needs_zero_nulls(&functions);
     requires.extend(has_nulls.then_some(Requirement::ZeroNulls));
+    requires.extend(cx.context.shares_images.then_some(Requirement::ReadWriteImages));
     let requires = Vec::from_iter(requires);
     let explanations: Vec<String> =
         requires.iter().map(|&it| explain(it, module, function.wave_size)).collect();

@@ -234,6 +234,37 @@ fn formats_convert_as_specified() {
 }
 
 #[test]
+fn an_image_may_be_both_read_and_written() {
+    let workshop = Workshop::new();
+    let source = "__kernel SIZE void k(read_write image1d_t both) {
+        int x = get_global_id(0);
+        float4 other = read_imagef(both, x ^ 1);
+        barrier(CLK_IMAGE_MEM_FENCE);
+        write_imagef(both, x, other + 1);
+    }";
+    let build = |size| workshop.compile_for(source, "gfx900", 64, &["-O2", "-cl-std=CL2.0", size]);
+    let binary = build("-DSIZE=");
+    assert_eq!(results(&binary, "4", &["image 4 r float values 1 2 3 4"]), [3.0, 2.0, 5.0, 4.0]);
+    let text = unkern(&["decompile", &binary]).success();
+    assert!(text.contains("-cl-std=CL2.0") && text.contains("CLK_IMAGE_MEM_FENCE"), "{text}");
+    all_are_same(&[&binary, "--global", "128", "--local", "128", "--arg", "image 128 r float"], 1);
+    let binary = build("-DSIZE=__attribute__((reqd_work_group_size(64,1,1)))");
+    assert_eq!(unkern(&["decompile", &binary]).status, 3);
+}
+
+#[test]
+fn ir_text_keeps_images_at_each_stage() {
+    let workshop = Workshop::new();
+    let binary = workshop.compile(&SAMPLES[..SAMPLES.find("__kernel void passed").unwrap()]);
+    let source = unkern(&["decompile", &binary, "--kernel", "constants"]).success();
+    for stage in ["lift", "memory"] {
+        let text = unkern(&["lift", &binary, "--kernel", "constants", "--after", stage]).success();
+        assert_eq!(unkern(&["decompile", &workshop.write("k.ir", text)]).success(), source);
+    }
+    all_are_same(&[&binary, "--kernel", "shift", "--passes"], 1);
+}
+
+#[test]
 fn a_launch_file_gives_images_and_samplers() {
     let workshop = Workshop::new();
     let binary = workshop.compile(&SAMPLE.replace("KIND", "image2d_t"));
