@@ -16,6 +16,7 @@ const BUILD_TIME: Duration = Duration::from_secs(60);
 /// In the scratch folder, as is the folder with the files that it includes.
 const LISTING: &str = "listing.s";
 const INCLUDED: &str = "included";
+const XNACK_MISMATCH: &str = ".amdhsa_reserve_xnack_mask does not match target id";
 
 /// Gives a relocatable code object, or the reason why not. Besides the system's libraries, clang sees
 /// only `files`, whose names must be relative and lead to no parent folder.
@@ -58,6 +59,9 @@ pub fn assemble(
                 let object = process::open_left(&folder.join("listing.o"));
                 object.and_then(|mut it| it.read_to_end(&mut bytes)).map_err(in_scratch)?;
                 return Ok(bytes);
+            } else if ended.log.contains(XNACK_MISMATCH) && !target_id.contains("xnack") {
+                // An open setting reserves the mask, so a listing that does not is for this one.
+                return assemble(text, files, &format!("{target_id}:xnack-"));
             } else if !REFUSALS.iter().any(|refusal| ended.log.contains(refusal)) {
                 first_error.get_or_insert_with(|| explain(&ended.log));
             }

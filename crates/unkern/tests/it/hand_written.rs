@@ -211,6 +211,13 @@ fn macros_and_included_files_go_through_clang() {
     let code = ".include \"steps.inc\"; v_mov_b32 v2, v0; .rept 3; step 10; step 1; .endr";
     assert_eq!(run(code).success(), "out[0]: 30 31\n");
     run(".include \"steps.inc\"; s_nop 0; step").fails(1, "k.s: line 15: ");
+    // MIOpen's listings leave out their target, and reserve no mask for XNACK.
+    let text =
+        FRAME.replace("CODE", ".rept 1\nv_mov_b32 v2, 7\n.endr").replace(".amdgcn_target", ";");
+    let text =
+        text.replace(".end_amdhsa_kernel", ".amdhsa_reserve_xnack_mask 0\n.end_amdhsa_kernel");
+    let source = unkern(&["decompile", "--arch=gfx906", &workshop.write("open.s", text)]);
+    assert!(source.success().contains("] = 7;"));
     // Neither a name nor a link leads out of the listing's folder.
     let elsewhere = Workshop::new();
     let outside = elsewhere.write("far.inc", "v_mov_b32 v2, 1\n");
