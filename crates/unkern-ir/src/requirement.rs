@@ -44,6 +44,8 @@ keywords! {
         /// No index leaves its local or private array, where the hardware would wrap it, mask the access
         /// or reach another register.
         IndicesInRange = "indices_in_range",
+        /// No computed private address reaches the frame of a callee that computes none, even in its own callees.
+        OwnFrames = "own_frames",
         /// The null pointers to local and private memory have no bit set, as they have none in the IR.
         ZeroNulls = "zero_nulls",
         /// The compiler accepts a function that calls itself, and the stack is deep enough.

@@ -42,6 +42,7 @@ pub fn explain(requirement: Requirement, module: &Module, wave_size: Option<u32>
             "a work-item in each group that stays for the loops with barriers"
         }
         Requirement::IndicesInRange => "local and private indices within their arrays",
+        Requirement::OwnFrames => "no private index that leads into the stack frame of a callee",
         Requirement::ZeroNulls => {
             "local and private null pointers whose bits are zero, which an AMD GPU's are not"
         }

@@ -10,7 +10,7 @@ pub type Sgprs = u128;
 
 const LINK: Sgprs = 3 << RETURN_ADDRESS;
 
-const STACK_POINTER: Variable = 32;
+pub const STACK_POINTER: Variable = 32;
 const WORK_ITEM_IDS: Variable = VGPR + 31;
 
 /// The name of a callee's parameter, which tells the passes what the register is for.

@@ -20,6 +20,9 @@ use crate::edit::{Editor, simplify};
 use crate::wave::inline::inline_work_item_calls;
 use crate::{Context, Options};
 
+/// What the lifter calls that parameter, in every callee.
+pub(crate) const STACK_POINTER_NAME: &str = "sp";
+
 /// Lends a callee the launch of its kernel, for the passes that ask about it. The callee's
 /// requirements go to that kernel.
 pub(crate) fn in_launch<T>(

@@ -26,7 +26,7 @@ impl RegisterRole {
         let role = |&param: &Value| {
             Some(match (function.name_of(param)?, function.ty(param)) {
                 ("exec", Type::BOOL) => Self::Exec,
-                ("sp", Type::I32) => Self::StackPointer,
+                (super::STACK_POINTER_NAME, Type::I32) => Self::StackPointer,
                 ("ids", Type::I32) => Self::Ids,
                 (name, Type::I32) if name.starts_with('v') => Self::Vector,
                 (_, Type::I32) => Self::Scalar,

@@ -60,7 +60,10 @@ pub(crate) fn keep_callees(
         CallGraph::new(module, root),
         Vec::from_iter(module.functions.iter().map(RegisterRole::of_all)),
     );
-    module.functions.iter_mut().filter(|it| it.kernel.is_none()).for_each(|it| it.names.clear());
+    for callee in module.functions.iter_mut().filter(|it| it.kernel.is_none()) {
+        let kept = callee.intern_symbol(super::STACK_POINTER_NAME);
+        callee.names.retain(|_, name| *name == kept);
+    }
     let Some(roles) = all_roles.iter().flatten().next() else { return Vec::new() };
     let (kernel, wave_size) = (
         module.functions[root].kernel.clone().expect("the root is a kernel"),

@@ -138,7 +138,7 @@ pub(crate) const DROP_UNUSED_BITS: Step =
     pass("drop_unused_bits", &[], values::demanded_bits::drop_unused_bits);
 const WIDEN_PAIRS: Step = pass("widen_pairs", &[Op::Join, Op::Xor], values::widen::widen_pairs);
 
-/// Each of these can uncover work for the others. The last three are slow, and seldom needed.
+/// Each of these can uncover work for the others. The last four are slow, and seldom needed.
 const UNCOVER_ONCE: Step = First(&[
     All(&[
         pass("resolve_in_place", &[], memory::resolve_in_place),
@@ -149,6 +149,7 @@ const UNCOVER_ONCE: Step = First(&[
         pass("leave_generic_space", &[APERTURE], memory::spaces::leave_generic_space),
         Chain(&[PROMOTE_SLOTS, Note(flow::forget_steering)]),
     ]),
+    Chain(&[PROMOTE_INLINED_FRAMES, Note(flow::forget_steering)]),
     pass("split_wave_atomics", &[ATOMIC], wave::atomics::split_wave_atomics),
     pass("drop_leftover_masks", &[Op::Ballot], wave::leftovers::drop_leftover_masks),
     DROP_UNCHOSEN,
@@ -157,6 +158,8 @@ const DROP_UNCHOSEN: Step = pass("drop_unchosen_masks", &[], wave::unchosen::dro
 const APERTURE: Op = Op::Aperture { space: Space::Local };
 const ATOMIC: Op = Op::Atomic { operation: AtomicOp::Add };
 const PROMOTE_SLOTS: Step = pass("promote_slots", &[], frames::segment::promote_slots);
+const PROMOTE_INLINED_FRAMES: Step =
+    pass("promote_inlined_frames", &[], frames::inlined::promote_inlined_frames);
 const NOTE_STEERING: Step = Note(flow::note_steering);
 const MERGE_PAIRS: Step = pass("merge_access_pairs", &[], memory::pairs::merge_access_pairs);
 

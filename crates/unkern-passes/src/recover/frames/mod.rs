@@ -5,6 +5,7 @@
 //! promotes. What can be reached keeps its layout. Targets differ only in how offsets are found:
 //! as constants in a [`segment`], or as distances from the pointer of a [`stack`].
 
+pub(crate) mod inlined;
 pub(crate) mod mem2reg;
 pub(super) mod places;
 pub(crate) mod segment;

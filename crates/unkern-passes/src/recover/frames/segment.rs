@@ -15,7 +15,7 @@ use crate::memory::is_access;
 use crate::recover::{at_entry, rewrite};
 
 /// A slot holds one register.
-const SLOT_BYTES: u32 = 4;
+pub(super) const SLOT_BYTES: u32 = 4;
 
 /// A load or store at a fixed place within one slot.
 #[derive(Clone, Copy)]
@@ -112,6 +112,14 @@ pub(crate) fn promote_frame(function: &mut Function, context: &mut Context) {
     track(function, context, |_| true, |_| true);
 }
 
+/// The bytes that an access to the frame can touch, if its known bits bound them.
+pub(super) fn reach(editor: &Editor, inst: Inst) -> Option<std::ops::Range<i128>> {
+    let (data, address) = (&editor.function.insts[inst], frame_address(editor.function, inst)?);
+    let (least, most) = Linear::of(editor, address).range(editor)?;
+    let widest = data.args[1..].iter().chain(&data.results).map(|&it| editor.ty(it).bytes()).max();
+    Some(least..most + i128::from(widest.unwrap_or(1)))
+}
+
 /// Promotes each slot of a kernel that no computed address can reach.
 pub(crate) fn promote_slots(function: &mut Function, context: &mut Context) {
     if !function.is_launched()
@@ -133,18 +141,9 @@ pub(crate) fn promote_slots(function: &mut Function, context: &mut Context) {
         {
             return;
         }
-        if let Some(address) = frame_address(editor.function, inst)
-            .filter(|_| slot_access(editor.function, inst).is_none())
-        {
-            let Some((least, most)) = Linear::of(&editor, address).range(&editor) else {
-                return;
-            };
-            let widest = data.args[1..]
-                .iter()
-                .chain(&data.results)
-                .map(|&value| editor.ty(value).bytes())
-                .max();
-            reached.push(least..most + i128::from(widest.unwrap_or(1)));
+        if frame_address(editor.function, inst).is_some() && slot_access(editor.function, inst).is_none() {
+            let Some(bytes) = reach(&editor, inst) else { return };
+            reached.push(bytes);
         }
     }
     let is_free = |slot: u32| {
