@@ -33,6 +33,9 @@ struct Entry {
 }
 
 impl Directory {
+    /// The target of an entry that is SPIR-V, which the runtime compiles for its GPU.
+    pub const PORTABLE: &str = "amdgcnspirv";
+
     /// Reads a code object, a bundle, a host's file with a fat binary, or an archive of those.
     /// It is an error if there is no code object.
     pub fn read(file: &[u8]) -> Result<Self, Error> {
@@ -244,11 +247,19 @@ impl Directory {
     fn add_offload_binaries(&mut self, file: &[u8], mut start: usize) -> Result<(), Error> {
         while let Some(padding) = file[start..].iter().position(|&byte| byte != 0) {
             let (images, end) = offload::images(file, start + padding)?;
+            // The strings that name an image's processor stand before it.
+            let name = Self::PORTABLE.as_bytes();
+            let is_portable = |head: &[u8]| head.windows(name.len()).any(|it| it == name);
             for image in images {
                 match identify(&file[image.clone()]) {
                     Format::CodeObject { .. } => {
                         self.add(None, image.start as u64..image.end as u64, None)
                     }
+                    Format::SpirV if is_portable(&file[start..image.start]) => self.add(
+                        Some(Self::PORTABLE.to_owned()),
+                        image.start as u64..image.end as u64,
+                        None,
+                    ),
                     Format::LlvmBitcode => self.skip("device code that has yet to be linked"),
                     other => self.skip(other),
                 }
@@ -265,11 +276,13 @@ impl Directory {
             let Bundle { members, stream, size } = Bundle::read(file, start, &mut self.allowance)?;
             let base = if stream.is_some() { 0 } else { start as u64 };
             for member in members.into_iter().filter(|member| !member.id.starts_with("host-")) {
-                if !member.id.contains("-amdgcn-") {
+                let is_portable = member.id.ends_with(Self::PORTABLE);
+                if !member.id.contains("-amdgcn-") && !is_portable {
                     self.skip(format!("code for {}", member.id));
                     continue;
                 }
                 let target_id = member.id.find("-gfx").map(|at| member.id[at + 1..].to_owned());
+                let target_id = target_id.or(is_portable.then(|| Self::PORTABLE.to_owned()));
                 let range = base + member.range.start..base + member.range.end;
                 self.add(target_id, range, stream.clone());
             }

@@ -209,6 +209,9 @@ impl Environment {
             let name = format!("the {} table", table.name);
             environment.tables.push(allocate(memory, &name, bytes, 64, false)?);
         }
+        if unkern_ir::host_call::is_used_by(kernel) {
+            crate::host::place(memory);
+        }
         let is_printf = |it: &Function| it.name == printf::FUNCTION && it.is_variadic;
         if module.global(printf::FORMATS).is_some() || module.functions.iter().any(is_printf) {
             let mut bytes = vec![0; printf::BUFFER_BYTES as usize];

@@ -9,6 +9,7 @@ mod draft;
 mod environment;
 mod fault;
 mod grid;
+mod host;
 mod machine;
 mod memory;
 mod observer;

@@ -1,7 +1,7 @@
 //! The world of one work-item, as the evaluator's ops with effects see it.
 
 use unkern_ir::eval::{self, Datum, Event, Machine, Trap};
-use unkern_ir::{Bits, Function, Op, Query, Space, Symbol, Type, printf};
+use unkern_ir::{Bits, Function, Op, Query, Space, Symbol, Type, host_call, printf};
 
 use crate::environment::{Environment, aperture};
 use crate::memory::little_endian;
@@ -71,6 +71,12 @@ impl<'a, 'b, O: Observer + ?Sized> Item<'a, 'b, O> {
                 .printf(&types[1..], &operands[1..])
                 .map(|()| results.iter().map(|_| 0).collect());
         }
+        if matches!(op, Op::Atomic { .. })
+            && let [&[address], _, &[1]] = *operands
+            && address == host_call::DOORBELL.into()
+        {
+            return self.call_host().map(|()| results.iter().map(|_| 0).collect());
+        }
         match eval::on_machine(op, types, results, operands, self) {
             Some(Ok(elements)) => Ok(elements),
             Some(Err(trap)) => Err(self.cause.take().unwrap_or(Cause::Trap(trap.0))),
@@ -82,6 +88,17 @@ impl<'a, 'b, O: Observer + ?Sized> Item<'a, 'b, O> {
     fn printf(&mut self, types: &[Type], arguments: &[&[Bits]]) -> Result<(), Cause> {
         let words = crate::printf::call(self, types, arguments)
             .map_err(|trap| self.cause.take().unwrap_or(Cause::Trap(trap.0)))?;
+        self.add_text(&words)
+    }
+
+    #[cold]
+    fn call_host(&mut self) -> Result<(), Cause> {
+        self.shared.has_changed = true;
+        let texts = crate::host::serve(self.shared.global)?;
+        texts.iter().try_for_each(|text| self.add_text(&crate::printf::text_record(text)))
+    }
+
+    fn add_text(&mut self, words: &[Bits]) -> Result<(), Cause> {
         let (types, words) = (vec![Type::I32; words.len()], words.chunks(1).collect::<Vec<_>>());
         self.run(Op::Printf { id: printf::TEXT }, &types, &[], &words).map(drop)
     }

@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 use unkern_ir::eval::{Machine, Trap};
+use unkern_ir::host_call::{Call, is_buffered};
 use unkern_ir::printf::{BUFFER, BUFFER_BYTES, Conversion, Format, HEADER_BYTES, Piece, TEXT};
 use unkern_ir::{Bits, Module, Type};
 
@@ -30,7 +31,7 @@ pub fn printed(module: &Module, memory: &Memory) -> Printed {
     if room.len() - rest.len() < NEARLY_FULL {
         printed.gap = Some(format!("printf has filled its {} MiB", BUFFER_BYTES >> 20));
     }
-    let mut formats = FxHashMap::default();
+    let (mut formats, is_hip) = (FxHashMap::default(), is_buffered(module));
     while let Some(&id) = rest.first_chunk() {
         let id = u32::from_le_bytes(id);
         if id == TEXT
@@ -41,6 +42,13 @@ pub fn printed(module: &Module, memory: &Memory) -> Printed {
             continue;
         }
         let format = formats.entry(id).or_insert_with(|| Format::find(module, id)).as_ref();
+        if is_hip
+            && format.is_none()
+            && let Some(text) = take_buffered(module, &mut rest, id)
+        {
+            printed.calls.push(text);
+            continue;
+        }
         let record =
             format.and_then(|it| Some((it, rest.split_off(..it.record_bytes() as usize)?)));
         let Some((format, record)) = record else {
@@ -92,9 +100,24 @@ pub(crate) fn call(
         bytes.resize(conversion.size as usize, 0);
         record.extend(bytes);
     }
-    let text = render(&format, &record);
+    Ok(text_record(&render(&format, &record)))
+}
+
+pub(crate) fn text_record(text: &str) -> Vec<Bits> {
     let words = text.as_bytes().chunks(4).map(little_endian);
-    Ok([text.len() as Bits].into_iter().chain(words).collect())
+    [text.len() as Bits].into_iter().chain(words).collect()
+}
+
+/// What a call of HIP's prints, given the message that it was read from.
+pub(crate) fn text_of(call: &Call, message: &[Option<u32>]) -> String {
+    let dwords = call.places.iter().map(|&at| message[at].unwrap_or(0).to_le_bytes());
+    render(&call.format, &Vec::from_iter(dwords.flatten()))
+}
+
+fn take_buffered(module: &Module, rest: &mut &[u8], size: u32) -> Option<String> {
+    let dwords = rest.split_off(..size as usize >> 2)?.as_chunks().0.iter();
+    let record = Vec::from_iter(dwords.map(|&it| Some(u32::from_le_bytes(it))));
+    Some(text_of(&Call::buffered(module, &record)?, &record))
 }
 
 fn render(format: &Format, mut arguments: &[u8]) -> String {

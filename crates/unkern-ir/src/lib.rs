@@ -12,6 +12,7 @@ mod cse;
 pub mod eval;
 mod function;
 mod generated;
+pub mod host_call;
 pub mod image;
 pub mod lowering;
 mod module;

@@ -105,7 +105,7 @@ impl Format {
             [("a", "\x07"), ("b", "\x08"), ("f", "\x0c"), ("n", "\n"), ("r", "\r"), ("t", "\t")];
         let text = escapes
             .into_iter()
-            .chain([("v", "\x0b"), ("72", ":")])
+            .chain([("v", "\x0b"), ("72", ":"), ("134", "\\")])
             .fold(rest.to_owned(), |text, (written, meant)| {
                 text.replace(&format!("\\{written}"), meant)
             });

@@ -21,7 +21,7 @@ pub struct CodeObject<'a> {
     pub number: usize,
     /// Its processor with the feature settings, such as `gfx90a:xnack-`.
     pub target: &'a str,
-    /// The usual ending for the name of such a file: `hsaco`, `bc` or `bin`.
+    /// The usual ending for the name of such a file: `hsaco`, `bc`, `spv` or `bin`.
     pub extension: &'static str,
     /// Its contents.
     pub bytes: &'a [u8],
@@ -58,6 +58,7 @@ impl CodeObjects<'_> {
             let extension = match identify(bytes) {
                 Format::CodeObject { .. } => "hsaco",
                 Format::LlvmBitcode => "bc",
+                Format::SpirV => "spv",
                 _ => "bin",
             };
             visit(CodeObject { number, target: &self.objects.target_ids[number], extension, bytes })

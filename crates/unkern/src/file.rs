@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use unkern_container::Directory;
+
 use crate::error::{Error, ErrorKind, Result};
 use crate::frontend::amdgpu::RawCode;
 use crate::frontend::amdgpu::objects::Objects;
-use crate::frontend::ir::IrModule;
 use crate::frontend::{Frontend, no_machine_code};
 use crate::selection::preferred;
 use crate::text::summary;
@@ -123,19 +124,26 @@ impl<'a> File<'a> {
             (selection.all_object_indices(objects), selection.object_indices(objects).ok()?);
         let left = all.ok()?.into_iter().filter(|index| taken.binary_search(index).is_err());
         let ids = summary(left.map(|index| objects.target_ids[index].clone()));
-        (!ids.is_empty()).then(|| format!("leaving out the code for {ids}: not supported"))
+        let why = if ids == Directory::PORTABLE { "--arch chooses it" } else { "not supported" };
+        (!ids.is_empty()).then(|| format!("leaving out the code for {ids}: {why}"))
     }
 
     /// The modules for the selected processors.
     pub(crate) fn frontends(&self, selection: &Selection) -> Result<Vec<Arc<dyn Frontend + '_>>> {
+        let gpu = selection.arch.as_ref().and_then(|it| it.target);
         match &self.content {
             Content::Objects(objects) => {
-                let modules = objects.modules(self.bytes, &selection.object_indices(objects)?)?;
+                let indices = selection.object_indices(objects)?;
+                if indices.iter().all(|&it| objects.target_ids[it] == Directory::PORTABLE) {
+                    let read = |&it| Ok(Arc::new(objects.portable(self.bytes, it, gpu)?) as _);
+                    return indices.iter().map(read).collect();
+                }
+                let modules = objects.modules(self.bytes, &indices)?;
                 Ok(modules.into_iter().map(|it| Arc::new(it) as _).collect())
             }
             Content::Modules(modules) => selection.by_processor(self.format, modules),
             Content::Spirv => {
-                let module = Arc::new(IrModule::new(spirv::kernels(self.bytes)?));
+                let module = Arc::new(spirv::kernels(self.bytes, gpu)?);
                 selection.by_processor(self.format, &[module])
             }
             Content::Raw(_) => Err(Error::no_kernels()),

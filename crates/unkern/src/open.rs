@@ -158,7 +158,7 @@ impl<'a> OpenOptions<'a> {
     }
 
     fn names_hexagon(&self) -> bool {
-        self.arch.as_ref().is_some_and(|it| it.target.is_none())
+        self.arch.as_ref().is_some_and(|it| it.id == "hexagon")
     }
 
     /// Fails if the options or the further inputs do not go with the first one's format.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use glob::Pattern;
 use unkern_amdgpu::{Generation, Target};
-use unkern_container::Demangled;
+use unkern_container::{Demangled, Directory};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::frontend::Frontend;
@@ -32,7 +32,7 @@ pub(crate) type Chosen = Option<Vec<usize>>;
 /// A processor, and the feature settings that were asked for.
 #[derive(Clone, Debug)]
 pub(crate) struct Arch {
-    /// `None` for Hexagon.
+    /// `None` for Hexagon and `amdgcnspirv`.
     pub target: Option<Target>,
     pub id: String,
 }
@@ -79,6 +79,14 @@ impl Selection {
         };
         let Some(arch) = &self.arch else { return Ok(indices) };
         let held = summary(indices.iter().map(|&index| ids[index].clone()));
+        // As the runtime does, a GPU without code of its own takes the SPIR-V.
+        let is_portable = |&index: &usize| ids[index] == Directory::PORTABLE;
+        if arch.target.is_some()
+            && !indices.iter().any(|&it| arch.suits(&ids[it]))
+            && indices.iter().any(is_portable)
+        {
+            return Ok(indices.into_iter().filter(is_portable).collect());
+        }
         indices.retain(|&index| arch.suits(&ids[index]));
         match (preferred(objects, &indices), self.object) {
             // Objects that leave a feature open go with those that set it.
@@ -172,13 +180,16 @@ impl Arch {
     pub fn parse(text: &str) -> Result<Self> {
         let usage = |cause: &str| Err(Error::new(ErrorKind::Usage, cause));
         let id = text.to_ascii_lowercase();
-        if id == "hexagon" {
+        if id == "hexagon" || id == Directory::PORTABLE {
             return Ok(Self { target: None, id });
         }
         let mut parts = id.split(':');
         let Some(target) = parts.next().and_then(Target::from_name) else {
             let names: Vec<_> = Target::all().map(|target| target.name()).collect();
-            return usage(&format!("the processors are {} and hexagon", names.join(", ")));
+            return usage(&format!(
+                "the processors are {}, amdgcnspirv and hexagon",
+                names.join(", ")
+            ));
         };
         if !parts.all(|feature| ["xnack+", "xnack-", "sramecc+", "sramecc-"].contains(&feature)) {
             return usage("the features are xnack and sramecc, each followed by + or -");
@@ -199,9 +210,10 @@ impl Arch {
         let agrees = |wanted: &str| {
             target_id.contains(wanted) || !target_id.contains(wanted.trim_end_matches(['+', '-']))
         };
-        self.target.is_some()
-            && target_of(target_id) == self.target
-            && self.id.split(':').skip(1).all(agrees)
+        self.id == target_id
+            || self.target.is_some()
+                && target_of(target_id) == self.target
+                && self.id.split(':').skip(1).all(agrees)
     }
 }
 
@@ -220,7 +232,13 @@ pub(crate) fn preferred(objects: &Objects, indices: &[usize]) -> Option<Arch> {
     arches.min_by_key(|Arch { target, id }| {
         let age = Target::all().position(|other| Some(other) == *target);
         let xnack = (id.contains("xnack+"), !id.contains("xnack-"));
-        (target.is_none_or(|it| it.generation() != Generation::Gfx9), age, xnack, id.clone())
+        (
+            target.is_none(),
+            target.is_none_or(|it| it.generation() != Generation::Gfx9),
+            age,
+            xnack,
+            id.clone(),
+        )
     })
 }
 

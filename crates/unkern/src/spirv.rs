@@ -6,6 +6,7 @@ use unkern_ir as ir;
 use unkern_spirv::{Id, LowerError, Module, decoration, grammar, op};
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::frontend::ir::IrModule;
 use crate::{File, Selection, guard};
 
 const LOCAL_SIZE: u32 = 17;
@@ -83,9 +84,15 @@ pub(crate) fn read(bytes: &[u8]) -> Result<Module> {
     Module::read(bytes).map_err(|error| Error::new(ErrorKind::Invalid, error))
 }
 
-pub(crate) fn kernels(bytes: &[u8]) -> Result<ir::Module> {
+/// `gpu` is that for which AMD's intrinsics are read.
+pub(crate) fn kernels(bytes: &[u8], gpu: Option<unkern_amdgpu::Target>) -> Result<IrModule> {
     ir::work::grant(bytes.len(), ir::work::PER_BYTE);
-    read(bytes)?.lower().map_err(|error| {
+    let tree = read(bytes)?;
+    let lowered = tree.lower_for(gpu, false).and_then(|(module, has_strict_form)| {
+        let strict = has_strict_form.then(|| tree.lower_for(gpu, true)).transpose()?;
+        Ok(IrModule::new(module).with_strict(strict.map(|it| it.0)))
+    });
+    lowered.map_err(|error| {
         let (kind, help) = match error {
             LowerError::Shader(_) => {
                 (ErrorKind::Unsupported, "SPIRV-Cross turns a shader into GLSL, HLSL or MSL")

@@ -1,7 +1,10 @@
-//! Ids, and the tables that a launch fills in.
+//! Ids, the tables that a launch fills in, and the local memory whose size it gives.
 
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
-use unkern_ir::{Build, Checked, Emit, Op, Query, Space, Type, Value, Values};
+use unkern_ir::{
+    Build, CallGraph, Checked, Emit, Linkage, Module, Op, Query, Space, Type, Value, Values, part,
+};
 
 use super::{Call, Intrinsics};
 use crate::lift::Table;
@@ -30,8 +33,8 @@ impl Intrinsics {
                 });
                 code.by_constant(Op::Lshr, place, size.ilog2().into())
             }
-            "implicitarg.ptr" => self.table(Table::Arguments, ty, call),
-            "dispatch.ptr" => self.table(Table::Dispatch, ty, call),
+            "implicitarg.ptr" => self.table(Table::Arguments, call),
+            "dispatch.ptr" => self.table(Table::Dispatch, call),
             // A generic pointer keeps its own space for as long as that is known.
             "is.shared" | "is.private" => {
                 let space = call.type_at(0)?.space().filter(|&it| it != Space::Generic)?;
@@ -52,8 +55,31 @@ impl Intrinsics {
         Some(smallvec![value])
     }
 
-    fn table(&self, table: Table, ty: Type, call: &mut Call) -> Value {
+    /// Gives HIP's `extern __shared__` array all the local memory that a group can have, less the most
+    /// that a kernel beside it declares.
+    pub fn size_dynamic_local(&self, module: &mut Module, name: &str) {
+        let locals = module.globals.iter().filter(|it| it.space == Space::Local && it.name != name);
+        let sizes =
+            FxHashMap::from_iter(locals.map(|it| (&*it.name, it.size.next_multiple_of(16))));
+        let declared = |kernel| {
+            let reached = CallGraph::new(module, kernel).components.concat();
+            let names = reached.iter().flat_map(|&it| part::symbols(&module.functions[it]));
+            let names = FxHashSet::from_iter(names);
+            names.contains(name).then(|| names.iter().filter_map(|it| sizes.get(it)).sum())
+        };
+        let kernels =
+            (0..module.functions.len()).filter(|&it| module.functions[it].kernel.is_some());
+        let used: u64 = kernels.filter_map(declared).max().unwrap_or(0);
+        for global in module.globals.iter_mut().filter(|it| it.name == name) {
+            global.size = u64::from(self.local_bytes()).saturating_sub(used).max(16);
+            (global.align, global.variable.element) = (global.align.max(16), None);
+            global.variable.linkage = Linkage::Internal;
+        }
+    }
+
+    fn table(&self, table: Table, call: &mut Call) -> Value {
         self.has_tables.set(true);
+        let ty = call.code.pointers.pointer(Space::Constant);
         call.code.launch_table(ty, table as u32)
     }
 }

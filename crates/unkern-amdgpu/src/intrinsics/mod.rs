@@ -23,6 +23,7 @@ use unkern_ir::{Checked, Emit, Module, Requirement, Type, Value, Values};
 use crate::{Assembler, Instruction, Target};
 pub use words::{packed, unpacked};
 
+const MAX_GROUP_SIZE: u32 = 1024;
 /// No name ends in more.
 const MAX_TYPES: usize = 8;
 /// For what means the same on every processor, where the input names none.
@@ -107,6 +108,11 @@ impl Intrinsics {
         }
     }
 
+    /// For code that is compiled only once its GPU is known. Without one, it is read for gfx942.
+    pub fn portable(target: Option<Target>, is_strict: bool) -> Self {
+        Self::new(target.or(Target::from_name(STAND_IN)), is_strict)
+    }
+
     /// Builds a call of `llvm.amdgcn.NAME`. `None` if it has no meaning here.
     pub fn call(&self, mut name: &str, mut call: Call) -> Option<Values> {
         // Types end a name where they are open, and some names also have them as a part of their own.
@@ -145,7 +151,7 @@ impl Intrinsics {
     }
 
     /// The most local memory that a group can have.
-    pub fn local_bytes(&self) -> u32 {
+    fn local_bytes(&self) -> u32 {
         self.target().map_or(64 << 10, Target::local_bytes)
     }
 
@@ -159,7 +165,11 @@ impl Intrinsics {
         for function in &mut module.functions {
             function.wave_size = target.map(Target::wave_size);
             self.requires.borrow().iter().for_each(|&it| function.require(it));
-            if let Some(kernel) = function.kernel.as_mut().filter(|_| self.has_tables.get()) {
+            let Some(kernel) = &mut function.kernel else { continue };
+            if target.is_some() {
+                kernel.max_group_size = kernel.max_group_size.min(MAX_GROUP_SIZE);
+            }
+            if self.has_tables.get() {
                 kernel.tables = crate::lift::implicit_tables(allows_partial_groups);
             }
         }

@@ -1,6 +1,6 @@
 //! Branches, calls, addresses, and the scalar instructions that steer the machine.
 
-use unkern_ir::{Build, Edge, Emit, Exit, Space, Type, Value};
+use unkern_ir::{Build, Edge, Emit, Exit, Function, Op, Space, Symbol, Type, Value};
 
 use super::arithmetic::pointer;
 use super::facts::{Half, Note};
@@ -35,6 +35,16 @@ pub fn flat_scratch_half(instruction: &Instruction) -> Option<u32> {
         && instruction.operation().starts_with("s_setreg");
     let (register, ..) = may_set.then(|| hardware_field(instruction))??;
     FLAT_SCRATCH.contains(&register).then(|| register - FLAT_SCRATCH[0])
+}
+
+/// That wakes a host which sleeps. The one that unkern models does not, so the op is never reached.
+pub fn interrupts_host(function: &Function) -> bool {
+    let is_interrupt = |op| match op {
+        Op::Opaque { text } => function.symbol(text) == "s_sendmsg sendmsg(MSG_INTERRUPT)",
+        _ => false,
+    };
+    function.may_have(Op::Opaque { text: Symbol::ANY })
+        && function.insts.values().any(|it| is_interrupt(it.op))
 }
 
 impl Lifter<'_> {

@@ -5,7 +5,7 @@ use unkern_container::{
 };
 use unkern_ir::{
     Declared, Field, FieldContent, Function, Global, Kernel, LaunchTable, Layout, Parameter, Query,
-    Space, Type, printf,
+    Space, Type, host_call, printf,
 };
 
 use super::arithmetic::pointer;
@@ -49,6 +49,7 @@ impl Runtime {
     }
 }
 
+const HOST_CALL_BUFFER: &str = "the host call buffer";
 const DEFAULT_GROUP_SIZE: u32 = 1024;
 const DYNAMIC_STACK_BYTES: u32 = 16 << 10;
 /// A scalar load may read this far past the last byte that is wanted.
@@ -106,6 +107,13 @@ pub fn implicit_tables(may_be_partial: bool) -> Vec<LaunchTable> {
         field.content = for_group_sizes(&field.content, may_be_partial);
     }
     tables
+}
+
+/// Gives a kernel that interrupts the host the buffer for its calls. Says whether it has that argument.
+pub fn connect_host(kernel: &mut Kernel) -> bool {
+    let mut fields = kernel.tables.iter_mut().flat_map(|table| &mut table.fields);
+    let buffer = fields.find(|field| field.content == unknown(HOST_CALL_BUFFER));
+    buffer.map(|it| it.content = FieldContent::Constant(host_call::BUFFER.into())).is_some()
 }
 
 pub fn declared(symbol: &str) -> Option<Declared> {
@@ -216,11 +224,17 @@ fn value_type(parameter: &Parameter) -> Type {
 }
 
 /// The table of formats, if the kernel can print.
-pub fn printf_formats(object: &CodeObject, kernel: &unkern_container::Kernel) -> Option<Global> {
+pub fn printf_formats(
+    object: &CodeObject,
+    kernel: &unkern_container::Kernel,
+    calls_host: bool,
+) -> Option<Global> {
     let mut arguments = kernel.metadata.as_ref()?.arguments.iter();
-    arguments.find(|argument| argument.hidden() == Some(HiddenArgument::PrintfBuffer))?;
+    (calls_host || arguments.any(|it| it.hidden() == Some(HiddenArgument::PrintfBuffer)))
+        .then_some(())?;
     let entries = object.printf_formats.iter().flat_map(|entry| entry.bytes().chain([0]));
-    let bytes = Some(entries.collect::<Vec<u8>>()).filter(|bytes| !bytes.is_empty())?;
+    let bytes =
+        Some(entries.collect::<Vec<u8>>()).filter(|bytes| calls_host || !bytes.is_empty())?;
     let (name, size) = (printf::FORMATS.to_owned(), bytes.len() as u64);
     Some(Global {
         name,
@@ -249,7 +263,7 @@ fn hidden_content(hidden: HiddenArgument, has_formats: bool) -> Option<FieldCont
         H::SharedBase => FieldContent::Aperture(Space::Local),
         H::PrintfBuffer if has_formats => FieldContent::Constant(printf::BUFFER.into()),
         H::PrintfBuffer => unknown("the printf buffer"),
-        H::HostcallBuffer => unknown("the host call buffer"),
+        H::HostcallBuffer => unknown(HOST_CALL_BUFFER),
         H::DefaultQueue => unknown("the default queue"),
         H::CompletionAction => unknown("the completion action"),
         H::MultigridSyncArg => unknown("the multi-grid barrier"),

@@ -130,7 +130,9 @@ impl<'a> Lifter<'a> {
                 let ty = variable::type_of(variable);
                 let value = self.function.add_param(self.block, ty);
                 self.function.returns.push(ty);
-                if !self.program.is_library(self.routine) || variable == super::convention::STACK_POINTER {
+                if !self.program.is_library(self.routine)
+                    || variable == super::convention::STACK_POINTER
+                {
                     let name = self.function.intern_symbol(&super::convention::name(variable));
                     self.function.suggest_name(value, name);
                 }

@@ -93,7 +93,9 @@ pub fn lift_kernel(
     for data in &program.data {
         module.globals.push(program.global(data, &mut module.functions[0]));
     }
-    module.globals.extend(header::printf_formats(object, kernel));
+    let calls_host = module.functions.iter().any(control::interrupts_host)
+        && module.functions[0].kernel.as_mut().is_some_and(header::connect_host);
+    module.globals.extend(header::printf_formats(object, kernel, calls_host));
     if dynamic_local::is_used(object, kernel, &module.functions, target.local_bytes())
         && let Some(own) = &mut module.functions[0].kernel
     {

@@ -1,9 +1,9 @@
 //! What only IR for AMD GPUs has: its intrinsics, inline assembly, mode and dynamic local memory.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
+use unkern_amdgpu as amdgpu;
 use unkern_amdgpu::intrinsics::{Call, sets_saturation};
-use unkern_amdgpu::{self as amdgpu};
-use unkern_ir::{CallGraph, Emit, Module, Space, Type, part};
+use unkern_ir::{Emit, Module, Type};
 
 use super::target::Target;
 use super::{Lowerer, Scalars};
@@ -44,26 +44,7 @@ fn is_dynamic(symbol: &Symbol) -> bool {
 pub fn finish(linked: &Linked, target: &Target, module: &mut Module) {
     let Some(intrinsics) = &target.intrinsics else { return };
     if let Some(dynamic) = linked.symbols.iter().find(|it| is_dynamic(it)) {
-        // It gets all that a group can have, less the most that a kernel beside it declares.
-        let locals = module.globals.iter().filter(|it| it.space == Space::Local);
-        let sizes =
-            FxHashMap::from_iter(locals.map(|it| (&*it.name, it.size.next_multiple_of(16))));
-        let declared = |kernel| {
-            let reached = CallGraph::new(module, kernel).components.concat();
-            let names = reached.iter().flat_map(|&it| part::symbols(&module.functions[it]));
-            let names = FxHashSet::from_iter(names);
-            names
-                .contains(&*dynamic.name)
-                .then(|| names.iter().filter_map(|it| sizes.get(it)).sum())
-        };
-        let kernels =
-            (0..module.functions.len()).filter(|&it| module.functions[it].kernel.is_some());
-        let used: u64 = kernels.filter_map(declared).max().unwrap_or(0);
-        for global in module.globals.iter_mut().filter(|it| it.name == dynamic.name) {
-            global.size = u64::from(intrinsics.local_bytes()).saturating_sub(used).max(16);
-            (global.align, global.variable.element) = (global.align.max(16), None);
-            global.variable.linkage = unkern_ir::Linkage::Internal;
-        }
+        intrinsics.size_dynamic_local(module, &dynamic.name);
     }
     let is_uniform = |file: &File, function: &Function| {
         let key = "uniform-work-group-size";

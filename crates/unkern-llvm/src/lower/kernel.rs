@@ -3,7 +3,7 @@
 use unkern_ir::image::Handle;
 use unkern_ir::lowering::MAX_GROUP_SIZE;
 use unkern_ir::opencl::{short_type_name, type_name};
-use unkern_ir::{Emit, Kernel, Layout, Parameter, Type};
+use unkern_ir::{Emit, Kernel, Layout, Parameter, Space, Type};
 
 use super::Lowerer;
 use crate::syntax::types::{Ty, TypeKind};
@@ -39,7 +39,10 @@ impl<'a> Lowerer<'a, '_> {
         };
         for (index, typed) in source.parameters.iter().enumerate() {
             let Operand::Local(local) = typed.operand else { continue };
-            let (entry, ty) = (self.code.appender.block, self.parameter_type(&typed.ty)?);
+            let (entry, mut ty) = (self.code.appender.block, self.parameter_type(&typed.ty)?);
+            if typed.by_value.is_some() {
+                ty = self.target.pointers.pointer(Space::Private);
+            }
             let value = self.code.function().add_param(entry, ty);
             let scalars = self.code.elements(value);
             self.define(local, scalars)?;

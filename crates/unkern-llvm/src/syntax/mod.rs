@@ -143,7 +143,7 @@ pub struct Typed<'a> {
     pub ty: Ty,
     pub operand: Operand<'a>,
     pub at: Position,
-    /// What it points to, if it has the attribute `byval`.
+    /// What it points to, if it has the attribute `byval` or `byref`.
     pub by_value: Option<Ty>,
     pub is_sign_extended: bool,
     /// Whether it is the place for a struct that the function returns.

@@ -64,7 +64,7 @@ impl<'a> Parser<'a> {
             && (matches!(self.kind(), Token::Word | Token::Quoted) || self.text() == "=")
         {
             match self.text() {
-                "byval" => {
+                "byval" | "byref" => {
                     // Before LLVM 9, only the pointer's type says what is passed.
                     let inside =
                         if self.tokens.text(self.at + 1) == "(" { self.at + 2 } else { start };

@@ -4,9 +4,10 @@
 //! record. Once the buffer is taken to be empty, each store has a constant address.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use unkern_ir::printf::{BUFFER, BUFFER_BYTES, FORMATS, Format, HEADER_BYTES};
-use unkern_ir::{AtomicOp, Bits, Build, Emit, Function, Inst, Module, Op, Type, Value};
+use unkern_ir::{AtomicOp, Bits, Build, Emit, Function, Inst, Module, Op, Type, Value, host_call};
 
 use crate::Context;
 use crate::edit::Editor;
@@ -51,6 +52,7 @@ pub(crate) fn gather_records(function: &mut Function, context: &mut Context) {
     }
     let mut editor = Editor::new(function, context);
     let (mut record, mut home, mut is_broken) = (BTreeMap::new(), None, false);
+    let is_hip = host_call::is_buffered(module);
     editor.retain(|editor, block, inst| {
         let (Op::Store { .. }, args) = editor.visit(inst) else { return true };
         let place = offset(editor, inst).and_then(|offset| offset.checked_sub(HEADER_BYTES));
@@ -62,6 +64,9 @@ pub(crate) fn gather_records(function: &mut Function, context: &mut Context) {
         if let Some((id, words)) = completed(editor, module, &record) {
             editor.printf(id, &words);
             is_broken |= record.keys().any(|&at| at % 4 != 0 || at as usize > 4 * words.len());
+            record.clear();
+        } else if is_hip && let Some((id, words)) = completed_by_hip(editor, &record) {
+            editor.printf(id, &words);
             record.clear();
         }
         false
@@ -90,9 +95,25 @@ fn completed(
     Some((format.id, words))
 }
 
+/// The same for a record of HIP's, which starts with its size.
+fn completed_by_hip(
+    editor: &mut Editor,
+    record: &BTreeMap<u32, Value>,
+) -> Option<(u32, Vec<Value>)> {
+    let size = editor.bits(*record.get(&0)?)? as u32 >> 2;
+    (record.len() as u32 == size / 4 && record.keys().copied().eq((0..size).step_by(4)))
+        .then_some(())?;
+    let words = Vec::from_iter(record.values().copied());
+    let known = Vec::from_iter(words.iter().map(|&it| editor.bits(it).map(|it| it as u32)));
+    let call = host_call::Call::buffered(&editor.context.module, &known)?;
+    let id = call.enter(Arc::make_mut(&mut editor.context.module))?;
+    Some((id, call.places.iter().map(|&at| words[at]).collect()))
+}
+
 fn names_buffer(function: &Function) -> bool {
     let operands = function.placed().flat_map(|(_, inst)| function.insts[inst].args.clone());
     let mut values = operands.chain(function.blocks.values().flat_map(|block| block.exit.uses()));
-    let high = Bits::from(BUFFER >> 32);
-    values.any(|it| function.as_constant(it).is_some_and(|bits| bits == high || bits >> 32 == high))
+    let highs = [BUFFER, host_call::BUFFER].map(|it| Bits::from(it >> 32));
+    let is_near = |bits: Bits| highs.contains(&bits) || highs.contains(&(bits >> 32));
+    values.any(|it| function.as_constant(it).is_some_and(is_near))
 }

@@ -98,6 +98,7 @@ const RESOLVE_SPILLS: Step = All(&[
     FOLD_CONSTANT_LOADS,
     FOLLOW_SPILLS,
     pass("remove_wave_stores", &[], wave::spills::remove_wave_stores),
+    pass("fold_host_calls", &[OPAQUE], wave::host_calls::fold_host_calls),
 ]);
 
 pub(crate) const SPLIT_DESCRIPTORS: Step = All(&[

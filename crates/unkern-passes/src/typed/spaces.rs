@@ -27,6 +27,12 @@ fn cast(function: &Function, data: &InstData) -> Option<(Value, Value)> {
         (Op::Opaque { text }, &[_, from], &[to]) if function.symbol(text) == SPACE_CAST => {
             Some((from, to))
         }
+        // A global address is the same number as a generic one. HIP's kernels take their buffers so.
+        (Op::IntToPtr, &[address], &[to]) => {
+            let from = function.operands_of(Op::PtrToInt, address)?[0];
+            let is_global = |it| function.ty(it).space() == Some(Space::Global);
+            (is_global(from) && (is_global(to) || is_generic(function, to))).then_some((from, to))
+        }
         _ => None,
     }
 }

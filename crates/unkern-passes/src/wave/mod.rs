@@ -3,6 +3,7 @@
 pub(crate) mod atomics;
 pub(crate) mod breaks;
 pub(crate) mod dispatch;
+pub(crate) mod host_calls;
 mod idle_lane;
 pub(crate) mod inline;
 pub(crate) mod lanes;

@@ -34,6 +34,8 @@ impl Lowerer<'_, '_> {
             let operands = self.operands(it.args_from(1))?;
             if let Some(made) = opencl::call_mangled(&mut self.code, symbol, &operands, types) {
                 return Ok(made.into());
+            } else if let Some(made) = self.amd_call(symbol, &operands, types) {
+                return Ok(made);
             }
         }
         let arguments = it.args_from(1).iter().map(|&id| self.exact_scalars(id));

@@ -37,7 +37,7 @@ impl ModuleLowering<'_> {
         let (mut used, mut globals, mut budget) = (used.clone(), Vec::new(), MAX_WRITTEN_PARTS);
         // A variable's contents name only earlier ones.
         for node in variables.collect::<Vec<_>>().into_iter().rev() {
-            if used.contains(&self.symbols[&module[node].id]) {
+            if used.remove(&self.symbols[&module[node].id]) {
                 self.build(&mut ir::Function::new(""), node, |lowerer| {
                     let global = lowerer.contents(&module[node], &mut budget)?;
                     used.extend(global.links.iter().map(|link| link.target.clone()));
@@ -94,7 +94,9 @@ impl Lowerer<'_, '_> {
             return Ok(pointer);
         }
         let space = program.space_of_global(it)?;
-        if program.linkage(it.id).is_some_and(|(_, is_imported)| is_imported) {
+        if program.linkage(it.id).is_some_and(|(_, is_imported)| is_imported)
+            && space != Space::Local
+        {
             self.code.function().add_gap(format!("another module defines `{text}`"));
         } else if space == Space::Local
             && it.args.get(1).is_some_and(|&id| self.module.def(id).op != op::Undef)
@@ -118,7 +120,8 @@ impl Lowerer<'_, '_> {
 
     fn contents(&mut self, it: &Instruction, budget: &mut u32) -> Lowered<ir::Global> {
         let (program, ty) = (self.program, self.program.pointee(it.id)?);
-        let size = program.laid(ty)?.global_size()?;
+        let size =
+            if program.is_dynamic_local(it) { 0 } else { program.laid(ty)?.global_size()? };
         let linkage =
             if program.linkage(it.id).is_some() { Linkage::Exported } else { Linkage::Internal };
         let element = program.laid(ty)?.common_scalar(TypeRef::scalar);

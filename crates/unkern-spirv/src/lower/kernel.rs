@@ -106,6 +106,11 @@ impl Lowerer<'_, '_> {
             return Ok((program.describe(ty, is_signed)?, self.code.elements(value)));
         }
         let pointer = match own.kind {
+            LayoutKind::Scalar(pointer)
+                if pointer.space().is_some() && has(attribute::BY_VALUE) =>
+            {
+                program.pointers.pointer(Space::Private)
+            }
             LayoutKind::Scalar(pointer) if pointer.space().is_some() => pointer,
             LayoutKind::Handle(pointer) if let Some(handle) = program.handle(ty) => {
                 let (type_name, size) = (handle.to_string(), pointer.bytes());

@@ -1,6 +1,7 @@
 //! Says a module of OpenCL kernels in unkern's IR. A vector, array or struct becomes a list of
 //! scalars, and only the functions that a kernel can reach are read.
 
+mod amdgpu;
 mod arithmetic;
 mod body;
 mod calls;
@@ -15,6 +16,8 @@ mod types;
 mod values;
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use unkern_amdgpu::Target;
+use unkern_amdgpu::intrinsics::Intrinsics;
 use unkern_ir::lowering::used_symbols;
 use unkern_ir::{self as ir, Checked, PointerWidths, Values};
 
@@ -46,6 +49,9 @@ struct ModuleLowering<'a> {
     types: FxHashMap<Id, TypeLayout>,
     /// The IR's name for each function and global variable.
     symbols: FxHashMap<Id, String>,
+    /// The one name of all local arrays whose size the launch gives.
+    dynamic_local: Option<String>,
+    intrinsics: Intrinsics,
 }
 
 /// Builds one function, or the scratch function in which constants are worked out.
@@ -65,14 +71,27 @@ struct Lowerer<'a, 'f> {
 impl Module {
     /// The module's kernels, with the functions and data that they use. They have passed the verifier.
     pub fn lower(&self) -> Result<ir::Module, LowerError> {
+        self.lower_for(None, false).map(|it| it.0)
+    }
+
+    /// The same, with the GPU for which AMD's intrinsics are read. Also says whether the module for a
+    /// run, which `is_strict` asks for, would be another.
+    pub fn lower_for(
+        &self,
+        gpu: Option<Target>,
+        is_strict: bool,
+    ) -> Result<(ir::Module, bool), LowerError> {
         let (kernels, shaders): (Vec<_>, Vec<_>) =
             self.entry_points().into_iter().partition(|entry| entry.model == KERNEL_MODEL);
         if kernels.is_empty() {
             let model = shaders.first().ok_or(LowerError::NoEntryPoint)?.model;
             return Err(LowerError::Shader(grammar::enumerant("ExecutionModel", model)));
         }
-        let program =
-            ModuleLowering::new(self, kernels.iter().map(|entry| entry.name.clone()).collect());
+        let names = kernels.iter().map(|entry| entry.name.clone()).collect();
+        let program = ModuleLowering::new(self, names, Intrinsics::portable(gpu, is_strict));
+        if gpu.is_some() {
+            program.intrinsics.target();
+        }
         let is_narrow = program.pointers.0[0] == 32;
         let mut module =
             ir::Module::new(if is_narrow { "spirv32" } else { "spirv64" }, program.pointers);
@@ -96,13 +115,18 @@ impl Module {
         module.globals = program.globals(&used)?;
         module.functions.extend(used.contains(calls::PRINTF).then(|| program.printf()));
         ir::opencl::add_group_slot(&mut module);
+        if let Some(name) = program.dynamic_local.as_ref().filter(|it| used.contains(*it)) {
+            program.intrinsics.size_dynamic_local(&mut module, name);
+        }
+        // HIP's groups all have one size.
+        program.intrinsics.finish(&mut module, false);
         ir::verify(&module).map_err(|error| {
             let kernel = kernels.iter().find(|it| it.name == error.name).map(|it| it.function);
             let other = || program.symbols.iter().find(|it| *it.1 == error.name).map(|it| *it.0);
             let node = self.node(kernel.or_else(other).unwrap_or(0));
             self.fault(node, &format!("this is not valid: {}", error.cause))
         })?;
-        Ok(module)
+        Ok((module, program.intrinsics.has_strict_form()))
     }
 
     /// Names the instruction as `disasm` shows it.
@@ -119,12 +143,13 @@ fn opcode_name(opcode: u16) -> String {
 }
 
 impl<'a> ModuleLowering<'a> {
-    fn new(module: &'a Module, mut taken: FxHashSet<String>) -> Self {
+    fn new(module: &'a Module, mut taken: FxHashSet<String>, intrinsics: Intrinsics) -> Self {
         let is_narrow =
             module.with_opcode(op::MemoryModel).any(|it| module[it].arg(0) == PHYSICAL_32);
         let pointers = PointerWidths([if is_narrow { 32 } else { 64 }; 5]);
         let (types, symbols) = Default::default();
-        let mut program = Self { module, pointers, types, symbols };
+        let mut program =
+            Self { module, pointers, types, symbols, dynamic_local: None, intrinsics };
         taken.extend([calls::PRINTF, ir::opencl::GROUP_SLOT].map(str::to_owned));
         let variables = module.with_opcode(op::Variable).filter(|&it| module.is_global(it));
         for it in variables.chain(module.with_opcode(op::Function)).map(|node| &module[node]) {
@@ -137,6 +162,9 @@ impl<'a> ModuleLowering<'a> {
             let mut name = name.filter(|it| !it.is_empty()).unwrap_or(unnamed.to_owned());
             while !taken.insert(name.clone()) {
                 name = format!("{name}.{}", it.id);
+            }
+            if program.is_dynamic_local(it) {
+                name = program.dynamic_local.get_or_insert(name).clone();
             }
             program.symbols.insert(it.id, name);
         }

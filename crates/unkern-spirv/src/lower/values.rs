@@ -101,6 +101,7 @@ impl Lowerer<'_, '_> {
         let ids: Vec<Id> = positions.iter().flatten().map(|&at| it.args[usize::from(at)]).collect();
         let made = match it.op {
             op::ExtInst => self.extended(it, &ids, &types)?,
+            op::AsmCallINTEL => self.assembly(it, &types)?,
             _ if positions.is_none() => None,
             op::Nop | op::LoopMerge | op::SelectionMerge | op::LoopControlINTEL => {
                 Some(Values::new())

@@ -4,8 +4,8 @@ use std::io::Write;
 use std::num::NonZeroUsize;
 
 use twox_hash::XxHash3_128;
-use unkern_interp::Object;
 use unkern_interp::wave::{Program, Settings, Statistics};
+use unkern_interp::{Cause, Object};
 use unkern_ir::{Function, MatrixElement, Module, Op, Requirement};
 use unkern_launch::{Input, Inputs};
 use unkern_source::requirements::explain;
@@ -40,9 +40,7 @@ impl LoadedKernel {
         let threads = launch.threads.unwrap_or_else(cores);
         let settings = Settings { step_limit: launch.step_limit(), threads, ..Settings::default() };
         let statistics = match &launch.trace {
-            None => {
-                Program::new(module, 0, form_of(module)).run(&loaded, &mut memory, &settings)?
-            }
+            None => Program::new(module, 0, form_of(module)).run(&loaded, &mut memory, &settings),
             Some(id) => {
                 let item = loaded.grid.item_at([0, 1, 2].map(|axis| *id.get(axis).unwrap_or(&0)));
                 let cause = "the launch has no work-item with the id that --trace names";
@@ -50,10 +48,17 @@ impl LoadedKernel {
                 let tracer =
                     &mut Tracer::new(unit.frontend.machine_code().ok().zip(unit.kernel()), trace);
                 let program = Program::tracing(module, 0, form_of(module), item);
-                program.run_observed(&loaded, &mut memory, &settings, tracer)?
+                program.run_observed(&loaded, &mut memory, &settings, tracer)
             }
         };
         let printed = unkern_interp::printf::printed(module, &memory);
+        // A failed `assert` prints why, and then traps.
+        let statistics =
+            statistics.map_err(|fault| match (&fault.cause, printed.calls.last()) {
+                (Cause::Trap(_), Some(last)) => Error::from(fault)
+                    .with_help(format_args!("it last printed {:?}", last.trim_end())),
+                _ => Error::from(fault),
+            })?;
         let objects = memory.into_objects().into_iter().zip(hashes);
         let buffers = inputs.buffers.iter().zip(objects).map(|(buffer, (object, before))| Buffer {
             name: buffer.name.clone(),

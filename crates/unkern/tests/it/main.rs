@@ -9,6 +9,7 @@ mod disasm;
 mod functions;
 mod hand_written;
 mod hexagon;
+mod hip;
 mod images;
 mod intrinsics;
 mod lanes;

@@ -28,13 +28,26 @@ pub(crate) fn promote_inlined_frames(function: &mut Function, context: &mut Cont
     let module = &*context.module.clone();
     if module.functions.len() < 2
         || !function.is_launched()
-        || !function.placed().any(|(_, inst)| slot_access(function, inst).is_some())
+        || !function.placed().any(|(_, inst)| frame_address(function, inst).is_some())
     {
         return;
     }
     let Some(computed) = computed_accesses(&Editor::new(function, context)) else { return };
+    let is_on_stack = |function: &Function, inst| {
+        computed.contains_key(&inst) || slot_access(function, inst).is_some()
+    };
+    if function.placed().filter(|it| is_on_stack(function, it.1)).all(|(_, inst)| {
+        frame_address(function, inst).is_some() && function.insts[inst].results.is_empty()
+    }) {
+        // Nothing reads the stack.
+        let mut editor = Editor::new(function, context);
+        editor.retain(|editor, _, inst| !is_on_stack(editor.function, inst));
+        editor.finish();
+        return;
+    }
     let callees = Callees::of(module);
-    let Some(is_closed) = callees.closed(computed.keys().map(|&it| function.insts[it].origin)) else {
+    let Some(is_closed) = callees.closed(computed.keys().map(|&it| function.insts[it].origin))
+    else {
         return;
     };
     let fixed = function.placed().filter_map(|it| Some((it.1, slot_access(function, it.1)?)));
@@ -107,7 +120,10 @@ fn may_be_private(editor: &Editor, pointer: Value) -> bool {
 }
 
 /// The fixed loads of slots that no computed store can have changed since a fixed one filled them.
-fn unspoiled_loads(function: &Function, computed: &FxHashMap<Inst, Range<i128>>) -> FxHashSet<Inst> {
+fn unspoiled_loads(
+    function: &Function,
+    computed: &FxHashMap<Inst, Range<i128>>,
+) -> FxHashSet<Inst> {
     let accesses = function.placed().filter_map(|it| slot_access(function, it.1));
     let read = BTreeSet::from_iter(accesses.filter(|it| it.stored.is_none()).map(|it| it.slot));
     let (cfg, mut loads) = (Cfg::new(function), FxHashSet::default());
@@ -137,7 +153,8 @@ fn unspoiled_loads(function: &Function, computed: &FxHashMap<Inst, Range<i128>>)
                 }
             }
             for edge in function.blocks[block].exit.edges() {
-                let (known, before) = (spoiled_before[edge.target].len(), &mut spoiled_before[edge.target]);
+                let (known, before) =
+                    (spoiled_before[edge.target].len(), &mut spoiled_before[edge.target]);
                 before.extend(&spoiled);
                 changed |= before.len() > known && cfg.is_retreating(block, edge.target);
             }
@@ -213,7 +230,8 @@ fn counts_from_stack_pointer(
             }
             Def::Parameter(_) if function.name_of(value) == Some(STACK_POINTER_NAME) => {}
             Def::Result(inst, index) => {
-                let (data, is_fixed) = (&function.insts[inst], |it| function.as_constant(it).is_some());
+                let (data, is_fixed) =
+                    (&function.insts[inst], |it| function.as_constant(it).is_some());
                 pending.push(match (data.op, &data.args[..]) {
                     (Op::Call, args) if let Some(&arg) = args.get(1 + index as usize) => arg,
                     (Op::Add | Op::AddCarry, &[a, b, ..]) if index == 0 && is_fixed(a) => b,

@@ -141,7 +141,9 @@ pub(crate) fn promote_slots(function: &mut Function, context: &mut Context) {
         {
             return;
         }
-        if frame_address(editor.function, inst).is_some() && slot_access(editor.function, inst).is_none() {
+        if frame_address(editor.function, inst).is_some()
+            && slot_access(editor.function, inst).is_none()
+        {
             let Some(bytes) = reach(&editor, inst) else { return };
             reached.push(bytes);
         }

@@ -4,11 +4,13 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
+use unkern_amdgpu::Target;
 use unkern_amdgpu::listing::Listing;
 use unkern_container::{self as container, CodeObject, Directory, Format, PackReference};
 
 use super::{GpuObject, target_id};
 use crate::error::{Error, ErrorKind, Result};
+use crate::frontend::ir::IrModule;
 
 /// Real libraries name one.
 const MAX_PACK_PATHS: usize = 32;
@@ -100,6 +102,14 @@ impl Objects {
         // Collected first, so that the error reported is the first in the file on every run.
         let groups: Vec<_> = groups.into_par_iter().map(read).collect();
         Ok(groups.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+    }
+
+    /// Reads an entry that is SPIR-V.
+    pub fn portable(&self, file: &[u8], index: usize, gpu: Option<Target>) -> Result<IrModule> {
+        let bytes = self.directory.bytes(file, index).map_err(unreadable);
+        let module = bytes.and_then(|it| crate::spirv::kernels(it, gpu));
+        let name = gpu.map_or(Directory::PORTABLE, Target::name);
+        Ok(module.map_err(|error| self.locate(index, error))?.in_bundle(name, index))
     }
 
     fn module<'a>(&'a self, file: &'a [u8], index: usize) -> Result<GpuObject<'a>> {

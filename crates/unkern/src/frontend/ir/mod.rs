@@ -70,6 +70,11 @@ impl IrModule {
         Self { strict: strict.map(|it| Box::new(Self::new(it))), ..self }
     }
 
+    /// As the entry with this number in a fat binary.
+    pub fn in_bundle(self, arch: &str, number: usize) -> Self {
+        Self { target: Target { code_object: Some(number), ..Target::new(arch, true) }, ..self }
+    }
+
     fn listed(&self, index: usize) -> &ir::Function {
         &self.module.functions[self.listed[index]]
     }

@@ -1,0 +1,118 @@
+//! What HIP adds to a kernel: its `printf` and `assert`, and SPIR-V in a fat binary.
+
+use std::process::Command;
+
+use crate::unkern;
+use crate::workshop::Workshop;
+
+const SOURCE: &str = include_str!("../samples/device.hip");
+const SAID: &str = "item 0:  0.25 of many 100000000%\nitem 1:  0.50 of many 200000000%\n";
+
+fn build(workshop: &Workshop, compiler: &str, options: &str) -> String {
+    let (source, built) = (workshop.write("device.hip", SOURCE), workshop.path("built"));
+    let output = Command::new(compiler)
+        .args([&source, "-o", &built, "-O2", "-w", "-nogpuinc", "--offload-device-only"])
+        .args(options.split(' '))
+        .output()
+        .expect("these tests need clang-19 and clang-22");
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    built
+}
+
+fn with_libraries(workshop: &Workshop, options: &str) -> String {
+    let directory = std::env::var("ROCM_DEVICE_LIB_PATH");
+    let directory = directory.as_deref().unwrap_or("/usr/lib/x86_64-linux-gnu/amdgcn/bitcode");
+    let common = format!("-DPRINTS --offload-arch=gfx900 --rocm-device-lib-path={directory}");
+    // Older libraries have the buffer's allocator only among OpenCL's functions.
+    let common = format!("{common} -Xclang -mlink-builtin-bitcode -Xclang {directory}/opencl.bc");
+    build(workshop, "clang-19", &format!("{common} {options}"))
+}
+
+fn launch<'a>(command: &'a str, file: &'a str, kernel: &'a str, n: &'a str) -> Vec<&'a str> {
+    let sizes = ["--global", "4", "--local", "4"];
+    [
+        &[command, file, "--kernel", kernel, "--arg", "[] as int values 1 2 3 4", "--arg", n],
+        &sizes[..],
+    ]
+    .concat()
+}
+
+fn check_printing(options: &str) {
+    let workshop = Workshop::new();
+    let file = with_libraries(&workshop, options);
+    let run = [launch("run", &file, "say", "int:2"), vec!["--quiet"]].concat();
+    assert_eq!(unkern(&run).success(), SAID);
+    let source = unkern(&["decompile", &file, "--kernel", "say"]).success();
+    assert!(source.contains(r#"printf("item %d: %5.2f %s %lx%%\n", "#), "{source}");
+    assert!(unkern(&launch("verify", &file, "say", "int:3")).success().starts_with("same "));
+}
+
+#[test]
+fn printf_by_host_calls() {
+    check_printing("-mcode-object-version=4");
+}
+
+#[test]
+fn printf_by_the_buffer() {
+    check_printing("-mcode-object-version=4 -mprintf-kind=buffered");
+}
+
+#[test]
+fn a_failed_assertion_says_why() {
+    let workshop = Workshop::new();
+    let file = with_libraries(&workshop, "-mcode-object-version=4");
+    assert!(unkern(&launch("run", &file, "check", "int:5")).success().contains("2 3 4 5"));
+    let failed = unkern(&launch("run", &file, "check", "int:4"));
+    assert!(
+        failed.stderr.contains("the code traps") && failed.stderr.contains("\"too large\""),
+        "{}",
+        failed.stderr
+    );
+    let source = unkern(&["decompile", &file, "--kernel", "check"]).success();
+    assert!(
+        source.contains(r#"printf("too large\n");"#) && source.contains("__builtin_trap"),
+        "{source}"
+    );
+}
+
+#[test]
+fn spirv_in_a_fat_binary_is_read_for_the_gpu_that_is_asked_for() {
+    let workshop = Workshop::new();
+    let options = "-nogpulib --offload-arch=amdgcnspirv -use-spirv-backend --no-gpu-bundle-output";
+    let (module, file) = (build(&workshop, "clang-22", options), workshop.path("bundle"));
+    let bundled = Command::new("clang-offload-bundler-19")
+        .args([
+            "-type=o",
+            "-targets=host-x86_64-unknown-linux-gnu,hip-spirv64-amd-amdhsa--amdgcnspirv",
+        ])
+        .args(["-input=/dev/null", &format!("-input={module}"), &format!("-output={file}")])
+        .status();
+    assert!(bundled.unwrap().success());
+    assert_eq!(unkern(&["list", &file, "--json"]).json_lines()[0]["arch"], "amdgcnspirv");
+    let numbers = Vec::from_iter((0..64).map(|it| it.to_string())).join(" ");
+    let (x, terms) = (format!("[] as int values {numbers}"), "float:10 int:100");
+    let launch = ["--global", "64", "--local", "64", "--arg", &x, "--arg", terms];
+    for (arch, lanes) in [("amdgcnspirv", 64), ("gfx1100", 32)] {
+        let chosen = [&[&file, "--arch", arch, "--json"], &launch[..]].concat();
+        let expected = (0..64).map(|i| (63 - (i ^ 1)).max(10) + 100 + i / lanes * lanes);
+        let printed = unkern(&[&["run"], &chosen[..]].concat()).json_lines();
+        assert_eq!(printed[0]["values"], serde_json::json!(Vec::from_iter(expected)), "{arch}");
+        assert_eq!(unkern(&[&["verify"], &chosen[..]].concat()).json_lines()[0]["verdict"], "same");
+    }
+}
+
+#[test]
+fn a_kernel_that_indexes_an_array_at_o0_is_complete() {
+    let source = "__kernel void pick(__global int *x, int n) {
+        int seen[40];
+        for (int k = 0; k < n; k++) seen[k] = x[get_global_id(0)] * k + get_local_size(0);
+        x[get_global_id(0)] = seen[get_global_id(0) % n];
+    }";
+    let workshop = Workshop::new();
+    let file = workshop.compile_for(source, "gfx900", 64, &["-O0", "-cl-kernel-arg-info"]);
+    let ran = unkern(&launch("run", &file, "pick", "3"));
+    assert!(ran.status == 0 && ran.stdout.contains("4 6 10 4"), "{}{}", ran.stdout, ran.stderr);
+    let source = unkern(&["decompile", &file]).success();
+    assert!(source.contains("the stack frame of a callee"), "{source}");
+    assert!(unkern(&launch("verify", &file, "pick", "3")).success().starts_with("same "));
+}

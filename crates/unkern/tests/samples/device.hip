@@ -1,0 +1,42 @@
+// HIP kernels that need no header. tests/it/hip.rs has their results.
+#define KERNEL extern "C" __attribute__((global)) void
+#define DEVICE extern "C" __attribute__((device, visibility("default")))
+typedef unsigned long ulong;
+DEVICE int printf(const char *, ...);
+DEVICE ulong __ockl_get_local_id(unsigned);
+DEVICE float __ocml_fmax_f32(float, float);
+
+#ifdef PRINTS
+KERNEL say(const int *x, int n)
+{
+    int i = __builtin_amdgcn_workitem_id_x();
+    if (i < n)
+        printf("item %d: %5.2f %s %llx%%\n", i, x[i] * 0.25f, "of many", (ulong)x[i] << 32);
+}
+
+DEVICE ulong __ockl_fprintf_stderr_begin();
+DEVICE ulong __ockl_fprintf_append_string_n(ulong, const char *, ulong, unsigned);
+
+// What HIP's `assert` does.
+KERNEL check(int *x, int n)
+{
+    int i = __builtin_amdgcn_workitem_id_x();
+    if (x[i] >= n) {
+        __ockl_fprintf_append_string_n(__ockl_fprintf_stderr_begin(), "too large\n", 11, 1);
+        __builtin_trap();
+    }
+    x[i]++;
+}
+#else
+struct Terms { float least; int offset; };
+
+KERNEL exchange(int *x, Terms terms)
+{
+    __attribute__((shared)) int tile[64];
+    int i = __ockl_get_local_id(0);
+    tile[i] = x[i];
+    __builtin_amdgcn_s_barrier();
+    int partner = __builtin_amdgcn_ds_bpermute(4 * (i ^ 1), tile[63 - i]);
+    x[i] = __ocml_fmax_f32(partner, terms.least) + terms.offset + __builtin_amdgcn_readfirstlane(i);
+}
+#endif
