@@ -263,3 +263,21 @@ fn a_flag_that_is_polled_stays_volatile_also_in_a_callee() {
         assert!(text.contains("volatile"), "{text}");
     }
 }
+
+#[test]
+fn a_difference_of_global_pointers_may_index_a_private_array() {
+    let source = "
+        __attribute__((noinline)) void put(char *p, char *from, char *to) { p[to - from] = 9; }
+        kernel void k(global char *s, int n) {
+            char own[8] = {1, 1, 1, 1, 1, 1, 1, 1};
+            global char *end = s;
+            while (*end) end++;
+            put(n > 1 ? (char *)own : (char *)s, end, s + 5);
+            s[0] = own[2];
+        }";
+    let workshop = Workshop::new();
+    let binary = workshop.compile_for(source, "gfx900", 64, &["-O2", "-cl-std=CL2.0"]);
+    let arguments = ["--global", "1", "--arg", "[] as char values 10 20 30 0", "--arg", "int:3"];
+    let verdict = unkern(&[&["verify", &binary], &arguments[..]].concat()).success();
+    assert!(verdict.starts_with("same "), "{verdict}");
+}

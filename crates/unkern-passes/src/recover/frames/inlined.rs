@@ -114,9 +114,16 @@ fn may_be_private(editor: &Editor, pointer: Value) -> bool {
         let space = editor.unary(Op::PtrToInt, term).and_then(|it| editor.ty(it).space());
         factor == 1 && matches!(space, Some(Space::Global | Space::Constant))
     };
-    let address = editor.unary(Op::IntToPtr, pointer);
+    // Beside another pointer, the global one may be half of a difference.
+    let is_index = |&(term, factor): &(Value, _)| {
+        factor % 2 == 0 || editor.node(term).is_some_and(|it| matches!(it.op, Op::Zext | Op::Sext))
+    };
+    let is_in_buffer = |address| {
+        let terms = Linear::of(editor, address).terms;
+        matches!(Vec::from_iter(terms.iter().filter(|it| !is_index(it)))[..], [it] if is_global(it))
+    };
     editor.ty(pointer).space() == Some(Space::Generic)
-        && !address.is_some_and(|it| Linear::of(editor, it).terms.iter().any(is_global))
+        && !editor.unary(Op::IntToPtr, pointer).is_some_and(is_in_buffer)
 }
 
 /// The fixed loads of slots that no computed store can have changed since a fixed one filled them.
