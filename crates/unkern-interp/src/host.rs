@@ -94,7 +94,9 @@ impl Host<'_> {
         }
         message.reverse();
         let message = message.get(2..).ok_or_else(broken)?;
-        let misfit = || Cause::Trap("the format of a printf does not fit its arguments".to_owned());
+        let misfit = || {
+            Cause::Trap("the format of a printf is not UTF-8, or does not fit its arguments".into())
+        };
         Ok(crate::printf::text_of(&Call::of(message).ok_or_else(misfit)?, message))
     }
 }

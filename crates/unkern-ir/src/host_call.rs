@@ -137,8 +137,8 @@ impl Call {
 
     /// `at` is where the arguments start.
     fn with_format(text: &[u8], message: &[Option<u32>], mut at: usize) -> Option<Self> {
-        let (text, mut own) = (String::from_utf8_lossy(text), String::new());
-        let (mut rest, mut sizes, mut places) = (&*text, Vec::new(), Vec::new());
+        let (text, mut own) = (std::str::from_utf8(text).ok()?, String::new());
+        let (mut rest, mut sizes, mut places) = (text, Vec::new(), Vec::new());
         while let Some((plain, after)) = rest.split_once('%') {
             let end = after.find(|it: char| !"-+ #.*0123456789hlzjtL".contains(it))?;
             let letter = after[end..].chars().next()?;

@@ -110,7 +110,10 @@ impl Liveness<'_> {
                     self.stack.push(value);
                     operand
                 }
-                Ok(()) if let Some(user) = self.stack.pop() => user,
+                Ok(()) if let Some(user) = self.stack.pop() => {
+                    assert!(self.found[value.index()].earliest != DEAD, "an operand is not placed");
+                    user
+                }
                 Ok(()) => return,
             };
         }

@@ -168,23 +168,39 @@ impl TableLoad<'_> {
                 && most >= field.offset.into()
                 && least < (field.offset + field.size).into()
         };
-        let structs = fields.iter().filter(may_hold);
-        let structs = Vec::from_iter(structs.filter_map(|it| Some((it, struct_of(editor, it)?))));
-        let mut places = structs.into_iter().rev();
-        let place_in = |editor: &mut Editor, (field, pointer): (&Field, Value)| {
+        let offset_in = |editor: &mut Editor, field: &Field| {
             let constant = offset.ty.wrap(offset.constant.wrapping_sub(field.offset.into()));
             let inside = Linear { constant, ..offset.clone() }.build(editor);
-            let inside = editor.resize(editor.ty(pointer).int(), inside);
-            (editor.ptr_add(pointer, inside), inside)
+            let inside = editor.resize(Type::I32, inside);
+            let size = editor.word(field.size);
+            (inside, editor.ult(inside, size))
         };
-        let (last, _) = place_in(editor, places.next()?);
-        let place = places.fold(last, |other, it| {
-            let (own, inside) = place_in(editor, it);
-            let size = editor.constant(editor.ty(inside), it.0.size.into());
-            let is_inside = editor.ult(inside, size);
-            editor.select(is_inside, own, other)
-        });
-        Some(editor.load_with(self.ty, false, place, self.when))
+        let (mut place, mut when, mut small) = (None, self.when, Vec::new());
+        for field in fields.iter().rev().filter(may_hold) {
+            let FieldContent::Parameter(index) = field.content else { continue };
+            let parameter = editor.function.params()[index as usize];
+            let (ty, kernel) = (editor.ty(parameter), editor.function.kernel.as_ref()?);
+            let is_number = kernel.parameters[index as usize].builtin_type().is_some();
+            let is_certain =
+                least >= field.offset.into() && most < (field.offset + field.size).into();
+            if ty.space() == Some(Space::Private) {
+                let (inside, is_inside) = offset_in(editor, field);
+                let inside = editor.resize(ty.int(), inside);
+                let own = editor.ptr_add(parameter, inside);
+                place = Some(place.map_or(own, |other| editor.select(is_inside, own, other)));
+            } else if ty.space().is_none() && (is_certain || !is_number) {
+                // HIP's metadata does not tell a small struct from a number.
+                (!ty.is_vector() && !ty.is_bool()).then_some(())?;
+                let (inside, is_inside) = offset_in(editor, field);
+                let bits = editor.bitcast(ty.int(), parameter);
+                let distance = editor.make_by(Op::Shl, inside, 3);
+                let (moved, is_outside) = (editor.lshr(bits, distance), editor.not(is_inside));
+                small.push((is_inside, editor.resize(self.ty, moved)));
+                when = editor.and(when, is_outside);
+            }
+        }
+        let loaded = editor.load_with(self.ty, false, place?, when);
+        Some(small.into_iter().fold(loaded, |other, it| editor.select(it.0, it.1, other)))
     }
 
     fn load_from(&self, editor: &mut Editor, pointer: Value, offset: Value, ty: Type) -> Value {

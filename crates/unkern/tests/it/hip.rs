@@ -116,3 +116,24 @@ fn a_kernel_that_indexes_an_array_at_o0_is_complete() {
     assert!(source.contains("the stack frame of a callee"), "{source}");
     assert!(unkern(&launch("verify", &file, "pick", "3")).success().starts_with("same "));
 }
+
+#[test]
+fn calls_in_a_row_stay_apart_and_a_format_keeps_its_bytes_or_is_a_gap() {
+    let workshop = Workshop::new();
+    let file = with_libraries(&workshop, "-mcode-object-version=4 -DLATIN");
+    let source = unkern(&["decompile", &file, "--kernel", "thrice"]).success();
+    assert_eq!(source.matches("printf(").count(), 3, "{source}");
+    assert!(unkern(&launch("verify", &file, "thrice", "int:3")).success().starts_with("same "));
+    assert_eq!(unkern(&["decompile", &file, "--kernel", "latin"]).status, 3);
+}
+
+#[test]
+fn a_small_struct_between_large_ones_is_indexed() {
+    let workshop = Workshop::new();
+    let file = build(&workshop, "clang-19", "-DSTRUCTS -nogpulib --offload-arch=gfx900");
+    let large = "int:1 int:2 int:3 int:4 int:5 int:6";
+    let arguments = ["[1] as int fill 0", large, "short:7 short:8 short:9 short:10", large, "1"];
+    let arguments = arguments.into_iter().flat_map(|it| ["--arg", it]);
+    let command = Vec::from_iter(["verify", &file, "--global", "1"].into_iter().chain(arguments));
+    assert!(unkern(&command).success().starts_with("same "));
+}

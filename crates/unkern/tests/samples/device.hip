@@ -14,6 +14,18 @@ KERNEL say(const int *x, int n)
         printf("item %d: %5.2f %s %llx%%\n", i, x[i] * 0.25f, "of many", (ulong)x[i] << 32);
 }
 
+KERNEL thrice(const int *x, int n)
+{
+    int i = __builtin_amdgcn_workitem_id_x();
+    printf("%d\n", x[i]);
+    printf("plain\n");
+    printf("%d\n", x[i]);
+}
+
+#ifdef LATIN
+KERNEL latin(const int *x, int n) { printf("caf\xe9\n"); }
+#endif
+
 DEVICE ulong __ockl_fprintf_stderr_begin();
 DEVICE ulong __ockl_fprintf_append_string_n(ulong, const char *, ulong, unsigned);
 
@@ -27,6 +39,11 @@ KERNEL check(int *x, int n)
     }
     x[i]++;
 }
+#elif defined(STRUCTS)
+struct Small { short v[4]; };
+struct Large { int v[6]; };
+
+KERNEL pick(int *x, Large a, Small s, Large b, int n) { *x = s.v[n] + 100 * a.v[n] + 10000 * b.v[n]; }
 #else
 struct Terms { float least; int offset; };
 

@@ -70,7 +70,11 @@ impl Way {
         let (block, onward) = (function.add_block(), Edge::to(start));
         let mut way =
             Self { block, copies: FxHashMap::default(), passed: FxHashSet::default(), onward };
-        let mut conditions = FxHashMap::from_iter([([Some(1), Some(1), Some(0)], active)]);
+        // What `start` computes is copied too, and the original goes.
+        let is_copied =
+            function.inst_of(active).is_some_and(|it| function.blocks[start].insts.contains(&it));
+        let mut conditions =
+            FxHashMap::from_iter((!is_copied).then_some(([Some(1), Some(1), Some(0)], active)));
         let (mut idle_blocks, mut is_sent, mut is_done) = (0, false, false);
         loop {
             let data = function.blocks[way.onward.target].clone();
@@ -91,7 +95,7 @@ impl Way {
                     }
                     Outcome::Sends(message) => {
                         (!std::mem::replace(&mut is_sent, true)).then_some(())?;
-                        add_record(code, context, &message, active)?;
+                        add_record(code, context, &message, way.copy_of(active))?;
                         types.iter().map(|&ty| code.undefined(ty)).collect()
                     }
                 };
