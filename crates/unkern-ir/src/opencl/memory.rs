@@ -12,6 +12,7 @@ pub(super) fn call(
     match (name, arguments) {
         ("barrier" | "work_group_barrier" | "wait_group_events", _) => code.barrier(),
         ("mem_fence" | "read_mem_fence" | "write_mem_fence", _) => code.fence(),
+        ("atomic_work_item_fence", _) => code.fence(),
         ("prefetch", _) => {}
         (
             "async_work_group_copy" | "async_work_group_strided_copy",

@@ -16,6 +16,8 @@ keywords! {
         Barrier = "barrier",
         BothFences = "CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE",
         GlobalFence = "CLK_GLOBAL_MEM_FENCE",
+        ImageFence = "atomic_work_item_fence",
+        ImageOrder = "CLK_IMAGE_MEM_FENCE, memory_order_acq_rel, memory_scope_work_item",
         LoadHalf = "vload_half",
         LocalFence = "CLK_LOCAL_MEM_FENCE",
         MemFence = "mem_fence",

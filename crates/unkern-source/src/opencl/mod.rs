@@ -14,7 +14,7 @@ use std::fmt::Write;
 use std::sync::LazyLock;
 
 use intrinsics::{Intrinsic, Pragma, Word};
-use unkern_ir::image::Handle;
+use unkern_ir::image::{Handle, ImageAccess};
 use unkern_ir::{
     Flavour, Function, Inst, Kernel, Keyword, Module, Op, OpClass, Space, Type, Value,
 };
@@ -106,6 +106,11 @@ impl Backend for OpenCl {
             Op::WaveBarrier { certain } => {
                 cx.context.crosses_lanes |= certain;
                 cx.helper(if certain { Helper::SyncWave } else { Helper::OrderLanes }, [])
+            }
+            // Without the fence, a work-item need not see what it has written itself.
+            Op::WriteImage { .. } if cx.context.shares_images && cx.is_shared(data.args[0]) => {
+                out.push(Statement::evaluate(cx.image_write(data.op, &data.args)?));
+                cx.fenced(Word::ImageFence, Word::ImageOrder)
             }
             Op::WriteImage { .. } => cx.image_write(data.op, &data.args)?,
             Op::Trap => cx.intrinsic(Word::Trap, []),
@@ -205,6 +210,11 @@ impl Lowering<'_, OpenCl> {
                 writeln!(out, "#pragma OPENCL {}", pragma.name())
             });
         }
+    }
+
+    /// Whether an image that is written may be read too.
+    fn is_shared(&self, image: Value) -> bool {
+        !matches!(self.function.handle(image), Some(Handle::Image(ImageAccess::WriteOnly, _)))
     }
 
     /// It orders all the memory that the kernel writes.

@@ -15,7 +15,7 @@ const RESERVED: &str = "auto break case const continue default do else enum exte
     register restrict return signed sizeof static struct switch typedef union unsigned void volatile \
     while asm typeof true false global local constant private generic kernel pipe read_only write_only \
     read_write size_t ptrdiff_t intptr_t uintptr_t sampler_t event_t queue_t vec_step main NULL NAN \
-    INFINITY MAXFLOAT abs add_sat sub_sat barrier bitselect ceil clamp clz copysign exp10 log10 cos cospi exp exp2 fabs floor \
+    INFINITY MAXFLOAT abs add_sat sub_sat atomic_work_item_fence barrier bitselect ceil clamp clz copysign exp10 log10 cos cospi exp exp2 fabs floor \
     fma fmax fmin frexp isfinite isinf isnan isnormal isordered isunordered islessgreater ldexp log log2 \
     max min mem_fence mul_hi pow popcount printf rint rotate rsqrt signbit sin sinpi sqrt tanh trunc upsample";
 const SCALARS: [&str; 13] = [

@@ -1,7 +1,7 @@
 //! Draws the images and the samplers of a launch.
 
 use unkern_interp::Grid;
-use unkern_ir::image::{ChannelOrder, ChannelType, Handle, Image, Sampler};
+use unkern_ir::image::{ChannelOrder, ChannelType, Handle, Image, ImageAccess, Sampler};
 use unkern_ir::{Function, ImageKind, ImageQuery, Keyword, Op, Texel, Value};
 use unkern_launch::random::Random;
 
@@ -9,12 +9,25 @@ const MAX_TEXELS: u64 = 1 << 15;
 /// What each device allows in each dimension.
 const MAX_SIZE: u32 = 2048;
 
+/// More than a byte counts.
+const WIDE: u32 = 300;
+
+/// How an image departs from the one that suits the launch.
+#[derive(Clone, Copy)]
+pub enum Oddity {
+    /// Some work-items have no texel.
+    Short,
+    Wide,
+    Format(ChannelOrder, ChannelType),
+}
+
 /// What a kernel does with an image.
 #[derive(Clone, Copy)]
 pub struct ImageUse {
     kind: ImageKind,
     pub channel_type: ChannelType,
     asks_format: bool,
+    is_written: bool,
 }
 
 impl ImageUse {
@@ -25,15 +38,28 @@ impl ImageUse {
             let insts = function.placed().map(|(_, inst)| &function.insts[inst]);
             insts.filter(move |it| it.args.first() == Some(&image)).map(|it| it.op)
         };
-        let name = function.declared(image).map_or("", |it| &it.name);
-        let texel = source.and_then(|text| texel_in(text, &function.name, name));
+        let index = function.params().iter().position(|&it| it == image)?;
+        let texel = source.and_then(|text| texel_in(text, &function.name, index));
         let channel_type = match texel.or_else(|| Some(ops().find_map(Op::image_access)?.1)) {
             Some(Texel::Int) => ChannelType::SignedInt32,
             Some(Texel::Uint) => ChannelType::UnsignedInt32,
             _ => ChannelType::Float,
         };
         let asks_format = ops().any(|op| op == Op::QueryImage { what: ImageQuery::ChannelOrder });
-        Some(Self { kind, channel_type, asks_format })
+        let is_written =
+            !matches!(function.handle(image)?, Handle::Image(ImageAccess::ReadOnly, _));
+        Some(Self { kind, channel_type, asks_format, is_written })
+    }
+
+    pub fn oddities(&self) -> Vec<Oddity> {
+        let formats = [
+            Oddity::Format(ChannelOrder::Rgba, ChannelType::UnormInt8),
+            Oddity::Format(ChannelOrder::Bgra, ChannelType::UnormInt8),
+            Oddity::Format(ChannelOrder::R, ChannelType::Float),
+        ];
+        let takes_any = !self.is_written && self.channel_type == ChannelType::Float;
+        let formats = formats.into_iter().filter(|_| takes_any);
+        [Oddity::Short, Oddity::Wide].into_iter().chain(formats).collect()
     }
 
     /// It has room for each work-item's own texel, and its sizes differ. `common` is the same
@@ -54,9 +80,25 @@ impl ImageUse {
     }
 }
 
-/// The class of the first call on an image of this name, from the kernel's own name on.
-fn texel_in(source: &str, kernel: &str, image: &str) -> Option<Texel> {
+impl Oddity {
+    pub fn apply(self, mut image: Image) -> Image {
+        match self {
+            Self::Short => image.size = image.size.map(|it| it.div_ceil(2)),
+            Self::Wide => image.size[0] = image.size[0].max(WIDE),
+            Self::Format(order, ty) => (image.order, image.channel_type) = (order, ty),
+        }
+        image
+    }
+}
+
+/// The class of the first call on the kernel's parameter of this index.
+fn texel_in(source: &str, kernel: &str, index: usize) -> Option<Texel> {
     let is_word = |letter: char| letter.is_alphanumeric() || letter == '_';
+    let lists = source.match_indices(kernel).filter(|it| !source[..it.0].ends_with(is_word));
+    let list =
+        { lists }.find_map(|it| source[it.0 + kernel.len()..].trim_start().strip_prefix('('))?;
+    let declared = list.split(')').next()?.split(',').nth(index)?;
+    let image = declared.split(|it| !is_word(it)).rfind(|it| !it.is_empty())?;
     let words = source.split(|it| !is_word(it)).filter(|it| !it.is_empty());
     let words: Vec<&str> = words
         .skip_while(|&it| it != kernel)

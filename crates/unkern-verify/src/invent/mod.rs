@@ -221,7 +221,8 @@ impl Search<'_> {
         }
         if let Some(&best) = order.first().filter(|_| is_users) {
             self.step_limit = self.step_limit.max(LONG_STEP_LIMIT);
-            for mut plan in self.planner.lengthened(&plans[best]) {
+            let odd = self.planner.with_odd_images(&plans[best]);
+            for mut plan in self.planner.lengthened(&plans[best]).into_iter().chain(odd) {
                 if let Some((inputs, ..)) = self.run(&mut plan) {
                     self.add_extreme(inputs, cases);
                 }

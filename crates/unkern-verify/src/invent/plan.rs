@@ -6,7 +6,7 @@ use unkern_ir::image::Handle;
 use unkern_ir::{Bits, Function, Kernel, Op, Query, Requirement, Space, Type, Value};
 
 use super::extremes::Spread;
-use super::images::draw_sampler;
+use super::images::{Oddity, draw_sampler};
 use super::regions::{self, Region, RegionField, RegionKind};
 use super::roles::{self, Roles};
 use unkern_launch::fill::Fill;
@@ -33,6 +33,8 @@ pub struct Plan {
     /// The bytes of each region.
     sizes: Vec<usize>,
     seed: u32,
+    /// With the region of its image.
+    oddity: Option<(usize, Oddity)>,
 }
 
 pub struct Planner {
@@ -118,7 +120,8 @@ impl Planner {
         };
         let fills =
             (0..self.fields.len()).map(|field| self.draw_fill(field, &grid, random)).collect();
-        Plan { grid, fills, sizes: self.regions.iter().map(size).collect(), seed: random.word() }
+        let sizes = self.regions.iter().map(size).collect();
+        Plan { grid, fills, sizes, seed: random.word(), oddity: None }
     }
 
     /// A plan like one that worked, with new data and a few other choices.
@@ -194,6 +197,14 @@ impl Planner {
             plan
         };
         self.lengths().take(MAX_LENGTHS).map(lengthen).collect()
+    }
+
+    /// The same plan with each image of another size or format, in turn.
+    pub fn with_odd_images(&self, plan: &Plan) -> Vec<Plan> {
+        let images = self.regions.iter().enumerate().filter_map(|it| Some((it.0, it.1.image?)));
+        let oddities =
+            images.flat_map(|(at, it)| it.oddities().into_iter().map(move |it| (at, it)));
+        oddities.map(|it| Plan { oddity: Some(it), ..plan.clone() }).collect()
     }
 
     /// The same plan with ids beyond 16 bits. In the first, what may bound those is as large.
@@ -319,7 +330,8 @@ impl Planner {
         let stream = |index: usize| Random::new("image", index as u32, plan.seed);
         let image = |region: usize| {
             let (common, own) = (&mut stream(0), &mut stream(region + 1));
-            self.regions[region].image.map(|it| it.draw(&plan.grid, common, own))
+            let image = self.regions[region].image?.draw(&plan.grid, common, own);
+            Some(plan.oddity.filter(|it| it.0 == region).map_or(image, |it| it.1.apply(image)))
         };
         let size = |region: usize| match image(region) {
             Some(image) => image.texels() as usize * image.texel_bytes() as usize,

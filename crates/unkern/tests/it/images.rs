@@ -247,6 +247,7 @@ fn an_image_may_be_both_read_and_written() {
     assert_eq!(results(&binary, "4", &["image 4 r float values 1 2 3 4"]), [3.0, 2.0, 5.0, 4.0]);
     let text = unkern(&["decompile", &binary]).success();
     assert!(text.contains("-cl-std=CL2.0") && text.contains("CLK_IMAGE_MEM_FENCE"), "{text}");
+    assert!(text.contains("atomic_work_item_fence(CLK_IMAGE_MEM_FENCE, "), "{text}");
     all_are_same(&[&binary, "--global", "128", "--local", "128", "--arg", "image 128 r float"], 1);
     let binary = build("-DSIZE=__attribute__((reqd_work_group_size(64,1,1)))");
     assert_eq!(unkern(&["decompile", &binary]).status, 3);
@@ -323,4 +324,28 @@ fn what_no_function_does_is_a_gap() {
     );
     assert!(unkern(&["decompile", &binary]).stdout.contains("PARTIAL: it uses an image"));
     assert_eq!(run(&binary, "1", &[image, "[1]"]).status, 3);
+}
+
+#[test]
+fn verify_tries_images_of_other_sizes_and_formats() {
+    let cases = [
+        ("read_imagef(in, CLK_FILTER_NEAREST | CLK_ADDRESS_CLAMP, at)", "CLAMP", "CLAMP_TO_EDGE"),
+        ("(float4)get_image_width(in)", "(float4)", "(float4)(uchar)"),
+        ("at.x < get_image_width(in) ? read_imagef(in, at) : 2.f", "2.f", "3.f"),
+        ("get_image_channel_order(in) == CLK_BGRA ? 2.f : read_imagef(in, at)", "2.f", "3.f"),
+    ];
+    for (texel, right, wrong) in cases {
+        let workshop = Workshop::new();
+        let source = format!(
+            "kernel void k(read_only image2d_t in, write_only image2d_t out) {{
+                int2 at = (int2)(get_global_id(0), get_global_id(1));
+                write_imagef(out, at, {texel});
+            }}"
+        );
+        let binary = workshop.compile(&source);
+        all_are_same(&[&binary, "--source", &workshop.write("right.cl", &source)], 1);
+        let wrong = workshop.write("wrong.cl", source.replace(right, wrong));
+        let outcome = unkern(&["verify", &binary, "--source", &wrong]);
+        assert!(outcome.stdout.starts_with("differs"), "{texel}: {}", outcome.stdout);
+    }
 }
