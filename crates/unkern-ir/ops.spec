@@ -1171,6 +1171,12 @@ op gather_lanes(address: i32, value: i32, active: bool) -> (fetched: i32) {
     lanes: crosses, eval: `wave::fetch(value, active, address[lane] as usize / 4 % value.len())`,
     example: `({4_i32, 0_i32}, {7_i32, 8_i32}, true) => ({8_i32, 7_i32})`,
 }
+/// Exchanges `value` between the lower and the upper half of the wave, as `v_permlane64_b32` does.
+/// An idle source gives zero.
+op swap_halves(value: i32, active: bool) -> (moved: i32) {
+    lanes: crosses, eval: `wave::fetch(value, active, lane ^ (value.len() / 2))`,
+    example: `({7_i32, 8_i32}, true) => ({8_i32, 7_i32})`,
+}
 /// Sends `value` to lane `address / 4`, which wraps. The highest sender wins, and a lane that is
 /// sent nothing gives zero.
 op scatter_lanes(address: i32, value: i32, active: bool) -> (received: i32) {

@@ -34,6 +34,10 @@ fn ensure(holds: bool, cause: impl FnOnce() -> String) -> Result<(), String> {
     if holds { Ok(()) } else { Err(cause()) }
 }
 
+fn no_table(index: u32) -> String {
+    format!("there is no launch table {index}")
+}
+
 fn verify_aliases(module: &Module) -> Result<(), VerifyError> {
     let functions = module.functions.iter().map(|it| (true, &it.name, it.linkage, &it.binding));
     let globals = module
@@ -73,6 +77,9 @@ pub fn verify(module: &Module) -> Result<(), VerifyError> {
     }
     let globals: FxHashSet<&str> = module.globals.iter().map(|global| &*global.name).collect();
     verify_aliases(module)?;
+    // Any kernel may call a function that is none.
+    let kernels = module.functions.iter().filter_map(|it| it.kernel.as_ref());
+    let tables = kernels.map(|it| it.tables.len()).min().unwrap_or(0);
     for function in &module.functions {
         verify_function(function, module.pointers)?;
         if function.hook.is_some() && function.linkage == Linkage::Imported {
@@ -80,6 +87,11 @@ pub fn verify(module: &Module) -> Result<(), VerifyError> {
         }
         for (_, inst) in function.placed() {
             let (name, exists) = match function.insts[inst].op {
+                Op::LaunchTable { index }
+                    if function.kernel.is_none() && index as usize >= tables =>
+                {
+                    return Err(error(&function.name, no_table(index)));
+                }
                 Op::GlobalAddress { name } => (name, globals.contains(function.symbol(name))),
                 Op::FunctionAddress { name } => {
                     let text = function.symbol(name);
@@ -192,9 +204,10 @@ impl Verifier<'_> {
         ensure(!needs_wave || function.wave_size.is_some(), || {
             format!("`{}` needs a wave size", data.op.name())
         })?;
-        let Op::LaunchTable { index } = data.op else { return Ok(()) };
-        let tables = function.kernel.as_ref().map_or(0, |kernel| kernel.tables.len());
-        ensure((index as usize) < tables, || format!("there is no launch table {index}"))
+        let (Op::LaunchTable { index }, Some(kernel)) = (data.op, &function.kernel) else {
+            return Ok(());
+        };
+        ensure((index as usize) < kernel.tables.len(), || no_table(index))
     }
 
     fn exit(&self, block: Block) -> Result<(), String> {

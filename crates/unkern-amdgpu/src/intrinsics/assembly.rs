@@ -51,7 +51,8 @@ impl Intrinsics {
                 Ok(tied) => names.get(tied)?.clone(),
                 _ if matches!(*constraint, "n" | "i" | "I") => {
                     let bits = call.code.appender.function.as_constant(call.scalar(index)?)?;
-                    call.type_at(index)?.signed(bits).to_string()
+                    let ty = call.type_at(index)?;
+                    if ty.is_bool() { bits.to_string() } else { ty.signed(bits).to_string() }
                 }
                 _ => {
                     let dwords = packed(call.code, &call.operands[index])?;

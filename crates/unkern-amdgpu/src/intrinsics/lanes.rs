@@ -6,6 +6,7 @@ use unkern_ir::{Build, Edge, Emit, Exit, Op, Type, Value, Values};
 
 use super::words::{packed, unpacked};
 use super::{Call, Intrinsics};
+use crate::target::Generation;
 
 /// LLVM's predicates, by their numbers: those on floats from 0, and those on integers from 32.
 const FLOAT_PREDICATES: &str = "false oeq ogt oge olt ole one ord uno ueq ugt uge ult ule une";
@@ -104,7 +105,10 @@ impl Intrinsics {
             "mov.dpp" | "mov.dpp8" | "wave.shuffle" => ("", &[0]),
             _ => return self.expand(whole_movement(name)?, call),
         };
-        self.target_for(call)?;
+        let target = self.target_for(call)?;
+        // There `ds_bpermute`, which the source would have, stays within a half of the wave.
+        let is_split = matches!(target.generation(), Generation::Gfx10 | Generation::Gfx11);
+        (name != "wave.shuffle" || !is_split || target.wave_size() == 32).then_some(())?;
         let wholes = moved.iter().map(|&at| packed(call.code, call.operands.get(at)?));
         let (wholes, mut dwords) = (wholes.collect::<Option<Vec<_>>>()?, Values::new());
         for index in 0..wholes[0].len() {

@@ -55,11 +55,8 @@ impl Lifter<'_> {
             "permlane32_swap_b32" => return self.swap_rows(instruction, 32),
             "permlane64_b32" if self.target.wave_size() == 32 => return Some(()),
             "permlane64_b32" => {
-                let (value, lane, half) =
-                    (self.raw(instruction, Field::Src0)?, self.lane(), self.word(32));
-                let partner = self.xor(lane, half);
-                let (address, all) = (self.shl_by(partner, 2), self.boolean(true));
-                self.gather_lanes(address, value, all)
+                let (value, all) = (self.raw(instruction, Field::Src0)?, self.boolean(true));
+                self.swap_halves(value, all)
             }
             "permlane16_b32" | "permlanex16_b32" | "permlane16_var_b32" | "permlanex16_var_b32" => {
                 self.permute_in_rows(instruction, name)?

@@ -4,7 +4,7 @@ use std::hash::{Hash, Hasher};
 
 use smallvec::SmallVec;
 use unkern_ir::eval::matrix::{Scratch, Tiles};
-use unkern_ir::{Function, Op, Origin};
+use unkern_ir::{Function, Op, Origin, Type};
 
 use super::code::{Code, Edge, Exit, Operation, Place, Plan, Step};
 use super::{Form, Program, Settings, Statistics};
@@ -406,8 +406,9 @@ impl Frame {
         true
     }
 
+    /// Says whether a sum is NaN.
     #[inline(always)]
-    fn multiply(&mut self, operation: &Operation, tiles: &Tiles, scratch: &mut Scratch) {
+    fn multiply(&mut self, operation: &Operation, tiles: &Tiles, scratch: &mut Scratch) -> bool {
         let length = |place: &Place| place.ty.lanes() * place.span as usize;
         let (places, result) = (&operation.operands, operation.results[0]);
         let (below, rest) = self.cells.split_at_mut(result.cell as usize);
@@ -419,6 +420,13 @@ impl Frame {
             };
         let operands: SmallVec<[&[u64]; 5]> = places[..places.len() - 1].iter().map(lent).collect();
         tiles.run(&operands, written, scratch);
+        drop(operands);
+        match result.ty.element() {
+            Type::F32 => {
+                written.iter().fold(false, |any, &it| any | f32::from_bits(it as u32).is_nan())
+            }
+            _ => self.may_have_made_nan(operation),
+        }
     }
 
     #[inline(always)]
@@ -466,7 +474,10 @@ impl Frame {
                 match (&code.plans[plan as usize], mask_of(&self.cells[active..][..width])) {
                     // It runs even where no lane is active, and then nothing keeps its result.
                     (Plan::Product(_), 0) => {}
-                    (Plan::Product(tiles), _) => self.multiply(operation, tiles, turn.scratch),
+                    (Plan::Product(tiles), _) => {
+                        turn.statistics.has_computed_nan |=
+                            self.multiply(operation, tiles, turn.scratch)
+                    }
                     (Plan::Shuffle(shuffle), active) if active & self.lanes == low_bits(width) => {
                         shuffle.run(&mut self.cells, &operation.operands, operation.results[0])
                     }

@@ -40,7 +40,7 @@ impl Frame {
         Ok(())
     }
 
-    fn may_have_made_nan(&self, operation: &Operation) -> bool {
+    pub(super) fn may_have_made_nan(&self, operation: &Operation) -> bool {
         let holds = |place: &Place, test: fn(f64) -> bool| {
             let is_found = |it| test(place.ty.real(it));
             place.ty.element().is_float()

@@ -26,7 +26,7 @@ impl Shuffle {
     /// `None` for another op. `types` ends with that of the `active` bit.
     pub fn new(op: Op, types: &[Type], width: usize) -> Option<Self> {
         let bits = match op {
-            Op::Dpp { .. } | Op::Dpp8 { .. } | Op::Swizzle { .. } => 32,
+            Op::Dpp { .. } | Op::Dpp8 { .. } | Op::Swizzle { .. } | Op::SwapHalves => 32,
             Op::TransposeLanes { bits, .. } => bits as usize,
             _ => return None,
         };

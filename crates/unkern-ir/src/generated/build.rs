@@ -1003,6 +1003,12 @@ pub trait Build: Emit {
         self.emit(Op::GatherLanes, &[address, value, active], &[Type::I32])[0]
     }
 
+    /// Exchanges `value` between the lower and the upper half of the wave, as `v_permlane64_b32` does.
+    /// An idle source gives zero.
+    fn swap_halves(&mut self, value: Value, active: Value) -> Value {
+        self.emit(Op::SwapHalves, &[value, active], &[Type::I32])[0]
+    }
+
     /// Sends `value` to lane `address / 4`, which wraps. The highest sender wins, and a lane that is
     /// sent nothing gives zero.
     fn scatter_lanes(&mut self, address: Value, value: Value, active: Value) -> Value {

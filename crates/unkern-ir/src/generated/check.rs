@@ -575,7 +575,7 @@ pub fn check_types(op: Op, operands: &[Type], results: &[Type]) -> Result<(), St
             s.operand_is(2, Type::I32)?;
             s.result_is(0, Type::I32)?;
         }
-        Op::ReadFirstLane | Op::Dpp8 { .. } => {
+        Op::ReadFirstLane | Op::Dpp8 { .. } | Op::SwapHalves => {
             s.counts(2..=2, 1..=1)?;
             s.operand_is(0, Type::I32)?;
             s.operand_is(1, Type::BOOL)?;

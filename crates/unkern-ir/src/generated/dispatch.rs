@@ -143,6 +143,7 @@ pub fn in_lane(
         Op::Dpp8 { selectors } => meaning::dpp8(selectors, x[0], x[1], lane),
         Op::Swizzle { pattern } => meaning::swizzle(pattern, x[0], x[1], lane),
         Op::GatherLanes => meaning::gather_lanes(x[0], x[1], x[2], lane),
+        Op::SwapHalves => meaning::swap_halves(x[0], x[1], lane),
         Op::ScatterLanes => meaning::scatter_lanes(x[0], x[1], x[2], lane),
         Op::MatrixProduct { layout, left, right, total, depth, control, clamp, high } => {
             meaning::matrix_product(

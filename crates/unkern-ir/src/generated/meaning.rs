@@ -907,6 +907,11 @@ pub fn gather_lanes(address: &[Bits], value: &[Bits], active: &[Bits], lane: usi
 }
 
 #[inline]
+pub fn swap_halves(value: &[Bits], active: &[Bits], lane: usize) -> Bits {
+    Type::I32.wrap(wave::fetch(value, active, lane ^ (value.len() / 2)))
+}
+
+#[inline]
 pub fn scatter_lanes(address: &[Bits], value: &[Bits], active: &[Bits], lane: usize) -> Bits {
     Type::I32.wrap(wave::receive(address, value, active, lane))
 }

@@ -310,6 +310,9 @@ pub enum Op {
     Swizzle { pattern: u32 },
     /// Fetches `value` from lane `address / 4`, which wraps. An idle source gives zero.
     GatherLanes,
+    /// Exchanges `value` between the lower and the upper half of the wave, as `v_permlane64_b32` does.
+    /// An idle source gives zero.
+    SwapHalves,
     /// Sends `value` to lane `address / 4`, which wraps. The highest sender wins, and a lane that is
     /// sent nothing gives zero.
     ScatterLanes,
@@ -501,12 +504,13 @@ impl Op {
             Op::Dpp8 { .. } => 137,
             Op::Swizzle { .. } => 138,
             Op::GatherLanes => 139,
-            Op::ScatterLanes => 140,
-            Op::MatrixProduct { .. } => 141,
-            Op::SparseMatrixProduct { .. } => 142,
-            Op::ScaledMatrixProduct { .. } => 143,
-            Op::TransposeLanes { .. } => 144,
-            Op::PermuteRow { .. } => 145,
+            Op::SwapHalves => 140,
+            Op::ScatterLanes => 141,
+            Op::MatrixProduct { .. } => 142,
+            Op::SparseMatrixProduct { .. } => 143,
+            Op::ScaledMatrixProduct { .. } => 144,
+            Op::TransposeLanes { .. } => 145,
+            Op::PermuteRow { .. } => 146,
         }
     }
 

@@ -4,7 +4,7 @@ use crate::{Effects, Lanes, OpClass, OpInfo, Type};
 
 /// The properties of every op.
 #[rustfmt::skip]
-pub static OPS: [OpInfo; 146] = [
+pub static OPS: [OpInfo; 147] = [
     OpInfo { name: "add", class: OpClass::Integer, effects: Effects::None, lanes: Lanes::Independent, commutative: true, operands: &["a", "b"], defaults: &[], results: &["sum"], examples: &["(255_i8, 3_i8) => (2_i8)"] },
     OpInfo { name: "sub", class: OpClass::Integer, effects: Effects::None, lanes: Lanes::Independent, commutative: false, operands: &["a", "b"], defaults: &[], results: &["difference"], examples: &["(1_i32, 3_i32) => (-2_i32)"] },
     OpInfo { name: "mul", class: OpClass::Integer, effects: Effects::None, lanes: Lanes::Independent, commutative: true, operands: &["a", "b"], defaults: &[], results: &["product"], examples: &["(-3_i16, 5_i16) => (-15_i16)"] },
@@ -145,6 +145,7 @@ pub static OPS: [OpInfo; 146] = [
     OpInfo { name: "dpp8", class: OpClass::Wave, effects: Effects::None, lanes: Lanes::Crosses, commutative: false, operands: &["value", "active"], defaults: &[], results: &["moved"], examples: &["[1]({1_i32, 2_i32}, true) => ({2_i32, 1_i32})"] },
     OpInfo { name: "swizzle", class: OpClass::Wave, effects: Effects::None, lanes: Lanes::Crosses, commutative: false, operands: &["value", "active"], defaults: &[], results: &["moved"], examples: &["[0x41f]({1_i32, 2_i32}, true) => ({2_i32, 1_i32})"] },
     OpInfo { name: "gather_lanes", class: OpClass::Wave, effects: Effects::None, lanes: Lanes::Crosses, commutative: false, operands: &["address", "value", "active"], defaults: &[], results: &["fetched"], examples: &["({4_i32, 0_i32}, {7_i32, 8_i32}, true) => ({8_i32, 7_i32})"] },
+    OpInfo { name: "swap_halves", class: OpClass::Wave, effects: Effects::None, lanes: Lanes::Crosses, commutative: false, operands: &["value", "active"], defaults: &[], results: &["moved"], examples: &["({7_i32, 8_i32}, true) => ({8_i32, 7_i32})"] },
     OpInfo { name: "scatter_lanes", class: OpClass::Wave, effects: Effects::None, lanes: Lanes::Crosses, commutative: false, operands: &["address", "value", "active"], defaults: &[], results: &["received"], examples: &["(4_i32, {7_i32, 8_i32}, true) => ({0_i32, 8_i32})"] },
     OpInfo { name: "matrix_product", class: OpClass::Wave, effects: Effects::None, lanes: Lanes::Crosses, commutative: false, operands: &["a", "b", "c", "active"], defaults: &[], results: &["sum"], examples: &["[mfma4, i8, i8, i32, 4]({0x0102_i32, 0_i32, 0_i32, 0_i32}, {1_i32, 2_i32, 0x100_i32, -1_i32}, 10_i32, true) => ({12_i32, 14_i32, 11_i32, 7_i32})"] },
     OpInfo { name: "sparse_matrix_product", class: OpClass::Wave, effects: Effects::None, lanes: Lanes::Crosses, commutative: false, operands: &["a", "b", "c", "indices", "active"], defaults: &[], results: &["sum"], examples: &["[mfma4, i8, i8, i32, 4]({0x0102_i32, 0_i32, 0_i32, 0_i32}, {1_i32, 0x100_i32, 0x10000_i32, 0x1000000_i32}, 10_i32, 0xd_i32, true) => ({10_i32, 12_i32, 10_i32, 11_i32})"] },

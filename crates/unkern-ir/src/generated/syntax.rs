@@ -357,6 +357,7 @@ pub(crate) fn parse_op(name: &str, input: &mut Reader) -> Result<Op, String> {
         "dpp8" => Op::Dpp8 { selectors: input.required("selectors")? },
         "swizzle" => Op::Swizzle { pattern: input.required("pattern")? },
         "gather_lanes" => Op::GatherLanes,
+        "swap_halves" => Op::SwapHalves,
         "scatter_lanes" => Op::ScatterLanes,
         "matrix_product" => Op::MatrixProduct {
             layout: input.required("layout")?,

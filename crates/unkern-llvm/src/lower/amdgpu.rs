@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use unkern_amdgpu as amdgpu;
 use unkern_amdgpu::intrinsics::{Call, sets_saturation};
-use unkern_ir::{Emit, Module, Type};
+use unkern_ir::{Denormals, Emit, Module, Type};
 
 use super::target::Target;
 use super::{Lowerer, Scalars};
@@ -25,8 +25,12 @@ pub fn processor(files: &[File], chosen: Option<amdgpu::Target>) -> Option<amdgp
     });
     let mut names = attribute("target-cpu").map(str::to_owned).into_iter().chain(names);
     let target = names.find_map(|it| amdgpu::Target::from_name(&it)).or(chosen)?;
-    let is_wide = attribute("target-features").is_some_and(|it| it.contains("+wavefrontsize64"));
-    Some(target.with_wave_size(if is_wide { 64 } else { 32 }))
+    Some(with_features(target, attribute("target-features")))
+}
+
+fn with_features(target: amdgpu::Target, features: Option<&str>) -> amdgpu::Target {
+    let is_wide = features.is_some_and(|it| it.contains("+wavefrontsize64"));
+    target.with_wave_size(if is_wide { 64 } else { 32 })
 }
 
 /// Whether the code declares one of AMD's intrinsics that has no counterpart in OpenCL.
@@ -54,6 +58,28 @@ pub fn finish(linked: &Linked, target: &Target, module: &mut Module) {
     let is_partial =
         |file: &File| file.functions.iter().any(|it| it.is_kernel && !is_uniform(file, it));
     intrinsics.finish(module, linked.files.iter().any(is_partial));
+    let sources = linked.symbols.iter().filter_map(|symbol| match symbol.item {
+        Item::Function(it) => Some((&*symbol.name, (&linked.files[symbol.file], it))),
+        _ => None,
+    });
+    let (sources, gpu) = (FxHashMap::from_iter(sources), module.target.clone());
+    for function in &mut module.functions {
+        let Some(&(file, source)) = sources.get(&*function.name) else { continue };
+        let attribute = |key| file.attribute(&source.head, key);
+        let mode = |text: Option<&str>| match text.is_some_and(|it| it.contains("preserve-sign")) {
+            true => Denormals::Flush,
+            false => Denormals::Keep,
+        };
+        let general = attribute("denormal-fp-math");
+        function.floats.single = mode(attribute("denormal-fp-math-f32").or(general));
+        function.floats.other = mode(general);
+        let own = attribute("target-cpu").and_then(amdgpu::Target::from_name);
+        let own = own.map(|it| with_features(it, attribute("target-features")));
+        let Some((own, size)) = own.zip(function.wave_size) else { continue };
+        if source.is_kernel && (own.name() != gpu || own.wave_size() != size) {
+            function.add_gap("it is for another GPU or wave size than the module's first kernel");
+        }
+    }
 }
 
 /// The name of the intrinsic of AMD's that an instruction calls.
@@ -137,8 +163,10 @@ impl<'a> Lowerer<'a, '_> {
         results: &[Type],
     ) -> Parsed<Scalars> {
         let operands = &self.operands(arguments)?[..];
+        let is_unknown = name == "is.private" && self.may_be_argument(&operands.concat());
         let call = Call { code: &mut self.code, operands, results, saturates: self.saturates };
-        let made = self.target.intrinsics.as_ref().and_then(|it| it.call(name, call));
+        let intrinsics = self.target.intrinsics.as_ref().filter(|_| !is_unknown);
+        let made = intrinsics.and_then(|it| it.call(name, call));
         let what = || format!("llvm.amdgcn.{name}");
         Ok(made.unwrap_or_else(|| self.code.unknown(&what(), &operands.concat(), results)))
     }

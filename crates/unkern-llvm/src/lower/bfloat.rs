@@ -67,7 +67,8 @@ impl<'a> Lowerer<'a, '_> {
             return sizes.iter().enumerate().map(element).collect();
         }
         // These would round less often than they should, or go by other ranges.
-        let is_wider = matches!(name, "is.fpclass" | "vector.reduce.fadd" | "vector.reduce.fmul");
+        let is_wider =
+            matches!(name, "is.fpclass" | "frexp" | "vector.reduce.fadd" | "vector.reduce.fmul");
         (!is_wider && !name.starts_with("fpto")).then_some(())?;
         let widen = |(scalars, typed): (&Scalars, &Typed)| match typed.ty.has_bfloats() {
             true => scalars.iter().map(|&it| self.widened(it)).collect(),

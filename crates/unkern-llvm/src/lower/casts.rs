@@ -1,6 +1,6 @@
 //! Casts.
 
-use unkern_ir::{Build, Emit, Type, Value};
+use unkern_ir::{Build, Emit, Space, Type, Value};
 
 use super::{Lowerer, Scalars};
 use crate::syntax::types::Ty;
@@ -12,7 +12,22 @@ impl<'a> Lowerer<'a, '_> {
         if opcode != "bitcast" && (value.ty.has_bfloats() || to.has_bfloats()) {
             return self.cast_bfloats(opcode, &scalars, &types, to.has_bfloats());
         }
+        if opcode.starts_with("ptrto")
+            && self.types(&value.ty)?.iter().any(|it| it.space() == Some(Space::Constant))
+            && self.may_be_argument(&scalars)
+        {
+            return Ok(self.code.unknown("the address of an argument", &scalars, &types));
+        }
         self.cast_scalars(opcode, &scalars, &types)
+    }
+
+    /// A kernel's struct is a private copy here, so its address is not the one that the code expects.
+    pub fn may_be_argument(&mut self, pointers: &[Value]) -> bool {
+        let function = &*self.code.function();
+        let is_private = |&it: &Value| function.ty(it).space() == Some(Space::Private);
+        function.kernel.is_some()
+            && function.params().iter().any(is_private)
+            && pointers.iter().any(is_private)
     }
 
     pub fn cast_scalars(

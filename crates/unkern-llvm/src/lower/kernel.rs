@@ -40,7 +40,8 @@ impl<'a> Lowerer<'a, '_> {
         for (index, typed) in source.parameters.iter().enumerate() {
             let Operand::Local(local) = typed.operand else { continue };
             let (entry, mut ty) = (self.code.appender.block, self.parameter_type(&typed.ty)?);
-            if typed.by_value.is_some() {
+            let passed = typed.by_value.as_ref().or(typed.by_reference.as_ref());
+            if passed.is_some() {
                 ty = self.target.pointers.pointer(Space::Private);
             }
             let value = self.code.function().add_param(entry, ty);
@@ -53,7 +54,7 @@ impl<'a> Lowerer<'a, '_> {
             let mut parameter = Parameter {
                 name: names.get(index).cloned().or(own_name).unwrap_or_default(),
                 type_name: base_types.get(index).map(|it| short_type_name(it)).unwrap_or_default(),
-                size: typed.by_value.as_ref().unwrap_or(&typed.ty).size as u32,
+                size: passed.unwrap_or(&typed.ty).size as u32,
                 is_const: has("const"),
                 is_restrict: has("restrict"),
                 is_volatile: has("volatile"),

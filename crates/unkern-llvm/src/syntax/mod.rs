@@ -143,8 +143,10 @@ pub struct Typed<'a> {
     pub ty: Ty,
     pub operand: Operand<'a>,
     pub at: Position,
-    /// What it points to, if it has the attribute `byval` or `byref`.
+    /// What it points to, if it has the attribute `byval`.
     pub by_value: Option<Ty>,
+    /// The same for `byref`, which implies no copy.
+    pub by_reference: Option<Ty>,
     pub is_sign_extended: bool,
     /// Whether it is the place for a struct that the function returns.
     pub is_result: bool,

@@ -56,6 +56,7 @@ impl<'a> Parser<'a> {
             operand: Operand::Zero,
             at: start,
             by_value: None,
+            by_reference: None,
             is_sign_extended: false,
             is_result: false,
             align: 1,
@@ -64,13 +65,16 @@ impl<'a> Parser<'a> {
             && (matches!(self.kind(), Token::Word | Token::Quoted) || self.text() == "=")
         {
             match self.text() {
-                "byval" | "byref" => {
+                word @ ("byval" | "byref") => {
                     // Before LLVM 9, only the pointer's type says what is passed.
                     let inside =
                         if self.tokens.text(self.at + 1) == "(" { self.at + 2 } else { start };
                     let back = std::mem::replace(&mut self.at, inside);
-                    typed.by_value =
-                        Some(if inside == start { self.base_type()? } else { self.ty()? });
+                    let ty = Some(if inside == start { self.base_type()? } else { self.ty()? });
+                    match word {
+                        "byval" => typed.by_value = ty,
+                        _ => typed.by_reference = ty,
+                    }
                     self.at = back;
                 }
                 "sret" => typed.is_result = true,
@@ -111,6 +115,7 @@ impl<'a> Parser<'a> {
             operand,
             at,
             by_value: None,
+            by_reference: None,
             is_sign_extended: false,
             is_result: false,
             align: 1,

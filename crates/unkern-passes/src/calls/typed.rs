@@ -69,12 +69,12 @@ fn has_plain_signature(function: &Function, among_handles: bool) -> bool {
         && function.types(function.params()).iter().chain(&function.returns).all(is_plain)
 }
 
-/// Only a kernel can declare local memory, and only inlining resolves a call through a pointer.
+/// Only a kernel has local memory and launch tables, and only inlining resolves a call through a pointer.
 fn stands_alone(function: &Function, is_declared: impl Fn(&str) -> bool) -> bool {
     insts(function).all(|data| match data.op {
         Op::Call => function.direct_call(data).is_some_and(|(name, _)| is_declared(name)),
         Op::GlobalAddress { .. } => function.ty(data.results[0]).space() != Some(Space::Local),
-        op => !matches!(op, Op::Opaque { .. }),
+        op => !matches!(op, Op::Opaque { .. } | Op::LaunchTable { .. }),
     })
 }
 

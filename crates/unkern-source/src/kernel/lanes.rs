@@ -22,6 +22,7 @@ keywords! {
         ReadFirstLane = "readfirstlane",
         ReadLane = "readlane",
         Scatter = "ds_permute",
+        SwapHalves = "permlane64",
         Swizzle = "ds_swizzle",
     }
 }
@@ -104,6 +105,7 @@ impl<B: KernelBackend> Lowering<'_, B> {
             }
             Op::Swizzle { pattern } => call(self, Swizzle, &[0], INT, &[code(pattern)]),
             Op::GatherLanes => call(self, Gather, &[0, 1], INT, &[]),
+            Op::SwapHalves if size == 64 => call(self, SwapHalves, &[0], UINT, &[]),
             Op::ScatterLanes => call(self, Scatter, &[0, 1], INT, &[]),
             Op::Dpp8 { selectors } => call(self, Dpp8, &[0], UINT, &[code(selectors)]),
             Op::PermuteRow { across, fetch_idle, zero_fill } => {

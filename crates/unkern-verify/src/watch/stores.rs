@@ -164,9 +164,11 @@ impl Tracer<'_> {
             Op::Bitcast | Op::Trunc | Op::Zext | Op::ReadLane | Op::ReadFirstLane => {
                 self.trace(args[0], index)
             }
-            Op::Dpp { .. } | Op::Dpp8 { .. } | Op::Swizzle { .. } | Op::PermuteRow { .. } => {
-                self.trace(args[0], index)
-            }
+            Op::Dpp { .. }
+            | Op::Dpp8 { .. }
+            | Op::Swizzle { .. }
+            | Op::SwapHalves
+            | Op::PermuteRow { .. } => self.trace(args[0], index),
             Op::TransposeLanes { .. } => self.trace(args[0], index),
             Op::WriteLane => args[..2].iter().for_each(|&arg| self.trace(arg, index)),
             Op::GatherLanes | Op::ScatterLanes => self.trace(args[1], index),

@@ -171,3 +171,94 @@ macro_rules! on_each {
 }
 
 on_each!(gfx908 gfx90a gfx942 gfx950 gfx1100 gfx1201 gfx1250);
+
+/// A kernel `k` with this body, which stores `%v`. `rest` has other functions, and attributes `#0`.
+fn small_module(workshop: &Workshop, parameters: &str, body: &str, rest: &str) -> String {
+    let text = format!(
+        "target datalayout = \"p3:32:32-p5:32:32-A5-G1\"
+        target triple = \"amdgcn-amd-amdhsa\"
+        define amdgpu_kernel void @k(ptr addrspace(1) %out{parameters}) #0 {{
+            {body}
+            store i32 %v, ptr addrspace(1) %out
+            ret void
+        }}
+        {rest}"
+    );
+    workshop.write("small.ll", text)
+}
+
+const GFX942: &str = r#"attributes #0 = { "target-cpu"="gfx942" }"#;
+
+#[track_caller]
+fn stored(body: &str, rest: &str) -> i64 {
+    let workshop = Workshop::new();
+    let file = small_module(&workshop, "", body, rest);
+    unkern(&["decompile", &file]).success();
+    let run = unkern(&["run", &file, "--json", "--global", "1", "--arg", "[] as int values -9"]);
+    run.json_lines()[0]["values"][0].as_i64().unwrap()
+}
+
+#[test]
+fn a_true_immediate_is_one() {
+    assert_eq!(stored(r#"%v = call i32 asm "v_mov_b32 $0, $1", "=v,i"(i1 true)"#, GFX942), 1);
+}
+
+#[test]
+fn a_callee_reads_the_hidden_arguments() {
+    let callee = "define i32 @groups() noinline {
+            %table = call ptr addrspace(4) @llvm.amdgcn.implicitarg.ptr()
+            %count = load i32, ptr addrspace(4) %table
+            ret i32 %count
+        }
+        declare ptr addrspace(4) @llvm.amdgcn.implicitarg.ptr()";
+    assert_eq!(stored("%v = call i32 @groups()", &format!("{callee}\n{GFX942}")), 1);
+}
+
+#[test]
+fn denormals_are_flushed_where_an_attribute_says_so() {
+    let body = "%old = load i32, ptr addrspace(1) %out
+        %bits = and i32 %old, 255
+        %tiny = bitcast i32 %bits to float
+        %product = fmul float %tiny, 4.0
+        %v = bitcast float %product to i32";
+    let flushing = r#"attributes #0 = { "denormal-fp-math-f32"="preserve-sign,preserve-sign" }"#;
+    assert_eq!([GFX942, flushing].map(|it| stored(body, it)), [4 * 247, 0]);
+}
+
+#[test]
+fn byref_makes_no_copy_and_its_address_is_a_gap() {
+    let body = "%own = alloca i32, addrspace(5)
+        store i32 1, ptr addrspace(5) %own
+        call void @set(ptr addrspace(5) byref(i32) %own)
+        %v = load i32, ptr addrspace(5) %own";
+    let callee = "define void @set(ptr addrspace(5) byref(i32) %p) {
+            store i32 77, ptr addrspace(5) %p
+            ret void
+        }";
+    assert_eq!(stored(body, &format!("{callee}\n{GFX942}")), 77);
+    let asks = "%any = addrspacecast ptr addrspace(4) %s to ptr
+        %is = call i1 @llvm.amdgcn.is.private(ptr %any)
+        %v = zext i1 %is to i32";
+    let (workshop, rest) =
+        (Workshop::new(), format!("declare i1 @llvm.amdgcn.is.private(ptr)\n{GFX942}"));
+    for body in [asks, "%v = ptrtoint ptr addrspace(4) %s to i32"] {
+        let file = small_module(&workshop, ", ptr addrspace(4) byref([4 x i32]) %s", body, &rest);
+        assert_eq!(unkern(&["decompile", &file]).status, 3, "{body}");
+    }
+}
+
+#[test]
+fn halves_of_a_wide_wave_swap_and_a_narrow_one_beside_it_is_a_gap() {
+    let body = "%id = call i32 @llvm.amdgcn.workitem.id.x()
+        %v = call i32 @llvm.amdgcn.permlane64.i32(i32 %id)";
+    let rest = r#"define amdgpu_kernel void @narrow() #1 { ret void }
+        declare i32 @llvm.amdgcn.workitem.id.x()
+        declare i32 @llvm.amdgcn.permlane64.i32(i32)
+        attributes #0 = { "target-cpu"="gfx1100" "target-features"="+wavefrontsize64" }
+        attributes #1 = { "target-cpu"="gfx1100" }"#;
+    let workshop = Workshop::new();
+    let file = small_module(&workshop, "", body, rest);
+    let source = unkern(&["decompile", &file, "--kernel", "k"]).success();
+    assert!(source.contains("__builtin_amdgcn_permlane64("), "{source}");
+    assert_eq!(unkern(&["decompile", &file, "--kernel", "narrow"]).status, 3);
+}
