@@ -1,7 +1,7 @@
 //! The world of one work-item, as the evaluator's ops with effects see it.
 
 use unkern_ir::eval::{self, Datum, Event, Machine, Trap};
-use unkern_ir::{Bits, Function, Op, Query, Space, Symbol, Type, host_call, printf};
+use unkern_ir::{Bits, Function, Linkage, Op, Query, Space, Symbol, Type, host_call, printf};
 
 use crate::environment::{Environment, aperture};
 use crate::memory::little_endian;
@@ -257,8 +257,12 @@ pub(crate) fn callee(
     Ok(index)
 }
 
-pub(crate) fn unreachable() -> Cause {
-    Cause::Trap("the code gets to a place that it must never reach".to_owned())
+/// An import has no other exit.
+pub(crate) fn unreachable(function: &Function) -> Cause {
+    match function.linkage {
+        Linkage::Imported => Cause::Unsupported(format!("`{}` is not defined", function.name)),
+        _ => Cause::Trap("the code gets to a place that it must never reach".to_owned()),
+    }
 }
 
 pub(crate) fn stack_overflow() -> Cause {

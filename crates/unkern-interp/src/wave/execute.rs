@@ -305,7 +305,8 @@ impl Wave {
                     }
                 }
                 Exit::Unreachable => {
-                    return Err((machine::unreachable(), running.trailing_zeros() as usize));
+                    let cause = machine::unreachable(&program.module.functions[frame.function]);
+                    return Err((cause, running.trailing_zeros() as usize));
                 }
             }
             if !frame.resume(code) {

@@ -262,3 +262,10 @@ fn halves_of_a_wide_wave_swap_and_a_narrow_one_beside_it_is_a_gap() {
     assert!(source.contains("__builtin_amdgcn_permlane64("), "{source}");
     assert_eq!(unkern(&["decompile", &file, "--kernel", "narrow"]).status, 3);
 }
+
+#[test]
+fn a_call_of_an_import_is_no_fault_of_the_kernel() {
+    let (workshop, rest) = (Workshop::new(), format!("declare i32 @elsewhere()\n{GFX942}"));
+    let file = small_module(&workshop, "", "%v = call i32 @elsewhere()", &rest);
+    unkern(&["run", &file, "--global", "1", "--arg", "[] as int values 0"]).fails(3, "elsewhere");
+}
