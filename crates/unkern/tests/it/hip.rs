@@ -22,7 +22,7 @@ fn build(workshop: &Workshop, compiler: &str, options: &str) -> String {
 fn with_libraries(workshop: &Workshop, options: &str) -> String {
     let directory = std::env::var("ROCM_DEVICE_LIB_PATH");
     let directory = directory.as_deref().unwrap_or("/usr/lib/x86_64-linux-gnu/amdgcn/bitcode");
-    let common = format!("-DPRINTS --offload-arch=gfx900 --rocm-device-lib-path={directory}");
+    let common = format!("-DPRINTS --rocm-device-lib-path={directory}");
     // Older libraries have the buffer's allocator only among OpenCL's functions.
     let common = format!("{common} -Xclang -mlink-builtin-bitcode -Xclang {directory}/opencl.bc");
     build(workshop, "clang-19", &format!("{common} {options}"))
@@ -49,18 +49,23 @@ fn check_printing(options: &str) {
 
 #[test]
 fn printf_by_host_calls() {
-    check_printing("-mcode-object-version=4");
+    check_printing("--offload-arch=gfx900 -mcode-object-version=4");
+}
+
+#[test]
+fn printf_by_host_calls_in_waves_of_32() {
+    check_printing("--offload-arch=gfx1030 -mcode-object-version=4");
 }
 
 #[test]
 fn printf_by_the_buffer() {
-    check_printing("-mcode-object-version=4 -mprintf-kind=buffered");
+    check_printing("--offload-arch=gfx900 -mcode-object-version=4 -mprintf-kind=buffered");
 }
 
 #[test]
 fn a_failed_assertion_says_why() {
     let workshop = Workshop::new();
-    let file = with_libraries(&workshop, "-mcode-object-version=4");
+    let file = with_libraries(&workshop, "--offload-arch=gfx900 -mcode-object-version=4");
     assert!(unkern(&launch("run", &file, "check", "int:5")).success().contains("2 3 4 5"));
     let failed = unkern(&launch("run", &file, "check", "int:4"));
     assert!(
@@ -120,7 +125,7 @@ fn a_kernel_that_indexes_an_array_at_o0_is_complete() {
 #[test]
 fn calls_in_a_row_stay_apart_and_a_format_keeps_its_bytes_or_is_a_gap() {
     let workshop = Workshop::new();
-    let file = with_libraries(&workshop, "-mcode-object-version=4 -DLATIN");
+    let file = with_libraries(&workshop, "--offload-arch=gfx900 -mcode-object-version=4 -DLATIN");
     let source = unkern(&["decompile", &file, "--kernel", "thrice"]).success();
     assert_eq!(source.matches("printf(").count(), 3, "{source}");
     assert!(unkern(&launch("verify", &file, "thrice", "int:3")).success().starts_with("same "));

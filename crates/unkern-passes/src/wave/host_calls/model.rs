@@ -458,7 +458,7 @@ impl<'a> Model<'a> {
             let old = self.get(at, bytes);
             match data.op {
                 Op::Atomic { .. } if at == DOORBELL && lane == 0 && guards[1]? == 0 => {
-                    return self.serve();
+                    return self.serve(function.wave_size?);
                 }
                 _ if at < START => return None,
                 Op::Load { .. } => {}
@@ -489,9 +489,9 @@ impl<'a> Model<'a> {
     }
 
     /// Answers the one packet that is ready. All active lanes must have sent the same.
-    fn serve(&mut self) -> Option<Outcome> {
+    fn serve(&mut self, wave_size: u32) -> Option<Outcome> {
         let packet = Packet(plain(self.get(READY_LIST, 8))? as u64);
-        let (lanes, _) = self.get(packet.lanes(), 8)?;
+        let (lanes, _) = self.get(packet.lanes(), wave_size / 8)?;
         let service = plain(self.get(packet.service(), 4))? as u64;
         (lanes == (1 << ACTIVE_LANES) - 1 && service == host_call::PRINTING).then_some(())?;
         let payloads = [0, 1].map(|lane| packet.payload(lane));
