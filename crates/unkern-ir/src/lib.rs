@@ -14,6 +14,7 @@ mod function;
 mod generated;
 pub mod host_call;
 pub mod image;
+pub mod intrinsics;
 pub mod lowering;
 mod module;
 mod oddities;

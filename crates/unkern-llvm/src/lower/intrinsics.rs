@@ -1,7 +1,8 @@
 //! LLVM's intrinsics. One that is not known becomes an `opaque` op.
 
 use smallvec::smallvec;
-use unkern_ir::{Build, Builtin, Emit, FloatCondition, Keyword, Op, Rounding, Type, Value};
+use unkern_ir::intrinsics::stem;
+use unkern_ir::{Build, Emit, Op, Type, Value};
 
 use super::{Lowerer, Scalars};
 use crate::syntax::types::TypeKind;
@@ -13,48 +14,6 @@ const HINTS: &str = "lifetime.start lifetime.end assume experimental.noalias.sco
 /// These give back their first operand.
 const COPIES: &str = "expect expect.with.probability threadlocal.address launder.invariant.group strip.invariant.group \
     ssa.copy annotation ptr.annotation canonicalize arithmetic.fence";
-
-/// A name without the types that end it.
-fn stem(name: &str) -> String {
-    let is_type = |part: &str| {
-        part == "bf16"
-            || part.starts_with(['i', 'f', 'p', 'v'])
-                && part[1..].starts_with(|it: char| it.is_ascii_digit())
-    };
-    let name =
-        name.strip_prefix("experimental.").filter(|it| it.starts_with("vector.")).unwrap_or(name);
-    name.split('.')
-        .filter(|&part| part != "v2")
-        .take_while(|part| !is_type(part))
-        .collect::<Vec<_>>()
-        .join(".")
-}
-
-fn plain_op(name: &str) -> Option<Op> {
-    use Op::*;
-    Some(match name {
-        "ctpop" => Popcount,
-        "ctlz" => Clz,
-        "cttz" => Ctz,
-        "bitreverse" => ReverseBits,
-        "minnum" | "minimumnum" => Fmin,
-        "maxnum" | "maximumnum" => Fmax,
-        "floor" => Round { rounding: Rounding::Down },
-        "ceil" => Round { rounding: Rounding::Up },
-        "trunc" => Round { rounding: Rounding::Zero },
-        "rint" | "nearbyint" | "roundeven" => Round { rounding: Rounding::Nearest },
-        "is.fpclass" => Fclass,
-        "fptosi.sat" => Ftos,
-        "fptoui.sat" => Ftou,
-        _ => {
-            let same = [
-                Abs, Smin, Smax, Umin, Umax, SaddSat, UaddSat, SsubSat, UsubSat, Sqrt, Fabs,
-                Copysign, Fma, Ldexp,
-            ];
-            return same.into_iter().find(|op| op.name() == name.replace('.', "_"));
-        }
-    })
-}
 
 impl<'a> Lowerer<'a, '_> {
     pub fn intrinsic(
@@ -99,8 +58,12 @@ impl<'a> Lowerer<'a, '_> {
         operands: &[Scalars],
         results: &[Type],
     ) -> Option<Scalars> {
+        if let ("fmuladd", [a, b, c]) = (name, operands) {
+            let each = a.iter().zip(b).zip(c).map(|((&a, &b), &c)| self.multiply_add(a, b, c));
+            return Some(each.collect()).filter(|it: &Scalars| it.len() == results.len());
+        }
         self.on_vectors(name, operands, results)
-            .or_else(|| self.each_element(name, operands, results))
+            .or_else(|| self.code.llvm_intrinsic(name, operands, results))
     }
 
     fn on_memory(
@@ -160,7 +123,8 @@ impl<'a> Lowerer<'a, '_> {
             let first = elements.next()?;
             let step = |so_far, next| match operation {
                 "fminimum" | "fmaximum" => {
-                    self.element(&operation[1..], &[so_far, next], *results.first()?)
+                    let operands = [so_far, next].map(|it| smallvec![it]);
+                    Some(self.code.llvm_intrinsic(&operation[1..], &operands, results)?[0])
                 }
                 _ => {
                     use Op::*;
@@ -198,201 +162,5 @@ impl<'a> Lowerer<'a, '_> {
             }
         }
         Some(loaded)
-    }
-
-    fn each_element(
-        &mut self,
-        name: &str,
-        operands: &[Scalars],
-        results: &[Type],
-    ) -> Option<Scalars> {
-        let lanes = operands.first()?.len();
-        let at = |lane: usize| operands.iter().map(|it| it[lane % it.len()]).collect::<Scalars>();
-        if results.len() == 2 * lanes {
-            let pairs =
-                (0..lanes).map(|lane| self.pair(name, &at(lane))).collect::<Option<Vec<_>>>()?;
-            return Some(pairs.iter().map(|it| it.0).chain(pairs.iter().map(|it| it.1)).collect());
-        }
-        results
-            .iter()
-            .enumerate()
-            .map(|(lane, &ty)| self.element(name, &at(lane), ty))
-            .collect::<Option<Scalars>>()
-            .filter(|it| it.len() == lanes)
-    }
-
-    /// An element of an intrinsic that has two results.
-    fn pair(&mut self, name: &str, operands: &[Value]) -> Option<(Value, Value)> {
-        let (a, ty) = (operands[0], self.code.type_of(operands[0]));
-        let zero = self.code.constant(ty, 0);
-        let (operation, b) = match (name, operands) {
-            ("frexp", [_]) => {
-                return Some((self.code.frexp_mantissa(a), self.code.frexp_exponent(a)));
-            }
-            ("sincos", [_]) => {
-                return Some((
-                    self.code.library(Builtin::Sin, operands),
-                    self.code.library(Builtin::Cos, operands),
-                ));
-            }
-            ("modf", [_]) => {
-                let whole = self.code.round(Rounding::Zero, a);
-                let (rest, is_whole) =
-                    (self.code.fsub(a, whole), self.code.fcmp(FloatCondition::Oeq, a, whole));
-                let rest = self.code.select(is_whole, zero, rest);
-                return Some((self.code.copysign(rest, a), whole));
-            }
-            (_, &[_, b]) => (name.strip_suffix(".with.overflow")?, b),
-            _ => return None,
-        };
-        let op = [Op::Add, Op::Sub, Op::Mul]
-            .into_iter()
-            .find(|op| Some(op.name()) == operation.get(1..))?;
-        let wrapped = self.code.binary(op, a, b);
-        let overflows = match operation {
-            "uadd" => self.code.ult(wrapped, a),
-            "usub" => self.code.ult(a, b),
-            "sadd" | "ssub" => {
-                let grows =
-                    if op == Op::Add { self.code.slt(zero, b) } else { self.code.slt(b, zero) };
-                let has_grown = self.code.slt(a, wrapped);
-                self.code.xor(grows, has_grown)
-            }
-            _ if ty.bits() > 64 => self.wide_product_overflows(operation == "smul", a, b, wrapped),
-            "umul" => {
-                let high = self.code.umul_high(a, b);
-                self.code.ne(high, zero)
-            }
-            _ => {
-                let (high, sign) = (
-                    self.code.smul_high(a, b),
-                    self.code.by_constant(Op::Ashr, wrapped, (ty.bits() - 1).into()),
-                );
-                self.code.ne(high, sign)
-            }
-        };
-        Some((wrapped, overflows))
-    }
-
-    /// Whether `|a|` is more than the limit of the product's magnitude divided by `|b|`.
-    fn wide_product_overflows(
-        &mut self,
-        is_signed: bool,
-        mut a: Value,
-        mut b: Value,
-        wrapped: Value,
-    ) -> Value {
-        let ty = self.code.type_of(wrapped);
-        let mut limit = self.code.constant(ty, u128::MAX);
-        if is_signed {
-            let signs = self.code.xor(a, b);
-            let is_negative = self.code.by_constant(Op::Lshr, signs, (ty.bits() - 1).into());
-            limit = self.code.by_constant(Op::Add, is_negative, ty.mask() >> 1);
-            [a, b] = [a, b].map(|it| self.code.abs(it));
-        }
-        let divisor = self.code.by_constant(Op::Umax, b, 1);
-        let most = self.code.udiv(limit, divisor);
-        let zero = self.code.constant(ty, 0);
-        let (exceeds, counts) = (self.code.ult(most, a), self.code.ne(b, zero));
-        self.code.and(exceeds, counts)
-    }
-
-    fn element(&mut self, name: &str, operands: &[Value], ty: Type) -> Option<Value> {
-        if let Some(op) = plain_op(name) {
-            let operands = operands.get(..op.info().operands.len())?;
-            return Some(match (op, operands) {
-                (Op::Smin | Op::Smax | Op::Umin | Op::Umax, &[a, b]) => self.code.binary(op, a, b),
-                (Op::Ldexp, &[a, power]) => {
-                    let power = self.code.resized(power, Type::I32, true);
-                    self.code.ldexp(a, power)
-                }
-                _ => self.code.emit(op, operands, &[ty])[0],
-            });
-        }
-        Some(match (name, operands) {
-            ("fmuladd", &[a, b, c]) => self.multiply_add(a, b, c),
-            ("minimum" | "maximum", &[a, b]) => {
-                let chosen =
-                    if name == "minimum" { self.code.fmin(a, b) } else { self.code.fmax(a, b) };
-                let (has_nan, nan) =
-                    (self.code.fcmp(FloatCondition::Uno, a, b), self.code.fadd(a, b));
-                self.code.select(has_nan, nan, chosen)
-            }
-            ("powi", &[a, power]) => {
-                let power = self.code.resized(power, Type::I32, true);
-                self.code.library(Builtin::Pown, &[a, power])
-            }
-            ("lround" | "llround" | "lrint" | "llrint", &[a]) => {
-                let whole = if name.ends_with("rint") {
-                    self.code.round(Rounding::Nearest, a)
-                } else {
-                    self.code.library(Builtin::Round, operands)
-                };
-                self.code.ftos(ty, whole)
-            }
-            ("scmp" | "ucmp", &[a, b]) => {
-                let less = if name == "scmp" { "slt" } else { "ult" };
-                let (above, below) =
-                    (self.compare(less, b, a).ok()?, self.compare(less, a, b).ok()?);
-                let [above, below] = [above, below].map(|it| self.code.zext(ty, it));
-                self.code.sub(above, below)
-            }
-            ("bswap", &[a]) => {
-                let last = u128::from(ty.bytes() - 1);
-                let byte = |this: &mut Self, index: u128| {
-                    let low = this.code.by_constant(Op::Lshr, a, index * 8);
-                    let low = this.code.by_constant(Op::And, low, 0xff);
-                    this.code.by_constant(Op::Shl, low, (last - index) * 8)
-                };
-                let first = byte(self, 0);
-                (1..=last).fold(first, |so_far, index| {
-                    let next = byte(self, index);
-                    self.code.or(so_far, next)
-                })
-            }
-            ("fshl" | "fshr", &[high, low, count]) => self.funnel(name == "fshl", high, low, count),
-            ("ptrmask", &[pointer, mask]) => {
-                let (address, mask) =
-                    (self.code.ptr_to_int(pointer), self.code.resized(mask, ty.int(), true));
-                let masked = self.code.and(address, mask);
-                let distance = self.code.sub(masked, address);
-                self.code.ptr_add(pointer, distance)
-            }
-            ("convert.from.fp16", &[bits]) => {
-                let half = self.code.bitcast(Type::F16, bits);
-                self.code.fconvert(ty, half)
-            }
-            ("convert.to.fp16", &[a]) => {
-                let half = self.code.fconvert(Type::F16, a);
-                self.code.bitcast(ty, half)
-            }
-            _ => self.code.library(Builtin::from_name(name).filter(|_| ty.is_float())?, operands),
-        })
-    }
-
-    fn funnel(&mut self, is_left: bool, high: Value, low: Value, count: Value) -> Value {
-        let bits = self.code.type_of(high).bits();
-        let known =
-            self.code.function().as_constant(count).map(|count| (count % u128::from(bits)) as u32);
-        if matches!(bits, 8 | 16 | 32 | 64)
-            && (!is_left || high == low || known.is_some_and(|it| it > 0))
-        {
-            let mut count = self.code.resized(count, Type::I32, false);
-            if is_left {
-                let whole = self.code.word(bits);
-                count = self.code.sub(whole, count);
-            }
-            return self.code.funnel_right(high, low, count);
-        }
-        let count = self.code.by_constant(Op::Urem, count, bits.into());
-        let (count, last) = (self.code.resized(count, Type::I32, false), self.code.word(bits - 1));
-        let rest = self.code.sub(last, count);
-        let (high, low) = match is_left {
-            true => (high, self.code.by_constant(Op::Lshr, low, 1)),
-            false => (self.code.by_constant(Op::Shl, high, 1), low),
-        };
-        let (left, right) = if is_left { (count, rest) } else { (rest, count) };
-        let (high, low) = (self.code.shl(high, left), self.code.lshr(low, right));
-        self.code.or(high, low)
     }
 }

@@ -2,6 +2,7 @@
 //! and `extern __shared__` arrays.
 
 use unkern_amdgpu::intrinsics::Call;
+use unkern_ir::intrinsics::stem;
 use unkern_ir::{Build, Type, Values};
 
 use super::{Lowered, Lowerer, ModuleLowering};
@@ -30,8 +31,14 @@ impl Lowerer<'_, '_> {
         results: &[Type],
     ) -> Option<Values> {
         // LLVM's own back end leaves these to whoever reads the module back.
+        let general = symbol.strip_prefix("spirv.llvm_").map(|it| stem(&it.replace('_', ".")));
+        if let Some(made) =
+            general.as_ref().and_then(|it| self.code.llvm_intrinsic(it, operands, results))
+        {
+            return Some(made);
+        }
         if let Some(kind @ ("memcpy" | "memmove" | "memset")) =
-            symbol.strip_prefix("spirv.llvm_").and_then(|it| it.split('_').next())
+            general.as_ref().map(|it| it.trim_end_matches(".inline"))
             && let ([to, from, bytes, ..], []) = (&operands.concat()[..], results)
         {
             let bytes = self.code.resized(*bytes, Type::I64, false);

@@ -142,3 +142,13 @@ fn a_small_struct_between_large_ones_is_indexed() {
     let command = Vec::from_iter(["verify", &file, "--global", "1"].into_iter().chain(arguments));
     assert!(unkern(&command).success().starts_with("same "));
 }
+
+#[test]
+fn spirv_calls_the_intrinsics_of_llvm() {
+    let workshop = Workshop::new();
+    let options = "-nogpulib --offload-arch=amdgcnspirv -use-spirv-backend --no-gpu-bundle-output";
+    let file = build(&workshop, "clang-22", &format!("{options} -DNUMBERS"));
+    let arguments = ["--arg", "[] as int values 4 2 5 4", "--arg", "int:3"];
+    let printed = unkern(&[&["run", &file, "--json", "--global", "1"], &arguments[..]].concat());
+    assert_eq!(printed.json_lines()[0]["values"], serde_json::json!([3, 0, 3, 1]));
+}

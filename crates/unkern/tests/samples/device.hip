@@ -39,6 +39,14 @@ KERNEL check(int *x, int n)
     }
     x[i]++;
 }
+#elif defined(NUMBERS)
+KERNEL count(int *x, int n)
+{
+    x[0] = __builtin_popcount(x[0] + n);
+    x[1] = __builtin_elementwise_sub_sat((unsigned)x[1], (unsigned)n);
+    x[2] = __builtin_roundf(x[2] * 0.5f);
+    x[3] = __builtin_smul_overflow(x[3] << 28, n, &n);
+}
 #elif defined(STRUCTS)
 struct Small { short v[4]; };
 struct Large { int v[6]; };
