@@ -437,8 +437,8 @@ impl Lifter<'_> {
         }
         let ty = self.type_of(value);
         let flushes = operation == AtomicOp::Fadd && self.flushes_sum(access.space, ty);
-        let computes = operation.is_float() || operation == AtomicOp::FaddBfloats;
-        if computes && !flushes && self.function.floats.flushes(Type::float(ty.bits())) {
+        if operation.is_float() && !flushes && self.function.floats.flushes(Type::float(ty.bits()))
+        {
             self.requires.insert(Requirement::NormalOperands);
         }
         let operation = if flushes { AtomicOp::FaddFlushed } else { operation };

@@ -112,8 +112,8 @@ impl Lowering<'_, OpenCl> {
             AtomicOp::FaddBfloats => {
                 self.helper(Helper::FromBf16, []);
                 self.helper(Helper::ToBf16, []);
-                "to_bf16(from_bf16(old >> 16) + from_bf16(value >> 16)) << 16 |\n                    \
-                 to_bf16(from_bf16(old) + from_bf16(value))"
+                self.helper(Helper::AddBf16, []);
+                "add_bf16(old >> 16, value >> 16) << 16 | add_bf16(old, value)"
             }
             other => plain_update(other)?,
         };

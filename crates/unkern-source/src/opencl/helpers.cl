@@ -40,6 +40,22 @@ static uint to_bf16(float x)
     uint bits = as_uint(x);
     return isnan(x) ? (bits >> 16 & 0x8000) | 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
+//: add_bf16
+// Keeps denormals, even where floats do not: tiny numbers are added as multiples of the least one.
+static int multiples_in_bf16(uint code)
+{
+    int exponent = code >> 7 & 15, size = exponent ? (code % 128 + 128) << (exponent - 1) : code % 128;
+    return code & 0x8000 ? -size : size;
+}
+
+static uint add_bf16(uint a, uint b)
+{
+    if ((a | b) & 0x7800)
+        return to_bf16(from_bf16(a) + from_bf16(b));
+    int sum = multiples_in_bf16(a) + multiples_in_bf16(b);
+    uint sign = (sum ? (uint)sum >> 16 : a & b) & 0x8000, size = abs(sum);
+    return sign | (size < 128 ? size : to_bf16(size) - (133 << 7));
+}
 //: from_bf16
 static float from_bf16(uint code)
 {

@@ -25,6 +25,7 @@ keywords! {
     /// A function that the output defines for itself, from its back end's template.
     pub enum Helper {
         Abs = "abs",
+        AddBf16 = "add_bf16",
         AddSat = "add_sat",
         Clz = "clz",
         DirectedFma = "directed_fma",

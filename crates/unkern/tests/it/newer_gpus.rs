@@ -130,3 +130,20 @@ fn an_asynchronous_load_to_nowhere_fetches_nothing() {
         z = items[l]";
     check("gfx1250", code, &[1, 2, 3, 4], &[1, 7, 3, 7]);
 }
+
+#[test]
+fn atomic_sums_of_bfloats_keep_denormals_where_singles_are_flushed() {
+    let source = "__kernel void k(__global uint *out, __global const uint *in) {
+        uint i = get_global_id(0), tiny = in[i] & (i % 2 ? 0x80ff8fffu : 0x87ff807fu);
+        out[i] = (tiny * 0x9e3779b1u) & 0x87ff81ffu;
+        __builtin_amdgcn_global_atomic_fadd_v2bf16((__global short2 *)out + i, as_short2(tiny));
+    }";
+    let workshop = Workshop::new();
+    let binary = workshop.compile_for(source, "gfx950", 64, &["-O2", "-cl-denorms-are-zero"]);
+    let words = Vec::from_iter((0..1024_u32).map(|it| it.wrapping_mul(0x85eb_ca6b).to_string()));
+    let data = format!("[] as uint values {}", words.join(" "));
+    let launch = ["--global", "1024", "--arg", "[1024] as uint fill 0", "--arg", &data];
+    let verdict =
+        unkern(&[&["verify", &binary, "--route", "clang", "--exact"], &launch[..]].concat());
+    assert!(verdict.success().starts_with("same "));
+}
