@@ -37,6 +37,10 @@ impl Reference<'_> {
             Err(Failure::Misbehaved(how)) => Err(how),
             Err(failure) => return Finding::Doubt(failure.into_reason()),
         };
+        let has_skewed_nan = || {
+            case.statistics.has_computed_nan
+                && case.areas.iter().any(|it| it.stored.has_skewed_floats)
+        };
         match (compared, &case.printed.gap) {
             _ if case.is_unstable => {
                 Finding::Doubt("the binary's results depend on the order of its waves".to_owned())
@@ -46,6 +50,9 @@ impl Reference<'_> {
             (Err(how), _) if case.race > terms.harmless => {
                 Finding::Doubt(format!("work-items race for memory, which may be why {how}"))
             }
+            (Err(how), _) if has_skewed_nan() => Finding::Doubt(format!(
+                "floats at odd addresses are compared as bytes, so a NaN may be why {how}"
+            )),
             (Err(how), _) => Finding::Differs(how),
         }
     }

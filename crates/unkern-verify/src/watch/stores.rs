@@ -228,6 +228,8 @@ pub struct Stored {
     pub bytes: Vec<bool>,
     /// For each two bytes.
     pub pieces: Vec<Piece>,
+    /// Whether a float has been stored at an odd offset, where it has no pieces.
+    pub has_skewed_floats: bool,
 }
 
 /// Follows the loads and stores of a launch.
@@ -281,8 +283,8 @@ impl<'a> StoreRecorder<'a> {
     fn mark(&mut self, index: usize, range: std::ops::Range<usize>) -> &mut Stored {
         let (stored, size) = (&mut self.stored[index], self.objects[index].1);
         if stored.bytes.is_empty() {
-            *stored =
-                Stored { bytes: vec![false; size], pieces: vec![Piece::Unknown; size.div_ceil(2)] };
+            stored.bytes = vec![false; size];
+            stored.pieces = vec![Piece::Unknown; size.div_ceil(2)];
         }
         stored.bytes[range].fill(true);
         stored
@@ -318,7 +320,9 @@ impl<'a> StoreRecorder<'a> {
             return self.staged.extend(places.zip(pieces.iter().copied()));
         };
         let end = offset + bytes as usize;
-        let places = &mut self.mark(index, offset..end).pieces[offset / 2..end.div_ceil(2)];
+        let stored = self.mark(index, offset..end);
+        stored.has_skewed_floats |= offset % 2 == 1 && pieces.iter().any(|&it| it > Piece::Integer);
+        let places = &mut stored.pieces[offset / 2..end.div_ceil(2)];
         if places.len() == pieces.len() {
             places.copy_from_slice(pieces)
         } else {

@@ -272,3 +272,22 @@ fn a_missing_barrier_is_not_excused_by_the_waves_of_clang() {
     );
     assert_eq!(status, 4, "{record}");
 }
+
+#[test]
+fn the_sign_of_a_nan_at_an_odd_address_is_no_difference() {
+    let source = "typedef float __attribute__((aligned(1))) loose;
+        __kernel void k(__global uchar *out, __global const float *in) {
+            *(__global loose *)(out + 1) = as_float(as_uint(in[0] - in[1]) ^ SIGN);
+        }";
+    let workshop = Workshop::new();
+    let binary = workshop.compile(&source.replace("SIGN", "0"));
+    let other = workshop.write("other.cl", source.replace("SIGN", "0x80000000"));
+    for (values, verdict) in [("inf inf", "inconclusive"), ("3 1", "differs")] {
+        let data = format!("[] as float values {values}");
+        let launch = ["--global", "1", "--arg", "[8] as uchar fill 0", "--arg", &data];
+        let said = crate::unkern(
+            &[&["verify", &binary, "--source", &other, "--route", "clang"], &launch[..]].concat(),
+        );
+        assert!(said.stdout.starts_with(verdict), "{}{}", said.stdout, said.stderr);
+    }
+}
