@@ -7,7 +7,9 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use unkern_interp::wave::{Tapped, each_bit};
 use unkern_interp::{Access, Memory};
-use unkern_ir::{AtomicOp, Def, Exit, Function, Inst, MatrixElement, Op, Space, Value};
+use unkern_ir::{
+    AtomicOp, Def, Exit, Function, Inst, MatrixElement, NarrowFloat, Op, Space, Value,
+};
 
 use super::{Ids, Site, Survey};
 
@@ -207,6 +209,8 @@ impl Tracer<'_> {
                     self.note(Piece::Integer);
                 }
             }
+            Op::NarrowCode { format: NarrowFloat::Bf16 } if index > 0 => {}
+            Op::NarrowCode { format: NarrowFloat::Bf16 } => self.note(float_piece(4, 1)),
             Op::ScaledMatrixProduct { .. } => self.note(float_piece(4, index)),
             Op::MatrixProduct { total, .. } | Op::SparseMatrixProduct { total, .. } => {
                 self.note(match total {

@@ -291,3 +291,21 @@ fn the_sign_of_a_nan_at_an_odd_address_is_no_difference() {
         assert!(said.stdout.starts_with(verdict), "{}{}", said.stdout, said.stderr);
     }
 }
+
+#[test]
+fn a_converted_bfloat_is_compared_as_a_float() {
+    let source = "__kernel void k(__global uchar *out, __global const float *in) {
+            *(__global ushort *)out = __builtin_astype((__bf16)(in[0] - in[1]), ushort) ^ SIGN;
+        }";
+    let workshop = Workshop::new();
+    let binary = workshop.compile_for(&source.replace("SIGN", "0"), "gfx950", 64, &["-O2"]);
+    let other = workshop.write("other.cl", source.replace("SIGN", "0x8000"));
+    for (values, verdict) in [("inf inf", "same"), ("3 1", "differs")] {
+        let data = format!("[] as float values {values}");
+        let launch = ["--global", "1", "--arg", "[2] as uchar fill 0", "--arg", &data];
+        let said = crate::unkern(
+            &[&["verify", &binary, "--source", &other, "--route", "clang"], &launch[..]].concat(),
+        );
+        assert!(said.stdout.starts_with(verdict), "{}{}", said.stdout, said.stderr);
+    }
+}
