@@ -11,7 +11,7 @@ use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashSet;
 use unkern_ir::work::recurse;
 use unkern_ir::{
-    AtomicOp, Block, Emit, Exit, Function, Inst, Op, Query, Requirement, Space, Type, Value,
+    AtomicOp, Block, Edge, Emit, Exit, Function, Inst, Op, Query, Requirement, Space, Type, Value,
 };
 
 use super::early_exits::carry_past_barriers;
@@ -60,18 +60,53 @@ pub(crate) fn restore_barriers(function: &mut Function, context: &mut Context) {
     }
     let mut uneven = Vec::new();
     if function.placed().any(|(_, inst)| is_write(function.insts[inst].op)) {
-        uneven = add_barriers(function, context, group <= wave);
+        if group <= wave {
+            add_preheaders(function, context);
+        }
+        uneven = add_barriers(function, context, group <= wave, Round::First);
     }
+    let mut has_given_up = false;
     // A barrier to which not all work-items can be led can do no more than order a wave. Those
     // before a store are given up first.
     while !carry_past_barriers(function, context, group <= wave) {
         let Some(is_before_store) = uneven.iter().map(|it| it.1).max() else {
-            return function.require(Requirement::LenientBarriers);
+            function.require(Requirement::LenientBarriers);
+            break;
         };
+        has_given_up = true;
         for (inst, _) in uneven.extract_if(.., |it| it.1 == is_before_store) {
             function.insts[inst].op = Op::WaveBarrier { certain: false };
         }
         function.require(Requirement::NoRaces);
+    }
+    if has_given_up {
+        add_barriers(function, context, group <= wave, Round::Repair);
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Round {
+    First,
+    /// What the barriers that were given up would have parted gets one where all work-items pass.
+    Repair,
+}
+
+/// Work-items that have gone different ways may first meet where a loop begins that they leave
+/// one by one. A barrier there needs a block.
+fn add_preheaders(function: &mut Function, context: &mut Context) {
+    let (cfg, divergence) = (function.cfg(), context.divergence(function, Among::Group));
+    let is_split = |block| !divergence.is_reached_by_all(block);
+    for &header in cfg.order.iter().filter(|&&it| cfg.loops().is_header(it) && is_split(it)) {
+        let entries = cfg.incoming(header).iter().filter(|it| !cfg.dominates(header, it.from));
+        if !entries.clone().any(|it| is_split(it.from)) {
+            continue;
+        }
+        let (preheader, types) =
+            (function.add_block(), function.types(&function.blocks[header].params));
+        let args = types.iter().map(|&ty| function.add_param(preheader, ty)).collect();
+        function.blocks[preheader].exit = Exit::Jump(Edge { target: header, args });
+        entries.for_each(|it| it.edge_mut(function).target = preheader);
+        context.invalidate();
     }
 }
 
@@ -80,6 +115,7 @@ fn add_barriers(
     function: &mut Function,
     context: &mut Context,
     fits_wave: bool,
+    round: Round,
 ) -> Vec<(Inst, bool)> {
     let uses = context.uses(function);
     let mut editor = Editor::new(function, context);
@@ -120,6 +156,7 @@ fn add_barriers(
         checked: vec![Vec::new(); all.len()],
         all,
         fits_wave,
+        round,
         requires: RefCell::default(),
         added: Vec::new(),
         taken: FxHashSet::default(),
@@ -230,6 +267,7 @@ struct Plan<'a> {
     accesses: SecondaryMap<Inst, Option<usize>>,
     all: Vec<Access>,
     fits_wave: bool,
+    round: Round,
     /// What the accesses that stay unordered rest on.
     requires: RefCell<BTreeSet<Requirement>>,
     added: Vec<(Place, Op)>,
@@ -258,8 +296,9 @@ impl Plan<'_> {
                 for inst in
                     insts.filter(|&inst| !function.insts[inst].op.is_pure()).map(Some).chain([None])
                 {
-                    let is_barrier = inst.is_some_and(|inst| {
-                        matches!(function.insts[inst].op, Op::Barrier | Op::WaveBarrier { .. })
+                    let is_barrier = inst.is_some_and(|inst| match function.insts[inst].op {
+                        Op::WaveBarrier { .. } => self.round == Round::First,
+                        op => op == Op::Barrier,
                     });
                     if is_barrier || self.taken.contains(&(block, inst)) {
                         pending.clear();
@@ -345,6 +384,8 @@ impl Plan<'_> {
                 return Some((place, Op::Barrier));
             } else if at_end[common].binary_search(&earlier).is_ok() {
                 return Some(((common, None), Op::Barrier));
+            } else if self.round == Round::Repair {
+                return None;
             } else if passes_data && is_local || earlier != later && self.is_exchange(first, second)
             {
                 return Some((place, Op::Barrier));

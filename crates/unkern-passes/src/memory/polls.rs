@@ -19,6 +19,8 @@ pub(crate) fn mark_polls(function: &mut Function, context: &mut Context) {
     let (function, cfg) = (&*editor.function, &editor.cfg);
     let mut homes = function.per_inst();
     function.placed().for_each(|(block, inst)| homes[inst] = Some(block));
+    let group = function.kernel.as_ref().map(|it| it.largest_group());
+    let is_one_wave = group.zip(function.wave_size).is_some_and(|(group, wave)| group <= wave);
     let mut polls = Vec::new();
     for &block in &cfg.order {
         polls.extend(overwritten(function, block));
@@ -51,6 +53,13 @@ pub(crate) fn mark_polls(function: &mut Function, context: &mut Context) {
         if invariant.peek().is_some() && effects().all(|it| matches!(it.op, Op::Load { .. })) {
             found.extend(invariant);
         }
+        // If the group is one wave, its own lanes end such a loop, and get their barriers back.
+        let space_of = |data: &InstData| function.ty(*data.args.first()?).space();
+        found.retain(|&load| {
+            let space = space_of(&function.insts[load]);
+            let writes = |it: &InstData| !matches!(it.op, Op::Load { .. }) && space_of(it) == space;
+            !is_one_wave || !effects().any(writes)
+        });
         if !found.is_empty() && effects().all(|it| it.op != Op::Barrier) {
             polls.extend(found);
         }
