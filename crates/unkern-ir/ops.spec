@@ -900,6 +900,7 @@ op segment_part<P: Pointer>[start: u32, bytes: u32]() -> (first: P) {
     eval: `one(start.into())`, example: `[16, 8]() => (16_ptr<local>)`,
 }
 /// The high half of every generic address that lies in `space`. The low half is the address there.
+/// Two apertures differ in their top six bits, from each other and from the high half of a global address.
 op aperture[space: Space]() -> (high: i32) {
     effects: launch, require: `matches!(space, Space::Local | Space::Private)`,
     eval: `one(machine.aperture(space))`, example: `[local]() => (3_i32)`,
@@ -1193,15 +1194,16 @@ op matrix_product<F: Int, T: Int>[layout: MatrixLayout, left: MatrixElement, rig
 }
 /// A `matrix_product` whose `a` holds two of every four terms. From its lowest bits up, `indices`
 /// has two bits for each element of `a`, which say which of the four it is.
-op sparse_matrix_product<F: Int, G: Int, T: Int>[layout: MatrixLayout, left: MatrixElement, right: MatrixElement, total: MatrixElement, depth: u32, clamp: bool = false](a: F, b: G, c: T, indices: i32, active: bool) -> (sum: T) {
-    lanes: crosses, require: `f.element_bits() == 32 && g.element_bits() == 32 && t.element_bits() == 32 && depth <= 128`,
+op sparse_matrix_product<F: Int, G: Int, T: Int, U: Int>[layout: MatrixLayout, left: MatrixElement, right: MatrixElement, total: MatrixElement, depth: u32, clamp: bool = false](a: F, b: G, c: T, indices: U, active: bool) -> (sum: T) {
+    lanes: crosses, require: `f.element_bits() == 32 && g.element_bits() == 32 && t.element_bits() == 32 && u.element_bits() == 32 && u.lanes() <= 2 && depth <= 128`,
     eval: `crate::eval::matrix::Product { layout, factors: [left, right], total, depth: depth as usize, control: 0, clamps: clamp, high: false }.dword(&[a, b, c, indices], active.len(), lane)`,
     example: `[mfma4, i8, i8, i32, 4]({0x0102_i32, 0_i32, 0_i32, 0_i32}, {1_i32, 0x100_i32, 0x10000_i32, 0x1000000_i32}, 10_i32, 0xd_i32, true) => ({10_i32, 12_i32, 10_i32, 11_i32})`,
 }
 /// A `matrix_product` of singles, as for `v_mfma_scale` and `v_wmma_scale`. Every 32 terms of a row of
 /// `a`, or of a column of `b`, are multiplied by two to the power of a byte less 127. An MFMA takes the
 /// lowest byte from each lane. A WMMA takes all from one lane, and with eight, each is for 16 terms.
-/// For `a`, bit 0 of `control` chooses the upper 16 lanes, and bit 2 bytes in `e4m3`; for `b`, bits 4 and 6.
+/// For `a`, bit 0 of `control` chooses the upper 16 lanes, bit 1 unsigned bytes in `e5m3`, and bit 2 bytes
+/// in `e4m3`. For `b` they are bits 4 to 6.
 op scaled_matrix_product<F: Int, T: Int, U: Int>[layout: MatrixLayout, left: MatrixElement, right: MatrixElement, control: u32 = 0](a: F, b: F, c: T, scale_a: U, scale_b: U, active: bool) -> (sum: T) {
     lanes: crosses, require: `f.element_bits() == 32 && t.element_bits() == 32 && u.element_bits() == 32 && u.lanes() <= 2`,
     eval: `crate::eval::matrix::Product::scaled(layout, [left, right], control).dword(&[a, b, c, scale_a, scale_b], active.len(), lane)`,
@@ -1211,7 +1213,7 @@ op scaled_matrix_product<F: Int, T: Int, U: Int>[layout: MatrixLayout, left: Mat
 /// bits of a lane's number that are set in `rows` say which row, and its other bits which tile. The
 /// columns of each tile go to lanes that follow one another. An idle source gives zero.
 op transpose_lanes<T: Int>[bits: u32, rows: u32](row: T, active: bool) -> (column: T) {
-    lanes: crosses, require: `t.element_bits() == 32 && t.is_vector() && matches!(bits, 4 | 8 | 16) && rows < 32 && t.bits() == bits << rows.count_ones()`,
+    lanes: crosses, require: `t.element_bits() == 32 && t.is_vector() && matches!(bits, 4 | 6 | 8 | 16) && rows < 32 && t.bits() == bits << rows.count_ones()`,
     eval: `wave::transposed(bits as usize, rows as usize, row, active, lane)`,
     example: `[16, 3](<{0x10000_i32, 0x50004_i32, 0x90008_i32, 0xd000c_i32}, {0x30002_i32, 0x70006_i32, 0xb000a_i32, 0xf000e_i32}>, true) => (<{0x40000_i32, 0x50001_i32, 0x60002_i32, 0x70003_i32}, {0xc0008_i32, 0xd0009_i32, 0xe000a_i32, 0xf000b_i32}>)`,
 }

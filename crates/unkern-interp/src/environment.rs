@@ -46,11 +46,6 @@ pub(crate) struct Environment {
     pub private: Vec<u8>,
 }
 
-/// The high half of generic addresses in local or private memory.
-pub(crate) fn aperture(space: Space) -> u64 {
-    if space == Space::Local { 0x1000_0000 } else { 0x2000_0000 }
-}
-
 /// Fresh local memory. Unless it is zero it varies, as equal values would cancel in a difference.
 /// A `fill` below 0x80 stays the top byte of each dword, and so sets the size of floats.
 fn leftovers(fill: u8, size: usize) -> Vec<u8> {
@@ -283,7 +278,7 @@ fn table_bytes(table: &LaunchTable, grid: &Grid, arguments: &[Vec<u8>]) -> Resul
             FieldContent::Query(what, axis) => {
                 number(grid.query(WorkItem::default(), what, axis.min(2) as usize).into())
             }
-            FieldContent::Aperture(space) => number(aperture(space).into()),
+            FieldContent::Aperture(space) => number(space.aperture().into()),
             FieldContent::Constant(bits) => number(bits),
             FieldContent::Unknown(_) => continue,
         };

@@ -3,7 +3,7 @@
 use unkern_ir::eval::{self, Datum, Event, Machine, Trap};
 use unkern_ir::{Bits, Function, Linkage, Op, Query, Space, Symbol, Type, host_call, printf};
 
-use crate::environment::{Environment, aperture};
+use crate::environment::Environment;
 use crate::memory::little_endian;
 use crate::{Access, Cause, Memory, Nearest, Observer, Stray, WorkItem};
 
@@ -146,7 +146,7 @@ impl<'a, 'b, O: Observer + ?Sized> Item<'a, 'b, O> {
 /// The memory that an address lies in, and the address there.
 #[inline]
 pub(crate) fn resolve(space: Space, address: u64) -> (Space, u64) {
-    let is_in = |space| address >> 32 == aperture(space);
+    let is_in = |space: Space| address >> 32 == space.aperture().into();
     match space {
         Space::Local | Space::Private => (space, address),
         Space::Generic if is_in(Space::Local) => (Space::Local, address & 0xffff_ffff),
@@ -193,7 +193,7 @@ impl<O: Observer + ?Sized> Machine for Item<'_, '_, O> {
     }
 
     fn aperture(&mut self, space: Space) -> Bits {
-        aperture(space).into()
+        space.aperture().into()
     }
 
     fn launch_table(&mut self, index: u32) -> Result<Bits, Trap> {

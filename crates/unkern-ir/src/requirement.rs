@@ -21,6 +21,10 @@ keywords! {
         FiniteProducts = "finite_products",
         /// No access of several dwords lies partly within its buffer.
         WholeAccesses = "whole_accesses",
+        /// Where an operand comes straight from local memory, `m0` has an aligned address and a known type.
+        DirectOperands = "direct_operands",
+        /// What is reached by the address of the arguments, left over in a register, lies within them.
+        WithinArguments = "within_arguments",
         /// Each image has channels of the class that source reads or writes, which the input does not say.
         SuitableImages = "suitable_images",
         /// An image may be both read and written, as OpenCL C 2.0 allows.

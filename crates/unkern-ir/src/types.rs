@@ -17,6 +17,13 @@ pub enum Kind {
     Pointer(Space),
 }
 
+impl Space {
+    /// What a run and source take for the `aperture` of local or private memory.
+    pub const fn aperture(self) -> u32 {
+        if matches!(self, Self::Local) { 0x1000_0000 } else { 0x2000_0000 }
+    }
+}
+
 /// A scalar, or a vector of scalars.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Type(u32);

@@ -15,7 +15,7 @@ use smallvec::SmallVec;
 use crate::cfg::reverse_postorder;
 use crate::{
     Appender, Bits, Block, Build, Effects, Emit, Exit, Field, FieldContent, Function, Inst, Op,
-    Space, Type, Value, work,
+    Requirement, Space, Type, Value, work,
 };
 
 /// Calls deeper than this are recursion, which brings nothing new.
@@ -55,8 +55,12 @@ type Uses = BTreeMap<Site, (Option<Value>, String)>;
 ///
 /// The analysis cannot tell a leftover in a register from data, nor follow a variable on the stack.
 /// So unless it finds nothing, it asks for a proof: the functions once the passes have `resolved`
-/// the known fields, if they can.
-pub fn guard_tables(functions: &mut [Function], resolved: impl FnOnce() -> Option<Vec<Function>>) {
+/// the known fields, if they can. Only a run that `is_strict` checks what those then require.
+pub fn guard_tables(
+    functions: &mut [Function],
+    is_strict: bool,
+    resolved: impl FnOnce() -> Option<Vec<Function>>,
+) {
     let (mut uses, mut computed, mut lost, spilled) = {
         let mut analysis = Analysis { functions, ..Analysis::default() };
         analysis.follow(0, &[]);
@@ -71,8 +75,12 @@ pub fn guard_tables(functions: &mut [Function], resolved: impl FnOnce() -> Optio
         resolved.as_ref().is_none_or(|functions| functions.iter().any(has))
     };
     let tables = functions[0].kernel.clone().unwrap_or_default().tables;
-    let left: BTreeSet<u32> =
-        (0..tables.len() as u32).filter(|&index| is_left(Op::LaunchTable { index })).collect();
+    let kernel = resolved.as_ref().and_then(|it| it[0].kernel.as_ref()).filter(|_| !is_strict);
+    let trusts_arguments =
+        kernel.is_some_and(|it| it.requires.contains(&Requirement::WithinArguments));
+    let left: BTreeSet<u32> = (trusts_arguments.into()..tables.len() as u32)
+        .filter(|&index| is_left(Op::LaunchTable { index }))
+        .collect();
     let may_use = |table| left.contains(&table);
     // A call that is left keeps the stack, and so all spills, whether they come back or not.
     if !is_left(Op::Call) {

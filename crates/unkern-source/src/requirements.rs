@@ -18,6 +18,8 @@ pub fn explain(requirement: Requirement, module: &Module, wave_size: Option<u32>
         Requirement::FlushedDoubles => "denormal halves and doubles flushed to zero",
         Requirement::KeptSingles => "denormal floats kept",
         Requirement::OrdinaryConversions => "no narrow conversion whose result AMD leaves open",
+        Requirement::DirectOperands => "a defined type and an aligned address for `src_lds_direct`",
+        Requirement::WithinArguments => "no access by the arguments' address that goes past them",
         Requirement::WholeAccesses => "no access that lies across the end of its buffer",
         Requirement::FiniteProducts => "no overflow in a matrix product",
         Requirement::NormalOperands => "no denormal in a minimum, a maximum or an atomic sum",

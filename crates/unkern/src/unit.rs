@@ -76,7 +76,7 @@ impl<'a> Unit<'a> {
             advance(&mut module, Stage::Spills, &passes::Options::default())?;
             passes::lay_out_segments(&mut module);
         }
-        ir::unmodelled::guard_tables(&mut module.functions, || {
+        ir::unmodelled::guard_tables(&mut module.functions, options.is_strict, || {
             // The checks that only a run needs would keep the passes from seeing through the stack.
             let mut plain = self.lifted(LiftOptions::default()).ok()?;
             advance(&mut plain, Stage::Memory, &passes::Options::default()).ok()?;

@@ -32,7 +32,7 @@ impl Intrinsics {
                 let settings = settings(call, &[("cbsz", 4), ("abid", 5)])?;
                 format!("{operation} {{=v2}}, {{v0}}, {{v1}}, {{v3}}{settings}")
             }
-            _ if name.ends_with("f8f6f4") => scaled_wmma(&operation, call, &mut operands)?,
+            _ if name.ends_with("f4") => scaled_wmma(&operation, call, &mut operands)?,
             family => wmma(&operation, family == "swmmac", call)?,
         };
         self.expand(&text, &mut call.with(&operands, call.results))
@@ -80,20 +80,27 @@ fn addend_signs(modifier: u32) -> String {
 }
 
 fn scaled_wmma(operation: &str, call: &mut Call, operands: &mut [Values]) -> Option<String> {
-    let a = cut(call, operands.get_mut(1)?, 0, 64)?;
-    let b = cut(call, operands.get_mut(3)?, 2, 64)?;
-    let mut text = format!("{operation} {{=v}}, {{v1}}, {{v3}}, {{v5}}");
-    let is_scaled = operands.len() > 6;
-    text += if is_scaled { ", {v8}, {v11}" } else { "" };
-    text += &format!(" matrix_a_fmt:MATRIX_FMT_{a} matrix_b_fmt:MATRIX_FMT_{b}");
-    for (letter, at) in [('a', 6), ('b', 9)].into_iter().filter(|_| is_scaled) {
+    // Each factor follows its format, unless the name has that.
+    let (mut formats, has_formats) = (String::new(), operation.ends_with("f8f6f4"));
+    for (letter, at) in [('a', 0), ('b', 2)].into_iter().filter(|_| has_formats) {
+        let name = cut(call, operands.get_mut(at + 1)?, at, 64)?;
+        formats += &format!(" matrix_{letter}_fmt:MATRIX_FMT_{name}");
+    }
+    let [a, b, c] = if has_formats { [1, 3, 5] } else { [0, 1, 3] };
+    let mut text = format!("{operation} {{=v}}, {{v{a}}}, {{v{b}}}, {{v{c}}}");
+    let is_scaled = operands.len() > c + 1;
+    if is_scaled {
+        text += &format!(", {{v{}}}, {{v{}}}", c + 3, c + 6);
+    }
+    text += &formats;
+    for (letter, at) in [('a', c + 1), ('b', c + 4)].into_iter().filter(|_| is_scaled) {
         let (row, format) = (call.immediate(at)?, call.immediate(at + 1)?);
         text += &format!(
             " matrix_{letter}_scale:MATRIX_SCALE_ROW{row} matrix_{letter}_scale_fmt:MATRIX_SCALE_FMT_{}",
             SCALE_FORMATS.get(format as usize)?
         );
     }
-    Some(text + &addend_signs(call.immediate(4)?))
+    Some(text + &addend_signs(call.immediate(c - 1)?))
 }
 
 /// The operands differ by generation and by LLVM's version, and their types show which are meant.
@@ -104,6 +111,9 @@ fn wmma(operation: &str, is_sparse: bool, call: &mut Call) -> Option<String> {
     let c = next + usize::from(has_modifier);
     let mut text = match is_sparse {
         true => format!("{operation} {{=v{c}}}, {{v{a}}}, {{v{b}}}, {{v{}}}", c + 1),
+        _ if operation.contains("bf16f32") => {
+            format!("{operation} {{=v}}, {{v{a}}}, {{v{b}}}, {{v{c}}}")
+        }
         false => format!("{operation} {{=v{c}}}, {{v{a}}}, {{v{b}}}, {{=v{c}}}"),
     };
     // A pair of flags at the end only says that the factors are used again.

@@ -31,9 +31,9 @@ const UNKNOWN_LAYOUT: &str = "buffer_access by a descriptor whose layout is not 
 #[derive(Clone, Copy)]
 pub struct Swizzle {
     /// The offset of the access in its record.
-    within: Value,
-    element: u32,
-    group: u32,
+    pub within: Value,
+    pub element: u32,
+    pub group: u32,
 }
 
 /// The parts of an access that the range check looks at.
@@ -74,12 +74,7 @@ impl Lifter<'_> {
         let pointer = self.join(low, high);
         let (pointer, offset) = (self.aligned(instruction, pointer), aligned_offset(instruction));
         let mut access = self.plain_access(instruction, Space::Global, pointer, offset);
-        let mut vector = |field, dword| match is_set(field) {
-            true => self.read_dword(instruction.register(Field::Vaddr)?, dword, false).map(Some),
-            false => Some(None),
-        };
-        let index = vector(Field::Idxen, 0)?;
-        let vector = vector(Field::Offen, is_set(Field::Idxen).into())?;
+        let [index, vector] = self.index_and_offset(instruction)?;
         let within = vector.unwrap_or_else(|| self.word(0));
         let (within, stride) =
             (self.plus(within, offset), self.and_with(flags, STRIDE_BITS.into()));
@@ -112,7 +107,7 @@ impl Lifter<'_> {
                 [access.is_inside, is_bound].into_iter().flatten().reduce(|a, b| self.and(a, b));
         }
         if let Some(swizzle) = access.swizzle {
-            let start = self.start_of_swizzled(place, swizzle)?;
+            let start = self.start_of_swizzled(place.index?, place.stride, swizzle);
             let base = self.moved(pointer, [scalar, Some(start)]);
             return Some(Access { base, offset: 0, ..access });
         }
@@ -122,6 +117,16 @@ impl Lifter<'_> {
             (access.base, access.offset) = (self.moved(access.base, [Some(within), None]), 0);
         }
         Some(access)
+    }
+
+    /// The vector operands that an access has.
+    pub fn index_and_offset(&mut self, instruction: &Instruction) -> Option<[Option<Value>; 2]> {
+        let is_set = |field| number(instruction, field) != 0;
+        let mut vector = |field, dword| match is_set(field) {
+            true => self.read_dword(instruction.register(Field::Vaddr)?, dword, false).map(Some),
+            false => Some(None),
+        };
+        Some([vector(Field::Idxen, 0)?, vector(Field::Offen, is_set(Field::Idxen).into())?])
     }
 
     /// These stand in for the global instructions that gfx6 lacks. The descriptor starts with a
@@ -215,12 +220,11 @@ impl Lifter<'_> {
         Some(Some(Swizzle { within: place.within, element, group }))
     }
 
-    fn start_of_swizzled(&mut self, place: Place, swizzle: Swizzle) -> Option<Value> {
-        let first = self.and_with(place.index?, -i64::from(swizzle.group));
-        let own = self.and_with(place.index?, i64::from(swizzle.group) - 1);
-        let (before, own) =
-            (self.wide_product(first, place.stride), self.times(own, swizzle.element));
-        Some(self.moved(before, [Some(own), None]))
+    pub fn start_of_swizzled(&mut self, index: Value, stride: Value, swizzle: Swizzle) -> Value {
+        let first = self.and_with(index, -i64::from(swizzle.group));
+        let own = self.and_with(index, i64::from(swizzle.group) - 1);
+        let (before, own) = (self.wide_product(first, stride), self.times(own, swizzle.element));
+        self.moved(before, [Some(own), None])
     }
 
     /// The address of one dword of an access, given that of its record's first element.
@@ -293,8 +297,8 @@ impl Lifter<'_> {
         Some(())
     }
 
-    fn wide_product(&mut self, a: Value, b: Value) -> Value {
-        let [a, b] = [a, b].map(|it| self.zext(Type::I64, it));
+    pub fn wide_product(&mut self, a: Value, b: Value) -> Value {
+        let [a, b] = [a, b].map(|it| self.resize(Type::I64, it));
         self.mul(a, b)
     }
 

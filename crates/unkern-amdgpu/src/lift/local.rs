@@ -1,6 +1,6 @@
 //! The DS instructions, and loads straight into local memory.
 
-use unkern_ir::{AtomicOp, Build, Emit, Space, Type, Value};
+use unkern_ir::{AtomicOp, Build, Emit, Requirement, Space, Type, Value};
 
 use super::arithmetic::Format;
 use super::dynamic_local;
@@ -219,6 +219,32 @@ impl Lifter<'_> {
         let start = self.and_with(m0, 0xffff);
         let offset = instruction.immediate(Field::Offset).unwrap_or(0);
         self.plain_access(instruction, Space::Local, start, offset)
+    }
+
+    /// `src_lds_direct` is one number for all lanes. `m0` has its address, and above that its type.
+    pub fn direct_operand(&mut self, instruction: &Instruction) -> Option<Value> {
+        let (access, m0) = (self.local_at_m0(instruction), self.get(M0));
+        let (kind, misaligned) = (self.field_at(false, m0, 16, 3), self.and_with(m0, 3));
+        let dword = self.guarded(access, (Type::I32, 0), |lifter, place, when| {
+            Some(lifter.load_with(Type::I32, false, place, when))
+        })?;
+        let (mut value, mut is_unknown) = (dword, self.differs(kind, 2));
+        for (code, bits) in [(0, 8), (1, 16), (4, 8), (5, 16)] {
+            let (is_this, part) =
+                (self.equals(kind, code), self.field_at(code >= 4, dword, 0, bits));
+            (value, is_unknown) =
+                (self.select(is_this, part, value), self.xor(is_unknown, is_this));
+        }
+        let is_misaligned = self.differs(misaligned, 0);
+        let is_undefined = self.or(is_unknown, is_misaligned);
+        match self.known(m0) {
+            Some(m0) => (m0 & 3 == 0 && !matches!(m0 >> 16 & 7, 3 | 6 | 7)).then_some(())?,
+            None => {
+                let text = "an operand from local memory of no defined type or place";
+                self.assume(Requirement::DirectOperands, text, |_| is_undefined);
+            }
+        }
+        Some(value)
     }
 
     /// Each lane's value goes to a place of its own in local memory.

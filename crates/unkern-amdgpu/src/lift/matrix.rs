@@ -21,6 +21,8 @@ const OCP_FLOATS: [(&str, MatrixElement); 5] = [
 /// What a name such as `f32_16x16x4bf16_1k` says.
 struct MatrixShape<'a> {
     total: MatrixElement,
+    /// Whether sums of singles become bfloats at the end.
+    narrows: bool,
     size: u32,
     depth: u32,
     factors: [&'a str; 2],
@@ -36,7 +38,10 @@ impl<'a> MatrixShape<'a> {
         let mut factors = rest.split('_').filter(is_type);
         let left = factors.next()?;
         Some(Self {
-            total: MatrixElement::from_name(total)?,
+            total: MatrixElement::from_name(
+                total.strip_prefix("bf16f32").map_or(total, |_| "f32"),
+            )?,
+            narrows: total == "bf16f32",
             size: size.parse().ok()?,
             depth: depth.parse().ok()?,
             factors: [left, factors.next().unwrap_or(left)],
@@ -49,7 +54,7 @@ impl Lifter<'_> {
     pub fn matrix(&mut self, instruction: &Instruction, family: &str, name: &str) -> Option<()> {
         (self.operands.indices == [None; 4]).then_some(())?;
         let name = name.strip_prefix("scale_").or(name.strip_prefix("scale16_")).unwrap_or(name);
-        let MatrixShape { total, size, depth, factors } = MatrixShape::parse(name)?;
+        let MatrixShape { total, narrows, size, depth, factors } = MatrixShape::parse(name)?;
         let layout = match (family, size) {
             ("mfma", 4) => MatrixLayout::Mfma4,
             ("mfma" | "smfmac", 16) => MatrixLayout::Mfma16,
@@ -57,7 +62,7 @@ impl Lifter<'_> {
             _ if self.target.generation() == Generation::Gfx11 => MatrixLayout::WmmaReplicated,
             _ => MatrixLayout::Wmma,
         };
-        let is_scaled = factors[0] == "f8f6f4";
+        let is_scaled = matches!(factors[0], "f8f6f4" | "f4");
         let formats = match layout.is_mfma() {
             true => [Field::Cbsz, Field::Blgp],
             false => [Field::MatrixAFmt, Field::MatrixBFmt],
@@ -66,6 +71,7 @@ impl Lifter<'_> {
         let [left, right] = [0, 1].map(|place| match factors[place].strip_prefix("iu") {
             Some(bits) if modifiers[place].neg => MatrixElement::from_name(&format!("i{bits}")),
             Some(bits) => MatrixElement::from_name(&format!("u{bits}")),
+            None if factors[0] == "f4" => Some(MatrixElement::E2m1),
             None if is_scaled => {
                 let format = number(instruction, formats[place]);
                 OCP_FLOATS.get(format as usize).map(|it| it.1)
@@ -78,13 +84,12 @@ impl Lifter<'_> {
                 .or(MatrixElement::from_name(factors[place])),
         });
         let (left, right) = (left?, right?);
-        // How the sparse products of gfx125x spread their factors is not established.
-        (family != "swmmac" || !self.is_gfx1250()).then_some(())?;
         let clamp = number(instruction, Field::Clamp) != 0;
         (!clamp || total == MatrixElement::I32).then_some(())?;
         // Under `FP16_OVFL`, an MFMA saturates whatever its type, and a WMMA if that has 16 bits.
-        let saturates = (layout.is_mfma() || total.bits() == 16) && self.mode.saturates()?;
-        (!saturates || total == MatrixElement::F32).then_some(())?;
+        let saturates =
+            (layout.is_mfma() || total.bits() == 16 || narrows) && self.mode.saturates()?;
+        (!saturates || total == MatrixElement::F32 && !narrows).then_some(())?;
         let destination = instruction.register(Field::Vdst)?;
         let is_spread = layout == MatrixLayout::WmmaReplicated && total.bits() == 16;
         let high = is_spread && modifiers[2].op_sel;
@@ -105,20 +110,37 @@ impl Lifter<'_> {
             let c = self.addend(instruction, total, destination.dwords, widens)?;
             let [first, second] = [self.scale(instruction, 0)?, self.scale(instruction, 1)?];
             let control = scale_control(instruction)?;
-            self.scaled_matrix_product_with(
-                layout, left, right, control, a, b, c, first, second, active,
-            )
+            let product = |lifter: &mut Self, control, [a, b, c]: [Value; 3]| {
+                lifter.scaled_matrix_product_with(
+                    layout, left, right, control, a, b, c, first, second, active,
+                )
+            };
+            match factors[0] {
+                "f4" => self.by_halves(control, [a, b, c], product)?,
+                _ => product(self, control, [a, b, c]),
+            }
         } else {
             let blocks = u32::from(destination.dwords) * 64 / size / size;
             let control = control(instruction, total, blocks)?;
-            let c = self.addend(instruction, total, destination.dwords, widens)?;
+            let c =
+                self.addend(instruction, total, destination.dwords << u8::from(narrows), widens)?;
             (self.type_of(a) == self.type_of(b)).then_some(())?;
             self.matrix_product_with(
                 layout, left, right, total, depth, control, clamp, high, a, b, c, active,
             )
         };
-        let mut dwords: Values =
-            (0..destination.dwords.into()).map(|at| self.extract(at, sum)).collect();
+        let mut dwords = self.dwords_of(sum);
+        if narrows {
+            let pair = |singles: &[Value]| {
+                let [low, high] = [0, 1].map(|at| {
+                    let single = self.bitcast(Type::F32, singles[at]);
+                    self.nearest_bfloat(single)
+                });
+                Some(self.join(low?, high?))
+            };
+            dwords = dwords.chunks(2).map(pair).collect::<Option<_>>()?;
+        }
+        let destination = Register { dwords: dwords.len() as u8, ..destination };
         for dword in dwords.iter_mut().filter(|_| flushes) {
             let single = self.bitcast(Type::F32, *dword);
             let single = self.flush(single);
@@ -143,6 +165,29 @@ impl Lifter<'_> {
             self.stage_in_all_lanes(variable, kept);
         }
         Some(())
+    }
+
+    /// A product of 32 rows is two of 16, each with the scales from its own half of the wave.
+    fn by_halves(
+        &mut self,
+        control: u32,
+        operands: [Value; 3],
+        product: impl Fn(&mut Self, u32, [Value; 3]) -> Value,
+    ) -> Option<Value> {
+        (control & 1 == 0).then_some(())?;
+        let ([a, b, c], mut sums) = (operands.map(|it| self.dwords_of(it)), Values::new());
+        let padding = [self.word(0); 8];
+        for ((half, a), c) in (0..).zip(a.chunks(8)).zip(c.chunks(8)) {
+            let operands = [&[a, &padding].concat(), &[&b[..], &padding].concat(), c];
+            let operands = operands.map(|it| self.packed_dwords(it));
+            let sum = product(self, control | half, operands);
+            sums.extend(self.dwords_of(sum));
+        }
+        Some(self.packed_dwords(&sums))
+    }
+
+    pub fn dwords_of(&mut self, packed: Value) -> Values {
+        (0..self.type_of(packed).lanes() as u32).map(|at| self.extract(at, packed)).collect()
     }
 
     fn assume_no_overflow(&mut self, instruction: &Instruction, sums: &[Value]) -> Option<()> {
@@ -210,8 +255,9 @@ impl Lifter<'_> {
         let first_bit = 2 * held * if broadcast == 0 { block | key } else { 0 };
         (first_bit < 32).then_some(())?;
         let sets = instruction.register(Field::Idx).or(instruction.register(Field::Src2))?;
-        let sets = self.read_dword(sets, 0, true)?;
-        Some(self.shr_by(false, sets, first_bit))
+        let mut sets = self.all_dwords(sets, true)?;
+        sets[0] = self.shr_by(false, sets[0], first_bit);
+        Some(self.packed_dwords(&sets))
     }
 
     fn factor(
@@ -354,13 +400,12 @@ fn control(instruction: &Instruction, total: MatrixElement, blocks: u32) -> Opti
     (control == 0 || 1 << size <= blocks && block < 1 << size).then_some(control)
 }
 
-/// `None` for scales with five bits of exponent and three of mantissa.
 fn scale_control(instruction: &Instruction) -> Option<u32> {
     let [a, b] = [
         [Field::MatrixAScale, Field::MatrixAScaleFmt],
         [Field::MatrixBScale, Field::MatrixBScaleFmt],
     ]
     .map(|fields| fields.map(|field| number(instruction, field)))
-    .map(|[half, format]| (half < 2 && matches!(format, 0 | 2)).then_some(half | format << 1));
+    .map(|[half, format]| (half < 2 && format < 3).then_some(half | format << 1));
     Some(a? | b? << 4)
 }

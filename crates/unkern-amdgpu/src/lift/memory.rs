@@ -121,7 +121,8 @@ pub fn aligned_offset(instruction: &Instruction) -> i64 {
 
 /// How many bytes a lane moves.
 pub fn access_bytes(instruction: &Instruction) -> Option<u32> {
-    let (kind, shape) = instruction.operation().split_once('_')?.1.split_once('_')?;
+    let name = instruction.operation().split_once('_')?.1;
+    let (kind, shape) = name.trim_start_matches("buffer_").split_once('_')?;
     let dwords = |fields: &[Field]| {
         fields.iter().find_map(|&field| instruction.register(field)).map(|it| u32::from(it.dwords))
     };

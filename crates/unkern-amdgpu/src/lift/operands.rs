@@ -153,6 +153,9 @@ impl Lifter<'_> {
         let register = match instruction.operand(SOURCES[place])? {
             Operand::Register(register) if register.file == RegisterFile::Vgpr => register,
             _ if is_moved => return None,
+            Operand::Register(register) if register.file == RegisterFile::LdsDirect => {
+                return (place == 0 && bits == 32).then(|| self.direct_operand(instruction))?;
+            }
             Operand::Register(register) => register,
             Operand::Inline(constant) | Operand::Literal(constant) => {
                 return Some(self.constant(Type::integer(bits), constant.into()));

@@ -166,7 +166,7 @@ impl Lifter<'_> {
                 return Some(if dword == 0 { self.word(0) } else { self.aperture(space) });
             }
             FlatScratchBase if number == 0 => return Some(self.word(0)),
-            FlatScratchBase if dword == 1 => return Some(self.aperture(Space::Private)),
+            FlatScratchBase if number == 1 => return Some(self.aperture(Space::Private)),
             Scc | Vccz | Execz if dword > 0 => return Some(self.word(0)),
             Scc => self.get(SCC),
             Vccz => self.is_vcc_zero(),

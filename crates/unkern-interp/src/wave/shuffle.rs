@@ -27,7 +27,7 @@ impl Shuffle {
     pub fn new(op: Op, types: &[Type], width: usize) -> Option<Self> {
         let bits = match op {
             Op::Dpp { .. } | Op::Dpp8 { .. } | Op::Swizzle { .. } | Op::SwapHalves => 32,
-            Op::TransposeLanes { bits, .. } => bits as usize,
+            Op::TransposeLanes { bits, .. } => eval::wave::piece_bits(bits as usize),
             _ => return None,
         };
         let (cells, mask) = (types[0].lanes() * width, u32::MAX >> (32 - bits));

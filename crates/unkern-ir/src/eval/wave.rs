@@ -49,14 +49,19 @@ pub(crate) fn transposed(
     active: &[Bits],
     place: usize,
 ) -> Bits {
-    let (width, size, per_dword) = (active.len(), 1 << rows.count_ones(), 32 / bits);
+    let (width, size, piece) = (active.len(), 1 << rows.count_ones(), piece_bits(bits));
     let (dword, lane) = (place / width, place % width);
     let (tile, start) = (deposited(lane / size, !rows), lane % size * bits);
-    let held = &row[start / 32 * width..];
-    (0..per_dword).fold(0, |all, index| {
-        let fetched = fetch(held, active, tile | deposited(dword * per_dword + index, rows));
-        all | (fetched >> (start % 32) & ((1 << bits) - 1)) << (index * bits)
+    (0..32).step_by(piece).fold(0, |all, shift| {
+        let (index, from) = ((32 * dword + shift) / bits, start + (32 * dword + shift) % bits);
+        let fetched = fetch(&row[from / 32 * width..], active, tile | deposited(index, rows));
+        all | (fetched >> (from % 32) & ((1 << piece) - 1)) << shift
     })
+}
+
+/// The size of the largest pieces of packed elements that never straddle two dwords.
+pub fn piece_bits(element_bits: usize) -> usize {
+    1 << element_bits.trailing_zeros()
 }
 
 /// The low bits of a number, moved to those bits of a lane's number that `places` has.

@@ -576,6 +576,7 @@ pub trait Build: Emit {
     }
 
     /// The high half of every generic address that lies in `space`. The low half is the address there.
+    /// Two apertures differ in their top six bits, from each other and from the high half of a global address.
     fn aperture(&mut self, space: Space) -> Value {
         self.emit(Op::Aperture { space }, &[], &[Type::I32])[0]
     }
@@ -1118,7 +1119,8 @@ pub trait Build: Emit {
     /// A `matrix_product` of singles, as for `v_mfma_scale` and `v_wmma_scale`. Every 32 terms of a row of
     /// `a`, or of a column of `b`, are multiplied by two to the power of a byte less 127. An MFMA takes the
     /// lowest byte from each lane. A WMMA takes all from one lane, and with eight, each is for 16 terms.
-    /// For `a`, bit 0 of `control` chooses the upper 16 lanes, and bit 2 bytes in `e4m3`; for `b`, bits 4 and 6.
+    /// For `a`, bit 0 of `control` chooses the upper 16 lanes, bit 1 unsigned bytes in `e5m3`, and bit 2 bytes
+    /// in `e4m3`. For `b` they are bits 4 to 6.
     fn scaled_matrix_product(
         &mut self,
         layout: MatrixLayout,
@@ -1143,7 +1145,8 @@ pub trait Build: Emit {
     /// A `matrix_product` of singles, as for `v_mfma_scale` and `v_wmma_scale`. Every 32 terms of a row of
     /// `a`, or of a column of `b`, are multiplied by two to the power of a byte less 127. An MFMA takes the
     /// lowest byte from each lane. A WMMA takes all from one lane, and with eight, each is for 16 terms.
-    /// For `a`, bit 0 of `control` chooses the upper 16 lanes, and bit 2 bytes in `e4m3`; for `b`, bits 4 and 6.
+    /// For `a`, bit 0 of `control` chooses the upper 16 lanes, bit 1 unsigned bytes in `e5m3`, and bit 2 bytes
+    /// in `e4m3`. For `b` they are bits 4 to 6.
     fn scaled_matrix_product_with(
         &mut self,
         layout: MatrixLayout,

@@ -623,8 +623,8 @@ pub fn check_types(op: Op, operands: &[Type], results: &[Type]) -> Result<(), St
             let f = s.operand_in(0, Class::Int)?;
             let g = s.operand_in(1, Class::Int)?;
             let t = s.operand_in(2, Class::Int)?;
-            s.require(f.element_bits() == 32 && g.element_bits() == 32 && t.element_bits() == 32 && depth <= 128, "f.element_bits() == 32 && g.element_bits() == 32 && t.element_bits() == 32 && depth <= 128")?;
-            s.operand_is(3, Type::I32)?;
+            let u = s.operand_in(3, Class::Int)?;
+            s.require(f.element_bits() == 32 && g.element_bits() == 32 && t.element_bits() == 32 && u.element_bits() == 32 && u.lanes() <= 2 && depth <= 128, "f.element_bits() == 32 && g.element_bits() == 32 && t.element_bits() == 32 && u.element_bits() == 32 && u.lanes() <= 2 && depth <= 128")?;
             s.operand_is(4, Type::BOOL)?;
             s.result_is(0, t)?;
         }
@@ -642,7 +642,7 @@ pub fn check_types(op: Op, operands: &[Type], results: &[Type]) -> Result<(), St
         Op::TransposeLanes { bits, rows } => {
             s.counts(2..=2, 1..=1)?;
             let t = s.operand_in(0, Class::Int)?;
-            s.require(t.element_bits() == 32 && t.is_vector() && matches!(bits, 4 | 8 | 16) && rows < 32 && t.bits() == bits << rows.count_ones(), "t.element_bits() == 32 && t.is_vector() && matches!(bits, 4 | 8 | 16) && rows < 32 && t.bits() == bits << rows.count_ones()")?;
+            s.require(t.element_bits() == 32 && t.is_vector() && matches!(bits, 4 | 6 | 8 | 16) && rows < 32 && t.bits() == bits << rows.count_ones(), "t.element_bits() == 32 && t.is_vector() && matches!(bits, 4 | 6 | 8 | 16) && rows < 32 && t.bits() == bits << rows.count_ones()")?;
             s.operand_is(1, Type::BOOL)?;
             s.result_is(0, t)?;
         }

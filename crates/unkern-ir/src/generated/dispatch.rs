@@ -153,8 +153,8 @@ pub fn in_lane(
         }
         Op::SparseMatrixProduct { layout, left, right, total, depth, clamp } => {
             meaning::sparse_matrix_product(
-                types[0], types[1], types[2], layout, left, right, total, depth, clamp, x[0], x[1],
-                x[2], x[3], x[4], lane,
+                types[0], types[1], types[2], types[3], layout, left, right, total, depth, clamp,
+                x[0], x[1], x[2], x[3], x[4], lane,
             )
         }
         Op::ScaledMatrixProduct { layout, left, right, control } => meaning::scaled_matrix_product(

@@ -953,6 +953,7 @@ pub fn sparse_matrix_product(
     f: Type,
     g: Type,
     t: Type,
+    u: Type,
     layout: MatrixLayout,
     left: MatrixElement,
     right: MatrixElement,

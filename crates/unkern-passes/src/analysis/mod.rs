@@ -2,6 +2,7 @@
 
 pub(crate) mod algebra;
 pub(crate) mod bdd;
+pub(crate) mod cases;
 pub(crate) mod convergence;
 pub(crate) mod copies;
 pub(crate) mod divergence;

@@ -1,15 +1,16 @@
 //! Drops the opaque ops that stand for cases which cannot occur.
 //!
 //! A lifter guards such an op by a test on some bits, such as those of a buffer descriptor. Where
-//! the bits are one of a few constants, whichever way they are chosen or merged, each is tried.
+//! the bits are one of a few constants, whichever way they are chosen or merged, each is tried. Two
+//! words are also followed together, as one may hold junk while the other switches it off.
 
-use rustc_hash::{FxHashMap, FxHashSet};
-use unkern_ir::{Function, Op, Value};
+use rustc_hash::FxHashMap;
+use unkern_ir::{Emit, Function, Op, Value};
 
 use crate::Context;
+use crate::analysis::cases::{Pair, cases};
 use crate::edit::Editor;
 
-const MAX_CONSTANTS: usize = 16;
 /// How many ops deep a guard is taken apart.
 const MAX_DEPTH: u32 = 6;
 
@@ -23,20 +24,37 @@ pub(crate) fn drop_impossible_gaps(function: &mut Function, context: &mut Contex
                 (editor.visit(inst).1[0], !editor.function.insts[inst].results.is_empty());
             let mut found = Vec::new();
             merges_in(editor, guard, MAX_DEPTH, &mut found);
-            let never_holds = |merge: Value| {
-                let constants =
-                    known.entry(merge).or_insert_with(|| constants(editor, merge)).clone();
-                constants.is_some_and(|all| {
-                    all.into_iter().all(|constant| {
-                        let tried = with(editor, guard, (merge, constant), MAX_DEPTH);
+            let alone = found.iter().map(|&it| [Some(it), None]);
+            let together = found.iter().enumerate().flat_map(|(at, &first)| {
+                found[..at].iter().map(move |&second| [Some(first), Some(second)])
+            });
+            let never_holds = |words: Pair| {
+                let cases = known.entry(words).or_insert_with(|| cases(editor, words)).clone();
+                cases.is_some_and(|all| {
+                    all.into_iter().all(|constants| {
+                        let changes = words.into_iter().zip(constants);
+                        let changes = Vec::from_iter(changes.filter_map(|it| it.0.zip(it.1)));
+                        let tried = with(editor, guard, &changes, MAX_DEPTH);
                         editor.is(tried, 0)
                     })
                 })
             };
-            has_results || !found.into_iter().any(never_holds)
+            has_results
+                || !alone.chain(together).any(never_holds)
+                    && !found.iter().any(|&it| fails_both_ways(editor, guard, it))
         },
     );
     editor.finish();
+}
+
+/// Whether a guard is false whichever way a choice in it goes, as it may also test the condition.
+fn fails_both_ways(editor: &mut Editor, guard: Value, choice: Value) -> bool {
+    let Some(condition) = editor.choice(choice).map(|it| it.a) else { return false };
+    [true, false].into_iter().all(|truth| {
+        let change = (condition, editor.boolean(truth));
+        let tried = with(editor, guard, &[change], MAX_DEPTH);
+        editor.is(tried, 0)
+    })
 }
 
 /// The numbers that a value is made of, which are themselves choices or merges.
@@ -51,29 +69,14 @@ fn merges_in(editor: &Editor, value: Value, depth: u32, found: &mut Vec<Value>) 
     }
 }
 
-/// All that a value can be, if that is a few constants.
-fn constants(editor: &Editor, value: Value) -> Option<Vec<Value>> {
-    let (mut found, mut seen, mut work) = (Vec::new(), FxHashSet::default(), vec![value]);
-    while let Some(value) = work.pop() {
-        unkern_ir::work::spend(1);
-        match (editor.merge_block(value), editor.choice(value)) {
-            _ if !seen.insert(value) || editor.function.is_undefined(value) => {}
-            (Some(block), _) => work.extend(editor.on_edges(block, value)),
-            (_, Some(choice)) => work.extend([choice.b, choice.c]),
-            _ => found.push(editor.bits(value).map(|_| value)?),
-        }
-    }
-    (1..=MAX_CONSTANTS).contains(&found.len()).then_some(found)
-}
-
-/// A value, built again with `new` in place of `old`.
-fn with(editor: &mut Editor, value: Value, (old, new): (Value, Value), depth: u32) -> Value {
+/// A value, built again with the second value of each change in place of the first.
+fn with(editor: &mut Editor, value: Value, changes: &[(Value, Value)], depth: u32) -> Value {
     let inst = editor.function.pure_inst_of(value).filter(|&it| editor.result(it) == value);
     match inst.filter(|_| depth > 0) {
-        _ if value == old => new,
+        _ if let Some(change) = changes.iter().find(|it| it.0 == value) => change.1,
         Some(inst) => {
             let mut args = editor.visit(inst).1;
-            args.iter_mut().for_each(|arg| *arg = with(editor, *arg, (old, new), depth - 1));
+            args.iter_mut().for_each(|arg| *arg = with(editor, *arg, changes, depth - 1));
             editor.rebuild(inst, &args)[0]
         }
         None => value,

@@ -1,18 +1,21 @@
 //! Splits an access through a generic pointer into one for each space that the pointer may be in.
 //!
-//! The high word of such an address tells its space. If an aperture goes only into addresses and
-//! their comparisons, and each access tests that word, it can be any that no global address has.
+//! The high word of such an address tells its space. The runtime chooses that aperture as it does a
+//! buffer's address, so unless it goes into a buffer, it can be the one that a run has. Each access
+//! that it reaches then tests for it. Once it is kept in memory, that is any generic access.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use unkern_ir::{Appender, Build, Emit, Function, Inst, Op, PointerWidths, Space, Type, Value};
 
 use crate::Context;
+use crate::analysis::cases::alternatives;
 use crate::analysis::uses::Use;
 use crate::edit::simplify;
 use crate::recover::{insts, rewrite};
 
-/// Global addresses have 48 bits.
-const APERTURES: [(Space, u32); 2] = [(Space::Local, 0x1_0000), (Space::Private, 0x2_0000)];
+const APERTURES: [Space; 2] = [Space::Local, Space::Private];
+/// Below this bit of the high word, gfx125x has the lane's number in a private address.
+const SPACE_SHIFT: u32 = 26;
 
 pub(crate) fn split_generic_accesses(function: &mut Function, context: &mut Context) {
     let Some(reach) = function.is_launched().then(|| Reach::of(function, context)).flatten() else {
@@ -22,12 +25,10 @@ pub(crate) fn split_generic_accesses(function: &mut Function, context: &mut Cont
     let mut results = FxHashMap::default();
     rewrite(function, |code, inst| {
         let data = code.function.insts[inst].clone();
-        if let Op::Aperture { space } = data.op
-            && let Some(&(_, word)) = APERTURES.iter().find(|it| it.0 == space)
-        {
-            results.insert(data.results[0], code.word(word));
+        if let Op::Aperture { space } = data.op {
+            results.insert(data.results[0], code.word(space.aperture()));
         } else if reach.accesses.contains(&inst) {
-            let is_open = may_be_global.contains(&data.args[0]);
+            let is_open = reach.is_kept.contains(&true) || may_be_global.contains(&data.args[0]);
             let result = reach.split(code, inst, is_open, context.pointers);
             results.extend(data.results.first().copied().zip(result));
         } else {
@@ -43,57 +44,95 @@ pub(crate) fn split_generic_accesses(function: &mut Function, context: &mut Cont
 struct Reach {
     /// The values that each of the [`APERTURES`] goes into.
     values: [FxHashSet<Value>; 2],
+    /// Whether each also goes into memory.
+    is_kept: [bool; 2],
+    /// The results of the ops that may make anything of one.
+    changed: Vec<Value>,
     accesses: FxHashSet<Inst>,
 }
 
+/// Whether an aperture in this operand is still one in the result.
+fn keeps_aperture(op: Op, index: usize) -> bool {
+    matches!((op, index), (Op::Join, 1) | (Op::High | Op::IntToPtr | Op::Select | Op::Add, _))
+}
+
+fn is_atomic(op: Op) -> bool {
+    matches!(op, Op::Atomic { .. } | Op::CompareSwap)
+}
+
 impl Reach {
-    /// `None` if an aperture goes elsewhere, as into memory.
+    /// `None` if an aperture goes elsewhere, as into a buffer.
     fn of(function: &Function, context: &mut Context) -> Option<Self> {
         let (uses, mut accesses) = (context.uses(function), FxHashSet::default());
-        let [local, private] = APERTURES.map(|(space, _)| {
-            let sources = insts(function).filter(|it| it.op == Op::Aperture { space });
-            uses.spread(function, sources.map(|it| it.results[0]), |place| {
+        let (mut is_kept, mut changed) = ([false; 2], Vec::new());
+        let [local, private] = [0, 1].map(|number| {
+            let space = APERTURES[number];
+            // A register may also hold it as junk, which is then followed through every op.
+            let mut follow = |place, junk: Option<&mut Vec<Value>>| {
                 let Use::Operand(inst, index) = place else {
                     return matches!(place, Use::Argument(..)).then_some(true);
                 };
                 let data = &function.insts[inst];
-                match (data.op, index, function.ty(data.args[index]).bits()) {
-                    (Op::Join, 1, 32) | (Op::High | Op::IntToPtr, _, 64) => Some(true),
-                    (Op::Select | Op::Add, ..) => Some(true),
-                    (Op::Eq | Op::Ne, ..) | (Op::Trunc, _, 64) => Some(false),
+                let pointer = function.ty(data.args[0]).space();
+                match (data.op, index, function.ty(data.args[index]).bits(), junk) {
+                    (op, ..) if op.is_pure() && function.ty(data.results[0]).is_bool() => {
+                        Some(false)
+                    }
+                    (Op::Trunc, _, 64, Some(_)) => Some(false),
+                    (op, .., Some(junk)) if op.is_pure() && !keeps_aperture(op, index) => {
+                        junk.extend(&data.results);
+                        Some(false)
+                    }
+                    (op, ..) if op.is_pure() => Some(true),
+                    (Op::Store { .. }, 1, ..) if pointer != Some(Space::Global) => {
+                        is_kept[number] = true;
+                        Some(false)
+                    }
+                    (op, 0, _, junk) if super::is_access(op) && pointer != Some(Space::Generic) => {
+                        junk.is_none().then_some(false)
+                    }
                     // Source has no atomics on private memory.
-                    (Op::Atomic { .. } | Op::CompareSwap, ..) if space == Space::Private => None,
-                    (op, 0, _) if super::is_access(op) => {
+                    (op, ..) if is_atomic(op) && space == Space::Private => None,
+                    (op, 0, ..) if super::is_access(op) => {
                         accesses.insert(inst);
                         Some(false)
                     }
                     _ => None,
                 }
-            })
+            };
+            let sources = insts(function).filter(|it| it.op == Op::Aperture { space });
+            let (sources, mut junk) = (sources.map(|it| it.results[0]), Vec::new());
+            let mut values = uses.spread(function, sources, |it| follow(it, Some(&mut junk)))?;
+            values.extend(uses.spread(function, junk.clone(), |it| follow(it, None))?);
+            changed.extend(junk);
+            Some(values)
         });
-        Some(Self { values: [local?, private?], accesses })
+        let is_generic = |inst: &Inst| {
+            let data = &function.insts[*inst];
+            super::is_access(data.op) && function.ty(data.args[0]).space() == Some(Space::Generic)
+        };
+        if is_kept.contains(&true) {
+            accesses.extend(function.placed().map(|it| it.1).filter(is_generic));
+        }
+        Some(Self { values: [local?, private?], is_kept, changed, accesses })
     }
 
     fn contains(&self, value: Value) -> bool {
         self.values.iter().any(|it| it.contains(&value))
     }
 
-    /// The values that follow a choice between an aperture and something else.
+    /// The values that follow a choice between an aperture and something else, or an op that may change one.
     fn may_be_global(&self, function: &Function, context: &mut Context) -> FxHashSet<Value> {
         let is_other = |value| !self.contains(value) && !function.is_undefined(value);
-        let selects = insts(function).filter(|it| it.op == Op::Select);
-        let selects = selects.flat_map(|it| it.args[1..].iter().map(|&arg| (arg, it.results[0])));
-        let edges = function.blocks.values().flat_map(|it| it.exit.edges());
-        let merges = edges.flat_map(|it| {
-            it.args.iter().copied().zip(function.blocks[it.target].params.iter().copied())
-        });
-        let choices = selects.chain(merges).filter(|&(arg, to)| self.contains(to) && is_other(arg));
+        let choices =
+            alternatives(function).filter(|&(arg, to)| self.contains(to) && is_other(arg));
         let follows = |place| {
             Some(!matches!(place, Use::Operand(inst, _)
                 if !function.insts[inst].results.iter().any(|&it| self.contains(it))))
         };
         let uses = context.uses(function);
-        uses.spread(function, choices.map(|it| it.1), follows).unwrap_or_default()
+        uses.spread(function, choices.map(|it| it.1).chain(self.changed.iter().copied()), follows)
+            .unwrap_or_default()
     }
 
     /// Gives what the access gave, if anything.
@@ -113,12 +152,17 @@ impl Reach {
             let args = [&[pointer], &data.args[1..data.args.len() - 1], &[when]].concat();
             results.extend(code.emit(data.op, &args, &types).first().map(|&it| (when, it)));
         };
-        let spaces = APERTURES.iter().zip(&self.values).filter(|it| it.1.contains(&pointer));
-        let mut spaces = spaces.map(|it| *it.0).peekable();
-        while let Some((space, word)) = spaces.next() {
-            let word = code.word(word);
+        let may_be_in = |&number: &usize| {
+            let is_possible = !is_atomic(data.op) || APERTURES[number] == Space::Local;
+            self.values[number].contains(&pointer) || self.is_kept[number] && is_possible
+        };
+        let mut spaces = (0..2).filter(may_be_in).map(|it| APERTURES[it]).peekable();
+        let shift = code.word(SPACE_SHIFT);
+        let top = code.lshr(high, shift);
+        while let Some(space) = spaces.next() {
+            let word = code.word(space.aperture() >> SPACE_SHIFT);
             let is_last = spaces.peek().is_none() && !may_be_global;
-            let is_there = if is_last { code.boolean(true) } else { code.eq(high, word) };
+            let is_there = if is_last { code.boolean(true) } else { code.eq(top, word) };
             let (place, when) =
                 (code.int_to_ptr(pointers.pointer(space), low), code.and(rest, is_there));
             access(code, place, when);

@@ -6,10 +6,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
 use unkern_ir::printf::{BUFFER, BUFFER_BYTES, FORMATS, Format, HEADER_BYTES};
-use unkern_ir::{AtomicOp, Bits, Build, Emit, Function, Inst, Module, Op, Type, Value, host_call};
+use unkern_ir::{
+    AtomicOp, Bits, Block, Build, Emit, Function, Inst, Module, Op, Type, Value, host_call,
+};
 
 use crate::Context;
+use crate::analysis::cases::{Pair, cases};
 use crate::edit::Editor;
 
 /// Where in the buffer an access of up to a dword goes.
@@ -40,6 +44,57 @@ pub(crate) fn grant_room(function: &mut Function, context: &mut Context) {
             _ => return true,
         };
         editor.replace(editor.result(inst), old);
+        false
+    });
+    editor.finish();
+}
+
+/// An optimiser merges the stores of like calls. This gives each format its own again, under a test
+/// of the words that name it: OpenCL's id, or HIP's hash after the size.
+pub(crate) fn split_chosen_records(function: &mut Function, context: &mut Context) {
+    if context.module.global(FORMATS).is_none() {
+        return;
+    }
+    let names: &[u32] = if host_call::is_buffered(&context.module) { &[4, 8] } else { &[0] };
+    let mut editor = Editor::new(function, context);
+    let mut records: Vec<(Block, Vec<(u32, Inst)>)> = Vec::new();
+    for (block, inst) in editor.insts_of(|op| matches!(op, Op::Store { .. })) {
+        let Some(at) = offset(&editor, inst).and_then(|it| it.checked_sub(HEADER_BYTES)) else {
+            continue;
+        };
+        match records.last_mut() {
+            Some((home, stores)) if *home == block && stores.iter().all(|it| it.0 != at) => {
+                stores.push((at, inst));
+            }
+            _ => records.push((block, vec![(at, inst)])),
+        }
+    }
+    let mut split = FxHashMap::default();
+    for (_, stores) in records {
+        let stored = |at| stores.iter().find(|it| Some(&it.0) == names.get(at));
+        let words = [0, 1].map(|at| stored(at).map(|it| editor.function.insts[it.1].args[1]));
+        let is_named = |case: &Pair| case.iter().flatten().count() == names.len();
+        let all = cases(&mut editor, words).filter(|it| it.len() > 1 && it.iter().all(is_named));
+        if let (Some(all), Some(last)) = (all, stores.last()) {
+            split.extend(stores.iter().map(|it| (it.1, None)));
+            split.insert(last.1, Some((words, all, stores)));
+        }
+    }
+    editor.retain(|editor, _, inst| {
+        let Some(record) = split.remove(&inst) else { return true };
+        let Some((words, all, stores)) = record else { return false };
+        for case in all {
+            let known = Vec::from_iter(words.into_iter().flatten().zip(case.into_iter().flatten()));
+            for &(_, store) in &stores {
+                let (op, mut args) = editor.visit(store);
+                for &(word, constant) in &known {
+                    let is_it = editor.eq(word, constant);
+                    args[1] = if args[1] == word { constant } else { args[1] };
+                    args[2] = editor.and(args[2], is_it);
+                }
+                editor.emit(op, &args, &[]);
+            }
+        }
         false
     });
     editor.finish();

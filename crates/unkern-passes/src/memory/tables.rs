@@ -1,15 +1,21 @@
 //! Replaces loads from the launch's tables by the arguments and queries that fill them.
 
 use unkern_ir::{
-    Block, Build, Emit, Field, FieldContent, Function, Inst, LaunchTable, Op, Space, Type, Value,
+    Block, Build, Emit, Field, FieldContent, Function, Inst, LaunchTable, Op, Requirement, Space,
+    Type, Value,
 };
 
+use crate::analysis::cases::alternatives;
 use crate::analysis::linear::Linear;
+use crate::analysis::uses::{Use, Uses};
 use crate::edit::Editor;
+use crate::recover::insts;
+
+const ARGUMENTS: Op = Op::LaunchTable { index: 0 };
 
 pub(crate) fn resolve_table_loads(editor: &mut Editor) {
     let function = &*editor.function;
-    if !function.has_op(Op::LaunchTable { index: 0 }) {
+    if !function.has_op(ARGUMENTS) {
         return;
     }
     let Some(kernel) = &function.kernel else { return };
@@ -270,10 +276,37 @@ fn struct_of(editor: &Editor, field: &Field) -> Option<Value> {
         .filter(|&param| editor.ty(param).space() == Some(Space::Private))
 }
 
-/// Source has no way to name a launch table.
-pub(crate) fn report_unresolved(function: &mut Function, _: &mut crate::Context) {
+/// Whether the address of the arguments is only used where a register may hold it or another.
+/// Hand-written code leaves it in a descriptor that is switched off.
+fn is_left_over(function: &Function, uses: &Uses) -> bool {
+    let tables = insts(function).filter(|it| it.op == ARGUMENTS);
+    let tables = Vec::from_iter(tables.map(|it| it.results[0]));
+    let is_pure = |place| match place {
+        Use::Operand(inst, _) => function.insts[inst].op.is_pure(),
+        place => matches!(place, Use::Argument(..)),
+    };
+    let derived = uses.spread(function, tables.clone(), |it| Some(is_pure(it))).unwrap_or_default();
+    let is_other = |value: &Value| !derived.contains(value) && !function.is_undefined(*value);
+    let meetings = alternatives(function).filter(|it| is_other(&it.0) && derived.contains(&it.1));
+    let meetings = meetings.map(|it| it.1);
+    let mixed = uses.spread(function, meetings, |it| Some(is_pure(it))).unwrap_or_default();
+    let follows = |place| match place {
+        Use::Argument(_, param) => Some(!mixed.contains(&param)),
+        _ => is_pure(place).then_some(true),
+    };
+    !mixed.is_empty() && uses.spread(function, tables, follows).is_some()
+}
+
+/// Source has no way to name what is in a launch table.
+pub(crate) fn report_unresolved(function: &mut Function, context: &mut crate::Context) {
+    let is_left_over =
+        function.has_op(ARGUMENTS) && is_left_over(function, &context.uses(function));
+    if is_left_over {
+        function.require(Requirement::WithinArguments);
+    }
     let Some(kernel) = &function.kernel else { return };
     let table_of = |inst| match function.insts[inst].op {
+        ARGUMENTS if is_left_over => None,
         Op::LaunchTable { index } => Some(&kernel.tables[index as usize]),
         _ => None,
     };

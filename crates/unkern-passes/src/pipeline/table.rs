@@ -82,6 +82,7 @@ pub(crate) const FOLLOW_SPILLS: Step = All(&[
         &Chain(&[
             All(&[
                 pass("forward_wave_loads", &[], wave::spills::forward_wave_loads),
+                pass("forward_reloads", &[Op::WriteLane], wave::spills::forward_partial_reloads),
                 pass("resolve_lane_reads", &[Op::WriteLane], wave::lanes::resolve_lane_reads),
             ]),
             SPLIT_MASKS,
@@ -96,10 +97,11 @@ const RESOLVE_SPILLS: Step = All(&[
     INLINE_CALLS,
     Repeat(3, &Chain(&[SPLIT_CALLS, INLINE_CALLS])),
     FOLD_CONSTANT_LOADS,
-    FOLLOW_SPILLS,
-    pass("remove_wave_stores", &[], wave::spills::remove_wave_stores),
-    pass("fold_host_calls", &[OPAQUE], wave::host_calls::fold_host_calls),
+    REMOVE_SPILLS,
+    Chain(&[pass("fold_host_calls", &[OPAQUE], wave::host_calls::fold_host_calls), REMOVE_SPILLS]),
 ]);
+const REMOVE_SPILLS: Step =
+    All(&[FOLLOW_SPILLS, pass("remove_wave_stores", &[], wave::spills::remove_wave_stores)]);
 
 pub(crate) const SPLIT_DESCRIPTORS: Step = All(&[
     pass("split_descriptors", &[DESCRIPTOR], memory::descriptors::split_descriptors),
@@ -183,6 +185,7 @@ const RECOVER_MEMORY: Step = All(&[
         pass("split_generic_accesses", &[APERTURE], memory::generic::split_generic_accesses),
         All(&[REMOVE_EXEC, UNCOVER_VALUES]),
     ]),
+    Chain(&[pass("split_printf_records", &[], memory::printf::split_chosen_records), REMOVE_EXEC]),
     pass("gather_printf_records", &[], memory::printf::gather_records),
     RECOVER_POINTERS,
     If(images::has_handles, &RECOVER_IMAGES),

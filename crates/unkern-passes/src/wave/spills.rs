@@ -3,7 +3,7 @@
 //! Such a register holds scalars in its lanes, so it must be a value again before the wave form ends,
 //! and before it is known what computed addresses reach.
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use unkern_ir::{Function, Inst, Op, Origin};
 
 use crate::Context;
@@ -57,6 +57,35 @@ pub(crate) fn forward_wave_loads(function: &mut Function, context: &mut Context)
     if !loads.is_empty() {
         track(function, context, |slot| slots.contains(&slot), |inst| loads.contains(&inst));
     }
+}
+
+/// Before LLVM 20, `-O0` code also spills and reloads such a register in its active lanes alone. The
+/// others keep their scalars, so the register is as it was.
+pub(crate) fn forward_partial_reloads(function: &mut Function, context: &mut Context) {
+    let mut editor = Editor::new(function, context);
+    let (mut home, mut spilled) = (None, FxHashMap::default());
+    editor.retain_among(
+        |op| !op.is_pure(),
+        |editor, block, inst| {
+            let (op, access) = (editor.visit(inst).0, slot_access(editor.function, inst));
+            let may_write = op.has_side_effects() && access.is_none();
+            if home.replace(block) != Some(block) || may_write {
+                spilled.clear();
+            }
+            let Some(SlotAccess { slot, stored, when, .. }) = access else { return true };
+            if let Some(value) = stored {
+                let has_lanes = editor.node(value).is_some_and(|it| it.op == Op::WriteLane);
+                spilled.insert(slot, has_lanes.then_some((value, when)));
+            } else if let Some(&Some((value, guard))) = spilled.get(&slot)
+                && (guard, editor.ty(value)) == (when, editor.ty(editor.result(inst)))
+            {
+                editor.replace(editor.result(inst), value);
+                return false;
+            }
+            true
+        },
+    );
+    editor.finish();
 }
 
 /// Removes the whole-register spills, once no reload can be left.

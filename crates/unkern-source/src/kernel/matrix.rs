@@ -84,7 +84,69 @@ impl fmt::Display for MatrixFunction {
     }
 }
 
+/// A function for a sparse product whose indices no built-in takes whole.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct SparseAssembly {
+    function: MatrixFunction,
+    clamp: bool,
+}
+
+impl fmt::Display for SparseAssembly {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let ([left, right, total], depth) =
+            (self.function.elements.map(|it| it.name()), self.function.depth);
+        let clamped = if self.clamp { "_clamped" } else { "" };
+        write!(f, "swmmac_{total}_16x16x{depth}_{left}_{right}{clamped}")
+    }
+}
+
+impl SparseAssembly {
+    fn instruction(self) -> String {
+        let (name, [left, right, total]) = (self.function.to_string(), self.function.elements);
+        let mut text = format!("v_{} %0, %1, %2, %3", name.trim_end_matches("_w32"));
+        if total == I32 {
+            let [left, right] = [left, right].map(|it| u8::from(matches!(it, I4 | I8)));
+            text += &format!(" neg_lo:[{left},{right},0]");
+        }
+        text + if self.clamp { " clamp" } else { "" }
+    }
+}
+
 impl<B: KernelBackend> Lowering<'_, B> {
+    fn sparse_product_in_assembly(&mut self, product: SparseAssembly, args: &[Value]) -> Number {
+        let types = [0, 1, 2, 3].map(|it| {
+            let lanes = self.lanes_for(UINT, self.function.ty(args[it]).bits());
+            CType::with_lanes(UINT, lanes as usize)
+        });
+        let id = self.declared(KernelIntrinsic::SparseAssembly(product).into(), |out, _| {
+            out.push("// The compiler cannot see this product, so it waits for those around it.\n");
+            out.push("static ");
+            out.ty(types[2]);
+            write!(out, " {product}(");
+            for (ty, name) in types.into_iter().zip(["a, ", "b, ", "c, ", "indices)"]) {
+                out.ty(ty);
+                write!(out, " {name}");
+            }
+            let (wait, instruction) = (r"v_nop\n".repeat(9), product.instruction());
+            writeln!(
+                out,
+                r#"
+{{
+    __asm__("{wait}"
+            "{instruction}\n"
+            "{wait}"
+            : "+&v"(c) : "v"(a), "v"(b), "v"(indices));
+    return c;
+}}"#
+            );
+        });
+        let operands = [0, 1, 2, 3].map(|it| match self.function.ty(args[it]).is_vector() {
+            true => self.vector_of(args[it], UINT),
+            false => self.exactly(args[it], UINT),
+        });
+        (Expr::call(Callee::Intrinsic(id), operands), UINT)
+    }
+
     /// How many such elements hold these bits. It declares their vector.
     fn lanes_for(&mut self, element: Scalar, bits: u32) -> u32 {
         self.declare_type(CType::Stored(Pointee::with_lanes(element, bits / element.bits())));
@@ -150,10 +212,12 @@ impl<B: KernelBackend> Lowering<'_, B> {
         });
         let function =
             MatrixFunction { layout, elements, depth, is_sparse, scales, dwords, wave_size };
-        // Clang 19 takes a WMMA's indices as a `short`, which is too few for 16 elements.
-        (!is_sparse || layout.is_mfma() || factor.bits() as usize <= 8 * left.bits())
-            .then_some(())?;
         self.context.crosses_lanes = true;
+        // Clang's built-ins take a `short` of indices on gfx12, and an `int` on gfx125x.
+        let most_held = if function.is_recent() { 16 } else { 8 };
+        if is_sparse && !layout.is_mfma() && factor.bits() as usize > most_held * left.bits() {
+            return Some(self.sparse_product_in_assembly(SparseAssembly { function, clamp }, args));
+        }
         let lanes = self.lanes_for(UINT, ty.bits());
         let [a, b, c] = [0, 1, 2].map(|it| self.fragment(args[it], elements[it], function));
         let is_signed = |element| literal::boolean(matches!(element, I4 | I8));
@@ -199,6 +263,7 @@ impl<B: KernelBackend> Lowering<'_, B> {
             // The zeros are modifiers of signs, and hints that a factor is used again.
             let clamp = literal::boolean(clamp);
             match left {
+                _ if let Some(indices) = indices => vec![no(), a, no(), b, c, indices, no(), no()],
                 Fp8 | Bf8 => vec![a, b, zero(), c, no(), no()],
                 I8 | U8 => vec![is_signed(left), a, is_signed(right), b, c, no(), no(), clamp],
                 _ => vec![no(), a, no(), b, zero(), c, no(), no()],

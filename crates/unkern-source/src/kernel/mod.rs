@@ -57,9 +57,11 @@ pub trait KernelBackend:
 /// What any language for kernels names alike.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum KernelIntrinsic {
-    /// These two are clang's built-ins for AMD GPUs.
+    /// These three are clang's built-ins for AMD GPUs.
+    Arguments,
     Lanes(lanes::LaneFunction),
     Matrix(matrix::MatrixFunction),
+    SparseAssembly(matrix::SparseAssembly),
     /// A macro that takes bits as a vector of so many `__bf16`.
     AsBfloats(u32),
     /// A function for a `transpose_lanes`, with its two immediates.
@@ -71,8 +73,10 @@ pub enum KernelIntrinsic {
 impl fmt::Display for KernelIntrinsic {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
+            Self::Arguments => f.write_str("__builtin_amdgcn_kernarg_segment_ptr"),
             Self::Lanes(function) => write!(f, "__builtin_amdgcn_{}", function.name()),
             Self::Matrix(function) => write!(f, "__builtin_amdgcn_{function}"),
+            Self::SparseAssembly(product) => product.fmt(f),
             Self::AsBfloats(lanes) => write!(f, "as_bfloat{lanes}"),
             Self::Transpose(bits, rows) => write!(f, "transposed_b{bits}_by_{rows:b}"),
             Self::Results(name) => f.write_str(name),
@@ -275,6 +279,11 @@ fn print_with<'a, B: KernelBackend>(
 }
 
 impl<B: KernelBackend> Lowering<'_, B> {
+    fn may_name_arguments(&self) -> bool {
+        let kernel = self.function.kernel.as_ref();
+        kernel.is_some_and(|it| it.requires.contains(&Requirement::WithinArguments))
+    }
+
     /// The expression for an op, as any language for kernels says it.
     pub fn kernel_expression(&mut self, op: Op, args: &[Value], result: Value) -> Option<Typed> {
         let (function, ty) = (self.function, self.function.ty(result));
@@ -286,6 +295,12 @@ impl<B: KernelBackend> Lowering<'_, B> {
             }
             Op::Segment | Op::SegmentPart { .. } | Op::GlobalAddress { .. } => {
                 return self.array_address(op, result);
+            }
+            Op::LaunchTable { index: 0 } if self.may_name_arguments() => {
+                self.context.crosses_lanes = true;
+                let address = self.intrinsic(KernelIntrinsic::Arguments, []);
+                let ty = CType::from(self.pointer_type(result)?);
+                return Some((address.cast(ty), ty));
             }
             Op::FunctionAddress { name } => (
                 literal::suffixed(self.function_number(function.symbol(name))?, ULONG, false),

@@ -1,7 +1,7 @@
 //! Transpositions across the lanes of a wave, each as a function of its own.
 
 use unkern_ir::Value;
-use unkern_ir::eval::wave::deposited;
+use unkern_ir::eval::wave::{deposited, piece_bits};
 
 use super::{KernelBackend, KernelIntrinsic};
 use crate::lower::{Lowering, Number};
@@ -23,8 +23,8 @@ fn spread(variable: &str, places: u32) -> String {
 impl<B: KernelBackend> Lowering<'_, B> {
     pub(super) fn transposed(&mut self, bits: u32, rows: u32, row: Value) -> Number {
         let (name, size) = (KernelIntrinsic::Transpose(bits, rows), 1 << rows.count_ones());
-        let dwords = size * bits / 32;
-        let (ty, mask) = (CType::with_lanes(UINT, dwords as usize), (1 << bits) - 1);
+        let (dwords, piece) = (size * bits / 32, piece_bits(bits as usize));
+        let (ty, mask) = (CType::with_lanes(UINT, dwords as usize), (1 << piece) - 1);
         let (tile, index) = (spread("tile", !rows), spread("i", rows));
         self.context.crosses_lanes = true;
         self.helper(Helper::LaneIndex, []);
@@ -43,13 +43,14 @@ impl<B: KernelBackend> Lowering<'_, B> {
                 out,
                 " column = 0;
     unsigned tile = lane_index() / {size}, start = lane_index() % {size} * {bits};
-    for (unsigned i = 0; i < {size}; i++) {{
+    for (unsigned to = 0; to < 32 * {dwords}; to += {piece}) {{
+        unsigned i = to / {bits}, at = start + to % {bits};
         unsigned from = {tile} | {index}, held = 0;
         for (unsigned dword = 0; dword < {dwords}; dword++) {{
             unsigned fetched = __builtin_amdgcn_ds_bpermute(4 * from, row[dword]);
-            held = dword == start / 32 ? fetched : held;
+            held = dword == at / 32 ? fetched : held;
         }}
-        column[i * {bits} / 32] |= (held >> start % 32 & {mask:#x}) << i * {bits} % 32;
+        column[to / 32] |= (held >> at % 32 & {mask:#x}) << to % 32;
     }}
     return column;
 }}"

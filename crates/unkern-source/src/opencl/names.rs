@@ -23,7 +23,7 @@ const SCALARS: [&str; 13] = [
     "double", "quad",
 ];
 const PREFIXES: &str = "__ as_char as_uchar as_short as_ushort as_int as_uint as_long as_ulong as_float \
-    as_double as_bfloat transposed_b convert_ get_enqueued_ get_global_ get_local_ get_group_ get_num_ get_work_ CLK_ CL_ cl_ FLT_ DBL_";
+    as_double as_bfloat transposed_b swmmac_ convert_ get_enqueued_ get_global_ get_local_ get_group_ get_num_ get_work_ CLK_ CL_ cl_ FLT_ DBL_";
 
 static STARTS: LazyLock<Vec<&str>> = LazyLock::new(|| PREFIXES.split(' ').collect());
 static WORDS: LazyLock<FxHashSet<&str>> = LazyLock::new(|| RESERVED.split(' ').collect());

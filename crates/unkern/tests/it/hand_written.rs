@@ -132,6 +132,34 @@ fn a_load_to_local_memory_writes_zeros_out_of_range() {
 }
 
 #[test]
+fn a_descriptor_holds_junk_while_it_is_switched_off() {
+    let code = format!(
+        "s_mov_b32 s8, 0; s_mul_i32 s9, s12, s12; s_mov_b32 s10, 8; s_mov_b32 s11, 0; v_mov_b32 v3, 0; \
+         .Lagain: {LOAD}; s_waitcnt vmcnt(0); v_add_u32 v3, v3, v2; s_cmp_eq_u32 s12, 3; s_cbranch_scc0 .Lkept; \
+         {BUFFER}; .Lkept: s_sub_u32 s12, s12, 1; s_cmp_lg_u32 s12, 0; s_cbranch_scc1 .Lagain; v_mov_b32 v2, v3"
+    );
+    let results = [(2, "0 0 0"), (5, "200 202 204 0")];
+    check(&code, &results);
+    let arguments =
+        code.replace("s_mov_b32 s8, 0; s_mul_i32 s9, s12, s12", "s_mov_b64 s[8:9], s[2:3]");
+    assert!(check(&arguments, &results).contains("kernarg_segment_ptr"));
+}
+
+#[test]
+fn an_operand_comes_straight_from_local_memory() {
+    let code = |kind: u32| {
+        format!(
+            "v_sub_u32 v3, s12, v0; ds_write_b32 v1, v3; s_waitcnt lgkmcnt(0); s_barrier; \
+             s_mov_b32 m0, 0x{kind}000c; s_nop 1; v_add_u32 v2, src_lds_direct, v0"
+        )
+    };
+    check(&code(2), &[(70003, "70000 70001")]);
+    check(&code(0), &[(2, "255 256")]);
+    check(&code(5), &[(65538, "4294967295 0")]);
+    is_partial(&code(3), "v2, src_lds_direct");
+}
+
+#[test]
 fn a_layout_that_is_not_known_stays_a_gap() {
     let gap = "whose layout is not known";
     is_partial(&format!("{BUFFER}; s_mov_b32 s11, s12; {LOAD}"), gap);

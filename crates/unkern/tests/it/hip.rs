@@ -63,6 +63,21 @@ fn printf_by_the_buffer() {
 }
 
 #[test]
+fn printf_at_o0() {
+    check_printing("--offload-arch=gfx900 -mcode-object-version=4 -O0");
+}
+
+#[test]
+fn calls_whose_stores_were_merged_come_apart() {
+    let workshop = Workshop::new();
+    let options = "--offload-arch=gfx900 -mcode-object-version=4 -mprintf-kind=buffered";
+    let file = with_libraries(&workshop, options);
+    let source = unkern(&["decompile", &file, "--kernel", "either"]).success();
+    assert!(source.contains("odd %d") && source.contains("even %d"), "{source}");
+    assert!(unkern(&launch("verify", &file, "either", "int:3")).success().starts_with("same "));
+}
+
+#[test]
 fn a_failed_assertion_says_why() {
     let workshop = Workshop::new();
     let file = with_libraries(&workshop, "--offload-arch=gfx900 -mcode-object-version=4");
@@ -120,6 +135,24 @@ fn a_kernel_that_indexes_an_array_at_o0_is_complete() {
     let source = unkern(&["decompile", &file]).success();
     assert!(source.contains("the stack frame of a callee"), "{source}");
     assert!(unkern(&launch("verify", &file, "pick", "3")).success().starts_with("same "));
+}
+
+#[test]
+fn a_generic_pointer_is_kept_on_the_stack() {
+    let source = "__kernel void pick(__global int *x, int n) {
+        int own[2] = {10, 20}, *kept[2] = {own, x};
+        __local int shared[4];
+        int *chosen = n > 1 ? kept[x[get_local_id(0)] % 2] : shared;
+        chosen[chosen == own ? 1 : get_local_id(0)] = 7;
+        x[get_local_id(0)] += own[1];
+    }";
+    let workshop = Workshop::new();
+    let options = ["-O0", "-cl-std=CL2.0", "-cl-kernel-arg-info"];
+    let file = workshop.compile_for(source, "gfx900", 64, &options);
+    assert!(unkern(&launch("run", &file, "pick", "2")).success().contains("27 9 27 11"));
+    for n in ["1", "2"] {
+        assert!(unkern(&launch("verify", &file, "pick", n)).success().starts_with("same "));
+    }
 }
 
 #[test]

@@ -81,7 +81,8 @@ const SCALED: [Case; 2] = [
 ];
 
 #[rustfmt::skip]
-const GFX1250: [Case; 8] = [
+const GFX1250: [Case; 9] = [
+    case("wmma_scale_f32_16x16x128_f8f6f4(0, as_int16(BYTES(a, E4M3)), 1, as_int16(BYTES(b, E5M2)), 0, c, 0, 1, 0x04f87078, 0, 0, 0x8e6f807f, 0, 0)", [1, 16, 128], [("char", 64), ("float", 8)], "0, 32 * (e / 16) + 16 * (l / 16) + e % 16", "0, 8 * (l / 16) + e"),
     case("wmma_f32_16x16x128_f8f6f4(0, as_int16(BYTES(a, E4M3)), 1, as_int16(BYTES(b, E5M2)), 0, c)", [1, 16, 128], [("char", 64), ("float", 8)], "0, 32 * (e / 16) + 16 * (l / 16) + e % 16", "0, 8 * (l / 16) + e"),
     case("wmma_scale_f32_16x16x128_f8f6f4(0, as_int16(BYTES(a, E4M3)), 1, as_int16(BYTES(b, E5M2)), 0, c, 1, 0, l < 16 ? 0 : 0x7c7d7e7f, 0, 2, l < 16 ? 0x50484038 : 0, 0, 0)", [1, 16, 128], [("char", 64), ("float", 8)], "0, 32 * (e / 16) + 16 * (l / 16) + e % 16", "0, 8 * (l / 16) + e"),
     case("wmma_scale16_f32_16x16x128_f8f6f4(0, as_int16(BYTES(a, E4M3)), 1, as_int16(BYTES(b, E5M2)), 0, c, 0, 0, l < 16 ? 0x78797a7b7c7d7e7f : 0, 1, 0, l < 16 ? 0 : 0x868584838281807f, 0, 0)", [1, 16, 128], [("char", 64), ("float", 8)], "0, 32 * (e / 16) + 16 * (l / 16) + e % 16", "0, 8 * (l / 16) + e"),
@@ -90,6 +91,15 @@ const GFX1250: [Case; 8] = [
     case("wmma_f32_16x16x32_bf16(0, a, 0, b, 0, c, 0, 0)", [1, 16, 32], [("__bf16", 16), ("float", 8)], "0, 16 * (e / 8) + 8 * (l / 16) + e % 8", "0, 8 * (l / 16) + e"),
     case("wmma_i32_16x16x64_iu8(1, as_int8(a), 1, as_int8(b), c, 0, 0)", [1, 16, 64], [("char", 32), ("int", 8)], "0, 16 * (e / 8) + 8 * (l / 16) + e % 8", "0, 8 * (l / 16) + e"),
     case("wmma_f32_16x16x64_fp8_bf8(as_int8(BYTES(a, E4M3)), as_int8(BYTES(b, E5M2)), 0, c, 0, 0)", [1, 16, 64], [("char", 32), ("float", 8)], "0, 16 * (e / 8) + 8 * (l / 16) + e % 8", "0, 8 * (l / 16) + e"),
+];
+
+/// `SPREAD` moves the indices from beside their elements to where gfx125x has them.
+#[rustfmt::skip]
+const GFX1250_SPARSE: [Case; 4] = [
+    case("swmmac_f32_16x16x64_f16(0, held, 0, b, c, SPREAD(16), 0, 0)", [1, 16, 64], [("half", 32), ("float", 8)], "0, 32 * (e / 16) + 16 * (l / 16) + e % 16", "0, 8 * (l / 16) + e"),
+    case("swmmac_bf16_16x16x64_bf16(0, held, 0, b, c, SPREAD(16), 0, 0)", [1, 16, 64], [("__bf16", 32), ("__bf16", 8)], "0, 32 * (e / 16) + 16 * (l / 16) + e % 16", "0, 8 * (l / 16) + e"),
+    case("swmmac_i32_(\"16x16x128_iu8\", as_int8(held), as_int16(b), \" neg_lo:[1,1,0]\")", [1, 16, 128], [("char", 64), ("int", 8)], "0, 64 * (e / 32) + 32 * (l / 16) + e % 32", "0, 8 * (l / 16) + e"),
+    case("swmmac_f32_(\"16x16x128_fp8_bf8\", as_int8(BYTES(held, E4M3)), as_int16(BYTES(b, E5M2)), \"\")", [1, 16, 128], [("char", 64), ("float", 8)], "0, 64 * (e / 32) + 32 * (l / 16) + e % 32", "0, 8 * (l / 16) + e"),
 ];
 
 /// The numbers from 0 to 5 in OCP's formats, a byte each, and macros that encode factors so. `RUNS`
@@ -103,6 +113,11 @@ const NARROW: &str = "
 #define ALL(x) _Pragma(\"unroll\") for (int e = 0; e < vec_step(x); e++)
 #define BYTES(x, table) ({ ALL(x) x[e] = CODE(x[e], table, 128); x; })
 #define RUNS(n) ({ ALL(b) b[e] = right[(e / n * depth / 2 + l / rows * n + e % n) * rows + l % rows]; b; })
+#define SPREAD(n) ({ uint own = which >> l / 16 * n & (1ul << n) - 1, other = which >> (n - l / 16 * n) & (1ul << n) - 1; \
+    other = __builtin_amdgcn_ds_bpermute(4 * (l ^ 16), other); l < 16 ? (ulong)other << n | own : (ulong)own << n | other; })
+#define SPARSE(name, a, b, more) ({ __asm__(name \" %0, %1, %2, %3\" more : \"+v\"(c) : \"v\"(a), \"v\"(b), \"v\"(SPREAD(32))); c; })
+#define __builtin_amdgcn_swmmac_i32_(shape, ...) SPARSE(\"v_swmmac_i32_\" shape, __VA_ARGS__)
+#define __builtin_amdgcn_swmmac_f32_(shape, ...) SPARSE(\"v_swmmac_f32_\" shape, __VA_ARGS__)
 #define SIXES(x, table) ({ int8 all = 0; ALL(x) { ulong code = (ulong)CODE(x[e], table, 32) << 6 * e % 32; \
     all[6 * e / 32] |= code; all[6 * e / 32 + 1] |= code >> 32; } all; })
 ";
@@ -110,11 +125,11 @@ const NARROW: &str = "
 /// A sparse product keeps the terms `k` of a row for which `(k + row) % 4 < 2`.
 const COMPRESS: &str = "
     __typeof__(a.lo) held;
-    int which = 0;
+    ulong which = 0;
     _Pragma(\"unroll\") for (int e = 0; e < vec_step(held); e++) {
         int first = -l & 3, place = first == 3 ? e % 2 * 3 : first + e % 2;
         _Pragma(\"unroll\") for (int k = 0; k < 4; k++) held[e] = k == 0 || k == place ? a[e / 2 * 4 + k] : held[e];
-        which |= place << 2 * e;
+        which |= (ulong)place << 2 * e;
     }";
 
 fn kernel((index, case): (usize, &Case)) -> String {
@@ -208,4 +223,9 @@ fn scaled() {
 #[test]
 fn gfx1250() {
     check("gfx1250", 32, &GFX1250);
+}
+
+#[test]
+fn gfx1250_sparse() {
+    check("gfx1250", 32, &GFX1250_SPARSE);
 }

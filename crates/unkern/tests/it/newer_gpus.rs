@@ -15,7 +15,12 @@ fn check(arch: &str, code: &str, inputs: &[u32], expected: &[u32]) {
         }}"
     );
     let wave_size = if arch.len() == 6 { 64 } else { 32 };
-    let binary = workshop.compile_for(&source, arch, wave_size, &["-O2", "-cl-kernel-arg-info"]);
+    let binary = workshop.compile_for(
+        &source,
+        arch,
+        wave_size,
+        &["-O2", "-cl-std=CL2.0", "-cl-kernel-arg-info"],
+    );
     // The lanes that have no known result compare the source with the binary.
     let others = (1..).map(|at: u32| at.wrapping_mul(0x9e37_79b9));
     let words = inputs.iter().copied().chain(others).take(128);
@@ -115,6 +120,63 @@ fn loads_transpose() {
     check("gfx950", &code("ds_read_tr16_b64_v4i16"), &[], &[0x0c4c_0848, 0x0c0c_0808]);
     check("gfx950", &code("ds_read_tr8_b64_v2i32"), &[], &[0x4e4c_4a48, 0x0e0c_0a08]);
     check("gfx1250", &code("ds_load_tr4_b64_v2i32"), &[], &[0x7654_3210, 0x5555_5555]);
+}
+
+/// Each element of a row has the number of its lane, so a column shows the lanes of its tile.
+#[test]
+fn loads_of_six_bits_transpose() {
+    let code = |load: &str| {
+        format!(
+            "__local uint4 rows[64];
+            ulong ones = (l % 32) * 0x1041041041041041;
+            rows[l] = (uint4)(ones, ones >> 32, ones >> 16, x);
+            barrier(CLK_LOCAL_MEM_FENCE);
+            int3 column = __builtin_amdgcn_{load}_tr6_b96_v3i32((__local void *)(rows + l));
+            z = l % 2 ? column.y : l % 4 ? column.z : column.x"
+        )
+    };
+    let packed = |rows: [u128; 16]| {
+        let all = rows.iter().rev().fold(0, |all, row| all << 6 | row);
+        [0, 32, 64].map(|shift| (all >> shift) as u32)
+    };
+    let neighbours = std::array::from_fn(|it| it as u128);
+    check("gfx950", &code("ds_read"), &[], &packed(neighbours));
+    check("gfx1250", &code("ds_load"), &[], &packed(neighbours.map(|it| it / 4 * 8 + it % 4)));
+}
+
+/// All of the upper rows are 2 and all of the lower 1, against columns of 1.5.
+#[test]
+fn a_product_has_32_rows() {
+    let code = |call: &str| {
+        format!(
+            "int16 a = (int16)((int8)0x44444444, (int8)0x22222222);
+            int8 b = l < 32 ? 0x33333333 : x;
+            float16 c = __builtin_amdgcn_wmma{call};
+            z = l % 2 ? c[15] : c[0]"
+        )
+    };
+    check("gfx1250", &code("_f32_32x16x128_f4(a, b, 0, (float16)l)"), &[], &[384, 193]);
+    let scaled = "_scale_f32_32x16x128_f4(a, b, 0, (float16)l, 0, 0, \
+        l & 16 ? 0x81818181 : 0x7f7f7f7f, 0, 0, (l >> 6) + 0x7e7e7e7e, 0, 0)";
+    check("gfx1250", &code(scaled), &[], &[192, 385]);
+}
+
+#[test]
+fn a_product_of_singles_ends_as_bfloats() {
+    let code = "typedef __bf16 factors __attribute__((ext_vector_type(16)));
+        factors ones = __builtin_astype((int8)0x3f803f80, factors);
+        float8 c = (float8)(0.125f, 0.375f, (float2)0, (float4)l);
+        z = as_uint4(__builtin_amdgcn_wmma_bf16f32_16x16x32_bf16(0, ones, 0, ones, 0, c, 0, 0)).x";
+    check("gfx1250", code, &[], &[0x4202_4200]);
+}
+
+#[test]
+fn a_generic_pointer_is_private_or_global() {
+    let code = "uint own[4] = {10, 20, 30, l};
+        __asm__(\"\" : \"+v\"(x));
+        generic uint *chosen = x & 1 ? (generic uint *)own : (generic uint *)(out + l);
+        z = chosen[y & 3 & -(x & 1)] + 100 * __builtin_amdgcn_is_private(chosen)";
+    check("gfx1250", code, &[1, 1, 0, 1, 1, 3], &[120, 0, 102]);
 }
 
 /// The odd lanes' global addresses are stray.

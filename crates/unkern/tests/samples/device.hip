@@ -22,6 +22,15 @@ KERNEL thrice(const int *x, int n)
     printf("%d\n", x[i]);
 }
 
+KERNEL either(const int *x, int n)
+{
+    int v = x[__builtin_amdgcn_workitem_id_x()];
+    if (v & 1)
+        printf("odd %d\n", v);
+    else
+        printf("even %d\n", v * n);
+}
+
 #ifdef LATIN
 KERNEL latin(const int *x, int n) { printf("caf\xe9\n"); }
 #endif

@@ -304,12 +304,18 @@ impl Product {
         match wave.item(scales, 8, byte, self.layout.size() * group + line) {
             scale if control & 4 != 0 => NarrowFloat::E4m3.value(scale),
             0xff => f64::NAN,
+            scale if control & 2 != 0 => {
+                let significand = scale as u32 & 7 | u32::from(scale >= 8) << 3;
+                let exponent = (scale as i32 >> 3).max(1) - 18;
+                f64::from(significand) * super::float::power_of_two(exponent)
+            }
             scale => super::float::power_of_two(scale as i32 - 127),
         }
     }
 
     /// The factors of one of the terms that a sparse matrix holds. They are in the same group of
     /// lanes, unless a wave of 64 spreads the dense one further, or it has gfx950's two runs.
+    /// On gfx125x both factors have two runs, and only the indices have one.
     fn sparse_term(
         &self,
         wave: &Wave<impl Copy + Into<Bits>>,
@@ -320,7 +326,12 @@ impl Product {
         let (size, bits) = (self.layout.size(), self.factors.map(MatrixElement::bits));
         let [held, dense] = [0, 1].map(|operand| wave.items(operand, bits[operand]));
         let (group, item) = (step / held, step % held);
-        let term = item / 2 * 4 + wave.item(INDICES, 2, item, size * group + row) as usize;
+        let index = wave.item(INDICES, 2, item, size * group + row) as usize;
+        let (group, item) = match dense * bits[1] {
+            512 => in_runs(step, held / 2, 2),
+            _ => (group, item),
+        };
+        let term = item / 2 * 4 + index;
         let (holder, term) = match self.layout.is_mfma() && dense * bits[1] == 256 {
             true => in_runs(group * dense + term, dense / 2, 64 / size),
             false => (group + 2 * (term / dense), term % dense),

@@ -39,6 +39,8 @@ enum Basis {
     Address,
     /// Only these bits are known, as after a load to one half of a dword.
     Partly(u64),
+    /// It is a register with scalars in its lanes, which this entry of the model's `spills` has.
+    Spills(u32),
 }
 
 type Known = Option<(Bits, Basis)>;
@@ -76,6 +78,7 @@ pub struct Model<'a> {
     /// The bytes of the host's memory that are not zero, and those of each lane's private memory that are known.
     shared: FxHashMap<u64, Option<(u8, Basis)>>,
     private: [FxHashMap<u64, Option<(u8, Basis)>>; LANES],
+    spills: Vec<Rc<[Known]>>,
     /// The value in each dword of the host's memory.
     stored: FxHashMap<u64, Value>,
     message: Vec<(Option<Value>, Option<u32>)>,
@@ -92,10 +95,13 @@ fn bytes_of(known: Known, count: u32) -> impl Iterator<Item = Option<(u8, Basis)
     (0..count).map(move |at| known.map(|(bits, basis)| ((bits >> (8 * at)) as u8, basis)))
 }
 
-fn gathered(mut bytes: impl DoubleEndedIterator<Item = Option<(u8, Basis)>>) -> Known {
-    bytes.try_rfold((0, Basis::Nothing), |(bits, basis), byte| {
-        byte.map(|it| (bits << 8 | Bits::from(it.0), basis.max(it.1)))
-    })
+fn gathered(bytes: impl DoubleEndedIterator<Item = Option<(u8, Basis)>>) -> Known {
+    let bytes = bytes.rev().map(|it| it.map(|(byte, basis)| (Bits::from(byte), basis)));
+    bytes.reduce(|high, low| {
+        let ((bits, first), (byte, second)) = (high?, low?);
+        let is_whole = first == second || !matches!(first.max(second), Basis::Spills(_));
+        is_whole.then_some((bits << 8 | byte, first.max(second)))
+    })?
 }
 
 /// For an op whose bits can only rise with those of its operands. They are known where the least and
@@ -141,6 +147,7 @@ impl<'a> Model<'a> {
             values,
             shared,
             private,
+            spills: Vec::new(),
             stored,
             message,
             has_begun: false,
@@ -216,6 +223,8 @@ impl<'a> Model<'a> {
     fn compute(&mut self, function: &Function, data: &InstData) -> [Lanes; 2] {
         let args = Vec::from_iter(data.args.iter().map(|&it| self.of(function, it)));
         let truths = |lanes: &Lanes| lanes.map(|it| plain(it).map(|it| it != 0));
+        let lane_at =
+            |index: &Lanes| Some(plain(index[0])? as usize % function.wave_size? as usize);
         let first = match (data.op, &args[..]) {
             (Op::AnyLane, [condition]) => {
                 let truths = truths(condition);
@@ -239,6 +248,19 @@ impl<'a> Model<'a> {
                     first.filter(|&it| truths(active)[it].is_some()).and_then(|it| value[it]);
                 [read.map(|it| if it.1 == Basis::Lane { (it.0, Basis::First) } else { it }); LANES]
             }
+            // Before LLVM 20, `-O0` code also moves such a register in its active lanes alone.
+            (Op::WriteLane, [register, value, index]) if let Some(at) = lane_at(index) => register
+                .map(|old| {
+                    let mut scalars = self.scalars_in(old).to_vec();
+                    scalars.resize(64, None);
+                    scalars[at] = value[0].filter(|_| *value == [value[0]; LANES]);
+                    self.spills.push(scalars.into());
+                    Some((0, Basis::Spills(self.spills.len() as u32 - 1)))
+                }),
+            (Op::ReadLane, [register, index]) if let Some(at) = lane_at(index) => {
+                let read = register.map(|it| *self.scalars_in(it).get(at)?);
+                [read[0].filter(|_| read == [read[0]; LANES]); LANES]
+            }
             _ => {
                 let each = [0, 1, 2].map(|lane| {
                     self.in_lane(
@@ -252,6 +274,13 @@ impl<'a> Model<'a> {
             }
         };
         [first, [None; LANES]]
+    }
+
+    fn scalars_in(&self, register: Known) -> &[Known] {
+        match register {
+            Some((_, Basis::Spills(entry))) => &self.spills[entry as usize],
+            _ => &[],
+        }
     }
 
     fn in_lane(
@@ -278,7 +307,10 @@ impl<'a> Model<'a> {
             ),
             (Op::Select | Op::Masked, &[condition, yes, no]) => match condition {
                 Some((bits, basis)) => {
-                    if bits != 0 { yes } else { no }.map(|it| (it.0, it.1.max(basis)))
+                    let chosen = if bits != 0 { yes } else { no };
+                    let is_sure =
+                        |it: &(Bits, Basis)| it.1 <= Basis::Address || basis == Basis::Nothing;
+                    chosen.filter(is_sure).map(|it| (it.0, it.1.max(basis)))
                 }
                 None => yes.filter(|_| yes == no),
             },
@@ -287,6 +319,7 @@ impl<'a> Model<'a> {
                 Some((ty.mask(), Basis::Nothing))
             }
             (Op::LaneBit, &[Some((mask, Basis::Mask))]) => Some((mask >> lane & 1, Basis::Nothing)),
+            (Op::LaneBit, &[Some((0, Basis::Nothing))]) => args[0],
             (Op::CountBelow { first }, &[Some((mask, basis))]) => {
                 let count = if first == 0 { (mask & ((1 << lane) - 1)).count_ones() } else { 0 };
                 let basis = match basis {
