@@ -86,6 +86,11 @@ pub struct Global {
     pub variable: Variable,
 }
 
+impl Global {
+    /// The section of a local array whose size a launch gives. Its `size` is the most that it can have.
+    pub const DYNAMIC_SECTION: &str = "dynamic local";
+}
+
 keywords! {
     /// Who can see a function or a global, and where it is defined.
     #[derive(Default)]
@@ -157,6 +162,8 @@ pub struct Kernel {
     pub max_group_size: u32,
     /// The kernel's own local memory, from address zero. Local parameters point beyond it.
     pub local_bytes: u32,
+    /// Where the part of that memory starts whose size a launch gives, as for HIP's `extern __shared__`.
+    pub dynamic_local: Option<u32>,
     /// Each work-item's private memory, from address zero, with room for its callees.
     pub private_bytes: u32,
     /// What `launch_table` points to.

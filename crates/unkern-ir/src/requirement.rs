@@ -30,6 +30,10 @@ keywords! {
         /// An image may be both read and written, as OpenCL C 2.0 allows.
         ReadWriteImages = "read_write_images",
         EqualGroups = "equal_groups",
+        /// Each group has the kernel's required size, in a language that has no attribute for it.
+        GroupSize = "group_size",
+        /// Global ids count from zero. The input itself takes no notice of a launch's offset.
+        NoOffset = "no_offset",
         /// Two buffer arguments are the same buffer, or do not overlap.
         SeparateBuffers = "separate_buffers",
         /// Two addresses in a buffer are the same if their low 32 bits are.

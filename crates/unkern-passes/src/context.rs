@@ -20,6 +20,7 @@ pub(crate) struct Context {
     pub module: Arc<Module>,
     pub pointers: PointerWidths,
     pub is_exact: bool,
+    pub ids_from_zero: bool,
     /// Whether only the printer is still to come, so that reading well is all that counts.
     pub is_last: bool,
     /// How often the function has changed.
@@ -48,7 +49,8 @@ impl Context {
         let is_off = rule_names().map(|name| options.disabled_rules.iter().any(|off| off == name));
         // What looks like a compiler's expansion in a typed module is what its source said.
         let is_exact = options.exact || module.is_typed;
-        Self::blank(module, is_exact, is_off.collect())
+        let blank = Self::blank(module, is_exact, is_off.collect());
+        Self { ids_from_zero: options.ids_from_zero, ..blank }
     }
 
     fn blank(module: Arc<Module>, is_exact: bool, is_off: Vec<bool>) -> Self {
@@ -56,6 +58,7 @@ impl Context {
             pointers: module.pointers,
             module,
             is_exact,
+            ids_from_zero: false,
             is_last: false,
             revision: 0,
             idle: Vec::new(),

@@ -28,6 +28,8 @@ pub use typed::segments::lay_out_segments;
 pub struct Options {
     /// Leaves out every fold that may change the last bit of a float.
     pub exact: bool,
+    /// In a kernel that takes no notice of a global offset, counts global ids from zero.
+    pub ids_from_zero: bool,
     /// The names of the rules to leave out.
     pub disabled_rules: Vec<String>,
 }

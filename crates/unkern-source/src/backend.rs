@@ -10,7 +10,7 @@ use unkern_ir::{Function, Inst, Op, Space, Type, Value};
 
 use crate::lower::{Lowering, Typed};
 use crate::print::Templates;
-use crate::tree::{Expr, Math, Scalar, Statement};
+use crate::tree::{Expr, Math, Pointer, Scalar, Statement};
 
 pub trait Backend: Default {
     /// The functions, constants and types that only this language has. Each displays as its name.
@@ -45,6 +45,15 @@ pub trait Backend: Default {
     /// Declares what a vector type needs, before a function first names it.
     fn declare_vector(_: &mut Lowering<Self>, _element: Scalar, _lanes: u32) {}
 
+    fn vector_syntax(&self, _element: Scalar, _lanes: u32) -> VectorSyntax {
+        VectorSyntax::Cast
+    }
+
+    /// The pointer that has a number for its address.
+    fn pointer_from(cx: &mut Lowering<Self>, address: Expr, to: Pointer) -> Expr {
+        cx.cast(address, to)
+    }
+
     /// Keeps the compiler from fusing products into sums, unless a requirement does.
     fn forbid_contraction(_: &mut Lowering<Self>) {}
 }
@@ -62,6 +71,20 @@ pub struct Rules {
     pub allows_recursion: bool,
     /// An `approximate` op stands for a GPU's instruction, which knows no denormals.
     pub estimates_flush_denormals: bool,
+    /// Initialisers follow C++: no `goto` may pass one, no number narrows in braces, and a string needs
+    /// room for its zero.
+    pub is_cpp: bool,
+}
+
+/// How a vector is made from its elements.
+#[derive(Clone, Copy, PartialEq)]
+pub enum VectorSyntax {
+    /// `(float2)(x, y)`.
+    Cast,
+    /// `floatx2{x, y}`.
+    Braces,
+    /// `make_float2(x, y)`. It is a struct, so it has no swizzles, and no scalar converts to it.
+    Function,
 }
 
 /// A part of the shared syntax that languages spell differently.
@@ -74,8 +97,21 @@ pub enum Token {
     Space(Space),
     /// The function that reads the bits of its operand as this many such elements.
     Bitcast(Scalar, u32),
+    /// The same from a float to an integer, or the other way round.
+    FloatBits(Scalar),
+    /// What else an object in a space is declared with, and a space after it.
+    Storage(Space),
+    /// With a space after it.
+    Restrict,
+    /// What starts a function that only this file sees.
+    Static,
+    /// What starts a function that has no body, and a space after it.
+    Imported,
     /// The least value of a signed type.
     Least(Scalar),
+    LeastNormal {
+        is_double: bool,
+    },
     /// What makes an integer literal 64 bits wide.
     LongSuffix,
     Infinity,

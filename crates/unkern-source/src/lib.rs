@@ -7,7 +7,7 @@
 //! 3. `structure` nests the blocks as `if`s and loops, and declares each variable.
 //! 4. `print` writes the tree, once. Nothing reads that text again.
 //!
-//! `opencl` and `c` are the back ends, which those steps know only through `backend`. `kernel` has
+//! `opencl`, `hip` and `c` are the back ends, which those steps know only through `backend`. `kernel` has
 //! what any language for kernels shares.
 //!
 //! No recursion follows the size of the input: the tree has a bounded depth, and all walks of the
@@ -15,7 +15,9 @@
 
 mod backend;
 mod c;
+mod hip;
 mod kernel;
+mod language;
 mod lower;
 mod names;
 mod opencl;
@@ -28,5 +30,6 @@ mod text;
 mod tree;
 
 pub use c::{c_identifier, print_program, print_program_without_addresses};
+pub use language::Language;
 pub use opencl::print_kernel;
 pub use source::{Source, whole_file, write_file};

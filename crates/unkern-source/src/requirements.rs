@@ -4,6 +4,16 @@ use unkern_ir::{Module, Requirement, Space};
 
 /// `wave_size` is that of the kernel, if the source is one.
 pub fn explain(requirement: Requirement, module: &Module, wave_size: Option<u32>) -> String {
+    explain_with(requirement.flags(), requirement, module, wave_size)
+}
+
+/// The same for a compiler that meets it by these options.
+pub(crate) fn explain_with(
+    flags: &[&str],
+    requirement: Requirement,
+    module: &Module,
+    wave_size: Option<u32>,
+) -> String {
     let what = match requirement {
         Requirement::WaveSize => &format!(
             "waves of {} lanes, within which its work-items share data, as on {}",
@@ -30,6 +40,12 @@ pub fn explain(requirement: Requirement, module: &Module, wave_size: Option<u32>
         }
         Requirement::ReadWriteImages => "images that are both read and written",
         Requirement::EqualGroups => "work-groups that all have one size",
+        Requirement::GroupSize => {
+            let size = module.functions.iter().find_map(|it| it.kernel.as_ref()?.required_size);
+            let [x, y, z] = size.unwrap_or([1; 3]);
+            &format!("blocks of exactly {x} by {y} by {z} threads")
+        }
+        Requirement::NoOffset => "a launch without a global offset",
         Requirement::SeparateBuffers => "buffers that are the same or do not overlap",
         Requirement::SmallBuffers => "buffers under 4 GiB, and no index that overflows",
         Requirement::NarrowAddresses => {
@@ -73,7 +89,7 @@ pub fn explain(requirement: Requirement, module: &Module, wave_size: Option<u32>
             "no particular sign or payload of a computed NaN, as a GPU's may differ"
         }
     };
-    match requirement.flags() {
+    match flags {
         [] => what.to_owned(),
         flags => format!("{what}, by {}", flags.join(" ")),
     }

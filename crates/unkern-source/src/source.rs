@@ -45,6 +45,10 @@ pub struct Source {
     pub requires: Vec<Requirement>,
     /// The same in words.
     pub explanations: Vec<String>,
+    /// The options by which clang meets them.
+    pub flags: Vec<&'static str>,
+    /// The symbol that a build gives the kernel, if the language keeps it apart from the name.
+    pub(crate) symbol: Option<Name>,
     pub(crate) items: Vec<Item>,
     /// Those of its identifiers that a renamed item could clash with, such as `table_2`.
     pub(crate) numbered_names: Vec<Name>,
@@ -56,9 +60,9 @@ impl Source {
         self.items.last().filter(|it| it.kind == ItemKind::Kernel).map_or("program", |it| &it.name)
     }
 
-    /// The options by which clang meets the requirements.
-    pub fn flags(&self) -> Vec<&'static str> {
-        self.requires.iter().flat_map(|it| it.flags()).copied().collect()
+    /// The kernel's symbol in a build of the source.
+    pub fn symbol(&self) -> &str {
+        self.symbol.as_deref().unwrap_or(self.name())
     }
 
     /// Each item with its lines in [`text`](Self::text), counted from 0.
@@ -113,7 +117,10 @@ pub fn write_file<'a>(
     sources: impl IntoIterator<Item = &'a Source>,
     out: &mut dyn Write,
 ) -> io::Result<()> {
+    let sources = Vec::from_iter(sources);
     let (mut scope, mut separator) = (FileScope::default(), "");
+    scope.symbols.extend(sources.iter().filter_map(|it| it.symbol.as_deref()));
+    scope.taken.extend(scope.symbols.iter().map(|&it| it.to_owned()));
     for source in sources {
         let mut renames = Renames::default();
         scope.announced.clear();
@@ -139,12 +146,36 @@ struct FileScope<'a> {
     last_numbers: FxHashMap<&'a str, u32>,
     /// The current source's prototypes that were new.
     announced: FxHashSet<&'a str>,
+    /// The symbols that are taken ahead for kernels which have not come yet.
+    symbols: FxHashSet<&'a str>,
 }
 
 impl<'a> FileScope<'a> {
+    fn numbered(&mut self, name: &'a str) -> String {
+        let number = self.last_numbers.entry(name).or_insert(1);
+        *number += 1;
+        format!("{name}_{number}")
+    }
+
     /// Names the first of these items, and says whether the file still lacks it.
-    fn admit(&mut self, items: &'a [Item], source: &Source, renames: &mut Renames<'a>) -> bool {
+    fn admit(&mut self, items: &'a [Item], source: &'a Source, renames: &mut Renames<'a>) -> bool {
         let item = &items[0];
+        if let Some(symbol) = source.symbol.as_deref().filter(|_| item.kind == ItemKind::Kernel) {
+            match (self.symbols.remove(symbol), symbol == &*item.name) {
+                (true, true) => return true,
+                // Builds of one kernel for several processors have one symbol.
+                (false, false) => {
+                    let free = loop {
+                        let name = self.numbered(symbol);
+                        if self.taken.insert(name.clone()) {
+                            break name;
+                        }
+                    };
+                    renames.insert(symbol, free);
+                }
+                _ => {}
+            }
+        }
         let (own, text) = match item.kind {
             ItemKind::Function | ItemKind::Unnamed => return true,
             ItemKind::Announced => return self.announced.contains(&*item.name),
@@ -170,9 +201,7 @@ impl<'a> FileScope<'a> {
         let known = text.as_ref().and_then(|text| self.shared.get(text)).filter(|it| !clashes(it));
         let (is_new, mut name) = (known.is_none(), known.map_or(own, String::as_str).to_owned());
         while is_new && (clashes(&name) || !self.taken.insert(name.clone())) {
-            let number = self.last_numbers.entry(own).or_insert(1);
-            *number += 1;
-            name = format!("{own}_{number}");
+            name = self.numbered(own);
         }
         self.shared.extend(text.filter(|_| is_new).map(|text| (text, name.clone())));
         renames.extend((name != own).then_some((own, name)));

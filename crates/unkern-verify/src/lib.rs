@@ -5,6 +5,7 @@
 //! [`program`] is one run, on the host. The crate knows no input format: it is handed IR, and a
 //! [`Lifter`] for what clang builds.
 
+mod arguments;
 mod case;
 mod invent;
 mod judge;
@@ -32,6 +33,7 @@ pub use native::scratch;
 pub use native::worker::serve;
 pub use reference::Reference;
 pub use stages::{Change, first_change};
+pub use unkern_source::Language;
 
 use case::Effects;
 use routes::Candidate;
@@ -134,6 +136,8 @@ pub struct OwnSource {
 
 pub struct Options {
     pub source: Option<OwnSource>,
+    /// That of a kernel's source.
+    pub language: Language,
     /// Those to try, in order.
     pub routes: Vec<Route>,
     pub passes: passes::Options,
@@ -150,6 +154,8 @@ pub struct Options {
 /// Source to be compiled.
 struct Text<'a> {
     code: &'a str,
+    language: Language,
+    /// Its symbol in a build.
     kernel: &'a str,
     directory: Option<&'a std::path::Path>,
     requires: &'a [Requirement],
@@ -157,7 +163,7 @@ struct Text<'a> {
 
 impl Text<'_> {
     fn flags(&self) -> impl Iterator<Item = &'static str> {
-        self.requires.iter().flat_map(|it| it.flags()).copied()
+        self.requires.iter().flat_map(|&it| self.language.flags(it)).copied()
     }
 
     /// The files that its `#include` lines name. The decompiler's text has none.
@@ -272,6 +278,7 @@ fn verify_kernel(
     let own = options.source.as_ref().map(|own| {
         let text = Text {
             code: &own.text,
+            language: options.language,
             kernel: name,
             directory: Some(&own.directory),
             requires: &float_mode,
@@ -288,6 +295,7 @@ fn verify_kernel(
             let hints = Hints {
                 rebuilt: source.as_ref(),
                 text: options.source.as_ref().map(|it| &*it.text),
+                lacks_offsets: options.language == Language::Hip && options.source.is_some(),
             };
             invent(&binary, &passes::flatten(&finished, entry), hints, options.seed)
         }
@@ -326,10 +334,10 @@ fn check_decompiled(
     let Some(kernel) = &function.kernel else {
         return reference.report(Verdict::Inconclusive, None, "it is not a kernel".to_owned());
     };
-    let printed = unkern_source::print_kernel(finished, function, kernel);
+    let printed = options.language.print_kernel(finished, function, kernel);
     let code = printed.text();
-    let text =
-        Text { code: &code, kernel: printed.name(), directory: None, requires: &printed.requires };
+    let (language, requires) = (options.language, &printed.requires);
+    let text = Text { code: &code, language, kernel: printed.symbol(), directory: None, requires };
     let binary = (reference.binary.module(), reference.binary.entry);
     let report = Candidate::new(text, binary, Some((finished, entry)), options.lift)
         .check(reference, options);

@@ -10,7 +10,8 @@ use crate::native::{clang, opencl};
 use crate::reference::Rival;
 use crate::watch::races::Race;
 use crate::{
-    Compiled, Failure, Lifter, Options, Reference, Report, Route, Text, Verdict, variables,
+    Compiled, Failure, Language, Lifter, Options, Reference, Report, Route, Text, Verdict,
+    variables,
 };
 
 /// Source for the binary's kernel.
@@ -52,6 +53,7 @@ impl<'a> Candidate<'a> {
         let mut refusals = Vec::new();
         for &route in &options.routes {
             let report = match (route, self.printed_from) {
+                (Route::OpenCl, _) if self.text.language != Language::OpenCl => continue,
                 (Route::OpenCl, _) => self.by_opencl(reference, options),
                 (Route::Clang, _) => self.by_clang(reference),
                 (Route::Ir, None) | (Route::Host, _) => continue,
@@ -106,7 +108,8 @@ impl<'a> Candidate<'a> {
     }
 
     fn knows_waves(&self) -> bool {
-        opencl::needs_waves(self.text.code) || self.text.code.contains("volatile")
+        let words = ["volatile", "__shfl", "__ballot", "__syncwarp"];
+        opencl::needs_waves(self.text.code) || words.iter().any(|it| self.text.code.contains(it))
     }
 
     /// A plain update loses nothing where work-items run one after another, as they may on a driver.

@@ -7,24 +7,31 @@ use std::sync::Mutex;
 use unkern_ir::{self as ir, BlockData, Function, Linkage};
 use unkern_passes::{self as passes, Stage};
 use unkern_source::{
-    c_identifier, print_kernel, print_program, print_program_without_addresses, whole_file,
-    write_file,
+    c_identifier, print_program, print_program_without_addresses, whole_file, write_file,
 };
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::frontend::{LiftOptions, Scope};
 use crate::guard;
+use crate::language::Language;
 use crate::unit::{RuleCounts, Unit, advance};
 
 /// How to decompile.
 #[derive(Clone, Debug, Default)]
 pub struct DecompileOptions {
     pub(crate) passes: passes::Options,
+    language: Language,
     annotate: bool,
     forgets_lines: bool,
 }
 
 impl DecompileOptions {
+    /// Writes kernels in this language. A program is an error in HIP.
+    pub fn language(mut self, language: Language) -> Self {
+        self.passes.ids_from_zero = language.counts_ids_from_zero();
+        Self { language, ..self }
+    }
+
     /// Leaves out every fold that may change the last bit of a float.
     pub fn exact(mut self, is_exact: bool) -> Self {
         self.passes.exact = is_exact;
@@ -59,7 +66,7 @@ impl DecompileOptions {
     }
 }
 
-/// OpenCL C for a kernel, or C11 for a program.
+/// OpenCL C or HIP for a kernel, or C11 for a program.
 #[derive(Clone, Debug)]
 pub struct Source {
     pub(crate) printed: unkern_source::Source,
@@ -74,7 +81,8 @@ impl Source {
         self.printed.text()
     }
 
-    /// What the text calls the kernel or the single function. It differs from the symbol where that is no identifier.
+    /// What the text calls the kernel or the single function. It differs from the symbol where that is no identifier,
+    /// or is mangled. A build of HIP has the symbol all the same.
     pub fn identifier(&self) -> &str {
         self.identifier.as_deref().unwrap_or(self.printed.name())
     }
@@ -91,7 +99,7 @@ impl Source {
 
     /// The options by which clang meets those needs.
     pub fn compiler_flags(&self) -> Vec<&'static str> {
-        self.printed.flags()
+        self.printed.flags.clone()
     }
 
     /// The lines of [`text`](Self::text) that come from machine code, counted from 1, each with the
@@ -179,6 +187,7 @@ impl Unit<'_> {
         finish: fn(&mut ir::Module),
     ) -> Result<Source> {
         self.check_has_source()?;
+        options.language.check_fits(self)?;
         let print = |mut module: ir::Module| {
             let is_single = matches!(&self.scope, Scope::Functions(chosen) if chosen.len() == 1);
             let single = module.functions.last().filter(|_| is_single).map(|it| it.name.clone());
@@ -188,7 +197,9 @@ impl Unit<'_> {
             let identifier = single.map(|name| c_identifier(&module, &name));
             let first = module.functions.first();
             let printed = match first.and_then(|it| Some((it, it.kernel.as_ref()?))) {
-                Some((function, kernel)) => print_kernel(&module, function, kernel),
+                Some((function, kernel)) => {
+                    options.language.back_end().print_kernel(&module, function, kernel)
+                }
                 None if options.forgets_lines && !options.annotate => {
                     print_program_without_addresses(&module)
                 }

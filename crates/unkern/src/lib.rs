@@ -24,7 +24,7 @@
 //! | extract | [`File::extract`] |
 //! | disassemble | [`File::disassemble`] |
 //! | lift | [`Unit::lift`] |
-//! | decompile | [`Unit::decompile`] |
+//! | decompile | [`Unit::decompile`], [`Language`] |
 //! | run and trace | [`Unit::run`], [`Unit::load`] |
 //! | verify | [`Unit::verify`] |
 //! | report | [`Report::new`] |
@@ -49,6 +49,7 @@ mod file;
 mod frontend;
 mod guard;
 pub mod hexagon;
+mod language;
 mod launch;
 mod lift;
 pub mod mutate;
@@ -71,6 +72,7 @@ pub use error::{Error, ErrorKind, Frame};
 pub use extract::{CodeObject, CodeObjects};
 pub use file::{File, Module};
 pub use guard::in_parallel;
+pub use language::Language;
 pub use launch::Launch;
 pub use lift::{Ir, Stage};
 pub use open::{Format, OpenOptions};

@@ -10,12 +10,13 @@ pub use unkern_verify::{Route, Verdict};
 use crate::error::{Error, ErrorKind, Result};
 use crate::frontend::{LiftOptions, amdgpu};
 use crate::text::counted;
-use crate::{Launch, Unit, guard};
+use crate::{Language, Launch, Unit, guard};
 
 /// How to verify. By default, the decompiler's source is checked on invented inputs.
 #[derive(Clone, Debug, Default)]
 pub struct VerifyOptions {
     source: Option<(String, PathBuf)>,
+    language: Language,
     launches: Vec<Launch>,
     route: Option<Route>,
     is_exact: bool,
@@ -25,9 +26,15 @@ pub struct VerifyOptions {
 }
 
 impl VerifyOptions {
-    /// Checks this OpenCL C or C in place of the decompiler's. Its `#include` lines look in `directory`.
+    /// Checks this source in place of the decompiler's. Its `#include` lines look in `directory`.
     pub fn source(self, text: &str, directory: &Path) -> Self {
         Self { source: Some((text.to_owned(), directory.to_owned())), ..self }
+    }
+
+    /// The language of a kernel's source, whether that is the decompiler's or given. HIP is run by
+    /// [`Route::Clang`].
+    pub fn language(self, language: Language) -> Self {
+        Self { language, ..self }
     }
 
     /// Adds inputs to try, in place of invented ones. A program takes one launch.
@@ -105,6 +112,10 @@ impl Unit<'_> {
     /// ```
     pub fn verify(&self, options: &VerifyOptions) -> Result<Verification> {
         self.check_has_source()?;
+        options.language.check_fits(self)?;
+        if options.route == Some(Route::OpenCl) && options.language != Language::OpenCl {
+            return Err(Error::new(ErrorKind::Usage, "an OpenCL driver cannot run HIP"));
+        }
         let is_for_kernel = options.by_stage || options.route.is_some_and(|it| it != Route::Host);
         if is_for_kernel && !self.is_kernel() {
             let cause = "a program is only compared with its source on the host";
@@ -113,10 +124,15 @@ impl Unit<'_> {
         let step_limit = options.launches.iter().map(Launch::step_limit).max();
         let settings = verify::Options {
             source: options.source.clone().map(|(text, directory)| OwnSource { text, directory }),
+            language: options.language.back_end(),
             routes: options
                 .route
                 .map_or(vec![Route::OpenCl, Route::Clang, Route::Ir], |it| vec![it]),
-            passes: unkern_passes::Options { exact: options.is_exact, ..Default::default() },
+            passes: unkern_passes::Options {
+                exact: options.is_exact,
+                ids_from_zero: options.language.counts_ids_from_zero(),
+                ..Default::default()
+            },
             by_stage: options.by_stage,
             seed: options.seed,
             step_limit: step_limit.unwrap_or(Settings::default().step_limit),

@@ -74,6 +74,7 @@ impl Intrinsics {
             global.size = u64::from(self.local_bytes()).saturating_sub(used).max(16);
             (global.align, global.variable.element) = (global.align.max(16), None);
             global.variable.linkage = Linkage::Internal;
+            global.variable.section = unkern_ir::Global::DYNAMIC_SECTION.to_owned();
         }
     }
 

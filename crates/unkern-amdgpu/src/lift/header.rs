@@ -79,6 +79,7 @@ pub fn describe(object: &CodeObject, kernel: &unkern_container::Kernel, function
         required_size: required_size.filter(|size| !size.contains(&0)),
         max_group_size: max_group_size.filter(|&size| size > 0).unwrap_or(DEFAULT_GROUP_SIZE),
         local_bytes: descriptor.group_segment_size,
+        dynamic_local: None,
         private_bytes,
         tables,
         requires: Default::default(),

@@ -99,6 +99,7 @@ pub fn lift_kernel(
     if dynamic_local::is_used(object, kernel, &module.functions, target.local_bytes())
         && let Some(own) = &mut module.functions[0].kernel
     {
+        own.dynamic_local = Some(own.local_bytes);
         own.local_bytes = own.local_bytes.max(target.local_bytes());
     }
     Ok(module)

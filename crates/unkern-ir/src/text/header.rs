@@ -141,6 +141,7 @@ fn kernel(tokens: &mut Tokens) -> Parsed<Kernel> {
         private_bytes: labelled(tokens, "private")?,
         ..Kernel::default()
     };
+    kernel.dynamic_local = tokens.eat("dynamic").then(|| tokens.number()).transpose()?;
     if tokens.eat("required") {
         kernel.required_size = Some([tokens.number()?, tokens.number()?, tokens.number()?]);
     }

@@ -91,6 +91,7 @@ impl Display for Kernel {
             f,
             "    kernel group {max_group_size} local {local_bytes} private {private_bytes}"
         )?;
+        self.dynamic_local.iter().try_for_each(|start| writeln!(f, "    dynamic {start}"))?;
         if let Some([x, y, z]) = self.required_size {
             writeln!(f, "    required {x} {y} {z}")?;
         }

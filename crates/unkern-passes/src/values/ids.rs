@@ -1,6 +1,6 @@
 //! Finds `get_global_id` in sums, whose terms the compiler adds in any order and width.
 
-use unkern_ir::{Build, DIMENSIONS, Emit, Function, Op, Query, Type, Value};
+use unkern_ir::{Build, DIMENSIONS, Emit, Function, Op, Query, Requirement, Type, Value};
 
 use crate::Context;
 use crate::analysis::linear::Linear;
@@ -8,6 +8,7 @@ use crate::edit::Editor;
 use crate::rules::rely_on_equal_groups;
 
 pub(crate) fn fold_sums(function: &mut Function, context: &mut Context) {
+    let is_from_zero = context.ids_from_zero && ignores_offset(function, context);
     let mut editor = Editor::new(function, context);
     for (_, inst) in editor.insts_of(|op| matches!(op, Op::Add | Op::Sub | Op::Or)) {
         editor.visit(inst);
@@ -20,7 +21,8 @@ pub(crate) fn fold_sums(function: &mut Function, context: &mut Context) {
             && sum.terms.len() > 1
             && (0..DIMENSIONS).fold(false, |found, d| {
                 let sizes = [Query::LocalSize, Query::EnqueuedLocalSize];
-                sizes.into_iter().any(|size| fold_id(&mut editor, &mut sum, size, d)) | found
+                let fold = |size| fold_id(&mut editor, &mut sum, size, d, is_from_zero);
+                sizes.into_iter().any(fold) | found
             });
         if has_id || sum.has_cancelled {
             let simpler = sum.build(&mut editor);
@@ -30,8 +32,25 @@ pub(crate) fn fold_sums(function: &mut Function, context: &mut Context) {
     editor.finish();
 }
 
+fn ignores_offset(function: &Function, context: &Context) -> bool {
+    let asks = |function: &Function| {
+        function
+            .placed()
+            .map(|(_, inst)| function.insts[inst].op)
+            .any(|op| matches!(op, Op::Query { what: Query::GlobalId | Query::GlobalOffset, .. }))
+    };
+    function.kernel.as_ref().is_some_and(|it| it.requires.contains(&Requirement::NoOffset))
+        || !context.module.functions.iter().chain([function]).any(asks)
+}
+
 /// Rewrites `group_id * size + local_id` as `global_id - global_offset`.
-fn fold_id(editor: &mut Editor, sum: &mut Linear, asked: Query, dimension: u32) -> bool {
+fn fold_id(
+    editor: &mut Editor,
+    sum: &mut Linear,
+    asked: Query,
+    dimension: u32,
+    is_from_zero: bool,
+) -> bool {
     let ty = sum.ty;
     let is_id = |term: &(Value, _)| {
         let asked = editor.node(editor.unary(Op::Trunc, term.0).unwrap_or(term.0));
@@ -52,7 +71,10 @@ fn fold_id(editor: &mut Editor, sum: &mut Linear, asked: Query, dimension: u32) 
             sum.add(term, sum.factor(term).wrapping_neg());
             sum.add(local_id, factor.wrapping_neg());
             sum.add(global_id, factor);
-            sum.add(offset, factor.wrapping_neg());
+            match is_from_zero {
+                true => editor.function.require(Requirement::NoOffset),
+                false => sum.add(offset, factor.wrapping_neg()),
+            }
             if asked == Query::LocalSize && editor.bits(size).is_none() {
                 rely_on_equal_groups(editor);
             }

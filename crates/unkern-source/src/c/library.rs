@@ -4,8 +4,8 @@
 
 use unkern_ir::{AtomicOp, Builtin, Flavour, Linkage, Op, Type, Value};
 
+use super::C;
 use super::intrinsics::{Intrinsic, Standard, Word};
-use super::{C, scalar_name};
 use crate::lower::{Lowering, Typed};
 use crate::print::{UNWRAPPED, plain_update};
 use crate::tree::{
@@ -13,7 +13,7 @@ use crate::tree::{
 };
 
 /// Whether `math.h` has a function under the same name.
-fn is_in_math_h(function: Builtin) -> bool {
+pub fn is_in_math_h(function: Builtin) -> bool {
     use Builtin::*;
     let is_trigonometric = matches!(
         function,
@@ -158,7 +158,7 @@ impl Lowering<'_, C> {
                     SubClamp => "old >= value ? old - value : 0",
                     other => plain_update(other)?,
                 };
-                let (function, ty) = (Intrinsic::UpdateLoop(operation, own), scalar_name(own));
+                let (function, ty) = (Intrinsic::UpdateLoop(operation, own), own.standard_name());
                 self.declared(function.clone(), |out, _| {
                     writeln!(
                         out,

@@ -18,6 +18,8 @@ use std::cell::Cell;
 use std::sync::LazyLock;
 
 use intrinsics::{Intrinsic, Word};
+pub use library::is_in_math_h;
+pub use names::{is_built_in, is_reserved_by_c};
 use preamble::Basic;
 use program::Program;
 pub use program::{c_identifier, print_program, print_program_without_addresses};
@@ -25,7 +27,7 @@ use unkern_ir::{Function, Inst, Keyword, Op, Type, Value};
 
 use crate::backend::{Backend, Rules, Token};
 use crate::lower::{Lowering, Typed};
-use crate::print::Templates;
+use crate::print::{INTEGER_HELPERS, Templates};
 use crate::tree::{
     CType, Expr, Literal, Math, Pointee, Pointer, Scalar, Statement, ULONG, VOID_POINTER,
 };
@@ -55,6 +57,7 @@ impl Backend for C {
         has_flat_pointers: true,
         allows_recursion: true,
         estimates_flush_denormals: false,
+        is_cpp: false,
     };
 
     fn is_reserved(name: &str) -> bool {
@@ -63,13 +66,17 @@ impl Backend for C {
 
     fn templates() -> &'static Templates {
         static ALL: LazyLock<Templates> =
-            LazyLock::new(|| Templates::parse(include_str!("helpers.c")));
+            LazyLock::new(|| Templates::parse(&[include_str!("helpers.c"), INTEGER_HELPERS]));
         &ALL
     }
 
     fn spell(&self, token: Token, out: &mut String) {
         let word = match token {
-            Token::Scalar(scalar) => scalar_name(scalar),
+            Token::Scalar(scalar) => scalar.standard_name(),
+            Token::FloatBits(to) => return self.spell(Token::Bitcast(to, 1), out),
+            Token::Static => "static",
+            Token::Restrict => "restrict ",
+            Token::LeastNormal { .. } => unreachable!("no template for C has it"),
             Token::Bitcast(Scalar::Float(64), _) => self.basic(Basic::AsDouble),
             Token::Bitcast(Scalar::Float(_), _) => self.basic(Basic::AsFloat),
             Token::Bitcast(to, _) => {
@@ -86,7 +93,7 @@ impl Backend for C {
             Token::LongSuffix => "ll",
             Token::Infinity => self.basic(Basic::Infinity),
             Token::Nan => self.basic(Basic::Nan),
-            Token::Space(_) | Token::AlignmentAfter(_) => "",
+            Token::Space(_) | Token::Storage(_) | Token::Imported | Token::AlignmentAfter(_) => "",
             Token::AlignmentBefore(align) => &format!("_Alignas({align}) "),
             // Only a stub has one.
             Token::Vector(element, lanes) => &format!("{element}{lanes}"),
@@ -159,15 +166,6 @@ impl Backend for C {
     ) -> Option<Expr> {
         cx.math_call(function, ty, operands)
     }
-}
-
-fn scalar_name(scalar: Scalar) -> &'static str {
-    let names = match scalar {
-        Scalar::Signed(_) => ["int8_t", "int16_t", "int", "int64_t", "__int128"],
-        Scalar::Unsigned(_) => ["uint8_t", "uint16_t", "uint32_t", "uint64_t", "__uint128_t"],
-        Scalar::Bool | Scalar::Float(_) => return scalar.computed().short_name(),
-    };
-    names[scalar.bytes().next_power_of_two().ilog2() as usize]
 }
 
 impl Lowering<'_, C> {

@@ -19,6 +19,14 @@ const RESERVED: &str = "auto break case const continue default do double else en
 type Words = LazyLock<FxHashSet<&'static str>>;
 
 pub fn is_reserved(name: &str) -> bool {
+    is_reserved_by_c(name)
+        || ["Results_", "Bytes_"].iter().any(|stem| name.starts_with(stem))
+        || is_generated(name)
+        || C::templates().may_define(name)
+}
+
+/// By the language or its freestanding headers.
+pub fn is_reserved_by_c(name: &str) -> bool {
     static WORDS: Words = LazyLock::new(|| RESERVED.split(' ').collect());
     let is_of_stdint = |stem: &str, ends: &[&str]| {
         name.starts_with(stem) && ends.iter().any(|end| name.ends_with(end))
@@ -31,9 +39,6 @@ pub fn is_reserved(name: &str) -> bool {
         || ["INT", "UINT", "PTRDIFF", "WCHAR", "WINT", "SIG_ATOMIC"]
             .iter()
             .any(|stem| is_of_stdint(stem, &["_MAX", "_MIN", "_C"]))
-        || ["Results_", "Bytes_"].iter().any(|stem| name.starts_with(stem))
-        || is_generated(name)
-        || C::templates().may_define(name)
 }
 
 /// As [`Names::claim`], for a symbol that others know. It may belong to the implementation.
@@ -63,7 +68,7 @@ const BUILT_IN_MATH: &str = "acos acosh asin asinh atan atan2 atanh cabs cacos c
     remainder remquo rint round roundeven scalb scalbln scalbn signbit significand sin sincos sinh sqrt tan tanh tgamma \
     trunc y0 y1 yn";
 
-fn is_built_in(name: &str) -> bool {
+pub fn is_built_in(name: &str) -> bool {
     static PLAIN: Words = LazyLock::new(|| BUILT_IN.split(' ').collect());
     static MATH: Words = LazyLock::new(|| BUILT_IN_MATH.split(' ').collect());
     let name = name.strip_prefix("__").and_then(|it| it.strip_suffix("_chk")).unwrap_or(name);

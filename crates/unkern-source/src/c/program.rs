@@ -96,6 +96,8 @@ fn print(module: &Module, keeps_addresses: bool) -> Source {
     let items = ahead.map(|text| Item { kind: ItemKind::Unnamed, name: Name::default(), text });
     Source {
         gaps,
+        flags: requires.iter().flat_map(|it| it.flags()).copied().collect(),
+        symbol: None,
         requires,
         explanations,
         items: items.chain(definitions).collect(),

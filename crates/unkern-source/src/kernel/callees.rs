@@ -9,6 +9,7 @@ use unkern_ir::cfg::Cfg;
 use unkern_ir::{Function, Inst, Keyword, Type, Value};
 
 use super::{KernelBackend, KernelIntrinsic};
+use crate::backend::Token;
 use crate::lower::{Accesses, Analyses, Lowering, element, part_name, sign_votes, stored_type};
 use crate::names::{Names, is_formula_name, is_identifier_letter};
 use crate::print::Printer;
@@ -196,7 +197,7 @@ impl<'a, B: KernelBackend> Lowering<'a, B> {
     /// The function's prototype, and its definition.
     pub(super) fn define_callee(&mut self, name: &Name, prototype: &'a Prototype) -> (Item, Item) {
         let (function, mut parameters) = (self.function, Vec::new());
-        B::reserve_names(self);
+        B::begin(self);
         for (index, (&param, &ty)) in
             function.params().iter().zip(&prototype.parameters).enumerate()
         {
@@ -210,7 +211,8 @@ impl<'a, B: KernelBackend> Lowering<'a, B> {
         self.infer_roots();
         let body = self.body();
         let head = |out: &mut Printer<B>, tail| {
-            out.push("static ");
+            out.token(Token::Static);
+            out.push(" ");
             out.type_before_name(match self.returns {
                 (_, Some(record)) => CType::Stored(Pointee::Intrinsic(record)),
                 (types, None) => types.first().copied().unwrap_or(VOID),
@@ -226,10 +228,9 @@ impl<'a, B: KernelBackend> Lowering<'a, B> {
             head(out, "");
             out.body(&self.locals, &body);
         });
+        let announcement = self.symbols.print(|out| head(out, ";\n"));
+        B::end(self);
         let item = |kind, text| Item { kind, name: name.clone(), text };
-        (
-            item(ItemKind::Prototype, self.symbols.print(|out| head(out, ";\n"))),
-            item(ItemKind::Shared, definition),
-        )
+        (item(ItemKind::Prototype, announcement), item(ItemKind::Shared, definition))
     }
 }

@@ -5,16 +5,20 @@
 
 use std::sync::Arc;
 
+use unkern_ir::eval::float::TWO_OVER_PI;
 use unkern_ir::{Global, Op, Space, Value};
 
-use super::KernelBackend;
 use super::callees::accessed_type;
+use super::{KernelBackend, KernelIntrinsic};
+use crate::backend::Token;
 use crate::lower::objects::{
     able_to_say, contents, element_of, has_small_negatives, new_object, nonzero_prefix, wanted_name,
 };
 use crate::lower::{Accesses, Lowering, Typed, is_segment, stored_type};
 use crate::source::ItemKind;
-use crate::tree::{BinaryOp, Expr, Object, Pointee, Pointer, Scalar, UCHAR, UINT, ULONG, literal};
+use crate::tree::{
+    BinaryOp, Expr, Helper, Object, Pointee, Pointer, Scalar, UCHAR, UINT, ULONG, literal,
+};
 
 impl<'a, B: KernelBackend> Lowering<'a, B> {
     /// Gives structs the size by which they are stepped, and arrays the type that they are most
@@ -99,7 +103,11 @@ impl<'a, B: KernelBackend> Lowering<'a, B> {
             pointer,
             bytes.div_ceil(element.bytes()).into(),
         );
-        Some(self.add_local(array))
+        let start = if let Op::SegmentPart { start, .. } = op { start } else { 0 };
+        Some(match pointer.space {
+            Space::Local => B::segment_array(self, array, start..start.saturating_add(bytes)),
+            _ => self.add_local(array),
+        })
     }
 
     fn global(
@@ -116,7 +124,10 @@ impl<'a, B: KernelBackend> Lowering<'a, B> {
             let object =
                 new_object(self.module, name, pointer, element.bytes(), global.size, global.align);
             if global.space == Space::Local {
-                return Some(self.add_local(object));
+                return Some(match global.variable.section == Global::DYNAMIC_SECTION {
+                    true => B::dynamic_array(self, object),
+                    false => self.add_local(object),
+                });
             } else if !global.links.is_empty() {
                 self.gap("its data holds addresses, which the source leaves out");
             }
@@ -136,6 +147,21 @@ impl<'a, B: KernelBackend> Lowering<'a, B> {
             out.push(";\n");
         });
         Some(self.context.declared.entry(&global.name).or_insert(Arc::new(object)).clone())
+    }
+
+    /// The 53 bits of 2/π that a `trig_preop` asks for.
+    pub(super) fn two_over_pi_segment(&mut self, args: &[Value]) -> Expr {
+        self.declared(KernelIntrinsic::TwoOverPi.into(), |out, id| {
+            out.token(Token::Storage(Space::Constant));
+            out.token(Token::Space(Space::Constant));
+            out.type_before_name(ULONG.into());
+            out.intrinsic(id);
+            out.push("[]");
+            out.rows(TWO_OVER_PI, 0, |out, word| write!(out, "{word:#018x}ul"));
+            out.push(";\n");
+        });
+        let operands = [self.expr(args[0]).0, self.convertible(args[1], UINT)];
+        self.helper(Helper::TwoOverPiSegment, operands)
     }
 
     /// The type of a global's elements, if it is linked.

@@ -6,6 +6,7 @@ use unkern_ir::MatrixElement::{self, *};
 use unkern_ir::{Keyword, MatrixLayout, Op, Type, Value};
 
 use super::{KernelBackend, KernelIntrinsic};
+use crate::backend::Token;
 use crate::lower::{Lowering, Number};
 use crate::tree::{
     CType, Callee, DOUBLE, Expr, HALF, Helper, INT, LONG, Pointee, Scalar, UINT, literal,
@@ -120,7 +121,8 @@ impl<B: KernelBackend> Lowering<'_, B> {
         });
         let id = self.declared(KernelIntrinsic::SparseAssembly(product).into(), |out, _| {
             out.push("// The compiler cannot see this product, so it waits for those around it.\n");
-            out.push("static ");
+            out.token(Token::Static);
+            out.push(" ");
             out.ty(types[2]);
             write!(out, " {product}(");
             for (ty, name) in types.into_iter().zip(["a, ", "b, ", "c, ", "indices)"]) {
@@ -160,7 +162,7 @@ impl<B: KernelBackend> Lowering<'_, B> {
             let (lanes, dwords) = (bits / 16, self.expr(value).0);
             let name = KernelIntrinsic::AsBfloats(lanes);
             let ty = format!("__bf16 __attribute__((ext_vector_type({lanes})))");
-            let text = format!("#define {name}(x) __builtin_astype((x), {ty})\n");
+            let text = format!("#define {name}{}\n", B::bitcast_macro(&ty));
             let id = self.declared(name.into(), |out, _| out.push(&text));
             return Expr::call(Callee::Intrinsic(id), [dwords]);
         }

@@ -3,18 +3,23 @@
 //!
 //! Each kernel is printed alone, with all that it needs ahead of it.
 
+mod atomics;
 mod callees;
 mod globals;
+mod halves;
 mod lanes;
 mod matrix;
 mod nulls;
+mod printf;
 mod requirements;
 mod signature;
 mod transpose;
 mod vectors;
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::mem::take;
+use std::ops::Range;
 use std::sync::Arc;
 
 use callees::CalleeDefinition;
@@ -23,23 +28,60 @@ use rustc_hash::{FxHashMap, FxHashSet};
 pub use signature::GroupSize;
 use unkern_ir::image::{Handle, ImageAccess};
 use unkern_ir::{
-    CallGraph, Function, Global, InstData, Kernel, Keyword, Module, Op, OpClass, Requirement,
-    Space, Value,
+    AtomicOp, CallGraph, Function, Global, InstData, Kernel, Keyword, Module, Op, OpClass,
+    Requirement, Space, Type, Value,
 };
 
-use crate::backend::Backend;
+use crate::backend::{Backend, Token};
 use crate::lower::{Analyses, Lowering, Typed};
 use crate::names::{Names, without_number};
 use crate::print::Printer;
-use crate::requirements::explain;
+use crate::requirements::explain_with;
 use crate::source::{Item, ItemKind, Source};
-use crate::tree::{CType, Expr, Name, Object, ULONG, literal};
+use crate::tree::{CType, DOUBLE, Expr, Name, Object, Parameter, Scalar, ULONG, literal};
+
+/// The templates that serve any language for kernels.
+pub const HELPERS: &str = include_str!("helpers.c");
 
 pub trait KernelBackend:
     for<'a> Backend<Context<'a> = KernelContext<'a>, Intrinsic: From<KernelIntrinsic>>
 {
-    /// Takes the names of the built-ins that this kernel calls, so that no local hides them.
-    fn reserve_names(cx: &mut Lowering<Self>);
+    /// Whether a build has the input's symbol, whatever the kernel's name in the source.
+    const KEEPS_SYMBOL: bool;
+    const PRINTS_VECTORS: bool;
+
+    /// Comes before a kernel or a callee is lowered, and may take names so that no local hides them.
+    fn begin(cx: &mut Lowering<Self>);
+
+    /// Comes after its text is printed, and may declare what that has turned out to need.
+    fn end(_: &mut Lowering<Self>) {}
+
+    /// Makes the parameters lie where the input has them. The kernel's body has been lowered.
+    fn place_parameters(_: &mut Lowering<Self>, _: &Kernel, _: &mut Vec<Parameter>) {}
+
+    /// Declares the array for these bytes of the kernel's local memory.
+    fn segment_array(cx: &mut Lowering<Self>, array: Object, _bytes: Range<u32>) -> Arc<Object> {
+        cx.add_local(array)
+    }
+
+    /// Declares a local array whose size the launch gives. It comes with the most that it can have.
+    fn dynamic_array(cx: &mut Lowering<Self>, array: Object) -> Arc<Object> {
+        cx.add_local(array)
+    }
+
+    /// Corrects the requirements of a kernel and its callees, which are `functions`.
+    fn require(_: &Kernel, _functions: &[&Function], _: &mut BTreeSet<Requirement>) {}
+
+    /// The options by which clang meets a requirement.
+    fn flags(requirement: Requirement) -> &'static [&'static str] {
+        requirement.flags()
+    }
+
+    /// A number of 64 bits from its high and its low half.
+    fn joined(cx: &mut Lowering<Self>, halves: [Expr; 2]) -> Expr;
+
+    /// What follows the name of a macro that takes bits as a vector type.
+    fn bitcast_macro(ty: &str) -> String;
 
     /// Whether the language's library has a function of this name, which a callee must avoid.
     fn is_builtin(name: &str) -> bool;
@@ -51,7 +93,22 @@ pub trait KernelBackend:
     fn handle_type(cx: &mut Lowering<Self>, handle: Handle) -> CType;
 
     /// What stands before a kernel's name.
-    fn write_head(out: &mut Printer<Self>, size: Option<GroupSize>);
+    fn write_head(out: &mut Printer<Self>, head: &Head);
+}
+
+/// What a kernel is declared with.
+pub struct Head<'a> {
+    pub function: &'a Function,
+    pub kernel: &'a Kernel,
+    pub name: &'a str,
+    pub parameters: &'a [Parameter],
+}
+
+/// Whether a kernel can compute with values of this type.
+pub fn has_type(function: &Function, ty: Type) -> bool {
+    let has_lanes = matches!(ty.lanes(), 1..=4 | 8 | 16) && !(ty.is_vector() && ty.is_bool())
+        || ty == Type::I32.with_lanes(32) && function.wave_size.is_some();
+    has_lanes && (!ty.is_int() || matches!(ty.element_bits(), 8 | 16 | 32 | 64))
 }
 
 /// What any language for kernels names alike.
@@ -68,6 +125,10 @@ pub enum KernelIntrinsic {
     Transpose(u32, u32),
     /// The type in which a callee returns several values.
     Results(Name),
+    /// A function that does an atomic op by compare-and-swap.
+    UpdateLoop(Space, AtomicOp, Scalar),
+    Printf,
+    TwoOverPi,
 }
 
 impl fmt::Display for KernelIntrinsic {
@@ -80,6 +141,11 @@ impl fmt::Display for KernelIntrinsic {
             Self::AsBfloats(lanes) => write!(f, "as_bfloat{lanes}"),
             Self::Transpose(bits, rows) => write!(f, "transposed_b{bits}_by_{rows:b}"),
             Self::Results(name) => f.write_str(name),
+            Self::UpdateLoop(space, operation, ty) => {
+                write!(f, "update_{}_{}_{ty}", space.name(), operation.name())
+            }
+            Self::Printf => f.write_str("printf"),
+            Self::TwoOverPi => f.write_str("two_over_pi_bits"),
         }
     }
 }
@@ -144,7 +210,7 @@ impl<'a> KernelContext<'a> {
     }
 }
 
-fn insts<'a>(functions: &[&'a Function]) -> impl Iterator<Item = (&'a Function, &'a InstData)> {
+pub fn insts<'a>(functions: &[&'a Function]) -> impl Iterator<Item = (&'a Function, &'a InstData)> {
     functions.iter().flat_map(|&it| it.placed().map(move |(_, inst)| (it, &it.insts[inst])))
 }
 
@@ -183,7 +249,9 @@ fn print_with<'a, B: KernelBackend>(
         [function].into_iter().chain(groups.iter().flat_map(|it| it.0.iter().copied())),
     );
     let mut names = Names::new(B::is_reserved);
-    let name = names.claim(kernel.declared.as_ref().map_or(&function.name, |it| &it.identifier));
+    let wanted = kernel.declared.as_ref().map_or(&function.name, |it| &it.identifier);
+    let prefix = if B::KEEPS_SYMBOL && B::is_builtin(wanted) { "the_" } else { "" };
+    let name = names.claim(&[prefix, wanted].concat());
     let callees =
         Vec::from_iter(functions[1..].iter().map(|it| CalleeDefinition::new::<B>(it, &mut names)));
     let context = KernelContext {
@@ -194,10 +262,11 @@ fn print_with<'a, B: KernelBackend>(
     let (analyses, file_scope) = (Analyses::of(function), Arc::new(names));
     let mut cx = Lowering::<B>::new(module, function, &analyses, context);
     cx.names = Names::inside(&file_scope);
-    B::reserve_names(&mut cx);
-    let parameters = cx.kernel_parameters(kernel);
+    B::begin(&mut cx);
+    let mut parameters = cx.kernel_parameters(kernel);
     cx.infer_roots();
     let body = cx.body();
+    B::place_parameters(&mut cx, kernel, &mut parameters);
 
     let is_numbered = |name: &&Name| without_number(name).ends_with('_');
     let mut numbered_names =
@@ -245,24 +314,27 @@ fn print_with<'a, B: KernelBackend>(
     let has_nulls = module.is_typed && nulls::needs_zero_nulls(&functions);
     requires.extend(has_nulls.then_some(Requirement::ZeroNulls));
     requires.extend(cx.context.shares_images.then_some(Requirement::ReadWriteImages));
+    B::require(kernel, &functions, &mut requires);
     let requires = Vec::from_iter(requires);
-    let explanations: Vec<String> =
-        requires.iter().map(|&it| explain(it, module, function.wave_size)).collect();
+    let explain = |&it: &Requirement| explain_with(B::flags(it), it, module, function.wave_size);
+    let explanations = Vec::from_iter(requires.iter().map(explain));
     let text = cx.symbols.print(|out| {
         kernel.declared.iter().for_each(|declared| out.note("Declared as ", &declared.signature));
-        if *name != function.name {
+        if *name != function.name && !B::KEEPS_SYMBOL {
             out.note("The kernel's own name is ", &function.name);
         }
         explanations.iter().for_each(|what| out.note("Requires ", what));
         cx.gaps.iter().for_each(|gap| out.note("PARTIAL: ", gap));
-        B::write_head(out, GroupSize::of(function, kernel));
+        B::write_head(out, &Head { function, kernel, name: &name, parameters: &parameters });
         out.reference(&name);
         out.parameters(&parameters, false, "", None);
         out.body(&cx.locals, &body);
     });
+    B::end(&mut cx);
     let records = cx.symbols.records.values().map(|record| {
         let write = |out: &mut Printer<B>| {
             out.struct_typedef(&record.members(), Printer::declarator, |out| {
+                record.align.into_iter().for_each(|it| out.token(Token::AlignmentBefore(it)));
                 out.reference(&record.name)
             })
         };
@@ -275,7 +347,15 @@ fn print_with<'a, B: KernelBackend>(
         .chain([kernel])
         .collect();
     items.sort_by_key(|item| item.kind != ItemKind::Pragma);
-    Source { gaps: cx.gaps.into_iter().collect(), requires, explanations, items, numbered_names }
+    Source {
+        gaps: cx.gaps.into_iter().collect(),
+        flags: requires.iter().flat_map(|&it| B::flags(it)).copied().collect(),
+        symbol: B::KEEPS_SYMBOL.then(|| function.name.as_str().into()),
+        requires,
+        explanations,
+        items,
+        numbered_names,
+    }
 }
 
 impl<B: KernelBackend> Lowering<'_, B> {
@@ -302,6 +382,7 @@ impl<B: KernelBackend> Lowering<'_, B> {
                 let ty = CType::from(self.pointer_type(result)?);
                 return Some((address.cast(ty), ty));
             }
+            Op::TrigPreop => (self.two_over_pi_segment(args), DOUBLE),
             Op::FunctionAddress { name } => (
                 literal::suffixed(self.function_number(function.symbol(name))?, ULONG, false),
                 ULONG,

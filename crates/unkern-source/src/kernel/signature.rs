@@ -20,7 +20,7 @@ pub enum GroupSize {
 }
 
 impl GroupSize {
-    pub(super) fn of(function: &Function, kernel: &Kernel) -> Option<Self> {
+    pub fn of(function: &Function, kernel: &Kernel) -> Option<Self> {
         let is_special =
             function.wave_size.is_some() && kernel.max_group_size != DEFAULT_GROUP_SIZE;
         kernel
@@ -128,7 +128,7 @@ impl<B: KernelBackend> Lowering<'_, B> {
             return Pointee::Record(id);
         }
         let name = self.names.claim(if original.is_empty() { "Record" } else { original });
-        let id = records.push(Record { name, size, fields: Default::default() });
+        let id = records.push(Record::new(name, size));
         namesakes.extend((!original.is_empty()).then_some(id));
         declared.layout.iter().for_each(|layout| self.declare_fields(id, layout));
         Pointee::Record(id)

@@ -4,6 +4,7 @@ use unkern_ir::Value;
 use unkern_ir::eval::wave::{deposited, piece_bits};
 
 use super::{KernelBackend, KernelIntrinsic};
+use crate::backend::Token;
 use crate::lower::{Lowering, Number};
 use crate::tree::{CType, Callee, Expr, Helper, UINT};
 
@@ -33,7 +34,8 @@ impl<B: KernelBackend> Lowering<'_, B> {
                 out,
                 "// Transposes tiles of {size} by {size}, of which each lane holds a row."
             );
-            out.push("static ");
+            out.token(Token::Static);
+            out.push(" ");
             out.ty(ty);
             write!(out, " {name}(");
             out.ty(ty);

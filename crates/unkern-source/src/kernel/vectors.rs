@@ -3,6 +3,7 @@
 use unkern_ir::{Op, Type, Value};
 
 use super::KernelBackend;
+use crate::backend::VectorSyntax;
 use crate::lower::{Lowering, Number, element, math_function};
 use crate::tree::BinaryOp::*;
 use crate::tree::{Callee, Expr, HALF, Member, Pointee, Scalar, UnaryOp};
@@ -24,7 +25,11 @@ impl<B: KernelBackend> Lowering<'_, B> {
     /// `wanted` is the type that the elements should have, where there is a choice.
     fn built_vector(&mut self, args: &[Value], wanted: Scalar) -> Number {
         self.swizzle(args).unwrap_or_else(|| {
-            let part = |&arg: &Value| self.passed(arg, wanted.into());
+            let syntax = self.symbols.backend.vector_syntax(wanted, args.len() as u32);
+            let part = |&arg: &Value| match syntax {
+                VectorSyntax::Braces => self.in_braces(arg, wanted.into()),
+                _ => self.passed(arg, wanted.into()),
+            };
             let count = if args.iter().all(|&arg| arg == args[0]) { 1 } else { args.len() };
             let parts: Vec<Expr> = args[..count].iter().map(part).collect();
             (Expr::call(Callee::Vector(wanted, args.len() as u32), parts), wanted)
@@ -84,8 +89,13 @@ impl<B: KernelBackend> Lowering<'_, B> {
         let indices: smallvec::SmallVec<_> = elements.iter().map(index).collect::<Option<_>>()?;
         let lanes = self.function.ty(whole).lanes() as u32;
         let is_whole = indices.iter().copied().map(u32::from).eq(0..lanes);
+        let is_struct = [lanes, elements.len() as u32].into_iter().any(|lanes| {
+            let element = Scalar::of(self.function.ty(whole), false).computed();
+            self.symbols.backend.vector_syntax(element, lanes) == VectorSyntax::Function
+        });
         // Only 16 elements have names.
-        let (vector, element) = (is_whole || lanes <= 16).then(|| self.number(whole))?;
+        let (vector, element) =
+            (is_whole || lanes <= 16 && !is_struct).then(|| self.number(whole))?;
         Some((
             if is_whole { vector } else { vector.member(Member::Elements { indices, lanes }) },
             element,

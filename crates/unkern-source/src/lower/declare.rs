@@ -8,7 +8,7 @@ use rustc_hash::{FxBuildHasher, FxHashSet};
 use unkern_ir::{Inst, Keyword, Op, Value};
 
 use super::Lowering;
-use crate::backend::Backend;
+use crate::backend::{Backend, Token};
 use crate::names::is_identifier_letter;
 use crate::print::Printer;
 use crate::source::{Item, ItemKind};
@@ -153,6 +153,7 @@ impl<B: Backend> Lowering<'_, B> {
         let owner = self.stub_owner.as_ref().map_or(String::new(), |name| format!("in_{name}_"));
         let name = self.names.numbered(&format!("unsupported_{stem}_{owner}"), 1);
         self.declare(ItemKind::Shared, name.clone(), |out| {
+            out.token(Token::Imported);
             out.ty(returned);
             out.push(" ");
             out.reference(&name);

@@ -70,7 +70,7 @@ impl<B: Backend> Lowering<'_, B> {
             _ if from.is_float() == to.is_float() => expr,
             (HALF, _) => self.helper(Helper::HalfBits, [expr]),
             (_, HALF) => self.helper(Helper::HalfValue, [expr]),
-            _ => expr.bitcast(to, 1),
+            _ => expr.float_bits(to),
         }
     }
 

@@ -129,7 +129,7 @@ impl<B: Backend> Lowering<'_, B> {
             Op::IntToPtr => self.exactly(args[0], Scalar::of(ty, false)),
             _ => return None,
         };
-        Some((self.cast(address, own), own))
+        Some((B::pointer_from(self, address, own), own))
     }
 
     /// An address as a pointer and a constant number of bytes beyond it.
@@ -222,7 +222,7 @@ impl<B: Backend> Lowering<'_, B> {
                 let expr = if natural.bits() == own.bits() { expr } else { expr.cast(own) };
                 match expr.as_call() {
                     // A plain copy need not go through an integer.
-                    Some((Callee::Bitcast(to, 1), [float])) if *to == own && !ty.is_float() => {
+                    Some((Callee::FloatBits(to), [float])) if *to == own && !ty.is_float() => {
                         float.clone()
                     }
                     _ => self.reinterpret(expr, own, stored),

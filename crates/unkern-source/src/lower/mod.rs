@@ -30,14 +30,14 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use unkern_ir::cfg::Cfg;
 use unkern_ir::{Bits, Block, Def, Function, Inst, Keyword, Module, Op, Rounding, Value};
 
-use crate::backend::Backend;
+use crate::backend::{Backend, VectorSyntax};
 use crate::names::Names;
 use crate::out_of_ssa::Variables;
 use crate::print::Symbols;
 use crate::structure::{self, Structured};
 use crate::tree::{
-    CType, Expr, IntrinsicId, Literal, Local, Name, Object, Pointee, Pointer, RecordId, Scalar,
-    Statement, ULONG, Variable, literal,
+    CType, Callee, Expr, IntrinsicId, Literal, Local, Name, Object, Pointee, Pointer, RecordId,
+    Scalar, Statement, ULONG, Variable, literal,
 };
 
 /// An expression and its type.
@@ -183,12 +183,28 @@ impl<'a, B: Backend> Lowering<'a, B> {
         let Structured { mut body, has_goto_loops } =
             structure::structure(graph, self.cfg, self.module.has_plain_words);
         structure::inline_calls(&mut body, std::mem::take(&mut self.call_results));
-        let initial =
-            |variable: Variable| self.slots[variable].may_be_unset.then(|| literal::decimal(0));
+        let initial = |variable: Variable| {
+            Some(self.slots[variable]).filter(|it| it.may_be_unset).map(|it| self.zero(it.ty))
+        };
         let order = structure::declare_variables(&mut body, has_goto_loops, &initial);
         structure::form_for_loops(&mut body);
+        if B::RULES.is_cpp {
+            structure::split_passed_initialisers(&mut body);
+        }
         self.name_variables(&order);
         body
+    }
+
+    fn zero(&self, ty: CType) -> Expr {
+        match ty {
+            CType::Vector(element, lanes)
+                if self.symbols.backend.vector_syntax(element.computed(), lanes)
+                    == VectorSyntax::Function =>
+            {
+                Expr::call(Callee::Vector(element, lanes), [literal::decimal(0)])
+            }
+            _ => literal::decimal(0),
+        }
     }
 
     pub fn gap(&mut self, reason: impl Into<String>) {
@@ -263,10 +279,13 @@ impl<'a, B: Backend> Lowering<'a, B> {
                 false,
             ),
         };
-        if let CType::Scalar(_) = ctype {
-            (expr, own.into())
-        } else {
-            (self.cast(expr, ctype), ctype)
+        match ctype {
+            CType::Scalar(_) => (expr, own.into()),
+            // Only machine code has something at address zero.
+            CType::Pointer(to) if bits != 0 || !self.module.is_typed => {
+                (B::pointer_from(self, expr, to), ctype)
+            }
+            _ => (self.cast(expr, ctype), ctype),
         }
     }
 

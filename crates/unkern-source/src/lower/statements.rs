@@ -7,7 +7,9 @@ use super::integers::without_cast;
 use super::{Lowering, Typed};
 use crate::backend::Backend;
 use crate::structure::{Node, Terminator};
-use crate::tree::{Addresses, CType, Expr, Literal, Pointee, Statement, Test, VOID, literal};
+use crate::tree::{
+    Addresses, CType, Expr, Literal, Pointee, Scalar, Statement, Test, VOID, literal,
+};
 
 impl<B: Backend> Lowering<'_, B> {
     pub(super) fn node(&mut self, block: Block) -> Node {
@@ -43,9 +45,14 @@ impl<B: Backend> Lowering<'_, B> {
     /// What a `return` gives. A place that is never reached gives zeros.
     fn returned(&mut self, values: &[Value]) -> Option<Expr> {
         let (types, record) = Some(self.returns).filter(|it| !it.0.is_empty())?;
-        let mut parts: Vec<Expr> =
-            values.iter().zip(types).map(|(&it, &ty)| self.passed(it, ty)).collect();
-        parts.resize(parts.len().max(1), literal::decimal(0));
+        let part = |(&value, &ty)| match record {
+            Some(_) => self.in_braces(value, ty),
+            None => self.passed(value, ty),
+        };
+        let mut parts: Vec<Expr> = values.iter().zip(types).map(part).collect();
+        if !(B::RULES.is_cpp && record.is_some()) {
+            parts.resize(parts.len().max(1), literal::decimal(0));
+        }
         match record {
             Some(record) => Some(Expr::Compound(record, parts.into())),
             None => parts.pop(),
@@ -175,6 +182,18 @@ impl<B: Backend> Lowering<'_, B> {
                 expr.bitcast(to, lanes)
             }
             _ => expr,
+        }
+    }
+
+    /// A value as an initialiser for a member of this type.
+    pub fn in_braces(&mut self, value: Value, ty: CType) -> Expr {
+        match ty {
+            CType::Scalar(to @ (Scalar::Signed(_) | Scalar::Unsigned(_)))
+                if B::RULES.is_cpp && self.function.as_constant(value).is_none() =>
+            {
+                self.exactly(value, to)
+            }
+            _ => self.passed(value, ty),
         }
     }
 

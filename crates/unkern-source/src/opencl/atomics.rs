@@ -5,8 +5,7 @@ use unkern_ir::{AtomicOp, Op, Space, Value, keywords};
 use super::OpenCl;
 use super::intrinsics::{Intrinsic, Pragma};
 use crate::lower::{Lowering, Number};
-use crate::print::plain_update;
-use crate::tree::{Callee, Expr, Helper, IntrinsicId, Pointee, Pointer, Scalar};
+use crate::tree::{Pointee, Pointer, Scalar};
 
 keywords! {
     pub enum AtomicFunction {
@@ -71,8 +70,17 @@ impl Lowering<'_, OpenCl> {
             Err(operation) => {
                 let own = Scalar::of(ty, false);
                 operands.push(self.passed(args[1], own.into()));
+                let new = match (operation, self.common_update(operation, own)) {
+                    (SubClamp, _) => "sub_sat(old, value)",
+                    (FaddHalves, _) => {
+                        "upsample(half_bits(half_value(old >> 16) + half_value(value >> 16)),\n                \
+                         half_bits(half_value(old) + half_value(value)))"
+                    }
+                    (_, new) => new?,
+                };
+                let swap = self.enabled(AtomicFunction::CompareSwap, word);
                 Some((
-                    Expr::call(Callee::Intrinsic(self.update_loop(operation, to, own)?), operands),
+                    self.update_loop(operation, to, own, [new, &format!("{swap}(")], operands),
                     own,
                 ))
             }
@@ -87,50 +95,5 @@ impl Lowering<'_, OpenCl> {
             self.pragma(if is_extended { Pragma::MoreLongAtomics } else { Pragma::LongAtomics });
         }
         Intrinsic::Atomic(function, word)
-    }
-
-    fn update_loop(
-        &mut self,
-        operation: AtomicOp,
-        pointer: Pointer,
-        ty: Scalar,
-    ) -> Option<IntrinsicId> {
-        let new = match operation {
-            AtomicOp::SubClamp => "sub_sat(old, value)",
-            AtomicOp::Fmin => "fmin(old, value)",
-            AtomicOp::Fmax => "fmax(old, value)",
-            AtomicOp::FaddFlushed => {
-                self.helper(Helper::Flushed.of(ty), []);
-                "flushed_float(flushed_float(old) + flushed_float(value))"
-            }
-            AtomicOp::FaddHalves => {
-                self.helper(Helper::HalfValue, []);
-                self.helper(Helper::HalfBits, []);
-                "upsample(half_bits(half_value(old >> 16) + half_value(value >> 16)),\n                \
-                 half_bits(half_value(old) + half_value(value)))"
-            }
-            AtomicOp::FaddBfloats => {
-                self.helper(Helper::FromBf16, []);
-                self.helper(Helper::ToBf16, []);
-                self.helper(Helper::AddBf16, []);
-                "add_bf16(old >> 16, value >> 16) << 16 | add_bf16(old, value)"
-            }
-            other => plain_update(other)?,
-        };
-        let word = Scalar::Unsigned(ty.bits());
-        let (function, swap) = (
-            Intrinsic::UpdateLoop(pointer.space, operation, ty),
-            self.enabled(AtomicFunction::CompareSwap, word),
-        );
-        Some(self.declared(function.clone(), |out, _| {
-            write!(out, "static {ty} {function}(");
-            out.ty(Pointer { is_volatile: true, ..pointer });
-            writeln!(
-                out,
-                "place, {ty} value)\n{{\n    for (;;) {{\n        {word} seen = *place;\n        \
-                 {ty} old = as_{ty}(seen);\n        {ty} next = {new};\n        \
-                 if ({swap}(place, seen, as_{word}(next)) == seen)\n            return old;\n    }}\n}}"
-            );
-        }))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use unkern_ir::{AtomicOp, Flavour, Keyword, Query, Rounding, Space, keywords};
+use unkern_ir::{Flavour, Keyword, Query, Rounding, Space, keywords};
 
 use super::atomics::AtomicFunction;
 use super::images::ImageWord;
@@ -21,10 +21,8 @@ keywords! {
         LoadHalf = "vload_half",
         LocalFence = "CLK_LOCAL_MEM_FENCE",
         MemFence = "mem_fence",
-        Printf = "printf",
         StoreHalf = "vstore_half",
         Trap = "__builtin_trap",
-        TwoOverPi = "two_over_pi_bits",
         Upsample = "upsample",
     }
 }
@@ -58,7 +56,6 @@ pub enum Intrinsic {
     /// On a word of this type.
     Atomic(AtomicFunction, Scalar),
     /// The output defines these itself.
-    UpdateLoop(Space, AtomicOp, Scalar),
     Fill(Space),
     Copy([Space; 2]),
     /// With the bytes of an element.
@@ -97,9 +94,6 @@ impl fmt::Display for Intrinsic {
                 write!(f, "atomic_{}", function.name())
             }
             Self::Atomic(function, _) => write!(f, "atom_{}", function.name()),
-            Self::UpdateLoop(space, operation, ty) => {
-                write!(f, "update_{}_{}_{ty}", space.name(), operation.name())
-            }
             Self::Fill(to) => write!(f, "memory_fill_{}", to.name()),
             Self::Copy([to, from]) => write!(f, "memory_copy_{}_{}", to.name(), from.name()),
             Self::GroupCopy([to, from], bytes) => {

@@ -2,16 +2,15 @@
 
 use std::rc::Rc;
 
-use unkern_ir::eval::float::TWO_OVER_PI;
-use unkern_ir::{Builtin, Flavour, Keyword, Op, Query, Rounding, Space, Type, Value};
+use unkern_ir::{Builtin, Flavour, Op, Query, Rounding, Space, Type, Value};
 
 use super::OpenCl;
 use super::intrinsics::{Intrinsic, Word};
 use crate::lower::{Lowering, Number, Typed, integer_function};
 use crate::print::UNWRAPPED;
 use crate::tree::{
-    BYTES, BinaryOp, CType, Callee, DOUBLE, Expr, HALF, Helper, Math, Parameter, Pointee, Pointer,
-    Scalar, Statement, UINT, ULONG, literal,
+    BYTES, BinaryOp, CType, Callee, Expr, Helper, Math, Parameter, Pointee, Pointer, Scalar,
+    Statement, UINT, ULONG, literal,
 };
 
 impl Lowering<'_, OpenCl> {
@@ -36,7 +35,10 @@ impl Lowering<'_, OpenCl> {
                     ULONG,
                 )
             }
-            Op::Bitcast => (self.half_load(args[0])?, unsigned),
+            Op::Bitcast => {
+                let operands = index_and_base(self.loaded_half(args[0])?);
+                (self.intrinsic(Word::LoadHalf, operands), unsigned)
+            }
             Op::Ftos | Op::Ftou => {
                 let (to, operand) = (Scalar::of(ty, op == Op::Ftos), self.operands::<1>(args));
                 (self.intrinsic(Intrinsic::Saturate(to), operand), to)
@@ -48,7 +50,6 @@ impl Lowering<'_, OpenCl> {
                 let operand = self.operands::<1>(args);
                 (self.intrinsic(Intrinsic::Round(unsigned, rounding), operand), unsigned)
             }
-            Op::TrigPreop => (self.two_over_pi_segment(args), DOUBLE),
             Op::FunnelRight if args[0] == args[1] => {
                 let count =
                     self.function.as_constant(args[2])?.wrapping_neg() % u128::from(ty.bits());
@@ -71,16 +72,6 @@ impl Lowering<'_, OpenCl> {
                 (self.intrinsic(Intrinsic::Integer(function), operands), given)
             }
         })
-    }
-
-    fn two_over_pi_segment(&mut self, args: &[Value]) -> Expr {
-        self.declared(Word::TwoOverPi.into(), |out, _| {
-            write!(out, "__constant ulong {}[]", Word::TwoOverPi.name());
-            out.rows(TWO_OVER_PI, 0, |out, word| write!(out, "{word:#018x}ul"));
-            out.push(";\n");
-        });
-        let operands = [self.expr(args[0]).0, self.convertible(args[1], UINT)];
-        self.helper(Helper::TwoOverPiSegment, operands)
     }
 
     pub(super) fn builtin_call(
@@ -186,33 +177,19 @@ impl Lowering<'_, OpenCl> {
                 self.intrinsic(Intrinsic::StoreRow(ty.lanes()), operands),
             ));
         }
-        let (_, half) = self.inlined(value).filter(|(op, _)| *op == Op::Bitcast)?;
-        let (_, wide) = self
-            .inlined(half[0])
-            .filter(|(op, _)| *op == Op::Fconvert { rounding: Rounding::Nearest })?;
-        let [index, base] = self.half_place(address, ty, true)?;
-        let operands = [self.expr(wide[0]).0, index, base];
-        Some(Statement::evaluate(self.intrinsic(Word::StoreHalf, operands)))
+        let (pointer, wide) = self.stored_half(address, value)?;
+        let [index, base] = index_and_base(pointer);
+        Some(Statement::evaluate(self.intrinsic(Word::StoreHalf, [wide, index, base])))
     }
+}
 
-    /// `vload_half`, if a value is 16 bits that are loaded through a pointer to `half`.
-    fn half_load(&mut self, bits: Value) -> Option<Expr> {
-        let (_, args) = self.inlined(bits).filter(|(op, _)| *op == Op::Load { volatile: false })?;
-        let operands = self.half_place(args[0], self.function.ty(bits), false)?;
-        Some(self.intrinsic(Word::LoadHalf, operands))
-    }
-
-    fn half_place(&mut self, address: Value, ty: Type, is_written: bool) -> Option<[Expr; 2]> {
-        let (expr, pointer) = (ty == Type::I16).then(|| self.address(address))?;
-        let fits = pointer.pointee == Pointee::Scalar(HALF)
-            && !pointer.is_volatile
-            && !(is_written && pointer.is_const);
-        fits.then(|| match expr {
-            Expr::Binary(BinaryOp::Plus, pair) => {
-                let [base, index] = Rc::unwrap_or_clone(pair);
-                [index, base]
-            }
-            base => [literal::decimal(0), base],
-        })
+/// The last two operands of `vload_half` and `vstore_half`.
+fn index_and_base(pointer: Expr) -> [Expr; 2] {
+    match pointer {
+        Expr::Binary(BinaryOp::Plus, pair) => {
+            let [base, index] = Rc::unwrap_or_clone(pair);
+            [index, base]
+        }
+        base => [literal::decimal(0), base],
     }
 }

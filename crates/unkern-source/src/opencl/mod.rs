@@ -8,7 +8,6 @@ mod images;
 mod intrinsics;
 mod library;
 mod names;
-mod printf;
 
 use std::fmt::Write;
 use std::sync::LazyLock;
@@ -20,7 +19,7 @@ use unkern_ir::{
 };
 
 use crate::backend::{Backend, Rules, Token};
-use crate::kernel::{self, GroupSize, KernelBackend, KernelContext};
+use crate::kernel::{self, GroupSize, Head, KernelBackend, KernelContext};
 use crate::lower::{Lowering, Typed};
 use crate::print::{Printer, Templates};
 use crate::source::{ItemKind, Source};
@@ -47,6 +46,7 @@ impl Backend for OpenCl {
         has_flat_pointers: false,
         allows_recursion: false,
         estimates_flush_denormals: true,
+        is_cpp: false,
     };
 
     fn is_reserved(name: &str) -> bool {
@@ -55,7 +55,7 @@ impl Backend for OpenCl {
 
     fn templates() -> &'static Templates {
         static ALL: LazyLock<Templates> =
-            LazyLock::new(|| Templates::parse(include_str!("helpers.cl")));
+            LazyLock::new(|| Templates::parse(&[include_str!("helpers.cl"), kernel::HELPERS]));
         &ALL
     }
 
@@ -63,9 +63,19 @@ impl Backend for OpenCl {
         match token {
             Token::Scalar(scalar) => *out += scalar.short_name(),
             Token::Vector(element, lanes) => _ = write!(out, "{element}{lanes}"),
-            Token::Space(Space::Generic) | Token::AlignmentBefore(_) => {}
+            Token::Space(Space::Generic)
+            | Token::Storage(_)
+            | Token::Imported
+            | Token::AlignmentBefore(_) => {}
+            Token::Static => *out += "static",
+            Token::Restrict => *out += "restrict ",
+            Token::LeastNormal { is_double } => {
+                *out += if is_double { "DBL_MIN" } else { "FLT_MIN" }
+            }
             Token::Space(space) => out.extend(["__", space.name(), " "]),
-            Token::Bitcast(element, 1) => out.extend(["as_", element.short_name()]),
+            Token::Bitcast(element, 1) | Token::FloatBits(element) => {
+                out.extend(["as_", element.short_name()])
+            }
             Token::Bitcast(element, lanes) => _ = write!(out, "as_{element}{lanes}"),
             Token::Least(ty) => *out += if ty.bits() == 32 { "INT_MIN" } else { "LONG_MIN" },
             Token::LongSuffix => *out += "l",
@@ -76,9 +86,7 @@ impl Backend for OpenCl {
     }
 
     fn has_type(function: &Function, ty: Type) -> bool {
-        let has_lanes = matches!(ty.lanes(), 1..=4 | 8 | 16) && !(ty.is_vector() && ty.is_bool())
-            || ty == Type::I32.with_lanes(32) && function.wave_size.is_some();
-        has_lanes && (!ty.is_int() || matches!(ty.element_bits(), 8 | 16 | 32 | 64))
+        kernel::has_type(function, ty)
     }
 
     fn statement(cx: &mut Lowering<Self>, inst: Inst, out: &mut Vec<Statement>) -> Option<()> {
@@ -166,7 +174,10 @@ impl Backend for OpenCl {
 }
 
 impl KernelBackend for OpenCl {
-    fn reserve_names(cx: &mut Lowering<Self>) {
+    const KEEPS_SYMBOL: bool = false;
+    const PRINTS_VECTORS: bool = true;
+
+    fn begin(cx: &mut Lowering<Self>) {
         for (_, inst) in cx.function.placed() {
             if let Op::Builtin { function, flavour } = cx.function.insts[inst].op {
                 cx.names.take(function.name());
@@ -188,9 +199,17 @@ impl KernelBackend for OpenCl {
         cx.handle_type(handle)
     }
 
-    fn write_head(out: &mut Printer<Self>, size: Option<GroupSize>) {
+    fn joined(cx: &mut Lowering<Self>, halves: [Expr; 2]) -> Expr {
+        cx.intrinsic(Word::Upsample, halves)
+    }
+
+    fn bitcast_macro(ty: &str) -> String {
+        format!("(x) __builtin_astype((x), {ty})")
+    }
+
+    fn write_head(out: &mut Printer<Self>, head: &Head) {
         out.push("__kernel ");
-        match size {
+        match GroupSize::of(head.function, head.kernel) {
             Some(GroupSize::Exactly([x, y, z])) => {
                 writeln!(out, "__attribute__((reqd_work_group_size({x}, {y}, {z})))")
             }

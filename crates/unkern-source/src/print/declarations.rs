@@ -5,7 +5,7 @@ use unkern_ir::Space;
 use super::{INDENT, Printer};
 use crate::backend::{Backend, Token};
 use crate::tree::{
-    CType, Expr, Initializer, Local, Object, Parameter, Pointee, Pointer, Statement, literal,
+    CType, Expr, Initializer, Local, Object, Parameter, Pointee, Pointer, Statement, UCHAR, literal,
 };
 
 /// The most characters of a string, or of a whole definition, that stand on one line.
@@ -64,7 +64,9 @@ impl<B: Backend> Printer<'_, B> {
             return self.ty(parameter.ty);
         }
         self.type_before_name(parameter.ty);
-        self.push(if parameter.is_restrict { "restrict " } else { "" });
+        if parameter.is_restrict {
+            self.token(Token::Restrict);
+        }
         self.push(&parameter.name);
     }
 
@@ -109,6 +111,15 @@ impl<B: Backend> Printer<'_, B> {
             self.push("    ");
             match local {
                 Local::Object(object) => self.declarator(object),
+                Local::External(array) => {
+                    self.push("extern ");
+                    self.declarator(array);
+                }
+                Local::Alias(name, value) => {
+                    self.parameter(name);
+                    self.push(" = ");
+                    self.expr(value, 0);
+                }
                 Local::Nulls(array) => {
                     self.declarator(array);
                     write!(
@@ -124,6 +135,7 @@ impl<B: Backend> Printer<'_, B> {
     }
 
     pub fn declarator(&mut self, object: &Object) {
+        self.token(Token::Storage(object.pointer.space));
         object.align.into_iter().for_each(|align| self.token(Token::AlignmentBefore(align)));
         self.qualified(object.pointer, false);
         match object.parent {
@@ -190,6 +202,11 @@ impl<B: Backend> Printer<'_, B> {
     /// An object's first contents, after its declarator or designator, whose line starts at `margin`.
     pub fn initializer(&mut self, object: &Object, contents: &Initializer, margin: usize) {
         match *contents {
+            Initializer::Text(text)
+                if B::RULES.is_cpp && object.length == Some(text.len() as u64) =>
+            {
+                self.initializer(object, &Initializer::Numbers(text, UCHAR), margin)
+            }
             Initializer::Text(text) => {
                 self.push(" = ");
                 self.string(&text[..text.len().min(DATA_WIDTH)]);

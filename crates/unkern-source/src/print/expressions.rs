@@ -1,9 +1,10 @@
 //! Prints expressions with the fewest parentheses that read well, and notes where a line may break.
 
 use super::Printer;
-use crate::backend::{Backend, Token};
+use crate::backend::{Backend, Token, VectorSyntax};
+use crate::names::is_identifier_letter;
 use crate::tree::BinaryOp::{self, *};
-use crate::tree::{CType, Callee, Expr, Literal, Member, Parameter, UnaryOp};
+use crate::tree::{CType, Callee, Expr, Literal, Member, Parameter, Scalar, UnaryOp};
 
 /// How tightly a kind of expression binds, from the loosest up.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -167,7 +168,10 @@ impl<B: Backend> Printer<'_, B> {
             Callee::Intrinsic(id) => self.intrinsic(*id),
             Callee::Helper(instance) => write!(self, "{instance}"),
             Callee::Bitcast(element, lanes) => self.token(Token::Bitcast(*element, *lanes)),
-            Callee::Vector(element, lanes) => self.cast(CType::Vector(*element, *lanes)),
+            Callee::FloatBits(to) => self.token(Token::FloatBits(*to)),
+            Callee::Vector(element, lanes) => {
+                return self.vector(element.computed(), *lanes, arguments, nesting);
+            }
             Callee::Function(name) => self.reference(name),
             Callee::Indirect(ty) => {
                 let parameters: Vec<_> =
@@ -183,6 +187,31 @@ impl<B: Backend> Printer<'_, B> {
             }
         }
         self.operands(["(", ")"], arguments, nesting);
+    }
+
+    /// `parts` are its elements, or one value for all.
+    fn vector(&mut self, element: Scalar, lanes: u32, parts: &[Expr], nesting: u8) {
+        let ty = CType::Vector(element, lanes);
+        match self.symbols.backend.vector_syntax(element, lanes) {
+            VectorSyntax::Cast => {
+                self.cast(ty);
+                self.operands(["(", ")"], parts, nesting);
+            }
+            VectorSyntax::Braces => {
+                self.ty(ty);
+                self.operands(
+                    if parts.len() == 1 { ["(", ")"] } else { ["{", "}"] },
+                    parts,
+                    nesting,
+                );
+            }
+            VectorSyntax::Function => {
+                self.push("make_");
+                self.ty(ty);
+                let all = Vec::from_iter(parts.iter().cycle().take(lanes as usize).cloned());
+                self.operands(["(", ")"], &all, nesting);
+            }
+        }
     }
 
     fn operands(&mut self, [open, close]: [&str; 2], items: &[Expr], nesting: u8) {
@@ -240,6 +269,17 @@ impl<B: Backend> Printer<'_, B> {
             },
             Literal::Null => self.push("NULL"),
             Literal::String(ref bytes) => self.string(bytes),
+        }
+    }
+
+    /// A symbol as a string literal. A file of several kernels may add to it.
+    pub fn quoted_reference(&mut self, symbol: &str) {
+        if symbol.chars().all(|it| is_identifier_letter(it) || ".$".contains(it)) {
+            self.push("\"");
+            self.reference(symbol);
+            self.push("\"");
+        } else {
+            self.string(symbol.as_bytes());
         }
     }
 

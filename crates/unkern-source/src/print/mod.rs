@@ -13,7 +13,7 @@ use std::fmt::{self, Write};
 use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
 use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap};
-pub use templates::{Templates, plain_update};
+pub use templates::{INTEGER_HELPERS, Templates, plain_update};
 
 use crate::backend::{Backend, Token};
 use crate::text::Text;

@@ -1,12 +1,12 @@
 //: funnel_right
 // The low half of the pair high:low, shifted right.
-static $T $NAME($T high, $T low, $UINT count)
+$STATIC $T $NAME($T high, $T low, $UINT count)
 {
     count %= $BITS;
     return count == 0 ? low : (high << ($BITS - count)) | (low >> count);
 }
 //: reverse_bits
-static $T $NAME($T value)
+$STATIC $T $NAME($T value)
 {
     $T reversed = 0;
     for ($UINT bit = 0; bit < $BITS; bit++)

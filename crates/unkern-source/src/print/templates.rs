@@ -7,7 +7,10 @@
 //! | `$NAME` | the name of the instance |
 //! | `$T`, `$U` | its type, and the unsigned type of that size |
 //! | `$AS_U` | the function that gives a value's bits as `$U` |
-//! | `$UINT` | the unsigned type of 32 bits |
+//! | `$UINT`, `$ULONG` | the unsigned types of 32 and 64 bits |
+//! | `$AS_UINT`, `$AS_ULONG`, `$AS_FLOAT` | the functions between those and floats of the same bits |
+//! | `$STATIC` | what starts the definition of a function |
+//! | `$API` | the first word of the language's name |
 //! | `$BITS`, `$MOST`, `$MANTISSA`, `$LEAST_NORMAL` | facts about `$T` |
 //! | `$R` | its rounding suffix. A template without it rounds only to nearest |
 
@@ -15,10 +18,12 @@ use unkern_ir::{AtomicOp, Keyword, Rounding, Type};
 
 use super::Printer;
 use crate::backend::{Backend, Token};
-use crate::tree::{INT, Instance, Scalar, UINT, literal, rounding_suffix};
+use crate::tree::{FLOAT, INT, Instance, Scalar, UINT, ULONG, literal, rounding_suffix};
 
 /// Those that are valid in every language.
 const PORTABLE: &str = include_str!("portable.c");
+/// Functions on integers, for a language whose library lacks them.
+pub const INTEGER_HELPERS: &str = include_str!("integers.c");
 
 struct Template {
     name: &'static str,
@@ -29,8 +34,9 @@ struct Template {
 pub struct Templates(Vec<Template>);
 
 impl Templates {
-    pub fn parse(file: &'static str) -> Self {
-        let entries = [file, PORTABLE].into_iter().flat_map(|file| file.split("//: "));
+    /// The first template of each name counts.
+    pub fn parse(files: &[&'static str]) -> Self {
+        let entries = files.iter().chain([&PORTABLE]).flat_map(|file| file.split("//: "));
         let template = |(name, text): (_, &'static str)| Template {
             name,
             text,
@@ -73,15 +79,21 @@ impl<B: Backend> Printer<'_, B> {
                 "NAME" => write!(self, "{instance}"),
                 "T" => self.ty(ty),
                 "U" => self.ty(unsigned),
-                "AS_U" => self.token(Token::Bitcast(unsigned, 1)),
+                "AS_U" => self.token(Token::FloatBits(unsigned)),
                 "UINT" => self.ty(UINT),
+                "ULONG" => self.ty(ULONG),
+                "AS_UINT" => self.token(Token::FloatBits(UINT)),
+                "AS_ULONG" => self.token(Token::FloatBits(ULONG)),
+                "AS_FLOAT" => self.token(Token::FloatBits(FLOAT)),
+                "STATIC" => self.token(Token::Static),
+                "API" => self.push(B::NAME.split(' ').next().unwrap_or(B::NAME)),
                 "BITS" => write!(self, "{}", ty.bits()),
                 "MOST" => {
                     let most = Type::integer(ty.bits()).mask() >> u32::from(ty.is_signed());
                     self.expr(&literal::integer(most, ty, true, true).0, 0);
                 }
                 "MANTISSA" => self.push(if is_double { "52" } else { "23" }),
-                "LEAST_NORMAL" => self.push(if is_double { "DBL_MIN" } else { "FLT_MIN" }),
+                "LEAST_NORMAL" => self.token(Token::LeastNormal { is_double }),
                 "R" => self.push(rounding_suffix(instance.rounding.unwrap_or(Rounding::Nearest))),
                 other => unreachable!("a template has the placeholder ${other}"),
             }

@@ -7,6 +7,7 @@
 mod calls;
 mod conditions;
 mod counted_loops;
+mod initialisers;
 mod layout;
 mod scopes;
 mod simplify;
@@ -14,6 +15,7 @@ mod simplify;
 pub use calls::inline_calls;
 pub use counted_loops::form_for_loops;
 use cranelift_entity::SecondaryMap;
+pub use initialisers::split_passed_initialisers;
 pub use scopes::declare_variables;
 use unkern_ir::Block;
 use unkern_ir::cfg::Cfg;

@@ -71,6 +71,10 @@ pub enum Local {
     Object(Arc<Object>),
     /// An array of null pointers.
     Nulls(Arc<Object>),
+    /// An array that the launch provides.
+    External(Arc<Object>),
+    /// A name for a value, to which nothing assigns.
+    Alias(Parameter, Expr),
     /// An object of a struct type that has no name, and its members.
     Struct(Arc<Object>, Vec<Object>),
 }
@@ -88,11 +92,17 @@ pub enum Initializer<'a> {
 pub struct Record {
     pub name: Name,
     pub size: Option<u32>,
+    /// An alignment that its fields do not give.
+    pub align: Option<u32>,
     /// By their offsets.
     pub fields: BTreeMap<u32, (Name, Scalar)>,
 }
 
 impl Record {
+    pub fn new(name: Name, size: Option<u32>) -> Self {
+        Self { name, size, align: None, fields: BTreeMap::new() }
+    }
+
     /// Its fields, and the holes around them.
     pub fn members(&self) -> Vec<Object> {
         let (mut members, mut end) = (Vec::new(), 0);

@@ -100,6 +100,10 @@ impl Expr {
         Self::call(Callee::Bitcast(element, lanes), [self])
     }
 
+    pub fn float_bits(self, to: Scalar) -> Self {
+        Self::call(Callee::FloatBits(to), [self])
+    }
+
     pub fn member(self, member: Member) -> Self {
         Self::Member(Rc::new((self, member)))
     }

@@ -89,7 +89,7 @@ pub fn float(bits: Bits, ty: Type) -> Expr {
     let (number, is_double) = (ty.real(bits), ty.bits() == 64);
     if number.is_nan() && ty.bits() > 16 {
         let (pattern, _) = integer(bits, Scalar::Unsigned(ty.bits()), true, true);
-        return pattern.bitcast(Scalar::Float(ty.bits()), 1);
+        return pattern.float_bits(Scalar::Float(ty.bits()));
     }
     let bits = if number.is_nan() { number.abs() } else { number }.to_bits();
     let literal = Expr::Literal(Literal::Float { bits, is_double });

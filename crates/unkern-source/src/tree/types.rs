@@ -20,6 +20,7 @@ pub const UINT: Scalar = Scalar::Unsigned(32);
 pub const UCHAR: Scalar = Scalar::Unsigned(8);
 pub const LONG: Scalar = Scalar::Signed(64);
 pub const HALF: Scalar = Scalar::Float(16);
+pub const FLOAT: Scalar = Scalar::Float(32);
 pub const DOUBLE: Scalar = Scalar::Float(64);
 pub const ULONG: Scalar = Scalar::Unsigned(64);
 
@@ -69,6 +70,16 @@ impl Scalar {
     /// The type of the variables and expressions that hold its values.
     pub fn computed(self) -> Self {
         if self == HALF { Self::Float(32) } else { self }
+    }
+
+    /// Its name in C and C++ with `stdint.h`. A 16-bit float is the `float` that holds it.
+    pub fn standard_name(self) -> &'static str {
+        let names = match self {
+            Self::Signed(_) => ["int8_t", "int16_t", "int", "int64_t", "__int128"],
+            Self::Unsigned(_) => ["uint8_t", "uint16_t", "uint32_t", "uint64_t", "__uint128_t"],
+            Self::Bool | Self::Float(_) => return self.computed().short_name(),
+        };
+        names[self.bytes().next_power_of_two().ilog2() as usize]
     }
 
     /// The word for it within generated names, such as `min_uint`.

@@ -3,12 +3,13 @@
 mod c;
 mod depth;
 mod files;
+mod hip;
 mod opencl;
 
 use std::io::Write;
 use std::process::{Command, Stdio};
 
-use unkern_source::{Source, print_kernel, print_program};
+use unkern_source::{Language, Source, print_program};
 
 fn module(header: &str, ir: &str) -> unkern_ir::Module {
     let text = format!("unkern-ir 1\n{header}\n{ir}");
@@ -17,10 +18,14 @@ fn module(header: &str, ir: &str) -> unkern_ir::Module {
 
 /// The source of the first function, which is a kernel for gfx900.
 fn kernel(ir: &str) -> Source {
+    kernel_in(Language::OpenCl, ir)
+}
+
+fn kernel_in(language: Language, ir: &str) -> Source {
     let pointers = "pointers generic 64 global 64 constant 64 local 32 private 32";
     let module = module(&format!("target \"gfx900\"\nstage \"elements\"\n{pointers}"), ir);
     let function = &module.functions[0];
-    print_kernel(&module, function, function.kernel.as_ref().unwrap())
+    language.print_kernel(&module, function, function.kernel.as_ref().unwrap())
 }
 
 fn program(ir: &str) -> Source {

@@ -62,6 +62,8 @@ const LITERAL_LAUNCHES: usize = 16;
 pub struct Hints<'a> {
     pub(crate) rebuilt: Option<&'a Watched<'a>>,
     pub(crate) text: Option<&'a str>,
+    /// Whether its language has no global offset, so that no launch should have one.
+    pub(crate) lacks_offsets: bool,
 }
 
 struct Search<'a> {
@@ -96,7 +98,7 @@ pub fn invent<'a>(
     let source = hints.rebuilt.and_then(|it| it.program.kernel().kernel.as_ref());
     let mut search = Search {
         binary,
-        planner: Planner::new(binary.plain.kernel(), decompiled, source, hints.text)
+        planner: Planner::new(binary.plain.kernel(), decompiled, source, hints)
             .ok_or("it is not a kernel")?,
         spent: 0,
         step_limit: (FIRST_PASSES * binary.plain.kernel().inst_count() as u64)

@@ -40,6 +40,8 @@ pub struct Plan {
 pub struct Planner {
     kernel: Kernel,
     dimensions: u32,
+    /// Whether a launch may have a global offset, and whether the kernel would notice.
+    allows_offset: bool,
     uses_offset: bool,
     /// For each axis, whether the kernel asks anything about it.
     asks: [bool; 3],
@@ -57,19 +59,19 @@ pub struct Planner {
 
 impl Planner {
     /// `decompiled` is the `binary` after the passes. Groups also suit the `source`, if there is one,
-    /// and images its `text`.
+    /// and images its text.
     pub fn new(
         binary: &Function,
         decompiled: &Function,
         source: Option<&Kernel>,
-        text: Option<&str>,
+        hints: super::Hints,
     ) -> Option<Self> {
         let (mut kernel, cfg) = (binary.kernel.clone()?, Cfg::new(decompiled));
         if let Some(source) = source {
             kernel.required_size = kernel.required_size.or(source.required_size);
             kernel.max_group_size = kernel.max_group_size.min(source.max_group_size);
         }
-        let (regions, fields) = regions::find(decompiled, &kernel.parameters, &cfg, text);
+        let (regions, fields) = regions::find(decompiled, &kernel.parameters, &cfg, hints.text);
         let constant =
             |&value: &Value| Some((decompiled.ty(value), decompiled.as_constant(value)?));
         let with_constants =
@@ -89,16 +91,17 @@ impl Planner {
         let required =
             kernel.required_size.and_then(|size| size.iter().rposition(|&size| size > 1));
         let dimensions = dimensions.max(required.map_or(1, |axis| axis as u32 + 1));
-        let fills_waves = decompiled
-            .kernel
-            .as_ref()
-            .is_some_and(|it| it.requires.contains(&Requirement::FullWaves));
+        let requires =
+            |what| decompiled.kernel.as_ref().is_some_and(|it| it.requires.contains(&what));
+        let fills_waves = requires(Requirement::FullWaves);
+        let allows_offset = !hints.lacks_offsets && !requires(Requirement::NoOffset);
         let buffers =
             (0..regions.len()).filter(|&index| regions[index].kind == RegionKind::Buffer).collect();
         Some(Self {
             kernel,
             dimensions,
-            uses_offset,
+            allows_offset,
+            uses_offset: uses_offset && allows_offset,
             asks,
             has_rows,
             group_unit: binary.wave_size.filter(|_| fills_waves).unwrap_or(1),
@@ -224,7 +227,7 @@ impl Planner {
     pub fn reshaped(&self, plan: &Plan) -> [Vec<Plan>; 2] {
         let mut flat = Grid { dimensions: 3, ..plan.grid };
         // Only OpenCL has offsets, and only its metadata has types.
-        if self.kernel.parameters.iter().any(|it| !it.type_name.is_empty()) {
+        if self.allows_offset && self.kernel.parameters.iter().any(|it| !it.type_name.is_empty()) {
             flat.offset[0] = flat.offset[0].max(2);
         }
         let (mut stacked, mut folded) = (flat, flat);

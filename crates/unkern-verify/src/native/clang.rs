@@ -12,11 +12,13 @@ use unkern_ir::{Function, Module, Requirement, Space};
 use super::confine::{Confinement, Role, installation};
 use super::process::{self, first_error, scratch_failure};
 use super::scratch::Scratch;
-use crate::{Compiled, Failure, Lifter, Text, unfaithful};
+use crate::{Compiled, Failure, Language, Lifter, Text, arguments, unfaithful};
 
 const BUILD_TIME: Duration = Duration::from_secs(300);
 /// For an input that is no AMD code.
 const STAND_IN_TARGET: &str = "gfx900";
+const HIP_HEADER: &str = include_str!("hip_runtime.h");
+const NO_LIBRARIES: &str = "ROCm's device libraries are not installed";
 const LIBRARY_PLACES: [&str; 4] = [
     "/opt/rocm/amdgcn/bitcode",
     "/usr/lib/x86_64-linux-gnu/amdgcn/bitcode",
@@ -24,7 +26,8 @@ const LIBRARY_PLACES: [&str; 4] = [
     "/usr/lib/amdgcn/bitcode",
 ];
 /// What a clang says if it is too old for the GPU or for the device libraries.
-pub(super) const REFUSALS: [&str; 6] = [
+pub(super) const REFUSALS: [&str; 7] = [
+    "unsupported HIP gpu architecture",
     "invalid target ID",
     "unknown target",
     "not a recognized processor",
@@ -54,8 +57,9 @@ pub(super) fn compilers() -> Vec<PathBuf> {
     found.into_iter().map(|(_, path)| path).collect()
 }
 
-/// ROCm's device libraries, which hold OpenCL's built-in functions.
-fn libraries(target: &str, wave_size: u32, flushes: bool) -> Option<Vec<PathBuf>> {
+/// ROCm's device libraries, which hold OpenCL's built-in functions and most of HIP's maths.
+fn libraries(target: &str, wave_size: u32, text: &Text) -> Option<Vec<PathBuf>> {
+    let flushes = text.requires.contains(&Requirement::FlushedSingles);
     let named = env::var_os("ROCM_DEVICE_LIB_PATH").map(PathBuf::from);
     let directory =
         named.or_else(|| LIBRARY_PLACES.iter().map(PathBuf::from).find(|it| it.is_dir()))?;
@@ -69,24 +73,62 @@ fn libraries(target: &str, wave_size: u32, flushes: bool) -> Option<Vec<PathBuf>
     let isa = format!("oclc_isa_version_{}", known.filter(|it| it.0 <= wanted).max()?.1);
     let waves =
         if wave_size == 64 { "oclc_wavefrontsize64_on" } else { "oclc_wavefrontsize64_off" };
+    let is_hip = text.language == Language::Hip;
     let names = [
+        "hip",
+        // Older libraries have the allocator of `printf`'s buffer only among OpenCL's functions.
         "opencl",
         "ocml",
         "ockl",
         if flushes { "oclc_daz_opt_on" } else { "oclc_daz_opt_off" },
         "oclc_unsafe_math_off",
         "oclc_finite_only_off",
-        "oclc_correctly_rounded_sqrt_off",
+        if is_hip { "oclc_correctly_rounded_sqrt_on" } else { "oclc_correctly_rounded_sqrt_off" },
         "oclc_abi_version_500",
         waves,
         &isa,
     ];
-    let paths: Vec<PathBuf> =
-        names.iter().map(|name| directory.join(format!("{name}.bc"))).collect();
+    let paths: Vec<PathBuf> = names
+        .iter()
+        .skip(usize::from(!is_hip))
+        .map(|name| directory.join(format!("{name}.bc")))
+        .collect();
     paths
         .iter()
         .any(|path| path.is_file())
         .then(|| paths.into_iter().filter(|path| path.is_file()).collect())
+}
+
+/// The options for each way to build some source, in the order in which they are tried.
+fn recipes(text: &Text, target: &str, wave_size: u32, directory: &Path) -> Vec<Vec<OsString>> {
+    let words = |line: &str| Vec::from_iter(line.split(' ').map(OsString::from));
+    match text.language {
+        Language::OpenCl => Vec::from(["1.2", "2.0"].map(|version| {
+            words(&format!(
+                "-c -cl-std=CL{version} -cl-uniform-work-group-size -target amdgcn-amd-amdhsa \
+                 -mcpu={target} -Xclang -finclude-default-header"
+            ))
+        })),
+        Language::Hip => {
+            // The driver would link the object, for which it needs lld.
+            let common = words(&format!(
+                "--offload-arch={target} --offload-device-only -S -Xclang -emit-obj -std=c++17 \
+                 -mprintf-kind=buffered"
+            ));
+            let mut alone = words(&format!(
+                "-nogpuinc -nostdlibinc -ffreestanding -fbuiltin -fdeclspec \
+                 -DUNKERN_WAVE_SIZE={wave_size} -isystem"
+            ));
+            alone.push(directory.into());
+            // Source for hipRTC includes nothing.
+            if !text.code.contains("#include") {
+                alone.extend(words("-include hip/hip_runtime.h"));
+            }
+            // A user's source may need more of HIP than the stand-in has.
+            let installed = text.directory.map(|_| common.clone());
+            [[common, alone].concat()].into_iter().chain(installed).collect()
+        }
+    }
 }
 
 fn compile(
@@ -97,10 +139,17 @@ fn compile(
 ) -> Result<Vec<u8>, Failure> {
     let wave_size = original.wave_size.unwrap_or(64);
     let incapable = |why: &str| Failure::Incapable(why.to_owned());
-    let libraries =
-        libraries(target, wave_size, text.requires.contains(&Requirement::FlushedSingles))
-            .ok_or_else(|| incapable("ROCm's device libraries are not installed"))?;
-    let (source, object) = (directory.join("kernel.cl"), directory.join("kernel.o"));
+    let (name, libraries) = match (text.language, libraries(target, wave_size, text)) {
+        (Language::OpenCl, None) => return Err(incapable(NO_LIBRARIES)),
+        (Language::OpenCl, Some(libraries)) => ("kernel.cl", libraries),
+        (Language::Hip, libraries) => {
+            let folder = directory.join("hip");
+            fs::create_dir(&folder).map_err(scratch_failure)?;
+            fs::write(folder.join("hip_runtime.h"), HIP_HEADER).map_err(scratch_failure)?;
+            ("kernel.hip", libraries.unwrap_or_default())
+        }
+    };
+    let (source, object) = (directory.join(name), directory.join("kernel.o"));
     fs::write(&source, text.code).map_err(scratch_failure)?;
     let mut failure = incapable(&format!("no installed clang targets {target}"));
     for compiler in compilers() {
@@ -109,20 +158,10 @@ fn compile(
         let processor_seconds = BUILD_TIME.as_secs();
         let bounds =
             Confinement { role: Role::Compiler, scratch: directory, readable, processor_seconds };
-        for standard in ["-cl-std=CL1.2", "-cl-std=CL2.0"] {
+        for recipe in recipes(text, target, wave_size, directory) {
             let mut command = Command::new(&compiler);
-            command
-                .arg(&source)
-                .args(["-c", "-O2", "-w", standard, "-cl-uniform-work-group-size", "-o"])
-                .arg(&object);
-            command.args([
-                "-target",
-                "amdgcn-amd-amdhsa",
-                &format!("-mcpu={target}"),
-                "-nogpulib",
-                "-mcode-object-version=5",
-            ]);
-            command.args(["-fno-crash-diagnostics", "-Xclang", "-finclude-default-header"]);
+            command.arg(&source).args(recipe).args(["-O2", "-w", "-o"]).arg(&object);
+            command.args(["-nogpulib", "-mcode-object-version=5", "-fno-crash-diagnostics"]);
             command.args((wave_size == 64).then_some("-mwavefrontsize64"));
             command.args(text.flags());
             command.args(text.directory.iter().flat_map(|directory| [Path::new("-I"), directory]));
@@ -156,7 +195,7 @@ fn compile(
         let is_about_source = |log: &String| !REFUSALS.iter().any(|refusal| log.contains(refusal));
         match first_log.filter(is_about_source) {
             // Another version may get through what made this one's back end fail.
-            Some(log) if !log.contains("kernel.cl:") => {
+            Some(log) if !log.contains(&format!("{name}:")) => {
                 failure = incapable(&format!("clang fails: {}", first_error(&log)))
             }
             Some(log) => {
@@ -200,6 +239,9 @@ fn rebuild_for(
         |why: String| Failure::Inconclusive(format!("the recompiled source cannot be run: {why}"));
     let absent = || Failure::Inconclusive(format!("the source has no kernel {}", text.kernel));
     let mut compiled = lift(&bytes, text.kernel).map_err(unreadable)?.ok_or_else(absent)?;
+    if text.language == Language::Hip {
+        arguments::match_launch(&mut compiled.module.functions[0], original)?;
+    }
     compiled.module = crate::with_stack(&compiled.module, 0).unwrap_or(compiled.module);
     unfaithful(&compiled.module).into_iter().next().map_or(Ok(compiled), |why| Err(unreadable(why)))
 }

@@ -10,6 +10,7 @@ mod functions;
 mod hand_written;
 mod hexagon;
 mod hip;
+mod hip_source;
 mod images;
 mod intrinsics;
 mod lanes;

@@ -1,4 +1,4 @@
-//! `unkern decompile`: OpenCL C for each kernel, or C11 for a program.
+//! `unkern decompile`: OpenCL C or HIP for each kernel, or C11 for a program.
 
 use std::collections::HashMap;
 use std::io::Write;
@@ -12,14 +12,14 @@ use crate::output::{Folder, Output, file_name};
 use crate::pipeline::{Passes, report_gaps, with_progress};
 use crate::select::Select;
 use crate::terminal::write_json_line;
-use unkern::{Error, Source, Unit, decompile_all};
+use unkern::{Error, Language, Source, Unit, decompile_all};
 
-/// Print OpenCL C that computes what each kernel does, or C11 for a program
+/// Print OpenCL C or HIP that computes what each kernel does, or C11 for a program
 ///
 /// If -o names a folder or ends in a slash, each kernel gets a file of its own there, as does each function that --kernel names.
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  unkern decompile examples/saxpy.hsaco\n  unkern decompile examples/palette.hsaco --kernel palette -o palette.cl\n  unkern decompile examples/libscale.so --arch gfx90a -o kernels/"
+    after_help = "Examples:\n  unkern decompile examples/saxpy.hsaco\n  unkern decompile examples/palette.hsaco --kernel palette -o palette.cl\n  unkern decompile examples/saxpy.hsaco --language hip\n  unkern decompile examples/libscale.so --arch gfx90a -o kernels/"
 )]
 pub struct Decompile {
     /// A code object, library, listing, Hexagon code, SPIR-V, LLVM IR or IR text, or - for standard input
@@ -28,6 +28,9 @@ pub struct Decompile {
     others: Vec<PathBuf>,
     #[command(flatten)]
     select: Select,
+    /// Write kernels in opencl or hip [default: hip if -o ends in .hip, else opencl]
+    #[arg(long)]
+    language: Option<Language>,
     /// Print JSON Lines with name, identifier, code_object, arch, complete, gaps, requires, flags, lines, and a source that compiles alone
     #[arg(long)]
     json: bool,
@@ -76,7 +79,12 @@ impl Decompile {
         if self.json || self.output.folder().is_some() {
             units = units.iter().flat_map(Unit::split).collect();
         }
-        let options = self.passes.options().annotate(self.annotate).lines(self.json);
+        let options = self
+            .passes
+            .options()
+            .language(self.language())
+            .annotate(self.annotate)
+            .lines(self.json);
         let results = with_progress(&input, &units, |step| decompile_all(&units, &options, step))?;
         self.passes.report(results.iter().flatten().map(Source::rule_counts));
         let all = || units.iter().zip(&results);
@@ -102,6 +110,11 @@ impl Decompile {
         ))
     }
 
+    fn language(&self) -> Language {
+        let file = self.output.path().filter(|_| self.output.folder().is_none());
+        self.language.or(file.and_then(Language::of_path)).unwrap_or_default()
+    }
+
     fn write_files<'a>(
         &self,
         folder: &Folder,
@@ -120,7 +133,8 @@ impl Decompile {
                     .map_err(|error| Failure::io(&stem, "write", &error))?;
                 ("json", line)
             } else {
-                (if unit.is_kernel() { "cl" } else { "c" }, source.text().into_bytes())
+                let extension = if unit.is_kernel() { self.language().extension() } else { "c" };
+                (extension, source.text().into_bytes())
             };
             folder.write(&format!("{stem}.{extension}"), &text)?;
         }

@@ -24,6 +24,10 @@ impl Output {
         self.output.as_deref().filter(|path| path.is_dir() || ends_in_slash(path))
     }
 
+    pub fn path(&self) -> Option<&Path> {
+        self.output.as_deref()
+    }
+
     /// Whether what is written may be coloured.
     pub fn has_colour(&self) -> bool {
         self.output.is_none() && crate::terminal::has_colour(&io::stdout())

@@ -13,16 +13,20 @@ use crate::pipeline::each_unit;
 use crate::select::Select;
 use crate::terminal::{painted, quoted, remark, write_json_line};
 use unkern::text::Escaped;
-use unkern::{ErrorKind, Launch, Route, Selection, Unit, Verdict, Verification, VerifyOptions};
+use unkern::{
+    ErrorKind, Language, Launch, Route, Selection, Unit, Verdict, Verification, VerifyOptions,
+};
 
 const INSTALL_HINT: &str = "to run the source text, install an OpenCL driver such as PoCL; \
     for code that crosses lanes, install clang and ROCm's device libraries";
+const HIP_INSTALL_HINT: &str = "to run the source text, install a clang that knows this GPU";
 
 /// Run each kernel, or a program, and its decompiled source on the same inputs, and compare the results
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   unkern verify examples/saxpy.hsaco
+  unkern verify examples/saxpy.hsaco --language hip
   unkern verify examples/saxpy.hsaco --source examples/saxpy.cl --launch examples/saxpy.toml
 
 Without a launch, the inputs are invented.
@@ -38,6 +42,9 @@ pub struct Verify {
     /// Check this source in place of the decompiler's
     #[arg(long, value_name = "FILE")]
     source: Option<PathBuf>,
+    /// The language of a kernel's source: opencl or hip [default: hip if --source ends in .hip, else opencl]
+    #[arg(long)]
+    language: Option<Language>,
     #[command(flatten)]
     launch: LaunchOptions,
     /// Run the IR after each pass, bit for bit, and name the first pass that changes the results
@@ -155,9 +162,14 @@ impl Verify {
             it.verdict == Verdict::SameIr || (it.route.is_none() && it.launches > 0 && !self.passes)
         };
         if self.route.is_none() && has_kernels && results.iter().any(lacks_compiler) {
-            remark("help", INSTALL_HINT);
+            let is_hip = self.language() == Language::Hip;
+            remark("help", if is_hip { HIP_INSTALL_HINT } else { INSTALL_HINT });
         }
         Ok(status(results.iter().map(|result| result.verdict)))
+    }
+
+    fn language(&self) -> Language {
+        self.language.or(self.source.as_deref().and_then(Language::of_path)).unwrap_or_default()
     }
 
     fn options(&self, launches: &Launches) -> Result<VerifyOptions, Failure> {
@@ -165,6 +177,7 @@ impl Verify {
             return Err(Failure::usage("--route ir cannot run the text that --source names"));
         }
         let mut options = options_with_worker().exact(self.exact).by_stage(self.passes);
+        options = options.language(self.language());
         if let Some(path) = &self.source {
             let (source, whole) =
                 (Input::read(path)?, std::path::absolute(path).unwrap_or_default());
@@ -197,6 +210,7 @@ impl Verify {
         add("arch", Selection::default().arch(unit.arch()).ok().map(|_| unit.arch().to_owned()));
         add("object", object.map(|number| number.to_string()));
         add("source", self.source.as_deref().map(path));
+        add("language", self.language.map(|language| language.to_string()));
         add("route", result.route.filter(|_| !self.passes).map(|route| route.to_string()));
         if let Some(directory) = &self.keep {
             std::fs::create_dir_all(directory)

@@ -3,17 +3,17 @@
 use unkern_ir::printf::{Conversion, Format};
 use unkern_ir::{Op, Space, Value};
 
-use super::OpenCl;
-use super::intrinsics::Word;
+use super::{KernelBackend, KernelIntrinsic};
 use crate::lower::objects::text_of;
 use crate::lower::{Lowering, Typed};
 use crate::tree::BinaryOp::ShiftRight;
 use crate::tree::{CType, Callee, Expr, INT, Pointee, Pointer, Scalar, UINT, literal};
 
-impl Lowering<'_, OpenCl> {
+impl<B: KernelBackend> Lowering<'_, B> {
     /// A call that still has its arguments.
-    pub(super) fn printf_call(&mut self, args: &[Value]) -> Option<Typed> {
+    pub fn printf_call(&mut self, args: &[Value]) -> Option<Typed> {
         let function = self.function;
+        (B::PRINTS_VECTORS || !args.iter().any(|&it| function.ty(it).is_vector())).then_some(())?;
         let text = |cx: &Self, value: Value| {
             let (Op::GlobalAddress { name }, _) = function.producer(value)? else { return None };
             let global = cx
@@ -30,18 +30,18 @@ impl Lowering<'_, OpenCl> {
         };
         let operands: Vec<Expr> =
             [format].into_iter().chain(args[2..].iter().map(operand)).collect();
-        Some((self.intrinsic(Word::Printf, operands), INT.into()))
+        Some((self.intrinsic(KernelIntrinsic::Printf, operands), INT.into()))
     }
 
     /// A call from the dwords of its record.
-    pub(super) fn printf(&mut self, id: u32, mut words: &[Value]) -> Option<Expr> {
+    pub fn printf(&mut self, id: u32, mut words: &[Value]) -> Option<Expr> {
         let format = Format::find(self.module, id)?;
         let mut operands = vec![literal::string(format.text.as_bytes())];
         for conversion in format.conversions() {
             let own = words.split_off(..conversion.size as usize / 4)?;
             operands.push(self.argument(conversion, own)?);
         }
-        Some(self.intrinsic(Word::Printf, operands))
+        Some(self.intrinsic(KernelIntrinsic::Printf, operands))
     }
 
     fn argument(&mut self, conversion: &Conversion, words: &[Value]) -> Option<Expr> {
@@ -56,6 +56,7 @@ impl Lowering<'_, OpenCl> {
         if lanes == 1 {
             return elements.pop();
         }
+        B::PRINTS_VECTORS.then_some(())?;
         let ty = match conversion.is_float() {
             true => Scalar::Float(Some(bits).filter(|&bits| bits >= 32)?),
             false => Scalar::integer(bits, "di".contains(conversion.letter)),
@@ -75,7 +76,7 @@ impl Lowering<'_, OpenCl> {
                     }
                     _ => {
                         let halves = [high, low].map(|it| self.exactly(it, UINT));
-                        Err(self.intrinsic(Word::Upsample, halves))
+                        Err(B::joined(self, halves))
                     }
                 }
             }
@@ -95,7 +96,7 @@ impl Lowering<'_, OpenCl> {
             Err(joined) => joined,
         };
         Some(match conversion.letter {
-            _ if is_float => bits.bitcast(Scalar::Float(8 * bytes), 1),
+            _ if is_float => bits.float_bits(Scalar::Float(8 * bytes)),
             'p' => bits.cast(CType::Size).cast(Pointer::plain(Space::Global, Pointee::Void)),
             _ => bits,
         })

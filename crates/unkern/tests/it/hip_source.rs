@@ -1,0 +1,124 @@
+//! HIP as an output language, and `verify` of it.
+
+use std::collections::BTreeSet;
+use std::process::Command;
+
+use crate::unkern;
+use crate::workshop::Workshop;
+
+const SOURCE: &str = include_str!("../samples/replace.hip");
+const SAXPY: [&str; 4] = ["verify", "examples/saxpy.hsaco", "--launch", "examples/saxpy.toml"];
+
+/// A code object for gfx90a, built against HIP's own headers.
+fn build(workshop: &Workshop, source: &str, name: &str) -> String {
+    let directory = std::env::var("ROCM_DEVICE_LIB_PATH");
+    let directory = directory.as_deref().unwrap_or("/usr/lib/x86_64-linux-gnu/amdgcn/bitcode");
+    let output = Command::new("clang-19")
+        .args([source, "-o", &workshop.path(name), &format!("--rocm-device-lib-path={directory}")])
+        .args(["-O2", "--offload-arch=gfx90a", "--offload-device-only", "--no-gpu-bundle-output"])
+        .output()
+        .expect("these tests need clang-19");
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    workshop.path(name)
+}
+
+/// What a loader reads of each kernel.
+fn interface(file: &str) -> BTreeSet<String> {
+    let notes = Command::new("llvm-readelf-19").args(["--notes", file]).output().unwrap().stdout;
+    let keys =
+        [".symbol", ".offset", ".size", ".group_segment_fixed_size", ".max_flat_workgroup_size"];
+    let lines = str::from_utf8(&notes).unwrap().lines().map(|it| it.trim_start_matches([' ', '-']));
+    let kept = lines.filter(|line| keys.iter().any(|key| line.starts_with(key)));
+    // The symbol is the last of a kernel's entries, and kernels may come in any order.
+    let text = Vec::from_iter(kept).join("\n") + "\n";
+    text.split_inclusive(".kd\n").map(str::to_owned).collect()
+}
+
+#[test]
+fn a_build_can_take_the_place_of_the_original() {
+    let workshop = Workshop::new();
+    let original = build(&workshop, &workshop.write("original.hip", SOURCE), "original");
+    let source = workshop.path("decompiled.hip");
+    unkern(&["decompile", &original, "-o", &source]).success();
+    let rebuilt = build(&workshop, &source, "rebuilt");
+    assert!(interface(&original).iter().any(|it| it.contains("_Z4turnIfEvPT_c4Pair5Terms.kd")));
+    assert_eq!(interface(&original), interface(&rebuilt));
+    let listing = unkern(&["disasm", &rebuilt, "--kernel", "scale"]).success();
+    assert!(listing.contains("load_dwordx4") && listing.contains("store_dwordx4"), "{listing}");
+
+    let turn = ["[128] as float", "char:5", "float:2 float:3", "double:0 int:1 int:7"];
+    let scale = ["[512] as float", "float:3", "[1] as int fill 0"];
+    for (kernel, arguments) in [("*turn*", &turn[..]), ("scale", &scale)] {
+        let mut launch = vec!["--kernel", kernel, "--global", "64", "--local", "64"];
+        launch.extend(arguments.iter().flat_map(|it| ["--arg", it]));
+        let run = |words: &[&str]| unkern(&[words, &launch].concat()).success();
+        assert_eq!(run(&["run", &original]), run(&["run", &rebuilt]));
+        assert!(run(&["verify", &original, "--language", "hip"]).contains("by clang"));
+        run(&["verify", &original, "--source", &workshop.path("original.hip")]);
+    }
+}
+
+#[test]
+fn a_source_that_differs_or_lies_elsewhere_is_not_the_same() {
+    let workshop = Workshop::new();
+    let verify = |parameters: &str, sign: &str| {
+        let text = format!(
+            "#include <hip/hip_runtime.h>
+            extern \"C\" __global__ void saxpy({parameters}, const float *x, float *y) {{
+                int i = blockIdx.x * blockDim.x + threadIdx.x;
+                if (i < n) y[i] = alpha * x[i] {sign} y[i];
+            }}"
+        );
+        unkern(&[&SAXPY[..], &["--source", &workshop.write("own.hip", text)]].concat())
+    };
+    verify("int n, float alpha", "+").success();
+    assert_eq!(verify("int n, float alpha", "-").status, 4);
+    let moved = verify("int n, double alpha", "+");
+    assert!(moved.status == 3 && moved.stdout.contains("4 bytes at offset 4"), "{}", moved.stdout);
+}
+
+#[test]
+fn arguments_with_holes_between_them_verify() {
+    let workshop = Workshop::new();
+    let listing = unkern(&["lift", "examples/saxpy.hsaco", "--after", "elements"]).success();
+    let moved = listing.replace("field 16 size 8 param 3", "field 24 size 8 param 3");
+    let moved = moved.lines().filter(|it| !it.contains("field ") || it.contains(" param "));
+    let file = workshop.write("moved.ir", Vec::from_iter(moved).join("\n"));
+    assert!(unkern(&["decompile", &file, "--language", "hip"]).success().contains("Bytes padding"));
+    unkern(&["verify", &file, SAXPY[2], SAXPY[3], "--language", "hip"]).success();
+}
+
+#[test]
+fn counts_and_conversions_out_of_range_keep_their_results() {
+    let source = "__kernel void edges(__global int *x, __global float *y) {
+        int i = get_global_id(0);
+        x[i] = (x[i] << (i + 30)) + convert_int_sat(y[i] * 1e9f) + abs(x[i] | INT_MIN) + clz(i);
+        y[i] = convert_uchar_sat(y[i] * 300) + (ulong)x[i] % 1000 + min(i - 2u, 9u);
+    }";
+    let workshop = Workshop::new();
+    let file = workshop.compile(source);
+    let launch = ["--global", "6", "--offset", "1", "--arg", "[] values 0 0 1 -1 7 9 0"];
+    let floats = ["--arg", "[] values 0 nan inf -inf 3 -3 0.5", "--language", "hip"];
+    unkern(&[&["verify", &file], &launch[..], &floats].concat()).success();
+}
+
+#[test]
+fn the_language_comes_from_the_option_or_the_output() {
+    let workshop = Workshop::new();
+    let decompile =
+        |words: &[&str]| unkern(&[&["decompile", "examples/saxpy.hsaco"], words].concat());
+    let hip = decompile(&["--language", "hip"]).success();
+    assert!(hip.contains("threadIdx.x"), "{hip}");
+    decompile(&["-o", &workshop.path("a.hip")]).success();
+    assert_eq!(workshop.read("a.hip"), hip.as_bytes());
+    decompile(&["-o", &workshop.path("all/"), "--language", "hip"]).success();
+    assert_eq!(workshop.read("all/saxpy.hip"), hip.as_bytes());
+    decompile(&["-o", &workshop.path("b.hip"), "--language", "opencl"]).success();
+    assert_eq!(workshop.read("b.hip"), decompile(&[]).success().as_bytes());
+    decompile(&["--language", "ada"]).fails(2, "the languages are opencl and hip");
+
+    let program = workshop.write("main.ll", "define i32 @main() {\n ret i32 0\n}\n");
+    unkern(&["decompile", &program, "--language", "hip"]).fails(2, "HIP is for kernels");
+    let by_driver = [&SAXPY[..], &["--language", "hip", "--route", "opencl"]].concat();
+    unkern(&by_driver).fails(2, "cannot run HIP");
+}
