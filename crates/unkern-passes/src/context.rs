@@ -23,6 +23,8 @@ pub(crate) struct Context {
     pub ids_from_zero: bool,
     /// Whether only the printer is still to come, so that reading well is all that counts.
     pub is_last: bool,
+    /// Whether barriers now say all the order among work-items that lock-step gave.
+    pub has_barriers: bool,
     /// How often the function has changed.
     pub revision: u64,
     /// The passes that have found nothing to do in this revision.
@@ -60,6 +62,7 @@ impl Context {
             is_exact,
             ids_from_zero: false,
             is_last: false,
+            has_barriers: false,
             revision: 0,
             idle: Vec::new(),
             steering: None,

@@ -395,6 +395,12 @@ impl Plan<'_> {
         if !certain {
             self.requires.borrow_mut().insert(Requirement::NoRaces);
         }
+        // Lanes that made the store in a branch meet the others before this one.
+        let join = self.meeting_places[place.0].filter(|&common| {
+            let is_between = common != place.0 && at_end[common].binary_search(&earlier).is_ok();
+            is_between && !self.divergence.is_reached_by_all(first.block)
+        });
+        let place = join.map_or(place, |it| (it, None));
         (certain || passes_data && is_local).then_some((place, Op::WaveBarrier { certain }))
     }
 

@@ -8,6 +8,7 @@ use cranelift_entity::EntitySet;
 use unkern_ir::cfg::{Cfg, Incoming};
 use unkern_ir::{Block, Edge, Exit, Function};
 
+use super::lock_step::LockStep;
 use crate::Context;
 use crate::analysis::bdd::FALSE;
 use crate::analysis::convergence::Convergence;
@@ -18,10 +19,33 @@ pub(super) fn is_passable(function: &Function, cfg: &Cfg, block: Block) -> bool 
         && cfg.incoming(block).iter().all(|edge| !cfg.is_retreating(edge.from, block))
 }
 
+/// The joins that a jump could pass, but for the [order](super::lock_step) of the lanes' accesses.
+fn held_joins(function: &Function, cfg: &Cfg, context: &mut Context) -> Vec<Block> {
+    let Some(mut lock_step) = LockStep::new(function, cfg, context) else { return Vec::new() };
+    let is_join = |&it: &Block| cfg.incoming(it).len() > 1 && is_passable(function, cfg, it);
+    cfg.order.iter().copied().filter(is_join).filter(|&it| lock_step.orders(it, context)).collect()
+}
+
+/// Passes those that have not got a barrier.
+pub(crate) fn thread_held_jumps(function: &mut Function, context: &mut Context) {
+    note_barriers(function, context);
+    let cfg = function.cfg();
+    if !held_joins(function, &cfg, context).is_empty() {
+        thread_jumps(function, context);
+    }
+}
+
+pub(crate) fn note_barriers(_: &Function, context: &mut Context) {
+    context.has_barriers = true;
+}
+
 pub(crate) fn thread_jumps(function: &mut Function, context: &mut Context) {
     let cfg = function.cfg();
     let mut passable = EntitySet::new();
     passable.extend(cfg.order.iter().copied().filter(|&block| is_passable(function, &cfg, block)));
+    if !context.has_barriers {
+        held_joins(function, &cfg, context).into_iter().for_each(|it| _ = passable.remove(it));
+    }
     let starts = cfg
         .order
         .iter()

@@ -7,6 +7,7 @@ pub(crate) mod entries;
 pub(crate) mod guards;
 pub(crate) mod impossible;
 pub(crate) mod jump_threading;
+mod lock_step;
 pub(crate) mod merges;
 pub(crate) mod refine;
 pub(crate) mod tails;

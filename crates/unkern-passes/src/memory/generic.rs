@@ -5,13 +5,16 @@
 //! that it reaches then tests for it. Once it is kept in memory, that is any generic access.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use unkern_ir::{Appender, Build, Emit, Function, Inst, Op, PointerWidths, Space, Type, Value};
+use unkern_ir::{
+    Appender, AtomicOp, Build, Emit, Function, Inst, Op, PointerWidths, Space, Type, Value,
+};
 
 use crate::Context;
 use crate::analysis::cases::alternatives;
 use crate::analysis::uses::Use;
 use crate::edit::simplify;
 use crate::recover::{insts, rewrite};
+use crate::wave::prefix_sums::joins_by;
 
 const APERTURES: [Space; 2] = [Space::Local, Space::Private];
 /// Below this bit of the high word, gfx125x has the lane's number in a private address.
@@ -56,8 +59,29 @@ fn keeps_aperture(op: Op, index: usize) -> bool {
     matches!((op, index), (Op::Join, 1) | (Op::High | Op::IntToPtr | Op::Select | Op::Add, _))
 }
 
-fn is_atomic(op: Op) -> bool {
-    matches!(op, Op::Atomic { .. } | Op::CompareSwap)
+/// What an atomic does to private memory, where source has none. No other work-item can come between.
+fn plain_update(op: Op) -> Option<Op> {
+    match op {
+        Op::Atomic { operation: AtomicOp::Sub } => Some(Op::Sub),
+        Op::Atomic { operation: AtomicOp::Exchange } | Op::CompareSwap => Some(Op::Select),
+        Op::Atomic { operation } => joins_by(operation),
+        _ => None,
+    }
+}
+
+fn update_privately(code: &mut Appender, op: Op, args: &[Value]) -> Option<Value> {
+    let (update, ty, when) = (plain_update(op)?, code.function.ty(args[1]), *args.last()?);
+    let old = code.load_with(ty, false, args[0], when);
+    let new = match (op, update) {
+        (Op::CompareSwap, _) => {
+            let is_expected = code.eq(old, args[1]);
+            code.select(is_expected, args[2], old)
+        }
+        (_, Op::Select) => args[1],
+        _ => code.emit(update, &[old, args[1]], &[ty])[0],
+    };
+    code.store_with(false, args[0], new, when);
+    Some(old)
 }
 
 impl Reach {
@@ -91,8 +115,6 @@ impl Reach {
                     (op, 0, _, junk) if super::is_access(op) && pointer != Some(Space::Generic) => {
                         junk.is_none().then_some(false)
                     }
-                    // Source has no atomics on private memory.
-                    (op, ..) if is_atomic(op) && space == Space::Private => None,
                     (op, 0, ..) if super::is_access(op) => {
                         accesses.insert(inst);
                         Some(false)
@@ -114,7 +136,19 @@ impl Reach {
         if is_kept.contains(&true) {
             accesses.extend(function.placed().map(|it| it.1).filter(is_generic));
         }
-        Some(Self { values: [local?, private?], is_kept, changed, accesses })
+        let (local, private) = (local?, private?);
+        let has_form = |&inst: &Inst| {
+            let data = &function.insts[inst];
+            let is_atomic = matches!(data.op, Op::Atomic { .. } | Op::CompareSwap);
+            let may_be_private = is_kept[1] || private.contains(&data.args[0]);
+            !is_atomic || !may_be_private || plain_update(data.op).is_some()
+        };
+        accesses.iter().all(has_form).then_some(Self {
+            values: [local, private],
+            is_kept,
+            changed,
+            accesses,
+        })
     }
 
     fn contains(&self, value: Value) -> bool {
@@ -150,12 +184,13 @@ impl Reach {
         let (mut rest, mut results) = (*data.args.last()?, Vec::new());
         let mut access = |code: &mut Appender, pointer, when| {
             let args = [&[pointer], &data.args[1..data.args.len() - 1], &[when]].concat();
-            results.extend(code.emit(data.op, &args, &types).first().map(|&it| (when, it)));
+            let is_private = code.function.ty(pointer).space() == Some(Space::Private);
+            let result = is_private.then(|| update_privately(code, data.op, &args)).flatten();
+            let result = result.or_else(|| code.emit(data.op, &args, &types).first().copied());
+            results.extend(result.map(|it| (when, it)));
         };
-        let may_be_in = |&number: &usize| {
-            let is_possible = !is_atomic(data.op) || APERTURES[number] == Space::Local;
-            self.values[number].contains(&pointer) || self.is_kept[number] && is_possible
-        };
+        let may_be_in =
+            |&number: &usize| self.values[number].contains(&pointer) || self.is_kept[number];
         let mut spaces = (0..2).filter(may_be_in).map(|it| APERTURES[it]).peekable();
         let shift = code.word(SPACE_SHIFT);
         let top = code.lshr(high, shift);

@@ -224,7 +224,7 @@ impl TableLoad<'_> {
         start: u32,
         end: u32,
     ) -> Option<Vec<(u32, Value)>> {
-        if let Some(pointer) = struct_of(editor, field) {
+        if let Some(pointer) = struct_of(editor.function, field) {
             let sizes = if (end - start).is_power_of_two() { end - start } else { 1 };
             let load = |at: u32| {
                 let offset = editor.word(at - field.offset);
@@ -270,10 +270,10 @@ impl TableLoad<'_> {
     }
 }
 
-fn struct_of(editor: &Editor, field: &Field) -> Option<Value> {
+fn struct_of(function: &Function, field: &Field) -> Option<Value> {
     let FieldContent::Parameter(index) = field.content else { return None };
-    Some(editor.function.params()[index as usize])
-        .filter(|&param| editor.ty(param).space() == Some(Space::Private))
+    Some(function.params()[index as usize])
+        .filter(|&param| function.ty(param).space() == Some(Space::Private))
 }
 
 /// Whether the address of the arguments is only used where a register may hold it or another.
@@ -292,9 +292,29 @@ fn is_left_over(function: &Function, uses: &Uses) -> bool {
     let mixed = uses.spread(function, meetings, |it| Some(is_pure(it))).unwrap_or_default();
     let follows = |place| match place {
         Use::Argument(_, param) => Some(!mixed.contains(&param)),
-        _ => is_pure(place).then_some(true),
+        // An offset could lead to the hidden arguments, which source does not keep.
+        Use::Operand(inst, _) => match function.insts[inst].op {
+            Op::Select => Some(!mixed.contains(&function.insts[inst].results[0])),
+            op => matches!(op, Op::PtrToInt | Op::Trunc | Op::High).then_some(true),
+        },
+        Use::Exit(_) => None,
     };
-    !mixed.is_empty() && uses.spread(function, tables, follows).is_some()
+    !mixed.is_empty() && keeps_places(function) && uses.spread(function, tables, follows).is_some()
+}
+
+/// Whether any compiler puts the parameters where they are now. A struct may lose its alignment.
+fn keeps_places(function: &Function) -> bool {
+    let Some(table) = function.kernel.as_ref().and_then(|it| it.tables.first()) else {
+        return false;
+    };
+    let mut fields =
+        table.fields.iter().filter(|it| matches!(it.content, FieldContent::Parameter(_)));
+    let end = fields.try_fold(0_u32, |end, field| {
+        let is_number = field.size.is_power_of_two() && struct_of(function, field).is_none();
+        (is_number && field.offset == end.next_multiple_of(field.size))
+            .then(|| field.offset + field.size)
+    });
+    end.is_some_and(|it| it > 0)
 }
 
 /// Source has no way to name what is in a launch table.

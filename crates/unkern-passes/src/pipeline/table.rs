@@ -263,6 +263,7 @@ const FOLD_SUMS: Step = Repeat(3, &pass("fold_sums", &[], values::ids::fold_sums
 const RESTORE_SYNCHRONISATION: Step = All(&[
     pass("mark_polls", &[], memory::polls::mark_polls),
     pass("restore_barriers", &[], flow::barriers::restore_barriers),
+    Chain(&[pass("thread_held_jumps", &[], flow::jump_threading::thread_held_jumps), REMOVE_EXEC]),
 ]);
 
 const SHAPE_LOOPS: Step = All(&[
@@ -282,6 +283,7 @@ const SHAPE_LOOPS: Step = All(&[
 ]);
 
 const RESTORE_LOOPS: Step = All(&[
+    Note(flow::jump_threading::note_barriers),
     If(is_kernel, &pass("share_branches", &[], flow::tails::share_branches)),
     If(is_kernel, &pass("join_entries", &[], flow::entries::join_entries)),
     pass("chain_cases", &[], flow::cases::chain_cases),

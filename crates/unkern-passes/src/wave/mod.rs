@@ -11,7 +11,7 @@ pub(crate) mod leftovers;
 pub(crate) mod masks;
 mod multiples;
 mod nesting;
-mod prefix_sums;
+pub(crate) mod prefix_sums;
 pub(crate) mod spills;
 pub(crate) mod thread;
 pub(crate) mod unchosen;

@@ -9,7 +9,7 @@ use crate::analysis::uses::Uses;
 use crate::edit::Editor;
 
 /// The op by which the values of several lanes become one, for an atomic that allows it.
-pub(super) fn joins_by(operation: AtomicOp) -> Option<Op> {
+pub(crate) fn joins_by(operation: AtomicOp) -> Option<Op> {
     Some(match operation {
         AtomicOp::Add | AtomicOp::Sub => Op::Add,
         AtomicOp::And => Op::And,

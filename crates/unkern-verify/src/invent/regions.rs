@@ -209,6 +209,15 @@ pub fn find(
         }
     }
     let mut regions = finder.regions;
+    // Source may read a struct that the kernel is not seen to, and zeros would hide that.
+    for region in
+        regions.iter_mut().filter(|it| it.kind == RegionKind::Value && it.sightings.is_empty())
+    {
+        let word = |offset| Sighting { offset, ty: Type::I32, value: None, pointee: None };
+        region.sightings.extend(
+            (0..region.stride.min(MAX_RECORD_BYTES as usize) / 4).map(|it| word(4 * it as i64)),
+        );
+    }
     let fields =
         regions.iter_mut().enumerate().flat_map(|(index, region)| region.lay_out(index)).collect();
     (regions, fields)

@@ -143,6 +143,9 @@ fn a_descriptor_holds_junk_while_it_is_switched_off() {
     let arguments =
         code.replace("s_mov_b32 s8, 0; s_mul_i32 s9, s12, s12", "s_mov_b64 s[8:9], s[2:3]");
     assert!(check(&arguments, &results).contains("kernarg_segment_ptr"));
+    // With an offset, it may be the address of the hidden arguments.
+    let moved = arguments.replace("s[2:3];", "s[2:3]; s_add_u32 s8, s8, 24; s_addc_u32 s9, s9, 0;");
+    is_partial(&moved, "the arguments table");
 }
 
 #[test]

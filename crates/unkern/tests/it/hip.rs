@@ -156,6 +156,24 @@ fn a_generic_pointer_is_kept_on_the_stack() {
 }
 
 #[test]
+fn an_atomic_reaches_private_memory_by_a_kept_pointer() {
+    let source = "__kernel void add(__global int *x, int n) {
+        int own = 100, *mine = x + get_local_id(0), *kept[2] = {&own, mine};
+        int old = __atomic_fetch_add(kept[*mine % 2], n, __ATOMIC_RELAXED);
+        *mine += own + old;
+    }";
+    let workshop = Workshop::new();
+    let file = workshop.compile_for(
+        source,
+        "gfx900",
+        64,
+        &["-O0", "-cl-std=CL2.0", "-cl-kernel-arg-info"],
+    );
+    assert!(unkern(&launch("run", &file, "add", "3")).success().contains("105 205 109 207"));
+    assert!(unkern(&launch("verify", &file, "add", "3")).success().starts_with("same "));
+}
+
+#[test]
 fn calls_in_a_row_stay_apart_and_a_format_keeps_its_bytes_or_is_a_gap() {
     let workshop = Workshop::new();
     let file = with_libraries(&workshop, "--offload-arch=gfx900 -mcode-object-version=4 -DLATIN");
