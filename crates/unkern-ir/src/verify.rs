@@ -201,7 +201,8 @@ impl Verifier<'_> {
         data.args.iter().try_for_each(|&arg| self.defined(arg, block, index))?;
         check_types(data.op, &function.types(&data.args), &function.types(&data.results))?;
         let needs_wave = data.op.info().lanes != Lanes::Independent && data.op != Op::Barrier;
-        ensure(!needs_wave || function.wave_size.is_some(), || {
+        // A helper runs in the waves of its kernel.
+        ensure(!needs_wave || function.wave_size.is_some() || function.is_kept(), || {
             format!("`{}` needs a wave size", data.op.name())
         })?;
         let (Op::LaunchTable { index }, Some(kernel)) = (data.op, &function.kernel) else {

@@ -63,6 +63,14 @@ impl Names {
         self.take(&stem).unwrap_or_else(|| self.numbered(&stem, 2))
     }
 
+    /// A function may have the name of a formula, which is only kept from the locals that could hide it.
+    pub fn claim_function(&mut self, wanted: &str) -> Name {
+        let is_plain =
+            wanted.chars().all(is_identifier_letter) && wanted.starts_with(char::is_lowercase);
+        let own = (is_plain && is_formula_name(wanted)).then(|| self.take(wanted)).flatten();
+        own.unwrap_or_else(|| self.claim(wanted))
+    }
+
     /// A stem with the first free number from `first` on.
     pub fn numbered(&mut self, stem: &str, first: u32) -> Name {
         let gap = if stem.ends_with(|it: char| it.is_ascii_digit()) { "_" } else { "" };
@@ -98,7 +106,7 @@ pub fn without_number(name: &str) -> &str {
 }
 
 /// Whether a name is of the kind that the passes give to a formula, such as `exp_like2`.
-pub fn is_formula_name(name: &str) -> bool {
+fn is_formula_name(name: &str) -> bool {
     without_number(name).ends_with("_like")
 }
 

@@ -159,6 +159,7 @@ impl Lifter<'_> {
         }
         let high = self.source_bits(instruction, 2, 32)?;
         let selectors = self.join(low, high);
+        let old = if fetch_idle || zero_fill { self.word(0) } else { old };
         Some(self.permute_row_with(across, fetch_idle, zero_fill, value, old, selectors, active))
     }
 

@@ -4,6 +4,7 @@ pub(crate) mod barriers;
 pub(crate) mod cases;
 mod early_exits;
 pub(crate) mod entries;
+pub(crate) mod flags;
 pub(crate) mod guards;
 pub(crate) mod impossible;
 pub(crate) mod jump_threading;

@@ -13,5 +13,6 @@ pub(crate) mod natives;
 pub(crate) mod outline;
 pub(crate) mod probe;
 mod proof;
+pub(crate) mod reductions;
 pub(crate) mod safe_division;
 pub(crate) mod wide;

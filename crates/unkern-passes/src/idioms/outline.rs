@@ -1,7 +1,7 @@
-//! Moves code that only resembles a function, unchanged, into a helper that is named after it.
+//! Moves code, unchanged, into a helper that is named after what it does or resembles.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use unkern_ir::{Build, Emit, Exit, Function, Linkage, Module, Op, Value};
+use unkern_ir::{Build, Emit, Exit, Function, Linkage, Module, Op, Type, Value};
 
 use super::probe::Probe;
 use super::{division, functions};
@@ -31,36 +31,49 @@ pub(crate) fn outline_bodies(function: &mut Function, context: &mut Context) {
         found.into_iter().filter_map(|it| Body::new(&editor, &uses, it)).collect();
     // One body can hold another, as `tanh` holds `exp`.
     bodies.sort_by_key(|body| std::cmp::Reverse(body.values.len()));
+    outline(&mut editor, bodies);
+    editor.finish();
+}
+
+/// Calls a helper in place of each body that is no part of an earlier one.
+pub(super) fn outline(editor: &mut Editor, bodies: Vec<Body>) {
     let (mut calls, mut moved) = (FxHashMap::default(), FxHashSet::default());
     for body in bodies {
         if !moved.contains(&body.result) {
             moved.extend(body.values.iter().copied());
             let helper = body.helper(editor.function);
             let module = std::sync::Arc::make_mut(&mut editor.context.module);
-            calls.insert(body.result, (add_helper(module, helper), body.inputs));
+            // A move between lanes must stay in its block, while the result may have sunk.
+            let is_fixed = |it: &&Value| editor.function.pure_inst_of(**it).is_none();
+            let place = *body.values.iter().rfind(is_fixed).unwrap_or(&body.result);
+            calls.insert(place, (add_helper(module, helper), body));
         }
     }
-    editor.retain_among(Op::is_pure, |editor, _, inst| {
-        let result = editor.result(inst);
-        if let Some((name, inputs)) = calls.get(&result) {
+    editor.retain(|editor, _, inst| {
+        let first = editor.function.insts[inst].results.first();
+        if let Some((name, Body { inputs, result, returns, .. })) =
+            first.and_then(|it| calls.get(it))
+        {
             let name = editor.function.intern_symbol(name);
             let operands = [&[editor.function_address(name)], &inputs[..]].concat();
-            let new = editor.emit(Op::Call, &operands, &[editor.ty(result)])[0];
-            editor.replace(result, new);
+            let new = editor.emit(Op::Call, &operands, &[*returns])[0];
+            let new = editor.bitcast(editor.ty(*result), new);
+            editor.replace(*result, new);
             editor.context.count(OUTLINE_BODIES);
         }
         true
     });
-    editor.finish();
 }
 
-struct Body {
-    name: &'static str,
+pub(super) struct Body {
+    name: String,
     /// Those that are no constants.
     inputs: Vec<Value>,
     /// What it computes, in order.
-    values: Vec<Value>,
-    result: Value,
+    pub values: Vec<Value>,
+    pub result: Value,
+    /// The type as which the helper gives those bits.
+    returns: Type,
 }
 
 impl Body {
@@ -76,20 +89,54 @@ impl Body {
         let is_inside = |place: &Use| matches!(*place, Use::Operand(inst, _) if editor.function.insts[inst].results.first().is_some_and(|it| probe.slot(*it).is_some()));
         let own = values.iter().filter(|&&it| uses.of(it).iter().all(is_inside)).count();
         let inputs = inputs.into_iter().filter(|&it| editor.bits(it).is_none()).collect();
-        (own >= LEAST_OPS).then_some(Self { name, inputs, values, result })
+        (own >= LEAST_OPS).then(|| Self {
+            name: format!("{name}_like"),
+            inputs,
+            values,
+            result,
+            returns: editor.ty(result),
+        })
+    }
+
+    /// All ops behind a result that needs nothing but this input.
+    pub fn between(
+        editor: &Editor,
+        name: String,
+        input: Value,
+        result: Value,
+        returns: Type,
+    ) -> Self {
+        let (mut values, mut seen, mut work) =
+            (Vec::new(), FxHashSet::default(), vec![(result, false)]);
+        while let Some((value, is_ready)) = work.pop() {
+            match editor.function.producer(value).filter(|_| value != input) {
+                Some(_) if is_ready => values.push(value),
+                Some((_, args)) if seen.insert(value) => {
+                    work.push((value, true));
+                    work.extend(args.iter().map(|&it| (it, false)));
+                }
+                _ => {}
+            }
+        }
+        Self { name, inputs: vec![input], values, result, returns }
     }
 
     fn helper(&self, from: &Function) -> Function {
-        let mut helper = Function::new(&format!("{}_like", self.name));
+        let mut helper = Function::new(&self.name);
         (helper.linkage, helper.floats) = (Linkage::Internal, from.floats);
-        helper.returns = vec![from.ty(self.result)];
+        helper.returns = vec![self.returns];
         let entry = helper.entry();
         let mut copies: FxHashMap<Value, Value> =
             self.inputs.iter().map(|&it| (it, helper.add_param(entry, from.ty(it)))).collect();
+        for (&input, letter) in self.inputs.iter().zip(["x", "y", "z", "w"]) {
+            let letter = helper.intern_symbol(letter);
+            helper.suggest_name(copies[&input], letter);
+        }
         for &value in &self.values {
             let (op, args) = from.producer(value).expect("a probe computes first results");
             let copy = |&arg: &Value| match from.as_constant(arg) {
                 Some(bits) => helper.intern_constant(from.ty(arg), bits),
+                None if from.is_undefined(arg) => helper.intern_undefined(from.ty(arg)),
                 None => copies[&arg],
             };
             let args: Vec<Value> = args.iter().map(copy).collect();
@@ -97,7 +144,14 @@ impl Body {
             helper.blocks[entry].insts.push(inst);
             copies.insert(value, helper.insts[inst].results[0]);
         }
-        helper.blocks[entry].exit = Exit::Return(vec![copies[&self.result]]);
+        let mut result = copies[&self.result];
+        if helper.ty(result) != self.returns {
+            let cast =
+                helper.make_inst(Op::Bitcast, &[result], &[self.returns], Default::default());
+            helper.blocks[entry].insts.push(cast);
+            result = helper.insts[cast].results[0];
+        }
+        helper.blocks[entry].exit = Exit::Return(vec![result]);
         helper
     }
 }

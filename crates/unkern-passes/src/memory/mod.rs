@@ -8,6 +8,7 @@ pub(crate) mod generic;
 pub(crate) mod pairs;
 pub(crate) mod polls;
 pub(crate) mod printf;
+pub(crate) mod register_arrays;
 pub(crate) mod spaces;
 pub(crate) mod tables;
 pub(crate) mod vectors;

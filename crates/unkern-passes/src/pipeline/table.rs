@@ -62,6 +62,8 @@ const ROUND: Op = Op::Round { rounding: Rounding::Nearest };
 const DESCRIPTOR: Op = Op::DescriptorParts { is_indexed: false };
 const OPAQUE: Op = Op::Opaque { text: unkern_ir::Symbol::ANY };
 const DIVISIONS: &[Op] = &[Op::Udiv, Op::Urem, Op::Sdiv, Op::Srem];
+const DPP: Op = Op::Dpp { control: 0, rows: 0, banks: 0, zero_fill: false };
+const MOVES: &[Op] = &[DPP, Op::Dpp8 { selectors: 0 }, Op::Swizzle { pattern: 0 }, Op::GatherLanes];
 const GLOBAL: Op = Op::GlobalAddress { name: unkern_ir::Symbol::ANY };
 
 const SIMPLIFY: Step = pass("simplify", &[], edit::simplify);
@@ -141,7 +143,7 @@ pub(crate) const DROP_UNUSED_BITS: Step =
     pass("drop_unused_bits", &[], values::demanded_bits::drop_unused_bits);
 const WIDEN_PAIRS: Step = pass("widen_pairs", &[Op::Join, Op::Xor], values::widen::widen_pairs);
 
-/// Each of these can uncover work for the others. The last four are slow, and seldom needed.
+/// Each of these can uncover work for the others. All but the first are slow, and seldom needed.
 const UNCOVER_ONCE: Step = First(&[
     All(&[
         pass("resolve_in_place", &[], memory::resolve_in_place),
@@ -153,6 +155,7 @@ const UNCOVER_ONCE: Step = First(&[
         Chain(&[PROMOTE_SLOTS, Note(flow::forget_steering)]),
     ]),
     Chain(&[PROMOTE_INLINED_FRAMES, Note(flow::forget_steering)]),
+    pass("forget_skipped_lanes", &[ATOMIC], wave::atomics::forget_skipped_lanes),
     pass("split_wave_atomics", &[ATOMIC], wave::atomics::split_wave_atomics),
     pass("drop_leftover_masks", &[Op::Ballot], wave::leftovers::drop_leftover_masks),
     DROP_UNCHOSEN,
@@ -282,13 +285,26 @@ const SHAPE_LOOPS: Step = All(&[
     pass("shorten_iterations", &[], loops::partial::shorten_iterations),
 ]);
 
+const TEST_FLAGS_EARLY: Step =
+    Chain(&[pass("test_flags_early", &[], flow::flags::test_flags_early), REMOVE_EXEC]);
+const RESTORE_REGISTER_ARRAYS: Step = Chain(&[
+    pass(
+        "restore_register_arrays",
+        &[Op::Select],
+        memory::register_arrays::restore_register_arrays,
+    ),
+    BRANCH_ON_GUARDS,
+]);
+
 const RESTORE_LOOPS: Step = All(&[
     Note(flow::jump_threading::note_barriers),
+    If(is_kernel, &TEST_FLAGS_EARLY),
     If(is_kernel, &pass("share_branches", &[], flow::tails::share_branches)),
     If(is_kernel, &pass("join_entries", &[], flow::entries::join_entries)),
     pass("chain_cases", &[], flow::cases::chain_cases),
     If(may_shape_loops, &SHAPE_LOOPS),
     pass("split_arrays", &[Op::Segment, GLOBAL], memory::arrays::split_arrays),
+    If(is_machine_kernel, &RESTORE_REGISTER_ARRAYS),
     pass("roll_up_steps", &[], loops::steps::roll_up_steps),
     FOLD_SUMS,
 ]);
@@ -302,6 +318,7 @@ const RESTORE_ELEMENTS: Step = All(&[
     DROP_UNUSED_BITS,
     pass("guard_divisions", DIVISIONS, idioms::safe_division::guard_divisions),
     pass("outline_bodies", &[ESTIMATE, ROUND, Op::FrexpMantissa], idioms::outline::outline_bodies),
+    pass("outline_reductions", MOVES, idioms::reductions::outline_reductions),
 ]);
 
 // Typed modules.
@@ -359,6 +376,10 @@ fn is_kernel(function: &Function, _: &Context) -> bool {
 
 fn has_waves(function: &Function, context: &Context) -> bool {
     function.wave_size.is_some() && is_kernel(function, context)
+}
+
+fn is_machine_kernel(function: &Function, context: &Context) -> bool {
+    is_kernel(function, context) && !context.module.is_typed
 }
 
 fn has_body(function: &Function, _: &Context) -> bool {

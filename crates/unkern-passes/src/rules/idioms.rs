@@ -46,7 +46,51 @@ fn biased(e: &Editor, value: Value) -> Option<(Value, Bits)> {
     })
 }
 
+/// The operand of a count of zeros that gives all ones for zero, as the hardware's does.
+fn counted_by(e: &Editor, op: Op, value: Value) -> Option<Value> {
+    let choice = e.choice(value).filter(|choice| e.is(choice.b, Bits::MAX))?;
+    e.unary(op, choice.c).filter(|&it| e.by_constant(Op::Eq, choice.a) == Some((it, 0)))
+}
+
+/// The number whose product with an odd one is 1.
+fn inverse(ty: Type, odd: Bits) -> Bits {
+    let closer = |guess: Bits, _| guess.wrapping_mul(2_u128.wrapping_sub(odd.wrapping_mul(guess)));
+    ty.wrap((0..6).fold(odd, closer))
+}
+
 pub(super) const RULES: &[Rule] = &[
+    // A product with the inverse of a divisor's odd part maps its multiples to the lowest numbers,
+    // or with a sign to those around zero. The rotation makes all that lack its twos large.
+    rule("divisibility", "ult of mul add funnel_right", |e, n| {
+        let (ty, count) = (e.ty(n.a), e.bits(n.b)?);
+        let turn = e.node(n.a).filter(|it| it.op == Op::FunnelRight && it.a == it.b);
+        let (sum, twos) = turn.map_or(Some((n.a, 0)), |it| Some((it.a, e.bits(it.c)?)))?;
+        let (product, bias) = e.by_constant(Op::Add, sum).unwrap_or((sum, 0));
+        let (x, factor) = e.by_constant(Op::Mul, product).filter(|it| it.1 % 2 == 1)?;
+        (twos < ty.bits().into() && ty.bits() <= 64).then_some(())?;
+        let divisor = inverse(ty, factor) << twos;
+        (inverse(ty, factor) > 1 && divisor < ty.sign_bit()).then_some(())?;
+        let each_side = (ty.sign_bit() - 1) / divisor;
+        let op = match (bias, count) {
+            (0, _) if count == ty.mask() / divisor + 1 => Op::Urem,
+            _ if (bias, count) == (each_side << twos, 2 * each_side + 1) => Op::Srem,
+            _ => return None,
+        };
+        let (remainder, zero) = (e.make_by(op, x, divisor), e.constant(ty, 0));
+        Some(e.eq(remainder, zero))
+    }),
+    rule("zeros_of_both_halves", "umin of umin", |e, n| {
+        let width = Bits::from(n.ty.bits());
+        let both = e.node(n.a).filter(|it| it.op == Op::Umin && width == 32 && e.is(n.b, 64))?;
+        let (op, near, far) = both.both_ways().into_iter().find_map(|(near, far)| {
+            let (far, _) = e.by_constant(Op::UaddSat, far).filter(|it| it.1 == width)?;
+            let halves = |op| Some((op, counted_by(e, op, near)?, counted_by(e, op, far)?));
+            halves(Op::Clz).or(halves(Op::Ctz))
+        })?;
+        let whole = if op == Op::Clz { e.join(far, near) } else { e.join(near, far) };
+        let zeros = e.make(op, Type::I64, &[whole]);
+        Some(e.trunc(n.ty, zeros))
+    }),
     rule("absolute_by_maximum", "smax of sub", |e, n| {
         let (x, _) = n.both_ways().into_iter().find(|&(x, negated)| is_negation(e, negated, x))?;
         Some(e.abs(x))
@@ -143,11 +187,9 @@ pub(super) const RULES: &[Rule] = &[
         Some(e.make_by(Op::Mul, inner.a, factor))
     }),
     rule("leading_zeros_of_zero", "umin", |e, n| {
-        let choice = e
-            .choice(n.a)
-            .filter(|choice| e.is(choice.b, Bits::MAX) && e.is(n.b, n.ty.bits().into()))?;
-        let counted = e.unary(Op::Clz, choice.c).or(e.unary(Op::Ctz, choice.c))?;
-        (e.by_constant(Op::Eq, choice.a) == Some((counted, 0))).then_some(choice.c)
+        let counted = |op| Some((op, counted_by(e, op, n.a)?));
+        let (op, x) = counted(Op::Clz).or(counted(Op::Ctz))?;
+        e.is(n.b, n.ty.bits().into()).then(|| e.make(op, n.ty, &[x]))
     }),
     rule("copy_sign_bit", "bitcast of or", |e, n| {
         let both = e.node(n.a).filter(|both| n.ty.is_float() && both.op == Op::Or)?;

@@ -91,6 +91,10 @@ pub(super) const RULES: &[Rule] = &[
         let b = if b.1 { e.not(b.0) } else { b.0 };
         Some(call(e, Builtin::Bitselect, false, &[a, b, mask]))
     }),
+    rule("upper_half_by_shift", "zext of high", |e, n| {
+        let whole = e.unary(Op::High, n.a).filter(|&it| e.ty(it) == n.ty);
+        is_due(e, n).and(whole).map(|it| e.make_by(Op::Lshr, it, (n.ty.bits() / 2).into()))
+    }),
     rule("name_rotate", "funnel_right", |e, n| {
         is_due(e, n).filter(|()| n.a == n.b && e.bits(n.c).is_none())?;
         let zero = e.constant(e.ty(n.c), 0);

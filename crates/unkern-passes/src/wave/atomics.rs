@@ -7,7 +7,7 @@
 
 use rustc_hash::FxHashSet;
 use unkern_ir::cfg::post_dominators;
-use unkern_ir::{AtomicOp, Block, Emit, Exit, Function, Inst, Op, Value};
+use unkern_ir::{AtomicOp, Block, Emit, Exit, Function, Inst, Op, Type, Value};
 
 use super::multiples::Multiples;
 use super::prefix_sums::{Scan, joins_by};
@@ -46,6 +46,67 @@ pub(crate) fn split_wave_atomics(function: &mut Function, context: &mut Context)
     editor.finish();
 }
 
+/// The lanes that skip such an atomic keep junk in its register, which the read of the first lane
+/// never sees. Without that junk, one atomic's result is no longer a part of the next one's.
+pub(crate) fn forget_skipped_lanes(function: &mut Function, context: &mut Context) {
+    if !function.has_op(Op::ReadFirstLane) || !function.has_op(Op::Ballot) {
+        return;
+    }
+    let uses = context.uses(function);
+    let mut editor = Editor::new(function, context);
+    for (block, read) in editor.insts_of(|op| op == Op::ReadFirstLane) {
+        let (_, args) = editor.visit(read);
+        let merges_here = editor.merge_block(args[0]) == Some(block) && editor.is(args[1], 1);
+        let (&[a, b], true) = (editor.cfg.incoming(block), merges_here) else { continue };
+        let passed = editor.on_edges(block, args[0]);
+        let taken = [(0, a, b), (1, b, a)].into_iter().find(|(_, through, past)| {
+            matches!(editor.function.blocks[through.from].exit, Exit::Jump(_))
+                && gate_before(&editor, &uses, through.from).is_some_and(|it| it.0 == past.from)
+        });
+        if let Some((edge, ..)) = taken.filter(|it| !editor.function.is_undefined(passed[1 - it.0]))
+        {
+            let param = editor.add_param(block, Type::I32);
+            editor.pass(param, edge, passed[edge]);
+            editor.set_arg(read, 0, param);
+        }
+    }
+    editor.finish();
+}
+
+/// The block that lets only the first lane into this one, with the ballot and the rank that it tests.
+fn gate_before(editor: &Editor, uses: &Uses, block: Block) -> Option<(Block, Value, Value)> {
+    let [edge] = editor.cfg.incoming(block) else { return None };
+    let Exit::Branch(is_first, _) = editor.function.blocks[edge.from].exit else { return None };
+    let (rank, _) =
+        editor.by_constant(Op::Eq, is_first).filter(|it| it.1 == 0 && edge.slot == 0)?;
+    let lanes = ranked_lanes(editor, rank)?;
+    have_same_lanes(editor, uses.home(editor.function, lanes), edge.from)
+        .then_some((edge.from, lanes, rank))
+}
+
+/// Whether the lanes that pass one block all come to a later one, together and once.
+fn have_same_lanes(editor: &Editor, first: Block, second: Block) -> bool {
+    let cfg = &editor.cfg;
+    first == second
+        || cfg.loops().innermost(first) == cfg.loops().innermost(second) && {
+            let rejoins = post_dominators(editor.function, cfg);
+            std::iter::successors(Some(first), |&it| rejoins[it]).any(|it| it == second)
+        }
+}
+
+/// The ballot of all active lanes, if `rank` counts those of them below this one.
+fn ranked_lanes(editor: &Editor, rank: Value) -> Option<Value> {
+    let counted = |first, count| editor.unary(Op::CountBelow { first }, count);
+    let lanes = match editor.node(rank).filter(|node| node.op == Op::Add) {
+        None => counted(0, rank).filter(|_| editor.function.wave_size == Some(32))?,
+        Some(sum) => sum.both_ways().into_iter().find_map(|(low, high)| {
+            let whole = editor.unary(Op::Trunc, counted(0, low)?)?;
+            (editor.unary(Op::High, counted(32, high)?)? == whole).then_some(whole)
+        })?,
+    };
+    is_all_active(editor, lanes).then_some(lanes)
+}
+
 /// One atomic that stands for a whole wave's.
 struct Combined {
     atomic: Inst,
@@ -72,18 +133,14 @@ impl Analysis<'_> {
     fn combined(&self, block: Block, atomic: Inst) -> Option<Combined> {
         let (editor, function) = (self.editor, &*self.editor.function);
         let Op::Atomic { operation } = function.insts[atomic].op else { return None };
-        let [edge] = editor.cfg.incoming(block) else { return None };
-        let Exit::Branch(is_first, _) = function.blocks[edge.from].exit else { return None };
-        let (rank, _) =
-            editor.by_constant(Op::Eq, is_first).filter(|found| found.1 == 0 && edge.slot == 0)?;
-        let lanes = self.ranked_lanes(rank)?;
+        let (gate, lanes, rank) = gate_before(editor, self.uses, block)?;
         let is_alone = function.blocks[block]
             .insts
             .iter()
             .all(|&inst| inst == atomic || !function.insts[inst].op.has_side_effects());
         let args = &function.insts[atomic].args;
         let (result, skipped) =
-            (function.insts[atomic].results[0], &function.blocks[edge.from].exit.edges()[1]);
+            (function.insts[atomic].results[0], &function.blocks[gate].exit.edges()[1]);
         let rejoins = match &function.blocks[block].exit {
             Exit::Jump(onward) => onward.target == skipped.target,
             exit => {
@@ -91,11 +148,7 @@ impl Analysis<'_> {
                     && function.blocks[skipped.target].insts.is_empty()
             }
         };
-        if !is_alone
-            || !rejoins
-            || !self.divergence.is_uniform(args[0])
-            || !self.have_same_lanes(self.uses.home(function, lanes), edge.from)
-        {
+        if !is_alone || !rejoins || !self.divergence.is_uniform(args[0]) {
             return None;
         }
         let mut bases = Vec::new();
@@ -112,32 +165,8 @@ impl Analysis<'_> {
             Use::Exit(_) => None,
         })?;
         let scan = Scan::find(editor, self.uses, args[1], operation);
-        let combined = Combined { atomic, operation, lanes, rank, gate: edge.from, bases, scan };
+        let combined = Combined { atomic, operation, lanes, rank, gate, bases, scan };
         (combined.scan.is_some() || self.is_total(&combined)).then_some(combined)
-    }
-
-    /// Whether the lanes that pass one block all come to a later one, together and once.
-    fn have_same_lanes(&self, first: Block, second: Block) -> bool {
-        let cfg = &self.editor.cfg;
-        first == second
-            || cfg.loops().innermost(first) == cfg.loops().innermost(second) && {
-                let rejoins = post_dominators(self.editor.function, cfg);
-                std::iter::successors(Some(first), |&it| rejoins[it]).any(|it| it == second)
-            }
-    }
-
-    /// The ballot of all active lanes, if `rank` counts those of them below this one.
-    fn ranked_lanes(&self, rank: Value) -> Option<Value> {
-        let editor = self.editor;
-        let counted = |first, count| editor.unary(Op::CountBelow { first }, count);
-        let lanes = match editor.node(rank).filter(|node| node.op == Op::Add) {
-            None => counted(0, rank).filter(|_| editor.function.wave_size == Some(32))?,
-            Some(sum) => sum.both_ways().into_iter().find_map(|(low, high)| {
-                let whole = editor.unary(Op::Trunc, counted(0, low)?)?;
-                (editor.unary(Op::High, counted(32, high)?)? == whole).then_some(whole)
-            })?,
-        };
-        is_all_active(editor, lanes).then_some(lanes)
     }
 
     fn multiples(&self, combined: &Combined) -> Multiples<'_> {

@@ -59,6 +59,11 @@ fn bit_vectors(
         Op::Select => choose(format!("(= {a} #b1)"), b, c),
         Op::Umin | Op::Smin => choose(format!("(bv{}lt {a} {b})", &op.name()[..1]), a, b),
         Op::Umax | Op::Smax => choose(format!("(bv{}lt {a} {b})", &op.name()[..1]), b, a),
+        Op::UaddSat => choose(
+            format!("(bvult (bvnot {a}) {b})"),
+            &format!("(bvnot {zero})"),
+            &format!("(bvadd {a} {b})"),
+        ),
         Op::Abs => choose(format!("(bvslt {a} {zero})"), &format!("(bvneg {a})"), a),
         Op::Zext => format!("((_ zero_extend {}) {a})", bits - from),
         Op::Sext => format!("((_ sign_extend {}) {a})", bits - from),
@@ -76,6 +81,9 @@ fn bit_vectors(
         }
         Op::Clz => (0..bits).fold(vector(bits, bits.into()), |rest, bit| {
             choose(is_set(bit), &vector(bits, (bits - 1 - bit).into()), &rest)
+        }),
+        Op::Ctz => (0..bits).rfold(vector(bits, bits.into()), |rest, bit| {
+            choose(is_set(bit), &vector(bits, bit.into()), &rest)
         }),
         Op::Builtin { function, flavour } => {
             let (sign, extend) =

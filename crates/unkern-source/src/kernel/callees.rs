@@ -11,7 +11,7 @@ use unkern_ir::{Function, Inst, Keyword, Type, Value};
 use super::{KernelBackend, KernelIntrinsic};
 use crate::backend::Token;
 use crate::lower::{Accesses, Analyses, Lowering, element, part_name, sign_votes, stored_type};
-use crate::names::{Names, is_formula_name, is_identifier_letter};
+use crate::names::Names;
 use crate::print::Printer;
 use crate::source::{Item, ItemKind};
 use crate::tree::{
@@ -42,14 +42,8 @@ impl<'a> CalleeDefinition<'a> {
             .map(|it| &*it.identifier)
             .or_else(mangled)
             .unwrap_or(&function.name);
-        let is_formula = is_formula_name(wanted)
-            && wanted.chars().all(is_identifier_letter)
-            && wanted.starts_with(char::is_lowercase);
-        let (own, prefix) = (
-            is_formula.then(|| names.take(wanted)).flatten(),
-            if B::is_builtin(wanted) { "the_" } else { "" },
-        );
-        let name = own.unwrap_or_else(|| names.claim(&[prefix, wanted].concat()));
+        let prefix = if B::is_builtin(wanted) { "the_" } else { "" };
+        let name = names.claim_function(&[prefix, wanted].concat());
         Self { function, analyses: Analyses::of(function), name, prototype: OnceCell::new() }
     }
 }
@@ -201,8 +195,7 @@ impl<'a, B: KernelBackend> Lowering<'a, B> {
         for (index, (&param, &ty)) in
             function.params().iter().zip(&prototype.parameters).enumerate()
         {
-            let letter = is_formula_name(&function.name).then(|| ["x", "y", "z", "w"][index % 4]);
-            let name = self.parameter_name(function.name_of(param).or(letter), index);
+            let name = self.parameter_name(function.name_of(param), index);
             self.bind_parameter(param, (Expr::Parameter(name.clone()), ty));
             parameters.push(Parameter::new(name, ty));
         }

@@ -86,7 +86,7 @@ impl<B: KernelBackend> Lowering<'_, B> {
 
     pub(super) fn wave_op(&mut self, op: Op, args: &[Value], result: Value) -> Option<Number> {
         use LaneFunction::*;
-        let size = self.function.wave_size?;
+        let size = self.context.wave_size?;
         self.context.crosses_lanes = true;
         let code = |number: u32| literal::code(number.into(), 16);
         // A built-in on the operands in this order, all of the type of its result, and then on `rest`.

@@ -155,6 +155,7 @@ impl fmt::Display for KernelIntrinsic {
 pub struct KernelContext<'a> {
     /// Whether the text depends on the size of a wave.
     pub crosses_lanes: bool,
+    pub wave_size: Option<u32>,
     pub writes_local_memory: bool,
     pub writes_global_memory: bool,
     /// Whether it has an image that may be both read and written.
@@ -194,6 +195,7 @@ impl<'a> KernelContext<'a> {
             globals.entry(&link.target).and_modify(|it| it.1 = true);
         }
         Self {
+            wave_size: functions[0].wave_size,
             writes_local_memory: writes[Space::Local as usize],
             writes_global_memory: writes[Space::Global as usize],
             shares_images: functions[0].params().iter().any(|&it| {
@@ -251,7 +253,7 @@ fn print_with<'a, B: KernelBackend>(
     let mut names = Names::new(B::is_reserved);
     let wanted = kernel.declared.as_ref().map_or(&function.name, |it| &it.identifier);
     let prefix = if B::KEEPS_SYMBOL && B::is_builtin(wanted) { "the_" } else { "" };
-    let name = names.claim(&[prefix, wanted].concat());
+    let name = names.claim_function(&[prefix, wanted].concat());
     let callees =
         Vec::from_iter(functions[1..].iter().map(|it| CalleeDefinition::new::<B>(it, &mut names)));
     let context = KernelContext {
