@@ -35,3 +35,8 @@ static __device__ float half_toward_zero(float value)
 {
     return __builtin_amdgcn_cvt_pkrtz(value, 0)[0];
 }
+//: fma_half
+static __device__ float fma_half(float a, float b, float c)
+{
+    return __builtin_fmaf16(a, b, c);
+}

@@ -40,6 +40,11 @@ impl Lowering<'_, Hip> {
                 let operand = self.operands::<1>(args);
                 Some((self.intrinsic(Intrinsic::named(name), operand), FLOAT))
             }
+            // Older GPUs compute with floats, and would round twice.
+            Op::Fma if ty == Type::F16 && self.has_halves() => {
+                let operands = self.operands::<3>(args);
+                Some((self.helper(Helper::FmaHalf, operands), HALF))
+            }
             Op::Fconvert { rounding: Rounding::Zero }
                 if (self.function.ty(args[0]), ty) == (Type::F32, Type::F16) =>
             {
@@ -48,6 +53,10 @@ impl Lowering<'_, Hip> {
             }
             _ => None,
         }
+    }
+
+    fn has_halves(&self) -> bool {
+        ["gfx8", "gfx9", "gfx1"].iter().any(|it| self.module.target.starts_with(it))
     }
 
     /// Declares a function of the device library, and calls it. `types` are those of its result and its

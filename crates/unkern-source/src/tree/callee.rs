@@ -43,6 +43,7 @@ keywords! {
         Flushed = "flushed",
         FlushedHalf = "flushed_half",
         FlushedRecip = "flushed_recip",
+        FmaHalf = "fma_half",
         Fraction = "fraction",
         FromBf16 = "from_bf16",
         FromE2m1 = "from_e2m1",

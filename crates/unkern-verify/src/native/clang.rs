@@ -116,7 +116,7 @@ fn recipes(text: &Text, target: &str, wave_size: u32, directory: &Path) -> Vec<V
                  -mprintf-kind=buffered"
             ));
             let mut alone = words(&format!(
-                "-nogpuinc -nostdlibinc -ffreestanding -fbuiltin -fdeclspec \
+                "-nogpuinc -nostdlibinc -fdeclspec \
                  -DUNKERN_WAVE_SIZE={wave_size} -isystem"
             ));
             alone.push(directory.into());

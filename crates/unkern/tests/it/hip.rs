@@ -45,6 +45,8 @@ fn check_printing(options: &str) {
     let source = unkern(&["decompile", &file, "--kernel", "say"]).success();
     assert!(source.contains(r#"printf("item %d: %5.2f %s %lx%%\n", "#), "{source}");
     assert!(unkern(&launch("verify", &file, "say", "int:3")).success().starts_with("same "));
+    let in_hip = [launch("verify", &file, "say", "int:3"), vec!["--language", "hip"]].concat();
+    assert!(unkern(&in_hip).success().starts_with("same "));
 }
 
 #[test]
