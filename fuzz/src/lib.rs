@@ -44,7 +44,10 @@ fn assert_plain(text: &str) {
 }
 
 fn decompile(unit: &Unit) {
-    if let Some(source) = allowed(unit.decompile(&DecompileOptions::default())) {
+    let in_hip = unit.is_kernel().then_some(unkern::Language::Hip);
+    for language in in_hip.into_iter().chain([unkern::Language::OpenCl]) {
+        let options = DecompileOptions::default().language(language);
+        let Some(source) = allowed(unit.decompile(&options)) else { continue };
         assert_plain(&source.text());
         assert!(!source.gaps().iter().any(|gap| gap.contains("unkern panicked")));
     }

@@ -6,7 +6,7 @@
 use std::fmt::Display;
 use std::hash::Hash;
 
-use unkern_ir::{Function, Inst, Op, Space, Type, Value};
+use unkern_ir::{Function, Inst, Op, Query, Space, Type, Value};
 
 use crate::lower::{Lowering, Typed};
 use crate::print::Templates;
@@ -47,6 +47,11 @@ pub trait Backend: Default {
 
     fn vector_syntax(&self, _element: Scalar, _lanes: u32) -> VectorSyntax {
         VectorSyntax::Cast
+    }
+
+    /// What to call the variable for a query's answer, if not by OpenCL's terms.
+    fn query_stem(_: Query) -> Option<&'static str> {
+        None
     }
 
     /// The pointer that has a number for its address.

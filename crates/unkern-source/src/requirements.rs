@@ -4,19 +4,24 @@ use unkern_ir::{Module, Requirement, Space};
 
 /// `wave_size` is that of the kernel, if the source is one.
 pub fn explain(requirement: Requirement, module: &Module, wave_size: Option<u32>) -> String {
-    explain_with(requirement.flags(), requirement, module, wave_size)
+    explain_with(requirement.flags(), OPENCL_TERMS, requirement, module, wave_size)
 }
 
-/// The same for a compiler that meets it by these options.
+/// What a language calls a work-item, a work-group, and a work-group for short.
+pub(crate) type Terms = [&'static str; 3];
+pub(crate) const OPENCL_TERMS: Terms = ["work-item", "work-group", "group"];
+
+/// The same for a language whose compiler meets it by these options.
 pub(crate) fn explain_with(
     flags: &[&str],
+    [item, work_group, group]: Terms,
     requirement: Requirement,
     module: &Module,
     wave_size: Option<u32>,
 ) -> String {
     let what = match requirement {
         Requirement::WaveSize => &format!(
-            "waves of {} lanes, within which its work-items share data, as on {}",
+            "waves of {} lanes, within which its {item}s share data, as on {}",
             wave_size.unwrap_or(1),
             module.target
         ),
@@ -39,11 +44,11 @@ pub(crate) fn explain_with(
             "no exact weights in a linear filter, of which GPUs keep 8 bits"
         }
         Requirement::ReadWriteImages => "images that are both read and written",
-        Requirement::EqualGroups => "work-groups that all have one size",
+        Requirement::EqualGroups => &format!("{work_group}s that all have one size"),
         Requirement::GroupSize => {
             let size = module.functions.iter().find_map(|it| it.kernel.as_ref()?.required_size);
             let [x, y, z] = size.unwrap_or([1; 3]);
-            &format!("blocks of exactly {x} by {y} by {z} threads")
+            &format!("{work_group}s of exactly {x} by {y} by {z} {item}s")
         }
         Requirement::NoOffset => "a launch without a global offset",
         Requirement::SeparateBuffers => "buffers that are the same or do not overlap",
@@ -51,13 +56,15 @@ pub(crate) fn explain_with(
         Requirement::NarrowAddresses => {
             "pointers that fit in 48 bits, also as the kernel advances them"
         }
-        Requirement::FullWaves => "work-groups that fill all their waves",
-        Requirement::NoRaces => "no race between work-items, as the binary's lanes run in step",
+        Requirement::FullWaves => &format!("{work_group}s that fill all their waves"),
+        Requirement::NoRaces => {
+            &format!("no race between {item}s, as the binary's lanes run in step")
+        }
         Requirement::LenientBarriers => {
-            "barriers that only some work-items may reach, as on an AMD GPU"
+            &format!("barriers that only some {item}s may reach, as on an AMD GPU")
         }
         Requirement::SomeoneStays => {
-            "a work-item in each group that stays for the loops with barriers"
+            &format!("a {item} in each {group} that stays for the loops with barriers")
         }
         Requirement::IndicesInRange => "local and private indices within their arrays",
         Requirement::OwnFrames => "no private index that leads into the stack frame of a callee",

@@ -2,7 +2,7 @@
 
 use std::cell::OnceCell;
 
-use unkern_ir::{CallGraph, Module, Op, Requirement};
+use unkern_ir::{CallGraph, Function, Module, Op, Requirement};
 
 use crate::case::{Case, Provenance};
 use crate::judge::{Finding, Floats, Terms};
@@ -50,6 +50,10 @@ impl<'a> Candidate<'a> {
     }
 
     pub fn check(&self, reference: &Reference, options: &Options) -> Report {
+        let is_shifted = |function: &Function| {
+            function.kernel.as_ref().is_some_and(|it| it.requires.contains(&Requirement::NoOffset))
+                && reference.cases.iter().any(|case| case.inputs.grid.offset != [0; 3])
+        };
         let mut refusals = Vec::new();
         for &route in &options.routes {
             let report = match (route, self.printed_from) {
@@ -57,6 +61,10 @@ impl<'a> Candidate<'a> {
                 (Route::OpenCl, _) => self.by_opencl(reference, options),
                 (Route::Clang, _) => self.by_clang(reference),
                 (Route::Ir, None) | (Route::Host, _) => continue,
+                // That IR counts its ids from zero, though the text does not need it.
+                (Route::Ir, Some((module, entry))) if is_shifted(&module.functions[entry]) => {
+                    continue;
+                }
                 (Route::Ir, Some((module, entry))) => {
                     Ok(reference.judge_ir(module, entry, Floats::Close))
                 }

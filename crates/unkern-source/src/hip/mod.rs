@@ -23,12 +23,13 @@ use indexmap::IndexSet;
 use intrinsics::{Intrinsic, Word};
 use rustc_hash::FxBuildHasher;
 use unkern_ir::image::Handle;
-use unkern_ir::{Function, Inst, Kernel, Op, OpClass, Requirement, Space, Type, Value};
+use unkern_ir::{Function, Inst, Kernel, Op, OpClass, Query, Requirement, Space, Type, Value};
 
 use crate::backend::{Backend, Rules, Token, VectorSyntax};
 use crate::kernel::{self, Head, KernelBackend, KernelContext};
 use crate::lower::{Lowering, Typed};
 use crate::print::{INTEGER_HELPERS, Printer, Templates};
+use crate::requirements::Terms;
 use crate::source::ItemKind;
 use crate::tree::{
     BinaryOp, CType, Expr, HALF, Helper, Math, Object, Parameter, Pointer, Scalar, Statement,
@@ -192,6 +193,16 @@ impl Backend for Hip {
         if self.is_native(element, lanes) { VectorSyntax::Braces } else { VectorSyntax::Function }
     }
 
+    fn query_stem(what: Query) -> Option<&'static str> {
+        match what {
+            Query::LocalId => Some("tid"),
+            Query::GroupId => Some("block"),
+            Query::LocalSize | Query::EnqueuedLocalSize => Some("block_size"),
+            Query::NumGroups | Query::FullGroups => Some("blocks"),
+            _ => None,
+        }
+    }
+
     fn pointer_from(cx: &mut Lowering<Self>, address: Expr, to: Pointer) -> Expr {
         let address = cx.generic_address(address, to.space);
         cx.cast(address, to)
@@ -201,6 +212,7 @@ impl Backend for Hip {
 impl KernelBackend for Hip {
     const KEEPS_SYMBOL: bool = true;
     const PRINTS_VECTORS: bool = false;
+    const TERMS: Terms = ["thread", "block", "block"];
 
     fn begin(cx: &mut Lowering<Self>) {
         cx.declare(ItemKind::Pragma, "hip_runtime.h", |out| out.push(HEADER));

@@ -36,7 +36,7 @@ use crate::backend::{Backend, Token};
 use crate::lower::{Analyses, Lowering, Typed};
 use crate::names::{Names, without_number};
 use crate::print::Printer;
-use crate::requirements::explain_with;
+use crate::requirements::{Terms, explain_with};
 use crate::source::{Item, ItemKind, Source};
 use crate::tree::{CType, DOUBLE, Expr, Name, Object, Parameter, Scalar, ULONG, literal};
 
@@ -49,6 +49,7 @@ pub trait KernelBackend:
     /// Whether a build has the input's symbol, whatever the kernel's name in the source.
     const KEEPS_SYMBOL: bool;
     const PRINTS_VECTORS: bool;
+    const TERMS: Terms;
 
     /// Comes before a kernel or a callee is lowered, and may take names so that no local hides them.
     fn begin(cx: &mut Lowering<Self>);
@@ -318,7 +319,8 @@ fn print_with<'a, B: KernelBackend>(
     requires.extend(cx.context.shares_images.then_some(Requirement::ReadWriteImages));
     B::require(kernel, &functions, &mut requires);
     let requires = Vec::from_iter(requires);
-    let explain = |&it: &Requirement| explain_with(B::flags(it), it, module, function.wave_size);
+    let explain =
+        |&it: &Requirement| explain_with(B::flags(it), B::TERMS, it, module, function.wave_size);
     let explanations = Vec::from_iter(requires.iter().map(explain));
     let text = cx.symbols.print(|out| {
         kernel.declared.iter().for_each(|declared| out.note("Declared as ", &declared.signature));

@@ -130,8 +130,10 @@ impl<B: Backend> Lowering<'_, B> {
             (_, Some((Op::Query { what, dimension }, _)), _) => match roles.has_dimensions
                 && what != Query::WorkDim
             {
-                true => &format!("{}_{}", query_stem(what), ["x", "y", "z"][dimension as usize]),
-                false => query_stem(what),
+                true => {
+                    &format!("{}_{}", query_stem::<B>(what), ["x", "y", "z"][dimension as usize])
+                }
+                false => query_stem::<B>(what),
             },
             (_, Some((Op::Atomic { .. } | Op::CompareSwap, _)), _) => "old",
             (_, Some((Op::Ballot, _)), _) => "lanes",
@@ -151,8 +153,9 @@ impl<B: Backend> Lowering<'_, B> {
     }
 }
 
-fn query_stem(what: Query) -> &'static str {
+fn query_stem<B: Backend>(what: Query) -> &'static str {
     match what {
+        _ if let Some(own) = B::query_stem(what) => own,
         Query::LocalId => "lid",
         Query::GroupId => "group",
         Query::LocalSize => "group_size",

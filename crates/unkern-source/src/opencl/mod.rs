@@ -22,6 +22,7 @@ use crate::backend::{Backend, Rules, Token};
 use crate::kernel::{self, GroupSize, Head, KernelBackend, KernelContext};
 use crate::lower::{Lowering, Typed};
 use crate::print::{Printer, Templates};
+use crate::requirements::{OPENCL_TERMS, Terms};
 use crate::source::{ItemKind, Source};
 use crate::tree::{CType, Expr, HALF, Helper, Math, Scalar, Statement};
 
@@ -176,6 +177,7 @@ impl Backend for OpenCl {
 impl KernelBackend for OpenCl {
     const KEEPS_SYMBOL: bool = false;
     const PRINTS_VECTORS: bool = true;
+    const TERMS: Terms = OPENCL_TERMS;
 
     fn begin(cx: &mut Lowering<Self>) {
         for (_, inst) in cx.function.placed() {

@@ -110,15 +110,13 @@ fn recipes(text: &Text, target: &str, wave_size: u32, directory: &Path) -> Vec<V
             ))
         })),
         Language::Hip => {
-            // The driver would link the object, for which it needs lld.
+            // The driver would link the object, for which it needs lld. Older headers need the macro,
+            // which clang 22 has dropped.
             let common = words(&format!(
                 "--offload-arch={target} --offload-device-only -S -Xclang -emit-obj -std=c++17 \
-                 -mprintf-kind=buffered"
+                 -mprintf-kind=buffered -D__AMDGCN_WAVEFRONT_SIZE={wave_size}"
             ));
-            let mut alone = words(&format!(
-                "-nogpuinc -nostdlibinc -fdeclspec \
-                 -DUNKERN_WAVE_SIZE={wave_size} -isystem"
-            ));
+            let mut alone = words("-nogpuinc -nostdlibinc -fdeclspec -isystem");
             alone.push(directory.into());
             // Source for hipRTC includes nothing.
             if !text.code.contains("#include") {
@@ -181,9 +179,18 @@ fn compile(
                     let mut bytes = Vec::new();
                     let read =
                         process::open_left(&object).and_then(|mut it| it.read_to_end(&mut bytes));
-                    return read.map(|_| bytes).map_err(scratch_failure);
+                    read.map_err(scratch_failure)?;
+                    let calls = |name: &[u8]| bytes.windows(name.len()).any(|it| it == name);
+                    if libraries.is_empty() && (calls(b"__ocml_") || calls(b"__ockl_")) {
+                        return Err(incapable(NO_LIBRARIES));
+                    }
+                    return Ok(bytes);
                 }
-                Some(_) => first_log.get_or_insert(ended.log),
+                Some(_) => {
+                    // The next recipe may have found the header, and then says more.
+                    first_log.take_if(|log: &mut String| log.contains("file not found"));
+                    first_log.get_or_insert(ended.log)
+                }
                 None => {
                     return Err(Failure::Inconclusive(format!(
                         "{} takes too long",

@@ -36,7 +36,11 @@ UNKERN_COORDINATES(threadIdx, UNKERN_THREAD)
 UNKERN_COORDINATES(blockIdx, UNKERN_BLOCK)
 UNKERN_COORDINATES(blockDim, UNKERN_SIZE)
 UNKERN_COORDINATES(gridDim, UNKERN_COUNT)
-static constexpr int warpSize = UNKERN_WAVE_SIZE;
+static constexpr int warpSize = __AMDGCN_WAVEFRONT_SIZE;
+extern "C" __device__ __forceinline__ size_t __ockl_get_global_offset(unsigned axis)
+{
+    return ((__attribute__((address_space(4))) size_t *)__builtin_amdgcn_implicitarg_ptr())[5 + axis];
+}
 
 // As in HIP, these are structs: they have no swizzles, and no number converts to one.
 template <class T, int N> struct unkern_elements;

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::process::Command;
 
-use crate::unkern;
 use crate::workshop::Workshop;
+use crate::{ROOT, command, unkern};
 
 const SOURCE: &str = include_str!("../samples/replace.hip");
 const SAXPY: [&str; 4] = ["verify", "examples/saxpy.hsaco", "--launch", "examples/saxpy.toml"];
@@ -40,6 +40,11 @@ fn a_build_can_take_the_place_of_the_original() {
     let original = build(&workshop, &workshop.write("original.hip", SOURCE), "original");
     let source = workshop.path("decompiled.hip");
     unkern(&["decompile", &original, "-o", &source]).success();
+    let text = String::from_utf8(workshop.read("decompiled.hip")).unwrap();
+    assert!(
+        text.contains("blockIdx.x * blockDim.x + threadIdx.x") && !text.contains("offset"),
+        "{text}"
+    );
     let rebuilt = build(&workshop, &source, "rebuilt");
     assert!(interface(&original).iter().any(|it| it.contains("_Z4turnIfEvPT_c4Pair5Terms.kd")));
     assert_eq!(interface(&original), interface(&rebuilt));
@@ -78,6 +83,21 @@ fn a_source_that_differs_or_lies_elsewhere_is_not_the_same() {
 }
 
 #[test]
+fn clang_alone_will_do_and_installed_headers_serve_a_source_that_needs_more() {
+    let workshop = Workshop::new();
+    let mut alone = command(&[&SAXPY[..], &["--language", "hip"]].concat());
+    let output = alone.env("ROCM_DEVICE_LIB_PATH", workshop.path("absent")).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
+
+    let source = "#include <hip/hip_runtime.h>\n#include <vector>
+        extern \"C\" __global__ void saxpy(int n, float alpha, const float *x, float *y) {
+            int i = hipBlockIdx_x * hipBlockDim_x + hipThreadIdx_x;
+            if (i < n) y[i] += alpha * x[i];
+        }";
+    unkern(&[&SAXPY[..], &["--source", &workshop.write("own.hip", source)]].concat()).success();
+}
+
+#[test]
 fn arguments_with_holes_between_them_verify() {
     let workshop = Workshop::new();
     let listing = unkern(&["lift", "examples/saxpy.hsaco", "--after", "elements"]).success();
@@ -100,6 +120,19 @@ fn counts_and_conversions_out_of_range_keep_their_results() {
     let launch = ["--global", "6", "--offset", "1", "--arg", "[] values 0 0 1 -1 7 9 0"];
     let floats = ["--arg", "[] values 0 nan inf -inf 3 -3 0.5", "--language", "hip"];
     unkern(&[&["verify", &file], &launch[..], &floats].concat()).success();
+}
+
+#[test]
+fn opencl_s_functions_keep_their_results() {
+    let workshop = Workshop::new();
+    for name in ["halves", "integers", "vectors"] {
+        let (source, file) =
+            (format!("{ROOT}/corpus/builtins/{name}.cl"), workshop.path("built.ll"));
+        let options = ["-target", "spir64", "-cl-kernel-arg-info", "-O2", "-w", "-S", "-emit-llvm"];
+        let built = Command::new("clang-19").args([&source, "-o", &file]).args(options).status();
+        assert!(built.unwrap().success());
+        unkern(&["verify", &file, "--launch", &source, "--language", "hip"]).success();
+    }
 }
 
 #[test]

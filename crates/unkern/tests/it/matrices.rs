@@ -196,6 +196,10 @@ fn check(arch: &str, wave_size: u32, cases: &[Case]) {
     let outcome = unkern(&[&["verify", &binary], &launch[..]].concat());
     assert_eq!(outcome.status, 0, "{}", outcome.stdout);
     assert_eq!(outcome.stdout.matches("by clang").count(), cases.len());
+    // These have the most kinds of vectors.
+    if arch == "gfx950" {
+        unkern(&[&["verify", &binary, "--language", "hip"], &launch[..]].concat()).success();
+    }
 }
 
 #[test]
