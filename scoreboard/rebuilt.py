@@ -55,7 +55,11 @@ def facts(path: Path, symbol: str) -> Facts | None:
     if entry is None:
         return None
     arguments = [it for it in re.split(r"\n +- (?=\.)", entry)[1:] if not re.search(r"value_kind: +hidden_", it)]
-    listing = call("llvm-objdump-22", f"--disassemble-symbols={symbol}", path).stdout
+    # Hand-written code has labels that are symbols too, and often no size.
+    rows = [line.split() for line in call("llvm-nm-22", "--format=posix", path).stdout.splitlines()]
+    start, size = next((int(row[2], 16), int(row[3], 16)) for row in rows if row[0] == symbol)
+    bounds = [f"--start-address={start}"] + [f"--stop-address={start + size}"] * (size > 0)
+    listing = call("llvm-objdump-22", "-d", *bounds, path).stdout
     mnemonics = re.findall(r"^\t(\w+)", listing, re.MULTILINE)
     # Padding follows the last instruction.
     while mnemonics and mnemonics[-1] in ("s_nop", "s_code_end"):

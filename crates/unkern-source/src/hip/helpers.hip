@@ -111,7 +111,7 @@ static __device__ $T $NAME($T a, $T b, $T share)
 //: smoothstep
 static __device__ $T $NAME($T low, $T high, $T x)
 {
-    $T along = fmin(fmax((x - low) / (high - low), ($T)0), ($T)1);
+    $T share = (x - low) / (high - low), along = share < 0 ? 0 : share > 1 ? 1 : share;
     return along * along * (3 - 2 * along);
 }
 //: clamp
