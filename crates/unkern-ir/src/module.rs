@@ -203,6 +203,8 @@ pub struct Parameter {
     pub name: String,
     /// As in OpenCL C, such as `float4*` or `uint`. Empty if unknown.
     pub type_name: String,
+    /// The number, such as `float`, of which that name is taken for a typedef. Empty if none.
+    pub typedef_of: String,
     /// The bytes that the launch passes.
     pub size: u32,
     pub is_const: bool,
@@ -224,6 +226,7 @@ impl Parameter {
     /// whether it is signed.
     pub fn builtin_type(&self) -> Option<(Type, bool)> {
         let name = self.type_name.strip_suffix('*').unwrap_or(&self.type_name).trim_end();
+        let name = if self.typedef_of.is_empty() { name } else { &self.typedef_of };
         let is_unsigned = name.starts_with('u');
         let name = name.strip_prefix("unsigned ").or(name.strip_prefix("signed ")).unwrap_or(name);
         let (scalar, lanes) =

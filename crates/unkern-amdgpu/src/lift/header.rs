@@ -190,6 +190,7 @@ fn parameter(argument: &Argument, function: &mut Function) -> Parameter {
         is_restrict: argument.is_restrict,
         is_volatile: argument.is_volatile,
         layout: argument.record.as_deref().map(layout),
+        typedef_of: String::new(),
     };
     let ty = match (argument.kind, argument.address_space) {
         (ValueKind::ByValue, _) => value_type(&parameter),

@@ -156,6 +156,7 @@ fn kernel(tokens: &mut Tokens) -> Parsed<Kernel> {
         kernel.parameters.push(Parameter {
             name: tokens.string()?,
             type_name: tokens.string()?,
+            typedef_of: tokens.eat("is").then(|| tokens.string()).transpose()?.unwrap_or_default(),
             size: labelled(tokens, "size")?,
             is_const: tokens.eat("const"),
             is_restrict: tokens.eat("restrict"),

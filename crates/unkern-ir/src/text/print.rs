@@ -100,7 +100,11 @@ impl Display for Kernel {
         }
         self.requires.iter().try_for_each(|it| writeln!(f, "    requires {}", it.name()))?;
         for p in &self.parameters {
-            write!(f, "    param {} {} size {}", quoted(&p.name), quoted(&p.type_name), p.size)?;
+            write!(f, "    param {} {}", quoted(&p.name), quoted(&p.type_name))?;
+            if !p.typedef_of.is_empty() {
+                write!(f, " is {}", quoted(&p.typedef_of))?;
+            }
+            write!(f, " size {}", p.size)?;
             let qualifiers =
                 [(p.is_const, "const"), (p.is_restrict, "restrict"), (p.is_volatile, "volatile")];
             qualifiers

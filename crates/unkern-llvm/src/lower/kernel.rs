@@ -59,6 +59,7 @@ impl<'a> Lowerer<'a, '_> {
                 is_restrict: has("restrict"),
                 is_volatile: has("volatile"),
                 layout: described.get(index + 1).and_then(|&ty| self.layout(ty)),
+                typedef_of: String::new(),
             };
             let qualified = access.get(index).map(|it| format!("{it} {}", parameter.type_name));
             let handle = parameter.handle().or_else(|| Handle::named(&qualified?));

@@ -35,6 +35,23 @@ pub(crate) fn outline_bodies(function: &mut Function, context: &mut Context) {
     editor.finish();
 }
 
+/// A 24-bit product takes only so much of each factor. Where that may matter, the cut gets a name.
+pub(crate) fn outline_cuts(function: &mut Function, context: &mut Context) {
+    if function.wave_size.is_none() || !context.is_on(OUTLINE_BODIES) {
+        return;
+    }
+    let mut editor = Editor::new(function, context);
+    let cut = |(_, inst)| {
+        let result = Some(editor.result(inst)).filter(|&it| editor.ty(it) == Type::I32)?;
+        let (raised, 8) = editor.by_constant(Op::Ashr, result)? else { return None };
+        let (whole, 8) = editor.by_constant(Op::Shl, raised)? else { return None };
+        Some(Body::between(&editor, "signed24".to_owned(), whole, result, Type::I32))
+    };
+    let bodies = editor.insts_of(|op| op == Op::Ashr).into_iter().filter_map(cut).collect();
+    outline(&mut editor, bodies);
+    editor.finish();
+}
+
 /// Calls a helper in place of each body that is no part of an earlier one.
 pub(super) fn outline(editor: &mut Editor, bodies: Vec<Body>) {
     let (mut calls, mut moved) = (FxHashMap::default(), FxHashSet::default());

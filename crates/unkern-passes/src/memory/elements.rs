@@ -121,7 +121,7 @@ fn top_bits(editor: &Editor, index: Value, place: Block) -> TopBits {
     found
 }
 
-fn gcd(a: u32, b: u32) -> u32 {
+pub(crate) fn gcd(a: u32, b: u32) -> u32 {
     if b == 0 { a } else { gcd(b, a % b) }
 }
 

@@ -228,6 +228,7 @@ pub(crate) const RECOVER_TYPES: Step = All(&[
     pass("expand_carries", &[Op::AddCarry, Op::SubBorrow], values::carries::expand_carries),
     RETYPE_FLOATS,
     pass("infer_parameter_types", &[], signatures::kernels::infer_parameter_types),
+    pass("resolve_typedefs", &[], signatures::typedefs::resolve_typedefs),
 ]);
 
 pub(crate) const FOLD_INTEGER_IDIOMS: Step = All(&[
@@ -318,6 +319,7 @@ const RESTORE_ELEMENTS: Step = All(&[
     DROP_UNUSED_BITS,
     pass("guard_divisions", DIVISIONS, idioms::safe_division::guard_divisions),
     pass("outline_bodies", &[ESTIMATE, ROUND, Op::FrexpMantissa], idioms::outline::outline_bodies),
+    pass("outline_cuts", &[Op::Ashr], idioms::outline::outline_cuts),
     pass("outline_reductions", MOVES, idioms::reductions::outline_reductions),
 ]);
 

@@ -78,7 +78,8 @@ impl Lowering<'_, Hip> {
         match ty {
             CType::Stored(Pointee::Record(id)) => {
                 let record = &self.symbols.records[id];
-                record.fields.values().map(|it| it.1.bytes()).chain(record.align).fold(1, u32::max)
+                let numbers = record.fields.values().map(|it| it.1).chain(record.number);
+                numbers.map(|it| it.bytes()).chain(record.align).fold(1, u32::max)
             }
             CType::Stored(Pointee::Intrinsic(_)) => 4,
             CType::Pointer(pointer) if pointer.space == Space::Local => 4,

@@ -337,6 +337,13 @@ fn print_with<'a, B: KernelBackend>(
     B::end(&mut cx);
     let records = cx.symbols.records.values().map(|record| {
         let write = |out: &mut Printer<B>| {
+            if let Some(number) = record.number {
+                out.push("typedef ");
+                out.ty(number);
+                out.push(" ");
+                out.reference(&record.name);
+                return out.push(";\n");
+            }
             out.struct_typedef(&record.members(), Printer::declarator, |out| {
                 record.align.into_iter().for_each(|it| out.token(Token::AlignmentBefore(it)));
                 out.reference(&record.name)

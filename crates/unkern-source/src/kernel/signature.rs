@@ -59,6 +59,15 @@ impl<B: KernelBackend> Lowering<'_, B> {
     ) -> Parameter {
         let (ty, builtin) = (self.function.ty(value), declared.builtin_type());
         let expr = Expr::Parameter(name.clone());
+        let named = builtin.filter(|_| !declared.typedef_of.is_empty()).map(|(ty, is_signed)| {
+            let (name, number) =
+                (declared.type_name.trim_end_matches('*'), Scalar::of(ty, is_signed));
+            let record = self.record(name, Some(number.bytes()), declared, records);
+            if let Pointee::Record(id) = record {
+                self.symbols.records[id].number = Some(number);
+            }
+            (record, Pointee::Scalar(number))
+        });
         let is_pointer = || self.function.escaping_handles().contains(&value);
         let (written, read) = match ty.space() {
             Some(_) if let Some(handle) = declared.handle().filter(|_| !is_pointer()) => {
@@ -75,12 +84,13 @@ impl<B: KernelBackend> Lowering<'_, B> {
                 )
             }
             Some(Space::Private) => {
-                let record =
-                    self.record(&declared.type_name, Some(declared.size), declared, records);
-                (
-                    CType::Stored(record),
-                    (expr.unary(UnaryOp::AddressOf), Pointer::plain(Space::Private, record).into()),
-                )
+                let (record, inner) = named.unwrap_or_else(|| {
+                    let record =
+                        self.record(&declared.type_name, Some(declared.size), declared, records);
+                    (record, record)
+                });
+                let pointer = Pointer::plain(Space::Private, inner);
+                (CType::Stored(record), (expr.unary(UnaryOp::AddressOf), pointer.into()))
             }
             Some(space) => {
                 let pointee =
@@ -98,7 +108,8 @@ impl<B: KernelBackend> Lowering<'_, B> {
                     is_const: declared.is_const,
                     is_volatile: declared.is_volatile,
                 };
-                (pointer.into(), (expr, pointer.into()))
+                let written = Pointer { pointee: named.map_or(pointee, |it| it.0), ..pointer };
+                (written.into(), (expr, pointer.into()))
             }
         };
         self.declare_type(written);

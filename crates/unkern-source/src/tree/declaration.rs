@@ -94,13 +94,15 @@ pub struct Record {
     pub size: Option<u32>,
     /// An alignment that its fields do not give.
     pub align: Option<u32>,
+    /// The number that it only names, if it is no struct.
+    pub number: Option<Scalar>,
     /// By their offsets.
     pub fields: BTreeMap<u32, (Name, Scalar)>,
 }
 
 impl Record {
     pub fn new(name: Name, size: Option<u32>) -> Self {
-        Self { name, size, align: None, fields: BTreeMap::new() }
+        Self { name, size, align: None, number: None, fields: BTreeMap::new() }
     }
 
     /// Its fields, and the holes around them.

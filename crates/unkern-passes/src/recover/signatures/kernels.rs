@@ -3,7 +3,7 @@
 //! A launch passes bytes, so the types only decide how the source reads.
 
 use rustc_hash::FxHashMap;
-use unkern_ir::{Function, Op, Type, Value};
+use unkern_ir::{Function, InstData, Op, Type, Value};
 
 use super::{Word, retype_parameters};
 use crate::recover::insts;
@@ -59,29 +59,38 @@ fn accessed_elements(
 ) -> FxHashMap<Value, (Type, bool)> {
     let mut elements: FxHashMap<Value, (Type, bool)> = FxHashMap::default();
     for data in insts(function) {
-        let value = match data.op {
-            Op::Load { .. } => data.results[0],
-            Op::Store { .. } | Op::Atomic { .. } | Op::CompareSwap => data.args[1],
-            _ => continue,
-        };
-        let (ty, own) = (function.ty(value).element(), *evidence.hints(value));
-        let is_float = ty.is_int() && ty.bits() >= 16 && own.casts > 0;
-        let ty = if is_float { Type::float(ty.bits().min(64)) } else { ty };
+        let Some((ty, is_signed)) = accessed_element(function, evidence, data) else { continue };
         let step = |&pointer: &Value| match function.producer(pointer)? {
             (Op::PtrAdd, args) => Some(args[0]),
             _ => None,
         };
         let bases = std::iter::successors(Some(data.args[0]), step).take(MAX_STEPS);
-        let known = elements.entry(bases.last().unwrap_or(value)).or_insert((ty, own.is_signed));
+        let known = elements.entry(bases.last().unwrap_or(data.args[0])).or_insert((ty, is_signed));
         if (ty.bits(), !ty.is_float()) < (known.0.bits(), !known.0.is_float()) {
-            *known = (ty, own.is_signed);
+            *known = (ty, is_signed);
         }
-        known.1 |= own.is_signed && ty == known.0;
+        known.1 |= is_signed && ty == known.0;
     }
     elements
 }
 
-fn type_name(ty: Type, is_signed: bool) -> Option<String> {
+/// The type as which an access serves, and whether that is signed.
+pub(super) fn accessed_element(
+    function: &Function,
+    evidence: &mut Evidence,
+    data: &InstData,
+) -> Option<(Type, bool)> {
+    let value = match data.op {
+        Op::Load { .. } => data.results[0],
+        Op::Store { .. } | Op::Atomic { .. } | Op::CompareSwap => data.args[1],
+        _ => return None,
+    };
+    let (ty, own) = (function.ty(value).element(), *evidence.hints(value));
+    let is_float = ty.is_int() && ty.bits() >= 16 && own.casts > 0;
+    Some((if is_float { Type::float(ty.bits().min(64)) } else { ty }, own.is_signed))
+}
+
+pub(super) fn type_name(ty: Type, is_signed: bool) -> Option<String> {
     let name = match (ty.is_float(), ty.bits()) {
         (true, 32) => "float",
         (true, 64) => "double",

@@ -11,6 +11,7 @@ pub(crate) mod kernels;
 pub(super) mod outgoing;
 pub(super) mod registers;
 pub(super) mod results;
+pub(crate) mod typedefs;
 
 use rustc_hash::FxHashMap;
 use unkern_ir::{Appender, Build, Emit, Function, Type, Value};
