@@ -24,6 +24,16 @@ enum Space {
     private,
 }
 
+/// Who must see accesses in the order that a fence gives them.
+enum Scope {
+    /// The work-items of one group.
+    group,
+    /// Those of all groups.
+    device,
+    /// Also the host and other devices.
+    system,
+}
+
 /// Where a result goes that a float cannot hold exactly.
 enum Rounding {
     /// To the nearest, and to the even one at a tie.
@@ -929,7 +939,9 @@ op compare_swap<P: Pointer, T: Int>(pointer: P, expected: T, new: T, when: bool 
     example: `(4_ptr<local>, 4_i8, 9_i8, true) => (4_i8) does "store 9 at 4"`,
 }
 /// Makes this work-item's earlier accesses visible before its later ones.
-op fence() { effects: write, eval: `event(machine, Event::Fence)?`, example: `() => () does "Fence"` }
+op fence[scope: Scope = device]() {
+    effects: write, eval: `event(machine, Event::Fence)?`, example: `() => () does "Fence"`,
+}
 
 /// The launch, calls, and what else reaches outside a function.
 class control;

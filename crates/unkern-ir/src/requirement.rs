@@ -43,6 +43,8 @@ keywords! {
         NarrowAddresses = "narrow_addresses",
         /// The size of each group is a multiple of the wave's, as the code switches all lanes on.
         FullWaves = "full_waves",
+        /// Neither the host nor another device takes part in its atomics, though those of the input allow it.
+        DeviceAtomics = "device_atomics",
         /// Work-items do not rely on the lock-step of a wave where the source has no barrier.
         NoRaces = "no_races",
         /// A barrier does not wait for the work-items that have ended or gone another way.

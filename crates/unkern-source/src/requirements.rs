@@ -57,6 +57,9 @@ pub(crate) fn explain_with(
             "pointers that fit in 48 bits, also as the kernel advances them"
         }
         Requirement::FullWaves => &format!("{work_group}s that fill all their waves"),
+        Requirement::DeviceAtomics => {
+            "atomics in which neither the host nor another device takes part"
+        }
         Requirement::NoRaces => {
             &format!("no race between {item}s, as the binary's lanes run in step")
         }

@@ -113,6 +113,11 @@ impl Intrinsics {
         Self::new(target.or(Target::from_name(STAND_IN)), is_strict)
     }
 
+    /// Records what the module's kernels rely on.
+    pub fn require(&self, requirement: Requirement) {
+        self.requires.borrow_mut().insert(requirement);
+    }
+
     /// Builds a call of `llvm.amdgcn.NAME`. `None` if it has no meaning here.
     pub fn call(&self, mut name: &str, mut call: Call) -> Option<Values> {
         // Types end a name where they are open, and some names also have them as a part of their own.

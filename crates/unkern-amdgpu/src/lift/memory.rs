@@ -1,7 +1,7 @@
 //! Loads, stores and atomics.
 
 use unkern_container::Feature;
-use unkern_ir::{AtomicOp, Build, Emit, Requirement, Space, Type, Value, Values};
+use unkern_ir::{AtomicOp, Build, Emit, Requirement, Scope, Space, Type, Value, Values};
 
 use super::arithmetic::Format;
 use super::buffer::Swizzle;
@@ -139,6 +139,22 @@ pub fn access_bytes(instruction: &Instruction) -> Option<u32> {
     }
 }
 
+/// How far an atomic, or the operation on a cache that has this name, reaches.
+fn scope(instruction: &Instruction, name: &str) -> Scope {
+    let (target, bits) = (instruction.target(), number(instruction, Field::Cpol));
+    match (name, bits & 1 != 0, bits & 16 != 0) {
+        ("gl0_inv", ..) => Scope::Group,
+        ("atomic" | "inv" | "wb" | "wbinv", ..) if target.generation() >= Generation::Gfx12 => {
+            [Scope::Group, Scope::Group, Scope::Device, Scope::System][bits as usize >> 3 & 3]
+        }
+        ("invl2" | "wbl2", ..) if !target.has(crate::Feature::Gfx940Instructions) => Scope::System,
+        // These bits are `sc0` and `sc1`.
+        ("atomic", _, true) | ("inv" | "wbl2", true, true) => Scope::System,
+        ("inv" | "wbl2", _, false) => Scope::Group,
+        _ => Scope::Device,
+    }
+}
+
 /// One of the two halves of a register range.
 pub fn half_of(register: Register, index: u8) -> Register {
     let dwords = register.dwords / 2;
@@ -152,7 +168,7 @@ impl Lifter<'_> {
             "wbinvl1" | "wbinvl1_vol" | "wbinvl1_sc" | "gl0_inv" | "gl1_inv" | "inv" | "invl2"
             | "wb" | "wbl2" | "wbinv" | "dcache_inv" | "dcache_inv_vol" | "dcache_wb"
             | "dcache_wb_vol" => {
-                self.fence();
+                self.fence_with(scope(instruction, name));
                 return Some(());
             }
             _ if name == "nop" || name.contains("prefetch") || name.starts_with("atc_probe") => {
@@ -210,6 +226,9 @@ impl Lifter<'_> {
             ("store", shape) => self.store_register(access, AccessWidth::parse(shape)?, data?),
             ("atomic", name) => {
                 let data = data?;
+                if scope(instruction, "atomic") == Scope::System {
+                    self.requires.insert(Requirement::DeviceAtomics);
+                }
                 let old = match name.strip_suffix("_x2").unwrap_or(name) {
                     "cmpswap" => self.swap_if_equal(access, half_of(data, 1), half_of(data, 0))?,
                     "fcmpswap" => self.change(

@@ -212,7 +212,8 @@ impl Compiler<'_> {
     fn inst(&mut self, data: &InstData, is_in_entry: bool) {
         let function = self.function;
         match data.op {
-            Op::Mark | Op::Fence | Op::GlobalAddress { .. } | Op::FunctionAddress { .. } => {}
+            Op::Mark | Op::Fence { .. } | Op::GlobalAddress { .. } | Op::FunctionAddress { .. } => {
+            }
             Op::Allocate { name, align }
                 if let Some(size) = function.as_constant(data.args[0]).filter(|_| is_in_entry) =>
             {

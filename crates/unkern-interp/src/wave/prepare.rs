@@ -172,7 +172,8 @@ impl Builder<'_> {
         let is_traced = self.options.is_traced;
         let runs = |inst: &Inst| {
             let data = &function.insts[*inst];
-            let does_nothing = matches!(data.op, Op::Mark | Op::Fence | Op::WaveBarrier { .. });
+            let does_nothing =
+                matches!(data.op, Op::Mark | Op::Fence { .. } | Op::WaveBarrier { .. });
             is_traced || survey.is_needed(data) && !survey.is_alias(data) && !does_nothing
         };
         let insts: Vec<Inst> = data.insts.iter().copied().filter(runs).collect();

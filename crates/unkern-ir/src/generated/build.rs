@@ -645,7 +645,13 @@ pub trait Build: Emit {
 
     /// Makes this work-item's earlier accesses visible before its later ones.
     fn fence(&mut self) {
-        self.emit(Op::Fence, &[], &[]);
+        let scope = Scope::Device;
+        self.emit(Op::Fence { scope }, &[], &[]);
+    }
+
+    /// Makes this work-item's earlier accesses visible before its later ones.
+    fn fence_with(&mut self, scope: Scope) {
+        self.emit(Op::Fence { scope }, &[], &[]);
     }
 
     /// A fact about the launch in one dimension.

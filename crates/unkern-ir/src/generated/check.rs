@@ -372,7 +372,7 @@ pub fn check_types(op: Op, operands: &[Type], results: &[Type]) -> Result<(), St
             s.operand_is(3, Type::BOOL)?;
             s.result_is(0, t)?;
         }
-        Op::Fence | Op::Barrier | Op::WaveBarrier { .. } | Op::Mark => {
+        Op::Fence { .. } | Op::Barrier | Op::WaveBarrier { .. } | Op::Mark => {
             s.counts(0..=0, 0..=0)?;
         }
         Op::Query { what, dimension } => {

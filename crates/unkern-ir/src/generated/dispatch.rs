@@ -198,7 +198,7 @@ pub fn on_machine(
         Op::CompareSwap => {
             meaning::compare_swap(types[0], types[1], x[0], x[1], x[2], x[3][0] != 0, machine)
         }
-        Op::Fence => meaning::fence(machine),
+        Op::Fence { scope } => meaning::fence(scope, machine),
         Op::Query { what, dimension } => meaning::query(what, dimension, machine),
         Op::LaunchTable { index } => meaning::launch_table(results[0], index, machine),
         Op::Live => meaning::live(machine),

@@ -557,7 +557,7 @@ pub fn compare_swap(
 }
 
 #[inline]
-pub fn fence(machine: &mut dyn Machine) -> Result<Datum, Trap> {
+pub fn fence(scope: Scope, machine: &mut dyn Machine) -> Result<Datum, Trap> {
     event(machine, Event::Fence)
 }
 

@@ -32,6 +32,25 @@ impl crate::Keyword for Space {
     }
 }
 
+/// Who must see accesses in the order that a fence gives them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Scope {
+    /// The work-items of one group.
+    Group,
+    /// Those of all groups.
+    Device,
+    /// Also the host and other devices.
+    System,
+}
+
+impl crate::Keyword for Scope {
+    const ALL: &[Self] = &[Self::Group, Self::Device, Self::System];
+
+    fn name(self) -> &'static str {
+        ["group", "device", "system"][self as usize]
+    }
+}
+
 /// Where a result goes that a float cannot hold exactly.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Rounding {

@@ -212,7 +212,7 @@ pub enum Op {
     /// Stores `new` if memory holds `expected`, in one indivisible step, and gives the old contents.
     CompareSwap,
     /// Makes this work-item's earlier accesses visible before its later ones.
-    Fence,
+    Fence { scope: Scope },
     /// A fact about the launch in one dimension.
     Query { what: Query, dimension: u32 },
     /// The address of one of the tables that the launch fills in, such as the kernel's arguments.
@@ -463,7 +463,7 @@ impl Op {
             Op::Store { .. } => 94,
             Op::Atomic { .. } => 95,
             Op::CompareSwap => 96,
-            Op::Fence => 97,
+            Op::Fence { .. } => 97,
             Op::Query { .. } => 98,
             Op::LaunchTable { .. } => 99,
             Op::Live => 100,

@@ -58,6 +58,9 @@ pub(crate) fn print_immediates(op: Op, out: &mut Writer) {
         Op::Atomic { operation } => {
             out.required(operation);
         }
+        Op::Fence { scope } => {
+            out.optional("scope", scope, Scope::Device);
+        }
         Op::Query { what, dimension } => {
             out.required(what);
             out.required(dimension);
@@ -289,7 +292,7 @@ pub(crate) fn parse_op(name: &str, input: &mut Reader) -> Result<Op, String> {
         "store" => Op::Store { volatile: input.optional("volatile", false)? },
         "atomic" => Op::Atomic { operation: input.required("operation")? },
         "compare_swap" => Op::CompareSwap,
-        "fence" => Op::Fence,
+        "fence" => Op::Fence { scope: input.optional("scope", Scope::Device)? },
         "query" => {
             Op::Query { what: input.required("what")?, dimension: input.required("dimension")? }
         }

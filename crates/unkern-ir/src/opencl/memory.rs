@@ -1,7 +1,9 @@
 //! The built-in functions that take pointers, and those that synchronise.
 
 use super::{Argument, numbers};
-use crate::{AtomicOp, Build, Builtin, Checked, Emit, Flavour, Keyword, Rounding, Type, Value};
+use crate::{
+    AtomicOp, Build, Builtin, Checked, Emit, Flavour, Keyword, Rounding, Scope, Type, Value,
+};
 
 pub(super) fn call(
     code: &mut Checked,
@@ -11,8 +13,16 @@ pub(super) fn call(
 ) -> Option<Vec<Value>> {
     match (name, arguments) {
         ("barrier" | "work_group_barrier" | "wait_group_events", _) => code.barrier(),
-        ("mem_fence" | "read_mem_fence" | "write_mem_fence", _) => code.fence(),
-        ("atomic_work_item_fence", _) => code.fence(),
+        ("mem_fence" | "read_mem_fence" | "write_mem_fence", _) => code.fence_with(Scope::Group),
+        ("atomic_work_item_fence", [.., scope]) => {
+            // Clang counts work-item, group, device, all devices and sub-group.
+            let scope = match code.function().as_constant(scope.elements[0]) {
+                Some(0 | 1 | 4) => Scope::Group,
+                Some(2) => Scope::Device,
+                _ => Scope::System,
+            };
+            code.fence_with(scope);
+        }
         ("prefetch", _) => {}
         (
             "async_work_group_copy" | "async_work_group_strided_copy",

@@ -3,8 +3,9 @@
 use rustc_hash::FxHashMap;
 use unkern_amdgpu as amdgpu;
 use unkern_amdgpu::intrinsics::{Call, sets_saturation};
-use unkern_ir::{Denormals, Emit, Module, Type};
+use unkern_ir::{Denormals, Emit, Module, Scope, Type};
 
+use super::memory::scope_of;
 use super::target::Target;
 use super::{Lowerer, Scalars};
 use crate::link::{Item, Linked, Symbol};
@@ -130,13 +131,12 @@ impl<'a> Lowerer<'a, '_> {
     /// Whether an instruction is a fence for the group that the barrier beside it implies.
     pub fn is_implied(&self, all: &[Instruction], at: usize) -> bool {
         let is_fence = |it: &Instruction| it.opcode == "fence";
-        let scope = || self.file().tokens.bare(all[at].at + 3);
         let is_barrier = |it: Option<&Instruction>| {
             matches!(it.and_then(called), Some("s.barrier" | "s.barrier.signal" | "s.barrier.wait"))
         };
         let is_other = |it: &&Instruction| !is_fence(it);
         is_fence(&all[at])
-            && (scope().starts_with("workgroup") || scope().starts_with("wavefront"))
+            && scope_of(&all[at]) == Scope::Group
             && (is_barrier(all[at..].iter().take(4).find(is_other))
                 || is_barrier(all[..at].iter().rev().take(4).find(is_other)))
     }

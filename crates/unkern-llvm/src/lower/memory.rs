@@ -2,7 +2,9 @@
 
 use smallvec::smallvec;
 use unkern_ir::lowering::{Access, Composite};
-use unkern_ir::{AtomicOp, Build, Edge, Emit, Exit, Keyword, MAX_INT_BITS, Op, Type, Value};
+use unkern_ir::{
+    AtomicOp, Build, Edge, Emit, Exit, Keyword, MAX_INT_BITS, Op, Requirement, Scope, Type, Value,
+};
 
 use super::{Lowerer, Scalars};
 use crate::syntax::types::{Ty, TypeData, TypeKind};
@@ -12,6 +14,14 @@ fn float_op(operation: &str) -> Option<Op> {
     [Op::Fadd, Op::Fsub, Op::Fmin, Op::Fmax].into_iter().find(|op| op.name() == operation)
 }
 
+pub fn scope_of(instruction: &Instruction) -> Scope {
+    match instruction.scope.trim_end_matches("-one-as") {
+        "singlethread" | "wavefront" | "subgroup" | "workgroup" | "block" => Scope::Group,
+        "cluster" | "agent" | "device" => Scope::Device,
+        _ => Scope::System,
+    }
+}
+
 impl<'a> Lowerer<'a, '_> {
     pub fn access(&mut self, it: &'a Instruction<'a>) -> Parsed<Scalars> {
         let has = |flag| it.flags.contains(&flag);
@@ -19,8 +29,16 @@ impl<'a> Lowerer<'a, '_> {
         let access =
             |pointer, ty: &Ty| Access { pointer, align: it.align.unwrap_or(ty.align), is_volatile };
         let mut result = Scalars::new();
-        if it.opcode == "store" && (has("release") || has("seq_cst")) {
-            self.code.fence();
+        let is_update = matches!(it.opcode, "cmpxchg" | "atomicrmw");
+        // The atomics of C output order everything by themselves.
+        let is_fenced =
+            matches!(it.opcode, "load" | "store") || (is_update && self.target.is_device());
+        let orders = |way| is_fenced && (has(way) || has("acq_rel") || has("seq_cst"));
+        if it.opcode != "load" && orders("release") {
+            self.code.fence_with(scope_of(it));
+        }
+        if is_update && scope_of(it) == Scope::System {
+            self.target.intrinsics.iter().for_each(|it| it.require(Requirement::DeviceAtomics));
         }
         match (it.opcode, &it.ty, &it.operands[..]) {
             ("alloca", Some(ty), count) => {
@@ -44,7 +62,7 @@ impl<'a> Lowerer<'a, '_> {
             ("getelementptr", Some(ty), operands @ [_, ..]) => {
                 return self.each(operands, |this, x| this.address(ty, x[0], &x[1..]));
             }
-            ("fence", ..) => self.code.fence(),
+            ("fence", ..) => self.code.fence_with(scope_of(it)),
             ("cmpxchg", _, [pointer, expected, new]) => {
                 let (pointer, expected, new) =
                     (self.scalar(pointer)?, self.scalar(expected)?, self.scalar(new)?);
@@ -63,8 +81,8 @@ impl<'a> Lowerer<'a, '_> {
             ("va_arg", Some(ty), [list]) => return self.next_argument(ty, list),
             _ => return Err(self.malformed(it.opcode)),
         }
-        if matches!(it.opcode, "load" | "store") && (has("acquire") || has("seq_cst")) {
-            self.code.fence();
+        if orders("acquire") {
+            self.code.fence_with(scope_of(it));
         }
         Ok(result)
     }

@@ -112,6 +112,9 @@ impl<'a> Parser<'a> {
             && !self.is_at_type()
             && (matches!(self.kind(), Token::Word | Token::Quoted) || self.text() == "=")
         {
+            if self.text() == "syncscope" {
+                it.scope = self.tokens.bare(self.at + 2);
+            }
             it.flags.push(self.text());
             self.skip_attribute();
         }

@@ -128,6 +128,8 @@ pub struct Instruction<'a> {
     pub opcode: &'a str,
     /// Keywords such as `volatile`, a comparison's predicate, or an atomic ordering.
     pub flags: Vec<&'a str>,
+    /// Its `syncscope`, or empty for that of the system.
+    pub scope: &'a str,
     /// The type that stands alone: what is loaded, allocated, indexed, cast to or called.
     pub ty: Option<Ty>,
     /// A call's first is its callee.

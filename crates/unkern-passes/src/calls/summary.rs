@@ -86,7 +86,7 @@ pub(super) fn kept_in_idle_lanes(function: &mut Function, initial: &[Value]) -> 
     let is_quiet = |inst| {
         let data: &unkern_ir::InstData = &function.insts[inst];
         !data.op.has_side_effects()
-            || matches!(data.op, Op::Mark | Op::Fence)
+            || matches!(data.op, Op::Mark | Op::Fence { .. })
             || data.op.guard_index().is_some_and(|guard| of(&held, data.args[guard]) == no)
             || fixed_address(function, inst).is_some()
     };

@@ -243,7 +243,7 @@ impl Detour {
         let is_harmless = |op: Op| {
             !op.has_side_effects()
                 || op.guard_index().is_some()
-                || matches!(op, Op::Barrier | Op::WaveBarrier { .. } | Op::Fence | Op::Mark)
+                || matches!(op, Op::Barrier | Op::WaveBarrier { .. } | Op::Fence { .. } | Op::Mark)
         };
         // Round a loop, it would go on changing what it had when it left.
         let keeps_its_values = || {

@@ -119,7 +119,7 @@ impl Backend for C {
             Op::StartArguments { .. } if function.is_variadic => {
                 Statement::evaluate(cx.start_arguments(data.args[0])?)
             }
-            Op::Fence => {
+            Op::Fence { .. } => {
                 let order = Expr::Intrinsic(cx.intern(Word::Sequential));
                 Statement::evaluate(cx.intrinsic(Word::Fence, [order]))
             }

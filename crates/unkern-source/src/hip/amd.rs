@@ -1,8 +1,6 @@
 //! What only AMD's compilers and device libraries have.
 
-use unkern_ir::{
-    Approximation, Builtin, Inst, Keyword, Op, Requirement, Rounding, Space, Type, Value,
-};
+use unkern_ir::{Approximation, Builtin, Keyword, Op, Requirement, Rounding, Space, Type, Value};
 
 use super::Hip;
 use super::intrinsics::Intrinsic;
@@ -116,15 +114,5 @@ impl Lowering<'_, Hip> {
                 writeln!(out, "typedef __attribute__((address_space(3))) void *{SHARED_POINTER};")
             },
         )))
-    }
-
-    /// Whether a fence is only the end of a barrier, which from gfx10 on invalidates a cache.
-    pub(super) fn ends_barrier(&self, fence: Inst) -> bool {
-        let (function, target) = (self.function, &self.module.target);
-        let insts = function.blocks[self.block_of[fence]].insts.iter();
-        let before = insts.take_while(|&&it| it != fence).map(|&it| function.insts[it].op);
-        target.starts_with("gfx1")
-            && !self.module.is_typed
-            && before.filter(|op| !op.is_pure() && *op != Op::Mark).last() == Some(Op::Barrier)
     }
 }

@@ -1,9 +1,9 @@
 //! Atomics: by their HIP names, or as a compare-and-swap loop where HIP has none.
 
-use unkern_ir::{AtomicOp, Keyword, Op, Space, Value};
+use unkern_ir::{AtomicOp, Keyword, Op, Requirement, Space, Value};
 
 use super::Hip;
-use super::intrinsics::Word;
+use super::intrinsics::{Intrinsic, Word};
 use crate::lower::{Lowering, Number};
 use crate::tree::{Pointee, Pointer, Scalar, literal};
 
@@ -14,6 +14,13 @@ impl Lowering<'_, Hip> {
         (ty.bits() >= 32 && !matches!(from.1.space, Space::Private | Space::Constant))
             .then_some(())?;
         let pointer_to = |word| Pointer::plain(from.1.space, Pointee::Scalar(word));
+        let kernel = self.module.functions.iter().find_map(|it| it.kernel.as_ref());
+        let reaches_host = from.1.space != Space::Local
+            && kernel.is_some_and(|it| it.requires.contains(&Requirement::DeviceAtomics));
+        let scoped = |word: Word| match reaches_host {
+            true => Intrinsic::named(format!("{}_system", word.name())),
+            false => word.into(),
+        };
         // HIP has none of these for signed numbers of 64 bits.
         let is_int = ty.bits() == 32 && from.1.pointee == Pointee::Scalar(Scalar::Signed(32));
         let (mut word, mut count) = (Scalar::of(ty, is_int), 1);
@@ -43,7 +50,7 @@ impl Lowering<'_, Hip> {
                         vec![self.pointer_as(from, to), self.passed(args[1], own.into())];
                     let new = self.update(operation, own)?;
                     let swap = self.symbols.print(|out| {
-                        write!(out, "{}((", Word::AtomicCas.name());
+                        write!(out, "{}((", scoped(Word::AtomicCas));
                         out.ty(to);
                         out.push(")");
                     });
@@ -60,7 +67,7 @@ impl Lowering<'_, Hip> {
         let mut operands = vec![self.pointer_as(from, to)];
         operands.extend(args[1..=count].iter().map(|&arg| self.passed(arg, word.into())));
         operands.extend((count == 0).then(|| literal::decimal(1)));
-        Some((self.intrinsic(function, operands), word))
+        Some((self.intrinsic(scoped(function), operands), word))
     }
 
     /// What an op stores, given `old` and `value`.

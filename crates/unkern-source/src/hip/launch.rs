@@ -16,6 +16,7 @@ pub fn require(kernel: &Kernel, functions: &[&Function], requires: &mut BTreeSet
     use Query::*;
     // The text has ids without an offset, so it needs nothing of the launch for them.
     requires.remove(&Requirement::NoOffset);
+    requires.remove(&Requirement::DeviceAtomics);
     requires.extend(kernel.required_size.map(|_| Requirement::GroupSize));
     let mut fields = kernel.tables.iter().flat_map(|table| &table.fields);
     let may_be_partial = !fields.any(|it| matches!(it.content, FieldContent::Query(LocalSize, _)));

@@ -23,7 +23,9 @@ use indexmap::IndexSet;
 use intrinsics::{Intrinsic, Word};
 use rustc_hash::FxBuildHasher;
 use unkern_ir::image::Handle;
-use unkern_ir::{Function, Inst, Kernel, Op, OpClass, Query, Requirement, Space, Type, Value};
+use unkern_ir::{
+    Function, Inst, Kernel, Op, OpClass, Query, Requirement, Scope, Space, Type, Value,
+};
 
 use crate::backend::{Backend, Rules, Token, VectorSyntax};
 use crate::kernel::{self, Head, KernelBackend, KernelContext};
@@ -134,14 +136,12 @@ impl Backend for Hip {
             }
             Op::Call | Op::CallIf => return cx.call_statements(inst, out),
             Op::Barrier => cx.intrinsic(Word::SyncThreads, []),
-            Op::Fence => {
-                let fence = cx.intrinsic(Word::ThreadFence, []);
-                if cx.ends_barrier(inst) || out.last() == Some(&Statement::evaluate(fence.clone()))
-                {
-                    return Some(());
-                }
-                fence
-            }
+            Op::Fence { .. } => match cx.fence_scope(inst) {
+                Some(Scope::Group) => cx.intrinsic(Word::BlockFence, []),
+                Some(Scope::Device) => cx.intrinsic(Word::ThreadFence, []),
+                Some(Scope::System) => cx.intrinsic(Word::SystemFence, []),
+                None => return Some(()),
+            },
             Op::WaveBarrier { certain } => {
                 cx.context.crosses_lanes |= certain;
                 cx.helper(Helper::SyncWave, [])

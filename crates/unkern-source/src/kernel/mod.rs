@@ -5,6 +5,7 @@
 
 mod atomics;
 mod callees;
+mod fences;
 mod globals;
 mod halves;
 mod lanes;

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use unkern_ir::{Denormals, FieldContent, Function, Kernel, Op, Query, Requirement, Type};
+use unkern_ir::{
+    Denormals, FieldContent, Function, InstData, Kernel, Op, Query, Requirement, Space, Type,
+};
 
 use super::KernelBackend;
 use crate::lower::{Lowering, heeds_denormal_mode};
@@ -46,6 +48,12 @@ impl<B: KernelBackend> Lowering<'_, B> {
             (Requirement::EqualGroups, takes_size_from_table),
         ];
         let own = own.into_iter().filter_map(|(requirement, holds)| holds.then_some(requirement));
-        own.chain(kernel.requires.iter().copied()).collect()
+        let mut all = BTreeSet::from_iter(own.chain(kernel.requires.iter().copied()));
+        let is_shared_atomic = |(function, data): (&Function, &InstData)| {
+            matches!(data.op, Op::Atomic { .. } | Op::CompareSwap)
+                && function.ty(data.args[0]).space() != Some(Space::Local)
+        };
+        all.retain(|&it| it != Requirement::DeviceAtomics || insts().any(is_shared_atomic));
+        all
     }
 }

@@ -22,8 +22,10 @@ keywords! {
         LocalFence = "CLK_LOCAL_MEM_FENCE",
         MemFence = "mem_fence",
         StoreHalf = "vstore_half",
+        TotalOrder = "__ATOMIC_SEQ_CST",
         Trap = "__builtin_trap",
         Upsample = "upsample",
+        WideFence = "__atomic_thread_fence",
     }
 }
 

@@ -15,7 +15,7 @@ use std::sync::LazyLock;
 use intrinsics::{Intrinsic, Pragma, Word};
 use unkern_ir::image::{Handle, ImageAccess};
 use unkern_ir::{
-    Flavour, Function, Inst, Kernel, Keyword, Module, Op, OpClass, Space, Type, Value,
+    Flavour, Function, Inst, Kernel, Keyword, Module, Op, OpClass, Scope, Space, Type, Value,
 };
 
 use crate::backend::{Backend, Rules, Token};
@@ -104,14 +104,12 @@ impl Backend for OpenCl {
             }
             Op::Call | Op::CallIf => return cx.call_statements(inst, out),
             Op::Barrier => cx.barrier(),
-            // From gfx10 on, a barrier ends by invalidating a cache.
-            Op::Fence
-                if cx.context.writes_global_memory
-                    && out.last() == Some(&Statement::evaluate(cx.barrier())) =>
-            {
-                return Some(());
-            }
-            Op::Fence => cx.fenced(Word::MemFence, Word::GlobalFence),
+            Op::Fence { .. } => match cx.fence_scope(inst) {
+                Some(Scope::Group) => cx.fenced(Word::MemFence, Word::BothFences),
+                // AMD's `mem_fence` reaches only the group, and OpenCL C 1.2 has no wider one.
+                Some(_) => cx.fenced(Word::WideFence, Word::TotalOrder),
+                None => return Some(()),
+            },
             Op::WaveBarrier { certain } => {
                 cx.context.crosses_lanes |= certain;
                 cx.helper(if certain { Helper::SyncWave } else { Helper::OrderLanes }, [])

@@ -1,12 +1,14 @@
 //! Barriers, atomics, and what a work-group does together.
 
 use smallvec::smallvec;
-use unkern_ir::{AtomicOp, Build, Emit, Type, Values};
+use unkern_ir::{AtomicOp, Build, Emit, Scope, Type, Values};
 
 use super::{Lowered, Lowerer, MALFORMED};
 use crate::{Id, Instruction, op};
 
+const CROSS_DEVICE_SCOPE: u64 = 0;
 const WORKGROUP_SCOPE: u64 = 2;
+const INVOCATION_SCOPE: u64 = 4;
 /// The bits of memory semantics that order the accesses after an atomic, and those before it.
 const ACQUIRES: u64 = 0x2 | 0x8 | 0x10;
 const RELEASES: u64 = 0x4 | 0x8 | 0x10;
@@ -14,23 +16,31 @@ const RELEASES: u64 = 0x4 | 0x8 | 0x10;
 impl Lowerer<'_, '_> {
     pub fn synchronise(&mut self, it: &Instruction, types: &[Type]) -> Lowered<Option<Values>> {
         match it.op {
-            op::MemoryBarrier => self.code.fence(),
+            op::MemoryBarrier => self.fence(it.arg(0)),
             op::ControlBarrier | op::GroupAsyncCopy..=op::GroupSMax => {
                 return self.together(it, types);
             }
             _ => {
-                self.fence_if(it.arg(2), RELEASES);
+                self.fence_if(it.arg(1), it.arg(2), RELEASES);
                 let old = self.atomic(it, types.first().copied())?;
-                self.fence_if(it.arg(2), ACQUIRES);
+                self.fence_if(it.arg(1), it.arg(2), ACQUIRES);
                 return Ok(Some(old));
             }
         }
         Ok(Some(Values::new()))
     }
 
-    fn fence_if(&mut self, semantics: Id, bits: u64) {
+    fn fence(&mut self, scope: Id) {
+        self.code.fence_with(match self.program.number(scope) {
+            Some(WORKGROUP_SCOPE..=INVOCATION_SCOPE) => Scope::Group,
+            Some(CROSS_DEVICE_SCOPE) | None => Scope::System,
+            Some(_) => Scope::Device,
+        });
+    }
+
+    fn fence_if(&mut self, scope: Id, semantics: Id, bits: u64) {
         if self.program.number(semantics).is_none_or(|it| it & bits != 0) {
-            self.code.fence();
+            self.fence(scope);
         }
     }
 

@@ -90,6 +90,7 @@ UNKERN_INLINE void __syncthreads()
 }
 UNKERN_INLINE void __threadfence_block() { __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "workgroup"); }
 UNKERN_INLINE void __threadfence() { __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "agent"); }
+UNKERN_INLINE void __threadfence_system() { __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, ""); }
 
 #define UNKERN_BITS(name, To, From) UNKERN_INLINE To name(From x) { return __builtin_bit_cast(To, x); }
 UNKERN_BITS(__float_as_uint, unsigned, float) UNKERN_BITS(__uint_as_float, float, unsigned)
@@ -109,20 +110,23 @@ UNKERN_HIGH(__mulhi, int, long long) UNKERN_HIGH(__umulhi, unsigned, unsigned lo
 UNKERN_HIGH(__mul64hi, long long, __int128) UNKERN_HIGH(__umul64hi, unsigned long long, __uint128_t)
 
 #define UNKERN_ATOMIC(name, builtin, T)                                                            \
-    UNKERN_INLINE T name(T *place, T value) { return builtin(place, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT); }
+    UNKERN_INLINE T name(T *place, T value) { return builtin(place, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT); } \
+    UNKERN_INLINE T name##_system(T *place, T value) { return builtin(place, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_SYSTEM); }
 #define UNKERN_NUMBER_ATOMICS(T)                                                                   \
     UNKERN_ATOMIC(atomicAdd, __hip_atomic_fetch_add, T) UNKERN_ATOMIC(atomicExch, __hip_atomic_exchange, T) \
-    UNKERN_INLINE T atomicSub(T *place, T value) { return atomicAdd(place, -value); }
+    UNKERN_INLINE T atomicSub(T *place, T value) { return atomicAdd(place, -value); }              \
+    UNKERN_INLINE T atomicSub_system(T *place, T value) { return atomicAdd_system(place, -value); }
+#define UNKERN_CAS(name, scope, T)                                                                 \
+    UNKERN_INLINE T name(T *place, T seen, T value)                                                \
+    {                                                                                              \
+        __hip_atomic_compare_exchange_strong(place, &seen, value, __ATOMIC_RELAXED, __ATOMIC_RELAXED, scope); \
+        return seen;                                                                               \
+    }
 #define UNKERN_INTEGER_ATOMICS(T)                                                                  \
     UNKERN_NUMBER_ATOMICS(T) UNKERN_ATOMIC(atomicXor, __hip_atomic_fetch_xor, T)                   \
     UNKERN_ATOMIC(atomicAnd, __hip_atomic_fetch_and, T) UNKERN_ATOMIC(atomicOr, __hip_atomic_fetch_or, T) \
     UNKERN_ATOMIC(atomicMin, __hip_atomic_fetch_min, T) UNKERN_ATOMIC(atomicMax, __hip_atomic_fetch_max, T) \
-    UNKERN_INLINE T atomicCAS(T *place, T seen, T value)                                           \
-    {                                                                                              \
-        __hip_atomic_compare_exchange_strong(place, &seen, value, __ATOMIC_RELAXED, __ATOMIC_RELAXED, \
-                                             __HIP_MEMORY_SCOPE_AGENT);                            \
-        return seen;                                                                               \
-    }
+    UNKERN_CAS(atomicCAS, __HIP_MEMORY_SCOPE_AGENT, T) UNKERN_CAS(atomicCAS_system, __HIP_MEMORY_SCOPE_SYSTEM, T)
 UNKERN_NUMBER_ATOMICS(float) UNKERN_NUMBER_ATOMICS(double)
 UNKERN_INTEGER_ATOMICS(int) UNKERN_INTEGER_ATOMICS(unsigned)
 UNKERN_INTEGER_ATOMICS(unsigned long) UNKERN_INTEGER_ATOMICS(unsigned long long)

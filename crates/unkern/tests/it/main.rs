@@ -6,6 +6,7 @@ mod callees;
 mod confinement;
 mod decompile;
 mod disasm;
+mod fences;
 mod functions;
 mod hand_written;
 mod hexagon;

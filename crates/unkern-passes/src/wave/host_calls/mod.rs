@@ -195,7 +195,7 @@ fn is_only_a_test(function: &mut Function, model: &Model, block: Block) -> bool 
             data.args.first().is_some_and(|&it| function.ty(it).space() == Some(Space::Private));
         (data.op.is_pure()
             || is_private
-            || matches!(data.op, Op::Fence | Op::AnyLane | Op::Ballot | Op::Mark))
+            || matches!(data.op, Op::Fence { .. } | Op::AnyLane | Op::Ballot | Op::Mark))
             && model.step(function, &data, &data.args).is_some()
     });
     let edge = model.edge_taken(function, &data.exit).filter(|_| is_quiet);

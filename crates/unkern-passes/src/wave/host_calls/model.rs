@@ -429,7 +429,7 @@ impl<'a> Model<'a> {
         let mut results = self.compute(function, data);
         let outcome = match data.op {
             Op::Call | Op::CallIf => return None,
-            Op::Fence if self.has_begun => Outcome::Goes(Answer::Unknown),
+            Op::Fence { .. } if self.has_begun => Outcome::Goes(Answer::Unknown),
             op if crate::memory::is_access(op) => {
                 self.access(function, data, copies, &mut results[0])?
             }
