@@ -18,6 +18,7 @@ use super::mode::Mode;
 use super::operands::Operands;
 use super::program::Program;
 use super::registers::Registers;
+use super::release::Releases;
 use super::review::{self, Findings, Question};
 use super::routine::{Flow, Routine, Step};
 use super::{Options, variable};
@@ -44,6 +45,7 @@ pub struct Lifter<'a> {
     pub findings: Findings,
     /// What the kernel requires on account of this function.
     pub requires: BTreeSet<Requirement>,
+    releases: Releases,
     blocks: FxHashMap<u64, Block>,
     pub options: Options,
 }
@@ -112,6 +114,7 @@ impl<'a> Lifter<'a> {
             operands: Operands::default(),
             mode: program.plain_mode,
             is_misrounded: false,
+            releases: Releases::default(),
             indices: FxHashMap::default(),
             questions: Vec::new(),
             findings: Findings::default(),
@@ -187,6 +190,9 @@ impl<'a> Lifter<'a> {
     }
 
     pub fn lift_step(&mut self, step: &Step) {
+        if self.releases.follows_release(&step.instruction) {
+            self.fence();
+        }
         let lifted = self.semantics(step);
         let is_misrounded = std::mem::take(&mut self.is_misrounded);
         self.conclude(&step.instruction, lifted.filter(|()| !is_misrounded));

@@ -32,6 +32,7 @@ mod operands;
 mod packed;
 mod program;
 mod registers;
+mod release;
 mod retry;
 mod review;
 mod rounding;

@@ -63,7 +63,7 @@ pub(super) fn outline(editor: &mut Editor, bodies: Vec<Body>) {
             // A move between lanes must stay in its block, while the result may have sunk.
             let is_fixed = |it: &&Value| editor.function.pure_inst_of(**it).is_none();
             let place = *body.values.iter().rfind(is_fixed).unwrap_or(&body.result);
-            calls.insert(place, (add_helper(module, helper), body));
+            calls.insert(place, (add_helper(module, helper, &editor.function.name), body));
         }
     }
     editor.retain(|editor, _, inst| {
@@ -173,16 +173,20 @@ impl Body {
     }
 }
 
-/// Gives the name under which the module has this helper, or one that is the same.
-fn add_helper(module: &mut Module, mut helper: Function) -> String {
+/// Gives the name under which the module has this helper, or one that is the same. The module
+/// lacks the caller while that is being changed.
+fn add_helper(module: &mut Module, mut helper: Function, caller: &str) -> String {
     let stem = helper.name.clone();
     for number in 2.. {
+        let is_taken =
+            helper.name == caller || module.globals.iter().any(|it| it.name == helper.name);
         match module.function(&helper.name) {
-            Some(known) if known.to_string() != helper.to_string() => {
-                helper.name = format!("{stem}{number}")
+            Some(known) if known.to_string() == helper.to_string() => break,
+            None if !is_taken => {
+                module.functions.push(helper.clone());
+                break;
             }
-            Some(_) => break,
-            None => module.functions.push(helper.clone()),
+            _ => helper.name = format!("{stem}{number}"),
         }
     }
     helper.name

@@ -45,12 +45,37 @@ fn machine_code_keeps_its_scopes() {
 }
 
 #[test]
+fn a_wait_for_stores_is_a_fence_and_one_for_loads_is_none() {
+    const SOURCE: &str = "
+        kernel void publish(global int *data, global atomic_int *flag) {
+            data[get_global_id(0)] = 5;
+            __opencl_atomic_store(flag, 1, __ATOMIC_RELEASE, __OPENCL_MEMORY_SCOPE_DEVICE);
+        }
+        kernel void copy(global int *p) {
+            int i = get_global_id(0);
+            p[i] = 5;
+            p[i + 64] = p[2 * i];
+        }";
+    let workshop = Workshop::new();
+    for (arch, lanes) in
+        [("gfx700", 64), ("gfx900", 64), ("gfx942", 64), ("gfx1100", 32), ("gfx1200", 32)]
+    {
+        let file = workshop.compile_for(SOURCE, arch, lanes, &["-O2", "-cl-std=CL2.0"]);
+        let publish = source(&file, "publish", "opencl");
+        let (before, after) = publish.split_once("__atomic_thread_fence").expect(arch);
+        assert!(before.contains("= 5") && after.contains("= 1"), "{arch}: {publish}");
+        assert!(!after.contains("fence") && !source(&file, "copy", "opencl").contains("fence"));
+    }
+}
+
+#[test]
 fn an_ordered_atomic_of_llvm_ir_stands_between_fences() {
     let workshop = Workshop::new();
     let text = r#"target triple = "amdgcn-amd-amdhsa"
         define amdgpu_kernel void @lock(ptr addrspace(1) %p) {
           %old = atomicrmw xchg ptr addrspace(1) %p, i32 1 syncscope("agent") acq_rel
-          store i32 %old, ptr addrspace(1) %p
+          %next = add i32 %old, 1
+          store i32 %next, ptr addrspace(1) %p
           fence syncscope("workgroup-one-as") release
           ret void
         }"#;

@@ -73,12 +73,13 @@ fn each_generation_gives_the_calls_of_the_source() {
     }
 }
 
-/// The driver is the independent party here. PoCL 3.1 gives other layers of a 1D array for normalised
+/// The driver is the independent party here. PoCL 3.1 gives other layers of an array for normalised
 /// coordinates, and lacks some of the queries.
 #[test]
 fn machine_code_llvm_ir_and_spirv_agree_with_a_driver() {
     let workshop = Workshop::new();
     let text = SAMPLES.replace("read_imagef(rows, s,", "read_imagef(rows, border,");
+    let text = text.replace("read_imagef(layers, s,", "read_imagef(layers, border,");
     let check = |binary: &str, kernels: &[&str]| {
         let chosen = kernels.iter().flat_map(|it| ["--kernel", it]);
         all_are_same(
