@@ -205,6 +205,8 @@ pub struct Parameter {
     pub type_name: String,
     /// The number, such as `float`, of which that name is taken for a typedef. Empty if none.
     pub typedef_of: String,
+    /// Whether the input has no `type_name`, and this one comes from how the parameter is used.
+    pub is_guessed: bool,
     /// The bytes that the launch passes.
     pub size: u32,
     pub is_const: bool,

@@ -191,6 +191,7 @@ fn parameter(argument: &Argument, function: &mut Function) -> Parameter {
         is_volatile: argument.is_volatile,
         layout: argument.record.as_deref().map(layout),
         typedef_of: String::new(),
+        is_guessed: false,
     };
     let ty = match (argument.kind, argument.address_space) {
         (ValueKind::ByValue, _) => value_type(&parameter),

@@ -157,6 +157,7 @@ fn kernel(tokens: &mut Tokens) -> Parsed<Kernel> {
             name: tokens.string()?,
             type_name: tokens.string()?,
             typedef_of: tokens.eat("is").then(|| tokens.string()).transpose()?.unwrap_or_default(),
+            is_guessed: tokens.eat("guessed"),
             size: labelled(tokens, "size")?,
             is_const: tokens.eat("const"),
             is_restrict: tokens.eat("restrict"),

@@ -104,6 +104,7 @@ impl Display for Kernel {
             if !p.typedef_of.is_empty() {
                 write!(f, " is {}", quoted(&p.typedef_of))?;
             }
+            f.write_str(if p.is_guessed { " guessed" } else { "" })?;
             write!(f, " size {}", p.size)?;
             let qualifiers =
                 [(p.is_const, "const"), (p.is_restrict, "restrict"), (p.is_volatile, "volatile")];

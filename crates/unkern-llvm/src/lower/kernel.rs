@@ -60,6 +60,7 @@ impl<'a> Lowerer<'a, '_> {
                 is_volatile: has("volatile"),
                 layout: described.get(index + 1).and_then(|&ty| self.layout(ty)),
                 typedef_of: String::new(),
+                is_guessed: false,
             };
             let qualified = access.get(index).map(|it| format!("{it} {}", parameter.type_name));
             let handle = parameter.handle().or_else(|| Handle::named(&qualified?));

@@ -10,6 +10,9 @@ const WIDTHS: [u32; 4] = [8, 16, 32, 64];
 #[test]
 fn integer_rules_hold_at_every_width() {
     let (mut labels, mut questions, mut narrow_rules) = (Vec::new(), Vec::new(), Vec::new());
+    // A helper holds the same ops, and a call has no formula.
+    let options =
+        Options { disabled_rules: vec!["outline_bodies".to_owned()], ..Options::default() };
     for [rule, marks, hit, miss] in cases().filter(|case| !case[1].contains('?')) {
         if !is_about_integers(&kernel(hit, rule, 32).functions[0]) {
             continue;
@@ -18,7 +21,7 @@ fn integer_rules_hold_at_every_width() {
         for (&width, text) in widths.iter().flat_map(|width| [(width, hit), (width, miss)]) {
             let before = kernel(text, rule, width);
             let mut after = before.clone();
-            let applied = run(&mut after, Stage::LAST, &Options::default()).unwrap();
+            let applied = run(&mut after, Stage::LAST, &options).unwrap();
             hits += usize::from(text == hit && applied.iter().any(|it| it.0 == rule));
             if is_about_integers(&before.functions[0]) {
                 labels.push(format!("{rule}: {text} at {width} bits"));

@@ -26,10 +26,10 @@ const MATH: [&str; 10] =
 const PREFIXES: &str = "as_bfloat rounded_rt swmmac_ transposed_b update_generic_ HIP_ CUDA_ M_ FP_ HUGE_ CHAR_ SCHAR_ UCHAR_ SHRT_ USHRT_ LONG_ \
     ULONG_ LLONG_ ULLONG_ RAND_ SEEK_ EXIT_ PATH_ NAME_ LINE_ CLOCK_ BYTE_ BIG_ LITTLE_ ICMP_ TEXTURE_ HW_ID_ MAX_INPUT";
 /// Other functions and types of the headers, which only a name at file scope must avoid.
-const DECLARED: &str = "atof atoi atol bsearch clock clone ctime div erfcinv erfcx erfinv getenv getline getw gmtime \
-    localtime lldiv ldiv mktime norm norm3d norm4d normcdf normcdfinv perror pselect putw qsort rand random rcbrt remove \
-    rename rewind rhypot rnorm rnorm3d rnorm4d select sincospi srand system tex1D tex2D tex3D texture time timespec timeval tm \
-    fopen fread fseek ftell fflush fclose fgets getc getchar powi saturate FILE";
+const DECLARED: &str = include_str!("declared.txt");
+/// What those headers add to a name for its variants.
+const SUFFIXES: [&str; 10] =
+    ["f", "l", "f32", "f32x", "f64", "f64x", "64", "_l", "_r", "_unlocked"];
 
 fn is_math(name: &str) -> bool {
     MATH.contains(&name) || Builtin::from_name(name).is_some_and(is_in_hip)
@@ -78,8 +78,10 @@ pub fn is_reserved(name: &str) -> bool {
 }
 
 pub fn is_in_headers(name: &str) -> bool {
-    static WORDS: Words = LazyLock::new(|| DECLARED.split(' ').collect());
+    static WORDS: Words = LazyLock::new(|| DECLARED.split_whitespace().collect());
     is_built_in(name)
-        || [name, name.strip_suffix('f').unwrap_or(name)].iter().any(|it| WORDS.contains(it))
+        || name.starts_with("pthread_")
+        || WORDS.contains(name)
+        || SUFFIXES.iter().filter_map(|it| name.strip_suffix(it)).any(|it| WORDS.contains(it))
         || name.strip_prefix("atomic").is_some_and(|rest| rest.starts_with(char::is_uppercase))
 }

@@ -3,6 +3,7 @@
 //!
 //! Each kernel is printed alone, with all that it needs ahead of it.
 
+mod aliasing;
 mod atomics;
 mod callees;
 mod fences;
@@ -338,15 +339,17 @@ fn print_with<'a, B: KernelBackend>(
     B::end(&mut cx);
     let records = cx.symbols.records.values().map(|record| {
         let write = |out: &mut Printer<B>| {
+            let aliasing = if record.may_alias { "__attribute__((may_alias)) " } else { "" };
             if let Some(number) = record.number {
                 out.push("typedef ");
                 out.ty(number);
-                out.push(" ");
+                write!(out, " {aliasing}");
                 out.reference(&record.name);
                 return out.push(";\n");
             }
             out.struct_typedef(&record.members(), Printer::declarator, |out| {
                 record.align.into_iter().for_each(|it| out.token(Token::AlignmentBefore(it)));
+                out.push(aliasing);
                 out.reference(&record.name)
             })
         };

@@ -44,9 +44,12 @@ impl<B: KernelBackend> Lowering<'_, B> {
             self.parameter_name(known, index)
         };
         let names: Vec<Name> = all().enumerate().map(claim).collect();
+        let loose = super::aliasing::loose_parameters(function, self.cfg, kernel);
         all()
             .zip(names)
-            .map(|((&value, declared), name)| self.parameter(value, declared, name, &mut records))
+            .map(|((&value, declared), name)| {
+                self.parameter(value, declared, name, loose.contains(&value), &mut records)
+            })
             .collect()
     }
 
@@ -55,6 +58,7 @@ impl<B: KernelBackend> Lowering<'_, B> {
         value: Value,
         declared: &'k ir::Parameter,
         name: Name,
+        is_loose: bool,
         records: &mut KnownRecords<'k>,
     ) -> Parameter {
         let (ty, builtin) = (self.function.ty(value), declared.builtin_type());
@@ -101,6 +105,13 @@ impl<B: KernelBackend> Lowering<'_, B> {
                         (None, Some("void") | None) => Pointee::Void,
                         (None, Some(record)) => self.record(record, None, declared, records),
                     };
+                if let Pointee::Record(id) = named.map_or(pointee, |it| it.0) {
+                    self.symbols.records[id].may_alias |= is_loose;
+                }
+                let pointee = match pointee {
+                    Pointee::Scalar(scalar) if is_loose => Pointee::Loose(scalar),
+                    _ => pointee,
+                };
                 let space = if space == Space::Generic { Space::Global } else { space };
                 let pointer = Pointer {
                     space,
@@ -138,7 +149,9 @@ impl<B: KernelBackend> Lowering<'_, B> {
             records[id].size = records[id].size.or(size);
             return Pointee::Record(id);
         }
-        let name = self.names.claim(if original.is_empty() { "Record" } else { original });
+        let prefix = if B::is_builtin(original) { "the_" } else { "" };
+        let wanted = if original.is_empty() { "Record" } else { original };
+        let name = self.names.claim(&[prefix, wanted].concat());
         let id = records.push(Record::new(name, size));
         namesakes.extend((!original.is_empty()).then_some(id));
         declared.layout.iter().for_each(|layout| self.declare_fields(id, layout));

@@ -3,7 +3,7 @@
 //! Any choice is right, as each use casts to what it needs. A good one saves those casts.
 
 use cranelift_entity::SecondaryMap;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 use unkern_ir::cfg::Cfg;
 use unkern_ir::{Block, Function, Inst, Op, Space, Type, Value, work};
@@ -68,6 +68,8 @@ pub struct Accesses {
     counts: FxHashMap<Value, SmallVec<[(Type, u32); 2]>>,
     /// The pointers that come from an op, with that op and their space.
     pub roots: Vec<(Value, Op, Space)>,
+    /// Those through which the function itself stores.
+    pub written: FxHashSet<Value>,
     /// Each step by whole elements, and their size.
     pub steps: Vec<(Value, u32)>,
     /// Each that a call gets an argument from, with the call and that argument.
@@ -99,6 +101,7 @@ impl Accesses {
                     let ty = function
                         .ty(inst.results.first().copied().unwrap_or(inst.args[1]))
                         .element();
+                    this.written.extend(matches!(inst.op, Op::Store { .. }).then_some(base));
                     let counts = this.counts.entry(base).or_default();
                     match counts.iter_mut().find(|count| count.0 == ty) {
                         Some(count) => count.1 += 1,

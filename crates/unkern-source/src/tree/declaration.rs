@@ -96,13 +96,14 @@ pub struct Record {
     pub align: Option<u32>,
     /// The number that it only names, if it is no struct.
     pub number: Option<Scalar>,
+    pub may_alias: bool,
     /// By their offsets.
     pub fields: BTreeMap<u32, (Name, Scalar)>,
 }
 
 impl Record {
     pub fn new(name: Name, size: Option<u32>) -> Self {
-        Self { name, size, align: None, number: None, fields: BTreeMap::new() }
+        Self { name, size, align: None, number: None, may_alias: false, fields: BTreeMap::new() }
     }
 
     /// Its fields, and the holes around them.

@@ -51,6 +51,11 @@ fn a_wait_for_stores_is_a_fence_and_one_for_loads_is_none() {
             data[get_global_id(0)] = 5;
             __opencl_atomic_store(flag, 1, __ATOMIC_RELEASE, __OPENCL_MEMORY_SCOPE_DEVICE);
         }
+        kernel void unlock(global int *data, global atomic_int *flag, global int *out) {
+            int seen = data[get_global_id(0)];
+            __opencl_atomic_store(flag, 1, __ATOMIC_RELEASE, __OPENCL_MEMORY_SCOPE_DEVICE);
+            out[get_global_id(0)] = seen;
+        }
         kernel void copy(global int *p) {
             int i = get_global_id(0);
             p[i] = 5;
@@ -64,6 +69,9 @@ fn a_wait_for_stores_is_a_fence_and_one_for_loads_is_none() {
         let publish = source(&file, "publish", "opencl");
         let (before, after) = publish.split_once("__atomic_thread_fence").expect(arch);
         assert!(before.contains("= 5") && after.contains("= 1"), "{arch}: {publish}");
+        let unlock = source(&file, "unlock", "opencl");
+        let (read, rest) = unlock.split_once("__atomic_thread_fence").expect(arch);
+        assert!(read.contains("= arg0[") && rest.contains("= 1"), "{arch}: {unlock}");
         assert!(!after.contains("fence") && !source(&file, "copy", "opencl").contains("fence"));
     }
 }

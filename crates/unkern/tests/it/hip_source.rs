@@ -155,3 +155,48 @@ fn the_language_comes_from_the_option_or_the_output() {
     let by_driver = [&SAXPY[..], &["--language", "hip", "--route", "opencl"]].concat();
     unkern(&by_driver).fails(2, "cannot run HIP");
 }
+
+#[test]
+fn names_that_the_headers_declare_are_avoided() {
+    let workshop = Workshop::new();
+    let original = workshop.compile(
+        "typedef ulong key_t;
+        kernel void fadd(global key_t *keys) { keys[get_global_id(0)] += 1; }
+        kernel void drand48_r(global int *out) { *out = 1; }",
+    );
+    unkern(&["decompile", &original, "-o", &workshop.path("out.hip")]).success();
+    let symbols = interface(&build(&workshop, &workshop.path("out.hip"), "rebuilt"));
+    assert!(symbols.iter().any(|it| it.ends_with(" fadd.kd\n")), "{symbols:?}");
+}
+
+/// All that the kernel stores in `b` looks like an integer, yet `a` and `b` may be one buffer.
+#[test]
+fn guessed_types_may_alias() {
+    const BODY: &str = "{ int i = ID; float x = a[i] * 3; b[i] = 0; o[i] = x + a[i]; }";
+    let workshop = Workshop::new();
+    let hip = format!(
+        "#include <hip/hip_runtime.h>\nextern \"C\" __global__ void k(float *a, float *b, float *o) {}",
+        BODY.replace("ID", "threadIdx.x")
+    );
+    let from_hip = build(&workshop, &workshop.write("original.hip", hip), "original");
+    let check = |original: &str| {
+        let [hip, opencl] = ["out.hip", "out.cl"].map(|name| workshop.path(name));
+        for source in [&hip, &opencl] {
+            unkern(&["decompile", original, "-o", source]).success();
+        }
+        let text = std::fs::read_to_string(opencl).unwrap();
+        for rebuilt in [build(&workshop, &hip, "rebuilt"), workshop.compile(&text)] {
+            let listing = unkern(&["disasm", &rebuilt]).success();
+            assert_eq!(listing.matches("global_load_dword").count(), 2, "{text}");
+        }
+    };
+    check(&from_hip);
+    let kernel = "kernel void k(global in_t *a, global out_t *b, global float *o)";
+    let body = BODY.replace("ID", "get_global_id(0)");
+    check(&workshop.compile(&format!("typedef float in_t, out_t; {kernel} {body}")));
+    let body = body.replace("[i]", "[i].x").replace("o[i].x", "o[i]");
+    check(
+        &workshop
+            .compile(&format!("typedef struct {{ float x, y; }} in_t, out_t; {kernel} {body}")),
+    );
+}

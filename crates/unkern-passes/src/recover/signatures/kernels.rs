@@ -1,6 +1,6 @@
 //! Names the type of each parameter of a kernel that the input has none for.
 //!
-//! A launch passes bytes, so the types only decide how the source reads.
+//! A launch passes bytes, and back ends let guessed types alias, so they only decide how the source reads.
 
 use rustc_hash::FxHashMap;
 use unkern_ir::{Function, InstData, Op, Type, Value};
@@ -44,6 +44,7 @@ pub(crate) fn infer_parameter_types(function: &mut Function, context: &mut Conte
         };
         if let (Some(name), Some(kernel)) = (name, &mut function.kernel) {
             kernel.parameters[index].type_name = name;
+            kernel.parameters[index].is_guessed = true;
         }
     }
     if has_changed {

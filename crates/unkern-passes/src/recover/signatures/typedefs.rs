@@ -1,7 +1,7 @@
 //! Finds the names in a kernel's signature that stand for numbers, as `real` does for `float`.
 //!
 //! Metadata has only the name. It is taken for a number if all accesses under it have one size, and
-//! their addresses step by just that. The choice decides how the source reads, and nothing else.
+//! their addresses step by just that. Back ends let such a guess alias, so it only decides how the source reads.
 
 use std::collections::BTreeMap;
 
