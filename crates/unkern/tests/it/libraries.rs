@@ -205,7 +205,7 @@ fn arguments_come_from_debug_information_or_the_symbol_or_their_use() {
     assert!(mangled.contains(signature), "{mangled}");
     let used = source(&bare, "plain");
     assert!(
-        used.contains("plain(__global float *arg0, __global short *arg1, float arg2)"),
+        used.contains("plain(__global loose_float *arg0, __global short *arg1, float arg2)"),
         "{used}"
     );
     let identifiers = column(&["decompile", &bare, "--kernel", "scale"], "identifier");
