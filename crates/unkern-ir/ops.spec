@@ -116,6 +116,10 @@ enum NarrowFloat {
     e3m2,
     /// 4 bits, one of them mantissa.
     e2m1,
+    /// 8 bits, three of them mantissa and none a sign. Its last code is NaN.
+    ue5m3,
+    /// The bits of an `f16`.
+    e5m10,
 }
 
 /// What an atomic op stores, given the `old` contents and its `value`.
@@ -725,6 +729,17 @@ op fconvert<T: Float, U: Float>[rounding: Rounding = nearest](a: T) -> (converte
 op narrow_code[format: NarrowFloat](a: f32) -> (code: i32) {
     eval: `format.nearest(Type::F32.real(a))`, example: `[e4m3](-464.0_f32) => (0xfe_i32)`,
     example: `[e4m3_fnuz](248.0_f32) => (0x80_i32)`, example: `[e2m1](100.0_f32) => (7_i32)`,
+}
+/// Rounds `count` floats at random, as one of AMD's instructions does, and packs their codes from the
+/// lowest bit up. The `sources` are singles, or dwords that hold two numbers each. If `scaled`, each is
+/// first divided by the power of two that is the exponent of `scale`. The top bits of `seed`, which is
+/// changed for each number, are added to the bits that are dropped. A GPU may round the other way.
+op stochastic_codes<U: Int>[from: MatrixElement, to: NarrowFloat, count: u32, scaled: bool](seed: i32, scale: f32, sources: ..) -> (codes: U) {
+    elements: whole, require: `crate::eval::stochastic::Conversion { from, to, count, scaled }.accepts(&operands[2..], u)`,
+    eval: `crate::eval::stochastic::Conversion { from, to, count, scaled }.codes(seed[0], scale[0], sources)`,
+    example: `[f32, e4m3, 1, false](0x7fffffff_i32, 1.0_f32, 1.0625_f32) => (0x38_i32)`,
+    example: `[f32, e4m3, 1, false](0x80000000_i32, 1.0_f32, 1.0625_f32) => (0x39_i32)`,
+    example: `[bf16, e2m1, 2, true](0x80000000_i32, 2.0_f32, 0xc0204020_i32) => (0xa3_i32)`,
 }
 /// The narrow float in the low bits of `code`.
 op narrow_value[format: NarrowFloat](code: i32) -> (wide: f32) {

@@ -21,6 +21,8 @@ keywords! {
         FiniteProducts = "finite_products",
         /// No access of several dwords lies partly within its buffer.
         WholeAccesses = "whole_accesses",
+        /// No tensor descriptor is of a reserved kind, skips a dimension or lists too many rows.
+        ValidTensors = "valid_tensors",
         /// Where an operand comes straight from local memory, `m0` has an aligned address and a known type.
         DirectOperands = "direct_operands",
         /// What is reached by the address of the arguments, left over in a register, lies within them.
@@ -84,6 +86,8 @@ keywords! {
         ComputedNans = "computed_nans",
         /// Nor does the precision of a linear filter's weights.
         CoarseFilters = "coarse_filters",
+        /// Nor does the way that a stochastic rounding goes for its seed.
+        AnyNeighbour = "any_neighbour",
     }
 }
 

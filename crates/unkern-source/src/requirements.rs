@@ -95,6 +95,10 @@ pub(crate) fn explain_with(
         Requirement::RoundedEstimates => {
             "no exact last bits from estimates or matrix sums, as a GPU's may differ"
         }
+        Requirement::ValidTensors => "tensor descriptors that are valid",
+        Requirement::AnyNeighbour => {
+            "no particular way for a stochastic rounding, as a GPU's may go to the other neighbour"
+        }
         Requirement::ComputedNans => {
             "no particular sign or payload of a computed NaN, as a GPU's may differ"
         }

@@ -23,7 +23,7 @@ const IN_ORDER: &str = "rcp=rcp_T rsq=rsq_T sqrt=sqrt_T sin=sin_T cos=cos_T log=
 /// The same for those whose results depend on the processor.
 const DEPENDENT: &str = "fdot2.f16.f16=dot2_f16_f16 fdot2.bf16.bf16=dot2_bf16_bf16 dot4.f32.fp8.fp8 \
     dot4.f32.fp8.bf8 dot4.f32.bf8.fp8 dot4.f32.bf8.bf8 cvt.pk.f16.fp8 cvt.pk.f16.bf8 cvt.pk.fp8.f16 \
-    cvt.pk.bf8.f16";
+    cvt.pk.bf8.f16 cvt.sr.pk.f16.f32 cvt.sr.pk.bf16.f32";
 
 /// The same for those with three operands and a flag that says whether to clamp.
 const CLAMPED: &str = "fdot2=dot2_f32_f16 fdot2.f32.bf16=dot2_f32_bf16 fdot2c.f32.bf16=dot2_f32_bf16 \
@@ -108,6 +108,7 @@ impl Intrinsics {
     /// Those to and from narrow floats. Where one reads or writes a chosen piece of a dword, its
     /// instruction works on the lowest, and shifts do the rest.
     fn conversion(&self, name: &str, call: &mut Call) -> Option<Values> {
+        let (name, unsigned) = name.strip_suffix(".e5m3").map_or((name, ""), |it| (it, " clamp"));
         let (operation, count) = (format!("cvt_{}", name.replace('.', "_")), call.operands.len());
         let is_narrow = |it: &str| matches!(it, "fp8" | "bf8" | "fp4");
         let pair = |it: &str| if it == "fp4" { 8 } else { 16 };
@@ -116,7 +117,13 @@ impl Intrinsics {
             ["scale", _, _, _] => {
                 return self.expand(&(in_order(&operation, 2) + " scale_sel:{i2}"), call);
             }
-            ["scalef32", "pk8" | "pk16" | "pk32" | "2xpk16", _, _] => (0..count, None, None),
+            ["scalef32", "pk8" | "pk16" | "pk32" | "2xpk16", _, _]
+            | ["scalef32", "sr", "pk8" | "pk16" | "pk32", _, _] => (0..count, None, None),
+            ["sr", "fp8" | "bf8", _] => (0..2, None, Some((2, 8))),
+            ["sr", "f16" | "bf16", "f32"] => (1..3, None, Some((0, 16))),
+            ["scalef32", "sr", "fp8" | "bf8", _] | ["scalef32", "sr", "pk", "fp4", _] => {
+                (1..4, None, Some((0, 8)))
+            }
             ["f32" | "f16", "fp8" | "bf8"] => (0..1, Some((8, 1)), None),
             ["pk", "f32", "fp8" | "bf8"] => (0..1, Some((16, 1)), None),
             ["pk", "fp8" | "bf8", "f32"] => (0..2, None, Some((2, 16))),
@@ -136,7 +143,7 @@ impl Intrinsics {
             let (shift, source) = (start(call, bits, index)?, &mut operands[0][0]);
             *source = call.code.by_constant(Op::Lshr, *source, shift);
         }
-        let text = in_order(&operation, operands.len());
+        let text = in_order(&operation, operands.len()) + unsigned;
         let Some((old, bits)) = written else {
             return self.expand(&text, &mut call.with(&operands, call.results));
         };

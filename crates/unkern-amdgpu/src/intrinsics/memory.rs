@@ -5,6 +5,7 @@ use unkern_ir::{AtomicOp, Build, Checked, Emit, Op, Space, Type, Value, Values};
 
 use super::words::{bits_in, packed, unpacked};
 use super::{Call, Intrinsics};
+use crate::lift::widens_in_local;
 use crate::{Feature, Generation, Target};
 
 /// In the last operand of an access.
@@ -31,15 +32,23 @@ impl Intrinsics {
                 format!("ds_read_{bits}_tr_b{}", tile.strip_prefix("tr")?)
             }
             ["ds", "load", tile, _] if tile.starts_with("tr") => words.join("_"),
-            ["global", "load", tile, _] if tile.starts_with("tr") => {
+            ["global", "load", kind, _] if kind.starts_with("tr") || kind == "monitor" => {
                 return self.expand(&(words.join("_") + " {=v}, {v0}, off"), call);
             }
+            ["flat", "load", "monitor", _] => words.join("_"),
             ["global", "load", .., "lds"] | ["load", .., "to", "lds"] => {
                 return self.load_to_local(call);
             }
             ["global", way @ ("load" | "store"), "async", _, "lds", bits] => {
                 let bytes = bits.strip_prefix('b')?.parse::<u32>().ok()? / 8;
                 return self.copy_each(way == "load", bytes, call);
+            }
+            ["tensor", _, _, "lds", ..] => return self.tensor_copy(&words[..4].join("_"), call),
+            ["ds", "atomic", "barrier", "arrive", ..] => {
+                return self.expand(&(words.join("_") + " {=v}, {v0}, {v1}"), call);
+            }
+            ["ds", "atomic", "async", "barrier", ..] => {
+                return self.expand(&(words.join("_") + " {v0}"), call);
             }
             ["s", "buffer", "load"] => {
                 let text = format!("s_buffer_load_{} {{=s}}, {{s0}}, {{s1}}", width(call.results)?);
@@ -56,6 +65,17 @@ impl Intrinsics {
             _ => return None,
         };
         self.expand(&(mnemonic + " {=v}, {v0}"), call)
+    }
+
+    /// A descriptor has two groups or four. LLVM 23 passes a fifth, which no processor here has.
+    fn tensor_copy(&self, mnemonic: &str, call: &mut Call) -> Option<Values> {
+        let ([.., policy], target) = (call.operands, self.target_for(call)?) else {
+            return None;
+        };
+        let policy = call.code.appender.function.as_constant(policy[0])? as u32;
+        let groups = ["{s0}", "{s1}", "{s2}", "{s3}"][..4.min(call.operands.len() - 1)].join(", ");
+        let is_volatile = policy & crate::lift::coherent_bits(target) != 0;
+        self.expand_for(target, &format!("{mnemonic} {groups}"), is_volatile, call)
     }
 
     fn descriptor(&self, call: &mut Call) -> Option<Values> {
@@ -207,8 +227,9 @@ impl Intrinsics {
     /// Where a lane's bytes go in a load straight to local memory, and whether they go there. The
     /// first active lane's address counts for all.
     fn lane_place(&self, pointer: Value, bytes: u32, call: &mut Call) -> Option<(Value, Value)> {
-        // Where a narrower value goes differs between processors.
-        (matches!(bytes, 4 | 12 | 16) && call.code.type_of(pointer).bits() == 32).then_some(())?;
+        let widens = matches!(bytes, 1 | 2) && self.target.is_some_and(widens_in_local);
+        (widens || matches!(bytes, 4 | 12 | 16)).then_some(())?;
+        (call.code.type_of(pointer).bits() == 32).then_some(())?;
         let (pointer, is_inside) = self.in_local_memory(pointer, call.code, MAX_CHOICES);
         let code = &mut *call.code;
         let (mut start, mut offset, always) = (pointer, code.word(0), code.boolean(true));
@@ -224,7 +245,7 @@ impl Intrinsics {
         let (offset, all) = (code.read_first_lane(offset, always), code.word(u32::MAX));
         let (low, high) = (code.count_below(0, all), code.count_below(32, all));
         let lane = code.add(low, high);
-        let own = code.by_constant(Op::Mul, lane, bytes.next_power_of_two().into());
+        let own = code.by_constant(Op::Mul, lane, bytes.next_power_of_two().max(4).into());
         let (offset, flag) = (code.add(offset, own), code.resized(is_inside, Type::I32, false));
         let is_inside = if is_inside == always {
             always
@@ -263,6 +284,7 @@ impl Intrinsics {
         let (to, when) = self.lane_place(call.scalar(1)?, bytes, call)?;
         let always = call.code.boolean(true);
         let values = load_all(call.code, from, offset, bytes, always);
+        let values = packed(call.code, &values)?;
         store_all(call.code, to, offset, &values, when);
         Some(Values::new())
     }

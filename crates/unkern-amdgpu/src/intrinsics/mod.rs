@@ -31,7 +31,7 @@ const STAND_IN: &str = "gfx942";
 
 /// These only steer the compiler's scheduler or the hardware's, or wait for what is done at once here.
 const HINTS: &str = "sched.barrier sched.group.barrier iglp.opt s.setprio s.setprio.inc.wg s.sleep \
-    s.sleep.var s.nop s.waitcnt asyncmark wait.asyncmark s.incperflevel s.decperflevel s.ttracedata \
+    s.sleep.var s.monitor.sleep s.nop s.waitcnt asyncmark wait.asyncmark s.incperflevel s.decperflevel s.ttracedata \
     s.ttracedata.imm s.prefetch.data s.buffer.prefetch.data global.prefetch flat.prefetch";
 
 /// The intrinsics of one module.

@@ -1,7 +1,9 @@
 //! Gives operands registers, assembles the text that names them, and copies its IR into a function.
 
 use cranelift_entity::{EntitySet, SecondaryMap};
-use unkern_ir::{Checked, Def, Emit, Function, Op, Value, Values};
+use rustc_hash::FxHashMap;
+use unkern_ir::cfg::Cfg;
+use unkern_ir::{Checked, Def, Emit, Exit, Function, InstData, Op, Value, Values};
 
 use super::words::{bits_in, packed, rebased, unpacked};
 use super::{Call, Intrinsics, STAND_IN};
@@ -162,42 +164,78 @@ fn known(function: &Function, dword: Value) -> Known {
     }
 }
 
-/// Copies the ops of a fragment that its results or effects need.
+/// Copies the ops of a fragment that its results or effects need. Code goes on where it returns.
 fn copy(code: &mut Checked, lifted: &Function, snippet: &Snippet) -> Values {
-    let block = &lifted.blocks[lifted.entry()];
-    let mut needed = EntitySet::<Value>::new();
-    needed.extend(block.exit.uses());
-    let insts = block.insts.iter().rev().map(|&it| &lifted.insts[it]).filter(|data| {
-        let stays =
-            data.op.has_side_effects() || data.results.iter().any(|&it| needed.contains(it));
-        needed.extend(data.args.iter().copied().filter(|_| stays));
-        stays
-    });
-    let (insts, mut copies) = (Vec::from_iter(insts), SecondaryMap::<Value, Option<Value>>::new());
-    block.params.iter().zip(&snippet.inputs).for_each(|(&it, input)| copies[it] = Some(input.1));
-    let copied = |code: &mut Checked, copies: &SecondaryMap<_, Option<_>>, value| {
-        copies[value].unwrap_or_else(|| match lifted.def(value) {
-            Def::Constant(bits) => code.constant(lifted.ty(value), bits),
-            _ => code.undefined(lifted.ty(value)),
-        })
+    let (order, mut needed) = (Cfg::new(lifted).order, EntitySet::<Value>::new());
+    let stays = |data: &InstData, needed: &EntitySet<Value>| {
+        data.op.has_side_effects() || data.results.iter().any(|&it| needed.contains(it))
     };
-    for data in insts.into_iter().rev() {
-        let args = Values::from_iter(data.args.iter().map(|&it| copied(code, &copies, it)));
-        let (mut op, types) = (data.op, lifted.types(&data.results));
-        match &mut op {
-            Op::Opaque { text } => *text = code.function().intern_symbol(lifted.symbol(*text)),
-            Op::Load { volatile } => *volatile |= snippet.is_volatile,
-            Op::IntToPtr if let Some(pointer) = rebased(code, args[0], types[0]) => {
-                copies[data.results[0]] = Some(pointer);
-                continue;
+    for block in order.iter().rev().map(|&it| &lifted.blocks[it]) {
+        needed.extend(block.exit.uses());
+        for data in block.insts.iter().rev().map(|&it| &lifted.insts[it]) {
+            if stays(data, &needed) {
+                needed.extend(data.args.iter().copied());
             }
-            _ => {}
-        }
-        // The hardware's accesses need no alignment.
-        code.function().is_aligned &= !matches!(op, Op::Load { .. } | Op::Store { .. });
-        for (&result, made) in data.results.iter().zip(code.emit(op, &args, &types)) {
-            copies[result] = Some(made);
         }
     }
-    block.exit.uses().map(|it| copied(code, &copies, it)).collect()
+    let (mut copies, mut blocks) = (Copies::new(), FxHashMap::default());
+    lifted.params().iter().zip(&snippet.inputs).for_each(|(&it, input)| copies[it] = Some(input.1));
+    blocks.insert(lifted.entry(), code.appender.block);
+    for &block in &order[1..] {
+        let own = *blocks.entry(block).or_insert(code.function().add_block());
+        for &param in &lifted.blocks[block].params {
+            copies[param] = Some(code.function().add_param(own, lifted.ty(param)));
+        }
+    }
+    let (mut last, mut results) = (code.appender.block, Values::new());
+    for block in order {
+        code.appender.block = blocks[&block];
+        let insts = lifted.blocks[block].insts.iter().map(|&it| &lifted.insts[it]);
+        for data in insts.filter(|it| stays(it, &needed)) {
+            copy_op(code, lifted, data, snippet.is_volatile, &mut copies);
+        }
+        let mut exit = lifted.blocks[block].exit.clone();
+        exit.map_uses(|it| copied(code, lifted, &copies, it));
+        exit.edges_mut().iter_mut().for_each(|it| it.target = blocks[&it.target]);
+        match exit {
+            Exit::Return(values) => (last, results) = (code.appender.block, values.into()),
+            _ => code.end_block(exit),
+        }
+    }
+    code.appender.block = last;
+    results
+}
+
+type Copies = SecondaryMap<Value, Option<Value>>;
+
+fn copied(code: &mut Checked, lifted: &Function, copies: &Copies, value: Value) -> Value {
+    copies[value].unwrap_or_else(|| match lifted.def(value) {
+        Def::Constant(bits) => code.constant(lifted.ty(value), bits),
+        _ => code.undefined(lifted.ty(value)),
+    })
+}
+
+fn copy_op(
+    code: &mut Checked,
+    lifted: &Function,
+    data: &InstData,
+    is_volatile: bool,
+    copies: &mut Copies,
+) {
+    let args = Values::from_iter(data.args.iter().map(|&it| copied(code, lifted, copies, it)));
+    let (mut op, types) = (data.op, lifted.types(&data.results));
+    match &mut op {
+        Op::Opaque { text } => *text = code.function().intern_symbol(lifted.symbol(*text)),
+        Op::Load { volatile } => *volatile |= is_volatile,
+        Op::IntToPtr if let Some(pointer) = rebased(code, args[0], types[0]) => {
+            copies[data.results[0]] = Some(pointer);
+            return;
+        }
+        _ => {}
+    }
+    // The hardware's accesses need no alignment.
+    code.function().is_aligned &= !matches!(op, Op::Load { .. } | Op::Store { .. });
+    for (&result, made) in data.results.iter().zip(code.emit(op, &args, &types)) {
+        copies[result] = Some(made);
+    }
 }

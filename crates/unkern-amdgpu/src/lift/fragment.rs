@@ -35,7 +35,7 @@ pub struct Fragment<'a> {
 }
 
 impl Fragment<'_> {
-    /// A function of one block from the inputs to the outputs' dwords. `None` if an instruction has
+    /// A function from the inputs to the outputs' dwords. `None` if an instruction has
     /// no semantics, changes `exec` or the mode, or reads a register that has no value.
     pub fn lift(&self) -> Option<(Function, BTreeSet<Requirement>)> {
         let mut descriptor = KernelDescriptor::decode(&[0; KernelDescriptor::SIZE]);
@@ -70,7 +70,9 @@ impl Fragment<'_> {
                 read.filter(|it| it.file != M0 || !instruction.operation().starts_with("ds_"));
             let is_plain = read.flat_map(variable::all_of).all(|it| defined.contains(&it))
                 && !instruction.writes().any(|it| matches!(it.file, Exec | Mode | FlatScratch))
-                && !instruction.operation().starts_with("s_set_");
+                && !instruction.operation().starts_with("s_set_")
+                // A work-item that is elsewhere has no register to fetch.
+                && instruction.operation() != "ds_bpermute_fi_b32";
             let note = facts.step(&object, instruction, 0, &mut escaped);
             (is_plain && facts.mode == mode).then_some(())?;
             lifter.mode = mode;
@@ -81,8 +83,8 @@ impl Fragment<'_> {
         }
         let outputs = self.outputs.iter().flat_map(|&it| variable::all_of(it));
         let results = outputs.map(|it| lifter.get(it)).collect();
-        (lifter.block == lifter.function.entry()).then_some(())?;
         lifter.function.blocks[lifter.block].exit = Exit::Return(results);
+        lifter.variables.finish(&mut lifter.function);
         Some((lifter.function, lifter.requires))
     }
 }

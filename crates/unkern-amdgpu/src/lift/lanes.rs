@@ -51,6 +51,7 @@ impl Lifter<'_> {
                 self.write(other, old)?;
                 self.read(other)?
             }
+            "swap_b16" => return self.swap_halves_of_registers(instruction),
             "permlane16_swap_b32" => return self.swap_rows(instruction, 16),
             "permlane32_swap_b32" => return self.swap_rows(instruction, 32),
             "permlane64_b32" if self.target.wave_size() == 32 => return Some(()),
@@ -64,6 +65,22 @@ impl Lifter<'_> {
             _ => self.permute_in_groups(instruction, name.strip_prefix("permlane_")?)?,
         };
         self.write(destination, result)
+    }
+
+    fn swap_halves_of_registers(&mut self, instruction: &Instruction) -> Option<()> {
+        let (first, second) =
+            (instruction.register(Field::Vdst)?, instruction.register(Field::Src0)?);
+        (variable::of(second, 0)? >= VGPR).then_some(())?;
+        let places = [instruction.writes_high_half(), instruction.modifiers(Field::Src0).op_sel];
+        let (a, b) = (self.read(first)?, self.read(second)?);
+        let [given, taken] = [(a, places[0]), (b, places[1])]
+            .map(|(dword, is_high)| self.piece(dword, Type::I16, is_high.into()));
+        let a = self.with_half(a, taken, places[0]);
+        let b = self.with_half(if first == second { a } else { b }, given, places[1]);
+        if first != second {
+            self.write(first, a)?;
+        }
+        self.write(second, b)
     }
 
     /// The shuffles of gfx125x. Their last source is the size of a group of lanes.
@@ -228,8 +245,9 @@ impl Lifter<'_> {
                 address = self.or(within, half);
             }
             let value = self.raw(instruction, Field::Data0)?;
-            if name == "bpermute_b32" {
-                self.gather_lanes(address, value, active)
+            if name.starts_with("bpermute") {
+                let readable = if name.contains("_fi_") { self.boolean(true) } else { active };
+                self.gather_lanes(address, value, readable)
             } else {
                 self.scatter_lanes(address, value, active)
             }

@@ -223,6 +223,9 @@ impl<'a> Lifter<'a> {
             (_, Vop1 | Vop2 | Vopc | Vop3 | Vop3p | Sdwa | Dpp16 | Dpp8 | Vopd) => {
                 self.vector_alu(step)
             }
+            (_, Mimg) if instruction.operation().starts_with("tensor_") => {
+                self.copy_tensor(instruction)
+            }
             (_, Mimg) => self.image(instruction),
             (Note::Buffer(known), Mubuf) if self.is_image_buffer(instruction, known) => {
                 self.image_buffer(instruction)

@@ -11,7 +11,12 @@ use super::operands::number;
 use super::retry::Change;
 use super::review::Question;
 use super::variable::M0;
-use crate::{Feature, Field, Generation, Instruction, Register, RegisterFile};
+use crate::{Feature, Field, Generation, Instruction, Register, RegisterFile, Target};
+
+/// Whether a load of less than a dword straight to local memory is known to fill one for each lane.
+pub fn widens_in_local(target: Target) -> bool {
+    target.generation() == Generation::Gfx9 && target.has(Feature::MatrixInstructions)
+}
 
 impl Lifter<'_> {
     pub fn local(&mut self, instruction: &Instruction, name: &str) -> Option<()> {
@@ -25,7 +30,7 @@ impl Lifter<'_> {
             {
                 return None;
             }
-            "swizzle_b32" | "permute_b32" | "bpermute_b32" => {
+            "swizzle_b32" | "permute_b32" | "bpermute_b32" | "bpermute_fi_b32" => {
                 return self.permute_through_lds(instruction, name);
             }
             "append" => return self.count_lanes(instruction, AtomicOp::Add),
@@ -54,6 +59,13 @@ impl Lifter<'_> {
             return self.update_from_local(access, stem, format);
         }
         let old = match name.split_once('_')? {
+            ("atomic", "barrier_arrive_rtn_b64") => {
+                self.change(access, Change::Arrive, [register(Field::Data0)?; 2])?
+            }
+            ("atomic", "async_barrier_arrive_b64") => {
+                self.wave_barrier();
+                self.arrive(access)?
+            }
             ("condxchg32", _) => self.exchange_marked(access, register(Field::Data0)?)?,
             ("read", shape) => {
                 return self.load_register(
@@ -91,6 +103,14 @@ impl Lifter<'_> {
             )?,
         };
         self.write_old(register(Field::Vdst), old)
+    }
+
+    /// One arrival of each lane at a barrier in local memory.
+    pub fn arrive(&mut self, barrier: Access) -> Option<Value> {
+        let one = self.constant(Type::I64, 1);
+        self.guarded(barrier, (Type::I64, 0), |lifter, place, when| {
+            Some(lifter.retry(Change::Arrive, place, [one; 2], when))
+        })
     }
 
     /// Before gfx9, local memory ignores the bits of an address that would misalign a word.
@@ -225,9 +245,7 @@ impl Lifter<'_> {
     pub fn direct_operand(&mut self, instruction: &Instruction) -> Option<Value> {
         let (access, m0) = (self.local_at_m0(instruction), self.get(M0));
         let (kind, misaligned) = (self.field_at(false, m0, 16, 3), self.and_with(m0, 3));
-        let dword = self.guarded(access, (Type::I32, 0), |lifter, place, when| {
-            Some(lifter.load_with(Type::I32, false, place, when))
-        })?;
+        let dword = self.load_piece(access, (Type::I32, 0))?;
         let (mut value, mut is_unknown) = (dword, self.differs(kind, 2));
         for (code, bits) in [(0, 8), (1, 16), (4, 8), (5, 16)] {
             let (is_this, part) =
@@ -254,11 +272,13 @@ impl Lifter<'_> {
         from: Access,
         shape: &str,
     ) -> Option<()> {
-        // Where a narrower value goes differs between processors.
-        let bytes = match shape {
-            "dword" | "b32" => 4,
-            "dwordx3" => 12,
-            "dwordx4" => 16,
+        let (bytes, narrow) = match (shape, AccessWidth::parse(shape)?) {
+            ("dword" | "b32", _) => (4, None),
+            ("dwordx3", _) => (12, None),
+            ("dwordx4", _) => (16, None),
+            (_, AccessWidth::Narrow { format, half: None }) if widens_in_local(self.target) => {
+                (4, Some(format))
+            }
             _ => return None,
         };
         let (m0, lane) = (self.get(M0), self.lane());
@@ -266,7 +286,11 @@ impl Lifter<'_> {
         let own = self.times(lane, u32::next_power_of_two(bytes));
         let (address, offset) = (self.add(start, own), instruction.immediate(Field::Offset)?);
         let to = self.plain_access(instruction, Space::Local, address, offset);
-        self.copy(from, to, bytes)
+        let Some(format) = narrow else { return self.copy(from, to, bytes) };
+        let value = self.load_piece(from, (format.ty, 0))?;
+        let dword = self.extend(format.signed, Type::I32, value);
+        self.store_piece(to, 0, dword);
+        Some(())
     }
 
     /// `ds_append` and `ds_consume` move a counter by the number of active lanes.

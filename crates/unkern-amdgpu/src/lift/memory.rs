@@ -132,7 +132,7 @@ pub fn access_bytes(instruction: &Instruction) -> Option<u32> {
             Some(bits.parse::<u32>().ok()? / 8)
         }
         _ if shape.starts_with("tr") => Some(4 * dwords(&[Field::Vdst])?),
-        _ => match AccessWidth::parse(shape)? {
+        _ => match AccessWidth::parse(shape.trim_start_matches("monitor_"))? {
             AccessWidth::Narrow { format, .. } => Some(format.ty.bytes()),
             AccessWidth::Dwords => Some(4 * dwords(&[Field::Vdst, Field::Sdst, Field::Vdata])?),
         },
@@ -190,6 +190,9 @@ impl Lifter<'_> {
         let data = register(if is_scalar { Field::Sdata } else { Field::Vdata });
         if let Some(plain) = rest.strip_suffix("_addtid") {
             (rest, access.base) = (plain, self.with_lane_offset(access.base));
+        } else if let Some(plain) = rest.strip_prefix("monitor_") {
+            // A later write may wake the wave, which never sleeps here. So this load is polled.
+            (rest, access.volatile) = (plain, true);
         } else if let (Some(parts), Note::Buffer(known)) = (rest.strip_prefix("format_"), note) {
             self.is_unconverted(instruction, known, parts).then_some(())?;
             access.is_inside = self.is_inside(access, 4 * parts.len() as u32);
@@ -313,19 +316,29 @@ impl Lifter<'_> {
         self.mul(value, factor)
     }
 
-    /// Each lane copies a byte or some dwords, at once. Code may not look before it has waited.
+    /// Each lane copies some bytes, at once. Code may not look before it has waited.
     pub fn copy(&mut self, from: Access, to: Access, bytes: u32) -> Option<()> {
-        let ty = if bytes == 1 { Type::I8 } else { Type::I32 };
+        let ty = Type::integer(8 * bytes.min(4));
         for dword in 0..bytes.div_ceil(4) as u8 {
-            let value = self.guarded(from, (ty, dword), |lifter, place, when| {
-                Some(lifter.load_with(ty, from.volatile, place, when))
-            })?;
-            self.guarded(to, (ty, dword), |lifter, place, when| {
-                lifter.store_with(false, place, value, when);
-                None
-            });
+            let value = self.load_piece(from, (ty, dword))?;
+            self.store_piece(to, dword, value);
         }
         Some(())
+    }
+
+    /// Loads a value of a type, so many dwords into an access.
+    pub fn load_piece(&mut self, access: Access, (ty, dword): (Type, u8)) -> Option<Value> {
+        self.guarded(access, (ty, dword), |lifter, place, when| {
+            Some(lifter.load_with(ty, access.volatile, place, when))
+        })
+    }
+
+    pub fn store_piece(&mut self, access: Access, dword: u8, value: Value) {
+        let ty = self.type_of(value);
+        self.guarded(access, (ty, dword), |lifter, place, when| {
+            lifter.store_with(false, place, value, when);
+            None
+        });
     }
 
     /// A part of an address, without the low bits that a scalar access ignores.
@@ -397,11 +410,7 @@ impl Lifter<'_> {
         shape: AccessWidth,
         destination: Register,
     ) -> Option<()> {
-        let mut load = |ty, dword| {
-            self.guarded(access, (ty, dword), |lifter, place, when| {
-                Some(lifter.load_with(ty, access.volatile, place, when))
-            })
-        };
+        let mut load = |ty, dword| self.load_piece(access, (ty, dword));
         let AccessWidth::Narrow { format, half } = shape else {
             let dwords: Values = (0..destination.dwords)
                 .map(|dword| load(Type::I32, dword))
@@ -431,11 +440,7 @@ impl Lifter<'_> {
             if let AccessWidth::Narrow { format, half } = shape {
                 value = self.piece(value, format.ty, half.unwrap_or(0) * 16 / format.ty.bits());
             }
-            let ty = self.type_of(value);
-            self.guarded(access, (ty, dword), |lifter, place, when| {
-                lifter.store_with(false, place, value, when);
-                None
-            });
+            self.store_piece(access, dword, value);
         }
         Some(())
     }

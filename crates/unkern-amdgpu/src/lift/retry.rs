@@ -13,6 +13,9 @@ pub enum Change {
     Wrap,
     /// `old == a ? b : old`, for floats.
     FloatSwap,
+    /// `a` arrivals at a barrier. Its low 29 bits count down those that are pending, and borrow from
+    /// its phase. They then start again from bits 47:32.
+    Arrive,
 }
 
 impl Lifter<'_> {
@@ -51,6 +54,16 @@ impl Lifter<'_> {
             Change::Wrap => {
                 let (fits, less, more) = (self.ule(a, old), self.sub(old, a), self.add(old, b));
                 self.select(fits, less, more)
+            }
+            Change::Arrive => {
+                let (state, top, arrivals) =
+                    (self.trunc(Type::I32, old), self.high(old), self.trunc(Type::I32, a));
+                let next = self.sub(state, arrivals);
+                let (phase, count) = (self.and_with(next, -1 << 29), self.and_with(top, 0xffff));
+                let (again, sign) = (self.or(phase, count), self.and_with(next, 1 << 28));
+                let is_complete = self.differs(sign, 0);
+                let state = self.select(is_complete, again, next);
+                self.join(state, top)
             }
             Change::FloatSwap => {
                 let ty = Type::float(self.type_of(old).bits());

@@ -11,6 +11,18 @@ fn bits_in(name: &str) -> Option<u32> {
     name.trim_start_matches(char::is_alphabetic).parse().ok()
 }
 
+/// How many numbers a name such as `pk8_fp8_f32` converts, to which format and from which.
+pub fn conversion_shape(name: &str) -> Option<(u32, &str, &str)> {
+    Some(match name.split('_').collect::<Vec<_>>()[..] {
+        [to, from] => (1, to, from),
+        ["pk", to, from] => (2, to, from),
+        ["pk8", to, from] => (8, to, from),
+        ["pk16", to, from] => (16, to, from),
+        ["pk32" | "2xpk16", to, from] => (32, to, from),
+        _ => return None,
+    })
+}
+
 impl Lifter<'_> {
     /// `name` is what follows `cvt_`, such as `scalef32_pk_f32_fp4`.
     pub fn convert_scaled(&mut self, instruction: &Instruction, name: &str) -> Option<()> {
@@ -19,14 +31,7 @@ impl Lifter<'_> {
             && number(instruction, Field::Clamp) | number(instruction, Field::Omod) == 0
             && self.mode.rounds_as(Mode::NEAREST);
         is_plain.then_some(())?;
-        let (count, to, from) = match name.split('_').collect::<Vec<_>>()[..] {
-            [to, from] => (1, to, from),
-            ["pk", to, from] => (2, to, from),
-            ["pk8", to, from] => (8, to, from),
-            ["pk16", to, from] => (16, to, from),
-            ["pk32" | "2xpk16", to, from] => (32, to, from),
-            _ => return None,
-        };
+        let (count, to, from) = conversion_shape(name)?;
         let keeps_halves = self.mode.flushing(Type::F16)? == Flushing::NONE;
         (keeps_halves || !name.contains("f16")).then_some(())?;
         let scale = if kind == "scale" {
@@ -35,8 +40,7 @@ impl Lifter<'_> {
             let last =
                 if instruction.operand(Field::Src2).is_some() && from == "f32" { 2 } else { 1 };
             let scale = self.signed_single(instruction, last)?;
-            let scale = self.bits_of(scale);
-            self.field_at(false, scale, 23, 8)
+            self.exponent_field(scale)
         };
         let sources = self.scaled_sources(instruction, from, count)?;
         let convert = |source| match self.narrow_format(from) {
@@ -77,8 +81,13 @@ impl Lifter<'_> {
         Some(self.field_at(false, scales, 8 * byte, 8))
     }
 
+    pub fn exponent_field(&mut self, single: Value) -> Value {
+        let bits = self.bits_of(single);
+        self.field_at(false, bits, 23, 8)
+    }
+
     /// A source whose bit of `op_sel` means something else.
-    fn signed_single(&mut self, instruction: &Instruction, place: usize) -> Option<Value> {
+    pub fn signed_single(&mut self, instruction: &Instruction, place: usize) -> Option<Value> {
         let (bits, modifiers) =
             (self.source_bits(instruction, place, 32)?, instruction.modifiers(SOURCES[place]));
         let single = self.bitcast(Type::F32, bits);
@@ -123,8 +132,8 @@ impl Lifter<'_> {
         (0..count).map(element).collect()
     }
 
-    /// Less than a dword goes where `op_sel` says, and leaves the rest.
-    fn write_elements(
+    /// Less than a dword goes where `op_sel` or `byte_sel` says, and leaves the rest.
+    pub fn write_elements(
         &mut self,
         instruction: &Instruction,
         elements: &[Value],
@@ -135,7 +144,10 @@ impl Lifter<'_> {
         let (is_odd, is_high) =
             (instruction.modifiers(Field::Src2).op_sel, instruction.writes_high_half());
         (size == 8 || !is_odd && (size == 16 || !is_high)).then_some(())?;
-        let start = 8 * u32::from(is_odd) + 16 * u32::from(is_high);
+        let start = match instruction.immediate(Field::ByteSel) {
+            Some(byte) => 8 * byte as u32,
+            None => 8 * u32::from(is_odd) + 16 * u32::from(is_high),
+        };
         let mut dwords: Vec<Option<Value>> = vec![None; destination.dwords.into()];
         if size < 32 {
             let old = self.read(destination)?;
@@ -196,15 +208,19 @@ impl Lifter<'_> {
             let half = self.trunc(Type::I16, source);
             self.widen(half, from == "bf16")
         };
-        self.assume_unflushed(single)?;
+        self.assume_narrowable(single, to)?;
         self.assume_ordinary(|lifter| lifter.equals(scale, 0xff));
         let one = self.word(127);
         let exponent = self.sub(one, scale);
         let scaled = self.times_power(single, exponent);
+        self.narrow_single(to, scaled)
+    }
+
+    pub fn assume_narrowable(&mut self, single: Value, to: NarrowFloat) -> Option<()> {
         if to.bits() < 8 {
             self.assume_ordinary(|lifter| lifter.fcmp(FloatCondition::Uno, single, single));
         }
-        self.narrow_single(to, scaled)
+        self.assume_unflushed(single)
     }
 
     fn times_power(&mut self, single: Value, exponent: Value) -> Value {

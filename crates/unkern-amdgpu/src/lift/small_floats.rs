@@ -28,6 +28,20 @@ impl Lifter<'_> {
         })
     }
 
+    /// The same for a conversion of singles. On gfx125x, its `clamp` asks for an `fp8` with no sign.
+    pub fn chosen_format(&mut self, instruction: &Instruction, name: &str) -> Option<NarrowFloat> {
+        let has_choice = self.is_gfx1250()
+            && matches!(
+                instruction.operation().trim_end_matches("_op_sel"),
+                "v_cvt_f32_fp8" | "v_cvt_pk_fp8_f32" | "v_cvt_sr_fp8_f32"
+            );
+        if has_choice && self.saturates(instruction) {
+            return Some(NarrowFloat::Ue5m3);
+        }
+        (!self.is_gfx1250() || number(instruction, Field::Clamp) == 0).then_some(())?;
+        self.narrow_format(name)
+    }
+
     fn widen_byte(&mut self, format: NarrowFloat, dword: Value, index: u32) -> Value {
         let byte = self.field_at(false, dword, 8 * index, 8);
         self.narrow_value(format, byte)
@@ -38,9 +52,7 @@ impl Lifter<'_> {
         let (stem, kind) = name.split_once("f32_").or(name.split_once("f16_"))?;
         let ty = if name.contains("f32") { Type::F32 } else { Type::F16 };
         (ty == Type::F32 || self.mode.flushing(ty)? == Flushing::NONE).then_some(())?;
-        let kind = self.narrow_format(kind)?;
-        // There, `clamp` asks for a format with five bits of exponent and no sign.
-        (!self.is_gfx1250() || number(instruction, Field::Clamp) == 0).then_some(())?;
+        let kind = self.chosen_format(instruction, kind)?;
         let is_plain = instruction.encoding() == Encoding::Sdwa
             || instruction.modifiers(Field::Src0) == Default::default();
         let dword = match is_plain {
@@ -56,7 +68,9 @@ impl Lifter<'_> {
             if ty == Type::F32 { single } else { self.fconvert(ty, single) }
         };
         if stem.is_empty() {
-            return Some(widened(number(instruction, Field::ByteSel)));
+            let wide = widened(number(instruction, Field::ByteSel));
+            // A float would be clamped.
+            return Some(if kind == NarrowFloat::Ue5m3 { self.bits_of(wide) } else { wide });
         }
         (stem == "pk_").then_some(())?;
         let [low, high] = [0, 1].map(widened).map(|it| self.bits_of(it));
@@ -64,7 +78,13 @@ impl Lifter<'_> {
     }
 
     /// The bits of the nearest narrow float, as the mode has overflows.
-    pub fn narrow_single(&mut self, format: NarrowFloat, mut single: Value) -> Option<Value> {
+    pub fn narrow_single(&mut self, format: NarrowFloat, single: Value) -> Option<Value> {
+        let single = self.within_format(format, single)?;
+        Some(self.narrow_code(format, single))
+    }
+
+    /// What a conversion rounds, once the mode has had its say on overflows.
+    pub fn within_format(&mut self, format: NarrowFloat, mut single: Value) -> Option<Value> {
         if format.bits() == 8 && self.mode.saturates()? {
             let (size, largest) = (self.fabs(single), self.real(Type::F32, format.largest()));
             // AMD's guides have an infinity saturate, and its emulation has not always.
@@ -73,7 +93,15 @@ impl Lifter<'_> {
             let limit = self.copysign(largest, single);
             single = self.select(is_beyond, limit, single);
         }
-        Some(self.narrow_code(format, single))
+        if format == NarrowFloat::Ue5m3 {
+            self.assume_ordinary(|lifter| {
+                let [zero, largest] = [0.0, format.largest()].map(|it| lifter.real(Type::F32, it));
+                let is_negative = lifter.fcmp(FloatCondition::Olt, single, zero);
+                let is_beyond = lifter.fcmp(FloatCondition::Olt, largest, single);
+                lifter.or(is_negative, is_beyond)
+            });
+        }
+        Some(single)
     }
 
     /// `v_cvt_pk_fp8_f32`, and the same for `bf8` and from halves.
@@ -83,7 +111,7 @@ impl Lifter<'_> {
         kind: &str,
         from: &str,
     ) -> Option<Value> {
-        let format = self.narrow_format(kind)?;
+        let format = self.chosen_format(instruction, kind)?;
         let singles = if from == "f32" {
             self.sources(instruction, Type::F32)?
         } else {

@@ -19,8 +19,8 @@ impl Lifter<'_> {
             }
             ("global_load_tr8_b64" | "global_load_tr_b64", 32) => (8, 0b111),
             ("ds_load_tr8_b64", 32) => (8, 0b1011),
-            ("ds_load_tr6_b96", 32) => (6, 0b1_1011),
-            ("ds_load_tr4_b64", 32) => (4, 0b1_0111),
+            ("ds_load_tr6_b96" | "global_load_tr6_b96", 32) => (6, 0b1_1011),
+            ("ds_load_tr4_b64" | "global_load_tr4_b64", 32) => (4, 0b1_0111),
             _ => return None,
         };
         let (destination, active) = (instruction.register(Field::Vdst)?, self.exec());
@@ -31,11 +31,7 @@ impl Lifter<'_> {
             let when = self.and(active, has_idle);
             self.opaque(&[], text, when, &[]);
         }
-        let load = |dword| {
-            self.guarded(access, (Type::I32, dword), |lifter, place, when| {
-                Some(lifter.load_with(Type::I32, access.volatile, place, when))
-            })
-        };
+        let load = |dword| self.load_piece(access, (Type::I32, dword));
         let row: Values = (0..destination.dwords).map(load).collect::<Option<_>>()?;
         let row = self.packed_dwords(&row);
         let column = self.transpose_lanes(bits, rows, row, active);

@@ -45,6 +45,7 @@ impl Lifter<'_> {
             "mov" if let Some(lifted) = self.move_with_dpp(instruction) => lifted,
             "mfma" | "wmma" | "smfmac" | "swmmac" => return self.matrix(instruction, family, rest),
             "qsad" | "mqsad" => return self.quad_differences(instruction, name),
+            "cvt" if rest.contains("sr_") => return self.convert_stochastic(instruction, rest),
             "cvt" if rest.starts_with("scale") => return self.convert_scaled(instruction, rest),
             "cvt" if rest.ends_with("p8") || rest.ends_with("f8") => {
                 self.convert_bytes(instruction, rest)?
@@ -62,6 +63,8 @@ impl Lifter<'_> {
                 self.dot(instruction, family, rest)?
             }
             "mad" | "fma" if rest.starts_with("mix") => self.mixed(instruction, family, rest)?,
+            "perm" if rest.starts_with("pk16_") => return self.look_up_nibbles(instruction),
+            "sat" if rest.starts_with("pk4_") => self.saturate_to_nibbles(instruction, rest)?,
             "perm" => {
                 let selector =
                     if let Note::Selector(selector) = note { Some(selector) } else { None };

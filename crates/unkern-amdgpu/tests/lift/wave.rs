@@ -170,7 +170,12 @@ impl<'a> Wave<'a> {
                 Datum::from_slice(&[bits])
             } else {
                 let own: Vec<_> = own.chunks(1).collect();
-                eval::on_machine(inst.op, &types, &result_types, &own, self).unwrap()?
+                match eval::whole(inst.op, &types, &result_types, &own) {
+                    Some(datum) => datum,
+                    None => {
+                        eval::on_machine(inst.op, &types, &result_types, &own, self).unwrap()?
+                    }
+                }
             };
             results.iter_mut().zip(computed).for_each(|(lanes, bits)| lanes.push(bits));
         }

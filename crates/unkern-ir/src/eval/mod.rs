@@ -9,6 +9,7 @@ pub mod float;
 pub mod matrix;
 pub mod memory;
 mod narrow;
+pub mod stochastic;
 pub mod wave;
 
 use smallvec::SmallVec;

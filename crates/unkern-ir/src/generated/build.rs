@@ -357,6 +357,28 @@ pub trait Build: Emit {
         self.emit(Op::NarrowCode { format }, &[a], &[Type::I32])[0]
     }
 
+    /// Rounds `count` floats at random, as one of AMD's instructions does, and packs their codes from the
+    /// lowest bit up. The `sources` are singles, or dwords that hold two numbers each. If `scaled`, each is
+    /// first divided by the power of two that is the exponent of `scale`. The top bits of `seed`, which is
+    /// changed for each number, are added to the bits that are dropped. A GPU may round the other way.
+    fn stochastic_codes(
+        &mut self,
+        u: Type,
+        from: MatrixElement,
+        to: NarrowFloat,
+        count: u32,
+        scaled: bool,
+        seed: Value,
+        scale: Value,
+        sources: &[Value],
+    ) -> Value {
+        self.emit(
+            Op::StochasticCodes { from, to, count, scaled },
+            &[&[seed, scale], sources].concat(),
+            &[u],
+        )[0]
+    }
+
     /// The narrow float in the low bits of `code`.
     fn narrow_value(&mut self, format: NarrowFloat, code: Value) -> Value {
         self.emit(Op::NarrowValue { format }, &[code], &[Type::F32])[0]

@@ -179,6 +179,13 @@ pub fn check_types(op: Op, operands: &[Type], results: &[Type]) -> Result<(), St
             s.operand_is(0, Type::F32)?;
             s.result_is(0, Type::I32)?;
         }
+        Op::StochasticCodes { from, to, count, scaled } => {
+            s.counts(2..=usize::MAX, 1..=1)?;
+            let u = s.result_in(0, Class::Int)?;
+            s.require(crate::eval::stochastic::Conversion { from, to, count, scaled }.accepts(&operands[2..], u), "crate::eval::stochastic::Conversion { from, to, count, scaled }.accepts(&operands[2..], u)")?;
+            s.operand_is(0, Type::I32)?;
+            s.operand_is(1, Type::F32)?;
+        }
         Op::NarrowValue { .. } => {
             s.counts(1..=1, 1..=1)?;
             s.operand_is(0, Type::I32)?;

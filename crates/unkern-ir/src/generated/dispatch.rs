@@ -110,6 +110,9 @@ pub fn scalar(op: Op, types: &[Type], results: &[Type], x: &[Bits]) -> Option<[B
 /// Computes an op that takes vectors whole. `None` for other ops.
 pub fn whole(op: Op, types: &[Type], results: &[Type], x: &[&[Bits]]) -> Option<Datum> {
     Some(match op {
+        Op::StochasticCodes { from, to, count, scaled } => {
+            meaning::stochastic_codes(results[0], from, to, count, scaled, x[0], x[1], &x[2..])
+        }
         Op::Vector => meaning::vector(results[0], x),
         Op::Extract { index } => meaning::extract(types[0], index, x[0]),
         Op::Insert { index } => meaning::insert(types[0], index, x[0], x[1]),

@@ -297,6 +297,21 @@ pub fn narrow_code(format: NarrowFloat, a: Bits) -> Bits {
 }
 
 #[inline]
+pub fn stochastic_codes(
+    u: Type,
+    from: MatrixElement,
+    to: NarrowFloat,
+    count: u32,
+    scaled: bool,
+    seed: &[Bits],
+    scale: &[Bits],
+    sources: &[&[Bits]],
+) -> Datum {
+    crate::eval::stochastic::Conversion { from, to, count, scaled }
+        .codes(seed[0], scale[0], sources)
+}
+
+#[inline]
 pub fn narrow_value(format: NarrowFloat, code: Bits) -> Bits {
     Type::F32.wrap(Type::F32.rounded(format.value(code)))
 }

@@ -198,6 +198,10 @@ pub enum NarrowFloat {
     E3m2,
     /// 4 bits, one of them mantissa.
     E2m1,
+    /// 8 bits, three of them mantissa and none a sign. Its last code is NaN.
+    Ue5m3,
+    /// The bits of an `f16`.
+    E5m10,
 }
 
 impl crate::Keyword for NarrowFloat {
@@ -210,10 +214,13 @@ impl crate::Keyword for NarrowFloat {
         Self::E2m3,
         Self::E3m2,
         Self::E2m1,
+        Self::Ue5m3,
+        Self::E5m10,
     ];
 
     fn name(self) -> &'static str {
-        ["bf16", "e4m3", "e5m2", "e4m3_fnuz", "e5m2_fnuz", "e2m3", "e3m2", "e2m1"][self as usize]
+        ["bf16", "e4m3", "e5m2", "e4m3_fnuz", "e5m2_fnuz", "e2m3", "e3m2", "e2m1", "ue5m3", "e5m10"]
+            [self as usize]
     }
 }
 

@@ -4,7 +4,7 @@ use crate::{Effects, Lanes, OpClass, OpInfo, Type};
 
 /// The properties of every op.
 #[rustfmt::skip]
-pub static OPS: [OpInfo; 147] = [
+pub static OPS: [OpInfo; 148] = [
     OpInfo { name: "add", class: OpClass::Integer, effects: Effects::None, lanes: Lanes::Independent, commutative: true, operands: &["a", "b"], defaults: &[], results: &["sum"], examples: &["(255_i8, 3_i8) => (2_i8)"] },
     OpInfo { name: "sub", class: OpClass::Integer, effects: Effects::None, lanes: Lanes::Independent, commutative: false, operands: &["a", "b"], defaults: &[], results: &["difference"], examples: &["(1_i32, 3_i32) => (-2_i32)"] },
     OpInfo { name: "mul", class: OpClass::Integer, effects: Effects::None, lanes: Lanes::Independent, commutative: true, operands: &["a", "b"], defaults: &[], results: &["product"], examples: &["(-3_i16, 5_i16) => (-15_i16)"] },
@@ -60,6 +60,7 @@ pub static OPS: [OpInfo; 147] = [
     OpInfo { name: "ftou", class: OpClass::Conversion, effects: Effects::None, lanes: Lanes::Independent, commutative: false, operands: &["a"], defaults: &[], results: &["whole"], examples: &["(-2.5_f32) => (0_i32)"] },
     OpInfo { name: "fconvert", class: OpClass::Conversion, effects: Effects::None, lanes: Lanes::Independent, commutative: false, operands: &["a"], defaults: &[], results: &["converted"], examples: &["(65520.0_f32) => (0x7c00_f16)", "[rounding=zero](65520.0_f32) => (65504.0_f16)"] },
     OpInfo { name: "narrow_code", class: OpClass::Conversion, effects: Effects::None, lanes: Lanes::Independent, commutative: false, operands: &["a"], defaults: &[], results: &["code"], examples: &["[e4m3](-464.0_f32) => (0xfe_i32)", "[e4m3_fnuz](248.0_f32) => (0x80_i32)", "[e2m1](100.0_f32) => (7_i32)"] },
+    OpInfo { name: "stochastic_codes", class: OpClass::Conversion, effects: Effects::None, lanes: Lanes::Independent, commutative: false, operands: &["seed", "scale"], defaults: &[], results: &["codes"], examples: &["[f32, e4m3, 1, false](0x7fffffff_i32, 1.0_f32, 1.0625_f32) => (0x38_i32)", "[f32, e4m3, 1, false](0x80000000_i32, 1.0_f32, 1.0625_f32) => (0x39_i32)", "[bf16, e2m1, 2, true](0x80000000_i32, 2.0_f32, 0xc0204020_i32) => (0xa3_i32)"] },
     OpInfo { name: "narrow_value", class: OpClass::Conversion, effects: Effects::None, lanes: Lanes::Independent, commutative: false, operands: &["code"], defaults: &[], results: &["wide"], examples: &["[e2m1](0x3f_i32) => (-6.0_f32)", "[e5m2_fnuz](0x7f_i32) => (57344.0_f32)"] },
     OpInfo { name: "fadd", class: OpClass::Float, effects: Effects::None, lanes: Lanes::Independent, commutative: true, operands: &["a", "b"], defaults: &[], results: &["sum"], examples: &["(1.5_f16, 2.0_f16) => (3.5_f16)"] },
     OpInfo { name: "fsub", class: OpClass::Float, effects: Effects::None, lanes: Lanes::Independent, commutative: false, operands: &["a", "b"], defaults: &[], results: &["difference"], examples: &["(1.5_f32, 2.0_f32) => (-0.5_f32)"] },

@@ -18,6 +18,12 @@ pub(crate) fn print_immediates(op: Op, out: &mut Writer) {
         Op::NarrowCode { format } => {
             out.required(format);
         }
+        Op::StochasticCodes { from, to, count, scaled } => {
+            out.required(from);
+            out.required(to);
+            out.required(count);
+            out.required(scaled);
+        }
         Op::NarrowValue { format } => {
             out.required(format);
         }
@@ -248,6 +254,12 @@ pub(crate) fn parse_op(name: &str, input: &mut Reader) -> Result<Op, String> {
         "ftou" => Op::Ftou,
         "fconvert" => Op::Fconvert { rounding: input.optional("rounding", Rounding::Nearest)? },
         "narrow_code" => Op::NarrowCode { format: input.required("format")? },
+        "stochastic_codes" => Op::StochasticCodes {
+            from: input.required("from")?,
+            to: input.required("to")?,
+            count: input.required("count")?,
+            scaled: input.required("scaled")?,
+        },
         "narrow_value" => Op::NarrowValue { format: input.required("format")? },
         "fadd" => Op::Fadd,
         "fsub" => Op::Fsub,

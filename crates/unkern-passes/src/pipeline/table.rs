@@ -43,6 +43,7 @@ const TYPED: Table = &[
     (Stage::Exec, All(&[If(is_kernel, &SKIP_IDLE_LOOPS), REMOVE_EXEC])),
     (Stage::Memory, All(&[PROMOTE_AGAIN, If(images::has_handles, &NAME_IMAGES), CHECK_ADDRESSES])),
     (Stage::Values, If(has_waves, &All(&[DROP_UNUSED_BITS, RECOVER_TYPES, FOLD_SUMS]))),
+    (Stage::Barriers, If(has_waves, &MARK_POLLS)),
     (Stage::Loops, If(has_body, &RESTORE_LOOPS)),
     (Stage::Elements, All(&[If(has_body, &RESTORE_ELEMENTS), RETURN_EARLY])),
 ];
@@ -264,8 +265,9 @@ const FOLD_SUMS: Step = Repeat(3, &pass("fold_sums", &[], values::ids::fold_sums
 
 // The shape that the source had.
 
+const MARK_POLLS: Step = pass("mark_polls", &[], memory::polls::mark_polls);
 const RESTORE_SYNCHRONISATION: Step = All(&[
-    pass("mark_polls", &[], memory::polls::mark_polls),
+    MARK_POLLS,
     pass("restore_barriers", &[], flow::barriers::restore_barriers),
     Chain(&[pass("thread_held_jumps", &[], flow::jump_threading::thread_held_jumps), REMOVE_EXEC]),
 ]);

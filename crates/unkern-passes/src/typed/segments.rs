@@ -1,7 +1,7 @@
 //! Gives a kernel's variables places in its local and private memory, as a compiler would.
 
 use rustc_hash::FxHashMap;
-use unkern_ir::{Appender, Build, CallGraph, Function, Kernel, Module, Op, Space};
+use unkern_ir::{Appender, Build, CallGraph, Function, Global, Kernel, Module, Op, Space};
 
 use super::rebuild::moved;
 use crate::recover::insts;
@@ -9,14 +9,19 @@ use crate::recover::insts;
 /// Makes the kernels of a typed module ready for the interpreter. It must have been through
 /// [`Stage::Spills`](crate::Stage::Spills).
 pub fn lay_out_segments(module: &mut Module) {
-    let locals = module.globals.extract_if(.., |global| global.space == Space::Local);
-    let locals = locals.map(|global| (global.name, (global.size, global.align))).collect();
     let [tests_local, tests_private] = [Space::Local, Space::Private].map(|space| {
         module.functions.iter().any(|function| {
             let tests = insts(function).filter(|it| matches!(it.op, Op::Eq | Op::PtrToInt));
             tests.map(|it| function.ty(it.args[0])).any(|ty| ty.space() == Some(space))
         })
     });
+    let shape = |global: Global| {
+        // A dynamic array has only what is left after the place of the null pointer.
+        let yields = tests_local && global.variable.section == Global::DYNAMIC_SECTION;
+        let size = global.size.saturating_sub(if yields { global.align.into() } else { 0 });
+        (global.name, (size, global.align))
+    };
+    let locals = module.globals.extract_if(.., |it| it.space == Space::Local).map(shape).collect();
     for root in 0..module.functions.len() {
         let Some(mut kernel) = module.functions[root].kernel.take() else { continue };
         // Where code can tell, no variable lies at the null pointer.

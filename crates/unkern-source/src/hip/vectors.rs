@@ -20,9 +20,11 @@ pub fn needs_native(module: &Module) -> bool {
         let mut ops = function.placed().map(|(_, inst)| function.insts[inst].op);
         // HIP's structs cannot be volatile.
         let mut parameters = function.kernel.iter().flat_map(|it| &it.parameters);
-        ops.any(|op| op.is_matrix_product() || matches!(op, Op::TransposeLanes { .. }))
-            || parameters
-                .any(|it| it.is_volatile && it.builtin_type().is_some_and(|it| it.0.is_vector()))
+        ops.any(|op| {
+            op.is_matrix_product()
+                || matches!(op, Op::TransposeLanes { .. } | Op::StochasticCodes { count: 2.., .. })
+        }) || parameters
+            .any(|it| it.is_volatile && it.builtin_type().is_some_and(|it| it.0.is_vector()))
     })
 }
 

@@ -86,6 +86,16 @@ $STATIC float from_e5m2_fnuz($UINT code)
 {
     return (code & 0xff) == 0x80 ? $AS_FLOAT(0x7fc00000) : narrow_value(code, 8, 2, 16);
 }
+//: to_ue5m3
+$STATIC $UINT to_ue5m3(float x)
+{
+    return min(narrow_code(x, 3, 15), 0xffu);
+}
+//: from_ue5m3
+$STATIC float from_ue5m3($UINT code)
+{
+    return (code & 0xff) == 0xff ? $AS_FLOAT(0x7fc00000) : narrow_value(code & 0xff, 9, 3, 15);
+}
 //: to_e2m3
 $STATIC $UINT to_e2m3(float x)
 {
@@ -115,6 +125,14 @@ $STATIC $UINT to_e2m1(float x)
 $STATIC float from_e2m1($UINT code)
 {
     return narrow_value(code, 4, 1, 1);
+}
+//: padded
+typedef $UINT six_words __attribute__((ext_vector_type(6)));
+typedef $UINT eight_words __attribute__((ext_vector_type(8)));
+
+$STATIC eight_words padded(six_words words)
+{
+    return __builtin_shufflevector(words, words ^ words, 0, 1, 2, 3, 4, 5, 6, 7);
 }
 //: directed_fma
 // $API has no arithmetic that rounds in one direction, so this sets the GPU's mode for a moment.

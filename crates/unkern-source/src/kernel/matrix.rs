@@ -150,21 +150,26 @@ impl<B: KernelBackend> Lowering<'_, B> {
     }
 
     /// How many such elements hold these bits. It declares their vector.
-    fn lanes_for(&mut self, element: Scalar, bits: u32) -> u32 {
+    pub(super) fn lanes_for(&mut self, element: Scalar, bits: u32) -> u32 {
         self.declare_type(CType::Stored(Pointee::with_lanes(element, bits / element.bits())));
         bits / element.bits()
+    }
+
+    /// Some dwords as a vector of `__bf16`.
+    pub(super) fn bfloats(&mut self, dwords: Expr, lanes: u32) -> Expr {
+        let name = KernelIntrinsic::AsBfloats(lanes);
+        let ty = format!("__bf16 __attribute__((ext_vector_type({lanes})))");
+        let text = format!("#define {name}{}\n", B::bitcast_macro(&ty));
+        let id = self.declared(name.into(), |out, _| out.push(&text));
+        Expr::call(Callee::Intrinsic(id), [dwords])
     }
 
     /// Some dwords as the built-ins take elements of this type.
     fn fragment(&mut self, value: Value, element: MatrixElement, function: MatrixFunction) -> Expr {
         let bits = self.function.ty(value).bits();
         if element == Bf16 && function.is_recent() {
-            let (lanes, dwords) = (bits / 16, self.expr(value).0);
-            let name = KernelIntrinsic::AsBfloats(lanes);
-            let ty = format!("__bf16 __attribute__((ext_vector_type({lanes})))");
-            let text = format!("#define {name}{}\n", B::bitcast_macro(&ty));
-            let id = self.declared(name.into(), |out, _| out.push(&text));
-            return Expr::call(Callee::Intrinsic(id), [dwords]);
+            let dwords = self.expr(value).0;
+            return self.bfloats(dwords, bits / 16);
         }
         let scalar = match element {
             F16 => HALF,

@@ -15,6 +15,7 @@ mod nulls;
 mod printf;
 mod requirements;
 mod signature;
+mod stochastic;
 mod transpose;
 mod vectors;
 
@@ -28,6 +29,7 @@ use callees::CalleeDefinition;
 use cranelift_entity::EntitySet;
 use rustc_hash::{FxHashMap, FxHashSet};
 pub use signature::GroupSize;
+use unkern_ir::eval::stochastic::Conversion;
 use unkern_ir::image::{Handle, ImageAccess};
 use unkern_ir::{
     AtomicOp, CallGraph, Function, Global, InstData, Kernel, Keyword, Module, Op, OpClass,
@@ -117,10 +119,11 @@ pub fn has_type(function: &Function, ty: Type) -> bool {
 /// What any language for kernels names alike.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum KernelIntrinsic {
-    /// These three are clang's built-ins for AMD GPUs.
+    /// These four are clang's built-ins for AMD GPUs.
     Arguments,
     Lanes(lanes::LaneFunction),
     Matrix(matrix::MatrixFunction),
+    Stochastic(Conversion),
     SparseAssembly(matrix::SparseAssembly),
     /// A macro that takes bits as a vector of so many `__bf16`.
     AsBfloats(u32),
@@ -140,6 +143,7 @@ impl fmt::Display for KernelIntrinsic {
             Self::Arguments => f.write_str("__builtin_amdgcn_kernarg_segment_ptr"),
             Self::Lanes(function) => write!(f, "__builtin_amdgcn_{}", function.name()),
             Self::Matrix(function) => write!(f, "__builtin_amdgcn_{function}"),
+            Self::Stochastic(conversion) => stochastic::write_name(f, *conversion),
             Self::SparseAssembly(product) => product.fmt(f),
             Self::AsBfloats(lanes) => write!(f, "as_bfloat{lanes}"),
             Self::Transpose(bits, rows) => write!(f, "transposed_b{bits}_by_{rows:b}"),
@@ -385,6 +389,9 @@ impl<B: KernelBackend> Lowering<'_, B> {
         let (expr, own) = match op {
             _ if op.is_matrix_product() => self.matrix_product(op, args, ty)?,
             Op::TransposeLanes { bits, rows } => self.transposed(bits, rows, args[0]),
+            Op::StochasticCodes { from, to, count, scaled } => {
+                self.stochastic_codes(Conversion { from, to, count, scaled }, args)?
+            }
             _ if ty.is_vector() || args.iter().any(|&it| function.ty(it).is_vector()) => {
                 self.vector_op(op, args, ty)?
             }

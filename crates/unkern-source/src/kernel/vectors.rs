@@ -23,7 +23,7 @@ impl<B: KernelBackend> Lowering<'_, B> {
     }
 
     /// `wanted` is the type that the elements should have, where there is a choice.
-    fn built_vector(&mut self, args: &[Value], wanted: Scalar) -> Number {
+    pub(super) fn built_vector(&mut self, args: &[Value], wanted: Scalar) -> Number {
         self.swizzle(args).unwrap_or_else(|| {
             let syntax = self.symbols.backend.vector_syntax(wanted, args.len() as u32);
             let part = |&arg: &Value| match syntax {

@@ -91,7 +91,11 @@ fn requirements(module: &Module, inputs: &Inputs, statistics: &Statistics) -> Ve
     let filters =
         inputs.arguments.iter().any(|it| matches!(it, Input::Sampler(it) if it.is_linear))
             || module.functions.iter().any(Function::has_linear_constant);
+    let is_stochastic = |function: &Function| {
+        function.placed().any(|it| matches!(function.insts[it.1].op, Op::StochasticCodes { .. }))
+    };
     let needs = [
+        module.functions.iter().any(is_stochastic).then_some(Requirement::AnyNeighbour),
         filters.then_some(Requirement::CoarseFilters),
         module.functions.iter().any(has_estimate).then_some(Requirement::RoundedEstimates),
         statistics.has_computed_nan.then_some(Requirement::ComputedNans),

@@ -36,6 +36,7 @@ mod shapes;
 mod spirv;
 mod spirv_kernels;
 mod stored;
+mod tensors;
 mod verify;
 mod verify_depth;
 mod votes;

@@ -209,3 +209,13 @@ fn atomic_sums_of_bfloats_keep_denormals_where_singles_are_flushed() {
         unkern(&[&["verify", &binary, "--route", "clang", "--exact"], &launch[..]].concat());
     assert!(verdict.success().starts_with("same "));
 }
+
+/// Clang 22 ignores the dword that its built-in for this is to merge the codes into.
+#[test]
+fn pairs_round_at_random_to_four_bits() {
+    let code = r#"z = 0x11223344;
+        __asm__("v_cvt_scalef32_sr_pk_fp4_bf16 %0, %1, %2, 2.0 op_sel:[0,0,0,1]"
+            : "+v"(z) : "v"(x & 0xc0ffc0ff), "v"(y))"#;
+    let inputs = [0xc020_4020, 0x8000_0000, 0xc020_4020, 0x7fff_ffff];
+    check("gfx950", code, &inputs, &[0x11a3_3344, 0x11b2_3344]);
+}
