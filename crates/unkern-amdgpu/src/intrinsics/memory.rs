@@ -256,13 +256,25 @@ impl Intrinsics {
         Some((code.ptr_add(start, offset), is_inside))
     }
 
-    /// Code masks a copy by choosing a constant address beyond local memory. Gives the address
+    /// The address of a store without the choices that mask it, and whether it takes place.
+    pub fn unmasked(&self, pointer: Value, code: &mut Checked) -> (Value, Value) {
+        let is_chosen = code.function().operands_of(Op::Select, pointer).is_some();
+        match code.type_of(pointer).space() {
+            Some(Space::Local) if is_chosen => self.in_local_memory(pointer, code, MAX_CHOICES),
+            _ => (pointer, code.boolean(true)),
+        }
+    }
+
+    /// Code masks an access by choosing a constant address beyond local memory. Gives the address
     /// without that choice, and whether it is not made.
     fn in_local_memory(&self, pointer: Value, code: &mut Checked, depth: u32) -> (Value, Value) {
         let function = &*code.appender.function;
         let is_outside = |pointer| {
             let address = function.operands_of(Op::IntToPtr, pointer).map_or(pointer, |it| it[0]);
-            function.as_constant(address).is_some_and(|it| it >= self.local_bytes().into())
+            // Asking for the size ties a module to its processor, which a null pointer should not.
+            function
+                .as_constant(address)
+                .is_some_and(|it| it > 0 && it >= self.local_bytes().into())
         };
         let (condition, holds, rest) = match function.operands_of(Op::Select, pointer) {
             Some(&[condition, yes, no]) if depth > 0 && is_outside(no) => (condition, true, yes),

@@ -67,10 +67,21 @@ impl Checked<'_> {
     }
 
     pub fn store_members(&mut self, access: Access, members: &[(u64, Type)], values: &[Value]) {
+        let always = self.boolean(true);
+        self.store_members_if(always, access, members, values);
+    }
+
+    pub fn store_members_if(
+        &mut self,
+        when: Value,
+        access: Access,
+        members: &[(u64, Type)],
+        values: &[Value],
+    ) {
         for (&(offset, ty), &value) in members.iter().zip(values) {
             let value = if self.type_of(value).is_bool() { self.as_integer(value) } else { value };
-            let (place, always) = (self.place(access, offset, ty), self.boolean(true));
-            self.store_with(access.is_volatile, place, value, always);
+            let place = self.place(access, offset, ty);
+            self.store_with(access.is_volatile, place, value, when);
         }
     }
 }

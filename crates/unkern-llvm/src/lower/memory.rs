@@ -154,7 +154,11 @@ impl<'a> Lowerer<'a, '_> {
         let types: Vec<Type> = members.iter().map(|member| member.1).collect();
         let is_other = ty.is_bit_packed() || !self.code.agree(scalars, &types);
         let scalars = if is_other { self.regroup(scalars, &types)? } else { scalars.into() };
-        self.code.store_members(access, &members, &scalars);
+        let (pointer, when) = match &self.target.intrinsics {
+            Some(intrinsics) => intrinsics.unmasked(access.pointer, &mut self.code),
+            None => (access.pointer, self.code.boolean(true)),
+        };
+        self.code.store_members_if(when, Access { pointer, ..access }, &members, &scalars);
         Ok(())
     }
 

@@ -269,3 +269,27 @@ fn a_call_of_an_import_is_no_fault_of_the_kernel() {
     let file = small_module(&workshop, "", "%v = call i32 @elsewhere()", &rest);
     unkern(&["run", &file, "--global", "1", "--arg", "[] as int values 0"]).fails(3, "elsewhere");
 }
+
+#[test]
+fn a_store_beyond_local_memory_is_masked() {
+    let workshop = Workshop::new();
+    let body = "store i32 5, ptr addrspace(3) @cell
+        %skips = icmp eq i32 %n, 1
+        %to = select i1 %skips, ptr addrspace(3) inttoptr (i32 2147483647 to ptr addrspace(3)), ptr addrspace(3) @cell
+        store i32 7, ptr addrspace(3) %to
+        %v = load i32, ptr addrspace(3) @cell
+        call void @llvm.amdgcn.s.sleep(i32 1)";
+    let rest = format!(
+        "@cell = internal addrspace(3) global i32 poison
+        declare void @llvm.amdgcn.s.sleep(i32)
+        {GFX942}"
+    );
+    let file = small_module(&workshop, ", i32 %n", body, &rest);
+    for (n, expected) in [("1", ": 5"), ("2", ": 7")] {
+        let launch = ["--global", "1", "--arg", "[1] as int fill 0", "--arg", n];
+        let outcome = unkern(&[&["run", &file], &launch[..]].concat());
+        assert!(outcome.stdout.contains(expected), "{}{}", outcome.stdout, outcome.stderr);
+    }
+    let source = unkern(&["decompile", &file]).stdout;
+    assert!(source.contains("= 7") && !source.contains("7fffffff"), "{source}");
+}
