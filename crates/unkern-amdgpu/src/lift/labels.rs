@@ -16,6 +16,7 @@ use super::variable::{self, EXEC, SCC, VGPR, Variable};
 use crate::{Encoding, Field, Instruction, Operand, RegisterFile};
 
 const MAX_VALUES: usize = 256;
+const MAX_SITES: usize = 64;
 /// After so many changes at one block, a number that still grows there is taken for a counter.
 const MAX_CHANGES: u32 = 40;
 
@@ -28,25 +29,28 @@ struct Content {
     values: Option<Rc<BTreeSet<u32>>>,
     /// Whether it may be made from the program counter.
     is_address: bool,
+    /// Whether it is surely the high half of an address, which is far below 2³².
+    is_high: bool,
 }
 
 impl Content {
     fn of(values: impl IntoIterator<Item = u32>, is_address: bool) -> Self {
         let values = Some(BTreeSet::from_iter(values)).filter(|it| it.len() <= MAX_VALUES);
-        Self { values: values.map(Rc::new), is_address }
+        Self { values: values.map(Rc::new), ..Self::any(is_address) }
     }
 
     fn any(is_address: bool) -> Self {
-        Self { values: None, is_address }
+        Self { values: None, is_address, is_high: false }
     }
 
     fn either(&self, other: &Self) -> Self {
         let is_address = self.is_address || other.is_address;
-        match (&self.values, &other.values) {
+        let either = match (&self.values, &other.values) {
             (Some(a), Some(b)) if b.is_subset(a) => Self { is_address, ..self.clone() },
             (Some(a), Some(b)) => Self::of(a.union(b).copied(), is_address),
             _ => Self::any(is_address),
-        }
+        };
+        Self { is_high: self.is_high && other.is_high, ..either }
     }
 
     fn combined(&self, other: &Self, combine: impl Fn(u32, u32) -> u32) -> Option<Self> {
@@ -158,7 +162,8 @@ impl Registers {
     fn write_address(&mut self, instruction: &Instruction, address: u64, half: Option<Half>) {
         let written = instruction.register(Field::Sdst).into_iter().flat_map(variable::all_of);
         for (variable, dword) in written.zip(half.map_or(0, |it| it as u32)..) {
-            self.set(variable, Content::of([(address >> (32 * (dword % 2))) as u32], true));
+            let half = Content::of([(address >> (32 * (dword % 2))) as u32], true);
+            self.set(variable, Content { is_high: dword == 1, ..half });
         }
     }
 }
@@ -170,21 +175,42 @@ fn is_computed_jump(step: &Step) -> bool {
     }
 }
 
+/// Code is followed once for each context, so that a subroutine's way back is made from one caller's
+/// address and that caller's numbers.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Context {
+    /// The instruction that last took the program counter.
+    site: Option<u64>,
+    /// Whether a computed jump has come since.
+    has_jumped: bool,
+}
+
 struct Search<'a> {
     object: &'a CodeObject<'a>,
     routine: &'a Routine,
-    jumps: Jumps,
+    sites: BTreeSet<u64>,
+    /// The targets of each computed jump; `None` if they are not known in some context.
+    targets: BTreeMap<u64, Option<BTreeSet<u64>>>,
 }
 
 /// The jumps of the code explored so far whose targets are all labels. `None` if something else
 /// depends on the address of a label.
 pub fn find_jumps(object: &CodeObject, routine: &Routine) -> Option<Jumps> {
-    let mut search = Search { object, routine, jumps: Jumps::new() };
-    let mut entries = FxHashMap::from_iter([(routine.code.start, (Registers::default(), 0))]);
-    let mut pending = BTreeSet::from([routine.code.start]);
-    while let Some(start) = pending.pop_first() {
-        let mut registers = entries[&start].0.clone();
-        for next in search.walk(start, &mut registers)? {
+    let has_jump = (routine.steps.iter())
+        .any(|it| it.1.instruction.operation() == "s_setpc_b64" && is_computed_jump(it.1));
+    let is_site = |step: &Step| {
+        matches!(step.instruction.operation(), "s_getpc_b64" | "s_swappc_b64" | "s_call_b64")
+    };
+    let sites = routine.steps.iter().filter(|it| has_jump && is_site(it.1));
+    let sites = sites.map(|it| it.0).take(MAX_SITES).collect();
+    let mut search = Search { object, routine, sites, targets: BTreeMap::new() };
+    let first = (routine.code.start, Context::default());
+    let mut entries = FxHashMap::from_iter([(first, (Registers::default(), 0))]);
+    let mut pending = BTreeSet::from([first]);
+    while let Some(entry @ (start, mut context)) = pending.pop_first() {
+        let mut registers = entries[&entry].0.clone();
+        for next in search.walk(start, &mut context, &mut registers)? {
+            let next = (next, context);
             if let Some((known, changes)) = entries.get_mut(&next) {
                 let has_changed = known.merge(&registers, *changes > MAX_CHANGES);
                 *changes += u32::from(has_changed);
@@ -195,30 +221,52 @@ pub fn find_jumps(object: &CodeObject, routine: &Routine) -> Option<Jumps> {
             }
         }
     }
-    Some(search.jumps)
+    Some(search.targets.into_iter().filter_map(|(jump, targets)| Some((jump, targets?))).collect())
 }
 
 impl Search<'_> {
     /// Goes through one block, and gives its successors.
-    fn walk(&mut self, mut address: u64, registers: &mut Registers) -> Option<Vec<u64>> {
+    fn walk(
+        &mut self,
+        mut address: u64,
+        context: &mut Context,
+        registers: &mut Registers,
+    ) -> Option<Vec<u64>> {
         let routine = self.routine;
         while let Some(step) = routine.steps.get(address) {
             unkern_ir::work::spend(1);
             let next = address + u64::from(step.instruction.size());
             if let Some(table) = routine.tables.get(&address) {
                 return Some(table.targets.clone());
-            } else if let Some(targets) = self.targets(step, address, registers) {
+            }
+            let targets = self.targets(step, address, registers);
+            if is_computed_jump(step) {
+                let known = self.targets.entry(address).or_insert(Some(BTreeSet::new()));
+                *known = known.as_ref().zip(targets.as_ref()).map(|(old, new)| old | new);
+            }
+            if self.sites.contains(&address) {
+                *context = Context { site: Some(address), has_jumped: false };
+            } else if targets.is_some() {
+                context.has_jumped = true;
+            }
+            if let Some(targets) = targets {
                 registers.write_address(&step.instruction, next, None);
-                self.jumps.insert(address, targets.clone());
                 return Some(targets.into_iter().collect());
             }
-            self.jumps.remove(&address);
             self.step(step, registers)?;
             match step.flow {
                 Flow::Next | Flow::Call(_) if routine.blocks.binary_search(&next).is_err() => {}
                 Flow::Next | Flow::Call(_) => return Some(vec![next]),
                 Flow::Jump(target) => return Some(vec![target]),
-                Flow::Branch(target) => return Some(vec![target, next]),
+                Flow::Branch(target) => {
+                    return Some(
+                        match (step.instruction.operation(), registers.get(SCC).largest()) {
+                            ("s_cbranch_scc0", Some(0)) => vec![target],
+                            ("s_cbranch_scc1", Some(0)) => vec![next],
+                            _ => vec![target, next],
+                        },
+                    );
+                }
                 _ => break,
             }
             address = next;
@@ -262,7 +310,7 @@ impl Search<'_> {
             // A callee may read the first registers, and may keep or change any.
             let is_seen = |variable| reads_any || variable < RETURN_ADDRESS;
             registers.0.iter().all(|it| !it.1.is_address || !is_seen(*it.0)).then_some(())?;
-            registers.0.values_mut().for_each(|it| it.values = None);
+            registers.0.values_mut().for_each(|it| *it = Content::any(it.is_address));
         }
         let is_arithmetic = matches!(instruction.encoding(), Sop1 | Sop2 | Sopk | Sopc)
             && matches!(step.flow, Flow::Next | Flow::Jump(_))
@@ -274,7 +322,13 @@ impl Search<'_> {
         let is_chosen = instruction.reads().any(|it| it.file == RegisterFile::Scc);
         let is_plain = step.note != Note::Unknown && !(is_chosen && registers.get(SCC).is_address);
         let results = [0, 1].map(|dword| registers.result(instruction, dword).filter(|_| is_plain));
+        let cannot_carry = instruction.operation() == "s_addc_u32"
+            && registers.read(instruction, Field::Src0, 0).is_high
+            && instruction.operand(Field::Src1).and_then(Operand::constant) == Some(0);
         written().for_each(|it| registers.set(it, Content::any(is_address)));
+        if cannot_carry && step.note != Note::Unknown {
+            registers.set(SCC, Content::of([0], false));
+        }
         let destination = instruction.register(Field::Sdst).into_iter().flat_map(variable::all_of);
         for (variable, result) in destination.zip(results).filter(|_| is_arithmetic) {
             result.into_iter().for_each(|it| registers.set(variable, Content { is_address, ..it }));

@@ -223,6 +223,28 @@ fn a_subroutine_is_chosen_once_and_called_twice() {
 }
 
 #[test]
+fn a_subroutine_returns_by_a_distance_that_its_caller_chose() {
+    // With the other caller's distance, either address would leave the kernel.
+    let code = "v_mov_b32 v2, v0; s_branch .Lfirst; \
+        .Ldouble: v_add_u32 v2, v2, v2; s_add_u32 s22, s20, s14; s_addc_u32 s23, s21, 0; s_setpc_b64 s[22:23]; \
+        .Lfirst: s_getpc_b64 s[20:21]; .La: s_mov_b32 s14, .Lsecond-.La; s_branch .Ldouble; .fill 64, 4, 0xbf800000; \
+        .Lsecond: v_add_u32 v2, s12, v2; s_getpc_b64 s[20:21]; .Lb: s_mov_b32 s14, .Lend-.Lb; s_branch .Ldouble; .Lend:";
+    check(code, &[(0, "0 4 8"), (3, "6 10 14")]);
+}
+
+#[test]
+fn a_subroutine_returns_to_the_branch_that_called_it() {
+    // The sum that makes the address leaves no carry, so the branch is not taken again.
+    let call =
+        "s_getpc_b64 s[20:21]; s_sub_u32 s12, s12, 1; s_cbranch_scc1 .Ldouble; v_add_u32 v2, 1, v2";
+    let code = format!(
+        "v_mov_b32 v2, v0; {call}; {call}; s_branch .Lend; \
+        .Ldouble: v_add_u32 v2, v2, v2; s_add_u32 s20, s20, 4; s_addc_u32 s21, s21, 0; s_setpc_b64 s[20:21]; .Lend:"
+    );
+    check(&code, &[(0, "2 4 6"), (1, "3 5 7"), (2, "2 3 4")]);
+}
+
+#[test]
 fn one_lane_of_an_indexed_register_is_written_while_it_is_idle() {
     let code = "v_mov_b32 v2, 1; v_mov_b32 v3, 20; s_and_b32 s12, s12, 1; s_mov_b64 exec, 1; \
         s_set_gpr_idx_on s12, gpr_idx(DST); v_writelane_b32 v2, 5, 2; s_set_gpr_idx_off; \
