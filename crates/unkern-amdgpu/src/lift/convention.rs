@@ -11,6 +11,7 @@ pub type Sgprs = u128;
 const LINK: Sgprs = 3 << RETURN_ADDRESS;
 
 pub const STACK_POINTER: Variable = 32;
+pub const FRAME_POINTER: Variable = 33;
 const WORK_ITEM_IDS: Variable = VGPR + 31;
 
 /// The name of a callee's parameter, which tells the passes what the register is for.
@@ -18,6 +19,7 @@ pub fn name(variable: Variable) -> String {
     match variable {
         EXEC => "exec".to_owned(),
         STACK_POINTER => "sp".to_owned(),
+        FRAME_POINTER => "fp".to_owned(),
         WORK_ITEM_IDS => "ids".to_owned(),
         VGPR.. => format!("v{}", variable - VGPR),
         _ => format!("s{variable}"),
@@ -38,6 +40,34 @@ pub struct Conduct {
 fn written(instruction: &Instruction) -> Sgprs {
     let sgprs = instruction.writes().flat_map(variable::all_of).filter(|&it| it < SGPR_COUNT);
     sgprs.fold(0, |all, sgpr| all | 1 << sgpr)
+}
+
+/// Whether all callees are known, and the stack grows only by a constant as the function starts.
+pub fn has_fixed_frame(routine: &Routine) -> bool {
+    let is_prologue = |at| routine.blocks.get(1).is_none_or(|&second| at < second);
+    routine.steps.iter().all(|(at, Step { instruction, flow, .. })| {
+        let named = |field| variable::of(instruction.register(field)?, 0);
+        let constant = |field| Some(instruction.operand(field)?.constant()? as i32);
+        let is_step = |by: Option<i32>| by.is_some_and(|by| by <= 0 || is_prologue(at));
+        let is_moved = named(Field::Src0) == Some(STACK_POINTER);
+        match instruction.operation() {
+            _ if matches!(flow, Flow::Call(None) | Flow::Lost) => false,
+            _ if written(instruction) >> STACK_POINTER & 1 == 0 => true,
+            "s_movk_i32" => true,
+            "s_mov_b32" => {
+                constant(Field::Src0).is_some()
+                    || !routine.is_kernel && named(Field::Src0) == Some(FRAME_POINTER)
+            }
+            "s_addk_i32" => {
+                is_step(instruction.immediate(Field::Simm16).map(|it| (it as i16).into()))
+            }
+            "s_add_i32" | "s_add_u32" => is_moved && is_step(constant(Field::Src1)),
+            "s_sub_i32" | "s_sub_u32" => {
+                is_moved && is_step(constant(Field::Src1).map(i32::wrapping_neg))
+            }
+            _ => false,
+        }
+    })
 }
 
 impl Conduct {

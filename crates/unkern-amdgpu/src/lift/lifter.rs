@@ -134,7 +134,10 @@ impl<'a> Lifter<'a> {
                 let value = self.function.add_param(self.block, ty);
                 self.function.returns.push(ty);
                 if !self.program.is_library(self.routine)
-                    || variable == super::convention::STACK_POINTER
+                    || matches!(
+                        variable,
+                        super::convention::STACK_POINTER | super::convention::FRAME_POINTER
+                    )
                 {
                     let name = self.function.intern_symbol(&super::convention::name(variable));
                     self.function.suggest_name(value, name);

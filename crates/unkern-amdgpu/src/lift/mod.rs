@@ -51,7 +51,7 @@ mod vector;
 mod wide_buffer;
 
 use unkern_container::{CodeObject, Kernel};
-use unkern_ir::{Module, PointerWidths};
+use unkern_ir::{CallGraph, Module, PointerWidths};
 
 use crate::Target;
 pub(crate) use facts::Half;
@@ -94,6 +94,14 @@ pub fn lift_kernel(
         let lifted = Lifter::lift(&program, routine, options);
         module.functions.push(lifted.function);
         lifted.requires.into_iter().for_each(|it| module.functions[0].require(it));
+    }
+    // Without optimisation, LLVM takes any callee to recurse. It has still added up their frames.
+    let is_unknown = |gap: &String| gap == unkern_ir::Kernel::UNKNOWN_STACK;
+    if module.functions[0].gaps.iter().any(is_unknown)
+        && program.routines.iter().all(convention::has_fixed_frame)
+        && !CallGraph::new(&module, 0).has_recursion()
+    {
+        module.functions[0].gaps.retain(|gap| !is_unknown(gap));
     }
     for data in &program.data {
         module.globals.push(program.global(data, &mut module.functions[0]));

@@ -20,8 +20,9 @@ use crate::edit::{Editor, simplify};
 use crate::wave::inline::inline_work_item_calls;
 use crate::{Context, Options};
 
-/// What the lifter calls that parameter, in every callee.
+/// What the lifter calls those parameters, in every callee.
 pub(crate) const STACK_POINTER_NAME: &str = "sp";
+pub(crate) const FRAME_POINTER_NAME: &str = "fp";
 
 /// Lends a callee the launch of its kernel, for the passes that ask about it. The callee's
 /// requirements go to that kernel.

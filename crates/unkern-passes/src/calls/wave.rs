@@ -61,8 +61,9 @@ pub(crate) fn keep_callees(
         Vec::from_iter(module.functions.iter().map(RegisterRole::of_all)),
     );
     for callee in module.functions.iter_mut().filter(|it| it.kernel.is_none()) {
-        let kept = callee.intern_symbol(super::STACK_POINTER_NAME);
-        callee.names.retain(|_, name| *name == kept);
+        let kept = [super::STACK_POINTER_NAME, super::FRAME_POINTER_NAME]
+            .map(|it| callee.intern_symbol(it));
+        callee.names.retain(|_, name| kept.contains(name));
     }
     let Some(roles) = all_roles.iter().flatten().next() else { return Vec::new() };
     let (kernel, wave_size) = (

@@ -100,6 +100,7 @@ const RESOLVE_SPILLS: Step = All(&[
     INLINE_CALLS,
     Repeat(3, &Chain(&[SPLIT_CALLS, INLINE_CALLS])),
     FOLD_CONSTANT_LOADS,
+    pass("fold_null_tests", &[GLOBAL], memory::constants::fold_null_tests),
     REMOVE_SPILLS,
     Chain(&[pass("fold_host_calls", &[OPAQUE], wave::host_calls::fold_host_calls), REMOVE_SPILLS]),
 ]);

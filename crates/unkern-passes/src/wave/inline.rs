@@ -1,9 +1,12 @@
 //! Inlines calls. For a callee that stays a function, the module has a thunk or a declaration meanwhile.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use unkern_ir::{Appender, Block, Build, Edge, Exit, Function, Inst, Module, Op, Origin, Value};
+use unkern_ir::{
+    Appender, Block, Build, Edge, Exit, Function, Inst, Module, Op, Origin, Value, host_call,
+};
 
 use crate::Context;
+use crate::calls::FRAME_POINTER_NAME;
 use crate::edit::{Editor, simplify};
 use crate::pipeline::table::FOLLOW_SPILLS;
 
@@ -39,7 +42,7 @@ pub(crate) fn inline_calls(function: &mut Function, context: &mut Context) {
         if !changed {
             return;
         }
-        function.map_uses(|value| results.get(&value).copied().unwrap_or(value));
+        replace_results(function, &results);
         simplify(function, context);
         context.compact(function);
     }
@@ -96,7 +99,14 @@ fn inline_all(function: &mut Function, calls: Vec<CallSite>) {
         .rev()
         .flat_map(|(block, call, callee)| inline(function, block, call, callee));
     let results = FxHashMap::from_iter(inlined);
-    function.map_uses(|value| results.get(&value).copied().unwrap_or(value));
+    replace_results(function, &results);
+}
+
+/// A result may stand for an argument, which an earlier call has given in turn.
+fn replace_results(function: &mut Function, results: &FxHashMap<Value, Value>) {
+    function.map_uses(|value| {
+        std::iter::successors(Some(value), |it| results.get(it).copied()).last().unwrap_or(value)
+    });
 }
 
 /// Whether a function names itself, or names one that leads back to it.
@@ -207,5 +217,21 @@ fn inline(
     }
     callee.gaps.iter().for_each(|gap| function.add_gap(gap));
     let results = data.results.iter().zip(&callee.returns);
-    results.map(|(&result, &ty)| (result, function.add_param(after, ty))).collect()
+    let mut results =
+        Vec::from_iter(results.map(|(&result, &ty)| (result, function.add_param(after, ty))));
+    // At `-O0`, the code of a host call may keep the frame pointer where only its model can follow.
+    // So the caller goes on with its own, under a check that the model or the passes remove.
+    if function.kernel.as_ref().is_some_and(host_call::is_used_by)
+        && callee.types(callee.params())[..] == callee.returns[..]
+        && let Some(at) =
+            callee.params().iter().position(|&it| callee.name_of(it) == Some(FRAME_POINTER_NAME))
+    {
+        let text = function.intern_symbol("a call that may change the frame pointer");
+        let rest = std::mem::take(&mut function.blocks[after].insts);
+        let mut code = Appender { function, block: after, origin: data.origin };
+        let differs = code.ne(std::mem::replace(&mut results[at].1, arguments[at]), arguments[at]);
+        code.opaque(&[], text, differs, &[]);
+        function.blocks[after].insts.extend(rest);
+    }
+    results
 }

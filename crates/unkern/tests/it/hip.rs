@@ -70,6 +70,25 @@ fn printf_at_o0() {
 }
 
 #[test]
+fn printf_in_a_loop_and_with_chosen_strings() {
+    let workshop = Workshop::new();
+    let file = with_libraries(&workshop, "--offload-arch=gfx900 -mcode-object-version=4");
+    for (kernel, calls) in [("each", 2), ("chosen", 4)] {
+        let source = unkern(&["decompile", &file, "--kernel", kernel]).success();
+        assert_eq!(source.matches("printf(").count(), calls, "{source}");
+        assert!(unkern(&launch("verify", &file, kernel, "int:2")).success().starts_with("same "));
+    }
+}
+
+#[test]
+fn an_assertion_at_o0() {
+    let workshop = Workshop::new();
+    let file = with_libraries(&workshop, "--offload-arch=gfx900 -mcode-object-version=4 -O0");
+    let source = unkern(&["decompile", &file, "--kernel", "insist"]).success();
+    assert!(source.contains(r#"printf("failed: %s\n", "x < n");"#), "{source}");
+}
+
+#[test]
 fn calls_whose_stores_were_merged_come_apart() {
     let workshop = Workshop::new();
     let options = "--offload-arch=gfx900 -mcode-object-version=4 -mprintf-kind=buffered";

@@ -31,6 +31,21 @@ KERNEL either(const int *x, int n)
         printf("even %d\n", v * n);
 }
 
+KERNEL chosen(int *x, int n)
+{
+    int *own = x + __builtin_amdgcn_workitem_id_x();
+    const char *kind = *own & 1 ? "odd" : "an even one";
+    printf("%s, %s\n", *own > n ? "big" : "small", kind);
+    *own = kind[*own % 3];
+}
+
+KERNEL each(const int *x, int n)
+{
+    for (int i = 0; i < n; i++)
+        printf("%d:%d ", i, x[i]);
+    printf("\n");
+}
+
 #ifdef LATIN
 KERNEL latin(const int *x, int n) { printf("caf\xe9\n"); }
 #endif
@@ -47,6 +62,23 @@ KERNEL check(int *x, int n)
         __builtin_trap();
     }
     x[i]++;
+}
+
+// It keeps its format on the stack, and counts the letters.
+__attribute__((device)) void fail(const char *why)
+{
+    const char format[] = "failed: %s\n";
+    ulong message = __ockl_fprintf_append_string_n(__ockl_fprintf_stderr_begin(), format, sizeof format, 0);
+    const char *end = why;
+    while (*end++) {}
+    __ockl_fprintf_append_string_n(message, why, end - why, 1);
+    __builtin_trap();
+}
+
+KERNEL insist(int *x, int n)
+{
+    if (x[__builtin_amdgcn_workitem_id_x()] >= n)
+        fail("x < n");
 }
 #elif defined(NUMBERS)
 KERNEL count(int *x, int n)

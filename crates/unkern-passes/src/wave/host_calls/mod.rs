@@ -4,7 +4,11 @@
 //! That code is long, but if its strings are constant, every wave takes one way through it: the host
 //! answers at once, and no other wave is in the way. A [`Model`] of the wave finds that way. Its ops
 //! are copied into one block, without the accesses to the host's memory, and take its place.
+//!
+//! Where a condition chooses a string, each case has a way and a record of its own. They must agree in
+//! all their other effects, and a value in which they differ is one that source cannot have.
 
+mod copier;
 mod model;
 
 use std::sync::Arc;
@@ -13,18 +17,20 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use unkern_ir::host_call::{self, Call};
 use unkern_ir::printf::{BUFFER, HEADER_BYTES};
 use unkern_ir::{
-    Appender, AtomicOp, Bits, Block, Build, Edge, Emit, Exit, Function, InstData, Op, Space, Type,
-    Value, Values, work,
+    Appender, AtomicOp, Block, Build, Edge, Emit, Exit, Function, Op, Origin, Space, Type, Value,
+    Values, work,
 };
 
 use crate::Context;
 use crate::edit::{Definition, repair, simplify};
-use model::{Model, Outcome};
+use copier::Copier;
+use model::{Case, Model, Outcome};
 
 /// The most ops on the way of one message. One packet takes about 300.
 const MAX_OPS: usize = 1 << 17;
 /// The most blocks before the first access to the host's memory, and after the last.
 const MAX_IDLE_BLOCKS: usize = 12;
+const MAX_CASES: usize = 8;
 
 pub(crate) fn fold_host_calls(function: &mut Function, context: &mut Context) {
     if !function.kernel.as_ref().is_some_and(host_call::is_used_by) {
@@ -66,8 +72,62 @@ impl Way {
         active: Value,
     ) -> Option<Self> {
         let module = context.module.clone();
-        let mut model = Model::new(function, context, &module, start, active);
-        let (block, onward) = (function.add_block(), Edge::to(start));
+        let fresh = Model::new(function, context, &module, start, active);
+        let model_of = |case: &Case| fresh.assuming(case);
+        let (mut pending, mut cases) = (vec![Case::new()], Vec::new());
+        while let Some(case) = pending.pop() {
+            let (mut model, mut copier) = (model_of(&case), Copier::new(function));
+            match Self::follow(function, context, &mut model, &mut copier, start, active) {
+                Some(way) if case.is_empty() => return Some(way),
+                Some(_) => cases.push(case),
+                None => {
+                    let open =
+                        model.open.filter(|_| cases.len() + pending.len() + 2 <= MAX_CASES)?;
+                    pending.extend([false, true].map(|it| [&case[..], &[(open, it)]].concat()));
+                }
+            }
+        }
+        let (mut copier, mut all) = (Copier::new(function), None::<Self>);
+        for case in &cases {
+            let way =
+                Self::follow(function, context, &mut model_of(case), &mut copier, start, active)?;
+            copier.end_case()?;
+            all = Some(match all {
+                Some(first) => first.agreeing(function, &way)?,
+                None => way,
+            });
+        }
+        all
+    }
+
+    /// Keeps the values that are the same on another way.
+    fn agreeing(mut self, function: &mut Function, other: &Self) -> Option<Self> {
+        (self.onward.target == other.onward.target).then_some(())?;
+        // A pure op is computed again from its operands.
+        self.copies.retain(|&it, _| function.producer(it).is_none_or(|(op, _)| !op.is_pure()));
+        let code = &mut Appender { function, block: self.block, origin: Origin::Unknown };
+        let mut copies = Vec::from_iter(&mut self.copies);
+        copies.sort_unstable_by_key(|it| *it.0);
+        let copies = copies.into_iter().map(|(original, own)| (own, other.copies.get(original)));
+        for (own, others) in
+            copies.chain(self.onward.args.iter_mut().zip(other.onward.args.iter().map(Some)))
+        {
+            if others != Some(own) {
+                *own = copier::by_case(code, code.function.ty(*own))?;
+            }
+        }
+        Some(self)
+    }
+
+    fn follow(
+        function: &mut Function,
+        context: &mut Context,
+        model: &mut Model,
+        copier: &mut Copier,
+        start: Block,
+        active: Value,
+    ) -> Option<Self> {
+        let (block, onward) = (copier.block, Edge::to(start));
         let mut way =
             Self { block, copies: FxHashMap::default(), passed: FxHashSet::default(), onward };
         // What `start` computes is copied too, and the original goes.
@@ -88,18 +148,26 @@ impl Way {
                     (model.step(function, &data, &args)?, function.types(&data.results));
                 let code = &mut Appender { function, block, origin: data.origin };
                 let results = match outcome {
-                    Outcome::Stays => copy(code, &mut model, &data, &args, &mut conditions),
+                    Outcome::Stays => {
+                        copier.copy(code, model, (inst, &data), &args, &mut conditions)?
+                    }
                     Outcome::Goes(result) => {
                         idle_blocks = 0;
                         types.iter().map(|&ty| result.value(code, ty)).collect()
                     }
                     Outcome::Sends(message) => {
                         (!std::mem::replace(&mut is_sent, true)).then_some(())?;
-                        add_record(code, context, &message, way.copy_of(active))?;
+                        let mut guard = way.copy_of(active);
+                        for &(condition, holds) in &model.case {
+                            let condition = way.copy_of(condition);
+                            let wanted = if holds { condition } else { code.not(condition) };
+                            guard = code.and(guard, wanted);
+                        }
+                        add_record(code, context, &message, guard)?;
                         types.iter().map(|&ty| code.undefined(ty)).collect()
                     }
                 };
-                way.copies.extend(data.results.iter().copied().zip(results));
+                way.define(model, &data.results, &results)?;
                 is_done |= is_sent && model.has_returned_packet();
             }
             let edge = model.edge_taken(function, &data.exit)?;
@@ -109,14 +177,21 @@ impl Way {
             let params = function.blocks[edge.target].params.clone();
             model.pass(function, &params, &edge.args);
             if is_done
-                && (idle_blocks >= MAX_IDLE_BLOCKS
-                    || !is_only_a_test(function, &model, edge.target))
+                && (idle_blocks >= MAX_IDLE_BLOCKS || !is_only_a_test(function, model, edge.target))
             {
                 return Some(way);
             }
             (idle_blocks < MAX_IDLE_BLOCKS || model.has_begun()).then_some(())?;
-            way.copies.extend(params.into_iter().zip(way.onward.args.iter().copied()));
+            way.define(model, &params, &way.onward.args.clone())?;
         }
+    }
+
+    /// `None` if a condition that the case is about gets a second value.
+    fn define(&mut self, model: &Model, originals: &[Value], copies: &[Value]) -> Option<()> {
+        originals.iter().zip(copies).try_for_each(|(&original, &copy)| {
+            let is_new = self.copies.insert(original, copy).is_none();
+            (is_new || model.case.iter().all(|it| it.0 != original)).then_some(())
+        })
     }
 
     fn copy_of(&self, value: Value) -> Value {
@@ -149,40 +224,10 @@ impl Way {
         function.cse_clear();
         context.invalidate();
         repair(function, context, &definitions);
+        // No rule has seen the copies yet.
+        function.cse_clear();
         simplify(function, context);
     }
-}
-
-/// Copies an op, unless the model knows its result. `conditions` has a value for each kind of lanes.
-fn copy(
-    code: &mut Appender,
-    model: &mut Model,
-    data: &InstData,
-    args: &[Value],
-    conditions: &mut FxHashMap<[Option<Bits>; 3], Value>,
-) -> Values {
-    let types = code.function.types(&data.results);
-    let is_load = matches!(data.op, Op::Load { .. });
-    let (&[result], true) = (&data.results[..], is_load || !data.op.has_side_effects()) else {
-        return code.emit(data.op, args, &types);
-    };
-    let mut bits = model.bits(code.function, result);
-    if is_load {
-        // A lane that makes no access may have any result.
-        let guards = model.bits(code.function, data.args[1]);
-        let any = bits.into_iter().flatten().next();
-        (0..3).filter(|&lane| guards[lane] == Some(0)).for_each(|lane| bits[lane] = any);
-    }
-    let value = match bits {
-        [Some(first), ..] if bits == [Some(first); 3] && types[0].space().is_none() => {
-            code.constant(types[0], first)
-        }
-        [Some(_), Some(_), Some(_)] if types[0].is_bool() => {
-            *conditions.entry(bits).or_insert_with(|| code.emit(data.op, args, &types)[0])
-        }
-        _ => code.emit(data.op, args, &types)[0],
-    };
-    Values::from_slice(&[value])
 }
 
 /// Whether a block may still be a part of the test that the packet has gone back to its list, and

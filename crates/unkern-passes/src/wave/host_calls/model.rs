@@ -23,6 +23,8 @@ const ACTIVE_LANES: usize = 2;
 /// The model's addresses of launch tables and of globals, each of which gets 2³² bytes.
 const TABLES: u64 = 0x7100 << 32;
 const GLOBALS: u64 = 0x7200 << 32;
+/// The high half of a generic address of private memory.
+const STACK: Bits = 0x7300;
 
 /// What else a number depends on. Each kind is less use than those before it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,6 +44,9 @@ enum Basis {
     /// It is a register with scalars in its lanes, which this entry of the model's `spills` has.
     Spills(u32),
 }
+
+/// Conditions, and whether each holds in the active lanes.
+pub type Case = Vec<(Value, bool)>;
 
 type Known = Option<(Bits, Basis)>;
 type Lanes = [Known; LANES];
@@ -74,6 +79,10 @@ pub struct Model<'a> {
     /// What holds in each lane at the start.
     facts: Option<(Rc<RefCell<Facts>>, [Formula; LANES])>,
     active: Value,
+    /// What is assumed of the conditions that choose between strings.
+    pub case: Case,
+    /// The first such condition that is neither known nor assumed.
+    pub open: Option<Value>,
     values: FxHashMap<Value, Lanes>,
     /// The bytes of the host's memory that are not zero, and those of each lane's private memory that are known.
     shared: FxHashMap<u64, Option<(u8, Basis)>>,
@@ -88,6 +97,16 @@ pub struct Model<'a> {
 
 fn plain(known: Known) -> Option<Bits> {
     known.filter(|it| it.1 == Basis::Nothing).map(|it| it.0)
+}
+
+fn is_address(known: Known) -> bool {
+    known.is_some_and(|it| it.1 == Basis::Address)
+}
+
+/// The private address that a generic one stands for.
+fn on_stack(pointer: Known) -> Option<Bits> {
+    let (bits, _) = pointer.filter(|it| it.1 == Basis::Address && it.0 >> 32 == STACK)?;
+    Some(Type::I32.wrap(bits))
 }
 
 fn bytes_of(known: Known, count: u32) -> impl Iterator<Item = Option<(u8, Basis)>> {
@@ -144,6 +163,8 @@ impl<'a> Model<'a> {
             module,
             facts,
             active,
+            case: Case::new(),
+            open: None,
             values,
             shared,
             private,
@@ -155,6 +176,11 @@ impl<'a> Model<'a> {
         };
         host_call::contents().for_each(|(address, qword)| model.set(address, Some(qword.into())));
         model
+    }
+
+    /// A copy of a model that has not run yet.
+    pub fn assuming(&self, case: &Case) -> Self {
+        Self { case: case.clone(), ..self.clone() }
     }
 
     /// Whether the code has touched the host's memory.
@@ -193,7 +219,7 @@ impl<'a> Model<'a> {
             (_, Def::Constant(bits)) => return [Some((bits, Basis::Nothing)); LANES],
             (_, Def::Result(inst, _)) => {
                 let data = &function.insts[inst];
-                if data.op.is_pure() || matches!(data.op, Op::Load { .. }) {
+                if data.op.is_pure() || matches!(data.op, Op::Load { .. } | Op::AnyLane) {
                     let results = recurse(|| self.compute(function, data));
                     self.values.extend(data.results.iter().copied().zip(results));
                 }
@@ -231,6 +257,23 @@ impl<'a> Model<'a> {
                 let holds = truths[..ACTIVE_LANES].contains(&Some(true));
                 let is_known = holds || truths == [Some(false); LANES];
                 [is_known.then_some((holds.into(), Basis::Nothing)); LANES]
+            }
+            (Op::Select | Op::Masked, [[None, None, _], yes, no])
+                if yes[0] != no[0]
+                    && [yes, no].iter().all(|it| it[0] == it[1] && is_address(it[0])) =>
+            {
+                let assumed = self.case.iter().find(|it| it.0 == data.args[0]);
+                self.open = self.open.or(assumed.is_none().then_some(data.args[0]));
+                let chosen = assumed.and_then(|it| if it.1 { yes[0] } else { no[0] });
+                [chosen, chosen, None]
+            }
+            // A test of `exec` that was moved out of a loop. One lane decides it.
+            (Op::Eq, [[None, ..], zero])
+                if plain(zero[0]) == Some(0)
+                    && let Some((Op::Ballot, votes)) = function.producer(data.args[0]) =>
+            {
+                let is_set = votes.iter().all(|&it| plain(self.of(function, it)[0]) == Some(1));
+                [is_set.then_some((0, Basis::Nothing)); LANES]
             }
             (Op::Ballot, [condition, active]) => {
                 let bit = |lane: usize| match [condition, active].map(|it| truths(it)[lane]) {
@@ -296,6 +339,11 @@ impl<'a> Model<'a> {
         };
         let first = match (data.op, args) {
             (Op::LaunchTable { index }, _) => address(TABLES, index as usize),
+            (Op::Live, _) => (lane < ACTIVE_LANES).then_some((1, Basis::Nothing)),
+            (Op::Aperture { space: Space::Private }, _) => Some((STACK, Basis::Address)),
+            (Op::Trunc, &[pointer]) if let Some(offset) = on_stack(pointer) => {
+                Some((ty.wrap(offset), Basis::Nothing))
+            }
             (Op::GlobalAddress { name }, _) => {
                 let index =
                     self.module.globals.iter().position(|it| it.name == function.symbol(name));
@@ -457,13 +505,16 @@ impl<'a> Model<'a> {
         let (places, guards) = (args[0], args[args.len() - 1].map(plain));
         let is_load = matches!(data.op, Op::Load { .. });
         let bytes = function.ty(if is_load { data.results[0] } else { data.args[1] }).bytes();
-        if function.ty(data.args[0]).space() == Some(Space::Private) {
+        let space = function.ty(data.args[0]).space();
+        let is_generic = space == Some(Space::Generic);
+        let offsets = places.map(if is_generic { on_stack } else { plain });
+        if space == Some(Space::Private) || is_generic && offsets[0].is_some() {
             for (lane, memory) in
                 self.private.iter_mut().enumerate().filter(|it| guards[it.0] != Some(0))
             {
                 let stored = args[1][lane]
                     .filter(|_| matches!(data.op, Op::Store { .. }) && guards[lane].is_some());
-                match plain(places[lane]).map(|it| it as u64) {
+                match offsets[lane].map(|it| it as u64) {
                     Some(at) if is_load => {
                         result[lane] =
                             gathered((at..at + u64::from(bytes)).map(|it| *memory.get(&it)?));
@@ -478,6 +529,9 @@ impl<'a> Model<'a> {
         let hosts =
             places.map(|it| it.map(|it| it.0 as u64).filter(|it| (DOORBELL..END).contains(it)));
         if hosts[..ACTIVE_LANES] == [None; ACTIVE_LANES] {
+            if is_generic && !is_load && guards != [Some(0); LANES] {
+                self.private = Default::default();
+            }
             return Some(Outcome::Stays);
         }
         (guards[ACTIVE_LANES] == Some(0) || is_load).then_some(())?;
