@@ -1,6 +1,7 @@
 //! From launch tables to values, and from accesses of bytes to those of arrays and vectors.
 
 pub(crate) mod arrays;
+mod by_cases;
 pub(crate) mod constants;
 pub(crate) mod descriptors;
 pub(crate) mod elements;
@@ -25,7 +26,7 @@ pub(crate) fn resolve_in_place(function: &mut Function, context: &mut Context) {
     let mut editor = Editor::new(function, context);
     fold_uniform_ops(&mut editor);
     widen_joins(&mut editor);
-    tables::resolve_table_loads(&mut editor);
+    tables::resolve_table_loads(&mut editor, false);
     editor.finish();
 }
 

@@ -5,6 +5,7 @@ use unkern_ir::{
     Type, Value,
 };
 
+use super::by_cases::{Cases, Contents};
 use crate::analysis::cases::alternatives;
 use crate::analysis::linear::Linear;
 use crate::analysis::uses::{Use, Uses};
@@ -13,7 +14,8 @@ use crate::recover::insts;
 
 const ARGUMENTS: Op = Op::LaunchTable { index: 0 };
 
-pub(crate) fn resolve_table_loads(editor: &mut Editor) {
+/// A load that is known only in some cases waits until `is_last`, as others may yet be uncovered.
+pub(crate) fn resolve_table_loads(editor: &mut Editor, is_last: bool) {
     let function = &*editor.function;
     if !function.has_op(ARGUMENTS) {
         return;
@@ -27,8 +29,7 @@ pub(crate) fn resolve_table_loads(editor: &mut Editor) {
             let ty = editor.ty(editor.result(inst));
             let address = address_of(editor, args[0], 8).filter(|_| ty.is_int() && !ty.is_vector());
             let load = TableLoad { tables: &tables, ty, when: args[1] };
-            let Some(value) =
-                address.and_then(|address| load.at(editor, Linear::of(editor, address), 4))
+            let Some(value) = address.and_then(|address| load.from(editor, address, is_last))
             else {
                 editor.unplaced.clear();
                 return true;
@@ -69,10 +70,10 @@ fn count_from_table(editor: &mut Editor, block: Block, address: Value) -> Option
     Some(())
 }
 
-/// For a typed kernel, which has pointers into its tables.
+/// For a typed kernel, which has pointers into its tables, and for what is left in machine code.
 pub(crate) fn resolve_tables(function: &mut Function, context: &mut crate::Context) {
     let mut editor = Editor::new(function, context);
-    resolve_table_loads(&mut editor);
+    resolve_table_loads(&mut editor, true);
     editor.finish();
 }
 
@@ -105,6 +106,69 @@ struct TableLoad<'a> {
 }
 
 impl TableLoad<'_> {
+    fn from(&self, editor: &mut Editor, address: Value, is_last: bool) -> Option<Value> {
+        let sum = Linear::of(editor, address);
+        let is_fixed = matches!(sum.terms[..], [(start, 1)] if table_of(editor, start).is_some());
+        // A case's value may be passed on an edge, where this block's loads are not at hand.
+        let pure = |editor: &mut Editor, address| {
+            let value = self.at(editor, Linear::of(editor, address), 0);
+            let is_pure = std::mem::take(&mut editor.unplaced).is_empty();
+            value.filter(|_| is_pure)
+        };
+        let cases = if is_fixed {
+            None
+        } else {
+            Cases::of(editor, address, &pure).or_else(|| self.by_dimension(editor, &sum, &pure))
+        };
+        editor.unplaced.clear();
+        let Some(cases) = cases else { return self.at(editor, sum, 4) };
+        (is_last || !cases.has(false)).then_some(())?;
+        let [is_known, value] = cases.build(editor, self.ty);
+        let is_other = editor.not(is_known);
+        let rest = TableLoad { when: editor.and(self.when, is_other), ..*self };
+        let other = rest.at(editor, sum, 4).unwrap_or_else(|| {
+            editor.unplaced.clear();
+            let what = editor
+                .function
+                .intern_symbol("a field of a launch table that is chosen at run time");
+            editor.unknown(self.ty, what)
+        });
+        Some(editor.select(is_known, value, other))
+    }
+
+    /// The three fields of a query may be indexed as an array, under a test of the index.
+    fn by_dimension(
+        &self,
+        editor: &mut Editor,
+        sum: &Linear,
+        contents: &Contents,
+    ) -> Option<Cases> {
+        let &[first, second] = &sum.terms[..] else { return None };
+        let (table, start, (index, stride)) =
+            [(first, second), (second, first)].into_iter().find_map(|(start, index)| {
+                Some((table_of(editor, start.0).filter(|_| start.1 == 1)?, start.0, index))
+            })?;
+        let is_first = |field: &Field| {
+            matches!(field.content, FieldContent::Query(_, 0))
+                && stride == field.size.into()
+                && sum.constant.wrapping_sub(field.offset.into()) < field.size.into()
+        };
+        self.tables[table].fields.iter().any(is_first).then_some(())?;
+        let (index, mut cases) = (editor.unary(Op::Zext, index).unwrap_or(index), None);
+        for dimension in (0..3).rev() {
+            let offset = sum.ty.wrap(sum.constant.wrapping_add(stride.wrapping_mul(dimension)));
+            let address = editor.make_by(Op::Add, start, offset);
+            let (own, number) =
+                (contents(editor, address), editor.constant(editor.ty(index), dimension));
+            cases = Some(match cases {
+                Some(rest) => Cases::Choice(editor.eq(index, number), vec![Cases::One(own), rest]),
+                None => Cases::One(own),
+            });
+        }
+        let count = editor.constant(editor.ty(index), 3);
+        Some(Cases::Choice(editor.ult(index, count), vec![cases?, Cases::One(None)]))
+    }
+
     fn at(&self, editor: &mut Editor, mut address: Linear, depth: u32) -> Option<Value> {
         if let Some(chosen) = self.at_either(editor, &address, depth) {
             return Some(chosen);
@@ -169,6 +233,12 @@ impl TableLoad<'_> {
         offset: Linear,
     ) -> Option<Value> {
         let (least, most) = offset.range(editor).unwrap_or((i128::MIN, i128::MAX));
+        // The hidden arguments are indexed from their own start.
+        let mut explicit =
+            fields.iter().filter(|it| matches!(it.content, FieldContent::Parameter(_)));
+        let start = offset.ty.signed(offset.constant);
+        let counts_down = offset.terms.iter().any(|it| offset.ty.signed(it.1) < 0);
+        (counts_down || explicit.any(|it| start < (it.offset + it.size).into())).then_some(())?;
         let may_hold = |field: &&Field| {
             field.size >= self.ty.bytes()
                 && most >= field.offset.into()

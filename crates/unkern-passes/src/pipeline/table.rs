@@ -161,6 +161,7 @@ const UNCOVER_ONCE: Step = First(&[
     pass("split_wave_atomics", &[ATOMIC], wave::atomics::split_wave_atomics),
     pass("drop_leftover_masks", &[Op::Ballot], wave::leftovers::drop_leftover_masks),
     DROP_UNCHOSEN,
+    Chain(&[RESOLVE_TABLE_LOADS, Note(flow::forget_steering)]),
 ]);
 const DROP_UNCHOSEN: Step = pass("drop_unchosen_masks", &[], wave::unchosen::drop_unchosen_masks);
 const APERTURE: Op = Op::Aperture { space: Space::Local };
@@ -346,10 +347,10 @@ const PROMOTE_VARIABLES: Step = All(&[
 const LAUNCH_TABLE: Op = Op::LaunchTable { index: 0 };
 
 /// AMD's intrinsics reach the launch's tables as machine code does.
-const RESOLVE_TABLES: Step = All(&[
-    pass("resolve_tables", &[LAUNCH_TABLE], memory::tables::resolve_tables),
-    pass("report_table_loads", &[], memory::tables::report_unresolved),
-]);
+const RESOLVE_TABLE_LOADS: Step =
+    pass("resolve_tables", &[LAUNCH_TABLE], memory::tables::resolve_tables);
+const RESOLVE_TABLES: Step =
+    All(&[RESOLVE_TABLE_LOADS, pass("report_table_loads", &[], memory::tables::report_unresolved)]);
 
 /// They also work on dwords and buffer descriptors.
 const RESOLVE_DESCRIPTORS: Step =

@@ -125,7 +125,7 @@ pub(super) fn take_view(function: &mut Function, context: &mut Context, heard: &
         editor.replace(editor.result(inst), plain);
         false
     });
-    crate::memory::tables::resolve_table_loads(&mut editor);
+    crate::memory::tables::resolve_table_loads(&mut editor, false);
     editor.finish();
     if !of_all_lanes.is_empty() {
         check_all_lanes_come(function, context, &of_all_lanes);

@@ -177,3 +177,24 @@ fn text_and_archives_are_not_taken_for_raw_numbers() {
         "x[0]: 50 33 50\n"
     );
 }
+
+#[test]
+fn a_dimension_that_is_chosen_at_run_time_is_no_index_into_a_struct() {
+    let source = "struct Six { int v[6]; };
+    __kernel void ask(__global uint *out, struct Six six, uint d) {
+        out[0] = six.v[d] + 100 * get_global_offset(d) + 10000 * get_num_groups(d);
+    }";
+    for (arch, options) in [("gfx900", "-O2"), ("gfx900", "-O0"), ("gfx950", "-O2")] {
+        let workshop = Workshop::new();
+        let file = workshop.compile_for(source, arch, 64, &[options, "-cl-kernel-arg-info"]);
+        for (d, expected) in [("0", "20701"), ("1", "30802"), ("2", "40903"), ("3", "10004")] {
+            let six = "int:1 int:2 int:3 int:4 int:5 int:6";
+            let sizes = [&file, "--global", "2,3,4", "--local", "1,1,1", "--offset", "7,8,9"];
+            let launch = [&sizes[..], &["--arg", "[1] fill 0", "--arg", six, "--arg", d]].concat();
+            let run = |command| unkern(&[&[command], &launch[..]].concat()).stdout;
+            assert_eq!(run("run"), format!("out[0]: {expected}\n"), "{arch} {options}");
+            let verdict = run("verify");
+            assert!(verdict.starts_with("same "), "{arch} {options}: {verdict}");
+        }
+    }
+}
