@@ -260,6 +260,10 @@ enum ImageKind {
     image2d_array,
     /// Slices that have rows.
     image3d,
+    /// Rows of depths, each of which is one float.
+    image2d_depth,
+    /// Layers that have such rows.
+    image2d_array_depth,
 }
 
 /// As what source takes the channels of a texel.
@@ -1089,7 +1093,7 @@ op builtin<T: Number, U: Number>[function: Builtin, flavour: Flavour](first: T, 
 }
 
 /// Images and samplers, which are passed as pointers. A place has one coordinate, or is a vector of
-/// two or four, with the layer last. Outside an image, a read gives zeros and a write does nothing.
+/// two or four, with the layer last. A colour has four channels, or is one depth. Outside an image, a read gives zeros and a write does nothing.
 class image;
 
 /// A fact about an image.
@@ -1098,20 +1102,20 @@ op query_image<P: Pointer>[what: ImageQuery](image: P) -> (answer: i32) {
     example: `[width](0_ptr<global>) => (0x2b2a2928_i32)`,
 }
 /// The texel at a place.
-op read_image<P: Pointer, C: Int, T: Vector>[kind: ImageKind, texel: Texel](image: P, place: C, when: bool = true) -> (color: T) {
-    effects: read, require: `kind.is_place(c) && t == texel.color()`,
+op read_image<P: Pointer, C: Int, T: Number>[kind: ImageKind, texel: Texel](image: P, place: C, when: bool = true) -> (color: T) {
+    effects: read, require: `kind.is_place(c) && Some(t) == kind.color(texel)`,
     eval: `crate::image::access::read(machine, (kind, texel), image[0], None, (c, place), when)?`,
     example: `[image1d, int](0_ptr<global>, 1_i32, false) => (<0_i32, 0_i32, 0_i32, 0_i32>)`,
 }
 /// What a sampler finds at a place. A constant sampler is 16 times its flags in OpenCL C.
-op sample_image<P: Pointer, Q: Pointer, C: Number, T: Vector>[kind: ImageKind, texel: Texel](image: P, sampler: Q, place: C, when: bool = true) -> (color: T) {
-    effects: read, require: `kind != ImageKind::Image1dBuffer && kind.is_place(c) && t == texel.color()`,
+op sample_image<P: Pointer, Q: Pointer, C: Number, T: Number>[kind: ImageKind, texel: Texel](image: P, sampler: Q, place: C, when: bool = true) -> (color: T) {
+    effects: read, require: `kind != ImageKind::Image1dBuffer && kind.is_place(c) && Some(t) == kind.color(texel)`,
     eval: `crate::image::access::read(machine, (kind, texel), image[0], Some(sampler[0]), (c, place), when)?`,
     example: `[image1d, int](0_ptr<global>, 0x120_ptr<global>, 1.5_f32, false) => (<0_i32, 0_i32, 0_i32, 0_i32>)`,
 }
 /// Replaces the texel at a place.
-op write_image<P: Pointer, C: Int, T: Vector>[kind: ImageKind, texel: Texel](image: P, place: C, color: T, when: bool = true) {
-    effects: write, require: `kind.is_place(c) && t == texel.color()`,
+op write_image<P: Pointer, C: Int, T: Number>[kind: ImageKind, texel: Texel](image: P, place: C, color: T, when: bool = true) {
+    effects: write, require: `kind.is_place(c) && Some(t) == kind.color(texel)`,
     eval: `crate::image::access::write(machine, (kind, texel), image[0], place, color, when)?`,
     example: `[image1d, int](0_ptr<global>, 1_i32, <1_i32, 2_i32, 3_i32, 4_i32>, false) => ()`,
 }
@@ -1122,7 +1126,7 @@ op descriptor_word<P: Pointer>[index: u32](handle: P) -> (word: i32) {
     example: `[1](0_ptr<constant>) => (0x07060504_i32)`,
 }
 /// A read by one of AMD's instructions, whose `form` has a bit for each kind of image that it takes,
-/// 64 for a sampler and 128 for halves. The words are the image's descriptor, the sampler's, and the
+/// 256 for a sampler and 512 for halves. The words are the image's descriptor, the sampler's, and the
 /// coordinates. It gives the bits of floats or integers, as the image has them.
 op read_resource<T: Vector>[form: u32](when: bool, words: ..) -> (color: T) {
     effects: read, require: `t == Texel::Uint.color() && crate::image::amd::Form(form).fits(false, operands)`,

@@ -19,6 +19,7 @@
 
 mod assemble;
 mod banks;
+mod channels;
 mod decoder;
 mod effects;
 mod encoding;

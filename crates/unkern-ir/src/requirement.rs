@@ -31,6 +31,8 @@ keywords! {
         SuitableImages = "suitable_images",
         /// An image may be both read and written, as OpenCL C 2.0 allows.
         ReadWriteImages = "read_write_images",
+        /// An image may hold depths, as OpenCL C 2.0 and `cl_khr_depth_images` allow.
+        DepthImages = "depth_images",
         EqualGroups = "equal_groups",
         /// Each group has the kernel's required size, in a language that has no attribute for it.
         GroupSize = "group_size",
@@ -101,6 +103,8 @@ impl Requirement {
             // Otherwise it takes OpenCL's word that there is none, and reserves a single frame.
             Self::Recursion => &["-mllvm", "-force-remove-attribute=norecurse"],
             Self::ReadWriteImages => &["-cl-std=CL2.0"],
+            // For AMD GPUs, it declares their functions only then.
+            Self::DepthImages => &["-Dcl_khr_depth_images"],
             Self::WrappingIntegers => &["-fwrapv"],
             Self::LooseAliasing => &["-fno-strict-aliasing"],
             Self::StrictFloats => &["-ffp-contract=off"],

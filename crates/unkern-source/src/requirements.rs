@@ -44,6 +44,7 @@ pub(crate) fn explain_with(
             "no exact weights in a linear filter, of which GPUs keep 8 bits"
         }
         Requirement::ReadWriteImages => "images that are both read and written",
+        Requirement::DepthImages => "depth images",
         Requirement::EqualGroups => &format!("{work_group}s that all have one size"),
         Requirement::GroupSize => {
             let size = module.functions.iter().find_map(|it| it.kernel.as_ref()?.required_size);

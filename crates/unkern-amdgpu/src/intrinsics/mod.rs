@@ -2,9 +2,11 @@
 //!
 //! Most intrinsics stand for one instruction. `instructions`, `matrices` and `memory` write it as
 //! text, and `snippet` assembles that and hands it to the lifter, so each meaning is written once.
-//! `lanes` has those that are an op of the IR as they stand, and `launch` those about the launch.
+//! `lanes` has those that are an op of the IR as they stand, `launch` those about the launch, and
+//! `images` those on images.
 
 mod assembly;
+mod images;
 mod instructions;
 mod lanes;
 mod launch;
@@ -141,7 +143,8 @@ impl Intrinsics {
         call.operands.iter().all(|it| !it.is_empty()).then_some(())?;
         match name.split('.').next()? {
             "mfma" | "smfmac" | "wmma" | "swmmac" => self.matrix(name, call),
-            "raw" | "struct" => self.buffer(name, call),
+            "image" => self.image(name, call),
+            "raw" | "struct" => self.buffer(name, call).or_else(|| self.image_buffer(name, call)),
             _ => self
                 .on_launch(name, call)
                 .or_else(|| self.on_lanes(name, call))
@@ -161,8 +164,9 @@ impl Intrinsics {
     }
 
     /// Gives a module the processor, wave size and launch tables that its calls have relied on.
-    /// `allows_partial_groups` says whether a launch may end in a smaller group.
-    pub fn finish(&self, module: &mut Module, allows_partial_groups: bool) {
+    /// `allows_partial_groups` says whether a launch may end in a smaller group, and `is_before_v5`
+    /// whether the hidden arguments are those of code object versions up to 4.
+    pub fn finish(&self, module: &mut Module, allows_partial_groups: bool, is_before_v5: bool) {
         let target = self.target.filter(|_| self.needs_target.get());
         if let Some(target) = target {
             target.name().clone_into(&mut module.target);
@@ -175,7 +179,7 @@ impl Intrinsics {
                 kernel.max_group_size = kernel.max_group_size.min(MAX_GROUP_SIZE);
             }
             if self.has_tables.get() {
-                kernel.tables = crate::lift::implicit_tables(allows_partial_groups);
+                kernel.tables = crate::lift::implicit_tables(allows_partial_groups, is_before_v5);
             }
         }
     }

@@ -87,9 +87,11 @@ pub fn describe(object: &CodeObject, kernel: &unkern_container::Kernel, function
     });
 }
 
-/// The tables of a kernel in IR, where the first has only the hidden arguments of code object version 5.
-pub fn implicit_tables(may_be_partial: bool) -> Vec<LaunchTable> {
+/// The tables of a kernel in IR, where the first has only the hidden arguments.
+pub fn implicit_tables(may_be_partial: bool, is_before_v5: bool) -> Vec<LaunchTable> {
     use HiddenArgument::*;
+    let older: [(u32, u32, &[HiddenArgument]); 2] =
+        [(0, 8, &[GlobalOffsetX, GlobalOffsetY, GlobalOffsetZ]), (24, 232, &[Unknown])];
     let rows: [(u32, u32, &[HiddenArgument]); 7] = [
         (0, 4, &[BlockCountX, BlockCountY, BlockCountZ]),
         (12, 2, &[GroupSizeX, GroupSizeY, GroupSizeZ, RemainderX, RemainderY, RemainderZ]),
@@ -99,10 +101,11 @@ pub fn implicit_tables(may_be_partial: bool) -> Vec<LaunchTable> {
         (72, 8, &[PrintfBuffer, HostcallBuffer, MultigridSyncArg, HeapV1]),
         (104, 152, &[Unknown]),
     ];
-    let fields = rows.into_iter().flat_map(|(first, size, row)| {
-        let placed = (first..).step_by(size as usize).zip(row);
-        placed.filter_map(move |(at, &it)| Some(field(at, size, hidden_content(it, false)?)))
-    });
+    let fields =
+        (if is_before_v5 { &older[..] } else { &rows }).iter().flat_map(|&(first, size, row)| {
+            let placed = (first..).step_by(size as usize).zip(row);
+            placed.filter_map(move |(at, &it)| Some(field(at, size, hidden_content(it, false)?)))
+        });
     let mut tables = vec![table("arguments", 256, fields.collect()), dispatch_table()];
     for field in tables.iter_mut().flat_map(|table| &mut table.fields) {
         field.content = for_group_sizes(&field.content, may_be_partial);

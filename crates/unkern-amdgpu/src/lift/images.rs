@@ -10,6 +10,7 @@ use unkern_ir::{Build, Emit, ImageKind, Keyword, Op, Rounding, Texel, Type, Valu
 use super::facts::Descriptor;
 use super::lifter::Lifter;
 use super::operands::number;
+use crate::channels::Channels;
 use crate::{Feature, Field, Generation, Instruction, Register};
 
 const ADDRESSES: [Field; 3] = [Field::Vaddr, Field::Vaddr1, Field::Vaddr2];
@@ -25,14 +26,6 @@ pub fn handle(argument: &Argument) -> Option<Handle> {
         )),
         _ => None,
     }
-}
-
-/// What an instruction moves.
-#[derive(Clone, Copy)]
-struct Channels {
-    /// A bit for each of red, green, blue and alpha.
-    mask: u32,
-    is_half: bool,
 }
 
 impl Lifter<'_> {
@@ -58,8 +51,12 @@ impl Lifter<'_> {
             || is_set(Field::R128) && !is_a16
             || is_set(Field::Unorm) && is_sampled;
         let is_named = self.target.generation() >= Generation::Gfx10;
-        let fits = |kind: &ImageKind| match (kind, number(instruction, Field::Dim)) {
+        let channels =
+            Channels { mask: number(instruction, Field::Dmask), is_half: is_set(Field::D16) };
+        let fits = |kind: &ImageKind| match (kind.without_depths(), number(instruction, Field::Dim))
+        {
             (Image1dBuffer, _) => false,
+            _ if !channels.suit(*kind, is_write) => false,
             _ if !is_named => kind.is_array() == is_set(Field::Da),
             (Image1d, 0) | (Image2d, 1) | (Image3d, 2) | (Image1dArray, 4) | (Image2dArray, 5) => {
                 true
@@ -80,8 +77,6 @@ impl Lifter<'_> {
             })
         });
         let place: Values = place.collect::<Option<_>>()?;
-        let channels =
-            Channels { mask: number(instruction, Field::Dmask), is_half: is_set(Field::D16) };
         let form = Form::new(&kinds, is_sampled, channels.is_half);
         self.move_texel(instruction, (form, is_write), channels, &place)
     }
@@ -139,7 +134,7 @@ impl Lifter<'_> {
         &mut self,
         instruction: &Instruction,
         (form, is_write): (Form, bool),
-        Channels { mask, is_half }: Channels,
+        channels @ Channels { mask, is_half }: Channels,
         place: &[Value],
     ) -> Option<()> {
         let data = instruction.register(if is_write { Field::Vdata } else { Field::Vdst })?;
@@ -154,20 +149,16 @@ impl Lifter<'_> {
             }
         }
         if is_write {
-            // The guides leave open what a store with holes in its mask writes.
-            (mask + 1).is_power_of_two().then_some(())?;
-            let first = words.len();
+            let mut given = Values::new();
             for index in 0..count {
                 let dword = self.read_dword(data, index / per_dword, false)?;
-                words.push(if is_half {
+                given.push(if is_half {
                     self.widened_half(dword, index % per_dword)
                 } else {
                     dword
                 });
             }
-            let repeats = self.target.generation() >= Generation::Gfx12;
-            let rest = if repeats { words[first] } else { self.word(0) };
-            words.resize(first + 4, rest);
+            words.extend(channels.stored(self.target, given, self.word(0))?);
         }
         words.extend_from_slice(place);
         form.split(is_write, &words).filter(|[.., rest]| rest.len() == place.len())?;
@@ -178,7 +169,7 @@ impl Lifter<'_> {
         }
         let color = self.read_resource(Texel::Uint.color(), form.0, when, &words);
         let mut dwords = Values::new();
-        for (index, channel) in (0..4).filter(|it| mask >> it & 1 != 0).enumerate() {
+        for (index, channel) in channels.indices().enumerate() {
             let mut bits = self.extract(channel, color);
             if is_half {
                 let single = self.reinterpret(Type::F32, bits);

@@ -937,7 +937,7 @@ pub trait Build: Emit {
     }
 
     /// A read by one of AMD's instructions, whose `form` has a bit for each kind of image that it takes,
-    /// 64 for a sampler and 128 for halves. The words are the image's descriptor, the sampler's, and the
+    /// 256 for a sampler and 512 for halves. The words are the image's descriptor, the sampler's, and the
     /// coordinates. It gives the bits of floats or integers, as the image has them.
     fn read_resource(&mut self, t: Type, form: u32, when: Value, words: &[Value]) -> Value {
         self.emit(Op::ReadResource { form }, &[&[when], words].concat(), &[t])[0]

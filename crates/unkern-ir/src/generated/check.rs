@@ -495,10 +495,10 @@ pub fn check_types(op: Op, operands: &[Type], results: &[Type]) -> Result<(), St
             s.counts(3..=3, 1..=1)?;
             let p = s.operand_in(0, Class::Pointer)?;
             let c = s.operand_in(1, Class::Int)?;
-            let t = s.result_in(0, Class::Vector)?;
+            let t = s.result_in(0, Class::Number)?;
             s.require(
-                kind.is_place(c) && t == texel.color(),
-                "kind.is_place(c) && t == texel.color()",
+                kind.is_place(c) && Some(t) == kind.color(texel),
+                "kind.is_place(c) && Some(t) == kind.color(texel)",
             )?;
             s.operand_is(2, Type::BOOL)?;
         }
@@ -507,21 +507,18 @@ pub fn check_types(op: Op, operands: &[Type], results: &[Type]) -> Result<(), St
             let p = s.operand_in(0, Class::Pointer)?;
             let q = s.operand_in(1, Class::Pointer)?;
             let c = s.operand_in(2, Class::Number)?;
-            let t = s.result_in(0, Class::Vector)?;
-            s.require(
-                kind != ImageKind::Image1dBuffer && kind.is_place(c) && t == texel.color(),
-                "kind != ImageKind::Image1dBuffer && kind.is_place(c) && t == texel.color()",
-            )?;
+            let t = s.result_in(0, Class::Number)?;
+            s.require(kind != ImageKind::Image1dBuffer && kind.is_place(c) && Some(t) == kind.color(texel), "kind != ImageKind::Image1dBuffer && kind.is_place(c) && Some(t) == kind.color(texel)")?;
             s.operand_is(3, Type::BOOL)?;
         }
         Op::WriteImage { kind, texel } => {
             s.counts(4..=4, 0..=0)?;
             let p = s.operand_in(0, Class::Pointer)?;
             let c = s.operand_in(1, Class::Int)?;
-            let t = s.operand_in(2, Class::Vector)?;
+            let t = s.operand_in(2, Class::Number)?;
             s.require(
-                kind.is_place(c) && t == texel.color(),
-                "kind.is_place(c) && t == texel.color()",
+                kind.is_place(c) && Some(t) == kind.color(texel),
+                "kind.is_place(c) && Some(t) == kind.color(texel)",
             )?;
             s.operand_is(3, Type::BOOL)?;
         }

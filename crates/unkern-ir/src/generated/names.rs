@@ -489,6 +489,10 @@ pub enum ImageKind {
     Image2dArray,
     /// Slices that have rows.
     Image3d,
+    /// Rows of depths, each of which is one float.
+    Image2dDepth,
+    /// Layers that have such rows.
+    Image2dArrayDepth,
 }
 
 impl crate::Keyword for ImageKind {
@@ -499,11 +503,21 @@ impl crate::Keyword for ImageKind {
         Self::Image2d,
         Self::Image2dArray,
         Self::Image3d,
+        Self::Image2dDepth,
+        Self::Image2dArrayDepth,
     ];
 
     fn name(self) -> &'static str {
-        ["image1d", "image1d_buffer", "image1d_array", "image2d", "image2d_array", "image3d"]
-            [self as usize]
+        [
+            "image1d",
+            "image1d_buffer",
+            "image1d_array",
+            "image2d",
+            "image2d_array",
+            "image3d",
+            "image2d_depth",
+            "image2d_array_depth",
+        ][self as usize]
     }
 }
 
@@ -951,7 +965,7 @@ pub enum OpClass {
     /// What C and OpenCL C have beyond arithmetic: locals, blocks of memory, variadic calls and a library.
     Language,
     /// Images and samplers, which are passed as pointers. A place has one coordinate, or is a vector of
-    /// two or four, with the layer last. Outside an image, a read gives zeros and a write does nothing.
+    /// two or four, with the layer last. A colour has four channels, or is one depth. Outside an image, a read gives zeros and a write does nothing.
     Image,
     /// Ops that know about the lanes of a wave. `active` is the execution bit under which the op ran.
     /// In the examples, braces list a value for each lane of a small wave.

@@ -286,7 +286,7 @@ pub enum Op {
     /// A dword of what AMD's runtime passes for an image or a sampler. Source cannot name it.
     DescriptorWord { index: u32 },
     /// A read by one of AMD's instructions, whose `form` has a bit for each kind of image that it takes,
-    /// 64 for a sampler and 128 for halves. The words are the image's descriptor, the sampler's, and the
+    /// 256 for a sampler and 512 for halves. The words are the image's descriptor, the sampler's, and the
     /// coordinates. It gives the bits of floats or integers, as the image has them.
     ReadResource { form: u32 },
     /// A write by such an instruction. The words are the image's descriptor, four channels, and the

@@ -83,8 +83,9 @@ pub(crate) fn read(
     (ty, place): (Type, &[Bits]),
     when: bool,
 ) -> Result<Datum, Trap> {
+    let lanes = if access.0.has_depths() { 1 } else { 4 };
     if !when {
-        return Ok(datum([0; 4], false));
+        return Ok(Datum::from_elem(0, lanes));
     }
     let (placed, place) =
         (open(machine, access, handle)?, three(place.iter().map(|&it| it as u32)));
@@ -103,7 +104,9 @@ pub(crate) fn read(
             placed.sample(machine, sampler, place.map(|it| it as i32 as f32), Precision::Exact)?
         }
     };
-    Ok(datum(color, access.1 == Texel::Half))
+    let mut color = datum(color, access.1 == Texel::Half);
+    color.truncate(lanes);
+    Ok(color)
 }
 
 pub(crate) fn write(
@@ -115,7 +118,8 @@ pub(crate) fn write(
     when: bool,
 ) -> Result<Datum, Trap> {
     if when {
-        let color = datum([0, 1, 2, 3].map(|at| color[at] as u32), access.1 == Texel::Half);
+        let color = [0, 1, 2, 3].map(|at| color.get(at).map_or(0, |&it| it as u32));
+        let color = datum(color, access.1 == Texel::Half);
         let (place, color) = (place.iter().map(|&it| it as u32), |at: usize| color[at] as u32);
         open(machine, access, handle)?.put(machine, three(place), [0, 1, 2, 3].map(color))?;
     }

@@ -48,8 +48,8 @@ pub fn size_field(kind: ImageKind, what: ImageQuery, is_before_gfx9: bool) -> Op
 pub struct Form(pub u32);
 
 impl Form {
-    const SAMPLED: u32 = 64;
-    const HALF: u32 = 128;
+    const SAMPLED: u32 = 256;
+    const HALF: u32 = 512;
 
     pub fn new(kinds: &[ImageKind], is_sampled: bool, is_half: bool) -> Self {
         let flags = u32::from(is_sampled) * Self::SAMPLED + u32::from(is_half) * Self::HALF;

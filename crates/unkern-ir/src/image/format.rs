@@ -15,6 +15,7 @@ keywords! {
         Argb = "argb",
         Intensity = "intensity",
         Luminance = "luminance",
+        Depth = "depth",
     }
 }
 
@@ -47,13 +48,13 @@ impl ChannelOrder {
 
     /// OpenCL's constant for it.
     pub fn code(self) -> u32 {
-        Self::FIRST_CODE + self as u32
+        if self == Self::Depth { 0x10bd } else { Self::FIRST_CODE + self as u32 }
     }
 
     /// The part of a colour that each channel in memory holds.
     pub(super) fn channels(self) -> &'static [usize] {
         match self {
-            Self::R | Self::Intensity | Self::Luminance => &[0],
+            Self::R | Self::Intensity | Self::Luminance | Self::Depth => &[0],
             Self::A => &[3],
             Self::Rg => &[0, 1],
             Self::Ra => &[0, 3],
@@ -70,6 +71,7 @@ impl ChannelOrder {
             _ if ty.is_packed() => false,
             Self::Bgra | Self::Argb => ty.number().0 == Type::I8,
             Self::Intensity | Self::Luminance => ty.texel().is_float(),
+            Self::Depth => matches!(ty, ChannelType::UnormInt16 | ChannelType::Float),
             _ => true,
         }
     }

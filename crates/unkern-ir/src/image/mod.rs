@@ -33,7 +33,7 @@ impl ImageKind {
 
     /// The number of coordinates, without a layer.
     pub fn dimensions(self) -> usize {
-        match self {
+        match self.without_depths() {
             Self::Image3d => 3,
             Self::Image2d | Self::Image2dArray => 2,
             _ => 1,
@@ -41,7 +41,28 @@ impl ImageKind {
     }
 
     pub fn is_array(self) -> bool {
-        matches!(self, Self::Image1dArray | Self::Image2dArray)
+        matches!(self.without_depths(), Self::Image1dArray | Self::Image2dArray)
+    }
+
+    /// The kind of the same shape that holds colours.
+    pub fn without_depths(self) -> Self {
+        match self {
+            Self::Image2dDepth => Self::Image2d,
+            Self::Image2dArrayDepth => Self::Image2dArray,
+            _ => self,
+        }
+    }
+
+    pub fn has_depths(self) -> bool {
+        self != self.without_depths()
+    }
+
+    /// The type of a texel, if OpenCL C has functions of that class for it.
+    pub fn color(self, texel: Texel) -> Option<Type> {
+        match self.has_depths() {
+            true => (texel == Texel::Float).then_some(Type::F32),
+            false => Some(texel.color()),
+        }
     }
 
     pub fn coordinates(self) -> usize {
@@ -59,7 +80,7 @@ impl Texel {
         matches!(self, Self::Float | Self::Half)
     }
 
-    /// The type of a whole texel.
+    /// The type of four channels.
     pub fn color(self) -> Type {
         if self.is_float() { Type::F32 } else { Type::I32 }.with_lanes(4)
     }
@@ -203,8 +224,8 @@ impl Image {
             ImageKind::Image1d => [1 << 14, 1, 1],
             ImageKind::Image1dBuffer => [1 << 27, 1, 1],
             ImageKind::Image1dArray => [1 << 14, 1 << 13, 1],
-            ImageKind::Image2d => [1 << 14, 1 << 14, 1],
-            ImageKind::Image2dArray | ImageKind::Image3d => [1 << 14, 1 << 14, 1 << 13],
+            _ if kind.coordinates() == 2 => [1 << 14, 1 << 14, 1],
+            _ => [1 << 14, 1 << 14, 1 << 13],
         }
     }
 
@@ -215,6 +236,9 @@ impl Image {
             return Err(format!("its size {size} is not from 1 to {most}"));
         }
         let (order, ty) = (self.order.name(), self.channel_type.name());
+        if self.kind.has_depths() != (self.order == ChannelOrder::Depth) {
+            return Err(format!("an {}_t cannot have the order {order}", self.kind.name()));
+        }
         let fits = self.order.takes(self.channel_type);
         fits.then_some(()).ok_or_else(|| format!("OpenCL has no {order} images of {ty}"))
     }

@@ -33,7 +33,7 @@ pub fn place(code: &mut dyn Emit, kind: ImageKind, coordinates: &[Value]) -> Opt
     })
 }
 
-/// Gives the four channels.
+/// Gives the four channels, or a depth.
 pub fn read(
     code: &mut Checked,
     (kind, texel): (ImageKind, Texel),
@@ -42,7 +42,7 @@ pub fn read(
     coordinates: &[Value],
 ) -> Option<Values> {
     let (place, when) = (place(code, kind, coordinates)?, code.boolean(true));
-    let ty = [texel.color()];
+    let ty = [kind.color(texel)?];
     let color = match sampler {
         Some(it) => code.emit(Op::SampleImage { kind, texel }, &[image, it, place, when], &ty),
         None => code.emit(Op::ReadImage { kind, texel }, &[image, place, when], &ty),
@@ -61,11 +61,11 @@ pub fn write(
     coordinates: &[Value],
     channels: &[Value],
 ) -> Option<Values> {
-    let mut channels: [Value; 4] = channels.try_into().ok()?;
+    let mut channels = Values::from_slice(channels.get(..kind.color(texel)?.lanes())?);
     if texel == Texel::Half {
-        channels = channels.map(|it| convert(code, it, Type::F32));
+        channels.iter_mut().for_each(|it| *it = convert(code, *it, Type::F32));
     }
-    let (place, color) = (place(code, kind, coordinates)?, code.vector(texel.color(), &channels));
+    let (place, color) = (place(code, kind, coordinates)?, code.whole(&channels)?);
     let when = code.boolean(true);
     Some(code.emit(Op::WriteImage { kind, texel }, &[image, place, color, when], &[]))
 }

@@ -153,6 +153,9 @@ impl<'a> Lowerer<'a, '_> {
     ) -> Parsed<Option<Scalars>> {
         let operands = arguments.iter().map(|it| self.scalars(it)).collect::<Parsed<Vec<_>>>()?;
         let types = self.types(returns)?;
-        Ok(opencl::call_mangled(&mut self.code, symbol, &operands, &types).map(Scalars::from_vec))
+        let made = opencl::call_mangled(&mut self.code, symbol, &operands, &types);
+        // Source can declare other functions, but has no word for a level or a sample of an image.
+        let unknown = || self.code.unknown(symbol, &operands.concat(), &types);
+        Ok(made.map(Scalars::from_vec).or_else(|| symbol.contains("ocl_image").then(unknown)))
     }
 }

@@ -66,6 +66,8 @@ impl<'a> Lowerer<'a, '_> {
             let handle = parameter.handle().or_else(|| Handle::named(&qualified?));
             if let Some(handle) = handle.filter(|_| ty.space().is_some()) {
                 parameter.type_name = handle.to_string();
+                // The layout of a descriptor depends on the processor.
+                self.target.intrinsics.iter().for_each(|it| _ = it.target());
             } else if parameter.builtin_type().is_none() {
                 let declared = types.get(index).cloned().unwrap_or_default();
                 parameter.type_name =

@@ -54,6 +54,11 @@ impl File<'_> {
         self.items(node).into_iter().map(|at| symbol_text(self.tokens.bare(at))).collect()
     }
 
+    /// The texts of all lists of up to three items, among which are the module's flags and its producer.
+    pub fn short_lists(&self) -> impl Iterator<Item = Vec<String>> {
+        self.nodes.values().map(|&node| self.texts(Some(node))).filter(|it| it.len() <= 3)
+    }
+
     pub fn file_name(&self, scope: Position) -> Option<String> {
         self.text_field(self.field(scope, "file")?, "filename")
     }

@@ -40,17 +40,24 @@ pub(crate) fn name_image_accesses(function: &mut Function, context: &mut Context
     let mut colors = FxHashMap::default();
     editor.retain_among(is_raw, |editor, _, inst| {
         let Some((access, first)) = accesses.get(&inst) else { return true };
-        let texel = if access.is_half { Texel::Half } else { classes.of(*first) };
+        let texel = match access.is_half {
+            _ if access.kind.has_depths() => Texel::Float,
+            true => Texel::Half,
+            false => classes.of(*first),
+        };
         let when = editor.visit(inst).1[0];
         colors.extend(emit(editor, access, texel, when).map(|new| (editor.result(inst), new)));
-        editor.function.require(Requirement::SuitableImages);
+        if !access.kind.has_depths() {
+            editor.function.require(Requirement::SuitableImages);
+        }
         false
     });
     for (_, inst) in editor.insts_of(|op| matches!(op, Op::Extract { .. })) {
         if let (Op::Extract { index }, args) = editor.visit(inst)
             && let Some(&color) = colors.get(&args[0])
         {
-            let channel = editor.extract(index, color);
+            let given = editor.function.operands_of(Op::Vector, color).map(|it| it[index as usize]);
+            let channel = given.unwrap_or_else(|| editor.extract(index, color));
             let bits = cast(&mut editor, Type::I32, channel);
             editor.replace(editor.result(inst), bits);
         }
@@ -68,21 +75,28 @@ fn cast(editor: &mut Editor, ty: Type, value: Value) -> Value {
     if editor.ty(value) == ty { value } else { editor.bitcast(ty, value) }
 }
 
-/// Gives the colour that is read.
+/// Gives the four channels that are read.
 fn emit(editor: &mut Editor, access: &Access, texel: Texel, when: Value) -> Option<Value> {
     let (&Access { kind, image, .. }, ty) = (access, texel.color());
     let place = place(editor, kind, &access.coordinates).expect("it has all its coordinates");
     if !access.channels.is_empty() {
         let channels: Values =
             access.channels.iter().map(|&it| cast(editor, ty.element(), it)).collect();
-        let color = editor.vector(ty, &channels);
+        let color = if kind.has_depths() { channels[0] } else { editor.vector(ty, &channels) };
         editor.emit(Op::WriteImage { kind, texel }, &[image, place, color, when], &[]);
         return None;
     }
-    Some(match access.sampler {
-        Some(it) => editor.make(Op::SampleImage { kind, texel }, ty, &[image, it, place, when]),
-        None => editor.make(Op::ReadImage { kind, texel }, ty, &[image, place, when]),
-    })
+    let own = kind.color(texel).expect("depths are floats");
+    let color = match access.sampler {
+        Some(it) => editor.make(Op::SampleImage { kind, texel }, own, &[image, it, place, when]),
+        None => editor.make(Op::ReadImage { kind, texel }, own, &[image, place, when]),
+    };
+    if own == ty {
+        return Some(color);
+    }
+    let [zero, one] = [0.0, 1.0].map(|it| editor.real(own, it));
+    let alpha = editor.select(when, one, zero);
+    Some(editor.vector(ty, &[color, zero, zero, alpha]))
 }
 
 /// Also gives the parameters that its image may be.
@@ -103,7 +117,7 @@ fn understand(
         Some(Handle::Image(ImageAccess::WriteOnly, _)) => is_write,
         _ => !form.is_sampled(),
     };
-    images.iter().all(allows).then_some(())?;
+    (images.iter().all(allows) && !(kind.has_depths() && form.is_half())).then_some(())?;
     let (sampler, coordinates) = if form.is_sampled() {
         let sampler = described(editor, handles, other)?;
         let is_sampler = |&it: &Value| editor.function.handle(it).and_then(Handle::kind).is_none();

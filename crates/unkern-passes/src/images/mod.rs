@@ -22,13 +22,13 @@ pub(crate) fn has_handles(function: &Function, _: &Context) -> bool {
 }
 
 /// Source can only pass an image or a sampler to the functions for it.
-pub(crate) fn check_handles(function: &mut Function, _: &mut Context) {
+pub(crate) fn check_handles(function: &mut Function, context: &mut Context) {
     let is_raw = |op| matches!(op, Op::DescriptorWord { .. } | Op::ReadResource { .. });
     let has_raw = function.placed().any(|(_, inst)| is_raw(function.insts[inst].op));
     if has_raw || !function.escaping_handles().is_empty() {
         function.add_gap(FOREIGN_USE);
     }
-    if may_lack_barriers(function) {
+    if !context.module.is_typed && may_lack_barriers(function) {
         function.add_gap("its group is one wave, so it does not show the barriers around an image");
     }
 }

@@ -85,6 +85,8 @@ pub fn run(
         };
         if has_kernels {
             let kept = match (has_callees && stages[0] == Stage::Spills, module.is_typed) {
+                // The passes for AMD's intrinsics need all their uses in the kernel.
+                (true, true) if module.functions[kernels[0]].wave_size.is_some() => Vec::new(),
                 (true, true) => calls::typed::keep_callees(module, kernels[0], options),
                 // A descriptor shows its image only in the kernel itself.
                 (true, false) if module.functions[kernels[0]].has_handles() => Vec::new(),

@@ -41,7 +41,7 @@ const TYPED: Table = &[
     (Stage::Spills, PROMOTE_VARIABLES),
     (Stage::Thread, All(&[RESOLVE_TABLES, If(has_waves, &RESOLVE_DESCRIPTORS)])),
     (Stage::Exec, All(&[If(is_kernel, &SKIP_IDLE_LOOPS), REMOVE_EXEC])),
-    (Stage::Memory, All(&[PROMOTE_AGAIN, If(images::has_handles, &NAME_IMAGES), CHECK_ADDRESSES])),
+    (Stage::Memory, All(&[PROMOTE_AGAIN, If(images::has_handles, &TYPED_IMAGES), CHECK_ADDRESSES])),
     (Stage::Values, If(has_waves, &All(&[DROP_UNUSED_BITS, RECOVER_TYPES, FOLD_SUMS]))),
     (Stage::Barriers, If(has_waves, &MARK_POLLS)),
     (Stage::Loops, If(has_body, &RESTORE_LOOPS)),
@@ -202,14 +202,16 @@ const RECOVER_MEMORY: Step = All(&[
     pass("report_table_loads", &[], memory::tables::report_unresolved),
 ]);
 
-const RECOVER_IMAGES: Step = All(&[
-    pass("name_descriptor_words", &[], images::words::name_descriptor_words),
+const NAME_WORDS: Step = pass("name_descriptor_words", &[], images::words::name_descriptor_words);
+const NAME_CALLS: Step = All(&[
     pass("name_image_accesses", &[], images::accesses::name_image_accesses),
     pass("name_image_queries", &[], images::words::name_image_queries),
     DROP_UNUSED_BITS,
-    DROP_UNCHOSEN,
-    NAME_IMAGES,
 ]);
+const RECOVER_IMAGES: Step = All(&[NAME_WORDS, NAME_CALLS, DROP_UNCHOSEN, NAME_IMAGES]);
+
+/// A typed module has descriptors if it was linked with ROCm's libraries.
+const TYPED_IMAGES: Step = All(&[Chain(&[NAME_WORDS, NAME_CALLS]), NAME_IMAGES]);
 
 /// An image and a sampler take a round each.
 const NAME_IMAGES: Step = All(&[

@@ -323,6 +323,8 @@ fn print_with<'a, B: KernelBackend>(
     let has_nulls = module.is_typed && nulls::needs_zero_nulls(&functions);
     requires.extend(has_nulls.then_some(Requirement::ZeroNulls));
     requires.extend(cx.context.shares_images.then_some(Requirement::ReadWriteImages));
+    let mut kinds = kernel.parameters.iter().filter_map(|it| it.handle()?.kind());
+    requires.extend(kinds.any(|it| it.has_depths()).then_some(Requirement::DepthImages));
     B::require(kernel, &functions, &mut requires);
     let requires = Vec::from_iter(requires);
     let explain =

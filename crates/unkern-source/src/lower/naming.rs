@@ -138,7 +138,9 @@ impl<B: Backend> Lowering<'_, B> {
             (_, Some((Op::Atomic { .. } | Op::CompareSwap, _)), _) => "old",
             (_, Some((Op::Ballot, _)), _) => "lanes",
             (_, Some((Op::QueryImage { what }, _)), _) => what.name(),
-            (_, Some((Op::ReadImage { .. } | Op::SampleImage { .. }, _)), _) => "pixel",
+            (_, Some((op, _)), _) if let Some((kind, _)) = op.image_access() => {
+                if kind.has_depths() { "depth" } else { "pixel" }
+            }
             (_, Some((Op::Load { .. }, &[address, ..])), _)
                 if let Some((Expr::Parameter(array), _)) =
                     &self.lowered[roles.bases[address].unwrap_or(address)]

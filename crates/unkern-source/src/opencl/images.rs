@@ -95,14 +95,16 @@ impl Lowering<'_, OpenCl> {
     }
 
     /// Overloads are told apart by its type, so that is exact.
-    fn image_place(&mut self, place: Value) -> Expr {
-        let ty = self.function.ty(place);
-        let wanted = Scalar::of(ty, true);
-        if ty.is_vector() {
-            return self.vector_of(place, wanted);
+    fn image_operand(&mut self, value: Value, wanted: Scalar) -> Expr {
+        if self.function.ty(value).is_vector() {
+            return self.vector_of(value, wanted);
         }
-        let (expr, own) = self.number(place);
+        let (expr, own) = self.number(value);
         if own == wanted { expr } else { expr.cast(wanted) }
+    }
+
+    fn image_place(&mut self, place: Value) -> Expr {
+        self.image_operand(place, Scalar::of(self.function.ty(place), true))
     }
 
     /// A query or a read.
@@ -130,7 +132,8 @@ impl Lowering<'_, OpenCl> {
             self.pragma(Pragma::Halves);
             call = self.intrinsic(Intrinsic::ToFloats(4), [call]);
         }
-        Some((call, CType::Vector(channel(texel), 4)))
+        let ty = channel(texel);
+        Some((call, if kind.has_depths() { ty.into() } else { CType::Vector(ty, 4) }))
     }
 
     pub(super) fn image_write(&mut self, op: Op, args: &[Value]) -> Option<Expr> {
@@ -139,7 +142,7 @@ impl Lowering<'_, OpenCl> {
             it.kind() == Some(kind) && it != Handle::Image(ImageAccess::ReadOnly, kind)
         })?;
         let (place, mut color) =
-            (self.image_place(args[1]), self.vector_of(args[2], channel(texel)));
+            (self.image_place(args[1]), self.image_operand(args[2], channel(texel)));
         if texel == Texel::Half {
             self.pragma(Pragma::Halves);
             color = self.intrinsic(Intrinsic::Image(ImageWord::ToHalves), [color]);

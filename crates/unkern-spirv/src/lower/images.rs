@@ -34,23 +34,25 @@ impl ModuleLowering<'_> {
         })
     }
 
-    /// `None` for any other type, and for images of depths or with several samples.
+    /// `None` for any other type, and for images with several samples.
     pub(super) fn handle(&self, ty: Id) -> Option<Handle> {
         let it = self.module.def(ty);
         let (kind, access) = match (it.op, &it.args[..]) {
             (op::TypeSampler, _) => return Some(Handle::Sampler),
-            (op::TypeImage, &[_, dimension, 0, is_array, 0, _, _, access]) => {
-                ((dimension, is_array), *ImageAccess::ALL.get(access as usize)?)
+            (op::TypeImage, &[_, dimension, has_depths, is_array, 0, _, _, access]) => {
+                ((dimension, is_array, has_depths), *ImageAccess::ALL.get(access as usize)?)
             }
             _ => return None,
         };
         let kind = match kind {
-            (0, 0) => ImageKind::Image1d,
-            (0, 1) => ImageKind::Image1dArray,
-            (1, 0) => ImageKind::Image2d,
-            (1, 1) => ImageKind::Image2dArray,
-            (2, 0) => ImageKind::Image3d,
-            (5, 0) => ImageKind::Image1dBuffer,
+            (0, 0, 0) => ImageKind::Image1d,
+            (0, 1, 0) => ImageKind::Image1dArray,
+            (1, 0, 0) => ImageKind::Image2d,
+            (1, 1, 0) => ImageKind::Image2dArray,
+            (1, 0, 1) => ImageKind::Image2dDepth,
+            (1, 1, 1) => ImageKind::Image2dArrayDepth,
+            (2, 0, 0) => ImageKind::Image3d,
+            (5, 0, 0) => ImageKind::Image1dBuffer,
             _ => return None,
         };
         Some(Handle::Image(access, kind))
@@ -58,7 +60,7 @@ impl ModuleLowering<'_> {
 }
 
 impl Lowerer<'_, '_> {
-    /// `None` for what OpenCL C 1.2 has no function for.
+    /// `None` for what OpenCL C 2.0 has no function for.
     pub fn image(&mut self, it: &Instruction, types: &[Type]) -> Lowered<Option<Values>> {
         let (module, handles) = (self.module, self.scalars(it.arg(0))?);
         let own = module.type_of(it.arg(0));
@@ -90,8 +92,14 @@ impl Lowerer<'_, '_> {
                 let (place, texel) =
                     (self.scalars(it.arg(1))?, self.texel(it.id, it.args_from(2))?);
                 let sampler = handles.get(1).copied();
-                texel
-                    .and_then(|it| images::read(&mut self.code, (kind, it), image, sampler, &place))
+                let mut color = texel.and_then(|it| {
+                    images::read(&mut self.code, (kind, it), image, sampler, &place)
+                });
+                // A sampler gives a depth as the first of four channels.
+                if let Some(color) = color.as_mut().filter(|_| kind.has_depths()) {
+                    color.resize(types.len(), self.code.undefined(Type::F32));
+                }
+                color
             }
             op::ImageWrite => {
                 let (place, color) = (self.scalars(it.arg(1))?, self.scalars(it.arg(2))?);
@@ -118,7 +126,7 @@ impl Lowerer<'_, '_> {
         };
         Ok(match self.program.scalar_types(self.module.type_of(color))?[..] {
             _ if !is_plain => None,
-            [Type::F32, _, _, _] => Some(Texel::Float),
+            [Type::F32] | [Type::F32, _, _, _] => Some(Texel::Float),
             [Type::F16, _, _, _] => Some(Texel::Half),
             [Type::I32, _, _, _] if mask & SIGN_EXTEND != 0 => Some(Texel::Int),
             [Type::I32, _, _, _] if mask & ZERO_EXTEND != 0 => Some(Texel::Uint),

@@ -41,6 +41,7 @@ impl ImageUse {
         let index = function.params().iter().position(|&it| it == image)?;
         let texel = source.and_then(|text| texel_in(text, &function.name, index));
         let channel_type = match texel.or_else(|| Some(ops().find_map(Op::image_access)?.1)) {
+            _ if kind.has_depths() => ChannelType::Float,
             Some(Texel::Int) => ChannelType::SignedInt32,
             Some(Texel::Uint) => ChannelType::UnsignedInt32,
             _ => ChannelType::Float,
@@ -52,11 +53,14 @@ impl ImageUse {
     }
 
     pub fn oddities(&self) -> Vec<Oddity> {
-        let formats = [
-            Oddity::Format(ChannelOrder::Rgba, ChannelType::UnormInt8),
-            Oddity::Format(ChannelOrder::Bgra, ChannelType::UnormInt8),
-            Oddity::Format(ChannelOrder::R, ChannelType::Float),
-        ];
+        let formats = match self.kind.has_depths() {
+            true => vec![Oddity::Format(ChannelOrder::Depth, ChannelType::UnormInt16)],
+            false => vec![
+                Oddity::Format(ChannelOrder::Rgba, ChannelType::UnormInt8),
+                Oddity::Format(ChannelOrder::Bgra, ChannelType::UnormInt8),
+                Oddity::Format(ChannelOrder::R, ChannelType::Float),
+            ],
+        };
         let takes_any = !self.is_written && self.channel_type == ChannelType::Float;
         let formats = formats.into_iter().filter(|_| takes_any);
         [Oddity::Short, Oddity::Wide].into_iter().chain(formats).collect()
@@ -74,8 +78,11 @@ impl ImageUse {
         while size.iter().map(|&it| u64::from(it)).product::<u64>() > MAX_TEXELS {
             size.iter_mut().max().into_iter().for_each(|longest| *longest /= 2);
         }
-        let orders = [ChannelOrder::Rgba, ChannelOrder::R];
-        let order = if self.asks_format { own.pick(&orders) } else { orders[0] };
+        let order = match self.asks_format {
+            _ if self.kind.has_depths() => ChannelOrder::Depth,
+            true => own.pick(&[ChannelOrder::Rgba, ChannelOrder::R]),
+            false => ChannelOrder::Rgba,
+        };
         Image { kind: self.kind, size, order, channel_type: self.channel_type }
     }
 }

@@ -106,7 +106,7 @@ fn recipes(text: &Text, target: &str, wave_size: u32, directory: &Path) -> Vec<V
         Language::OpenCl => Vec::from(["1.2", "2.0"].map(|version| {
             words(&format!(
                 "-c -cl-std=CL{version} -cl-uniform-work-group-size -target amdgcn-amd-amdhsa \
-                 -mcpu={target} -Xclang -finclude-default-header"
+                 -mcpu={target} -Xclang -finclude-default-header -Dcl_khr_depth_images"
             ))
         })),
         Language::Hip => {

@@ -35,8 +35,10 @@ pub fn create(
             ImageKind::Image1d => memory::CL_MEM_OBJECT_IMAGE1D,
             ImageKind::Image1dBuffer => memory::CL_MEM_OBJECT_IMAGE1D_BUFFER,
             ImageKind::Image1dArray => memory::CL_MEM_OBJECT_IMAGE1D_ARRAY,
-            ImageKind::Image2d => memory::CL_MEM_OBJECT_IMAGE2D,
-            ImageKind::Image2dArray => memory::CL_MEM_OBJECT_IMAGE2D_ARRAY,
+            ImageKind::Image2d | ImageKind::Image2dDepth => memory::CL_MEM_OBJECT_IMAGE2D,
+            ImageKind::Image2dArray | ImageKind::Image2dArrayDepth => {
+                memory::CL_MEM_OBJECT_IMAGE2D_ARRAY
+            }
             ImageKind::Image3d => memory::CL_MEM_OBJECT_IMAGE3D,
         },
         image_width: image.size[0] as usize,

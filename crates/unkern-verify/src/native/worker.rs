@@ -144,13 +144,16 @@ fn choose_device() -> Option<Device> {
     first(CL_DEVICE_TYPE_CPU).or_else(|| first(CL_DEVICE_TYPE_ALL)).map(Device::new)
 }
 
-/// An extension that the source enables and the device lacks.
+/// An extension that the source enables or needs, and that the device lacks.
 fn missing_extension<'a>(code: &'a str, device: &Device) -> Option<&'a str> {
     let offered = device.extensions().unwrap_or_default();
     let enabled = code
         .lines()
         .filter_map(|line| Some(line.split_once("OPENCL EXTENSION")?.1.split_once(':')?.0.trim()));
-    enabled.into_iter().find(|&wanted| !offered.split_whitespace().any(|offered| offered == wanted))
+    let needed = code.contains("_depth_t").then_some("cl_khr_depth_images");
+    enabled
+        .chain(needed)
+        .find(|&wanted| !offered.split_whitespace().any(|offered| offered == wanted))
 }
 
 impl Session {

@@ -12,15 +12,22 @@ const SAMPLE: &str = "__kernel void k(read_only KIND in, sampler_t s, __global c
 
 impl Workshop {
     /// LLVM IR for a device that is no GPU.
-    fn emit_llvm(&self, source: &str, level: &str) -> String {
+    fn emit_llvm(&self, source: &str, options: &str) -> String {
         let (source, text) = (self.write("k.cl", source), self.path("k.ll"));
         let options =
-            "-target spir64 -cl-std=CL1.2 -cl-kernel-arg-info -w -S -emit-llvm".split(' ');
+            format!("-target spir64 -cl-std=CL1.2 -cl-kernel-arg-info -w -S -emit-llvm {options}");
         let status =
-            Command::new("clang-19").args(options).args([level, &source, "-o", &text]).status();
+            Command::new("clang-19").args(options.split(' ')).args([&source, "-o", &text]).status();
         assert!(status.unwrap().success());
         text
     }
+}
+
+/// LLVM IR for an AMD GPU, in which ROCm's libraries are inlined.
+fn link_llvm(workshop: &Workshop, source: &str, arch: &str, options: &[&str]) -> String {
+    let options = [&["-O2", "-cl-kernel-arg-info", "-S", "-emit-llvm"], options].concat();
+    let text = std::fs::read(workshop.compile_for(source, arch, 64, &options)).unwrap();
+    workshop.write("linked.ll", text)
 }
 
 fn run(binary: &str, global: &str, arguments: &[&str]) -> Outcome {
@@ -58,18 +65,26 @@ fn each_generation_gives_the_calls_of_the_source() {
     ] {
         let binary =
             workshop.compile_for(SAMPLES, arch, wave_size, &["-O2", "-cl-kernel-arg-info"]);
-        let source = unkern(&["decompile", &binary]).success();
-        for line in [
-            "void shift(read_only image2d_t in, write_only image2d_t out, int dy)",
-            "read_imagef(in, nearest_edge_sampler, (int2)(gid_x, dy + gid_y * 3u))",
-            "CLK_NORMALIZED_COORDS_TRUE | CLK_ADDRESS_REPEAT | CLK_FILTER_NEAREST;",
-            "read_imagef(row, s, at[gid].x)",
-            "read_imagei(in, gid)",
-            "read_imageui(other, (int2)(gid, 1)).z / 3",
-            "out[5] = get_image_channel_order(volume);",
-        ] {
-            assert!(source.contains(line), "{arch} lacks {line}:\n{source}");
-        }
+        has_the_calls(&binary, arch);
+    }
+    for arch in ["gfx803", "gfx90a", "gfx1100"] {
+        has_the_calls(&link_llvm(&workshop, SAMPLES, arch, &[]), arch);
+    }
+}
+
+fn has_the_calls(binary: &str, arch: &str) {
+    let source = unkern(&["decompile", binary]).success();
+    let source = Vec::from_iter(source.split_whitespace()).join(" ");
+    for line in [
+        "void shift(read_only image2d_t in, write_only image2d_t out, int dy)",
+        "read_imagef(in, nearest_edge_sampler, (int2)(gid_x, dy + gid_y * 3u))",
+        "CLK_NORMALIZED_COORDS_TRUE | CLK_ADDRESS_REPEAT | CLK_FILTER_NEAREST;",
+        "read_imagef(row, s, at[gid].x)",
+        "read_imagei(in, gid)",
+        "read_imageui(other, (int2)(gid, 1)).z / 3",
+        "out[5] = get_image_channel_order(volume);",
+    ] {
+        assert!(source.contains(line), "{arch} lacks {line}:\n{source}");
     }
 }
 
@@ -88,6 +103,7 @@ fn machine_code_llvm_ir_and_spirv_agree_with_a_driver() {
         );
     };
     check(&workshop.compile(&text), &["constants", "passed", "integers", "chosen"]);
+    check(&link_llvm(&workshop, &text, "gfx900", &[]), &["constants", "integers", "chosen"]);
     check(&workshop.emit_llvm(&text, "-O0"), &["constants", "chosen"]);
     check(&workshop.translate(&workshop.write("images.cl", &text), "-O2"), &["passed", "integers"]);
 }
@@ -102,11 +118,12 @@ fn queries_give_the_sizes_and_the_format() {
     let text = &SAMPLES
         [SAMPLES.find("__kernel void queries").unwrap()..SAMPLES.find("float red").unwrap()];
     let expected = [70000, 3, 28, 5, 50302, 0x10b6, 0x10d2, 1].map(f64::from);
-    for build in 0..4 {
+    for build in 0..5 {
         let binary = match build {
             0 => workshop.compile_for(text, "gfx803", 64, &["-O2"]),
             1 => workshop.compile_for(text, "gfx1100", 32, &["-O2"]),
             2 => workshop.emit_llvm(text, "-O2"),
+            3 => link_llvm(&workshop, text, "gfx803", &[]),
             _ => workshop.translate(&workshop.write("images.cl", text), "-O2"),
         };
         assert_eq!(results(&binary, "1", &arguments), expected, "{binary}");
@@ -175,7 +192,8 @@ fn samplers_follow_the_specification() {
     ];
     for kind in ["image2d_t", "image1d_array_t"] {
         let source = SAMPLE.replace("KIND", kind);
-        for binary in [workshop.compile(&source), workshop.emit_llvm(&source, "-O2")] {
+        let linked = link_llvm(&workshop, &source, "gfx900", &[]);
+        for binary in [linked, workshop.compile(&source), workshop.emit_llvm(&source, "-O2")] {
             for (_, sampler, places, reds) in cases.iter().filter(|it| it.0 == kind) {
                 let (sampler, places) =
                     (format!("sampler {sampler}"), format!("[] values {places}"));
@@ -232,6 +250,88 @@ fn formats_convert_as_specified() {
     let halves = copy("h");
     check(&halves, "rg float values 2049 0.5", "rgba float", &[2048.0, 0.5, 0.0, 1.0]);
     all_are_same(&[&halves], 1);
+}
+
+/// Runs a check on what each of four compilers makes of some source.
+fn in_each_format(workshop: &Workshop, source: &str, options: &str, check: impl Fn(&str)) {
+    let options = format!("-O2 -cl-kernel-arg-info {options}");
+    let list = Vec::from_iter(options.split(' '));
+    check(&link_llvm(workshop, source, "gfx900", &list));
+    check(&workshop.compile_for(source, "gfx1100", 32, &list));
+    check(&workshop.emit_llvm(source, &options));
+    check(&workshop.translate(&workshop.write("each.cl", source), &options));
+}
+
+#[test]
+fn a_depth_is_one_float() {
+    let workshop = Workshop::new();
+    let source =
+        "__kernel void k(read_only image2d_depth_t in, read_only image2d_array_depth_t layers,
+                                  sampler_t s, write_only image2d_depth_t out) {
+        int x = get_global_id(0);
+        float d = read_imagef(in, s, (float2)(x + 1, 0.5f));
+        write_imagef(out, (int2)(x, 0), d * d + read_imagef(layers, (int4)(x, 0, 1, 0)));
+    }";
+    let arguments = [
+        "image 2x1 depth float values 0.5 1",
+        "image 2x1x2 CL_DEPTH unorm_int16 values 1 2 13107 65535",
+        "sampler linear clamp",
+        "image 2x1 depth unorm_int16 fill 7",
+    ];
+    in_each_format(&workshop, source, "-Dcl_khr_depth_images", |binary| {
+        // 0.75² + 0.2 of 65535, and 0.5² + 1, which saturates.
+        assert_eq!(results(binary, "2", &arguments), [49970.0, 65535.0], "{binary}");
+        let text = unkern(&["decompile", binary]).success();
+        assert!(text.contains("float depth = read_imagef(") && !text.contains("float4"), "{text}");
+        all_are_same(&[binary], 1);
+    });
+    let binary = workshop.emit_llvm(source, "-O2");
+    for (format, message) in [
+        ("r float", "an image2d_depth_t cannot have the order r"),
+        ("depth unorm_int8", "OpenCL has no depth images of unorm_int8"),
+    ] {
+        let image = format!("image 2x1 {format}");
+        run(&binary, "2", &[&[&*image], &arguments[1..]].concat()).fails(1, message);
+    }
+}
+
+#[test]
+fn levels_of_detail_are_gaps() {
+    let workshop = Workshop::new();
+    for statement in [
+        "write_imagef(out, at, read_imagef(in, s, (float2)(0.5f), level))",
+        "write_imagef(out, at, read_imagef(in, s, (float2)(0.5f), (float2)(level), (float2)(1)))",
+        "write_imagef(out, at, (int)level, (float4)(1))",
+        "write_imagef(out, at, (float4)(get_image_num_mip_levels(in)))",
+    ] {
+        let source = format!(
+            "__kernel void k(read_only image2d_t in, write_only image2d_t out, sampler_t s, float level)
+            {{ int2 at = 0; {statement}; }}"
+        );
+        let options = "-cl-std=CL2.0 -Dcl_khr_mipmap_image -Dcl_khr_mipmap_image_writes";
+        in_each_format(&workshop, &source, options, |binary| {
+            assert_eq!(unkern(&["decompile", binary]).status, 3, "{binary}: {statement}");
+            let image = "image 2x2 r float";
+            let outcome = run(binary, "1", &[image, image, "sampler normalized", "1"]);
+            assert_eq!(outcome.status, 3, "{binary}: {statement}: {}", outcome.stderr);
+        });
+    }
+}
+
+#[test]
+fn linked_llvm_ir_has_halves_callees_and_the_hidden_arguments_of_its_version() {
+    let workshop = Workshop::new();
+    let source = "#pragma OPENCL EXTENSION cl_khr_fp16 : enable
+        __attribute__((noinline)) half4 twice(half4 it) { return it * 2; }
+        __kernel void k(read_only image1d_buffer_t in, write_only image1d_t out)
+        { int x = get_global_id(0); write_imageh(out, x, twice(read_imageh(in, x))); }";
+    for version in ["4", "5"] {
+        let option = format!("-mcode-object-version={version}");
+        let binary = link_llvm(&workshop, source, "gfx900", &["-Xclang", &option]);
+        let images = ["image 2 r float values 2049 0.25", "image 2 r float fill 7"];
+        assert_eq!(results(&binary, "2", &images), [4096.0, 0.5], "{version}");
+        all_are_same(&[&binary], 1);
+    }
 }
 
 #[test]
