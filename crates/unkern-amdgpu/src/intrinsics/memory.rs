@@ -230,7 +230,7 @@ impl Intrinsics {
         let widens = matches!(bytes, 1 | 2) && self.target.is_some_and(widens_in_local);
         (widens || matches!(bytes, 4 | 12 | 16)).then_some(())?;
         (call.code.type_of(pointer).bits() == 32).then_some(())?;
-        let (pointer, is_inside) = self.in_local_memory(pointer, call.code, MAX_CHOICES);
+        let (pointer, is_inside) = self.in_local_memory((pointer, 0), call.code, MAX_CHOICES);
         let code = &mut *call.code;
         let (mut start, mut offset, always) = (pointer, code.word(0), code.boolean(true));
         while let Some(&[base, bytes]) = code.function().operands_of(Op::PtrAdd, start) {
@@ -258,23 +258,33 @@ impl Intrinsics {
 
     /// The address of a store without the choices that mask it, and whether it takes place.
     pub fn unmasked(&self, pointer: Value, code: &mut Checked) -> (Value, Value) {
-        let is_chosen = code.function().operands_of(Op::Select, pointer).is_some();
-        match code.type_of(pointer).space() {
-            Some(Space::Local) if is_chosen => self.in_local_memory(pointer, code, MAX_CHOICES),
-            _ => (pointer, code.boolean(true)),
+        let function = &*code.appender.function;
+        let stepped = function.operands_of(Op::PtrAdd, pointer);
+        let stepped = stepped.and_then(|it| Some((it[0], function.as_constant(it[1])?, it[1])));
+        let (base, step) = stepped.map_or((pointer, 0), |it| (it.0, it.1));
+        let is_chosen = function.operands_of(Op::Select, base).is_some();
+        if !is_chosen || code.type_of(pointer).space() != Some(Space::Local) {
+            return (pointer, code.boolean(true));
         }
+        let (base, when) = self.in_local_memory((base, step), code, MAX_CHOICES);
+        (stepped.map_or(base, |it| code.ptr_add(base, it.2)), when)
     }
 
     /// Code masks an access by choosing a constant address beyond local memory. Gives the address
-    /// without that choice, and whether it is not made.
-    fn in_local_memory(&self, pointer: Value, code: &mut Checked, depth: u32) -> (Value, Value) {
+    /// without that choice, and whether it is not made. The access goes `step` bytes further.
+    fn in_local_memory(
+        &self,
+        (pointer, step): (Value, u128),
+        code: &mut Checked,
+        depth: u32,
+    ) -> (Value, Value) {
         let function = &*code.appender.function;
         let is_outside = |pointer| {
             let address = function.operands_of(Op::IntToPtr, pointer).map_or(pointer, |it| it[0]);
             // Asking for the size ties a module to its processor, which a null pointer should not.
             function
                 .as_constant(address)
-                .is_some_and(|it| it > 0 && it >= self.local_bytes().into())
+                .is_some_and(|it| it > 0 && it >= self.local_bytes().into() && it + step < 1 << 32)
         };
         let (condition, holds, rest) = match function.operands_of(Op::Select, pointer) {
             Some(&[condition, yes, no]) if depth > 0 && is_outside(no) => (condition, true, yes),
@@ -285,7 +295,7 @@ impl Intrinsics {
             }
         };
         let condition = if holds { condition } else { code.not(condition) };
-        let (rest, is_inside) = self.in_local_memory(rest, code, depth - 1);
+        let (rest, is_inside) = self.in_local_memory((rest, step), code, depth - 1);
         (rest, code.and(condition, is_inside))
     }
 
@@ -306,7 +316,7 @@ impl Intrinsics {
         let (global, local, offset) = (call.scalar(0)?, call.scalar(1)?, call.immediate(2)?);
         matches!(bytes, 1 | 4 | 8 | 16).then_some(())?;
         let (local, when) = match is_load {
-            true => self.in_local_memory(local, call.code, MAX_CHOICES),
+            true => self.in_local_memory((local, 0), call.code, MAX_CHOICES),
             false => (local, call.code.boolean(true)),
         };
         let (from, to) = if is_load { (global, local) } else { (local, global) };

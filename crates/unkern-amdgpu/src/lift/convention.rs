@@ -42,32 +42,35 @@ fn written(instruction: &Instruction) -> Sgprs {
     sgprs.fold(0, |all, sgpr| all | 1 << sgpr)
 }
 
-/// Whether all callees are known, and the stack grows only by a constant as the function starts.
-pub fn has_fixed_frame(routine: &Routine) -> bool {
-    let is_prologue = |at| routine.blocks.get(1).is_none_or(|&second| at < second);
-    routine.steps.iter().all(|(at, Step { instruction, flow, .. })| {
-        let named = |field| variable::of(instruction.register(field)?, 0);
-        let constant = |field| Some(instruction.operand(field)?.constant()? as i32);
-        let is_step = |by: Option<i32>| by.is_some_and(|by| by <= 0 || is_prologue(at));
-        let is_moved = named(Field::Src0) == Some(STACK_POINTER);
-        match instruction.operation() {
-            _ if matches!(flow, Flow::Call(None) | Flow::Lost) => false,
-            _ if written(instruction) >> STACK_POINTER & 1 == 0 => true,
-            "s_movk_i32" => true,
-            "s_mov_b32" => {
-                constant(Field::Src0).is_some()
-                    || !routine.is_kernel && named(Field::Src0) == Some(FRAME_POINTER)
-            }
-            "s_addk_i32" => {
-                is_step(instruction.immediate(Field::Simm16).map(|it| (it as i16).into()))
-            }
-            "s_add_i32" | "s_add_u32" => is_moved && is_step(constant(Field::Src1)),
-            "s_sub_i32" | "s_sub_u32" => {
-                is_moved && is_step(constant(Field::Src1).map(i32::wrapping_neg))
-            }
-            _ => false,
+/// How far a function moves the stack pointer, if that is a constant that covers its frame, and if all
+/// its callees are known. Optimised leaves do not move it at all.
+pub fn frame_step(routine: &Routine) -> Option<u32> {
+    let (mut step, mut is_read) = (None, routine.is_kernel);
+    for (at, Step { instruction, flow, .. }) in routine.steps.iter() {
+        (!matches!(flow, Flow::Call(None) | Flow::Lost)).then_some(())?;
+        is_read |= instruction.reads().flat_map(variable::all_of).any(|it| it == STACK_POINTER);
+        if written(instruction) >> STACK_POINTER & 1 == 0 {
+            continue;
         }
-    })
+        let source = instruction.register(Field::Src0).and_then(|it| variable::of(it, 0));
+        let constant = |field| Some(instruction.operand(field)?.constant()? as i32);
+        let short = || Some(i32::from(instruction.immediate(Field::Simm16)? as i16));
+        let by = match (instruction.operation(), routine.is_kernel, source) {
+            ("s_mov_b32", true, None) => constant(Field::Src0)?,
+            ("s_movk_i32", true, _) | ("s_addk_i32", false, _) => short()?,
+            ("s_add_i32" | "s_add_u32", false, Some(STACK_POINTER)) => constant(Field::Src1)?,
+            ("s_mov_b32", false, Some(FRAME_POINTER)) => continue,
+            ("s_sub_i32" | "s_sub_u32", false, Some(STACK_POINTER)) => {
+                constant(Field::Src1)?.checked_neg()?
+            }
+            _ => return None,
+        };
+        if let Ok(by) = u32::try_from(by) {
+            let is_prologue = routine.blocks.get(1).is_none_or(|&second| at < second);
+            (step.replace(by).is_none() && is_prologue).then_some(())?;
+        }
+    }
+    step.or((!is_read).then_some(0))
 }
 
 impl Conduct {

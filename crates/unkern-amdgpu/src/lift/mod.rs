@@ -95,14 +95,7 @@ pub fn lift_kernel(
         module.functions.push(lifted.function);
         lifted.requires.into_iter().for_each(|it| module.functions[0].require(it));
     }
-    // Without optimisation, LLVM takes any callee to recurse. It has still added up their frames.
-    let is_unknown = |gap: &String| gap == unkern_ir::Kernel::UNKNOWN_STACK;
-    if module.functions[0].gaps.iter().any(is_unknown)
-        && program.routines.iter().all(convention::has_fixed_frame)
-        && !CallGraph::new(&module, 0).has_recursion()
-    {
-        module.functions[0].gaps.retain(|gap| !is_unknown(gap));
-    }
+    bound_stack(&program, &mut module);
     for data in &program.data {
         module.globals.push(program.global(data, &mut module.functions[0]));
     }
@@ -116,4 +109,21 @@ pub fn lift_kernel(
         own.local_bytes = own.local_bytes.max(target.local_bytes());
     }
     Ok(module)
+}
+
+/// Without optimisation, LLVM takes any callee to recurse. Where none does, all their frames are room enough.
+fn bound_stack(program: &Program, module: &mut Module) -> Option<()> {
+    const MAX_BYTES: u32 = 1 << 18;
+    let gap =
+        module.functions[0].gaps.iter().position(|it| it == unkern_ir::Kernel::UNKNOWN_STACK)?;
+    (!CallGraph::new(module, 0).has_recursion()).then_some(())?;
+    let mut steps = program.routines.iter().map(convention::frame_step);
+    let total = steps.try_fold(0_u32, |total, step| total.checked_add(step?))?;
+    // Beside a scratch descriptor, the stack pointer counts a whole wave's bytes.
+    let mut steps = program.routines.iter().flat_map(|it| it.steps.iter());
+    let is_scaled = steps.any(|it| it.1.note == facts::Note::Scratch);
+    let bytes = if is_scaled { total / program.target.wave_size() } else { total };
+    module.functions[0].kernel.as_mut().filter(|_| bytes <= MAX_BYTES)?.private_bytes = bytes;
+    module.functions[0].gaps.remove(gap);
+    Some(())
 }

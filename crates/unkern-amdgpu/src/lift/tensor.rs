@@ -66,7 +66,13 @@ impl Lifter<'_> {
             _ => Some(vec![self.word(0); dwords]),
         });
         // The instruction ignores `exec`. In a fragment, the lanes that run it are all there are.
-        let (descriptor, exec) = (&[a?, b?, c?, d?], self.exec());
+        let (mut descriptor, exec) = ([a?, b?, c?, d?], self.exec());
+        // Naming the third group again leaves out the fourth, unless both list rows.
+        if instruction.register(Field::Vaddr2) == instruction.register(Field::Vaddr3) {
+            let (gathers, zero) = (self.is_set(&descriptor, GATHERS), self.word(0));
+            descriptor[3].iter_mut().for_each(|it| *it = self.select(gathers, *it, zero));
+        }
+        let descriptor = &descriptor;
         let active = if self.known(exec) == Some(1) { exec } else { self.live() };
         let (is_enabled, gathers) =
             (self.is_set(descriptor, IS_ENABLED), self.is_set(descriptor, GATHERS));

@@ -8,7 +8,8 @@ use crate::tree::{Addresses, Expr, Part, Statement, Variable};
 type Position = (usize, usize);
 
 /// `initial` gives the value of a variable that may be read before it is assigned. Such a one is
-/// declared in the outermost list, and with `at_top` all are at its start. Gives the variables in
+/// declared in the outermost list and before any label, so that no jump initialises it again. With
+/// `at_top` all are at that list's start. Gives the variables in
 /// order of first use.
 pub fn declare_variables(
     body: &mut Vec<Statement>,
@@ -19,7 +20,9 @@ pub fn declare_variables(
     scopes.visit(body, (0, 0));
     let position = |variable: Variable| {
         let first = scopes.positions[variable].filter(|_| !at_top).unwrap_or((0, 0));
-        if initial(variable).is_some() { scopes.around(first, |list| list == 0) } else { first }
+        let earliest = [first].into_iter().chain(scopes.first_label);
+        let outermost = earliest.map(|it| scopes.around(it, |list| list == 0)).min();
+        outermost.filter(|_| initial(variable).is_some()).unwrap_or(first)
     };
     let mut declarations: Vec<_> = scopes.order.iter().map(|&it| (position(it), it)).collect();
     declarations.sort_by_key(|it| it.0);
@@ -34,6 +37,7 @@ struct Scopes {
     /// For each variable, the first statement that holds a use, in the innermost list that holds all.
     positions: SecondaryMap<Variable, Option<Position>>,
     order: Vec<Variable>,
+    first_label: Option<Position>,
 }
 
 impl Scopes {
@@ -41,6 +45,9 @@ impl Scopes {
         let list = self.lists.len();
         self.lists.push((parent, true));
         for (index, statement) in statements.iter().enumerate() {
+            if matches!(statement, Statement::Label(..)) {
+                self.first_label.get_or_insert((list, index));
+            }
             statement.visit_parts(|part| match part {
                 Part::Expr(expr) => expr.visit_variables(&mut |it| self.mention(it, (list, index))),
                 Part::Body(body) => self.visit(body, (list, index)),

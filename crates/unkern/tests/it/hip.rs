@@ -73,11 +73,12 @@ fn printf_at_o0() {
 fn printf_in_a_loop_and_with_chosen_strings() {
     let workshop = Workshop::new();
     let file = with_libraries(&workshop, "--offload-arch=gfx900 -mcode-object-version=4");
-    for (kernel, calls) in [("each", 2), ("chosen", 4)] {
+    for (kernel, calls) in [("each", 2), ("chosen", 4), ("same_for_all", 2)] {
         let source = unkern(&["decompile", &file, "--kernel", kernel]).success();
         assert_eq!(source.matches("printf(").count(), calls, "{source}");
         assert!(unkern(&launch("verify", &file, kernel, "int:2")).success().starts_with("same "));
     }
+    assert_eq!(unkern(&["decompile", &file, "--kernel", "vote"]).status, 3);
 }
 
 #[test]
@@ -223,4 +224,18 @@ fn spirv_calls_the_intrinsics_of_llvm() {
     let arguments = ["--arg", "[] as int values 4 2 5 4", "--arg", "int:3"];
     let printed = unkern(&[&["run", &file, "--json", "--global", "1"], &arguments[..]].concat());
     assert_eq!(printed.json_lines()[0]["values"], serde_json::json!([3, 0, 3, 1]));
+}
+
+#[test]
+fn a_stack_has_a_size_only_if_each_frame_shows_its_own() {
+    let source = "__attribute__((noinline)) int pick(int n) {
+        int own[6000];
+        for (int k = 0; k < n; k++) own[k] = k * n;
+        return own[n / 2];
+    }
+    __kernel void call(__global int *x, int n) { x[0] = pick(n); }";
+    let workshop = Workshop::new();
+    let file = workshop.compile_for(source, "gfx900", 64, &["-O0", "-cl-kernel-arg-info"]);
+    let source = unkern(&["decompile", &file]).success();
+    assert!(source.contains("uint stack[60"), "{source}");
 }

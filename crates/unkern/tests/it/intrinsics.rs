@@ -276,11 +276,13 @@ fn a_store_beyond_local_memory_is_masked() {
     let body = "store i32 5, ptr addrspace(3) @cell
         %skips = icmp eq i32 %n, 1
         %to = select i1 %skips, ptr addrspace(3) inttoptr (i32 2147483647 to ptr addrspace(3)), ptr addrspace(3) @cell
+        %second = getelementptr i32, ptr addrspace(3) %to, i32 1
+        store i32 8, ptr addrspace(3) %second
         store i32 7, ptr addrspace(3) %to
         %v = load i32, ptr addrspace(3) @cell
         call void @llvm.amdgcn.s.sleep(i32 1)";
     let rest = format!(
-        "@cell = internal addrspace(3) global i32 poison
+        "@cell = internal addrspace(3) global [2 x i32] poison
         declare void @llvm.amdgcn.s.sleep(i32)
         {GFX942}"
     );

@@ -377,3 +377,10 @@ fn verify_compares_a_program_with_its_source_on_the_host() {
         assert!(outcome.status == 3 && outcome.stdout.contains(detail), "{}", outcome.stdout);
     }
 }
+
+#[test]
+fn a_jump_to_an_outer_loop_keeps_its_variables() {
+    let workshop = Workshop::new();
+    let ir = workshop.emit(include_str!("../samples/llvm/outer_loop.c"), "clang-19 -O2");
+    assert_eq!(workshop.rebuilt(&ir), (0, "11 11 22 22 22 33 33 33 |33 33 33 |\n".to_owned()));
+}

@@ -191,3 +191,24 @@ fn one_work_item_copies_for_its_group() {
     let outcome = unkern(&[&["verify", &binary], &launch[..]].concat());
     assert_eq!(outcome.status, 0, "{}", outcome.stdout);
 }
+
+/// Read as a fourth group, these dwords would ask for a fifth dimension of a tensor that has none.
+#[test]
+fn the_third_group_named_twice_leaves_out_the_fourth() {
+    let workshop = Workshop::new();
+    let source = "
+        __kernel void k(__global int *out, __global int *in) {
+            __local int tile[4];
+            int4 from = (int4)(1, (uint)(size_t)tile, as_int2((ulong)in | 1ul << 63));
+            int8 shape = (int8)(2 << 16, 4 << 16, 1 << 16, 4 << 16, 0x10001, 4, 4 << 16, 0);
+            int4 outer = (int4)(1, 1, 1 << 16, 1 << 16);
+            __builtin_amdgcn_tensor_load_to_lds(from, shape, outer, outer, 0);
+            __builtin_amdgcn_s_wait_tensorcnt(0);
+            barrier(CLK_LOCAL_MEM_FENCE);
+            out[get_local_id(0)] = tile[get_local_id(0)];
+        }";
+    let binary = workshop.compile_for(source, "gfx1250", 32, &["-O2"]);
+    let launch = ["--global", "4", "--arg", "[4] fill 1", "--arg", "[] values 5 6 7 8"];
+    let outcome = unkern(&[&["run", &binary], &launch[..]].concat());
+    assert!(outcome.stdout.contains("5 6 7 8"), "{}{}", outcome.stdout, outcome.stderr);
+}

@@ -39,6 +39,17 @@ KERNEL chosen(int *x, int n)
     *own = kind[*own % 3];
 }
 
+#if __AMDGCN_WAVEFRONT_SIZE__ == 64
+// Lanes with either string take part in the vote.
+KERNEL vote(int *x, int n)
+{
+    const char *kind = x[__builtin_amdgcn_workitem_id_x()] & 1 ? "odd" : "even";
+    printf("%s %d\n", kind, __builtin_amdgcn_ballot_w64(kind[0] == 'o') != 0);
+}
+#endif
+
+KERNEL same_for_all(int *x, int n) { printf("%s\n", n > 1 ? "many" : "one"); }
+
 KERNEL each(const int *x, int n)
 {
     for (int i = 0; i < n; i++)

@@ -6,7 +6,7 @@
 //! are copied into one block, without the accesses to the host's memory, and take its place.
 //!
 //! Where a condition chooses a string, each case has a way and a record of its own. They must agree in
-//! all their other effects, and a value in which they differ is one that source cannot have.
+//! all their other effects and in what crosses lanes, and a value in which they differ is one that source cannot have.
 
 mod copier;
 mod model;
@@ -22,6 +22,7 @@ use unkern_ir::{
 };
 
 use crate::Context;
+use crate::analysis::divergence::Among;
 use crate::edit::{Definition, repair, simplify};
 use copier::Copier;
 use model::{Case, Model, Outcome};
@@ -88,9 +89,15 @@ impl Way {
             }
         }
         let (mut copier, mut all) = (Copier::new(function), None::<Self>);
+        context.invalidate();
+        let divergence = context.divergence(function, Among::Wave);
+        let (may_mix, mut crossings) =
+            (cases.iter().flatten().any(|it| !divergence.is_uniform(it.0)), None);
         for case in &cases {
-            let way =
-                Self::follow(function, context, &mut model_of(case), &mut copier, start, active)?;
+            let mut model = model_of(case);
+            let way = Self::follow(function, context, &mut model, &mut copier, start, active)?;
+            let first = crossings.get_or_insert_with(|| model.crossings.clone());
+            (!may_mix || *first == model.crossings).then_some(())?;
             copier.end_case()?;
             all = Some(match all {
                 Some(first) => first.agreeing(function, &way)?,
@@ -141,6 +148,7 @@ impl Way {
             way.passed.insert(way.onward.target);
             work::spend(data.insts.len() + 1);
             idle_blocks += 1;
+            model.steering = data.exit.operands().first().copied();
             for &inst in &data.insts {
                 let data = function.insts[inst].clone();
                 let args = Values::from_iter(data.args.iter().map(|&it| way.copy_of(it)));

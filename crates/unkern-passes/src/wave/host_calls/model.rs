@@ -83,6 +83,12 @@ pub struct Model<'a> {
     pub case: Case,
     /// The first such condition that is neither known nor assumed.
     pub open: Option<Value>,
+    /// The operands of each op that crosses lanes. A wave may mix cases only if those are the same in all.
+    pub crossings: Vec<[Option<Bits>; LANES]>,
+    /// The condition of this block's branch. Within a message, such a vote only skips or repeats
+    /// the steps that some lanes take through their strings.
+    pub steering: Option<Value>,
+    is_sent: bool,
     values: FxHashMap<Value, Lanes>,
     /// The bytes of the host's memory that are not zero, and those of each lane's private memory that are known.
     shared: FxHashMap<u64, Option<(u8, Basis)>>,
@@ -165,6 +171,9 @@ impl<'a> Model<'a> {
             active,
             case: Case::new(),
             open: None,
+            crossings: Vec::new(),
+            steering: None,
+            is_sent: false,
             values,
             shared,
             private,
@@ -251,6 +260,15 @@ impl<'a> Model<'a> {
         let truths = |lanes: &Lanes| lanes.map(|it| plain(it).map(|it| it != 0));
         let lane_at =
             |index: &Lanes| Some(plain(index[0])? as usize % function.wave_size? as usize);
+        let is_skip = data.op == Op::AnyLane
+            && self.has_begun
+            && !self.is_sent
+            && self.steering == Some(data.results[0]);
+        if !is_skip
+            && matches!(data.op, Op::AnyLane | Op::Ballot | Op::ReadFirstLane | Op::ReadLane)
+        {
+            self.crossings.extend(args.iter().map(|lanes| lanes.map(|it| it.map(|it| it.0))));
+        }
         let first = match (data.op, &args[..]) {
             (Op::AnyLane, [condition]) => {
                 let truths = truths(condition);
@@ -272,7 +290,9 @@ impl<'a> Model<'a> {
                 if plain(zero[0]) == Some(0)
                     && let Some((Op::Ballot, votes)) = function.producer(data.args[0]) =>
             {
-                let is_set = votes.iter().all(|&it| plain(self.of(function, it)[0]) == Some(1));
+                let votes = Vec::from_iter(votes.iter().map(|&it| self.bits(function, it)));
+                let is_set = votes.iter().all(|it| it[0] == Some(1));
+                self.crossings.extend(votes);
                 [is_set.then_some((0, Basis::Nothing)); LANES]
             }
             (Op::Ballot, [condition, active]) => {
@@ -597,6 +617,7 @@ impl<'a> Model<'a> {
         self.set(packet.service(), Some(service.into()));
         let answer = (!descriptor.is_last).then_some(Descriptor::naming(1).into());
         payloads.into_iter().for_each(|it| self.set(it, answer));
+        self.is_sent |= descriptor.is_last;
         Some(match descriptor.is_last {
             true => Outcome::Sends(std::mem::take(&mut self.message)),
             false => Outcome::Goes(Answer::Bits(0)),
