@@ -17,9 +17,10 @@ use crate::{cargo, device_libraries, output, target_folder, workspace_root, writ
 
 const CATALOGUE: &str = "crates/unkern-passes/src/idioms/catalogue.txt";
 
-const UNARY: [&str; 13] = [
+const UNARY: [&str; 29] = [
     "exp", "exp2", "exp10", "log", "log2", "log10", "sqrt", "rsqrt", "recip", "sin", "cos", "tan",
-    "tanh",
+    "tanh", "sinh", "cosh", "log1p", "asinh", "acosh", "atanh", "asin", "acos", "atan", "asinpi",
+    "acospi", "atanpi", "tanpi", "cbrt", "erf", "erfc",
 ];
 /// Two of each class that `pow` tells apart. A body counts only if both give it.
 const EXPONENTS: [[f64; 2]; 6] =
@@ -82,7 +83,10 @@ fn kernels() -> Vec<Kernel> {
         );
         let passed = format!("(__global {to} *out, {from} x, {from} y) {{ *out = {value}; }}");
         let is_plain = !call.contains(['-', '|']) && Option::<f64>::is_none(&exponent);
-        for text in [loaded].into_iter().chain(is_plain.then_some(passed)) {
+        // A last step on the sign bit is one op where the result serves as a float.
+        let used = loaded.replace(&format!("= {value};"), &format!("= floor({value});"));
+        let used = exponent.is_none().then_some(used);
+        for text in [loaded].into_iter().chain(used).chain(is_plain.then_some(passed)) {
             all.push(Kernel { call: call.clone(), exponent, text });
         }
     };

@@ -73,14 +73,20 @@ fn is_for_large_arguments(editor: &Editor, test: Value, arm: Block) -> bool {
     let Some(test) = editor.node(test).filter(|test| matches!(test.op, Op::Fcmp { .. })) else {
         return false;
     };
-    // `tanh` changes from a polynomial to `exp` here.
-    let splits_tanh =
-        [test.a, test.b].into_iter().any(|side| editor.is(side, editor.ty(side).rounded(0.625)));
+    // `tanh` and `erf` change from a polynomial to `exp` here.
+    let splits_at = |limit: f64| {
+        test.both_ways()
+            .into_iter()
+            .find(|it| editor.is(it.1, editor.ty(it.1).rounded(limit)))
+            .map(|it| it.0)
+    };
+    let splits =
+        splits_at(0.625).or(splits_at(1.0).and_then(|it| editor.unary(Op::Fabs, it))).is_some();
     editor.function.blocks[arm].insts.iter().map(|&inst| &editor.function.insts[inst]).any(|data| {
         match data.op {
             Op::TrigPreop => true,
             Op::Mul | Op::UmulHigh => editor.bits(data.args[1]) == Some(TWO_OVER_PI),
-            op => splits_tanh && op == Op::Approximate { function: Approximation::Exp2 },
+            op => splits && op == Op::Approximate { function: Approximation::Exp2 },
         }
     })
 }

@@ -7,7 +7,9 @@ use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
 use unkern_ir::random::SplitMix64;
-use unkern_ir::{Bits, Build, Builtin, Emit, Flavour, Function, Keyword, Op, Type, Value, eval};
+use unkern_ir::{
+    Bits, Build, Builtin, Emit, Flavour, Function, Keyword, Op, Rounding, Type, Value, eval,
+};
 
 use super::probe::{Fingerprint, Probe, fingerprint_of};
 use crate::analysis::uses::Uses;
@@ -132,7 +134,11 @@ pub(super) fn known_bodies(editor: &Editor, uses: &Uses, inputs: &[Value]) -> Ve
 fn tolerance(op: Op) -> Bits {
     match op {
         Op::Uitof | Op::Sitof => 0,
-        Op::Builtin { function: Builtin::Pow | Builtin::Powr, .. } => 16,
+        Op::Builtin {
+            function: Builtin::Pow | Builtin::Powr | Builtin::Erf | Builtin::Erfc,
+            ..
+        } => 16,
+        Op::Builtin { function: Builtin::Tanpi, .. } => 6,
         _ => 5,
     }
 }
@@ -146,7 +152,7 @@ pub(super) fn is_close(call: Call, ty: Type, found: Bits, exact: Bits) -> bool {
 }
 
 /// The fingerprint of what a kernel stores, which its source computed by `call` from the first
-/// values that it loads or is passed, and from `exponent`.
+/// values that it loads or is passed, and from `exponent`. A last `floor` is no part of it.
 ///
 /// It is an error if the body is not one graph of those, or fails a test: a compiler may be at fault.
 pub(crate) fn fingerprint_kernel(
@@ -166,6 +172,8 @@ pub(crate) fn fingerprint_kernel(
         return Err("it has no single store".to_owned());
     };
     let stored = editor.function.insts[store].args[1];
+    let number = editor.unary(Op::Bitcast, stored).unwrap_or(stored);
+    let stored = editor.unary(Op::Round { rounding: Rounding::Down }, number).unwrap_or(stored);
     let loads = editor
         .insts_of(|op| matches!(op, Op::Load { .. }))
         .into_iter()

@@ -18,8 +18,8 @@ use crate::rules::FOLD_FUNCTION;
 
 /// How far above a telltale op its function's argument can be.
 const MAX_ARGUMENTS: usize = 14;
-const POWERS: &[&str] = &["exp2", "exp", "exp10", "tanh"];
-const LOGARITHMS: &[&str] = &["log2", "log", "log10"];
+const POWERS: &[&str] = &["exp2", "exp", "exp10", "tanh", "erf", "erfc"];
+const LOGARITHMS: &[&str] = &["log2", "log", "log10", "cbrt"];
 
 fn may_be_telltale(op: Op) -> bool {
     matches!(
@@ -42,12 +42,19 @@ fn suspects(editor: &Editor, inst: Inst) -> &'static [&'static str] {
     match data.op {
         Op::Approximate { function: Exp2 } => POWERS,
         Op::Approximate { function: Log2 } => LOGARITHMS,
-        Op::Approximate { function: Sqrt | Rsqrt } => &["sqrt", "rsqrt"],
-        Op::Approximate { function: Reciprocal } => &["recip"],
+        Op::Approximate { function: Sqrt | Rsqrt } => &["sqrt", "rsqrt", "asin", "acos"],
+        Op::Approximate { function: Reciprocal } => &["recip", "atan", "log1p"],
         Op::Round { .. } if is_scaled_by(FRAC_2_PI) => &["sin", "cos", "tan"],
         // No instruction estimates these for doubles.
         Op::Round { .. } if ty == Type::F64 && (is_scaled_by(LOG2_E) || is_scaled_by(LOG2_10)) => {
             POWERS
+        }
+        Op::Round { .. } if is_scaled_by(LOG2_E) => &["sinh", "cosh", "expm1"],
+        Op::Round { .. }
+            if editor.binary(Op::Fadd, data.args[0]).is_some_and(|(a, b)| a == b)
+                || is_scaled_by(2.0) =>
+        {
+            &["sinpi", "cospi", "tanpi"]
         }
         Op::FrexpMantissa if ty == Type::F64 => LOGARITHMS,
         _ => &[],

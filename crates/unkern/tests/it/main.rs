@@ -21,6 +21,7 @@ mod limits;
 mod linking;
 mod list;
 mod listings;
+mod maths;
 mod matrices;
 mod names;
 mod newer_gpus;
