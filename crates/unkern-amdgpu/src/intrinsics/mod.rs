@@ -164,9 +164,9 @@ impl Intrinsics {
     }
 
     /// Gives a module the processor, wave size and launch tables that its calls have relied on.
-    /// `allows_partial_groups` says whether a launch may end in a smaller group, and `is_before_v5`
-    /// whether the hidden arguments are those of code object versions up to 4.
-    pub fn finish(&self, module: &mut Module, allows_partial_groups: bool, is_before_v5: bool) {
+    /// `allows_partial_groups` says whether a launch may end in a smaller group, and `version`
+    /// which of ROCm's code objects the hidden arguments are those of, if any.
+    pub fn finish(&self, module: &mut Module, allows_partial_groups: bool, version: Option<u32>) {
         let target = self.target.filter(|_| self.needs_target.get());
         if let Some(target) = target {
             target.name().clone_into(&mut module.target);
@@ -179,7 +179,7 @@ impl Intrinsics {
                 kernel.max_group_size = kernel.max_group_size.min(MAX_GROUP_SIZE);
             }
             if self.has_tables.get() {
-                kernel.tables = crate::lift::implicit_tables(allows_partial_groups, is_before_v5);
+                kernel.tables = crate::lift::implicit_tables(allows_partial_groups, version);
             }
         }
     }

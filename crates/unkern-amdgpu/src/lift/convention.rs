@@ -73,6 +73,15 @@ pub fn frame_step(routine: &Routine) -> Option<u32> {
     step.or((!is_read).then_some(0))
 }
 
+/// Whether a function may put arguments beyond its frame. An optimised callee keeps no room for those
+/// that it does not read.
+pub fn may_pass_on_stack(routine: &Routine) -> bool {
+    routine.steps.iter().any(|(_, Step { instruction, .. })| {
+        instruction.reads().flat_map(variable::all_of).any(|it| it == STACK_POINTER)
+            && written(instruction) & (1 << STACK_POINTER | 1 << FRAME_POINTER) == 0
+    })
+}
+
 impl Conduct {
     pub fn of(routine: &Routine) -> Self {
         let (mut conduct, mut restored, mut has_lost_link) = (Self::default(), 0, false);

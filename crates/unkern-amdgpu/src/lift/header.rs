@@ -51,7 +51,7 @@ impl Runtime {
 
 const HOST_CALL_BUFFER: &str = "the host call buffer";
 const DEFAULT_GROUP_SIZE: u32 = 1024;
-const DYNAMIC_STACK_BYTES: u32 = 16 << 10;
+pub const DYNAMIC_STACK_BYTES: u32 = 16 << 10;
 /// A scalar load may read this far past the last byte that is wanted.
 const WIDEST_LOAD: u32 = 64;
 
@@ -87,8 +87,9 @@ pub fn describe(object: &CodeObject, kernel: &unkern_container::Kernel, function
     });
 }
 
-/// The tables of a kernel in IR, where the first has only the hidden arguments.
-pub fn implicit_tables(may_be_partial: bool, is_before_v5: bool) -> Vec<LaunchTable> {
+/// The tables of a kernel in IR, where the first has only the hidden arguments. Those are known
+/// for a `version` of ROCm's code objects.
+pub fn implicit_tables(may_be_partial: bool, version: Option<u32>) -> Vec<LaunchTable> {
     use HiddenArgument::*;
     let older: [(u32, u32, &[HiddenArgument]); 2] =
         [(0, 8, &[GlobalOffsetX, GlobalOffsetY, GlobalOffsetZ]), (24, 232, &[Unknown])];
@@ -101,11 +102,15 @@ pub fn implicit_tables(may_be_partial: bool, is_before_v5: bool) -> Vec<LaunchTa
         (72, 8, &[PrintfBuffer, HostcallBuffer, MultigridSyncArg, HeapV1]),
         (104, 152, &[Unknown]),
     ];
-    let fields =
-        (if is_before_v5 { &older[..] } else { &rows }).iter().flat_map(|&(first, size, row)| {
-            let placed = (first..).step_by(size as usize).zip(row);
-            placed.filter_map(move |(at, &it)| Some(field(at, size, hidden_content(it, false)?)))
-        });
+    let rows: &[(u32, u32, &[HiddenArgument])] = match version {
+        Some(5..) => &rows,
+        Some(_) => &older,
+        _ => &[(0, 256, &[Unknown])],
+    };
+    let fields = rows.iter().flat_map(|&(first, size, row)| {
+        let placed = (first..).step_by(size as usize).zip(row);
+        placed.filter_map(move |(at, &it)| Some(field(at, size, hidden_content(it, false)?)))
+    });
     let mut tables = vec![table("arguments", 256, fields.collect()), dispatch_table()];
     for field in tables.iter_mut().flat_map(|table| &mut table.fields) {
         field.content = for_group_sizes(&field.content, may_be_partial);

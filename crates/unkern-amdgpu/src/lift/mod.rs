@@ -123,6 +123,8 @@ fn bound_stack(program: &Program, module: &mut Module) -> Option<()> {
     let mut steps = program.routines.iter().flat_map(|it| it.steps.iter());
     let is_scaled = steps.any(|it| it.1.note == facts::Note::Scratch);
     let bytes = if is_scaled { total / program.target.wave_size() } else { total };
+    let passes = program.routines.iter().any(convention::may_pass_on_stack);
+    let bytes = bytes.saturating_add(if passes { header::DYNAMIC_STACK_BYTES } else { 0 });
     module.functions[0].kernel.as_mut().filter(|_| bytes <= MAX_BYTES)?.private_bytes = bytes;
     module.functions[0].gaps.remove(gap);
     Some(())

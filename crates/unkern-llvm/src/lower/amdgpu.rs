@@ -46,19 +46,20 @@ fn is_dynamic(symbol: &Symbol) -> bool {
     matches!(symbol.item, Item::Global(it) if it.address_space == 3 && it.value.is_none() && it.ty.size == 0)
 }
 
-/// Whether the code is for a version of code objects up to 4. Clang says so in a flag from 15 on, and
-/// knew no other before.
-fn is_before_v5(files: &[File]) -> bool {
+/// The version of ROCm's code objects that the code is for. Without a flag it is the producer's default,
+/// which was 4 until clang 18.
+fn code_object_version(files: &[File]) -> Option<u32> {
+    files.iter().all(|it| it.triple.contains("amdhsa")).then_some(())?;
     let lists = || files.iter().flat_map(File::short_lists);
     let stated = |list: Vec<String>| match &list[..] {
         [_, name, version] if name.ends_with("_code_object_version") => version.parse().ok(),
         _ => None,
     };
-    let is_old_clang = |list: Vec<String>| {
-        let major = list.first().and_then(|it| it.split_once("clang version ")?.1.split_once('.'));
-        major.is_some_and(|it| it.0.parse().is_ok_and(|it: u32| it < 15))
+    let default = |list: Vec<String>| {
+        let (major, _) = list.first()?.split_once("clang version ")?.1.split_once('.')?;
+        Some(if major.parse::<u32>().ok()? < 18 { 4 } else { 5 })
     };
-    lists().find_map(stated).map_or_else(|| lists().any(is_old_clang), |it: u32| it < 500)
+    lists().find_map(stated).map(|it: u32| it / 100).or_else(|| lists().find_map(default))
 }
 
 pub fn finish(linked: &Linked, target: &Target, module: &mut Module) {
@@ -73,7 +74,11 @@ pub fn finish(linked: &Linked, target: &Target, module: &mut Module) {
     };
     let is_partial =
         |file: &File| file.functions.iter().any(|it| it.is_kernel && !is_uniform(file, it));
-    intrinsics.finish(module, linked.files.iter().any(is_partial), is_before_v5(linked.files));
+    intrinsics.finish(
+        module,
+        linked.files.iter().any(is_partial),
+        code_object_version(linked.files),
+    );
     let sources = linked.symbols.iter().filter_map(|symbol| match symbol.item {
         Item::Function(it) => Some((&*symbol.name, (&linked.files[symbol.file], it))),
         _ => None,

@@ -13,6 +13,7 @@ use crate::edit::Editor;
 use crate::recover::insts;
 
 const ARGUMENTS: Op = Op::LaunchTable { index: 0 };
+const MAX_DEPTH: u32 = 6;
 
 /// A load that is known only in some cases waits until `is_last`, as others may yet be uncovered.
 pub(crate) fn resolve_table_loads(editor: &mut Editor, is_last: bool) {
@@ -236,9 +237,8 @@ impl TableLoad<'_> {
         // The hidden arguments are indexed from their own start.
         let mut explicit =
             fields.iter().filter(|it| matches!(it.content, FieldContent::Parameter(_)));
-        let start = offset.ty.signed(offset.constant);
-        let counts_down = offset.terms.iter().any(|it| offset.ty.signed(it.1) < 0);
-        (counts_down || explicit.any(|it| start < (it.offset + it.size).into())).then_some(())?;
+        let [_, start] = starts(editor, &offset, MAX_DEPTH);
+        explicit.any(|it| start < (it.offset + it.size).into()).then_some(())?;
         let may_hold = |field: &&Field| {
             field.size >= self.ty.bytes()
                 && most >= field.offset.into()
@@ -338,6 +338,34 @@ impl TableLoad<'_> {
         }
         Some(pieces)
     }
+}
+
+/// The least and the greatest constant that an offset counts from, through choices and into loops.
+fn starts(editor: &Editor, offset: &Linear, depth: u32) -> [i128; 2] {
+    let mut all = [offset.ty.signed(offset.constant); 2];
+    for &(term, factor) in offset.terms.iter().filter(|_| depth > 0) {
+        unkern_ir::work::spend(1);
+        let cases: Vec<Value> = match (editor.node(term), editor.merge_block(term)) {
+            (Some(it), _) if editor.is_choice(term) => vec![it.b, it.c],
+            (Some(it), _) if matches!(it.op, Op::Zext | Op::Sext | Op::Trunc | Op::Join) => {
+                vec![it.a]
+            }
+            (_, Some(block)) => {
+                let edges = editor.cfg.incoming(block).iter().zip(editor.on_edges(block, term));
+                edges
+                    .filter(|it| !editor.cfg.is_retreating(it.0.from, block))
+                    .map(|it| it.1)
+                    .collect()
+            }
+            _ => continue,
+        };
+        let each =
+            cases.into_iter().flat_map(|it| starts(editor, &Linear::of(editor, it), depth - 1));
+        let each = Vec::from_iter(each.map(|it| it.saturating_mul(offset.ty.signed(factor))));
+        let ends = [each.iter().min(), each.iter().max()];
+        all = [0, 1].map(|at| all[at].saturating_add(ends[at].copied().unwrap_or(0)));
+    }
+    all
 }
 
 fn struct_of(function: &Function, field: &Field) -> Option<Value> {

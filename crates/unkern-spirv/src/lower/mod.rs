@@ -119,7 +119,7 @@ impl Module {
             program.intrinsics.size_dynamic_local(&mut module, name);
         }
         // HIP's groups all have one size.
-        program.intrinsics.finish(&mut module, false, false);
+        program.intrinsics.finish(&mut module, false, Some(5));
         ir::verify(&module).map_err(|error| {
             let kernel = kernels.iter().find(|it| it.name == error.name).map(|it| it.function);
             let other = || program.symbols.iter().find(|it| *it.1 == error.name).map(|it| *it.0);

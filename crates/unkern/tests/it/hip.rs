@@ -239,3 +239,32 @@ fn a_stack_has_a_size_only_if_each_frame_shows_its_own() {
     let source = unkern(&["decompile", &file]).success();
     assert!(source.contains("uint stack[60"), "{source}");
 }
+
+#[test]
+fn a_callee_that_is_built_apart_gets_room_or_leaves_a_gap() {
+    let workshop = Workshop::new();
+    let head = "int other(int16 a, int16 b, int16 c, int16 d, int n)";
+    workshop.write(
+        "k.cl",
+        format!("{head}; kernel void k(global int *x, int n) {{ *x = other(n, n, n, n, n); }}"),
+    );
+    let build = |body: &str| {
+        workshop.write("other.cl", format!("{head} {{ {body} }}"));
+        let compiler =
+            "clang-19 -c -nogpulib -cl-kernel-arg-info -target amdgcn-amd-amdhsa -mcpu=gfx900";
+        workshop.tool(&format!("{compiler} -O0 k.cl"));
+        workshop.tool(&format!("{compiler} -O2 other.cl"));
+        workshop.tool("ld.lld-19 -shared k.o other.o -o linked");
+        workshop.path("linked")
+    };
+    let file = build("return a.s1 * 3;");
+    assert!(unkern(&launch("run", &file, "k", "5")).success().contains("15 2 3 4"));
+    let file =
+        build("int own[6000]; for (int k = 0; k < n; k++) own[k] = k * n; return own[n / 2];");
+    let outcome = unkern(&["decompile", &file]);
+    assert!(
+        outcome.status == 3 && outcome.stdout.contains("size of the stack"),
+        "{}",
+        outcome.stderr
+    );
+}

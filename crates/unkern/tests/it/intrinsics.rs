@@ -211,7 +211,17 @@ fn a_callee_reads_the_hidden_arguments() {
             ret i32 %count
         }
         declare ptr addrspace(4) @llvm.amdgcn.implicitarg.ptr()";
-    assert_eq!(stored("%v = call i32 @groups()", &format!("{callee}\n{GFX942}")), 1);
+    let version = |node: &str| format!("{callee}\n{GFX942}\n!0 = !{{{node}}}");
+    let stated = version(r#"i32 1, !"amdhsa_code_object_version", i32 500"#);
+    assert_eq!(stored("%v = call i32 @groups()", &stated), 1);
+    // Version 4 has the first global offset there.
+    assert_eq!(stored("%v = call i32 @groups()", &version(r#"!"clang version 15.0.6""#)), 0);
+    let workshop = Workshop::new();
+    for (rest, system) in [(version(""), "amd-amdhsa"), (stated, "mesa-mesa3d")] {
+        let file = small_module(&workshop, "", "%v = call i32 @groups()", &rest);
+        let text = std::fs::read_to_string(&file).unwrap().replace("amd-amdhsa", system);
+        assert_eq!(unkern(&["decompile", &workshop.write("other.ll", text)]).status, 3, "{system}");
+    }
 }
 
 #[test]

@@ -198,3 +198,18 @@ fn a_dimension_that_is_chosen_at_run_time_is_no_index_into_a_struct() {
         }
     }
 }
+
+#[test]
+fn a_dimension_that_counts_down_is_no_index_into_a_struct() {
+    let source = "struct Six { int v[6]; };
+    __kernel void ask(__global ulong *out, struct Six six, uint n) { *out = get_global_offset(2 - n % 3); }
+    __kernel void each(__global uint *out, uint n, struct Six six) {
+        uint all = 0;
+        for (uint d = 0; d < n && d < 3; d++) all = all * 100 + get_global_offset(2 - d);
+        *out = all;
+    }";
+    let workshop = Workshop::new();
+    let file = workshop.compile_for(source, "gfx950", 64, &["-O2", "-cl-kernel-arg-info"]);
+    let source = unkern(&["decompile", &file]).stdout;
+    assert!(source.contains("void ask(") && !source.contains("&six"), "{source}");
+}

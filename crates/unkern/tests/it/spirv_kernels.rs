@@ -192,7 +192,8 @@ fn what_has_no_meaning_makes_a_kernel_partial() {
     let workshop = Workshop::new();
     for (source, cause) in [
         (
-            "kernel void k(image2d_depth_t m, global int *p) { *p = get_image_width(m); }",
+            "#pragma OPENCL EXTENSION cl_khr_gl_msaa_sharing : enable
+            kernel void k(image2d_msaa_t m, global int *p) { *p = get_image_width(m); }",
             "OpTypeImage",
         ),
         ("kernel void k(global int *p) { *p = get_sub_group_id(); }", "SubgroupId"),

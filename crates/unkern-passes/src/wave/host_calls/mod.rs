@@ -96,6 +96,7 @@ impl Way {
         for case in &cases {
             let mut model = model_of(case);
             let way = Self::follow(function, context, &mut model, &mut copier, start, active)?;
+            model.crossings.retain(|_, it| !it.is_empty());
             let first = crossings.get_or_insert_with(|| model.crossings.clone());
             (!may_mix || *first == model.crossings).then_some(())?;
             copier.end_case()?;

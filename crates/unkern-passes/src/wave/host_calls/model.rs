@@ -84,7 +84,8 @@ pub struct Model<'a> {
     /// The first such condition that is neither known nor assumed.
     pub open: Option<Value>,
     /// The operands of each op that crosses lanes. A wave may mix cases only if those are the same in all.
-    pub crossings: Vec<[Option<Bits>; LANES]>,
+    /// Within a message, an op runs once for each letter of a string, and its last run counts.
+    pub crossings: FxHashMap<Value, Vec<[Option<Bits>; LANES]>>,
     /// The condition of this block's branch. Within a message, such a vote only skips or repeats
     /// the steps that some lanes take through their strings.
     pub steering: Option<Value>,
@@ -171,7 +172,7 @@ impl<'a> Model<'a> {
             active,
             case: Case::new(),
             open: None,
-            crossings: Vec::new(),
+            crossings: FxHashMap::default(),
             steering: None,
             is_sent: false,
             values,
@@ -260,14 +261,13 @@ impl<'a> Model<'a> {
         let truths = |lanes: &Lanes| lanes.map(|it| plain(it).map(|it| it != 0));
         let lane_at =
             |index: &Lanes| Some(plain(index[0])? as usize % function.wave_size? as usize);
-        let is_skip = data.op == Op::AnyLane
-            && self.has_begun
-            && !self.is_sent
-            && self.steering == Some(data.results[0]);
-        if !is_skip
-            && matches!(data.op, Op::AnyLane | Op::Ballot | Op::ReadFirstLane | Op::ReadLane)
-        {
-            self.crossings.extend(args.iter().map(|lanes| lanes.map(|it| it.map(|it| it.0))));
+        if matches!(data.op, Op::AnyLane | Op::Ballot | Op::ReadFirstLane | Op::ReadLane) {
+            let (is_within, result) = (self.has_begun && !self.is_sent, data.results[0]);
+            let seen = self.crossings.entry(result).or_default();
+            seen.retain(|_| !is_within);
+            if !(is_within && data.op == Op::AnyLane && self.steering == Some(result)) {
+                seen.extend(args.iter().map(|lanes| lanes.map(|it| it.map(|it| it.0))));
+            }
         }
         let first = match (data.op, &args[..]) {
             (Op::AnyLane, [condition]) => {
@@ -292,7 +292,7 @@ impl<'a> Model<'a> {
             {
                 let votes = Vec::from_iter(votes.iter().map(|&it| self.bits(function, it)));
                 let is_set = votes.iter().all(|it| it[0] == Some(1));
-                self.crossings.extend(votes);
+                self.crossings.entry(data.results[0]).or_default().extend(votes);
                 [is_set.then_some((0, Basis::Nothing)); LANES]
             }
             (Op::Ballot, [condition, active]) => {
