@@ -884,6 +884,11 @@ op extract<T: Vector>[index: u32](vector: T) -> (chosen: element(T)) {
     elements: whole, require: `(index as usize) < t.lanes()`,
     eval: `Datum::from_slice(&[vector[index as usize]])`, example: `[1](<1_i8, 2_i8>) => (2_i8)`,
 }
+/// The element at an index, modulo their number.
+op extract_at<T: Vector>(vector: T, index: i32) -> (chosen: element(T)) {
+    elements: whole, eval: `Datum::from_slice(&[vector[index[0] as usize % t.lanes()]])`,
+    example: `(<1_i8, 2_i8>, 3_i32) => (2_i8)`,
+}
 /// The vector with one element replaced.
 op insert<T: Vector>[index: u32](vector: T, element: element(T)) -> (changed: T) {
     elements: whole, require: `(index as usize) < t.lanes()`,
@@ -943,6 +948,18 @@ op load<P: Pointer, T: Stored>[volatile: bool = false](pointer: P, when: bool = 
 op store<P: Pointer, T: Stored>[volatile: bool = false](pointer: P, value: T, when: bool = true) {
     effects: write, eval: `memory::store(machine, p, pointer[0], t, value, when)?`,
     example: `(4_ptr<global>, 7_i16, true) => () does "store 7 at 4"`, example: `(4_ptr<global>, 7_i16, false) => ()`,
+}
+/// Reads at `offset` in a buffer of `size` bytes. Each element that does not lie wholly inside is zero.
+op buffer_load<P: Pointer, T: Number>(base: P, offset: i64, size: i64) -> (loaded: T) {
+    effects: read, require: `p == Type::pointer(Space::Global, 64) && [Type::I8, Type::I16, Type::I32, Type::F32].contains(&t.element())`,
+    eval: `memory::load_within(machine, base[0], t, [offset[0], size[0]])?`,
+    example: `(4_ptr<global>, 2_i64, 3_i64) => (<6_i8, 0_i8>)`,
+}
+/// Writes those elements that lie wholly inside such a buffer.
+op buffer_store<P: Pointer, T: Number>(base: P, value: T, offset: i64, size: i64) {
+    effects: write, require: `p == Type::pointer(Space::Global, 64) && [Type::I8, Type::I16, Type::I32, Type::F32].contains(&t.element())`,
+    eval: `memory::store_within(machine, base[0], t, value, [offset[0], size[0]])?`,
+    example: `(4_ptr<global>, <7_i8, 8_i8>, 2_i64, 3_i64) => () does "store 7 at 6"`,
 }
 /// Changes memory in one indivisible step, and gives the old contents.
 op atomic<P: Pointer, T: Number>[operation: AtomicOp](pointer: P, value: T, when: bool = true) -> (old: T) {
@@ -1193,6 +1210,13 @@ op dpp8[selectors: u32](value: i32, active: bool) -> (moved: i32) {
     lanes: crosses, eval: `wave::fetch(value, active, lane & !7 | (selectors as usize >> (lane % 8 * 3) & 7))`,
     example: `[1]({1_i32, 2_i32}, true) => ({2_i32, 1_i32})`,
 }
+/// Gives each `group` of lanes, a quad or a row, the `value` of its lane `index`. That must be the same in
+/// all lanes. An idle source gives zero.
+op share_lane<T: Number>[group: u32](value: T, index: i32, active: bool) -> (shared: T) {
+    lanes: crosses, require: `matches!(group, 4 | 16) && t.bits() == 32 && !t.is_vector()`,
+    eval: `wave::fetch(value, active, lane - lane % group as usize + index[lane] as usize % group as usize)`,
+    example: `[4]({1_i32, 2_i32}, 1_i32, true) => ({2_i32, 2_i32})`,
+}
 /// Moves `value` between lanes by the `pattern` of AMD's `ds_swizzle_b32`. An idle source gives zero.
 op swizzle[pattern: u32](value: i32, active: bool) -> (moved: i32) {
     lanes: crosses, require: `pattern < 0xc000`, eval: `wave::fetch(value, active, wave::swizzle_source(pattern, lane))`,
@@ -1218,14 +1242,14 @@ op scatter_lanes(address: i32, value: i32, active: bool) -> (received: i32) {
 /// `a * b + c`, for matrices whose product sums `depth` terms. `control` has MFMA's `cbsz`, `abid`
 /// and `blgp` at bits 0, 3 and 7. `clamp` saturates an integer sum. Where a 16-bit sum has a dword
 /// to itself, `high` picks its half, and the other is that of `c`. Idle lanes take part too.
-op matrix_product<F: Int, T: Int>[layout: MatrixLayout, left: MatrixElement, right: MatrixElement, total: MatrixElement, depth: u32, control: u32 = 0, clamp: bool = false, high: bool = false](a: F, b: F, c: T, active: bool) -> (sum: T) {
+op matrix_product<F: Int, T: Number>[layout: MatrixLayout, left: MatrixElement, right: MatrixElement, total: MatrixElement, depth: u32, control: u32 = 0, clamp: bool = false, high: bool = false](a: F, b: F, c: T, active: bool) -> (sum: T) {
     lanes: crosses, require: `f.element_bits() == 32 && t.element_bits() == 32 && depth <= 128`,
     eval: `crate::eval::matrix::Product { layout, factors: [left, right], total, depth: depth as usize, control: control as usize, clamps: clamp, high }.dword(&[a, b, c], active.len(), lane)`,
     example: `[mfma4, i8, i8, i32, 4]({0x0102_i32, 0_i32, 0_i32, 0_i32}, {1_i32, 2_i32, 0x100_i32, -1_i32}, 10_i32, true) => ({12_i32, 14_i32, 11_i32, 7_i32})`,
 }
 /// A `matrix_product` whose `a` holds two of every four terms. From its lowest bits up, `indices`
 /// has two bits for each element of `a`, which say which of the four it is.
-op sparse_matrix_product<F: Int, G: Int, T: Int, U: Int>[layout: MatrixLayout, left: MatrixElement, right: MatrixElement, total: MatrixElement, depth: u32, clamp: bool = false](a: F, b: G, c: T, indices: U, active: bool) -> (sum: T) {
+op sparse_matrix_product<F: Int, G: Int, T: Number, U: Int>[layout: MatrixLayout, left: MatrixElement, right: MatrixElement, total: MatrixElement, depth: u32, clamp: bool = false](a: F, b: G, c: T, indices: U, active: bool) -> (sum: T) {
     lanes: crosses, require: `f.element_bits() == 32 && g.element_bits() == 32 && t.element_bits() == 32 && u.element_bits() == 32 && u.lanes() <= 2 && depth <= 128`,
     eval: `crate::eval::matrix::Product { layout, factors: [left, right], total, depth: depth as usize, control: 0, clamps: clamp, high: false }.dword(&[a, b, c, indices], active.len(), lane)`,
     example: `[mfma4, i8, i8, i32, 4]({0x0102_i32, 0_i32, 0_i32, 0_i32}, {1_i32, 0x100_i32, 0x10000_i32, 0x1000000_i32}, 10_i32, 0xd_i32, true) => ({10_i32, 12_i32, 10_i32, 11_i32})`,
@@ -1235,7 +1259,7 @@ op sparse_matrix_product<F: Int, G: Int, T: Int, U: Int>[layout: MatrixLayout, l
 /// lowest byte from each lane. A WMMA takes all from one lane, and with eight, each is for 16 terms.
 /// For `a`, bit 0 of `control` chooses the upper 16 lanes, bit 1 unsigned bytes in `e5m3`, and bit 2 bytes
 /// in `e4m3`. For `b` they are bits 4 to 6.
-op scaled_matrix_product<F: Int, T: Int, U: Int>[layout: MatrixLayout, left: MatrixElement, right: MatrixElement, control: u32 = 0](a: F, b: F, c: T, scale_a: U, scale_b: U, active: bool) -> (sum: T) {
+op scaled_matrix_product<F: Int, T: Number, U: Int>[layout: MatrixLayout, left: MatrixElement, right: MatrixElement, control: u32 = 0](a: F, b: F, c: T, scale_a: U, scale_b: U, active: bool) -> (sum: T) {
     lanes: crosses, require: `f.element_bits() == 32 && t.element_bits() == 32 && u.element_bits() == 32 && u.lanes() <= 2`,
     eval: `crate::eval::matrix::Product::scaled(layout, [left, right], control).dword(&[a, b, c, scale_a, scale_b], active.len(), lane)`,
     example: `[mfma32, e2m1, e2m1](2_i32, 3_i32, 0_i32, 128_i32, 127_i32, true) => (0x40400000_i32)`,

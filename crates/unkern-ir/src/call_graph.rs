@@ -80,6 +80,13 @@ impl Function {
         Some((self.symbol(name), arguments))
     }
 
+    /// Whether it only computes, in one block: it touches no memory, but may cross lanes.
+    pub fn is_formula(&self) -> bool {
+        self.is_kept()
+            && matches!(self.blocks[self.entry()].exit, crate::Exit::Return(_))
+            && self.placed().all(|it| self.insts[it.1].op.info().effects <= crate::Effects::Launch)
+    }
+
     /// In a module with a kernel, whether this is a function of one work-item that stays a function.
     pub fn is_kept(&self) -> bool {
         self.linkage == Linkage::Internal && self.wave_size.is_none() && self.kernel.is_none()

@@ -23,6 +23,8 @@ pub(crate) struct Context {
     pub ids_from_zero: bool,
     /// Whether only the printer is still to come, so that reading well is all that counts.
     pub is_last: bool,
+    /// Whether vectors are now kept whole.
+    pub has_tiles: bool,
     /// Whether barriers now say all the order among work-items that lock-step gave.
     pub has_barriers: bool,
     /// How often the function has changed.
@@ -62,6 +64,7 @@ impl Context {
             is_exact,
             ids_from_zero: false,
             is_last: false,
+            has_tiles: false,
             has_barriers: false,
             revision: 0,
             idle: Vec::new(),

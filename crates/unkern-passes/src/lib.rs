@@ -15,6 +15,7 @@ mod memory;
 mod pipeline;
 pub mod recover;
 mod rules;
+mod tiles;
 mod typed;
 mod values;
 mod wave;

@@ -112,7 +112,17 @@ fn is_formula_name(name: &str) -> bool {
 
 /// Whether a name is of a kind that unkern makes up for what it declares, in any language.
 pub fn is_generated(name: &str) -> bool {
-    const PREFIXES: [&str; 9] = [
+    const PREFIXES: [&str; 19] = [
+        "buffer_load",
+        "buffer_store",
+        "dpp_",
+        "quad_lane_",
+        "quad_perm_",
+        "row_lane_",
+        "row_shl_",
+        "row_shr_",
+        "row_ror_",
+        "row_xor_",
         "tuple_of_",
         "loose_",
         "unsupported_",

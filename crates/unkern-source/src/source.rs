@@ -118,7 +118,7 @@ pub fn write_file<'a>(
     out: &mut dyn Write,
 ) -> io::Result<()> {
     let sources = Vec::from_iter(sources);
-    let (mut scope, mut separator) = (FileScope::default(), "");
+    let (mut scope, mut follows_typedef) = (FileScope::default(), None::<bool>);
     scope.symbols.extend(sources.iter().filter_map(|it| it.symbol.as_deref()));
     scope.taken.extend(scope.symbols.iter().map(|&it| it.to_owned()));
     for source in sources {
@@ -126,7 +126,11 @@ pub fn write_file<'a>(
         scope.announced.clear();
         for (index, item) in source.items.iter().enumerate() {
             if scope.admit(&source.items[index..], source, &mut renames) {
-                out.write_all(std::mem::replace(&mut separator, "\n").as_bytes())?;
+                let text = &item.text.string;
+                let is_typedef = text.starts_with("typedef") && text.lines().nth(1).is_none();
+                let stands_apart = follows_typedef.is_some_and(|it| !(it && is_typedef));
+                out.write_all(if stands_apart { b"\n" } else { b"" })?;
+                follows_typedef = Some(is_typedef);
                 item.text
                     .renamed(&renames)
                     .iter()

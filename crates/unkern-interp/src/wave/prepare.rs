@@ -310,7 +310,12 @@ impl Builder<'_> {
         let data = &self.function.insts[inst];
         let is_access = matches!(
             data.op,
-            Op::Load { .. } | Op::Store { .. } | Op::Atomic { .. } | Op::CompareSwap
+            Op::Load { .. }
+                | Op::Store { .. }
+                | Op::BufferLoad
+                | Op::BufferStore
+                | Op::Atomic { .. }
+                | Op::CompareSwap
         ) || data.op.info().class == ir::OpClass::Image && !data.op.is_pure();
         let access = (is_access && is_counted).then(|| {
             self.coverage.accesses.push(false);

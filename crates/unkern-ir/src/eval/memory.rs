@@ -37,6 +37,47 @@ pub(crate) fn store(
     Ok(Datum::new())
 }
 
+/// The address of each element that ends within its buffer.
+fn places_within(
+    base: Bits,
+    ty: Type,
+    [offset, size]: [Bits; 2],
+) -> impl Iterator<Item = Option<u64>> {
+    let bytes = u64::from(ty.element().bytes());
+    (0..ty.lanes() as u64).map(move |index| {
+        let start = (offset as u64).wrapping_add(index * bytes);
+        (start.wrapping_add(bytes - 1) < size as u64).then(|| start.wrapping_add(base as u64))
+    })
+}
+
+pub(crate) fn load_within(
+    machine: &mut dyn Machine,
+    base: Bits,
+    ty: Type,
+    range: [Bits; 2],
+) -> Result<Datum, Trap> {
+    let element = |place: Option<u64>| match place {
+        Some(at) => Ok(ty.wrap(machine.load(Space::Global, at, ty.element().bytes())?)),
+        None => Ok(0),
+    };
+    places_within(base, ty, range).map(element).collect()
+}
+
+pub(crate) fn store_within(
+    machine: &mut dyn Machine,
+    base: Bits,
+    ty: Type,
+    value: &[Bits],
+    range: [Bits; 2],
+) -> Result<Datum, Trap> {
+    for (place, &element) in places_within(base, ty, range).zip(value) {
+        if let Some(at) = place {
+            machine.store(Space::Global, at, ty.element().bytes(), element)?;
+        }
+    }
+    Ok(Datum::new())
+}
+
 pub(crate) fn update(
     machine: &mut dyn Machine,
     pointer: Type,

@@ -551,6 +551,12 @@ pub trait Build: Emit {
         self.emit(Op::Extract { index }, &[vector], &[t.element()])[0]
     }
 
+    /// The element at an index, modulo their number.
+    fn extract_at(&mut self, vector: Value, index: Value) -> Value {
+        let t = self.type_of(vector);
+        self.emit(Op::ExtractAt, &[vector, index], &[t.element()])[0]
+    }
+
     /// The vector with one element replaced.
     fn insert(&mut self, index: u32, vector: Value, element: Value) -> Value {
         let t = self.type_of(vector);
@@ -625,6 +631,16 @@ pub trait Build: Emit {
     /// Writes memory.
     fn store_with(&mut self, volatile: bool, pointer: Value, value: Value, when: Value) {
         self.emit(Op::Store { volatile }, &[pointer, value, when], &[]);
+    }
+
+    /// Reads at `offset` in a buffer of `size` bytes. Each element that does not lie wholly inside is zero.
+    fn buffer_load(&mut self, t: Type, base: Value, offset: Value, size: Value) -> Value {
+        self.emit(Op::BufferLoad, &[base, offset, size], &[t])[0]
+    }
+
+    /// Writes those elements that lie wholly inside such a buffer.
+    fn buffer_store(&mut self, base: Value, value: Value, offset: Value, size: Value) {
+        self.emit(Op::BufferStore, &[base, value, offset, size], &[]);
     }
 
     /// Changes memory in one indivisible step, and gives the old contents.
@@ -1020,6 +1036,13 @@ pub trait Build: Emit {
     /// source gives zero.
     fn dpp8(&mut self, selectors: u32, value: Value, active: Value) -> Value {
         self.emit(Op::Dpp8 { selectors }, &[value, active], &[Type::I32])[0]
+    }
+
+    /// Gives each `group` of lanes, a quad or a row, the `value` of its lane `index`. That must be the same in
+    /// all lanes. An idle source gives zero.
+    fn share_lane(&mut self, group: u32, value: Value, index: Value, active: Value) -> Value {
+        let t = self.type_of(value);
+        self.emit(Op::ShareLane { group }, &[value, index, active], &[t])[0]
     }
 
     /// Moves `value` between lanes by the `pattern` of AMD's `ds_swizzle_b32`. An idle source gives zero.

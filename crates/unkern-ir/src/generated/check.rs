@@ -288,6 +288,12 @@ pub fn check_types(op: Op, operands: &[Type], results: &[Type]) -> Result<(), St
             s.require((index as usize) < t.lanes(), "(index as usize) < t.lanes()")?;
             s.result_is(0, t.element())?;
         }
+        Op::ExtractAt => {
+            s.counts(2..=2, 1..=1)?;
+            let t = s.operand_in(0, Class::Vector)?;
+            s.operand_is(1, Type::I32)?;
+            s.result_is(0, t.element())?;
+        }
         Op::Insert { index } => {
             s.counts(2..=2, 1..=1)?;
             let t = s.operand_in(0, Class::Vector)?;
@@ -358,6 +364,22 @@ pub fn check_types(op: Op, operands: &[Type], results: &[Type]) -> Result<(), St
             let p = s.operand_in(0, Class::Pointer)?;
             let t = s.operand_in(1, Class::Stored)?;
             s.operand_is(2, Type::BOOL)?;
+        }
+        Op::BufferLoad => {
+            s.counts(3..=3, 1..=1)?;
+            let p = s.operand_in(0, Class::Pointer)?;
+            let t = s.result_in(0, Class::Number)?;
+            s.require(p == Type::pointer(Space::Global, 64) && [Type::I8, Type::I16, Type::I32, Type::F32].contains(&t.element()), "p == Type::pointer(Space::Global, 64) && [Type::I8, Type::I16, Type::I32, Type::F32].contains(&t.element())")?;
+            s.operand_is(1, Type::I64)?;
+            s.operand_is(2, Type::I64)?;
+        }
+        Op::BufferStore => {
+            s.counts(4..=4, 0..=0)?;
+            let p = s.operand_in(0, Class::Pointer)?;
+            let t = s.operand_in(1, Class::Number)?;
+            s.require(p == Type::pointer(Space::Global, 64) && [Type::I8, Type::I16, Type::I32, Type::F32].contains(&t.element()), "p == Type::pointer(Space::Global, 64) && [Type::I8, Type::I16, Type::I32, Type::F32].contains(&t.element())")?;
+            s.operand_is(2, Type::I64)?;
+            s.operand_is(3, Type::I64)?;
         }
         Op::Atomic { operation } => {
             s.counts(3..=3, 1..=1)?;
@@ -596,6 +618,17 @@ pub fn check_types(op: Op, operands: &[Type], results: &[Type]) -> Result<(), St
             s.operand_is(2, Type::BOOL)?;
             s.result_is(0, Type::I32)?;
         }
+        Op::ShareLane { group } => {
+            s.counts(3..=3, 1..=1)?;
+            let t = s.operand_in(0, Class::Number)?;
+            s.require(
+                matches!(group, 4 | 16) && t.bits() == 32 && !t.is_vector(),
+                "matches!(group, 4 | 16) && t.bits() == 32 && !t.is_vector()",
+            )?;
+            s.operand_is(1, Type::I32)?;
+            s.operand_is(2, Type::BOOL)?;
+            s.result_is(0, t)?;
+        }
         Op::Swizzle { pattern } => {
             s.counts(2..=2, 1..=1)?;
             s.require(pattern < 0xc000, "pattern < 0xc000")?;
@@ -613,7 +646,7 @@ pub fn check_types(op: Op, operands: &[Type], results: &[Type]) -> Result<(), St
         Op::MatrixProduct { layout, left, right, total, depth, control, clamp, high } => {
             s.counts(4..=4, 1..=1)?;
             let f = s.operand_in(0, Class::Int)?;
-            let t = s.operand_in(2, Class::Int)?;
+            let t = s.operand_in(2, Class::Number)?;
             s.require(
                 f.element_bits() == 32 && t.element_bits() == 32 && depth <= 128,
                 "f.element_bits() == 32 && t.element_bits() == 32 && depth <= 128",
@@ -626,7 +659,7 @@ pub fn check_types(op: Op, operands: &[Type], results: &[Type]) -> Result<(), St
             s.counts(5..=5, 1..=1)?;
             let f = s.operand_in(0, Class::Int)?;
             let g = s.operand_in(1, Class::Int)?;
-            let t = s.operand_in(2, Class::Int)?;
+            let t = s.operand_in(2, Class::Number)?;
             let u = s.operand_in(3, Class::Int)?;
             s.require(f.element_bits() == 32 && g.element_bits() == 32 && t.element_bits() == 32 && u.element_bits() == 32 && u.lanes() <= 2 && depth <= 128, "f.element_bits() == 32 && g.element_bits() == 32 && t.element_bits() == 32 && u.element_bits() == 32 && u.lanes() <= 2 && depth <= 128")?;
             s.operand_is(4, Type::BOOL)?;
@@ -635,7 +668,7 @@ pub fn check_types(op: Op, operands: &[Type], results: &[Type]) -> Result<(), St
         Op::ScaledMatrixProduct { layout, left, right, control } => {
             s.counts(6..=6, 1..=1)?;
             let f = s.operand_in(0, Class::Int)?;
-            let t = s.operand_in(2, Class::Int)?;
+            let t = s.operand_in(2, Class::Number)?;
             let u = s.operand_in(3, Class::Int)?;
             s.require(f.element_bits() == 32 && t.element_bits() == 32 && u.element_bits() == 32 && u.lanes() <= 2, "f.element_bits() == 32 && t.element_bits() == 32 && u.element_bits() == 32 && u.lanes() <= 2")?;
             s.operand_is(1, f)?;

@@ -115,6 +115,7 @@ pub fn whole(op: Op, types: &[Type], results: &[Type], x: &[&[Bits]]) -> Option<
         }
         Op::Vector => meaning::vector(results[0], x),
         Op::Extract { index } => meaning::extract(types[0], index, x[0]),
+        Op::ExtractAt => meaning::extract_at(types[0], x[0], x[1]),
         Op::Insert { index } => meaning::insert(types[0], index, x[0], x[1]),
         Op::Builtin { function, flavour } => {
             meaning::builtin(types[0], results[0], function, flavour, x[0], &x[1..])
@@ -144,6 +145,7 @@ pub fn in_lane(
             meaning::dpp(control, rows, banks, zero_fill, x[0], x[1], x[2], lane)
         }
         Op::Dpp8 { selectors } => meaning::dpp8(selectors, x[0], x[1], lane),
+        Op::ShareLane { group } => meaning::share_lane(types[0], group, x[0], x[1], x[2], lane),
         Op::Swizzle { pattern } => meaning::swizzle(pattern, x[0], x[1], lane),
         Op::GatherLanes => meaning::gather_lanes(x[0], x[1], x[2], lane),
         Op::SwapHalves => meaning::swap_halves(x[0], x[1], lane),
@@ -194,6 +196,10 @@ pub fn on_machine(
         }
         Op::Store { volatile } => {
             meaning::store(types[0], types[1], volatile, x[0], x[1], x[2][0] != 0, machine)
+        }
+        Op::BufferLoad => meaning::buffer_load(types[0], results[0], x[0], x[1], x[2], machine),
+        Op::BufferStore => {
+            meaning::buffer_store(types[0], types[1], x[0], x[1], x[2], x[3], machine)
         }
         Op::Atomic { operation } => {
             meaning::atomic(types[0], types[1], operation, x[0], x[1], x[2][0] != 0, machine)

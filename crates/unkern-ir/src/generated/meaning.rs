@@ -458,6 +458,11 @@ pub fn extract(t: Type, index: u32, vector: &[Bits]) -> Datum {
 }
 
 #[inline]
+pub fn extract_at(t: Type, vector: &[Bits], index: &[Bits]) -> Datum {
+    Datum::from_slice(&[vector[index[0] as usize % t.lanes()]])
+}
+
+#[inline]
 pub fn insert(t: Type, index: u32, vector: &[Bits], element: &[Bits]) -> Datum {
     {
         let mut changed = Datum::from_slice(vector);
@@ -534,6 +539,31 @@ pub fn store(
     machine: &mut dyn Machine,
 ) -> Result<Datum, Trap> {
     memory::store(machine, p, pointer[0], t, value, when)
+}
+
+#[inline]
+pub fn buffer_load(
+    p: Type,
+    t: Type,
+    base: &[Bits],
+    offset: &[Bits],
+    size: &[Bits],
+    machine: &mut dyn Machine,
+) -> Result<Datum, Trap> {
+    memory::load_within(machine, base[0], t, [offset[0], size[0]])
+}
+
+#[inline]
+pub fn buffer_store(
+    p: Type,
+    t: Type,
+    base: &[Bits],
+    value: &[Bits],
+    offset: &[Bits],
+    size: &[Bits],
+    machine: &mut dyn Machine,
+) -> Result<Datum, Trap> {
+    memory::store_within(machine, base[0], t, value, [offset[0], size[0]])
 }
 
 #[inline]
@@ -908,6 +938,22 @@ pub fn dpp8(selectors: u32, value: &[Bits], active: &[Bits], lane: usize) -> Bit
         value,
         active,
         lane & !7 | (selectors as usize >> (lane % 8 * 3) & 7),
+    ))
+}
+
+#[inline]
+pub fn share_lane(
+    t: Type,
+    group: u32,
+    value: &[Bits],
+    index: &[Bits],
+    active: &[Bits],
+    lane: usize,
+) -> Bits {
+    t.wrap(wave::fetch(
+        value,
+        active,
+        lane - lane % group as usize + index[lane] as usize % group as usize,
     ))
 }
 

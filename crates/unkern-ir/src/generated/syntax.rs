@@ -157,6 +157,9 @@ pub(crate) fn print_immediates(op: Op, out: &mut Writer) {
         Op::Dpp8 { selectors } => {
             out.required(selectors);
         }
+        Op::ShareLane { group } => {
+            out.required(group);
+        }
         Op::Swizzle { pattern } => {
             out.required(pattern);
         }
@@ -289,6 +292,7 @@ pub(crate) fn parse_op(name: &str, input: &mut Reader) -> Result<Op, String> {
         "trig_preop" => Op::TrigPreop,
         "vector" => Op::Vector,
         "extract" => Op::Extract { index: input.required("index")? },
+        "extract_at" => Op::ExtractAt,
         "insert" => Op::Insert { index: input.required("index")? },
         "int_to_ptr" => Op::IntToPtr,
         "ptr_to_int" => Op::PtrToInt,
@@ -302,6 +306,8 @@ pub(crate) fn parse_op(name: &str, input: &mut Reader) -> Result<Op, String> {
         "aperture" => Op::Aperture { space: input.required("space")? },
         "load" => Op::Load { volatile: input.optional("volatile", false)? },
         "store" => Op::Store { volatile: input.optional("volatile", false)? },
+        "buffer_load" => Op::BufferLoad,
+        "buffer_store" => Op::BufferStore,
         "atomic" => Op::Atomic { operation: input.required("operation")? },
         "compare_swap" => Op::CompareSwap,
         "fence" => Op::Fence { scope: input.optional("scope", Scope::Device)? },
@@ -370,6 +376,7 @@ pub(crate) fn parse_op(name: &str, input: &mut Reader) -> Result<Op, String> {
             zero_fill: input.optional("zero_fill", false)?,
         },
         "dpp8" => Op::Dpp8 { selectors: input.required("selectors")? },
+        "share_lane" => Op::ShareLane { group: input.required("group")? },
         "swizzle" => Op::Swizzle { pattern: input.required("pattern")? },
         "gather_lanes" => Op::GatherLanes,
         "swap_halves" => Op::SwapHalves,

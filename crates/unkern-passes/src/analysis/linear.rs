@@ -74,6 +74,13 @@ impl Linear {
         self.has_cancelled |= total == 0;
     }
 
+    /// Adds a multiple of another sum.
+    pub fn add_sum(&mut self, other: &Self, factor: Bits) {
+        other.terms.iter().for_each(|term| self.add(term.0, term.1.wrapping_mul(factor)));
+        self.constant =
+            self.ty.wrap(self.constant.wrapping_add(other.constant.wrapping_mul(factor)));
+    }
+
     pub fn factor(&self, value: Value) -> Bits {
         self.terms.iter().find(|term| term.0 == value).map_or(0, |term| term.1)
     }

@@ -343,7 +343,11 @@ impl<'a> Editor<'a> {
             return None;
         }
         self.depth += 1;
-        let simpler = rules::apply(self, Node::new(op, ty, args, self.filler));
+        let simpler = match op {
+            Op::Vector | Op::Extract { .. } => rules::simplify_vector_op(self, op, ty, args),
+            Op::Bitcast if ty.is_vector() => rules::simplify_vector_op(self, op, ty, args),
+            _ => rules::apply(self, Node::new(op, ty, args, self.filler)),
+        };
         self.depth -= 1;
         simpler
     }

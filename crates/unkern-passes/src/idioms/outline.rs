@@ -1,7 +1,7 @@
 //! Moves code, unchanged, into a helper that is named after what it does or resembles.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use unkern_ir::{Build, Emit, Exit, Function, Linkage, Module, Op, Type, Value};
+use unkern_ir::{Build, Emit, Exit, Function, Inst, Linkage, Module, Op, Type, Value};
 
 use super::probe::Probe;
 use super::{division, functions};
@@ -12,6 +12,7 @@ use crate::rules::OUTLINE_BODIES;
 
 /// Fewer ops read as well in place.
 const LEAST_OPS: usize = 8;
+const LETTERS: &[&str] = &["x", "y", "z", "w"];
 
 pub(super) struct Resemblance {
     pub name: &'static str,
@@ -53,7 +54,7 @@ pub(crate) fn outline_cuts(function: &mut Function, context: &mut Context) {
 }
 
 /// Calls a helper in place of each body that is no part of an earlier one.
-pub(super) fn outline(editor: &mut Editor, bodies: Vec<Body>) {
+pub(crate) fn outline(editor: &mut Editor, bodies: Vec<Body>) {
     let (mut calls, mut moved) = (FxHashMap::default(), FxHashSet::default());
     for body in bodies {
         if !moved.contains(&body.result) {
@@ -74,7 +75,8 @@ pub(super) fn outline(editor: &mut Editor, bodies: Vec<Body>) {
             let name = editor.function.intern_symbol(name);
             let operands = [&[editor.function_address(name)], &inputs[..]].concat();
             let new = editor.emit(Op::Call, &operands, &[*returns])[0];
-            let new = editor.bitcast(editor.ty(*result), new);
+            let ty = editor.ty(*result);
+            let new = if ty == *returns { new } else { editor.bitcast(ty, new) };
             editor.replace(*result, new);
             editor.context.count(OUTLINE_BODIES);
         }
@@ -82,8 +84,10 @@ pub(super) fn outline(editor: &mut Editor, bodies: Vec<Body>) {
     });
 }
 
-pub(super) struct Body {
+pub(crate) struct Body {
     name: String,
+    /// Those of its parameters.
+    letters: &'static [&'static str],
     /// Those that are no constants.
     inputs: Vec<Value>,
     /// What it computes, in order.
@@ -108,6 +112,7 @@ impl Body {
         let inputs = inputs.into_iter().filter(|&it| editor.bits(it).is_none()).collect();
         (own >= LEAST_OPS).then(|| Self {
             name: format!("{name}_like"),
+            letters: LETTERS,
             inputs,
             values,
             result,
@@ -135,7 +140,14 @@ impl Body {
                 _ => {}
             }
         }
-        Self { name, inputs: vec![input], values, result, returns }
+        Self { name, letters: LETTERS, inputs: vec![input], values, result, returns }
+    }
+
+    /// One op, whose first operands become parameters of these names. The rest must be constants.
+    pub fn of_op(editor: &Editor, name: String, inst: Inst, letters: &'static [&str]) -> Self {
+        let (inputs, result) =
+            (editor.function.insts[inst].args[..letters.len()].to_vec(), editor.result(inst));
+        Self { name, letters, inputs, values: vec![result], result, returns: editor.ty(result) }
     }
 
     fn helper(&self, from: &Function) -> Function {
@@ -143,12 +155,14 @@ impl Body {
         (helper.linkage, helper.floats) = (Linkage::Internal, from.floats);
         helper.returns = vec![self.returns];
         let entry = helper.entry();
-        let mut copies: FxHashMap<Value, Value> =
-            self.inputs.iter().map(|&it| (it, helper.add_param(entry, from.ty(it)))).collect();
-        for (&input, letter) in self.inputs.iter().zip(["x", "y", "z", "w"]) {
+        let params =
+            Vec::from_iter(self.inputs.iter().map(|&it| helper.add_param(entry, from.ty(it))));
+        for (&param, letter) in params.iter().zip(self.letters) {
             let letter = helper.intern_symbol(letter);
-            helper.suggest_name(copies[&input], letter);
+            helper.suggest_name(param, letter);
         }
+        let mut copies =
+            FxHashMap::from_iter(self.inputs.iter().copied().zip(params.iter().copied()));
         for &value in &self.values {
             let (op, args) = from.producer(value).expect("a probe computes first results");
             let copy = |&arg: &Value| match from.as_constant(arg) {
@@ -156,7 +170,10 @@ impl Body {
                 None if from.is_undefined(arg) => helper.intern_undefined(from.ty(arg)),
                 None => copies[&arg],
             };
-            let args: Vec<Value> = args.iter().map(copy).collect();
+            // One value may be several of an op's inputs.
+            let direct = if args.starts_with(&self.inputs) { &params[..] } else { &[] };
+            let args =
+                Vec::from_iter(direct.iter().copied().chain(args[direct.len()..].iter().map(copy)));
             let inst = helper.make_inst(op, &args, &[from.ty(value)], Default::default());
             helper.blocks[entry].insts.push(inst);
             copies.insert(value, helper.insts[inst].results[0]);

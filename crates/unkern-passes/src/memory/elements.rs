@@ -358,7 +358,17 @@ impl Divider {
         {
             recurse(|| self.sum(editor, &sum, 1 << shift))
         } else if let Some(narrow) = editor.unary(Op::Zext, value) {
-            let moved = editor.make_by(Op::Lshr, narrow, shift.into());
+            let sum = Linear::of(editor, narrow);
+            let is_exact = sum.terms[..] != [(narrow, 1)]
+                && sum.terms.iter().all(|it| it.1.trailing_zeros() >= shift)
+                && sum.constant.trailing_zeros() >= shift
+                && sum
+                    .range(editor)
+                    .is_some_and(|it| it.0 >= 0 && it.1 <= (sum.ty.mask() >> 1) as i128);
+            let moved = match is_exact {
+                true => self.sum(editor, &sum, 1 << shift),
+                false => editor.make_by(Op::Lshr, narrow, shift.into()),
+            };
             editor.zext(ty, moved)
         } else {
             editor.make_by(Op::Ashr, value, shift.into())

@@ -34,4 +34,5 @@ pub(crate) fn resolve_in_place(function: &mut Function, context: &mut Context) {
 pub(crate) fn is_access(op: unkern_ir::Op) -> bool {
     use unkern_ir::Op;
     matches!(op, Op::Load { .. } | Op::Store { .. } | Op::Atomic { .. } | Op::CompareSwap)
+        || matches!(op, Op::BufferLoad | Op::BufferStore)
 }

@@ -9,7 +9,9 @@ use super::Stage;
 use super::step::Step::{self, All, Chain, First, If, Note, Repeat};
 use super::step::{pass, rewrite};
 use crate::recover::{frames, pointers, signatures, types};
-use crate::{Context, edit, flow, idioms, images, loops, memory, rules, typed, values, wave};
+use crate::{
+    Context, edit, flow, idioms, images, loops, memory, rules, tiles, typed, values, wave,
+};
 
 /// What each stage does. A stage that is not listed does nothing.
 pub(super) type Table = &'static [(Stage, Step)];
@@ -318,7 +320,35 @@ const RESTORE_LOOPS: Step = All(&[
 
 const MERGE_VECTORS: Step = pass("merge_vectors", &[], memory::vectors::merge_vector_accesses);
 
+const KEEP_TILES: Step = All(&[
+    pass("drop_old_operands", &[DPP], tiles::lanes::drop_old_operands),
+    Chain(&[
+        pass("fold_range_checks", &[Op::Ult], tiles::buffers::fold_range_checks),
+        pass("merge_buffer_accesses", &[], tiles::buffers::merge_buffer_accesses),
+    ]),
+    If(
+        tiles::vectors::has_tiles,
+        &All(&[
+            pass("type_totals", &[], tiles::vectors::type_totals),
+            Repeat(32, &pass("keep_vectors", &[], tiles::vectors::keep_vectors)),
+            Repeat(32, &pass("type_vector_params", &[], tiles::vectors::type_vector_params)),
+        ]),
+    ),
+]);
+
+const ROLL_UP_TILES: Step = All(&[
+    pass("name_shared_lanes", &[DPP], tiles::lanes::name_shared_lanes),
+    pass("type_loads", &[Op::BufferLoad, Op::Vector], tiles::vectors::type_loads),
+    pass("roll_up_tiles", &[], tiles::roll::roll_up_tiles),
+    pass(
+        "outline_products",
+        &[Op::Vector, Op::Extract { index: 0 }],
+        tiles::helpers::outline_products,
+    ),
+]);
+
 const RESTORE_ELEMENTS: Step = All(&[
+    If(has_waves, &KEEP_TILES),
     pass("index_elements", &[], memory::elements::index_elements),
     MERGE_VECTORS,
     pass("compute_lanewise", &[], values::lanewise::compute_lanewise),
@@ -327,6 +357,7 @@ const RESTORE_ELEMENTS: Step = All(&[
     pass("outline_bodies", &[ESTIMATE, ROUND, Op::FrexpMantissa], idioms::outline::outline_bodies),
     pass("outline_cuts", &[Op::Ashr], idioms::outline::outline_cuts),
     pass("outline_reductions", MOVES, idioms::reductions::outline_reductions),
+    If(has_waves, &ROLL_UP_TILES),
 ]);
 
 // Typed modules.

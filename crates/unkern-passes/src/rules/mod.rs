@@ -11,6 +11,7 @@ mod idioms;
 mod launch;
 mod library;
 mod promotion;
+mod vectors;
 mod widths;
 
 use std::sync::LazyLock;
@@ -20,6 +21,7 @@ use unkern_ir::{Maker, OPS, Op, Type, Value};
 use crate::edit::Editor;
 pub(crate) use bits::only;
 pub(crate) use launch::rely_on_equal_groups;
+pub(crate) use vectors::simplify_vector_op;
 pub(crate) use widths::is_sign_of;
 
 /// An op with its result type and first three operands.
@@ -84,7 +86,7 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Rule> {
 }
 
 /// The rewrites of more than one op, which are switched off and counted as rules are.
-pub(crate) const LARGER: [&str; 12] = [
+pub(crate) const LARGER: [&str; 14] = [
     "fold_division",
     "fold_function",
     "restore_loops",
@@ -97,6 +99,8 @@ pub(crate) const LARGER: [&str; 12] = [
     "compute_lanewise",
     "share_branches",
     "outline_bodies",
+    "keep_tiles",
+    "roll_up_tiles",
 ];
 pub(crate) const FOLD_DIVISION: Named = Named(0);
 pub(crate) const FOLD_FUNCTION: Named = Named(1);
@@ -110,6 +114,8 @@ pub(crate) const SPLIT_ARRAYS: Named = Named(8);
 pub(crate) const COMPUTE_LANEWISE: Named = Named(9);
 pub(crate) const SHARE_BRANCHES: Named = Named(10);
 pub(crate) const OUTLINE_BODIES: Named = Named(11);
+pub(crate) const KEEP_TILES: Named = Named(12);
+pub(crate) const ROLL_UP_TILES: Named = Named(13);
 
 #[derive(Clone, Copy)]
 pub(crate) struct Named(usize);

@@ -31,7 +31,7 @@ impl Lowering<'_, C> {
             _ if !results.iter().any(|&it| self.is_used.contains(it)) => {
                 out.push(Statement::evaluate(call))
             }
-            [result] => self.assign_call(result, (call, returns[0]), out),
+            [result] => self.assign_call(result, (call, returns[0]), false, out),
             _ => {
                 let CType::Stored(record) = self.returned_type(&returns) else { return None };
                 let name = self.names.claim("returned");

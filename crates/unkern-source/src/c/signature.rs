@@ -36,7 +36,8 @@ pub fn pointee_for(accessed: Type, is_aligned: bool) -> Pointee {
 
 impl Signature {
     pub fn of(function: &Function, accesses: &Accesses) -> Self {
-        let (votes, is_main) = (sign_votes(function, |value| value), function.name == "main");
+        let (votes, is_main) =
+            (sign_votes(function, |value| value, |_| false), function.name == "main");
         let parameter = |&param: &Value| match function.ty(param) {
             ty if is_main => plain_type(ty),
             ty if ty.is_int() && votes[param] != 0 => Scalar::of(ty, votes[param] > 0).into(),

@@ -6,6 +6,24 @@ template <class To, class From> static __device__ To bit_cast(From from)
     __builtin_memcpy(&to, &from, sizeof(To));
     return to;
 }
+//: buffer_load
+// Each dword that does not lie within `size` bytes is zero.
+template <class T> static __device__ T buffer_load(const void *base, uint64_t offset, uint64_t size)
+{
+    T value = {};
+    for (int at = 0, part = sizeof(T) < 4 ? sizeof(T) : 4; at < (int)sizeof(T); at += part)
+        if (offset + at + part - 1 < size)
+            __builtin_memcpy((char *)&value + at, (const char *)base + (offset + at), part);
+    return value;
+}
+//: buffer_store
+// Each dword that does not lie within `size` bytes is dropped.
+template <class T> static __device__ void buffer_store(void *base, uint64_t offset, uint64_t size, T value)
+{
+    for (int at = 0, part = sizeof(T) < 4 ? sizeof(T) : 4; at < (int)sizeof(T); at += part)
+        if (offset + at + part - 1 < size)
+            __builtin_memcpy((char *)base + (offset + at), (char *)&value + at, part);
+}
 //: half_value
 static __device__ float half_value(uint16_t bits)
 {

@@ -141,7 +141,11 @@ impl Lowering<'_, Hip> {
 
     /// A pointer as the operand for a `void *`.
     pub(super) fn void_pointer(&mut self, value: Value, is_const: bool) -> Expr {
-        let (expr, from) = self.pointer(value);
+        let pointer = self.pointer(value);
+        Self::as_void(pointer, is_const)
+    }
+
+    pub(super) fn as_void((expr, from): (Expr, Pointer), is_const: bool) -> Expr {
         let to = Pointer { is_const, ..Pointer::plain(Space::Generic, Pointee::Void) };
         let converts = from.qualifies_as(to) && (is_const || from.space != Space::Constant);
         if converts { expr } else { expr.cast(to) }

@@ -34,8 +34,8 @@ use crate::print::{INTEGER_HELPERS, Printer, Templates};
 use crate::requirements::Terms;
 use crate::source::ItemKind;
 use crate::tree::{
-    BinaryOp, CType, Expr, HALF, Helper, Math, Object, Parameter, Pointer, Scalar, Statement,
-    ULONG, VOID_POINTER, literal,
+    BinaryOp, CType, Expr, HALF, Helper, IntrinsicId, Math, Object, Parameter, Pointer, Scalar,
+    Statement, ULONG, VOID_POINTER, literal,
 };
 
 /// The pragma comes first, as the header has the operators on vectors.
@@ -134,6 +134,7 @@ impl Backend for Hip {
             Op::CopyMemory { .. } | Op::FillMemory { .. } | Op::GroupCopy { .. } => {
                 cx.block_call(data.op, &data.args)
             }
+            Op::BufferStore => cx.buffer_access(&data.args, cx.function.ty(data.args[1]), true).0,
             Op::Call | Op::CallIf => return cx.call_statements(inst, out),
             Op::Barrier => cx.intrinsic(Word::SyncThreads, []),
             Op::Fence { .. } => match cx.fence_scope(inst) {
@@ -271,6 +272,13 @@ impl KernelBackend for Hip {
     fn handle_type(cx: &mut Lowering<Self>, _: Handle) -> CType {
         cx.gap("HIP has none of OpenCL's images and samplers");
         Pointer { is_const: true, ..VOID_POINTER }.into()
+    }
+
+    fn buffer_function(cx: &mut Lowering<Self>, ty: CType, is_store: bool) -> IntrinsicId {
+        let name = if is_store { "buffer_store" } else { "buffer_load" };
+        let text = Self::templates().named(name).expect("it has a template");
+        cx.declare(ItemKind::Pragma, name, |out| out.push(text));
+        cx.intern(Intrinsic::named(format!("{name}<{}>", cx.type_name(ty))))
     }
 
     fn write_head(out: &mut Printer<Self>, head: &Head) {

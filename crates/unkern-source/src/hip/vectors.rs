@@ -3,7 +3,7 @@
 //! HIP has no struct for halves or for more than four elements, and its `float3` is smaller than
 //! OpenCL's. The matrix built-ins take only clang's vectors, so a kernel with those has no others.
 
-use unkern_ir::{Builtin, Keyword, Module, Op, Type, Value};
+use unkern_ir::{Builtin, InstData, Keyword, Module, Op, Space, Type, Value};
 
 use super::Hip;
 use super::intrinsics::Intrinsic;
@@ -17,12 +17,24 @@ use crate::tree::{
 
 pub fn needs_native(module: &Module) -> bool {
     module.functions.iter().any(|function| {
-        let mut ops = function.placed().map(|(_, inst)| function.insts[inst].op);
+        let mut insts = function.placed().map(|(_, inst)| &function.insts[inst]);
+        // Only clang's vectors may be read through another type.
+        let is_in_tile = |data: &InstData| {
+            let types = || data.args.iter().chain(&data.results).map(|&it| function.ty(it));
+            matches!(data.op, Op::Load { .. } | Op::Store { .. })
+                && types().any(|it| it.space() == Some(Space::Private))
+                && types().any(Type::is_vector)
+        };
         // HIP's structs cannot be volatile.
         let mut parameters = function.kernel.iter().flat_map(|it| &it.parameters);
-        ops.any(|op| {
-            op.is_matrix_product()
-                || matches!(op, Op::TransposeLanes { .. } | Op::StochasticCodes { count: 2.., .. })
+        insts.any(|data| {
+            data.op.is_matrix_product()
+                || data.op == Op::ExtractAt
+                || is_in_tile(data)
+                || matches!(
+                    data.op,
+                    Op::TransposeLanes { .. } | Op::StochasticCodes { count: 2.., .. }
+                )
         }) || parameters
             .any(|it| it.is_volatile && it.builtin_type().is_some_and(|it| it.0.is_vector()))
     })
@@ -67,7 +79,7 @@ impl Lowering<'_, Hip> {
         }
     }
 
-    fn type_name(&self, ty: CType) -> String {
+    pub(super) fn type_name(&self, ty: CType) -> String {
         self.symbols.print(|out| out.ty(ty)).string
     }
 
@@ -172,7 +184,7 @@ static __device__ {name} normalize_{name}({name} a)
     /// A load of a vector that may have any alignment, and overlap any type.
     pub(super) fn row_load(&mut self, address: Value, ty: Type) -> Option<Typed> {
         let vector = CType::with_lanes(self.row_element(address, ty)?, ty.lanes());
-        let (name, from) = (self.type_name(vector), self.void_pointer(address, true));
+        let (name, from) = (self.type_name(vector), Self::as_void(self.address(address), true));
         let id = self.declared(Intrinsic::named(format!("load_{name}")), |out, _| {
             writeln!(
                 out,
@@ -193,7 +205,8 @@ static __device__ {name} normalize_{name}({name} a)
         }
         let element = self.row_element(address, ty)?;
         let name = self.type_name(CType::with_lanes(element, ty.lanes()));
-        let operands = [self.void_pointer(address, false), self.vector_of(value, element)];
+        let operands =
+            [Self::as_void(self.address(address), false), self.vector_of(value, element)];
         let id = self.declared(Intrinsic::named(format!("store_{name}")), |out, _| {
             writeln!(
                 out,

@@ -82,8 +82,10 @@ impl<'a, B: KernelBackend> Lowering<'a, B> {
         let definition @ &CalleeDefinition { function: callee, .. } =
             *self.context.callees.get(name)?;
         let (passed, returned) = (function.types(arguments), function.types(&data.results));
-        let has_types =
-            passed.iter().chain(&returned).all(|&ty| B::has_type(function, ty) && !ty.is_vector());
+        let has_types = passed
+            .iter()
+            .chain(&returned)
+            .all(|&ty| B::has_type(function, ty) && (!ty.is_vector() || callee.is_formula()));
         (has_types && passed == callee.types(callee.params()) && *returned == *callee.returns)
             .then_some((definition, arguments))
     }
@@ -107,9 +109,12 @@ impl<'a, B: KernelBackend> Lowering<'a, B> {
             Vec::from_iter(results.iter().zip(0..).filter(|it| self.is_used.contains(*it.0)));
         match (&used[..], self.results_type(&prototype.returns)) {
             ([], _) => out.push(Statement::evaluate(call)),
-            (&[(&result, _), ..], None) => {
-                self.assign_call(result, (call, prototype.returns[0]), out)
-            }
+            (&[(&result, _), ..], None) => self.assign_call(
+                result,
+                (call, prototype.returns[0]),
+                callee.function.is_formula(),
+                out,
+            ),
             (_, Some(record)) => {
                 let object =
                     Object::single(self.names.claim("returned"), Pointee::Intrinsic(record));
@@ -129,34 +134,37 @@ impl<'a, B: KernelBackend> Lowering<'a, B> {
     }
 
     fn prototype(&mut self, callee: &'a Function, arguments: &[Value]) -> Prototype {
-        let votes = sign_votes(callee, |value| value);
-        let mut parameter =
-            |(index, (&param, &argument)): (usize, (&Value, &Value))| match self.expr(argument).1 {
-                CType::Pointer(passed) => {
-                    let is_plain =
-                        matches!(passed.pointee, Pointee::Scalar(_) | Pointee::Vector(..));
-                    let pointee = match accessed_type(callee, index).map_or(UCHAR, stored_type) {
-                        _ if is_plain
-                            && passed.pointee != BYTES
-                            && !self.context.mixed.contains(&(callee.name.clone(), index)) =>
-                        {
-                            passed.pointee
-                        }
-                        element if element.bytes() == 1 => BYTES,
-                        element => Pointee::Loose(element),
-                    };
-                    CType::Pointer(Pointer { pointee, is_volatile: false, ..passed })
-                }
-                own => {
-                    let leans_signed = matches!(own, CType::Scalar(it) if it.is_signed())
-                        && self.function.as_constant(argument).is_none();
-                    Scalar::of(callee.ty(param), votes[param] + i32::from(leans_signed) > 0).into()
-                }
-            };
+        let votes = sign_votes(callee, |value| value, |_| false);
+        let mut parameter = |(index, (&param, &argument)): (usize, (&Value, &Value))| match self
+            .expr(argument)
+            .1
+        {
+            CType::Pointer(passed) => {
+                let is_plain = matches!(passed.pointee, Pointee::Scalar(_) | Pointee::Vector(..));
+                let pointee = match accessed_type(callee, index).map_or(UCHAR, stored_type) {
+                    _ if is_plain
+                        && passed.pointee != BYTES
+                        && !self.context.mixed.contains(&(callee.name.clone(), index)) =>
+                    {
+                        passed.pointee
+                    }
+                    element if element.bytes() == 1 => BYTES,
+                    element => Pointee::Loose(element),
+                };
+                CType::Pointer(Pointer { pointee, is_volatile: false, ..passed })
+            }
+            CType::Vector(_, lanes) => CType::Vector(Scalar::of(callee.ty(param), false), lanes),
+            own => {
+                let leans_signed = matches!(own, CType::Scalar(it) if it.is_signed())
+                    && self.function.as_constant(argument).is_none();
+                Scalar::of(callee.ty(param), votes[param] + i32::from(leans_signed) > 0).into()
+            }
+        };
         let parameters =
             Vec::from_iter(callee.params().iter().zip(arguments).enumerate().map(&mut parameter));
         let result = |&ty: &Type| match ty.space() {
             Some(space) => Pointer::plain(space, BYTES).into(),
+            None if ty.is_vector() => CType::with_lanes(Scalar::of(ty, false), ty.lanes()),
             None => Scalar::of(ty, parameters.contains(&Scalar::of(ty, true).into())).into(),
         };
         let returns = Vec::from_iter(callee.returns.iter().map(result));

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use unkern_ir::eval::float::TWO_OVER_PI;
-use unkern_ir::{Global, Op, Space, Value};
+use unkern_ir::{Global, Op, Space, Type, Value};
 
 use super::callees::accessed_type;
 use super::{KernelBackend, KernelIntrinsic};
@@ -61,6 +61,17 @@ impl<'a, B: KernelBackend> Lowering<'a, B> {
                             .unwrap_or_else(|| able_to_say(global, signed.unwrap_or(element))),
                     })
                 }
+                _ if self.is_tile(root) => {
+                    let own = Vec::from_iter(accesses.vectors.iter().filter(|it| it.0 == root));
+                    let widest = own.iter().map(|it| it.1.bytes()).max();
+                    self.context.alignments.extend(widest.map(|it| (op, it)));
+                    let count = |ty: Type| own.iter().filter(|it| it.1 == ty).count();
+                    let commonest =
+                        own.iter().map(|it| it.1).max_by_key(|&it| (count(it), it.bytes()));
+                    let lanes =
+                        commonest.filter(|_| own.iter().any(|it| it.2)).map_or(1, Type::lanes);
+                    Pointee::with_lanes(element, lanes as u32)
+                }
                 _ if is_segment(op) || self.is_fixed_local(root) || element == UCHAR => {
                     Pointee::Scalar(element)
                 }
@@ -79,30 +90,30 @@ impl<'a, B: KernelBackend> Lowering<'a, B> {
     pub(super) fn array_address(&mut self, op: Op, result: Value) -> Option<Typed> {
         let pointer = self.pointer_type(result)?;
         if !self.context.arrays.contains_key(&(op, pointer.space)) {
-            let Pointee::Scalar(element) = pointer.pointee else { return None };
             let object = match op {
                 Op::GlobalAddress { name } => {
+                    let Pointee::Scalar(element) = pointer.pointee else { return None };
                     self.global(self.context.global(self.function.symbol(name))?, pointer, element)?
                 }
-                _ => self.segment(op, pointer, element)?,
+                _ => self.segment(op, pointer, self.function.name_of(result))?,
             };
             self.context.arrays.insert((op, pointer.space), object);
         }
         Some((self.context.arrays[&(op, pointer.space)].address().0, pointer.into()))
     }
 
-    fn segment(&mut self, op: Op, pointer: Pointer, element: Scalar) -> Option<Arc<Object>> {
+    fn segment(&mut self, op: Op, pointer: Pointer, name: Option<&str>) -> Option<Arc<Object>> {
         let kernel = self.function.kernel.as_ref();
         let (whole, wanted) = match pointer.space {
             Space::Local => (Some(kernel?.local_bytes), "shared"),
             _ => (kernel.map(|it| it.private_bytes), "stack"),
         };
         let bytes = if let Op::SegmentPart { bytes, .. } = op { bytes } else { whole? };
-        let array = Object::array(
-            self.names.claim(wanted),
-            pointer,
-            bytes.div_ceil(element.bytes()).into(),
-        );
+        let (name, size) =
+            (self.names.claim(name.unwrap_or(wanted)), self.size_of(pointer.pointee)?);
+        self.declare_type(pointer.into());
+        let align = self.context.alignments.get(&op).copied().filter(|&it| it > size);
+        let array = Object { align, ..Object::array(name, pointer, bytes.div_ceil(size).into()) };
         let start = if let Op::SegmentPart { start, .. } = op { start } else { 0 };
         Some(match pointer.space {
             Space::Local => B::segment_array(self, array, start..start.saturating_add(bytes)),

@@ -14,7 +14,6 @@ keywords! {
         Ballot64 = "ballot_w64",
         CountBelowHigh = "mbcnt_hi",
         CountBelowLow = "mbcnt_lo",
-        Dpp = "update_dpp",
         Dpp8 = "mov_dpp8",
         Gather = "ds_bpermute",
         PermuteAcrossRows = "permlanex16",
@@ -33,6 +32,7 @@ pub fn reversible_operands(function: &Function) -> EntitySet<Value> {
     let mut found = EntitySet::new();
     if !function.has_op(Op::Dpp { control: 0, rows: 0, banks: 0, zero_fill: false })
         && !function.has_op(Op::Dpp8 { selectors: 0 })
+        && !function.has_op(Op::ShareLane { group: 0 })
     {
         return found;
     }
@@ -98,11 +98,8 @@ impl<B: KernelBackend> Lowering<'_, B> {
         let value = match op {
             Op::ReadLane => call(self, ReadLane, &[0, 1], INT, &[]),
             Op::ReadFirstLane => call(self, ReadFirstLane, &[0], INT, &[]),
-            Op::Dpp { control, rows, banks, zero_fill } => {
-                let settings =
-                    [code(control), code(rows), code(banks), literal::boolean(zero_fill)];
-                call(self, Dpp, &[1, 0], INT, &settings)
-            }
+            Op::Dpp { .. } => self.dpp(op, args, result),
+            Op::ShareLane { group } => self.shared_lane(group, args),
             Op::Swizzle { pattern } => call(self, Swizzle, &[0], INT, &[code(pattern)]),
             Op::GatherLanes => call(self, Gather, &[0, 1], INT, &[]),
             Op::SwapHalves if size == 64 => call(self, SwapHalves, &[0], UINT, &[]),
@@ -170,7 +167,7 @@ impl<B: KernelBackend> Lowering<'_, B> {
             }
             _ => return None,
         };
-        let is_apart = matches!(op, Op::Dpp { .. } | Op::Dpp8 { .. })
+        let is_apart = matches!(op, Op::Dpp { .. } | Op::Dpp8 { .. } | Op::ShareLane { .. })
             && self.context.is_reversible.contains(result);
         Some(if is_apart { (self.helper(Helper::KeptApart, [value.0]), INT) } else { value })
     }

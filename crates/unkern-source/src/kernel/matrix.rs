@@ -115,9 +115,10 @@ impl SparseAssembly {
 
 impl<B: KernelBackend> Lowering<'_, B> {
     fn sparse_product_in_assembly(&mut self, product: SparseAssembly, args: &[Value]) -> Number {
+        let elements = [0, 1, 2, 3].map(|it| Scalar::of(self.function.ty(args[it]), false));
         let types = [0, 1, 2, 3].map(|it| {
-            let lanes = self.lanes_for(UINT, self.function.ty(args[it]).bits());
-            CType::with_lanes(UINT, lanes as usize)
+            let lanes = self.lanes_for(elements[it], self.function.ty(args[it]).bits());
+            CType::with_lanes(elements[it], lanes as usize)
         });
         let id = self.declared(KernelIntrinsic::SparseAssembly(product).into(), |out, _| {
             out.push("// The compiler cannot see this product, so it waits for those around it.\n");
@@ -143,10 +144,10 @@ impl<B: KernelBackend> Lowering<'_, B> {
             );
         });
         let operands = [0, 1, 2, 3].map(|it| match self.function.ty(args[it]).is_vector() {
-            true => self.vector_of(args[it], UINT),
+            true => self.vector_of(args[it], elements[it]),
             false => self.exactly(args[it], UINT),
         });
-        (Expr::call(Callee::Intrinsic(id), operands), UINT)
+        (Expr::call(Callee::Intrinsic(id), operands), elements[2])
     }
 
     /// How many such elements hold these bits. It declares their vector.
@@ -180,8 +181,9 @@ impl<B: KernelBackend> Lowering<'_, B> {
             _ => INT,
         };
         let lanes = self.lanes_for(scalar, bits);
-        if bits == 32 { self.exactly(value, UINT) } else { self.expr(value).0 }
-            .bitcast(scalar, lanes)
+        let (expr, own) =
+            if bits == 32 { (self.exactly(value, UINT), UINT) } else { self.number(value) };
+        if own == scalar { expr } else { expr.bitcast(scalar, lanes) }
     }
 
     /// Scales mean something else in a scalar register or as a constant.
@@ -209,7 +211,7 @@ impl<B: KernelBackend> Lowering<'_, B> {
         let (is_sparse, factor) =
             (matches!(op, Op::SparseMatrixProduct { .. }), self.function.ty(args[0]));
         let (dwords, wave_size, [left, right, total]) =
-            (factor.lanes(), self.function.wave_size?, elements);
+            (factor.lanes(), self.context.wave_size?, elements);
         let scales = matches!(op, Op::ScaledMatrixProduct { .. }).then(|| &args[3..5]);
         let is_one = |&it: &Value| self.function.as_constant(it) == Some(0x7f7f_7f7f);
         let is_unscaled = control == 0 && scales.is_some_and(|it| it.iter().all(is_one));
@@ -225,7 +227,6 @@ impl<B: KernelBackend> Lowering<'_, B> {
         if is_sparse && !layout.is_mfma() && factor.bits() as usize > most_held * left.bits() {
             return Some(self.sparse_product_in_assembly(SparseAssembly { function, clamp }, args));
         }
-        let lanes = self.lanes_for(UINT, ty.bits());
         let [a, b, c] = [0, 1, 2].map(|it| self.fragment(args[it], elements[it], function));
         let is_signed = |element| literal::boolean(matches!(element, I4 | I8));
         let indices = is_sparse.then(|| self.exactly(args[3], UINT));
@@ -282,9 +283,10 @@ impl<B: KernelBackend> Lowering<'_, B> {
             let half = function.is_tied().then(|| literal::boolean(high));
             [a, b, c].into_iter().chain(indices).chain(half).collect()
         };
-        Some((
-            self.intrinsic(KernelIntrinsic::Matrix(function), operands).bitcast(UINT, lanes),
-            UINT,
-        ))
+        let product = self.intrinsic(KernelIntrinsic::Matrix(function), operands);
+        let own = Scalar::of(ty, total == I32);
+        let lanes = self.lanes_for(own, ty.bits());
+        let is_typed = total == I32 || total == F32 && ty.is_float();
+        Some((if is_typed { product } else { product.bitcast(own, lanes) }, own))
     }
 }

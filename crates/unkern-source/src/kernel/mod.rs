@@ -5,7 +5,9 @@
 
 mod aliasing;
 mod atomics;
+mod buffers;
 mod callees;
+mod dpp;
 mod fences;
 mod globals;
 mod halves;
@@ -42,7 +44,9 @@ use crate::names::{Names, without_number};
 use crate::print::Printer;
 use crate::requirements::{Terms, explain_with};
 use crate::source::{Item, ItemKind, Source};
-use crate::tree::{CType, DOUBLE, Expr, Name, Object, Parameter, Scalar, ULONG, literal};
+use crate::tree::{
+    CType, DOUBLE, Expr, IntrinsicId, Name, Object, Parameter, Scalar, ULONG, literal,
+};
 
 /// The templates that serve any language for kernels.
 pub const HELPERS: &str = include_str!("helpers.c");
@@ -97,6 +101,9 @@ pub trait KernelBackend:
     /// The type of a parameter that is an image or a sampler.
     fn handle_type(cx: &mut Lowering<Self>, handle: Handle) -> CType;
 
+    /// The function that loads or stores such a value in a buffer, within its size.
+    fn buffer_function(cx: &mut Lowering<Self>, ty: CType, is_store: bool) -> IntrinsicId;
+
     /// What stands before a kernel's name.
     fn write_head(out: &mut Printer<Self>, head: &Head);
 }
@@ -112,7 +119,8 @@ pub struct Head<'a> {
 /// Whether a kernel can compute with values of this type.
 pub fn has_type(function: &Function, ty: Type) -> bool {
     let has_lanes = matches!(ty.lanes(), 1..=4 | 8 | 16) && !(ty.is_vector() && ty.is_bool())
-        || ty == Type::I32.with_lanes(32) && function.wave_size.is_some();
+        || (ty.lanes(), ty.element_bits()) == (32, 32)
+            && (function.wave_size.is_some() || function.is_formula());
     has_lanes && (!ty.is_int() || matches!(ty.element_bits(), 8 | 16 | 32 | 64))
 }
 
@@ -129,6 +137,10 @@ pub enum KernelIntrinsic {
     AsBfloats(u32),
     /// A function for a `transpose_lanes`, with its two immediates.
     Transpose(u32, u32),
+    /// A macro for a DPP move.
+    Move(dpp::Move, Scalar),
+    /// A function for a `share_lane` in a group of this size.
+    ShareLane(u32, Scalar),
     /// The type in which a callee returns several values.
     Results(Name),
     /// A function that does an atomic op by compare-and-swap.
@@ -147,6 +159,9 @@ impl fmt::Display for KernelIntrinsic {
             Self::SparseAssembly(product) => product.fmt(f),
             Self::AsBfloats(lanes) => write!(f, "as_bfloat{lanes}"),
             Self::Transpose(bits, rows) => write!(f, "transposed_b{bits}_by_{rows:b}"),
+            Self::Move(kind, ty) => write!(f, "{}_{ty}", kind.name()),
+            Self::ShareLane(4, ty) => write!(f, "quad_lane_{ty}"),
+            Self::ShareLane(_, ty) => write!(f, "row_lane_{ty}"),
             Self::Results(name) => f.write_str(name),
             Self::UpdateLoop(space, operation, ty) => {
                 write!(f, "update_{}_{}_{ty}", space.name(), operation.name())
@@ -171,6 +186,8 @@ pub struct KernelContext<'a> {
     /// ops that give their addresses.
     is_reversible: EntitySet<Value>,
     arrays: FxHashMap<(Op, Space), Arc<Object>>,
+    /// What the private arrays need that are accessed as vectors.
+    alignments: FxHashMap<Op, u32>,
     /// The module's globals, each with whether another holds its address.
     globals: FxHashMap<&'a str, (&'a Global, bool)>,
     /// The globals that stand at file scope so far, by their symbols.
@@ -186,6 +203,7 @@ impl<'a> KernelContext<'a> {
         let mut writes = [false; Space::ALL.len()];
         for (function, data) in insts(functions) {
             if let Op::Store { .. }
+            | Op::BufferStore
             | Op::Atomic { .. }
             | Op::CompareSwap
             | Op::CopyMemory { .. }
@@ -367,7 +385,12 @@ fn print_with<'a, B: KernelBackend>(
         .chain(definitions.into_iter().rev())
         .chain([kernel])
         .collect();
-    items.sort_by_key(|item| item.kind != ItemKind::Pragma);
+    let is_directive = |item: &Item| {
+        item.text.string.starts_with(['#', 't']) && !item.text.string.starts_with("template")
+    };
+    items.sort_by_key(|item| {
+        (item.kind != ItemKind::Pragma, item.kind == ItemKind::Pragma && !is_directive(item))
+    });
     Source {
         gaps: cx.gaps.into_iter().collect(),
         flags: requires.iter().flat_map(|&it| B::flags(it)).copied().collect(),
@@ -389,13 +412,14 @@ impl<B: KernelBackend> Lowering<'_, B> {
     pub fn kernel_expression(&mut self, op: Op, args: &[Value], result: Value) -> Option<Typed> {
         let (function, ty) = (self.function, self.function.ty(result));
         let (expr, own) = match op {
+            Op::BufferLoad => self.buffer_access(args, ty, false),
             _ if op.is_matrix_product() => self.matrix_product(op, args, ty)?,
             Op::TransposeLanes { bits, rows } => self.transposed(bits, rows, args[0]),
             Op::StochasticCodes { from, to, count, scaled } => {
                 self.stochastic_codes(Conversion { from, to, count, scaled }, args)?
             }
             _ if ty.is_vector() || args.iter().any(|&it| function.ty(it).is_vector()) => {
-                self.vector_op(op, args, ty)?
+                self.vector_op(op, args, result)?
             }
             Op::Segment | Op::SegmentPart { .. } | Op::GlobalAddress { .. } => {
                 return self.array_address(op, result);

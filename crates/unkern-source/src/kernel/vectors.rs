@@ -1,21 +1,50 @@
 //! Whole vectors, in the syntax that clang gives them in each of its languages.
 
-use unkern_ir::{Op, Type, Value};
+use unkern_ir::{Op, Space, Type, Value};
 
 use super::KernelBackend;
 use crate::backend::VectorSyntax;
 use crate::lower::{Lowering, Number, element, math_function};
 use crate::tree::BinaryOp::*;
-use crate::tree::{Callee, Expr, HALF, Member, Pointee, Scalar, UnaryOp};
+use crate::tree::{Callee, Expr, HALF, Member, Pointee, Scalar, UINT, UnaryOp, literal};
 
 impl<B: KernelBackend> Lowering<'_, B> {
     /// An op on vectors, and the type of the result's elements.
-    pub(super) fn vector_op(&mut self, op: Op, args: &[Value], ty: Type) -> Option<Number> {
+    pub(super) fn vector_op(&mut self, op: Op, args: &[Value], result: Value) -> Option<Number> {
+        let ty = self.function.ty(result);
         match op {
             Op::Vector => Some(self.built_vector(args, Scalar::of(ty, false))),
             Op::Extract { index } => {
                 let (vector, own) = self.number(args[0]);
                 Some((vector.member(element(index, self.function.ty(args[0]).lanes() as u32)), own))
+            }
+            Op::ExtractAt => {
+                let ((vector, own), lanes) =
+                    (self.number(args[0]), self.function.ty(args[0]).lanes() as i32);
+                let range = self.ranges.at(
+                    self.cfg,
+                    self.block_of[self.function.inst_of(result)?],
+                    args[1],
+                );
+                let index = match range.is_some_and(|it| it.0 >= 0 && it.1 < lanes) {
+                    true => self.number(args[1]).0,
+                    false => Expr::binary(
+                        Remainder,
+                        self.exactly(args[1], UINT),
+                        literal::decimal(lanes),
+                    ),
+                };
+                Some((Expr::Index([vector, index].into()), own))
+            }
+            Op::Bitcast if ty.element_bits() >= 32 => {
+                let element = Scalar::of(ty, false);
+                let lanes = self.lanes_for(element, ty.bits());
+                Some((self.number(args[0]).0.bitcast(element, lanes), element))
+            }
+            Op::Select => {
+                let element = Scalar::of(ty, false);
+                let [yes, no] = [1, 2].map(|side| self.vector_of(args[side], element));
+                Some((Expr::conditional(self.test(args[0]).holds, yes, no), element))
             }
             Op::Load { volatile: false } => self.vector_place(args[0], ty),
             _ => self.lanewise(op, args, ty),
@@ -102,8 +131,23 @@ impl<B: KernelBackend> Lowering<'_, B> {
         ))
     }
 
+    /// Whether a pointer is the start of a private array, which is aligned for any vector in it.
+    pub(super) fn is_tile(&self, pointer: Value) -> bool {
+        matches!(self.function.producer(pointer), Some((Op::SegmentPart { .. }, _)))
+            && self.function.ty(pointer).space() == Some(Space::Private)
+    }
+
     /// What a pointer points to, if that is a vector of this type.
     pub fn vector_place(&mut self, address: Value, ty: Type) -> Option<Number> {
+        let step = self.inlined(address).filter(|it| it.0 == Op::PtrIndex { stride: ty.bytes() });
+        let array = step.map_or(address, |it| it.1[0]);
+        if self.is_tile(array) {
+            let ((first, from), element) = (self.pointer(array), Scalar::of(ty, false));
+            let first = self
+                .pointer_as((first, from), from.to(Pointee::Vector(element, ty.lanes() as u32)));
+            let index = step.map_or(literal::decimal(0), |it| self.number(it.1[1]).0);
+            return Some((Expr::binary(Plus, first, index).dereferenced(), element));
+        }
         let (expr, pointer) = self.address(address);
         let Pointee::Vector(element, lanes) = pointer.pointee else { return None };
         let is_same =

@@ -78,6 +78,14 @@ impl<B: Backend> Lowering<'_, B> {
         let (to, from) =
             (Scalar::of(ty, op == Op::Ftos), Scalar::of(self.function.ty(*args.first()?), false));
         let expr = match op {
+            // The helper rounds by itself.
+            Op::Bitcast
+                if let Some((Op::Fconvert { rounding: Rounding::Nearest }, wide)) =
+                    self.inlined(args[0])
+                    && (from, self.function.ty(wide[0])) == (HALF, Type::F32) =>
+            {
+                self.helper_on(Helper::HalfBits, wide)
+            }
             Op::Bitcast => {
                 let (operand, own) = self.number(args[0]);
                 let has_size = from.is_float() || (own.bits() == from.bits() && from.bits() >= 32);

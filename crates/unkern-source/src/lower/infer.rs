@@ -12,14 +12,17 @@ use super::Lowering;
 use crate::backend::Backend;
 use crate::tree::{BYTES, CType, Pointee, Pointer, Scalar};
 
-/// Counts, for each variable, the casts that being signed would save.
+/// Counts, for each variable, the casts that being signed would save. An op whose result `is_small`
+/// takes either sign.
 pub fn sign_votes(
     function: &Function,
     leader: impl Fn(Value) -> Value,
+    is_small: impl Fn(Value) -> bool,
 ) -> SecondaryMap<Value, i32> {
     let mut votes = function.per_value();
     for inst in function.placed().map(|(_, inst)| &function.insts[inst]) {
         let vote = match inst.op {
+            _ if inst.results.first().is_some_and(|&it| is_small(it)) => continue,
             Op::Abs
             | Op::Slt
             | Op::Sle
@@ -66,6 +69,8 @@ pub fn sign_votes(
 pub struct Accesses {
     /// The number of accesses of each type.
     counts: FxHashMap<Value, SmallVec<[(Type, u32); 2]>>,
+    /// Each access to a whole vector, and whether it writes.
+    pub vectors: Vec<(Value, Type, bool)>,
     /// The pointers that come from an op, with that op and their space.
     pub roots: Vec<(Value, Op, Space)>,
     /// Those through which the function itself stores.
@@ -94,14 +99,19 @@ impl Accesses {
                 }
                 let base = inst.args.first().and_then(|&arg| bases[arg]);
                 if let (
-                    Op::Load { .. } | Op::Store { .. } | Op::Atomic { .. } | Op::CompareSwap,
+                    Op::Load { .. }
+                    | Op::Store { .. }
+                    | Op::BufferLoad
+                    | Op::BufferStore
+                    | Op::Atomic { .. }
+                    | Op::CompareSwap,
                     Some(base),
                 ) = (inst.op, base)
                 {
-                    let ty = function
-                        .ty(inst.results.first().copied().unwrap_or(inst.args[1]))
-                        .element();
-                    this.written.extend(matches!(inst.op, Op::Store { .. }).then_some(base));
+                    let whole = function.ty(inst.results.first().copied().unwrap_or(inst.args[1]));
+                    let (ty, is_store) = (whole.element(), inst.results.is_empty());
+                    this.written.extend(is_store.then_some(base));
+                    this.vectors.extend(whole.is_vector().then_some((base, whole, is_store)));
                     let counts = this.counts.entry(base).or_default();
                     match counts.iter_mut().find(|count| count.0 == ty) {
                         Some(count) => count.1 += 1,

@@ -184,6 +184,7 @@ impl<B: Backend> Lowering<'_, B> {
         let pair = || [args[0], args[1]];
         let constant = |index: usize| self.function.as_constant(args[index]);
         Some(match op {
+            _ if let Some(small) = self.small_arithmetic(op, args, result) => small,
             Op::Add
                 if let Some(bits) = constant(1).filter(|&bits| {
                     (-(1 << 24)..0).contains(&ty.signed(bits)) && ty.bits() >= 32

@@ -13,6 +13,7 @@ mod integers;
 mod memory;
 mod naming;
 pub mod objects;
+mod ranges;
 mod records;
 mod statements;
 
@@ -25,6 +26,7 @@ use indexmap::IndexSet;
 pub use infer::{Accesses, sign_votes};
 pub use integers::{integer_function, narrowed};
 pub use memory::{element, is_segment, stored_type};
+use ranges::Ranges;
 use records::DeclaredFields;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use unkern_ir::cfg::Cfg;
@@ -49,12 +51,14 @@ pub type Number = (Expr, Scalar);
 pub struct Analyses {
     cfg: Cfg,
     variables: Variables,
+    ranges: Ranges,
 }
 
 impl Analyses {
     pub fn of(function: &Function) -> Self {
         let cfg = Cfg::new(function);
-        Self { variables: Variables::new(function, &cfg), cfg }
+        let ranges = Ranges::of(function, &cfg);
+        Self { variables: Variables::new(function, &cfg), ranges, cfg }
     }
 }
 
@@ -74,6 +78,7 @@ pub struct Lowering<'a, B: Backend> {
     pub function: &'a Function,
     pub cfg: &'a Cfg,
     variables: &'a Variables,
+    pub ranges: &'a Ranges,
     pub context: B::Context<'a>,
     pub symbols: Symbols<B>,
     pub names: Names,
@@ -95,8 +100,8 @@ pub struct Lowering<'a, B: Backend> {
     counters: EntitySet<Value>,
     /// In a function that flushes denormals, the values that are used other than in float arithmetic.
     is_seen_as_bits: EntitySet<Value>,
-    /// The variables that a call sets, with the cast that it needs to stand for one.
-    pub call_results: FxHashMap<Variable, Option<CType>>,
+    /// The variables that a call sets.
+    pub call_results: FxHashMap<Variable, structure::CallResult>,
     /// The named locals and globals so far, by their addresses.
     pub objects: FxHashMap<Value, Arc<Object>>,
     pub locals: Vec<Local>,
@@ -129,6 +134,7 @@ impl<'a, B: Backend> Lowering<'a, B> {
             function,
             cfg: &analyses.cfg,
             variables: &analyses.variables,
+            ranges: &analyses.ranges,
             context,
             symbols: Symbols::new(!function.is_aligned),
             names: Names::new(B::is_reserved),
@@ -139,7 +145,11 @@ impl<'a, B: Backend> Lowering<'a, B> {
             counters: naming::counters(function, &analyses.cfg, &block_of),
             block_of,
             is_used,
-            sign_votes: sign_votes(function, |value| analyses.variables.leader(value)),
+            sign_votes: sign_votes(
+                function,
+                |it| analyses.variables.leader(it),
+                |it| analyses.ranges.has(it),
+            ),
             pointers: function.per_value(),
             lowered: function.per_value(),
             slots: PrimaryMap::new(),
@@ -191,7 +201,7 @@ impl<'a, B: Backend> Lowering<'a, B> {
         if B::RULES.is_cpp {
             structure::split_passed_initialisers(&mut body);
         }
-        self.name_variables(&order);
+        self.name_variables(&order, &body);
         body
     }
 

@@ -8,7 +8,7 @@ use unkern_ir::{Block, Function, Inst, Keyword, Op, Query, Value};
 
 use super::{Lowering, VariableInfo};
 use crate::backend::Backend;
-use crate::tree::{CType, Expr, Name, Scalar, Variable};
+use crate::tree::{CType, Expr, Name, Part, Scalar, Statement, Variable};
 
 /// The most conversions that a name is carried through.
 const MAX_CONVERSIONS: usize = 16;
@@ -65,15 +65,32 @@ struct Roles {
 }
 
 impl<B: Backend> Lowering<'_, B> {
-    pub(super) fn name_variables(&mut self, order: &[Variable]) {
-        let roles = self.roles();
+    pub(super) fn name_variables(&mut self, order: &[Variable], body: &[Statement]) {
+        let (roles, mut depths, mut by_depth) =
+            (self.roles(), FxHashMap::default(), FxHashMap::default());
+        find_loop_depths(body, 0, &mut depths);
         self.symbols.variables.resize(self.slots.len());
         self.names.reserve(order.len());
         for &variable in order {
             let slot = self.slots[variable];
-            self.symbols.variables[variable] = Some((self.name(slot, &roles), slot.ty));
+            let name = match depths.get(&variable).filter(|_| self.is_plain_counter(slot, &roles)) {
+                Some(depth) => {
+                    Name::clone(by_depth.entry(depth).or_insert_with(|| self.name(slot, &roles)))
+                }
+                None => self.name(slot, &roles),
+            };
+            self.symbols.variables[variable] = Some((name, slot.ty));
             self.declare_type(slot.ty);
         }
+    }
+
+    /// Whether a variable counts, and the input has no name for it.
+    fn is_plain_counter(&self, slot: VariableInfo, roles: &Roles) -> bool {
+        let members =
+            roles.members.get(&self.variables.leader(slot.value)).map_or(&[][..], |it| it);
+        !slot.is_temporary
+            && members.iter().any(|&it| self.counters.contains(it))
+            && members.iter().chain([&slot.value]).all(|&it| self.function.name_of(it).is_none())
     }
 
     fn roles(&self) -> Roles {
@@ -152,6 +169,25 @@ impl<B: Backend> Lowering<'_, B> {
             _ => return self.names.numbered("t", 1),
         };
         self.names.claim(stem)
+    }
+}
+
+/// Notes how many such loops stand around each `for` that declares a variable. Those at one depth cannot
+/// see each other's, and so may share a name.
+fn find_loop_depths(body: &[Statement], depth: usize, found: &mut FxHashMap<Variable, usize>) {
+    for statement in body {
+        let declared = match statement {
+            Statement::Loop(repeat) if let Some(Statement::Declare(own, ..)) = repeat.start => {
+                Some(own)
+            }
+            _ => None,
+        };
+        found.extend(declared.map(|it| (it, depth)));
+        statement.visit_parts(|part| {
+            if let Part::Body(inner) = part {
+                find_loop_depths(inner, depth + usize::from(declared.is_some()), found);
+            }
+        });
     }
 }
 

@@ -6,7 +6,7 @@ use unkern_ir::{Block, Effects, Exit, Inst, Op, Origin, Value};
 use super::integers::without_cast;
 use super::{Lowering, Typed};
 use crate::backend::Backend;
-use crate::structure::{Node, Terminator};
+use crate::structure::{CallResult, Node, Terminator};
 use crate::tree::{
     Addresses, CType, Expr, Literal, Pointee, Scalar, Statement, Test, VOID, literal,
 };
@@ -100,6 +100,13 @@ impl<B: Backend> Lowering<'_, B> {
             }
             _ => {
                 let value = self.compute(inst)?;
+                // These have short names, unlike the other moves between lanes.
+                if matches!(data.op, Op::Dpp { .. } | Op::ShareLane { .. })
+                    && self.is_used.contains(data.results[0])
+                {
+                    self.assign_call(data.results[0], value, true, out);
+                    return Some(());
+                }
                 out.push(match self.is_used.contains(data.results[0]) {
                     true => self.assignment(data.results[0], value),
                     false if data.op.info().effects == Effects::Read => {
@@ -119,12 +126,20 @@ impl<B: Backend> Lowering<'_, B> {
     }
 
     /// The same for a call, which may later move to where its result is used.
-    pub fn assign_call(&mut self, result: Value, call: Typed, out: &mut Vec<Statement>) {
+    pub fn assign_call(
+        &mut self,
+        result: Value,
+        call: Typed,
+        is_formula: bool,
+        out: &mut Vec<Statement>,
+    ) {
         let returned = call.1;
         out.push(self.assignment(result, call));
         let (variable, ty) = self.variable(result, None);
         let cast = (ty != returned).then_some(ty).inspect(|&ty| self.declare_type(ty));
-        self.call_results.insert(variable, cast);
+        if cast.is_none() || !matches!(ty, CType::Vector(..)) {
+            self.call_results.insert(variable, CallResult { cast, is_formula });
+        }
     }
 
     /// The addresses of an op, and of those that are written inside its operands.

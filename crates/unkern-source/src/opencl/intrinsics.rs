@@ -59,6 +59,11 @@ pub enum Intrinsic {
     Atomic(AtomicFunction, Scalar),
     /// The output defines these itself.
     Fill(Space),
+    Buffer {
+        is_store: bool,
+        element: Scalar,
+        lanes: u32,
+    },
     Copy([Space; 2]),
     /// With the bytes of an element.
     GroupCopy([Space; 2], u32),
@@ -96,6 +101,10 @@ impl fmt::Display for Intrinsic {
                 write!(f, "atomic_{}", function.name())
             }
             Self::Atomic(function, _) => write!(f, "atom_{}", function.name()),
+            Self::Buffer { is_store, element, lanes } => {
+                write!(f, "buffer_{}_{element}", if is_store { "store" } else { "load" })?;
+                if lanes > 1 { write!(f, "{lanes}") } else { Ok(()) }
+            }
             Self::Fill(to) => write!(f, "memory_fill_{}", to.name()),
             Self::Copy([to, from]) => write!(f, "memory_copy_{}_{}", to.name(), from.name()),
             Self::GroupCopy([to, from], bytes) => {

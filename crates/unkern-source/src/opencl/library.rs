@@ -10,7 +10,7 @@ use crate::lower::{Lowering, Number, Typed, integer_function};
 use crate::print::UNWRAPPED;
 use crate::tree::{
     BYTES, BinaryOp, CType, Callee, Expr, Helper, Math, Parameter, Pointee, Pointer, Scalar,
-    Statement, UINT, ULONG, literal,
+    Statement, UCHAR, UINT, ULONG, literal,
 };
 
 impl Lowering<'_, OpenCl> {
@@ -145,37 +145,48 @@ impl Lowering<'_, OpenCl> {
         Expr::call(Callee::Intrinsic(id), operands)
     }
 
-    /// The last two operands of `vloadn` and `vstoren`, if a pointer is to such elements.
-    fn row_place(&mut self, address: Value, ty: Type) -> Option<([Expr; 2], Scalar)> {
-        let (expr, pointer) = self.address(address);
-        let Pointee::Scalar(element) = pointer.pointee else { return None };
-        let fits = Scalar::of(ty, element.is_signed()) == element
-            && element.bits() >= 32
-            && !pointer.is_volatile;
-        fits.then_some(([literal::decimal(0), expr], element))
+    /// The last two operands of `vloadn` and `vstoren`, and the elements that those move: the pointer's
+    /// own if they have the size, and else bytes.
+    fn row_place(
+        &mut self,
+        address: Value,
+        ty: Type,
+        is_written: bool,
+    ) -> Option<([Expr; 2], Scalar)> {
+        let (expr, from) = Some(self.address(address)).filter(|it| !it.1.is_volatile)?;
+        let element = match from.pointee {
+            Pointee::Scalar(own) if own.bits() == ty.element_bits() && own.bits() >= 32 => own,
+            _ => matches!(ty.bytes(), 8 | 16).then_some(UCHAR)?,
+        };
+        let to =
+            Pointer { is_const: from.is_const && !is_written, ..from.to(Pointee::Scalar(element)) };
+        Some(([literal::decimal(0), self.pointer_as((expr, from), to)], element))
     }
 
     pub(super) fn row_load(&mut self, address: Value, ty: Type) -> Option<Typed> {
-        let (operands, element) = self.row_place(address, ty)?;
-        Some((
-            self.intrinsic(Intrinsic::LoadRow(ty.lanes()), operands),
-            CType::with_lanes(element, ty.lanes()),
-        ))
+        let (operands, element) = self.row_place(address, ty, false)?;
+        let row =
+            self.intrinsic(Intrinsic::LoadRow((ty.bytes() / element.bytes()) as usize), operands);
+        let own = Scalar::of(ty, element.is_signed());
+        let row = if own == element { row } else { row.bitcast(own, ty.lanes() as u32) };
+        Some((row, CType::with_lanes(own, ty.lanes())))
     }
 
     /// A store of a vector, or of a float as a half.
     pub(super) fn special_store(&mut self, address: Value, value: Value) -> Option<Statement> {
         let ty = self.function.ty(value);
         if ty.is_vector() {
-            (!self.address(address).1.is_const).then_some(())?;
-            if let Some((place, element)) = self.vector_place(address, ty) {
+            if !self.address(address).1.is_const
+                && let Some((place, element)) = self.vector_place(address, ty)
+            {
                 return Some(Statement::assign(place, self.vector_of(value, element)));
             }
-            let ([index, base], element) = self.row_place(address, ty)?;
-            let operands = [self.vector_of(value, element), index, base];
-            return Some(Statement::evaluate(
-                self.intrinsic(Intrinsic::StoreRow(ty.lanes()), operands),
-            ));
+            let ([index, base], element) = self.row_place(address, ty, true)?;
+            let (own, count) = (Scalar::of(ty, element.is_signed()), ty.bytes() / element.bytes());
+            let row = self.vector_of(value, own);
+            let row = if own == element { row } else { row.bitcast(element, count) };
+            let call = self.intrinsic(Intrinsic::StoreRow(count as usize), [row, index, base]);
+            return Some(Statement::evaluate(call));
         }
         let (pointer, wide) = self.stored_half(address, value)?;
         let [index, base] = index_and_base(pointer);

@@ -4,6 +4,7 @@
 //! is reading memory as another type, so the shared code avoids both.
 
 mod atomics;
+mod buffers;
 mod images;
 mod intrinsics;
 mod library;
@@ -24,7 +25,7 @@ use crate::lower::{Lowering, Typed};
 use crate::print::{Printer, Templates};
 use crate::requirements::{OPENCL_TERMS, Terms};
 use crate::source::{ItemKind, Source};
-use crate::tree::{CType, Expr, HALF, Helper, Math, Scalar, Statement};
+use crate::tree::{CType, Expr, HALF, Helper, IntrinsicId, Math, Scalar, Statement};
 
 /// Prints a kernel that has been through all passes. Whatever OpenCL C cannot say is marked in
 /// place, and listed in the source's gaps.
@@ -102,6 +103,7 @@ impl Backend for OpenCl {
             Op::CopyMemory { .. } | Op::FillMemory { .. } | Op::GroupCopy { .. } => {
                 cx.block_call(data.op, &data.args)
             }
+            Op::BufferStore => cx.buffer_access(&data.args, cx.function.ty(data.args[1]), true).0,
             Op::Call | Op::CallIf => return cx.call_statements(inst, out),
             Op::Barrier => cx.barrier(),
             Op::Fence { .. } => match cx.fence_scope(inst) {
@@ -205,6 +207,10 @@ impl KernelBackend for OpenCl {
 
     fn bitcast_macro(ty: &str) -> String {
         format!("(x) __builtin_astype((x), {ty})")
+    }
+
+    fn buffer_function(cx: &mut Lowering<Self>, ty: CType, is_store: bool) -> IntrinsicId {
+        cx.buffer_function(ty, is_store)
     }
 
     fn write_head(out: &mut Printer<Self>, head: &Head) {

@@ -18,6 +18,8 @@ struct UseSummary {
     /// The block of the last use seen, and how many effects come before it there.
     place: Option<(Block, u32)>,
     escapes: bool,
+    /// Whether some use is not as an index.
+    is_number: bool,
     /// Whether it is the next value of a counter, which the head of a `for` can say.
     is_step: bool,
 }
@@ -39,6 +41,7 @@ pub fn choose_inlined(function: &Function, cfg: &Cfg) -> EntitySet<Inst> {
                 count: usage.count + 1 + u32::from(tests_loop && index >= operands),
                 place: Some((block, effects)),
                 escapes: true,
+                is_number: true,
                 is_step: is_step(function, cfg, block, value),
             };
         }
@@ -57,7 +60,7 @@ pub fn choose_inlined(function: &Function, cfg: &Cfg) -> EntitySet<Inst> {
                     function.as_constant(data.args[0]).is_some()
                         && (block == function.entry() || function.kernel.is_some())
                 }
-                Op::Load { volatile: false } => {
+                Op::Load { volatile: false } | Op::BufferLoad => {
                     usage.count == 1 && usage.place == Some((block, effects))
                 }
                 Op::ReadImage { .. } | Op::SampleImage { .. } => {
@@ -68,6 +71,9 @@ pub fn choose_inlined(function: &Function, cfg: &Cfg) -> EntitySet<Inst> {
                     op.is_pure()
                         && (is_near
                             || (usage.is_step && usage.count == 2)
+                            || (usage.count > 0
+                                && !usage.is_number
+                                && is_neighbour(function, inst))
                             || (usage.count > 0 && is_free(function, inst, !usage.escapes)))
                 }
             };
@@ -85,13 +91,20 @@ pub fn choose_inlined(function: &Function, cfg: &Cfg) -> EntitySet<Inst> {
                     | Op::PtrAdd
                     | Op::PtrIndex { .. }
             );
+            let is_widened = matches!(data.op, Op::Zext | Op::Sext) && !usage.is_number;
             for (index, &arg) in data.args.iter().enumerate() {
+                let is_index = match data.op {
+                    Op::PtrIndex { .. } | Op::PtrAdd => index == 1,
+                    Op::BufferLoad | Op::BufferStore => index == data.args.len() - 2,
+                    _ => is_widened,
+                };
                 let is_place = data.op.image_access().is_some() && index == data.op.handle_count();
                 let usage = &mut usages[arg];
                 *usage = UseSummary {
                     count: usage.count.saturating_add(count),
                     place,
                     escapes: usage.escapes || !is_place && (!addresses || index > 0),
+                    is_number: usage.is_number || !is_index,
                     is_step: usage.is_step,
                 };
             }
@@ -148,9 +161,23 @@ fn is_free(function: &Function, inst: Inst, only_addresses: bool) -> bool {
         | Op::GlobalAddress { .. } => true,
         Op::IntToPtr | Op::Trunc if is_function(function, data.args[0]) => true,
         Op::Bitcast => function.ty(data.args[0]).bits() > 16,
+        Op::Vector
+            if data
+                .args
+                .iter()
+                .all(|&it| it == data.args[0] && function.as_constant(it).is_some()) =>
+        {
+            true
+        }
         Op::PtrAdd | Op::PtrIndex { .. } | Op::Vector => only_addresses,
         _ => false,
     }
+}
+
+/// Whether an op adds a constant.
+fn is_neighbour(function: &Function, inst: Inst) -> bool {
+    let data = &function.insts[inst];
+    data.op == Op::Add && function.as_constant(data.args[1]).is_some()
 }
 
 fn is_function(function: &Function, value: Value) -> bool {

@@ -12,7 +12,7 @@ mod layout;
 mod scopes;
 mod simplify;
 
-pub use calls::inline_calls;
+pub use calls::{CallResult, inline_calls};
 pub use counted_loops::form_for_loops;
 use cranelift_entity::SecondaryMap;
 pub use initialisers::split_passed_initialisers;
