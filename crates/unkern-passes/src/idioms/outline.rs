@@ -1,7 +1,7 @@
 //! Moves code, unchanged, into a helper that is named after what it does or resembles.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use unkern_ir::{Build, Emit, Exit, Function, Inst, Linkage, Module, Op, Type, Value};
+use unkern_ir::{Build, Emit, Exit, Function, Inst, Linkage, Op, Type, Value};
 
 use super::probe::Probe;
 use super::{division, functions};
@@ -59,12 +59,11 @@ pub(crate) fn outline(editor: &mut Editor, bodies: Vec<Body>) {
     for body in bodies {
         if !moved.contains(&body.result) {
             moved.extend(body.values.iter().copied());
-            let helper = body.helper(editor.function);
-            let module = std::sync::Arc::make_mut(&mut editor.context.module);
             // A move between lanes must stay in its block, while the result may have sunk.
             let is_fixed = |it: &&Value| editor.function.pure_inst_of(**it).is_none();
             let place = *body.values.iter().rfind(is_fixed).unwrap_or(&body.result);
-            calls.insert(place, (add_helper(module, helper, &editor.function.name), body));
+            let name = add_helper(editor, body.helper(editor.function));
+            calls.insert(place, (name, body));
         }
     }
     editor.retain(|editor, _, inst| {
@@ -72,16 +71,24 @@ pub(crate) fn outline(editor: &mut Editor, bodies: Vec<Body>) {
         if let Some((name, Body { inputs, result, returns, .. })) =
             first.and_then(|it| calls.get(it))
         {
-            let name = editor.function.intern_symbol(name);
-            let operands = [&[editor.function_address(name)], &inputs[..]].concat();
-            let new = editor.emit(Op::Call, &operands, &[*returns])[0];
-            let ty = editor.ty(*result);
+            let (new, ty) = (call(editor, name, inputs, *returns), editor.ty(*result));
             let new = if ty == *returns { new } else { editor.bitcast(ty, new) };
             editor.replace(*result, new);
-            editor.context.count(OUTLINE_BODIES);
         }
         true
     });
+}
+
+fn call(editor: &mut Editor, name: &str, inputs: &[Value], returns: Type) -> Value {
+    let name = editor.function.intern_symbol(name);
+    let operands = [&[editor.function_address(name)], inputs].concat();
+    editor.context.count(OUTLINE_BODIES);
+    editor.emit(Op::Call, &operands, &[returns])[0]
+}
+
+pub(crate) fn call_helper(editor: &mut Editor, helper: Function, inputs: &[Value]) -> Value {
+    let (returns, name) = (helper.returns[0], add_helper(editor, helper));
+    call(editor, &name, inputs, returns)
 }
 
 pub(crate) struct Body {
@@ -192,7 +199,9 @@ impl Body {
 
 /// Gives the name under which the module has this helper, or one that is the same. The module
 /// lacks the caller while that is being changed.
-fn add_helper(module: &mut Module, mut helper: Function, caller: &str) -> String {
+fn add_helper(editor: &mut Editor, mut helper: Function) -> String {
+    let (module, caller) =
+        (std::sync::Arc::make_mut(&mut editor.context.module), &*editor.function.name);
     let stem = helper.name.clone();
     for number in 2.. {
         let is_taken =

@@ -14,11 +14,17 @@ use crate::edit::Editor;
 pub(crate) fn index_elements(function: &mut Function, context: &mut Context) {
     context.is_last = true;
     let mut editor = Editor::new(function, context);
-    let mut divider = Divider { zeros: low_zeros(&editor), quotients: FxHashMap::default() };
+    let (zeros, swizzled) = (low_zeros(&editor), swizzled(&editor));
+    let mut divider = Divider { zeros, swizzled, quotients: FxHashMap::default() };
     let strides = strides(&editor, &divider);
     for (block, inst) in editor.insts_of(|op| matches!(op, Op::PtrAdd)) {
         let (_, args) = editor.visit(inst);
         let mut offset = Linear::of(&editor, args[1]);
+        let (first, constant) = editor.by_constant(Op::Add, args[1]).unwrap_or((args[1], 0));
+        if divider.swizzled.contains(&first) {
+            offset = Linear { constant, ..Linear::zero(offset.ty) };
+            offset.add(first, 1);
+        }
         if strides[args[0]] == 0 && offset.terms.is_empty() {
             continue;
         }
@@ -55,6 +61,22 @@ pub(crate) fn index_elements(function: &mut Function, context: &mut Context) {
     }
     // Some rules have waited for this stage.
     editor.finish_afresh();
+}
+
+/// The offsets into local memory that are also used with three or more patterns of bits flipped. They stay
+/// whole, so that all those accesses look alike.
+fn swizzled(editor: &Editor) -> FxHashSet<Value> {
+    let mut flips = FxHashMap::<Value, FxHashSet<Bits>>::default();
+    for (_, inst) in editor.insts_of(|op| op == Op::PtrAdd) {
+        let args = &editor.function.insts[inst].args;
+        let first = editor.by_constant(Op::Add, args[1]).map_or(args[1], |it| it.0);
+        if let Some((plain, bits)) = editor.by_constant(Op::Xor, first)
+            && editor.ty(args[0]).space() == Some(unkern_ir::Space::Local)
+        {
+            flips.entry(plain).or_default().insert(bits);
+        }
+    }
+    flips.into_iter().filter(|it| it.1.len() >= 3).map(|it| it.0).collect()
 }
 
 #[derive(PartialEq)]
@@ -291,6 +313,7 @@ fn low_zeros(editor: &Editor) -> SecondaryMap<Value, u32> {
 
 struct Divider {
     zeros: SecondaryMap<Value, u32>,
+    swizzled: FxHashSet<Value>,
     quotients: FxHashMap<(Value, u32), Value>,
 }
 
@@ -353,6 +376,7 @@ impl Divider {
             editor.replace(value, scaled);
             param
         } else if sum.terms[..] != [(value, 1)]
+            && !self.swizzled.contains(&value)
             && self.divides(editor, &sum, 1 << shift)
             && sum.constant.trailing_zeros() >= shift
         {

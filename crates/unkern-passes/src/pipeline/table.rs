@@ -339,7 +339,14 @@ const KEEP_TILES: Step = All(&[
 const ROLL_UP_TILES: Step = All(&[
     pass("name_shared_lanes", &[DPP], tiles::lanes::name_shared_lanes),
     pass("type_loads", &[Op::BufferLoad, Op::Vector], tiles::vectors::type_loads),
-    pass("roll_up_tiles", &[], tiles::roll::roll_up_tiles),
+    If(
+        tiles::vectors::has_tiles,
+        &pass("outline_packing", &[Op::Or], tiles::packing::outline_packing),
+    ),
+    Chain(&[
+        pass("roll_up_tiles", &[], tiles::roll::roll_up_tiles),
+        If(flow::guards::has_guards, &REMOVE_EXEC),
+    ]),
     pass(
         "outline_products",
         &[Op::Vector, Op::Extract { index: 0 }],

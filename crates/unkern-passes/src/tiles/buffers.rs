@@ -5,8 +5,9 @@
 //! where the test is the hardware's, as a program's own reads better as it is.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use unkern_ir::{Bits, Block, Build, Edge, Exit, Function, Inst, Op, Origin, Space, Type, Value};
+use unkern_ir::{Bits, Block, Build, Function, Inst, Op, Origin, Space, Type, Value};
 
+use super::guards::Triangle;
 use super::root_and_offset;
 use crate::Context;
 use crate::analysis::linear::Linear;
@@ -23,8 +24,7 @@ pub(crate) fn fold_range_checks(function: &mut Function, context: &mut Context) 
     let origins =
         FxHashSet::from_iter(accesses.iter().map(|it| editor.function.insts[it.1].origin));
     for check in checks {
-        let placed = editor.function.blocks[check.guarded].insts.iter().copied();
-        let fixed = placed.filter(|&it| !editor.function.insts[it].op.is_pure());
+        let fixed = check.triangle.fixed_ops(editor.function);
         let found: Option<Vec<Access>> =
             fixed.map(|it| check.access(&editor, it, &origins)).collect();
         if let Some(accesses) = found.filter(|it| !it.is_empty()) {
@@ -36,9 +36,7 @@ pub(crate) fn fold_range_checks(function: &mut Function, context: &mut Context) 
 
 /// A branch on `last < size` around one block.
 struct Check {
-    block: Block,
-    guarded: Block,
-    test: Value,
+    triangle: Triangle,
     last: Linear,
     size: Value,
 }
@@ -53,26 +51,10 @@ struct Access {
 
 impl Check {
     fn at(editor: &Editor, block: Block) -> Option<Self> {
-        let blocks = &editor.function.blocks;
-        let Exit::Branch(test, [inside, outside]) = &blocks[block].exit else { return None };
-        let (last, size) =
-            editor.binary(Op::Ult, *test).filter(|it| editor.ty(it.0) == Type::I64)?;
-        let (guarded, after) = (&blocks[inside.target], &blocks[outside.target]);
-        let rejoins = match &guarded.exit {
-            Exit::Jump(edge) => edge.target == outside.target,
-            Exit::Return(values) => {
-                values.is_empty() && after.insts.is_empty() && after.exit == guarded.exit
-            }
-            _ => false,
-        };
-        let is_division = |&it: &Inst| {
-            matches!(editor.function.insts[it].op, Op::Udiv | Op::Urem | Op::Sdiv | Op::Srem)
-        };
-        let is_plain = guarded.params.is_empty() && !guarded.insts.iter().any(is_division);
-        (rejoins && is_plain && editor.cfg.incoming(inside.target).len() == 1).then(|| Self {
-            block,
-            guarded: inside.target,
-            test: *test,
+        let triangle = Triangle::at(editor, block).filter(|it| it.truth)?;
+        let (last, size) = editor.binary(Op::Ult, triangle.test)?;
+        (editor.ty(last) == Type::I64).then(|| Self {
+            triangle,
             last: Linear::of(editor, last),
             size,
         })
@@ -88,7 +70,8 @@ impl Check {
         };
         let has_type = [Type::I8, Type::I16, Type::I32, Type::F32].contains(&ty)
             && editor.ty(data.args[0]) == Type::pointer(Space::Global, 64);
-        let (bytes, origin) = (Bits::from(ty.bytes()), editor.function.inst_of(self.test)?);
+        let (bytes, origin) =
+            (Bits::from(ty.bytes()), editor.function.inst_of(self.triangle.test)?);
         let is_implied = match editor.function.insts[origin].origin {
             origin @ Origin::Address(_) => origins.contains(&origin),
             _ => bytes > 1 && self.last.constant % bytes == bytes - 1,
@@ -123,23 +106,14 @@ impl Check {
             }
             editor.context.count(KEEP_TILES);
         }
-        let blocks = &mut editor.function.blocks;
-        blocks[self.block].insts.append(&mut editor.unplaced);
-        blocks[self.guarded].insts.clear();
-        let Exit::Branch(_, [_, outside]) = blocks[self.block].exit.clone() else {
-            unreachable!("a check ends in its branch")
-        };
-        let inside = std::mem::take(&mut blocks[self.guarded].exit);
-        let passed = inside.edges().first().map_or(&outside.args, |it| &it.args);
-        let merged = |(&yes, &no): (&Value, &Value)| {
+        let (insts, test) = (std::mem::take(&mut editor.unplaced), self.triangle.test);
+        self.triangle.flatten(editor, insts, |editor, yes, no| {
             let widened = [Op::Bitcast, Op::Zext, Op::Sext].map(|op| editor.unary(op, yes));
             let is_loaded =
                 widened.into_iter().flatten().chain([yes]).any(|it| loaded.contains(&it));
             let is_zero = editor.is(no, 0) || editor.function.is_undefined(no);
-            if is_loaded && is_zero { yes } else { editor.select(self.test, yes, no) }
-        };
-        let args = passed.iter().zip(&outside.args).map(merged).collect();
-        editor.set_exit(self.block, Exit::Jump(Edge { target: outside.target, args }));
+            if is_loaded && is_zero { yes } else { editor.select(test, yes, no) }
+        });
     }
 }
 

@@ -4,8 +4,10 @@
 //! that travel together. `roll` then finds the ops that are alike, and makes loops over arrays of them.
 
 pub(crate) mod buffers;
+mod guards;
 pub(crate) mod helpers;
 pub(crate) mod lanes;
+pub(crate) mod packing;
 pub(crate) mod roll;
 pub(crate) mod vectors;
 

@@ -58,7 +58,8 @@ impl Analyses {
     pub fn of(function: &Function) -> Self {
         let cfg = Cfg::new(function);
         let ranges = Ranges::of(function, &cfg);
-        Self { variables: Variables::new(function, &cfg), ranges, cfg }
+        let variables = Variables::new(function, &cfg, &|it| ranges.is_digit(function, it));
+        Self { variables, ranges, cfg }
     }
 }
 

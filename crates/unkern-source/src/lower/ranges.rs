@@ -36,10 +36,13 @@ fn counter(
     let &[counter, bound] = function.operands_of(Op::Slt, *test)? else { return None };
     let (index, bound) =
         (data.params.iter().position(|&it| it == counter)?, constant(function, bound)?);
+    let mut entries =
+        cfg.incoming(body.target).iter().filter(|it| !cfg.dominates(body.target, it.from));
+    let is_entered_by_test =
+        entries.next().is_some_and(|it| it.from == header) && entries.next().is_none();
     let passed = |edge: &unkern_ir::cfg::Incoming| {
         let arg = edge.args(function)[index];
-        let is_tested =
-            cfg.incoming(body.target).len() == 1 && cfg.dominates(body.target, edge.from);
+        let is_tested = is_entered_by_test && cfg.dominates(body.target, edge.from);
         match function.operands_of(Op::Add, arg).filter(|it| it[0] == counter && is_tested) {
             Some(sum) => constant(function, sum[1]).filter(|&it| it > 0)?.checked_add(bound),
             None => constant(function, arg).filter(|&it| it >= 0),
@@ -47,8 +50,7 @@ fn counter(
     };
     let most =
         cfg.incoming(header).iter().map(passed).try_fold(0, |most, it| Some(it?.max(most)))?;
-    let tested =
-        (cfg.incoming(body.target).len() == 1 && bound > 0).then(|| (body.target, bound - 1));
+    let tested = (is_entered_by_test && bound > 0).then(|| (body.target, bound - 1));
     (function.ty(counter) == Type::I32 && header != function.entry())
         .then_some((counter, most, tested))
 }
@@ -82,6 +84,15 @@ impl Ranges {
 
     pub fn has(&self, value: Value) -> bool {
         self.anywhere[value].is_some()
+    }
+
+    /// Whether a value is one op away from a counter, and so as short as a name.
+    pub fn is_digit(&self, function: &Function, value: Value) -> bool {
+        let made = function.producer(value).filter(|it| self.has(value) && it.0 != Op::Add);
+        made.is_some_and(|it| {
+            self.tested[it.1[0]].is_some()
+                && it.1[1..].iter().all(|&it| constant(function, it).is_some())
+        })
     }
 
     pub fn at(&self, cfg: &Cfg, block: Block, value: Value) -> Option<Range> {

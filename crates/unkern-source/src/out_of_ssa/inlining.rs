@@ -24,7 +24,11 @@ struct UseSummary {
     is_step: bool,
 }
 
-pub fn choose_inlined(function: &Function, cfg: &Cfg) -> EntitySet<Inst> {
+pub fn choose_inlined(
+    function: &Function,
+    cfg: &Cfg,
+    is_short: &dyn Fn(Value) -> bool,
+) -> EntitySet<Inst> {
     let mut inlined = EntitySet::with_capacity(function.insts.len());
     let mut usages = function.per_value::<UseSummary>();
     for &block in cfg.order.iter().rev() {
@@ -70,6 +74,7 @@ pub fn choose_inlined(function: &Function, cfg: &Cfg) -> EntitySet<Inst> {
                 op => {
                     op.is_pure()
                         && (is_near
+                            || (usage.count > 0 && is_short(data.results[0]))
                             || (usage.is_step && usage.count == 2)
                             || (usage.count > 0
                                 && !usage.is_number

@@ -23,8 +23,9 @@ pub struct Variables {
 }
 
 impl Variables {
-    pub fn new(function: &Function, cfg: &Cfg) -> Self {
-        let inlined = inlining::choose_inlined(function, cfg);
+    /// A value that `is_short` is written out wherever it is used.
+    pub fn new(function: &Function, cfg: &Cfg, is_short: &dyn Fn(Value) -> bool) -> Self {
+        let inlined = inlining::choose_inlined(function, cfg, is_short);
         let mut this =
             Self { inlined, statements: function.per_block(), leaders: SecondaryMap::new() };
         for &block in &cfg.order {

@@ -1,5 +1,6 @@
 //! Rewrites the function as its plan says.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -10,7 +11,9 @@ use super::schedule::{Item, Schedule};
 use super::sequence::{Sequence, Term};
 use super::share::Layout;
 use crate::edit::Editor;
+use crate::memory::is_access;
 use crate::rules::ROLL_UP_TILES;
+use crate::tiles::root_and_offset;
 
 struct Emitter<'e, 'a> {
     editor: &'e mut Editor<'a>,
@@ -40,26 +43,34 @@ pub(super) fn emit(editor: &mut Editor, tiles: &Tiles, schedule: &Schedule, layo
 }
 
 impl Emitter<'_, '_> {
-    fn declare_arrays(&mut self) {
-        // By the first array of each group: its size, and whether it holds the totals of products.
-        let mut groups = std::collections::BTreeMap::<usize, (u32, bool)>::new();
-        for (array, data) in self.tiles.arrays.iter().enumerate() {
-            let end = self
-                .layout
-                .place(Slot { array, offset: data.element.bytes() * data.values.len() as u32 });
-            let is_total = |&it: &Value| {
-                self.editor.function.producer(it).is_some_and(|it| it.0.is_matrix_product())
-            };
-            let group = groups.entry(end.array).or_default();
-            *group = (group.0.max(end.offset), group.1 || data.values.iter().any(is_total));
+    /// What a value says about its array: that it holds totals, or where it was loaded from.
+    fn role(&self, value: Value) -> Option<String> {
+        let (op, args) = self.editor.function.producer(value)?;
+        if op.is_matrix_product() {
+            return Some("acc".to_owned());
         }
-        for (array, (bytes, has_totals)) in groups {
+        let root = root_and_offset(self.editor, *args.first().filter(|_| is_access(op))?).0;
+        let name = &self.editor.function.declared(root)?.name;
+        (1..=12).contains(&name.len()).then(|| format!("{name}_tile"))
+    }
+
+    fn declare_arrays(&mut self) {
+        // By the first array of each group: its size and its name.
+        let mut groups = BTreeMap::<usize, (u32, Option<String>)>::new();
+        for (array, data) in self.tiles.arrays.iter().enumerate() {
+            let offset = data.element.bytes() * data.values.len() as u32;
+            let end = self.layout.place(Slot { array, offset });
+            let (bytes, name) = groups.entry(end.array).or_default();
+            *bytes = end.offset.max(*bytes);
+            *name = name.take().or_else(|| data.values.iter().find_map(|&it| self.role(it)));
+        }
+        for (array, (bytes, name)) in groups {
             let kernel = self.editor.function.kernel.as_mut().expect("the pass is for kernels");
             let start = kernel.private_bytes.next_multiple_of(128);
             kernel.private_bytes = start + bytes;
             let pointer = self.editor.context.pointers.pointer(Space::Private);
             let first = self.make(Op::SegmentPart { start, bytes }, pointer, &[]);
-            let name = self.editor.function.intern_symbol(if has_totals { "acc" } else { "tile" });
+            let name = self.editor.function.intern_symbol(name.as_deref().unwrap_or("tile"));
             self.editor.function.suggest_name(first, name);
             self.starts.insert(array, first);
         }

@@ -22,6 +22,7 @@ use std::hash::Hash;
 use rustc_hash::{FxHashMap, FxHashSet};
 use unkern_ir::{Emit, Function, Inst, Op, Type};
 
+use super::guards;
 use crate::Context;
 use crate::edit::Editor;
 use crate::rules::ROLL_UP_TILES;
@@ -37,6 +38,21 @@ pub(crate) fn roll_up_tiles(function: &mut Function, context: &mut Context) {
     if !context.is_on(ROLL_UP_TILES) || !function.gaps.is_empty() {
         return;
     }
+    let branches = guards::rows_of_branches(&Editor::new(function, context));
+    if !branches.is_empty() {
+        let before = function.clone();
+        guards::flatten_branches(function, context, &branches);
+        if roll_up(function, context, true) {
+            return;
+        }
+        *function = before;
+        context.invalidate();
+    }
+    roll_up(function, context, false);
+}
+
+/// With `for_guards`, it does nothing unless a loop takes in an op under a guard.
+fn roll_up(function: &mut Function, context: &mut Context, for_guards: bool) -> bool {
     let uses = context.uses(function);
     let mut editor = Editor::new(function, context);
     let zeros = [Type::I32, Type::I64].map(|ty| editor.constant(ty, 0));
@@ -47,13 +63,23 @@ pub(crate) fn roll_up_tiles(function: &mut Function, context: &mut Context) {
     for &block in editor.cfg.order.iter().rev() {
         seed_values(&mut plan, &editor.function.blocks[block].insts);
     }
-    if !plan.tiles.loops.is_empty() {
-        let schedule = schedule::Schedule::of(&plan);
-        let tiles = plan.tiles;
-        let layout = share::Layout::of(&editor, &tiles, &schedule);
-        emit::emit(&mut editor, &tiles, &schedule, &layout);
-        editor.finish();
+    let is_guarded = |&it: &Inst| {
+        let data = &editor.function.insts[it];
+        data.op.guard_index().is_some_and(|it| !editor.is(data.args[it], 1))
+    };
+    if !plan
+        .tiles
+        .loops
+        .iter()
+        .any(|it| !for_guards || it.count > 1 && it.members.iter().any(is_guarded))
+    {
+        return false;
     }
+    let schedule = schedule::Schedule::of(&plan);
+    let tiles = plan.tiles;
+    let layout = share::Layout::of(&editor, &tiles, &schedule);
+    emit::emit(&mut editor, &tiles, &schedule, &layout);
+    editor.finish()
 }
 
 /// Groups the items with equal keys, in the order in which those first come.

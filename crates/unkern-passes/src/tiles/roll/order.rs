@@ -134,8 +134,13 @@ impl Order {
     /// wave runs this block, so that one gives the load all the order that it had.
     fn porous_barriers(&self, editor: &Editor, insts: &[Inst]) -> [FxHashSet<Inst>; 2] {
         let data = |inst: Inst| &editor.function.insts[inst];
-        let is_for_wave = |it: &Inst| data(*it).op == Op::WaveBarrier { certain: true };
-        let is_barrier = |it: &Inst| is_for_wave(it) || data(*it).op == Op::Barrier;
+        let strength = |inst: Inst| match data(inst).op {
+            Op::WaveBarrier { certain } => Some(u8::from(certain)),
+            op => (op == Op::Barrier).then_some(2),
+        };
+        let is_barrier = |it: &Inst| strength(*it).is_some();
+        let is_backed =
+            |own: Inst, other: Inst| strength(own) < Some(2) && strength(own) <= strength(other);
         let may_write_far = |it: &Inst| match self.roles[*it] {
             Role::Write => editor.ty(data(*it).args[0]).space() != Some(Space::Local),
             role => role == Role::Barrier && !is_barrier(it),
@@ -143,8 +148,8 @@ impl Order {
         let mut porous = [FxHashSet::default(), FxHashSet::default()];
         for run in insts.split(may_write_far) {
             for pair in Vec::from_iter(run.iter().copied().filter(is_barrier)).windows(2) {
-                porous[0].extend(Some(pair[1]).filter(is_for_wave));
-                porous[1].extend(Some(pair[0]).filter(is_for_wave));
+                porous[0].extend(is_backed(pair[1], pair[0]).then_some(pair[1]));
+                porous[1].extend(is_backed(pair[0], pair[1]).then_some(pair[0]));
             }
         }
         porous

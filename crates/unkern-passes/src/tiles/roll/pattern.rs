@@ -155,17 +155,10 @@ impl<'p, 'a> Builder<'p, 'a> {
     /// Like tuples share an array, in which the values of one iteration are neighbours.
     fn add_arrays(&mut self) {
         let (editor, stored) = (self.plan.editor, std::mem::take(&mut self.stored));
-        let kind = |(_, tuple): &(usize, Tuple)| {
+        let kind = |(node, tuple): &(usize, Tuple)| {
             let first = tuple.values[0];
-            let whole =
-                part_of(editor, first).map(|it| it.0).filter(|_| editor.ty(first).is_vector());
-            (
-                tuple.nest,
-                editor.ty(first),
-                self.plan.shapes.of(first, 2),
-                editor.merge_block(first),
-                whole,
-            )
+            let is_apart = editor.ty(first).is_vector() || editor.function.inst_of(first).is_none();
+            (tuple.nest, editor.ty(first), self.plan.shapes.of(first, 2), is_apart.then_some(*node))
         };
         for mut group in grouped(stored, kind) {
             group.sort_by_cached_key(|it| self.plan.indices_behind(it.1.values[0]));

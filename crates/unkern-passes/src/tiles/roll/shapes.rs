@@ -127,11 +127,10 @@ impl Shapes {
             least * (group.len() - 1) as f32 >= LEAST_TWIN_OPS
                 && sizes().all(|it| it <= 1.5 * least)
         };
-        grouped(found, |&it| (self.of(it, DEPTH), editor.ty(it)))
-            .into_iter()
-            .filter(is_large)
-            .flatten()
-            .collect()
+        let mut groups = grouped(found, |&it| (self.of(it, DEPTH), editor.ty(it)));
+        groups.retain(is_large);
+        let most = groups.iter().map(Vec::len).max();
+        groups.into_iter().filter(|it| Some(it.len()) == most).flatten().collect()
     }
 
     /// What an op's operands look like, in any order. Those of an access are only its data.
