@@ -30,10 +30,11 @@ pub(super) fn remove_replaced_params(function: &mut Function, replacements: &Rep
         && retain_params(function, &cfg, |param| replacements.get(param).is_none())
 }
 
-/// Removes the blocks that do nothing, and says whether there were any.
-pub(super) fn remove_needless_blocks(function: &mut Function) -> bool {
+/// Removes the blocks that do nothing, and says whether there were any. `for_reading` keeps one
+/// in which several ways meet before a loop, so that its counter is started in one place.
+pub(super) fn remove_needless_blocks(function: &mut Function, for_reading: bool) -> bool {
     let mut changed = false;
-    while merge_chains(function) | skip_empty_blocks(function) {
+    while merge_chains(function) | skip_empty_blocks(function, for_reading) {
         changed = true;
     }
     if changed {
@@ -90,7 +91,7 @@ pub(super) fn merge_chains(function: &mut Function) -> bool {
 }
 
 /// Sends edges past blocks that only jump on, and to one block that only returns.
-fn skip_empty_blocks(function: &mut Function) -> bool {
+fn skip_empty_blocks(function: &mut Function, for_reading: bool) -> bool {
     let cfg = function.cfg();
     let is_needed = blocks_with_needed_params(function, &cfg);
     let is_bare_return = |&&block: &&Block| {
@@ -101,9 +102,18 @@ fn skip_empty_blocks(function: &mut Function) -> bool {
     let mut changed = false;
     for &block in cfg.order[1..].iter().rev() {
         let data = &function.blocks[block];
-        let is_header = cfg.incoming(block).iter().any(|edge| cfg.is_retreating(edge.from, block));
+        let is_header =
+            |it: Block| cfg.incoming(it).iter().any(|edge| cfg.is_retreating(edge.from, it));
+        let starts_loop = |edge: &Edge| {
+            cfg.incoming(block).len() > 1
+                && is_header(edge.target)
+                && !cfg.is_retreating(block, edge.target)
+        };
         let onward = match &data.exit {
-            _ if !data.insts.is_empty() || is_needed.contains(block) || is_header => continue,
+            _ if !data.insts.is_empty() || is_needed.contains(block) || is_header(block) => {
+                continue;
+            }
+            Exit::Jump(edge) if for_reading && starts_loop(edge) => continue,
             Exit::Jump(edge) => edge.clone(),
             _ if returns[returns.len().min(1)..].contains(&block) => Edge::to(returns[0]),
             _ => continue,

@@ -205,7 +205,7 @@ impl<'a> Editor<'a> {
         super::schedule::schedule(self.function, false);
         let cfg = self.function.cfg();
         remove_copied_params(self.function, &cfg);
-        super::cleanup::remove_needless_blocks(self.function);
+        super::cleanup::remove_needless_blocks(self.function, self.context.is_last);
         self.context.invalidate();
         self.context.compact(self.function);
     }

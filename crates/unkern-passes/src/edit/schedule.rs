@@ -4,7 +4,7 @@
 use cranelift_entity::EntityRef;
 use unkern_ir::cfg::Cfg;
 use unkern_ir::ssa::{clear_unreachable, retain_params};
-use unkern_ir::{Block, Exit, Function, Inst, Op};
+use unkern_ir::{Block, Exit, Function, Inst, Op, Space, Value};
 
 use super::liveness::{DEAD, Floating, Liveness};
 
@@ -195,9 +195,25 @@ impl Plan<'_> {
 
     fn leaves_loops(&self, inst: Inst, block: Block, for_reading: bool) -> bool {
         let (function, data) = (self.function, &self.function.insts[inst]);
+        let is_from_array = |&it: &Value| {
+            let load = function.operands_of(Op::Load { volatile: false }, it);
+            let array = load.and_then(|it| function.producer(it[0]));
+            let array = array
+                .filter(|it| it.1.is_empty())
+                .or_else(|| function.producer(*array?.1.first()?));
+            matches!(array, Some((Op::SegmentPart { .. }, _)))
+                && load.is_some_and(|it| function.ty(it[0]).space() == Some(Space::Private))
+        };
         match data.op {
             Op::Udiv | Op::Urem | Op::Sdiv | Op::Srem => false,
             _ if !for_reading => true,
+            // An element of a private array would need a name to reach it there.
+            _ if data.args.iter().any(is_from_array) => true,
+            Op::Vector
+                if function.kernel.is_some() && function.may_have(Op::Extract { index: 0 }) =>
+            {
+                true
+            }
             Op::Query { .. } | Op::Approximate { .. } | Op::Sqrt | Op::Fdiv => true,
             Op::Trunc if let Some((Op::Query { .. }, _)) = function.producer(data.args[0]) => true,
             _ => self.would_crowd_test(inst, block),

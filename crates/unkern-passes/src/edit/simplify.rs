@@ -35,7 +35,7 @@ pub(super) fn settle(
         }
         let goes_on = cleanup::remove_replaced_params(function, &replacements)
             || may_go_on
-                && cleanup::remove_needless_blocks(function)
+                && cleanup::remove_needless_blocks(function, context.is_last)
                 && has_work_at_exits(function);
         if !goes_on {
             break;

@@ -10,12 +10,8 @@ fn guard(function: &Function, inst: Inst) -> Option<Value> {
     Some(data.args[data.op.guard_index()?]).filter(|&guard| function.as_constant(guard) != Some(1))
 }
 
-pub(crate) fn has_guards(function: &Function, _: &Context) -> bool {
-    function.placed().any(|(_, inst)| guard(function, inst).is_some())
-}
-
 pub(crate) fn branch_on_guards(function: &mut Function, context: &mut Context) {
-    if !has_guards(function, context) {
+    if !function.placed().any(|(_, inst)| guard(function, inst).is_some()) {
         return;
     }
     let mut definitions = Vec::new();

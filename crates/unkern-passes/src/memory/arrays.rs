@@ -30,6 +30,8 @@ pub(crate) fn split_arrays(function: &mut Function, context: &mut Context) {
     else {
         return;
     };
+    let has_tiles =
+        kernel.dynamic_local == Some(0) && !editor.insts_of(Op::is_matrix_product).is_empty();
     let (local_bytes, private_bytes, uses) =
         (kernel.local_bytes, kernel.private_bytes, editor.context.uses(editor.function));
     for (_, inst) in starts {
@@ -41,6 +43,8 @@ pub(crate) fn split_arrays(function: &mut Function, context: &mut Context) {
                     None => continue,
                 }
             }
+            // Tiles in memory that a launch gives have no names to find, and cuts would part their rows.
+            _ if ty.space() == Some(Space::Local) && has_tiles => continue,
             _ if ty.space() == Some(Space::Local) => (local_bytes, None),
             _ => (private_bytes, None),
         };

@@ -345,7 +345,8 @@ const ROLL_UP_TILES: Step = All(&[
     ),
     Chain(&[
         pass("roll_up_tiles", &[], tiles::roll::roll_up_tiles),
-        If(flow::guards::has_guards, &REMOVE_EXEC),
+        BRANCH_ON_GUARDS,
+        All(&[USE_FACTS, MERGE_CHOICES]),
     ]),
     pass(
         "outline_products",

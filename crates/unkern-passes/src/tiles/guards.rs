@@ -69,6 +69,7 @@ impl Triangle {
 }
 
 /// The branches that are worth it: those around the same accesses as the ones before and after them.
+/// Among matrix products any is, as it would cut their tiles.
 pub(super) fn rows_of_branches(editor: &Editor) -> Vec<Triangle> {
     let accesses = |triangle: &Triangle| {
         let data = triangle.fixed_ops(editor.function).map(|it| &editor.function.insts[it]);
@@ -84,6 +85,9 @@ pub(super) fn rows_of_branches(editor: &Editor) -> Vec<Triangle> {
     };
     let all = editor.cfg.order.iter().filter_map(|&it| Triangle::at(editor, it));
     let all = Vec::from_iter(all.filter_map(|it| Some((accesses(&it)?, it))));
+    if all.len() >= LEAST_BRANCHES && !editor.insts_of(Op::is_matrix_product).is_empty() {
+        return all.into_iter().map(|it| it.1).collect();
+    }
     let follows = |a: &(Vec<Op>, Triangle), b: &(Vec<Op>, Triangle)| {
         a.0 == b.0 && a.1.after == b.1.block && editor.cfg.incoming(b.1.block).len() == 2
     };

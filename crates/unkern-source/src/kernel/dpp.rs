@@ -67,6 +67,9 @@ impl<B: KernelBackend> Lowering<'_, B> {
             |value: Value| match (is_float, float(value).filter(|_| self.inlined(value).is_some()))
             {
                 (true, Some(float)) => self.expr(float).0,
+                (true, None) if let Some(bits) = function.as_constant(value) => {
+                    literal::float(bits, Type::F32)
+                }
                 (true, None) => self.exactly(value, UINT).float_bits(FLOAT),
                 (false, _) => self.exactly(value, INT),
             };

@@ -31,8 +31,6 @@ use plan::{Plan, Target};
 
 /// Fewer copies read well enough as they are, and may be the elements of a vector.
 const LEAST_COPIES: usize = 4;
-/// In operators. A loop has to save a few lines to be worth its indices.
-const LEAST_GAIN: i64 = 16;
 
 pub(crate) fn roll_up_tiles(function: &mut Function, context: &mut Context) {
     if !context.is_on(ROLL_UP_TILES) || !function.gaps.is_empty() {
@@ -51,7 +49,7 @@ pub(crate) fn roll_up_tiles(function: &mut Function, context: &mut Context) {
     roll_up(function, context, false);
 }
 
-/// With `for_guards`, it does nothing unless a loop takes in an op under a guard.
+/// With `for_guards`, it does nothing unless that brings guarded ops or matrix products into a loop.
 fn roll_up(function: &mut Function, context: &mut Context, for_guards: bool) -> bool {
     let uses = context.uses(function);
     let mut editor = Editor::new(function, context);
@@ -65,7 +63,8 @@ fn roll_up(function: &mut Function, context: &mut Context, for_guards: bool) -> 
     }
     let is_guarded = |&it: &Inst| {
         let data = &editor.function.insts[it];
-        data.op.guard_index().is_some_and(|it| !editor.is(data.args[it], 1))
+        data.op.is_matrix_product()
+            || data.op.guard_index().is_some_and(|it| !editor.is(data.args[it], 1))
     };
     if !plan
         .tiles
@@ -107,17 +106,12 @@ fn rows(plan: &mut Plan, insts: impl Iterator<Item = Inst>) -> Vec<Vec<Inst>> {
 }
 
 fn seed_effects(plan: &mut Plan, insts: &[Inst]) {
-    let is_seed = |&it: &Inst| {
-        let data = &plan.editor.function.insts[it];
-        plan.order.roles[it] == Role::Write
-            || matches!(data.op, Op::Atomic { .. }) && plan.uses.of(data.results[0]).is_empty()
-    };
-    let seeds = Vec::from_iter(insts.iter().copied().filter(is_seed));
+    let seeds =
+        Vec::from_iter(insts.iter().copied().filter(|&it| plan.order.roles[it] == Role::Write));
     for row in rows(plan, seeds.into_iter()) {
         let mut orders = vec![plan.by_address(&row), row];
         orders.dedup();
-        let _ =
-            orders.iter().any(|row| plan.try_seed(LEAST_GAIN, |it| it.roll(row, Target::Effect)));
+        let _ = orders.iter().any(|row| plan.try_seed(|it| it.roll(row, Target::Effect)));
     }
 }
 
@@ -145,10 +139,10 @@ fn seed_values(plan: &mut Plan, insts: &[Inst]) {
         let values = Vec::from_iter(plan.by_address(&row).into_iter().map(|it| editor.result(it)));
         match row[..] {
             [only] if plan.ends_chain(only) => {
-                plan.try_seed(LEAST_GAIN / 2, |it| it.roll(&row, Target::Value(values[0])))
+                plan.try_seed(|it| it.roll(&row, Target::Value(values[0])))
             }
             [] => false,
-            _ => plan.try_seed(LEAST_GAIN, |it| it.add_array(&values, false).2.is_empty()),
+            _ => plan.try_seed(|it| it.add_array(&values, false).2.is_empty()),
         };
     }
 }

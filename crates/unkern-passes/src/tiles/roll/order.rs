@@ -9,6 +9,7 @@ use rustc_hash::FxHashSet;
 use unkern_ir::{Block, Effects, Function, Inst, Module, Op, Space, Value};
 
 use crate::analysis::linear::Linear;
+use crate::analysis::uses::Uses;
 use crate::edit::Editor;
 use crate::tiles::root_and_offset;
 
@@ -79,8 +80,10 @@ fn calls_formula(module: &Module, function: &Function, inst: Inst) -> bool {
     callee.is_some_and(Function::is_formula)
 }
 
-fn role(editor: &Editor, inst: Inst) -> Role {
+fn role(editor: &Editor, uses: &Uses, inst: Inst) -> Role {
     match editor.function.insts[inst].op {
+        // Any order that one gives is in the fences around it.
+        Op::Atomic { .. } if uses.of(editor.result(inst)).is_empty() => Role::Write,
         Op::Load { volatile: false } | Op::BufferLoad => Role::Read,
         Op::Store { volatile: false } | Op::BufferStore => Role::Write,
         Op::Call if calls_formula(&editor.context.module, editor.function, inst) => Role::Free,
@@ -90,7 +93,7 @@ fn role(editor: &Editor, inst: Inst) -> Role {
 }
 
 impl Order {
-    pub fn new(editor: &Editor) -> Self {
+    pub fn new(editor: &Editor, uses: &Uses) -> Self {
         let function = &*editor.function;
         let mut order = Self {
             positions: function.per_inst(),
@@ -100,7 +103,7 @@ impl Order {
         };
         for (position, (block, inst)) in editor.insts().into_iter().enumerate() {
             (order.positions[inst], order.blocks[inst]) = (position + 1, block);
-            order.roles[inst] = role(editor, inst);
+            order.roles[inst] = role(editor, uses, inst);
         }
         editor.cfg.order.iter().for_each(|&block| order.add_block(editor, block));
         order

@@ -10,10 +10,13 @@ use unkern_ir::{Bits, Block, Inst, Op, Origin, Type, Value};
 
 use super::grouped;
 use super::order::Role;
-use super::plan::{LOOP_COST, Loop, Node, Plan, Target, is_storable, part_of};
+use super::plan::{LOOP_COST, Loop, Node, Plan, Target, is_storable, part_of, pieces};
 use super::sequence::Sequence;
 use super::shapes::is_free;
 use crate::analysis::linear::Linear;
+use crate::edit::Editor;
+use crate::memory::is_access;
+use crate::tiles::root_and_offset;
 
 /// The most ops that are computed again for one tuple.
 const MAX_REPEATED: u32 = 12;
@@ -114,7 +117,7 @@ impl<'p, 'a> Builder<'p, 'a> {
         }
         this.add_arrays();
         let count = roots.len() as i64;
-        this.plan.gain += if count > 1 { count - 1 - LOOP_COST } else { -1 };
+        this.plan.gain += if count > 1 { 2 * (count - 1) - LOOP_COST } else { -1 };
         let iterations = std::mem::take(&mut this.members);
         let members = iterations.iter().map(|it| it.0).collect();
         Some((Loop { members, ..this.finish(target) }, iterations))
@@ -132,7 +135,7 @@ impl<'p, 'a> Builder<'p, 'a> {
         let editor = this.plan.editor;
         let is_own = |&it: &Value| editor.merge_block(it) == Some(block);
         let reads_own = args.iter().any(|&it| {
-            let elements = editor.function.operands_of(Op::Vector, it).unwrap_or_default();
+            let elements = pieces(editor, it).unwrap_or_default();
             is_own(&it)
                 || elements.iter().any(is_own)
                 || part_of(editor, it).is_some_and(|it| is_own(&it.0))
@@ -182,7 +185,7 @@ impl<'p, 'a> Builder<'p, 'a> {
 
     fn finish(self, target: Target) -> Loop {
         if let Target::Slots(_, offsets) = &target {
-            self.plan.gain -= cost_of_offsets(offsets, &self.nests[0]);
+            self.plan.pay_for(&sequence_of(offsets, &self.nests[0]));
         }
         Loop {
             count: self.nests[0][0],
@@ -230,7 +233,11 @@ impl<'p, 'a> Builder<'p, 'a> {
             true => Sequence::of(&numbers, &self.nests[nest]),
             false => Sequence::table(numbers),
         };
-        self.plan.gain -= sequence.cost();
+        match ty.is_int() && sequence.has_small_table() || !sequence.has_table() {
+            true => self.plan.pay_for(&sequence),
+            // Coefficients and keys read well in a table.
+            false => self.plan.gain -= sequence.cost(),
+        }
         Some(Node::Numbers(ty, sequence))
     }
 
@@ -295,7 +302,7 @@ impl<'p, 'a> Builder<'p, 'a> {
         };
         let indices =
             Sequence::of(&values.iter().map(index).collect::<Option<Vec<_>>>()?, &self.nests[nest]);
-        self.plan.gain -= indices.cost();
+        self.plan.pay_for(&indices);
         let whole = self.same(whole);
         let operands = vec![self.add(whole), self.add(Node::Numbers(Type::I32, indices))];
         Some(Node::Op { op: Op::ExtractAt, ty: Some(ty), origin: Origin::Unknown, operands })
@@ -303,7 +310,7 @@ impl<'p, 'a> Builder<'p, 'a> {
 
     fn read(&mut self, node: Node, nest: usize) -> Node {
         if let Node::Element { offsets, .. } = &node {
-            self.plan.gain -= cost_of_offsets(offsets, &self.nests[nest]);
+            self.plan.pay_for(&sequence_of(offsets, &self.nests[nest]));
         }
         node
     }
@@ -316,7 +323,7 @@ impl<'p, 'a> Builder<'p, 'a> {
         data.op == Op::Vector
             && (values.iter().any(|it| start(it) != start(&values[0]))
                 || (data.args.len() > 2 || data.args.iter().all(is_computed))
-                    && editor.ty(self.plan.carriers(values)[0]) == editor.ty(data.args[0]))
+                    && editor.ty(self.plan.carriers(values)[0]).lanes() < data.args.len())
     }
 
     /// The ops that give a tuple, if one op can stand for them.
@@ -370,6 +377,7 @@ impl<'p, 'a> Builder<'p, 'a> {
     fn adopt(&mut self, insts: &[Inst]) {
         let each = insts.len() / self.nests[0][0];
         self.members.extend(insts.iter().enumerate().map(|(at, &it)| (it, at / each)));
+        self.plan.irregular += usize::from(is_in_struct(self.plan.editor, insts[0]));
         self.plan.gain +=
             weight(self.plan.editor.function.insts[insts[0]].op) * (insts.len() as i64 - 1);
     }
@@ -512,6 +520,15 @@ impl<'p, 'a> Builder<'p, 'a> {
     }
 }
 
-fn cost_of_offsets(offsets: &[u32], counts: &[usize]) -> i64 {
-    Sequence::of(&Vec::from_iter(offsets.iter().map(|&it| it.into())), counts).cost()
+/// Whether an access is to a field of a struct or an element of a vector, which has a name but no index.
+fn is_in_struct(editor: &Editor, inst: Inst) -> bool {
+    let data = &editor.function.insts[inst];
+    let root = is_access(data.op).then(|| root_and_offset(editor, data.args[0]).0);
+    let Some(declared) = root.and_then(|it| editor.function.declared(it)) else { return false };
+    let moved = editor.ty(*data.results.first().unwrap_or(&data.args[1]));
+    declared.builtin_type().is_none_or(|it| it.0.is_vector() && !moved.is_vector())
+}
+
+fn sequence_of(offsets: &[u32], counts: &[usize]) -> Sequence {
+    Sequence::of(&Vec::from_iter(offsets.iter().map(|&it| it.into())), counts)
 }

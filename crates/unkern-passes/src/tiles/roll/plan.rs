@@ -19,6 +19,9 @@ use crate::tiles::{root_and_offset, uncast};
 /// What a declaration and the head of a loop cost, in operators.
 const ARRAY_COST: i64 = 3;
 pub(super) const LOOP_COST: i64 = 5;
+/// What a seed must save among tiles. Other code must save more, and pays for all that is irregular.
+const LEAST_GAIN: i64 = 10;
+const IRREGULAR_COST: i64 = 30;
 /// The steps that the search may take for each op of the function.
 const STEPS_PER_OP: usize = 600;
 
@@ -103,6 +106,7 @@ struct Mark {
     edge_copies: usize,
     changes: usize,
     gain: i64,
+    irregular: usize,
 }
 
 pub(super) struct Plan<'a> {
@@ -113,7 +117,12 @@ pub(super) struct Plan<'a> {
     /// Of 32 and 64 bits.
     pub zeros: [Value; 2],
     pub tiles: Tiles,
+    /// In operators.
     pub gain: i64,
+    /// How many elements are set one by one, and how many indices need a table.
+    pub irregular: usize,
+    /// Whether the code is known to work on tiles.
+    has_tiles: bool,
     pub steps_left: usize,
     /// The values that some loop reads as they are, and the ops that one computes again.
     pinned: SecondaryMap<Value, bool>,
@@ -144,6 +153,22 @@ pub(super) fn part_of(editor: &Editor, value: Value) -> Option<(Value, u32)> {
         .then_some((whole, offset))
 }
 
+/// What a vector is put together from: shorter vectors of one type, or else its elements.
+pub(super) fn pieces(editor: &Editor, vector: Value) -> Option<Vec<Value>> {
+    let elements = editor.function.operands_of(Op::Vector, vector)?;
+    let wholes = || {
+        let ty = editor.ty(part_of(editor, elements[0])?.0);
+        let whole = |run: &[Value]| {
+            let whole =
+                editor.unary(Op::Extract { index: 0 }, run[0]).filter(|&it| editor.ty(it) == ty)?;
+            let is_at = |(index, &it)| editor.unary(Op::Extract { index }, it) == Some(whole);
+            (run.len() == ty.lanes() && (0..).zip(run).all(is_at)).then_some(whole)
+        };
+        elements.chunks(ty.lanes()).map(whole).collect::<Option<_>>()
+    };
+    Some(wholes().unwrap_or(elements.to_vec()))
+}
+
 /// Where a value lies, given where whole ones do: also within a vector, or as a row of elements.
 pub(super) fn locate(
     editor: &Editor,
@@ -155,19 +180,20 @@ pub(super) fn locate(
         home(whole).map(|slot| Slot { offset: slot.offset + offset, ..slot })
     };
     let as_row = || {
-        let (ty, elements) = (editor.ty(value), editor.function.operands_of(Op::Vector, value)?);
-        let first =
-            home(elements[0]).filter(|it| is_storable(ty) && it.offset % ty.bytes() == 0)?;
-        let slot =
-            |index: u32| Slot { offset: first.offset + index * ty.element().bytes(), ..first };
-        (0..).zip(elements).all(|(index, &it)| home(it) == Some(slot(index))).then_some(first)
+        let (ty, pieces) = (editor.ty(value), pieces(editor, value)?);
+        let first = home(pieces[0]).filter(|it| is_storable(ty) && it.offset % ty.bytes() == 0)?;
+        let slot = |index: u32| Slot {
+            offset: first.offset + index * editor.ty(pieces[0]).bytes(),
+            ..first
+        };
+        (0..).zip(&pieces).all(|(index, &it)| home(it) == Some(slot(index))).then_some(first)
     };
     home(value).or_else(within).or_else(as_row)
 }
 
 impl<'a> Plan<'a> {
     pub fn new(editor: &'a Editor<'a>, uses: &'a Uses, zeros: [Value; 2]) -> Self {
-        let order = Order::new(editor);
+        let order = Order::new(editor, uses);
         Self {
             shapes: Shapes::new(editor, uses, &order),
             steps_left: STEPS_PER_OP * editor.function.insts.len(),
@@ -177,6 +203,10 @@ impl<'a> Plan<'a> {
             zeros,
             tiles: Tiles::default(),
             gain: 0,
+            irregular: 0,
+            has_tiles: !editor
+                .insts_of(|op| op.is_matrix_product() || op == Op::BufferLoad)
+                .is_empty(),
             pinned: SecondaryMap::new(),
             repeated: SecondaryMap::new(),
             spans: Vec::new(),
@@ -192,6 +222,7 @@ impl<'a> Plan<'a> {
             edge_copies: edge_copies.len(),
             changes: self.changes.len(),
             gain: self.gain,
+            irregular: self.irregular,
         }
     }
 
@@ -212,22 +243,33 @@ impl<'a> Plan<'a> {
         tiles.arrays.truncate(mark.arrays);
         tiles.edge_copies.truncate(mark.edge_copies);
         self.spans.truncate(mark.loops);
-        self.gain = mark.gain;
+        (self.gain, self.irregular) = (mark.gain, mark.irregular);
     }
 
     /// Starts from a seed, and defines each array that this leads to.
-    pub fn try_seed(&mut self, least_gain: i64, seed: impl FnOnce(&mut Self) -> bool) -> bool {
+    pub fn try_seed(&mut self, seed: impl FnOnce(&mut Self) -> bool) -> bool {
         let mark = self.mark();
+
         let (mut is_kept, mut next) = (self.steps_left > 0 && seed(self), mark.arrays);
         while is_kept && next < self.tiles.arrays.len() {
             self.define(next);
             (is_kept, next) = (self.steps_left > 0, next + 1);
         }
-        is_kept &= self.gain - mark.gain >= least_gain;
+        let least = match self.has_tiles {
+            true => LEAST_GAIN,
+            false => 3 * LEAST_GAIN + IRREGULAR_COST * (self.irregular - mark.irregular) as i64,
+        };
+        is_kept &= self.gain - mark.gain >= least;
         if !is_kept {
             self.go_back(mark);
         }
         is_kept
+    }
+
+    /// Counts what it takes to write a sequence of integers.
+    pub fn pay_for(&mut self, sequence: &Sequence) {
+        self.gain -= sequence.cost();
+        self.irregular += usize::from(sequence.has_table() || sequence.terms.len() > 3);
     }
 
     pub fn spend(&mut self, steps: usize) {
@@ -417,15 +459,15 @@ impl<'a> Plan<'a> {
         let mut seen = FxHashSet::default();
         let mut distinct = wholes.clone().unwrap_or(tuple.to_vec());
         distinct.retain(|&it| seen.insert(it));
-        let elements = |&it: &Value| editor.function.operands_of(Op::Vector, it);
-        let flat: Option<Vec<&[Value]>> = distinct.iter().map(elements).collect();
+        let flat: Option<Vec<Vec<Value>>> = distinct.iter().map(|&it| pieces(editor, it)).collect();
         let is_alike = |all: &Vec<Value>| {
-            let shape = |&it: &Value| (self.shapes.of(it, 2), editor.bits(it).is_some());
-            all.iter().all(|it| shape(it) == (shape(&all[0]).0, false) && seen.insert(*it))
-                && all.iter().any(|&it| part_of(editor, uncast(editor, it)).is_none())
+            let shape = |&it: &Value| (editor.ty(it), self.shapes.of(it, 2));
+            let is_whole = |&it: &Value| part_of(editor, uncast(editor, it)).is_none();
+            all.iter().all(|it| {
+                shape(it) == shape(&all[0]) && editor.bits(*it).is_none() && seen.insert(*it)
+            }) && all.iter().any(is_whole)
         };
-        let mut is_alike = is_alike;
-        flat.map(|it| it.concat()).filter(|it| wholes.is_none() && is_alike(it)).unwrap_or(distinct)
+        flat.map(|it| it.concat()).filter(|_| wholes.is_none()).filter(is_alike).unwrap_or(distinct)
     }
 
     /// Gives a tuple a new array, and places in that. The values that cannot make it their home, or all with `only_copies`,
@@ -466,6 +508,7 @@ impl<'a> Plan<'a> {
         let offsets = tuple.iter().map(offset).collect();
         self.tiles.arrays.push(Array { element, values });
         self.gain -= ARRAY_COST;
+        self.irregular += usize::from(element != editor.ty(tuple[0]));
         (array, offsets, fills)
     }
 
@@ -478,6 +521,7 @@ impl<'a> Plan<'a> {
                 Node::Same(first.0)
             });
         self.gain -= if slots.len() > 1 { LOOP_COST } else { 3 };
+        self.irregular += 1;
         let target = Target::Slots(first.1.array, offsets);
         Loop {
             count: slots.len(),
@@ -525,6 +569,8 @@ impl<'a> Plan<'a> {
                             || roll(single, Some(Reach::Nothing));
                     }
                 }
+                self.irregular +=
+                    usize::from(self.tiles.loops.last().is_some_and(|it| it.count < 3));
             }
         }
         let params = values.iter().filter_map(|&it| Some((editor.merge_block(it)?, it)));

@@ -27,10 +27,11 @@ impl Sequence {
             if !repeats(&outer, &own) {
                 return Self::table(numbers.to_vec());
             }
-            terms.extend(
-                digits(level, &own)
-                    .unwrap_or(vec![Term::Table { level: Some(level), entries: own }]),
-            );
+            match digits(level, &own) {
+                Some(digits) => terms.extend(digits),
+                None if count == numbers.len() => return Self::table(numbers.to_vec()),
+                None => terms.push(Term::Table { level: Some(level), entries: own }),
+            }
             outer = outer.into_iter().step_by(count).collect();
         }
         terms.reverse();
@@ -43,6 +44,14 @@ impl Sequence {
 
     pub fn has_table(&self) -> bool {
         self.terms.iter().any(|it| matches!(it, Term::Table { .. }))
+    }
+
+    /// Whether it has a table of numbers that look like indices.
+    pub fn has_small_table(&self) -> bool {
+        let is_small = |it: &i128| it.abs() < 1 << 16;
+        self.terms
+            .iter()
+            .any(|it| matches!(it, Term::Table { entries, .. } if entries.iter().all(is_small)))
     }
 
     /// About how many operators it takes to write.
