@@ -12,7 +12,7 @@ use unkern_ir::{Bits, Function, Op, Type, Value, eval};
 use unkern_passes::{Options, Stage, rule_names, run};
 
 /// These change control flow or memory accesses, and are tested on whole kernels.
-const TESTED_ELSEWHERE: [&str; 9] = [
+const TESTED_ELSEWHERE: [&str; 11] = [
     "restore_loops",
     "chain_cases",
     "merge_vectors",
@@ -22,6 +22,8 @@ const TESTED_ELSEWHERE: [&str; 9] = [
     "compute_lanewise",
     "share_branches",
     "outline_bodies",
+    "keep_tiles",
+    "roll_up_tiles",
 ];
 /// What a kernel of one block stores, in a wave of one lane.
 fn stored(function: &Function, seed: u64) -> (Type, Bits) {

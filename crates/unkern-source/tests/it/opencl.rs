@@ -218,6 +218,9 @@ fn lanes_barriers_and_atomics_say_what_they_need() {
         expect![[r#"
             #pragma OPENCL EXTENSION cl_khr_int64_extended_atomics : enable
 
+            #define row_shr_int(x, n) \
+                (__builtin_amdgcn_update_dpp(0, x, 0x110 + n, 15, 15, true))
+
             static float update_global_fadd_float(__global volatile uint *place, float value)
             {
                 for (;;) {
@@ -234,8 +237,7 @@ fn lanes_barriers_and_atomics_say_what_they_need() {
             {
                 __local uint shared[16];
                 ulong lid = get_local_id(0);
-                int t1 = __builtin_amdgcn_update_dpp(0, (int)lid, 0x111, 15, 15, false);
-                shared[0] = t1;
+                shared[0] = row_shr_int((int)lid, 1);
                 barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
                 atom_max(total, (long)lid);
                 update_global_fadd_float((__global uint *)sum, 1.0f);
@@ -257,11 +259,11 @@ fn only_sixteen_elements_of_a_vector_have_names() {
         return
     }"#,
         expect![[r#"
-            typedef uint uint32 __attribute__((ext_vector_type(32)));
-            #define as_uint32(x) __builtin_astype((x), uint32)
-
             typedef float float32 __attribute__((ext_vector_type(32)));
             #define as_float32(x) __builtin_astype((x), float32)
+
+            typedef uint uint32 __attribute__((ext_vector_type(32)));
+            #define as_uint32(x) __builtin_astype((x), uint32)
 
             // Requires waves of 64 lanes, within which its work-items share data, as on gfx900.
             __kernel void k(__global uint2 *out)

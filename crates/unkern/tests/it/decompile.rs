@@ -145,7 +145,7 @@ fn cross_lane_output_links_and_keeps_its_loop() {
         let workshop = Workshop::new();
         let binary = workshop.compile_for(source, arch, wave_size, &["-O2", "-cl-kernel-arg-info"]);
         let output = unkern(&["decompile", &binary]).success();
-        assert_eq!(output.matches("__builtin_amdgcn_update_dpp").count(), 2, "{output}");
+        assert_eq!(output.matches("row_shr_int(").count(), 3, "{output}");
         assert!(
             output.contains("for (int i = 0; i < turns; i++)")
                 && output.contains("__builtin_amdgcn_ds_bpermute"),

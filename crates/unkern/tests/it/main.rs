@@ -38,6 +38,7 @@ mod spirv;
 mod spirv_kernels;
 mod stored;
 mod tensors;
+mod tiles;
 mod verify;
 mod verify_depth;
 mod votes;

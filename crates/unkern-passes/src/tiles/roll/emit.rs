@@ -1,12 +1,12 @@
 //! Rewrites the function as its plan says.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use unkern_ir::{Bits, Block, Edge, Emit, Exit, Global, Op, Origin, Space, Type, Value};
 
-use super::plan::{Loop, Node, Slot, Target, Tiles};
+use super::model::{Loop, Node, Slot, Target, Tiles};
 use super::schedule::{Item, Schedule};
 use super::sequence::{Sequence, Term};
 use super::share::Layout;
@@ -55,22 +55,23 @@ impl Emitter<'_, '_> {
     }
 
     fn declare_arrays(&mut self) {
-        // By the first array of each group: its size and its name.
-        let mut groups = BTreeMap::<usize, (u32, Option<String>)>::new();
+        // By the first array of each group: its size and its roles.
+        let mut groups = BTreeMap::<usize, (u32, BTreeSet<String>)>::new();
         for (array, data) in self.tiles.arrays.iter().enumerate() {
             let offset = data.element.bytes() * data.values.len() as u32;
             let end = self.layout.place(Slot { array, offset });
-            let (bytes, name) = groups.entry(end.array).or_default();
+            let (bytes, roles) = groups.entry(end.array).or_default();
             *bytes = end.offset.max(*bytes);
-            *name = name.take().or_else(|| data.values.iter().find_map(|&it| self.role(it)));
+            roles.extend(data.values.iter().filter_map(|&it| self.role(it)));
         }
-        for (array, (bytes, name)) in groups {
+        for (array, (bytes, roles)) in groups {
+            let name = roles.first().filter(|_| roles.len() == 1).map_or("tile", String::as_str);
             let kernel = self.editor.function.kernel.as_mut().expect("the pass is for kernels");
             let start = kernel.private_bytes.next_multiple_of(128);
             kernel.private_bytes = start + bytes;
             let pointer = self.editor.context.pointers.pointer(Space::Private);
             let first = self.make(Op::SegmentPart { start, bytes }, pointer, &[]);
-            let name = self.editor.function.intern_symbol(name.as_deref().unwrap_or("tile"));
+            let name = self.editor.function.intern_symbol(name);
             self.editor.function.suggest_name(first, name);
             self.starts.insert(array, first);
         }

@@ -2,13 +2,15 @@
 //!
 //! A *tuple* is a list of values, one for each iteration of a loop that is to be. From a seed, such as
 //! a row of stores, `pattern` follows the operands of all iterations together. Where it cannot go on,
-//! the tuple gets an array, and `plan` then makes the loops that fill that, across blocks too.
+//! the tuple gets an array, and `arrays` then makes the loops that fill that, across blocks too.
 //!
 //! Each element of an array is a variable for one SSA value, written where that is defined. So the
 //! function stays the same as long as `order` lets the ops move. `share` then lays arrays over each
 //! other where their lives do not meet, which removes most copies.
 
+mod arrays;
 mod emit;
+mod model;
 mod order;
 mod pattern;
 mod plan;
@@ -16,6 +18,8 @@ mod schedule;
 mod sequence;
 mod shapes;
 mod share;
+mod sorting;
+mod waits;
 
 use std::hash::Hash;
 
@@ -26,8 +30,9 @@ use super::guards;
 use crate::Context;
 use crate::edit::Editor;
 use crate::rules::ROLL_UP_TILES;
+use model::Target;
 use order::Role;
-use plan::{Plan, Target};
+use plan::Plan;
 
 /// Fewer copies read well enough as they are, and may be the elements of a vector.
 const LEAST_COPIES: usize = 4;
@@ -121,7 +126,7 @@ fn seed_values(plan: &mut Plan, insts: &[Inst]) {
     let is_open = |plan: &Plan, inst: Inst| {
         plan.can_define(inst)
             && plan.is_wanted_as_it_is(inst)
-            && plan::is_storable(editor.ty(editor.result(inst)))
+            && model::is_storable(editor.ty(editor.result(inst)))
     };
     let is_seed = |&it: &Inst| is_open(plan, it) && !shapes::is_free(editor, it);
     let seeds = Vec::from_iter(insts.iter().copied().filter(is_seed));

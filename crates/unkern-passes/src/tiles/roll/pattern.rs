@@ -9,8 +9,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use unkern_ir::{Bits, Block, Inst, Op, Origin, Type, Value};
 
 use super::grouped;
+use super::model::{Loop, Node, Target, is_storable, part_of, pieces};
 use super::order::Role;
-use super::plan::{LOOP_COST, Loop, Node, Plan, Target, is_storable, part_of, pieces};
+use super::plan::{LOOP_COST, Plan};
 use super::sequence::Sequence;
 use super::shapes::is_free;
 use crate::analysis::linear::Linear;
@@ -26,7 +27,6 @@ const MAX_REPEATED: u32 = 12;
 pub(super) enum Reach {
     Loads,
     Arithmetic,
-    Nothing,
 }
 
 struct Tuple {
@@ -123,6 +123,20 @@ impl<'p, 'a> Builder<'p, 'a> {
         Some((Loop { members, ..this.finish(target) }, iterations))
     }
 
+    /// One op by itself.
+    pub fn for_op(plan: &'p mut Plan<'a>, inst: Inst, target: Target) -> Loop {
+        let mut this = Self::new(plan, plan.order.blocks[inst], 1, Reach::Arithmetic);
+        let args = &this.plan.editor.function.insts[inst].args;
+        let operand = |&it: &Value| {
+            let same = this.same(it);
+            this.add(same)
+        };
+        let operands = args.iter().map(operand).collect();
+        this.nodes[0] = this.like(inst, operands);
+        this.plan.gain -= 1;
+        Loop { members: vec![inst], ..this.finish(target) }
+    }
+
     /// The loop that passes arguments to parameters of a block. It reads none of those itself, as
     /// another such loop may have changed them.
     pub fn for_arguments(
@@ -131,7 +145,7 @@ impl<'p, 'a> Builder<'p, 'a> {
         args: &[Value],
         target: Target,
     ) -> Loop {
-        let mut this = Self::new(plan, block, args.len(), Reach::Nothing);
+        let mut this = Self::new(plan, block, args.len(), Reach::Arithmetic);
         let editor = this.plan.editor;
         let is_own = |&it: &Value| editor.merge_block(it) == Some(block);
         let reads_own = args.iter().any(|&it| {
@@ -385,8 +399,7 @@ impl<'p, 'a> Builder<'p, 'a> {
     /// Moves like ops into the loop. If they end chains, those become an inner loop.
     fn moved(&mut self, insts: &[Inst], nest: usize) -> Node {
         let chains = Vec::from_iter(insts.iter().map(|&it| self.plan.chain(it)));
-        let steps = chains.iter().map(Vec::len).min().filter(|_| self.reach != Reach::Nothing);
-        let Some(steps @ 1..) = steps else {
+        let Some(steps @ 1..) = chains.iter().map(Vec::len).min() else {
             self.adopt(insts);
             return self.op(insts[0], self.operands(insts), nest, true);
         };

@@ -5,7 +5,8 @@ use unkern_ir::cfg::Incoming;
 use unkern_ir::work::recurse;
 use unkern_ir::{Block, Inst, Op, Value};
 
-use super::plan::{Loop, Node, Plan, Slot, Tiles, locate};
+use super::model::{Loop, Node, Slot, Tiles, locate};
+use super::plan::Plan;
 use crate::edit::Editor;
 
 #[derive(Clone, Copy)]

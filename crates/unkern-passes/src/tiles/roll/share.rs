@@ -8,7 +8,7 @@ use std::ops::Range;
 use cranelift_entity::SecondaryMap;
 use unkern_ir::{Block, Type, Value, work};
 
-use super::plan::{Loop, Node, Slot, Target, Tiles};
+use super::model::{Loop, Node, Slot, Target, Tiles};
 use super::schedule::{Item, Schedule};
 use crate::edit::Editor;
 
