@@ -98,6 +98,12 @@ impl Source {
         self.items.iter_mut().for_each(|item| item.text.forget_addresses());
     }
 
+    /// The name by which a host finds the kernel, which nothing else in a file may take from it.
+    fn launch_name(&self) -> Option<&str> {
+        let kernel = self.items.iter().rfind(|it| it.kind == ItemKind::Kernel);
+        self.symbol.as_deref().or(kernel.map(|it| &*it.name))
+    }
+
     /// Text that compiles alone.
     pub fn text(&self) -> String {
         whole_file([self])
@@ -119,7 +125,7 @@ pub fn write_file<'a>(
 ) -> io::Result<()> {
     let sources = Vec::from_iter(sources);
     let (mut scope, mut follows_typedef) = (FileScope::default(), None::<bool>);
-    scope.symbols.extend(sources.iter().filter_map(|it| it.symbol.as_deref()));
+    scope.symbols.extend(sources.iter().filter_map(|it| it.launch_name()));
     scope.taken.extend(scope.symbols.iter().map(|&it| it.to_owned()));
     for source in sources {
         let mut renames = Renames::default();
@@ -164,7 +170,9 @@ impl<'a> FileScope<'a> {
     /// Names the first of these items, and says whether the file still lacks it.
     fn admit(&mut self, items: &'a [Item], source: &'a Source, renames: &mut Renames<'a>) -> bool {
         let item = &items[0];
-        if let Some(symbol) = source.symbol.as_deref().filter(|_| item.kind == ItemKind::Kernel) {
+        if let Some(symbol) =
+            (item.kind == ItemKind::Kernel).then(|| source.launch_name()).flatten()
+        {
             match (self.symbols.remove(symbol), symbol == &*item.name) {
                 (true, true) => return true,
                 // Builds of one kernel for several processors have one symbol.

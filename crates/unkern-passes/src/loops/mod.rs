@@ -132,6 +132,10 @@ impl LoopInfo {
             .iter()
             .map(|&arg| recurse(|| self.substituted(editor, header, arg, known)))
             .collect::<Option<Values>>()?;
+        // The rules may take an undefined operand for any number, which proves nothing of the real one.
+        let is_open =
+            |(&new, old): (&Value, &Value)| new != *old && editor.function.is_undefined(new);
+        (!args.iter().zip(&data.args).any(is_open)).then_some(())?;
         let rebuilt = editor.rebuild(inst, &args)[index as usize];
         known.insert(value, rebuilt);
         Some(rebuilt)

@@ -1,6 +1,6 @@
 //! Drops what a move between lanes keeps only for idle lanes, and names the moves that share one lane.
 
-use unkern_ir::{Bits, Build, Emit, Function, Op, Requirement, Type, eval};
+use unkern_ir::{Bits, Block, Build, Emit, Function, Inst, Op, Requirement, Type, eval};
 
 use super::uncast;
 use crate::Context;
@@ -77,4 +77,24 @@ pub(crate) fn name_shared_lanes(function: &mut Function, context: &mut Context) 
         },
     );
     editor.finish();
+}
+
+/// The ops that may read a lane which does not run their block. Such a lane has only what it has kept in a
+/// variable: it takes no part in a load or a call there.
+pub(super) fn readers_of_idle_lanes(function: &Function, context: &mut Context) -> Vec<Inst> {
+    let reads = |op: Op| {
+        op.is_matrix_product()
+            || matches!(op, Op::ReadLane | Op::PermuteRow { fetch_idle: true, .. })
+    };
+    let may_read = |&(_, inst): &(Block, Inst)| {
+        let data = &function.insts[inst];
+        let callee = function.direct_call(data).and_then(|it| context.module.function(it.0));
+        reads(data.op) || callee.is_some_and(|it| it.placed().any(|own| reads(it.insts[own.1].op)))
+    };
+    let mut readers = Vec::from_iter(function.placed().filter(may_read));
+    if !readers.is_empty() {
+        let divergence = context.divergence(function, Among::Wave);
+        readers.retain(|it| !divergence.is_reached_by_all(it.0));
+    }
+    readers.into_iter().map(|it| it.1).collect()
 }

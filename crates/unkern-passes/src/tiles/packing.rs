@@ -32,7 +32,7 @@ fn bytes_of(editor: &Editor, value: Value, depth: u32) -> Bytes {
         std::array::from_fn(|at| at.checked_add_signed(by).and_then(|it| *from.get(it)?))
     };
     let found = match (node.op, whole_bytes, count) {
-        _ if editor.ty(node.a).bits() > 32 || editor.ty(node.a).bits() % 8 != 0 => None,
+        _ if editor.ty(node.a).bits() > 32 || !editor.ty(node.a).bits().is_multiple_of(8) => None,
         (Op::Zext | Op::Trunc, ..) => Some(of(node.a)),
         (Op::Shl, Some(by), _) => Some(moved(-(by as isize))),
         (Op::Lshr, Some(by), _) => Some(moved(by as isize)),

@@ -12,7 +12,7 @@ template <class T> static __device__ T buffer_load(const void *base, uint64_t of
 {
     T value = {};
     for (int at = 0, part = sizeof(T) < 4 ? sizeof(T) : 4; at < (int)sizeof(T); at += part)
-        if (offset + at + part - 1 < size)
+        if (offset + (at + part - 1) < size)
             __builtin_memcpy((char *)&value + at, (const char *)base + (offset + at), part);
     return value;
 }
@@ -21,7 +21,7 @@ template <class T> static __device__ T buffer_load(const void *base, uint64_t of
 template <class T> static __device__ void buffer_store(void *base, uint64_t offset, uint64_t size, T value)
 {
     for (int at = 0, part = sizeof(T) < 4 ? sizeof(T) : 4; at < (int)sizeof(T); at += part)
-        if (offset + at + part - 1 < size)
+        if (offset + (at + part - 1) < size)
             __builtin_memcpy((char *)base + (offset + at), (char *)&value + at, part);
 }
 //: half_value

@@ -14,10 +14,12 @@ use crate::tree::{Expr, INT, literal};
 /// The least and the most that a value can be, read with its sign.
 pub type Range = (i32, i32);
 
+/// For a counter, the block behind its test, and the most that it is from there on.
+type Tested = (Block, i32);
+
 pub struct Ranges {
     anywhere: SecondaryMap<Value, Option<Range>>,
-    /// For a counter, the block behind its test, and the most that it is from there on.
-    tested: SecondaryMap<Value, Option<(Block, i32)>>,
+    tested: SecondaryMap<Value, Option<Tested>>,
 }
 
 fn constant(function: &Function, value: Value) -> Option<i32> {
@@ -26,11 +28,7 @@ fn constant(function: &Function, value: Value) -> Option<i32> {
 
 /// A counter that starts at constants, and rises by constants only once it has passed its test: the
 /// value, the most that it is, and the same for the loop's body.
-fn counter(
-    function: &Function,
-    cfg: &Cfg,
-    header: Block,
-) -> Option<(Value, i32, Option<(Block, i32)>)> {
+fn counter(function: &Function, cfg: &Cfg, header: Block) -> Option<(Value, i32, Option<Tested>)> {
     let data = &function.blocks[header];
     let Exit::Branch(test, [body, _]) = &data.exit else { return None };
     let &[counter, bound] = function.operands_of(Op::Slt, *test)? else { return None };

@@ -26,11 +26,11 @@ pub fn inline_calls(body: &mut Vec<Statement>, mut results: FxHashMap<Variable, 
         let mut mentions: SecondaryMap<Variable, u32> = SecondaryMap::new();
         body.iter().for_each(|it| it.visit_variables(&mut |variable| mentions[variable] += 1));
         results.retain(|&variable, _| mentions[variable] == 2);
-        inline(body, &results);
+        inline(body, &mut results);
     }
 }
 
-fn inline(statements: &mut Vec<Statement>, results: &FxHashMap<Variable, CallResult>) {
+fn inline(statements: &mut Vec<Statement>, results: &mut FxHashMap<Variable, CallResult>) {
     for mut statement in std::mem::replace(statements, Vec::with_capacity(statements.len())) {
         statement.visit_bodies_mut(|body| inline(body, results));
         while let Some(Statement::Assign(Expr::Variable(result), call, own)) = statements.last()
@@ -55,6 +55,10 @@ fn inline(statements: &mut Vec<Statement>, results: &FxHashMap<Variable, CallRes
             addresses.0.extend(&own.0);
             statements.pop();
             if !is_formula {
+                // A formula that holds such a call is one no more.
+                if let Statement::Assign(Expr::Variable(outer), ..) = statement {
+                    results.entry(outer).and_modify(|it| it.is_formula = false);
+                }
                 break;
             }
         }

@@ -104,3 +104,54 @@ fn random_arrays_keep_their_results() {
         assert!(unkern(&[&words[..], &launch].concat()).success().contains("same"));
     }
 }
+
+/// Decompiles for gfx900, and has `verify` compare on two buffers and a number.
+fn text_and_verdict(source: &str, more: &[&str]) -> (String, String) {
+    let workshop = Workshop::new();
+    let binary = workshop.compile(source);
+    let buffer = "[16384] range 0 1000";
+    let launch =
+        ["--global", "64", "--local", "64", "--arg", buffer, "--arg", buffer, "--arg", "3"];
+    let verdict = unkern(&[&["verify", &binary][..], &launch, more].concat()).success();
+    (unkern(&["decompile", &binary]).success(), verdict)
+}
+
+#[test]
+fn what_is_read_from_an_idle_lane_stays_in_a_variable() {
+    let source = r#"#define EACH _Pragma("unroll") for (int k = 0; k < 16; k++)
+        __kernel void f(__global uint *in, __global uint *out, uint n) {
+            uint id = get_local_id(0), x[16];
+            EACH x[k] = in[id + 64 * k] * in[id + 64 * k + 8192] + id;
+            EACH out[id + 64 * k + 8192] = x[k];
+            if (id > n)
+                EACH out[id + 64 * k] = __builtin_amdgcn_readlane(x[k], 0) * x[k] + n;
+        }"#;
+    let (text, verdict) = text_and_verdict(source, &["--passes"]);
+    assert_eq!(text.matches("__builtin_amdgcn_readlane").count(), 16, "{text}");
+    assert!(verdict.contains("same"), "{verdict}");
+}
+
+#[test]
+fn a_pure_call_takes_no_other_past_a_load() {
+    let source = "__attribute__((noinline)) int bump(__global int *p, int n) { return *p += n; }
+        __attribute__((noinline)) int twist(int x) { return x * 3 + 1; }
+        __kernel void f(__global int *in, __global int *out, int n) {
+            int id = get_global_id(0), twisted = twist(bump(in + id, n));
+            out[id] = in[id] - twisted;
+        }";
+    let (text, verdict) = text_and_verdict(source, &[]);
+    assert!(!text.contains("- twist(bump("), "{text}");
+    assert!(verdict.contains("same"), "{verdict}");
+}
+
+#[test]
+fn a_table_leaves_a_later_kernel_its_name() {
+    let workshop = Workshop::new();
+    let binary = workshop.compile(
+        "__constant uint numbers[] = {3000, 910, 170, 12345, 77, 991, 55555, 130};
+        __kernel void first(__global uint *out) { *out = numbers[*out % 8]; }
+        __kernel void table(__global uint *out) { *out = 1; }",
+    );
+    let text = unkern(&["decompile", &binary]).success();
+    assert!(text.contains("void table(") && text.contains("table_2[8]"), "{text}");
+}

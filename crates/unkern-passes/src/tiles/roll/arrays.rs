@@ -42,15 +42,14 @@ impl Plan<'_> {
         let slots = (0..).map(|index| Slot { array, offset: index * element.bytes() });
         let slots = Vec::from_iter(values.iter().copied().zip(slots));
         let mut params: FxHashMap<Block, usize> = FxHashMap::default();
-        let homeless = values.iter().filter(|&&it| self.tiles.homes[it].is_none());
+        let homeless = values.iter().filter(|&&it| self.is_loose(it));
         homeless
             .filter_map(|&it| editor.merge_block(it))
             .for_each(|it| *params.entry(it).or_default() += 1);
         let can_move = |value: Value| match editor.function.inst_of(value) {
             Some(inst) => self.can_define(inst) && self.locate(value).is_none(),
             None => {
-                self.tiles.homes[value].is_none()
-                    && editor.merge_block(value).is_some_and(|it| params[&it] > 1)
+                self.is_loose(value) && editor.merge_block(value).is_some_and(|it| params[&it] > 1)
             }
         };
         let (moved, copied): (Vec<_>, Vec<_>) =

@@ -5,7 +5,8 @@
 //! the tuple gets an array, and `arrays` then makes the loops that fill that, across blocks too.
 //!
 //! Each element of an array is a variable for one SSA value, written where that is defined. So the
-//! function stays the same as long as `order` lets the ops move. `share` then lays arrays over each
+//! function stays the same as long as `order` lets the ops move, and no idle lane is asked for one.
+//! `share` then lays arrays over each
 //! other where their lives do not meet, which removes most copies.
 
 mod arrays;
@@ -27,6 +28,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use unkern_ir::{Emit, Function, Inst, Op, Type};
 
 use super::guards;
+use super::lanes::readers_of_idle_lanes;
 use crate::Context;
 use crate::edit::Editor;
 use crate::rules::ROLL_UP_TILES;
@@ -56,10 +58,11 @@ pub(crate) fn roll_up_tiles(function: &mut Function, context: &mut Context) {
 
 /// With `for_guards`, it does nothing unless that brings guarded ops or matrix products into a loop.
 fn roll_up(function: &mut Function, context: &mut Context, for_guards: bool) -> bool {
-    let uses = context.uses(function);
+    let (uses, readers) = (context.uses(function), readers_of_idle_lanes(function, context));
     let mut editor = Editor::new(function, context);
     let zeros = [Type::I32, Type::I64].map(|ty| editor.constant(ty, 0));
     let mut plan = Plan::new(&editor, &uses, zeros);
+    plan.freeze(&readers);
     for &block in editor.cfg.order.iter().rev() {
         seed_effects(&mut plan, &editor.function.blocks[block].insts);
     }

@@ -92,8 +92,11 @@ pub(super) fn part_of(editor: &Editor, value: Value) -> Option<(Value, u32)> {
     let mut places = (start..).zip(parts);
     let is_run = places.all(|(index, &it)| editor.unary(Op::Extract { index }, it) == Some(whole));
     let offset = start * ty.element().bytes();
-    (is_run && is_storable(editor.ty(whole)) && is_storable(ty) && offset % ty.bytes() == 0)
-        .then_some((whole, offset))
+    (is_run
+        && is_storable(editor.ty(whole))
+        && is_storable(ty)
+        && offset.is_multiple_of(ty.bytes()))
+    .then_some((whole, offset))
 }
 
 /// What a vector is put together from: shorter vectors of one type, or else its elements.

@@ -1,6 +1,6 @@
 //! The arrays and loops found so far. What a seed adds is taken back unless it shortens the text.
 
-use cranelift_entity::SecondaryMap;
+use cranelift_entity::{EntitySet, SecondaryMap};
 use unkern_ir::{Inst, Op, Value};
 
 use super::model::{Loop, Slot, Target, Tiles, locate};
@@ -54,6 +54,8 @@ pub(super) struct Plan<'a> {
     /// Whether the code is known to work on tiles.
     has_tiles: bool,
     pub steps_left: usize,
+    /// The values that must stay in variables.
+    frozen: EntitySet<Value>,
     /// The values that some loop reads as they are, and the ops that one computes again.
     pinned: SecondaryMap<Value, bool>,
     repeated: SecondaryMap<Inst, bool>,
@@ -78,10 +80,29 @@ impl<'a> Plan<'a> {
             has_tiles: !editor
                 .insts_of(|op| op.is_matrix_product() || op == Op::BufferLoad)
                 .is_empty(),
+            frozen: EntitySet::new(),
             pinned: SecondaryMap::new(),
             repeated: SecondaryMap::new(),
             spans: Vec::new(),
             changes: Vec::new(),
+        }
+    }
+
+    /// Keeps some ops out of all loops, and all that may be written inside their operands out of arrays.
+    pub fn freeze(&mut self, insts: &[Inst]) {
+        let (editor, function) = (self.editor, &*self.editor.function);
+        let own = insts.iter().map(|&it| &function.insts[it]);
+        let mut work =
+            Vec::from_iter(own.flat_map(|it| it.args.iter().chain(&it.results)).copied());
+        while let Some(value) = work.pop() {
+            if self.frozen.insert(value) {
+                work.extend(
+                    function.pure_inst_of(value).iter().flat_map(|&it| &function.insts[it].args),
+                );
+                work.extend(
+                    editor.merge_block(value).into_iter().flat_map(|it| editor.on_edges(it, value)),
+                );
+            }
         }
     }
 
@@ -143,7 +164,8 @@ impl<'a> Plan<'a> {
     /// Counts what it takes to write a sequence of integers.
     pub fn pay_for(&mut self, sequence: &Sequence) {
         self.gain -= sequence.cost();
-        self.irregular += usize::from(sequence.has_table() || sequence.terms.len() > 3);
+        self.irregular +=
+            sequence.table_entries().div_ceil(4) + usize::from(sequence.terms.len() > 3);
     }
 
     pub fn spend(&mut self, steps: usize) {
@@ -177,11 +199,16 @@ impl<'a> Plan<'a> {
         locate(self.editor, value, &|it| self.tiles.homes[it])
     }
 
+    /// Whether a value can still be given a home.
+    pub fn is_loose(&self, value: Value) -> bool {
+        self.tiles.homes[value].is_none() && !self.frozen.contains(value)
+    }
+
     /// Whether a loop can take an op over.
     pub fn can_define(&self, inst: Inst) -> bool {
         matches!(self.order.roles[inst], Role::Free | Role::Read)
             && self.tiles.owners[inst].is_none()
-            && matches!(self.editor.function.insts[inst].results[..], [it] if self.tiles.homes[it].is_none())
+            && matches!(self.editor.function.insts[inst].results[..], [it] if self.is_loose(it))
     }
 
     /// Whether it can do so and keep the result to itself.

@@ -42,8 +42,15 @@ impl Sequence {
         Self { first: 0, terms: vec![Term::Table { level: None, entries }] }
     }
 
+    pub fn table_entries(&self) -> usize {
+        self.terms
+            .iter()
+            .map(|it| if let Term::Table { entries, .. } = it { entries.len() } else { 0 })
+            .sum()
+    }
+
     pub fn has_table(&self) -> bool {
-        self.terms.iter().any(|it| matches!(it, Term::Table { .. }))
+        self.table_entries() > 0
     }
 
     /// Whether it has a table of numbers that look like indices.
